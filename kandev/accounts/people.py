@@ -1,0 +1,26 @@
+"""Creating accounts, the first one included."""
+
+from django.db import transaction
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from kandev.accounts.models import User
+
+
+@transaction.atomic
+def create_account(name: str, password: str | None, *, admin: bool) -> User:
+    """Raises ValidationError for a name that is taken or not allowed. With no password, only tokens sign in."""
+    user = User(username=User.normalize_username(name), is_staff=admin, is_superuser=admin)
+    user.set_password(password)
+    user.full_clean()
+    user.save()
+    return user
+
+
+def setup_secret() -> str | None:
+    """The secret in the first-run link, for as long as there is no account."""
+    return None if User.objects.exists() else salted_hmac("kandev.setup", "", algorithm="sha256").hexdigest()[:32]
+
+
+def opens_setup(secret: str) -> bool:
+    expected = setup_secret()
+    return expected is not None and constant_time_compare(secret, expected)

@@ -1,0 +1,19 @@
+"""The `kandev` command."""
+
+import os
+import sys
+
+from django.core.exceptions import ImproperlyConfigured
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
+    from django.conf import settings
+    from django.core.management import execute_from_command_line
+
+    try:
+        # Django would postpone this error, then show it as a traceback.
+        settings.INSTALLED_APPS  # noqa: B018
+    except ImproperlyConfigured as error:
+        sys.exit(f"kandev: {error}")
+    execute_from_command_line(["kandev", *sys.argv[1:]])

@@ -1,0 +1,43 @@
+"""Database work from the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+from django.db import connection
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# SQLite has one writer at a time, and waiting in line here is cheaper than its busy-wait.
+executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_name_prefix="database")
+
+
+async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run one whole transaction on a database thread. Nothing slow belongs here: sockets and the runner share them."""
+
+    def call() -> T:
+        try:
+            return function(*args, **kwargs)
+        finally:
+            connection.close_if_unusable_or_obsolete()
+
+    return await asyncio.get_running_loop().run_in_executor(executor, call)
+
+
+async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run slow work that may use the database, away from the database threads."""
+
+    def call() -> T:
+        try:
+            return function(*args, **kwargs)
+        finally:
+            connection.close()
+
+    return await asyncio.get_running_loop().run_in_executor(None, call)
+
+
+def release_connection() -> None:
+    """Give the connection back before slow outside work. Django would keep it until the request ends."""
+    connection.close()

@@ -1,0 +1,14 @@
+import re
+import uuid
+
+# PostgreSQL refuses NUL, and no encoder accepts half of a surrogate pair.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """For text from programs. Text from people is refused instead, by the form or serializer."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())

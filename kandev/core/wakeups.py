@@ -1,0 +1,73 @@
+"""Tells listeners that rows changed. A wake-up carries no data and may be lost, so every listener also polls."""
+
+import asyncio
+import contextlib
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from django.db import transaction
+
+_listeners: defaultdict[str, set["Listener"]] = defaultdict(set)
+_guard = threading.Lock()
+
+# Each is called with the topics announced here, to pass them on to other processes.
+relays: list[Callable[[Iterable[str]], None]] = []
+
+
+class Listener:
+    """Wake-ups that arrive between two waits collapse into one."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.woken = asyncio.Event()
+
+    def wake(self) -> None:
+        self.loop.call_soon_threadsafe(self.woken.set)
+
+    async def wait(self, seconds: float) -> None:
+        """Return at the next wake-up, or after `seconds` without one."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.woken.wait()
+        self.woken.clear()
+
+
+@contextlib.contextmanager
+def listening(*topics: str) -> Iterator[Listener]:
+    """Start listening before the first read, or a change between the two is missed."""
+    listener = Listener()
+    with _guard:
+        for topic in topics:
+            _listeners[topic].add(listener)
+    try:
+        yield listener
+    finally:
+        with _guard:
+            for topic in set(topics):
+                _listeners[topic].remove(listener)
+                if not _listeners[topic]:
+                    del _listeners[topic]
+
+
+def announce(*topics: str) -> None:
+    """Wake these topics' listeners once the current transaction has committed."""
+
+    def send() -> None:
+        deliver(topics)
+        for relay in relays:
+            relay(topics)
+
+    transaction.on_commit(send)
+
+
+def deliver(topics: Iterable[str]) -> None:
+    with _guard:
+        for topic in topics:
+            for listener in _listeners.get(topic, ()):
+                listener.wake()
+
+
+def account_topic(user_id: int) -> str:
+    """This account's credentials or memberships changed."""
+    return f"account:{user_id}"

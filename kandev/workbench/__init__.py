@@ -1,0 +1,1 @@
+"""The frame, and the pages that join several apps."""

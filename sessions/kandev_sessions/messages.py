@@ -1,0 +1,26 @@
+"""Writing and reading an agent session's conversation."""
+
+from collections.abc import Iterable
+
+from kandev.core.wakeups import announce
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Message, Session
+
+
+def messages_topic(identity: SessionIdentity) -> str:
+    return f"messages:{identity.session_incarnation_id}"
+
+
+def save_messages(session: Session, messages: Iterable[Message]) -> None:
+    """Add or rewrite messages of a locked session. Each takes the next revision, so revisions follow commit order."""
+    for message in messages:
+        session.message_revision += 1
+        message.session, message.revision = session, session.message_revision
+        message.save()
+    session.save(update_fields=["message_revision"])
+    announce(messages_topic(session.identity))
+
+
+def changed_since(session: Session, cursor: int, limit: int) -> list[Message]:
+    """The oldest changes after `cursor`. The last one's revision is the next cursor."""
+    return list(session.messages.filter(revision__gt=cursor).order_by("revision")[:limit])

@@ -1,0 +1,116 @@
+from typing import ClassVar, Self
+
+from django.conf import settings
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.accounts import User
+from kandev.core.text import new_id
+
+# The id of the built-in profile that runs prompts as scripts.
+SHELL = "shell"
+
+
+class AgentProfile(models.Model):
+    """How to start one kind of agent."""
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    name = models.CharField(_("name"), max_length=100)
+    command = models.JSONField(_("command"), default=list)
+    # Holds keys, so its values are never shown.
+    env = models.JSONField(_("environment"), default=dict, blank=True)
+    mode = models.CharField(_("starting mode"), max_length=100, blank=True)
+    approve_all = models.BooleanField(_("approve every request"), default=False)
+
+    class Meta:
+        ordering: ClassVar = ["name", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_shell(self) -> bool:
+        return self.pk == SHELL
+
+
+class WorkspaceQuerySet(models.QuerySet["Workspace"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(members=user)
+
+    def managed_by(self, user: User) -> Self:
+        """Admins see every workspace's settings, or one whose members have all left could never be changed."""
+        return self.all() if user.is_superuser else self.visible_to(user)
+
+
+class Workspace(models.Model):
+    """A folder, and the people who may run agents in it."""
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    name = models.CharField(_("name"), max_length=100)
+    path = models.CharField(_("folder"), max_length=4096)
+    members = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="workspaces", verbose_name=_("members"))
+    use_worktrees = models.BooleanField(_("give each task its own git worktree"), default=True)
+    setup_command = models.TextField(_("set-up command for each new worktree"), blank=True, max_length=4000)
+
+    objects = WorkspaceQuerySet.as_manager()
+
+    class Meta:
+        ordering: ClassVar = ["name", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Step(models.Model):
+    """A column of the board, and what happens to a task that enters it."""
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="steps")
+    name = models.CharField(_("name"), max_length=100)
+    position = models.PositiveIntegerField()
+    agent = models.ForeignKey(AgentProfile, models.PROTECT, null=True, blank=True, verbose_name=_("agent"))
+    prompt = models.TextField(_("prompt"), blank=True, max_length=20_000)
+    on_done = models.ForeignKey(
+        "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("when the queue runs dry")
+    )
+    on_failure = models.ForeignKey(
+        "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("when a turn fails")
+    )
+
+    class Meta:
+        ordering: ClassVar = ["position", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(workspace__members=user)
+
+
+class Task(models.Model):
+    class Attention(models.TextChoices):
+        MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
+        MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="tasks")
+    step = models.ForeignKey(Step, models.RESTRICT, related_name="tasks")
+    title = models.CharField(_("title"), max_length=200)
+    description = models.TextField(_("description"), blank=True, max_length=20_000)
+    created_at = models.DateTimeField(auto_now_add=True)
+    archived_at = models.DateTimeField(null=True, blank=True)
+    transition_generation = models.PositiveIntegerField(default=0)
+    # What has happened since a person last acted: automatic moves by step id, and prompts from agents.
+    automatic_moves = models.JSONField(default=dict, blank=True)
+    agent_prompts = models.PositiveIntegerField(default=0)
+    attention = models.CharField(max_length=20, choices=Attention, blank=True)
+
+    objects = TaskQuerySet.as_manager()
+
+    class Meta:
+        indexes: ClassVar = [models.Index(fields=["step", "archived_at", "-created_at"], name="task_cards")]
+
+    def __str__(self) -> str:
+        return self.title

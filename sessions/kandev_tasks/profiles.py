@@ -1,0 +1,59 @@
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import ProtectedError
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict, Invalid
+from kandev_tasks.models import AgentProfile
+
+VARIABLE_NAME = re.compile(r"(?!KANDEV_)[A-Za-z_][A-Za-z0-9_]*")
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A profile's starting values. Each makes its agent ask before it writes, where the agent can be told to."""
+
+    name: str
+    command: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    mode: str = ""
+
+
+PRESETS = {
+    "claude": Preset("Claude Code", ["npx", "-y", "@agentclientprotocol/claude-agent-acp"], mode="default"),
+    "codex": Preset("Codex", ["npx", "-y", "@agentclientprotocol/codex-acp"]),
+    "gemini": Preset("Gemini CLI", ["npx", "-y", "@google/gemini-cli", "--acp"]),
+    "opencode": Preset(
+        "OpenCode",
+        ["npx", "-y", "opencode-ai", "acp"],
+        env={"OPENCODE_PERMISSION": json.dumps({"edit": "ask", "bash": "ask"})},
+    ),
+    "qwen": Preset("Qwen Code", ["npx", "-y", "@qwen-code/qwen-code", "--acp"], mode="default"),
+    "copilot": Preset("Copilot", ["npx", "-y", "@github/copilot", "--acp"]),
+    "goose": Preset("Goose", ["goose", "acp"]),
+}
+
+
+def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
+    if profile.is_shell:
+        raise Conflict(_("The Shell agent is built in and cannot be changed."))
+    for name, value in fields.items():
+        setattr(profile, name, value)
+    if not profile.command or not profile.command[0]:
+        raise Invalid(_("Give the command that starts the agent."))
+    if not all(VARIABLE_NAME.fullmatch(name) for name in profile.env):
+        raise Invalid(_("A variable's name has letters, digits and _, and does not start with KANDEV_ or a digit."))
+    profile.save()
+    return profile
+
+
+def delete_profile(profile: AgentProfile) -> None:
+    if profile.is_shell:
+        raise Conflict(_("The Shell agent is built in and cannot be changed."))
+    try:
+        profile.delete()
+    except ProtectedError:
+        raise Conflict(_("Sessions or steps still use this agent. Delete or change them first.")) from None

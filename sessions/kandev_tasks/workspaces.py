@@ -1,0 +1,50 @@
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Invalid
+from kandev.core.wakeups import account_topic, announce
+from kandev_tasks.models import Step, Workspace
+
+
+def workspace_topic(workspace_id: str) -> str:
+    """Something that the workspace's board or task list shows has changed."""
+    return f"workspace:{workspace_id}"
+
+
+def clean_folder(text: str) -> str:
+    """The absolute path of an existing folder, however it was typed or pasted."""
+    try:
+        path = Path(text.strip().strip("\"'")).expanduser()
+        if path.is_absolute() and path.is_dir():
+            return str(path.resolve())
+    except (OSError, RuntimeError):
+        pass
+    raise Invalid(_("There is no such folder on the server. Give the full path of a folder that exists."))
+
+
+@transaction.atomic
+def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), **fields: Any) -> Workspace:
+    workspace = Workspace.objects.create(path=clean_folder(path), **fields)
+    workspace.members.set({creator, *members})
+    names = [_("Backlog"), _("In progress"), _("Review"), _("Done")]
+    Step.objects.bulk_create(Step(workspace=workspace, name=name, position=n) for n, name in enumerate(names))
+    return workspace
+
+
+@transaction.atomic
+def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = None, **fields: Any) -> Workspace:
+    if "path" in fields:
+        fields["path"] = clean_folder(fields["path"])
+    for name, value in fields.items():
+        setattr(workspace, name, value)
+    workspace.save(update_fields=fields)
+    if members is not None:
+        announce(*(account_topic(member.pk) for member in workspace.members.all()))
+        workspace.members.set(members)
+    announce(workspace_topic(workspace.pk))
+    return workspace

@@ -1,0 +1,103 @@
+import os
+
+import pytest
+from django.conf import settings as django_settings
+from hypothesis import settings as hypothesis_settings
+from rest_framework.test import APIClient
+
+from kandev.accounts.people import create_account
+from kandev.accounts.tokens import issue_token
+from tests.support.postgresql import Cluster
+from tests.support.server import PASSWORD, Server
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    def belongs(item):
+        if item.get_closest_marker("postgresql"):
+            return django_settings.ON_POSTGRESQL
+        uses_database = {"db", "transactional_db", "cluster"} & set(item.fixturenames)
+        on_both = (uses_database or item.get_closest_marker("django_db")) and not item.get_closest_marker(
+            "one_database"
+        )
+        return on_both or not django_settings.ON_POSTGRESQL
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
+    items[:] = filter(belongs, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The PostgreSQL cluster, or None on SQLite."""
+    if not django_settings.ON_POSTGRESQL:
+        yield None
+        return
+    with Cluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(cluster):
+    if cluster:
+        django_settings.DATABASES["default"]["PORT"] = cluster.port
+
+
+@pytest.fixture(autouse=True)
+def own_files(settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path / "files"
+
+
+# In this process, with real commits
+
+
+@pytest.fixture
+def admin(transactional_db):
+    return create_account("admin", PASSWORD, admin=True)
+
+
+@pytest.fixture
+def member(transactional_db):
+    return create_account("member", PASSWORD, admin=False)
+
+
+@pytest.fixture
+def stranger(transactional_db):
+    return create_account("stranger", PASSWORD, admin=False)
+
+
+@pytest.fixture
+def api():
+    """`api(user)` is a REST client with that account's token."""
+    return lambda user: APIClient(headers={"Authorization": f"Bearer {issue_token(user)}"})
+
+
+# In a process of its own
+
+
+@pytest.fixture(scope="session")
+def pristine_install(tmp_path_factory, cluster):
+    install = Server(tmp_path_factory.mktemp("pristine"), cluster and cluster.create_database())
+    install.add_people()
+    return install
+
+
+@pytest.fixture
+def install(pristine_install, tmp_path, cluster):
+    """A migrated install with three accounts, not yet started."""
+    with pristine_install.copy(tmp_path, cluster) as copy:
+        yield copy
+
+
+@pytest.fixture
+def server(install):
+    return install.start()

@@ -1,0 +1,64 @@
+import socket
+import stat
+
+import pytest
+import requests
+
+from tests.support.server import Server
+
+
+def test_first_start_prints_a_setup_link_and_keeps_its_folder_private(tmp_path, cluster):
+    with Server(tmp_path, cluster and cluster.create_database()) as server:
+        server.start()
+        assert f"{server.url}/setup/" in server.log.read_text()
+        assert stat.S_IMODE(server.home.stat().st_mode) == 0o700
+
+
+def test_a_token_opens_the_api_and_nothing_else_does(server):
+    token = server.command("token", "member")
+    assert requests.get(f"{server.url}/api/schema", headers={"Authorization": f"Bearer {token}"}).ok
+    for headers in ({}, {"Authorization": f"Bearer {token}x"}):
+        response = requests.get(f"{server.url}/api/schema", headers=headers | {"Accept": "application/json"})
+        assert (response.status_code, response.json()["code"]) == (401, "UNAUTHORIZED")
+    assert "/setup/" not in server.log.read_text()
+
+
+@pytest.mark.one_database
+class TestStartUpNamesTheFix:
+    def test_taken_port(self, install):
+        with socket.create_server(("127.0.0.1", install.port)):
+            done = install.run("serve", "--port", install.port)
+        assert done.returncode == 1
+        assert "choose another with --port" in done.stderr
+
+    def test_second_server_on_one_folder(self, server):
+        done = server.run("serve", "--port", 0)
+        assert done.returncode == 1
+        assert "set KANDEV_HOME to another folder" in done.stderr
+
+    @pytest.mark.parametrize(
+        ("name", "value"),
+        [
+            ("KANDEV_QUEUE_MAX_PER_SESSION", "-7"),
+            ("KANDEV_DATABASE_URL", "mysql://secret"),
+            ("KANDEV_PUBLIC_URL", "example.test/path"),
+            ("KANDEV_SECRET_KEY", "short"),
+        ],
+    )
+    def test_bad_setting(self, install, name, value):
+        done = install.run("serve", **{name: value})
+        [line] = done.stderr.splitlines()
+        assert name in line
+        assert value not in line
+
+    @pytest.mark.parametrize(("name", "reason"), [("Agent", "reserved"), ("member", "already exists")])
+    def test_unusable_name(self, install, name, reason):
+        done = install.run("adduser", name)
+        assert done.returncode == 1
+        assert reason in done.stderr
+
+
+def test_a_database_from_a_newer_version_is_refused(install):
+    record = "from django.db.migrations.recorder import *; from django.db import connection as c\n"
+    install.command("shell", "-c", record + "MigrationRecorder(c).record_applied('kandev_tasks', '9999_later')")
+    assert "Upgrade Kandev" in install.run("serve", "--port", install.port).stderr

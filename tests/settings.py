@@ -1,0 +1,26 @@
+"""Kandev's own settings on a scratch folder. TEST_DATABASE=postgresql selects a throwaway cluster."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+SCRATCH = Path(tempfile.mkdtemp(prefix="kandev-test-"))
+atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
+ON_POSTGRESQL = os.environ.get("TEST_DATABASE") == "postgresql"
+
+for name in [name for name in os.environ if name.startswith("KANDEV_")]:
+    del os.environ[name]
+os.environ["KANDEV_HOME"] = str(SCRATCH / "home")
+if ON_POSTGRESQL:
+    # The `postgresql` fixture fills in the port.
+    os.environ["KANDEV_DATABASE_URL"] = "postgresql://kandev@127.0.0.1/kandev"
+
+from kandev.settings import *  # noqa: E402, F403
+from kandev.settings import DATABASES  # noqa: E402
+
+if not ON_POSTGRESQL:
+    # A file, because races need real connections.
+    DATABASES["default"]["TEST"] = {"NAME": str(SCRATCH / "test.sqlite3")}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,0 +1,121 @@
+"""A real `kandev serve` process, driven from outside."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import requests
+
+from tests.support.machine import free_port
+from tests.support.waiting import wait_for
+
+KANDEV = Path(sys.executable).with_name("kandev")
+PASSWORD = "correct horse battery"
+PEOPLE = f"""
+from kandev.accounts.people import create_account
+from kandev.accounts.tokens import issue_token
+from kandev.server.schema import migrate
+migrate()
+for name in ("admin", "member", "stranger"):
+    print(name, issue_token(create_account(name, "{PASSWORD}", admin=name == "admin")))
+"""
+
+
+class Server:
+    """One install in a scratch folder. Change `env` before `start`."""
+
+    def __init__(self, folder, database_url=None, program=KANDEV):
+        self.folder, self.program, self.port = folder, program, free_port()
+        self.home, self.log = folder / "home", folder / "server.log"
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = {**os.environ, "KANDEV_HOME": str(self.home), "KANDEV_DATABASE_URL": database_url or ""}
+        self.tokens = {}
+        self.process = None
+        self.seen = []
+        self.cleanup = contextlib.ExitStack()
+
+    def add_people(self):
+        """The accounts admin, member and stranger, each with PASSWORD and a token."""
+        self.tokens = dict(line.split() for line in self.command("shell", "-v0", "-c", PEOPLE).splitlines())
+
+    def copy(self, folder, cluster):
+        """A stopped copy of this install, which spares each test the migrations."""
+        copy = Server(folder, cluster and cluster.create_database(self.env["KANDEV_DATABASE_URL"]))
+        shutil.copytree(self.home, copy.home)
+        copy.tokens = dict(self.tokens)
+        return copy
+
+    def run(self, *words, input="", **env):  # noqa: A002
+        return subprocess.run(
+            [self.program, *map(str, words)],
+            env=self.env | env,
+            cwd=self.folder,
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+
+    def command(self, *words, **options):
+        done = self.run(*words, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def spawn(self, *words):
+        with self.log.open("a") as log:
+            self.process = psutil.Popen(
+                [self.program, *words], env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def start(self, *flags):
+        self.spawn("serve", "--port", str(self.port), *flags)
+        wait_for(self.answers, "the server to start")
+        return self
+
+    def answers(self):
+        assert self.process.poll() is None, f"the server ended: {self.log.read_text()[-2000:]}"
+        with contextlib.suppress(requests.ConnectionError):
+            return requests.get(f"{self.url}/healthz", timeout=60).ok
+        return False
+
+    def family(self):
+        return [self.process, *self.process.children(recursive=True)]
+
+    def crash(self):
+        """kill -9, of the server alone."""
+        self.seen += self.family()
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.seen += self.family()
+            self.process.terminate()
+            self.process.wait(30)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        try:
+            self.cleanup.close()
+            self.stop()
+        finally:
+            for process in self.seen:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            if self.log.exists():
+                print(self.log.read_text()[-8000:])
+
+    def http(self, method, route, /, user="admin", headers=(), **options):
+        credentials = {"Authorization": f"Bearer {self.tokens[user]}"} if user else {}
+        return requests.request(method, self.url + route, headers=credentials | dict(headers), timeout=120, **options)
+
+    def ok(self, method, route, /, user="admin", **body):
+        response = self.http(method, route, user, json=None if method == "GET" else body)
+        assert response.ok, f"{method} {route} answered {response.status_code} {response.text[:500]}"
+        return response.json() if response.content else None
