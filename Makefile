@@ -1,21 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint messages tools
 
 run: .venv/installed-audio
 	$(BIN)/kandev serve $(ARGS)
 
 test: .venv/installed-audio,cluster,dev
+	-$(MAKE) tools
 	$(BIN)/pytest -n 2 $(ARGS)
 	TEST_DATABASE=postgresql $(BIN)/pytest -n 2 $(ARGS)
 
-lint: .venv/installed-audio,cluster,dev
+lint: .venv/installed-audio,cluster,dev tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+	.tools/node_modules/.bin/tsc --project .ci/tsconfig.json
+	$(BIN)/python .ci/catalogs.py check
+
+messages: .venv/installed-audio,cluster,dev
+	$(BIN)/python .ci/catalogs.py extract $(ARGS)
+	$(BIN)/python .ci/build_hook.py
+
+# For checks and tests only. Without npm, the tests that need these are skipped.
+tools: .tools/installed
+
+.tools/installed: Makefile
+	npm install --prefix .tools --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
+		axe-core@4 opencode-ai@1.19.5 typescript@5
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

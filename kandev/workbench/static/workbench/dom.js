@@ -1,0 +1,47 @@
+/**
+ * The element that the page's template is known to hold.
+ * @template {Element} [T=HTMLElement]
+ * @param {string} selector
+ * @param {ParentNode} [root]
+ * @param {new () => T} [type]
+ * @returns {T}
+ */
+export function find(selector, root = document, type) {
+  const found = root.querySelector(selector);
+  if (!found || (type && !(found instanceof type))) throw new Error(`The page has no ${selector}`);
+  return /** @type {T} */ (found);
+}
+
+/**
+ * @param {string} selector
+ * @param {ParentNode} [root]
+ */
+export const findAll = (selector, root = document) => /** @type {HTMLElement[]} */ ([...root.querySelectorAll(selector)]);
+
+/**
+ * A new element. Strings among its children stay text.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
+ * @param {(Node | string)[]} children
+ */
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/**
+ * Listen on `root` for events from any descendant, present or future, that matches `selector`.
+ * @template {keyof HTMLElementEventMap} Type
+ * @param {Document | HTMLElement} root
+ * @param {Type} type
+ * @param {string} selector
+ * @param {(match: HTMLElement, event: HTMLElementEventMap[Type]) => unknown} listener
+ */
+export function on(root, type, selector, listener) {
+  root.addEventListener(type, (event) => {
+    const match = event.target instanceof Element && event.target.closest(selector);
+    if (match instanceof HTMLElement) listener(match, /** @type {HTMLElementEventMap[Type]} */ (event));
+  });
+}

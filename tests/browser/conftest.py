@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.browser import CHROMIUM_FLAGS, DEVICES, Tabs
+from tests.support.machine import program
+
+expect.set_options(timeout=30_000)
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).parent):
+        item.add_marker(pytest.mark.one_database)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Ends with its module: Playwright keeps an event loop running, and beside one Django refuses to query."""
+    path = program("chromium", "chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+
+
+@pytest.fixture
+def tabs(chromium, install):
+    """Takes `install` so that pages close before its server does."""
+    opened = Tabs(chromium)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def page(tabs, server, device):
+    """The admin's page. The test runs once for each device."""
+    return tabs.open(server, device=device)
+
+
+@pytest.fixture
+def desktop(tabs, server):
+    return tabs.open(server, device="desktop")
+
+
+@pytest.fixture
+def phone(tabs, server):
+    return tabs.open(server, device="phone")

@@ -1,0 +1,23 @@
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_sound
+from tests.support.server import PASSWORD
+
+
+def test_signing_in_leads_to_the_frame_and_signing_out_leaves_it(tabs, server, device):
+    page = tabs.open(server, user=None, device=device)
+    page.goto("/")
+    page.get_by_label("Username").fill("member")
+    page.get_by_label("Password").fill("wrong")
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("alert")).to_contain_text("correct username and password")
+    assert_sound(page)
+
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+    links = page.get_by_role("navigation", name="Main").get_by_role("link")
+    expect(links).to_have_text(["Home", "Board", "Sessions", "Settings"])
+
+    page.get_by_role("button", name="Account: member").click()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

@@ -1,0 +1,72 @@
+"""Chromium tabs on a real server, and the checks that every page must pass."""
+
+import re
+from pathlib import Path
+
+from tests.support.machine import missing
+from tests.support.server import PASSWORD
+
+AXE = Path(__file__).parents[2] / ".tools/node_modules/axe-core/axe.min.js"
+DEVICES = {
+    "desktop": {"viewport": {"width": 1440, "height": 900}},
+    "phone": {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True},
+}
+CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+SMALL_TARGETS = """root => [...root.querySelectorAll("button, select, summary, a.button, nav a, label:has(input)")]
+    .filter(target => target.checkVisibility())
+    .map(target => [target.ariaLabel || target.textContent.trim(), target.getBoundingClientRect()])
+    .filter(([, box]) => box.width < 43.5 || box.height < 43.5)
+    .map(([name, box]) => `${name}: ${box.width} by ${box.height}`)"""
+
+
+class Tabs:
+    """Opens pages, and collects their console errors and uncaught exceptions."""
+
+    def __init__(self, browser):
+        self.browser, self.contexts, self.errors, self.expected = browser, [], [], []
+
+    def open(self, server, user="admin", device="desktop", **options):
+        """A blank page in a new browser profile. `goto` takes paths. With `user=None` it is not signed in."""
+        context = self.browser.new_context(base_url=server.url, reduced_motion="reduce", **DEVICES[device] | options)
+        self.contexts.append(context)
+        context.on(
+            "console", lambda line: line.type == "error" and self.errors.append(f"{line.text} {line.location['url']}")
+        )
+        context.on("weberror", lambda error: self.errors.append(str(error.error)))
+        if user:
+            token = re.search(r'name="csrf-token" content="(\w+)"', context.request.get("/sign-in").text())[1]
+            form = {"username": user, "password": PASSWORD, "csrfmiddlewaretoken": token}
+            assert context.request.post("/sign-in", form=form, max_redirects=0).status == 302
+        return context.new_page()
+
+    def expect_error(self, pattern):
+        """Allow console errors that match, such as the "status of 409" that Chromium logs for a refusal."""
+        self.expected.append(pattern)
+
+    def close(self):
+        unexpected = [error for error in self.errors if not any(re.search(each, error) for each in self.expected)]
+        for context in self.contexts:
+            context.close()
+        assert not unexpected
+
+
+def assert_accessible(page):
+    if not AXE.exists():
+        missing("axe-core, with `make tools`")
+    # Evaluated, because the page's policy allows no added script.
+    page.evaluate(AXE.read_text())
+    violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(result => result.violations)")
+    assert not [(each["id"], node["html"], node["failureSummary"]) for each in violations for node in each["nodes"]]
+
+
+def assert_no_sideways_scroll(page):
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def assert_touch_targets(page, selector="body"):
+    assert not page.locator(selector).evaluate(SMALL_TARGETS)
+
+
+def assert_sound(page):
+    assert_no_sideways_scroll(page)
+    assert_accessible(page)
