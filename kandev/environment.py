@@ -24,6 +24,15 @@ def setting(name: str, parse: Callable[[str], T], expected: str) -> T | None:
         raise ImproperlyConfigured(f"{name} must be {expected}.") from None
 
 
+def seconds_or(name: str, default: float) -> float:
+    """For a setting that only shapes a display, and so is not worth refusing to start over."""
+    try:
+        seconds = float(os.environ.get(name, ""))
+    except ValueError:
+        return default
+    return seconds if 0 <= seconds < 2**31 else default
+
+
 def data_folder() -> Path:
     home = Path(os.environ.get("KANDEV_HOME") or platformdirs.user_data_dir("kandev")).expanduser().resolve()
     try:

@@ -17,6 +17,13 @@ HOME = environment.data_folder()
 PUBLIC_URL = setting("KANDEV_PUBLIC_URL", environment.origin, "a URL with no path, such as https://kandev.example")
 QUEUE_MAX_PER_SESSION = setting("KANDEV_QUEUE_MAX_PER_SESSION", environment.count, "a whole number (0 for no limit)")
 MAX_AGENTS = setting("KANDEV_MAX_AGENTS", environment.count, "a whole number") or 16
+MERGE_GAP_SECONDS = environment.seconds_or("KANDEV_MERGE_GAP_SECONDS", 15)
+WHISPER_MODEL = setting("KANDEV_WHISPER_MODEL", str, "a model's id or a folder") or "openai/whisper-small"
+AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(
+    HOME / "audio.key"
+)
+_retention = setting("KANDEV_AUDIO_RETENTION_DAYS", environment.count, "a whole number (0 to keep audio)")
+AUDIO_RETENTION_DAYS = 30 if _retention is None else _retention
 
 # Django
 

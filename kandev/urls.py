@@ -22,6 +22,7 @@ urlpatterns = [
     path("", include("kandev_queue.urls")),
     path("", include("kandev_recordings.urls")),
     path("", include("kandev_sessions.urls")),
+    path("", include("kandev.session_routes")),
     path("", include("kandev_routing.urls")),
 ]
 

@@ -13,6 +13,7 @@ ON_POSTGRESQL = os.environ.get("TEST_DATABASE") == "postgresql"
 for name in [name for name in os.environ if name.startswith("KANDEV_")]:
     del os.environ[name]
 os.environ["KANDEV_HOME"] = str(SCRATCH / "home")
+os.environ["KANDEV_WHISPER_MODEL"] = "openai/whisper-tiny"
 if ON_POSTGRESQL:
     # The `postgresql` fixture fills in the port.
     os.environ["KANDEV_DATABASE_URL"] = "postgresql://kandev@127.0.0.1/kandev"

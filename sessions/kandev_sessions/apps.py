@@ -1,7 +1,13 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 from django.utils.translation import gettext_lazy as _
+
+from kandev_sessions.folding import teach_sqlite
 
 
 class SessionsConfig(AppConfig):
     name = "kandev_sessions"
     verbose_name = _("Sessions")
+
+    def ready(self) -> None:
+        connection_created.connect(teach_sqlite)

@@ -1,6 +1,7 @@
 from typing import ClassVar, Self
 
 from django.conf import settings
+from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -11,11 +12,21 @@ from kandev.core.text import new_id
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import SHELL, AgentProfile, Task
 
+MAX_TITLE_CHARS = 200
+MAX_DESCRIPTION_CHARS = 4000
+MAX_TAG_CHARS = 48
+MAX_SPEAKER_CHARS = 100
+
 
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> Self:
         """The participant rule. Every reader starts from here."""
-        return self.filter(task__workspace__members=user)
+        tasks = Task.objects.visible_to(user)
+        shared = Share.objects.filter(user=user).values("session")
+        linked = Track.objects.filter(account=user).order_by().values("session")
+        ties = DiscordTie.objects.filter(user=user).values("discord_user_id")
+        tied = Track.objects.filter(speaker_id__in=ties).order_by().values("session")
+        return self.filter(Q(task__in=tasks) | Q(maker=user) | Q(pk__in=shared.union(linked, tied, all=True)))
 
 
 class Session(models.Model):
@@ -40,6 +51,12 @@ class Session(models.Model):
     queue_incarnation_id = models.CharField(max_length=36, default=new_id, editable=False)
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True, blank=True)
+    title = models.CharField(_("title"), max_length=MAX_TITLE_CHARS, blank=True)
+    description = models.TextField(_("description"), max_length=MAX_DESCRIPTION_CHARS, blank=True)
+
+    # Recordings only
+    maker = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, blank=True, related_name="+")
+    channel_name = models.CharField(max_length=MAX_TITLE_CHARS, blank=True)
 
     # Agent sessions only
     task = models.ForeignKey(Task, models.CASCADE, null=True, blank=True, related_name="sessions")
@@ -51,6 +68,7 @@ class Session(models.Model):
     objects = SessionQuerySet.as_manager()
 
     class Meta:
+        indexes: ClassVar = [models.Index(fields=["-started_at", "-id"], name="session_order")]
         constraints: ClassVar = [
             models.UniqueConstraint(fields=["task"], condition=Q(is_current=True), name="one_current_session_per_task"),
             models.CheckConstraint(condition=~Q(queue_incarnation_id=""), name="session_has_an_incarnation"),
@@ -71,6 +89,19 @@ class Session(models.Model):
     @property
     def is_shell(self) -> bool:
         return self.agent_id == SHELL
+
+    @property
+    def is_recording(self) -> bool:
+        return self.kind == self.Kind.RECORDING
+
+    @property
+    def channel(self) -> str:
+        """Where it took place: a voice channel, a file or a task."""
+        return self.task.title if self.task else self.channel_name
+
+    @property
+    def duration_seconds(self) -> float | None:
+        return (self.ended_at - self.started_at).total_seconds() if self.ended_at else None
 
 
 class Message(models.Model):
@@ -106,3 +137,101 @@ class Message(models.Model):
             models.Index(fields=["session", "revision"], name="message_cursor"),
             models.Index(fields=["session", "turn_generation"], name="message_turn"),
         ]
+
+
+class Tag(models.Model):
+    """One person's private label on a session."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="tags", db_index=False)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    text = models.CharField(max_length=MAX_TAG_CHARS)
+
+    class Meta:
+        indexes: ClassVar = [models.Index(fields=["owner", "text"], name="tag_filter")]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["session", "owner", "text"], name="tag_is_given_once")]
+
+
+class Share(models.Model):
+    """Opens a recording to an account that did not make it."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="shares", db_index=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+
+    class Meta:
+        constraints: ClassVar = [models.UniqueConstraint(fields=["session", "user"], name="recording_is_shared_once")]
+
+
+class DiscordTie(models.Model):
+    """Opens to an account every recording, past or future, in which a Discord user is a speaker."""
+
+    discord_user_id = models.CharField(
+        _("Discord user id"),
+        max_length=64,
+        unique=True,
+        validators=[RegexValidator(r"\A[0-9]+\Z", _("A Discord user id has only digits."))],
+    )
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        related_name="+",
+        verbose_name=_("account"),
+        help_text=_("This account can open every recording in which the Discord user is a speaker."),
+    )
+
+    class Meta:
+        verbose_name = _("Discord tie")
+        verbose_name_plural = _("Discord ties")
+
+    def __str__(self) -> str:
+        return self.discord_user_id
+
+
+class Track(models.Model):
+    """One speaker of a recording. A null measurement is one that nobody took, which is not zero."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        DONE = "done"
+        FAILED = "failed"
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="tracks", db_index=False)
+    speaker_id = models.CharField(max_length=64, db_index=True)
+    display_name = models.CharField(max_length=MAX_SPEAKER_CHARS)
+    # Set by the recording's maker. It opens this one recording to the account.
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+    tie = models.ForeignObject(
+        DiscordTie, models.DO_NOTHING, ["speaker_id"], ["discord_user_id"], null=True, related_name="+"
+    )
+    started_at = models.DateTimeField()
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    has_audio = models.BooleanField(default=False)
+
+    audio_seconds = models.FloatField(null=True, blank=True)
+    speech_seconds = models.FloatField(null=True, blank=True)
+    segment_count = models.PositiveIntegerField(null=True, blank=True)
+    sample_rate = models.PositiveIntegerField(null=True, blank=True)
+    channels = models.PositiveIntegerField(null=True, blank=True)
+    stored_bytes = models.PositiveBigIntegerField(null=True, blank=True)
+
+    class Meta:
+        ordering: ClassVar = ["id"]
+        constraints: ClassVar = [
+            models.UniqueConstraint(fields=["session", "speaker_id"], name="one_track_per_speaker")
+        ]
+
+    def __str__(self) -> str:
+        return self.display_name
+
+    @property
+    def linked_account(self) -> User | None:
+        """An admin's tie outranks the maker's link."""
+        return self.tie.user if self.tie else self.account
+
+
+class Segment(models.Model):
+    """A few words, timed in seconds from the start of their track."""
+
+    track = models.ForeignKey(Track, models.CASCADE, related_name="segments")
+    start = models.FloatField()
+    end = models.FloatField()
+    text = models.TextField()

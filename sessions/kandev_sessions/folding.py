@@ -1,0 +1,28 @@
+"""Comparing text without regard to case, in any script. SQLite's own functions know only ASCII."""
+
+import unicodedata
+from typing import Any
+
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Func, TextField
+
+
+def fold(text: str | None) -> str | None:
+    # Lower, then upper, so that ß meets SS and both Greek sigmas meet.
+    return text and unicodedata.normalize("NFC", text.lower().upper())
+
+
+def teach_sqlite(connection: BaseDatabaseWrapper, **signal: Any) -> None:
+    if connection.vendor == "sqlite":
+        connection.connection.create_function("kandev_fold", 1, fold, deterministic=True)
+
+
+class Folded(Func):
+    """`fold` in SQL. PostgreSQL uses ICU's rules, whatever the database's own locale is."""
+
+    function = "kandev_fold"
+    output_field = TextField()
+
+    def as_postgresql(self, compiler: Any, connection: BaseDatabaseWrapper) -> Any:
+        template = 'NORMALIZE(UPPER(LOWER((%(expressions)s)::text COLLATE "und-x-icu")), NFC)'
+        return self.as_sql(compiler, connection, template=template)

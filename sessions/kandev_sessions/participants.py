@@ -1,0 +1,35 @@
+"""Who was in a session."""
+
+from dataclasses import dataclass
+
+from kandev.core.accounts import User
+from kandev_sessions.models import Session, Track
+
+
+@dataclass(frozen=True, slots=True)
+class Participant:
+    speaker_id: str
+    display_name: str
+    account: User | None = None
+
+    @classmethod
+    def of_track(cls, track: Track) -> "Participant":
+        return cls(track.speaker_id, track.display_name, track.linked_account)
+
+    @classmethod
+    def of_account(cls, account: User) -> "Participant":
+        return cls(f"user-{account.pk}", account.username, account)
+
+
+def members_of(session: Session) -> list[Participant]:
+    members = session.task.workspace.members.all() if session.task else ()
+    return [Participant.of_account(member) for member in sorted(members, key=lambda member: member.pk)]
+
+
+def others_in(session: Session, user: User) -> list[Participant]:
+    """The workspace's members, or a recording's speakers and then its listeners, without `user`."""
+    speakers = [Participant.of_track(track) for track in session.tracks.all()]
+    linked = {speaker.account for speaker in speakers}
+    accounts = [session.maker, *(share.user for share in session.shares.all())]
+    listeners = [Participant.of_account(account) for account in accounts if account and account not in linked]
+    return [one for one in [*members_of(session), *speakers, *listeners] if one.account != user]
