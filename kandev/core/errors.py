@@ -45,3 +45,11 @@ class Conflict(Refusal):
 class TooLarge(Refusal):
     code = "TOO_LARGE"
     status = 413
+
+
+class InternalError(Refusal):
+    """Raised once the cause has been logged. Unlike a refusal, a failed commit may have taken effect."""
+
+    code = "INTERNAL_ERROR"
+    status = 500
+    message: "StrOrPromise" = _("Something went wrong. The server's log has the cause.")

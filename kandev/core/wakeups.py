@@ -5,6 +5,7 @@ import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from django.db import transaction
 
@@ -31,6 +32,19 @@ class Listener:
             async with asyncio.timeout(seconds):
                 await self.woken.wait()
         self.woken.clear()
+
+    async def wait_beside(self, task: asyncio.Future[Any], seconds: float) -> bool:
+        """Like `wait`, but also returns when the task ends. Says whether it has."""
+
+        def wake(task: asyncio.Future[Any]) -> None:
+            self.woken.set()
+
+        task.add_done_callback(wake)
+        try:
+            await self.wait(seconds)
+        finally:
+            task.remove_done_callback(wake)
+        return task.done()
 
 
 @contextlib.contextmanager

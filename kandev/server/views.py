@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.translation import gettext as _
 from django.views import defaults
 
-from kandev.core.errors import NotFound, Refusal
+from kandev.core.errors import InternalError, NotFound, Refusal
 
 
 @login_not_required
@@ -34,6 +34,5 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if request.path.startswith("/api/"):
-        text = _("Something went wrong. The server's log has the cause.")
-        return JsonResponse({"error": text, "code": "INTERNAL_ERROR"}, status=500)
+        return JsonResponse({"error": InternalError.message, "code": InternalError.code}, status=500)
     return defaults.server_error(request)

@@ -21,6 +21,6 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
     announce(messages_topic(session.identity))
 
 
-def changed_since(session: Session, cursor: int, limit: int) -> list[Message]:
+def changed_since(session: Session, cursor: int, limit: int, **where: int) -> list[Message]:
     """The oldest changes after `cursor`. The last one's revision is the next cursor."""
-    return list(session.messages.filter(revision__gt=cursor).order_by("revision")[:limit])
+    return list(session.messages.filter(revision__gt=cursor, **where).order_by("revision")[:limit])

@@ -1,0 +1,91 @@
+"""Lets a WebSocket in by token or cookie, and closes it when those no longer hold."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import DatabaseError
+from django.http import HttpRequest, parse_cookie
+from django.http.request import split_domain_port
+
+from kandev.accounts.models import User
+from kandev.accounts.tokens import owner_of
+from kandev.core.database import in_database
+from kandev.core.wakeups import account_topic, listening
+from kandev_tasks.models import Workspace
+
+RECHECK_SECONDS = 30
+SIGNED_OUT = 4401
+
+Application = Callable[[Any, Any, Any], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Access:
+    user: User
+    workspace_ids: set[str]
+
+
+class SignedInSockets:
+    def __init__(self, inner: Application) -> None:
+        self.inner = inner
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        access = await in_database(_check, headers) if scope["path"] == "/ws" else None
+        if access:
+            serving = asyncio.ensure_future(self.inner(scope | {"user": access.user}, receive, send))
+            watching = asyncio.create_task(_until_revoked(headers, access))
+            try:
+                await asyncio.wait([serving, watching], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                watching.cancel()
+                serving.cancel()
+            if serving.done():
+                serving.result()
+                return
+        await send({"type": "websocket.close", "code": SIGNED_OUT})
+
+
+async def _until_revoked(headers: dict[str, str], access: Access) -> None:
+    with listening(account_topic(access.user.pk)) as listener:
+        # Checking before the first wait covers a sign-out during the handshake.
+        while True:
+            with contextlib.suppress(DatabaseError):
+                if not (renewed := await in_database(_recheck, headers, access)):
+                    return
+                access = renewed
+            await listener.wait(RECHECK_SECONDS)
+
+
+def _recheck(headers: dict[str, str], before: Access) -> Access | None:
+    now = _check(headers)
+    # A workspace that was deleted is no loss of membership.
+    if now and Workspace.objects.filter(pk__in=before.workspace_ids - now.workspace_ids).exists():
+        return None
+    return now
+
+
+def _check(headers: dict[str, str]) -> Access | None:
+    authorization = headers.get("authorization", "")
+    user = owner_of(authorization) if authorization.lower().startswith("bearer ") else _by_cookie(headers)
+    return Access(user, set(Workspace.objects.visible_to(user).values_list("pk", flat=True))) if user else None
+
+
+def _by_cookie(headers: dict[str, str]) -> User | None:
+    # A browser sends the cookie from any page on this host, whatever its port.
+    host = headers.get("host", "")
+    own_origins = [settings.PUBLIC_URL] if settings.PUBLIC_URL else []
+    if split_domain_port(host)[0] in settings.LOOPBACK_HOSTS:
+        own_origins.append(f"http://{host}")
+    if headers.get("origin") not in own_origins:
+        return None
+    request = HttpRequest()
+    request.session = SessionStore(parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME))
+    user = auth.get_user(request)
+    return user if isinstance(user, User) else None

@@ -1,0 +1,162 @@
+"""The queue's actions by name, for the socket and REST alike. Each parses, calls one write function and answers."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from rest_framework.exceptions import ValidationError
+
+from kandev.core.accounts import User
+from kandev.core.api import as_invalid
+from kandev.core.errors import InternalError, Refusal
+from kandev_queue import admission, controls, editing, payloads, policy, status, transfer
+from kandev_queue.prompts import Prompt, Sender
+from kandev_queue.status import Json
+from kandev_sessions.identity import SessionIdentity, SessionNotFound
+from kandev_sessions.models import Session
+from kandev_tasks.models import Task
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[..., Json]
+ACTIONS: dict[str, tuple[payloads.Payload, Handler]] = {}
+
+
+def action(name: str, shape: type[payloads.Payload] = payloads.Triplet) -> Callable[[Handler], Handler]:
+    """Register a handler. It is called with the caller, the identity, and the payload's other fields by name."""
+
+    def register(handler: Handler) -> Handler:
+        ACTIONS[name] = shape(), handler
+        return handler
+
+    return register
+
+
+def parse(shape: payloads.Payload, payload: Any) -> Json:
+    try:
+        return dict(shape.run_validation(payload))
+    except ValidationError as error:
+        raise as_invalid(error) from None
+
+
+def authorize(user: User, session_id: str) -> SessionIdentity:
+    """The identity that this session has now, if the caller may use it."""
+    session = Session.objects.visible_to(user).filter(pk=session_id, kind=Session.Kind.AGENT).first()
+    if session is None:
+        raise SessionNotFound
+    return session.identity
+
+
+def require(user: User, identity: SessionIdentity) -> SessionIdentity:
+    """Checks that the task is the caller's. The lock checks that the rest of the identity belongs to that task."""
+    if not Task.objects.visible_to(user).filter(pk=identity.task_id).exists():
+        raise SessionNotFound
+    return identity
+
+
+def perform(user: User, name: str, payload: Any) -> Json:
+    shape, handler = ACTIONS[name]
+    fields = parse(shape, payload)
+    identity = SessionIdentity(fields.pop("task_id"), fields.pop("session_id"), fields.pop("session_incarnation_id"))
+    context = {"session_id": identity.session_id, "operation": name}
+    try:
+        return handler(user, require(user, identity), **fields)
+    except Refusal as refusal:
+        logger.info("Refused", extra=context | {"code": refusal.code})
+        raise
+    except Exception as error:
+        logger.exception("A queue action failed", extra=context)
+        raise InternalError from error
+
+
+def _ids(attachments: list[Json]) -> list[str]:
+    return [attachment["attachment_id"] for attachment in attachments]
+
+
+@action("message.queue.get", payloads.Get)
+def get(user: User, identity: SessionIdentity, entry_id: str = "", offset: int = 0) -> Json:
+    return status.read_entry(identity, entry_id) if entry_id else status.read_status(identity, offset)
+
+
+@action("message.queue.add", payloads.Add)
+def add(user: User, identity: SessionIdentity, client_queue_id: str = "", **fields: Any) -> Json:
+    attachment_ids = _ids(fields.pop("attachments", []))
+    return admission.admit(identity, Prompt(Sender.person(user), **fields), attachment_ids, client_queue_id)
+
+
+@action("message.queue.append", payloads.Append)
+def append(user: User, identity: SessionIdentity, content: str) -> Json:
+    entry, was_append = admission.append(identity, Prompt(Sender.person(user), content))
+    return {"entry_id": entry.pk, "was_append": was_append}
+
+
+@action("message.queue.resend", payloads.Resend)
+def resend(user: User, identity: SessionIdentity, message_id: int) -> Json:
+    return {"entry_id": admission.resend(identity, Sender.person(user), message_id).pk}
+
+
+@action("message.queue.update", payloads.Update)
+def update(user: User, identity: SessionIdentity, entry_id: str, **changes: Any) -> Json:
+    attachment_ids = _ids(changes.pop("attachments")) if "attachments" in changes else None
+    editing.update(identity, Sender.person(user), entry_id, attachment_ids, **changes)
+    return {"entry_id": entry_id}
+
+
+@action("message.queue.remove", payloads.OneEntry)
+def remove(user: User, identity: SessionIdentity, entry_id: str) -> Json:
+    editing.remove(identity, entry_id)
+    return {"entry_id": entry_id}
+
+
+@action("message.queue.cancel")
+def cancel(user: User, identity: SessionIdentity) -> Json:
+    entry_ids = editing.clear(identity)
+    return {"removed": len(entry_ids), "entry_ids": entry_ids}
+
+
+@action("message.queue.restore", payloads.Restore)
+def restore(user: User, identity: SessionIdentity, entry_ids: list[str]) -> Json:
+    return {"restored": editing.restore(identity, entry_ids)}
+
+
+@action("message.queue.merge", payloads.OneEntry)
+def merge(user: User, identity: SessionIdentity, entry_id: str) -> Json:
+    return {"entry_id": editing.merge(identity, Sender.person(user), entry_id).pk}
+
+
+@action("message.queue.reorder", payloads.Reorder)
+def reorder(user: User, identity: SessionIdentity, ordered_ids: list[str]) -> Json:
+    return {"reordered": editing.reorder(identity, ordered_ids)}
+
+
+@action("message.queue.drain")
+def drain(user: User, identity: SessionIdentity) -> Json:
+    return {"drained": controls.drain(identity)}
+
+
+@action("message.queue.send_now", payloads.SendNow)
+def send_now(user: User, identity: SessionIdentity, scope: str, entry_id: str | None = None) -> Json:
+    return {"dispatched": True, "sent_count": controls.send_now(identity, entry_id)}
+
+
+@action("message.queue.auto_run.set", payloads.Switch)
+def set_auto_run(user: User, identity: SessionIdentity, enabled: bool) -> Json:
+    return {"auto_run": enabled, "dispatched": controls.set_auto_run(identity, enabled)}
+
+
+@action("message.queue.auto_merge.set", payloads.Switch)
+def set_auto_merge(user: User, identity: SessionIdentity, enabled: bool) -> Json:
+    return status.describe_policy(identity, *policy.set_auto_merge(identity, enabled))
+
+
+@action("message.queue.transfer", payloads.Transfer)
+def transfer_to(
+    user: User, identity: SessionIdentity, to_session_id: str, to_session_incarnation_id: str, to_task_id: str = ""
+) -> Json:
+    destination = SessionIdentity(to_task_id or identity.task_id, to_session_id, to_session_incarnation_id)
+    return {"transferred": transfer.transfer(identity, require(user, destination))}
+
+
+@action("agent.cancel")
+def stop(user: User, identity: SessionIdentity) -> Json:
+    return {"stopped": controls.stop(identity)}

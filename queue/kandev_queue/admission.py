@@ -1,0 +1,127 @@
+"""How a prompt gets into a queue."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from kandev_queue.attachments import claim
+from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
+from kandev_queue.models import Entry, Receipt
+from kandev_queue.policy import AutoMerge, with_policy
+from kandev_queue.prompts import Prompt, Sender, can_fold, checked, excess, join
+from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.status import describe
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Message
+from kandev_tasks.attention import person_acted
+
+RULE = "\n\n---\n\n"
+
+
+def admit(
+    identity: SessionIdentity, prompt: Prompt, attachment_ids: Sequence[str] = (), client_queue_id: str = ""
+) -> dict[str, Any]:
+    """Add a prompt, and describe the entry that holds it. A repeated `client_queue_id` gets the first answer."""
+
+    def work(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
+        if not client_queue_id:
+            return _admit(queue, policy, prompt, attachment_ids)
+        digest = _digest(prompt, attachment_ids)
+        receipt = Receipt.objects.filter(session=queue.session, client_queue_id=client_queue_id).first()
+        if receipt is None:
+            result = _admit(queue, policy, prompt, attachment_ids)
+            # A repeat brings its own text, so the receipt needs no copy unless a fold changed it.
+            kept = result if result["folded"] else {key: result[key] for key in result.keys() - {"content"}}
+            receipt = Receipt.objects.create(
+                session=queue.session,
+                client_queue_id=client_queue_id,
+                digest=digest,
+                entry_id=result["id"],
+                result=kept,
+            )
+        if receipt.digest != digest:
+            raise QueueIdConflict
+        return {"content": prompt.content, **receipt.result}
+
+    return with_policy(identity, "add", work)
+
+
+def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
+    accept_sender(queue, prompt.sender)
+    superseded = _same_key(queue, prompt)
+    if attachment_ids and not superseded:
+        _require_room(queue)
+    prompt = checked(replace(prompt, attachments=claim(queue, prompt.sender, attachment_ids)))
+    # One failing command would skip a Shell prompt that was folded in behind it.
+    tail = queue.tail() if policy and policy.enabled and not queue.session.is_shell else None
+    folds = tail is not None and can_fold(tail.prompt, prompt)
+    if superseded:
+        entry = _renew(queue, superseded, prompt)
+    elif tail and folds:
+        entry = _renew(queue, tail, join(tail.prompt, prompt))
+    else:
+        _require_room(queue)
+        entry = queue.insert(prompt)
+    queue.start_next()
+    return describe(entry, queue.identity, queue.position(entry)) | {"folded": folds}
+
+
+def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
+    """The entry that holds the text, and whether that is the sender's earlier one."""
+    with locked_queue(identity) as queue:
+        accept_sender(queue, checked(prompt).sender)
+        tail = queue.tail()
+        if tail and tail.sender.same_as(prompt.sender) and not excess(joined := join(tail.prompt, prompt, RULE)):
+            return _renew(queue, tail, joined), True
+        _require_room(queue)
+        return queue.insert(prompt), False
+
+
+def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
+    """Send again: put a prompt that did not complete back at the head, and turn Auto-run on."""
+    with locked_queue(identity) as queue:
+        accept_sender(queue, sender)
+        unfinished = queue.session.messages.filter(kind=Message.Kind.PROMPT).exclude(status__in=["sent", "completed"])
+        message = unfinished.filter(pk=message_id).first()
+        # A second click must not run it twice.
+        if message is None or message.data.get("resent"):
+            raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
+        entry = queue.insert(Prompt(sender, message.text, **message.data), first=True)
+        message.data["resent"] = True
+        queue.record(message)
+        queue.set_auto_run(True)
+        return entry
+
+
+def accept_sender(queue: Queue, sender: Sender) -> None:
+    if sender.is_person:
+        person_acted(queue.task)
+    elif sender.is_agent and queue.refuses_agents:
+        raise AgentsRefused
+
+
+def _require_room(queue: Queue) -> None:
+    capacity = queue.settings.capacity
+    if capacity and (size := queue.size()) >= capacity:
+        raise QueueFull(queue_size=size, max=capacity)
+
+
+def _same_key(queue: Queue, prompt: Prompt) -> Entry | None:
+    keyed = queue.waiting.filter(coalesce_key=prompt.coalesce_key) if prompt.coalesce_key else ()
+    return next((entry for entry in keyed if entry.sender.same_as(prompt.sender)), None)
+
+
+def _renew(queue: Queue, entry: Entry, prompt: Prompt) -> Entry:
+    entry.queued_at = max(entry.queued_at, timezone.now())
+    return queue.rewrite(entry, prompt)
+
+
+def _digest(prompt: Prompt, attachment_ids: Sequence[str]) -> str:
+    # A change of username must not turn a repeat into a conflict.
+    request = [asdict(replace(prompt, sender=replace(prompt.sender, name=""))), list(attachment_ids)]
+    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()

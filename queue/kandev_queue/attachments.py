@@ -1,0 +1,69 @@
+"""Files are staged first, then claimed by the entry that names them."""
+
+import mimetypes
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.core.files.uploadedfile import UploadedFile
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.database import release_connection
+from kandev.core.errors import Invalid, TooLarge
+from kandev.core.text import storable
+from kandev_queue.models import Attachment
+from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, AttachedFile, Excess, Sender
+from kandev_queue.queues import Queue
+from kandev_sessions.models import Session
+from kandev_tasks.models import Workspace
+
+STAGED_FOR = timedelta(hours=24)
+
+
+def stored_name(attachment_id: str) -> str:
+    return f"attachments/{attachment_id}"
+
+
+def stage(owner: User, workspace: Workspace, upload: "UploadedFile[bytes]") -> Attachment:
+    size, name = upload.size or 0, storable(upload.name or "file")
+    if size > MAX_ATTACHMENT_BYTES:
+        raise TooLarge(Excess.ATTACHMENTS.value)
+    mime_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    attachment = Attachment(owner=owner, workspace=workspace, name=name, mime_type=mime_type, size=size)
+    release_connection()
+    attachment.file.save(stored_name(attachment.pk), upload)
+    return attachment
+
+
+def claim(queue: Queue, sender: Sender, ids: Sequence[str]) -> list[AttachedFile]:
+    """All of them or, by rolling the caller's transaction back, none."""
+    if not ids:
+        return []
+    staged = Attachment.objects.filter(
+        pk__in=ids,
+        owner=sender.account_id,
+        workspace=queue.task.workspace_id,
+        staged_at__gt=timezone.now() - STAGED_FOR,
+    )
+    # An admission to another task, under another lock, may be claiming the same file.
+    if staged.filter(claimed=False).update(claimed=True) != len(ids):
+        raise Invalid(_("An attachment is unknown, expired or already used. Attach it again."))
+    files = staged.in_bulk()
+    return [files[attachment_id].describe() for attachment_id in ids]
+
+
+def readable_by(user: User) -> QuerySet[Attachment]:
+    sessions = Session.objects.visible_to(user)
+    return Attachment.objects.filter(
+        Q(owner=user, claimed=False) | Q(entry__session__in=sessions) | Q(sent_to__in=sessions)
+    )
+
+
+def delete_unused() -> None:
+    expired = Q(claimed=False, staged_at__lte=timezone.now() - STAGED_FOR)
+    for attachment in Attachment.objects.filter(expired | Q(claimed=True, entry=None, sent_to=None)):
+        # The file goes first: after a crash in between, the row leads the next sweep here again.
+        attachment.file.delete(save=False)
+        attachment.delete()

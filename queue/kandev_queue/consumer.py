@@ -1,0 +1,105 @@
+"""The socket at /ws. docs/socket.md describes its frames."""
+
+import json
+import logging
+from typing import Any
+
+from channels.consumer import get_handler_name
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.accounts import User
+from kandev.core.api import iso, parse_json
+from kandev.core.database import in_database
+from kandev.core.errors import InternalError, Invalid, Refusal
+from kandev.core.text import UNSTORABLE
+from kandev_queue import payloads
+from kandev_queue.actions import ACTIONS, parse, perform
+from kandev_queue.status import Json
+from kandev_queue.subscriptions import SessionSubscription, Subscription, WorkspaceSubscription
+
+logger = logging.getLogger(__name__)
+
+MAX_SUBSCRIPTIONS = 200
+SUBSCRIBABLE: dict[str, tuple[payloads.Payload, type[Subscription]]] = {
+    "session": (payloads.SessionId(), SessionSubscription),
+    "workspace": (payloads.WorkspaceId(), WorkspaceSubscription),
+}
+
+
+class UnknownAction(Refusal):
+    code = "UNKNOWN_ACTION"
+    message = _("There is no such action.")
+
+
+class QueueConsumer(AsyncWebsocketConsumer):
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        self.user: User = scope["user"]
+        self.subscriptions: dict[tuple[str, str], Subscription] = {}
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            for subscription in self.subscriptions.values():
+                subscription.close()
+
+    async def dispatch(self, message: Any) -> None:
+        # Channels would first wait for the one thread that every socket shares.
+        await getattr(self, get_handler_name(message))(message)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        echo: Json = {"id": None, "action": None}
+        try:
+            frame = parse_json(text_data or bytes_data or "")
+            if isinstance(frame, dict):
+                echo = {name: frame.get(name) if _echoable(frame.get(name)) else None for name in echo}
+            if not isinstance(echo["action"], str) or frame.get("type", "request") != "request":
+                raise Refusal(_("A frame is an object with id, type “request”, action and payload."))
+            kind, payload = "response", await self.answer(echo["action"], frame.get("payload") or {})
+        except Refusal as refusal:
+            kind, payload = "error", _describe(refusal)
+        except Exception:
+            logger.exception("A socket request failed", extra={"operation": echo["action"]})
+            kind, payload = "error", _describe(InternalError())
+        await self.send_frame(**echo, type=kind, payload=payload)
+
+    async def answer(self, action: str, payload: Any) -> Json:
+        if action in ACTIONS:
+            return await in_database(perform, self.user, action, payload)
+        subject, _dot, verb = action.partition(".")
+        if subject not in SUBSCRIBABLE or verb not in ("subscribe", "unsubscribe"):
+            raise UnknownAction
+        shape, subscription = SUBSCRIBABLE[subject]
+        fields = parse(shape, payload)
+        key = fields[f"{subject}_id"]
+        if earlier := self.subscriptions.pop((subject, key), None):
+            earlier.close()
+        return (
+            await self.subscribe(subject, key, subscription(self.user, self.notify)) if verb == "subscribe" else fields
+        )
+
+    async def subscribe(self, subject: str, key: str, subscription: Subscription) -> Json:
+        if len(self.subscriptions) >= MAX_SUBSCRIPTIONS:
+            raise Invalid(_("A socket holds at most 200 subscriptions. Unsubscribe from one first."))
+        try:
+            result = await subscription.open(key)
+        except BaseException:
+            subscription.close()
+            raise
+        self.subscriptions[subject, key] = subscription
+        return result
+
+    async def notify(self, action: str, payload: Json) -> None:
+        await self.send_frame(type="notification", action=action, payload=payload)
+
+    async def send_frame(self, **frame: Any) -> None:
+        await self.send(json.dumps(frame | {"timestamp": iso(timezone.now())}, ensure_ascii=False))
+
+
+def _echoable(value: Any) -> bool:
+    return isinstance(value, int) or (isinstance(value, str) and len(value) <= 200 and not UNSTORABLE.search(value))
+
+
+def _describe(refusal: Refusal) -> Json:
+    details = {"details": refusal.details} if refusal.details else {}
+    return {"code": refusal.code, "message": str(refusal.message), **details}

@@ -1,0 +1,74 @@
+"""What a person can do to the running of a queue: Auto-run, drain, Stop and Send Now."""
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+from kandev_queue.errors import AttachmentOverflow, QueueEmpty, ReferenceOverflow, SendNowConflict, SessionBusy
+from kandev_queue.models import Entry, QueueState, Turn
+from kandev_queue.prompts import Excess, excess, join
+from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.turns import cancel_turn, halt, withdraw
+from kandev_sessions.identity import SessionIdentity
+
+OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Excess.REFERENCES: ReferenceOverflow}
+
+
+def set_auto_run(identity: SessionIdentity, enabled: bool) -> bool:
+    """Whether that started the head."""
+    with locked_queue(identity) as queue:
+        queue.set_auto_run(enabled)
+        return queue.start_next()
+
+
+def drain(identity: SessionIdentity) -> bool:
+    with locked_queue(identity) as queue:
+        if queue.queues.busy(queue.task):
+            raise SessionBusy
+        queue.set_auto_run(True)
+        return queue.start_next()
+
+
+def stop(identity: SessionIdentity) -> bool:
+    """Whether there was a turn to stop."""
+    with locked_queue(identity) as queue:
+        if queue.is_idle:
+            return False
+        halt(queue)
+        queue.pause(QueueState.Pause.STOPPED)
+        return True
+
+
+def send_now(identity: SessionIdentity, entry_id: str | None) -> int:
+    """Run one entry, or with None all of them as one prompt, in place of the open turn. Returns how many."""
+    with locked_queue(identity) as queue:
+        _require_own_go(queue)
+        withdraw(queue)
+        entries = [queue.find(entry_id)] if entry_id else list(queue.waiting)
+        _require_one_prompt(entries)
+        entry_ids = [entry.pk for entry in entries]
+        queue.set_auto_run(True)
+        if running := queue.turn():
+            # `finish_turn` opens their turn when this one has ended.
+            queue.waiting.filter(pk__in=entry_ids).update(state=Entry.State.RESERVED)
+            cancel_turn(queue, running, Turn.Cancel.SEND_NOW)
+        else:
+            queue.open_turn(entry_ids, by_send_now=True)
+        return len(entries)
+
+
+def _require_own_go(queue: Queue) -> None:
+    if not queue.session.is_current or queue.queues.busy(queue.task) not in (None, queue):
+        raise SendNowConflict(_("The task is working in another session. Make this one current, or stop the other."))
+    turn = queue.turn()
+    if turn and (turn.cancel == Turn.Cancel.SEND_NOW or (turn.by_send_now and not turn.sent_at)):
+        raise SendNowConflict
+
+
+def _require_one_prompt(entries: list[Entry]) -> None:
+    if not entries:
+        raise QueueEmpty
+    prompt = entries[0].prompt
+    for entry in entries[1:]:
+        prompt = join(prompt, entry.prompt)
+        if too_much := excess(prompt):
+            raise OVERFLOWS[too_much](too_much.value)

@@ -1,0 +1,96 @@
+"""Changes to entries that are waiting."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+from kandev_queue.attachments import claim
+from kandev_queue.errors import EntryNotFound, MergeDisabled, QueueChanged
+from kandev_queue.models import Entry, Receipt
+from kandev_queue.prompts import Sender, checked, join
+from kandev_queue.queues import locked_queue
+from kandev_sessions.identity import SessionIdentity
+
+UNDO_FOR = timedelta(minutes=10)
+
+
+def update(
+    identity: SessionIdentity,
+    sender: Sender,
+    entry_id: str,
+    attachment_ids: Sequence[str] | None = None,
+    **changes: Any,
+) -> None:
+    with locked_queue(identity) as queue:
+        entry = queue.find(entry_id)
+        if not entry.sender.same_as(sender):
+            raise EntryNotFound
+        if attachment_ids is not None:
+            files = {file["attachment_id"]: file for file in entry.attachments}
+            added = claim(queue, sender, [key for key in attachment_ids if key not in files])
+            files |= {file["attachment_id"]: file for file in added}
+            changes["attachments"] = [files[key] for key in dict.fromkeys(attachment_ids)]
+        queue.rewrite(entry, checked(replace(entry.prompt, **changes)))
+
+
+def remove(identity: SessionIdentity, entry_id: str) -> None:
+    with locked_queue(identity) as queue:
+        if not queue.set_aside(queue.waiting.filter(pk=entry_id)):
+            raise EntryNotFound
+
+
+def clear(identity: SessionIdentity) -> list[str]:
+    with locked_queue(identity) as queue:
+        entry_ids = list(queue.waiting.values_list("pk", flat=True))
+        queue.set_aside(queue.waiting)
+        return entry_ids
+
+
+def restore(identity: SessionIdentity, entry_ids: Sequence[str]) -> int:
+    with locked_queue(identity) as queue:
+        recent = queue.entries.filter(pk__in=entry_ids, removed_at__gt=timezone.now() - UNDO_FOR)
+        restored = recent.update(state=Entry.State.WAITING, removed_at=None)
+        if restored != len(set(entry_ids)):
+            raise EntryNotFound(_("That prompt can no longer be restored."))
+        queue.changed = True
+        return restored
+
+
+def forget_removed() -> None:
+    # The margin keeps this away from rows that an Undo, under the queue's lock, may still restore.
+    Entry.objects.filter(removed_at__lte=timezone.now() - 2 * UNDO_FOR).delete()
+
+
+def merge(identity: SessionIdentity, sender: Sender, entry_id: str) -> Entry:
+    """Join an entry to the one above it, which survives."""
+    with locked_queue(identity) as queue:
+        if not queue.settings.merge_enabled:
+            raise MergeDisabled
+        entry = queue.find(entry_id)
+        above = queue.waiting.filter(rank__lt=entry.rank).last()
+        if above is None:
+            raise Invalid(_("There is no prompt above this one."))
+        if not (above.sender.same_as(entry.sender) and (entry.sender.is_agent or entry.sender.same_as(sender))):
+            raise Invalid(_("Only two of your own prompts, or two from one agent, can be merged."))
+        above.queued_at = max(above.queued_at, entry.queued_at)
+        queue.rewrite(above, checked(join(above.prompt, entry.prompt)))
+        Receipt.objects.filter(entry_id=entry.pk).update(entry_id=above.pk)
+        entry.delete()
+        return above
+
+
+def reorder(identity: SessionIdentity, ordered_ids: Sequence[str]) -> int:
+    with locked_queue(identity) as queue:
+        ranks = dict(queue.waiting.values_list("pk", "rank"))
+        if sorted(ordered_ids) != sorted(ranks):
+            raise QueueChanged
+        # The same ranks are dealt out again, so reserved and removed entries keep their places among them.
+        dealt = zip(ordered_ids, ranks.values(), strict=True)
+        Entry.objects.bulk_update([Entry(pk=pk, rank=rank) for pk, rank in dealt if ranks[pk] != rank], ["rank"], 200)
+        queue.changed = True
+        return len(ranks)

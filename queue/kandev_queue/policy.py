@@ -1,0 +1,74 @@
+"""The install's queue settings, and which Auto-merge value a session has."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from django.conf import settings
+from django.db import DatabaseError, transaction
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev_queue.models import AutoMergeOverride, QueueSettings
+from kandev_queue.queues import Queue, locked_queue
+from kandev_sessions.identity import SessionIdentity
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class AutoMerge:
+    enabled: bool
+    source: Literal["global", "session"]
+    revision: int
+
+
+class OverrideUnreadable(Exception):
+    pass
+
+
+def with_policy(identity: SessionIdentity, operation: str, work: Callable[[Queue, AutoMerge | None], T]) -> T:
+    """Run `work` on the locked queue. If the override cannot be read, roll back and run it with no policy."""
+    try:
+        with locked_queue(identity) as queue:
+            return work(queue, _resolve(queue))
+    except OverrideUnreadable:
+        logger.exception("Cannot read Auto-merge", extra={"session_id": identity.session_id, "operation": operation})
+    with locked_queue(identity) as queue:
+        return work(queue, None)
+
+
+def _resolve(queue: Queue) -> AutoMerge:
+    try:
+        override = AutoMergeOverride.objects.filter(session=queue.session).first()
+    except DatabaseError as error:
+        raise OverrideUnreadable from error
+    if override:
+        return AutoMerge(override.enabled, "session", override.revision)
+    return AutoMerge(queue.settings.auto_merge_enabled, "global", queue.settings.auto_merge_revision)
+
+
+def set_auto_merge(identity: SessionIdentity, enabled: bool) -> tuple[AutoMerge, int]:
+    """The session's new policy, and the status generation that it was written in."""
+    with locked_queue(identity) as queue:
+        override = AutoMergeOverride.objects.filter(session=queue.session).first()
+        revision = override.revision + 1 if override else 1
+        AutoMergeOverride(session=queue.session, enabled=enabled, revision=revision).save()
+        queue.changed = True
+    return AutoMerge(enabled, "session", revision), queue.state.status_generation
+
+
+@transaction.atomic
+def save_settings(**changes: int | bool) -> QueueSettings:
+    """Touches no session: each reads this row in its next admission or status."""
+    if "max_per_session" in changes and settings.QUEUE_MAX_PER_SESSION is not None:
+        raise Conflict(_("KANDEV_QUEUE_MAX_PER_SESSION fixes the capacity. Unset it to change the capacity here."))
+    row = QueueSettings.objects.select_for_update().get()
+    if changes.get("auto_merge_enabled", row.auto_merge_enabled) != row.auto_merge_enabled:
+        row.auto_merge_revision += 1
+    for name, value in changes.items():
+        setattr(row, name, value)
+    row.save()
+    return row

@@ -1,0 +1,126 @@
+"""What a prompt is, how large it may be, and how two become one. No database here."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, TypedDict
+
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.accounts import RESERVED_NAMES, User
+from kandev.core.errors import Invalid
+
+MAX_CHARACTERS = 200_000
+MAX_ATTACHMENTS = 10
+MAX_ATTACHMENT_BYTES = 100 * 2**20
+MAX_REFERENCES = 100
+MAX_CONTEXT_FILES = 200
+
+BLANK_LINE = "\n\n"
+AGENT_NAME, WORKFLOW_NAME = RESERVED_NAMES
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """An account, the agent of a task, or the workflow."""
+
+    name: str
+    account_id: int | None = None
+    task_id: str = ""
+
+    @classmethod
+    def person(cls, user: User) -> "Sender":
+        return cls(user.username, account_id=user.pk)
+
+    @classmethod
+    def agent(cls, task_id: str) -> "Sender":
+        return cls(AGENT_NAME, task_id=task_id)
+
+    @property
+    def is_person(self) -> bool:
+        return self.account_id is not None
+
+    @property
+    def is_agent(self) -> bool:
+        return self.name == AGENT_NAME
+
+    def same_as(self, other: "Sender") -> bool:
+        """Holds across a change of username, and never for the workflow."""
+        return (self.is_person or self.is_agent) and (self.account_id, self.task_id) == (
+            other.account_id,
+            other.task_id,
+        )
+
+
+WORKFLOW = Sender(WORKFLOW_NAME)
+
+
+class AttachedFile(TypedDict):
+    attachment_id: str
+    name: str
+    mime_type: str
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    sender: Sender
+    content: str = ""
+    attachments: Sequence[AttachedFile] = ()
+    entity_references: Sequence[dict[str, Any]] = ()
+    context_files: Sequence[str | dict[str, Any]] = ()
+    model: str = ""
+    plan_mode: bool = False
+    coalesce_key: str = ""
+
+
+class Excess(enum.Enum):
+    TEXT = _("A prompt holds at most 200,000 characters.")
+    ATTACHMENTS = _("A prompt holds at most 10 attachments, of 100 MiB together.")
+    REFERENCES = _("A prompt holds at most 100 references and 200 context files.")
+
+
+def excess(prompt: Prompt) -> Excess | None:
+    if len(prompt.attachments) > MAX_ATTACHMENTS or sum(a["size"] for a in prompt.attachments) > MAX_ATTACHMENT_BYTES:
+        return Excess.ATTACHMENTS
+    if len(prompt.entity_references) > MAX_REFERENCES or len(prompt.context_files) > MAX_CONTEXT_FILES:
+        return Excess.REFERENCES
+    return Excess.TEXT if len(prompt.content) > MAX_CHARACTERS else None
+
+
+def checked(prompt: Prompt) -> Prompt:
+    if not prompt.content.strip() and not prompt.attachments:
+        raise Invalid(_("Write a prompt or attach a file."))
+    if too_much := excess(prompt):
+        raise Invalid(too_much.value)
+    return prompt
+
+
+def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
+    references: dict[str, dict[str, Any]] = {}
+    for reference in (*earlier.entity_references, *later.entity_references):
+        references.setdefault(reference["ref"], reference)
+    files = [*earlier.context_files, *later.context_files]
+    return replace(
+        earlier,
+        content=between.join(text for text in (earlier.content, later.content) if text),
+        attachments=[*earlier.attachments, *later.attachments],
+        entity_references=list(references.values()),
+        context_files=[file for index, file in enumerate(files) if file not in files[:index]],
+        # With the key, the next coalescing prompt would overwrite what was joined on.
+        coalesce_key="",
+    )
+
+
+def join_all(prompts: Sequence[Prompt]) -> Prompt:
+    return reduce(join, prompts)
+
+
+def can_fold(tail: Prompt, new: Prompt) -> bool:
+    return (
+        tail.sender.same_as(new.sender)
+        and (tail.model, tail.plan_mode) == (new.model, new.plan_mode)
+        and not (tail.coalesce_key or new.coalesce_key)
+        and excess(join(tail, new)) is None
+    )

@@ -1,0 +1,222 @@
+"""A queue under its lock. Every change to a queue is made through these objects."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from kandev.core.errors import NotFound
+from kandev.core.wakeups import announce
+from kandev_queue.errors import EntryNotFound, TaskArchived
+from kandev_queue.events import RUNNER_TOPIC, QueueEvent, publish, turn_topic
+from kandev_queue.models import Attachment, Entry, QueueSettings, QueueState, Turn
+from kandev_queue.prompts import Prompt
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.locks import Locks, locked
+from kandev_sessions.messages import save_messages
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import Task
+
+LIVE = (Entry.State.WAITING, Entry.State.RESERVED)
+
+
+class Queue:
+    def __init__(self, session: Session, queues: "Queues") -> None:
+        self.session, self.queues = session, queues
+        self.identity = session.identity
+        self.task = queues.locks.tasks[self.identity.task_id]
+        self.changed = False
+
+    @cached_property
+    def state(self) -> QueueState:
+        return QueueState.objects.filter(session=self.session).first() or QueueState(session=self.session)
+
+    @cached_property
+    def settings(self) -> QueueSettings:
+        return QueueSettings.objects.get()
+
+    # Reading
+
+    @property
+    def entries(self) -> QuerySet[Entry]:
+        return Entry.objects.filter(session=self.session)
+
+    @property
+    def waiting(self) -> QuerySet[Entry]:
+        return self.entries.filter(state=Entry.State.WAITING)
+
+    @property
+    def reserved(self) -> QuerySet[Entry]:
+        return self.entries.filter(state=Entry.State.RESERVED)
+
+    def size(self) -> int:
+        return self.entries.filter(state__in=LIVE).count()
+
+    def tail(self) -> Entry | None:
+        return self.waiting.last()
+
+    def position(self, entry: Entry) -> int:
+        """From 1 among the waiting entries, or 0 for a head that has been reserved."""
+        return self.waiting.filter(rank__lte=entry.rank).count()
+
+    def find(self, entry_id: str) -> Entry:
+        entry = self.waiting.filter(pk=entry_id).first()
+        if entry is None:
+            raise EntryNotFound
+        return entry
+
+    @property
+    def is_idle(self) -> bool:
+        return self.session.state == Session.State.IDLE
+
+    def turn(self) -> Turn | None:
+        return None if self.is_idle else Turn.objects.get(session=self.session, closed_at=None)
+
+    @property
+    def refuses_agents(self) -> bool:
+        """Here an agent's prompt would get around that agent's own permission requests."""
+        return self.session.is_shell or bool(self.session.agent and self.session.agent.approve_all)
+
+    def require_active(self) -> None:
+        if self.task.archived_at:
+            raise TaskArchived
+
+    # Writing
+
+    def next_rank(self) -> int:
+        self.changed = True
+        self.state.last_rank += 1
+        return self.state.last_rank
+
+    def insert(self, prompt: Prompt, *, first: bool = False) -> Entry:
+        self.require_active()
+        entry = Entry(session=self.session, rank=-self.next_rank() if first else self.next_rank())
+        entry.prompt = prompt
+        entry.save(force_insert=True)
+        _hold_attachments(entry)
+        return entry
+
+    def rewrite(self, entry: Entry, prompt: Prompt) -> Entry:
+        if entry.attachments:
+            Attachment.objects.filter(entry=entry).update(entry=None)
+        entry.prompt = prompt
+        entry.save(force_update=True)
+        _hold_attachments(entry)
+        self.changed = True
+        return entry
+
+    def set_aside(self, entries: QuerySet[Entry]) -> int:
+        """Remove entries in a way that Undo can reverse."""
+        count = entries.update(state=Entry.State.REMOVED, removed_at=timezone.now())
+        self.changed |= count > 0
+        return count
+
+    def set_auto_run(self, enabled: bool, reason: str = "", detail: str = "") -> None:
+        self.state.auto_run, self.state.paused_reason, self.state.paused_detail = enabled, reason, detail
+        self.changed = True
+
+    def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
+        """Hold the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
+        if self.state.auto_run and self.waiting.exists():
+            self.set_auto_run(False, reason, detail)
+
+    def set_state(self, state: Session.State) -> None:
+        self.session.state = state
+        self.session.save(update_fields=["state"])
+        self.changed = True
+
+    def record(self, *messages: Message) -> None:
+        save_messages(self.session, messages)
+
+    def wake_agent(self) -> None:
+        announce(turn_topic(self.identity))
+
+    def open_turn(self, entry_ids: Sequence[str], *, by_send_now: bool = False) -> None:
+        self.waiting.filter(pk__in=entry_ids).update(state=Entry.State.RESERVED)
+        self.state.turn_generation += 1
+        Turn.objects.create(
+            session=self.session,
+            task=self.task,
+            generation=self.state.turn_generation,
+            entry_ids=list(entry_ids),
+            by_send_now=by_send_now,
+        )
+        self.set_state(Session.State.STARTING)
+        announce(RUNNER_TOPIC, turn_topic(self.identity))
+
+    def start_next(self) -> bool:
+        """Reserve the head and open its turn, if Auto-run is on and it is this session's go."""
+        if not self.session.is_current or self.queues.busy(self.task) or not self.state.auto_run:
+            return False
+        head = self.waiting.values_list("pk", flat=True).first()
+        if head:
+            self.open_turn([head])
+        return head is not None
+
+    def save(self) -> None:
+        self.state.status_generation += 1
+        self.state.save()
+        publish(QueueEvent(self.task.workspace_id, self.identity))
+
+
+def _hold_attachments(entry: Entry) -> None:
+    if entry.attachments:
+        Attachment.objects.filter(pk__in=[file["attachment_id"] for file in entry.attachments]).update(entry=entry)
+
+
+class Queues:
+    """The queues of the locked tasks."""
+
+    def __init__(self, locks: Locks) -> None:
+        self.locks = locks
+        self.opened: dict[str, Queue] = {}
+
+    def __getitem__(self, session_id: str) -> Queue:
+        if session_id not in self.opened:
+            self.opened[session_id] = Queue(self.locks.sessions[session_id], self)
+        return self.opened[session_id]
+
+    def task(self, task_id: str) -> Task:
+        if task_id not in self.locks.tasks:
+            raise NotFound
+        return self.locks.tasks[task_id]
+
+    def of(self, task: Task) -> list[Queue]:
+        """Oldest session first."""
+        return [self[session.pk] for session in sorted(self.locks.sessions_of(task.pk), key=lambda s: s.started_at)]
+
+    def current(self, task: Task) -> Queue | None:
+        return next((queue for queue in self.of(task) if queue.session.is_current), None)
+
+    def busy(self, task: Task) -> Queue | None:
+        """The one queue of this task that has an open turn."""
+        return next((queue for queue in self.of(task) if not queue.is_idle), None)
+
+    def forget(self, queue: Queue) -> None:
+        """For a session that has been deleted."""
+        del self.opened[queue.identity.session_id], self.locks.sessions[queue.identity.session_id]
+
+    def settle(self) -> None:
+        """Whatever changed, a current session with Auto-run on does not stay idle beside a waiting entry."""
+        for task in {queue.task for queue in self.opened.values() if queue.changed}:
+            if current := self.current(task):
+                current.start_next()
+        for queue in self.opened.values():
+            if queue.changed:
+                queue.save()
+
+
+@contextmanager
+def locked_queues(*identities: SessionIdentity, tasks: Iterable[str] = (), deleting: bool = False) -> Iterator[Queues]:
+    with locked(*identities, tasks=tasks, deleting=deleting) as locks:
+        queues = Queues(locks)
+        yield queues
+        queues.settle()
+
+
+@contextmanager
+def locked_queue(identity: SessionIdentity) -> Iterator[Queue]:
+    with locked_queues(identity) as queues:
+        yield queues[identity.session_id]

@@ -1,0 +1,129 @@
+"""What a socket is told without asking. A wake-up carries nothing, so each push is a fresh, authorized read."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+
+from django.db import DatabaseError
+
+from kandev.core.accounts import User
+from kandev.core.database import in_database
+from kandev.core.errors import NotFound
+from kandev.core.wakeups import listening
+from kandev_queue.actions import authorize, require
+from kandev_queue.events import roster_topic, status_topic
+from kandev_queue.status import Json, read_status
+from kandev_sessions.identity import SessionIdentity, SessionNotFound
+from kandev_sessions.messages import messages_topic
+from kandev_sessions.models import Session
+from kandev_tasks.models import Task, Workspace
+from kandev_tasks.workspaces import workspace_topic
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 20
+# Changes that follow a push this closely collapse into the next one.
+BURST_SECONDS = 0.1
+
+Push = Callable[[str, Json], Awaitable[None]]
+
+
+class Subscription:
+    def __init__(self, user: User, push: Push) -> None:
+        self.user, self.push = user, push
+        self.cleanup = ExitStack()
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+    def follow(self, topic: str, look: Callable[[], Awaitable[None]]) -> None:
+        listener = self.cleanup.enter_context(listening(topic))
+
+        async def loop() -> None:
+            while True:
+                await listener.wait(POLL_SECONDS)
+                try:
+                    await look()
+                except NotFound:
+                    await self.gone()
+                    return self.close()
+                except DatabaseError:
+                    logger.exception("Cannot read for a subscriber", extra={"operation": topic})
+                    await asyncio.sleep(2)
+                    listener.wake()
+                await asyncio.sleep(BURST_SECONDS)
+
+        self.cleanup.callback(asyncio.create_task(loop()).cancel)
+
+    async def open(self, key: str) -> Json:
+        raise NotImplementedError
+
+    async def gone(self) -> None:
+        raise NotImplementedError
+
+
+class SessionSubscription(Subscription):
+    """Bound to the incarnation that the session has when it opens."""
+
+    identity: SessionIdentity
+    status: Json | None = None
+    revision: int | None = None
+
+    async def open(self, key: str) -> Json:
+        self.identity = await in_database(authorize, self.user, key)
+        self.follow(status_topic(self.identity), self.look_at_queue)
+        self.follow(messages_topic(self.identity), self.look_at_messages)
+        self.status = await in_database(read_status, self.identity)
+        self.revision = await in_database(self.read_revision)
+        return asdict(self.identity) | {"revision": self.revision}
+
+    async def look_at_queue(self) -> None:
+        status = await in_database(lambda: read_status(require(self.user, self.identity)))
+        if status != self.status:
+            self.status = status
+            await self.push("message.queue.status_changed", status)
+
+    async def look_at_messages(self) -> None:
+        revision = await in_database(self.read_revision)
+        if revision != self.revision:
+            self.revision = revision
+            await self.push("session.messages_changed", asdict(self.identity) | {"revision": revision})
+
+    def read_revision(self) -> int:
+        session = Session.objects.filter(
+            pk=self.identity.session_id, queue_incarnation_id=self.identity.session_incarnation_id
+        )
+        revision = session.values_list("message_revision", flat=True).first()
+        if revision is None:
+            raise SessionNotFound
+        return revision
+
+    async def gone(self) -> None:
+        await self.push("session.removed", asdict(self.identity))
+
+
+class WorkspaceSubscription(Subscription):
+    workspace_id: str
+    task_ids: frozenset[str] = frozenset()
+
+    async def open(self, key: str) -> Json:
+        self.workspace_id = key
+        self.follow(workspace_topic(key), lambda: self.push("workspace.changed", {"workspace_id": key}))
+        self.follow(roster_topic(key), self.look_at_tasks)
+        self.task_ids = await in_database(self.read_task_ids)
+        return {"workspace_id": key}
+
+    async def look_at_tasks(self) -> None:
+        before, self.task_ids = self.task_ids, await in_database(self.read_task_ids)
+        for task_id in before - self.task_ids:
+            await self.push("task.deleted", {"workspace_id": self.workspace_id, "task_id": task_id})
+
+    def read_task_ids(self) -> frozenset[str]:
+        if not Workspace.objects.visible_to(self.user).filter(pk=self.workspace_id).exists():
+            raise NotFound
+        return frozenset(Task.objects.filter(workspace=self.workspace_id).values_list("pk", flat=True))
+
+    async def gone(self) -> None:
+        await self.push("workspace.deleted", {"workspace_id": self.workspace_id})

@@ -1,0 +1,91 @@
+"""A turn after it is reserved: sent, then closed; or withdrawn unsent. Each function takes a locked queue."""
+
+from django.db.models import Q
+from django.utils import timezone
+
+from kandev.core.wakeups import announce
+from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.models import Attachment, Entry, Receipt, Turn
+from kandev_queue.prompts import Prompt, join_all
+from kandev_queue.queues import Queue
+from kandev_sessions.models import Message, Session
+
+
+def open_turn_of(queue: Queue, generation: int) -> Turn | None:
+    """None if that turn was closed meanwhile. Whatever turn is open then is not the caller's."""
+    turn = queue.turn()
+    return turn if turn and turn.generation == generation else None
+
+
+def reserved_prompt(queue: Queue) -> Prompt:
+    return join_all([entry.prompt for entry in queue.reserved])
+
+
+def mark_sent(queue: Queue, generation: int) -> bool:
+    """Move the turn's text to the transcript. Write to the agent only after this has committed and said True."""
+    turn = open_turn_of(queue, generation)
+    if turn and not turn.sent_at:
+        prompt = reserved_prompt(queue)
+        extras = ("attachments", "entity_references", "context_files", "model", "plan_mode")
+        queue.record(
+            Message(
+                kind=Message.Kind.PROMPT,
+                text=prompt.content,
+                data={name: getattr(prompt, name) for name in extras},
+                status="sent",
+                sender=prompt.sender.name,
+                account_id=prompt.sender.account_id,
+                turn_generation=generation,
+            )
+        )
+        if prompt.attachments:
+            Attachment.objects.filter(entry__in=turn.entry_ids).update(sent_to=queue.session)
+        Receipt.objects.filter(entry_id__in=turn.entry_ids).update(turn=turn)
+        queue.reserved.delete()
+        turn.sent_at = timezone.now()
+        turn.save(update_fields=["sent_at"])
+        queue.set_state(Session.State.RUNNING)
+    return turn is not None
+
+
+def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
+    """For the end of a sent turn, call the workflow's `finish_turn`, which also decides what comes next."""
+    turn.outcome, turn.closed_at = outcome, timezone.now()
+    turn.save(update_fields=["outcome", "closed_at"])
+    queue.set_state(Session.State.IDLE)
+    if turn.sent_at:
+        unsettled = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
+        messages = list(queue.session.messages.filter(unsettled, turn_generation=turn.generation))
+        for message in messages:
+            message.status = outcome if message.kind == Message.Kind.PROMPT else "cancelled"
+        queue.record(*messages)
+
+
+def withdraw(queue: Queue) -> None:
+    """Return whatever is reserved but unsent to its place. A sent turn is left to run."""
+    turn = queue.turn()
+    if turn is None:
+        return
+    queue.reserved.update(state=Entry.State.WAITING)
+    queue.changed = True
+    if not turn.sent_at:
+        close_turn(queue, turn, Turn.Outcome.WITHDRAWN)
+        queue.wake_agent()
+        announce(SWEEP_TOPIC)
+    elif turn.cancel:
+        # A Send Now that has lost its entries has only the stopping left to do.
+        cancel_turn(queue, turn, Turn.Cancel.STOP)
+
+
+def cancel_turn(queue: Queue, turn: Turn, why: Turn.Cancel) -> None:
+    """Ask the runner to end a sent turn. The turn stays open until the agent has let go."""
+    turn.cancel = why
+    turn.save(update_fields=["cancel"])
+    queue.set_state(Session.State.STOPPING)
+    queue.wake_agent()
+
+
+def halt(queue: Queue) -> None:
+    withdraw(queue)
+    if turn := queue.turn():
+        cancel_turn(queue, turn, Turn.Cancel.STOP)

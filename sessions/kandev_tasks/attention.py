@@ -1,0 +1,40 @@
+"""Stops automation that goes round in circles. Each function takes a locked task."""
+
+from kandev.core.wakeups import announce
+from kandev_tasks.models import Step, Task
+from kandev_tasks.workspaces import workspace_topic
+
+LOOP_LIMIT = 5
+
+
+def person_acted(task: Task) -> None:
+    if task.automatic_moves or task.agent_prompts or task.attention:
+        task.automatic_moves, task.agent_prompts, task.attention = {}, 0, ""
+        _save(task)
+
+
+def allow_automatic_move(task: Task, step: Step) -> bool:
+    """Count the move or, at the limit, ask for a person."""
+    allowed: bool = task.automatic_moves.get(step.pk, 0) < LOOP_LIMIT
+    if allowed:
+        task.automatic_moves[step.pk] = task.automatic_moves.get(step.pk, 0) + 1
+    else:
+        task.attention = Task.Attention.MOVE_LOOP
+    _save(task)
+    return allowed
+
+
+def allow_agent_prompt(task: Task) -> bool:
+    """Count the prompt or, at the limit, ask for a person."""
+    allowed = task.agent_prompts < LOOP_LIMIT
+    if allowed:
+        task.agent_prompts += 1
+    else:
+        task.attention = Task.Attention.MESSAGE_LOOP
+    _save(task)
+    return allowed
+
+
+def _save(task: Task) -> None:
+    task.save(update_fields=["automatic_moves", "agent_prompts", "attention"])
+    announce(workspace_topic(task.workspace_id))
