@@ -1,10 +1,26 @@
 """The two session routes whose methods belong to different apps."""
 
 from django.urls import path
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from kandev_sessions.api import SessionDetail, SessionList
+from kandev_queue.api import claimed_identity
+from kandev_sessions import api
+from kandev_workflow.removal import delete_session
+
+
+class SessionDetail(api.SessionDetail):
+    @extend_schema(
+        parameters=[OpenApiParameter("session_incarnation_id", description="Required for an agent session.")],
+        responses={204: None},
+    )
+    def delete(self, request: Request, session_id: str) -> Response:
+        delete_session(claimed_identity(request, session_id, request.query_params))
+        return Response(status=204)
+
 
 urlpatterns = [
-    path("api/sessions", SessionList.as_view()),
+    path("api/sessions", api.SessionList.as_view()),
     path("api/sessions/<id:session_id>", SessionDetail.as_view()),
 ]

@@ -1,0 +1,140 @@
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import Text, Time, page_of, validated
+from kandev.core.errors import Invalid
+from kandev.core.resources import Resource
+from kandev_queue.models import PendingMove
+from kandev_queue.payloads import Content, Id, Payload
+from kandev_queue.prompts import Sender
+from kandev_queue.status import with_prompt_counts
+from kandev_sessions.models import Session
+from kandev_tasks.models import Task, Workspace
+from kandev_workflow.moves import request_move, withdraw_move
+from kandev_workflow.removal import archive_task, delete_task, unarchive_task
+from kandev_workflow.tasks import create_task, update_task
+
+
+class PendingMoveSerializer(serializers.Serializer[PendingMove]):
+    step_id = Text(source="to_step_id")
+    prompt = Text()
+    requested_by = Text(source="queued_by")
+    requested_at = Time(source="created_at")
+
+
+class StepChangeSerializer(serializers.Serializer[Any]):
+    from_step = Text()
+    to_step = Text()
+    moved_by = Text()
+    moved_at = Time()
+    failure = Text()
+
+
+class TaskSerializer(serializers.Serializer[Task]):
+    id = Text(read_only=True)
+    workspace_id = Id()
+    title = Text(max_length=200)
+    description = Text(max_length=20_000, allow_blank=True, required=False)
+    step_id = Text(read_only=True)
+    queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
+    current_session_id = serializers.SerializerMethodField()
+    pending_move = serializers.SerializerMethodField()
+    attention = Text(read_only=True)
+    created_at = Time(read_only=True)
+    archived_at = Time(read_only=True, allow_null=True)
+
+    def get_current_session_id(self, task: Task) -> str | None:
+        return next((session.pk for session in task.sessions.all() if session.is_current), None)
+
+    @extend_schema_field(PendingMoveSerializer(allow_null=True))
+    def get_pending_move(self, task: Task) -> Any:
+        moves = (session.pending_move for session in task.sessions.all() if hasattr(session, "pending_move"))
+        return next((PendingMoveSerializer(move).data for move in moves), None)
+
+
+class TaskQuery(Payload):
+    workspace_id = Id(required=False)
+    archived = serializers.BooleanField(default=False)
+
+
+class MoveRequest(Payload):
+    step_id = Id()
+    prompt = Content(default="")
+
+
+class MoveResult(Payload):
+    step_id = Text(help_text="The step that was asked for.")
+    deferred = serializers.BooleanField()
+
+
+@extend_schema_view(list=extend_schema(parameters=[TaskQuery]))
+class TaskViewSet(Resource):
+    serializer_class = TaskSerializer
+    pagination_class = page_of("tasks")
+    queryset = Task.objects.none()
+
+    def get_queryset(self) -> QuerySet[Task]:
+        tasks = Task.objects.visible_to(signed_in(self.request))
+        if self.action == "list":
+            query = validated(TaskQuery, self.request.query_params.dict())
+            tasks = tasks.filter(archived_at__isnull=not query.pop("archived"), **query)
+        sessions = Prefetch("sessions", Session.objects.select_related("pending_move"))
+        return with_prompt_counts(tasks).prefetch_related(sessions).order_by("-created_at", "pk")
+
+    def perform_create(self, serializer: Any) -> None:
+        fields = serializer.validated_data
+        workspace = get_object_or_404(
+            Workspace.objects.visible_to(signed_in(self.request)), pk=fields.pop("workspace_id")
+        )
+        serializer.instance = self.get_queryset().get(pk=create_task(workspace, **fields).pk)
+
+    def perform_update(self, serializer: Any) -> None:
+        task, fields = serializer.instance, serializer.validated_data
+        if fields.pop("workspace_id", task.workspace_id) != task.workspace_id:
+            raise Invalid(_("A task cannot change its workspace."))
+        update_task(task, **fields)
+        serializer.instance = self.get_object()
+
+    def perform_destroy(self, instance: Task) -> None:
+        delete_task(instance.pk)
+
+    @extend_schema(request=MoveRequest, responses=MoveResult)
+    @action(detail=True, methods=["post"])
+    def move(self, request: Request, pk: str) -> Response:
+        task, fields = self.get_object(), validated(MoveRequest, request.data)
+        deferred = request_move(task.pk, fields["step_id"], Sender.person(signed_in(request)), fields["prompt"])
+        return Response({"step_id": fields["step_id"], "deferred": deferred})
+
+    @extend_schema(request=None, responses={204: None})
+    @move.mapping.delete
+    def withdraw(self, request: Request, pk: str) -> Response:
+        """Withdraw the pending move."""
+        withdraw_move(self.get_object().pk)
+        return Response(status=204)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def archive(self, request: Request, pk: str) -> Response:
+        archive_task(self.get_object().pk)
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def unarchive(self, request: Request, pk: str) -> Response:
+        unarchive_task(self.get_object().pk)
+        return self.retrieve(request)
+
+    @extend_schema(responses=StepChangeSerializer(many=True))
+    @action(detail=True, pagination_class=page_of("history"))
+    def history(self, request: Request, pk: str) -> Response:
+        changes = self.paginate_queryset(self.get_object().step_changes.all())
+        return self.get_paginated_response(StepChangeSerializer(changes, many=True).data)

@@ -1,0 +1,65 @@
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from rest_framework import serializers
+
+from kandev.core.accounts import User, signed_in
+from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
+from kandev.core.resources import Resource
+from kandev_tasks.models import Step, Workspace
+from kandev_tasks.workspaces import create_workspace, update_workspace
+from kandev_workflow.removal import delete_workspace
+
+
+class StepSerializer(serializers.Serializer[Step]):
+    id = Text()
+    name = Text()
+    agent_id = Text(allow_null=True)
+    prompt = Text()
+    on_done_id = Text(allow_null=True)
+    on_failure_id = Text(allow_null=True)
+
+
+class Usernames(Items):
+    child = Text(max_length=150)
+
+    def to_representation(self, data: Any) -> list[str]:
+        return sorted(user.username for user in data.all())
+
+    def to_internal_value(self, data: Any) -> list[User]:
+        names = set(super().to_internal_value(data))
+        users = list(get_user_model().objects.filter(username__in=names))
+        if len(users) != len(names):
+            raise serializers.ValidationError(_("One of these accounts does not exist."))
+        return users
+
+
+class WorkspaceSerializer(serializers.Serializer[Workspace]):
+    id = Text(read_only=True)
+    name = Text(max_length=100)
+    path = Text(max_length=4096)
+    members = Usernames(max_length=1000, required=False)
+    use_worktrees = Flag(required=False)
+    setup_command = Text(max_length=4000, allow_blank=True, required=False)
+    steps = StepSerializer(many=True, read_only=True)
+
+    def create(self, validated_data: dict[str, Any]) -> Workspace:
+        return create_workspace(signed_in(self.context["request"]), **validated_data)
+
+    def update(self, instance: Workspace, validated_data: dict[str, Any]) -> Workspace:
+        return update_workspace(instance, **validated_data)
+
+
+class WorkspaceViewSet(Resource):
+    permission_classes = [IsAdminOrReading]
+    serializer_class = WorkspaceSerializer
+    pagination_class = page_of("workspaces")
+    queryset = Workspace.objects.none()
+
+    def get_queryset(self) -> QuerySet[Workspace]:
+        return Workspace.objects.managed_by(signed_in(self.request)).prefetch_related("steps", "members")
+
+    def perform_destroy(self, instance: Workspace) -> None:
+        delete_workspace(instance.pk)

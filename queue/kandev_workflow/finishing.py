@@ -1,0 +1,68 @@
+"""The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
+
+from kandev_queue.models import QueueState, Turn
+from kandev_queue.prompts import WORKFLOW
+from kandev_queue.queues import Queue
+from kandev_queue.turns import close_turn, open_turn_of, withdraw
+from kandev_sessions.models import Message
+from kandev_workflow.moves import take_pending_move, try_move
+from kandev_workflow.step_prompts import FAILURE_CHARACTERS
+from kandev_workflow.transitions import Move, TransitionToken
+
+PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
+
+
+def finish_turn(
+    queue: Queue, generation: int, outcome: Turn.Outcome, reason: str = "", output: str = ""
+) -> TransitionToken | None:
+    """Close a sent turn and decide what comes next. `reason` says why it failed, and `output` is what it last said."""
+    turn = open_turn_of(queue, generation)
+    if turn is None:
+        return None
+    if turn.cancel:
+        # However the agent then let go, a person ended this turn.
+        outcome, reason = Turn.Outcome.STOPPED, ""
+    if reason:
+        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=generation))
+    close_turn(queue, turn, outcome)
+    if turn.cancel == Turn.Cancel.SEND_NOW:
+        queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
+        return None
+
+    move = take_pending_move(queue.queues, queue.task)
+    own = None if move else _steps_own_move(queue, outcome, f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:])
+    # A failure that the step handles does not pause the queue.
+    if own and (token := try_move(queue.queues, queue.task, own)):
+        return token
+    if outcome in PAUSES:
+        queue.pause(PAUSES[outcome], reason)
+    return try_move(queue.queues, queue.task, move) if move else None
+
+
+def fail_to_start(queue: Queue, generation: int, reason: str) -> None:
+    """The agent could not be made ready for this turn, so its entries go back to their places."""
+    if open_turn_of(queue, generation):
+        withdraw(queue)
+        queue.pause(QueueState.Pause.AGENT_UNAVAILABLE, reason)
+        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason))
+
+
+def abandon_turn(queue: Queue) -> None:
+    """For a turn whose runner is gone or going. An unsent prompt will run once; a sent one is never sent again."""
+    turn = queue.turn()
+    if turn and turn.sent_at:
+        finish_turn(queue, turn.generation, Turn.Outcome.INTERRUPTED)
+    else:
+        withdraw(queue)
+
+
+def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+    step = queue.task.step
+    # A chat during a test step, or a command during an agent's step, says nothing about that step.
+    if not queue.session.is_current or (step.agent and step.agent.is_shell != queue.session.is_shell):
+        return None
+    if outcome == Turn.Outcome.FAILED and step.on_failure:
+        return Move(step.on_failure, WORKFLOW, failure=failure)
+    if outcome == Turn.Outcome.COMPLETED and step.on_done and not queue.waiting.exists():
+        return Move(step.on_done, WORKFLOW)
+    return None

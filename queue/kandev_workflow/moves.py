@@ -1,0 +1,103 @@
+"""Asking for a move. It happens at once, or waits as a pending move while a sent turn runs."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict, Invalid, Refusal
+from kandev_queue.events import QueueEvent, publish
+from kandev_queue.models import PendingMove
+from kandev_queue.prompts import Sender
+from kandev_queue.queues import Queues, locked_queues
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Message, Session
+from kandev_tasks.attention import allow_automatic_move, person_acted
+from kandev_tasks.models import Step, Task
+from kandev_workflow.sessions import active_task
+from kandev_workflow.transitions import Move, TransitionToken, apply_move, check_prompt
+
+PENDING_FOR = timedelta(hours=24)
+
+
+def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *asker: SessionIdentity) -> bool:
+    """Whether the move was deferred. An agent that asks passes its own identity, for the lock to check."""
+    with locked_queues(*asker, tasks=[task_id]) as queues:
+        task = active_task(queues, task_id)
+        move = Move(step_of(task, step_id), sender, prompt if prompt.strip() else "")
+        check_prompt(queues, task, move)
+        if sender.is_person:
+            person_acted(task)
+        busy = queues.busy(task)
+        turn = busy and busy.turn()
+        if busy and turn and turn.sent_at:
+            PendingMove.objects.filter(session__task=task).delete()
+            pending = PendingMove(
+                session=busy.session, from_step_id=task.step_id, to_step=move.step, prompt=move.prompt
+            )
+            pending.session_incarnation_id, pending.sender = busy.identity.session_incarnation_id, sender
+            pending.save()
+            publish(QueueEvent(task.workspace_id, task_id=task.pk))
+            return True
+        allowed = try_move(queues, task, move)
+    # Outside the transaction, which has to keep the task's call for attention.
+    if not allowed:
+        raise Conflict(Task.Attention.MOVE_LOOP.label)
+    return False
+
+
+def step_of(task: Task, step_id: str) -> Step:
+    step = Step.objects.filter(workspace=task.workspace_id, pk=step_id).select_related("agent").first()
+    if step is None:
+        raise Invalid(_("The task's workspace has no such step."))
+    return step
+
+
+def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
+    """None if the loop limit stops it."""
+    allowed = move.sender.is_person or allow_automatic_move(task, move.step)
+    return apply_move(queues, task, move) if allowed else None
+
+
+def withdraw_move(task_id: str) -> None:
+    with locked_queues(tasks=[task_id]) as queues:
+        task = active_task(queues, task_id)
+        PendingMove.objects.filter(session__task=task).delete()
+        publish(QueueEvent(task.workspace_id, task_id=task.pk))
+
+
+def take_pending_move(queues: Queues, task: Task) -> Move | None:
+    """Remove the task's pending move, and return it if it still applies."""
+    pending = PendingMove.objects.filter(session__task=task).order_by("created_at").last()
+    if pending is None:
+        return None
+    PendingMove.objects.filter(session__task=task).delete()
+    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+    queue = queues[pending.session_id]
+    if (
+        pending.created_at <= timezone.now() - PENDING_FOR
+        or pending.from_step_id != task.step_id
+        or pending.session_incarnation_id != queue.identity.session_incarnation_id
+    ):
+        return None
+    move = Move(pending.to_step, pending.sender, pending.prompt)
+    try:
+        check_prompt(queues, task, move)
+    except Refusal as refusal:
+        # The step was edited while the move waited.
+        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=f"{refusal.message}\n\n{move.prompt}"))
+        return None
+    return move
+
+
+def sweep_moves() -> None:
+    """Drop expired moves, and apply those whose turn was withdrawn or lost before it could end."""
+    expired = PendingMove.objects.filter(created_at__lte=timezone.now() - PENDING_FOR)
+    stranded = PendingMove.objects.filter(session__state=Session.State.IDLE)
+    for task_id in set((expired | stranded).values_list("session__task", flat=True)):
+        with locked_queues(tasks=[task_id]) as queues:
+            for task in queues.locks.tasks.values():
+                if expired.filter(session__task=task).delete()[0]:
+                    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+                if not queues.busy(task) and (move := take_pending_move(queues, task)):
+                    try_move(queues, task, move)

@@ -1,0 +1,85 @@
+"""Archiving and deleting. Rows go in one transaction; a runner that finds its session gone ends the agent."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.utils import timezone
+
+from kandev.core.errors import NotFound
+from kandev.core.wakeups import announce
+from kandev_queue.events import SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
+from kandev_queue.models import PendingMove
+from kandev_queue.queues import Queue, locked_queues
+from kandev_queue.turns import halt
+from kandev_sessions.identity import SessionIdentity
+from kandev_tasks.models import Workspace
+from kandev_workflow.sessions import switch_to
+
+
+def archive_task(task_id: str) -> None:
+    with locked_queues(tasks=[task_id]) as queues:
+        task = queues.task(task_id)
+        task.archived_at = task.archived_at or timezone.now()
+        task.save(update_fields=["archived_at"])
+        PendingMove.objects.filter(session__task=task).delete()
+        for queue in queues.of(task):
+            halt(queue)
+            # Removed entries too, so that Undo brings nothing back after unarchiving.
+            queue.entries.delete()
+            queue.changed = True
+            queue.wake_agent()
+        publish(QueueEvent(task.workspace_id, task_id=task_id))
+        announce(SWEEP_TOPIC)
+
+
+def unarchive_task(task_id: str) -> None:
+    with locked_queues(tasks=[task_id]) as queues:
+        task = queues.task(task_id)
+        task.archived_at = None
+        task.save(update_fields=["archived_at"])
+        for queue in queues.of(task):
+            queue.changed = True
+        publish(QueueEvent(task.workspace_id, task_id=task_id))
+
+
+def delete_session(identity: SessionIdentity) -> None:
+    with locked_queues(identity, deleting=True) as queues:
+        queue = queues[identity.session_id]
+        _let_go([queue])
+        queue.session.delete()
+        if rest := queues.of(queue.task):
+            current = queues.current(queue.task) or rest[-1]
+            switch_to(current)
+            # It may have been waiting for the deleted session's turn.
+            current.start_next()
+        publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))
+
+
+def delete_task(task_id: str) -> None:
+    with locked_queues(tasks=[task_id], deleting=True) as queues:
+        task = queues.task(task_id)
+        _let_go(queues.of(task))
+        task.delete()
+        publish(QueueEvent(task.workspace_id, task_id=task_id))
+        announce(roster_topic(task.workspace_id))
+
+
+@transaction.atomic
+def delete_workspace(workspace_id: str) -> None:
+    # With this row locked, no task can be created that the locks below would miss.
+    workspace = Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).first()
+    if workspace is None:
+        raise NotFound
+    with locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues:
+        _let_go([queues[session_id] for session_id in queues.locks.sessions])
+        workspace.delete()
+        announce(roster_topic(workspace_id))
+
+
+def _let_go(doomed: Iterable[Queue]) -> None:
+    for queue in doomed:
+        queue.queues.forget(queue)
+        queue.wake_agent()
+        # Subscribers look, find it gone, and are told so. No status is sent for it.
+        announce(status_topic(queue.identity))
+    announce(SWEEP_TOPIC)

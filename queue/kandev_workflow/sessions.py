@@ -1,0 +1,93 @@
+"""A task's sessions: starting one, choosing the current one, and handing the queue over."""
+
+from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict, Invalid
+from kandev.core.text import new_id
+from kandev_queue.errors import TaskArchived
+from kandev_queue.queues import Queue, Queues, locked_queue, locked_queues
+from kandev_queue.transfer import move_entries
+from kandev_queue.turns import withdraw
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Session
+from kandev_tasks.attention import person_acted
+from kandev_tasks.models import AgentProfile, Task
+
+
+def active_task(queues: Queues, task_id: str) -> Task:
+    task = queues.task(task_id)
+    if task.archived_at:
+        raise TaskArchived
+    return task
+
+
+def start_session(task_id: str, agent: AgentProfile, session_id: str = "") -> Session:
+    """A new conversation, which becomes the task's current one. The agent starts with its first prompt."""
+    with locked_queues(tasks=[task_id]) as queues:
+        queue = _create(queues, active_task(queues, task_id), agent, session_id)
+        switch_to(queue)
+        return queue.session
+
+
+def make_current(identity: SessionIdentity) -> Session:
+    with locked_queue(identity) as queue:
+        switch_to(queue)
+        return queue.session
+
+
+def hand_over(task_id: str, agent: AgentProfile) -> Session:
+    """Continue with another agent, as when one has hit its usage limit. A running turn finishes first."""
+    with locked_queues(tasks=[task_id]) as queues:
+        task = active_task(queues, task_id)
+        current = queues.current(task)
+        if current and current.session.agent_id == agent.pk:
+            raise Invalid(_("The task is already with this agent."))
+        person_acted(task)
+        return pass_to(queue_for(queues, task, agent)).session
+
+
+def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
+    """The task's session with this agent: the current one, else the newest, else a new one."""
+    own = [queue for queue in queues.of(task) if queue.session.agent_id == agent.pk]
+    return _preferred(own) or _create(queues, task, agent)
+
+
+def conversation(queues: Queues, task: Task) -> Queue | None:
+    """Where a prompt in words can go: the current session or, if that is Shell, the newest other."""
+    return _preferred([queue for queue in queues.of(task) if not queue.session.is_shell])
+
+
+def pass_to(queue: Queue) -> Queue:
+    """Make this session current and bring the waiting entries along, unless either side is Shell."""
+    previous = queue.queues.current(queue.task)
+    switch_to(queue)
+    if previous and previous is not queue and not (previous.session.is_shell or queue.session.is_shell):
+        move_entries(previous, queue)
+    return queue
+
+
+def switch_to(queue: Queue) -> None:
+    previous = queue.queues.current(queue.task)
+    if previous is queue:
+        return
+    if previous:
+        withdraw(previous)
+        previous.session.is_current, previous.changed = False, True
+        previous.session.save(update_fields=["is_current"])
+    queue.session.is_current, queue.session.ended_at, queue.changed = True, None, True
+    queue.session.save(update_fields=["is_current", "ended_at"])
+
+
+def _preferred(oldest_first: list[Queue]) -> Queue | None:
+    return max(reversed(oldest_first), key=lambda queue: queue.session.is_current, default=None)
+
+
+def _create(queues: Queues, task: Task, agent: AgentProfile, session_id: str = "") -> Queue:
+    try:
+        with transaction.atomic():
+            session = Session.objects.create(id=session_id or new_id(), kind=Session.Kind.AGENT, task=task, agent=agent)
+    except IntegrityError:
+        raise Conflict(_("A session with this id exists. Choose another id, or leave it out.")) from None
+    queues.locks.sessions[session.pk] = session
+    return queues[session.pk]

@@ -1,0 +1,34 @@
+"""The text that a step queues when a task enters it."""
+
+import re
+
+from kandev_tasks.models import Step, Task
+
+FIELD = re.compile(r"\{\{\s*(title|description)\s*\}\}")
+FAILURE_CHARACTERS = 4000
+
+
+def step_prompt(step: Step, task: Task, failure: str, *, shell: bool) -> str:
+    if shell:
+        # A script gets these as variables (see `shell_variables`), or a task's title could run as a command.
+        return step.prompt
+    filled = FIELD.sub(lambda field: str(getattr(task, field[1])), step.prompt)
+    if not failure:
+        return filled
+    return f"{filled}\n\nThe last step failed. Its output ended with:\n\n{fenced(failure)}".lstrip()
+
+
+def shell_variables(task: Task) -> dict[str, str]:
+    last_move = task.step_changes.last()
+    return {
+        "TASK_ID": task.pk,
+        "TASK_TITLE": task.title,
+        "TASK_DESCRIPTION": task.description,
+        "TASK_FAILURE": last_move.failure if last_move else "",
+    }
+
+
+def fenced(text: str) -> str:
+    """A Markdown code block that nothing inside it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

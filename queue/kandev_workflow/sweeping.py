@@ -1,0 +1,23 @@
+"""Clears away what has expired. Any number of processes may do so at once."""
+
+from kandev.core.database import in_thread
+from kandev.core.wakeups import listening
+from kandev_queue.attachments import delete_unused
+from kandev_queue.editing import forget_removed
+from kandev_queue.events import SWEEP_TOPIC
+from kandev_workflow.moves import sweep_moves
+
+EVERY_SECONDS = 60
+
+
+def sweep() -> None:
+    sweep_moves()
+    forget_removed()
+    delete_unused()
+
+
+async def keep_sweeping() -> None:
+    with listening(SWEEP_TOPIC) as listener:
+        while True:
+            await in_thread(sweep)
+            await listener.wait(EVERY_SECONDS)

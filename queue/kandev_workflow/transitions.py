@@ -1,0 +1,128 @@
+"""Applying a move to a locked task, and what follows its commit."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+from kandev_queue.errors import AgentsRefused
+from kandev_queue.events import QueueEvent, publish
+from kandev_queue.models import PendingMove
+from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checked
+from kandev_queue.queues import Queue, Queues, locked_queues
+from kandev_queue.turns import withdraw
+from kandev_sessions.identity import SessionIdentity
+from kandev_tasks.models import Step, Task
+from kandev_workflow.models import StepChange
+from kandev_workflow.sessions import conversation, pass_to, queue_for
+from kandev_workflow.step_prompts import step_prompt
+
+
+@dataclass(frozen=True)
+class Move:
+    step: Step
+    sender: Sender
+    prompt: str = ""
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class TransitionToken:
+    """Names one committed move, and the sessions that were current before and after it."""
+
+    task_id: str
+    step_id: str
+    generation: int
+    left: SessionIdentity | None
+    entered: SessionIdentity | None
+
+    def holds(self, queues: Queues) -> bool:
+        """False after a later move, or once the task or either session has been deleted or made again."""
+        task = queues.locks.tasks.get(self.task_id)
+        alive = {session.identity for session in queues.locks.sessions.values()}
+        return (
+            task is not None
+            and (task.step_id, task.transition_generation) == (self.step_id, self.generation)
+            and {self.left, self.entered} - {None} <= alive
+        )
+
+
+def check_prompt(queues: Queues, task: Task, move: Move) -> None:
+    """Refuse a move whose prompt would have nowhere to go."""
+    if not move.prompt:
+        return
+    checked(Prompt(move.sender, move.prompt))
+    fallback = conversation(queues, task)
+    agent = move.step.agent or (fallback.session.agent if fallback else None)
+    if agent is None:
+        raise Invalid(_("No agent would take this prompt. Start a session first, or move without a prompt."))
+    if agent.is_shell:
+        raise Invalid(_("A move into a Shell step cannot carry a prompt, since Shell would run it as a script."))
+    if move.sender.is_agent and agent.approve_all:
+        raise AgentsRefused
+
+
+def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
+    """The task has no sent turn open. Capacity does not apply to what this queues: a move must not half happen."""
+    left, origin = queues.current(task), task.step
+    PendingMove.objects.filter(session__task=task).delete()
+    task.step = move.step
+    task.transition_generation += 1
+    task.save(update_fields=["step", "transition_generation"])
+    StepChange.objects.create(
+        task=task,
+        generation=task.transition_generation,
+        from_step=origin.name,
+        to_step=move.step.name,
+        moved_by=move.sender.name,
+        failure=move.failure,
+    )
+    # Asking for the step that a task is in only delivers the prompt. The workflow may re-enter it, to retry.
+    _queue_work(queues, task, move, entering=origin != move.step or move.sender == WORKFLOW)
+
+    entered = queues.current(task)
+    token = TransitionToken(task.pk, task.step_id, task.transition_generation, _identity(left), _identity(entered))
+    transaction.on_commit(lambda: after_move(token), robust=True)
+    return token
+
+
+def _identity(queue: Queue | None) -> SessionIdentity | None:
+    return queue.identity if queue else None
+
+
+def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> None:
+    step = move.step
+    if entering:
+        for queue in queues.of(task):
+            withdraw(queue)
+            # The last step's prompt must not run in this one.
+            queue.set_aside(queue.waiting.filter(queued_by=WORKFLOW_NAME))
+    target: Queue | None = None
+    if step.agent and (entering or move.prompt):
+        target = queue_for(queues, task, step.agent)
+    elif move.prompt or (entering and step.prompt.strip()):
+        target = conversation(queues, task)
+    if target is None:
+        return
+    pass_to(target)
+    if move.prompt:
+        target.insert(Prompt(move.sender, move.prompt), first=True)
+    if entering and (text := step_prompt(step, task, move.failure, shell=target.session.is_shell)).strip():
+        target.insert(Prompt(WORKFLOW, text), first=True)
+
+
+def after_move(token: TransitionToken) -> None:
+    """Tell the board, and end the agent that was handed over from. Losing either to a crash loses no work."""
+    with locked_queues(tasks=[token.task_id]) as queues:
+        if not token.holds(queues):
+            return
+        task = queues.task(token.task_id)
+        publish(QueueEvent(task.workspace_id, task_id=task.pk))
+        left, current = token.left and queues[token.left.session_id], queues.current(task)
+        # A Shell step is a detour: the agent stays up for what comes back.
+        if left and current and left is not current and not current.session.is_shell:
+            left.session.ended_at = timezone.now()
+            left.session.save(update_fields=["ended_at"])
+            left.wake_agent()
