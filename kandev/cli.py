@@ -7,6 +7,11 @@ from django.core.exceptions import ImproperlyConfigured
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["send"]:
+        from kandev import send
+
+        return send.main(sys.argv[2:])
+
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
     from django.conf import settings
     from django.core.management import execute_from_command_line
@@ -16,4 +21,4 @@ def main() -> None:
         settings.INSTALLED_APPS  # noqa: B018
     except ImproperlyConfigured as error:
         sys.exit(f"kandev: {error}")
-    execute_from_command_line(["kandev", *sys.argv[1:]])
+    return execute_from_command_line(["kandev", *sys.argv[1:]])

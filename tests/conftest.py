@@ -8,6 +8,7 @@ from rest_framework.test import APIClient
 from kandev.accounts.people import create_account
 from kandev.accounts.tokens import issue_token
 from tests.support.postgresql import Cluster
+from tests.support.project import Project
 from tests.support.server import PASSWORD, Server
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -101,3 +102,8 @@ def install(pristine_install, tmp_path, cluster):
 @pytest.fixture
 def server(install):
     return install.start()
+
+
+@pytest.fixture
+def project(server):
+    return Project(server)

@@ -9,7 +9,10 @@ from django.utils.module_loading import import_string
 logger = logging.getLogger(__name__)
 
 # Each is an async function that runs until it is cancelled.
-RUNNER_LOOPS: list[str] = []
+RUNNER_LOOPS = [
+    "kandev_runner.supervisor.run_beside_server",
+    "kandev_workflow.sweeping.keep_sweeping",
+]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 TRANSCRIBER_LOOPS: list[str] = []
 

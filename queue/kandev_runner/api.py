@@ -1,0 +1,144 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import Flag, IsAdminOrReading, Items, Text, Time, page_of, validated
+from kandev.core.database import release_connection
+from kandev.core.resources import Resource
+from kandev_queue.actions import authorize
+from kandev_queue.api import Incarnation, claimed_identity
+from kandev_queue.payloads import Payload
+from kandev_runner.models import AgentContext
+from kandev_runner.orders import launch_of
+from kandev_runner.permissions import answer_permission
+from kandev_sessions.messages import changed_since
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import AgentProfile
+from kandev_tasks.profiles import delete_profile, save_profile
+
+MESSAGES_PER_PAGE = 200
+
+
+class Argument(Text):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=100_000, allow_blank=True, trim_whitespace=False, **options)
+
+
+class AgentSerializer(serializers.Serializer[AgentProfile]):
+    id = Text(read_only=True)
+    name = Text(max_length=100)
+    command = Items(child=Argument(), max_length=200)
+    env = serializers.DictField(child=Argument(), write_only=True, required=False)
+    env_names = serializers.SerializerMethodField()
+    mode = Text(max_length=100, allow_blank=True, required=False)
+    approve_all = Flag(required=False)
+    is_shell = Flag(read_only=True)
+
+    def get_env_names(self, profile: AgentProfile) -> list[str]:
+        return sorted(profile.env)
+
+    def to_representation(self, instance: AgentProfile) -> dict[str, Any]:
+        # A command may carry a key as an argument.
+        hidden: dict[str, Any] = {} if signed_in(self.context["request"]).is_superuser else {"command": []}
+        return super().to_representation(instance) | hidden
+
+    def create(self, validated_data: dict[str, Any]) -> AgentProfile:
+        return save_profile(AgentProfile(), **validated_data)
+
+    def update(self, instance: AgentProfile, validated_data: dict[str, Any]) -> AgentProfile:
+        return save_profile(instance, **validated_data)
+
+
+class AgentTest(Payload):
+    ok = Flag()
+    error = Text(allow_null=True)
+    models = Items(child=Text())
+    modes = Items(child=Text())
+
+
+class AgentViewSet(Resource):
+    permission_classes = [IsAdminOrReading]
+    serializer_class = AgentSerializer
+    pagination_class = page_of("agents")
+    queryset = AgentProfile.objects.all()
+
+    def perform_destroy(self, instance: AgentProfile) -> None:
+        delete_profile(instance)
+
+    @extend_schema(request=None, responses=AgentTest)
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, pk: str) -> Response:
+        """Start the agent and end it again. No prompt is sent."""
+        from kandev_runner.probe import try_agent  # imports the ACP library
+
+        launch = launch_of(self.get_object())
+        release_connection()
+        return Response(try_agent(launch))
+
+
+class MessageSerializer(serializers.Serializer[Message]):
+    id = serializers.IntegerField()
+    kind = Text()
+    text = Text()
+    status = Text()
+    sender = Text()
+    details = serializers.DictField(source="data")
+    turn_generation = serializers.IntegerField(allow_null=True)
+    revision = serializers.IntegerField()
+    created_at = Time()
+
+
+class MessageQuery(Payload):
+    after = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
+    turn_generation = serializers.IntegerField(min_value=0, max_value=2**31 - 1, required=False)
+
+
+class MessagePage(Payload):
+    messages = MessageSerializer(many=True)
+    cursor = serializers.IntegerField()
+    more = Flag()
+
+
+class MessagesView(APIView):
+    @extend_schema(parameters=[MessageQuery], responses=MessagePage)
+    def get(self, request: Request, session_id: str) -> Response:
+        """The messages that changed after a cursor. A message that changes again comes again."""
+        authorize(signed_in(request), session_id)
+        query = validated(MessageQuery, request.query_params)
+        after = query.pop("after")
+        messages = changed_since(Session(pk=session_id), after, MESSAGES_PER_PAGE, **query)
+        cursor = messages[-1].revision if messages else after
+        page = MessagePage({"messages": messages, "cursor": cursor, "more": len(messages) == MESSAGES_PER_PAGE})
+        return Response(page.data, headers={"Cache-Control": "private, no-store"})
+
+
+class Answer(Incarnation):
+    option_id = Text(max_length=1000, trim_whitespace=False)
+
+
+class PermissionView(APIView):
+    @extend_schema(request=Answer, responses=MessageSerializer)
+    def post(self, request: Request, session_id: str, message_id: int) -> Response:
+        identity, fields = claimed_identity(request, session_id, request.data), validated(Answer, request.data)
+        message = answer_permission(identity, signed_in(request), message_id, fields["option_id"])
+        return Response(MessageSerializer(message).data)
+
+
+class Options(Payload):
+    models = Items(child=serializers.DictField(child=Text()), source="models_offered")
+    plan_mode = Flag(source="has_plan_mode")
+
+
+class OptionsView(APIView):
+    @extend_schema(responses=Options)
+    def get(self, request: Request, session_id: str) -> Response:
+        """What this session's agent offered when it last ran, in this session or another."""
+        authorize(signed_in(request), session_id)
+        contexts = AgentContext.objects.filter(session__agent__sessions=session_id)
+        return Response(Options(contexts.order_by("session__started_at").last() or AgentContext()).data)

@@ -1,0 +1,5 @@
+from django.apps import AppConfig
+
+
+class RunnerConfig(AppConfig):
+    name = "kandev_runner"

@@ -1,0 +1,85 @@
+"""Which runner may write for a session."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Exists, F, OuterRef
+from django.utils import timezone
+
+from kandev.core.text import new_id
+from kandev_queue.models import Turn
+from kandev_queue.queues import Queue, locked_queue
+from kandev_runner.models import Lease
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Session
+from kandev_workflow.finishing import abandon_turn
+
+LEASE_FOR = timedelta(seconds=20)
+
+
+@dataclass(frozen=True)
+class Claim:
+    identity: SessionIdentity
+    token: str
+    # The token of a holder that never let go. Its agent may still be running.
+    displaced: str = ""
+
+
+class LeaseLost(Exception):
+    pass
+
+
+def sessions_to_run(runner: str) -> list[Session]:
+    """Sessions with an open turn that no other runner holds. Sent turns come first: they only need closing."""
+    held = Lease.objects.filter(session=OuterRef("session"), expires_at__gt=timezone.now()).exclude(runner=runner)
+    turns = Turn.objects.filter(~Exists(held), closed_at=None).select_related("session")
+    return [turn.session for turn in turns.order_by(F("sent_at").asc(nulls_last=True), "opened_at")]
+
+
+def claim(identity: SessionIdentity, runner: str) -> Claim | None:
+    """Call this only for a session that this process is not running, so that a lease in its own name is stale."""
+    with locked_queue(identity) as queue:
+        earlier = Lease.objects.filter(session=queue.session).first()
+        if earlier and earlier.runner != runner and earlier.expires_at > timezone.now():
+            return None
+        lease = Lease(session=queue.session, runner=runner, token=new_id(), expires_at=timezone.now() + LEASE_FOR)
+        lease.save()
+        turn = queue.turn()
+        if earlier or (turn and turn.sent_at):
+            abandon_turn(queue)
+        elif turn:
+            queue.set_state(Session.State.STARTING)
+        return Claim(identity, lease.token, earlier.token if earlier else "")
+
+
+def mark_waiting(identity: SessionIdentity) -> None:
+    with locked_queue(identity) as queue:
+        if queue.session.state == Session.State.STARTING and not Lease.objects.filter(session=queue.session).exists():
+            queue.set_state(Session.State.WAITING_FOR_ROOM)
+
+
+def renew(tokens: Collection[str]) -> set[str]:
+    """The tokens that are still held."""
+    held = Lease.objects.filter(token__in=tokens)
+    held.update(expires_at=timezone.now() + LEASE_FOR)
+    return set(held.values_list("token", flat=True))
+
+
+@contextmanager
+def leased_queue(claim: Claim) -> Iterator[Queue]:
+    """Every write that a runner makes goes through here."""
+    with locked_queue(claim.identity) as queue:
+        # Another runner may have claimed the session while this one was frozen.
+        if not Lease.objects.filter(session=queue.session, token=claim.token).exists():
+            raise LeaseLost
+        yield queue
+
+
+def release(queue: Queue, generation: int | None) -> None:
+    """Let go, closing the turn that was being worked on if it is still open."""
+    turn = queue.turn()
+    if turn and turn.generation == generation:
+        abandon_turn(queue)
+    Lease.objects.filter(session=queue.session).delete()

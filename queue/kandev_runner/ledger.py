@@ -1,0 +1,78 @@
+"""A worker's way to the database: every call holds the lease, and first writes what the agent has said since."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from django.db import InterfaceError, OperationalError
+
+from kandev.core.database import in_database
+from kandev_queue.queues import Queue
+from kandev_runner.leases import Claim, leased_queue
+from kandev_runner.permissions import show_need
+from kandev_runner.recorder import Recorder
+from kandev_sessions.models import Message
+
+logger = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+BATCH_SECONDS = 0.15
+# A growing message is rewritten whole, so batches come less often as it grows.
+CHARACTERS_PER_SECOND = 200_000
+RETRY_SECONDS = 1
+
+
+class Ledger:
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.has_news = asyncio.Event()
+        self.recorder = Recorder(self.has_news.set)
+        self.in_use = asyncio.Lock()
+        self.patient = True
+        self.last_batch_size = 0
+
+    async def do(self, work: Callable[Concatenate[Queue, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        # A transaction cannot be cancelled, so its bookkeeping must not be either.
+        return await asyncio.shield(self._do(lambda queue: work(queue, *args, **kwargs)))
+
+    async def _do(self, work: Callable[[Queue], T]) -> T:
+        async with self.in_use:
+            drafts = self.recorder.take()
+            self.has_news.clear()
+            while True:
+                messages = [draft.as_message() for draft in drafts]
+                try:
+                    result = await in_database(self._transact, messages, work)
+                    break
+                except (OperationalError, InterfaceError):
+                    # The agent works on through a database restart or a full disk, and its output waits here.
+                    if not self.patient:
+                        raise
+                    logger.exception(
+                        "Will retry", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
+                    )
+                    await asyncio.sleep(RETRY_SECONDS)
+            for draft, message in zip(drafts, messages, strict=True):
+                draft.saved = message
+            self.last_batch_size = sum(len(message.text) for message in messages)
+            return result
+
+    def _transact(self, messages: list[Message], work: Callable[[Queue], T]) -> T:
+        with leased_queue(self.claim) as queue:
+            if messages:
+                queue.record(*messages)
+            if any(message.kind == Message.Kind.PERMISSION and message.status == "pending" for message in messages):
+                show_need(queue)
+            return work(queue)
+
+    async def flush(self) -> None:
+        await self.do(lambda queue: None)
+
+    async def keep_writing(self) -> None:
+        while True:
+            await self.has_news.wait()
+            await asyncio.sleep(BATCH_SECONDS + self.last_batch_size / CHARACTERS_PER_SECOND)
+            if self.has_news.is_set():
+                await self.flush()

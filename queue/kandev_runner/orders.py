@@ -1,0 +1,77 @@
+"""What a worker reads to decide its next step, and the writes around sending. Each takes a leased queue."""
+
+import sys
+from dataclasses import dataclass, field
+
+from kandev_queue.prompts import Prompt
+from kandev_queue.queues import Queue
+from kandev_queue.turns import mark_sent, reserved_prompt
+from kandev_runner.models import AgentContext
+from kandev_runner.pipe import Launch
+from kandev_sessions.models import Message
+from kandev_tasks.models import AgentProfile
+from kandev_workflow.step_prompts import shell_variables
+
+
+@dataclass(frozen=True)
+class Job:
+    """A reserved turn, with all that it takes to send it."""
+
+    generation: int
+    prompt: Prompt
+    launch: Launch
+    workspace_path: str
+    approve_all: bool
+    # Set for Shell alone.
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Orders:
+    job: Job | None
+    # The session has no more use for its agent.
+    dismissed: bool
+
+
+def launch_of(profile: AgentProfile) -> Launch:
+    if profile.is_shell:
+        # Without -P, a json.py in the task's folder would be imported in place of Python's.
+        return Launch([sys.executable, "-P", "-m", "kandev_runner.shell"], {})
+    return Launch(profile.command, profile.env, profile.mode)
+
+
+def read_orders(queue: Queue) -> Orders:
+    # After `finish_turn`, this opens the next turn in the same transaction.
+    queue.start_next()
+    if queue.is_idle:
+        return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
+    profile = AgentProfile.objects.get(sessions=queue.session)
+    job = Job(
+        queue.state.turn_generation,
+        reserved_prompt(queue),
+        launch_of(profile),
+        queue.task.workspace.path,
+        profile.approve_all,
+        shell_variables(queue.task) if profile.is_shell else {},
+    )
+    return Orders(job, False)
+
+
+def read_context(queue: Queue) -> AgentContext | None:
+    return AgentContext.objects.filter(session=queue.session).first()
+
+
+def confirm_sending(queue: Queue, generation: int, context: AgentContext | None) -> bool:
+    """The agent's session id is kept from its first prompt on: one that has had none cannot be resumed."""
+    confirmed = mark_sent(queue, generation)
+    if confirmed and context:
+        context.session = queue.session
+        context.save()
+    return confirmed
+
+
+def read_signals(queue: Queue, permission_ids: list[int]) -> tuple[str, dict[int, str]]:
+    """During a turn: why to cancel it, if at all, and the answers to these permission requests."""
+    turn = queue.turn()
+    answered = Message.objects.filter(pk__in=permission_ids, status="answered")
+    return turn.cancel if turn else "", {message.pk: message.data["chosen"] for message in answered}

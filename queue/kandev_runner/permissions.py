@@ -1,0 +1,41 @@
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev_queue.queues import Queue, locked_queue
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Message, Session
+from kandev_tasks.attention import person_acted
+
+
+class AlreadyAnswered(Conflict):
+    code = "already_answered"
+
+
+def answer_permission(identity: SessionIdentity, user: User, message_id: int, option_id: str) -> Message:
+    """The first answer wins."""
+    with locked_queue(identity) as queue:
+        request = queue.session.messages.filter(kind=Message.Kind.PERMISSION, pk=message_id).first()
+        if request is None:
+            raise NotFound
+        if request.status != "pending" or queue.session.state != Session.State.NEEDS_PERMISSION:
+            raise AlreadyAnswered(_("This request has already been answered, or its turn has ended."))
+        if option_id not in [option["id"] for option in request.data["options"]]:
+            raise Invalid(_("The agent did not offer that option."))
+        request.status = "answered"
+        request.data |= {"chosen": option_id, "answered_by": user.username}
+        queue.record(request)
+        show_need(queue)
+        person_acted(queue.task)
+        queue.wake_agent()
+        return request
+
+
+def show_need(queue: Queue) -> None:
+    """Keep a running session's state in step with its unanswered requests."""
+    if queue.session.state in (Session.State.RUNNING, Session.State.NEEDS_PERMISSION):
+        requests = queue.session.messages.filter(
+            turn_generation=queue.state.turn_generation, kind=Message.Kind.PERMISSION
+        )
+        waiting = requests.filter(status="pending").exists()
+        queue.set_state(Session.State.NEEDS_PERMISSION if waiting else Session.State.RUNNING)

@@ -1,0 +1,170 @@
+"""Turns one turn's ACP updates into messages, in memory, for the worker to write in batches."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from acp import schema
+from django.utils.translation import gettext as _
+
+from kandev_sessions.models import Message
+
+Kind = Message.Kind
+
+MAX_TURN_CHARACTERS = 2_000_000
+MAX_FIELD_CHARACTERS = 50_000
+MAX_DIFFS = 20
+TAIL_CHARACTERS = 4000
+# Charged for each message, so that many empty ones reach the limit too.
+MESSAGE_COST = 200
+
+
+@dataclass(eq=False)
+class Draft:
+    kind: str
+    turn_generation: int
+    text: str = ""
+    data: dict[str, Any] = field(default_factory=dict)
+    status: str = ""
+    # The row, once it has been committed.
+    saved: Message | None = None
+
+    def as_message(self) -> Message:
+        message = Message(
+            kind=self.kind,
+            text=self.text,
+            data=dict(self.data),
+            status=self.status,
+            turn_generation=self.turn_generation,
+        )
+        if self.saved:
+            message.pk, message.created_at = self.saved.pk, self.saved.created_at
+        return message
+
+
+class Recorder:
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self.on_change = on_change
+        self.unsaved: dict[Draft, None] = {}
+        self.tools: dict[str, Draft] = {}
+        self.begin(0)
+
+    def begin(self, generation: int) -> None:
+        self.generation, self.size, self.is_cut = generation, 0, False
+        self.last: Draft | None = None
+        self.single: dict[str, Draft] = {}
+        # A tool's last update may come after its turn has ended.
+        self.earlier_tools, self.tools = self.tools, {}
+        # The end of the answer, kept even past the limit, for whoever has to fix a failure.
+        self.tail = ""
+        self.tail_is_unshown = False
+
+    def take(self) -> list[Draft]:
+        drafts, self.unsaved = list(self.unsaved), {}
+        return drafts
+
+    def add(self, update: Any) -> None:
+        match update:
+            case schema.AgentMessageChunk():
+                text = text_of(update.content)
+                self.tail = (self.tail + text[-TAIL_CHARACTERS:])[-TAIL_CHARACTERS:]
+                self._stream(Kind.ANSWER, text)
+                self.tail_is_unshown = self.is_cut
+            case schema.AgentThoughtChunk():
+                self._stream(Kind.THOUGHT, text_of(update.content))
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                self._tool(update)
+            case schema.AgentPlanUpdate():
+                entries = [
+                    {"content": clip(entry.content, 1000), "status": entry.status} for entry in update.entries[:200]
+                ]
+                self._single(Kind.PLAN, {"entries": entries})
+            case schema.UsageUpdate():
+                cost = update.cost and {"amount": update.cost.amount, "currency": clip(update.cost.currency, 10)}
+                self._single(Kind.USAGE, {"used": update.used, "size": update.size, "cost": cost})
+
+    def permission(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> Draft:
+        """Recorded even past the limit, since a person has to see it."""
+        tool = self.tools.get(call.tool_call_id)
+        draft = self._new(Kind.PERMISSION, clip(call.title or (tool.text if tool else ""), 1000), "pending")
+        draft.data = (tool.data if tool else {}) | details(call)
+        draft.data["options"] = [{"id": o.option_id, "name": clip(o.name, 200), "kind": o.kind} for o in options[:20]]
+        return draft
+
+    def notice(self, text: str) -> None:
+        self._new(Kind.NOTICE, text, "info")
+
+    def end(self) -> None:
+        if self.tail_is_unshown:
+            self._new(Kind.ANSWER, self.tail)
+
+    def _new(self, kind: str, text: str = "", status: str = "") -> Draft:
+        draft = Draft(kind, self.generation, text, status=status)
+        # Usage is reported in the middle of answers, and must not break one in two.
+        if kind != Kind.USAGE:
+            self.last = draft
+        self.size += MESSAGE_COST
+        self._touch(draft)
+        return draft
+
+    def _touch(self, draft: Draft) -> None:
+        self.unsaved[draft] = None
+        self.on_change()
+
+    def _spend(self, characters: int) -> None:
+        self.size += characters
+        if self.size >= MAX_TURN_CHARACTERS and not self.is_cut:
+            self.is_cut = True
+            self.notice(_("This turn's output passed 2,000,000 characters. The rest is left out, but for its end."))
+
+    def _stream(self, kind: str, text: str) -> None:
+        if self.is_cut or not text:
+            return
+        draft = self.last if self.last and self.last.kind == kind else self._new(kind)
+        draft.text += text[: max(0, MAX_TURN_CHARACTERS - self.size)]
+        self._touch(draft)
+        self._spend(len(text))
+
+    def _single(self, kind: str, data: dict[str, Any]) -> None:
+        if kind not in self.single:
+            self.single[kind] = self._new(kind)
+        self.single[kind].data = data
+        self._touch(self.single[kind])
+
+    def _tool(self, call: schema.ToolCallStart | schema.ToolCallProgress) -> None:
+        draft = self.tools.get(call.tool_call_id)
+        if draft is None and isinstance(call, schema.ToolCallProgress):
+            draft = self.earlier_tools.get(call.tool_call_id)
+        if draft is None:
+            if self.is_cut:
+                return
+            draft = self.tools[call.tool_call_id] = self._new(Kind.TOOL, status="pending")
+        draft.status = call.status or draft.status
+        self._touch(draft)
+        if not self.is_cut:
+            before = len(draft.text) + len(str(draft.data))
+            draft.text, draft.data = clip(call.title or draft.text, 1000), draft.data | details(call)
+            self._spend(len(draft.text) + len(str(draft.data)) - before)
+
+
+def details(call: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate) -> dict[str, Any]:
+    """The parts of a tool call that this update sets."""
+    content = call.content or []
+    output = "\n".join(text_of(item.content) for item in content if isinstance(item, schema.ContentToolCallContent))
+    diffs = [
+        {"path": clip(item.path, 1000), "old_text": clip(item.old_text or ""), "new_text": clip(item.new_text)}
+        for item in content
+        if isinstance(item, schema.FileEditToolCallContent)
+    ]
+    arguments = json.dumps(call.raw_input, ensure_ascii=False, indent=2) if call.raw_input else ""
+    parts = {"kind": call.kind, "input": clip(arguments), "output": clip(output), "diffs": diffs[:MAX_DIFFS]}
+    return {name: value for name, value in parts.items() if value}
+
+
+def text_of(block: Any) -> str:
+    return block.text if isinstance(block, schema.TextContentBlock) else f"[{getattr(block, 'name', block.type)}]"
+
+
+def clip(text: str, limit: int = MAX_FIELD_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"

@@ -1,0 +1,100 @@
+"""Claims sessions that have a turn to run, and keeps a worker for each."""
+
+import asyncio
+import contextlib
+import hashlib
+import importlib
+import logging
+import socket
+import time
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.db import DatabaseError
+
+from kandev.core.database import in_database
+from kandev.core.text import new_id
+from kandev.core.wakeups import deliver, listening
+from kandev_queue.events import RUNNER_TOPIC, turn_topic
+from kandev_runner import leases, processes
+from kandev_sessions.identity import SessionIdentity, SessionNotFound
+from kandev_sessions.models import Session
+
+if TYPE_CHECKING:
+    from kandev_runner.worker import Worker
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 3
+
+
+async def run_beside_server() -> None:
+    """The data folder's file lock proves that the last runner of this name is gone, so its leases are taken at once."""
+    await Supervisor(hashlib.sha256(f"{socket.gethostname()} {settings.HOME}".encode()).hexdigest()).run()
+
+
+async def run_alone() -> None:
+    await Supervisor(new_id()).run()
+
+
+class Supervisor:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.workers: dict[SessionIdentity, tuple[Worker, asyncio.Task[None]]] = {}
+        self.renewed_at = 0.0
+
+    async def run(self) -> None:
+        await asyncio.to_thread(processes.end_orphans)
+        try:
+            with listening(RUNNER_TOPIC) as listener:
+                while True:
+                    try:
+                        await self.renew()
+                        await self.hand_out()
+                    except DatabaseError:
+                        logger.exception("Cannot look for turns to run", extra={"operation": "claim"})
+                    await listener.wait(POLL_SECONDS)
+        finally:
+            tasks = [task for _, task in self.workers.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def renew(self) -> None:
+        if self.workers and time.monotonic() - self.renewed_at >= POLL_SECONDS:
+            claims = [worker.claim for worker, _ in self.workers.values()]
+            held = await in_database(leases.renew, [claim.token for claim in claims])
+            self.renewed_at = time.monotonic()
+            deliver(turn_topic(claim.identity) for claim in claims if claim.token not in held)
+
+    async def hand_out(self) -> None:
+        sessions = await in_database(leases.sessions_to_run, self.name)
+        waiting = [session for session in sessions if session.identity not in self.workers]
+        leaving = sum(worker.retiring for worker, _ in self.workers.values())
+        for session in waiting:
+            with contextlib.suppress(SessionNotFound):
+                if len(self.workers) < settings.MAX_AGENTS:
+                    await self.start(session.identity)
+                elif leaving:
+                    leaving -= 1
+                elif not self.retire_one() and session.state == Session.State.STARTING:
+                    await in_database(leases.mark_waiting, session.identity)
+
+    async def start(self, identity: SessionIdentity) -> None:
+        # The ACP library takes a second to import, which start-up and open sockets should not wait for.
+        module = await asyncio.to_thread(importlib.import_module, "kandev_runner.worker")
+        if claim := await in_database(leases.claim, identity, self.name):
+            worker = module.Worker(claim)
+            task = asyncio.create_task(worker.run())
+            self.workers[identity] = worker, task
+            task.add_done_callback(lambda _: self.forget(identity))
+
+    def forget(self, identity: SessionIdentity) -> None:
+        del self.workers[identity]
+        deliver([RUNNER_TOPIC])
+
+    def retire_one(self) -> bool:
+        idle = [worker for worker, _ in self.workers.values() if worker.idle_since and not worker.retiring]
+        if idle:
+            min(idle, key=lambda worker: worker.idle_since or 0).retire()
+        return bool(idle)

@@ -1,0 +1,96 @@
+"""One sent turn, from the write to the agent until the agent lets go."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from acp import schema
+from django.utils.translation import gettext as _
+
+from kandev.core.wakeups import Listener
+from kandev_queue.models import Turn
+from kandev_runner.agent import Agent
+from kandev_runner.ledger import Ledger
+from kandev_runner.orders import Job, read_signals
+from kandev_runner.pipe import AgentError
+
+POLL_SECONDS = 5
+CANCEL_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Turn.Outcome
+    reason: str = ""
+    keep_agent: bool = True
+
+
+class RunningTurn:
+    def __init__(self, job: Job, agent: Agent, ledger: Ledger, listener: Listener) -> None:
+        self.job, self.agent, self.ledger, self.listener = job, agent, ledger, listener
+        self.questions: dict[int, asyncio.Future[str | None]] = {}
+
+    async def run(self, blocks: list[Any]) -> Ending:
+        self.agent.on_update, self.agent.ask = self.ledger.recorder.add, self.ask
+        meta = {"variables": self.job.variables} if self.job.variables else {}
+        prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
+        try:
+            while not await self.listener.wait_beside(prompting, POLL_SECONDS):
+                cancel, answers = await self.ledger.do(read_signals, list(self.questions))
+                for message_id, option_id in answers.items():
+                    self.questions.pop(message_id).set_result(option_id)
+                if cancel:
+                    return await self.cancel(prompting, cancel)
+            return _ending(prompting)
+        finally:
+            self.drop_questions()
+            prompting.cancel()
+
+    async def cancel(self, prompting: asyncio.Task[str], why: str) -> Ending:
+        await self.agent.cancel()
+        self.drop_questions()
+        await asyncio.wait([prompting], timeout=CANCEL_SECONDS)
+        obeyed = prompting.done() and prompting.exception() is None
+        # Stop leaves no process behind. Send Now wants the same agent again at once.
+        return Ending(Turn.Outcome.STOPPED, keep_agent=obeyed and why == Turn.Cancel.SEND_NOW)
+
+    def drop_questions(self) -> None:
+        self.agent.ask = None
+        while self.questions:
+            self.questions.popitem()[1].set_result(None)
+
+    async def ask(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
+        request = self.ledger.recorder.permission(call, options)
+        # Allowing once keeps every later use in the transcript too.
+        allow = [
+            option.option_id for kind in ("allow_once", "allow_always") for option in options if option.kind == kind
+        ]
+        if self.job.approve_all and allow:
+            request.status = "answered"
+            request.data |= {"chosen": allow[0], "answered_by": None}
+            self.ledger.recorder.notice(_("Approved automatically: %s") % request.text)
+            await self.ledger.flush()
+            return allow[0]
+        await self.ledger.flush()
+        if self.agent.ask != self.ask or request.saved is None:
+            return None
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self.questions[request.saved.pk] = answer
+        # The answer may have come between that write and this line.
+        self.listener.wake()
+        return await asyncio.shield(answer)
+
+
+def _ending(prompting: asyncio.Task[str]) -> Ending:
+    try:
+        stop_reason = prompting.result()
+    except AgentError as error:
+        return Ending(Turn.Outcome.FAILED, str(error))
+    if stop_reason == "end_turn":
+        return Ending(Turn.Outcome.COMPLETED)
+    reasons = {
+        "max_tokens": _("The agent reached its limit of tokens. Ask it to continue."),
+        "max_turn_requests": _("The agent reached its limit of steps for one turn. Ask it to continue."),
+        "refusal": _("The agent refused this prompt. Reword it and send it again."),
+    }
+    return Ending(Turn.Outcome.FAILED, reasons.get(stop_reason, _("The agent ended this turn before it was done.")))

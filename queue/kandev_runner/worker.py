@@ -1,0 +1,183 @@
+"""Runs one leased session: starts its agent, and sends it each reserved prompt."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from typing import Any
+
+from django.db import DatabaseError
+from django.utils.translation import gettext as _
+
+from kandev.core.database import in_thread
+from kandev.core.errors import Refusal
+from kandev.core.wakeups import Listener, deliver, listening
+from kandev_queue.events import RUNNER_TOPIC, turn_topic
+from kandev_queue.queues import Queue
+from kandev_runner import processes
+from kandev_runner.agent import Agent
+from kandev_runner.blocks import content_blocks
+from kandev_runner.choices import PLAN
+from kandev_runner.leases import Claim, LeaseLost, release
+from kandev_runner.ledger import Ledger
+from kandev_runner.models import AgentContext
+from kandev_runner.orders import Job, Orders, confirm_sending, read_context, read_orders
+from kandev_runner.pipe import AgentError, Pipe
+from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
+from kandev_sessions.identity import SessionNotFound
+from kandev_workflow.finishing import fail_to_start, finish_turn
+from kandev_workflow.folders import prepare_folder
+
+logger = logging.getLogger(__name__)
+
+IDLE_SECONDS = 30 * 60
+
+
+class Worker:
+    listener: Listener
+
+    def __init__(self, claim: Claim) -> None:
+        self.claim, self.ledger = claim, Ledger(claim)
+        self.agent: Agent | None = None
+        self.started_for: Job | None = None
+        # Set from an agent's start until its first prompt is sent.
+        self.new_context: AgentContext | None = None
+        self.context_was_lost = False
+        self.generation: int | None = None
+        self.idle_since: float | None = None
+        self.retiring = False
+
+    def retire(self) -> None:
+        """Make room for another session. Only for an idle worker."""
+        self.retiring = True
+        self.listener.wake()
+
+    async def run(self) -> None:
+        try:
+            with listening(turn_topic(self.claim.identity)) as self.listener:
+                async with asyncio.TaskGroup() as group:
+                    writer = group.create_task(self.ledger.keep_writing())
+                    await self.work()
+                    writer.cancel()
+        except* (LeaseLost, SessionNotFound):
+            pass
+        except* Exception:
+            logger.exception(
+                "A session failed", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
+            )
+        finally:
+            await self.end_agent()
+            self.ledger.patient = False
+            # If this fails, the lease expires and the next claim closes the turn.
+            with contextlib.suppress(LeaseLost, SessionNotFound, DatabaseError):
+                await self.ledger.do(release, self.generation)
+
+    async def work(self) -> None:
+        if self.claim.displaced:
+            await asyncio.to_thread(processes.end_family, self.claim.displaced)
+        orders = await self.ledger.do(read_orders)
+        while True:
+            if orders.job:
+                self.idle_since, self.retiring, self.generation = None, False, orders.job.generation
+                orders = await self.take(orders.job)
+                continue
+            if self.idle_since is None:
+                self.idle_since = time.monotonic()
+                # A session may be waiting for this one's place.
+                deliver([RUNNER_TOPIC])
+            expired = time.monotonic() - self.idle_since > IDLE_SECONDS
+            if self.agent is None or self.agent.pipe.ended or orders.dismissed or self.retiring or expired:
+                return
+            await self.listener.wait(POLL_SECONDS)
+            orders = await self.ledger.do(read_orders)
+
+    async def take(self, job: Job) -> Orders:
+        try:
+            blocks = await self.get_ready(job)
+        except (AgentError, Refusal) as error:
+            await self.end_agent()
+            await self.ledger.do(fail_to_start, job.generation, str(error))
+            return await self.ledger.do(read_orders)
+        # Nothing is written to the agent until "sent" has committed, so a crash can never double a prompt.
+        if blocks is None or not await self.ledger.do(confirm_sending, job.generation, self.new_context):
+            return await self.ledger.do(read_orders)
+
+        assert self.agent
+        self.begin_transcript(job, self.agent)
+        ending = await RunningTurn(job, self.agent, self.ledger, self.listener).run(blocks)
+        self.ledger.recorder.end()
+        if not ending.keep_agent or self.agent.pipe.ended:
+            await self.end_agent()
+        return await self.ledger.do(_finish, job.generation, ending, self.ledger.recorder.tail)
+
+    def begin_transcript(self, job: Job, agent: Agent) -> None:
+        recorder = self.ledger.recorder
+        recorder.begin(job.generation)
+        if self.context_was_lost:
+            recorder.notice(_("The agent could not resume this conversation, so its context was lost."))
+        if job.prompt.model and job.prompt.model not in agent.model.names:
+            recorder.notice(_("The agent does not offer the model “%s”, so it uses its default.") % job.prompt.model)
+        self.new_context, self.context_was_lost = None, False
+
+    async def get_ready(self, job: Job) -> list[Any] | None:
+        """The prompt's content once the agent can take it, or None if the queue stopped wanting it meanwhile."""
+        preparing = asyncio.create_task(self.prepare(job))
+        try:
+            while not await self.listener.wait_beside(preparing, POLL_SECONDS):
+                if await self.ledger.do(lambda queue: queue.is_idle):
+                    break
+            else:
+                return preparing.result()
+        finally:
+            preparing.cancel()
+            await asyncio.gather(preparing, return_exceptions=True)
+        await self.end_agent()
+        return None
+
+    async def prepare(self, job: Job) -> list[Any]:
+        agent = self.agent if self.suits(job) else None
+        agent = agent or await self.start_agent(job)
+        await agent.select(job.prompt.model, job.prompt.plan_mode)
+        scratch = processes.scratch_folder(self.claim.token)
+        return await asyncio.to_thread(
+            content_blocks, job.prompt, agent.folder, scratch, takes_images=agent.takes_images
+        )
+
+    def suits(self, job: Job) -> bool:
+        """Whether the running agent is alive, in its folder, and what the profile and workspace still ask for."""
+        agent, earlier = self.agent, self.started_for
+        if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
+            return False
+        return (job.launch, job.workspace_path) == (earlier.launch, earlier.workspace_path) and agent.folder.is_dir()
+
+    async def start_agent(self, job: Job) -> Agent:
+        await self.end_agent()
+        folder = await in_thread(prepare_folder, self.claim.identity.task_id)
+        earlier = await self.ledger.do(read_context)
+        agent = self.agent = Agent(await Pipe.open(job.launch, folder, self.claim.token), folder)
+        resumed = await agent.start(earlier.agent_session_id if earlier else "")
+        if resumed and earlier:
+            # A resumed agent reports the last prompt's choices, not its defaults.
+            agent.default_model = earlier.default_model
+            agent.default_mode = job.launch.mode or earlier.default_mode
+        self.started_for, self.context_was_lost = job, earlier is not None and not resumed
+        self.new_context = AgentContext(
+            agent_session_id=agent.session_id,
+            models_offered=[{"id": key, "name": name} for key, name in agent.model.names.items()],
+            has_plan_mode=PLAN in agent.mode.names,
+            default_model=agent.default_model,
+            default_mode=agent.default_mode,
+        )
+        return agent
+
+    async def end_agent(self) -> None:
+        if self.agent:
+            await self.agent.close()
+        # Also for a start or a close that was cancelled halfway.
+        await asyncio.to_thread(processes.end_family, self.claim.token)
+        self.agent = self.started_for = None
+
+
+def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:
+    finish_turn(queue, generation, ending.outcome, ending.reason, output)
+    return read_orders(queue)

@@ -1,0 +1,183 @@
+"""An ACP agent that does as it is told: `python scripted_agent.py FOLDER`. It logs to FOLDER/agent.jsonl.
+
+It echoes each prompt, then obeys the marks in it, in order. Each is a method of Turn: `[hold NAME]`, `[fail]`.
+Files in FOLDER change how it starts: `hold-start`, `needs-key`, `forgetful`, `resumes`.
+"""
+
+import itertools
+import json
+import os
+import queue
+import re
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+FOLDER = Path(sys.argv[1])
+CHOICES = {"model": ["fast", "deep"], "mode": ["default", "plan"]}
+chosen = {name: values[0] for name, values in CHOICES.items()}
+writing, cancelled, replies = threading.Lock(), threading.Event(), queue.Queue()
+numbers = itertools.count(1)
+
+
+def log(event, **facts):
+    with (FOLDER / "agent.jsonl").open("a") as file:
+        file.write(json.dumps({"event": event, "at": time.monotonic(), "pid": os.getpid(), **facts}) + "\n")
+
+
+def send(**message):
+    with writing:
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def update(session, what, **fields):
+    send(method="session/update", params={"sessionId": session, "update": {"sessionUpdate": what, **fields}})
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+class Turn:
+    def __init__(self, request):
+        self.request, self.session = request, request["params"]["sessionId"]
+        self.blocks = request["params"]["prompt"]
+        self.text = "".join(block.get("text", "") for block in self.blocks)
+        self.ending = {"result": {"stopReason": "end_turn"}}
+        log("prompt", text=self.text, session=self.session, files=self.blocks[bool(self.text) :], **chosen)
+
+    def run(self):
+        self.say(f"Echo: {self.text[:200]}")
+        for name, argument in re.findall(r"\[(\w+) ?([^]]*)\]", self.text):
+            if callable(mark := getattr(self, name, None)) and name != "run":
+                mark(argument)
+        if cancelled.is_set():
+            self.ending = {"result": {"stopReason": "cancelled"}}
+        log("cancelled" if cancelled.is_set() else "end_turn", text=self.text, session=self.session)
+        send(id=self.request["id"], **self.ending)
+
+    def say(self, words):
+        update(self.session, "agent_message_chunk", content=text(words))
+
+    def hold(self, name):
+        """Until the file FOLDER/NAME exists."""
+        while not (FOLDER / name).exists() and not cancelled.wait(0.02):
+            pass
+
+    def sleep(self, seconds):
+        cancelled.wait(float(seconds))
+
+    def deaf(self, _):
+        threading.Event().wait()
+
+    def fail(self, _):
+        self.ending = {"error": {"code": -32603, "message": "usage limit reached"}}
+
+    def stop(self, reason):
+        self.ending = {"result": {"stopReason": reason}}
+
+    def exit(self, _):
+        print("out of memory", file=sys.stderr, flush=True)
+        os._exit(3)
+
+    def garbage(self, _):
+        with writing:
+            print("not JSON\n[1]\n" + "[" * 100_000, flush=True)
+        print("x" * 2**21, file=sys.stderr, flush=True)
+        self.say(" nul\0 lone\ud83d end")
+
+    def count(self, to):
+        for number in range(int(to)):
+            self.say(f" {number}")
+
+    def stream(self, name):
+        """Fifty words a second, until the file FOLDER/NAME exists."""
+        while not (FOLDER / name).exists() and not cancelled.wait(0.02):
+            self.say(" word")
+
+    def flood(self, megabytes):
+        for _ in range(int(megabytes) * 10):
+            self.say("x" * 100_000)
+        self.say("the end")
+
+    def sh(self, command):
+        subprocess.run(command, shell=True, check=False, stdout=sys.stderr)
+
+    def spawn(self, _):
+        """A tool in a process group of its own, that ignores SIGTERM."""
+        child = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"], start_new_session=True)
+        log("child", child=child.pid)
+
+    def work(self, _):
+        call = f"call-{next(numbers)}"
+        diff = {"type": "diff", "path": "greeting.py", "oldText": "print('hi')\n", "newText": "print('hello')\n"}
+        update(self.session, "agent_thought_chunk", content=text("The greeting is too short."))
+        update(self.session, "plan", entries=[{"content": "Edit it", "priority": "high", "status": "in_progress"}])
+        update(self.session, "tool_call", toolCallId=call, title="Edit greeting.py", kind="edit", status="pending")
+        update(self.session, "tool_call_update", toolCallId=call, status=None, content=[diff])
+        update(self.session, "tool_call_update", toolCallId=call, status="completed")
+        update(self.session, "usage_update", used=1200, size=200_000)
+        self.say("It now says hello.")
+
+    def ask(self, _):
+        call = {"toolCallId": f"call-{next(numbers)}", "title": "Run make clean", "kind": "execute"}
+        options = [
+            {"optionId": "no", "name": "Reject", "kind": "reject_once"},
+            {"optionId": "yes", "name": "Allow once", "kind": "allow_once"},
+        ]
+        params = {"sessionId": self.session, "toolCall": call, "options": options}
+        send(id=call["toolCallId"], method="session/request_permission", params=params)
+        outcome = replies.get()["result"]["outcome"]
+        log("permission", answer=outcome.get("optionId", outcome["outcome"]))
+
+
+def options():
+    return [
+        {
+            "id": name,
+            "name": name,
+            "category": name,
+            "type": "select",
+            "currentValue": chosen[name],
+            "options": [{"value": value, "name": value.title()} for value in values],
+        }
+        for name, values in CHOICES.items()
+    ]
+
+
+def answer(method, params):
+    if method == "initialize":
+        able = {"loadSession": True, "promptCapabilities": {"image": True}}
+        able["sessionCapabilities"] = {"resume": {}} if (FOLDER / "resumes").exists() else {}
+        return {"result": {"protocolVersion": 1, "agentCapabilities": able}}
+    if method == "session/set_config_option":
+        chosen[params["configId"]] = params["value"]
+        return {"result": {"configOptions": options()}}
+    log(method, cwd=params["cwd"], tools=params.get("mcpServers"), env=sorted(os.environ))
+    while (FOLDER / "hold-start").exists():
+        time.sleep(0.02)
+    if (FOLDER / "needs-key").exists():
+        return {"error": {"code": -32000, "message": "Authentication required"}}
+    if method == "session/new":
+        return {"result": {"sessionId": os.urandom(6).hex(), "configOptions": options()}}
+    if (FOLDER / "forgetful").exists():
+        return {"error": {"code": -32002, "message": "Unknown session"}}
+    if method == "session/load":
+        update(params["sessionId"], "agent_message_chunk", content=text("Replayed history"))
+    return {"result": {"configOptions": options()}}
+
+
+for line in sys.stdin:
+    message = json.loads(line)
+    match message.get("method"):
+        case None:
+            replies.put(message)
+        case "session/prompt":
+            cancelled.clear()
+            threading.Thread(target=Turn(message).run, daemon=True).start()
+        case "session/cancel":
+            cancelled.set()
+        case method:
+            send(id=message["id"], **answer(method, message["params"]))
