@@ -9,6 +9,7 @@ from kandev.accounts.people import create_account
 from kandev.accounts.tokens import issue_token
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
+from tests.support.queues import Desk
 from tests.support.server import PASSWORD, Server
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -80,6 +81,11 @@ def stranger(transactional_db):
 def api():
     """`api(user)` is a REST client with that account's token."""
     return lambda user: APIClient(headers={"Authorization": f"Bearer {issue_token(user)}"})
+
+
+@pytest.fixture
+def desk(admin, member, tmp_path):
+    return Desk(admin, tmp_path, [member])
 
 
 # In a process of its own

@@ -86,3 +86,11 @@ class Project:
     def prompts(self):
         """What reached the agent, by its own account."""
         return [line["text"] for line in self.log("prompt")]
+
+    def answer(self, session, kind="allow_once", user="admin"):
+        """Wait for a permission request, answer it with the option of this kind, and return it."""
+        self.until(session, "needs_permission")
+        request = self.messages(session, "permission")[-1]
+        [option] = [option["id"] for option in request["details"]["options"] if option["kind"] == kind]
+        route = f"/api/sessions/{session['session_id']}/permissions/{request['id']}"
+        return self.server.ok("POST", route, user, option_id=option, **session)

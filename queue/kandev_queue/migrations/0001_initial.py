@@ -2,9 +2,10 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import kandev.core.text
 from django.conf import settings
 from django.db import migrations, models
+
+import kandev.core.text
 
 
 class Migration(migrations.Migration):
