@@ -1,0 +1,146 @@
+"""Servers, libraries and rules."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.api import IsAdmin, IsAdminOrReading, Text, page_of
+from kandev_routing import libraries, rules, servers
+from kandev_routing.api.base import MayClassify, Reference, Strict
+from kandev_routing.arr.client import Arr
+from kandev_routing.models import MAX_ID, Library, Rule, Server
+
+
+class ArrServerSerializer(Strict):
+    class Meta:
+        model = Server
+        fields = ("id", "name", "kind", "url", "api_key", "is_active")
+        extra_kwargs = {"api_key": {"write_only": True}}
+
+
+class RootFolderSerializer(serializers.Serializer[Any]):
+    path = Text()
+    accessible = serializers.BooleanField()
+
+
+class ArrOptionSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    name = Text()
+
+
+class ArrOfferSerializer(serializers.Serializer[Any]):
+    version = Text()
+    root_folders = RootFolderSerializer(many=True)
+    quality_profiles = ArrOptionSerializer(many=True)
+    language_profiles = ArrOptionSerializer(many=True)
+    tags = ArrOptionSerializer(many=True)
+
+
+class LibrarySerializer(Strict):
+    server_id = Reference(source="server", queryset=Server.objects.all(), required=False, allow_null=True)
+    tags = serializers.ListField(
+        child=serializers.IntegerField(min_value=1, max_value=MAX_ID), max_length=100, required=False
+    )
+
+    class Meta:
+        model = Library
+        exclude = ("server",)
+
+
+class LibraryHealthSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="library.pk")
+    name = Text(source="library.name")
+    ok = serializers.BooleanField()
+    problem = Text(allow_null=True)
+
+
+class RoutingHealthSerializer(serializers.Serializer[Any]):
+    libraries = LibraryHealthSerializer(many=True)
+
+
+def _words() -> serializers.ListField:
+    return serializers.ListField(child=Text(max_length=200), max_length=100, required=False)
+
+
+class RoutingRuleSerializer(Strict):
+    library_id = Reference(source="library", queryset=Library.objects.all())
+    position = serializers.IntegerField(min_value=0, max_value=MAX_ID, required=False)
+    genres = _words()
+    certifications = _words()
+    languages = _words()
+    requesters = _words()
+
+    class Meta:
+        model = Rule
+        exclude = ("library",)
+
+
+class Resource(viewsets.ModelViewSet[Any]):
+    """Hands each write to the one function that makes it."""
+
+    permission_classes: Any = [MayClassify, IsAdminOrReading]
+    http_method_names = ["get", "post", "patch", "delete", "head", "options"]
+    lookup_value_converter = "int"
+    save: Any
+    remove: Any
+
+    def perform_create(self, serializer: Any) -> None:
+        serializer.instance = self.save(serializer.Meta.model(), **serializer.validated_data)
+
+    def perform_update(self, serializer: Any) -> None:
+        self.save(serializer.instance, **serializer.validated_data)
+
+    def perform_destroy(self, instance: Any) -> None:
+        self.remove(instance)
+
+
+@extend_schema(tags=["routing"])
+class Servers(Resource):
+    """Radarr and Sonarr servers. Admins only."""
+
+    permission_classes = [IsAdmin]
+    queryset = Server.objects.all()
+    serializer_class = ArrServerSerializer
+    pagination_class = page_of("servers")
+    save, remove = staticmethod(servers.save_server), staticmethod(servers.delete_server)
+
+    @extend_schema(request=None, responses=ArrOfferSerializer)
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, pk: int) -> Response:
+        """Connect, and list what a library can choose from. A failure is 502."""
+        return Response(ArrOfferSerializer(Arr(self.get_object()).offer()).data)
+
+
+@extend_schema(tags=["routing"])
+class Libraries(Resource):
+    """Saving one checks its folder, profiles and tags against the live server."""
+
+    queryset = Library.objects.all()
+    serializer_class = LibrarySerializer
+    pagination_class = page_of("libraries")
+    save, remove = staticmethod(libraries.save_library), staticmethod(libraries.delete_library)
+
+
+@extend_schema(tags=["routing"])
+class Rules(Resource):
+    """In order. The first that matches a request suggests its library."""
+
+    queryset = Rule.objects.all()
+    serializer_class = RoutingRuleSerializer
+    pagination_class = page_of("rules")
+    save, remove = staticmethod(rules.save_rule), staticmethod(rules.delete_rule)
+
+
+class Health(APIView):
+    """Check every library in use against its live server."""
+
+    permission_classes = [MayClassify]
+
+    @extend_schema(tags=["routing"], responses=RoutingHealthSerializer)
+    def get(self, request: Request) -> Response:
+        return Response(RoutingHealthSerializer({"libraries": libraries.check_health()}).data)

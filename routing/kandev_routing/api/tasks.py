@@ -1,0 +1,163 @@
+from functools import cached_property
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
+from rest_framework import exceptions, mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import Choice, Text, page_of, validated
+from kandev_routing import intake
+from kandev_routing.api.base import MayClassify, Strict
+from kandev_routing.classifying import classify
+from kandev_routing.errors import InvalidLibraryId, TaskNotFound
+from kandev_routing.models import MAX_SEASON, MediaRequest, MediaType, RequestStatus, Rule
+from kandev_routing.reasons import State
+from kandev_routing.rules import rules_in_force, suggest
+from kandev_routing.servers import search_titles
+
+
+class SuggestionSerializer(serializers.Serializer[Any]):
+    library_id = serializers.IntegerField(source="rule.library_id")
+    rule_id = serializers.IntegerField(source="rule.pk")
+    why = Text()
+
+
+class MediaRequestSerializer(Strict):
+    seasons = serializers.ListField(
+        child=serializers.IntegerField(min_value=0, max_value=MAX_SEASON), max_length=500, required=False
+    )
+    suggestion = serializers.SerializerMethodField()
+
+    class Meta:
+        model = MediaRequest
+        read_only_fields = ("status", "details", "payload", "created_at")
+        fields = ("id", *intake.FACTS, "suggestion", *read_only_fields)
+        extra_kwargs = {"imdb_id": {"allow_null": True}}
+
+    def validate_imdb_id(self, imdb_id: str | None) -> str:
+        return imdb_id or ""
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        return list(rules_in_force())
+
+    @extend_schema_field(SuggestionSerializer(allow_null=True))
+    def get_suggestion(self, request: MediaRequest) -> Any:
+        suggestion = suggest(request, self.rules) if request.status == RequestStatus.PENDING else None
+        return suggestion and SuggestionSerializer(suggestion).data
+
+
+class TaskQuery(serializers.Serializer[Any]):
+    status = Choice(RequestStatus.choices, required=False)
+
+
+class LibraryChoiceSerializer(serializers.Serializer[Any]):
+    library_id = serializers.IntegerField(min_value=1)
+
+
+class RoutingSerializer(serializers.Serializer[Any]):
+    attempted = serializers.BooleanField()
+    routed = serializers.BooleanField()
+    arrType = Text(source="arr_type", allow_null=True)  # noqa: N815
+    reason = Text()
+    error = Text(allow_null=True)
+    recorded = serializers.BooleanField()
+
+
+class ClassifiedSerializer(serializers.Serializer[Any]):
+    success = serializers.BooleanField(default=True, help_text="The choice is saved. It says nothing of the routing.")
+    classificationId = serializers.IntegerField(source="classification.pk")  # noqa: N815
+    libraryId = serializers.IntegerField(source="classification.library_id")  # noqa: N815
+    libraryName = Text(source="classification.library_name")  # noqa: N815
+    message = Text()
+    state = Choice(State.choices, help_text="As history shows it.")
+    routing = RoutingSerializer(source="*")
+
+
+@extend_schema(tags=["routing"])
+@extend_schema_view(list=extend_schema(parameters=[TaskQuery]))
+class Tasks(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[MediaRequest]):
+    """Requests for a movie or a series."""
+
+    permission_classes = [MayClassify]
+    queryset = MediaRequest.objects.all()
+    serializer_class = MediaRequestSerializer
+    pagination_class = page_of("tasks")
+    lookup_value_converter = "int"
+
+    def filter_queryset(self, queryset: QuerySet[MediaRequest]) -> QuerySet[MediaRequest]:  # type: ignore[override]
+        return queryset.filter(**validated(TaskQuery, self.request.query_params.dict()))
+
+    def get_object(self) -> MediaRequest:
+        if found := MediaRequest.objects.filter(pk=self.kwargs["pk"]).first():
+            return found
+        raise TaskNotFound
+
+    def create(self, request: Request) -> Response:
+        facts = validated(MediaRequestSerializer, request.data)
+        return Response(MediaRequestSerializer(intake.add_request(payload=dict(request.data), **facts)).data, 201)
+
+    def partial_update(self, request: Request, pk: int) -> Response:
+        facts = validated(MediaRequestSerializer, request.data, partial=True)
+        return Response(MediaRequestSerializer(intake.correct_request(pk, **facts)).data)
+
+    def destroy(self, request: Request, pk: int) -> Response:
+        intake.delete_request(pk)
+        return Response(status=204)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: int) -> Response:
+        return Response(MediaRequestSerializer(intake.cancel_request(pk)).data)
+
+
+class Classify(APIView):
+    """Save the choice of a library, then route the title. 200 means saved; only `routing.routed` means routed."""
+
+    permission_classes = [MayClassify]
+
+    @extend_schema(tags=["routing"], request=LibraryChoiceSerializer, responses=ClassifiedSerializer)
+    def post(self, request: Request, pk: int) -> Response:
+        try:
+            library_id = validated(LibraryChoiceSerializer, request.data)["library_id"]
+        except exceptions.ValidationError:
+            raise InvalidLibraryId from None
+        return Response(ClassifiedSerializer(classify(pk, library_id, by=signed_in(request))).data)
+
+
+class ClassifyWithoutPrefix(Classify):
+    schema = None
+
+
+class LookupQuery(serializers.Serializer[Any]):
+    media_type = Choice(MediaType.choices)
+    term = Text(max_length=200)
+
+
+class LookupHitSerializer(serializers.Serializer[Any]):
+    title = Text()
+    year = serializers.IntegerField(allow_null=True)
+    tmdb_id = serializers.IntegerField(allow_null=True)
+    tvdb_id = serializers.IntegerField(allow_null=True)
+    imdb_id = Text(allow_blank=True)
+    overview = Text(allow_blank=True)
+
+
+class LookupSerializer(serializers.Serializer[Any]):
+    titles = LookupHitSerializer(many=True)
+
+
+class Lookup(APIView):
+    """Search through a server's own lookup, by name or as tmdb:N, tvdb:N or imdb:ttN."""
+
+    permission_classes = [MayClassify]
+
+    @extend_schema(tags=["routing"], parameters=[LookupQuery], responses=LookupSerializer)
+    def get(self, request: Request) -> Response:
+        titles = search_titles(**validated(LookupQuery, request.query_params))
+        return Response(LookupSerializer({"titles": titles}).data)

@@ -1,0 +1,1 @@
+"""Radarr and Sonarr. Nothing here reads or writes the database."""

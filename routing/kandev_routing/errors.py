@@ -1,0 +1,30 @@
+"""The refusals of classify, in the order in which it makes them."""
+
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Conflict, Invalid, NotFound
+
+
+class InvalidLibraryId(Invalid):
+    code = "invalid_library_id"
+    message = _("library_id must be a positive whole number.")
+
+
+class TaskNotFound(NotFound):
+    code = "task_not_found"
+    message = _("There is no such request.")
+
+
+class InvalidState(Conflict):
+    code = "invalid_state"
+    message = _("This request is no longer pending, so nothing was changed or sent. History shows what became of it.")
+
+
+class LibraryNotFound(NotFound):
+    code = "library_not_found"
+    message = _("There is no such library, or it is not in use.")
+
+
+class InvalidMediaType(Invalid):
+    code = "invalid_media_type"
+    message = _("A movie needs a library of movies, and a series needs a library of series.")

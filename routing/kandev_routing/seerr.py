@@ -1,0 +1,122 @@
+"""The webhook of Seerr, Jellyseerr and Overseerr."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.crypto import constant_time_compare
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+from kandev.core.text import storable
+from kandev.core.wakeups import announce
+from kandev_routing.attention import TOPIC
+from kandev_routing.intake import add_request
+from kandev_routing.models import MAX_ID, MAX_SEASON, MediaRequest, MediaType, RequestStatus, Webhook
+
+APPROVALS = ("MEDIA_APPROVED", "MEDIA_AUTO_APPROVED")
+DECLINE = "MEDIA_DECLINED"
+TITLE_AND_YEAR = re.compile(r"(.+) \((1[89][0-9]{2}|2[0-9]{3})\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One of Seerr's requests."""
+
+    key: str
+    facts: dict[str, Any]
+
+
+def webhook_url(request: HttpRequest) -> str:
+    path = reverse("seerr-webhook")
+    return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+
+
+def webhook_secret() -> str:
+    return Webhook.objects.get_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret
+
+
+def rotate_secret() -> str:
+    return Webhook.objects.update_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret
+
+
+def is_secret(authorization: str) -> bool:
+    webhook = Webhook.objects.first()
+    return webhook is not None and constant_time_compare(authorization, webhook.secret)
+
+
+def receive(body: Any) -> MediaRequest | None:
+    """The request that this notification queued, if any. Seerr never retries, so nothing slow may happen here."""
+    if not isinstance(body, dict):
+        raise _not_the_default()
+    if body.get("notification_type") == DECLINE:
+        declined = MediaRequest.objects.filter(seerr_key=parse_notice(body).key, status=RequestStatus.PENDING)
+        declined.update(status=RequestStatus.CANCELLED)
+        announce(TOPIC)
+    if body.get("notification_type") not in APPROVALS:
+        return None
+    notice = parse_notice(body)
+    try:
+        with transaction.atomic():
+            return add_request(payload=body, seerr_key=notice.key, **notice.facts)
+    except IntegrityError:
+        # Approvals repeat, at times side by side.
+        return None
+
+
+def parse_notice(body: dict[str, Any]) -> Notice:
+    media, request = _block(body.get("media")), _block(body.get("request"))
+    media_type, request_id = _text(media.get("media_type")), _text(request.get("request_id"))[:50]
+    subject, tmdb_id = _text(body.get("subject")), _id(media.get("tmdbId"))
+    if media_type not in MediaType.values or not request_id or not subject:
+        raise _not_the_default()
+    dated = TITLE_AND_YEAR.fullmatch(subject)
+    return Notice(
+        # A reinstalled Seerr counts from 1 again, and its new requests are no repeats.
+        key=f"{request_id}:{media_type}:{tmdb_id or ''}",
+        facts={
+            "media_type": media_type,
+            "title": (dated[1] if dated else subject)[:300],
+            "year": int(dated[2]) if dated else None,
+            "tmdb_id": tmdb_id,
+            "tvdb_id": _id(media.get("tvdbId")),
+            "seasons": _seasons(body.get("extra")) if media_type == MediaType.TV else [],
+            "requester": _text(request.get("requestedBy_username"))[:200],
+            "is_4k": "4K " in _text(body.get("event")),
+        },
+    )
+
+
+def _seasons(extra: Any) -> list[int]:
+    for item in map(_block, extra if isinstance(extra, list) else []):
+        if item.get("name") == "Requested Seasons":
+            numbers = (_number(part) for part in _text(item.get("value")).split(","))
+            return [number for number in numbers if number is not None and number <= MAX_SEASON]
+    return []
+
+
+def _block(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _text(value: Any) -> str:
+    return storable(str(value)).strip() if type(value) in (str, int) else ""
+
+
+def _number(value: Any) -> int | None:
+    digits = _text(value)
+    return int(digits) if re.fullmatch("[0-9]{1,10}", digits) else None
+
+
+def _id(value: Any) -> int | None:
+    number = _number(value)
+    return number if number and number <= MAX_ID else None
+
+
+def _not_the_default() -> Invalid:
+    return Invalid(_("The subject, media type or request id is missing. In Seerr, reset the JSON payload to default."))
