@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 RUNNER_LOOPS = [
     "kandev_runner.supervisor.run_beside_server",
     "kandev_workflow.sweeping.keep_sweeping",
+    "kandev_routing.automation.run_rules",
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 TRANSCRIBER_LOOPS: list[str] = []
