@@ -6,6 +6,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 
 import kandev.core.converters  # noqa: F401
 from kandev.server import views
+from kandev.workbench.views.access import sign_out
 
 # Swagger UI styles itself inline and draws its icons from data: URLs.
 swagger_policy = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]})
@@ -13,6 +14,7 @@ swagger_policy = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-sr
 urlpatterns = [
     path("healthz", views.healthz),
     path("admin", RedirectView.as_view(url="/admin/")),
+    path("admin/logout/", sign_out),
     path("admin/", admin.site.urls),
     path("api/schema", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs", swagger_policy(SpectacularSwaggerSplitView.as_view()), name="api-docs"),

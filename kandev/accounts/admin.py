@@ -1,20 +1,13 @@
-from typing import Any
-
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
 from django.http import HttpRequest
 
 from kandev.accounts.models import Token, User
 from kandev.core.admin import Inspection
-from kandev.core.wakeups import account_topic, announce
 
 
 @admin.register(User)
 class AccountAdmin(UserAdmin):  # type: ignore[type-arg]
-    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
-        super().save_model(request, obj, form, change)
-        announce(account_topic(obj.pk))
-
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         """Accounts are deactivated instead, which keeps their name on what they wrote."""
         return False

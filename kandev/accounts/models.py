@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from django.contrib.auth.models import AbstractUser
 from django.db import models
@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import RESERVED_NAMES
+from kandev.core.wakeups import account_topic, announce
 
 
 class User(AbstractUser):
@@ -21,6 +22,11 @@ class User(AbstractUser):
                 violation_error_message=_("“agent” and “workflow” are reserved. Choose another name."),
             )
         ]
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        # Here, because Django's admin and commands also deactivate accounts and set passwords.
+        announce(account_topic(self.pk))
 
 
 class Token(models.Model):

@@ -1,9 +1,11 @@
 """Creating accounts, the first one included."""
 
+from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from kandev.accounts.models import User
+from kandev.core.errors import NotFound
 
 
 @transaction.atomic
@@ -24,3 +26,13 @@ def setup_secret() -> str | None:
 def opens_setup(secret: str) -> bool:
     expected = setup_secret()
     return expected is not None and constant_time_compare(secret, expected)
+
+
+@transaction.atomic
+def create_first_admin(secret: str, name: str, password: str) -> User:
+    """Spend the first-run link."""
+    # Two posts at once would both see no account. An empty table has no row to lock, so they lock its content type.
+    ContentType.objects.select_for_update().get(app_label="accounts", model="user")
+    if not opens_setup(secret):
+        raise NotFound
+    return create_account(name, password, admin=True)

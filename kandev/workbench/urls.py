@@ -1,14 +1,57 @@
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView
-from django.urls import path
-from django.views.generic import TemplateView
+from django.urls import include, path
 from django.views.i18n import JavaScriptCatalog
 
-from kandev.workbench.views import access
+from kandev.workbench.views import access, account, agents, conversation, first_run, home, people, tasks, workspaces
+
+task = [
+    path("header", tasks.header, name="task-header"),
+    path("list", tasks.task_list, name="task-list"),
+    path("edit", tasks.edit, name="task-edit"),
+    path("new-session", tasks.start_session, name="task-start-session"),
+    path("hand-over", tasks.hand_over, name="task-hand-over"),
+    path("make-current", tasks.make_current, name="task-make-current"),
+    path("unarchive", tasks.unarchive, name="task-unarchive"),
+]
+
+messages = [
+    path("messages", conversation.messages, name="conversation"),
+    path("messages/<int:message_id>", conversation.unfolded),
+    path("messages/<int:message_id>/text", conversation.whole_text, name="message-text"),
+]
+
+settings = [
+    path("account", account.account, name="settings-account"),
+    path("language", account.language, name="settings-language"),
+    path("tokens", account.tokens, name="settings-tokens"),
+    path("tokens/<int:token_id>/revoke", account.revoke, name="settings-token-revoke"),
+    path("agents", agents.agents, name="settings-agents"),
+    path("agents/new", agents.edit, name="settings-agent-add"),
+    path("agents/<id:agent_id>", agents.edit, name="settings-agent"),
+    path("agents/<id:agent_id>/delete", agents.delete, name="settings-agent-delete"),
+    path("workspaces", workspaces.workspaces, name="settings-workspaces"),
+    path("workspaces/new", workspaces.add, name="settings-workspace-add"),
+    path("workspaces/<id:workspace_id>", workspaces.edit, name="settings-workspace"),
+    path("people", people.people, name="settings-people"),
+    path("people/new", people.add, name="settings-person-add"),
+    path("people/<int:user_id>", people.edit, name="settings-person"),
+]
 
 urlpatterns = [
-    path("", TemplateView.as_view(template_name="base.html"), name="home"),
+    path("", home.page, name="home"),
+    path("home/lists", home.lists, name="home-lists"),
     path("catalog.js", login_not_required(JavaScriptCatalog.as_view()), name="script-catalog"),
     path("sign-in", LoginView.as_view(template_name="workbench/sign_in.html"), name="sign-in"),
     path("sign-out", access.sign_out, name="sign-out"),
+    path("signed-in", access.still_signed_in),
+    path("setup/folder", first_run.folder, name="first-folder"),
+    path("setup/agent/<id:workspace_id>", first_run.agent, name="first-agent"),
+    path("setup/<id:secret>", first_run.account),
+    path("tasks/new", tasks.new, name="task-new"),
+    path("tasks/<id:task_id>", tasks.page, name="task"),
+    path("tasks/<id:task_id>/", include(task)),
+    path("conversations/<id:session_id>/<id:incarnation>/", include(messages)),
+    path("settings", account.first_tab, name="settings"),
+    path("settings/", include(settings)),
 ]

@@ -6,6 +6,7 @@ from datetime import datetime
 from django import template
 from django.http import HttpRequest
 from django.templatetags.static import static
+from django.urls import reverse
 from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
@@ -30,22 +31,31 @@ def when(moment: datetime) -> str:
 
 
 @dataclass(frozen=True)
-class Section:
-    icon: str
+class Link:
     label: str
     url: str
     current: bool
+    icon: str = ""
 
 
 @register.simple_tag
-def sections(request: HttpRequest) -> list[Section]:
+def sections(request: HttpRequest) -> list[Link]:
     first = request.path.split("/")[1]
     found = [
-        Section("home", _("Home"), "/", first == ""),
-        Section("board", _("Board"), "/board", first in ("board", "tasks")),
-        Section("sessions", _("Sessions"), "/sessions", first in ("sessions", "recordings")),
-        Section("routing", _("Routing"), "/routing", first == "routing"),
-        Section("settings", _("Settings"), "/settings", first == "settings"),
+        Link(_("Home"), "/", first == "", "home"),
+        Link(_("Board"), "/board", first in ("board", "workspaces", "tasks"), "board"),
+        Link(_("Sessions"), "/sessions", first in ("sessions", "recordings"), "sessions"),
+        Link(_("Routing"), "/routing", first == "routing", "routing"),
+        Link(_("Settings"), "/settings", first == "settings", "settings"),
     ]
     may_route = signed_in(request).has_perm("kandev_routing.classify")
     return [section for section in found if may_route or section.url != "/routing"]
+
+
+@register.simple_tag
+def settings_tabs(request: HttpRequest) -> list[Link]:
+    tabs = {"tokens": _("Tokens"), "account": _("Account")}
+    if signed_in(request).is_superuser:
+        tabs = {"agents": _("Agents"), "workspaces": _("Workspaces"), "people": _("People")} | tabs
+    urls = {reverse(f"settings-{name}"): label for name, label in tabs.items()}
+    return [Link(label, url, request.path.startswith(url)) for url, label in urls.items()]

@@ -51,11 +51,23 @@ on(document, "submit", "form[data-confirm]", async (form, event) => {
   }
 });
 
+// A double click must not start two agents.
+on(document, "submit", "form[data-once]", (form, event) => {
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+});
+addEventListener("pageshow", () => findAll("form[data-once]").forEach((form) => (form.ariaBusy = null)));
+on(document, "keydown", "form[data-once] textarea", (box, event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) box.closest("form")?.requestSubmit();
+});
+
+// Without an id, a button copies the element that follows it.
 on(document, "click", "[data-copies]", async (button) => {
-  const source = find(`#${button.dataset.copies}`);
+  const source = button.dataset.copies ? find(`#${button.dataset.copies}`) : (button.nextElementSibling ?? button);
   // Selected too, because a page served over plain HTTP has no clipboard.
   getSelection()?.selectAllChildren(source);
-  await navigator.clipboard?.writeText(source.textContent ?? "").then(() => announce(gettext("Copied")), announceError);
+  const text = source.textContent?.trimEnd() ?? "";
+  await navigator.clipboard?.writeText(text).then(() => announce(gettext("Copied")), announceError);
 });
 
 // Times

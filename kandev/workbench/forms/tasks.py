@@ -1,0 +1,61 @@
+from typing import Any
+
+from django import forms
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+
+from kandev.workbench.forms.fields import Lines
+from kandev_sessions.models import Session
+from kandev_tasks.models import SHELL, AgentProfile, Workspace
+
+MAX_DESCRIPTION_CHARACTERS = 20_000
+
+
+def long_text(**options: Any) -> Lines:
+    # Not the widget's maxlength, which would cut a pasted text without a word.
+    widget = forms.Textarea({"rows": 5, "autofocus": options.pop("autofocus", False)})
+    field = Lines(required=False, max_length=MAX_DESCRIPTION_CHARACTERS, widget=widget, **options)
+    del field.widget.attrs["maxlength"]
+    return field
+
+
+def usual_agent(workspace: Workspace) -> str:
+    """The one that last started here, else any. Shell comes last: it would run a sentence as a script."""
+    used = Session.objects.filter(task__workspace=workspace).exclude(agent=SHELL).order_by("-started_at")
+    others = AgentProfile.objects.exclude(pk=SHELL)
+    return used.values_list("agent", flat=True).first() or others.values_list("pk", flat=True).first() or SHELL
+
+
+class AgentChoiceForm(forms.Form):
+    agent = forms.ModelChoiceField(AgentProfile.objects.all(), label=_("Agent"), empty_label=None)
+
+
+class NewSessionForm(AgentChoiceForm):
+    prompt = long_text(label=_("First prompt"), autofocus=True)
+    field_order = ["prompt", "agent"]
+
+
+class NewTaskForm(NewSessionForm):
+    title = forms.CharField(
+        label=_("Title"), required=False, max_length=200, help_text=_("Empty takes the prompt's first line.")
+    )
+
+    def __init__(self, data: Any, workspace: Workspace) -> None:
+        super().__init__(data, initial={"agent": usual_agent(workspace)}, auto_id="new-task-%s")
+        step = workspace.steps.first()
+        if step and step.agent and step.prompt:
+            del self.fields["agent"]
+            self.fields["prompt"].label = _("Description")
+            self.fields["prompt"].help_text = _("The workspace's first step starts its own agent on this.")
+
+    def clean_title(self) -> str:
+        first_line = self.cleaned_data.get("prompt", "").partition("\n")[0].strip()
+        title = self.cleaned_data["title"] or Truncator(first_line[:200]).chars(80)
+        if not title and "prompt" not in self.errors:
+            raise forms.ValidationError(_("Give a prompt or a title."))
+        return title
+
+
+class EditTaskForm(forms.Form):
+    title = forms.CharField(label=_("Title"), max_length=200)
+    description = long_text(label=_("Description"))

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from kandev.accounts.models import User
+from kandev.core.errors import Invalid
+from kandev.workbench.forms.fields import CODE, Lines
+from kandev_tasks.workspaces import clean_folder
+
+
+class FolderForm(forms.Form):
+    path = forms.CharField(
+        label=_("Folder"),
+        max_length=4096,
+        widget=forms.TextInput(CODE | {"autofocus": True, "placeholder": "~/code/project"}),
+        help_text=_("The full path of a project on the server. Agents work here."),
+    )
+    name = forms.CharField(
+        label=_("Name"), max_length=100, required=False, help_text=_("Empty takes the folder's name.")
+    )
+
+    def clean_path(self) -> str:
+        try:
+            return clean_folder(self.cleaned_data["path"])
+        except Invalid as refusal:
+            raise forms.ValidationError(str(refusal.message)) from None
+
+    def clean_name(self) -> str:
+        folder = self.cleaned_data.get("path", "")
+        return str(self.cleaned_data["name"] or (Path(folder).name or folder)[:100])
+
+
+class WorkspaceForm(FolderForm):
+    members = forms.ModelMultipleChoiceField(
+        User.objects.order_by("username"),
+        label=_("Members"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"class": "choices"}),
+        help_text=_(
+            "Membership is shell access: a member can run any command as the server's user. "
+            "Other people's recordings are private from members and admins only by convention."
+        ),
+    )
+    use_worktrees = forms.BooleanField(
+        label=_("Give each task its own git worktree"),
+        required=False,
+        initial=True,
+        help_text=_("Tasks can then run side by side. A folder that is not a git repository is used as it is."),
+    )
+    setup_command = Lines(
+        label=_("Set-up command"),
+        required=False,
+        max_length=4000,
+        widget=forms.Textarea(CODE | {"rows": 2}),
+        help_text=_("Runs once in each new worktree, which has no ignored files such as .venv or .env."),
+    )

@@ -1,0 +1,63 @@
+/**
+ * Keeps server-rendered parts of a page current.
+ *
+ * `data-watches="ID …"` names workspaces. A change in one fires `workspace-changed` on the body, as does a reconnection.
+ * `data-live="URL"` then fetches its element's content again, and `data-every="SECONDS"` does so on a timer too.
+ */
+
+import { findAll } from "./dom.js";
+import { request } from "./http.js";
+import { ask, listen } from "./socket.js";
+
+/**
+ * Wrap `work` so that it never overlaps itself. Calls during a run, or the rest after it, cause one more run.
+ * @param {() => unknown} work
+ * @param {number} rest In milliseconds.
+ */
+export function coalesced(work, rest) {
+  let running = false;
+  let wanted = false;
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    try {
+      while (wanted) {
+        wanted = false;
+        await work();
+        await new Promise((resolve) => setTimeout(resolve, rest));
+      }
+    } finally {
+      running = false;
+    }
+  };
+}
+
+const changed = coalesced(() => document.body.dispatchEvent(new Event("workspace-changed", { bubbles: true })), 400);
+const watched = new Set(findAll("[data-watches]").flatMap((each) => each.dataset.watches?.match(/\S+/g) ?? []));
+
+listen("workspace.changed", changed);
+listen("open", async () => {
+  const subscriptions = [...watched].map((id) => ask("workspace.subscribe", { workspace_id: id }).catch(() => {}));
+  await Promise.all(subscriptions);
+  changed();
+});
+
+for (const part of findAll("[data-live]")) {
+  let shown = "";
+  const refresh = coalesced(async () => {
+    const html = await request("GET", part.dataset.live ?? "").catch(() => shown);
+    if (html === shown) return;
+    const menu = part.querySelector(":popover-open");
+    if (menu) return menu.addEventListener("toggle", refresh, { once: true });
+    // A click is lost if its target is replaced between press and release.
+    if (part.matches(":hover:active")) return void refresh();
+    const focused = part.contains(document.activeElement) && document.activeElement?.id;
+    part.innerHTML = shown = html;
+    /** @type {any} */ (window).htmx?.process(part);
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    part.dispatchEvent(new Event("refreshed", { bubbles: true }));
+  }, 100);
+  document.addEventListener("workspace-changed", refresh);
+  if (part.dataset.every) setInterval(refresh, Number(part.dataset.every) * 1000);
+}

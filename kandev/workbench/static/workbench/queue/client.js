@@ -1,0 +1,97 @@
+/** One session's queue: the socket on one side, the state module on the other. */
+
+import { ask, isOpen, listen } from "../socket.js";
+import { QueueState } from "./state.js";
+
+/** Fires "change" whenever there is something new to draw, and "subscribed" after each connection. */
+export class QueueClient extends EventTarget {
+  #state = new QueueState(() => this.dispatchEvent(new Event("change")));
+  /** @type {Promise<unknown>} */
+  #last = Promise.resolve();
+
+  /**
+   * @param {{id: string, workspace_id: string}} task
+   * @param {import("./state.js").TaskSession} session
+   */
+  constructor(task, session) {
+    super();
+    const state = this.#state;
+    state.setTask(task);
+    state.setSession(session);
+    // Kept for good: this page never speaks to a later session of the same id.
+    this.identity = /** @type {import("./state.js").Identity} */ (state.identity(session.id));
+
+    listen("message.queue.status_changed", (status) => state.apply(status));
+    listen("session.removed", ({ session_id }) => state.removeSession(session_id));
+    listen("task.deleted", ({ task_id }) => state.removeTask(task_id));
+    listen("workspace.deleted", ({ workspace_id }) => state.removeWorkspace(workspace_id));
+    listen("close", () => this.dispatchEvent(new Event("change")));
+    listen("open", () => this.#subscribe());
+    document.addEventListener("visibilitychange", () => document.hidden || this.refetch());
+  }
+
+  get status() {
+    return this.#state.status(this.identity.session_id);
+  }
+
+  get gone() {
+    return !this.#state.identity(this.identity.session_id);
+  }
+
+  get busy() {
+    return this.#state.isBusy(this.identity.session_id);
+  }
+
+  get connected() {
+    return isOpen();
+  }
+
+  /**
+   * A request with this session's triplet, and no token: it may run beside an operation.
+   * @param {string} action
+   * @param {object} [payload]
+   */
+  async ask(action, payload) {
+    try {
+      return await ask(action, { ...payload, ...this.identity });
+    } catch (error) {
+      const missing = /** @type {{code: string}} */ (error).code === "NOT_FOUND";
+      if (missing && (action === "message.queue.get" || action === "session.subscribe")) {
+        this.#state.removeSession(this.identity.session_id);
+      }
+      throw error;
+    }
+  }
+
+  /**
+   * Run `message.queue.NAME` and its refetch as one operation, after those asked for before it.
+   * @param {string} name
+   * @param {object} [payload]
+   * @param {import("./state.js").Entry[]} [expected] The entries to show meanwhile.
+   */
+  mutate(name, payload, expected) {
+    return this.#operate(() => {
+      if (expected && isOpen()) this.#state.setEntries(this.identity.session_id, expected);
+      return this.ask(`message.queue.${name}`, payload);
+    });
+  }
+
+  refetch() {
+    return this.#operate();
+  }
+
+  /** @param {() => Promise<any>} [mutation] */
+  #operate(mutation) {
+    const outcome = this.#last.then(() => this.#state.operate(this.identity, () => this.ask("message.queue.get"), mutation));
+    this.#last = outcome.catch(() => {});
+    return outcome;
+  }
+
+  async #subscribe() {
+    this.#state.socketOpened();
+    // If this fails, either the session is gone or the socket is, and then the next "open" tries again.
+    await this.ask("session.subscribe").catch(() => {});
+    await this.refetch();
+    if (!this.gone) this.dispatchEvent(new Event("subscribed"));
+  }
+}

@@ -1,0 +1,76 @@
+/** Editing a waiting entry in its row. */
+
+import { announce, announceError, speak } from "../announce.js";
+import { find } from "../dom.js";
+import { gettext } from "../i18n.js";
+import { chip } from "../task/attachments.js";
+import { submitsOnEnter } from "../task/keys.js";
+
+/** @typedef {import("./state.js").Entry} Entry */
+
+/**
+ * @param {import("./client.js").QueueClient} queue
+ * @param {HTMLElement} row
+ * @param {(text: string) => void} rescue Takes the edited text if the entry leaves the queue first.
+ */
+export async function edit(queue, row, rescue) {
+  const id = row.dataset.id;
+  const listed = () => queue.status?.entries.find((entry) => entry.id === id);
+  /** @returns {Promise<Entry | undefined>} */
+  const inFull = async () => (listed()?.truncated ? queue.ask("message.queue.get", { entry_id: id }) : listed());
+
+  const original = await inFull();
+  if (!original || row.querySelector("form")) return;
+  const template = find("#entry-editor", document, HTMLTemplateElement);
+  const form = /** @type {HTMLFormElement} */ (find("form", template.content).cloneNode(true));
+  const box = find("textarea", form, HTMLTextAreaElement);
+  /** @type {Set<string>} */
+  const dropped = new Set();
+  let saved = false;
+  let saving = false;
+
+  function close() {
+    queue.removeEventListener("change", watch);
+    const hadFocus = form.contains(document.activeElement);
+    form.remove();
+    if (hadFocus) find("[popovertarget]", row).focus();
+  }
+
+  function watch() {
+    if (listed() || saving) return;
+    close();
+    rescue(box.value);
+    announce(gettext("That prompt left the queue while you were editing it. Your text is in the composer."));
+  }
+
+  /** @param {Entry} before */
+  async function save(before) {
+    const now = (await inFull()) ?? before;
+    // A prompt may have been folded into this entry meanwhile, and must not be written over.
+    const folded = now.content.startsWith(before.content) ? now.content.slice(before.content.length) : "";
+    const kept = now.attachments.filter((each) => !dropped.has(each.attachment_id));
+    const attachments = dropped.size ? kept.map(({ attachment_id }) => ({ attachment_id })) : undefined;
+    saved = Boolean(await queue.mutate("update", { entry_id: id, content: box.value + folded, attachments }));
+  }
+
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (saving) return;
+    saving = true;
+    await save(original).catch((error) => listed() && announceError(error));
+    saving = false;
+    if (!saved) return watch();
+    close();
+    speak(gettext("Saved"));
+  });
+  form.addEventListener("reset", close);
+  form.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close());
+  submitsOnEnter(box);
+  queue.addEventListener("change", watch);
+
+  box.value = original.content;
+  find(".chips", form).append(...original.attachments.map((each) => chip(each.name, () => dropped.add(each.attachment_id))));
+  row.append(form);
+  box.focus();
+  form.scrollIntoView({ block: "nearest" });
+}

@@ -1,0 +1,136 @@
+/** The queue panel: its header, the reason for a pause, and what each control asks of the server. */
+
+import { announce, announceError, speak } from "../announce.js";
+import { find, findAll, on } from "../dom.js";
+import { format, gettext, ngettext } from "../i18n.js";
+import { reorderable } from "./dragging.js";
+import { edit } from "./editor.js";
+import { drawActions, drawRows, setDisabled } from "./rows.js";
+
+const UNPINNED = "kandev.queue.unpinned";
+
+/**
+ * @param {import("./client.js").QueueClient} queue
+ * @param {{username: string, pauses: Record<string, string>, rescue: (text: string) => void}} page
+ */
+export function queuePanel(queue, { username, pauses, rescue }) {
+  const panel = find("#queue");
+  const list = find("#entries");
+  const autoRun = find("#auto-run", panel, HTMLInputElement);
+  const autoMerge = find("#auto-merge", panel, HTMLInputElement);
+  const [pin, collapse] = [find("[data-does=pin]"), find("[data-does=collapse]")];
+  const entries = () => queue.status?.entries ?? [];
+
+  /** @param {import("./state.js").Status} status */
+  function drawHold(status) {
+    const waiting = status.entries.length > 0;
+    const reason = !status.is_current ? "elsewhere" : status.auto_run ? "" : status.paused_reason || "off";
+    const hold = find("#hold");
+    hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.archived;
+    hold.classList.toggle("warn", reason in pauses);
+    const texts = { ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
+    find(".reason", hold).textContent = texts[/** @type {"off"} */ (reason)] ?? "";
+    find(".detail", hold).textContent = reason in pauses ? status.paused_detail : "";
+    const fix = { elsewhere: "current", agent_unavailable: "retry" }[reason] ?? "resume";
+    for (const button of findAll("[data-fix]", hold)) button.hidden = button.dataset.fix !== fix;
+  }
+
+  function draw() {
+    const status = queue.status;
+    const busy = queue.busy || !queue.connected || !status;
+    panel.hidden = queue.gone;
+    for (const control of findAll("[data-guarded]", panel)) setDisabled(control, busy);
+    if (!status) return;
+
+    const used = { count: status.count + status.starting.length, max: status.max };
+    find("#capacity").textContent = status.max ? format(gettext("%(count)s of %(max)s"), used) : String(used.count);
+    const count = status.count - status.entries.length;
+    find("#unlisted").hidden = !count;
+    find("#unlisted").textContent = format(gettext("And %(count)s more"), { count });
+    autoRun.checked = status.auto_run;
+    autoRun.setAttribute("aria-describedby", status.auto_run ? "auto-run-on" : "auto-run-off");
+    autoMerge.checked = status.auto_merge ?? false;
+    setDisabled(autoMerge, busy || !status.auto_merge_available);
+    for (const control of findAll("[data-from]", panel)) control.hidden = status.entries.length < Number(control.dataset.from);
+    drawHold(status);
+    drawRows(find("#starting"), status.starting, username);
+    drawRows(list, status.entries, username).forEach((row, index) => drawActions(row, index, { status, username, busy }));
+  }
+
+  /** @param {boolean} open */
+  function expand(open) {
+    collapse.ariaExpanded = String(open);
+    find("#queue-rows").hidden = !open;
+  }
+
+  /** @type {(text: string, ids: string[]) => void} */
+  function offerUndo(text, ids) {
+    const run = () => queue.mutate("restore", { entry_ids: ids }).then(() => speak(gettext("Restored")), announceError);
+    announce(text, { action: { label: gettext("Undo"), run } });
+  }
+
+  /** @type {(id: string | undefined, to: number) => Promise<void>} */
+  async function move(id, to) {
+    const from = entries().findIndex((entry) => entry.id === id);
+    if (from < 0 || from === to || !entries()[to]) return;
+    const order = entries().toSpliced(from, 1).toSpliced(to, 0, entries()[from]);
+    if (await queue.mutate("reorder", { ordered_ids: order.map((entry) => entry.id) }, order)) {
+      speak(format(gettext("Moved to #%(number)s"), { number: to + 1 }));
+    }
+  }
+
+  /** @type {(name: string, payload: object, outcome: string) => Promise<unknown>} */
+  const perform = async (name, payload, outcome) => (await queue.mutate(name, payload)) && speak(outcome);
+
+  /** @type {Record<string, (row: HTMLElement, id: string, index: number) => unknown>} */
+  const actions = {
+    "auto-run": () => {
+      const enabled = !queue.status?.auto_run;
+      return perform("auto_run.set", { enabled }, enabled ? gettext("Auto-run is on") : gettext("Auto-run is off"));
+    },
+    "auto-merge": () => {
+      const enabled = !queue.status?.auto_merge;
+      return perform("auto_merge.set", { enabled }, enabled ? gettext("Auto-merge is on") : gettext("Auto-merge is off"));
+    },
+    resume: () => perform("auto_run.set", { enabled: true }, gettext("Auto-run is on")),
+    "send-all": () => perform("send_now", { scope: "all" }, gettext("Sent")),
+    send: (_, id) => perform("send_now", { scope: "entry", entry_id: id }, gettext("Sent")),
+    merge: (_, id, index) => perform("merge", { entry_id: id }, format(gettext("Added to #%(number)s"), { number: index })),
+    edit: (row) => edit(queue, row, rescue),
+    up: (_, id, index) => move(id, index - 1),
+    down: (_, id, index) => move(id, index + 1),
+    remove: async (_, id) => (await queue.mutate("remove", { entry_id: id })) && offerUndo(gettext("Prompt removed"), [id]),
+    clear: async () => {
+      panel.focus();
+      const { removed: count, entry_ids: ids } = (await queue.mutate("cancel", {}, [])) ?? {};
+      if (count) offerUndo(format(ngettext("%(count)s prompt removed", "%(count)s prompts removed", count), { count }), ids);
+    },
+    collapse: () => expand(collapse.ariaExpanded !== "true"),
+    pin: () => {
+      const pinned = pin.ariaPressed !== "true";
+      pin.ariaPressed = String(pinned);
+      localStorage.setItem(UNPINNED, pinned ? "" : "yes");
+      if (pinned) expand(true);
+    },
+  };
+
+  on(panel, "click", "[data-does]", async (control, event) => {
+    // A switch shows what the server said, and nothing sooner.
+    if (control.role === "switch") event.preventDefault();
+    if (control.ariaDisabled === "true") return;
+    const row = control.closest("li") ?? panel;
+    const id = row.dataset.id ?? "";
+    try {
+      await actions[control.dataset.does ?? ""](row, id, entries().findIndex((entry) => entry.id === id));
+    } catch (error) {
+      announceError(error);
+    }
+  });
+  reorderable(list, (row, index) => move(row.dataset.id, index).catch(announceError));
+
+  const pinned = !localStorage.getItem(UNPINNED);
+  pin.ariaPressed = String(pinned);
+  expand(pinned || !pin.checkVisibility());
+  queue.addEventListener("change", draw);
+  draw();
+}

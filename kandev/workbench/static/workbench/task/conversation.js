@@ -1,0 +1,156 @@
+/** The conversation: server-rendered messages, fetched by cursor whenever the socket says that there are more. */
+
+import { announceError, speak } from "../announce.js";
+import { element, find, findAll, on } from "../dom.js";
+import { request } from "../http.js";
+import { gettext } from "../i18n.js";
+import { coalesced } from "../live.js";
+import { listen } from "../socket.js";
+
+const NEAR_END = 40;
+const RETRY_AFTER = 3000;
+
+/** @param {Element | null} message */
+const idOf = (message) => Number(message?.getAttribute("data-id"));
+
+/** @param {ParentNode} root */
+function addCopyButtons(root) {
+  const { content } = find("#copy-code", document, HTMLTemplateElement);
+  for (const block of findAll(".prose pre", root)) block.prepend(content.cloneNode(true));
+}
+
+/** @param {import("../queue/client.js").QueueClient} queue */
+export function conversation(queue) {
+  const scroller = find("#conversation");
+  const list = find("#messages");
+  const [older, latest] = [find("#older"), find("#latest")];
+  const { session_id: sessionId, session_incarnation_id: incarnation } = queue.identity;
+  let cursor = Number(list.dataset.cursor);
+  let following = true;
+
+  // One fetch at a time: a change to an older message must not fall between that page's read and its arrival.
+  /** @type {Promise<unknown>} */
+  let last = Promise.resolve();
+  /** @param {() => Promise<void>} work */
+  function inTurn(work) {
+    const done = last.then(work);
+    last = done.catch(() => {});
+    return done;
+  }
+
+  /** @param {string} query */
+  async function fetchMessages(query) {
+    const page = await request("GET", `${list.dataset.url}?${query}`);
+    const { content } = element("template", { innerHTML: page.html });
+    addCopyButtons(content);
+    return { ...page, messages: [...content.children] };
+  }
+
+  /** @param {Element} message A folded message comes without its inside. */
+  async function unfold(message) {
+    const inside = message.isConnected && message.querySelector("details[open] > .inside");
+    if (inside) inside.innerHTML = await request("GET", `${list.dataset.url}/${idOf(message)}`);
+  }
+
+  /** @param {Element} message */
+  function place(message) {
+    const shown = document.getElementById(message.id);
+    if (shown) {
+      const hadFocus = shown.contains(document.activeElement);
+      const [inside, fold] = [shown.querySelector("details[open] > .inside"), message.querySelector("details")];
+      if (inside && fold) {
+        // Opening it fetches the new inside. The old one stands in until then.
+        find(".inside", fold).replaceWith(inside);
+        fold.open = true;
+      }
+      shown.replaceWith(message);
+      if (hadFocus) (message.querySelector("summary") ?? scroller).focus({ preventScroll: true });
+    } else if (older.hidden || idOf(message) > idOf(list.firstElementChild)) {
+      // Changes come in order of revision, and messages stand in order of id.
+      let above = list.lastElementChild;
+      while (above && idOf(above) > idOf(message)) above = above.previousElementSibling;
+      if (above) above.after(message);
+      else list.prepend(message);
+    }
+  }
+
+  async function fetchChanges() {
+    for (let more = true; more && !queue.gone; ) {
+      const page = await fetchMessages(`after=${cursor}`);
+      page.messages.forEach(place);
+      ({ cursor, more } = page);
+    }
+  }
+
+  const catchUp = coalesced(() => inTurn(fetchChanges).catch(() => queue.connected && setTimeout(catchUp, RETRY_AFTER)), 60);
+  queue.addEventListener("subscribed", catchUp);
+  listen("session.messages_changed", (push) => push.session_incarnation_id === incarnation && push.revision > cursor && catchUp());
+
+  async function fetchOlder() {
+    const first = /** @type {Element} */ (list.firstElementChild);
+    const page = await fetchMessages(`before=${idOf(first)}`);
+    const top = first.getBoundingClientRect().top;
+    following = false;
+    list.prepend(...page.messages);
+    if (!page.more && older.contains(document.activeElement)) scroller.focus({ preventScroll: true });
+    older.hidden = !page.more;
+    scroller.scrollTop += first.getBoundingClientRect().top - top;
+  }
+  on(older, "click", "button", () => inTurn(fetchOlder).catch(announceError));
+
+  // Following the end
+
+  let lastTop = 0;
+  function follow() {
+    following = latest.hidden = true;
+    scroller.scrollTop = scroller.scrollHeight;
+    lastTop = scroller.scrollTop;
+  }
+  function noteScroll() {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END;
+    // Growth also leaves the end behind. Only a move upwards is the reader's.
+    if (atEnd || scroller.scrollTop < lastTop) following = atEnd;
+    lastTop = scroller.scrollTop;
+    latest.hidden = following;
+  }
+  scroller.addEventListener("scroll", noteScroll);
+  const resized = new ResizeObserver(() => {
+    if (!scroller.clientHeight) return;
+    noteScroll();
+    if (following) follow();
+  });
+  resized.observe(list);
+  resized.observe(scroller);
+  latest.addEventListener("click", follow);
+  // What a reader unfolds stays where they clicked.
+  on(list, "click", "details:not([open]) > summary", () => (following = false));
+
+  // Controls in messages
+
+  list.addEventListener(
+    "toggle",
+    ({ target }) => {
+      const message = /** @type {Element} */ (target).closest("[data-id]");
+      if (message) inTurn(() => unfold(message)).catch(announceError);
+    },
+    true,
+  );
+  addCopyButtons(list);
+
+  /** @param {HTMLElement} button */
+  const messageOf = (button) => idOf(button.closest("[data-id]"));
+  on(list, "click", "[data-option]", (button) => {
+    const answer = { session_incarnation_id: incarnation, option_id: button.dataset.option };
+    request("POST", `/api/sessions/${sessionId}/permissions/${messageOf(button)}`, answer).then(
+      () => speak(gettext("Answered")),
+      announceError,
+    );
+  });
+  on(list, "click", "[data-resend]", (button, event) => {
+    // The second half of a double click would queue it twice.
+    if (event.detail > 1) return;
+    queue.mutate("resend", { message_id: messageOf(button) }).then(() => speak(gettext("Prompt queued")), announceError);
+  });
+
+  return { follow };
+}

@@ -1,0 +1,39 @@
+import { find, findAll, on } from "../dom.js";
+import "../live.js";
+import { QueueClient } from "../queue/client.js";
+import { queuePanel } from "../queue/panel.js";
+import { listen } from "../socket.js";
+import { activity } from "./activity.js";
+import { composer } from "./composer.js";
+import { conversation } from "./conversation.js";
+
+const { task, session, username, states, pauses, max_file_bytes } = JSON.parse(find("#page-data").textContent ?? "");
+
+// On a narrow screen, one column shows at a time.
+on(document, "click", "[data-shows]", (tab) => {
+  find("#workbench").dataset.showing = tab.dataset.shows;
+  for (const other of findAll("[data-shows]")) other.ariaPressed = String(other === tab);
+});
+
+if (session) {
+  const queue = new QueueClient(task, session);
+  const { follow } = conversation(queue);
+  const { append } = composer(queue, { username, workspaceId: task.workspace_id, maxFileBytes: max_file_bytes, sent: follow });
+  queuePanel(queue, { username, pauses, rescue: append });
+  activity(queue, states);
+  // A reload must come back to this session, and its draft, even if another has become current.
+  queue.addEventListener("change", () => {
+    if (queue.status?.is_current === false && !location.search) history.replaceState(null, "", `?session=${session.id}`);
+  });
+} else {
+  const showGone = () => (find("#gone").hidden = false);
+  listen("task.deleted", ({ task_id }) => task_id === task.id && showGone());
+  listen("workspace.deleted", showGone);
+  // A step or another person may start the first session. A prompt that is being typed is not thrown away for it.
+  let typed = false;
+  on(document, "input", "form", () => (typed = true));
+  document.addEventListener("refreshed", () => {
+    const submitted = document.querySelector("form[aria-busy]");
+    if (find(".task-header").dataset.current && !typed && !submitted) location.reload();
+  });
+}

@@ -1,0 +1,65 @@
+"""Filters that turn a message's fields into what its template shows."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from django import template
+from django.utils.safestring import SafeString
+
+register = template.Library()
+
+# A longer text is shown as its two ends, with a link to the whole.
+MAX_SHOWN_CHARACTERS = 60_000
+# Matching lines takes quadratic time at worst.
+MAX_COMPARED_LINES = 3000
+TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+TOOL_ICONS = {"read": "file", "edit": "edit", "delete": "trash", "search": "search", "execute": "terminal"}
+
+
+@dataclass(frozen=True)
+class Ends:
+    start: str
+    end: str
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    from kandev.workbench.markup import render_markdown  # imports the parser and Pygments
+
+    return render_markdown(text)
+
+
+@register.filter
+def ends(text: str) -> Ends | None:
+    """None for a text that can be shown whole."""
+    third = MAX_SHOWN_CHARACTERS // 3
+    return Ends(text[:third], text[-third:]) if len(text) > MAX_SHOWN_CHARACTERS else None
+
+
+@register.filter
+def as_on_terminal(output: str) -> str:
+    """Without colour codes, and with only the last state of a line that was written over, as by a progress bar."""
+    lines = TERMINAL_CODE.sub("", output).rstrip().split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
+@register.filter
+def patch(diff: dict[str, str]) -> list[str]:
+    """The lines of a unified diff."""
+    old, new = diff["old_text"].splitlines(), diff["new_text"].splitlines()
+    if len(old) + len(new) > MAX_COMPARED_LINES:
+        return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+    return list(islice(difflib.unified_diff(old, new, lineterm=""), 3, None))
+
+
+@register.filter
+def tool_icon(data: dict[str, Any]) -> str:
+    return TOOL_ICONS.get(data.get("kind", ""), "settings")
+
+
+@register.filter
+def chosen_option(data: dict[str, Any]) -> dict[str, str] | None:
+    return next((option for option in data["options"] if option["id"] == data.get("chosen")), None)

@@ -1,0 +1,41 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from kandev.core.forms import refusals_on
+from kandev.workbench.forms.agents import AgentForm, profile_from
+from kandev.workbench.views.access import admins_only
+from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.profiles import PRESETS, delete_profile, save_profile
+
+
+@admins_only
+def agents(request: HttpRequest) -> HttpResponse:
+    return render(request, "workbench/settings/agents.html", {"agents": AgentProfile.objects.all(), "presets": PRESETS})
+
+
+@admins_only
+def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
+    if agent_id:
+        profile = get_object_or_404(AgentProfile.objects.exclude(pk=SHELL), pk=agent_id)
+    else:
+        preset = PRESETS.get(request.GET.get("preset", ""))
+        profile = profile_from(preset) if preset else AgentProfile()
+    heading = profile.name if agent_id else _("Add an agent")
+    form = AgentForm(request.POST or None, profile)
+    if form.is_valid():
+        with refusals_on(form):
+            save_profile(profile, **form.profile_fields())
+            messages.success(request, _("Saved. Press Test to see whether the agent starts."))
+            return redirect("settings-agents")
+    return render(request, "workbench/settings/agent.html", {"form": form, "heading": heading, "agent_id": agent_id})
+
+
+@admins_only
+@require_POST
+def delete(request: HttpRequest, agent_id: str) -> HttpResponse:
+    delete_profile(get_object_or_404(AgentProfile, pk=agent_id))
+    messages.success(request, _("The agent is deleted."))
+    return redirect("settings-agents")

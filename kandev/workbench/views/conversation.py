@@ -1,0 +1,68 @@
+"""A conversation's messages as HTML: the latest, older ones, and those that changed after a cursor."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, render
+from django.template.loader import render_to_string
+from django.views.decorators.cache import never_cache
+
+from kandev.core.accounts import signed_in
+from kandev.core.errors import Refusal
+from kandev_sessions.access import session_for
+from kandev_sessions.identity import SessionNotFound
+from kandev_sessions.messages import changed_since
+from kandev_sessions.models import Message, Session
+
+PAGE = 60
+
+
+class Place(forms.Form):
+    after = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+    before = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+
+
+def as_html(session: Session, messages: list[Message]) -> str:
+    return render_to_string("workbench/conversation/messages.html", {"session": session, "items": messages})
+
+
+def latest_page(session: Session, before: int | None = None) -> dict[str, Any]:
+    """The cursor is the one read with the session, so what changed since then comes again and is never missed."""
+    earlier = session.messages.all() if before is None else session.messages.filter(pk__lt=before)
+    found = list(earlier.order_by("-pk")[: PAGE + 1])
+    return {"html": as_html(session, found[:PAGE][::-1]), "cursor": session.message_revision, "more": len(found) > PAGE}
+
+
+def life_of(request: HttpRequest, session_id: str, incarnation: str) -> Session:
+    session = session_for(signed_in(request), session_id)
+    if session.queue_incarnation_id != incarnation:
+        raise SessionNotFound
+    return session
+
+
+@never_cache
+def messages(request: HttpRequest, session_id: str, incarnation: str) -> HttpResponse:
+    session, place = life_of(request, session_id, incarnation), Place(request.GET)
+    if not place.is_valid():
+        raise Refusal
+    after = place.cleaned_data["after"]
+    if after is None:
+        return JsonResponse(latest_page(session, place.cleaned_data["before"]))
+    changed = changed_since(session, after, PAGE)
+    cursor = changed[-1].revision if changed else after
+    return JsonResponse({"html": as_html(session, changed), "cursor": cursor, "more": len(changed) == PAGE})
+
+
+@never_cache
+def unfolded(request: HttpRequest, session_id: str, incarnation: str, message_id: int) -> HttpResponse:
+    """The inside of a folded message. Most are never opened, and they are the bulk of a conversation."""
+    session = life_of(request, session_id, incarnation)
+    item = get_object_or_404(session.messages, pk=message_id)
+    return render(request, "workbench/conversation/unfolded.html", {"session": session, "item": item})
+
+
+@never_cache
+def whole_text(request: HttpRequest, session_id: str, incarnation: str, message_id: int) -> HttpResponse:
+    item = get_object_or_404(life_of(request, session_id, incarnation).messages, pk=message_id)
+    return HttpResponse(item.text, content_type="text/plain; charset=utf-8")

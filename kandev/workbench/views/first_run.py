@@ -1,0 +1,64 @@
+"""From the link that the server prints to an open task: account, folder, agent."""
+
+from django import forms
+from django.contrib.auth import login
+from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+
+from kandev.accounts.people import create_first_admin, opens_setup, setup_secret
+from kandev.core.accounts import signed_in
+from kandev.core.errors import NotFound
+from kandev.core.forms import refusals_on
+from kandev.workbench.forms.agents import FirstAgentForm, profile_from
+from kandev.workbench.forms.people import AccountForm
+from kandev.workbench.forms.workspaces import FolderForm
+from kandev.workbench.starting import begin_task
+from kandev.workbench.views.access import admins_only
+from kandev_tasks.models import SHELL, AgentProfile, Workspace
+from kandev_tasks.profiles import PRESETS, save_profile
+from kandev_tasks.workspaces import create_workspace
+
+
+def show(request: HttpRequest, step: int, heading: str, form: forms.Form) -> HttpResponse:
+    return render(request, "workbench/first_run.html", {"step": step, "heading": heading, "form": form})
+
+
+@login_not_required
+@never_cache
+def account(request: HttpRequest, secret: str) -> HttpResponse:
+    if setup_secret() is None:
+        return redirect("home")
+    if not opens_setup(secret):
+        raise NotFound
+    form = AccountForm(request.POST or None)
+    if form.is_valid():
+        admin = create_first_admin(secret, form.cleaned_data["username"], form.cleaned_data["password"])
+        login(request, admin, "django.contrib.auth.backends.ModelBackend")
+        return redirect("first-folder")
+    return show(request, 1, _("Create the admin account"), form)
+
+
+@admins_only
+def folder(request: HttpRequest) -> HttpResponse:
+    form = FolderForm(request.POST or None)
+    if form.is_valid():
+        return redirect("first-agent", create_workspace(signed_in(request), **form.cleaned_data).pk)
+    return show(request, 2, _("Choose a folder"), form)
+
+
+@admins_only
+def agent(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    user = signed_in(request)
+    workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=workspace_id)
+    form = FirstAgentForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form), transaction.atomic():
+            profile = AgentProfile.objects.get(pk=SHELL)
+            if preset := PRESETS.get(form.cleaned_data["agent"]):
+                profile = save_profile(profile_from(preset), env=preset.env | form.cleaned_data["env"])
+            return redirect("task", begin_task(user, workspace, _("First task"), "", profile).pk)
+    return show(request, 3, _("Choose an agent"), form)

@@ -1,0 +1,149 @@
+"""The task page, its live parts and its forms."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from kandev.core.accounts import signed_in
+from kandev.core.errors import NotFound
+from kandev.core.forms import refusals_on
+from kandev.core.text import storable
+from kandev.workbench.forms.tasks import AgentChoiceForm, EditTaskForm, NewSessionForm, NewTaskForm, usual_agent
+from kandev.workbench.overview import with_activity
+from kandev.workbench.starting import begin_session, begin_task
+from kandev.workbench.views.conversation import latest_page
+from kandev_queue.models import QueueState
+from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Session
+from kandev_tasks.models import Task, Workspace
+from kandev_workflow import sessions
+from kandev_workflow.removal import unarchive_task
+from kandev_workflow.tasks import update_task
+
+LISTED_TASKS = 100
+
+
+def task_for(request: HttpRequest, task_id: str) -> Task:
+    tasks = Task.objects.visible_to(signed_in(request)).select_related("workspace", "step")
+    return get_object_or_404(tasks, pk=task_id)
+
+
+def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
+    """The session is the one that the address names, else the current one."""
+    own = list(task.sessions.select_related("agent").order_by("-started_at"))
+    current = next((session for session in own if session.is_current), None)
+    named = request.GET.get("session")
+    shown = next((session for session in own if session.pk == named), None) if named else current
+    return {"task": task, "sessions": own, "session": shown, "current": current}
+
+
+def list_beside(task: Task) -> dict[str, Any]:
+    others = with_activity(task.workspace.tasks.filter(archived_at=None)).select_related("step").defer("description")
+    newest = list(others.order_by("-created_at")[: LISTED_TASKS + 1])
+    by_step = sorted(newest[:LISTED_TASKS], key=lambda each: (each.step.position, each.step_id))
+    return {"task": task, "tasks": by_step, "more_tasks": len(newest) > LISTED_TASKS}
+
+
+@never_cache
+def page(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    context = header_of(request, task) | list_beside(task)
+    session: Session | None = context["session"]
+    if session is None and request.GET.get("session"):
+        return redirect("task", task.pk)
+    new_task = NewTaskForm(None, task.workspace)
+    first = {"agent": new_task.initial["agent"], "prompt": "" if session else task.description or task.title}
+    context |= {
+        "conversation": session and latest_page(session),
+        "new_task": new_task,
+        "edit_task": EditTaskForm(initial=forms.model_to_dict(task), auto_id="edit-task-%s"),
+        "new_session": NewSessionForm(initial=first, auto_id="new-session-%s"),
+        "hand_over": AgentChoiceForm(auto_id="hand-over-%s"),
+        "page_data": {
+            "task": {"id": task.pk, "workspace_id": task.workspace_id},
+            "session": session
+            and {"id": session.pk, "task_id": task.pk, "queue_incarnation_id": session.queue_incarnation_id},
+            "username": signed_in(request).username,
+            "states": dict(Session.State.choices),
+            "pauses": dict(QueueState.Pause.choices),
+            "max_file_bytes": MAX_ATTACHMENT_BYTES,
+        },
+    }
+    return render(request, "workbench/task/page.html", context)
+
+
+def header(request: HttpRequest, task_id: str) -> HttpResponse:
+    return render(request, "workbench/task/header.html", header_of(request, task_for(request, task_id)))
+
+
+def task_list(request: HttpRequest, task_id: str) -> HttpResponse:
+    return render(request, "workbench/task/list.html", list_beside(task_for(request, task_id)))
+
+
+def form_page(request: HttpRequest, form: forms.Form, heading: str, verb: str, back: str) -> HttpResponse:
+    """A dialog's form as a page of its own, which is also where it comes back to with an error."""
+    return render(request, "workbench/task/form.html", {"form": form, "heading": heading, "verb": verb, "back": back})
+
+
+def new(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    workspaces = Workspace.objects.visible_to(user)
+    named = storable(request.GET.get("workspace", ""))
+    workspace = (workspaces.filter(pk=named) if named else workspaces).first()
+    if workspace is None:
+        raise NotFound
+    form = NewTaskForm(request.POST or None, workspace)
+    if form.is_valid():
+        with refusals_on(form):
+            return redirect("task", begin_task(user, workspace, **form.cleaned_data).pk)
+    heading = _("New task in %(workspace)s") % {"workspace": workspace.name}
+    return form_page(request, form, heading, _("Create task"), f"/workspaces/{workspace.pk}")
+
+
+def edit(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    form = EditTaskForm(request.POST or None, initial=forms.model_to_dict(task))
+    if form.is_valid():
+        update_task(task, **form.cleaned_data)
+        return redirect("task", task.pk)
+    return form_page(request, form, _("Edit task"), _("Save"), f"/tasks/{task.pk}")
+
+
+def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    form = NewSessionForm(request.POST or None, initial={"agent": usual_agent(task.workspace)})
+    if form.is_valid():
+        with refusals_on(form):
+            begin_session(signed_in(request), task, **form.cleaned_data)
+            return redirect("task", task.pk)
+    return form_page(request, form, _("New session"), _("Start"), f"/tasks/{task.pk}")
+
+
+def hand_over(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    form = AgentChoiceForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            sessions.hand_over(task.pk, form.cleaned_data["agent"])
+            return redirect("task", task.pk)
+    return form_page(request, form, _("Hand over"), _("Hand over"), f"/tasks/{task.pk}")
+
+
+@require_POST
+def make_current(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    session_id, incarnation = (storable(request.POST.get(name, "")) for name in ("session", "incarnation"))
+    sessions.make_current(SessionIdentity(task.pk, session_id, incarnation))
+    return redirect("task", task.pk)
+
+
+@require_POST
+def unarchive(request: HttpRequest, task_id: str) -> HttpResponse:
+    unarchive_task(task_for(request, task_id).pk)
+    return redirect("task", task_id)

@@ -1,0 +1,41 @@
+from django.contrib import messages
+from django.forms import model_to_dict
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import signed_in
+from kandev.workbench.forms.workspaces import WorkspaceForm
+from kandev.workbench.views.access import admins_only
+from kandev_tasks.models import Workspace
+from kandev_tasks.workspaces import create_workspace, update_workspace
+
+
+@admins_only
+def workspaces(request: HttpRequest) -> HttpResponse:
+    found = Workspace.objects.managed_by(signed_in(request)).prefetch_related("members")
+    return render(request, "workbench/settings/workspaces.html", {"workspaces": found})
+
+
+@admins_only
+def add(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    form = WorkspaceForm(request.POST or None, initial={"members": [user]})
+    if form.is_valid():
+        create_workspace(user, **form.cleaned_data)
+        messages.success(request, _("Saved."))
+        return redirect("settings-workspaces")
+    return render(request, "workbench/settings/workspace.html", {"form": form, "heading": _("Add a workspace")})
+
+
+@admins_only
+def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    workspace = get_object_or_404(Workspace.objects.managed_by(signed_in(request)), pk=workspace_id)
+    form = WorkspaceForm(request.POST or None, initial=model_to_dict(workspace))
+    if form.is_valid():
+        update_workspace(workspace, **form.cleaned_data)
+        messages.success(request, _("Saved."))
+        return redirect("settings-workspaces")
+    return render(
+        request, "workbench/settings/workspace.html", {"form": form, "heading": workspace.name, "workspace": workspace}
+    )
