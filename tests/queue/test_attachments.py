@@ -1,0 +1,80 @@
+from datetime import timedelta
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from kandev.core.errors import Invalid
+from kandev_queue.models import Attachment, Entry
+from kandev_workflow.removal import delete_session
+from kandev_workflow.sweeping import sweep
+from tests.support.queues import Desk, every_row
+
+
+@pytest.fixture
+def stored(settings):
+    return lambda: {path.name for path in (settings.MEDIA_ROOT / "attachments").iterdir()}
+
+
+@pytest.mark.parametrize("fault", ["owner", "workspace", "expired", "used", "unknown", "twice"])
+def test_a_claim_is_all_or_nothing(desk, member, tmp_path, fault):
+    line, good = desk.busy_line(), desk.stage()
+    bad = {
+        "owner": desk.stage(owner=member),
+        "workspace": Desk(desk.user, tmp_path).stage(),
+        "unknown": {"attachment_id": "nothing"},
+        "twice": good,
+    }.get(fault, desk.stage())
+    if fault == "expired":
+        Attachment.objects.filter(pk=bad["attachment_id"]).update(staged_at=timezone.now() - timedelta(hours=24))
+    elif fault == "used":
+        line.add("earlier", attachments=[bad])
+
+    before = every_row()
+    with pytest.raises(Invalid):
+        line.add("text", attachments=[good, bad])
+    assert every_row() == before
+
+
+def test_the_sweep_deletes_only_files_that_nothing_refers_to(desk, stored):
+    line = desk.line()
+    files = {name: desk.stage() for name in ("sent", "waiting", "undoable", "forgotten", "dropped", "staged", "old")}
+    ids = {name: file["attachment_id"] for name, file in files.items()}
+    for name in ("sent", "waiting", "undoable", "forgotten", "dropped"):
+        line.add(name, attachments=[files[name]])
+    line.send()
+    line.do("update", entry_id=line.id_of("dropped"), attachments=[])
+    for name in ("undoable", "forgotten"):
+        line.do("remove", entry_id=line.id_of(name))
+    yesterday = timezone.now() - timedelta(hours=25)
+    Entry.objects.filter(content="forgotten").update(removed_at=yesterday)
+    Attachment.objects.exclude(pk=ids["staged"]).update(staged_at=yesterday)
+
+    sweep()
+    assert stored() == {ids[name] for name in ("sent", "waiting", "undoable", "staged")}
+    delete_session(line.identity)
+    sweep()
+    assert stored() == {ids["staged"]}
+
+
+def test_a_file_is_a_download_for_its_sessions_participants_alone(desk, api, member, stranger):
+    def upload(user):
+        body = {"file": SimpleUploadedFile('é "x".html', b"<script>"), "workspace_id": desk.workspace.pk}
+        return api(user).post("/api/attachments", body, format="multipart")
+
+    assert upload(stranger).status_code == 404
+    attachment_id = upload(desk.user).json()["attachment_id"]
+    route = f"/api/attachments/{attachment_id}"
+    assert api(member).get(route).status_code == 404
+
+    desk.line().add("", attachments=[{"attachment_id": attachment_id}])
+    assert api(stranger).get(route).status_code == 404
+    response = api(member).get(route)
+    assert response["Content-Type"] == "application/octet-stream"
+    assert response["Content-Disposition"].startswith("attachment;")
+
+    async def read():
+        return [piece async for piece in response]
+
+    assert async_to_sync(read)() == [b"<script>"]

@@ -1,0 +1,203 @@
+import pytest
+from django.db import IntegrityError
+
+from kandev.core.errors import Invalid
+from kandev_queue.errors import (
+    AttachmentOverflow,
+    EntryNotFound,
+    QueueEmpty,
+    ReferenceOverflow,
+    SendNowConflict,
+    SessionBusy,
+)
+from kandev_queue.models import Turn
+from kandev_queue.queues import locked_queue
+from kandev_workflow.finishing import fail_to_start
+from kandev_workflow.sessions import make_current
+from tests.support.queues import every_row
+
+SWITCH = ("auto_run", "paused_reason")
+
+
+def test_off_lets_the_turn_finish_and_on_starts_the_head(desk):
+    line = desk.busy_line("A")
+    assert line.do("auto_run.set", enabled=False) == {"auto_run": False, "dispatched": False}
+    assert line.status("state") == ("running",)
+    line.finish()
+    assert line.status("state", *SWITCH) == ("idle", False, None)
+    assert line.do("auto_run.set", enabled=True) == {"auto_run": True, "dispatched": True}
+    assert line.starting() == ["A"]
+
+
+def test_drain_needs_an_idle_session_and_clears_the_pause(desk):
+    line = desk.busy_line("A")
+    with pytest.raises(SessionBusy):
+        line.do("drain")
+    line.finish("failed")
+    assert line.do("drain") == {"drained": True}
+    assert line.status(*SWITCH) == (True, None)
+    line.run_dry()
+    assert line.do("drain") == {"drained": False}
+
+
+@pytest.mark.parametrize("waiting", [[], ["A", "B"]])
+@pytest.mark.parametrize(
+    ("end", "status", "reason"),
+    [
+        (lambda line: (line.do("stop"), line.finish()), "stopped", "stopped"),
+        (lambda line: line.finish("failed"), "failed", "turn_failed"),
+        (lambda line: line.restart(), "interrupted", "interrupted"),
+    ],
+)
+def test_a_turn_that_does_not_complete_holds_the_backlog_if_there_is_one(desk, waiting, end, status, reason):
+    line = desk.busy_line(*waiting)
+    end(line)
+    assert line.status("state", *SWITCH) == (("idle", False, reason) if waiting else ("idle", True, None))
+    assert (line.waiting(), line.prompts().get().status) == (waiting, status)
+
+
+class TestUnsentTurn:
+    @pytest.fixture
+    def line(self, desk):
+        line = desk.line()
+        line.add("A"), line.add("B")
+        return line
+
+    def test_stop_returns_its_entry_to_the_head(self, line):
+        stale = line.generation()
+        line.do("stop")
+        assert not line.send(stale)
+        assert (line.waiting(), line.status(*SWITCH), line.sent()) == (["A", "B"], (False, "stopped"), [])
+
+    def test_an_agent_that_cannot_start_loses_nothing(self, line):
+        with locked_queue(line.identity) as queue:
+            fail_to_start(queue, line.generation(), "No key")
+        assert line.status(*SWITCH, "paused_detail") == (False, "agent_unavailable", "No key")
+        assert line.waiting() == ["A", "B"]
+
+    def test_a_restart_runs_it_once(self, line):
+        stale = line.generation()
+        line.restart()
+        assert not line.send(stale)
+        assert line.run_dry() == ["A", "B"]
+
+
+def test_a_late_end_leaves_the_next_turn_alone(desk):
+    line = desk.busy_line("A", "B")
+    stale = line.generation()
+    line.finish()
+    line.send()
+    before = every_row()
+    line.finish("failed", stale)
+    with locked_queue(line.identity) as queue:
+        fail_to_start(queue, stale, "late")
+    assert every_row() == before
+
+
+def test_send_again_runs_an_interrupted_prompt_first_and_once(desk):
+    line = desk.line()
+    line.add("A", attachments=[desk.stage()], model="deep"), line.add("B")
+    line.send()
+    message = line.prompts().get()
+    with pytest.raises(EntryNotFound):
+        line.do("resend", message_id=message.pk)
+    line.restart()
+    line.do("resend", message_id=message.pk)
+    with pytest.raises(EntryNotFound):
+        line.do("resend", message_id=message.pk)
+    assert line.run_dry() == ["A", "A", "B"]
+    assert line.prompts()[1].data == message.data
+
+
+class TestSendNow:
+    def test_sending_b_of_a_b_c_runs_b_a_c(self, desk):
+        line = desk.busy_line("A", "B", "C")
+        line.do("auto_run.set", enabled=False)
+        assert line.do("send_now", scope="entry", entry_id=line.id_of("B")) == {"dispatched": True, "sent_count": 1}
+        assert (line.status("state", "auto_run"), line.starting()) == (("stopping", True), ["B"])
+        assert line.run_dry() == ["running", "B", "A", "C"]
+        assert line.prompts().first().status == "stopped"
+
+    def test_all_is_one_prompt_and_takes_an_unsent_head_along(self, desk):
+        line = desk.line()
+        for content in "ABC":
+            line.add(content)
+        assert line.do("send_now", scope="all")["sent_count"] == 3
+        line.add("D")
+        assert line.run_dry() == ["A\n\nB\n\nC", "D"]
+
+    @pytest.mark.parametrize("scope", ["entry", "all"])
+    def test_on_failure_the_entries_return_to_their_places(self, desk, scope):
+        line = desk.busy_line("A", "B", "C")
+        line.do("send_now", scope=scope, **{"entry_id": line.id_of("B")} if scope == "entry" else {})
+        line.finish()
+        line.add("D")
+        with locked_queue(line.identity) as queue:
+            fail_to_start(queue, line.generation(), "No key")
+        assert line.waiting() == ["A", "B", "C", "D"]
+
+    def test_stop_takes_it_back(self, desk):
+        line = desk.busy_line("A", "B")
+        line.do("send_now", scope="entry", entry_id=line.id_of("B"))
+        line.do("stop")
+        line.finish()
+        assert (line.waiting(), line.status("state", *SWITCH)) == (["A", "B"], ("idle", False, "stopped"))
+
+    def test_a_second_one_waits_until_the_first_is_sent(self, desk):
+        line = desk.busy_line("A", "B")
+        line.do("send_now", scope="entry", entry_id=line.id_of("B"))
+        for step in (line.finish, line.send):
+            with pytest.raises(SendNowConflict):
+                line.do("send_now", scope="all")
+            step()
+        line.do("send_now", scope="all")
+        assert line.run_dry() == ["running", "B", "A"]
+
+    @pytest.mark.parametrize(
+        ("entry", "payload", "refusal"),
+        [
+            (None, {"scope": "all"}, QueueEmpty),
+            (None, {"scope": "entry", "entry_id": "gone"}, EntryNotFound),
+            (None, {"scope": "entry"}, Invalid),
+            (lambda desk, n: {"content": "x" * 150_000}, {"scope": "all"}, Invalid),
+            (lambda desk, n: {"attachments": [desk.stage() for _ in range(6)]}, {"scope": "all"}, AttachmentOverflow),
+            (
+                lambda desk, n: {"content": "x", "entity_references": [{"ref": f"{n}.{m}"} for m in range(51)]},
+                {"scope": "all"},
+                ReferenceOverflow,
+            ),
+        ],
+    )
+    def test_a_refused_request_kills_nothing(self, desk, entry, payload, refusal):
+        line = desk.busy_line()
+        for number in range(2 if entry else 0):
+            line.do("add", **entry(desk, number))
+        before = every_row()
+        with pytest.raises(refusal):
+            line.do("send_now", **payload)
+        assert every_row() == before
+
+
+class TestSeveralSessions:
+    def test_a_task_runs_one_turn_at_a_time_in_its_current_session(self, desk):
+        old = desk.busy_line("old")
+        new = desk.line(old.identity.task_id)
+        new.add("new")
+        assert new.status("state", "is_current") == ("idle", True)
+        for line in (old, new):
+            with pytest.raises(SendNowConflict):
+                line.do("send_now", scope="all")
+
+        old.finish()
+        assert new.run_dry() == ["new"]
+        assert (old.waiting(), old.status("state", "is_current")) == (["old"], ("idle", False))
+        make_current(old.identity)
+        assert old.starting() == ["old"]
+
+    def test_the_schema_refuses_a_second_open_turn(self, desk):
+        old = desk.busy_line()
+        for line in (old, desk.line(old.identity.task_id)):
+            with pytest.raises(IntegrityError):
+                Turn.objects.create(
+                    session_id=line.identity.session_id, task_id=line.identity.task_id, generation=9, entry_ids=[]
+                )
