@@ -2,7 +2,11 @@
 
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev.core.errors import Conflict, Forbidden, Invalid, NotFound
+
+
+class MayNotClassify(Forbidden):
+    message = _("This needs the permission to classify requests. An admin can grant it.")
 
 
 class InvalidLibraryId(Invalid):

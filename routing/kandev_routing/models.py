@@ -213,6 +213,10 @@ class MediaRequest(models.Model):
     def __str__(self) -> str:
         return f"{self.title} ({self.year})" if self.year else self.title
 
+    @property
+    def has_id(self) -> bool:
+        return bool(self.tmdb_id or self.imdb_id or (self.tvdb_id and self.media_type == MediaType.TV))
+
 
 class ClassificationQuerySet(models.QuerySet["Classification"]):
     def with_latest_reason(self) -> Self:

@@ -6,12 +6,19 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Max, QuerySet
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import announce
 from kandev_routing.intake import RULES_TOPIC
 from kandev_routing.models import MediaRequest, Rule
+
+WORD_CONDITIONS = {
+    "genres": _("Genre: %s"),
+    "certifications": _("Certification: %s"),
+    "languages": _("Language: %s"),
+    "requesters": _("Requester: %s"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ def move_rule(rule: Rule, position: int) -> None:
     """To this place in the order, counted from 0."""
     locked = Rule.objects.select_for_update().order_by("id")
     rules = sorted((other for other in locked if other != rule), key=lambda other: other.position)
-    rules.insert(position, rule)
+    rules.insert(min(position, len(rules)), rule)
     for place, each in enumerate(rules):
         each.position = place
     Rule.objects.bulk_update(rules, ["position"])
@@ -64,7 +71,7 @@ def suggest(request: MediaRequest, rules: Iterable[Rule]) -> Suggestion | None:
         if rule.library.media_type != request.media_type:
             continue
         if (met := conditions_met(rule, request)) is not None:
-            return Suggestion(rule, " · ".join(met) or _("It takes every request."), provisional)
+            return Suggestion(rule, _joined(met), provisional)
         provisional |= request.details is None and _needs_details(rule, request)
     return None
 
@@ -73,17 +80,18 @@ def conditions_met(rule: Rule, request: MediaRequest) -> list[str] | None:
     """Each of the rule's conditions as the request meets it, or None if one is unmet. What is unknown meets none."""
     details = request.details or {}
     met = []
-    for wanted, known, text in (
-        (rule.genres, details.get("genres", []), _("Genre: %s")),
-        (rule.certifications, [details.get("certification")], _("Certification: %s")),
-        (rule.languages, [details.get("language")], _("Language: %s")),
-        (rule.requesters, [request.requester], _("Requester: %s")),
-    ):
-        if wanted:
+    known = {
+        "genres": details.get("genres", []),
+        "certifications": [details.get("certification")],
+        "languages": [details.get("language")],
+        "requesters": [request.requester],
+    }
+    for name, label in WORD_CONDITIONS.items():
+        if wanted := getattr(rule, name):
             accepted = {value.casefold() for value in wanted}
-            if not (shared := [value for value in known if value and value.casefold() in accepted]):
+            if not (shared := [value for value in known[name] if value and value.casefold() in accepted]):
                 return None
-            met.append(text % ", ".join(shared))
+            met.append(label % ", ".join(shared))
     if rule.year_from or rule.year_to:
         year = request.year or details.get("year")
         if not year or not (rule.year_from or year) <= year <= (rule.year_to or year):
@@ -92,8 +100,25 @@ def conditions_met(rule: Rule, request: MediaRequest) -> list[str] | None:
     if rule.is_4k is not None:
         if rule.is_4k != request.is_4k:
             return None
-        met.append("4K" if rule.is_4k else _("Not 4K"))
+        met.append(_resolution(rule))
     return met
+
+
+def describe(rule: Rule) -> str:
+    parts = [label % ", ".join(wanted) for name, label in WORD_CONDITIONS.items() if (wanted := getattr(rule, name))]
+    if rule.year_from or rule.year_to:
+        parts.append(_("Year: %s") % f"{rule.year_from or '…'}\N{EN DASH}{rule.year_to or '…'}")
+    if rule.is_4k is not None:
+        parts.append(_resolution(rule))
+    return _joined(parts)
+
+
+def _joined(conditions: list[str]) -> str:
+    return " · ".join(conditions) or str(_("It takes every request."))
+
+
+def _resolution(rule: Rule) -> str:
+    return "4K" if rule.is_4k else str(_("Not 4K"))
 
 
 def _needs_details(rule: Rule, request: MediaRequest) -> bool:

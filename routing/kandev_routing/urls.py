@@ -19,4 +19,5 @@ urlpatterns = [
     path("api/routing/webhook", webhook.WebhookSettings.as_view()),
     path("api/routing/webhook/rotate", webhook.RotateSecret.as_view()),
     path("api/webhook/request", webhook.SeerrWebhook.as_view(), name="seerr-webhook"),
+    path("", include("kandev_routing.pages.urls")),
 ]

@@ -8,15 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from tests.support.fake_arr import API_KEY, MADE_UP_IDS, seerr_notice
+from tests.support.fake_arr import MADE_UP_IDS, add_library, seerr_notice
+from tests.support.project import Project
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture
 def library(server, radarr):
-    added = server.ok("POST", "/api/routing/servers", name="Radarr", kind="radarr", url=radarr.url, api_key=API_KEY)
-    fields = {"server_id": added["id"], "root_folder_path": "/movies", "quality_profile_id": 1}
-    return server.ok("POST", "/api/routing/libraries", name="Movies", media_type="movie", **fields)["id"]
+    return add_library(server, radarr)
 
 
 @pytest.fixture
@@ -53,6 +52,10 @@ def test_twenty_hanging_calls_hold_nothing_that_others_need(server, library, rad
     gate.wait_for(20)
 
     # The pool has twenty connections, so none of this would answer if each call kept one.
+    project = Project(server)
+    session = project.session()
+    project.add(session, "one", "two")
+    wait_for(lambda: project.prompts() == ["one", "two"], "the prompts to run")
     assert add_task(server, 20)
     assert [entry["state"] for entry in history(server)] == ["unconfirmed"] * 20
     if cluster:

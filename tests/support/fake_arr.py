@@ -272,6 +272,16 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def add_library(server, arr, name="Movies", root=None):
+    """Connect a running Kandev to this fake if need be, add a library on it, and return the library's id."""
+    known = [each for each in server.ok("GET", "/api/routing/servers")["servers"] if each["url"] == arr.url]
+    connection = {"name": arr.kind.title(), "kind": arr.kind, "url": arr.url, "api_key": arr.api_key}
+    saved = known[0] if known else server.ok("POST", "/api/routing/servers", **connection)
+    fields = {"server_id": saved["id"], "root_folder_path": root or arr.roots[0], "quality_profile_id": 1}
+    media_type = "movie" if arr.kind == "radarr" else "tv"
+    return server.ok("POST", "/api/routing/libraries", name=name, media_type=media_type, **fields)["id"]
+
+
 def seerr_notice(kind="MEDIA_APPROVED", request_id=1, subject="The Matrix (1999)", seasons=None, user="ana", **media):
     """The default JSON of Seerr's webhook. `media` overrides media_type, tmdbId and tvdbId."""
     media = {"media_type": "movie", "tmdbId": "603", "tvdbId": "", "status": "PENDING", "status4k": "UNKNOWN"} | media

@@ -6,11 +6,12 @@ from rest_framework import permissions, serializers
 from rest_framework.request import Request
 
 from kandev.core.api import Choice, Flag, Text, Time
+from kandev_routing.errors import MayNotClassify
 from kandev_routing.models import CLASSIFY
 
 
 class MayClassify(permissions.BasePermission):
-    message = _("This needs the permission to classify requests. An admin can grant it.")
+    message = MayNotClassify.message
 
     def has_permission(self, request: Request, view: Any) -> bool:
         return request.user.has_perm(CLASSIFY)
