@@ -8,7 +8,7 @@ from kandev_routing.intake import add_request, correct_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Classification, MediaRequest, Rule
 from kandev_routing.rules import conditions_met, save_rule
-from tests.support.fake_arr import Reply
+from tests.support.fake_arr import MADE_UP_IDS, Reply
 from tests.support.races import Racer
 
 DETAILS = {"genres": ["Animation", "Family"], "certification": "PG", "language": "Japanese", "year": 2001}
@@ -167,3 +167,18 @@ def test_a_person_who_is_quicker_than_the_rule_wins(movies, kids, operator, rada
     apply_rules(claimed)
     assert Classification.objects.get().library == movies
     assert len(radarr.posts) == 1
+
+
+def test_several_runners_look_up_and_route_each_request_once(movies, radarr):
+    rule(movies, languages=["English"], is_automatic=True)
+    ids = [MADE_UP_IDS + number for number in range(12)]
+    for tmdb_id in ids:
+        add_request(media_type="movie", title="New", tmdb_id=tmdb_id)
+    gate = radarr.hold("GET", "movie/lookup")
+    runners = [Racer(run_rules) for _ in range(4)]
+    gate.wait_for(4)
+    gate.open()
+    for runner in runners:
+        runner.result()
+    assert len(gate.held) == len(ids)
+    assert sorted(call.body["tmdbId"] for call in radarr.posts) == ids

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from kandev.core.api import IsAdmin, IsAdminOrReading, Text, page_of
+from kandev.core.api import IsAdmin, IsAdminOrReading, Items, Text, page_of
 from kandev_routing import libraries, rules, servers
 from kandev_routing.api.base import MayClassify, Reference, Strict
 from kandev_routing.arr.client import Arr
@@ -43,9 +43,7 @@ class ArrOfferSerializer(serializers.Serializer[Any]):
 
 class LibrarySerializer(Strict):
     server_id = Reference(source="server", queryset=Server.objects.all(), required=False, allow_null=True)
-    tags = serializers.ListField(
-        child=serializers.IntegerField(min_value=1, max_value=MAX_ID), max_length=100, required=False
-    )
+    tags = Items(child=serializers.IntegerField(min_value=1, max_value=MAX_ID), max_length=100, required=False)
 
     class Meta:
         model = Library
@@ -63,8 +61,8 @@ class RoutingHealthSerializer(serializers.Serializer[Any]):
     libraries = LibraryHealthSerializer(many=True)
 
 
-def _words() -> serializers.ListField:
-    return serializers.ListField(child=Text(max_length=200), max_length=100, required=False)
+def _words() -> Items:
+    return Items(child=Text(max_length=200), max_length=100, required=False)
 
 
 class RoutingRuleSerializer(Strict):

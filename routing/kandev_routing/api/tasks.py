@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Choice, Text, page_of, validated
+from kandev.core.api import Choice, Items, Text, page_of, validated
 from kandev_routing import intake
 from kandev_routing.api.base import MayClassify, Strict
 from kandev_routing.classifying import classify
@@ -28,9 +28,7 @@ class SuggestionSerializer(serializers.Serializer[Any]):
 
 
 class MediaRequestSerializer(Strict):
-    seasons = serializers.ListField(
-        child=serializers.IntegerField(min_value=0, max_value=MAX_SEASON), max_length=500, required=False
-    )
+    seasons = Items(child=serializers.IntegerField(min_value=0, max_value=MAX_SEASON), max_length=500, required=False)
     suggestion = serializers.SerializerMethodField()
 
     class Meta:
