@@ -12,6 +12,12 @@ def main() -> None:
 
         return send.main(sys.argv[2:])
 
+    if sys.argv[1:] in (["--version"], ["version"]):
+        from importlib.metadata import version
+
+        # Django would print its own.
+        return print(version("kandev"))
+
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
     from django.conf import settings
     from django.core.management import execute_from_command_line

@@ -3,6 +3,8 @@
 import os
 import secrets
 from collections.abc import Callable
+from importlib.util import find_spec
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -76,6 +78,50 @@ def origin(text: str) -> str:
     if not default_port or not url.hostname or url.port == 0 or url.username or url.path.strip("/") or url.query:
         raise ValueError
     return f"{url.scheme}://{url.netloc.removesuffix(f':{default_port}')}"
+
+
+def networks(text: str) -> list[IPv4Network | IPv6Network]:
+    return [ip_network(word, strict=False) for word in text.replace(",", " ").split()]
+
+
+def url_of(*schemes: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        url = urlsplit(text)
+        if url.scheme not in schemes or url.port == 0 or not (url.hostname or url.scheme == "unix"):
+            raise ValueError
+        return text
+
+    return parse
+
+
+def require_cluster_extra(name: str, module: str) -> None:
+    if find_spec(module) is None:
+        raise ImproperlyConfigured(f"{name} needs the cluster extra. In Kandev's folder: pip install '.[cluster]'")
+
+
+def s3_options() -> dict[str, Any]:
+    """For django-storages. What is unset here, boto3 looks for in its usual places."""
+    require_cluster_extra("KANDEV_S3_BUCKET", "storages")
+    from botocore.config import Config
+
+    endpoint = setting("KANDEV_S3_ENDPOINT_URL", url_of("http", "https"), "a URL such as https://s3.example")
+    return {
+        "endpoint_url": endpoint,
+        "region_name": setting("KANDEV_S3_REGION", str, "text"),
+        "access_key": setting("KANDEV_S3_ACCESS_KEY_ID", str, "text"),
+        "secret_key": setting("KANDEV_S3_SECRET_ACCESS_KEY", str, "text"),
+        "location": (setting("KANDEV_S3_PREFIX", str, "text") or "").strip("/"),
+        # By default a file that is opened is held in memory, whatever its size.
+        "max_memory_size": 8 * 2**20,
+        "client_config": Config(
+            connect_timeout=5,
+            retries={"mode": "standard"},
+            # Stores other than Amazon's seldom have a host name per bucket, or its newer checksums.
+            s3={"addressing_style": "path" if endpoint else "auto"},
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        ),
+    }
 
 
 def postgresql(text: str) -> dict[str, Any]:

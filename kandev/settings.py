@@ -1,5 +1,6 @@
 """Django settings. docs/settings.md describes the environment variables."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,14 @@ HOME = environment.data_folder()
 # Kandev's own
 
 PUBLIC_URL = setting("KANDEV_PUBLIC_URL", environment.origin, "a URL with no path, such as https://kandev.example")
+HTTPS = bool(PUBLIC_URL and PUBLIC_URL.startswith("https:"))
+TRUSTED_PROXIES = (
+    setting("KANDEV_TRUSTED_PROXIES", environment.networks, "addresses such as 127.0.0.1,10.0.0.0/8") or []
+)
+REDIS_URL = setting(
+    "KANDEV_REDIS_URL", environment.url_of("redis", "rediss", "unix"), "a URL such as redis://host:6379"
+)
+S3_BUCKET = setting("KANDEV_S3_BUCKET", str, "a bucket's name")
 QUEUE_MAX_PER_SESSION = setting("KANDEV_QUEUE_MAX_PER_SESSION", environment.count, "a whole number (0 for no limit)")
 MAX_AGENTS = setting("KANDEV_MAX_AGENTS", environment.count, "a whole number") or 16
 MERGE_GAP_SECONDS = environment.seconds_or("KANDEV_MERGE_GAP_SECONDS", 15)
@@ -110,7 +119,18 @@ LOCALE_PATHS = [PACKAGE / "locale"]
 
 DATABASES: dict[str, dict[str, Any]]
 if postgresql := setting("KANDEV_DATABASE_URL", environment.postgresql, "a URL such as postgresql://user@host/kandev"):
-    postgresql.setdefault("OPTIONS", {})["pool"] = {"min_size": 2, "max_size": 20, "timeout": 10}
+    postgresql["OPTIONS"] = {
+        # No transaction waits on anything outside, so one that does belongs to a frozen process, and holds its locks.
+        "options": "-c idle_in_transaction_session_timeout=15s",
+        # Without these, a connection to a machine that has vanished hangs for a quarter of an hour or more.
+        "connect_timeout": 10,
+        "keepalives_idle": 15,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 30_000,
+        **postgresql.get("OPTIONS", {}),
+        # The pool waits twice as long after each failure to connect, until `reconnect_timeout` starts it afresh.
+        "pool": {"min_size": 2, "max_size": 20, "timeout": 10, "reconnect_timeout": 5},
+    }
     DATABASES = {"default": postgresql | {"CONN_HEALTH_CHECKS": True}}
 else:
     DATABASES = {
@@ -125,6 +145,24 @@ else:
                 "timeout": 30,
             },
         }
+    }
+
+if REDIS_URL:
+    environment.require_cluster_extra("KANDEV_REDIS_URL", "channels_redis")
+    CHANNEL_LAYERS = {
+        "wakeups": {
+            "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+            "CONFIG": {"prefix": "kandev", "hosts": [{"address": REDIS_URL, "socket_timeout": 5}]},
+        }
+    }
+
+if S3_BUCKET:
+    STORAGES = {
+        "default": {
+            "BACKEND": "storages.backends.s3.S3Storage",
+            "OPTIONS": {"bucket_name": S3_BUCKET, **environment.s3_options()},
+        },
+        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
     }
 
 MEDIA_ROOT = HOME / "files"
@@ -142,14 +180,21 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-AXES_FAILURE_LIMIT = 10
-AXES_COOLOFF_TIME = 0.25
+AXES_CLIENT_IP_CALLABLE = "kandev.server.sign_ins.client_address"
+AXES_FAILURE_LIMIT = "kandev.server.sign_ins.failure_limit"
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_LOCKOUT_TEMPLATE = "workbench/locked_out.html"
 AXES_RESET_ON_SUCCESS = True
 AXES_VERBOSE = False
-# Throttling by address alone would lock out everybody behind a proxy.
-SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+
+SILENCED_SYSTEM_CHECKS = [
+    "axes.W006",  # `failure_limit` throttles by address alone, where that is safe
+    "security.W005",  # HSTS for subdomains, and
+    "security.W021",  # its preload list, are for whoever owns the domain to choose
+    "security.W008",  # the proxy redirects to HTTPS; agents and health checks use plain HTTP on loopback
+]
 
 # Cookies ignore the port, so other Django projects on this host would overwrite the stock names.
 SESSION_COOKIE_NAME = "kandev_session"
@@ -160,7 +205,11 @@ ALLOWED_HOSTS = [*LOOPBACK_HOSTS]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(split_domain_port(PUBLIC_URL.partition("://")[2])[0])
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+if PUBLIC_URL and HTTPS:
+    # Kandev speaks no TLS, so a request for the public name has come through the proxy, whatever headers that adds.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_HOST", PUBLIC_URL.partition("://")[2])
+    SECURE_HSTS_SECONDS = 180 * 24 * 3600
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -208,5 +257,11 @@ LOGGING = {
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "fields"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     # A refused request is the caller's business, and its path may hold the set-up secret.
-    "loggers": {"django.request": {"level": "ERROR"}, "axes": {"level": "WARNING"}, "kandev_queue": {"level": "INFO"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "axes": {"level": "WARNING"},
+        "kandev_queue": {"level": "INFO"},
+        # The relay says once that Redis is away, where this would print a traceback every second.
+        "channels_redis": {"level": "CRITICAL"},
+    },
 }

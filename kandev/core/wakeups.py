@@ -82,6 +82,13 @@ def deliver(topics: Iterable[str]) -> None:
                 listener.wake()
 
 
+def deliver_all() -> None:
+    """For when wake-ups are known to have been lost."""
+    with _guard:
+        topics = list(_listeners)
+    deliver(topics)
+
+
 def account_topic(user_id: int) -> str:
     """This account's credentials or memberships changed."""
     return f"account:{user_id}"

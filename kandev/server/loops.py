@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any
 
 from django.utils.module_loading import import_string
 
 logger = logging.getLogger(__name__)
 
-# Each is an async function that runs until it is cancelled.
+# Each is an async function that runs until it is cancelled. These run wherever agents do, beside their supervisor.
 RUNNER_LOOPS = [
-    "kandev_runner.supervisor.run_beside_server",
     "kandev_workflow.sweeping.keep_sweeping",
     "kandev_routing.automation.run_rules",
 ]
@@ -32,3 +33,17 @@ async def _keep_running(loop: Callable[[], Awaitable[None]]) -> None:
         except Exception:
             logger.exception("A background loop failed and will start again", extra={"operation": loop.__module__})
         await asyncio.sleep(2)
+
+
+async def until_signalled(*jobs: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run these until the process is asked to end, then cancel them and wait while they clean up."""
+    asked = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a closed terminal is no reason to end.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, asked.set)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(job()) for job in jobs]
+        await asked.wait()
+        for task in tasks:
+            task.cancel()

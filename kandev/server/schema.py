@@ -1,18 +1,25 @@
+import contextlib
+from collections.abc import Iterator
+
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+# Any number will do, as long as every version of Kandev uses the same one.
+ADVISORY_LOCK = 0x6B616E646576
+
 
 def migrate() -> None:
     """Bring the database up to this version of the code."""
-    with FileLock(settings.HOME / "migrate.lock"):
+    with contextlib.ExitStack() as stack:
         try:
+            stack.enter_context(_one_at_a_time())
             executor = MigrationExecutor(connection)
         except DatabaseError as error:
             source = "KANDEV_HOME" if connection.vendor == "sqlite" else "KANDEV_DATABASE_URL"
-            raise CommandError(f"Cannot open the database ({error}). Check {source}.") from None
+            raise CommandError(f"Cannot open the database ({' '.join(str(error).split())}). Check {source}.") from None
         loader = executor.loader
         if unknown := sorted(set(loader.applied_migrations) - set(loader.disk_migrations)):
             raise CommandError(
@@ -20,3 +27,17 @@ def migrate() -> None:
             )
         if executor.migration_plan(loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)
+
+
+@contextlib.contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with FileLock(settings.HOME / "migrate.lock"):
+            yield
+    else:
+        # Not from the pool, which would hide why it cannot connect. Closing it frees the lock.
+        with connection.wrap_database_errors:
+            holder = connection.Database.connect(**connection.get_connection_params(), autocommit=True)  # type: ignore[attr-defined]
+        with holder:
+            holder.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
+            yield

@@ -7,13 +7,20 @@ import socket
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from daphne.server import Server  # isort: skip (installs the asyncio reactor, so it comes before Twisted)
+import daphne.server  # isort: skip (installs the asyncio reactor, so it comes before Twisted)
+from daphne.http_protocol import HTTPFactory
 from django.conf import settings
 from django.core.management import CommandError
 from twisted.internet import reactor as _reactor
-from twisted.internet.defer import Deferred
+
+from kandev.server.connections import Message, Request, Socket
+from kandev.server.loops import until_signalled
 
 reactor: Any = _reactor
+
+# How long a shutdown waits for requests that are being answered.
+DRAIN_SECONDS = 10
+GOING_AWAY = 1001
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -26,34 +33,70 @@ def bind(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host}:{port} ({error}). Check --host and --port.") from None
 
 
-def serve(listener: socket.socket, background: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Serve until SIGINT or SIGTERM, then let the background work clean up."""
-    from kandev.asgi import application
+class Factory(HTTPFactory):
+    def buildProtocol(self, address: Any) -> Any:
+        channel = super().buildProtocol(address)
+        channel.requestFactory = Request
+        return channel
 
-    def start() -> None:
-        listener.setblocking(False)
-        reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
-        task = asyncio.get_event_loop().create_task(background())
-        reactor.addSystemEventTrigger(
-            "before", "shutdown", lambda: Deferred.fromFuture(task.get_loop().create_task(_end(task)))
+
+class Server(daphne.server.Server):
+    """Serves until a signal, then lets requests finish and the background work clean up."""
+
+    def __init__(self, listener: socket.socket, background: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        from kandev.asgi import application
+
+        self.listener, self.background = listener, background
+        # Daphne closes a socket on a message past its cap, so the cap sits above what the consumer refuses politely.
+        cap = 4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        super().__init__(
+            application,
+            endpoints=["adopted"],
+            signal_handlers=False,
+            ready_callable=self.start,
+            websocket_max_message_size=cap,
+            websocket_max_frame_size=cap,
         )
+        # Daphne insists on an endpoint, but would only log a failure to bind one.
+        self.endpoints: list[str] = []
 
-    # Daphne closes a socket on a message past its cap, so the cap sits above what the consumer refuses politely.
-    cap = 4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-    server = Server(
-        application,
-        endpoints=["adopted"],
-        ready_callable=start,
-        request_buffer_size=2**16,
-        websocket_max_message_size=cap,
-        websocket_max_frame_size=cap,
-    )
-    # Daphne insists on an endpoint, but would only log a failure to bind one.
-    server.endpoints = []
-    server.run()
+    def start(self) -> None:
+        self.ws_factory.protocol = Socket
+        self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background))
+        self.life.add_done_callback(lambda task: self.stop())
 
+    def run(self) -> None:
+        super().run()
+        self.life.result()
 
-async def _end(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    with contextlib.suppress(asyncio.CancelledError):
-        await task
+    async def listen(self) -> None:
+        with self.listener:
+            self.listener.setblocking(False)
+            port = reactor.adoptStreamPort(self.listener.fileno(), self.listener.family, Factory(self))
+        try:
+            await asyncio.Event().wait()
+        finally:
+            port.stopListening()
+            await self.drain()
+
+    def create_application(self, protocol: Request | Socket, scope: Message) -> asyncio.Queue[Message]:
+        inbox: asyncio.Queue[Message] = asyncio.Queue()
+        running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
+        self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
+        return inbox
+
+    def running(self) -> list[asyncio.Task[None]]:
+        return [task for details in self.connections.values() if (task := details.get("application_instance"))]
+
+    async def drain(self) -> None:
+        for protocol in self.connections:
+            if isinstance(protocol, Socket) and protocol.state == Socket.STATE_OPEN:
+                protocol.sendCloseFrame(GOING_AWAY)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await asyncio.gather(*self.running(), return_exceptions=True)
+        # One more turn of the loop writes the last answers out.
+        await asyncio.sleep(0.05)
+
+    def kill_all_applications(self) -> None:
+        """`drain` has done this. Daphne's own fails on a request whose body is still arriving."""

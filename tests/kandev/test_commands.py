@@ -1,5 +1,6 @@
 import socket
 import stat
+from importlib.metadata import version
 
 import pytest
 import requests
@@ -31,6 +32,14 @@ class TestStartUpNamesTheFix:
         assert done.returncode == 1
         assert "choose another with --port" in done.stderr
 
+    def test_a_host_that_no_request_could_name(self, install):
+        done = install.run("serve", "--host", "127.0.0.2", "--port", install.port)
+        assert done.returncode == 1
+        assert (
+            f"KANDEV_PUBLIC_URL to the address that people will open, such as http://127.0.0.2:{install.port}"
+            in done.stderr
+        )
+
     def test_second_server_on_one_folder(self, server):
         done = server.run("serve", "--port", 0)
         assert done.returncode == 1
@@ -43,6 +52,8 @@ class TestStartUpNamesTheFix:
             ("KANDEV_DATABASE_URL", "mysql://secret"),
             ("KANDEV_PUBLIC_URL", "example.test/path"),
             ("KANDEV_SECRET_KEY", "short"),
+            ("KANDEV_REDIS_URL", "http://:secret@127.0.0.1"),
+            ("KANDEV_TRUSTED_PROXIES", "the-proxy"),
         ],
     )
     def test_bad_setting(self, install, name, value):
@@ -56,6 +67,13 @@ class TestStartUpNamesTheFix:
         done = install.run("adduser", name)
         assert done.returncode == 1
         assert reason in done.stderr
+
+
+@pytest.mark.one_database
+def test_help_lists_every_command_and_the_version_is_kandevs(install):
+    assert {"serve", "runner", "send", "backup", "restore", "adduser", "token"} <= set(install.command("help").split())
+    assert "--wait" in install.command("help", "send")
+    assert install.command("--version") == version("kandev")
 
 
 def test_a_database_from_a_newer_version_is_refused(install):

@@ -49,6 +49,13 @@ class Server:
         copy.tokens = dict(self.tokens)
         return copy
 
+    def sibling(self, name):
+        """Another process of this install, as on another machine: with a data folder, a port and a log of its own."""
+        (self.folder / name).mkdir()
+        other = Server(self.folder / name)
+        other.env, other.tokens = self.env | {"KANDEV_HOME": str(other.home)}, self.tokens
+        return self.cleanup.enter_context(other)
+
     def run(self, *words, input="", **env):  # noqa: A002
         return subprocess.run(
             [self.program, *map(str, words)],
@@ -74,6 +81,14 @@ class Server:
     def start(self, *flags):
         self.spawn("serve", "--port", str(self.port), *flags)
         wait_for(self.answers, "the server to start")
+        return self
+
+    def work(self, command):
+        """Start `kandev runner` or `kandev transcriber`."""
+        earlier = self.log.read_text().count("is at work") if self.log.exists() else 0
+        self.spawn(command)
+        wait_for(lambda: self.process.poll() is not None or self.log.read_text().count("is at work") > earlier, command)
+        assert self.process.poll() is None, self.log.read_text()[-2000:]
         return self
 
     def answers(self):

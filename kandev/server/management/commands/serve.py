@@ -3,12 +3,13 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
-from filelock import FileLock, Timeout
 
 from kandev.accounts.people import setup_secret
-from kandev.server import web
+from kandev.server import cluster, web
+from kandev.server.home import own_data_folder
 from kandev.server.loops import RUNNER_LOOPS, TRANSCRIBER_LOOPS, run_loops
-from kandev.server.schema import migrate
+
+EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}
 
 
 class Command(BaseCommand):
@@ -16,23 +17,33 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--host", default="127.0.0.1", help="other than loopback, it needs KANDEV_PUBLIC_URL")
         parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--web-only", action="store_true", help="run no agents or jobs: for several machines")
 
-    def handle(self, *args: str, host: str, port: int, **options: Any) -> None:
-        lock = FileLock(settings.HOME / "serve.lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise CommandError(
-                f"Another Kandev is serving {settings.HOME}. Stop it, or set KANDEV_HOME to another folder."
-            ) from None
+    def handle(self, *args: str, host: str, port: int, web_only: bool, **options: Any) -> None:
+        if web_only:
+            cluster.require_shared_settings("kandev serve --web-only")
+        else:
+            self.lock = own_data_folder()
+        name = self.name_of(host, port)
         listener = web.bind(host, port)
-        migrate()
-        url = settings.PUBLIC_URL or f"http://127.0.0.1:{listener.getsockname()[1]}"
+        cluster.connect()
+        url = settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}"
         self.stdout.write(f"Kandev is at {url}")
         if secret := setup_secret():
             self.stdout.write(f"Create the admin account at {url}/setup/{secret}")
         self.stdout.flush()
         connection.close()
-        web.serve(listener, lambda: run_loops(RUNNER_LOOPS + TRANSCRIBER_LOOPS))
+        loops = ["kandev_runner.supervisor.run_beside_server", *RUNNER_LOOPS, *TRANSCRIBER_LOOPS]
+        web.Server(listener, lambda: run_loops([] if web_only else loops)).run()
+
+    def name_of(self, host: str, port: int) -> str:
+        """How this machine's browser names the host. Kandev answers to no name but loopback's and its public one."""
+        name = EVERY_ADDRESS.get(host) or (f"[{host}]" if ":" in host else host)
+        advice = "Set KANDEV_PUBLIC_URL to the address that people will open, such as"
+        if not settings.PUBLIC_URL and name not in settings.LOOPBACK_HOSTS:
+            raise CommandError(f"{advice} http://{name}:{port}, or https://… behind a TLS proxy.")
+        if not settings.PUBLIC_URL and host in EVERY_ADDRESS:
+            self.stderr.write(f"Kandev answers only as localhost. {advice} https://kandev.example.")
+        return name

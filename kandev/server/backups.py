@@ -1,0 +1,184 @@
+"""One zip of a SQLite install. docs/operations.md gives its layout, which every later version must still read."""
+
+import contextlib
+import json
+import os
+import shutil
+import sqlite3
+import zipfile
+import zlib
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import connection, transaction
+from django.utils import timezone
+from filelock import FileLock
+
+from kandev.core.api import iso
+from kandev.server.home import own_data_folder
+from kandev.server.schema import migrate
+from kandev_queue.models import Entry, QueueState
+from kandev_queue.queues import LIVE, locked_queue
+from kandev_queue.turns import withdraw
+from kandev_sessions.models import Session
+
+FORMAT = 1
+MANIFEST, DATABASE, FILES = "kandev-backup.json", "kandev.sqlite3", "files"
+KEYS = {"secret.key": "SECRET_KEY", "audio.key": "AUDIO_KEY"}
+# Inside the folder of stored files, because a hard link cannot cross file systems.
+SNAPSHOT = ".backup"
+RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
+
+
+def back_up(target: Path) -> None:
+    _require_sqlite("pg_dump")
+    if not (settings.HOME / DATABASE).exists():
+        raise CommandError(f"There is no database in {settings.HOME}. Check KANDEV_HOME.")
+    if target.exists() and _manifest(target) is None:
+        raise CommandError(f"{target} exists and is not a Kandev backup. Name another file.")
+    draft = target.with_name(f"{target.name}.partial")
+    try:
+        with FileLock(settings.HOME / "backup.lock"), _scratch(Path(settings.MEDIA_ROOT) / SNAPSHOT) as snapshot:
+            try:
+                draft.touch(mode=0o600)
+                _take_snapshot(snapshot)
+                _write_archive(snapshot, draft)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+        _sync(target.parent)
+    except (OSError, sqlite3.Error) as error:
+        raise CommandError(f"Cannot write the backup ({error}).") from None
+
+
+def _take_snapshot(snapshot: Path) -> None:
+    with contextlib.closing(sqlite3.connect(settings.HOME / DATABASE, timeout=30)) as reader:
+        # Writers wait only while the files are linked. A file is stored before its row is committed and deleted after
+        # nothing needs it, so these are the files that the reader's rows refer to.
+        with transaction.atomic():
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM sqlite_master")
+            _link_files(snapshot / FILES)
+        with contextlib.closing(sqlite3.connect(snapshot / DATABASE)) as copy:
+            reader.backup(copy)
+
+
+def _link_files(links: Path) -> None:
+    for folder, subfolders, names in os.walk(settings.MEDIA_ROOT):
+        subfolders[:] = set(subfolders) - {SNAPSHOT}
+        mirror = links / Path(folder).relative_to(settings.MEDIA_ROOT)
+        mirror.mkdir()
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                (mirror / name).hardlink_to(Path(folder, name))
+
+
+def _write_archive(snapshot: Path, path: Path) -> None:
+    manifest = {"format": FORMAT, "kandev": version("kandev"), "created_at": iso(timezone.now())}
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        archive.writestr(MANIFEST, json.dumps(manifest))
+        for name, setting in KEYS.items():
+            archive.writestr(name, getattr(settings, setting))
+        archive.write(snapshot / DATABASE, DATABASE, zipfile.ZIP_DEFLATED, compresslevel=1)
+        # Left as they are: most of their bytes are encrypted audio.
+        for file in (snapshot / FILES).rglob("*"):
+            archive.write(file, file.relative_to(snapshot))
+    _sync(path)
+
+
+def restore(source: Path) -> int:
+    """Nothing is put in place until all of the archive has been read. Returns how many queues were paused."""
+    _require_sqlite("pg_restore")
+    manifest = _manifest(source)
+    if manifest is None:
+        raise CommandError(f"{source} is missing, cut short or not a Kandev backup.")
+    if manifest.get("format") != FORMAT:
+        raise CommandError("A newer Kandev wrote this backup. Upgrade Kandev.")
+    home, files = settings.HOME, Path(settings.MEDIA_ROOT)
+    with contextlib.ExitStack() as stack:
+        stack.callback(own_data_folder().release)
+        if (home / DATABASE).exists() or any(files.glob("[!.]*")):
+            raise CommandError(f"{home} already holds data. Move it away, or set KANDEV_HOME to an empty folder.")
+        try:
+            unpacked = stack.enter_context(_scratch(home / "restoring"))
+            _unpack(source, unpacked)
+            paused = _prepare(unpacked / DATABASE)
+            files.mkdir(exist_ok=True)
+            for folder in (unpacked / FILES).glob("*"):
+                shutil.move(folder, files)
+            for name in KEYS:
+                (unpacked / name).replace(home / name)
+            os.sync()
+            # A log that a deleted database left behind would be replayed into this one.
+            for leftover in home.glob(f"{DATABASE}-*"):
+                leftover.unlink()
+            (unpacked / DATABASE).replace(home / DATABASE)
+            _sync(home)
+        except OSError as error:
+            raise CommandError(f"Cannot restore the backup ({error}).") from None
+    return paused
+
+
+def _unpack(source: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            if not {DATABASE, *KEYS} <= set(archive.namelist()):
+                raise zipfile.BadZipFile("its database or keys are missing")
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise CommandError(f"{source} is damaged ({error}). Use another backup.") from None
+    for name in KEYS:
+        (folder / name).chmod(0o600)
+    if os.environ.get("KANDEV_AUDIO_KEY", "").strip() not in ("", (folder / "audio.key").read_text()):
+        raise CommandError("KANDEV_AUDIO_KEY is not the key of this backup's audio. Unset it, and restore again.")
+
+
+def _prepare(database: Path) -> int:
+    """Migrate the unpacked database, and pause every queue that holds prompts, so that none runs a second time."""
+    connection.close()
+    connection.settings_dict["NAME"] = database
+    try:
+        migrate()
+        sessions = list(Session.objects.filter(pk__in=Entry.objects.filter(state__in=LIVE).values("session")))
+        for session in sessions:
+            with locked_queue(session.identity) as queue:
+                withdraw(queue)
+                queue.pause(QueueState.Pause.INTERRUPTED, RESTORED)
+        return len(sessions)
+    finally:
+        connection.close()
+
+
+def _require_sqlite(tool: str) -> None:
+    if connection.vendor != "sqlite":
+        raise CommandError(f"This command is for SQLite, and KANDEV_DATABASE_URL names PostgreSQL. Use {tool}.")
+
+
+def _manifest(path: Path) -> dict[str, object] | None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return dict(json.loads(archive.read(MANIFEST)))
+    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+        return None
+
+
+@contextlib.contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    # A run that was killed has left its own behind.
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,34 @@
+"""How large a request's body may be. This is decided from the request's head, before the body is read."""
+
+import re
+
+from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.backends.db import SessionStore
+from django.http import parse_cookie
+
+from kandev.accounts.tokens import owner_of
+
+MIB = 2**20
+# A form's other fields and its boundaries.
+FORM_OVERHEAD = MIB
+
+UPLOADS = {
+    r"POST /api/attachments": 100 * MIB + FORM_OVERHEAD,
+    r"POST /api/sessions/import": 110 * MIB + FORM_OVERHEAD,
+    r"PUT /api/sessions/[^/]+/tracks/[^/]+/audio": 110 * MIB,
+    r"PATCH /api/sessions/[^/]+/tracks/[^/]+/audio": 16 * MIB,
+    r"PATCH /api/uploads/[^/]+": 16 * MIB,
+    r"POST /api/dictation": 16 * MIB + FORM_OVERHEAD,
+}
+
+
+def body_limit(method: str, path: str) -> int:
+    limits = (limit for route, limit in UPLOADS.items() if re.fullmatch(route, f"{method} {path}"))
+    return next(limits, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+
+
+def may_upload(authorization: str, cookie: str) -> bool:
+    """Keeps strangers from filling the disk with bodies. The view still makes its own, full check."""
+    session = SessionStore(parse_cookie(cookie).get(settings.SESSION_COOKIE_NAME))
+    return bool(owner_of(authorization) or session.get(SESSION_KEY))

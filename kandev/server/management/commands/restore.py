@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandParser
+
+from kandev.server.backups import restore
+
+
+class Command(BaseCommand):
+    help = "Restore an archive from `kandev backup` into an empty data folder."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *args: str, file: Path, **options: Any) -> None:
+        paused = restore(file)
+        self.stdout.write(f"Restored into {settings.HOME}. Start it with: kandev serve")
+        if paused:
+            self.stdout.write(f"Queues that are paused, since their prompts may have run after the backup: {paused}")

@@ -1,0 +1,198 @@
+"""Clients that send too much, or take too little."""
+
+import contextlib
+import http.client
+import json
+import os
+import select
+import socket
+import time
+
+import pytest
+from websockets.frames import Frame, Opcode
+
+from tests.support.client import Socket
+from tests.support.memory import MIB, Growth
+
+pytestmark = pytest.mark.one_database
+
+
+@pytest.fixture
+def project(shared_project):
+    return shared_project
+
+
+@pytest.fixture
+def server(project):
+    return project.server
+
+
+@pytest.fixture
+def begin(server):
+    """Opens a connection and sends a request's head."""
+    with contextlib.ExitStack() as connections:
+
+        def begin(line, user=None, **headers):
+            headers |= {"Host": "localhost"} | ({"Authorization": f"Bearer {server.tokens[user]}"} if user else {})
+            head = [f"{line} HTTP/1.1", *(f"{name.replace('_', '-')}: {value}" for name, value in headers.items())]
+            connection = connections.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
+            connection.sendall("\r\n".join([*head, "", ""]).encode())
+            return connection
+
+        yield begin
+
+
+@pytest.fixture
+def raw_socket(begin):
+    key = "AAAAAAAAAAAAAAAAAAAAAA=="
+    upgrade = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec_WebSocket_Version": 13, "Sec_WebSocket_Key": key}
+    connection = begin("GET /ws", "admin", **upgrade)
+    assert connection.recv(4096).startswith(b"HTTP/1.1 101")
+    return connection
+
+
+def answer(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response.status, json.load(response)["code"]
+
+
+def frame(data, opcode=Opcode.TEXT, fin=True):
+    return Frame(opcode, data, fin).serialize(mask=True)
+
+
+def request_frame(action, **payload):
+    return frame(json.dumps({"id": 1, "type": "request", "action": action, "payload": payload}).encode())
+
+
+def flood(connection, data, megabytes):
+    """Send this over and over, for as long as the server takes it promptly. Returns how many MiB it took."""
+    data, sent = data * (2**16 // len(data) + 1), 0
+    connection.settimeout(1)
+    deadline = time.monotonic() + 3
+    with contextlib.suppress(TimeoutError, ConnectionError):
+        while sent < megabytes * MIB and time.monotonic() < deadline:
+            connection.sendall(data)
+            sent += len(data)
+    return sent / MIB
+
+
+def upload(project, size):
+    form = {"files": {"file": ("big.bin", os.urandom(MIB) * size)}, "data": {"workspace_id": project.workspace["id"]}}
+    return project.server.http("POST", "/api/attachments", **form)
+
+
+class TestBodies:
+    @pytest.mark.parametrize("user", [None, "admin"])
+    @pytest.mark.parametrize(
+        ("line", "size"), [("POST /api/tasks", 4), ("POST /sign-in", 4), ("GET /ws", 4), ("POST /api/attachments", 101)]
+    )
+    def test_an_oversized_one_is_refused_before_a_byte_of_it_is_sent(self, begin, line, size, user):
+        assert answer(begin(line, user, Content_Length=size * MIB + 1)) == (413, "TOO_LARGE")
+
+    def test_an_oversized_one_is_not_invited(self, begin):
+        connection = begin("POST /api/tasks", Content_Length=5 * MIB, Expect="100-continue")
+        # The server hangs up by itself.
+        received = b""
+        with contextlib.suppress(ConnectionResetError):
+            while piece := connection.recv(4096):
+                received += piece
+        assert received.startswith(b"HTTP/1.1 413")
+        assert b"100 Continue" not in received
+
+    def test_a_chunked_one_is_refused_as_it_passes_the_limit(self, begin):
+        connection = begin("POST /api/tasks", Transfer_Encoding="chunked")
+        connection.sendall((b"100000\r\n" + bytes(MIB) + b"\r\n") * 4)
+        assert select.select([connection], [], [], 0.3)[0] == []
+        connection.sendall(b"1\r\nx\r\n")
+        assert answer(connection) == (413, "TOO_LARGE")
+
+    def test_a_chunked_one_within_the_limit_is_taken(self, project, server):
+        pieces = [b'{"title": "In pieces", ', f'"workspace_id": "{project.workspace["id"]}"}}'.encode()]
+        response = server.http("POST", "/api/tasks", data=iter(pieces), headers={"Content-Type": "application/json"})
+        assert response.json()["title"] == "In pieces"
+
+    def test_a_client_that_sends_it_all_anyway_is_told_why(self, server):
+        response = server.http("POST", "/api/tasks", data=bytes(30 * MIB))
+        assert (response.status_code, response.json()["error"]) == (
+            413,
+            "A request to this route may be at most 4 MiB.",
+        )
+
+    @pytest.mark.parametrize("framing", [{"Content_Length": 50 * MIB}, {"Transfer_Encoding": "chunked"}])
+    def test_a_stranger_cannot_start_an_upload(self, begin, framing):
+        assert answer(begin("POST /api/attachments", Cookie="kandev_session=made-up", **framing)) == (
+            401,
+            "UNAUTHORIZED",
+        )
+
+    def test_the_largest_attachment_is_never_held_in_memory(self, project, server):
+        assert upload(project, 1).status_code == 201
+        growth = Growth(server.process)
+        assert upload(project, 100).json()["size"] == 100 * MIB
+        assert growth.peak < 30
+
+
+def test_a_download_goes_at_its_readers_pace(project, server, begin):
+    route = f"/api/attachments/{upload(project, 60).json()['attachment_id']}"
+    growth = Growth(server.process)
+    stalled = begin(f"GET {route}", "admin")
+    assert len(server.http("GET", route).content) == 60 * MIB
+    assert growth.peak < 30
+
+    response = http.client.HTTPResponse(stalled)
+    response.begin()
+    assert len(response.read()) == 60 * MIB
+
+
+def test_a_crowd_of_requests_does_not_get_a_thread_each(server, begin):
+    threads = [server.process.num_threads()]
+    crowd = [begin("GET /api/workspaces/none", "admin") for _ in range(300)]
+    for connection in crowd:
+        assert answer(connection) == (404, "NOT_FOUND")
+        threads.append(server.process.num_threads())
+    assert max(threads) - threads[0] < 150
+
+
+class TestSockets:
+    def test_one_that_never_reads_is_held_back(self, project, server, raw_socket):
+        session, other = project.session(), Socket(server)
+        other.queue("auto_run.set", session, enabled=False)
+        other.add(session, "x" * 200_000)
+        growth = Growth(server.process)
+
+        assert flood(raw_socket, request_frame("message.queue.get", **session), 100) < 30
+        assert other.queue("get", session)["count"] == 1
+        assert growth.peak < 30
+
+    def test_large_frames_are_taken_no_faster_than_they_are_answered(self, project, server, raw_socket):
+        growth = Growth(server.process)
+        flood(raw_socket, request_frame("none", junk=[[]] * 50_000), 100)
+        assert growth.peak < 30
+
+    @pytest.mark.parametrize(
+        ("opening", "endless"),
+        [
+            pytest.param(b"", frame(b"x" * 125, Opcode.PING), id="pings"),
+            pytest.param(frame(b"", fin=False), frame(b"", Opcode.CONT, fin=False), id="empty fragments"),
+            pytest.param(b"", frame(b"x"), id="tiny frames"),
+        ],
+    )
+    def test_a_flood_leaves_the_processor_to_others(self, server, raw_socket, opening, endless):
+        growth, cpu_before, began = Growth(server.process), sum(server.process.cpu_times()[:2]), time.monotonic()
+        raw_socket.sendall(opening)
+        assert flood(raw_socket, endless, 100) < 30
+        if opening:
+            assert sum(server.process.cpu_times()[:2]) - cpu_before < (time.monotonic() - began) / 2
+        assert server.answers()
+        assert growth.peak < 30
+
+    def test_a_client_that_sends_ahead_gets_every_answer_in_order(self, project, server):
+        session, client = project.session(), Socket(server)
+        for number in range(500):
+            client.connection.send(json.dumps({"id": number, "action": "message.queue.get", "payload": session}))
+        assert [json.loads(client.connection.recv(60))["id"] for _ in range(500)] == list(range(500))
+
+
+def test_none_of_that_was_an_error_in_the_server(server):
+    assert "Traceback" not in server.log.read_text()
