@@ -9,12 +9,11 @@ from rest_framework.exceptions import ValidationError
 from kandev.core.accounts import User
 from kandev.core.api import as_invalid
 from kandev.core.errors import InternalError, Refusal
-from kandev_queue import admission, controls, editing, payloads, policy, status, transfer
+from kandev_queue import admission, controls, editing, payloads, policy, reads, status, transfer
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.status import Json
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
-from kandev_tasks.models import Task
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ def authorize(user: User, session_id: str) -> SessionIdentity:
 
 def require(user: User, identity: SessionIdentity) -> SessionIdentity:
     """Checks that the task is the caller's. The lock checks that the rest of the identity belongs to that task."""
-    if not Task.objects.visible_to(user).filter(pk=identity.task_id).exists():
+    if not reads.membership(user.pk, identity.task_id):
         raise SessionNotFound
     return identity
 

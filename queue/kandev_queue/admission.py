@@ -9,6 +9,7 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from kandev_queue import reads
 from kandev_queue.attachments import claim
 from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
 from kandev_queue.models import Entry, Receipt
@@ -32,7 +33,7 @@ def admit(
         if not client_queue_id:
             return _admit(queue, policy, prompt, attachment_ids)
         digest = _digest(prompt, attachment_ids)
-        receipt = Receipt.objects.filter(session=queue.session, client_queue_id=client_queue_id).first()
+        receipt = reads.receipt.first(queue.session.pk, client_queue_id)
         if receipt is None:
             result = _admit(queue, policy, prompt, attachment_ids)
             # A repeat brings its own text, so the receipt needs no copy unless a fold changed it.
@@ -107,7 +108,7 @@ def accept_sender(queue: Queue, sender: Sender) -> None:
 
 def _require_room(queue: Queue) -> None:
     capacity = queue.settings.capacity
-    if capacity and (size := queue.size()) >= capacity:
+    if capacity and (size := queue.counts().total()) >= capacity:
         raise QueueFull(queue_size=size, max=capacity)
 
 

@@ -10,6 +10,7 @@ from django.db import DatabaseError, transaction
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
+from kandev_queue import reads
 from kandev_queue.models import AutoMergeOverride, QueueSettings
 from kandev_queue.queues import Queue, locked_queue
 from kandev_sessions.identity import SessionIdentity
@@ -42,7 +43,7 @@ def with_policy(identity: SessionIdentity, operation: str, work: Callable[[Queue
 
 def _resolve(queue: Queue) -> AutoMerge:
     try:
-        override = AutoMergeOverride.objects.filter(session=queue.session).first()
+        override = reads.override.first(queue.session.pk)
     except DatabaseError as error:
         raise OverrideUnreadable from error
     if override:
@@ -53,7 +54,7 @@ def _resolve(queue: Queue) -> AutoMerge:
 def set_auto_merge(identity: SessionIdentity, enabled: bool) -> tuple[AutoMerge, int]:
     """The session's new policy, and the status generation that it was written in."""
     with locked_queue(identity) as queue:
-        override = AutoMergeOverride.objects.filter(session=queue.session).first()
+        override = reads.override.first(queue.session.pk)
         revision = override.revision + 1 if override else 1
         AutoMergeOverride(session=queue.session, enabled=enabled, revision=revision).save()
         queue.changed = True

@@ -1,5 +1,6 @@
 """A queue under its lock. Every change to a queue is made through these objects."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -9,6 +10,7 @@ from django.utils import timezone
 
 from kandev.core.errors import NotFound
 from kandev.core.wakeups import announce
+from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound, TaskArchived
 from kandev_queue.events import RUNNER_TOPIC, QueueEvent, publish, turn_topic
 from kandev_queue.models import Attachment, Entry, QueueSettings, QueueState, Turn
@@ -31,11 +33,11 @@ class Queue:
 
     @cached_property
     def state(self) -> QueueState:
-        return QueueState.objects.filter(session=self.session).first() or QueueState(session=self.session)
+        return reads.state.first(self.session.pk) or QueueState(session=self.session)
 
     @cached_property
     def settings(self) -> QueueSettings:
-        return QueueSettings.objects.get()
+        return reads.settings()[0]
 
     # Reading
 
@@ -51,14 +53,17 @@ class Queue:
     def reserved(self) -> QuerySet[Entry]:
         return self.entries.filter(state=Entry.State.RESERVED)
 
-    def size(self) -> int:
-        return self.entries.filter(state__in=LIVE).count()
+    def counts(self) -> Counter[str]:
+        """How many entries are waiting, and how many reserved."""
+        return Counter(dict(reads.counts(self.session.pk)))
 
     def tail(self) -> Entry | None:
-        return self.waiting.last()
+        return reads.tail.first(self.session.pk)
 
     def position(self, entry: Entry) -> int:
         """From 1 among the waiting entries, or 0 for a head that has been reserved."""
+        if entry.rank == self.state.last_rank:
+            return self.counts()[Entry.State.WAITING]
         return self.waiting.filter(rank__lte=entry.rank).count()
 
     def find(self, entry_id: str) -> Entry:
@@ -72,7 +77,7 @@ class Queue:
         return self.session.state == Session.State.IDLE
 
     def turn(self) -> Turn | None:
-        return None if self.is_idle else Turn.objects.get(session=self.session, closed_at=None)
+        return None if self.is_idle else reads.open_turn(self.session.pk)[0]
 
     @property
     def refuses_agents(self) -> bool:
@@ -150,9 +155,9 @@ class Queue:
         """Reserve the head and open its turn, if Auto-run is on and it is this session's go."""
         if not self.session.is_current or self.queues.busy(self.task) or not self.state.auto_run:
             return False
-        head = self.waiting.values_list("pk", flat=True).first()
+        head = reads.head.first(self.session.pk)
         if head:
-            self.open_turn([head])
+            self.open_turn(head)
         return head is not None
 
     def save(self) -> None:

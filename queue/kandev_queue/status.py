@@ -9,6 +9,7 @@ from django.db.models.functions import Coalesce
 
 from kandev.core.api import iso
 from kandev.core.text import new_id
+from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
@@ -19,7 +20,6 @@ from kandev_tasks.models import Task
 # Tells a client that this is another process than before.
 EPOCH = new_id()
 
-PAGE = 1000
 # Below the 1 MiB that common WebSocket clients accept by default.
 BUDGET_BYTES = 900_000
 PREVIEW_CHARACTERS = 500
@@ -61,10 +61,10 @@ def describe_policy(identity: SessionIdentity, policy: AutoMerge | None, generat
 
 def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
     def work(queue: Queue, policy: AutoMerge | None) -> Json:
-        count = queue.waiting.count()
-        starting = [describe(entry, identity, 0) for entry in queue.reserved[:PAGE]]
-        page = enumerate(queue.waiting[offset : offset + PAGE], offset + 1)
-        fitted = _fit(starting + [describe(entry, identity, position) for position, entry in page])
+        page = list(queue.waiting[offset : offset + reads.PAGE]) if offset else reads.first_page(queue.session.pk)
+        count = queue.counts()[Entry.State.WAITING] if offset or len(page) == reads.PAGE else len(page)
+        starting = [describe(entry, identity, 0) for entry in reads.reserved(queue.session.pk)]
+        fitted = _fit(starting + [describe(entry, identity, place) for place, entry in enumerate(page, offset + 1)])
         entries = fitted[len(starting) :]
         return describe_policy(identity, policy, queue.state.status_generation) | {
             "entries": entries,

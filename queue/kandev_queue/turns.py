@@ -4,6 +4,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.wakeups import announce
+from kandev_queue import reads
 from kandev_queue.events import SWEEP_TOPIC
 from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt, join_all
@@ -18,7 +19,7 @@ def open_turn_of(queue: Queue, generation: int) -> Turn | None:
 
 
 def reserved_prompt(queue: Queue) -> Prompt:
-    return join_all([entry.prompt for entry in queue.reserved])
+    return join_all([entry.prompt for entry in reads.reserved(queue.session.pk)])
 
 
 def mark_sent(queue: Queue, generation: int) -> bool:

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 from django.db import transaction
 
+from kandev.core.prepared import Prepared
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
@@ -30,13 +33,19 @@ def locked(*identities: SessionIdentity, tasks: Iterable[str] = (), deleting: bo
     """
     task_ids = {*tasks, *(identity.task_id for identity in identities)}
     with transaction.atomic():
-        # A delete needs the stronger lock, which also holds back new child rows.
-        task_rows = Task.objects.filter(pk__in=task_ids).order_by("pk").select_for_update(no_key=not deleting)
-        locks = Locks({task.pk: task for task in task_rows}, {})
-        session_rows = Session.objects.filter(task__in=task_ids).order_by("pk").select_for_update(no_key=not deleting)
-        locks.sessions.update((session.pk, session) for session in session_rows)
+        locks = Locks({}, {})
+        if task_ids:
+            locks.tasks.update((task.pk, task) for task in _locker(Task, "pk", deleting)(*task_ids))
+            locks.sessions.update((session.pk, session) for session in _locker(Session, "task", deleting)(*task_ids))
         for identity in identities:
             session = locks.sessions.get(identity.session_id)
             if session is None or session.identity != identity:
                 raise SessionNotFound
         yield locks
+
+
+@cache
+def _locker(model: type[Task | Session], task_field: str, deleting: bool) -> Prepared[Any]:
+    # A delete needs the stronger lock, which also holds back new child rows.
+    rows = model.objects.order_by("pk").select_for_update(no_key=not deleting)
+    return Prepared(lambda *task_ids: rows.filter(**{f"{task_field}__in": task_ids}))

@@ -85,7 +85,7 @@ class Step(models.Model):
 
 
 class TaskQuerySet(models.QuerySet["Task"]):
-    def visible_to(self, user: User) -> Self:
+    def visible_to(self, user: User | int) -> Self:
         return self.filter(workspace__members=user)
 
 

@@ -1,9 +1,9 @@
 import json
 
-import psutil
 import pytest
 
 from tests.support.client import Socket
+from tests.support.machine import is_alive
 from tests.support.opencode import add_opencode
 from tests.support.waiting import wait_for
 
@@ -25,7 +25,7 @@ def test_the_real_opencode_works_through_a_queue_a_stop_and_a_restart(project):
     assert family
     Socket(server).ask("agent.cancel", **session)
     assert project.until(session)["paused_reason"] == "stopped"
-    assert [process for process in family if process.is_running() and process.status() != psutil.STATUS_ZOMBIE] == []
+    assert [process for process in family if is_alive(process.pid)] == []
 
     server.stop()
     server.start()

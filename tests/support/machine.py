@@ -1,9 +1,11 @@
 """What the tests need from the machine."""
 
+import contextlib
 import os
 import shutil
 import socket
 
+import psutil
 import pytest
 
 
@@ -19,3 +21,9 @@ def missing(what):
 
 def program(name, package, path=None):
     return shutil.which(name, path=path and f"{path}{os.pathsep}{os.environ['PATH']}") or missing(package)
+
+
+def is_alive(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False

@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from tests.support.machine import is_alive
 from tests.support.waiting import wait_for
 
 AGENT = Path(__file__).with_name("scripted_agent.py")
@@ -94,3 +95,8 @@ class Project:
         [option] = [option["id"] for option in request["details"]["options"] if option["kind"] == kind]
         route = f"/api/sessions/{session['session_id']}/permissions/{request['id']}"
         return self.server.ok("POST", route, user, option_id=option, **session)
+
+    def processes(self):
+        """The agents and tools that were ever started and are still alive."""
+        pids = {line.get("child", line["pid"]) for line in self.log()}
+        return [pid for pid in pids if is_alive(pid)]

@@ -1,0 +1,52 @@
+"""Querysets that are compiled once. For the queue's small reads, compiling is nine tenths of the ORM's cost."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import QuerySet
+
+Row = TypeVar("Row")
+
+# Text and integer fields both accept its digits, and no query compares with it by chance.
+FIRST_STAND_IN = 1_987_000_000
+
+
+class Prepared(Generic[Row]):
+    """Decorates a function that returns a queryset, and makes it return that queryset's rows.
+
+    The function runs once, on stand-ins, so it may only compare text and integer fields with its arguments.
+    The rows are whole models without relations or annotations, or the tuples of `values_list`.
+    """
+
+    def __init__(self, build: Callable[..., QuerySet[Any, Row]]) -> None:
+        self.compiled = lru_cache(maxsize=4)(lambda arguments: _compile(build, arguments))
+
+    def __call__(self, *arguments: str | int) -> list[Row]:
+        sql, parameters, converters, model = self.compiled(len(arguments))
+        connection = connections[DEFAULT_DB_ALIAS]
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [constant if index is None else arguments[index] for index, constant in parameters])
+            rows = [list(row) for row in cursor.fetchall()]
+        for column, (steps, expression) in converters.items():
+            for row in rows:
+                for convert in steps:
+                    row[column] = convert(row[column], expression, connection)
+        made: list[Any] = [model.from_db(DEFAULT_DB_ALIAS, (), row) if model else tuple(row) for row in rows]
+        return made
+
+    def first(self, *arguments: str | int) -> Row | None:
+        return next(iter(self(*arguments)), None)
+
+
+def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[str, Any, Any, Any]:
+    indexes = {str(FIRST_STAND_IN + index): index for index in range(arguments)}
+    queryset = build(*indexes)
+    compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+    sql, values = compiler.as_sql()
+    if not indexes.keys() <= set(map(str, values)):
+        raise TypeError("A prepared query must pass each of its arguments to the database unchanged.")
+    converters = compiler.get_converters([column for column, *_ in compiler.select])
+    model = queryset.model if queryset.query.default_cols else None
+    return sql, [(indexes.get(str(value)), value) for value in values], converters, model

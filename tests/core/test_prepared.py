@@ -1,0 +1,29 @@
+import pytest
+from django.db.models import Count
+
+from kandev.core.prepared import Prepared
+from kandev_queue.models import Entry
+
+
+def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
+    def entries(rank, *contents):
+        return Entry.objects.filter(content__in=contents, rank__gt=rank, state="waiting")
+
+    def counts(content):
+        return Entry.objects.exclude(content=content).order_by().values_list("plan_mode").annotate(Count("pk"))
+
+    def fields(rows):
+        return [{name: value for name, value in vars(row).items() if name != "_state"} for row in rows]
+
+    odd = "' OR 1 %s -- 😀"
+    desk.busy_line("A", odd).add("B", context_files=[{"path": "é"}], plan_mode=True)
+    prepared = Prepared(entries)
+    for arguments, count in [((0, "A"), 1), ((0, odd), 1), ((2, "A", "B", odd), 2), ((0, "none"), 0)]:
+        assert fields(prepared(*arguments)) == fields(entries(*arguments))
+        assert len(prepared(*arguments)) == count
+    assert Prepared(counts)("A") == list(counts("A"))
+
+
+def test_a_lookup_that_would_change_its_argument_is_refused(db):
+    with pytest.raises(TypeError, match="unchanged"):
+        Prepared(lambda text: Entry.objects.filter(content__contains=text))("A")

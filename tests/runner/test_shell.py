@@ -1,0 +1,34 @@
+import pytest
+
+from tests.support.client import Socket
+from tests.support.machine import is_alive
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.one_database
+
+
+def test_scripts_as_people_write_them(project):
+    (project.folder / "json.py").write_text("raise SystemExit('the task folder shadowed a module')")
+    session = project.session("shell")
+    for script, output, status in [
+        ("echo one\r\necho two >&2\r\n", "one\ntwo\n", "completed"),
+        ("echo before\nfalse\necho after", "before\n", "failed"),
+        ("echo piped; false | cat; echo after", "piped\n", "failed"),
+        ("cat; printf 'é\\0\\377'", "é\ufffd\ufffd", "completed"),
+        ("sleep 600 & echo started", "started\n", "completed"),
+        (f"# {'x' * 190_000}\npwd", f"{project.folder}\n", "completed"),
+    ]:
+        project.add(session, script)
+        project.until(session)
+        assert (project.said(session)[-1], project.messages(session, "prompt")[-1]["status"]) == (output, status)
+    assert project.said(session, "notice") == ["The script failed with exit code 1."] * 2
+
+
+def test_output_streams_and_stop_ends_the_script(project):
+    session = project.session("shell")
+    project.add(session, "sleep 600 & echo $!; wait; touch finished")
+    [pid] = wait_for(lambda: project.said(session), "the first line")
+    Socket(project.server).ask("agent.cancel", **session)
+    project.until(session)
+    assert not is_alive(int(pid))
+    assert not (project.folder / "finished").exists()
