@@ -33,6 +33,8 @@ class Server:
         self.home, self.log = folder / "home", folder / "server.log"
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {**os.environ, "KANDEV_HOME": str(self.home), "KANDEV_DATABASE_URL": database_url or ""}
+        # With no bytecode cache, every start would compile Django again.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.tokens = {}
         self.process = None
         self.seen = []
