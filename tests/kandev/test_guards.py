@@ -14,7 +14,7 @@ from websockets.frames import Frame, Opcode
 from tests.support.client import Socket
 from tests.support.memory import MIB, Growth
 
-pytestmark = pytest.mark.one_database
+pytestmark = [pytest.mark.one_database, pytest.mark.xdist_group("guards")]
 
 
 @pytest.fixture
