@@ -1,3 +1,19 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from kandev_recordings import api, pages
+
+urlpatterns = [
+    path("api/sessions/import", api.Import.as_view()),
+    path("api/sessions/<id:session_id>/audio", api.MixedAudio.as_view(), name="session-audio"),
+    path("api/sessions/<id:session_id>/close", api.Close.as_view()),
+    path("api/sessions/<id:session_id>/requeue", api.Requeue.as_view()),
+    path("api/sessions/<id:session_id>/shares", api.Shares.as_view()),
+    path("api/sessions/<id:session_id>/status", api.Status.as_view()),
+    path("api/sessions/<id:session_id>/tracks/<id:speaker_id>", api.TrackDetail.as_view(), name="track"),
+    path("api/sessions/<id:session_id>/tracks/<id:speaker_id>/audio", api.TrackAudio.as_view(), name="track-audio"),
+    path("api/uploads", api.Uploads.as_view()),
+    path("api/uploads/<id:upload_id>", api.UploadDetail.as_view()),
+    path("sessions", pages.session_list, name="sessions"),
+    path("recordings/new", pages.new_recording, name="recording-new"),
+    path("sessions/<id:session_id>", pages.session_page, name="session"),
+]

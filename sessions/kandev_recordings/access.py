@@ -1,0 +1,33 @@
+"""Who may change a recording. Who may open one is `kandev_sessions.access`."""
+
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict, Forbidden, NotFound
+from kandev_sessions.access import session_for
+from kandev_sessions.models import Session, Track
+
+
+def recording_for(user: User, session_id: str) -> Session:
+    session = session_for(user, session_id)
+    if not session.is_recording:
+        raise Conflict(_("This is an agent's session, not a recording."))
+    return session
+
+
+def own_recording(user: User, session_id: str) -> Session:
+    session = recording_for(user, session_id)
+    if session.maker_id != user.pk:
+        raise Forbidden(_("Only the person who made this recording can do this."))
+    return session
+
+
+def track_of(session: Session, speaker_id: str) -> Track:
+    track = session.tracks.select_related("account", "tie__user").filter(speaker_id=speaker_id).first()
+    if track is None:
+        raise NotFound(_("This recording has no such speaker."))
+    return track
+
+
+def may_erase(user: User, session: Session, track: Track) -> bool:
+    return session.maker_id == user.pk or track.linked_account == user

@@ -1,0 +1,195 @@
+from django.db.models import prefetch_related_objects
+from django.http.response import HttpResponseBase
+from django.utils.translation import gettext as _
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import BoundedJSONParser, validated
+from kandev.core.errors import TooLarge
+from kandev_recordings import blobs, capture, jobs, playback, serializers, speakers, uploads
+from kandev_recordings.access import own_recording, recording_for, track_of
+from kandev_recordings.erasure import erase_audio
+from kandev_recordings.importing import Details, import_file
+from kandev_recordings.limits import MAX_PIECE_BYTES, MAX_REQUEST_BYTES
+from kandev_recordings.status import status_of
+from kandev_sessions.api import FileView, PrivateView, SessionList, session_json
+from kandev_sessions.participants import Participant
+from kandev_sessions.search import details
+from kandev_sessions.serializers import ParticipantSerializer, SessionSerializer
+
+BYTES = {"application/octet-stream": OpenApiTypes.BINARY}
+SOUND = {(200, "audio/*"): OpenApiTypes.BINARY, (206, "audio/*"): OpenApiTypes.BINARY}
+# Room for the boundaries and other fields around a file.
+MULTIPART_BYTES = 2**20
+
+
+def _refuse_past(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(_("One request may carry at most %d MiB. Send larger files in pieces.") % (limit // 2**20))
+
+
+def body_of(request: Request, limit: int) -> blobs.Read:
+    """Reads the raw body. DRF's own stream takes a body without Content-Length for an empty one."""
+    _refuse_past(int(request.headers.get("Content-Length") or 0), limit)
+    taken = 0
+
+    def read(size: int) -> bytes:
+        nonlocal taken
+        data = request._request.read(size)
+        taken += len(data)
+        _refuse_past(taken, limit)
+        return data
+
+    return read
+
+
+class Sessions(SessionList):
+    @extend_schema(request=serializers.OpeningSerializer, responses={201: SessionSerializer})
+    def post(self, request: Request) -> Response:
+        """Open a recording. You are a participant, and a speaker only if you are listed."""
+        user, body = signed_in(request), validated(serializers.OpeningSerializer, request.data)
+        listed = [capture.Speaker(**one) for one in body.pop("participants")]
+        return Response(session_json(capture.open_recording(user, listed, **body), user), status=201)
+
+
+class Import(PrivateView):
+    parser_classes = [MultiPartParser, BoundedJSONParser]
+
+    @extend_schema(request=serializers.ImportSerializer, responses={201: serializers.ImportedSerializer})
+    def post(self, request: Request) -> Response:
+        """Make a recording of audio, video, subtitles or a zip of those."""
+        _refuse_past(int(request.headers.get("Content-Length") or 0) - MULTIPART_BYTES, MAX_REQUEST_BYTES)
+        user, body = signed_in(request), validated(serializers.ImportSerializer, request.data)
+        if (sent := body.pop("file", None)) is not None:
+            _refuse_past(sent.size, MAX_REQUEST_BYTES)
+            session = import_file(user, sent.file, sent.name, Details(**body))
+        else:
+            session = uploads.finish_upload(user, body.pop("upload_id"), Details(**body))
+        prefetch_related_objects([session], *details(user))
+        return Response(serializers.ImportedSerializer(session, context={"user": user}).data, status=201)
+
+
+class Uploads(PrivateView):
+    @extend_schema(request=serializers.UploadSerializer, responses={201: serializers.UploadSerializer})
+    def post(self, request: Request) -> Response:
+        """Begin a resumable upload."""
+        upload = uploads.start_upload(signed_in(request), **validated(serializers.UploadSerializer, request.data))
+        return Response(serializers.UploadSerializer(upload).data, status=201)
+
+
+class UploadDetail(PrivateView):
+    @extend_schema(responses=serializers.UploadSerializer)
+    def get(self, request: Request, upload_id: str) -> Response:
+        return Response(serializers.UploadSerializer(uploads.upload_for(signed_in(request), upload_id)).data)
+
+    @extend_schema(parameters=[serializers.OffsetQuery], request=BYTES, responses=serializers.UploadSerializer)
+    def patch(self, request: Request, upload_id: str) -> Response:
+        """Add the next piece."""
+        upload = uploads.upload_for(signed_in(request), upload_id)
+        offset = validated(serializers.OffsetQuery, request.query_params)["offset"]
+        uploads.add_piece(upload, offset, body_of(request, MAX_PIECE_BYTES))
+        return Response(serializers.UploadSerializer(upload).data)
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, upload_id: str) -> Response:
+        uploads.cancel_upload(uploads.upload_for(signed_in(request), upload_id))
+        return Response(status=204)
+
+
+def _arrival(request: Request, speaker_id: str) -> capture.Arrival:
+    query = validated(serializers.AudioQuery, request.query_params)
+    return capture.Arrival(capture.Speaker(speaker_id, query.pop("display_name")), **query)
+
+
+class TrackAudio(FileView):
+    @extend_schema(responses=SOUND)
+    def get(self, request: Request, session_id: str, speaker_id: str) -> HttpResponseBase:
+        """The audio as it came. Takes a Range header."""
+        return playback.play_track(request, track_of(recording_for(signed_in(request), session_id), speaker_id))
+
+    @extend_schema(parameters=[serializers.AudioQuery], request=BYTES, responses={204: None})
+    def put(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Store a speaker's whole audio in an open recording."""
+        session = own_recording(signed_in(request), session_id)
+        capture.put_audio(session, _arrival(request, speaker_id), body_of(request, MAX_REQUEST_BYTES))
+        return Response(status=204)
+
+    @extend_schema(
+        parameters=[serializers.OffsetQuery, serializers.AudioQuery],
+        request=BYTES,
+        responses=serializers.ReceivedSerializer,
+    )
+    def patch(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Append to a speaker's audio in an open recording."""
+        session = own_recording(signed_in(request), session_id)
+        offset = validated(serializers.OffsetQuery, request.query_params)["offset"]
+        arrival, read = _arrival(request, speaker_id), body_of(request, MAX_PIECE_BYTES)
+        return Response({"received": capture.append_audio(session, arrival, offset, read)})
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Erase the audio and keep the words."""
+        user = signed_in(request)
+        erase_audio(user, recording_for(user, session_id), speaker_id)
+        return Response(status=204)
+
+
+class MixedAudio(FileView):
+    @extend_schema(parameters=[OpenApiParameter("mute", str, many=True, explode=True)], responses=SOUND)
+    def get(self, request: Request, session_id: str) -> HttpResponseBase:
+        """All tracks mixed into one WAV file. Takes a Range header."""
+        session = recording_for(signed_in(request), session_id)
+        return playback.play_mix(request, session, request.query_params.getlist("mute"))
+
+
+class TrackDetail(PrivateView):
+    @extend_schema(request=serializers.SpeakerChangeSerializer, responses=ParticipantSerializer)
+    def patch(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Rename a speaker, or link one to an account."""
+        session = own_recording(signed_in(request), session_id)
+        changes = validated(serializers.SpeakerChangeSerializer, request.data)
+        track = speakers.change_speaker(session, speaker_id, **changes)
+        return Response(ParticipantSerializer(Participant.of_track(track)).data)
+
+
+class Close(PrivateView):
+    @extend_schema(request=serializers.ClosingSerializer, responses=SessionSerializer)
+    def post(self, request: Request, session_id: str) -> Response:
+        """End a recording and have it transcribed."""
+        user = signed_in(request)
+        session = own_recording(user, session_id)
+        closed = capture.close_recording(session, **validated(serializers.ClosingSerializer, request.data))
+        return Response(session_json(closed, user))
+
+
+class Requeue(PrivateView):
+    @extend_schema(request=serializers.RequeueSerializer, responses=SessionSerializer)
+    def post(self, request: Request, session_id: str) -> Response:
+        """Transcribe again what still has audio."""
+        user = signed_in(request)
+        session = recording_for(user, session_id)
+        jobs.requeue(session, **validated(serializers.RequeueSerializer, request.data))
+        return Response(session_json(session, user))
+
+
+class Status(PrivateView):
+    @extend_schema(responses=serializers.StatusSerializer)
+    def get(self, request: Request, session_id: str) -> Response:
+        """How far a recording's transcription is, and why not further."""
+        return Response(serializers.StatusSerializer(status_of(recording_for(signed_in(request), session_id))).data)
+
+
+@extend_schema(request=serializers.SharesSerializer, responses=serializers.SharesSerializer)
+class Shares(PrivateView):
+    def get(self, request: Request, session_id: str) -> Response:
+        return Response({"usernames": speakers.shared_with(recording_for(signed_in(request), session_id))})
+
+    def put(self, request: Request, session_id: str) -> Response:
+        """Replace the accounts that your recording is shared with."""
+        session = own_recording(signed_in(request), session_id)
+        speakers.share_with(session, **validated(serializers.SharesSerializer, request.data))
+        return Response({"usernames": speakers.shared_with(session)})

@@ -1,0 +1,179 @@
+"""A recording that is made live, by a bot or a browser: open it, send each speaker's audio, close it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev_recordings import blobs, jobs
+from kandev_recordings.encryption import Damaged
+from kandev_recordings.erasure import let_go
+from kandev_recordings.errors import Unusable
+from kandev_recordings.extra import require_audio
+from kandev_recordings.languages import clean_language
+from kandev_recordings.limits import MAX_FILE_BYTES, MAX_SECONDS
+from kandev_recordings.meetings import examine
+from kandev_recordings.models import Audio, ImportedFile, Job
+from kandev_recordings.speakers import accounts_named, check_speaker_count, clean_speaker_name
+from kandev_sessions.access import holding
+from kandev_sessions.models import MAX_TITLE_CHARS, Session, Track
+from kandev_sessions.naming import checked, one_line
+
+
+class AlreadyClosed(Conflict):
+    code = "RECORDING_CLOSED"
+    message = gettext_lazy("This recording has ended and takes no more audio.")
+
+
+@dataclass(frozen=True)
+class Speaker:
+    speaker_id: str
+    display_name: str = ""
+    username: str | None = None
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Whose audio this is and when it begins. With a name, a speaker who was not listed joins."""
+
+    speaker: Speaker
+    started_at: datetime | None = None
+    language: str = ""
+
+
+@transaction.atomic
+def open_recording(
+    user: User, participants: Sequence[Speaker], channel_name: str | None = None, started_at: datetime | None = None
+) -> Session:
+    check_speaker_count(len(participants))
+    if len({one.speaker_id for one in participants}) < len(participants):
+        raise Invalid("participants: " + _("A speaker is listed twice."))
+    accounts = accounts_named(one.username for one in participants if one.username)
+    session = Session.objects.create(
+        kind=Session.Kind.RECORDING,
+        maker=user,
+        channel_name=checked("channel_name", one_line(channel_name or ""), MAX_TITLE_CHARS),
+        started_at=started_at or timezone.now(),
+    )
+    Track.objects.bulk_create(_new_track(session, one, accounts.get(one.username or "")) for one in participants)
+    return session
+
+
+def _new_track(session: Session, speaker: Speaker, account: User | None = None) -> Track:
+    return Track(
+        session=session,
+        speaker_id=speaker.speaker_id,
+        display_name=clean_speaker_name(speaker.display_name),
+        account=account,
+        started_at=session.started_at,
+    )
+
+
+def put_audio(session: Session, arrival: Arrival, read: blobs.Read) -> None:
+    """Store a speaker's whole audio, in place of any earlier."""
+    _track_for(session, arrival)
+    with blobs.scratch() as store:
+        audio = Audio(blob=store(read))
+        if not audio.blob.size:
+            raise Unusable(ImportedFile.Note.EMPTY)
+        audio.describe(examine(blobs.open_blob(audio.blob)))
+        with holding(session) as held:
+            _give(_track_for(held, arrival), audio, arrival)
+
+
+def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Read) -> int:
+    """Add the bytes that follow `offset` in a speaker's audio, and return how many there now are."""
+    track = _track_for(session, arrival)
+    audio = Audio.objects.filter(track=track.pk).select_related("blob").first()
+    if offset != (received := audio.blob.size if audio else 0):
+        raise blobs.WrongOffset(received)
+    if audio is None:
+        return _begin_audio(session, arrival, read)
+    with blobs.writing(audio.blob, read, MAX_FILE_BYTES) as pieces, holding(session) as held:
+        _track_for(held, arrival)
+        # It may have been erased or replaced while this piece was being stored.
+        if not Audio.objects.filter(blob=audio.blob).update(seconds=None, uploaded_at=timezone.now()):
+            raise blobs.WrongOffset(0)
+        blobs.attach(audio.blob, pieces)
+    return audio.blob.size
+
+
+def _begin_audio(session: Session, arrival: Arrival, read: blobs.Read) -> int:
+    with blobs.scratch() as store:
+        blob = store(read)
+        with holding(session) as held:
+            track = _track_for(held, arrival)
+            if track.has_audio:
+                raise blobs.WrongOffset(track.audio.blob.size)
+            _give(track, Audio(blob=blob), arrival)
+    return blob.size
+
+
+def _track_for(session: Session, arrival: Arrival) -> Track:
+    """The track, perhaps not yet saved. Called before bytes are stored, to refuse early, and again under the lock."""
+    require_audio()
+    clean_language(arrival.language)
+    if session.ended_at:
+        raise AlreadyClosed
+    if arrival.started_at and abs(arrival.started_at - session.started_at) > timedelta(seconds=MAX_SECONDS):
+        raise Invalid("started_at: " + _("It must be within 48 hours of the recording's start."))
+    if track := session.tracks.filter(speaker_id=arrival.speaker.speaker_id).first():
+        return track
+    if not arrival.speaker.display_name:
+        raise NotFound(_("This recording has no such speaker. Give display_name to add one."))
+    check_speaker_count(session.tracks.count() + 1)
+    return _new_track(session, arrival.speaker)
+
+
+def _give(track: Track, audio: Audio, arrival: Arrival) -> None:
+    if track.pk:
+        let_go(Audio.objects.filter(track=track))
+        Job.objects.filter(track=track).delete()
+    blobs.keep(audio.blob)
+    track.has_audio, track.state = True, Track.State.PENDING
+    track.started_at = arrival.started_at or track.started_at
+    track.save()
+    audio.track, audio.language = track, clean_language(arrival.language)
+    audio.save()
+
+
+def close_recording(session: Session, ended_at: datetime | None = None) -> Session:
+    """End it and queue a job for each track that has audio. Closing twice changes nothing."""
+    if ended_at and not timedelta(0) <= ended_at - session.started_at <= timedelta(seconds=MAX_SECONDS):
+        raise Invalid("ended_at: " + _("It must be within 48 hours after the recording's start."))
+    all_audio = Audio.objects.filter(track__session=session)
+    while True:
+        for audio in all_audio.filter(seconds=None).select_related("blob"):
+            _examine_appended(audio)
+        with holding(session) as held:
+            # A last piece may have arrived since.
+            if not all_audio.filter(seconds=None).exists():
+                return held if held.ended_at else _close(held, list(all_audio.select_related("track")), ended_at)
+
+
+def _examine_appended(audio: Audio) -> None:
+    try:
+        audio.describe(examine(blobs.open_blob(audio.blob)))
+    except (Unusable, Damaged):
+        # Its job fails with the cause, and the other speakers keep their words.
+        audio.content_type, audio.seconds = "application/octet-stream", 0
+    Audio.objects.filter(blob=audio.blob, uploaded_at=audio.uploaded_at).update(
+        content_type=audio.content_type, seconds=audio.seconds, damaged=audio.damaged
+    )
+
+
+def _close(session: Session, all_audio: list[Audio], ended_at: datetime | None) -> Session:
+    ends = [audio.track.started_at + timedelta(seconds=audio.seconds or 0) for audio in all_audio]
+    session.started_at = min([session.started_at, *(audio.track.started_at for audio in all_audio)])
+    session.ended_at = max(session.started_at, *ends, ended_at or (session.started_at if ends else timezone.now()))
+    session.save(update_fields=["started_at", "ended_at"])
+    session.tracks.filter(has_audio=False, state=Track.State.PENDING).update(state=Track.State.DONE)
+    for audio in sorted(all_audio, key=lambda audio: audio.pk):
+        jobs.enqueue(audio)
+    return session

@@ -1,0 +1,45 @@
+"""Erasing audio, which keeps the words, and deleting a recording, which does not."""
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Forbidden
+from kandev.core.wakeups import announce
+from kandev_recordings import blobs
+from kandev_recordings.access import may_erase, track_of
+from kandev_recordings.jobs import TOPIC
+from kandev_recordings.models import Audio, Job
+from kandev_sessions.access import holding
+from kandev_sessions.models import Session, Track
+
+
+def let_go(audio: QuerySet[Audio]) -> int:
+    """Take audio from tracks whose recording is locked. Its files go after the commit."""
+    held = dict(audio.values_list("track", "blob"))
+    Audio.objects.filter(pk__in=held).delete()
+    Track.objects.filter(pk__in=held).update(has_audio=False)
+    blobs.discard(list(held.values()))
+    announce(TOPIC)
+    return len(held)
+
+
+def erase_audio(user: User, session: Session, speaker_id: str) -> None:
+    with holding(session):
+        track = track_of(session, speaker_id)
+        if not may_erase(user, session, track):
+            raise Forbidden(_("Only this speaker, or the person who made the recording, can erase this audio."))
+        if let_go(Audio.objects.filter(track=track)):
+            # With the job goes its lease, so a transcriber that is at work writes nothing.
+            Job.objects.filter(track=track).delete()
+            never_heard = track.segment_count is None
+            if never_heard:
+                Job.objects.create(track=track, due_at=None, cause=Job.Cause.ERASED, failed_at=timezone.now())
+            Track.objects.filter(pk=track.pk).update(state=Track.State.FAILED if never_heard else Track.State.DONE)
+
+
+def delete_recording(session: Session) -> None:
+    with holding(session, deleting=True) as held:
+        let_go(Audio.objects.filter(track__session=held))
+        held.delete()

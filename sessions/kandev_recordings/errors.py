@@ -1,0 +1,22 @@
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid, TooLarge
+from kandev_recordings.limits import MAX_FILE_BYTES
+from kandev_recordings.models import ImportedFile
+
+
+class Unusable(Invalid):
+    """A file that gives no track. In an archive it is skipped with this note; alone, it is refused."""
+
+    def __init__(self, note: ImportedFile.Note) -> None:
+        super().__init__(_("This file cannot be used. %s") % note.label)
+        self.note = note
+
+
+class FileTooLarge(TooLarge):
+    def __init__(self) -> None:
+        super().__init__(_("A file may be at most %d GiB.") % (MAX_FILE_BYTES // 2**30))
+
+
+class ModelUnavailable(Exception):
+    """The Whisper model cannot be downloaded, converted or loaded. The text says why."""

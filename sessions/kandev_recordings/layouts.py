@@ -1,0 +1,84 @@
+"""Who speaks in which file of an archive from Craig, from Zoom or from anywhere else."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+
+from django.utils.dateparse import parse_datetime
+
+CRAIG_TRACK = re.compile(r"(\d{1,6})-(.+)")
+CRAIG_ID = re.compile(r"(.*) \(([\w#-]{1,64})\)")
+ZOOM_MIX = re.compile(r"audio(\d+|_only(_\d+)?)\.m4a")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: PurePosixPath
+    speaker: str
+    speaker_id: str = ""
+
+
+@dataclass(frozen=True)
+class CraigInfo:
+    channel_name: str
+    started_at: datetime | None
+    # The name and Discord id of each track, from track 1 on.
+    speakers: list[tuple[str, str]]
+
+
+def read_craig_info(text: str) -> CraigInfo | None:
+    """None for an info.txt that is not Craig's."""
+    lines = text.splitlines()
+    heads = [line.strip() for line in lines]
+    if "Tracks:" not in heads:
+        return None
+    first = heads.index("Tracks:")
+    facts = {key: value.strip() for key, _, value in (line.partition(":") for line in heads[:first])}
+    speakers = []
+    for line in lines[first + 1 :]:
+        if not line.strip() or not line[0].isspace():
+            break
+        name, speaker_id = _without_id(line.strip())
+        # "Tom B (tom#0)" is Tom B, and "mira#0" is mira.
+        name = re.sub(r" \([^()]*#\w+\)$|#\w+$", "", name)
+        speakers.append((name, speaker_id if speaker_id.isascii() and speaker_id.isdecimal() else ""))
+    return CraigInfo(_without_id(facts.get("Channel", ""))[0], _moment(facts.get("Start time", "")), speakers)
+
+
+def _without_id(text: str) -> tuple[str, str]:
+    match = CRAIG_ID.fullmatch(text)
+    return (match[1], match[2]) if match else (text, "")
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        moment = parse_datetime(text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC) if moment and 1970 <= moment.year < 3000 else None
+
+
+def choices(paths: list[PurePosixPath], craig: CraigInfo | None) -> list[list[Source]]:
+    """Every file, in sets from best to worst. The first set that gives any sound is the recording."""
+    best = _craig_tracks(paths, craig) if craig else _zoom_tracks(paths)
+    taken = {source.path for source in best}
+    mixes = [Source(path, "") for path in paths if ZOOM_MIX.fullmatch(path.name) and path not in taken]
+    # Numbered recordings such as audio1.m4a and audio2.m4a are no Zoom mix.
+    if not best and (len(mixes) > 1 or any(len(mix.path.stem) < len("audio") + 5 for mix in mixes)):
+        mixes = []
+    taken |= {source.path for source in mixes}
+    return [best, mixes, [Source(path, path.stem) for path in paths if path not in taken]]
+
+
+def _craig_tracks(paths: list[PurePosixPath], craig: CraigInfo) -> list[Source]:
+    numbered = sorted((int(match[1]), match[2], path) for path in paths if (match := CRAIG_TRACK.fullmatch(path.stem)))
+    known = dict(enumerate(craig.speakers, 1))
+    return [Source(path, *known.get(number, (re.sub(r"_(0|\d{4})$", "", user), ""))) for number, user, path in numbered]
+
+
+def _zoom_tracks(paths: list[PurePosixPath]) -> list[Source]:
+    own = [path for path in paths if path.parent.name == "Audio Record"]
+    # A name may end in digits too, so the index takes no more of them than it can need.
+    pattern = re.compile(rf"audio(.+?)\d{{1,{len(str(len(own)))}}}\d{{10}}")
+    return [Source(path, match[1] if (match := pattern.fullmatch(path.stem)) else path.stem) for path in own]

@@ -1,0 +1,12 @@
+"""The stated limits on what comes in."""
+
+MAX_REQUEST_BYTES = 110 * 2**20
+# One piece of a resumable upload or of a running recording, or one dictation.
+MAX_PIECE_BYTES = 16 * 2**20
+MAX_FILE_BYTES = 8 * 2**30
+MAX_SUBTITLE_BYTES = 20 * 2**20
+MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_MEMBERS = 1000
+MAX_SPEAKERS = 500
+MAX_SECONDS = 48 * 3600
+MAX_OPEN_UPLOADS = 20

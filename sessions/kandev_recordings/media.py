@@ -1,0 +1,173 @@
+"""Looking into audio and video files. It needs the `audio` extra, so import it where it is used."""
+
+import contextlib
+import io
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from kandev_recordings.errors import Unusable
+from kandev_recordings.limits import MAX_SECONDS
+from kandev_recordings.models import ImportedFile
+
+RATE = 16_000
+# Clocks in a file wobble by less than this. A longer jump is a pause that the recorder left out.
+JITTER_SECONDS = 0.25
+# After a seek, a codec needs a few frames before it sounds right.
+WARM_UP_SECONDS = 0.5
+CONTENT_TYPES = {
+    "aac": "audio/aac",
+    "flac": "audio/flac",
+    "matroska": "audio/webm",
+    "mov": "audio/mp4",
+    "mp3": "audio/mpeg",
+    "ogg": "audio/ogg",
+    "wav": "audio/wav",
+}
+
+Samples = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Probe:
+    content_type: str
+    seconds: float
+    cut_short: bool
+
+
+class _Nameless:
+    """Hides a file's name, so that only its content says what it is."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.read, self.tell = file, file.read, file.tell
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self.file.seek(offset, whence)
+        except (OSError, ValueError):
+            # A damaged index may point before the start. FFmpeg copes with a refusal, but not with an exception.
+            return -1
+
+
+@contextlib.contextmanager
+def _opened(file: IO[bytes]) -> Iterator[tuple[InputContainer, av.AudioStream]]:
+    file.seek(0)
+    source: Any = _Nameless(file)
+    try:
+        # A playlist is media too. With no protocol allowed, it can name no other file and no URL.
+        container = av.open(source, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+    except av.FFmpegError:
+        raise Unusable(ImportedFile.Note.NOT_AUDIO) from None
+    with container:
+        if not container.streams.audio or container.streams.audio[0].codec_context is None:
+            raise Unusable(ImportedFile.Note.NOT_AUDIO)
+        yield container, container.streams.audio[0]
+
+
+def probe(file: IO[bytes]) -> Probe:
+    """Check that a file holds sound, and find where it really ends, without decoding it all."""
+    with contextlib.closing(Decoder(file).frames()) as frames:
+        if next(frames, None) is None:
+            raise Unusable(ImportedFile.Note.NOT_AUDIO)
+    with _opened(file) as (container, _):
+        content_type = CONTENT_TYPES.get(container.format.name.partition(",")[0], "application/octet-stream")
+        declared = (container.duration or 0) / av.time_base
+        # Raw AAC states no length. FFmpeg's is a guess from the first frames.
+        if container.format.name == "aac":
+            declared = 0
+    seconds = (declared > 10 and _last_moment(file, declared - 10)) or _last_moment(file, 0)
+    if seconds > MAX_SECONDS:
+        raise Unusable(ImportedFile.Note.TOO_LONG)
+    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _is_cut_wav(file))
+
+
+def _last_moment(file: IO[bytes], start: float) -> float:
+    last = 0.0
+    with _opened(file) as (container, _), contextlib.suppress(av.FFmpegError):
+        zero = container.start_time or 0
+        if start:
+            container.seek(zero + int(start * av.time_base))
+        for packet in container.demux():
+            if packet.pts is not None and packet.time_base:
+                last = max(last, float((packet.pts + (packet.duration or 0)) * packet.time_base) - zero / av.time_base)
+    return last
+
+
+def _is_cut_wav(file: IO[bytes]) -> bool:
+    """FFmpeg quietly believes a WAV file's size over its header. One written to a pipe claims 2 GiB or more."""
+    file.seek(0)
+    head = file.read(8)
+    return head.startswith(b"RIFF") and file.seek(0, io.SEEK_END) < int.from_bytes(head[4:], "little") < 0x7FFF0000
+
+
+class Decoder:
+    """A file as 16 kHz mono, a few seconds at a time, and what it learns on the way. It begins at or before `start`."""
+
+    def __init__(self, file: IO[bytes], start: float = 0) -> None:
+        self.file, self.start = file, start
+        self.length = 0
+        self.damaged = False
+        # The original's, or None where its header does not say.
+        self.sample_rate: int | None = None
+        self.channels: int | None = None
+
+    def __iter__(self) -> Iterator[tuple[int, Samples]]:
+        """Blocks of samples, each with the number of its first one. Pauses that the file leaves out are skipped."""
+        for moment, frames in self._runs():
+            if moment > self.length / RATE + JITTER_SECONDS:
+                self.length = round(moment * RATE)
+            for frame in frames:
+                samples: Any = frame.to_ndarray()[0]
+                yield self.length, np.nan_to_num(samples, copy=False)
+                self.length += len(samples)
+            if self.length > MAX_SECONDS * RATE:
+                raise Unusable(ImportedFile.Note.TOO_LONG)
+        if not self.length and not self.start:
+            raise Unusable(ImportedFile.Note.NOT_AUDIO)
+
+    def _runs(self) -> Iterator[tuple[float, list[av.AudioFrame]]]:
+        """Resample seconds of frames in one call, which is several times faster than one by one."""
+        fifo, resampler, shape, start, end = av.AudioFifo(), _resampler(), None, 0.0, 0.0
+
+        def drain(last: bool) -> list[av.AudioFrame]:
+            frames = resampler.resample(fifo.read()) if fifo.samples else []
+            return frames + resampler.resample(None) if last else frames
+
+        for moment, frame in self.frames():
+            # Joined files change their rate or channels midway.
+            new_shape = frame.sample_rate, frame.layout.name, frame.format.name
+            if new_shape != shape or moment > end + JITTER_SECONDS:
+                yield start, drain(last=True)
+                fifo, resampler, shape = av.AudioFifo(), _resampler(), new_shape
+                start = end = max(moment, end)
+            frame.pts = None
+            fifo.write(frame)
+            end += frame.samples / frame.sample_rate
+            if fifo.samples > 5 * frame.sample_rate:
+                yield start, drain(last=False)
+        yield start, drain(last=True)
+
+    def frames(self) -> Generator[tuple[float, av.AudioFrame], None, None]:
+        """Decoded frames as they are, each with its moment. What cannot be decoded is left out."""
+        with _opened(self.file) as (container, stream):
+            self.sample_rate, self.channels = stream.sample_rate or None, stream.channels or None
+            zero = (container.start_time or 0) / av.time_base
+            try:
+                if self.start > 2 * WARM_UP_SECONDS:
+                    container.seek(int((zero + self.start - WARM_UP_SECONDS) * av.time_base))
+                for packet in container.demux(stream):
+                    try:
+                        yield from (((frame.time or 0) - zero, frame) for frame in packet.decode())
+                    except av.FFmpegError:
+                        self.damaged = True
+            except av.FFmpegError:
+                self.damaged = True
+
+
+def _resampler() -> av.AudioResampler:
+    return av.AudioResampler("flt", "mono", RATE)

@@ -1,0 +1,68 @@
+"""What an import finds in a file, before any of it is a row."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import IO, TYPE_CHECKING
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import TooLarge
+from kandev_recordings.extra import require_audio
+from kandev_recordings.limits import MAX_SUBTITLE_BYTES
+from kandev_recordings.models import Blob, ImportedFile
+from kandev_recordings.subtitles import Cue, read_subtitles
+from kandev_sessions.naming import label
+
+if TYPE_CHECKING:
+    from kandev_recordings.media import Probe
+
+# Enough of a file's start to tell what it is.
+HEAD_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Voice:
+    """One speaker: stored sound, or the words of subtitles."""
+
+    name: str
+    speaker_id: str = ""
+    sound: "tuple[Blob, Probe] | None" = None
+    cues: list[Cue] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return self.sound[1].seconds if self.sound else max(cue.end for cue in self.cues)
+
+
+@dataclass
+class Meeting:
+    channel_name: str = ""
+    started_at: datetime | None = None
+    voices: list[Voice] = field(default_factory=list)
+    files: list[ImportedFile] = field(default_factory=list)
+
+    def account_for(self, name: str, note: str = "", *, used: bool) -> None:
+        self.files.append(ImportedFile(name=label(name, 255), used=used, note=note))
+
+    def add_sound(self, name: str, speaker: str, speaker_id: str, blob: Blob, found: "Probe") -> None:
+        self.voices.append(Voice(speaker, speaker_id, (blob, found)))
+        self.account_for(name, ImportedFile.Note.CUT_SHORT if found.cut_short else "", used=True)
+
+    def add_subtitles(self, name: str, file: IO[bytes]) -> None:
+        data = file.read(MAX_SUBTITLE_BYTES + 1)
+        if len(data) > MAX_SUBTITLE_BYTES:
+            raise TooLarge(_("Subtitles may be at most %d MiB.") % (MAX_SUBTITLE_BYTES // 2**20))
+        subtitles = read_subtitles(data)
+        voices: dict[str, Voice] = {}
+        for cue in subtitles.cues:
+            voices.setdefault(cue.speaker, Voice(cue.speaker)).cues.append(cue)
+        self.voices += voices.values()
+        self.account_for(name, subtitles.note, used=True)
+
+
+def examine(file: IO[bytes]) -> "Probe":
+    """Check that a file holds sound. Raises Unusable, or says what to install."""
+    require_audio()
+    from kandev_recordings.media import probe
+
+    return probe(file)

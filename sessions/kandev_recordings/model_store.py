@@ -1,0 +1,56 @@
+"""Getting the Whisper model that KANDEV_WHISPER_MODEL names."""
+
+import functools
+import hashlib
+import shutil
+from pathlib import Path
+
+import psutil
+from django.conf import settings
+from faster_whisper import WhisperModel
+from filelock import FileLock
+from huggingface_hub import snapshot_download
+
+from kandev_recordings.conversion import WEIGHTS, convert
+from kandev_recordings.errors import ModelUnavailable
+
+FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", *WEIGHTS]
+MAX_THREADS = 8
+
+
+def load_model() -> WhisperModel:
+    """The model, on a GPU if there is one. It stays in this process's memory."""
+    try:
+        return _load(settings.WHISPER_MODEL)
+    except Exception as error:
+        # The hub, the converter and CTranslate2 share no error type.
+        first_line = str(error).strip().partition("\n")[0]
+        raise ModelUnavailable(f"{settings.WHISPER_MODEL}: {first_line or type(error).__name__}") from error
+
+
+@functools.lru_cache(maxsize=1)
+def _load(name: str) -> WhisperModel:
+    threads = min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
+    return WhisperModel(str(model_folder(name)), compute_type="int8", cpu_threads=threads)
+
+
+def model_folder(name: str) -> Path:
+    """A folder that CTranslate2 can load. A Transformers checkpoint is converted once, into the data folder."""
+    source = Path(name).expanduser()
+    if source.is_absolute() and not source.is_dir():
+        raise FileNotFoundError("There is no such folder.")
+    # A checkpoint that is trained again in place must be converted again.
+    changed = [file.stat().st_mtime_ns for pattern in WEIGHTS for file in sorted(source.glob(pattern))]
+    converted: Path = settings.HOME / "models" / hashlib.sha256(f"{name}{changed}".encode()).hexdigest()[:16]
+    converted.parent.mkdir(exist_ok=True)
+    with FileLock(converted.with_suffix(".lock")):
+        if not converted.is_dir():
+            if not source.is_dir():
+                source = Path(snapshot_download(name, allow_patterns=FILES))
+            if (source / "model.bin").exists():
+                return source
+            draft = converted.with_suffix(".new")
+            shutil.rmtree(draft, ignore_errors=True)
+            convert(source, draft)
+            draft.rename(converted)
+    return converted

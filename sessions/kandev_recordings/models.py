@@ -1,0 +1,118 @@
+from typing import TYPE_CHECKING, ClassVar
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.text import new_id
+from kandev_sessions.models import Session, Track
+
+if TYPE_CHECKING:
+    from kandev_recordings.media import Probe
+
+
+class Blob(models.Model):
+    """Encrypted bytes in the file store. The row comes before its files and goes after them, so none is ever lost."""
+
+    id = models.CharField(primary_key=True, max_length=36, default=new_id, editable=False)
+    size = models.PositiveBigIntegerField(default=0)
+    # Null while a track holds it. Past this moment the sweep deletes it.
+    expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
+
+
+class Piece(models.Model):
+    """One stored object of a blob. An S3 store fetches an object whole, so objects are small."""
+
+    blob = models.ForeignKey(Blob, models.CASCADE, related_name="pieces", db_index=False)
+    offset = models.PositiveBigIntegerField()
+    size = models.PositiveIntegerField()
+    name = models.CharField(max_length=100)
+
+    class Meta:
+        ordering: ClassVar = ["offset"]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["blob", "offset"], name="one_piece_per_offset")]
+
+
+class Upload(models.Model):
+    """A file that is arriving in pieces."""
+
+    blob = models.OneToOneField(Blob, models.CASCADE, primary_key=True)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=255)
+    size = models.PositiveBigIntegerField()
+
+
+class Audio(models.Model):
+    """A track's sound, as it came."""
+
+    track = models.OneToOneField(Track, models.CASCADE, primary_key=True, related_name="audio")
+    blob = models.OneToOneField(Blob, models.PROTECT)
+    # Both are unknown while pieces are still being appended.
+    content_type = models.CharField(max_length=40, blank=True)
+    seconds = models.FloatField(null=True, blank=True)
+    damaged = models.BooleanField(default=False)
+    # Blank lets Whisper detect it.
+    language = models.CharField(max_length=3, blank=True)
+    uploaded_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def describe(self, found: "Probe") -> None:
+        self.content_type, self.seconds, self.damaged = found.content_type, found.seconds, found.cut_short
+
+
+class Job(models.Model):
+    """A transcription that is waiting, running or has failed for good. Success deletes the row."""
+
+    class Cause(models.TextChoices):
+        UNREADABLE = "unreadable", _("The audio cannot be decoded.")
+        STORAGE = "storage", _("The stored audio is missing or damaged, or KANDEV_AUDIO_KEY has changed.")
+        CRASH = "crash", _("The transcriber kept stopping. It may have run out of memory.")
+        ERROR = "error", _("The transcriber met an error. The server's log has the cause.")
+        ERASED = "erased", _("The audio was erased before it was transcribed.")
+
+    track = models.OneToOneField(Track, models.CASCADE, related_name="job")
+    attempts = models.PositiveSmallIntegerField(default=0)
+    # When it may next be claimed, which for a running job is the end of its lease. Null once it has failed for good.
+    due_at = models.DateTimeField(null=True, blank=True, default=timezone.now, db_index=True)
+    lease_token = models.CharField(max_length=36, blank=True)
+    worker = models.CharField(max_length=36, blank=True)
+    cause = models.CharField(max_length=12, choices=Cause, blank=True)
+    failed_at = models.DateTimeField(null=True, blank=True)
+    waits_for_model = models.BooleanField(default=False)
+    model_problem = models.TextField(blank=True)
+    # Where the next attempt starts, and in which language.
+    position = models.FloatField(default=0)
+    language = models.CharField(max_length=3, blank=True)
+
+
+class Draft(models.Model):
+    """Sentences that a job has heard so far, as [start, end, text]. Readers see none until the job is done."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="drafts")
+    sentences = models.JSONField()
+
+
+class ImportedFile(models.Model):
+    """What became of one file of an import."""
+
+    class Note(models.TextChoices):
+        CUT_SHORT = "cut_short", _("It is cut short or damaged. What could be read was used.")
+        ENCODING_GUESSED = (
+            "encoding_guessed",
+            _("It is not UTF-8, so its encoding was guessed. If letters look wrong, save it as UTF-8."),
+        )
+        EMPTY = "empty", _("It is empty.")
+        NOT_AUDIO = "not_audio", _("It holds no audio or subtitles that can be read.")
+        TOO_LONG = "too_long", _("It is longer than 48 hours.")
+        UNSAFE_NAME = "unsafe_name", _("Its name points outside the archive.")
+        UNPACKABLE = "unpackable", _("It is damaged, has a password, or is packed with a method other than Deflate.")
+        HOUSEKEEPING = "housekeeping", _("It is a program's own bookkeeping.")
+        DUPLICATE = "duplicate", _("Other files of the archive were used instead.")
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="imported_files")
+    name = models.CharField(max_length=255)
+    used = models.BooleanField()
+    note = models.CharField(max_length=20, choices=Note, blank=True)
+
+    class Meta:
+        ordering: ClassVar = ["id"]

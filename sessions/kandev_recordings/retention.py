@@ -1,0 +1,53 @@
+"""The hourly sweep. The retention window is about the recording, not the minutes: words stay."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Max
+from django.utils import timezone
+
+from kandev.core.database import in_thread
+from kandev_recordings import blobs
+from kandev_recordings.capture import close_recording
+from kandev_recordings.erasure import let_go
+from kandev_recordings.extra import AudioNotInstalled
+from kandev_recordings.models import Audio
+from kandev_sessions.access import holding
+from kandev_sessions.identity import SessionNotFound
+from kandev_sessions.models import Session, Track
+
+# An open recording that got no audio for this long has lost its recorder.
+ABANDONED = timedelta(days=2)
+
+
+async def sweep_hourly() -> None:
+    while True:
+        await in_thread(sweep)
+        await asyncio.sleep(3600)
+
+
+def sweep() -> None:
+    _close_abandoned()
+    if settings.AUDIO_RETENTION_DAYS:
+        _erase_old_audio()
+    blobs.purge()
+
+
+def _close_abandoned() -> None:
+    still_open = Session.objects.filter(kind=Session.Kind.RECORDING, ended_at=None)
+    heard = still_open.annotate(last=Max("tracks__audio__uploaded_at"))
+    for session in heard.filter(last__lt=timezone.now() - ABANDONED):
+        with contextlib.suppress(SessionNotFound, AudioNotInstalled):
+            close_recording(session)
+
+
+def _erase_old_audio() -> None:
+    # The bound keeps a setting such as 999999 within the calendar.
+    cutoff = timezone.now() - timedelta(days=min(settings.AUDIO_RETENTION_DAYS, 365_000))
+    old = Audio.objects.filter(uploaded_at__lt=cutoff).exclude(track__state=Track.State.PENDING)
+    for session in Session.objects.filter(pk__in=old.values("track__session")):
+        # Asked again under the lock, since somebody may have queued it to be transcribed again.
+        with contextlib.suppress(SessionNotFound), holding(session):
+            let_go(old.filter(track__session=session))

@@ -1,0 +1,59 @@
+"""Naming a recording's speakers, and opening it to other accounts."""
+
+from collections.abc import Iterable
+
+from django.contrib.auth import get_user_model
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Invalid, TooLarge
+from kandev_recordings.access import track_of
+from kandev_recordings.limits import MAX_SPEAKERS
+from kandev_sessions.access import holding
+from kandev_sessions.models import MAX_SPEAKER_CHARS, Session, Share, Track
+from kandev_sessions.naming import checked, one_line
+
+
+def check_speaker_count(count: int) -> None:
+    if count > MAX_SPEAKERS:
+        raise TooLarge(_("A recording may have at most %d speakers.") % MAX_SPEAKERS)
+
+
+def clean_speaker_name(text: str) -> str:
+    name = checked("display_name", one_line(text), MAX_SPEAKER_CHARS)
+    if not name:
+        raise Invalid("display_name: " + _("A speaker needs a name."))
+    return name
+
+
+def accounts_named(usernames: Iterable[str]) -> dict[str, User]:
+    wanted = set(usernames)
+    found = get_user_model().objects.in_bulk(wanted, field_name="username")
+    if len(found) < len(wanted):
+        raise Invalid("username: " + _("There is no account with that name."))
+    return found
+
+
+def change_speaker(session: Session, speaker_id: str, **changes: str | None) -> Track:
+    """Takes `display_name`, `username` or both. A link opens this recording to the account, and None removes it."""
+    with holding(session):
+        track = track_of(session, speaker_id)
+        if "display_name" in changes:
+            track.display_name = clean_speaker_name(changes["display_name"] or "")
+        if "username" in changes:
+            name = changes["username"]
+            track.account = accounts_named([name])[name] if name else None
+        track.save(update_fields=["display_name", "account"])
+    return track
+
+
+def share_with(session: Session, usernames: Iterable[str]) -> None:
+    """Replace the accounts that this recording is shared with."""
+    accounts = [account for account in accounts_named(usernames).values() if account.pk != session.maker_id]
+    with holding(session):
+        session.shares.exclude(user__in=accounts).delete()
+        Share.objects.bulk_create((Share(session=session, user=one) for one in accounts), ignore_conflicts=True)
+
+
+def shared_with(session: Session) -> list[str]:
+    return sorted(session.shares.values_list("user__username", flat=True))

@@ -1,0 +1,30 @@
+/** Brings the page up to date without losing the reader's place: only a `data-region` that has changed is replaced. */
+
+import { findAll } from "/static/workbench/dom.js";
+import { request } from "/static/workbench/http.js";
+
+/** @param {Element} region */
+const signature = (region) => region.outerHTML.replace(/(<time datetime="[^"]*").*?<\/time>/g, "$1");
+const shown = new Map(findAll("[data-region]").map((region) => [region.id, signature(region)]));
+let latest = 0;
+
+export async function refresh() {
+  const mine = ++latest;
+  const page = new DOMParser().parseFromString(await request("GET", location.pathname), "text/html");
+  if (mine !== latest) return;
+  document.title = page.title;
+  for (const fresh of findAll("[data-region]", page)) {
+    const old = document.getElementById(fresh.id);
+    if (!old || shown.get(fresh.id) === signature(fresh)) continue;
+    const inUse = old.querySelector("dialog[open], :popover-open");
+    if (inUse) {
+      inUse.addEventListener(inUse.matches("dialog") ? "close" : "toggle", refresh, { once: true });
+      continue;
+    }
+    const focused = old.contains(document.activeElement) && document.activeElement?.id;
+    shown.set(fresh.id, signature(fresh));
+    old.replaceWith(document.importNode(fresh, true));
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    document.dispatchEvent(new CustomEvent("region-replaced", { detail: fresh.id }));
+  }
+}

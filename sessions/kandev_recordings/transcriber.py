@@ -1,0 +1,130 @@
+"""The child process that does the jobs. It holds the model, so it ends when there is no more work."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, NoReturn
+
+from django.db import DatabaseError, connection
+
+from kandev.core import wakeups
+from kandev.core.database import release_connection
+from kandev_recordings import blobs, jobs
+from kandev_recordings.encryption import Damaged
+from kandev_recordings.errors import ModelUnavailable, Unusable
+from kandev_recordings.extra import AudioNotInstalled, audio_installed
+from kandev_recordings.models import Job
+
+if TYPE_CHECKING:
+    from faster_whisper import WhisperModel
+
+logger = logging.getLogger(__name__)
+
+KANDEV = [sys.executable, "-P", "-m", "kandev"]
+# The exit status when the model cannot be had.
+NO_MODEL = 3
+LINGER_SECONDS = 5
+
+
+def run_as_child(worker: str) -> NoReturn:
+    """Work on one thread and keep the lease on this one, since a single call into Whisper can outlast a lease."""
+    over, status = threading.Event(), [0]
+
+    def work() -> None:
+        try:
+            status[0] = 0 if work_until_idle(worker, LINGER_SECONDS) else NO_MODEL
+        except Exception:
+            logger.exception("The transcriber stopped")
+            status[0] = 1
+        over.set()
+
+    def watch_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        over.set()
+
+    # Pages, agents and dictation come first.
+    os.nice(10)
+    wakeups.relays[:] = [lambda topics: print(*topics, flush=True)]
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: over.set())
+    for target in (work, watch_parent):
+        threading.Thread(target=target, daemon=True).start()
+    while not over.wait(jobs.LEASE.total_seconds() / 6):
+        with contextlib.suppress(DatabaseError):
+            jobs.renew(worker)
+        connection.close()
+    # Being told to stop, or losing the database, is not the job's fault.
+    with contextlib.suppress(DatabaseError):
+        jobs.release(worker, crashed=False)
+    # Whisper cannot be interrupted, and an orderly exit would wait for it.
+    os._exit(status[0])
+
+
+def work_until_idle(worker: str, linger: float = 0) -> bool:
+    """Do jobs until none has been due for `linger` seconds. False if the model cannot be had."""
+    model = _model()
+    if model is None:
+        return False
+    idle_since = time.monotonic()
+    while True:
+        if job := jobs.claim(worker):
+            with contextlib.suppress(jobs.LeaseLost):
+                attempt(job, model)
+            idle_since = time.monotonic()
+        elif time.monotonic() - idle_since >= linger:
+            return True
+        else:
+            time.sleep(0.5)
+
+
+def _model() -> "WhisperModel | None":
+    """Loaded before any job is claimed, so that a missing model costs no attempt."""
+    if not audio_installed():
+        jobs.note_model_wait(str(AudioNotInstalled.message))
+        return None
+    jobs.note_model_wait("")
+    release_connection()
+    from kandev_recordings.model_store import load_model
+
+    try:
+        model = load_model()
+    except ModelUnavailable as problem:
+        logger.warning("The Whisper model cannot be had", extra={"cause": str(problem)})
+        jobs.note_model_wait(str(problem))
+        return None
+    jobs.note_model_wait(None)
+    return model
+
+
+def attempt(job: Job, model: "WhisperModel") -> None:
+    try:
+        _transcribe(job, model)
+    except (jobs.LeaseLost, DatabaseError):
+        raise
+    except Unusable:
+        jobs.fail(job, Job.Cause.UNREADABLE)
+    except Damaged:
+        jobs.fail(job, Job.Cause.STORAGE)
+    except Exception:
+        logger.exception("A track could not be transcribed", extra={"session": job.track.session_id})
+        jobs.fail(job, Job.Cause.ERROR)
+
+
+def _transcribe(job: Job, model: "WhisperModel") -> None:
+    from kandev_recordings.media import RATE, Decoder
+    from kandev_recordings.whisper import transcribe
+
+    blob = job.track.audio.blob
+    stored_bytes = blobs.stored_bytes(blob)
+    decoder = Decoder(blobs.open_blob(blob))
+    for step in transcribe(model, decoder, job.language, job.position):
+        jobs.save_progress(job, step.sentences, step.position, step.language)
+        release_connection()
+    seconds = round(decoder.length / RATE, 3)
+    # A header that says nothing costs the measurements, never the words.
+    header = (decoder.sample_rate, decoder.channels, stored_bytes) if decoder.sample_rate and decoder.channels else ()
+    jobs.complete(job, jobs.Measurements(seconds, *header), damaged=decoder.damaged)

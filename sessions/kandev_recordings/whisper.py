@@ -1,0 +1,115 @@
+"""Turning speech into timed sentences."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+import numpy as np
+from faster_whisper import BatchedInferencePipeline, WhisperModel
+from faster_whisper.transcribe import Segment, Word
+
+from kandev.core.text import storable
+from kandev_recordings.media import RATE, Samples
+from kandev_recordings.voice import PADDING, WINDOW, Clip, find_speech, windows
+
+BATCH = 4
+# A sentence ends at its last mark, at a pause, or when it has grown too long for a subtitle.
+FULL_STOPS = tuple(".?!…。؟।\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}")
+PAUSE_SECONDS, LONGEST_SECONDS = 1.0, 12.0
+# Whisper's own thresholds for a loop, and for words that it made up.
+LOOPING, UNSURE, SILENT = 2.4, -1.0, 0.6
+
+
+class Sentence(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """New sentences, and the moment up to which the track is now done."""
+
+    sentences: list[Sentence]
+    position: float
+    language: str
+
+
+def transcribe(
+    model: WhisperModel, blocks: Iterable[tuple[int, Samples]], language: str = "", position: float = 0
+) -> Iterator[Step]:
+    """Transcribe from `position` on. With no language, the first that Whisper is sure of holds for the rest."""
+    first = round(position * RATE)
+    rest = ((max(at, first), samples[max(0, first - at) :]) for at, samples in blocks if at + len(samples) > first)
+    packed = windows(find_speech(rest))
+    while batch := list(islice(packed, BATCH)):
+        heard, language = _hear(model, batch, language)
+        words = (word for window, found in zip(batch, heard, strict=True) for word in _on_track(window, found))
+        yield Step(list(_sentences(words)), batch[-1][-1].end / RATE, language)
+
+
+def _hear(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[list[list[Sentence]], str]:
+    """Each window's words, timed from the window's start."""
+    sounds = [np.concatenate([clip.samples for clip in window]) for window in batch]
+    segments, info = BatchedInferencePipeline(model).transcribe(
+        np.concatenate([np.pad(sound, (0, WINDOW - len(sound))) for sound in sounds]),
+        language or None,
+        clip_timestamps=[
+            {"start": n * WINDOW / RATE, "end": (n * WINDOW + len(sound)) / RATE} for n, sound in enumerate(sounds)
+        ],
+        batch_size=BATCH,
+        word_timestamps=True,
+    )
+    heard: list[list[Sentence]] = [[] for _ in batch]
+    for segment in segments:
+        n = round(segment.seek / model.frames_per_second * RATE / WINDOW)
+        if segment.compression_ratio > LOOPING:
+            # Only the one-by-one decoder can try again at a higher temperature.
+            again, _ = model.transcribe(
+                sounds[n], info.language, condition_on_previous_text=False, word_timestamps=True
+            )
+            heard[n] = [word for retried in again for word in _words(retried, 0)]
+        elif segment.no_speech_prob < SILENT or segment.avg_logprob > UNSURE:
+            heard[n] += _words(segment, n * WINDOW / RATE)
+    return heard, info.language if info.language_probability > 0.5 else ""
+
+
+def _words(segment: Segment, zero: float) -> list[Sentence]:
+    words: list[Word] = segment.words or []
+    return [Sentence(float(word.start) - zero, float(word.end) - zero, word.word) for word in words]
+
+
+def _on_track(window: list[Clip], words: list[Sentence]) -> Iterator[Sentence]:
+    """Put each word back into the clip that it came from, since neighbours in a window may be minutes apart."""
+    borders = [0, *accumulate(len(clip.samples) / RATE for clip in window)]
+    for word in words:
+        # Whisper stretches a word back over the pause before it, so its end is the part to trust.
+        middle = max((word.start + word.end) / 2, word.end - PADDING / RATE / 2)
+        n = min(max(bisect_right(borders, middle), 1), len(window)) - 1
+        shift = window[n].start / RATE - borders[n]
+        start, end = (min(max(moment, borders[n]), borders[n + 1]) + shift for moment in word[:2])
+        yield Sentence(start, end, word.text)
+
+
+def _sentences(words: Iterable[Sentence]) -> Iterator[Sentence]:
+    groups: list[list[Sentence]] = []
+    for word in words:
+        if not groups or _is_over(groups[-1], word):
+            groups.append([])
+        groups[-1].append(word)
+    for group in groups:
+        text = storable("".join(word.text for word in group).strip())
+        if any(character.isalnum() for character in text):
+            yield Sentence(round(group[0].start, 2), round(group[-1].end, 2), text)
+
+
+def _is_over(group: list[Sentence], following: Sentence) -> bool:
+    last, seconds = group[-1], group[-1].end - group[0].start
+    # Whisper gives "3.5" as two words, the second with no space before it.
+    if following.text[:1].isascii() and not following.text.startswith(" "):
+        return False
+    # The lower bound keeps "Mr." with its name.
+    at_full_stop = last.text.endswith(FULL_STOPS) and seconds > 1.5
+    return at_full_stop or following.start - last.end > PAUSE_SECONDS or seconds > LONGEST_SECONDS

@@ -1,0 +1,225 @@
+import contextlib
+import http.server
+import io
+import threading
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kandev.core.errors import Refusal
+from kandev_recordings import api, archives, extra
+from kandev_recordings.languages import LANGUAGES
+from kandev_recordings.layouts import read_craig_info
+from kandev_recordings.media import probe
+from kandev_recordings.models import Job
+from tests.support.audio import encode, flac, tone, zipped
+
+SOUND = flac(tone(2))
+SRT = "1\n00:00:01,000 --> 00:00:03,000\nAnna: hello\n\n2\n00:00:04,000 --> 00:00:06,000\nBen: hi\n"
+INFO = (
+    "Recording abc\r\n\r\nGuild:\t\tTeam (1)\r\nChannel:\tVoice (main) (22)\r\nRequester:\tmira#0 (333)\r\n"
+    "Start time:\t2026-08-21T12:00:00.500Z\r\n\r\nTracks:\r\n\tmira#0 (333)\r\n\tTom B (tom#0) (444)\r\n"
+    "\tzoë#0 (555)\r\n\r\nNotes:\r\n\t0:01: a note (7)\r\n"
+)
+FORMATS = {
+    "wav": {},
+    "flac": {"codec": "flac"},
+    "mp3": {"codec": "libmp3lame"},
+    "ogg": {"codec": "libopus", "rate": 48_000},
+    "webm": {"codec": "libopus", "rate": 48_000},
+    "mp4": {"codec": "aac"},
+    "adts": {"codec": "aac"},
+    "avi": {},
+}
+
+
+def speakers(answer):
+    return [(track["discord_user_id"], track["display_name"]) for track in answer["tracks"]]
+
+
+def fates(answer):
+    return {file["name"]: (file["used"], file["code"]) for file in answer["files"]}
+
+
+@pytest.mark.parametrize("container", FORMATS)
+def test_audio_is_known_by_its_content_and_kept_as_it_came(maker, container):
+    content = encode(tone(12), container=container, **FORMATS[container])
+    answer = maker.try_import(content, "Call.srt", title=" Sprint  34 ", started_at="2026-08-21T14:00+02:00").json()
+    assert answer == answer | {"title": "Sprint 34", "channel_name": "Call", "started_at": "2026-08-21T12:00:00+00:00"}
+    assert answer["duration_seconds"] == pytest.approx(12, abs=0.2)
+    assert fates(answer) == {"Call.srt": (True, None)}
+    assert maker.get(f"/api/sessions/{answer['id']}/tracks/speaker-1/audio").content == content
+    assert maker.read(f"/api/sessions/{answer['id']}/transcript")["pending_tracks"] == 1
+
+
+def test_subtitles_give_words_at_once_with_no_audio_and_no_measurements(maker):
+    url = maker.imported(SRT, "talk.mp3")
+    assert maker.said(url) == [("Anna", "hello"), ("Ben", "hi")]
+    assert maker.read(f"{url}/transcript")["audio_available"] is False
+    assert maker.read(url)["tracks"][0]["audio_seconds"] is None
+    assert maker.read(f"{url}/status")["state"] == "ready"
+    for extension in ("vtt", "srt"):
+        assert maker.said(maker.imported(maker.get(f"{url}/export/{extension}").content)) == maker.said(url)
+
+
+@pytest.mark.parametrize("container", ["wav", "flac", "mp3", "webm"])
+def test_truncated_audio_is_used_as_far_as_it_goes_and_says_so(maker, container):
+    content = encode(tone(40), container=container, **FORMATS[container])
+    answer = maker.try_import(content[: len(content) // 2]).json()
+    assert fates(answer) == {"meeting.bin": (True, "cut_short")}
+    assert answer["duration_seconds"] == pytest.approx(20, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"", "empty"),
+        (b"%PDF-1.7 " * 500, "no audio"),
+        (b"WEBVTT\n\n", "no audio or subtitles"),
+        (encode(tone(1))[:44], "no audio"),
+        (encode(tone(9), container="mp4", codec="aac")[:9000], "no audio"),
+        (zipped({"a.flac": SOUND})[:-30], "cut short"),
+        (zipped({}), "empty"),
+        (zipped({"notes.txt": "words", "empty.wav": b""}), "No file of this archive"),
+        (zipped({"../a.flac": SOUND}), "outside the archive"),
+        (zipped({"a.flac": SOUND}, zipfile.ZIP_BZIP2), "Deflate"),
+        (zipped({f"{n}.txt": "x" for n in range(1001)}), "at most 1000 files"),
+        (zipped({f"{n:0200}": "" for n in range(9000)}), "at most 1000 files"),
+        ("".join(f"00:01.0 --> 00:02.0\n<v P{n}>hi\n\n" for n in range(501)), "at most 500 speakers"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_used_is_refused_and_leaves_nothing(maker, nothing_is_left, content, reason):
+    response = maker.try_import(content, "XYZ.wav")
+    assert response.status_code in (400, 413)
+    assert reason in response.json()["error"]
+    assert "XYZ" not in response.text
+    assert nothing_is_left()
+
+
+def test_limits_on_size_refuse_before_anything_is_stored(maker, monkeypatch, nothing_is_left):
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 2**20)
+    assert maker.try_import(zipped({"a.flac": SOUND, "b.wav": bytes(2**20)})).status_code == 413
+    monkeypatch.setattr(api, "MAX_REQUEST_BYTES", len(SOUND) - 1)
+    assert maker.try_import(SOUND).status_code == 413
+    assert nothing_is_left()
+
+
+def test_bad_details_are_refused_without_being_repeated(maker, nothing_is_left):
+    for bad in ({"title": "XYZ\a"}, {"language": "XYZ"}, {"started_at": "XYZ"}, {"started_at": "9999-12-31T23:59:59Z"}):
+        response = maker.try_import(SOUND, **bad)
+        assert (response.status_code, "XYZ" in response.text.upper()) == (400, False)
+    assert maker.post("/api/sessions/import", {}).status_code == 400
+    assert nothing_is_left()
+    maker.imported(SOUND, language="pt-BR")
+    assert Job.objects.get().language == "pt"
+
+
+def test_the_languages_are_whispers():
+    from faster_whisper.tokenizer import _LANGUAGE_CODES
+
+    assert sorted(_LANGUAGE_CODES) == LANGUAGES
+
+
+@pytest.mark.parametrize(("folder", "newline"), [("", "\r\n"), ("abc_data/", "\n")])
+def test_craig_tracks_are_joined_to_its_list_by_number(maker, folder, newline):
+    members = {f"{folder}{name}": SOUND for name in ("03-zoe_0.flac", "10-late_4821.flac", "2-tom.flac")}
+    answer = maker.try_import(zipped(members | {"info.txt": INFO.replace("\r\n", newline), "raw.dat": SOUND})).json()
+    assert speakers(answer) == [("444", "Tom B"), ("555", "zoë"), ("speaker-3", "late")]
+    assert (answer["channel_name"], answer["started_at"]) == ("Voice (main)", "2026-08-21T12:00:00.500000+00:00")
+    assert fates(answer) == dict.fromkeys([*members, "info.txt"], (True, None)) | {"raw.dat": (False, "housekeeping")}
+
+
+@given(st.integers(0, len(INFO)), st.text(max_size=8), st.integers(0, 30))
+def test_any_damage_to_craigs_list_gives_only_usable_ids(at, junk, dropped):
+    if info := read_craig_info(INFO[:at] + junk + INFO[at + dropped :]):
+        assert all(set(speaker_id) <= set("0123456789") for _, speaker_id in info.speakers)
+        assert info.started_at is None or info.started_at.tzinfo
+
+
+def test_zoom_uses_each_persons_file_and_the_mix_only_without_them(maker):
+    rest = {"m/audio1234567890.m4a": SOUND, "m/video1234567890.mp4": SOUND, "m/captions.vtt": SRT}
+    own = {"m/Audio Record/audioAnnaLee11234567890.m4a": SOUND, "m/Audio Record/audioRoom10121234567890.m4a": SOUND}
+    answer = maker.try_import(zipped(own | rest)).json()
+    assert [name for _, name in speakers(answer)] == ["AnnaLee", "Room101"]
+    assert fates(answer) == dict.fromkeys(own, (True, None)) | dict.fromkeys(rest, (False, "duplicate"))
+    answer = maker.try_import(zipped(rest)).json()
+    assert [name for name, (used, _) in fates(answer).items() if used] == ["m/audio1234567890.m4a"]
+
+
+def test_any_zip_gives_a_speaker_for_each_file_and_accounts_for_the_rest(maker, stored_files):
+    members = {"a/Zoë.flac": SOUND, "audio1.m4a": SOUND, "__MACOSX/a/._Zoë.flac": b"x", "notes.pdf": b"%PDF" * 99}
+    members |= {"empty.wav": b"", "../up.flac": SOUND, "a\\..\\..\\up.flac": SOUND, "/root.flac": SOUND}
+    content = zipped(members | {"broken.flac": SOUND + b"MARK"}, zipfile.ZIP_STORED).replace(b"MARK", b"DENT")
+    answer = maker.try_import(content).json()
+    assert speakers(answer) == [("speaker-1", "Zoë"), ("speaker-2", "audio1")]
+    assert {name: code for name, (used, code) in fates(answer).items() if not used} == {
+        "__MACOSX/a/._Zoë.flac": "housekeeping",
+        "notes.pdf": "not_audio",
+        "empty.wav": "empty",
+        "broken.flac": "unpackable",
+        **dict.fromkeys(["../up.flac", "a/../../up.flac", "/root.flac"], "unsafe_name"),
+    }
+    assert len(stored_files()) == 2
+
+
+ARCHIVE = zipped({"a.srt": SRT, "b.srt": SRT})
+
+
+@given(st.integers(0, len(ARCHIVE) - 1), st.binary(min_size=1, max_size=4))
+def test_any_damage_to_an_archive_gives_words_or_a_refusal(at, junk):
+    def store(read):
+        read(2**20)
+        raise Refusal
+
+    with contextlib.suppress(Refusal):
+        assert archives.read_archive(io.BytesIO(ARCHIVE[:at] + junk + ARCHIVE[at + len(junk) :]), store).voices
+
+
+def test_a_playlist_opens_no_other_file_and_no_address(tmp_path, monkeypatch):
+    asked = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    (tmp_path / "own.wav").write_bytes(encode(tone(1)))
+    monkeypatch.chdir(tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/a.ts"
+        for playlist in (
+            "ffconcat version 1.0\nfile own.wav\n",
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{address}\n",
+        ):
+            with pytest.raises(Refusal):
+                probe(io.BytesIO(playlist.encode()))
+        server.shutdown()
+    assert asked == []
+
+
+def test_without_the_audio_extra_audio_says_what_to_install_and_subtitles_work(maker, monkeypatch, nothing_is_left):
+    monkeypatch.setattr(extra, "LIBRARIES", ["a_library_that_is_absent"])
+    refused = [maker.try_import(SOUND), maker.try_import(zipped({"a.flac": SOUND, "a.srt": SRT}))]
+    for response in [*refused, maker.post("/api/uploads", {"name": "a.mp3", "size": 9})]:
+        assert (response.status_code, response.json()["code"]) == (409, "AUDIO_NOT_INSTALLED")
+        assert "[audio]" in response.json()["error"]
+    assert nothing_is_left()
+    assert maker.said(maker.imported(SRT))
+
+
+@pytest.mark.one_database
+def test_the_command_imports_what_it_can_and_says_what_it_cannot(install):
+    (install.folder / "call.zip").write_bytes(zipped({"Anna.flac": SOUND, "notes.txt": "hello"}))
+    (install.folder / "talk.srt").write_text(SRT)
+    (install.folder / "empty.mp3").touch()
+    done = install.run("import", "call.zip", "empty.mp3", "absent.wav", ".", "talk.srt", "--user", "member")
+    assert done.returncode == 1
+    assert done.stdout.count(": /sessions/") == 2
+    assert "skipped: notes.txt" in done.stdout
+    for expected in ("empty.mp3: This file cannot be used", "absent.wav: No such file", "a folder", "3 of 5"):
+        assert expected in done.stderr
+    assert "kandev adduser nobody" in install.run("import", "talk.srt", "--user", "nobody").stderr

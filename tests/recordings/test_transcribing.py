@@ -1,0 +1,175 @@
+"""Real human speech through the real openai/whisper-tiny."""
+
+import contextlib
+import io
+import subprocess
+import sys
+from datetime import datetime
+
+import av
+import numpy as np
+import psutil
+import pytest
+
+from kandev_recordings import blobs, jobs, media
+from kandev_recordings.attention import needing_attention
+from kandev_recordings.models import Job
+from kandev_recordings.transcriber import work_until_idle
+from kandev_sessions.models import Segment
+from tests.support.audio import RATE, clips, encode, flac, silence, track, two_speakers, whisper_folder, word_error_rate
+from tests.support.waiting import wait_for
+
+
+def test_two_speakers_come_out_interleaved_and_measured(maker, stored_files):
+    url = maker.imported(two_speakers())
+    assert work_until_idle("a")
+    transcript = maker.read(f"{url}/transcript")
+    zero = datetime.fromisoformat(transcript["started_at"])
+    starts = [(datetime.fromisoformat(block["started_at"]) - zero).total_seconds() for block in transcript["blocks"]]
+    assert [block["discord_user_id"] for block in transcript["blocks"]] == ["100", "200", "100", "200"]
+    assert starts == pytest.approx([1, 7, 14, 22], abs=1)
+    annas = " ".join(block["text"] for block in transcript["blocks"][::2])
+    assert word_error_rate(f"{clips()[1][1]} {clips()[4][1]}", annas) < 0.35
+
+    anna, ben = maker.read(url)["tracks"]
+    assert [(one["sample_rate"], one["channels"]) for one in (anna, ben)] == [(16_000, 1), (48_000, 2)]
+    assert anna["stored_bytes"] + ben["stored_bytes"] == sum(path.stat().st_size for path in stored_files())
+    assert (anna["audio_seconds"], anna["speech_seconds"]) == (27, pytest.approx(6, abs=1.5))
+
+
+@pytest.mark.one_database
+class TestHearing:
+    @pytest.mark.parametrize("level", [0, 40])
+    def test_silence_and_hiss_give_no_words(self, maker, level):
+        url = maker.imported(flac(np.random.default_rng(1).normal(0, level, 90 * RATE).astype(np.int16)))
+        work_until_idle("a")
+        [measured] = maker.read(url)["tracks"]
+        assert (maker.said(url), maker.read(f"{url}/status")["state"]) == ([], "silent")
+        assert (measured["speech_seconds"], measured["segment_count"], measured["audio_seconds"]) == (0, 0, 90)
+
+    def test_quiet_speech_after_twenty_silent_minutes_is_found_where_it_was(self, maker):
+        (loud, _), (quiet, text) = clips()[1], clips()[2]
+        url = maker.imported(flac(track(1220, (1, loud), (1210, quiet // 50))))
+        work_until_idle("a")
+        assert word_error_rate(text, maker.said(url)[1][1]) < 0.35
+        assert Segment.objects.filter(start__gt=10).earliest("start").start == pytest.approx(1210, abs=1)
+        assert all(segment.end - segment.start < 15 for segment in Segment.objects.all())
+
+    def test_a_header_that_says_nothing_leaves_nulls_and_keeps_the_words(self, maker):
+        """A video whose sound starts late. Its header names an audio stream, but neither rate nor channels."""
+        file, speech = io.BytesIO(), clips()[1][0]
+        with av.open(file, "w", "mpegts") as output:
+            video, sound = output.add_stream("mpeg2video", 25, width=64, height=64), output.add_stream("mp2", RATE)
+            for _ in range(25 * 40):
+                output.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8))))
+            frame = av.AudioFrame.from_ndarray(speech[None], "s16", "mono")
+            frame.sample_rate, frame.pts = RATE, 40 * RATE
+            output.mux([*sound.encode(frame), *sound.encode(None)])
+        url = maker.imported(file.getvalue())
+        work_until_idle("a")
+        [measured] = maker.read(url)["tracks"]
+        assert [measured[name] for name in ("sample_rate", "channels", "stored_bytes")] == [None] * 3
+        assert "young man" in maker.said(url)[0][1]
+        assert Segment.objects.earliest("start").start == pytest.approx(40, abs=1)
+
+    def test_damage_in_the_middle_costs_only_that_part(self, maker):
+        content = bytearray(
+            encode(track(30, (1, clips()[1][0]), (24, clips()[4][0])), container="mp3", codec="libmp3lame")
+        )
+        content[len(content) // 2 : len(content) // 2 + 300] = bytes(300)
+        url = maker.imported(bytes(content))
+        work_until_idle("a")
+        assert len(maker.said(url)) == 2
+
+    @pytest.mark.parametrize(("harm", "cause"), [("bytes", "unreadable"), ("key", "storage"), ("bug", "error")])
+    def test_a_track_that_keeps_failing_is_given_up_with_its_cause(self, maker, settings, monkeypatch, harm, cause):
+        url = maker.opened("anna")
+        maker.send("PATCH", f"{url}/tracks/1/audio?offset=0", b"junk" if harm == "bytes" else flac(silence(1)))
+        maker.post(f"{url}/close")
+        if harm == "key":
+            settings.AUDIO_KEY = "another key, just as long as the first"
+        elif harm == "bug":
+            monkeypatch.setattr(blobs, "stored_bytes", None)
+        monkeypatch.setattr(jobs, "RETRY", -jobs.RETRY)
+        work_until_idle("a")
+        assert Job.objects.values_list("attempts", "cause").get() == (3, cause)
+
+    def test_a_missing_model_costs_no_attempt_and_says_why(self, maker, member, settings, tmp_path):
+        url = maker.imported(flac(silence(1)))
+        settings.WHISPER_MODEL = str(tmp_path / "absent")
+        assert not any(work_until_idle("a") for _ in range(4))
+        status = maker.read(f"{url}/status")
+        assert (status["state"], "no such folder" in status["model_problem"]) == ("transcribing", True)
+        assert (Job.objects.get().attempts, len(needing_attention(member))) == (0, 1)
+        settings.WHISPER_MODEL = whisper_folder()
+        assert work_until_idle("a")
+        assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("silent", [])
+
+
+def test_a_pause_that_a_recorder_left_out_keeps_later_speech_in_its_place():
+    file = io.BytesIO()
+    with av.open(file, "w", "webm") as output:
+        stream = output.add_stream("libopus", 48_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.ones((1, 96_000), np.int16), "s16", "mono")
+        frame.sample_rate, frame.pts = 48_000, 0
+        for number, packet in enumerate([*stream.encode(frame), *stream.encode(None)]):
+            packet.pts = packet.dts = packet.pts + (60 * 48_000 if number >= 50 else 0)
+            output.mux(packet)
+    decoder = media.Decoder(file)
+    assert any(at == pytest.approx(61 * RATE, abs=0.1 * RATE) for at, _ in decoder)
+    assert decoder.length == pytest.approx(62 * RATE, abs=0.1 * RATE)
+
+
+def test_the_web_server_starts_without_the_audio_libraries(install):
+    script = (
+        "import sys, kandev.asgi, kandev.urls; from kandev.server.loops import *;"
+        "[import_string(name) for name in TRANSCRIBER_LOOPS];"
+        "print({'numpy', 'av', 'faster_whisper', 'ctranslate2'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], env=install.env, text=True).strip() == "set()"
+
+
+def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
+    """Five windows of speech are two batches, so there is progress to resume from."""
+    install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
+    server, speech = install.start(), [clip for clip, _ in clips()]
+    content = flac(
+        track(
+            240, *((30 * n + at, clip) for n in range(8) for at, clip in zip((0, 8, 12, 18, 25), speech, strict=True))
+        )
+    )
+    made = server.http("POST", "/api/sessions/import", files={"file": content}, data={"language": "en"}).json()
+    url = f"/api/sessions/{made['id']}"
+
+    def children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [child for child in server.process.children() if "transcribe_jobs" in child.cmdline()]
+
+    progress = wait_for(lambda: server.ok("GET", f"{url}/status")["progress"], "some progress", 600)
+    [first] = children()
+    first.kill()
+    assert 0 < progress < 0.9
+
+    def is_ready():
+        status = server.ok("GET", f"{url}/status")
+        assert (status["progress"] or 1) >= progress
+        return status["state"] == "ready"
+
+    wait_for(is_ready, "the transcript", 600)
+    text = " ".join(block["text"] for block in server.ok("GET", f"{url}/transcript")["blocks"])
+    assert text.lower().count("selfish") == 8
+    wait_for(lambda: children() == [], "the idle transcriber to end")
+
+
+@pytest.mark.one_database
+def test_the_transcriber_ends_with_a_killed_server_and_gives_its_job_back(install):
+    install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
+    server = install.start()
+    made = server.http("POST", "/api/sessions/import", files={"file": flac(np.tile(clips()[0][0], 60))}).json()
+    wait_for(lambda: server.ok("GET", f"/api/sessions/{made['id']}/status")["tracks"][0]["running"], "the claim", 600)
+    [child] = [child for child in server.process.children() if "transcribe_jobs" in child.cmdline()]
+    server.crash()
+    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, "the transcriber to end")
+    assert (
+        server.command("shell", "-v0", "-c", "print(*Job.objects.values_list('attempts', 'lease_token'))") == "(0, '')"
+    )

@@ -1,0 +1,99 @@
+"""Real speech for tests, and files made from it. The clips come from Debian's pocketsphinx-testdata."""
+
+import functools
+import io
+import re
+import wave
+import zipfile
+from pathlib import Path
+
+import av
+import numpy as np
+
+from kandev_recordings.model_store import model_folder
+from tests.support.machine import missing
+
+RATE = 16_000
+DATA = Path("/usr/share/pocketsphinx/test/data")
+
+
+@functools.cache
+def clips(folder="librivox"):
+    """(samples, text) pairs: five of a novel read aloud in "librivox", five of playing cards in "cards"."""
+    if not DATA.is_dir():
+        missing("pocketsphinx-testdata")
+    found = []
+    for text, name in re.findall(r"<s> (.*?) +</s> \((.*)\)", next((DATA / folder).glob("*transcription")).read_text()):
+        with wave.open(str(DATA / folder / f"{name}.wav")) as file:
+            found.append((np.frombuffer(file.readframes(file.getnframes()), np.int16), text))
+    return found
+
+
+@functools.cache
+def whisper_folder():
+    """The tests' model, converted once, so that each server need not do it again."""
+    return str(model_folder("openai/whisper-tiny"))
+
+
+def two_speakers():
+    """A Craig archive in which anna speaks at 1 s and 14 s, and ben at 7 s and 22 s."""
+    novel, cards = clips(), clips("cards")
+    info = "Channel:\tstandup (5)\nStart time:\t2026-08-21T12:00:00.000Z\n\nTracks:\n\tanna#0 (100)\n\tben#0 (200)\n"
+    anna, ben = track(27, (1, novel[1][0]), (14, novel[4][0])), track(27, (7, cards[4][0]), (22, cards[1][0]))
+    return zipped({"1-anna.flac": flac(anna), "2-ben.flac": flac(ben, rate=48_000, layout="stereo"), "info.txt": info})
+
+
+def silence(seconds):
+    return np.zeros(round(seconds * RATE), np.int16)
+
+
+def tone(seconds):
+    return (8000 * np.sin(np.arange(round(seconds * RATE)) * 0.2)).astype(np.int16)
+
+
+def track(seconds, *placed):
+    """Silence, with each (second, samples) pair laid into it."""
+    samples = silence(seconds)
+    for second, clip in placed:
+        samples[round(second * RATE) :][: len(clip)] = clip
+    return samples
+
+
+def encode(*blocks, container="wav", codec="pcm_s16le", rate=RATE, layout="mono", file=None, **options):
+    file = file or io.BytesIO()
+    with av.open(file, "w", container, options=options) as output:
+        stream, position = output.add_stream(codec, rate, layout=layout), 0
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(block[None], "s16", "mono")
+            frame.sample_rate, frame.pts = RATE, position
+            position += len(block)
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return file.getvalue() if isinstance(file, io.BytesIO) else file
+
+
+def flac(samples, **options):
+    return encode(samples, container="flac", codec="flac", **options)
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def words(text):
+    spelled = {"mr": "mister", "4": "four", "5": "five", "7": "seven", "8": "eight", "10": "ten"}
+    return [spelled.get(word, word) for word in re.findall(r"[a-z0-9']+", text.lower())]
+
+
+def word_error_rate(truth, heard):
+    truth, heard = words(truth), words(heard)
+    row = list(range(len(heard) + 1))
+    for n, expected in enumerate(truth, 1):
+        above, row = row, [n]
+        for m, word in enumerate(heard):
+            row.append(min(above[m] + (word != expected), above[m + 1] + 1, row[m] + 1))
+    return row[-1] / len(truth)
