@@ -14,6 +14,8 @@ for name in [name for name in os.environ if name.startswith("KANDEV_")]:
     del os.environ[name]
 os.environ["KANDEV_HOME"] = str(SCRATCH / "home")
 os.environ["KANDEV_WHISPER_MODEL"] = "openai/whisper-tiny"
+# Whisper's threads spin while they wait for each other, which is ruinous beside other tests.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 if ON_POSTGRESQL:
     # The `postgresql` fixture fills in the port.
     os.environ["KANDEV_DATABASE_URL"] = "postgresql://kandev@127.0.0.1/kandev"

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import shutil
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def load_model() -> WhisperModel:
 
 @functools.lru_cache(maxsize=1)
 def _load(name: str) -> WhisperModel:
-    threads = min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
+    # With 0, CTranslate2 goes by the variable.
+    threads = 0 if "OMP_NUM_THREADS" in os.environ else min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
     return WhisperModel(str(model_folder(name)), compute_type="int8", cpu_threads=threads)
 
 

@@ -47,7 +47,7 @@ def run_as_child(worker: str) -> NoReturn:
         over.set()
 
     # Pages, agents and dictation come first.
-    os.nice(10)
+    os.nice(5)
     wakeups.relays[:] = [lambda topics: print(*topics, flush=True)]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: over.set())

@@ -116,7 +116,7 @@ def test_a_pause_that_a_recorder_left_out_keeps_later_speech_in_its_place():
             packet.pts = packet.dts = packet.pts + (60 * 48_000 if number >= 50 else 0)
             output.mux(packet)
     decoder = media.Decoder(file)
-    assert any(at == pytest.approx(61 * RATE, abs=0.1 * RATE) for at, _ in decoder)
+    assert any(at == pytest.approx(61 * RATE, abs=0.1 * RATE) for at, _ in list(decoder))
     assert decoder.length == pytest.approx(62 * RATE, abs=0.1 * RATE)
 
 
@@ -129,13 +129,14 @@ def test_the_web_server_starts_without_the_audio_libraries(install):
     assert subprocess.check_output([sys.executable, "-c", script], env=install.env, text=True).strip() == "set()"
 
 
+@pytest.mark.one_database
 def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
-    """Five windows of speech are two batches, so there is progress to resume from."""
+    """Six windows of speech are two batches, so there is progress to resume from."""
     install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
     server, speech = install.start(), [clip for clip, _ in clips()]
     content = flac(
         track(
-            240, *((30 * n + at, clip) for n in range(8) for at, clip in zip((0, 8, 12, 18, 25), speech, strict=True))
+            180, *((30 * n + at, clip) for n in range(6) for at, clip in zip((0, 8, 12, 18, 25), speech, strict=True))
         )
     )
     made = server.http("POST", "/api/sessions/import", files={"file": content}, data={"language": "en"}).json()
@@ -157,7 +158,7 @@ def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
 
     wait_for(is_ready, "the transcript", 600)
     text = " ".join(block["text"] for block in server.ok("GET", f"{url}/transcript")["blocks"])
-    assert text.lower().count("selfish") == 8
+    assert text.lower().count("selfish") == 6
     wait_for(lambda: children() == [], "the idle transcriber to end")
 
 

@@ -59,11 +59,12 @@ def track(seconds, *placed):
     return samples
 
 
-def encode(*blocks, container="wav", codec="pcm_s16le", rate=RATE, layout="mono", file=None, **options):
+def encode(sound, container="wav", codec="pcm_s16le", rate=RATE, layout="mono", file=None, **options):
+    """`sound` is samples, or an iterator over blocks of them."""
     file = file or io.BytesIO()
     with av.open(file, "w", container, options=options) as output:
         stream, position = output.add_stream(codec, rate, layout=layout), 0
-        for block in blocks:
+        for block in [sound] if isinstance(sound, np.ndarray) else sound:
             frame = av.AudioFrame.from_ndarray(block[None], "s16", "mono")
             frame.sample_rate, frame.pts = RATE, position
             position += len(block)

@@ -1,0 +1,104 @@
+"""Kandev's transcriber beside plain faster-whisper with VAD: `python -m tests.benchmarks.transcription [MODEL]`.
+
+Each run is a process of its own on one thread, and is charged its CPU time from opening the file to the last word.
+Kandev's side is a whole job: it reads encrypted storage and writes to the database.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+
+import numpy as np  # noqa: E402
+from django.conf import settings  # noqa: E402
+
+from kandev.accounts.people import create_account  # noqa: E402
+from kandev.server.schema import migrate  # noqa: E402
+from kandev_recordings.importing import import_file  # noqa: E402
+from kandev_recordings.model_store import load_model, model_folder  # noqa: E402
+from kandev_recordings.transcriber import work_until_idle  # noqa: E402
+from kandev_sessions.models import Segment  # noqa: E402
+from tests.support.audio import RATE, clips, encode, silence, word_error_rate  # noqa: E402
+
+
+def make(path, minutes, speech_share):
+    """Write a track of read speech in a seeded order, with silence between turns, and return its text."""
+    random, said = np.random.default_rng(1), []
+    everything = clips() + clips("cards")
+
+    def blocks():
+        length = 0
+        while length < minutes * 60 * RATE:
+            for number in random.permutation(len(everything)):
+                samples, text = everything[number]
+                said.append(text)
+                pause = silence(len(samples) / RATE * (1 / speech_share - 1))
+                length += len(samples) + len(pause)
+                yield from (samples, pause)
+
+    with path.open("wb") as file:
+        encode(blocks(), container="flac", codec="flac", file=file)
+    return " ".join(said)
+
+
+def plain(model, path):
+    start = time.process_time()
+    text = " ".join(segment.text for segment in model.transcribe(path, vad_filter=True)[0])
+    return time.process_time() - start, text
+
+
+def kandev(model, path):
+    migrate()
+    with Path(path).open("rb") as file:
+        import_file(create_account("maker", None, admin=False), file, "track")
+    start = time.process_time()
+    work_until_idle("benchmark")
+    return time.process_time() - start, " ".join(Segment.objects.order_by("start").values_list("text", flat=True))
+
+
+def run_side(side, folder, path):
+    settings.WHISPER_MODEL = folder
+    seconds, text = {"plain": plain, "kandev": kandev}[side](load_model(), path)
+    # Not getrusage, whose peak is inherited from the parent.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    print(json.dumps({"seconds": seconds, "text": text, "peak": peak}))
+
+
+def together(folder, *runs):
+    """At the same time, so that both meet the same load."""
+    command = [sys.executable, "-m", __spec__.name]
+    started = [subprocess.Popen([*command, side, folder, path], stdout=subprocess.PIPE) for side, path in runs]
+    return [json.loads(process.communicate()[0]) for process in started]
+
+
+def compare(model="openai/whisper-tiny"):
+    folder = str(model_folder(model))
+    with tempfile.TemporaryDirectory() as scratch:
+        short, long = Path(scratch, "short"), Path(scratch, "long")
+        for name, minutes, share in (("dense speech", 8, 0.9), ("nine-tenths silence", 60, 0.1)):
+            truth = make(short, minutes, share)
+            theirs, ours = together(folder, ("plain", short), ("kandev", short))
+            errors = [100 * word_error_rate(truth, side["text"]) for side in (ours, theirs)]
+            print(
+                f"{minutes} minutes, {name}: {ours['seconds']:.1f} s against {theirs['seconds']:.1f} s,",
+                f"{ours['seconds'] / theirs['seconds']:.2f} times; word errors {errors[0]:.1f}% against {errors[1]:.1f}%;",
+                f"peak {ours['peak'] // 1024} MiB against {theirs['peak'] // 1024} MiB",
+                flush=True,
+            )
+        make(short, 24, 0.1)
+        make(long, 240, 0.1)
+        small, large = (side["peak"] / 1024 for side in together(folder, ("kandev", short), ("kandev", long)))
+        print(f"peak memory: {large:.0f} MiB on 4 hours, {small:.0f} MiB on 24 minutes, {large / small:.2f} times")
+
+
+if __name__ == "__main__":
+    (run_side if len(sys.argv) == 4 else compare)(*sys.argv[1:])
