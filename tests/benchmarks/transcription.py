@@ -90,7 +90,8 @@ def compare(model="openai/whisper-tiny"):
             errors = [100 * word_error_rate(truth, side["text"]) for side in (ours, theirs)]
             print(
                 f"{minutes} minutes, {name}: {ours['seconds']:.1f} s against {theirs['seconds']:.1f} s,",
-                f"{ours['seconds'] / theirs['seconds']:.2f} times; word errors {errors[0]:.1f}% against {errors[1]:.1f}%;",
+                f"{ours['seconds'] / theirs['seconds']:.2f} times;",
+                f"word errors {errors[0]:.1f}% against {errors[1]:.1f}%;",
                 f"peak {ours['peak'] // 1024} MiB against {theirs['peak'] // 1024} MiB",
                 flush=True,
             )
