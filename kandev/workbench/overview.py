@@ -1,4 +1,4 @@
-"""What Home and the task list say about tasks."""
+"""What Home and the task list show."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.status import with_prompt_counts
+from kandev_routing import attention as routing
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task
 
@@ -71,6 +72,11 @@ def task_needs(user: User) -> Iterator[Need]:
     for task in open_tasks(user).exclude(attention="").order_by("-created_at")[:MOST_ROWS]:
         url = reverse("task", args=[task.pk])
         yield Need(f"task-{task.pk}", "refresh", _("Loop stopped"), task.title, task.get_attention_display(), url)
+
+
+def other_needs(user: User) -> Iterator[Need]:
+    for item in routing.needing_attention(user, MOST_ROWS):
+        yield Need(item.url, "routing", _("Routing"), item.title, item.reason, item.url)
 
 
 def running_tasks(user: User) -> list[Any]:

@@ -1,6 +1,7 @@
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView
 from django.urls import include, path
+from django.views.generic import RedirectView
 from django.views.i18n import JavaScriptCatalog
 
 from kandev.workbench.views import access, account, agents, conversation, first_run, home, people, tasks, workspaces
@@ -42,6 +43,7 @@ urlpatterns = [
     path("", home.page, name="home"),
     path("home/lists", home.lists, name="home-lists"),
     path("catalog.js", login_not_required(JavaScriptCatalog.as_view()), name="script-catalog"),
+    path("favicon.ico", login_not_required(RedirectView.as_view(url="/static/workbench/logo.svg"))),
     path("sign-in", LoginView.as_view(template_name="workbench/sign_in.html"), name="sign-in"),
     path("sign-out", access.sign_out, name="sign-out"),
     path("signed-in", access.still_signed_in),

@@ -6,7 +6,9 @@ from typing import Any
 
 from channels.consumer import get_handler_name
 from channels.generic.websocket import AsyncWebsocketConsumer
-from django.utils import timezone
+from django.conf import settings
+from django.http import QueryDict
+from django.utils import timezone, translation
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
@@ -36,6 +38,8 @@ class UnknownAction(Refusal):
 class QueueConsumer(AsyncWebsocketConsumer):
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         self.user: User = scope["user"]
+        asked = QueryDict(scope["query_string"]).get("language")
+        self.language = asked if asked in dict(settings.LANGUAGES) else settings.LANGUAGE_CODE
         self.subscriptions: dict[tuple[str, str], Subscription] = {}
         try:
             await super().__call__(scope, receive, send)
@@ -57,15 +61,15 @@ class QueueConsumer(AsyncWebsocketConsumer):
                 raise Refusal(_("A frame is an object with id, type “request”, action and payload."))
             kind, payload = "response", await self.answer(echo["action"], frame.get("payload") or {})
         except Refusal as refusal:
-            kind, payload = "error", _describe(refusal)
+            kind, payload = "error", _describe(refusal, self.language)
         except Exception:
             logger.exception("A socket request failed", extra={"operation": echo["action"]})
-            kind, payload = "error", _describe(InternalError())
+            kind, payload = "error", _describe(InternalError(), self.language)
         await self.send_frame(**echo, type=kind, payload=payload)
 
     async def answer(self, action: str, payload: Any) -> Json:
         if action in ACTIONS:
-            return await in_database(perform, self.user, action, payload)
+            return await in_database(translation.override(self.language)(perform), self.user, action, payload)
         subject, _dot, verb = action.partition(".")
         if subject not in SUBSCRIBABLE or verb not in ("subscribe", "unsubscribe"):
             raise UnknownAction
@@ -100,6 +104,7 @@ def _echoable(value: Any) -> bool:
     return isinstance(value, int) or (isinstance(value, str) and len(value) <= 200 and not UNSTORABLE.search(value))
 
 
-def _describe(refusal: Refusal) -> Json:
+def _describe(refusal: Refusal, language: str) -> Json:
     details = {"details": refusal.details} if refusal.details else {}
-    return {"code": refusal.code, "message": str(refusal.message), **details}
+    with translation.override(language):
+        return {"code": refusal.code, "message": str(refusal.message), **details}

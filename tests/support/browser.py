@@ -47,7 +47,7 @@ class Tabs:
         unexpected = [error for error in self.errors if not any(re.search(each, error) for each in self.expected)]
         for context in self.contexts:
             context.close()
-        assert not unexpected
+        assert not unexpected, unexpected
 
 
 def assert_accessible(page):
@@ -56,7 +56,8 @@ def assert_accessible(page):
     # Evaluated, because the page's policy allows no added script.
     page.evaluate(AXE.read_text())
     violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(result => result.violations)")
-    assert not [(each["id"], node["html"], node["failureSummary"]) for each in violations for node in each["nodes"]]
+    found = [(each["id"], node["html"], node["failureSummary"]) for each in violations for node in each["nodes"]]
+    assert not found, found
 
 
 def assert_no_sideways_scroll(page):
@@ -64,7 +65,8 @@ def assert_no_sideways_scroll(page):
 
 
 def assert_touch_targets(page, selector="body"):
-    assert not page.locator(selector).evaluate(SMALL_TARGETS)
+    small = page.locator(selector).evaluate(SMALL_TARGETS)
+    assert not small, small
 
 
 def assert_sound(page):

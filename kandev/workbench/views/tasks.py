@@ -21,7 +21,7 @@ from kandev_queue.models import QueueState
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_tasks.models import Task, Workspace
+from kandev_tasks.models import SHELL, Task, Workspace
 from kandev_workflow import sessions
 from kandev_workflow.removal import unarchive_task
 from kandev_workflow.tasks import update_task
@@ -58,7 +58,8 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     if session is None and request.GET.get("session"):
         return redirect("task", task.pk)
     new_task = NewTaskForm(None, task.workspace)
-    first = {"agent": new_task.initial["agent"], "prompt": "" if session else task.description or task.title}
+    agent = new_task.initial["agent"]
+    first = {"agent": agent, "prompt": "" if session or agent == SHELL else task.description or task.title}
     context |= {
         "conversation": session and latest_page(session),
         "new_task": new_task,

@@ -53,7 +53,7 @@ function receive({ data }) {
 }
 
 function connect() {
-  socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws`);
+  socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws?language=${document.documentElement.lang}`);
   socket.onmessage = receive;
   socket.onclose = lost;
   socket.onopen = () => {

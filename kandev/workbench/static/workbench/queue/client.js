@@ -1,5 +1,7 @@
 /** One session's queue: the socket on one side, the state module on the other. */
 
+import { Refusal } from "../http.js";
+import { gettext } from "../i18n.js";
 import { ask, isOpen, listen } from "../socket.js";
 import { QueueState } from "./state.js";
 
@@ -59,7 +61,8 @@ export class QueueClient extends EventTarget {
       if (missing && (action === "message.queue.get" || action === "session.subscribe")) {
         this.#state.removeSession(this.identity.session_id);
       }
-      throw error;
+      // Programs match on the server's own text for this, so it is never translated.
+      throw missing ? new Refusal("NOT_FOUND", gettext("This session no longer exists.")) : error;
     }
   }
 

@@ -1,0 +1,110 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.support.client import Socket
+from tests.support.task_page import TaskPage
+from tests.support.waiting import wait_for
+
+SERVER_AWAY = r"WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)"
+GIVE_FILE = """(target, [type, name]) => {
+    const data = new DataTransfer();
+    data.items.add(new File(["text"], name));
+    const options = {bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data};
+    target.dispatchEvent(type === "paste" ? new ClipboardEvent(type, options) : new DragEvent(type, options));
+}"""
+# Everything that the server says from here on is lost on the way.
+GO_DEAF = """() => {
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (frame) {
+        WebSocket.prototype.send = send;
+        this.onmessage = null;
+        send.call(this, frame);
+    };
+}"""
+
+
+def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(tabs, page, project):
+    tabs.expect_error(SERVER_AWAY)
+    server, session = project.server, project.session()
+    Socket(server).queue("auto_run.set", session, enabled=False)
+    task = TaskPage(page, session)
+
+    # The server has stored it, and dies before the page hears so.
+    task.box.fill("stored")
+    page.evaluate(GO_DEAF)
+    task.press(task.button("Send"))
+    wait_for(lambda: project.waiting(session), "the prompt to be stored")
+    server.crash()
+    expect(page.get_by_text("Reconnecting")).to_be_visible()
+    expect(task.box).to_have_value("stored")
+    server.start()
+    expect(task.box).to_have_value("")
+    task.shows("stored")
+
+    # The server never reads it, and the page is closed before the server is back.
+    task.settled()
+    server.process.suspend()
+    task.box.fill("unread")
+    task.press(task.button("Send"))
+    server.crash()
+    expect(page.get_by_text("This is sent as soon as")).to_be_visible()
+    page.goto("about:blank")
+    server.start()
+    task = TaskPage(page, session)
+    task.shows("stored", "unread")
+    expect(task.box).to_have_value("")
+
+    task.press(task.button("Resume"))
+    expect(task.messages.locator(".answer")).to_have_text(["Echo: stored", "Echo: unread"])
+    assert project.prompts() == ["stored", "unread"]
+
+
+def test_a_prompt_for_a_deleted_session_never_reaches_its_successor(tabs, desktop, project):
+    tabs.expect_error("status of 404")
+    old = project.session(id="reused")
+    frames = []
+    desktop.on("websocket", lambda socket: socket.on("framesent", lambda frame: frames.append(json.loads(frame))))
+    task = TaskPage(desktop, old)
+    task.box.fill("for the old one")
+    project.server.ok("DELETE", f"/api/sessions/reused?session_incarnation_id={old['session_incarnation_id']}")
+    new = project.session(task=old["task_id"], id="reused")
+
+    expect(desktop.get_by_role("alert")).to_contain_text("This was deleted")
+    task.box.press("Enter")
+    expect(task.toasts).to_contain_text("This session no longer exists.")
+    desktop.reload()
+    task.settled()
+    expect(task.box).to_have_value("for the old one")
+    assert [frame["action"] for frame in frames].count("message.queue.add") == 1
+    assert (project.status(new)["count"], project.messages(new)) == (0, [])
+
+
+def test_enter_files_and_options_make_the_prompt(page, project, device):
+    task = TaskPage(page, project.session())
+    task.box.fill("one")
+    task.box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    task.box.press("Shift+Enter" if device == "desktop" else "Enter")
+    task.box.press_sequentially("two")
+    task.box.evaluate(GIVE_FILE, ["paste", "pasted.txt"])
+    expect(task.button("Remove pasted.txt")).to_be_visible()
+    task.messages.evaluate(GIVE_FILE, ["drop", "dropped.txt"])
+    expect(task.button("Remove dropped.txt")).to_be_visible()
+    with page.expect_file_chooser() as chooser:
+        task.press(task.button("Attach files"))
+    chooser.value.set_files([{"name": name, "mimeType": "text/plain", "buffer": b"text"} for name in ("kept", "not")])
+    task.press(task.button("Remove not"))
+    expect(task.button("Remove kept")).to_be_visible()
+
+    page.reload()
+    task.settled()
+    expect(task.box).to_have_value("one\ntwo")
+    task.box.press("Enter") if device == "desktop" else task.press(task.button("Send"))
+    expect(task.messages.locator(".prompt").get_by_role("link")).to_have_text(["pasted.txt", "dropped.txt", "kept"])
+
+    page.get_by_label("Model").select_option("Deep")
+    page.get_by_role("switch", name="Plan").check()
+    task.send("three")
+    expect(task.messages).to_contain_text("Echo: three")
+    sent = [(each["text"], len(each["files"]), each["model"], each["mode"]) for each in project.log("prompt")]
+    assert sent == [("one\ntwo", 3, "fast", "default"), ("three", 0, "deep", "plan")]

@@ -1,0 +1,67 @@
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.task_page import TaskPage
+
+
+def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, device):
+    page.goto("/")
+    expect(page.get_by_text("No open tasks")).to_be_visible()
+    assert_sound(page)
+
+    other = page.context.new_page()
+    other.goto("/")
+    other.get_by_role("link", name="New task").click()
+    other.get_by_label("First prompt").fill("Tidy up\n[hold start][ask][fail]")
+    assert_sound(other)
+    other.get_by_role("button", name="Create task").dblclick()
+    task = TaskPage(other)
+    task.send("next")
+    expect(page.locator("#running li")).to_contain_text(["1 queued"])
+
+    project.touch("start")
+    expect(page.locator("#needs li")).to_contain_text(["Run make clean"])
+    expect(page).to_have_title("(1) · Home · Kandev")
+    assert_sound(page)
+    if device == "phone":
+        assert_touch_targets(page)
+    task.press(task.button("Reject"))
+    expect(page.locator("#needs li")).to_contain_text(["The last turn failed. usage limit reached"])
+    task.press(task.button("Resume"))
+    expect(page.locator("#recent .title")).to_have_text(["Tidy up"])
+    expect(page.get_by_text("Nothing is waiting for you.")).to_be_visible()
+
+    tabs.expect_error("status of 401")
+    other.get_by_role("button", name="Account: admin").click()
+    other.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_task_gets_its_first_session_and_is_handed_over(desktop, project):
+    second = project.add_agent("Second")
+    task_id = project.task("Notes", description="[hold gate]")
+    watcher = desktop.context.new_page()
+    for page in (watcher, desktop):
+        page.goto(f"/tasks/{task_id}")
+    assert_sound(desktop)
+    desktop.get_by_role("button", name="Start").click()
+    task = TaskPage(desktop)
+    expect(TaskPage(watcher).messages).to_contain_text("Echo: [hold gate]")
+    task.send("for the next agent")
+    watcher.get_by_role("textbox", name="Prompt").fill("a draft")
+
+    task.button("Session: Scripted").click()
+    task.button("Hand over").click()
+    desktop.get_by_role("dialog").get_by_label("Agent").select_option(second)
+    assert_sound(desktop)
+    desktop.get_by_role("dialog").get_by_role("button", name="Hand over").click()
+    expect(task.button("Session: Second")).to_be_visible()
+    project.touch()
+    expect(task.messages.locator(".answer")).to_have_text(["Echo: for the next agent"])
+
+    # The other tab never changes its session by itself, even over a reload.
+    expect(watcher.get_by_text("The task is now in another session, with Second.")).to_be_visible()
+    watcher.reload()
+    expect(TaskPage(watcher).box).to_have_value("a draft")
+    watcher.get_by_role("button", name="Make current").click()
+    expect(desktop.get_by_text("The task is now in another session, with Scripted.")).to_be_visible()

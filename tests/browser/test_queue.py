@@ -1,0 +1,177 @@
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.task_page import TaskPage
+from tests.support.waiting import wait_for
+
+LONG = "Find every caller that retries without a key, and " + "unbroken" * 20
+
+
+def drag(task, number, onto):
+    """With the mouse or, on a phone, with a finger, to the top edge of another row."""
+    task.settled()
+    grip, target = task.button(f"Reorder #{number}").bounding_box(), task.rows.nth(onto - 1).bounding_box()
+    x, start, end = grip["x"] + 10, grip["y"] + 10, target["y"] + 2
+    if task.page.viewport_size["width"] > 720:
+        task.page.mouse.move(x, start)
+        task.page.mouse.down()
+        task.page.mouse.move(x, end, steps=3)
+        return task.page.mouse.up()
+    screen = task.page.context.new_cdp_session(task.page)
+    for kind, heights in (("Start", [start]), ("Move", [(start + end) / 2]), ("Move", [end]), ("End", [])):
+        points = [{"x": x, "y": y} for y in heights]
+        screen.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    return None
+
+
+def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(page, project):
+    session = project.session()
+    task = TaskPage(page, session)
+    expect(task.auto_run).to_have_accessible_description("Queued prompts start by themselves, one after another.")
+    task.press(task.queue.get_by_text("Auto-run", exact=True))
+    expect(task.auto_run).not_to_be_checked()
+    expect(task.auto_run).to_have_accessible_description("The running turn finishes, and queued prompts wait.")
+
+    task.send("a", "b", "c")
+    expect(task.queue).to_contain_text("3 of 10")
+    task.choose(2, "Edit")
+    page.get_by_role("textbox", name="Queued prompt").fill("B")
+    task.press(task.button("Save"))
+    task.shows("a", "B", "c")
+    task.choose(1, "Move down")
+    task.shows("B", "a", "c")
+    drag(task, 3, onto=1)
+    task.shows("c", "B", "a")
+    task.settled()
+    task.button("Reorder #3").press("ArrowUp")
+    task.shows("c", "a", "B")
+    expect(task.button("Reorder #2")).to_be_focused()
+    expect(page.locator("#spoken")).to_have_text("Moved to #2")
+
+    task.choose(2, "Remove")
+    task.shows("c", "B")
+    task.press(task.button("Undo"))
+    task.shows("c", "a", "B")
+    task.choose(3, "Merge with the one above")
+    task.shows("c", "a B")
+    task.press(task.button("Clear all"))
+    expect(task.toasts).to_contain_text("2 prompts removed")
+    assert project.waiting(session) == []
+    task.press(task.button("Undo"))
+    task.shows("c", "a B")
+
+    task.press(task.button("Show queued prompts"))
+    expect(task.rows.first).to_be_hidden()
+    task.press(task.button("Resume"))
+    expect(task.messages.locator(".answer")).to_have_text(["Echo: c", "Echo: a B"])
+    assert project.prompts() == ["c", "a\n\nB"]
+
+
+def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(page, project, device):
+    session = project.busy_session("a", "b [hold later]", LONG)
+    task = TaskPage(page, session)
+    expect(task.rows).to_have_count(3)
+    assert_sound(page)
+    assert task.rows.last.locator(".text").bounding_box()["width"] > 0.7 * task.rows.last.bounding_box()["width"]
+    expect(task.button("Keep the queue open")).to_be_visible(visible=device == "desktop")
+    if device == "phone":
+        assert_touch_targets(page)
+    else:
+        assert page.locator("label", has=task.auto_run).bounding_box()["height"] < 30
+
+    task.choose(2, "Send now")
+    expect(task.messages).to_contain_text("Echo: b")
+    task.shows("a", LONG)
+    task.press(task.button("Stop"))
+    expect(task.queue).to_contain_text("The last turn was stopped.")
+    expect(task.auto_run).not_to_be_checked()
+    expect(page).to_have_title("Paused · Task · Kandev")
+    assert_sound(page)
+
+    task.press(task.button("Send all now"))
+    expect(task.messages).to_contain_text("Echo: a")
+    project.add(session, "[hold last][fail]", "after")
+    project.touch("last")
+    expect(task.queue).to_contain_text("usage limit reached")
+    task.press(task.button("Resume"))
+    expect(task.messages).to_contain_text("Echo: after")
+
+    project.touch("later")
+    task.press(task.messages.locator(".prompt", has_text="hold later").get_by_role("button", name="Send again"))
+    wait_for(lambda: len(project.prompts()) == 6, "the stopped prompt to run again")
+    assert project.prompts()[1:] == ["b [hold later]", f"a\n\n{LONG}", "[hold last][fail]", "after", "b [hold later]"]
+
+
+def test_two_tabs_stay_in_step(desktop, phone, project):
+    session = project.busy_session("a")
+    here, there = TaskPage(desktop, session), TaskPage(phone, session)
+    there.send("b")
+    here.shows("a", "b")
+    expect(desktop.get_by_role("link", name="Task 2 queued")).to_be_visible()
+    here.press(here.auto_merge)
+    expect(there.auto_merge).to_be_checked()
+
+    # What is folded into an entry during an edit is kept.
+    here.choose(2, "Edit")
+    editor = desktop.get_by_role("textbox", name="Queued prompt")
+    editor.fill("B")
+    there.send("c")
+    expect(there.toasts).to_contain_text("Added to #2")
+    here.shows("a", "b c")
+    editor.press("Enter")
+    there.shows("a", "B c")
+
+    here.choose(1, "Edit")
+    editor.fill("a, but better")
+    project.touch()
+    expect(here.box).to_have_value("a, but better")
+    for tab in (here, there):
+        expect(tab.messages.locator(".answer")).to_have_text(["Echo: [hold gate]", "Echo: a", "Echo: B c"])
+
+
+def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(page, project):
+    inheriting, overridden = project.busy_session("a"), project.busy_session("a")
+    task = TaskPage(page, overridden)
+    for checked in (True, False):
+        task.press(task.auto_merge)
+        expect(task.auto_merge).to_be_checked(checked=checked)
+        task.settled()
+
+    page.goto("/admin/kandev_queue/queuesettings/1/change/")
+    expect(page.get_by_label("Auto-merge")).to_have_accessible_description(
+        "Adds a new prompt to the last waiting one from the same sender. "
+        "Each session follows this default until its own switch is changed."
+    )
+    page.get_by_label("Auto-merge").check()
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_text("was changed successfully")).to_be_visible()
+
+    for session, merges, rows in ((inheriting, True, ["a b"]), (overridden, False, ["a", "b"])):
+        task = TaskPage(page, session)
+        expect(task.auto_merge).to_be_checked(checked=merges)
+        task.send("b")
+        task.shows(*rows)
+
+
+def test_one_operation_disables_both_switches_send_now_and_reordering(desktop, project):
+    task = TaskPage(desktop, project.busy_session("a", "b"))
+    guarded = [task.auto_run, task.auto_merge, task.button("Send now").first, task.button("Reorder #1")]
+    project.server.process.suspend()
+    try:
+        task.auto_merge.press("Space")
+        for control in guarded:
+            expect(control).to_be_disabled()
+        expect(task.auto_merge).not_to_be_checked()
+        task.auto_run.click(force=True)
+    finally:
+        project.server.process.resume()
+    for control in guarded:
+        expect(control).to_be_enabled()
+    expect(task.auto_merge).to_be_checked()
+    expect(task.auto_run).to_be_checked()
+
+    task.button("Keep the queue open").click()
+    desktop.reload()
+    task.settled()
+    expect(task.queue).to_contain_text("2 of 10")
+    expect(task.rows.first).to_be_hidden()

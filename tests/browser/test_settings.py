@@ -1,0 +1,44 @@
+import shlex
+
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_sound, assert_touch_targets
+
+PAGES = ["agents/new?preset=opencode", "workspaces", "workspaces/new", "people", "people/new", "account", "tokens"]
+
+
+def test_every_settings_page_is_sound(tabs, project, device):
+    page = tabs.open(project.server, device=device, color_scheme="dark" if device == "phone" else "light")
+    for name in PAGES:
+        page.goto(f"/settings/{name}")
+        assert_sound(page)
+        if device == "phone":
+            assert_touch_targets(page)
+
+    page.get_by_label("What is it for?").fill("CI")
+    page.get_by_role("button", name="Create token").click()
+    project.server.tokens["new"] = page.locator("#secret").inner_text()
+    assert project.server.http("GET", "/api/tasks", "new").status_code == 200
+    assert_sound(page)
+    page.get_by_role("listitem").filter(has_text="CI").get_by_role("button", name="Revoke").click()
+    page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
+    expect(page.get_by_text("The token is revoked.")).to_be_visible()
+    assert project.server.http("GET", "/api/tasks", "new").status_code == 401
+
+
+def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
+    desktop.goto("/settings")
+    desktop.get_by_role("button", name="Add an agent").click()
+    desktop.get_by_role("link", name="Another ACP agent").click()
+    desktop.get_by_label("Name", exact=True).fill("Mine")
+    desktop.get_by_label("Command").fill(shlex.join(project.command))
+    desktop.get_by_role("button", name="Save").click()
+
+    project.touch("needs-key")
+    result = desktop.get_by_role("listitem").filter(has_text="Mine").get_by_role("status")
+    desktop.get_by_role("button", name="Test Mine").click()
+    expect(result).to_contain_text("Authentication required")
+    assert_sound(desktop)
+    project.untouch("needs-key")
+    desktop.get_by_role("button", name="Test Mine").click()
+    expect(result).to_have_text("The agent starts. Its modes: default, plan")

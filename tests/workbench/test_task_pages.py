@@ -1,0 +1,143 @@
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from kandev.workbench.views.conversation import PAGE
+from kandev_queue.queues import locked_queue
+from kandev_routing.intake import add_request
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_workflow.removal import archive_task
+from tests.support.queues import Line, every_row
+
+
+@pytest.fixture
+def client(client, member):
+    client.force_login(member)
+    return client
+
+
+def messages_url(line):
+    return f"/conversations/{line.identity.session_id}/{line.identity.session_incarnation_id}/messages"
+
+
+def record(line, *messages):
+    with locked_queue(line.identity) as queue:
+        queue.record(*messages)
+    return messages
+
+
+def ids_in(html):
+    return [int(each) for each in re.findall(r'data-id="(\d+)"', html)]
+
+
+def test_a_stranger_finds_nothing_and_changes_nothing(client, desk, stranger):
+    line = desk.busy_line("waiting")
+    client.force_login(stranger)
+    task, message, before = f"/tasks/{line.identity.task_id}", line.prompts().get().pk, every_row()
+    reads = [task, f"{task}/header", f"{task}/list", messages_url(line)]
+    for route in [*reads, f"{messages_url(line)}/{message}", f"{messages_url(line)}/{message}/text"]:
+        assert client.get(route).status_code == 404, route
+    writes = [f"{task}/{name}" for name in ("edit", "new-session", "hand-over", "make-current", "unarchive")]
+    for route in [*writes, f"/tasks/new?workspace={desk.workspace.pk}"]:
+        assert client.post(route, {"title": "Mine", "agent": SHELL}).status_code == 404, route
+    assert line.identity.task_id not in client.get("/").text
+    assert every_row() == before
+
+
+def test_a_page_never_reads_the_successor_of_its_session(client, desk):
+    line = desk.line()
+    assert client.get(messages_url(line.recreate())).status_code == 200
+    assert client.get(messages_url(line)).status_code == 404
+
+
+def test_older_pages_and_changes_cover_every_message_once(client, desk):
+    line = desk.line()
+    messages = record(line, *(Message(kind="answer", text=str(n)) for n in range(2 * PAGE + 1)))
+    page = client.get(messages_url(line)).json()
+    cursor, seen = page["cursor"], ids_in(page["html"])
+    while page["more"]:
+        page = client.get(messages_url(line), {"before": seen[0]}).json()
+        seen = ids_in(page["html"]) + seen
+    assert seen == [message.pk for message in messages]
+
+    changed = record(line, messages[0], Message(kind="notice", text="new"))
+    page = client.get(messages_url(line), {"after": cursor}).json()
+    assert ids_in(page["html"]) == [message.pk for message in changed]
+    assert ids_in(client.get(messages_url(line), {"after": page["cursor"]}).json()["html"]) == []
+    assert client.get(messages_url(line), {"after": "x"}).status_code == 400
+
+
+def test_a_huge_answer_shows_its_ends_and_links_to_the_whole(client, desk):
+    line, text = desk.line(), f"<start>{'x' * 1_000_000}<end>"
+    [message] = record(line, Message(kind="answer", text=text))
+    html = client.get(messages_url(line)).json()["html"]
+    assert len(html) < 50_000
+    assert "&lt;start&gt;" in html
+    assert "&lt;end&gt;" in html
+    whole = client.get(re.search(r'href="(\S+/text)"', html)[1])
+    assert (whole.text, whole["Content-Type"]) == (message.text, "text/plain; charset=utf-8")
+
+
+def test_a_new_task_takes_its_title_from_the_prompt_and_starts(client, desk):
+    client.post("/tasks/new", {"prompt": "Fix it\r\nand test it", "agent": desk.agent.pk})
+    session = Session.objects.get()
+    assert (session.task.title, Line(desk, session).starting()) == ("Fix it", ["Fix it\nand test it"])
+
+
+def test_a_refused_new_task_keeps_what_was_typed(client, desk):
+    assert "Give a prompt or a title." in client.post("/tasks/new", {"prompt": " ", "agent": SHELL}).text
+    assert "y" * 20_001 in client.post("/tasks/new", {"prompt": "y" * 20_001, "agent": SHELL}).text
+    assert not Task.objects.exists()
+
+
+def test_a_first_step_with_its_own_prompt_starts_the_task_alone(client, desk):
+    desk.workspace.steps.filter(position=0).update(agent=desk.agent, prompt="Plan it")
+    client.post("/tasks/new", {"prompt": "Fix it", "agent": SHELL})
+    line = Line(desk, Session.objects.get())
+    assert (line.agent, line.starting(), line.waiting()) == (desk.agent, ["Plan it"], [])
+
+
+def test_a_title_is_offered_as_the_first_prompt_to_any_agent_but_shell(client, desk):
+    route = f"/tasks/{desk.task('Remove the cache').pk}"
+    assert client.get(route).context["new_session"].initial["prompt"] == "Remove the cache"
+    AgentProfile.objects.exclude(pk=SHELL).delete()
+    assert client.get(route).context["new_session"].initial == {"agent": SHELL, "prompt": ""}
+
+
+def test_home_lists_what_waits_for_this_person(client, desk, admin):
+    def needs():
+        return [(need.label, need.reason) for need in client.get("/").context["needs"]]
+
+    failed, archived = desk.busy_line("waiting"), desk.busy_line("waiting")
+    for line in (failed, archived):
+        line.finish("failed", reason="No credit.")
+    archive_task(archived.identity.task_id)
+    desk.paused_line("held on purpose")
+    Task.objects.filter(pk=desk.task().pk).update(attention="move_loop")
+    add_request(media_type="movie", title="Heat", year=1995, tmdb_id=949)
+    loop = ("Loop stopped", Task.Attention.MOVE_LOOP.label)
+    assert needs() == [("Paused", "The last turn failed. No credit."), loop]
+
+    failed.do("cancel")
+    client.force_login(admin)
+    assert needs() == [loop, ("Routing", "Waiting for a library")]
+
+
+def test_more_tasks_and_messages_take_no_more_queries(client, desk):
+    line = desk.busy_line("waiting")
+    desk.paused_line("waiting")
+
+    def queries():
+        with CaptureQueriesContext(connection) as made:
+            for route in ("/", f"/tasks/{line.identity.task_id}"):
+                assert client.get(route).status_code == 200
+        return len(made)
+
+    few = queries()
+    for _ in range(3):
+        desk.busy_line("waiting"), desk.paused_line("waiting"), desk.busy_line("waiting").finish("failed")
+        record(line, *(Message(kind=kind, text="text") for kind in ("answer", "tool", "thought", "prompt")))
+    assert queries() == few
