@@ -31,7 +31,7 @@ def owner(template: Path) -> str:
 
 def sources(app: Path, domain: str) -> Iterator[tuple[str, str]]:
     if domain == "djangojs":
-        yield from (("javascript", path.read_text()) for path in app.glob("static/**/*.js"))
+        yield from (("javascript", path.read_text()) for path in app.glob("**/static/**/*.js"))
         return
     yield from (("python", path.read_text()) for path in app.rglob("*.py") if "migrations" not in path.parts)
     for path in ROOT.glob("templates/**/*.html"):

@@ -16,7 +16,7 @@ FAILURES_PER_ADDRESS = 100
 
 def client_address(request: HttpRequest) -> str:
     """The nearest address that is not a trusted proxy's. What precedes it in the header is the client's own word."""
-    address = _parse(request.META["REMOTE_ADDR"])
+    address = _parse(request.META.get("REMOTE_ADDR", "0.0.0.0"))
     hops = request.headers.get("X-Forwarded-For", "").split(",")
     with contextlib.suppress(ValueError):
         while hops and any(address in network for network in settings.TRUSTED_PROXIES):

@@ -12,11 +12,14 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
-from pygments.util import ClassNotFound
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 
 # Some lexers take quadratic time on odd input.
 MAX_HIGHLIGHTED_CHARACTERS = 8000
+# A table's short rows are filled out to its width, so a small text can ask for millions of cells.
+MAX_CELLS = 20_000
+# For an unknown name, Pygments would search every installed package.
+LANGUAGES = {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 ADDRESS = re.compile(r"""(https?://[^\s<>"]*[^\s<>".,:;!?')\]])""")
 TAGS = "a blockquote br code em hr li ol p pre s span strong table tbody td th thead tr ul"
 
@@ -33,14 +36,15 @@ CLEANER = nh3.Cleaner(
 # A streaming answer is rendered again and again, with the same blocks at its start.
 @lru_cache(maxsize=32)
 def _highlighted(code: str, language: str) -> str:
-    try:
-        return highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))
-    except ClassNotFound:
-        return ""
+    return highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))
 
 
 def _code(code: str, language: str, attributes: str) -> str:
-    return _highlighted(code, language) if language and len(code) <= MAX_HIGHLIGHTED_CHARACTERS else ""
+    return (
+        _highlighted(code, language)
+        if language.lower() in LANGUAGES and len(code) <= MAX_HIGHLIGHTED_CHARACTERS
+        else ""
+    )
 
 
 def _text(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
@@ -67,4 +71,7 @@ PARSER.add_render_rule("heading_close", lambda *rest: "</p>")
 
 
 def render_markdown(text: str) -> SafeString:
+    lines = text.splitlines()
+    if len(lines) * max((line.count("|") for line in lines), default=0) > MAX_CELLS:
+        return format_html("<pre>{}</pre>", text)
     return mark_safe(CLEANER.clean(PARSER.render(text)))

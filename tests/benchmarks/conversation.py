@@ -9,10 +9,11 @@ from tests.support.task_page import TaskPage
 
 FILL = """
 from kandev_sessions.models import Message, Session
-answer = "The loop in `client.py` retried **twice**:\\n\\n```python\\nretry(charge, attempts=%d)\\n```\\n\\n- one\\n- two"
+answer = "`client.py` retried **twice**:\\n\\n```python\\nretry(charge, attempts=%d)\\n```\\n\\n- one\\n- two"
 kinds = ["prompt", "thought", "tool", "tool", "answer"]
 Message.objects.bulk_create(
-    Message(session_id="{0}", kind=kinds[n % 5], text=answer % n, status="completed", revision=n + 1) for n in range({1})
+    Message(session_id="{0}", kind=kinds[n % 5], text=answer % n, status="completed", revision=n + 1)
+    for n in range({1})
 )
 Session.objects.filter(pk="{0}").update(message_revision={1})
 """

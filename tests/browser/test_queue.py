@@ -57,7 +57,7 @@ def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(page, 
     task.press(task.button("Clear all"))
     expect(task.toasts).to_contain_text("2 prompts removed")
     assert project.waiting(session) == []
-    task.press(task.button("Undo"))
+    page.keyboard.press("Control+z")
     task.shows("c", "a B")
 
     task.press(task.button("Show queued prompts"))

@@ -42,6 +42,11 @@ def test_an_address_as_the_text_of_a_link_makes_one_link():
     assert render_markdown("[https://a.test](https://b.test)").count("<a ") == 1
 
 
+def test_a_table_of_mostly_missing_cells_stays_text():
+    text = "|a" * 300 + "\n" + "|-" * 300 + "\n|" * 300
+    assert render_markdown(text) == f"<pre>{text}</pre>"
+
+
 def test_output_looks_as_it_would_on_a_terminal():
     assert as_on_terminal("\x1b[1;32mok\x1b[0m\r\n10%\r50%\r100%\r\n") == "ok\n100%"
 

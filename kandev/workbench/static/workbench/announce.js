@@ -1,6 +1,6 @@
 /** Outcomes, told through the frame's status region without moving focus. */
 
-import { element, find } from "./dom.js";
+import { element, find, findAll } from "./dom.js";
 
 const SHOWN_AT_ONCE = 3;
 
@@ -13,7 +13,7 @@ export function announce(text, { error = false, action } = {}) {
   const region = find("#toasts");
   const toast = element("div", { className: error ? "toast error" : "toast" }, element("span", {}, text));
   if (action) {
-    const button = element("button", { type: "button", className: "button small" }, action.label);
+    const button = element("button", { type: "button", className: "button small", title: "Ctrl+Z" }, action.label);
     button.addEventListener("click", () => {
       toast.remove();
       action.run();
@@ -31,6 +31,12 @@ export function announce(text, { error = false, action } = {}) {
     error || action ? 10_000 : 4000,
   );
 }
+
+// The button is many tab stops away, so a message's action (Undo) has the usual key, outside of text fields.
+document.addEventListener("keydown", (event) => {
+  const typing = document.activeElement?.matches("textarea, input:not([type=checkbox])");
+  if (event.key === "z" && (event.ctrlKey || event.metaKey) && !typing) findAll("#toasts button").at(-1)?.click();
+});
 
 /** @param {unknown} error */
 export function announceError(error) {

@@ -16,7 +16,7 @@ const idOf = (message) => Number(message?.getAttribute("data-id"));
 /** @param {ParentNode} root */
 function addCopyButtons(root) {
   const { content } = find("#copy-code", document, HTMLTemplateElement);
-  for (const block of findAll(".prose pre", root)) block.prepend(content.cloneNode(true));
+  for (const block of findAll(".prose pre.code", root)) block.prepend(content.cloneNode(true));
 }
 
 /** @param {import("../queue/client.js").QueueClient} queue */

@@ -15,6 +15,10 @@ on(document, "click", "[data-shows]", (tab) => {
   for (const other of findAll("[data-shows]")) other.ariaPressed = String(other === tab);
 });
 
+const listed = document.querySelector(".task-list [aria-current]");
+// Not scrollIntoView, which would also move the place that the first Tab starts from.
+if (listed instanceof HTMLElement) find(".task-list").scrollTop = listed.offsetTop - innerHeight / 2;
+
 if (session) {
   const queue = new QueueClient(task, session);
   const { follow } = conversation(queue);
