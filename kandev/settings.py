@@ -26,6 +26,7 @@ REDIS_URL = setting(
 S3_BUCKET = setting("KANDEV_S3_BUCKET", str, "a bucket's name")
 QUEUE_MAX_PER_SESSION = setting("KANDEV_QUEUE_MAX_PER_SESSION", environment.count, "a whole number (0 for no limit)")
 MAX_AGENTS = setting("KANDEV_MAX_AGENTS", environment.count, "a whole number") or 16
+WORKTREES = (setting("KANDEV_WORKTREES", Path, "a folder") or HOME / "worktrees").expanduser().resolve()
 MERGE_GAP_SECONDS = environment.seconds_or("KANDEV_MERGE_GAP_SECONDS", 15)
 WHISPER_MODEL = setting("KANDEV_WHISPER_MODEL", str, "a model's id or a folder") or "openai/whisper-small"
 AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(

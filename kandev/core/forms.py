@@ -1,9 +1,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from django.forms import BaseForm
+from django.forms import BaseForm, CharField
 
 from kandev.core.errors import Conflict, Invalid, TooLarge
+
+
+class Lines(CharField):
+    """A browser posts each line break as CRLF, which a shell would take as part of the line."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
 @contextmanager

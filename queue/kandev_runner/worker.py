@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from pathlib import Path
 from typing import Any
 
 from django.db import DatabaseError
@@ -23,10 +24,13 @@ from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
 from kandev_runner.orders import Job, Orders, confirm_sending, read_context, read_orders
 from kandev_runner.pipe import AgentError, Pipe
+from kandev_runner.setting_up import run_setup
 from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
 from kandev_sessions.identity import SessionNotFound
+from kandev_sessions.models import Message
 from kandev_workflow.finishing import fail_to_start, finish_turn
-from kandev_workflow.folders import prepare_folder
+from kandev_workflow.tools.door import open_door
+from kandev_workflow.worktrees.folders import mark_set_up, prepare_folder
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +39,7 @@ IDLE_SECONDS = 30 * 60
 
 class Worker:
     listener: Listener
+    tools: Any
 
     def __init__(self, claim: Claim) -> None:
         self.claim, self.ledger = claim, Ledger(claim)
@@ -55,7 +60,7 @@ class Worker:
     async def run(self) -> None:
         try:
             with listening(turn_topic(self.claim.identity)) as self.listener:
-                async with asyncio.TaskGroup() as group:
+                async with open_door(self.claim.identity) as self.tools, asyncio.TaskGroup() as group:
                     writer = group.create_task(self.ledger.keep_writing())
                     await self.work()
                     writer.cancel()
@@ -152,10 +157,10 @@ class Worker:
 
     async def start_agent(self, job: Job) -> Agent:
         await self.end_agent()
-        folder = await in_thread(prepare_folder, self.claim.identity.task_id)
+        folder = await self.ready_folder()
         earlier = await self.ledger.do(read_context)
         agent = self.agent = Agent(await Pipe.open(job.launch, folder, self.claim.token), folder)
-        resumed = await agent.start(earlier.agent_session_id if earlier else "")
+        resumed = await agent.start(earlier.agent_session_id if earlier else "", [self.tools])
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.
             agent.default_model = earlier.default_model
@@ -170,12 +175,26 @@ class Worker:
         )
         return agent
 
+    async def ready_folder(self) -> Path:
+        folder = await in_thread(prepare_folder, self.claim.identity.task_id)
+        if folder.was_restored:
+            await self.ledger.do(_note, _("The worktree had been removed, and was made again from the task's branch."))
+        if folder.setup_command:
+            await self.ledger.do(_note, _("Running the workspace's set-up command in the new worktree."))
+            await run_setup(folder, self.claim.token)
+            await self.ledger.do(lambda queue: mark_set_up(queue.task.pk))
+        return folder.path
+
     async def end_agent(self) -> None:
         if self.agent:
             await self.agent.close()
         # Also for a start or a close that was cancelled halfway.
         await asyncio.to_thread(processes.end_family, self.claim.token)
         self.agent = self.started_for = None
+
+
+def _note(queue: Queue, text: str) -> None:
+    queue.record(Message(kind=Message.Kind.NOTICE, text=text))
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import ClassVar
 
 from django.db import models
@@ -21,3 +22,42 @@ class StepChange(models.Model):
     class Meta:
         ordering: ClassVar = ["generation"]
         constraints: ClassVar = [models.UniqueConstraint(fields=["task", "generation"], name="one_move_per_generation")]
+
+
+class Worktree(models.Model):
+    """Where a task works. The row outlives a deleted task until the sweep has cleared its folder away."""
+
+    class Stage(models.TextChoices):
+        IN_PLACE = "in_place"  # the task began in the workspace's own folder, and stays there
+        PLANNED = "planned"
+        CREATED = "created"  # the set-up command has yet to succeed
+        READY = "ready"
+
+    class Release(models.TextChoices):
+        IF_MERGED = "if_merged"
+        DISCARD = "discard"  # a person has seen its work named, and let it go
+
+    task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="worktree")
+    stage = models.CharField(max_length=10, choices=Stage)
+    repository = models.TextField(blank=True)
+    path = models.TextField(blank=True)
+    branch = models.CharField(max_length=100, blank=True)
+    # Blank if the repository was on no branch.
+    base_branch = models.TextField(blank=True)
+    start_commit = models.CharField(max_length=64, blank=True)
+    # Asks the sweep to remove the folder and the branch.
+    release = models.CharField(max_length=10, choices=Release, blank=True)
+
+    @property
+    def was_created(self) -> bool:
+        return self.stage in (self.Stage.CREATED, self.Stage.READY)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return Path(self.path, ".git").exists()
+
+    def write(self, **fields: str) -> None:
+        """Only these fields: the task may have been deleted while git ran."""
+        Worktree.objects.filter(pk=self.pk).update(**fields)
+        for name, value in fields.items():
+            setattr(self, name, value)

@@ -1,4 +1,7 @@
-"""Archiving and deleting. Rows go in one transaction; a runner that finds its session gone ends the agent."""
+"""Archiving and deleting. Rows go in one transaction; a runner that finds its session gone ends the agent.
+
+Where a worktree holds uncommitted or unmerged work, `confirm` must be the value from the refusal that named it.
+"""
 
 from collections.abc import Iterable
 
@@ -13,14 +16,21 @@ from kandev_queue.queues import Queue, locked_queues
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Workspace
+from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.models import Worktree
 from kandev_workflow.sessions import switch_to
+from kandev_workflow.worktrees.unmerged import confirmed_work
 
 
-def archive_task(task_id: str) -> None:
+def archive_task(task_id: str, confirm: str = "") -> None:
+    """A worktree that holds work stays. Any other is removed."""
+    worktree = Worktree.objects.filter(task=task_id)
+    confirmed_work(worktree, confirm)
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
         task.archived_at = task.archived_at or timezone.now()
         task.save(update_fields=["archived_at"])
+        worktree.update(release=Worktree.Release.IF_MERGED)
         PendingMove.objects.filter(session__task=task).delete()
         for queue in queues.of(task):
             halt(queue)
@@ -55,25 +65,34 @@ def delete_session(identity: SessionIdentity) -> None:
         publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))
 
 
-def delete_task(task_id: str) -> None:
+def delete_task(task_id: str, confirm: str = "") -> None:
+    given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm)
     with locked_queues(tasks=[task_id], deleting=True) as queues:
         task = queues.task(task_id)
         _let_go(queues.of(task))
+        _discard(given_up)
         task.delete()
         publish(QueueEvent(task.workspace_id, task_id=task_id))
         announce(roster_topic(task.workspace_id))
 
 
-@transaction.atomic
-def delete_workspace(workspace_id: str) -> None:
-    # With this row locked, no task can be created that the locks below would miss.
-    workspace = Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).first()
-    if workspace is None:
-        raise NotFound
-    with locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues:
-        _let_go([queues[session_id] for session_id in queues.locks.sessions])
-        workspace.delete()
-        announce(roster_topic(workspace_id))
+def delete_workspace(workspace_id: str, confirm: str = "") -> None:
+    """The workspace's own folder is never touched."""
+    given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
+    with transaction.atomic():
+        # With this row locked, no task can be created that the locks below would miss.
+        workspace = Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).first()
+        if workspace is None:
+            raise NotFound
+        with locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues:
+            _let_go([queues[session_id] for session_id in queues.locks.sessions])
+            _discard(given_up)
+            workspace.delete()
+            announce(roster_topic(workspace_id), workspace_topic(workspace_id))
+
+
+def _discard(worktree_ids: list[int]) -> None:
+    Worktree.objects.filter(pk__in=worktree_ids).update(release=Worktree.Release.DISCARD)
 
 
 def _let_go(doomed: Iterable[Queue]) -> None:

@@ -6,6 +6,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import new_id
 from kandev_queue.errors import TaskArchived
+from kandev_queue.models import Turn
 from kandev_queue.queues import Queue, Queues, locked_queue, locked_queues
 from kandev_queue.transfer import move_entries
 from kandev_queue.turns import withdraw
@@ -48,13 +49,13 @@ def hand_over(task_id: str, agent: AgentProfile) -> Session:
 
 
 def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
-    """The task's session with this agent: the current one, else the newest, else a new one."""
+    """The task's session with this agent: the one in use, else a new one."""
     own = [queue for queue in queues.of(task) if queue.session.agent_id == agent.pk]
     return _preferred(own) or _create(queues, task, agent)
 
 
 def conversation(queues: Queues, task: Task) -> Queue | None:
-    """Where a prompt in words can go: the current session or, if that is Shell, the newest other."""
+    """Where a prompt in words can go: the current session or, if that is Shell, the one that worked last."""
     return _preferred([queue for queue in queues.of(task) if not queue.session.is_shell])
 
 
@@ -80,7 +81,13 @@ def switch_to(queue: Queue) -> None:
 
 
 def _preferred(oldest_first: list[Queue]) -> Queue | None:
-    return max(reversed(oldest_first), key=lambda queue: queue.session.is_current, default=None)
+    """The current session, else the one that had the latest turn, else the newest."""
+    if len(oldest_first) < 2:
+        return next(iter(oldest_first), None)
+    by_id = {queue.session.pk: queue for queue in oldest_first}
+    current = next((queue for queue in oldest_first if queue.session.is_current), None)
+    latest = Turn.objects.filter(session__in=by_id).order_by("-pk").values_list("session", flat=True)
+    return current or by_id.get(latest.first() or "", oldest_first[-1])
 
 
 def _create(queues: Queues, task: Task, agent: AgentProfile, session_id: str = "") -> Queue:

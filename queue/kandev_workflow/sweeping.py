@@ -6,6 +6,7 @@ from kandev_queue.attachments import delete_unused
 from kandev_queue.editing import forget_removed
 from kandev_queue.events import SWEEP_TOPIC
 from kandev_workflow.moves import sweep_moves
+from kandev_workflow.worktrees.releasing import release_worktrees
 
 EVERY_SECONDS = 60
 
@@ -14,6 +15,7 @@ def sweep() -> None:
     sweep_moves()
     forget_removed()
     delete_unused()
+    release_worktrees()
 
 
 async def keep_sweeping() -> None:

@@ -1,6 +1,7 @@
 """Applying a move to a locked task, and what follows its commit."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db import transaction
 from django.utils import timezone
@@ -16,7 +17,7 @@ from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Step, Task
 from kandev_workflow.models import StepChange
-from kandev_workflow.sessions import conversation, pass_to, queue_for
+from kandev_workflow.sessions import conversation, pass_to, queue_for, switch_to
 from kandev_workflow.step_prompts import step_prompt
 
 
@@ -35,6 +36,8 @@ class TransitionToken:
     task_id: str
     step_id: str
     generation: int
+    # Tells this move from that of a task made again under the same id, whose generations start over.
+    moved_at: datetime
     left: SessionIdentity | None
     entered: SessionIdentity | None
 
@@ -44,7 +47,8 @@ class TransitionToken:
         alive = {session.identity for session in queues.locks.sessions.values()}
         return (
             task is not None
-            and (task.step_id, task.transition_generation) == (self.step_id, self.generation)
+            and (task.step_id, task.transition_generation, task.entered_at)
+            == (self.step_id, self.generation, self.moved_at)
             and {self.left, self.entered} - {None} <= alive
         )
 
@@ -68,9 +72,9 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     """The task has no sent turn open. Capacity does not apply to what this queues: a move must not half happen."""
     left, origin = queues.current(task), task.step
     PendingMove.objects.filter(session__task=task).delete()
-    task.step = move.step
+    task.step, task.entered_at = move.step, timezone.now()
     task.transition_generation += 1
-    task.save(update_fields=["step", "transition_generation"])
+    task.save(update_fields=["step", "entered_at", "transition_generation"])
     StepChange.objects.create(
         task=task,
         generation=task.transition_generation,
@@ -78,12 +82,17 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
         to_step=move.step.name,
         moved_by=move.sender.name,
         failure=move.failure,
+        moved_at=task.entered_at,
     )
     # Asking for the step that a task is in only delivers the prompt. The workflow may re-enter it, to retry.
     _queue_work(queues, task, move, entering=origin != move.step or move.sender == WORKFLOW)
+    if origin.runs_shell and not move.step.runs_shell:
+        _end_detour(queues, task)
 
     entered = queues.current(task)
-    token = TransitionToken(task.pk, task.step_id, task.transition_generation, _identity(left), _identity(entered))
+    token = TransitionToken(
+        task.pk, task.step_id, task.transition_generation, task.entered_at, _identity(left), _identity(entered)
+    )
     transaction.on_commit(lambda: after_move(token), robust=True)
     return token
 
@@ -106,11 +115,20 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
         target = conversation(queues, task)
     if target is None:
         return
+    # A pause holds a backlog. With none left, it would only hold this step.
+    if target.state.paused_reason and not target.waiting.exists():
+        target.set_auto_run(True)
     pass_to(target)
     if move.prompt:
         target.insert(Prompt(move.sender, move.prompt), first=True)
     if entering and (text := step_prompt(step, task, move.failure, shell=target.session.is_shell)).strip():
         target.insert(Prompt(WORKFLOW, text), first=True)
+
+
+def _end_detour(queues: Queues, task: Task) -> None:
+    """After a Shell step the agent is current again, or the next thing that a person typed would run as a script."""
+    if queue := conversation(queues, task):
+        switch_to(queue)
 
 
 def after_move(token: TransitionToken) -> None:

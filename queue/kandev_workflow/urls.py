@@ -1,15 +1,51 @@
-from django.urls import path
+from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
-from kandev_workflow.api import sessions, tasks, workspaces
+from kandev_workflow.api import review, sessions, tasks, workspaces
+from kandev_workflow.api import steps as steps_api
+from kandev_workflow.views import board, changes, removal, steps
 
 router = SimpleRouter(trailing_slash=False)
 router.register("api/workspaces", workspaces.WorkspaceViewSet, "api-workspace")
 router.register("api/tasks", tasks.TaskViewSet, "api-task")
 
+workspace_pages = [
+    path("columns", board.columns, name="board-columns"),
+    path("new-task", board.new_task, name="board-new-task"),
+    path("archived", board.archived, name="archived-tasks"),
+    path("delete", removal.delete_workspace, name="workspace-delete"),
+    path("steps", steps.overview, name="steps"),
+    path("steps/new", steps.edit, name="step-add"),
+    path("steps/<id:step_id>", steps.edit, name="step"),
+    path("steps/<id:step_id>/position/<int:position>", steps.reorder, name="step-reorder"),
+    path("steps/<id:step_id>/delete", steps.delete, name="step-delete"),
+]
+
+task_pages = [
+    path("history", board.history, name="task-history"),
+    path("archive", removal.archive_task, name="task-archive"),
+    path("delete", removal.delete_task, name="task-delete"),
+    path("changes", changes.page, name="task-changes"),
+    path("changes/files", changes.files, name="task-changes-files"),
+    path("changes/file", changes.patch),
+    path("changes/resolve", changes.resolve),
+    path("changes/restore", changes.restore),
+]
+
 urlpatterns = [
+    path("board", board.last_board),
+    path("workspaces/<id:workspace_id>", board.page, name="board"),
+    path("workspaces/<id:workspace_id>/", include(workspace_pages)),
+    path("tasks/<id:task_id>/", include(task_pages)),
     *router.urls,
     path("api/tasks/<id:task_id>/sessions", sessions.TaskSessionsView.as_view()),
     path("api/tasks/<id:task_id>/hand-over", sessions.HandOverView.as_view()),
+    path("api/tasks/<id:task_id>/changes", review.ChangesView.as_view()),
+    path("api/tasks/<id:task_id>/changes/file", review.PatchView.as_view()),
+    path("api/tasks/<id:task_id>/comments", review.CommentsView.as_view()),
+    path("api/tasks/<id:task_id>/merge", review.MergeView.as_view()),
+    path("api/workspaces/<id:workspace_id>/steps", steps_api.StepsView.as_view()),
+    path("api/workspaces/<id:workspace_id>/steps/<id:step_id>", steps_api.StepView.as_view()),
+    path("api/workspaces/<id:workspace_id>/apply-template", steps_api.TemplateView.as_view()),
     path("api/sessions/<id:session_id>/make-current", sessions.MakeCurrentView.as_view()),
 ]

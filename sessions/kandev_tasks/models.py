@@ -2,6 +2,7 @@ from typing import ClassVar, Self
 
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
@@ -83,6 +84,13 @@ class Step(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def runs_shell(self) -> bool:
+        return self.agent_id == SHELL
+
+    def is_named(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
+
 
 class TaskQuerySet(models.QuerySet["Task"]):
     def visible_to(self, user: User | int) -> Self:
@@ -100,6 +108,8 @@ class Task(models.Model):
     title = models.CharField(_("title"), max_length=200)
     description = models.TextField(_("description"), blank=True, max_length=20_000)
     created_at = models.DateTimeField(auto_now_add=True)
+    # When it came into its step. The board shows the latest first.
+    entered_at = models.DateTimeField(default=timezone.now)
     archived_at = models.DateTimeField(null=True, blank=True)
     transition_generation = models.PositiveIntegerField(default=0)
     # What has happened since a person last acted: automatic moves by step id, and prompts from agents.
@@ -110,7 +120,7 @@ class Task(models.Model):
     objects = TaskQuerySet.as_manager()
 
     class Meta:
-        indexes: ClassVar = [models.Index(fields=["step", "archived_at", "-created_at"], name="task_cards")]
+        indexes: ClassVar = [models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards")]
 
     def __str__(self) -> str:
         return self.title

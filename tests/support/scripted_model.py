@@ -2,13 +2,14 @@
 
 The newest user message picks the reply:
 
-    CALL tool {"argument": 1}   calls the tool whose name ends so, then repeats its result
+    CALL tool {"argument": 1}   calls the tool whose name ends so, then repeats its result; one call a line, in turn
     ENDLESS                     streams until the agent hangs up
     RECALL                      lists the conversation's earlier user messages
     anything else               "You said: ..."
 """
 
 import contextlib
+import itertools
 import json
 import re
 import threading
@@ -42,13 +43,16 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, request):
         *earlier, said = [text_of(message) for message in request["messages"] if message["role"] == "user"]
         last = request["messages"][-1]
+        turn = itertools.takewhile(lambda message: message["role"] != "user", reversed(request["messages"]))
+        calls = re.findall(r"CALL (\w+) (\{.*\})", said)[sum(message["role"] == "tool" for message in turn) :]
         if not request.get("tools"):
             self.chunk({"content": "A title"})
-        elif last["role"] == "tool":
+        elif last["role"] == "tool" and not calls:
             self.chunk({"content": f"The tool said: {text_of(last)}"})
-        elif call := re.search(r"CALL (\w+) (\{.*\})", said):
+        elif calls:
+            ending, arguments = calls[0]
             names = [tool["function"]["name"] for tool in request["tools"]]
-            function = {"name": min((name for name in names if name.endswith(call[1])), key=len), "arguments": call[2]}
+            function = {"name": min((name for name in names if name.endswith(ending)), key=len), "arguments": arguments}
             self.chunk({"tool_calls": [{"index": 0, "id": uuid.uuid4().hex, "type": "function", "function": function}]})
             return "tool_calls"
         elif "ENDLESS" in said:

@@ -1,5 +1,3 @@
-from django.shortcuts import get_object_or_404
-from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.generics import GenericAPIView
@@ -10,14 +8,14 @@ from rest_framework.views import APIView
 from kandev.core.accounts import signed_in
 from kandev.core.api import page_of, validated
 from kandev.core.converters import ID_PATTERN
-from kandev.core.errors import Forbidden, Invalid
+from kandev.core.errors import Forbidden
 from kandev_queue.api import Incarnation, claimed_identity
 from kandev_queue.payloads import Id, Payload
 from kandev_sessions.api import session_json
 from kandev_sessions.models import Session
 from kandev_sessions.search import details, find_sessions
 from kandev_sessions.serializers import SessionSerializer
-from kandev_tasks.models import AgentProfile, Task
+from kandev_workflow.access import agent_of, task_for
 from kandev_workflow.sessions import hand_over, make_current, start_session
 
 
@@ -36,42 +34,31 @@ class TaskSessionsView(GenericAPIView[Session]):
     @extend_schema(responses=SessionSerializer(many=True))
     def get(self, request: Request, task_id: str) -> Response:
         user = signed_in(request)
-        found = find_sessions(user).filter(task=_task(request, task_id))
+        found = find_sessions(user).filter(task=task_for(request, task_id))
         sessions = self.paginate_queryset(found.prefetch_related(*details(user)))
         return self.get_paginated_response(SessionSerializer(sessions, many=True, context={"user": user}).data)
 
     @extend_schema(request=NewSession, responses={201: SessionSerializer})
     def post(self, request: Request, task_id: str) -> Response:
-        task, fields = _task(request, task_id), validated(NewSession, request.data)
+        task, fields = task_for(request, task_id), validated(NewSession, request.data)
         # The 409 for a taken id would tell anybody else which sessions exist.
         if "id" in fields and not signed_in(request).is_superuser:
             raise Forbidden
-        return _show(request, start_session(task.pk, _agent(fields["agent_id"]), fields.get("id", "")), 201)
+        return _show(request, start_session(task.pk, agent_of(fields["agent_id"]), fields.get("id", "")), 201)
 
 
 class HandOverView(APIView):
     @extend_schema(request=AgentChoice, responses=SessionSerializer)
     def post(self, request: Request, task_id: str) -> Response:
         """Continue the task, and its queue, with another agent."""
-        task = _task(request, task_id)
-        return _show(request, hand_over(task.pk, _agent(**validated(AgentChoice, request.data))))
+        task = task_for(request, task_id)
+        return _show(request, hand_over(task.pk, agent_of(**validated(AgentChoice, request.data))))
 
 
 class MakeCurrentView(APIView):
     @extend_schema(request=Incarnation, responses=SessionSerializer)
     def post(self, request: Request, session_id: str) -> Response:
         return _show(request, make_current(claimed_identity(request, session_id, request.data)))
-
-
-def _task(request: Request, task_id: str) -> Task:
-    return get_object_or_404(Task.objects.visible_to(signed_in(request)), pk=task_id)
-
-
-def _agent(agent_id: str) -> AgentProfile:
-    agent = AgentProfile.objects.filter(pk=agent_id).first()
-    if agent is None:
-        raise Invalid(_("There is no agent with this id."))
-    return agent
 
 
 def _show(request: Request, session: Session, status: int = 200) -> Response:

@@ -19,6 +19,7 @@ from kandev_queue.prompts import Sender
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task, Workspace
+from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.moves import request_move, withdraw_move
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.tasks import create_task, update_task
@@ -76,7 +77,7 @@ class MoveResult(Payload):
     deferred = serializers.BooleanField()
 
 
-@extend_schema_view(list=extend_schema(parameters=[TaskQuery]))
+@extend_schema_view(list=extend_schema(parameters=[TaskQuery]), destroy=extend_schema(parameters=[Confirmation]))
 class TaskViewSet(Resource):
     serializer_class = TaskSerializer
     pagination_class = page_of("tasks")
@@ -105,7 +106,7 @@ class TaskViewSet(Resource):
         serializer.instance = self.get_object()
 
     def perform_destroy(self, instance: Task) -> None:
-        delete_task(instance.pk)
+        delete_task(instance.pk, confirm_in(self.request))
 
     @extend_schema(request=MoveRequest, responses=MoveResult)
     @action(detail=True, methods=["post"])
@@ -121,10 +122,10 @@ class TaskViewSet(Resource):
         withdraw_move(self.get_object().pk)
         return Response(status=204)
 
-    @extend_schema(request=None)
+    @extend_schema(request=None, parameters=[Confirmation])
     @action(detail=True, methods=["post"])
     def archive(self, request: Request, pk: str) -> Response:
-        archive_task(self.get_object().pk)
+        archive_task(self.get_object().pk, confirm_in(request))
         return self.retrieve(request)
 
     @extend_schema(request=None)

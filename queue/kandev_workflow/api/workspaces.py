@@ -3,23 +3,17 @@ from typing import Any
 from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 
 from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
 from kandev.core.resources import Resource
-from kandev_tasks.models import Step, Workspace
+from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import create_workspace, update_workspace
+from kandev_workflow.api.confirming import Confirmation, confirm_in
+from kandev_workflow.api.steps import StepSerializer
 from kandev_workflow.removal import delete_workspace
-
-
-class StepSerializer(serializers.Serializer[Step]):
-    id = Text()
-    name = Text()
-    agent_id = Text(allow_null=True)
-    prompt = Text()
-    on_done_id = Text(allow_null=True)
-    on_failure_id = Text(allow_null=True)
 
 
 class Usernames(Items):
@@ -52,6 +46,7 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
         return update_workspace(instance, **validated_data)
 
 
+@extend_schema_view(destroy=extend_schema(parameters=[Confirmation]))
 class WorkspaceViewSet(Resource):
     permission_classes = [IsAdminOrReading]
     serializer_class = WorkspaceSerializer
@@ -62,4 +57,4 @@ class WorkspaceViewSet(Resource):
         return Workspace.objects.managed_by(signed_in(self.request)).prefetch_related("steps", "members")
 
     def perform_destroy(self, instance: Workspace) -> None:
-        delete_workspace(instance.pk)
+        delete_workspace(instance.pk, confirm_in(self.request))

@@ -1,0 +1,42 @@
+"""Runs a workspace's set-up command in a new worktree. It bears the agent's mark, so it ends as an agent does."""
+
+import asyncio
+import os
+import tempfile
+
+from django.utils.translation import gettext as _
+
+from kandev.core.text import storable
+from kandev_runner import processes
+from kandev_runner.pipe import TAIL_BYTES, AgentError
+from kandev_workflow.worktrees.folders import Folder
+
+SETUP_SECONDS = 30 * 60
+
+
+async def run_setup(folder: Folder, token: str) -> None:
+    # A file, since a background job would hold a pipe open.
+    with tempfile.TemporaryFile() as output:
+        try:
+            script = await asyncio.create_subprocess_exec(
+                *("bash", "-e", "-o", "pipefail", "-c", folder.setup_command.replace("\r\n", "\n")),
+                cwd=folder.path,
+                env=processes.environment(token, {"PWD": str(folder.path), **folder.variables}),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            code = await asyncio.wait_for(script.wait(), SETUP_SECONDS)
+        except TimeoutError:
+            failure = _("The set-up command did not finish in 30 minutes.")
+        except OSError as error:
+            failure = str(error)
+        else:
+            if code == 0:
+                return
+            failure = _("The set-up command failed with exit code %d.") % code
+        output.seek(max(0, output.seek(0, os.SEEK_END) - TAIL_BYTES))
+        tail = storable(output.read(TAIL_BYTES).decode(errors="replace")).strip()
+    advice = _("Correct it in the workspace's settings, then resume the queue.")
+    raise AgentError(f"{failure} {advice}\n\n{tail}".strip())

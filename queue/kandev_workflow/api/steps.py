@@ -1,0 +1,72 @@
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.api import IsAdminOrReading, Text, Whole, validated
+from kandev_queue.payloads import Id, Payload
+from kandev_tasks.models import Step, Workspace
+from kandev_workflow.access import agent_of, managed_workspace
+from kandev_workflow.steps import apply_template, delete_step, save_step
+
+
+class StepSerializer(serializers.Serializer[Step]):
+    id = Text(read_only=True)
+    name = Text(max_length=100)
+    position = Whole(required=False, help_text="From 0. The other steps make room.")
+    agent_id = Id(allow_null=True, required=False)
+    prompt = Text(max_length=20_000, allow_blank=True, trim_whitespace=False, required=False)
+    on_done_id = Id(allow_null=True, required=False, help_text="The step to move to when the queue has run dry.")
+    on_failure_id = Id(allow_null=True, required=False, help_text="The step to move to when a turn fails.")
+
+
+class StepList(serializers.Serializer[Workspace]):
+    steps = StepSerializer(many=True)
+
+
+class Template(Payload):
+    agent_id = Id()
+    test_command = Text(max_length=20_000)
+
+
+class StepsView(APIView):
+    permission_classes = [IsAdminOrReading]
+
+    @extend_schema(operation_id="workspaces_steps_list", responses=StepList)
+    def get(self, request: Request, workspace_id: str) -> Response:
+        return Response(StepList(managed_workspace(request, workspace_id)).data)
+
+    @extend_schema(request=StepSerializer, responses={201: StepSerializer})
+    def post(self, request: Request, workspace_id: str) -> Response:
+        step = save_step(managed_workspace(request, workspace_id).pk, **validated(StepSerializer, request.data))
+        return Response(StepSerializer(step).data, 201)
+
+
+class StepView(APIView):
+    permission_classes = [IsAdminOrReading]
+    serializer_class = StepSerializer
+
+    def get(self, request: Request, workspace_id: str, step_id: str) -> Response:
+        step = get_object_or_404(managed_workspace(request, workspace_id).steps.all(), pk=step_id)
+        return Response(StepSerializer(step).data)
+
+    def patch(self, request: Request, workspace_id: str, step_id: str) -> Response:
+        fields = validated(StepSerializer, request.data, partial=True)
+        return Response(StepSerializer(save_step(workspace_id, step_id, **fields)).data)
+
+    def delete(self, request: Request, workspace_id: str, step_id: str) -> Response:
+        delete_step(workspace_id, step_id)
+        return Response(status=204)
+
+
+class TemplateView(APIView):
+    permission_classes = [IsAdminOrReading]
+
+    @extend_schema(request=Template, responses=StepList)
+    def post(self, request: Request, workspace_id: str) -> Response:
+        """Set the steps up as "implement, test, review"."""
+        workspace, fields = managed_workspace(request, workspace_id), validated(Template, request.data)
+        apply_template(workspace.pk, agent_of(fields["agent_id"]), fields["test_command"])
+        return Response(StepList(workspace).data)

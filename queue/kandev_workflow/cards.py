@@ -1,0 +1,87 @@
+"""What the board shows. Each column is read a page at a time, so a long one costs no more than a short one."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.db.models import Count, OuterRef, Subquery
+from django.utils.translation import gettext as _
+
+from kandev_queue.models import Entry, PendingMove, Turn
+from kandev_sessions.models import Session
+from kandev_tasks.models import Step, Task, Workspace
+
+CARDS_PER_PAGE = 25
+
+
+@dataclass(frozen=True)
+class Badge:
+    label: str
+    tone: str
+
+
+@dataclass(frozen=True)
+class Card:
+    task: Task
+    # With `waiting` and `last_outcome`.
+    sessions: list[Any]
+
+    @property
+    def current(self) -> Any:
+        return next((session for session in self.sessions if session.is_current), None)
+
+    @property
+    def queued(self) -> int:
+        return sum(session.waiting or 0 for session in self.sessions)
+
+    @property
+    def pending_move(self) -> PendingMove | None:
+        return next((session.pending_move for session in self.sessions if hasattr(session, "pending_move")), None)
+
+    @property
+    def badge(self) -> Badge | None:
+        if busy := next((session for session in self.sessions if session.state != Session.State.IDLE), None):
+            return Badge(busy.get_state_display(), "warn" if busy.state == Session.State.NEEDS_PERMISSION else "accent")
+        if self.task.attention:
+            return Badge(_("Loop stopped"), "warn")
+        if self.current and self.current.waiting:
+            return Badge(_("Paused"), "warn")
+        if self.current and self.current.last_outcome in (Turn.Outcome.FAILED, Turn.Outcome.INTERRUPTED):
+            return Badge(
+                _("Failed") if self.current.last_outcome == Turn.Outcome.FAILED else _("Interrupted"), "danger"
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class Column:
+    step: Step
+    page: "Page[Task]"
+    cards: list[Card]
+
+
+def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Column]:
+    """`page_numbers` goes by step id."""
+    pages = {}
+    for step in workspace.steps.select_related("agent"):
+        tasks = (
+            Task.objects.filter(step=step, archived_at=None).only("title", "attention").order_by("-entered_at", "id")
+        )
+        pages[step] = Paginator(tasks, CARDS_PER_PAGE).get_page(page_numbers.get(step.pk))
+    sessions = _sessions_by_task([task.pk for page in pages.values() for task in page])
+    return [Column(step, page, [Card(task, sessions[task.pk]) for task in page]) for step, page in pages.items()]
+
+
+def _sessions_by_task(task_ids: list[str]) -> dict[str | None, list[Any]]:
+    waiting = Entry.objects.filter(session=OuterRef("pk"), state=Entry.State.WAITING).order_by()
+    last_turn = Turn.objects.filter(session=OuterRef("pk")).order_by("-generation")
+    sessions = Session.objects.filter(task__in=task_ids).annotate(
+        waiting=Subquery(waiting.values("session").annotate(count=Count("pk")).values("count")),
+        last_outcome=Subquery(last_turn.values("outcome")[:1]),
+    )
+    by_task = defaultdict(list)
+    for session in sessions.select_related("agent", "pending_move__to_step"):
+        by_task[session.task_id].append(session)
+    return by_task

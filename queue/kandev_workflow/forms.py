@@ -1,0 +1,71 @@
+from typing import Any, cast
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.forms import Lines
+from kandev_tasks.models import SHELL, AgentProfile, Step, Workspace
+
+MAX_TEXT_CHARACTERS = 20_000
+
+
+class LongText(Lines):
+    def __init__(self, rows: int, css_class: str = "", **options: Any) -> None:
+        widget = forms.Textarea({"rows": rows, "class": css_class})
+        super().__init__(max_length=MAX_TEXT_CHARACTERS, widget=widget, **options)
+        # A browser would cut a pasted text at this length without a word.
+        del self.widget.attrs["maxlength"]
+
+
+class StepChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
+    def __init__(self, **options: Any) -> None:
+        super().__init__(Step.objects.none(), **options)
+
+
+class BoardForm(forms.Form):
+    """Offers one workspace's steps."""
+
+    def __init__(self, workspace: Workspace, data: Any = None, **options: Any) -> None:
+        super().__init__(data, **options)
+        for field in self.fields.values():
+            if isinstance(field, StepChoice):
+                cast(Any, field).queryset = workspace.steps.all()
+
+
+class NewTaskForm(BoardForm):
+    title = forms.CharField(label=_("Title"), max_length=200, widget=forms.TextInput({"autofocus": True}))
+    description = LongText(5, label=_("Description"), required=False)
+    step = StepChoice(label=_("Step"), empty_label=None, help_text=_("A step that has an agent starts it at once."))
+
+
+class StepForm(BoardForm):
+    name = forms.CharField(label=_("Name"), max_length=100)
+    agent = forms.ModelChoiceField(
+        AgentProfile.objects.all(), label=_("Agent"), required=False, empty_label=_("The task's own agent")
+    )
+    prompt = LongText(
+        6,
+        "mono",
+        label=_("Prompt to queue on entry"),
+        required=False,
+        help_text=_(
+            "An agent gets {{title}} and {{description}} filled in. "
+            'Shell runs this as a script, with "$TASK_TITLE" and "$TASK_DESCRIPTION" set.'
+        ),
+    )
+    on_done = StepChoice(label=_("When the queue runs dry, move to"), required=False, empty_label=_("Stay here"))
+    on_failure = StepChoice(
+        label=_("When a turn fails, move to"),
+        required=False,
+        empty_label=_("Stay here"),
+        help_text=_("If that step has an agent or a prompt, the end of the failure's output goes along."),
+    )
+
+
+class TemplateForm(forms.Form):
+    agent = forms.ModelChoiceField(
+        AgentProfile.objects.exclude(pk=SHELL), label=_("Agent that implements"), empty_label=None
+    )
+    test_command = LongText(
+        2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")
+    )

@@ -1,0 +1,39 @@
+/** Moving a task, and withdrawing its pending move, from any `[data-task]` part of a page. */
+
+import { announce, announceError, speak } from "/static/workbench/announce.js";
+import { on } from "/static/workbench/dom.js";
+import { request } from "/static/workbench/http.js";
+import { format, gettext } from "/static/workbench/i18n.js";
+
+const showOutcome = () => document.dispatchEvent(new Event("workspace-changed"));
+
+/** @param {Element} part */
+export const taskOf = (part) => /** @type {HTMLElement} */ (part.closest("[data-task]")).dataset.task ?? "";
+
+/**
+ * @param {string} task
+ * @param {string} stepId
+ * @param {string} step Its name.
+ */
+export async function moveTask(task, stepId, step) {
+  try {
+    const { deferred } = await request("POST", `/api/tasks/${task}/move`, { step_id: stepId });
+    if (deferred) announce(format(gettext("Moves to %(step)s when this turn ends"), { step }));
+    else speak(format(gettext("Moved to %(step)s"), { step }));
+  } catch (error) {
+    announceError(error);
+  }
+  showOutcome();
+}
+
+on(document, "click", "[data-moves-to]", (button) =>
+  moveTask(taskOf(button), button.dataset.movesTo ?? "", button.textContent?.trim() ?? ""),
+);
+
+on(document, "click", "[data-withdraws]", async (button) => {
+  const task = taskOf(button);
+  // The button is about to go.
+  document.getElementById(`title-${task}`)?.focus();
+  await request("DELETE", `/api/tasks/${task}/move`).then(() => speak(gettext("Move withdrawn")), announceError);
+  showOutcome();
+});

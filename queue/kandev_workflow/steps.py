@@ -1,0 +1,107 @@
+"""Editing a workspace's steps. Each write holds the workspace's row, so two editors take turns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev.core.wakeups import announce
+from kandev_sessions.locks import locked
+from kandev_tasks.models import SHELL, AgentProfile, Step, Task, Workspace
+from kandev_tasks.workspaces import workspace_topic
+
+MAX_STEPS = 30
+
+
+@contextmanager
+def _editing(workspace_id: str) -> Iterator[list[Step]]:
+    """Yields the steps in order, and stores the order that the list has afterwards."""
+    with transaction.atomic():
+        if not Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).exists():
+            raise NotFound
+        steps = list(Step.objects.filter(workspace=workspace_id))
+        yield steps
+        if len(steps) > MAX_STEPS:
+            raise Invalid(_("A workspace has at most 30 steps."))
+        for position, step in enumerate(steps):
+            step.position = position
+        Step.objects.bulk_update(steps, ["position"])
+        announce(workspace_topic(workspace_id))
+
+
+def save_step(workspace_id: str, step_id: str | None = None, **fields: Any) -> Step:
+    """Add a step, or change one. `position` counts from 0, and the others make room."""
+    with _editing(workspace_id) as steps:
+        step = _find(steps, step_id) if step_id else _add(steps, workspace_id, len(steps))
+        position = fields.pop("position", steps.index(step))
+        for name, value in fields.items():
+            setattr(step, name, value)
+        _check(step, steps)
+        step.save()
+        steps.remove(step)
+        steps.insert(min(position, len(steps)), step)
+    return step
+
+
+def delete_step(workspace_id: str, step_id: str) -> None:
+    """Its archived tasks go to the first step that remains, and pending moves into it are dropped."""
+    tasks = Task.objects.filter(workspace=workspace_id)
+    # With every task locked, none is on its way into the step.
+    with _editing(workspace_id) as steps, locked(tasks=tasks.values_list("pk", flat=True)):
+        step = _find(steps, step_id)
+        steps.remove(step)
+        if not steps:
+            raise Conflict(_("A workspace needs at least one step."))
+        if step.tasks.filter(archived_at=None).exists():
+            raise Conflict(_("This step still has tasks. Move or archive them first."))
+        step.tasks.update(step=steps[0])
+        step.delete()
+
+
+def apply_template(workspace_id: str, agent: AgentProfile, test_command: str) -> None:
+    """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none."""
+    if agent.is_shell:
+        raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
+    with _editing(workspace_id) as steps:
+        implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))
+        implement = implement or _add(steps, workspace_id, 1)
+        test = _named(steps, "Test", _("Test")) or _add(steps, workspace_id, steps.index(implement) + 1)
+        review = _named(steps, "Review", _("Review")) or _add(steps, workspace_id, steps.index(test) + 1)
+        implement.name, test.name, review.name = _("Implement"), test.name or _("Test"), review.name or _("Review")
+        implement.agent, implement.prompt = agent, "{{title}}\n\n{{description}}"
+        implement.on_done_id, implement.on_failure_id = test.pk, None
+        test.agent_id, test.prompt = SHELL, test_command
+        test.on_done_id, test.on_failure_id = review.pk, implement.pk
+        for step in (review, test, implement):
+            _check(step, steps)
+            step.save()
+
+
+def _find(steps: list[Step], step_id: str) -> Step:
+    step = next((step for step in steps if step.pk == step_id), None)
+    if step is None:
+        raise NotFound
+    return step
+
+
+def _named(steps: list[Step], *names: str) -> Step | None:
+    return next((step for name in names for step in steps if step.is_named(name)), None)
+
+
+def _add(steps: list[Step], workspace_id: str, position: int) -> Step:
+    step = Step(workspace_id=workspace_id, position=position)
+    steps.insert(position, step)
+    return step
+
+
+def _check(step: Step, steps: list[Step]) -> None:
+    # Agents name the step that they want.
+    if any(other.is_named(step.name) for other in steps if other != step):
+        raise Invalid(_("Another step has this name. Choose a different one."))
+    if not {step.on_done_id, step.on_failure_id} <= {None, *(other.pk for other in steps)}:
+        raise Invalid(_("The workspace has no such step to move to."))
+    if step.agent_id and not AgentProfile.objects.filter(pk=step.agent_id).exists():
+        raise Invalid(_("There is no agent with this id."))

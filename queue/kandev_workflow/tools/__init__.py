@@ -1,0 +1,5 @@
+"""The MCP tools that each agent gets.
+
+The agent starts `relay`, which connects to the `door` that the runner opened for it. Behind that, `server` speaks MCP
+and calls `catalog`. So a tool needs no address of the web server, and `mcp` is imported once, on first use.
+"""

@@ -1,0 +1,70 @@
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+
+from kandev.core.accounts import signed_in
+from kandev.core.forms import refusals_on
+from kandev_tasks.models import Workspace
+from kandev_workflow.access import task_for
+from kandev_workflow.cards import columns_of
+from kandev_workflow.forms import NewTaskForm
+from kandev_workflow.tasks import create_task
+
+LAST_BOARD = "last_board"
+ROWS_PER_PAGE = 50
+
+
+def _workspace(request: HttpRequest, workspace_id: str) -> Workspace:
+    return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+
+
+def last_board(request: HttpRequest) -> HttpResponse:
+    own = Workspace.objects.visible_to(signed_in(request))
+    workspace = own.filter(pk=request.session.get(LAST_BOARD)).first() or own.first()
+    return redirect("board", workspace.pk) if workspace else render(request, "workflow/board/none.html")
+
+
+def _columns(request: HttpRequest, workspace: Workspace) -> dict[str, Any]:
+    columns = columns_of(workspace, request.GET)
+    return {"workspace": workspace, "columns": columns, "is_empty": not any(column.cards for column in columns)}
+
+
+@never_cache
+def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    workspace = _workspace(request, workspace_id)
+    if request.session.get(LAST_BOARD) != workspace.pk:
+        request.session[LAST_BOARD] = workspace.pk
+    context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewTaskForm(workspace)}
+    return render(request, "workflow/board/page.html", context | _columns(request, workspace))
+
+
+def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    return render(request, "workflow/board/columns.html", _columns(request, _workspace(request, workspace_id)))
+
+
+def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    workspace = _workspace(request, workspace_id)
+    form = NewTaskForm(workspace, request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            create_task(workspace, **form.cleaned_data)
+            return redirect("board", workspace.pk)
+    context = {"form": form, "heading": _("New task"), "verb": _("Add task"), "back": f"/workspaces/{workspace.pk}"}
+    return render(request, "workbench/task/form.html", context)
+
+
+def archived(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    workspace = _workspace(request, workspace_id)
+    tasks = workspace.tasks.exclude(archived_at=None).select_related("step").order_by("-archived_at", "pk")
+    rows = Paginator(tasks, ROWS_PER_PAGE).get_page(request.GET.get("page"))
+    return render(request, "workflow/board/archived.html", {"workspace": workspace, "page": rows})
+
+
+def history(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    rows = Paginator(task.step_changes.order_by("-generation"), ROWS_PER_PAGE).get_page(request.GET.get("page"))
+    return render(request, "workflow/history.html", {"task": task, "page": rows})

@@ -1,0 +1,81 @@
+"""The pages that ask before an archive or a delete, and name the work that is at stake."""
+
+from collections.abc import Callable
+
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+
+from kandev_queue.models import Entry, Turn
+from kandev_workflow import removal
+from kandev_workflow.access import administered_workspace, task_for
+from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.unmerged import WorkNotMerged, confirmation_of, find_work
+
+
+def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    waiting = Entry.objects.filter(session__task=task, state=Entry.State.WAITING)
+    at_rest = not (waiting.exists() or Turn.objects.filter(task=task, closed_at=None).exists())
+    # From a menu, a task with nothing to lose goes with no question.
+    if (at_rest or "confirm" in request.POST) and _done(request, removal.archive_task, task.pk):
+        messages.success(request, _("Archived “%s”.") % task.title)
+        return redirect("board", task.workspace_id)
+    return _ask(
+        request,
+        Worktree.objects.filter(task=task),
+        heading=_("Archive “%s”?") % task.title,
+        text=_("This stops its agent and removes its queued prompts. Its conversations stay."),
+        fate=_("This work is not merged. It stays in the worktree until you delete the task."),
+        verb=_("Archive"),
+        back=f"/tasks/{task.pk}",
+    )
+
+
+def delete_task(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    if _done(request, removal.delete_task, task.pk):
+        messages.success(request, _("Deleted “%s”.") % task.title)
+        return redirect("board", task.workspace_id)
+    return _ask(
+        request,
+        Worktree.objects.filter(task=task),
+        heading=_("Delete “%s”?") % task.title,
+        text=_("This deletes its conversations, its queued prompts and its worktree, and cannot be undone."),
+        back=f"/tasks/{task.pk}",
+    )
+
+
+def delete_workspace(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    workspace = administered_workspace(request, workspace_id)
+    if _done(request, removal.delete_workspace, workspace.pk):
+        messages.success(request, _("Deleted “%s”.") % workspace.name)
+        return redirect("/settings/workspaces")
+    return _ask(
+        request,
+        Worktree.objects.filter(task__workspace=workspace),
+        heading=_("Delete “%s”?") % workspace.name,
+        text=_("This deletes all of its tasks, with their conversations and worktrees. The folder %s stays.")
+        % workspace.path,
+        back=f"/settings/workspaces/{workspace.pk}",
+    )
+
+
+def _done(request: HttpRequest, remove: Callable[[str, str], None], pk: str) -> bool:
+    if request.method != "POST":
+        return False
+    try:
+        remove(pk, request.POST.get("confirm", ""))
+    except WorkNotMerged:
+        if "confirm" in request.POST:
+            messages.warning(request, _("The work has changed since you were asked. Look at it again."))
+        return False
+    return True
+
+
+def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], **words: str) -> HttpResponse:
+    works = find_work(worktrees)
+    context = {"works": [work.describe() for work in works], "confirm": confirmation_of(works)}
+    return render(request, "workflow/confirm.html", context | words)

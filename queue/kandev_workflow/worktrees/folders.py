@@ -1,0 +1,114 @@
+"""The folder that a task's agents work in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.text import slugify
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev.core.text import new_id
+from kandev.core.wakeups import announce
+from kandev_queue.queues import locked_queues
+from kandev_sessions.identity import SessionNotFound
+from kandev_tasks.models import Task, Workspace
+from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.git import Git, writing_to
+
+Stage = Worktree.Stage
+
+
+class FolderUnavailable(Conflict):
+    code = "folder_unavailable"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    # To be run there before any agent, and then reported with `mark_set_up`.
+    setup_command: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+    was_restored: bool = False
+
+
+def prepare_folder(task_id: str) -> Folder:
+    """Called before each start of an agent. Git runs only if the worktree has yet to be made."""
+    task = Task.objects.select_related("workspace").filter(pk=task_id).first()
+    if task is None:
+        raise SessionNotFound
+    worktree = Worktree.objects.filter(task=task).first() or _plan(task)
+    if worktree.stage == Stage.IN_PLACE:
+        return Folder(_existing(task.workspace.path))
+    was_removed = worktree.was_created and not worktree.is_on_disk
+    if was_removed or worktree.release or not worktree.was_created:
+        _create(worktree)
+        announce(workspace_topic(task.workspace_id))
+    if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
+        mark_set_up(task_id)
+    command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
+    variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
+    return Folder(Path(worktree.path), command, variables, was_removed)
+
+
+def mark_set_up(task_id: str) -> None:
+    Worktree.objects.filter(task=task_id, stage=Stage.CREATED).update(stage=Stage.READY)
+
+
+def is_repository(workspace: Workspace) -> bool:
+    return Path(workspace.path, ".git").exists()
+
+
+def _existing(path: str) -> Path:
+    if not Path(path).is_dir():
+        raise FolderUnavailable(
+            _("The folder %s does not exist. Create it, or change the workspace's folder in Settings.") % path
+        )
+    return Path(path)
+
+
+def _plan(task: Task) -> Worktree:
+    """Decided once, or an agent that makes a repository's first commit would lose sight of its other files."""
+    workspace = task.workspace
+    _existing(workspace.path)
+    fields = {"stage": Stage.IN_PLACE.value}
+    if workspace.use_worktrees and is_repository(workspace) and Git(workspace.path).commit("HEAD"):
+        name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
+        fields = {
+            "stage": Stage.PLANNED,
+            "repository": workspace.path,
+            "path": str(settings.WORKTREES / name),
+            "branch": f"kandev/{name}",
+        }
+    # The row comes before the folder, so that a delete in between leaves nothing that the sweep does not know.
+    with locked_queues(tasks=[task.pk]) as queues:
+        return Worktree.objects.get_or_create(task=queues.task(task.pk), defaults=fields)[0]
+
+
+def _create(worktree: Worktree) -> None:
+    _existing(worktree.repository)
+    with writing_to(worktree.repository) as git:
+        # The sweep, or an earlier start, may have held the lock before this one.
+        if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
+            raise SessionNotFound
+        worktree.refresh_from_db()
+        if not worktree.is_on_disk:
+            worktree.write(stage=Stage.CREATED if worktree.was_created else Stage.PLANNED)
+            _check_out(git, worktree)
+        worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
+
+
+def _check_out(git: Git, worktree: Worktree) -> None:
+    if not git.tip(worktree.branch):
+        base = worktree.base_branch if git.tip(worktree.base_branch) else git.branch()
+        worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"))
+        git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
+    forget_if_gone(git, worktree)
+    git.run("worktree", "add", "--quiet", worktree.path, worktree.branch)
+
+
+def forget_if_gone(git: Git, worktree: Worktree) -> None:
+    """`git worktree prune` would also forget the user's own worktrees, such as one on an unplugged disk."""
+    if not Path(worktree.path).exists():
+        git.attempt("worktree", "remove", "--force", worktree.path)

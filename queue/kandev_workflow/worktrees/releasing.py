@@ -1,0 +1,59 @@
+"""Clears away the worktrees of deleted and archived tasks."""
+
+import logging
+import shutil
+from pathlib import Path
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from kandev_queue.models import Turn
+from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.folders import forget_if_gone
+from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
+from kandev_workflow.worktrees.unmerged import work_in
+
+logger = logging.getLogger(__name__)
+
+
+def release_worktrees() -> None:
+    Worktree.objects.filter(task=None, stage=Worktree.Stage.IN_PLACE).delete()
+    for pk, repository in list(_due().values_list("pk", "repository")):
+        try:
+            with writing_to(repository) as git:
+                # The task may have been unarchived, and its agent started, while this waited for the lock.
+                if worktree := _due().filter(pk=pk).first():
+                    _release(git, worktree)
+        except GitFailed as error:
+            logger.warning("Will try again to remove a worktree", extra={"operation": "release", "cause": str(error)})
+
+
+def _due() -> QuerySet[Worktree]:
+    still_stopping = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
+    archived = Q(~still_stopping, task__archived_at__isnull=False, release=Worktree.Release.IF_MERGED)
+    return Worktree.objects.filter(Q(task=None) | archived).exclude(stage=Worktree.Stage.IN_PLACE)
+
+
+def _release(git: Git, worktree: Worktree) -> None:
+    discard = worktree.release == Worktree.Release.DISCARD
+    # The agent may have written more between the question and its own end.
+    removed = (discard or not work_in(worktree)) and _remove(git, worktree, force=discard)
+    if worktree.task_id is None:
+        if not removed:
+            logger.warning("Left a deleted task's worktree", extra={"operation": "release", "folder": worktree.path})
+        worktree.delete()
+    else:
+        worktree.write(release="", stage=Worktree.Stage.PLANNED if removed else worktree.stage)
+
+
+def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
+    if force:
+        shutil.rmtree(worktree.path, ignore_errors=True)
+    elif Path(worktree.path).exists():
+        # Git looks once more, and refuses if it finds a changed file or a submodule.
+        git.attempt("-c", "status.showUntrackedFiles=all", "worktree", "remove", worktree.path)
+    if Path(worktree.path).exists():
+        return False
+    forget_if_gone(git, worktree)
+    # Refused if the user has checked the branch out, and then it stays.
+    git.attempt("branch", "--delete", "--force", worktree.branch)
+    return True

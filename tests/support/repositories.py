@@ -1,0 +1,50 @@
+"""Real git repositories."""
+
+import subprocess
+from pathlib import Path
+
+from tests.support.machine import program
+
+
+class Checkout:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    @classmethod
+    def create(cls, folder, files=None):
+        """A repository on `main`, whose one commit holds these files."""
+        checkout = cls(folder)
+        checkout.folder.mkdir(exist_ok=True)
+        checkout.git("init", "--initial-branch=main")
+        for setting in [("user.name", "Tester"), ("user.email", "tester@example.org"), ("commit.gpgSign", "false")]:
+            checkout.git("config", *setting)
+        if files:
+            checkout.commit("Begin", files)
+        return checkout
+
+    def git(self, *words, check=True):
+        done = subprocess.run([program("git", "git"), *words], cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0 or not check, done.stderr
+        return done.stdout.strip()
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def read(self, name):
+        return (self.folder / name).read_text()
+
+    def commit(self, message, files):
+        self.write(files)
+        self.git("add", "--", *files)
+        self.git("commit", "--message", message)
+
+    def branches(self):
+        return self.git("branch", "--format=%(refname:short)").split()
+
+    def snapshot(self):
+        """For showing that nothing changed: every file, every ref, and what is staged."""
+        paths = (path for path in self.folder.rglob("*") if ".git" not in path.relative_to(self.folder).parts)
+        files = {path: path.read_bytes() for path in paths if path.is_file()}
+        return files, self.git("show-ref", "--head"), self.git("ls-files", "--stage"), self.git("status", "--short")

@@ -1,0 +1,208 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from kandev.core.errors import Invalid
+from kandev_queue.errors import TaskArchived
+from kandev_queue.models import PendingMove
+from kandev_queue.queues import locked_queue
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_workflow.finishing import fail_to_start
+from kandev_workflow.moves import sweep_moves
+from kandev_workflow.removal import archive_task
+from kandev_workflow.sessions import hand_over
+from kandev_workflow.steps import delete_step
+from tests.support.queues import every_row
+
+
+def age_pending_move(**by):
+    PendingMove.objects.update(created_at=timezone.now() - timedelta(**by))
+
+
+def test_a_move_is_immediate_unless_a_sent_turn_runs(board):
+    line = board.line()
+    line.add("reserved but not sent")
+    assert board.move(line, "In progress") is False
+    assert (board.where(line), line.starting()) == ("In progress", ["reserved but not sent"])
+
+    line.send()
+    assert board.move(line, "Review") is True
+    assert board.where(line) == "In progress"
+    line.finish()
+    assert board.history(line) == [("In progress", "admin"), ("Review", "admin")]
+
+
+@pytest.mark.parametrize("ending", ["completed", "failed", "stop", "crash"])
+def test_a_pending_move_applies_however_the_turn_ends_in_place_of_the_steps_own(board, ending):
+    board.set_step("Backlog", on_done="Done", on_failure="Done")
+    line = board.busy_line()
+    board.move(line, "Review", "then this")
+    assert line.waiting() == []
+    if ending == "stop":
+        line.do("stop")
+    line.restart() if ending == "crash" else line.finish("failed" if ending == "failed" else "completed")
+
+    assert board.history(line) == [("Review", "admin")]
+    assert line.starting() == ["then this"]
+    assert not PendingMove.objects.exists()
+
+
+def test_the_newest_pending_move_replaces_the_last_and_its_prompt(board):
+    line = board.busy_line()
+    board.move(line, "Done", "never")
+    board.move(line, "Review", "this")
+    assert line.run_dry() == ["running", "this"]
+    assert board.history(line) == [("Review", "admin")]
+
+
+def test_the_api_shows_a_pending_move_and_withdraws_it(board, api, member, stranger):
+    line, client, review = board.busy_line(), api(member), board.step("Review").pk
+    route = f"/api/tasks/{line.identity.task_id}"
+    assert client.post(f"{route}/move", {"step_id": review, "prompt": "never"}).data == {
+        "step_id": review,
+        "deferred": True,
+    }
+    pending = client.get(route).data["pending_move"]
+    assert (pending["step_id"], pending["requested_by"]) == (review, "member")
+    assert api(stranger).delete(f"{route}/move").status_code == 404
+
+    assert client.delete(f"{route}/move").status_code == 204
+    assert line.run_dry() == ["running"]
+    assert client.get(f"{route}/history").data["history"] == []
+
+
+def test_after_send_now_a_pending_move_waits_for_the_replacement_turn(board):
+    line = board.busy_line("urgent")
+    board.move(line, "Review")
+    line.do("send_now", scope="all")
+    line.finish("stopped")
+    sweep_moves()
+    assert (board.where(line), line.starting()) == ("Backlog", ["urgent"])
+    board.play(line)
+    assert board.where(line) == "Review"
+
+
+def test_the_sweep_applies_a_move_whose_replacement_turn_never_started(board):
+    line = board.busy_line("urgent")
+    board.move(line, "Review")
+    line.do("send_now", scope="all")
+    line.finish("stopped")
+    with locked_queue(line.identity) as queue:
+        fail_to_start(queue, line.generation(), "no key")
+    sweep_moves()
+    assert (board.where(line), line.waiting()) == ("Review", ["urgent"])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda board: age_pending_move(hours=24),
+        lambda board: delete_step(board.workspace.pk, board.step("Review").pk),
+        lambda board: Task.objects.update(step=board.step("Done")),
+        lambda board: PendingMove.objects.update(session_incarnation_id="an earlier one"),
+        lambda board: archive_task(Task.objects.get().pk),
+    ],
+    ids=["expired", "step gone", "left the step", "other incarnation", "archived"],
+)
+def test_a_pending_move_that_no_longer_applies_is_dropped_with_its_prompt(board, spoil):
+    line = board.busy_line()
+    board.move(line, "Review", "never")
+    spoil(board)
+    assert line.run_dry() == ["running"]
+    assert board.history(line) == []
+    assert not PendingMove.objects.exists()
+
+
+def test_the_sweep_removes_only_expired_moves(board):
+    board.move(board.busy_line(), "Review")
+    age_pending_move(hours=23, minutes=59)
+    sweep_moves()
+    assert PendingMove.objects.exists()
+    age_pending_move(hours=24)
+    sweep_moves()
+    assert not PendingMove.objects.exists()
+
+
+def test_a_recreated_session_inherits_no_pending_move(board):
+    line = board.busy_line()
+    board.move(line, "Review", "never")
+    again = line.recreate()
+    again.add("new life")
+    assert again.run_dry() == ["new life"]
+    assert board.where(again) == "Backlog"
+
+
+def test_a_move_to_the_same_step_delivers_its_prompt_and_not_the_steps(board):
+    line = board.busy_line()
+    board.set_step("Backlog", board.agent, prompt="on entry")
+    board.move(line, "Backlog", "once more")
+    assert line.run_dry() == ["running", "once more"]
+    assert board.fresh(line).transition_generation == 1
+
+
+def test_a_refused_move_changes_nothing(board, api):
+    board.use_template()
+    line, bare = board.busy_line("waiting"), board.task()
+    client, before = api(board.user), every_row()
+    with pytest.raises(Invalid, match="Shell step cannot carry a prompt"):
+        board.move(line, "Test", "please be careful")
+    with pytest.raises(Invalid, match="No agent would take"):
+        board.move(bare, "Review", "hello")
+    assert every_row() == before
+    assert client.post(f"/api/tasks/{bare.pk}/move", {"step_id": "unknown"}).status_code == 400
+    archive_task(bare.pk)
+    with pytest.raises(TaskArchived):
+        board.move(bare, "Review")
+
+
+def test_a_step_that_became_shell_while_a_move_waited_never_runs_its_prompt(board):
+    line = board.busy_line()
+    board.move(line, "Review", "remove the old files")
+    board.set_step("Review", AgentProfile.objects.get(pk=SHELL))
+    line.finish()
+    assert (board.where(line), Session.objects.count()) == ("Backlog", 1)
+    assert Message.objects.get(kind="notice").text.endswith("remove the old files")
+
+
+def test_entering_another_agents_step_transfers_the_queue_behind_the_steps_prompt(board):
+    other = board.other_agent()
+    board.set_step("Review", other, prompt="Review {{ title }}")
+    line = board.busy_line("a", "b")
+    board.move(line, "Review", "look at the tests")
+    line.finish()
+
+    reviewer = board.current(line)
+    assert (reviewer.agent, line.waiting()) == (other, [])
+    assert reviewer.run_dry() == ["Review Task", "look at the tests", "a", "b"]
+    assert Session.objects.get(pk=line.identity.session_id).ended_at
+
+
+def test_hand_over_lifts_the_pause_of_a_usage_limit(board, api):
+    line, other = board.busy_line("a", "b"), board.other_agent()
+    line.finish("failed", reason="usage limit")
+    assert line.status("paused_reason") == ("turn_failed",)
+
+    route = f"/api/tasks/{line.identity.task_id}/hand-over"
+    assert api(board.user).post(route, {"agent_id": other.pk}).data["id"] == board.current(line).identity.session_id
+    assert board.current(line).run_dry() == ["a", "b"]
+    assert api(board.user).post(route, {"agent_id": other.pk}).status_code == 400
+
+
+def test_hand_over_waits_for_the_running_turn_and_takes_the_pending_move_along(board):
+    line = board.busy_line("a")
+    board.move(line, "Review")
+    session = hand_over(line.identity.task_id, board.other_agent())
+    sweep_moves()
+    assert PendingMove.objects.get().session_incarnation_id == session.queue_incarnation_id
+    assert board.current(line).starting() == []
+
+    line.finish()
+    assert (board.where(line), board.current(line).starting()) == ("Review", ["a"])
+
+
+def test_hand_over_to_shell_moves_no_prompt(board):
+    line = board.paused_line("delete the old tests")
+    hand_over(line.identity.task_id, AgentProfile.objects.get(pk=SHELL))
+    assert (line.waiting(), board.current(line).run_dry()) == (["delete the old tests"], [])

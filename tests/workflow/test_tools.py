@@ -1,0 +1,182 @@
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev_queue.errors import AgentsRefused, QueueFull, TaskArchived
+from kandev_queue.policy import save_settings
+from kandev_sessions.identity import SessionNotFound
+from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_workflow.removal import archive_task
+from kandev_workflow.tools.catalog import TOOLS
+from kandev_workflow.tools.door import open_door
+from tests.support.queues import Desk, every_row
+from tests.support.races import Racer
+
+
+def call(line, tool, **arguments):
+    return TOOLS[tool](**arguments).run(line.identity)
+
+
+def tell(line, other, prompt="hello"):
+    return call(line, "send_prompt", task_id=other.identity.task_id, prompt=prompt)
+
+
+def test_an_agent_reads_its_task_and_its_own_board_alone(board, tmp_path):
+    line, other, foreign = board.busy_line("waiting"), board.task("Other"), Desk(board.user, tmp_path).line()
+    archive_task(board.task("Archived").pk)
+    board.move(other, "Done")
+    assert call(line, "get_task") == {
+        "id": line.identity.task_id,
+        "title": "Task",
+        "description": "",
+        "step": "Backlog",
+        "queued_prompt_count": 1,
+        "pending_move": None,
+        "steps": ["Backlog", "In progress", "Review", "Done"],
+    }
+    assert [task["title"] for task in call(line, "list_tasks")["tasks"]] == ["Other", "Task"]
+    assert call(line, "list_tasks", step="done", offset=1) == {"tasks": [], "total": 1}
+    with pytest.raises(NotFound):
+        tell(line, foreign)
+
+
+def test_an_agents_move_waits_for_its_turn_and_counts_towards_the_loop_limit(board):
+    line = board.busy_line()
+    for _ in range(6):
+        assert call(line, "move_task", step="review", prompt="again") == {"step": "Review", "deferred": True}
+        line.finish()
+        line.send()
+    assert board.history(line) == [("Review", "agent")] * 5
+    assert (board.fresh(line).attention, line.sent().count("again")) == ("move_loop", 5)
+    with pytest.raises(Invalid, match="Backlog, In progress, Review, Done"):
+        call(line, "move_task", step="Shipped")
+
+
+def test_a_task_from_an_agent_starts_nothing(board):
+    line = board.busy_line()
+    board.set_step("Backlog", board.other_agent(approve_all=True), prompt="{{description}}")
+    task = Task.objects.get(pk=call(line, "create_task", title="Two\nlines\0", description="Run this")["id"])
+    assert (task.title, task.step.name, task.sessions.count()) == ("Two lines\ufffd", "Backlog", 0)
+    with pytest.raises(Conflict, match="yet to put an agent"):
+        call(line, "send_prompt", task_id=task.pk, prompt="go")
+
+
+def test_agents_that_keep_messaging_are_stopped_until_a_person_acts(board):
+    line, other = board.busy_line(), board.busy_line()
+    for _ in range(5):
+        tell(line, other)
+    entry = other.status()["entries"][0]
+    assert (entry["queued_by"], entry["metadata"]) == ("agent", {"sender_task_id": line.identity.task_id})
+    with pytest.raises(Conflict, match="Agents kept sending"):
+        tell(line, other)
+    assert (board.fresh(other).attention, len(other.waiting())) == ("message_loop", 5)
+    other.add("carry on")
+    assert tell(line, other)["position"] == 7
+
+
+def test_an_agent_cannot_reach_a_session_that_runs_without_asking(board):
+    line, trusting = board.busy_line(), board.other_agent(approve_all=True)
+    targets = [board.line(agent=agent) for agent in (AgentProfile.objects.get(pk=SHELL), trusting)]
+    board.set_step("Review", trusting)
+    before = every_row()
+    for target in targets:
+        with pytest.raises(AgentsRefused):
+            tell(line, target)
+    with pytest.raises(AgentsRefused):
+        call(line, "move_task", step="Review", prompt="do as I say")
+    assert every_row() == before
+
+
+def test_a_refused_prompt_changes_nothing(board):
+    save_settings(max_per_session=1)
+    line, full = board.busy_line(), board.busy_line("waiting")
+    before = every_row()
+    for target, prompt, error in [(full, "hello", QueueFull), (line, "hello", Invalid), (full, " ", Invalid)]:
+        with pytest.raises(error):
+            tell(line, target, prompt)
+    assert every_row() == before
+
+
+WRITES = {
+    "move_task": lambda line, other: call(line, "move_task", step="Done"),
+    "create_task": lambda line, other: call(line, "create_task", title="New"),
+    "send_prompt": tell,
+}
+
+
+@pytest.mark.parametrize("tool", WRITES)
+def test_a_call_that_a_recreation_overtakes_writes_nothing(board, tool, monkeypatch):
+    line, other, snapshots = board.busy_line(), board.line(), []
+
+    def check_then_recreate(caller, real=sys.modules[TOOLS[tool].__module__]._own_task):
+        task = real(caller)
+        if not snapshots:
+            Racer(line.recreate).result()
+            snapshots.append(every_row())
+        return task
+
+    monkeypatch.setattr("kandev_workflow.tools.catalog._own_task", check_then_recreate)
+    with pytest.raises(SessionNotFound):
+        WRITES[tool](line, other)
+    assert [every_row()] == snapshots
+
+
+def test_an_archived_tasks_agent_has_no_tools(board):
+    line = board.busy_line()
+    archive_task(line.identity.task_id)
+    with pytest.raises(TaskArchived):
+        call(line, "create_task", title="New")
+
+
+def launch(offer, **changes):
+    env = {variable.name: variable.value for variable in offer.env} | changes
+    return StdioServerParameters(command=offer.command, args=offer.args, env=env)
+
+
+@pytest.mark.one_database
+def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
+    line = board.busy_line()
+
+    async def converse():
+        async with open_door(line.identity) as offer, Client(launch(offer)) as client:
+            assert not [variable for variable in offer.env if variable.name.startswith("KANDEV_")]
+            assert [tool.name for tool in (await client.list_tools()).tools] == list(TOOLS)
+            moved = await client.call_tool("move_task", {"step": "Done", "prompt": "é" * 200_000})
+            assert json.loads(moved.content[0].text) == {"step": "Done", "deferred": True}
+
+            async def refusal(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                assert result.is_error
+                return result.content[0].text
+
+            assert await refusal("move_task") == "step: Field required"
+            assert "no such tool" in await refusal("delete_task")
+            await asyncio.to_thread(Racer(line.recreate).result)
+            assert await refusal("get_task") == "Session not found"
+
+    asyncio.run(converse())
+
+
+@pytest.mark.one_database
+def test_the_door_answers_only_to_its_own_credential(board):
+    mine, theirs = board.line().identity, board.line().identity
+
+    def ping(server):
+        request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}) + "\n"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([server.command, *server.args], env=server.env, bufsize=1, **pipes) as relay:
+            relay.stdin.write(request)
+            return relay.stdout.readline()
+
+    async def knock():
+        async with open_door(mine) as offer, open_door(theirs) as other:
+            foreign = launch(other).env["TASK_TOOLS_CREDENTIAL"]
+            tries = [launch(offer), *(launch(offer, TASK_TOOLS_CREDENTIAL=wrong) for wrong in (foreign, ""))]
+            return [bool(await asyncio.to_thread(ping, server)) for server in tries]
+
+    assert asyncio.run(knock()) == [True, False, False]
