@@ -82,7 +82,7 @@ class Server:
 
     def start(self, *flags):
         self.spawn("serve", "--port", str(self.port), *flags)
-        wait_for(self.answers, "the server to start")
+        wait_for(self.answers, "the server to start", 180)
         return self
 
     def work(self, command):
@@ -112,7 +112,7 @@ class Server:
         if self.process and self.process.poll() is None:
             self.seen += self.family()
             self.process.terminate()
-            self.process.wait(30)
+            self.process.wait(90)
 
     def __enter__(self):
         return self

@@ -1,0 +1,114 @@
+"""Kills a busy server at random moments. CRASH_KILLS and CRASH_SEED choose the run, and `-s` shows its totals."""
+
+import collections
+import contextlib
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import psutil
+
+from tests.crash.loads import PATIENCE_SECONDS, Prompts, Titles, Tracks
+from tests.support import audio
+from tests.support.project import Project
+from tests.support.waiting import wait_for
+
+KILLS = int(os.environ.get("CRASH_KILLS", 20))
+SEED = int(os.environ.get("CRASH_SEED", 1))
+
+
+class Killer:
+    def __init__(self, project, tracks, random):
+        self.server, self.tracks, self.random = project.server, tracks, random
+        self.log = project.script / "agent.jsonl"
+        self.start_seconds = 1
+
+    def wait_for_a_moment(self, began):
+        moments = [self.while_starting, self.while_recovering, self.while_prompting, self.while_transcribing]
+        [moment] = self.random.choices(moments, [15, 20, 60, 5])
+        moment(began)
+        return moment.__name__.replace("_", " ")
+
+    def while_starting(self, began):
+        time.sleep(self.random.uniform(0, self.start_seconds))
+
+    def while_recovering(self, began):
+        wait_for(self.server.answers, "the server to start", PATIENCE_SECONDS)
+        self.start_seconds = time.monotonic() - began
+        time.sleep(self.random.uniform(0, 0.5))
+
+    def while_prompting(self, began):
+        self.while_recovering(began)
+        seen, wanted = self.log.stat().st_size, self.random.randint(1, 6)
+
+        def prompts_arrived():
+            with self.log.open() as log:
+                log.seek(seen)
+                return log.read().count('"event": "prompt"') >= wanted
+
+        wait_for(prompts_arrived, "prompts to reach the agents", PATIENCE_SECONDS)
+        wait_for(
+            lambda: not any(map(is_alive, self.server.seen)), "what earlier servers left to be ended", PATIENCE_SECONDS
+        )
+        self.server.seen.clear()
+        time.sleep(self.random.uniform(0, 0.1))
+
+    def while_transcribing(self, began):
+        """Once one track is done, the model is loaded and at work on the next."""
+        done = self.tracks.done
+        self.while_prompting(began)
+        wait_for(lambda: self.tracks.done > done, "a track to be transcribed", PATIENCE_SECONDS)
+
+    def kill(self):
+        """The server alone, as the kernel does when memory runs out, or all of its processes, as systemd does."""
+        family = self.server.family()
+        self.server.crash()
+        if self.random.random() < 0.3:
+            for process in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def working_in(folder):
+    return [process for process in psutil.process_iter(["cwd"]) if (process.info["cwd"] or "").startswith(f"{folder}")]
+
+
+def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
+    install.env["KANDEV_WHISPER_MODEL"] = audio.whisper_folder()
+    project, totals = Project(install.start()), collections.Counter()
+    tracks = Tracks(project, Random(f"{SEED} tracks"))
+    loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
+    loads += [Titles(project, Random(f"{SEED} titles")), tracks]
+    killer = Killer(project, tracks, Random(SEED))
+
+    with ThreadPoolExecutor(len(loads)) as pool:
+        running = [pool.submit(load.run) for load in loads]
+        try:
+            for kill in range(1, KILLS + 1):
+                moment = killer.wait_for_a_moment(time.monotonic())
+                killer.kill()
+                install.spawn("serve", "--port", str(install.port))
+                totals[f"kills {moment}"] += 1
+                print(f"kill {kill} of {KILLS}, {moment}", flush=True)
+                if any(load.done() for load in running):
+                    break
+        finally:
+            for load in loads:
+                load.over.set()
+        for load in running:
+            load.result()
+
+    wait_for(install.answers, "the last start", PATIENCE_SECONDS)
+    for load in loads:
+        totals.update(load.check())
+    install.stop()
+    assert working_in(install.folder) == []
+    assert "Traceback" not in install.log.read_text()
+    print(f"seed {SEED}: {dict(sorted(totals.items()))}")
