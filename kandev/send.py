@@ -92,6 +92,7 @@ def follow(client: Client, route: str, client_queue_id: str) -> None:
         else:
             cursor = print_news(client, turn, cursor, printed)
             if turn["outcome"]:
+                print(end="\n" if printed and sys.stdout.isatty() else "")
                 sys.exit(None if turn["outcome"] == "completed" else f"kandev: The turn ended as {turn['outcome']}.")
         time.sleep(POLL_SECONDS)
 

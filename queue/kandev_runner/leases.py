@@ -14,7 +14,7 @@ from kandev_queue.queues import Queue, locked_queue
 from kandev_runner.models import Lease
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_workflow.finishing import abandon_turn
+from kandev_workflow.finishing import abandon_turn, fail_to_start
 
 LEASE_FOR = timedelta(seconds=20)
 
@@ -49,7 +49,7 @@ def claim(identity: SessionIdentity, runner: str) -> Claim | None:
         turn = queue.turn()
         if earlier or (turn and turn.sent_at):
             abandon_turn(queue)
-        elif turn:
+        if queue.session.state == Session.State.WAITING_FOR_ROOM:
             queue.set_state(Session.State.STARTING)
         return Claim(identity, lease.token, earlier.token if earlier else "")
 
@@ -77,9 +77,12 @@ def leased_queue(claim: Claim) -> Iterator[Queue]:
         yield queue
 
 
-def release(queue: Queue, generation: int | None) -> None:
+def release(queue: Queue, generation: int | None, failure: str = "") -> None:
     """Let go, closing the turn that was being worked on if it is still open."""
     turn = queue.turn()
-    if turn and turn.generation == generation:
+    if turn and failure and not turn.sent_at:
+        # Left open, it would be claimed again at once and fail the same way.
+        fail_to_start(queue, turn.generation, failure)
+    elif turn and turn.generation == generation:
         abandon_turn(queue)
     Lease.objects.filter(session=queue.session).delete()

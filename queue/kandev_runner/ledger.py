@@ -34,8 +34,11 @@ class Ledger:
         self.last_batch_size = 0
 
     async def do(self, work: Callable[Concatenate[Queue, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        task = asyncio.create_task(self._do(lambda queue: work(queue, *args, **kwargs)))
+        # If the caller is cancelled, the worker's last call meets the same error, so this one need not be logged.
+        task.add_done_callback(lambda task: task.cancelled() or task.exception())
         # A transaction cannot be cancelled, so its bookkeeping must not be either.
-        return await asyncio.shield(self._do(lambda queue: work(queue, *args, **kwargs)))
+        return await asyncio.shield(task)
 
     async def _do(self, work: Callable[[Queue], T]) -> T:
         async with self.in_use:

@@ -11,7 +11,7 @@ from django.db import DatabaseError
 from django.utils.translation import gettext as _
 
 from kandev.core.database import in_thread
-from kandev.core.errors import Refusal
+from kandev.core.errors import InternalError, Refusal
 from kandev.core.wakeups import Listener, deliver, listening
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.queues import Queue
@@ -58,6 +58,7 @@ class Worker:
         self.listener.wake()
 
     async def run(self) -> None:
+        failure = ""
         try:
             with listening(turn_topic(self.claim.identity)) as self.listener:
                 async with open_door(self.claim.identity) as self.tools, asyncio.TaskGroup() as group:
@@ -67,6 +68,7 @@ class Worker:
         except* (LeaseLost, SessionNotFound):
             pass
         except* Exception:
+            failure = str(InternalError.message)
             logger.exception(
                 "A session failed", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
             )
@@ -75,7 +77,7 @@ class Worker:
             self.ledger.patient = False
             # If this fails, the lease expires and the next claim closes the turn.
             with contextlib.suppress(LeaseLost, SessionNotFound, DatabaseError):
-                await self.ledger.do(release, self.generation)
+                await self.ledger.do(release, self.generation, failure)
 
     async def work(self) -> None:
         if self.claim.displaced:

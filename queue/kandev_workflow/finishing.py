@@ -52,7 +52,8 @@ def abandon_turn(queue: Queue) -> None:
     turn = queue.turn()
     if turn and turn.sent_at:
         finish_turn(queue, turn.generation, Turn.Outcome.INTERRUPTED)
-    else:
+    elif turn and not turn.by_send_now:
+        # What Send Now chose stays reserved, or it would lose its place at the front.
         withdraw(queue)
 
 

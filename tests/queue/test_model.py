@@ -14,6 +14,7 @@ from kandev_workflow.finishing import fail_to_start
 
 CAPACITY = 4
 picks, sides = st.integers(0, 11), st.sampled_from([0, 0, 0, 1])
+runner_events = st.lists(st.sampled_from(["works", "works", "fails", "restart"]), max_size=3)
 
 
 @dataclass
@@ -147,8 +148,8 @@ class Queues(RuleBasedStateMachine):
             else:
                 model.switch(on or action == "drain")
 
-    @rule(side=sides, number=st.none() | picks)
-    def send_now(self, side, number):
+    @rule(side=sides, number=st.none() | picks, events=runner_events)
+    def send_now(self, side, number, events):
         model = self.models[side]
         item = None if number is None else model.pick(number)
         items = [item] if item else model.having("waiting", "reserved")
@@ -159,6 +160,7 @@ class Queues(RuleBasedStateMachine):
                 each.state = "reserved"
             model.turn, model.sending_now = "starting" if model.turn == "idle" else "stopping", True
             model.switch(True)
+            self.run(side, events)
 
     @rule(side=sides)
     def stop(self, side):
@@ -169,7 +171,7 @@ class Queues(RuleBasedStateMachine):
             model.turn = "idle" if model.turn == "idle" else "stopping"
             model.pause("stopped")
 
-    @rule(side=sides, events=st.lists(st.sampled_from(["works"] * 4 + ["fails", "restart"]), min_size=1, max_size=3))
+    @rule(side=sides, events=runner_events)
     def run(self, side, events):
         model = self.models[side]
         for event in events:

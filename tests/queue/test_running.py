@@ -136,6 +136,14 @@ class TestSendNow:
             fail_to_start(queue, line.generation(), "No key")
         assert line.waiting() == ["A", "B", "C", "D"]
 
+    @pytest.mark.parametrize("restarts", [1, 2])
+    def test_it_keeps_its_place_through_a_restart(self, desk, restarts):
+        line = desk.busy_line("A", "B")
+        line.do("send_now", scope="entry", entry_id=line.id_of("B"))
+        for _ in range(restarts):
+            line.restart()
+        assert line.run_dry() == ["running", "B", "A"]
+
     def test_stop_takes_it_back(self, desk):
         line = desk.busy_line("A", "B")
         line.do("send_now", scope="entry", entry_id=line.id_of("B"))

@@ -7,11 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import requests
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.client import Refused, Socket
-from tests.support.server import PASSWORD
 from tests.support.waiting import wait_for
 
 STATUS = "message.queue.status_changed"
@@ -137,13 +135,6 @@ def test_the_manuals_client_runs(project):
 
 
 class TestAccess:
-    def sign_in(self, server):
-        browser = requests.Session()
-        page = browser.get(server.url)
-        form = {"username": "member", "password": PASSWORD, "csrfmiddlewaretoken": browser.cookies["kandev_csrf"]}
-        browser.post(page.url, form).raise_for_status()
-        return browser, {"Cookie": f"kandev_session={browser.cookies['kandev_session']}"}
-
     def assert_closes(self, socket):
         with pytest.raises(ConnectionClosed) as closed:
             socket.connection.recv(20)  # sooner than the recheck on a timer
@@ -160,7 +151,8 @@ class TestAccess:
             socket.ask("workspace.subscribe", workspace_id=project.workspace["id"])
 
     def test_a_cookie_works_from_the_exact_origin_alone_and_until_sign_out(self, server):
-        browser, cookie = self.sign_in(server)
+        browser = server.sign_in("member")
+        cookie = {"Cookie": f"kandev_session={browser.cookies['kandev_session']}"}
         for headers, origin in [
             ({}, server.url),
             (cookie, None),

@@ -71,6 +71,13 @@ def test_a_missing_folder(project):
     assert_recovers(project, session)
 
 
+def test_an_unforeseen_error_holds_the_queue_and_is_not_retried(project):
+    session, profile = project.session(), f"AgentProfile.objects.filter(pk='{project.agent}')"
+    project.server.command("shell", "-c", f"{profile}.update(env={{'NOT_TEXT': 1}})")
+    assert_held(project, session, "log has the cause")
+    assert project.server.log.read_text().count("A session failed") == 1
+
+
 def test_a_turn_that_goes_wrong_holds_the_backlog(project):
     for mark, advice in [
         ("[fail]", "usage limit reached"),

@@ -136,3 +136,11 @@ class Server:
         response = self.http(method, route, user, json=None if method == "GET" else body)
         assert response.ok, f"{method} {route} answered {response.status_code} {response.text[:500]}"
         return response.json() if response.content else None
+
+    def sign_in(self, user, password=PASSWORD):
+        """A client with that account's cookies."""
+        browser = requests.Session()
+        page = browser.get(self.url)
+        form = {"username": user, "password": password, "csrfmiddlewaretoken": browser.cookies["kandev_csrf"]}
+        browser.post(page.url, form).raise_for_status()
+        return browser
