@@ -1,0 +1,35 @@
+import re
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import Project
+from tests.support.server import Server
+
+pytestmark = pytest.mark.one_database
+
+
+def test_a_wheel_with_no_extras_does_the_main_job_outside_the_checkout(tmp_path):
+    checkout = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, checkout], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    venv.create(tmp_path / "venv")
+    install = ["pip", "--python", tmp_path / "venv/bin/python", "install", "--quiet", "--no-compile", wheel]
+    subprocess.run([sys.executable, "-m", *install], check=True)
+
+    with Server(tmp_path, program=tmp_path / "venv/bin/kandev") as server:
+        server.add_people()
+        project = Project(server.start())
+        session = project.session("shell")
+        project.add(session, "echo one", "echo two", "echo three")
+        project.until(session)
+        assert project.said(session) == ["one\n", "two\n", "three\n"]
+
+        page = server.http("GET", "/", None, {"Accept-Language": "pt"}).text
+        assert "Palavra-passe" in page
+        assets = re.findall(r'"(/static/[^"#]+)', page)
+        assert assets
+        assert all(server.http("GET", asset, None).ok for asset in assets)
