@@ -2,11 +2,15 @@ import os
 
 import pytest
 from django.conf import settings as django_settings
+from django.db import connection, transaction
+from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
 from rest_framework.test import APIClient
 
 from kandev.accounts.people import create_account
 from kandev.accounts.tokens import issue_token
+from kandev_queue.apps import create_settings_row
+from kandev_tasks.apps import create_shell_profile
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
 from tests.support.queues import Desk
@@ -52,6 +56,19 @@ def cluster():
 def django_db_modify_db_settings(cluster):
     if cluster:
         django_settings.DATABASES["default"]["PORT"] = cluster.port
+
+
+def empty_tables(case):
+    """In place of Django's flush, which truncates each table and makes every permission again: most of a short test."""
+    tables = set(connection.introspection.django_table_names()) - {"auth_permission", "django_content_type"}
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table in tables:
+            cursor.execute(f'DELETE FROM "{table}"')
+        create_shell_profile()
+        create_settings_row()
+
+
+TransactionTestCase._fixture_teardown = empty_tables
 
 
 @pytest.fixture(autouse=True)
