@@ -1,15 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint messages tools
+.PHONY: run demo test bench lint messages tools
 
 run: .venv/installed-audio
 	$(BIN)/kandev serve $(ARGS)
+
+demo: .venv/installed-audio
+	$(BIN)/kandev demo $(ARGS)
 
 test: .venv/installed-audio,cluster,dev
 	-$(MAKE) tools
 	$(BIN)/pytest -n 2 $(ARGS)
 	TEST_DATABASE=postgresql $(BIN)/pytest -n 2 $(ARGS)
+
+bench: .venv/installed-audio,cluster,dev
+	$(BIN)/pytest -qs tests/benchmarks/growth.py
+	TEST_DATABASE=postgresql $(BIN)/pytest -qs tests/benchmarks/growth.py
 
 lint: .venv/installed-audio,cluster,dev tools
 	$(BIN)/ruff check .

@@ -12,6 +12,11 @@ def main() -> None:
 
         return send.main(sys.argv[2:])
 
+    if sys.argv[1:2] == ["demo"]:
+        from kandev.demo import command
+
+        return command.main(sys.argv[2:])
+
     if sys.argv[1:] in (["--version"], ["version"]):
         from importlib.metadata import version
 

@@ -1,0 +1,1 @@
+"""`kandev demo`."""
