@@ -245,6 +245,8 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Kandev",
     "VERSION": "1",
     "COMPONENT_SPLIT_REQUEST": True,
+    # Choices stay inline. As components they would need names, and each app has a `kind` and a `state` of its own.
+    "POSTPROCESSING_HOOKS": [],
     "SCHEMA_PATH_PREFIX": "/api",
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
