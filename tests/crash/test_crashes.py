@@ -14,7 +14,8 @@ from tests.support import audio
 from tests.support.project import Project
 from tests.support.waiting import wait_for
 
-KILLS = int(os.environ.get("CRASH_KILLS", 20))
+# On each of the two databases.
+KILLS = int(os.environ.get("CRASH_KILLS", 10))
 SEED = int(os.environ.get("CRASH_SEED", 1))
 
 
