@@ -8,6 +8,7 @@ import psutil
 import psycopg
 import pytest
 
+from tests.support import audio
 from tests.support.client import Refused, Socket
 from tests.support.waiting import wait_for
 
@@ -85,6 +86,26 @@ def test_a_file_goes_from_one_web_process_through_s3_to_the_other_and_to_the_age
     runner = site.runner_of(f"[hold {name}]")
     assert [file.read_bytes() for file in runner.home.rglob("*data.bin")] == [content]
     project.touch(name)
+
+
+def test_a_transcriber_of_its_own_reads_audio_from_s3(site):
+    transcriber, web = site.webs[0].sibling("transcriber"), site.webs[1]
+    transcriber.env["KANDEV_WHISPER_MODEL"] = audio.whisper_folder()
+    clip = audio.flac(audio.clips()[1][0])
+    route = f"/api/sessions/{web.http('POST', '/api/sessions/import', files={'file': ('a.flac', clip)}).json()['id']}"
+
+    transcriber.work("transcriber")
+    [block] = wait_for(lambda: web.ok("GET", f"{route}/transcript")["blocks"], "the words", 300)
+    assert "young man" in block["text"]
+    transcriber.stop()
+    assert transcriber.process.returncode == 0
+
+    def stored_audio():
+        return [key for key in site.s3.keys(web.env["KANDEV_S3_BUCKET"]) if key.startswith("audio/")]
+
+    assert stored_audio()
+    web.ok("DELETE", route)
+    assert not stored_audio()
 
 
 def test_a_client_that_moves_between_web_processes_and_back_stays_current(site, project):
@@ -234,7 +255,7 @@ class TestASplitProcessRefusesToStart:
             ("serve --web-only", "KANDEV_DATABASE_URL"),
             ("runner", "KANDEV_REDIS_URL"),
             ("runner", "KANDEV_SECRET_KEY"),
-            ("runner", "KANDEV_AUDIO_KEY"),
+            ("transcriber", "KANDEV_AUDIO_KEY"),
         ],
     )
     def test_without_what_the_machines_share(self, site, command, unset):
