@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.status import with_prompt_counts
+from kandev_recordings import attention as recordings
 from kandev_routing import attention as routing
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task
@@ -75,6 +76,8 @@ def task_needs(user: User) -> Iterator[Need]:
 
 
 def other_needs(user: User) -> Iterator[Need]:
+    for failed in recordings.needing_attention(user, MOST_ROWS):
+        yield Need(failed.url, "microphone", _("Recording"), failed.title, failed.reason, failed.url)
     for item in routing.needing_attention(user, MOST_ROWS):
         yield Need(item.url, "routing", _("Routing"), item.title, item.reason, item.url)
 

@@ -1,7 +1,6 @@
 """Times the task page at 100 and 10,000 messages, and weighs it: `pytest -s tests/benchmarks/conversation.py`."""
 
 import gzip
-import time
 from statistics import median
 
 from tests.browser.conftest import chromium, desktop, tabs  # noqa: F401
@@ -17,16 +16,18 @@ Message.objects.bulk_create(
 )
 Session.objects.filter(pk="{0}").update(message_revision={1})
 """
+READY_AT = """() => new Promise(function look(done) {
+    if (document.querySelector("#auto-run").ariaDisabled === null) done(performance.now());
+    else requestAnimationFrame(() => look(done));
+})"""
 
 
-def milliseconds(page, session):
-    """From asking for the page until its messages show and its socket has brought the queue."""
+def milliseconds(page, session, server):
+    """Time, and the server's CPU time, until the messages show and the socket has brought the queue."""
     page.goto("about:blank")
-    start = time.perf_counter()
-    page.goto(f"/tasks/{session['task_id']}")
-    while not page.evaluate("document.querySelector('#auto-run').ariaDisabled === null"):
-        pass
-    return 1000 * (time.perf_counter() - start)
+    cpu = sum(server.process.cpu_times()[:2])
+    page.goto(f"/tasks/{session['task_id']}", wait_until="domcontentloaded")
+    return page.evaluate(READY_AT), 1000 * (sum(server.process.cpu_times()[:2]) - cpu)
 
 
 def test_opening_a_conversation(desktop, project):  # noqa: F811
@@ -41,6 +42,7 @@ def test_opening_a_conversation(desktop, project):  # noqa: F811
     packed = sum(len(gzip.compress(body)) for body in code)
     print(f"\nscript and style: {sum(map(len, code)) / 1000:.0f} KB, {packed / 1000:.0f} KB with gzip")
 
-    rounds = [[milliseconds(desktop, session) for session in sessions.values()] for _ in range(15)]
-    small, large = map(median, zip(*rounds, strict=True))
-    print(f"100 messages: {small:.0f} ms, 10,000: {large:.0f} ms, {large / small:.2f} times")
+    rounds = [[milliseconds(desktop, each, project.server) for each in sessions.values()] for _ in range(15)]
+    for index, what in enumerate(["until it is ready", "of the server's CPU"]):
+        small, large = (median(each[index] for each in side) for side in zip(*rounds, strict=True))
+        print(f"{what}: {small:.0f} ms at 100 messages, {large:.0f} ms at 10,000, {large / small:.2f} times")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.workbench.markup import TAGS, render_markdown
-from kandev.workbench.templatetags.conversation import as_on_terminal, patch
+from kandev.workbench.templatetags.conversation import arguments, as_on_terminal, patch
 
 PIECES = [*"<>[]()!`*_#|\\\"' \n&;-:", "```", "script", "<img src=x onerror=a>", "javascript:a", "http://a.test/", "py"]
 
@@ -49,6 +49,11 @@ def test_a_table_of_mostly_missing_cells_stays_text():
 
 def test_output_looks_as_it_would_on_a_terminal():
     assert as_on_terminal("\x1b[1;32mok\x1b[0m\r\n10%\r50%\r100%\r\n") == "ok\n100%"
+
+
+def test_a_tools_input_is_shown_by_name_where_it_has_names():
+    assert arguments('{"command": "a\\nb", "flags": ["é"]}') == [("command", "a\nb"), ("flags", '["é"]')]
+    assert arguments('{"command": "cut sh…') == arguments("[1]") == []
 
 
 def test_a_patch_keeps_lines_that_look_like_its_own_heading():

@@ -6,11 +6,13 @@ from django.test.utils import CaptureQueriesContext
 
 from kandev.workbench.views.conversation import PAGE
 from kandev_queue.queues import locked_queue
+from kandev_recordings.models import Job
 from kandev_routing.intake import add_request
-from kandev_sessions.models import Message, Session
+from kandev_sessions.models import Message, Session, Track
 from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.removal import archive_task
 from tests.support.queues import Line, every_row
+from tests.support.sessions import recording
 
 
 @pytest.fixture
@@ -122,8 +124,12 @@ def test_home_lists_what_waits_for_this_person(client, desk, admin):
     assert needs() == [("Paused", "The last turn failed. No credit."), loop]
 
     failed.do("cancel")
+    track = recording(admin, {"1:Ada": []}).tracks.get()
+    Track.objects.update(has_audio=True)
+    Job.objects.create(track=track, model_problem="missing")
+    assert needs() == [loop]
     client.force_login(admin)
-    assert needs() == [loop, ("Routing", "Waiting for a library")]
+    assert needs() == [loop, ("Recording", "The speech model cannot be loaded."), ("Routing", "Waiting for a library")]
 
 
 def test_more_tasks_and_messages_take_no_more_queries(client, desk):

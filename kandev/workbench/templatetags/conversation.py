@@ -1,6 +1,7 @@
 """Filters that turn a message's fields into what its template shows."""
 
 import difflib
+import json
 import re
 from dataclasses import dataclass
 from itertools import islice
@@ -53,6 +54,17 @@ def patch(diff: dict[str, str]) -> list[str]:
     if len(old) + len(new) > MAX_COMPARED_LINES:
         return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
     return list(islice(difflib.unified_diff(old, new, lineterm=""), 3, None))
+
+
+@register.filter
+def arguments(text: str) -> list[tuple[str, str]]:
+    """A tool's input by name, so that a script reads in lines. Empty for input that was cut short or has no names."""
+    try:
+        named = json.loads(text)
+    except (ValueError, RecursionError):
+        return []
+    pairs = named.items() if isinstance(named, dict) else ()
+    return [(name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)) for name, value in pairs]
 
 
 @register.filter
