@@ -3,6 +3,11 @@ from playwright.sync_api import expect
 from tests.support.browser import assert_sound, assert_touch_targets
 from tests.support.task_page import TaskPage
 
+# Far enough apart for the first request to have left.
+CLICK_TWICE = """async button => {
+    for (const _ of [1, 2]) await new Promise(done => setTimeout(done, 300, button.click()));
+}"""
+
 
 def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, device):
     page.goto("/")
@@ -14,8 +19,13 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     other.get_by_role("link", name="New task").click()
     other.get_by_label("First prompt").fill("Tidy up\n[hold start][ask][fail]")
     assert_sound(other)
-    other.get_by_role("button", name="Create task").dblclick()
+    project.server.process.suspend()
+    try:
+        other.get_by_role("button", name="Create task").evaluate(CLICK_TWICE)
+    finally:
+        project.server.process.resume()
     task = TaskPage(other)
+    assert project.server.ok("GET", "/api/tasks")["total"] == 1
     task.send("next")
     expect(page.locator("#running li")).to_contain_text(["1 queued"])
 

@@ -4,7 +4,7 @@ from django import forms
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from kandev.workbench.forms.fields import Lines
+from kandev.core.forms import Lines
 from kandev_sessions.models import Session
 from kandev_tasks.models import SHELL, AgentProfile, Workspace
 

@@ -5,7 +5,8 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.models import User
 from kandev.core.errors import Invalid
-from kandev.workbench.forms.fields import CODE, Lines
+from kandev.core.forms import Lines
+from kandev.workbench.forms.fields import CODE
 from kandev_tasks.workspaces import clean_folder
 
 
