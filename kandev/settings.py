@@ -169,7 +169,8 @@ if S3_BUCKET:
 MEDIA_ROOT = HOME / "files"
 STATIC_URL = "/static/"
 SERVESTATIC_USE_FINDERS = True
-SERVESTATIC_MAX_AGE = 0
+# Names carry no hash, so this is also how long a browser may keep old scripts after an upgrade.
+SERVESTATIC_MAX_AGE = 60
 
 # Access
 
