@@ -25,8 +25,7 @@ def milliseconds(client, route):
     return min(once() for _ in range(40))
 
 
-def test_board(client, desk, settings):
-    settings.AXES_ENABLED = False
+def test_board(client, desk):
     client.force_login(desk.user)
     times = []
     for count in (1000, 9000):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import audio
 from tests.support.client import Refused, Socket
+from tests.support.tools import call_tool
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.postgresql, pytest.mark.xdist_group("site")]
@@ -62,6 +63,14 @@ def is_alive(pid):
     with contextlib.suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_an_agents_tools_work_through_its_own_runner(project, name):
+    session = project.busy_session(gate=name)
+    assert call_tool(project, f"[hold {name}]", "move_task", step="Review") == {"step": "Review", "deferred": True}
+    project.touch(name)
+    project.until(session)
+    assert project.server.ok("GET", f"/api/tasks/{session['task_id']}/history")["history"][0]["to_step"] == "Review"
 
 
 def test_prompts_added_through_either_web_process_run_once_and_in_order(site, project, name):

@@ -12,6 +12,8 @@ from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.worktrees.patches import highlighted, read_patch
 from tests.support.repositories import Checkout
 
+pytestmark = pytest.mark.one_database
+
 
 class Review:
     def __init__(self, board, client):
@@ -52,7 +54,6 @@ def test_changes_are_committed_staged_and_new_files_against_the_base(review, rep
     assert checkout.snapshot() == before
 
 
-@pytest.mark.one_database
 def test_binary_and_huge_files_are_listed_unread_and_merge_whole(review, repository):
     huge = b"0123456789abcdef,a line of text\n" * (50 * 2**20 // 32)
     review.checkout.write({"logo.png": b"\x89PNG\0\1\2", "huge.csv": huge, "long.txt": "line\n" * 5001})
@@ -83,6 +84,17 @@ def test_odd_names_and_contents_are_shown_as_what_they_are(review, tmp_path):
 def test_a_name_that_is_not_utf8_can_be_read(review):
     review.checkout.write({os.fsdecode(b"caf\xe9.txt"): "latin\n"})
     assert review.patch(*review.files()).data["patch"].endswith("+latin")
+
+
+def test_a_file_that_became_a_link_or_a_folder_is_shown(review):
+    for name in ("app.py", "notes.txt"):
+        (review.checkout.folder / name).unlink()
+    (review.checkout.folder / "app.py").symlink_to("elsewhere")
+    review.checkout.write({"notes.txt/inner": "inner\n"})
+    assert review.files("status") == {"app.py": ("modified",), "notes.txt": ("deleted",), "notes.txt/inner": ("added",)}
+    shown = {name: read_patch(review.patch(name).data["patch"]) for name in ("app.py", "notes.txt")}
+    assert [[line.kind for line in hunk.lines] for hunk in shown["app.py"]] == [["removed"] * 3, ["added"]]
+    assert [line.text for hunk in shown["notes.txt"] for line in hunk.lines] == ["notes"]
 
 
 def test_a_long_list_is_cut_and_says_how_long_it_is(review):

@@ -11,8 +11,7 @@ from tests.support.queues import every_row
 
 
 @pytest.fixture
-def home(board, client, settings):
-    settings.AXES_ENABLED = False
+def home(board, client):
     client.force_login(board.user)
     return f"/workspaces/{board.workspace.pk}"
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
@@ -180,3 +181,12 @@ def test_the_door_answers_only_to_its_own_credential(board):
             return [bool(await asyncio.to_thread(ping, server)) for server in tries]
 
     assert asyncio.run(knock()) == [True, False, False]
+
+
+def test_neither_the_server_nor_a_worker_imports_mcp_before_an_agent_connects():
+    code = (
+        "import django, sys; django.setup(); import kandev.urls, kandev_runner.worker; sys.exit('mcp' in sys.modules)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"DJANGO_SETTINGS_MODULE": "kandev.settings"}, check=True
+    )

@@ -21,7 +21,7 @@ MAX_LINES = 5000
 STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 DIFF = (
     # Git counts a larger file as binary, and does not read it.
-    *("-c", f"core.bigFileThreshold={MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false", "--literal-pathspecs"),
+    *("-c", f"core.bigFileThreshold={MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false"),
     *("diff", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short"),
 )
 
@@ -99,7 +99,11 @@ class Changes:
     def patch(self, file: FileChange) -> str:
         if file.hidden:
             return ""
-        return storable(self.git.run(*DIFF, "--unified=3", self.since, "--", file.old_path, file.path))
+        paths = [f":(literal){file.old_path}", f":(literal){file.path}"]
+        # A folder has taken this file's place, or the other way round, and the path would match both.
+        if any(other.path.startswith(f"{file.path}/") for other in self.every_file):
+            paths.append(f":(literal,exclude){file.path}/")
+        return storable(self.git.run(*DIFF, "--unified=3", self.since, "--", *paths))
 
 
 def worktree_of(task: Task) -> Worktree:

@@ -1,0 +1,84 @@
+import shutil
+
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_sound
+from tests.support.repositories import Checkout
+from tests.support.waiting import wait_for
+
+
+def test_review_comment_resolve_and_merge(project, page, device, tabs):
+    repository = Checkout.create(project.folder, {"app.py": "def one():\n    return 1\n"})
+    session = project.session()
+    task = session["task_id"]
+    page.goto(f"/tasks/{task}")
+    if device == "phone":
+        page.get_by_role("button", name="Changes", exact=True).tap()
+    panel, dialog = page.locator("#review"), page.get_by_role("dialog")
+    expect(panel).to_contain_text("no worktree")
+
+    project.add(session, "[hold gate]")
+    wait_for(project.prompts, "the agent to start")
+    checkout = Checkout(project.log("session/new")[0]["cwd"])
+    checkout.write({"app.py": "def one():\n    return '<img src=x>'\n", "logo.png": b"\0", "é à.txt": "row\n" * 500})
+    project.touch()
+    expect(panel).to_contain_text("3 files")
+    expect(panel.locator(".line.added .k")).to_have_text("return")
+    expect(panel).to_contain_text("Binary")
+    assert_sound(page)
+    panel.get_by_text("é à.txt").click()
+    expect(panel.locator(".line.added")).to_have_count(501)
+    panel.get_by_text("é à.txt").click()
+
+    panel.get_by_role("button", name="Comment on line 1", exact=True).focus()
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(dialog.get_by_role("heading")).to_have_text("app.py:2")
+    page.keyboard.type("Return a number")
+    dialog.get_by_role("button", name="Queue comment").click()
+    wait_for(lambda: len(project.prompts()) == 2, "the comment to reach the agent")
+    quoted = "```\n    return '<img src=x>'\n```"
+    assert project.prompts()[1] == f"Review comment on line 2 of app.py:\n\n{quoted}\n\nReturn a number"
+    project.until(session)
+
+    repository.commit("Theirs", {"app.py": "def one():\n    return 1.0\n"})
+    tabs.expect_error("status of 409")
+    panel.get_by_role("button", name="Merge into main").click()
+    dialog.get_by_role("button", name="Merge").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("conflicts with main in app.py")
+    dialog.get_by_role("button", name="Ask the agent").click()
+    wait_for(lambda: "conflicts with main" in project.prompts()[-1], "the request to reach the agent")
+    project.until(session)
+
+    checkout.write({"app.py": repository.read("app.py")})
+    panel.get_by_role("button", name="Merge into main").click()
+    dialog.get_by_role("button", name="Merge").click()
+    expect(panel).to_contain_text("No changes")
+    expect(page.locator("#step-picker")).to_contain_text("Done")
+    assert repository.read("é à.txt") == "row\n" * 500
+
+
+def test_a_removed_worktree_comes_back_and_a_delete_names_its_work(project, desktop):
+    Checkout.create(project.folder, {"a.txt": "a"})
+    session = project.session()
+    project.add(session, "[sh touch kept.txt; git add .; git commit -m Kept]")
+    project.until(session)
+    checkout = Checkout(project.log("session/new")[0]["cwd"])
+    shutil.rmtree(checkout.folder)
+    desktop.goto(f"/tasks/{session['task_id']}")
+    desktop.get_by_role("button", name="Make it again now").click()
+    expect(desktop.locator("#review")).to_contain_text("kept.txt")
+    desktop.get_by_role("button", name="Step: Backlog").click()
+    desktop.get_by_role("button", name="Review", exact=True).click()
+    expect(desktop.get_by_role("button", name="Step: Review")).to_be_visible()
+
+    desktop.get_by_role("button", name="Task actions").click()
+    desktop.get_by_role("link", name="Delete").click()
+    expect(desktop.get_by_role("main")).to_contain_text("1 unmerged commit")
+    checkout.write({"late.txt": ""})
+    desktop.get_by_role("button", name="Delete").click()
+    expect(desktop.get_by_role("main")).to_contain_text("1 uncommitted file late.txt")
+    assert_sound(desktop)
+    desktop.get_by_role("button", name="Delete").click()
+    expect(desktop.get_by_text("Deleted “Task”.")).to_be_visible()
+    wait_for(lambda: not checkout.folder.exists(), "the sweep")
