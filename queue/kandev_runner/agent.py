@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from pydantic import ValidationError
 
 from kandev_runner.choices import PLAN, Choice, read_choice, read_modes
-from kandev_runner.pipe import AgentError, Pipe
+from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
 
 # The first start through npx downloads the agent.
 START_SECONDS = 300
@@ -150,7 +150,8 @@ class Agent:
             async with asyncio.timeout(seconds):
                 yield
         except acp.RequestError as error:
-            raise AgentError(self.pipe.without_secrets(_explain(error))[:4000]) from None
+            kind = NotSignedIn if _needs_key(error) else AgentError
+            raise kind(self.pipe.without_secrets(_explain(error))[:4000]) from None
         except ConnectionError:
             raise AgentError(await self.pipe.why_it_ended()) from None
         except (TimeoutError, ValidationError):

@@ -24,6 +24,10 @@ class AgentError(Exception):
     """Its text is for a person, and names the fix."""
 
 
+class NotSignedIn(AgentError):
+    pass
+
+
 @dataclass(frozen=True)
 class Launch:
     command: list[str]
@@ -69,8 +73,10 @@ class Pipe:
                 # readline does not yield while it has data, and a flood would starve every socket.
                 await asyncio.sleep(0)
                 if message := parse_line(line):
-                    return message
-                if line.strip():
+                    # The SDK would log a traceback for each of an agent's own kinds of notification.
+                    if "id" in message or message.get("method") == "session/update":
+                        return message
+                elif line.strip():
                     self._keep(line)
                     self.printed_garbage.set()
         except ValueError:

@@ -12,7 +12,7 @@ from kandev_queue.models import Turn
 from kandev_runner.agent import Agent
 from kandev_runner.ledger import Ledger
 from kandev_runner.orders import Job, read_signals
-from kandev_runner.pipe import AgentError
+from kandev_runner.pipe import AgentError, NotSignedIn
 
 POLL_SECONDS = 5
 CANCEL_SECONDS = 5
@@ -85,7 +85,8 @@ def _ending(prompting: asyncio.Task[str]) -> Ending:
     try:
         stop_reason = prompting.result()
     except AgentError as error:
-        return Ending(Turn.Outcome.FAILED, str(error))
+        # An agent reads its credentials as it starts.
+        return Ending(Turn.Outcome.FAILED, str(error), keep_agent=not isinstance(error, NotSignedIn))
     if stop_reason == "end_turn":
         return Ending(Turn.Outcome.COMPLETED)
     reasons = {

@@ -81,6 +81,7 @@ def test_an_unforeseen_error_holds_the_queue_and_is_not_retried(project):
 def test_a_turn_that_goes_wrong_holds_the_backlog(project):
     for mark, advice in [
         ("[fail]", "usage limit reached"),
+        ("[fail -32000]", "API key"),
         ("[exit]", "out of memory"),
         ("[stop refusal]", "Reword it"),
         ("[stop max_tokens]", "Ask it to continue"),
@@ -94,3 +95,5 @@ def test_a_turn_that_goes_wrong_holds_the_backlog(project):
         Socket(project.server).queue("drain", session)
         project.until(session)
         assert [prompt["status"] for prompt in project.messages(session, "prompt")] == ["failed", "completed"]
+        first, second = (line["pid"] for line in project.log("prompt")[-2:])
+        assert (first != second) is (mark in ("[exit]", "[fail -32000]"))

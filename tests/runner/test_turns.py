@@ -28,6 +28,7 @@ def test_updates_reach_the_transcript_in_order_whatever_else_the_agent_prints(pr
     assert (blocks[0]["text"], blocks[0]["status"]) == (prompt["text"], "completed")
     assert blocks[-1]["text"].endswith(last["text"])
     assert thought["text"] not in str(blocks)
+    assert "Traceback" not in project.server.log.read_text()
 
 
 @pytest.mark.one_database

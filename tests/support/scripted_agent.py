@@ -72,8 +72,8 @@ class Turn:
     def deaf(self, _):
         threading.Event().wait()
 
-    def fail(self, _):
-        self.ending = {"error": {"code": -32603, "message": "usage limit reached"}}
+    def fail(self, code):
+        self.ending = {"error": {"code": int(code or -32603), "message": "usage limit reached"}}
 
     def stop(self, reason):
         self.ending = {"result": {"stopReason": reason}}
@@ -85,6 +85,7 @@ class Turn:
     def garbage(self, _):
         with writing:
             print("not JSON\n[1]\n" + "[" * 100_000, flush=True)
+        send(method="vendor/own-news", params={})
         print("x" * 2**21, file=sys.stderr, flush=True)
         self.say(" nul\0 lone\ud83d end")
 
