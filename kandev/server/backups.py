@@ -35,7 +35,7 @@ RESTORED = "This queue was restored from a backup. Its prompts may have run sinc
 
 def back_up(target: Path) -> None:
     _require_sqlite("pg_dump")
-    if not (settings.HOME / DATABASE).exists():
+    if not Path(connection.settings_dict["NAME"]).exists():
         raise CommandError(f"There is no database in {settings.HOME}. Check KANDEV_HOME.")
     if target.exists() and _manifest(target) is None:
         raise CommandError(f"{target} exists and is not a Kandev backup. Name another file.")
@@ -55,7 +55,7 @@ def back_up(target: Path) -> None:
 
 
 def _take_snapshot(snapshot: Path) -> None:
-    with contextlib.closing(sqlite3.connect(settings.HOME / DATABASE, timeout=30)) as reader:
+    with contextlib.closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=30)) as reader:
         # Writers wait only while the files are linked. A file is stored before its row is committed and deleted after
         # nothing needs it, so these are the files that the reader's rows refer to.
         with transaction.atomic():
@@ -67,7 +67,7 @@ def _take_snapshot(snapshot: Path) -> None:
 
 
 def _link_files(links: Path) -> None:
-    for folder, subfolders, names in os.walk(settings.MEDIA_ROOT):
+    for folder, subfolders, names in os.walk(settings.MEDIA_ROOT, followlinks=True):
         subfolders[:] = set(subfolders) - {SNAPSHOT}
         mirror = links / Path(folder).relative_to(settings.MEDIA_ROOT)
         mirror.mkdir()

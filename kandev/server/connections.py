@@ -1,6 +1,7 @@
 """Daphne's request and socket, bounded. Daphne itself holds in memory whatever either side is slow to take."""
 
 import asyncio
+import contextlib
 import io
 import json
 import time
@@ -86,6 +87,10 @@ class Request(WebRequest):
             self.content.write(data)
             self.content.flush()
         except OSError:
+            # Closing tries the write once more.
+            with contextlib.suppress(OSError):
+                self.content.close()
+            self.content = io.BytesIO()
             self.refuse(507, "NO_SPACE", "The server has no room for this upload. Free some space, and send it again.")
 
     async def refuse_strangers(self) -> None:

@@ -7,7 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import connection
 
+from kandev.accounts.models import Token
+from kandev.accounts.tokens import issue_token
+from kandev.server import backups
 from tests.support.server import Server
 
 pytestmark = pytest.mark.one_database
@@ -74,6 +80,31 @@ def test_a_running_install_comes_back_whole_and_runs_no_prompt_again(project, fr
     assert "restored from a backup" in project.until(session)["paused_detail"]
     assert project.waiting(session) == ["one", "two"]
     assert project.prompts() == ["[hold gate]", "one", "two"]
+
+
+def test_a_file_that_is_deleted_during_a_backup_is_still_in_it(admin, tmp_path, monkeypatch):
+    name, link_files = default_storage.save("attachments/x", ContentFile(b"kept")), backups._link_files
+
+    def delete_a_row_and_then_its_file():
+        Token.objects.all().delete()
+        default_storage.delete(name)
+        connection.close()
+
+    def link_files_late(links):
+        deleter.start()
+        deleter.join(1)
+        link_files(links)
+
+    issue_token(admin)
+    deleter = threading.Thread(target=delete_a_row_and_then_its_file)
+    monkeypatch.setattr(backups, "_link_files", link_files_late)
+    backups.back_up(tmp_path / "kandev.zip")
+    deleter.join()
+
+    with zipfile.ZipFile(tmp_path / "kandev.zip") as archive:
+        assert archive.read("files/attachments/x") == b"kept"
+        with closing(sqlite3.connect(archive.extract("kandev.sqlite3", tmp_path))) as database:
+            assert database.execute("SELECT count(*) FROM accounts_token").fetchone() == (1,)
 
 
 def test_an_archive_in_format_1_opens(fresh):

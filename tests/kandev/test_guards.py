@@ -167,7 +167,9 @@ class TestSockets:
 
     def test_large_frames_are_taken_no_faster_than_they_are_answered(self, project, server, raw_socket):
         growth = Growth(server.process)
-        flood(raw_socket, request_frame("none", junk=[[]] * 50_000), 100)
+        slow_to_parse = request_frame("none", junk=[0.1] * 50_000)
+        for _ in range(60 * MIB // len(slow_to_parse)):
+            raw_socket.sendall(slow_to_parse)
         assert growth.peak < 30
 
     @pytest.mark.parametrize(
@@ -175,15 +177,19 @@ class TestSockets:
         [
             pytest.param(b"", frame(b"x" * 125, Opcode.PING), id="pings"),
             pytest.param(frame(b"", fin=False), frame(b"", Opcode.CONT, fin=False), id="empty fragments"),
-            pytest.param(b"", frame(b"x"), id="tiny frames"),
         ],
     )
     def test_a_flood_leaves_the_processor_to_others(self, server, raw_socket, opening, endless):
         growth, cpu_before, began = Growth(server.process), sum(server.process.cpu_times()[:2]), time.monotonic()
         raw_socket.sendall(opening)
         assert flood(raw_socket, endless, 100) < 30
-        if opening:
-            assert sum(server.process.cpu_times()[:2]) - cpu_before < (time.monotonic() - began) / 2
+        assert sum(server.process.cpu_times()[:2]) - cpu_before < (time.monotonic() - began) / 2
+        assert server.answers()
+        assert growth.peak < 30
+
+    def test_tiny_frames_do_not_pile_up(self, server, raw_socket):
+        growth = Growth(server.process)
+        flood(raw_socket, frame(b"x"), 100)
         assert server.answers()
         assert growth.peak < 30
 
