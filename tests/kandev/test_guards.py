@@ -6,6 +6,7 @@ import json
 import os
 import select
 import socket
+import sqlite3
 import time
 
 import pytest
@@ -65,11 +66,11 @@ def request_frame(action, **payload):
     return frame(json.dumps({"id": 1, "type": "request", "action": action, "payload": payload}).encode())
 
 
-def flood(connection, data, megabytes):
+def flood(connection, data, megabytes, seconds=3):
     """Send this over and over, for as long as the server takes it promptly. Returns how many MiB it took."""
     data, sent = data * (2**16 // len(data) + 1), 0
     connection.settimeout(1)
-    deadline = time.monotonic() + 3
+    deadline = time.monotonic() + seconds
     with contextlib.suppress(TimeoutError, ConnectionError):
         while sent < megabytes * MIB and time.monotonic() < deadline:
             connection.sendall(data)
@@ -165,12 +166,11 @@ class TestSockets:
         assert other.queue("get", session)["count"] == 1
         assert growth.peak < 30
 
-    def test_large_frames_are_taken_no_faster_than_they_are_answered(self, project, server, raw_socket):
-        growth = Growth(server.process)
-        slow_to_parse = request_frame("none", junk=[0.1] * 50_000)
-        for _ in range(60 * MIB // len(slow_to_parse)):
-            raw_socket.sendall(slow_to_parse)
-        assert growth.peak < 30
+    def test_requests_are_taken_no_faster_than_they_are_answered(self, project, server, raw_socket):
+        request = request_frame("message.queue.add", **project.session(), content="x" * 200_000)
+        with contextlib.closing(sqlite3.connect(server.home / "kandev.sqlite3", timeout=60)) as slow_writer:
+            slow_writer.execute("BEGIN IMMEDIATE")
+            assert flood(raw_socket, request, 60, seconds=20) < 30
 
     @pytest.mark.parametrize(
         ("opening", "endless"),
