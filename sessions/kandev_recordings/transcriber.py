@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
 from django.db import DatabaseError, connection
@@ -42,13 +43,18 @@ def run_as_child(worker: str) -> NoReturn:
             status[0] = 1
         over.set()
 
+    def tell_parent(topics: Iterable[str]) -> None:
+        # A parent that was killed is no failure of the job's.
+        with contextlib.suppress(BrokenPipeError):
+            print(*topics, flush=True)
+
     def watch_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         over.set()
 
     # Pages, agents and dictation come first.
     os.nice(5)
-    wakeups.relays[:] = [lambda topics: print(*topics, flush=True)]
+    wakeups.relays[:] = [tell_parent]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: over.set())
     for target in (work, watch_parent):

@@ -111,5 +111,5 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
         totals.update(load.check())
     install.stop()
     assert working_in(install.folder) == []
-    assert "Traceback" not in install.log.read_text()
     print(f"seed {SEED}: {dict(sorted(totals.items()))}")
+    assert "Traceback" not in install.log.read_text()
