@@ -143,3 +143,16 @@ def test_past_the_limit_a_session_says_why_it_waits_and_an_idle_agent_makes_room
     project.touch()
     project.until(waiting)
     assert (project.said(waiting), len(project.processes())) == (["Echo: A"], 1)
+
+
+def test_a_prompt_that_is_overtaken_while_its_agent_starts_is_not_sent_out_of_turn(project):
+    project.touch("hold-start")
+    session = project.session()
+    project.add(session, "A", "B")
+    wait_for(lambda: project.log("session/new"), "the agent to start")
+    Socket(project.server).queue(
+        "send_now", session, scope="entry", entry_id=project.status(session)["entries"][0]["id"]
+    )
+    project.untouch("hold-start")
+    project.until(session)
+    assert project.prompts() == project.said(session, "prompt") == ["B", "A"]
