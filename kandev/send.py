@@ -49,6 +49,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("task", help="the task's id, as at the end of its page's address")
     parser.add_argument("prompt", help="the text, or - to read standard input")
     parser.add_argument("--wait", action="store_true", help="print the answer, and fail if the turn does")
+    parser.add_argument("--shell", action="store_true", help="send to the task's Shell session, though it has an agent")
     options = parser.parse_args(arguments)
     try:
         content = sys.stdin.buffer.read().decode("utf-8-sig") if options.prompt == "-" else options.prompt
@@ -56,12 +57,10 @@ def main(arguments: list[str]) -> None:
         sys.exit("kandev: Standard input is not UTF-8 text. Convert it, for example with iconv.")
 
     client = Client()
-    session_id = client.call("GET", f"/api/tasks/{quote(options.task, safe='')}")["current_session_id"]
-    if session_id is None:
-        sys.exit("kandev: This task has no session yet. Open its page and choose an agent.")
-    route = f"/api/sessions/{session_id}"
+    session = choose_session(client, options.task, shell=options.shell)
+    route = f"/api/sessions/{session['id']}"
     body = {
-        "session_incarnation_id": client.call("GET", route)["queue_incarnation_id"],
+        "session_incarnation_id": session["queue_incarnation_id"],
         "client_queue_id": str(uuid.uuid4()),
         "content": content,
     }
@@ -72,8 +71,28 @@ def main(arguments: list[str]) -> None:
         print(entry["id"])
 
 
+def choose_session(client: Client, task_id: str, *, shell: bool) -> Any:
+    """The current session, else the newest. Shell is current during a test step, and would run words as a script."""
+    sessions = client.call("GET", f"/api/tasks/{quote(task_id, safe='')}/sessions", params={"limit": 100})["sessions"]
+    wanted = [session for session in sessions if (session["agent_id"] == "shell") == shell]
+    if not wanted and (shell or not sessions):
+        sys.exit("kandev: This task has no such session yet. Open its page and choose an agent.")
+    session = max(wanted or sessions, key=lambda session: session["is_current"])
+    if not session["is_current"]:
+        print("kandev: The task is in another session now. The prompt waits until its own is current.", file=sys.stderr)
+    return session
+
+
+def why_held(status: dict[str, Any]) -> str:
+    if status["paused_reason"]:
+        return f"The queue is paused ({status['paused_reason']}). {status['paused_detail']}"
+    if not status["auto_run"]:
+        return "Auto-run is off. Turn it on in the task's page."
+    return "" if status["is_current"] else "Waiting for the prompt's session to be the task's current one."
+
+
 def follow(client: Client, route: str, client_queue_id: str) -> None:
-    cursor, pause = 0, None
+    cursor, hold = 0, ""
     printed: dict[int, int] = {}
     while True:
         # Read before the messages, so that a closed turn's last words are among them.
@@ -82,13 +101,9 @@ def follow(client: Client, route: str, client_queue_id: str) -> None:
         if receipt["state"] == "removed":
             sys.exit("kandev: The prompt was removed from the queue.")
         if turn is None:
-            status = client.call("GET", f"{route}/queue")
-            if status["paused_reason"] not in (None, pause):
-                print(
-                    f"kandev: The queue is paused ({status['paused_reason']}). {status['paused_detail']}",
-                    file=sys.stderr,
-                )
-            pause = status["paused_reason"]
+            earlier, hold = hold, why_held(client.call("GET", f"/api/sessions/{receipt['session_id']}/queue"))
+            if hold not in ("", earlier):
+                print(f"kandev: {hold}", file=sys.stderr)
         else:
             cursor = print_news(client, turn, cursor, printed)
             if turn["outcome"]:

@@ -49,6 +49,16 @@ def test_wait_fails_when_the_entry_is_removed(project, server):
     assert (process.wait(60), "removed" in process.stderr.read()) == (1, True)
 
 
+def test_words_wait_for_the_agent_while_shell_is_current(project, server):
+    agent = project.session()
+    shell = project.session("shell", agent["task_id"])
+    process = send_and_wait(server, agent, "touch ran")
+    assert "another session" in process.stderr.readline()
+    assert "current one" in process.stderr.readline()
+    assert server.command("send", agent["task_id"], "ls -A; echo listed", "--shell", "--wait") == "listed"
+    assert (project.waiting(agent), len(project.said(shell))) == (["touch ran"], 1)
+
+
 def test_each_mistake_names_its_fix(project, server):
     task = project.task()
     for words, env, advice in [
