@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
+from django.conf import settings
 from django.db import connection
 
 P = ParamSpec("P")
@@ -12,6 +13,8 @@ T = TypeVar("T")
 
 # SQLite has one writer at a time, and waiting in line here is cheaper than its busy-wait.
 executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_name_prefix="database")
+# Every agent may be waiting for a checkout at once. In asyncio's small pool, that would hold up Stop.
+slow_executor = ThreadPoolExecutor(settings.MAX_AGENTS + 8, thread_name_prefix="slow")
 
 
 async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -35,7 +38,7 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
         finally:
             connection.close()
 
-    return await asyncio.get_running_loop().run_in_executor(None, call)
+    return await asyncio.get_running_loop().run_in_executor(slow_executor, call)
 
 
 def release_connection() -> None:

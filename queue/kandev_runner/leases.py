@@ -31,9 +31,11 @@ class LeaseLost(Exception):
     pass
 
 
-def sessions_to_run(runner: str) -> list[Session]:
+def sessions_to_run(runner: str, *, take_over: bool = True) -> list[Session]:
     """Sessions with an open turn that no other runner holds. Sent turns come first: they only need closing."""
-    held = Lease.objects.filter(session=OuterRef("session"), expires_at__gt=timezone.now()).exclude(runner=runner)
+    held = Lease.objects.filter(session=OuterRef("session")).exclude(runner=runner)
+    if take_over:
+        held = held.filter(expires_at__gt=timezone.now())
     turns = Turn.objects.filter(~Exists(held), closed_at=None).select_related("session")
     return [turn.session for turn in turns.order_by(F("sent_at").asc(nulls_last=True), "opened_at")]
 

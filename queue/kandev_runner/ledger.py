@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from django.db import InterfaceError, OperationalError
+from django.db import Error, InterfaceError, OperationalError
 
 from kandev.core.database import in_database
 from kandev_queue.queues import Queue
@@ -22,6 +22,8 @@ BATCH_SECONDS = 0.15
 # A growing message is rewritten whole, so batches come less often as it grows.
 CHARACTERS_PER_SECOND = 200_000
 RETRY_SECONDS = 1
+# PostgreSQL ended a transaction in which this process had frozen.
+IDLE_TOO_LONG = "25P03"
 
 
 class Ledger:
@@ -49,9 +51,9 @@ class Ledger:
                 try:
                     result = await in_database(self._transact, messages, work)
                     break
-                except (OperationalError, InterfaceError):
+                except Error as error:
                     # The agent works on through a database restart or a full disk, and its output waits here.
-                    if not self.patient:
+                    if not (self.patient and _will_pass(error)):
                         raise
                     logger.exception(
                         "Will retry", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
@@ -79,3 +81,8 @@ class Ledger:
             await asyncio.sleep(BATCH_SECONDS + self.last_batch_size / CHARACTERS_PER_SECOND)
             if self.has_news.is_set():
                 await self.flush()
+
+
+def _will_pass(error: Error) -> bool:
+    lost = isinstance(error, OperationalError | InterfaceError)
+    return lost or getattr(error.__cause__, "sqlstate", None) == IDLE_TOO_LONG

@@ -41,24 +41,29 @@ class Supervisor:
     def __init__(self, name: str) -> None:
         self.name = name
         self.workers: dict[SessionIdentity, tuple[Worker, asyncio.Task[None]]] = {}
-        self.renewed_at = 0.0
+        self.renewed_at = self.take_over_from = 0.0
 
     async def run(self) -> None:
         await asyncio.to_thread(processes.end_orphans)
         try:
             with listening(RUNNER_TOPIC) as listener:
                 while True:
-                    try:
-                        await self.renew()
-                        await self.hand_out()
-                    except DatabaseError:
-                        logger.exception("Cannot look for turns to run", extra={"operation": "claim"})
+                    await self.look()
                     await listener.wait(POLL_SECONDS)
         finally:
             tasks = [task for _, task in self.workers.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def look(self) -> None:
+        try:
+            await self.renew()
+            await self.hand_out()
+        except DatabaseError:
+            logger.exception("Cannot look for turns to run", extra={"operation": "claim"})
+            # An outage expires healthy runners' leases too. They get time to reconnect and renew them.
+            self.take_over_from = time.monotonic() + 3 * leases.LEASE_FOR.total_seconds()
 
     async def renew(self) -> None:
         if self.workers and time.monotonic() - self.renewed_at >= POLL_SECONDS:
@@ -68,7 +73,9 @@ class Supervisor:
             deliver(turn_topic(claim.identity) for claim in claims if claim.token not in held)
 
     async def hand_out(self) -> None:
-        sessions = await in_database(leases.sessions_to_run, self.name)
+        sessions = await in_database(
+            leases.sessions_to_run, self.name, take_over=time.monotonic() >= self.take_over_from
+        )
         waiting = [session for session in sessions if session.identity not in self.workers]
         leaving = sum(worker.retiring for worker, _ in self.workers.values())
         for session in waiting:

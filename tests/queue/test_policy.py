@@ -1,25 +1,11 @@
-from contextlib import contextmanager
-
 import pytest
-from django.db import connection
 
 from kandev_queue.errors import QueueFull
+from kandev_queue.models import AutoMergeOverride
 from kandev_queue.policy import save_settings
-from tests.support.queues import announcements, every_row
+from tests.support.queues import announcements, every_row, unreadable
 
 POLICY = ("auto_merge", "auto_merge_source", "auto_merge_revision")
-
-
-@contextmanager
-def unreadable_override():
-    """A real failure of the read, which on PostgreSQL also aborts its transaction."""
-    with connection.cursor() as cursor:
-        cursor.execute("ALTER TABLE kandev_queue_automergeoverride RENAME TO away")
-    try:
-        yield
-    finally:
-        with connection.cursor() as cursor:
-            cursor.execute("ALTER TABLE away RENAME TO kandev_queue_automergeoverride")
 
 
 def test_a_session_follows_the_install_until_its_own_switch_is_set(desk):
@@ -50,7 +36,7 @@ def test_the_global_revision_rises_only_with_the_value_and_no_session_is_touched
 def test_an_unreadable_override_admits_separately_and_marks_the_status(desk, caplog):
     save_settings(auto_merge_enabled=True, max_per_session=2)
     line = desk.busy_line("A")
-    with unreadable_override():
+    with unreadable(AutoMergeOverride):
         line.add("B", attachments=[desk.stage()])
         with pytest.raises(QueueFull):
             line.add("C")

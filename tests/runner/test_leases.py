@@ -1,11 +1,17 @@
+import asyncio
+import time
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from kandev_queue.turns import mark_sent
 from kandev_runner import leases
+from kandev_runner.ledger import Ledger
 from kandev_runner.models import Lease
+from kandev_runner.supervisor import Supervisor
+from tests.support.queues import unreadable
 from tests.support.races import Racer
 
 
@@ -52,3 +58,28 @@ def test_a_runner_that_was_replaced_writes_nothing(line, sent, status):
         send(frozen, line.generation())
     assert leases.renew([frozen.token]) == set()
     assert (line.status("state", "paused_reason"), line.sent()) == (status, ["A"] * sent)
+
+
+def test_after_an_outage_a_runner_leaves_the_others_time_to_renew(line):
+    claim, supervisor = leases.claim(line.identity, "healthy"), Supervisor("first to reconnect")
+    send(claim)
+    with unreadable(Lease):
+        asyncio.run(supervisor.look())
+    expire()
+    asyncio.run(supervisor.look())
+    assert (leases.renew([claim.token]), line.status("state")) == ({claim.token}, ("running",))
+
+
+@pytest.mark.postgresql
+def test_a_write_is_repeated_if_postgresql_ends_it_for_having_frozen(line):
+    attempts = []
+
+    def freeze_once(queue):
+        attempts.append(queue)
+        if len(attempts) == 1:
+            connection.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 1")
+            time.sleep(0.5)
+        return mark_sent(queue, 1)
+
+    assert asyncio.run(Ledger(leases.claim(line.identity, "runner")).do(freeze_once))
+    assert (len(attempts), line.sent()) == (2, ["A"])

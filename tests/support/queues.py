@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 
 from kandev.core import wakeups
 from kandev_queue.actions import perform
@@ -138,3 +139,13 @@ def announcements():
         yield topics
     finally:
         wakeups.relays.remove(topics.extend)
+
+
+@contextmanager
+def unreadable(model):
+    """A real failure of each read of this table, which on PostgreSQL also aborts its transaction."""
+    connection.cursor().execute(f"ALTER TABLE {model._meta.db_table} RENAME TO away")
+    try:
+        yield
+    finally:
+        connection.cursor().execute(f"ALTER TABLE away RENAME TO {model._meta.db_table}")

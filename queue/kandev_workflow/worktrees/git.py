@@ -19,7 +19,8 @@ from kandev.core.errors import Conflict
 from kandev.core.text import storable
 
 COMMAND_SECONDS = 600
-LOCK_SECONDS = 120
+# A whole board of tasks may start at once, each with a checkout of a large repository.
+LOCK_SECONDS = 900
 # A server that was started from a git hook has these, and they outrank the folder.
 LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 
