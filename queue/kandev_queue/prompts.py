@@ -108,6 +108,9 @@ def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
         attachments=[*earlier.attachments, *later.attachments],
         entity_references=list(references.values()),
         context_files=[file for index, file in enumerate(files) if file not in files[:index]],
+        model=earlier.model or later.model,
+        # What was only to be planned must not be carried out.
+        plan_mode=earlier.plan_mode or later.plan_mode,
         # With the key, the next coalescing prompt would overwrite what was joined on.
         coalesce_key="",
     )

@@ -78,8 +78,8 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
             "paused_detail": queue.state.paused_detail,
             "state": queue.session.state,
             "is_current": queue.session.is_current,
-            "shell": queue.session.is_shell,
-            "archived": queue.task.archived_at is not None,
+            "is_shell": queue.session.is_shell,
+            "is_archived": queue.task.archived_at is not None,
         }
 
     return with_policy(identity, "status", work)
@@ -120,7 +120,7 @@ def read_receipt(identity: SessionIdentity, client_queue_id: str) -> Json:
         entry = Entry.objects.filter(pk=OuterRef("entry_id"), state__in=LIVE)
         receipt = (
             Receipt.objects.filter(session=queue.session, client_queue_id=client_queue_id)
-            .annotate(entry_state=Subquery(entry.values("state")))
+            .annotate(entry_state=Subquery(entry.values("state")), held_by=Subquery(entry.values("session")))
             .select_related("turn")
             .first()
         )
@@ -129,6 +129,7 @@ def read_receipt(identity: SessionIdentity, client_queue_id: str) -> Json:
         turn = receipt.turn
         return {
             "entry_id": receipt.entry_id,
+            "session_id": turn.session_id if turn else receipt.held_by,
             "state": "sent" if turn else receipt.entry_state or "removed",
             "turn": turn
             and {"session_id": turn.session_id, "generation": turn.generation, "outcome": turn.outcome or None},

@@ -32,7 +32,8 @@ def move_entries(source: Queue, destination: Queue) -> int:
     destination.set_auto_run(_wants_to_run(source.state) and _wants_to_run(destination.state))
     source.set_auto_run(source.state.auto_run or not source.waiting.exists())
 
-    if move := PendingMove.objects.filter(session=source.session).first():
+    # In another task's session it would move that task.
+    if source.task == destination.task and (move := PendingMove.objects.filter(session=source.session).first()):
         PendingMove.objects.filter(session=destination.session).delete()
         move.session, move.session_incarnation_id = destination.session, destination.identity.session_incarnation_id
         move.save()

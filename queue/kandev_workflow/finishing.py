@@ -1,5 +1,7 @@
 """The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
 
+from django.db.models import Q
+
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
@@ -62,8 +64,17 @@ def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move |
     # A chat during a test step, or a command during an agent's step, says nothing about that step.
     if not queue.session.is_current or (step.agent and step.agent.is_shell != queue.session.is_shell):
         return None
+    if step.runs_shell and step.prompt.strip() and not _script_agrees(queue, outcome):
+        return None
     if outcome == Turn.Outcome.FAILED and step.on_failure:
         return Move(step.on_failure, WORKFLOW, failure=failure)
     if outcome == Turn.Outcome.COMPLETED and step.on_done and not queue.waiting.exists():
         return Move(step.on_done, WORKFLOW)
     return None
+
+
+def _script_agrees(queue: Queue, outcome: Turn.Outcome) -> bool:
+    """Whether the step's own script last ended this way too. A person's `ls` is no test result."""
+    own = Q(sender=WORKFLOW.name) | Q(text=queue.task.step.prompt)
+    runs = queue.session.messages.filter(own, kind=Message.Kind.PROMPT, created_at__gte=queue.task.entered_at)
+    return runs.values_list("status", flat=True).last() == outcome

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -31,7 +32,7 @@ def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *
         busy = queues.busy(task)
         turn = busy and busy.turn()
         if busy and turn and turn.sent_at:
-            PendingMove.objects.filter(session__task=task).delete()
+            _drop(queues, task, PendingMove.objects.all())
             pending = PendingMove(
                 session=busy.session, from_step_id=task.step_id, to_step=move.step, prompt=move.prompt
             )
@@ -71,15 +72,16 @@ def take_pending_move(queues: Queues, task: Task) -> Move | None:
     pending = PendingMove.objects.filter(session__task=task).order_by("created_at").last()
     if pending is None:
         return None
-    PendingMove.objects.filter(session__task=task).delete()
-    publish(QueueEvent(task.workspace_id, task_id=task.pk))
     queue = queues[pending.session_id]
     if (
         pending.created_at <= timezone.now() - PENDING_FOR
         or pending.from_step_id != task.step_id
         or pending.session_incarnation_id != queue.identity.session_incarnation_id
     ):
+        _drop(queues, task, PendingMove.objects.all())
         return None
+    PendingMove.objects.filter(session__task=task).delete()
+    publish(QueueEvent(task.workspace_id, task_id=task.pk))
     move = Move(pending.to_step, pending.sender, pending.prompt)
     try:
         check_prompt(queues, task, move)
@@ -97,7 +99,17 @@ def sweep_moves() -> None:
     for task_id in set((expired | stranded).values_list("session__task", flat=True)):
         with locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
-                if expired.filter(session__task=task).delete()[0]:
-                    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+                _drop(queues, task, expired)
                 if not queues.busy(task) and (move := take_pending_move(queues, task)):
                     try_move(queues, task, move)
+
+
+def _drop(queues: Queues, task: Task, moves: QuerySet[PendingMove]) -> None:
+    """A dropped move's prompt stays in the conversation, since its sender may be away."""
+    for pending in moves.filter(session__task=task):
+        if pending.prompt:
+            text = _("A pending move was dropped, so its prompt was not sent:")
+            notice = Message(kind=Message.Kind.NOTICE, status="info", text=f"{text}\n\n{pending.prompt}")
+            queues[pending.session_id].record(notice)
+        pending.delete()
+        publish(QueueEvent(task.workspace_id, task_id=task.pk))

@@ -18,7 +18,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.models import Worktree
-from kandev_workflow.sessions import switch_to
+from kandev_workflow.sessions import conversation, switch_to
 from kandev_workflow.worktrees.unmerged import confirmed_work
 
 
@@ -58,7 +58,8 @@ def delete_session(identity: SessionIdentity) -> None:
         _let_go([queue])
         queue.session.delete()
         if rest := queues.of(queue.task):
-            current = queues.current(queue.task) or rest[-1]
+            # Shell comes last: a prompt that was meant for an agent would run there as a script.
+            current = queues.current(queue.task) or conversation(queues, queue.task) or rest[-1]
             switch_to(current)
             # It may have been waiting for the deleted session's turn.
             current.start_next()

@@ -52,6 +52,12 @@ def test_a_blank_line_goes_only_between_two_texts(earlier, later, joined):
     assert join(Prompt(ONE, earlier), Prompt(ONE, later)).content == joined
 
 
+def test_joining_never_drops_plan_mode():
+    plain, planned = Prompt(ONE, "a"), Prompt(ONE, "b", model="deep", plan_mode=True)
+    for joined in (join(plain, planned), join(planned, plain)):
+        assert (joined.model, joined.plan_mode) == ("deep", True)
+
+
 @given(st.lists(st.sampled_from("abcde")), st.lists(st.sampled_from("abcde")))
 def test_references_and_context_files_form_ordered_unions(earlier, later):
     joined = join(*(Prompt(ONE, entity_references=references(n), context_files=n) for n in (earlier, later)))

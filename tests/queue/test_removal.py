@@ -3,8 +3,9 @@ import pytest
 from kandev_queue.errors import EntryNotFound, TaskArchived
 from kandev_queue.events import QueueEvent, publish, status_topic
 from kandev_sessions.identity import SessionNotFound
+from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.workspaces import workspace_topic
-from kandev_workflow.removal import archive_task, unarchive_task
+from kandev_workflow.removal import archive_task, delete_session, unarchive_task
 from tests.support.queues import announcements, every_row
 
 
@@ -35,6 +36,13 @@ def test_deleting_a_session_needs_its_present_incarnation(desk, api):
     assert new.status()["count"] == 0
 
 
+def test_deleting_the_current_session_falls_back_on_an_agent_before_shell(desk):
+    first = desk.paused_line()
+    desk.line(first.identity.task_id, AgentProfile.objects.get(pk=SHELL))
+    delete_session(desk.line(first.identity.task_id).identity)
+    assert first.status("is_current") == (True,)
+
+
 def test_archiving_stops_the_turn_empties_the_queue_and_keeps_both_switches(desk):
     line = desk.busy_line("A", "B")
     line.do("auto_merge.set", enabled=True)
@@ -42,7 +50,7 @@ def test_archiving_stops_the_turn_empties_the_queue_and_keeps_both_switches(desk
     removed = line.do("remove", entry_id=line.id_of("B"))["entry_id"]
     archive_task(line.identity.task_id)
 
-    assert line.status("state", "count", "auto_run", "auto_merge", "archived") == ("stopping", 0, False, True, True)
+    assert line.status("state", "count", "auto_run", "auto_merge", "is_archived") == ("stopping", 0, False, True, True)
     for action in ("add", "append"):
         with pytest.raises(TaskArchived):
             line.do(action, content="C")

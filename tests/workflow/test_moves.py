@@ -54,6 +54,7 @@ def test_the_newest_pending_move_replaces_the_last_and_its_prompt(board):
     board.move(line, "Done", "never")
     board.move(line, "Review", "this")
     assert line.run_dry() == ["running", "this"]
+    assert Message.objects.get(kind="notice").text.endswith("not sent:\n\nnever")
     assert board.history(line) == [("Review", "admin")]
 
 
@@ -206,3 +207,26 @@ def test_hand_over_to_shell_moves_no_prompt(board):
     line = board.paused_line("delete the old tests")
     hand_over(line.identity.task_id, AgentProfile.objects.get(pk=SHELL))
     assert (line.waiting(), board.current(line).run_dry()) == (["delete the old tests"], [])
+
+
+def test_a_transfer_to_another_task_leaves_the_pending_move_with_its_own(board):
+    line, other = board.busy_line("A"), board.busy_line()
+    board.move(line, "Done")
+    line.transfer(other)
+    line.finish(), other.finish()
+    assert (board.where(line), board.where(other)) == ("Done", "Backlog")
+
+
+def test_only_the_scripts_own_result_moves_a_task_out_of_a_shell_step(board):
+    board.use_template()
+    task = board.task()
+    board.move(task, "Test")
+    shell = board.current(task)
+    shell.send(), shell.do("stop"), shell.finish()
+    for outcome in ("completed", "failed"):
+        shell.add("ls")
+        board.play(task, outcome)
+        assert board.where(task) == "Test"
+    shell.add("make test"), shell.add("ls")
+    shell.run_dry()
+    assert board.where(task) == "Review"

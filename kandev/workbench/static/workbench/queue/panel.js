@@ -26,7 +26,7 @@ export function queuePanel(queue, { username, pauses, rescue }) {
     const waiting = status.entries.length > 0;
     const reason = !status.is_current ? "elsewhere" : status.auto_run ? "" : status.paused_reason || "off";
     const hold = find("#hold");
-    hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.archived;
+    hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.is_archived;
     hold.classList.toggle("warn", reason in pauses);
     const texts = { ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
     find(".reason", hold).textContent = texts[/** @type {"off"} */ (reason)] ?? "";

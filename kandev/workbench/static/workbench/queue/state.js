@@ -11,8 +11,8 @@
  * @typedef {Identity & Policy & {
  *   queue_status_epoch?: string, queue_status_generation?: number, auto_merge_available?: boolean,
  *   entries: Entry[], starting: Entry[], count: number, max: number, auto_run: boolean, merge_enabled: boolean,
- *   paused_reason: string | null, paused_detail: string, state: string, is_current: boolean, archived: boolean,
- *   shell: boolean}} Status
+ *   paused_reason: string | null, paused_detail: string, state: string, is_current: boolean, is_archived: boolean,
+ *   is_shell: boolean}} Status
  */
 
 export class QueueState {

@@ -32,7 +32,7 @@ export function activity(queue, states) {
     find("#talk").dataset.state = state;
     find("span:last-child", line).textContent = states[state];
     if (!status) return;
-    find(".dock").hidden = status.archived;
+    find(".dock").hidden = status.is_archived;
 
     const need = state === "needs_permission" ? states[state] : status.paused_reason && status.count ? gettext("Paused") : "";
     if (need !== needed) flagTitle(need);

@@ -155,7 +155,7 @@ export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
   queue.addEventListener("change", () => {
     const before = state;
     state = queue.status?.state ?? "";
-    if (state !== before && state && (!before || before === "starting" || state === "idle") && !queue.status?.shell) loadOptions();
+    if (state !== before && state && (!before || before === "starting" || state === "idle") && !queue.status?.is_shell) loadOptions();
     if (queue.gone && draft.unconfirmed) {
       delete draft.unconfirmed;
       save();
