@@ -17,10 +17,13 @@ def add(count, workspace):
 
 
 def milliseconds(client, route):
+    # CPU time is steadier, but would leave out PostgreSQL's own.
+    clock = time.process_time if connection.vendor == "sqlite" else time.perf_counter
+
     def once():
-        start = time.perf_counter()
+        start = clock()
         assert client.get(route).text.count('class="task-card"') == 100
-        return 1000 * (time.perf_counter() - start)
+        return 1000 * (clock() - start)
 
     return min(once() for _ in range(40))
 
