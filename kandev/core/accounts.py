@@ -1,15 +1,21 @@
-"""The account type, for apps that must not import the accounts app."""
+"""The account type and the caller, for apps that must not import the accounts app."""
 
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, cast
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+
+from kandev.core.errors import Forbidden
 
 if TYPE_CHECKING:
     from kandev.accounts.models import User
 else:
     from django.contrib.auth.models import AbstractUser as User
 
-__all__ = ["RESERVED_NAMES", "User", "signed_in"]
+__all__ = ["RESERVED_NAMES", "User", "View", "admins_only", "signed_in"]
+
+View = Callable[..., HttpResponse]
 
 # The senders of prompts that are not people.
 RESERVED_NAMES = ("agent", "workflow")
@@ -18,3 +24,13 @@ RESERVED_NAMES = ("agent", "workflow")
 def signed_in(request: HttpRequest) -> User:
     """The caller. Middleware or DRF has already turned anonymous requests away."""
     return cast(User, request.user)
+
+
+def admins_only(view: View) -> View:
+    @wraps(view)
+    def checked(request: HttpRequest, **route: Any) -> HttpResponse:
+        if not signed_in(request).is_superuser:
+            raise Forbidden
+        return view(request, **route)
+
+    return checked

@@ -1,7 +1,3 @@
-from collections.abc import Callable
-from functools import wraps
-from typing import Concatenate, ParamSpec
-
 from django.contrib.auth import logout
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -9,10 +5,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import signed_in
-from kandev.core.errors import Forbidden
 from kandev.core.wakeups import account_topic, announce
-
-P = ParamSpec("P")
 
 
 @require_POST
@@ -28,15 +21,3 @@ def sign_out(request: HttpRequest) -> HttpResponse:
 def still_signed_in(request: HttpRequest) -> HttpResponse:
     """Asked by a page whose socket has closed. Middleware answers 401 if the sign-in has ended."""
     return HttpResponse("yes", content_type="text/plain")
-
-
-def admins_only(
-    view: Callable[Concatenate[HttpRequest, P], HttpResponse],
-) -> Callable[Concatenate[HttpRequest, P], HttpResponse]:
-    @wraps(view)
-    def checked(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
-        if not signed_in(request).is_superuser:
-            raise Forbidden
-        return view(request, *args, **kwargs)
-
-    return checked

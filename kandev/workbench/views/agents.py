@@ -4,9 +4,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
+from kandev.core.accounts import admins_only
 from kandev.core.forms import refusals_on
 from kandev.workbench.forms.agents import AgentForm, profile_from
-from kandev.workbench.views.access import admins_only
 from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.profiles import PRESETS, delete_profile, save_profile
 

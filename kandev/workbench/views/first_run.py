@@ -10,14 +10,13 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
 from kandev.accounts.people import create_first_admin, opens_setup, setup_secret
-from kandev.core.accounts import signed_in
+from kandev.core.accounts import admins_only, signed_in
 from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
 from kandev.workbench.forms.agents import FirstAgentForm, profile_from
 from kandev.workbench.forms.people import AccountForm
 from kandev.workbench.forms.workspaces import FolderForm
 from kandev.workbench.starting import begin_task
-from kandev.workbench.views.access import admins_only
 from kandev_tasks.models import SHELL, AgentProfile, Workspace
 from kandev_tasks.profiles import PRESETS, save_profile
 from kandev_tasks.workspaces import create_workspace

@@ -9,9 +9,8 @@ from django.utils.translation import gettext as _
 from kandev.accounts.changes import CLASSIFY, set_password, set_rights
 from kandev.accounts.models import User
 from kandev.accounts.people import create_account
-from kandev.core.accounts import signed_in
+from kandev.core.accounts import admins_only, signed_in
 from kandev.workbench.forms.people import NewPersonForm, PersonForm
-from kandev.workbench.views.access import admins_only
 
 
 @admins_only

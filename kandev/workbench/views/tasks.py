@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -23,15 +23,11 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
 from kandev_tasks.models import SHELL, Task, Workspace
 from kandev_workflow import sessions
+from kandev_workflow.access import task_for
 from kandev_workflow.removal import unarchive_task
 from kandev_workflow.tasks import update_task
 
 LISTED_TASKS = 100
-
-
-def task_for(request: HttpRequest, task_id: str) -> Task:
-    tasks = Task.objects.visible_to(signed_in(request)).select_related("workspace", "step")
-    return get_object_or_404(tasks, pk=task_id)
 
 
 def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:

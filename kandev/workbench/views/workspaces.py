@@ -4,9 +4,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 
-from kandev.core.accounts import signed_in
+from kandev.core.accounts import admins_only, signed_in
 from kandev.workbench.forms.workspaces import WorkspaceForm
-from kandev.workbench.views.access import admins_only
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import create_workspace, update_workspace
 

@@ -1,33 +1,19 @@
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from kandev.core.accounts import signed_in
-from kandev.core.errors import Forbidden
+from kandev.core.accounts import View, signed_in
 from kandev_routing.errors import MayNotClassify
 from kandev_routing.models import CLASSIFY, MediaRequest, RequestStatus
 
-View = Callable[..., HttpResponse]
 
-
-def for_operators(view: View) -> View:
+def operators_only(view: View) -> View:
     @wraps(view)
     def checked(request: HttpRequest, **route: Any) -> HttpResponse:
         if not signed_in(request).has_perm(CLASSIFY):
             raise MayNotClassify
-        return view(request, **route)
-
-    return checked
-
-
-def for_admins(view: View) -> View:
-    @wraps(view)
-    def checked(request: HttpRequest, **route: Any) -> HttpResponse:
-        if not signed_in(request).is_superuser:
-            raise Forbidden
         return view(request, **route)
 
     return checked

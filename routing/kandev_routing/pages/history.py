@@ -8,14 +8,14 @@ from kandev.core.accounts import signed_in
 from kandev.core.text import storable
 from kandev_routing import history
 from kandev_routing.models import Classification
-from kandev_routing.pages.base import for_operators, page, posted
+from kandev_routing.pages.base import operators_only, page, posted
 from kandev_routing.pages.forms import IdsForm
 from kandev_routing.pages.queue import to_queue
 from kandev_routing.reasons import State
 
 
 @require_safe
-@for_operators
+@operators_only
 def listing(request: HttpRequest) -> HttpResponse:
     state, words = request.GET.get("state"), storable(request.GET.get("q", "")[:300]).strip()
     found = Classification.objects.for_display().prefetch_related("reprocessed_as")
@@ -27,7 +27,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     return page(request, "history", tab="history", page=shown, states=State.choices, state=state, words=words)
 
 
-@for_operators
+@operators_only
 def entry(request: HttpRequest, pk: int) -> HttpResponse:
     """The whole record, with the form that reprocesses it."""
     past = _past(pk)
@@ -38,7 +38,7 @@ def entry(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
-@for_operators
+@operators_only
 def check(request: HttpRequest, pk: int) -> HttpResponse:
     seen = history.check(_past(pk), signed_in(request))
     context = {"past": _past(pk), "in_full": "in_full" in request.POST}

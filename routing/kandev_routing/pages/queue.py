@@ -15,7 +15,7 @@ from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.arr.titles import Title
 from kandev_routing.intake import add_request
 from kandev_routing.models import Library, MediaRequest, MediaType, RequestStatus
-from kandev_routing.pages.base import for_operators, page
+from kandev_routing.pages.base import operators_only, page
 from kandev_routing.pages.forms import HitForm, SearchForm
 from kandev_routing.rules import Suggestion, rules_in_force, suggest
 from kandev_routing.servers import search_titles
@@ -32,7 +32,7 @@ class Row:
 
 
 @require_safe
-@for_operators
+@operators_only
 def queue(request: HttpRequest, start: int = 0) -> HttpResponse:
     """From an id on and not by page number, so that a row can leave the list only by being dealt with."""
     pending = list(MediaRequest.objects.filter(status=RequestStatus.PENDING, pk__gte=start)[: SHOWN + 1])
@@ -56,7 +56,7 @@ def _numbered_libraries(media_type: str) -> list[tuple[int, Library]]:
 
 
 @require_safe
-@for_operators
+@operators_only
 def search(request: HttpRequest) -> HttpResponse:
     form, hits, problem = SearchForm(request.GET), None, None
     if form.is_valid():
@@ -76,7 +76,7 @@ def _with_queued(media_type: str, titles: list[Title]) -> list[tuple[Title, bool
 
 
 @require_POST
-@for_operators
+@operators_only
 def add(request: HttpRequest) -> HttpResponse:
     form = HitForm(request.POST)
     if not form.is_valid():

@@ -5,15 +5,16 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import trigger_client_event
 
+from kandev.core.accounts import admins_only
 from kandev.core.forms import refusals_on
 from kandev_routing import rules
 from kandev_routing.models import Library, Rule
-from kandev_routing.pages.base import for_admins, for_operators, page, posted
+from kandev_routing.pages.base import operators_only, page, posted
 from kandev_routing.pages.setup_forms import RuleForm
 
 
 @require_safe
-@for_operators
+@operators_only
 def listing(request: HttpRequest) -> HttpResponse:
     return _listing(request)
 
@@ -23,7 +24,7 @@ def _listing(request: HttpRequest) -> HttpResponse:
     return page(request, "rules", tab="rules", rules=described, has_libraries=Library.objects.exists())
 
 
-@for_admins
+@admins_only
 def rule(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     saved = get_object_or_404(Rule, pk=pk) if pk else Rule()
     form = RuleForm(posted(request), saved)
@@ -36,7 +37,7 @@ def rule(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 
 @require_POST
-@for_admins
+@admins_only
 def move(request: HttpRequest, pk: int, position: int) -> HttpResponse:
     moved = get_object_or_404(Rule, pk=pk)
     rules.move_rule(moved, position)
@@ -45,7 +46,7 @@ def move(request: HttpRequest, pk: int, position: int) -> HttpResponse:
 
 
 @require_POST
-@for_admins
+@admins_only
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     rules.delete_rule(get_object_or_404(Rule, pk=pk))
     messages.success(request, _("The rule is deleted."))

@@ -10,17 +10,18 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
+from kandev.core.accounts import admins_only
 from kandev.core.forms import refusals_on
 from kandev_routing import libraries, seerr, servers
 from kandev_routing.arr.client import Arr, ArrUnreachable
 from kandev_routing.models import Library, Server
-from kandev_routing.pages.base import for_admins, for_operators, page, posted
+from kandev_routing.pages.base import operators_only, page, posted
 from kandev_routing.pages.setup_forms import LibraryForm, ServerForm
 
 
 @never_cache
 @require_safe
-@for_admins
+@admins_only
 def overview(request: HttpRequest) -> HttpResponse:
     url = seerr.webhook_url(request)
     return page(
@@ -36,7 +37,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 @require_POST
-@for_admins
+@admins_only
 def rotate_secret(request: HttpRequest) -> HttpResponse:
     seerr.rotate_secret()
     messages.success(request, _("The secret is new. Paste it into Seerr now, since the old one no longer works."))
@@ -44,12 +45,12 @@ def rotate_secret(request: HttpRequest) -> HttpResponse:
 
 
 @require_safe
-@for_operators
+@operators_only
 def health(request: HttpRequest) -> HttpResponse:
     return page(request, "health", tab="health", results=libraries.check_health())
 
 
-@for_admins
+@admins_only
 def server(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     saved = _server(pk)
     form = ServerForm(posted(request), saved)
@@ -62,7 +63,7 @@ def server(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 
 @require_POST
-@for_admins
+@admins_only
 def try_server(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     """Connect with what the form holds, and save nothing."""
     form = ServerForm(request.POST, _server(pk))
@@ -77,14 +78,14 @@ def try_server(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 
 @require_POST
-@for_admins
+@admins_only
 def delete_server(request: HttpRequest, pk: int) -> HttpResponse:
     servers.delete_server(_server(pk))
     messages.success(request, _("The server is deleted."))
     return redirect("routing-setup")
 
 
-@for_admins
+@admins_only
 def library(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     """Choosing another server asks for this page again, with that server's own lists."""
     saved = get_object_or_404(Library, pk=pk) if pk else Library()
@@ -98,7 +99,7 @@ def library(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 
 @require_POST
-@for_admins
+@admins_only
 def delete_library(request: HttpRequest, pk: int) -> HttpResponse:
     libraries.delete_library(get_object_or_404(Library, pk=pk))
     messages.success(request, _("The library is deleted."))
