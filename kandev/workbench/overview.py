@@ -1,7 +1,6 @@
 """What Home and the task list show."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
@@ -10,6 +9,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
+from kandev.core.attention import Need
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.status import with_prompt_counts
 from kandev_recordings import attention as recordings
@@ -27,18 +27,6 @@ ASKING = Q(state=Session.State.NEEDS_PERMISSION)
 WORKING = ~Q(state=Session.State.IDLE)
 
 
-@dataclass(frozen=True)
-class Need:
-    """One thing that waits for a person. Its key stays the same from one look to the next."""
-
-    key: str
-    icon: str
-    label: str
-    title: str
-    reason: str
-    url: str
-
-
 def open_tasks(user: User) -> QuerySet[Task]:
     return Task.objects.visible_to(user).filter(archived_at=None)
 
@@ -54,7 +42,15 @@ def session_url(session: Session) -> str:
     return reverse("task", args=[session.task_id], query=None if session.is_current else {"session": session.pk})
 
 
-def task_needs(user: User) -> Iterator[Need]:
+def needing_attention(user: User) -> list[Need]:
+    return [
+        *_task_needs(user),
+        *recordings.needing_attention(user, MOST_ROWS),
+        *routing.needing_attention(user, MOST_ROWS),
+    ]
+
+
+def _task_needs(user: User) -> Iterator[Need]:
     sessions = Session.objects.filter(task__in=open_tasks(user)).select_related("task").order_by("-started_at")
     for session in sessions.filter(ASKING)[:MOST_ROWS]:
         request = session.messages.filter(kind=Message.Kind.PERMISSION, status="pending").last()
@@ -73,13 +69,6 @@ def task_needs(user: User) -> Iterator[Need]:
     for task in open_tasks(user).exclude(attention="").order_by("-created_at")[:MOST_ROWS]:
         url = reverse("task", args=[task.pk])
         yield Need(f"task-{task.pk}", "refresh", _("Loop stopped"), task.title, task.get_attention_display(), url)
-
-
-def other_needs(user: User) -> Iterator[Need]:
-    for failed in recordings.needing_attention(user, MOST_ROWS):
-        yield Need(failed.url, "microphone", _("Recording"), failed.title, failed.reason, failed.url)
-    for item in routing.needing_attention(user, MOST_ROWS):
-        yield Need(item.url, "routing", _("Routing"), item.title, item.reason, item.url)
 
 
 def running_tasks(user: User) -> list[Any]:

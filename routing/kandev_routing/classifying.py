@@ -8,9 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
-from kandev.core.wakeups import announce
 from kandev_routing.arr.adapter import Outcome, route
-from kandev_routing.attention import TOPIC
 from kandev_routing.errors import InvalidMediaType, LibraryNotFound
 from kandev_routing.intake import facts_of, lock_pending
 from kandev_routing.models import Classification, Library, RequestStatus, Rule
@@ -97,7 +95,6 @@ def save_choice(request_id: int, library_id: int, by: User | Rule) -> tuple[Clas
     attempt.save()
     request.status = RequestStatus.COMPLETED
     request.save(update_fields=["status"])
-    announce(TOPIC)
     return attempt, library
 
 
@@ -116,5 +113,4 @@ def record_outcome(attempt: Classification, outcome: Outcome) -> bool:
     except Error:
         logger.exception("A routing's outcome was not recorded", extra={"classification": attempt.pk})
         return False
-    announce(TOPIC)
     return written == 1

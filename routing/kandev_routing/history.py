@@ -5,9 +5,7 @@ from typing import Any
 from django.utils import timezone
 
 from kandev.core.accounts import User
-from kandev.core.wakeups import announce
 from kandev_routing.arr.adapter import observe
-from kandev_routing.attention import TOPIC
 from kandev_routing.intake import add_request, facts_of
 from kandev_routing.models import Classification, MediaRequest, Observation
 from kandev_routing.payloads import without_routing
@@ -21,9 +19,7 @@ def check(past: Classification, operator: User) -> Observation:
         reason = observe(past.request, past.server, past.root_folder_path, past.external_id)
     else:
         reason = Reason.NO_MAPPING if past.routing == Reason.NO_MAPPING else Reason.CONFIG_MISSING_OR_INACTIVE
-    seen = past.observations.create(reason=reason, operator=operator, observed_at=began)
-    announce(TOPIC)
-    return seen
+    return past.observations.create(reason=reason, operator=operator, observed_at=began)
 
 
 def reprocess(past: Classification, **corrected_ids: Any) -> MediaRequest:

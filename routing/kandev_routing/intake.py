@@ -8,7 +8,6 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import announce
-from kandev_routing.attention import TOPIC
 from kandev_routing.errors import InvalidState, TaskNotFound
 from kandev_routing.models import MediaRequest, MediaType, RequestStatus
 from kandev_routing.payloads import storable_payload
@@ -42,7 +41,6 @@ def cancel_request(request_id: int) -> MediaRequest:
     request = lock_pending(request_id)
     request.status = RequestStatus.CANCELLED
     request.save(update_fields=["status"])
-    announce(TOPIC)
     return request
 
 
@@ -52,7 +50,6 @@ def delete_request(request_id: int) -> None:
     if request.status == RequestStatus.COMPLETED:
         raise InvalidState(currentStatus=request.status)
     request.delete()
-    announce(TOPIC)
 
 
 def lock_pending(request_id: int) -> MediaRequest:
@@ -74,5 +71,5 @@ def _save(request: MediaRequest) -> MediaRequest:
     request.seasons = sorted(set(request.seasons))
     request.folded_title = request.title.casefold()
     request.save()
-    announce(TOPIC, RULES_TOPIC)
+    announce(RULES_TOPIC)
     return request

@@ -14,8 +14,6 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev.core.text import storable
-from kandev.core.wakeups import announce
-from kandev_routing.attention import TOPIC
 from kandev_routing.intake import add_request
 from kandev_routing.models import MAX_ID, MAX_SEASON, MediaRequest, MediaType, RequestStatus, Webhook
 
@@ -57,7 +55,6 @@ def receive(body: Any) -> MediaRequest | None:
     if body.get("notification_type") == DECLINE:
         declined = MediaRequest.objects.filter(seerr_key=parse_notice(body).key, status=RequestStatus.PENDING)
         declined.update(status=RequestStatus.CANCELLED)
-        announce(TOPIC)
     if body.get("notification_type") not in APPROVALS:
         return None
     notice = parse_notice(body)

@@ -1,6 +1,5 @@
 """The recordings that need a person, for Home."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db.models import Max, Q
@@ -9,12 +8,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
-from kandev_recordings.jobs import TOPIC
+from kandev.core.attention import Need
 from kandev_recordings.models import Job
 from kandev_sessions.exports import heading
 from kandev_sessions.models import Session
-
-__all__ = ["TOPIC", "Item", "needing_attention"]
 
 # A failure that nobody has acted on stops asking after this long.
 PATIENCE = timedelta(days=7)
@@ -22,16 +19,8 @@ PATIENCE = timedelta(days=7)
 INTERRUPTED = timedelta(minutes=10)
 
 
-@dataclass(frozen=True)
-class Item:
-    title: str
-    reason: str
-    url: str
-    at: datetime
-
-
-def needing_attention(user: User, limit: int = 10) -> list[Item]:
-    """One item for each recording that has failed, waits for a model that cannot be had, or was left open."""
+def needing_attention(user: User, limit: int = 10) -> list[Need]:
+    """One row for each recording that has failed, waits for a model that cannot be had, or was left open."""
     now, found = timezone.now(), {}
     stuck = Job.objects.filter(Q(failed_at__gt=now - PATIENCE) | ~Q(model_problem=""), track__has_audio=True)
     for job in stuck.filter(track__session__in=Session.objects.visible_to(user)).select_related("track__session"):
@@ -47,8 +36,10 @@ def needing_attention(user: User, limit: int = 10) -> list[Item]:
     for left_open in appending.filter(last__lt=now - INTERRUPTED):
         last: datetime = left_open.last  # type: ignore[attr-defined]
         found[left_open] = _("The recording was interrupted. Finish it to have it transcribed."), last
-    items = (
-        Item(heading(session), reason, reverse("session", args=[session.pk]), at)
-        for session, (reason, at) in found.items()
-    )
-    return sorted(items, key=lambda item: item.at, reverse=True)[:limit]
+    newest = sorted(found, key=lambda session: found[session][1], reverse=True)[:limit]
+    return [_need(session, found[session][0]) for session in newest]
+
+
+def _need(session: Session, reason: str) -> Need:
+    url = reverse("session", args=[session.pk])
+    return Need(url, "microphone", session.get_kind_display(), heading(session), reason, url)

@@ -12,7 +12,7 @@ def context_for(request: HttpRequest) -> dict[str, Any]:
     user = signed_in(request)
     return {
         "workspaces": list(Workspace.objects.visible_to(user)),
-        "needs": [*overview.task_needs(user), *overview.other_needs(user)],
+        "needs": overview.needing_attention(user),
         "running": overview.running_tasks(user),
         "recent": overview.recent_tasks(user),
     }
