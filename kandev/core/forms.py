@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.forms import BaseForm, CharField
+from django.forms import BaseForm, CharField, Textarea
 
 from kandev.core.errors import Conflict, Invalid, TooLarge
 
@@ -12,6 +12,16 @@ class Lines(CharField):
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class LongText(Lines):
+    """A prompt, a description or a script."""
+
+    def __init__(self, rows: int, css_class: str = "", *, autofocus: bool = False, **options: Any) -> None:
+        widget = Textarea({"rows": rows, "class": css_class, "autofocus": autofocus})
+        super().__init__(max_length=20_000, widget=widget, **options)
+        # A browser would cut a pasted text at this length without a word.
+        del self.widget.attrs["maxlength"]
 
 
 @contextmanager

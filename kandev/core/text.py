@@ -12,3 +12,9 @@ def storable(text: str) -> str:
 
 def new_id() -> str:
     return str(uuid.uuid4())
+
+
+def fenced(text: str) -> str:
+    """A Markdown code block that nothing inside it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

@@ -3,18 +3,8 @@ from typing import Any, cast
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.forms import Lines
+from kandev.core.forms import LongText
 from kandev_tasks.models import SHELL, AgentProfile, Step, Workspace
-
-MAX_TEXT_CHARACTERS = 20_000
-
-
-class LongText(Lines):
-    def __init__(self, rows: int, css_class: str = "", **options: Any) -> None:
-        widget = forms.Textarea({"rows": rows, "class": css_class})
-        super().__init__(max_length=MAX_TEXT_CHARACTERS, widget=widget, **options)
-        # A browser would cut a pasted text at this length without a word.
-        del self.widget.attrs["maxlength"]
 
 
 class StepChoice(forms.ModelChoiceField):  # type: ignore[type-arg]

@@ -6,12 +6,12 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev.core.text import fenced
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.sessions import active_task, conversation, switch_to
-from kandev_workflow.step_prompts import fenced
 from kandev_workflow.worktrees.changes import worktree_of
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from kandev.core.text import fenced
 from kandev_tasks.models import Step, Task
 
 FIELD = re.compile(r"\{\{\s*(title|description)\s*\}\}")
@@ -26,9 +27,3 @@ def shell_variables(task: Task) -> dict[str, str]:
         "TASK_DESCRIPTION": task.description,
         "TASK_FAILURE": last_move.failure if last_move else "",
     }
-
-
-def fenced(text: str) -> str:
-    """A Markdown code block that nothing inside it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"

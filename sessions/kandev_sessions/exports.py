@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from kandev.core.text import fenced
 from kandev_sessions.models import Session
 from kandev_sessions.transcripts import Transcript
 
@@ -47,17 +48,12 @@ def as_markdown(transcript: Transcript) -> Iterator[str]:
     for block in transcript.blocks:
         yield f"**{_plain(block.speaker.display_name)}** ({clock(offset(session, block.start))})"
         # An agent and its users write Markdown, whose code would not survive escaping.
-        yield _plain(block.text) if session.is_recording else _fenced(block.text)
+        yield _plain(block.text) if session.is_recording else fenced(block.text.rstrip())
 
 
 def _plain(text: str) -> str:
     escaped = MARKDOWN_LINE_START.sub(r"\1\\\2", MARKDOWN_SIGN.sub(r"\\\g<0>", text))
     return "  \n".join(line.strip() for line in escaped.splitlines())
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 def as_webvtt(transcript: Transcript) -> Iterator[str]:

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from kandev.core.text import fenced
 from kandev_queue.policy import save_settings
 from kandev_tasks.models import Step, Task
 from kandev_workflow.sessions import make_current
-from kandev_workflow.step_prompts import fenced, step_prompt
+from kandev_workflow.step_prompts import step_prompt
 from kandev_workflow.tasks import create_task
 
 

@@ -4,19 +4,9 @@ from django import forms
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.forms import Lines
+from kandev.core.forms import LongText
 from kandev_sessions.models import Session
 from kandev_tasks.models import SHELL, AgentProfile, Workspace
-
-MAX_DESCRIPTION_CHARACTERS = 20_000
-
-
-def long_text(**options: Any) -> Lines:
-    # Not the widget's maxlength, which would cut a pasted text without a word.
-    widget = forms.Textarea({"rows": 5, "autofocus": options.pop("autofocus", False)})
-    field = Lines(required=False, max_length=MAX_DESCRIPTION_CHARACTERS, widget=widget, **options)
-    del field.widget.attrs["maxlength"]
-    return field
 
 
 def usual_agent(workspace: Workspace) -> str:
@@ -31,7 +21,7 @@ class AgentChoiceForm(forms.Form):
 
 
 class NewSessionForm(AgentChoiceForm):
-    prompt = long_text(label=_("First prompt"), autofocus=True)
+    prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
     field_order = ["prompt", "agent"]
 
 
@@ -58,4 +48,4 @@ class NewTaskForm(NewSessionForm):
 
 class EditTaskForm(forms.Form):
     title = forms.CharField(label=_("Title"), max_length=200)
-    description = long_text(label=_("Description"))
+    description = LongText(5, label=_("Description"), required=False)
