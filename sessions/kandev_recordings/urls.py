@@ -1,6 +1,6 @@
 from django.urls import path
 
-from kandev_recordings import api, pages
+from kandev_recordings import api, views
 
 urlpatterns = [
     path("api/sessions/import", api.Import.as_view()),
@@ -13,7 +13,7 @@ urlpatterns = [
     path("api/sessions/<id:session_id>/tracks/<id:speaker_id>/audio", api.TrackAudio.as_view(), name="track-audio"),
     path("api/uploads", api.Uploads.as_view()),
     path("api/uploads/<id:upload_id>", api.UploadDetail.as_view()),
-    path("sessions", pages.session_list, name="sessions"),
-    path("recordings/new", pages.new_recording, name="recording-new"),
-    path("sessions/<id:session_id>", pages.session_page, name="session"),
+    path("sessions", views.session_list, name="sessions"),
+    path("recordings/new", views.new_recording, name="recording-new"),
+    path("sessions/<id:session_id>", views.session_page, name="session"),
 ]

@@ -9,8 +9,8 @@ from kandev_routing.classifying import classify
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Library, MediaRequest, Rule, Server
-from kandev_routing.pages.queue import SHOWN
 from kandev_routing.rules import save_rule
+from kandev_routing.views.queue import SHOWN
 from tests.support.fake_arr import API_KEY
 
 HOSTILE = '<img src=x onerror="alert(1)">'

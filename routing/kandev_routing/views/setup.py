@@ -14,9 +14,9 @@ from kandev.core.accounts import admins_only
 from kandev.core.forms import refusals_on
 from kandev_routing import libraries, seerr, servers
 from kandev_routing.arr.client import Arr, ArrUnreachable
+from kandev_routing.forms.setup import LibraryForm, ServerForm
 from kandev_routing.models import Library, Server
-from kandev_routing.pages.base import operators_only, page, posted
-from kandev_routing.pages.setup_forms import LibraryForm, ServerForm
+from kandev_routing.views.base import operators_only, page, posted
 
 
 @never_cache

@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Invalid
 from kandev_routing.arr.client import Arr, ArrUnreachable, Option
+from kandev_routing.forms.base import Draft
 from kandev_routing.models import KIND_FOR, MONITORS_FOR, Library, MediaType, Rule, Server, ServerKind
-from kandev_routing.pages.forms import Draft
 from kandev_routing.servers import clean_url
 
 RELOADS_FORM = {

@@ -1,25 +1,12 @@
 """The forms of the queue and of history."""
 
-import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
-from django.db.models import Model
 from django.utils.translation import gettext_lazy as _
 
+from kandev_routing.forms.base import Draft
 from kandev_routing.models import MAX_SEASON, MediaRequest, MediaType
-
-if TYPE_CHECKING:
-    ModelForm = forms.ModelForm[Any]
-else:
-    ModelForm = forms.ModelForm
-
-
-class Draft(ModelForm):
-    """Checks its data on a copy of the row. The row itself changes only in the function that makes the write."""
-
-    def __init__(self, data: Any, row: Model | None = None, **options: Any) -> None:
-        super().__init__(data, instance=copy.copy(row), **options)
 
 
 class SearchForm(forms.Form):

@@ -13,12 +13,12 @@ from kandev.core.accounts import signed_in
 from kandev.core.errors import Conflict, Invalid
 from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.arr.titles import Title
+from kandev_routing.forms.queue import HitForm, SearchForm
 from kandev_routing.intake import add_request
 from kandev_routing.models import Library, MediaRequest, MediaType, RequestStatus
-from kandev_routing.pages.base import operators_only, page
-from kandev_routing.pages.forms import HitForm, SearchForm
 from kandev_routing.rules import Suggestion, rules_in_force, suggest
 from kandev_routing.servers import search_titles
+from kandev_routing.views.base import operators_only, page
 
 SHOWN = 100
 

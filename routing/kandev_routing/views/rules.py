@@ -8,9 +8,9 @@ from django_htmx.http import trigger_client_event
 from kandev.core.accounts import admins_only
 from kandev.core.forms import refusals_on
 from kandev_routing import rules
+from kandev_routing.forms.setup import RuleForm
 from kandev_routing.models import Library, Rule
-from kandev_routing.pages.base import operators_only, page, posted
-from kandev_routing.pages.setup_forms import RuleForm
+from kandev_routing.views.base import operators_only, page, posted
 
 
 @require_safe

@@ -7,11 +7,11 @@ from django_htmx.http import trigger_client_event
 from kandev.core.accounts import signed_in
 from kandev.core.text import storable
 from kandev_routing import history
+from kandev_routing.forms.queue import IdsForm
 from kandev_routing.models import Classification
-from kandev_routing.pages.base import operators_only, page, posted
-from kandev_routing.pages.forms import IdsForm
-from kandev_routing.pages.queue import to_queue
 from kandev_routing.reasons import State
+from kandev_routing.views.base import operators_only, page, posted
+from kandev_routing.views.queue import to_queue
 
 
 @require_safe
