@@ -45,3 +45,15 @@ export function on(root, type, selector, listener) {
     if (match instanceof HTMLElement) listener(match, /** @type {HTMLElementEventMap[Type]} */ (event));
   });
 }
+
+/**
+ * Run `redraw`. If the focus was inside `part`, it goes back to the element that now has the same id.
+ * @param {Element} part
+ * @param {() => unknown} redraw
+ * @param {HTMLElement} [fallback] Takes the focus if that element is gone.
+ */
+export function keepingFocus(part, redraw, fallback) {
+  const focused = part.contains(document.activeElement) && document.activeElement?.id;
+  redraw();
+  if (focused) (document.getElementById(focused) ?? fallback)?.focus({ preventScroll: true });
+}

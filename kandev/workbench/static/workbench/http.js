@@ -27,6 +27,9 @@ export function refusalIn(body) {
   }
 }
 
+/** A `client_queue_id`. Not randomUUID, which a page served over plain HTTP lacks. */
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 export const csrfToken = () => find("meta[name=csrf-token]", document, HTMLMetaElement).content;
 
 /**

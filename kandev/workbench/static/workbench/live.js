@@ -5,7 +5,7 @@
  * `data-live="URL"` then fetches its element's content again, and `data-every="SECONDS"` does so on a timer too.
  */
 
-import { findAll } from "./dom.js";
+import { findAll, keepingFocus } from "./dom.js";
 import { request } from "./http.js";
 import { ask, listen } from "./socket.js";
 
@@ -52,10 +52,10 @@ for (const part of findAll("[data-live]")) {
     if (menu) return menu.addEventListener("toggle", refresh, { once: true });
     // A click is lost if its target is replaced between press and release.
     if (part.matches(":hover:active")) return void refresh();
-    const focused = part.contains(document.activeElement) && document.activeElement?.id;
-    part.innerHTML = shown = html;
-    /** @type {any} */ (window).htmx?.process(part);
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    keepingFocus(part, () => {
+      part.innerHTML = shown = html;
+      /** @type {any} */ (window).htmx?.process(part);
+    });
     part.dispatchEvent(new Event("refreshed", { bubbles: true }));
   }, 100);
   document.addEventListener("workspace-changed", refresh);

@@ -1,8 +1,8 @@
 /** The diff: loading it, commenting on a line, and merging. */
 
 import { announce, announceError } from "/static/workbench/announce.js";
-import { element, find, findAll, on } from "/static/workbench/dom.js";
-import { Refusal, request } from "/static/workbench/http.js";
+import { element, find, findAll, keepingFocus, on } from "/static/workbench/dom.js";
+import { newId, Refusal, request } from "/static/workbench/http.js";
 import { format, gettext } from "/static/workbench/i18n.js";
 import { coalesced } from "/static/workbench/live.js";
 import { moveTask, taskOf } from "./moves.js";
@@ -20,13 +20,13 @@ let shown = "";
 /** @param {string} html */
 function show(html) {
   if (html === shown && !review.querySelector("[data-fetched]")) return;
-  const focused = review.contains(document.activeElement) && document.activeElement?.id;
-  review.innerHTML = shown = html;
-  for (const file of findAll("details", review)) {
-    const open = unfolded.get(file.dataset.path ?? "");
-    if (open !== undefined) file.toggleAttribute("open", open);
-  }
-  if (focused) document.getElementById(focused)?.focus();
+  keepingFocus(review, () => {
+    review.innerHTML = shown = html;
+    for (const file of findAll("details", review)) {
+      const open = unfolded.get(file.dataset.path ?? "");
+      if (open !== undefined) file.toggleAttribute("open", open);
+    }
+  });
 }
 
 /** @param {Error} error */
@@ -118,7 +118,7 @@ let commentId = "";
 
 const commentDialog = dialogFor("#comment", async () => {
   // One id for one text, so that sending again after a lost answer adds nothing.
-  commentId ||= crypto.getRandomValues(new Uint32Array(4)).join("-");
+  commentId ||= newId();
   await request("POST", `/api/tasks/${task}/comments`, { ...commented, text: commentBox.value, client_queue_id: commentId });
   commentBox.value = "";
   announce(gettext("Comment queued"));

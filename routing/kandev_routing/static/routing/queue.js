@@ -5,7 +5,7 @@
 
 import { announce, announceError } from "/static/workbench/announce.js";
 import { confirmed } from "/static/workbench/confirm.js";
-import { element, find, findAll, on } from "/static/workbench/dom.js";
+import { element, find, findAll, keepingFocus, on } from "/static/workbench/dom.js";
 import { Refusal, request } from "/static/workbench/http.js";
 import { format, gettext } from "/static/workbench/i18n.js";
 
@@ -134,12 +134,10 @@ on(list, "keydown", "[data-task]", (row, event) => {
 
 /** @type {(row: HTMLElement, fresh: HTMLElement) => void} */
 function update(row, fresh) {
-  const focused = row.contains(document.activeElement) && document.activeElement?.id;
   const parts = findAll("[data-part]", fresh);
   for (const [index, part] of findAll("[data-part]", row).entries()) {
     if (!part.isEqualNode(parts[index])) part.replaceWith(parts[index]);
   }
-  if (focused) (document.getElementById(focused) ?? row).focus({ preventScroll: true });
 }
 
 let latest = 0;
@@ -152,7 +150,7 @@ async function refresh() {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   for (const row of findAll("[data-task]:not([data-settled])", list)) {
     const same = fresh.getElementById(row.id);
-    if (same) update(row, same);
+    if (same) keepingFocus(row, () => update(row, same), row);
     else settle(row, gettext("A rule, Seerr or another person has dealt with this request."), historyLink());
   }
   list.append(...findAll("[data-task]", fresh).filter((row) => !document.getElementById(row.id)));

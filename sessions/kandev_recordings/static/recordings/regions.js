@@ -1,6 +1,6 @@
 /** Brings the page up to date without losing the reader's place: only a `data-region` that has changed is replaced. */
 
-import { findAll } from "/static/workbench/dom.js";
+import { findAll, keepingFocus } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
 
 /** @param {Element} region */
@@ -21,10 +21,8 @@ export async function refresh() {
       inUse.addEventListener(inUse.matches("dialog") ? "close" : "toggle", refresh, { once: true });
       continue;
     }
-    const focused = old.contains(document.activeElement) && document.activeElement?.id;
     shown.set(fresh.id, signature(fresh));
-    old.replaceWith(document.importNode(fresh, true));
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    keepingFocus(old, () => old.replaceWith(document.importNode(fresh, true)));
     document.dispatchEvent(new CustomEvent("region-replaced", { detail: fresh.id }));
   }
 }

@@ -10,13 +10,10 @@
 
 import { announce, announceError, speak } from "../announce.js";
 import { find } from "../dom.js";
-import { Refusal, request } from "../http.js";
+import { newId, Refusal, request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { acceptFiles, chip } from "./attachments.js";
 import { submitsOnEnter } from "./keys.js";
-
-// Not randomUUID, which a page served over plain HTTP lacks.
-const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * @param {import("../queue/client.js").QueueClient} queue
