@@ -38,6 +38,10 @@ def test_the_printed_link_leads_to_a_first_answer(tabs, install, device):
     expect(task.auto_merge).to_be_hidden()
     task.send("ls")
     expect(task.messages.locator(".answer")).to_have_text("prices.txt")
+    if device == "phone":
+        task.press(task.button("Tasks"))
+    expect(page.get_by_role("link", name="First task")).to_be_visible()
+    assert_sound(page)
 
     visitor = tabs.open(install, user=None)
     visitor.goto(link)
