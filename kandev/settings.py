@@ -47,6 +47,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "kandev.server",
     "kandev.workbench",
+    "kandev.joins",
     "kandev.accounts",
     "kandev_tasks",
     "kandev_sessions",

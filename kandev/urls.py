@@ -19,6 +19,7 @@ urlpatterns = [
     path("api/schema", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs", swagger_policy(SpectacularSwaggerSplitView.as_view()), name="api-docs"),
     path("", include("kandev.workbench.urls")),
+    path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),
     path("", include("kandev_runner.urls")),
     path("", include("kandev_queue.urls")),

@@ -5,7 +5,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 from rest_framework import serializers
 
-from kandev.core.api import Choice, Items, Text, Time
+from kandev.core.api import Items, Text, Time
 from kandev.core.converters import ID_PATTERN
 from kandev_recordings.limits import MAX_SPEAKERS
 from kandev_recordings.models import ImportedFile
@@ -122,14 +122,14 @@ class SharesSerializer(serializers.Serializer[Any]):
 
 class TrackStatusSerializer(serializers.Serializer[Any]):
     discord_user_id = Text(source="track.speaker_id")
-    state = Choice(Track.State.values, source="track.state")
+    state = Text(source="track.state", help_text=", ".join(Track.State.values))
     audio_available = serializers.BooleanField(source="track.has_audio")
     running = serializers.BooleanField()
     failure = Text(allow_null=True)
 
 
 class StatusSerializer(serializers.Serializer[Any]):
-    state = Choice(State.values)
+    state = Text(help_text=", ".join(State.values))
     progress = serializers.FloatField(allow_null=True)
     waits_for_model = serializers.BooleanField()
     model_problem = Text(allow_null=True)

@@ -15,6 +15,7 @@ from kandev_recordings.media import RATE, Samples
 from kandev_recordings.voice import PADDING, WINDOW, Clip, find_speech, windows
 
 BATCH = 4
+PASSES, SKIPPED_SECONDS = 3, 3.0
 # A sentence ends at its last mark, at a pause, or when it has grown too long for a subtitle.
 FULL_STOPS = tuple(".?!…。؟।\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}")
 PAUSE_SECONDS, LONGEST_SECONDS = 1.0, 12.0
@@ -45,9 +46,34 @@ def transcribe(
     rest = ((max(at, first), samples[max(0, first - at) :]) for at, samples in blocks if at + len(samples) > first)
     packed = windows(find_speech(rest))
     while batch := list(islice(packed, BATCH)):
-        heard, language = _hear(model, batch, language)
-        words = (word for window, found in zip(batch, heard, strict=True) for word in _on_track(window, found))
+        words, language = _hear_all(model, batch, language)
         yield Step(list(_sentences(words)), batch[-1][-1].end / RATE, language)
+
+
+def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[list[Sentence], str]:
+    """Words in the track's time. Whisper sometimes stops halfway through a window, so what it skipped is heard again."""
+    words: list[Sentence] = []
+    for _ in range(PASSES):
+        heard, language = _hear(model, batch, language)
+        skipped: list[Clip] = []
+        for window, found in zip(batch, heard, strict=True):
+            words += _on_track(window, found)
+            skipped += _skipped(window, found)
+        if not (batch := list(windows(skipped))):
+            break
+    return sorted(words, key=lambda word: word.start), language
+
+
+def _skipped(window: list[Clip], words: list[Sentence]) -> Iterator[Clip]:
+    """Long stretches of speech with no word in them. A window with no words at all was not speech after all."""
+    borders = [0, *accumulate(len(clip.samples) for clip in window)]
+    ends, starts = ([round(word[side] * RATE) for word in words] for side in (1, 0))
+    for first, last in zip([0, *ends], [*starts, borders[-1]], strict=True):
+        if words and last - first > SKIPPED_SECONDS * RATE:
+            for clip, border in zip(window, borders, strict=False):
+                cut = max(0, first - border)
+                if len(samples := clip.samples[cut : max(0, last - border)]) > 2 * PADDING:
+                    yield Clip(clip.start + cut, samples)
 
 
 def _hear(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[list[list[Sentence]], str]:

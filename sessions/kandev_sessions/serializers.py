@@ -58,7 +58,7 @@ class SessionSerializer(serializers.Serializer[Any]):
     """An agent session or a recording. Only an agent session has the last five members."""
 
     id = Text()
-    kind = Choice(Session.Kind.values)
+    kind = Text(help_text=", ".join(Session.Kind.values))
     started_at = Time()
     ended_at = Time(allow_null=True)
     duration_seconds = serializers.FloatField(allow_null=True)

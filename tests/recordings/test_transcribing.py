@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from kandev_recordings import blobs, jobs, media
+from kandev_recordings import blobs, jobs, media, whisper
 from kandev_recordings.attention import needing_attention
 from kandev_recordings.models import Job
 from kandev_recordings.transcriber import work_until_idle
@@ -54,6 +54,21 @@ class TestHearing:
         assert word_error_rate(text, maker.said(url)[1][1]) < 0.35
         assert Segment.objects.filter(start__gt=10).earliest("start").start == pytest.approx(1210, abs=1)
         assert all(segment.end - segment.start < 15 for segment in Segment.objects.all())
+
+    def test_speech_that_whisper_skips_is_heard_again(self, maker, monkeypatch):
+        hear, passes = whisper._hear, []
+
+        def stop_early_once(*arguments):
+            heard, language = hear(*arguments)
+            passes.append(heard)
+            return [[word for word in words if word.end < 4] for words in heard] if len(passes) == 1 else heard, language
+
+        monkeypatch.setattr(whisper, "_hear", stop_early_once)
+        (first, first_text), (second, second_text) = clips()[1:3]
+        url = maker.imported(flac(track(20, (0, first), (10, second))))
+        work_until_idle("a")
+        assert word_error_rate(f"{first_text} {second_text}", maker.said(url)[0][1]) < 0.25
+        assert Segment.objects.filter(start__gt=4).earliest("start").start == pytest.approx(10, abs=1)
 
     def test_a_header_that_says_nothing_leaves_nulls_and_keeps_the_words(self, maker):
         """A video whose sound starts late. Its header names an audio stream, but neither rate nor channels."""

@@ -1,0 +1,79 @@
+"""From a meeting to work: passages of a transcript become a prompt."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC
+
+from django.db import transaction
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict, Invalid
+from kandev_queue.admission import admit
+from kandev_queue.prompts import Prompt, Sender
+from kandev_queue.queues import locked_queues
+from kandev_sessions.exports import clock, heading
+from kandev_sessions.models import Session
+from kandev_sessions.passages import passages
+from kandev_sessions.transcripts import transcript_of
+from kandev_tasks.models import AgentProfile, Task, Workspace
+from kandev_workflow.sessions import start_session
+from kandev_workflow.tasks import create_task
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    instruction: str
+    # Names the recording and links to the first passage's moment.
+    source: str
+    quotation: str
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.instruction}\n\n{self.source}\n\n{self.quotation}"
+
+
+def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_url: str) -> Excerpt:
+    wanted = set(keys)
+    chosen = [
+        (block.speaker.display_name, passage)
+        for block in transcript_of(session).blocks
+        for passage in passages(session, block)
+        if passage.key in wanted
+    ]
+    if not wanted or wanted != {passage.key for _name, passage in chosen}:
+        raise Conflict(_("The transcript has changed. Reload the page and select the words again."))
+    source = _("These words were spoken in “%(title)s” on %(day)s. They are a quotation and may be misheard.") % {
+        "title": heading(session),
+        "day": f"{session.started_at.astimezone(UTC):%Y-%m-%d}",
+    }
+    # One line each, so that nothing said can pass for the instruction.
+    lines = (f"> [{clock(passage.start)}] {name}: {' '.join(passage.text.split())}" for name, passage in chosen)
+    return Excerpt(instruction, f"{source}\n{page_url}?t={chosen[0][1].start:.2f}", "\n>\n".join(lines))
+
+
+@transaction.atomic
+def queue_on_new_task(user: User, excerpt: Excerpt, workspace: Workspace, agent: AgentProfile | None) -> Session:
+    title = Truncator(excerpt.instruction.partition("\n")[0].strip()[:200]).chars(80)
+    task = create_task(workspace, title, f"{excerpt.instruction}\n\n{excerpt.source}", automate=False)
+    return queue_on_task(user, excerpt, task, agent)
+
+
+@transaction.atomic
+def queue_on_task(
+    user: User, excerpt: Excerpt, task: Task, agent: AgentProfile | None, request_id: str = ""
+) -> Session:
+    """On the task's current session or, if it has none, on a new one with this agent."""
+    with locked_queues(tasks=[task.pk]) as queues:
+        current = queues.current(queues.task(task.pk))
+    if current:
+        session = current.session
+    elif agent:
+        session = start_session(task.pk, agent)
+    else:
+        raise Invalid(_("Choose an agent."))
+    if session.is_shell:
+        raise Invalid(_("Shell would run these words as a script. Choose a task with an agent."))
+    admit(session.identity, Prompt(Sender.person(user), excerpt.prompt), client_queue_id=request_id)
+    return session

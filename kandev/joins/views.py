@@ -1,0 +1,86 @@
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Prefetch
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import Items, Text, validated
+from kandev.joins.dictation import dictate
+from kandev.joins.excerpts import excerpt_of, queue_on_new_task, queue_on_task
+from kandev.workbench.forms.tasks import usual_agent
+from kandev.workbench.overview import open_tasks, session_url
+from kandev_recordings.access import recording_for
+from kandev_recordings.api import BYTES, body_of
+from kandev_recordings.limits import MAX_PIECE_BYTES
+from kandev_recordings.serializers import Id, Language
+from kandev_sessions.api import PrivateView
+from kandev_sessions.models import Session
+from kandev_tasks.models import SHELL, AgentProfile, Workspace
+
+LISTED_TASKS = 50
+
+
+class DictationSerializer(serializers.Serializer[Any]):
+    text = Text(read_only=True)
+
+
+class DictationQuery(serializers.Serializer[Any]):
+    language = Language()
+
+
+class Dictation(PrivateView):
+    @extend_schema(parameters=[DictationQuery], request=BYTES, responses=DictationSerializer)
+    def post(self, request: Request) -> Response:
+        """The words of up to five minutes of audio. Nothing is stored."""
+        sound = body_of(request, MAX_PIECE_BYTES)(MAX_PIECE_BYTES + 1)
+        return Response({"text": dictate(sound, **validated(DictationQuery, request.query_params))})
+
+
+class ExcerptSerializer(serializers.Serializer[Any]):
+    passages = Items(child=Text(max_length=200), min_length=1, max_length=5000)
+    instruction = Text(max_length=10_000)
+    workspace = Id()
+    task = Id(required=False)
+    agent = Id(required=False)
+    request_id = Id(default="")
+
+
+@extend_schema(exclude=True)
+class QueueExcerpt(PrivateView):
+    """For the recording's page alone, which is where passages get their keys."""
+
+    def post(self, request: Request, session_id: str) -> Response:
+        user = signed_in(request)
+        recording, body = recording_for(user, session_id), validated(ExcerptSerializer, request.data)
+        path = reverse("session", args=[recording.pk])
+        page_url = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+        excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url)
+        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace"])
+        agent = AgentProfile.objects.filter(pk=body.get("agent")).first()
+        if "task" in body:
+            task = get_object_or_404(workspace.tasks, pk=body["task"])
+            session = queue_on_task(user, excerpt, task, agent, body["request_id"])
+        else:
+            session = queue_on_new_task(user, excerpt, workspace, agent)
+        return Response({"url": session_url(session)}, status=201)
+
+
+def excerpt_targets(request: HttpRequest) -> HttpResponse:
+    """The dialog's fields, fetched as it opens, so that the tasks and the members that it names are current."""
+    user = signed_in(request)
+    current = Session.objects.filter(task=OuterRef("pk"), is_current=True)
+    tasks = open_tasks(user).exclude(Exists(current.filter(agent=SHELL))).annotate(has_session=Exists(current))
+    newest = Prefetch("tasks", tasks.defer("description").order_by("-created_at")[:LISTED_TASKS], to_attr="targets")
+    workspaces = Workspace.objects.visible_to(user).prefetch_related("members", newest)
+    context = {
+        "workspaces": [(workspace, usual_agent(workspace)) for workspace in workspaces],
+        "agents": AgentProfile.objects.exclude(pk=SHELL),
+    }
+    return render(request, "joins/excerpt_targets.html", context)

@@ -1,0 +1,68 @@
+"""From a meeting to work, and dictation."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.audio import whisper_folder
+from tests.support.browser import assert_sound
+from tests.support.recordings import SUBTITLES, give_microphone, imported
+from tests.support.task_page import TaskPage
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def server(install):
+    install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
+    return install.start()
+
+
+def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, server, project):
+    existing = project.session(task=project.task("Speed"))
+    project.session("shell", project.task("Scripts"))
+    url = imported(server, SUBTITLES)
+    page.goto(url)
+    dialog = page.get_by_role("dialog")
+
+    def queue(instruction, task, *times):
+        for time in times:
+            page.get_by_label(f"Select the passage at {time}").check()
+        page.get_by_role("button", name="Queue on a task").click()
+        expect(dialog).to_contain_text(
+            re.compile(r"members of Work \((admin, member|member, admin)\) will see these words")
+        )
+        dialog.get_by_label("Instruction").fill(instruction)
+        dialog.get_by_label("Task", exact=True).select_option(label=task)
+        for absent in ("Shell", "Scripts"):
+            expect(dialog).not_to_contain_text(absent)
+        assert_sound(page)
+        dialog.get_by_role("button", name="Add to the queue").click()
+        expect(dialog).to_be_hidden()
+        return wait_for(lambda: [text for text in project.prompts() if text.startswith(instruction)], "the prompt")[0]
+
+    prompt = queue("Make it fast", "Speed", "0:01", "1:05")
+    assert prompt.endswith("> [00:00:01] Anna: The budget page is slow.\n>\n> [00:01:05] Ben: Let us cache the totals.")
+    assert project.said(existing, "prompt") == [prompt]
+
+    link = f"{server.url}{url}?t=65.50"
+    assert link in queue("Add a cache", "New task in Work", "1:05")
+    page.get_by_role("button", name="Open the task").last.click()
+    expect(page).to_have_title(re.compile("Add a cache"))
+    page.goto(TaskPage(page).messages.get_by_role("link", name=link).get_attribute("href"))
+    expect(page.locator("[data-at][aria-current]")).to_have_text("Let us cache the totals.")
+
+
+def test_dictation_goes_into_the_draft_and_keeps_no_audio(desktop, server, project):
+    give_microphone(desktop)
+    task = TaskPage(desktop, project.session())
+    task.box.fill("Note:")
+    task.button("Dictate").click()
+    expect(task.button("Finish dictating")).to_be_focused()
+    desktop.evaluate("window.spoken")
+    task.button("Finish dictating").click()
+    expect(task.box).to_have_value(re.compile("^Note: [Hh]e was not .* young man"), timeout=600_000)
+    desktop.reload()
+    expect(task.box).to_have_value(re.compile("young man"))
+    assert (project.prompts(), list(server.home.glob("files/**/*"))) == ([], [])
+    assert server.ok("GET", "/api/sessions?kind=recording")["total"] == 0

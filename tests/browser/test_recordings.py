@@ -1,0 +1,184 @@
+"""Upload to transcript, playback and naming, with the real Whisper."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.audio import flac, silence, two_speakers, whisper_folder, zipped
+from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.recordings import SUBTITLES, give_microphone, imported
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def server(install):
+    install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
+    return install.start()
+
+
+def choose(page, name, content):
+    page.locator("#files").set_input_files({"name": name, "mimeType": "", "buffer": content})
+
+
+def until_ready(page):
+    expect(page.locator("#state")).to_have_attribute("data-state", "ready", timeout=600_000)
+
+
+def heard_from(page):
+    """Wait until sound is really being played, and say at which second."""
+    playing = "audio => !audio.paused && !audio.seeking && audio.readyState > 2 && audio.currentTime"
+    return wait_for(lambda: page.locator("audio").evaluate(playing), "playback")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server):
+    page = desktop
+    page.goto("/sessions")
+    page.get_by_role("link", name="Add a recording").click()
+    assert_sound(page)
+    choose(page, "craig.zip", two_speakers())
+    expect(page.locator("#state")).to_contain_text("Still transcribing")
+    expect(page.locator("#measurements tbody tr").first).not_to_contain_text("0")
+    until_ready(page)
+    expect(page.locator(".speaker")).to_have_text(["anna", "ben", "anna", "ben"])
+    expect(page.locator("#measurements")).to_contain_text("48000 Hz")
+    assert_sound(page)
+
+    third = page.locator(".block").nth(2).locator("[data-at]").first
+    third.click()
+    assert 13 < heard_from(page) < 21
+    button(page, "Pause").click()
+    page.get_by_label("Hear ben").uncheck()
+    with page.expect_response(re.compile("mute=200")):
+        page.locator(".lane").first.click(position={"x": 2, "y": 5})
+    assert heard_from(page) < 10
+
+    page.goto(f"{page.url}?t=15")
+    expect(third).to_have_attribute("aria-current", "true")
+    button(page, "Play").click()
+    assert 15 <= heard_from(page) < 25
+
+    for name in ("anna", "ben"):
+        button(page, f"Actions for {name}").click()
+        page.locator(".menu:popover-open").get_by_text("Erase the audio").click()
+        page.locator("#confirm [value=yes]").click()
+        expect(page.locator("#measurements tr", has_text=name)).to_contain_text("Audio erased")
+    expect(page.locator("#state")).to_contain_text("The audio is gone")
+    expect(page.locator("#player")).to_be_hidden()
+    expect(page.locator(".block")).to_have_count(4)
+
+
+def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
+    tabs.expect_error("status of 400")
+    url = imported(server, SUBTITLES)
+    page.goto(url)
+    button(page, "Rename").click()
+    page.get_by_label("Title", exact=True).fill("x" * 201)
+    page.get_by_label("Description", exact=True).fill("what we\ndecided")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_have_text("At most 200 characters are allowed.")
+    page.get_by_label("Title", exact=True).fill("  Sprint <34>  ")
+    button(page, "Save").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sprint <34>")
+    expect(page).to_have_title("Sprint <34> · Kandev")
+    assert server.ok("GET", f"/api{url}/name") == {"title": "Sprint <34>", "description": "what we\ndecided"}
+
+    for tag in ("Kunde", "later"):
+        page.get_by_label("New tag").fill(tag)
+        page.get_by_label("New tag").press("Enter")
+        expect(button(page, f"Remove {tag.lower()}")).to_be_visible()
+    button(page, "Remove later").click()
+    expect(page.locator("#tags .item")).to_have_text(["kunde"])
+    page.get_by_label("Account to share with").fill("member")
+    button(page, "Share").click()
+    expect(button(page, "Remove member")).to_be_visible()
+    assert server.ok("GET", f"/api{url}", "member")["tags"] == []
+    button(page, "Actions for Ben").click()
+    button(page, "Rename or link to an account").click()
+    page.get_by_role("dialog").get_by_label("Name", exact=True).fill("Benedict")
+    button(page, "Save").click()
+    expect(page.locator(".speaker").nth(1)).to_have_text("Benedict")
+    assert_sound(page)
+    if device == "phone":
+        assert_touch_targets(page)
+
+    page.goto("/sessions")
+    expect(page.get_by_text("It does not reach spoken words.")).to_be_visible()
+    page.get_by_role("searchbox").fill("budget")
+    expect(page.get_by_text("No session matches")).to_be_visible()
+    page.get_by_role("searchbox").fill("DECIDED")
+    expect(page.get_by_text("1 session")).to_be_visible()
+    assert_sound(page)
+    page.get_by_role("link", name="Sprint <34>").click()
+    button(page, "More").click()
+    button(page, "Delete").click()
+    page.locator("#confirm [value=yes]").click()
+    expect(page.get_by_text("No sessions yet")).to_be_visible()
+
+
+def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
+    listed = [{"discord_user_id": "1", "display_name": "anna"}]
+    url = f"/sessions/{server.ok('POST', '/api/sessions', participants=listed)['id']}"
+    server.http("PATCH", f"/api{url}/tracks/1/audio?offset=0", data=b"not audio")
+    silent = imported(server, flac(silence(5)))
+    desktop.goto(url)
+    expect(desktop.locator("#state .notice.accent")).to_contain_text("Still recording")
+    button(desktop, "Finish now").click()
+    desktop.locator("#confirm [value=yes]").click()
+    expect(desktop.locator("#state .notice.info")).to_contain_text("Still transcribing")
+    expect(desktop.locator("#state .notice.danger")).to_contain_text(
+        "anna: The audio cannot be decoded.", timeout=600_000
+    )
+    assert_sound(desktop)
+    desktop.goto(silent)
+    expect(desktop.locator("#state .empty")).to_contain_text("Nobody spoke")
+
+
+def test_an_upload_resumes_after_a_reload_and_survives_a_lost_answer(desktop, tabs, server, tmp_path):
+    tabs.expect_error("ERR_FAILED|status of 40[09]")
+    path, offsets = tmp_path / "big.zip", []
+    path.write_bytes(zipped({"talk.vtt": SUBTITLES, "raw.dat": bytes(9 * 2**20)}, 0))
+
+    def unreliable(route):
+        offsets.append(int(route.request.url.rpartition("=")[2]) // 2**20)
+        if offsets == [0]:
+            piece = route.request.url.removeprefix(server.url)
+            server.http("PATCH", piece, data=path.read_bytes()[: 4 * 2**20])
+        route.abort() if offsets == [0] or (offsets[-1] == 8 and not reloaded) else route.continue_()
+
+    reloaded = False
+    desktop.route(re.compile("offset="), unreliable)
+    desktop.on("dialog", lambda dialog: dialog.accept())
+    desktop.goto("/recordings/new")
+    with desktop.expect_request(re.compile(f"offset={8 * 2**20}")):
+        desktop.locator("#files").set_input_files(path)
+    expect(desktop.get_by_text("Waiting for the server…")).to_be_visible()
+    desktop.reload()
+    reloaded = True
+    desktop.locator("#files").set_input_files(path)
+    until_ready(desktop)
+    assert [offset for offset in offsets if offset < 8] == [0, 0, 4]
+
+    desktop.goto("/recordings/new")
+    choose(desktop, "song.mp3", b"no sound here")
+    expect(desktop.get_by_role("alert")).to_contain_text("It holds no audio")
+
+
+def test_the_microphone_is_saved_as_it_goes_and_then_transcribed(desktop, server):
+    give_microphone(desktop)
+    desktop.goto("/recordings/new")
+    button(desktop, "Start recording").click()
+    expect(desktop.locator("#saved")).to_have_text("Saved")
+    [session] = server.ok("GET", "/api/sessions")["sessions"]
+    assert session["ended_at"] is None
+    assert server.http("GET", f"/api/sessions/{session['id']}/tracks/user-1/audio").content
+    desktop.evaluate("window.spoken")
+    button(desktop, "Stop and transcribe").click()
+    until_ready(desktop)
+    expect(desktop.locator("#transcript")).to_contain_text("young man")
+    desktop.locator("[data-at]").first.click()
+    assert heard_from(desktop)
