@@ -51,7 +51,7 @@ def transcribe(
 
 
 def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[list[Sentence], str]:
-    """Words in the track's time. Whisper sometimes stops halfway through a window, so what it skipped is heard again."""
+    """Words in the track's time. Whisper may stop halfway through a window, so what it skipped is heard again."""
     words: list[Sentence] = []
     for _ in range(PASSES):
         heard, language = _hear(model, batch, language)
@@ -67,7 +67,7 @@ def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str) -> tu
 def _skipped(window: list[Clip], words: list[Sentence]) -> Iterator[Clip]:
     """Long stretches of speech with no word in them. A window with no words at all was not speech after all."""
     borders = [0, *accumulate(len(clip.samples) for clip in window)]
-    ends, starts = ([round(word[side] * RATE) for word in words] for side in (1, 0))
+    starts, ends = [round(word.start * RATE) for word in words], [round(word.end * RATE) for word in words]
     for first, last in zip([0, *ends], [*starts, borders[-1]], strict=True):
         if words and last - first > SKIPPED_SECONDS * RATE:
             for clip, border in zip(window, borders, strict=False):

@@ -61,7 +61,9 @@ class TestHearing:
         def stop_early_once(*arguments):
             heard, language = hear(*arguments)
             passes.append(heard)
-            return [[word for word in words if word.end < 4] for words in heard] if len(passes) == 1 else heard, language
+            return [[word for word in words if word.end < 4] for words in heard] if len(
+                passes
+            ) == 1 else heard, language
 
         monkeypatch.setattr(whisper, "_hear", stop_early_once)
         (first, first_text), (second, second_text) = clips()[1:3]
