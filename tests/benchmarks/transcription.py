@@ -50,10 +50,15 @@ def make(path, minutes, speech_share):
     return " ".join(said)
 
 
-def plain(model, path):
+def plain(model, path, **options):
     start = time.process_time()
-    text = " ".join(segment.text for segment in model.transcribe(path, vad_filter=True)[0])
+    text = " ".join(segment.text for segment in model.transcribe(path, vad_filter=True, **options)[0])
     return time.process_time() - start, text
+
+
+def forgetful(model, path):
+    """The clips repeat, so by default faster-whisper is prompted with the very sentences that come next."""
+    return plain(model, path, condition_on_previous_text=False)
 
 
 def kandev(model, path):
@@ -67,7 +72,7 @@ def kandev(model, path):
 
 def run_side(side, folder, path):
     settings.WHISPER_MODEL = folder
-    seconds, text = {"plain": plain, "kandev": kandev}[side](load_model(), path)
+    seconds, text = {"plain": plain, "forgetful": forgetful, "kandev": kandev}[side](load_model(), path)
     # Not getrusage, whose peak is inherited from the parent.
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     print(json.dumps({"seconds": seconds, "text": text, "peak": peak}))
@@ -86,15 +91,15 @@ def compare(model="openai/whisper-tiny"):
         short, long = Path(scratch, "short"), Path(scratch, "long")
         for name, minutes, share in (("dense speech", 8, 0.9), ("nine-tenths silence", 60, 0.1)):
             truth = make(short, minutes, share)
-            theirs, ours = together(folder, ("plain", short), ("kandev", short))
-            errors = [100 * word_error_rate(truth, side["text"]) for side in (ours, theirs)]
-            print(
-                f"{minutes} minutes, {name}: {ours['seconds']:.1f} s against {theirs['seconds']:.1f} s,",
-                f"{ours['seconds'] / theirs['seconds']:.2f} times;",
-                f"word errors {errors[0]:.1f}% against {errors[1]:.1f}%;",
-                f"peak {ours['peak'] // 1024} MiB against {theirs['peak'] // 1024} MiB",
-                flush=True,
-            )
+            sides = ("kandev", "plain", "forgetful")
+            runs = together(folder, *((side, short) for side in sides))
+            for side, run in zip(sides, runs, strict=True):
+                ratio, errors = runs[0]["seconds"] / run["seconds"], word_error_rate(truth, run["text"])
+                print(
+                    f"{minutes} minutes, {name}, {side}: {run['seconds']:.1f} s (Kandev takes {ratio:.2f} times that),",
+                    f"{errors:.1%} word errors, peak {run['peak'] // 1024} MiB",
+                    flush=True,
+                )
         make(short, 24, 0.1)
         make(long, 240, 0.1)
         small, large = (side["peak"] / 1024 for side in together(folder, ("kandev", short), ("kandev", long)))

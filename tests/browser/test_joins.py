@@ -49,7 +49,7 @@ def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, ser
     assert link in queue("Add a cache", "New task in Work", "1:05")
     page.get_by_role("button", name="Open the task").last.click()
     expect(page).to_have_title(re.compile("Add a cache"))
-    page.goto(TaskPage(page).messages.get_by_role("link", name=link).get_attribute("href"))
+    page.goto(TaskPage(page).messages.locator(".typed").get_by_role("link", name=link).get_attribute("href"))
     expect(page.locator("[data-at][aria-current]")).to_have_text("Let us cache the totals.")
 
 
