@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -35,7 +36,18 @@ class DictationQuery(serializers.Serializer[Any]):
     language = Language()
 
 
+class Unread(BaseParser):
+    """The CSRF check looks for a token in the body of a POST, and DRF would refuse audio then."""
+
+    media_type = "*/*"
+
+    def parse(self, *args: Any, **options: Any) -> dict[str, Any]:
+        return {}
+
+
 class Dictation(PrivateView):
+    parser_classes = [Unread]
+
     @extend_schema(parameters=[DictationQuery], request=BYTES, responses=DictationSerializer)
     def post(self, request: Request) -> Response:
         """The words of up to five minutes of audio. Nothing is stored."""

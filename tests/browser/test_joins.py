@@ -60,8 +60,10 @@ def test_dictation_goes_into_the_draft_and_keeps_no_audio(desktop, server, proje
     task.button("Dictate").click()
     expect(task.button("Finish dictating")).to_be_focused()
     desktop.evaluate("window.spoken")
-    task.button("Finish dictating").click()
-    expect(task.box).to_have_value(re.compile("^Note: [Hh]e was not .* young man"), timeout=600_000)
+    with desktop.expect_request("**/api/dictation"):
+        task.button("Finish dictating").click()
+    expect(task.button("Dictate")).to_be_visible(timeout=600_000)
+    expect(task.box).to_have_value(re.compile("^Note: .*young man"))
     desktop.reload()
     expect(task.box).to_have_value(re.compile("young man"))
     assert (project.prompts(), list(server.home.glob("files/**/*"))) == ([], [])

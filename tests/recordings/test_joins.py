@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from django.test import Client
 
 from kandev.joins import dictation
 from kandev_sessions.models import Message, Segment, Session
@@ -56,9 +57,13 @@ def test_words_that_changed_since_they_were_selected_are_not_sent(queue):
 
 
 @pytest.mark.one_database
-def test_a_dictation_that_cannot_be_done_says_why(maker, monkeypatch, tmp_path):
+def test_a_dictation_that_cannot_be_done_says_why(member, monkeypatch, tmp_path):
+    browser, token = Client(enforce_csrf_checks=True), "a" * 32
+    browser.force_login(member)
+    browser.cookies["kandev_csrf"] = token
+
     def refusal(sound):
-        return maker.send("POST", "/api/dictation", sound).json()["error"]
+        return browser.post("/api/dictation", sound, "audio/webm", headers={"X-CSRFToken": token}).json()["error"]
 
     assert "no audio" in refusal(b"junk")
     assert "at most 5 minutes" in refusal(flac(silence(320)))
