@@ -23,6 +23,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.errors import Unsatisfiable
 
 from kandev.accounts.tokens import issue_token
+from kandev_recordings.models import Upload
 from tests.support import audio
 from tests.support.fake_arr import FakeArr
 from tests.support.project import AGENT
@@ -90,6 +91,8 @@ class Rows:
 
     @cached_property
     def upload_id(self):
+        # An account may have only so many.
+        Upload.objects.all().delete()
         return self.post("uploads", name="talk.wav", size=100)["id"]
 
     @cached_property
