@@ -40,7 +40,7 @@ def read_craig_info(text: str) -> CraigInfo | None:
         if not line.strip() or not line[0].isspace():
             break
         name, speaker_id = _without_id(line.strip())
-        # "Tom B (tom#0)" is Tom B, and "mira#0" is mira.
+        # "Team Lead (lead#0)" is Team Lead, and "host#0" is host.
         name = re.sub(r" \([^()]*#\w+\)$|#\w+$", "", name)
         speakers.append((name, speaker_id if speaker_id.isascii() and speaker_id.isdecimal() else ""))
     return CraigInfo(_without_id(facts.get("Channel", ""))[0], _moment(facts.get("Start time", "")), speakers)

@@ -18,7 +18,7 @@ def test_the_printed_link_leads_to_a_first_answer(tabs, install, device):
 
     page.goto(link)
     assert_sound(page)
-    page.get_by_label("Username").fill("ada")
+    page.get_by_label("Username").fill("owner")
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Continue").click()
 

@@ -42,7 +42,9 @@ def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, ser
         return wait_for(lambda: [text for text in project.prompts() if text.startswith(instruction)], "the prompt")[0]
 
     prompt = queue("Make it fast", "Speed", "0:01", "1:05")
-    assert prompt.endswith("> [00:00:01] Anna: The budget page is slow.\n>\n> [00:01:05] Ben: Let us cache the totals.")
+    assert prompt.endswith(
+        "> [00:00:01] Chair: The budget page is slow.\n>\n> [00:01:05] Guest: Let us cache the totals."
+    )
     assert project.said(existing, "prompt") == [prompt]
 
     link = f"{server.url}{url}?t=65.50"

@@ -44,7 +44,7 @@ def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server)
     expect(page.locator("#state")).to_contain_text("Still transcribing")
     expect(page.locator("#measurements tbody tr").first).not_to_contain_text("0")
     until_ready(page)
-    expect(page.locator(".speaker")).to_have_text(["anna", "ben", "anna", "ben"])
+    expect(page.locator(".speaker")).to_have_text(["chair", "guest", "chair", "guest"])
     expect(page.locator("#measurements")).to_contain_text("48000 Hz")
     assert_sound(page)
 
@@ -52,7 +52,7 @@ def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server)
     third.click()
     assert 13 < heard_from(page) < 21
     button(page, "Pause").click()
-    page.get_by_label("Hear ben").uncheck()
+    page.get_by_label("Hear guest").uncheck()
     with page.expect_response(re.compile("mute=200")):
         page.locator(".lane").first.click(position={"x": 2, "y": 5})
     assert heard_from(page) < 10
@@ -62,7 +62,7 @@ def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server)
     button(page, "Play").click()
     assert 15 <= heard_from(page) < 25
 
-    for name in ("anna", "ben"):
+    for name in ("chair", "guest"):
         button(page, f"Actions for {name}").click()
         page.locator(".menu:popover-open").get_by_text("Erase the audio").click()
         page.locator("#confirm [value=yes]").click()
@@ -97,7 +97,7 @@ def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
     button(page, "Share").click()
     expect(button(page, "Remove member")).to_be_visible()
     assert server.ok("GET", f"/api{url}", "member")["tags"] == []
-    button(page, "Actions for Ben").click()
+    button(page, "Actions for Guest").click()
     button(page, "Rename or link to an account").click()
     page.get_by_role("dialog").get_by_label("Name", exact=True).fill("Benedict")
     button(page, "Save").click()
@@ -121,7 +121,7 @@ def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
 
 
 def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
-    listed = [{"discord_user_id": "1", "display_name": "anna"}]
+    listed = [{"discord_user_id": "1", "display_name": "chair"}]
     url = f"/sessions/{server.ok('POST', '/api/sessions', participants=listed)['id']}"
     server.http("PATCH", f"/api{url}/tracks/1/audio?offset=0", data=b"not audio")
     silent = imported(server, flac(silence(5)))
@@ -131,7 +131,7 @@ def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
     desktop.locator("#confirm [value=yes]").click()
     expect(desktop.locator("#state .notice.info")).to_contain_text("Still transcribing")
     expect(desktop.locator("#state .notice.danger")).to_contain_text(
-        "anna: The audio cannot be decoded.", timeout=600_000
+        "chair: The audio cannot be decoded.", timeout=600_000
     )
     assert_sound(desktop)
     desktop.goto(silent)

@@ -85,7 +85,7 @@ class Rows:
 
     @cached_property
     def recording_id(self):
-        key = self.post("sessions", participants=[{"discord_user_id": self.speaker_id, "display_name": "Ana"}])["id"]
+        key = self.post("sessions", participants=[{"discord_user_id": self.speaker_id, "display_name": "Chair"}])["id"]
         self.client.put(f"/api/sessions/{key}/tracks/1/audio", audio.encode(audio.tone(1)), content_type="audio/wav")
         return key
 

@@ -33,7 +33,7 @@ def meanwhile(action, content):
 
 
 def test_a_bot_opens_a_recording_sends_tracks_and_closes_it(maker):
-    url = maker.opened("anna", "ben", channel_name="standup", started_at=NOON)
+    url = maker.opened("chair", "guest", channel_name="standup", started_at=NOON)
     transcript = maker.read(f"{url}/transcript")
     assert transcript == transcript | {"ended_at": None, "blocks": [], "pending_tracks": 2, "audio_available": False}
     assert maker.send("PUT", f"{url}/tracks/1/audio?started_at=2026-08-21T14:00:10+02:00", SOUND).status_code == 204
@@ -52,7 +52,7 @@ def test_a_bot_opens_a_recording_sends_tracks_and_closes_it(maker):
 
 
 def test_a_recording_that_closes_with_no_audio_is_one_that_nobody_spoke_in(maker):
-    url = maker.opened("anna")
+    url = maker.opened("chair")
     assert maker.read(f"{url}/status")["state"] == "recording"
     assert maker.post(f"{url}/close").status_code == 200
     transcript = maker.read(f"{url}/transcript")
@@ -61,7 +61,7 @@ def test_a_recording_that_closes_with_no_audio_is_one_that_nobody_spoke_in(maker
 
 
 def test_a_bad_opening_is_refused_without_being_repeated(maker, nothing_is_left):
-    good = {"discord_user_id": "1", "display_name": "anna"}
+    good = {"discord_user_id": "1", "display_name": "chair"}
     changes = [{"discord_user_id": 1}, {"discord_user_id": "XYZ/"}, {"display_name": "XYZ\0"}, {"display_name": " "}]
     bodies = [{"participants": [good | change]} for change in [*changes, {"username": "XYZ"}]]
     for body in [*bodies, {}, {"participants": [good, good]}, {"participants": [good], "channel_name": "XYZ" * 70}]:
@@ -71,7 +71,7 @@ def test_a_bad_opening_is_refused_without_being_repeated(maker, nothing_is_left)
 
 
 def test_a_second_put_replaces_the_first_and_a_bad_one_changes_nothing(maker, stored_files, monkeypatch):
-    url, second = f"{maker.opened('anna')}/tracks/1/audio", flac(tone(1))
+    url, second = f"{maker.opened('chair')}/tracks/1/audio", flac(tone(1))
     monkeypatch.setattr(api, "MAX_REQUEST_BYTES", len(SOUND))
     sent = [maker.send("PUT", url, body).status_code for body in (SOUND, second, b"", b"not audio", SOUND + b"x")]
     assert sent == [204, 204, 400, 400, 413]
@@ -80,7 +80,7 @@ def test_a_second_put_replaces_the_first_and_a_bad_one_changes_nothing(maker, st
 
 
 def test_appended_pieces_become_one_track_and_a_repeat_is_not_doubled(maker):
-    url = maker.opened("anna", "ben")
+    url = maker.opened("chair", "guest")
     for offset, end, status, received in [
         (0, 99, 200, 99),
         (0, 99, 409, 99),
@@ -98,7 +98,7 @@ def test_appended_pieces_become_one_track_and_a_repeat_is_not_doubled(maker):
 @pytest.mark.parametrize("offset", [0, 99])
 @pytest.mark.parametrize("event", ["close", "delete", "repeat"])
 def test_a_piece_that_is_overtaken_is_refused_and_leaves_no_file(maker, stored_files, offset, event):
-    url = maker.opened("anna")
+    url = maker.opened("chair")
     piece = f"{url}/tracks/1/audio?offset="
     if offset:
         maker.send("PATCH", f"{piece}0", SOUND[:offset])
@@ -195,7 +195,7 @@ class TestAccess:
 
     @pytest.fixture
     def url(self, maker):
-        url = maker.opened("anna", "ben")
+        url = maker.opened("chair", "guest")
         for speaker in "12":
             maker.send("PUT", f"{url}/tracks/{speaker}/audio", SOUND)
         maker.post(f"{url}/close")
@@ -221,8 +221,8 @@ class TestAccess:
     @pytest.mark.parametrize("way", ["link", "tie"])
     def test_a_speaker_erases_their_own_audio_and_nobody_elses(self, maker, other, stranger, url, way):
         if way == "link":
-            linked = maker.patch(f"{url}/tracks/2", {"username": "stranger", "display_name": " Ben  B "}).json()
-            assert (linked["display_name"], linked["external_user_id"]) == ("Ben B", str(stranger.pk))
+            linked = maker.patch(f"{url}/tracks/2", {"username": "stranger", "display_name": " Guest  B "}).json()
+            assert (linked["display_name"], linked["external_user_id"]) == ("Guest B", str(stranger.pk))
         else:
             DiscordTie.objects.create(discord_user_id="2", user=stranger)
         assert [other.delete(f"{url}/tracks/{speaker}/audio").status_code for speaker in "122"] == [403, 204, 204]

@@ -17,11 +17,11 @@ from kandev_recordings.models import Job
 from tests.support.audio import encode, flac, tone, zipped
 
 SOUND = flac(tone(2))
-SRT = "1\n00:00:01,000 --> 00:00:03,000\nAnna: hello\n\n2\n00:00:04,000 --> 00:00:06,000\nBen: hi\n"
+SRT = "1\n00:00:01,000 --> 00:00:03,000\nChair: hello\n\n2\n00:00:04,000 --> 00:00:06,000\nGuest: hi\n"
 INFO = (
-    "Recording abc\r\n\r\nGuild:\t\tTeam (1)\r\nChannel:\tVoice (main) (22)\r\nRequester:\tmira#0 (333)\r\n"
-    "Start time:\t2026-08-21T12:00:00.500Z\r\n\r\nTracks:\r\n\tmira#0 (333)\r\n\tTom B (tom#0) (444)\r\n"
-    "\tzoë#0 (555)\r\n\r\nNotes:\r\n\t0:01: a note (7)\r\n"
+    "Recording abc\r\n\r\nGuild:\t\tTeam (1)\r\nChannel:\tVoice (main) (22)\r\nRequester:\thost#0 (333)\r\n"
+    "Start time:\t2026-08-21T12:00:00.500Z\r\n\r\nTracks:\r\n\thost#0 (333)\r\n\tTeam Lead (lead#0) (444)\r\n"
+    "\tbüro#0 (555)\r\n\r\nNotes:\r\n\t0:01: a note (7)\r\n"
 )
 FORMATS = {
     "wav": {},
@@ -56,7 +56,7 @@ def test_audio_is_known_by_its_content_and_kept_as_it_came(maker, container):
 
 def test_subtitles_give_words_at_once_with_no_audio_and_no_measurements(maker):
     url = maker.imported(SRT, "talk.mp3")
-    assert maker.said(url) == [("Anna", "hello"), ("Ben", "hi")]
+    assert maker.said(url) == [("Chair", "hello"), ("Guest", "hi")]
     assert maker.read(f"{url}/transcript")["audio_available"] is False
     assert maker.read(url)["tracks"][0]["audio_seconds"] is None
     assert maker.read(f"{url}/status")["state"] == "ready"
@@ -125,9 +125,9 @@ def test_the_languages_are_whispers():
 
 @pytest.mark.parametrize(("folder", "newline"), [("", "\r\n"), ("abc_data/", "\n")])
 def test_craig_tracks_are_joined_to_its_list_by_number(maker, folder, newline):
-    members = {f"{folder}{name}": SOUND for name in ("03-zoe_0.flac", "10-late_4821.flac", "2-tom.flac")}
+    members = {f"{folder}{name}": SOUND for name in ("03-buro_0.flac", "10-late_4821.flac", "2-lead.flac")}
     answer = maker.try_import(zipped(members | {"info.txt": INFO.replace("\r\n", newline), "raw.dat": SOUND})).json()
-    assert speakers(answer) == [("444", "Tom B"), ("555", "zoë"), ("speaker-3", "late")]
+    assert speakers(answer) == [("444", "Team Lead"), ("555", "büro"), ("speaker-3", "late")]
     assert (answer["channel_name"], answer["started_at"]) == ("Voice (main)", "2026-08-21T12:00:00.500000+00:00")
     assert fates(answer) == dict.fromkeys([*members, "info.txt"], (True, None)) | {"raw.dat": (False, "housekeeping")}
 
@@ -141,22 +141,22 @@ def test_any_damage_to_craigs_list_gives_only_usable_ids(at, junk, dropped):
 
 def test_zoom_uses_each_persons_file_and_the_mix_only_without_them(maker):
     rest = {"m/audio1234567890.m4a": SOUND, "m/video1234567890.mp4": SOUND, "m/captions.vtt": SRT}
-    own = {"m/Audio Record/audioAnnaLee11234567890.m4a": SOUND, "m/Audio Record/audioRoom10121234567890.m4a": SOUND}
+    own = {"m/Audio Record/audioTeamLead11234567890.m4a": SOUND, "m/Audio Record/audioRoom10121234567890.m4a": SOUND}
     answer = maker.try_import(zipped(own | rest)).json()
-    assert [name for _, name in speakers(answer)] == ["AnnaLee", "Room101"]
+    assert [name for _, name in speakers(answer)] == ["TeamLead", "Room101"]
     assert fates(answer) == dict.fromkeys(own, (True, None)) | dict.fromkeys(rest, (False, "duplicate"))
     answer = maker.try_import(zipped(rest)).json()
     assert [name for name, (used, _) in fates(answer).items() if used] == ["m/audio1234567890.m4a"]
 
 
 def test_any_zip_gives_a_speaker_for_each_file_and_accounts_for_the_rest(maker, stored_files):
-    members = {"a/Zoë.flac": SOUND, "audio1.m4a": SOUND, "__MACOSX/a/._Zoë.flac": b"x", "notes.pdf": b"%PDF" * 99}
+    members = {"a/Büro.flac": SOUND, "audio1.m4a": SOUND, "__MACOSX/a/._Büro.flac": b"x", "notes.pdf": b"%PDF" * 99}
     members |= {"empty.wav": b"", "../up.flac": SOUND, "a\\..\\..\\up.flac": SOUND, "/root.flac": SOUND}
     content = zipped(members | {"broken.flac": SOUND + b"MARK"}, zipfile.ZIP_STORED).replace(b"MARK", b"DENT")
     answer = maker.try_import(content).json()
-    assert speakers(answer) == [("speaker-1", "Zoë"), ("speaker-2", "audio1")]
+    assert speakers(answer) == [("speaker-1", "Büro"), ("speaker-2", "audio1")]
     assert {name: code for name, (used, code) in fates(answer).items() if not used} == {
-        "__MACOSX/a/._Zoë.flac": "housekeeping",
+        "__MACOSX/a/._Büro.flac": "housekeeping",
         "notes.pdf": "not_audio",
         "empty.wav": "empty",
         "broken.flac": "unpackable",
@@ -213,7 +213,7 @@ def test_without_the_audio_extra_audio_says_what_to_install_and_subtitles_work(m
 
 @pytest.mark.one_database
 def test_the_command_imports_what_it_can_and_says_what_it_cannot(install):
-    (install.folder / "call.zip").write_bytes(zipped({"Anna.flac": SOUND, "notes.txt": "hello"}))
+    (install.folder / "call.zip").write_bytes(zipped({"Chair.flac": SOUND, "notes.txt": "hello"}))
     (install.folder / "talk.srt").write_text(SRT)
     (install.folder / "empty.mp3").touch()
     done = install.run("import", "call.zip", "empty.mp3", "absent.wav", ".", "talk.srt", "--user", "member")

@@ -188,7 +188,7 @@ def test_retention_spares_audio_that_was_requeued_as_the_sweep_began(maker, url,
 
 
 def test_an_interrupted_recording_asks_for_its_maker_and_is_closed_in_the_end(maker, member):
-    url = maker.opened("anna")
+    url = maker.opened("chair")
     maker.send("PATCH", f"{url}/tracks/1/audio?offset=0", SOUND)
     assert needing_attention(member) == []
     age_audio(hours=1)

@@ -85,7 +85,7 @@ def test_files_that_cannot_be_deleted_now_go_at_the_next_sweep(maker, url, monke
 
 
 def test_the_mix_places_each_track_at_its_start_and_can_leave_one_out(maker):
-    url = maker.opened("anna", "ben", started_at="2026-08-21T12:00:00Z")
+    url = maker.opened("chair", "guest", started_at="2026-08-21T12:00:00Z")
     maker.send("PUT", f"{url}/tracks/1/audio", flac(NOISE))
     maker.send("PUT", f"{url}/tracks/2/audio?started_at=2026-08-21T12:00:10Z", encode(tone(5)))
     maker.post(f"{url}/close")
@@ -94,9 +94,9 @@ def test_the_mix_places_each_track_at_its_start_and_can_leave_one_out(maker):
         with wave.open(io.BytesIO(maker.get(f"{url}/audio{query}").content)) as file:
             return np.frombuffer(file.readframes(file.getnframes()), np.int16)
 
-    anna, ben = track(15, (0, NOISE)), track(15, (10, tone(5)))
-    assert np.abs(mixed() - (anna + ben)).max() <= 1
-    assert np.abs(mixed("?mute=1") - ben).max() <= 1
+    chair, guest = track(15, (0, NOISE)), track(15, (10, tone(5)))
+    assert np.abs(mixed() - (chair + guest)).max() <= 1
+    assert np.abs(mixed("?mute=1") - guest).max() <= 1
     whole = maker.get(f"{url}/audio").content
     for first, last in ((3, 50), (45, 46), (333_333, 400_000), (len(whole) - 3, len(whole) - 1)):
         assert maker.get(f"{url}/audio", headers={"Range": f"bytes={first}-{last}"}).content == whole[first : last + 1]

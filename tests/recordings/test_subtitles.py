@@ -9,15 +9,15 @@ from kandev_recordings.subtitles import Cue, looks_like_subtitles, read_subtitle
 
 SRT = """1
 00:00:01,000 --> 00:00:03,500
-Zoë Müller: Grüße, wir sind uns einig.
+Büro Köln: Grüße, wir sind uns einig.
 
 2
 00:00:04,000 --> 00:00:06,000
-João: Não há problema: R&D começa às 10:30.
+Direção: Não há problema: R&D começa às 10:30.
 """
 CUES = [
-    Cue(1, 3.5, "Zoë Müller", "Grüße, wir sind uns einig."),
-    Cue(4, 6, "João", "Não há problema: R&D começa às 10:30."),
+    Cue(1, 3.5, "Büro Köln", "Grüße, wir sind uns einig."),
+    Cue(4, 6, "Direção", "Não há problema: R&D começa às 10:30."),
 ]
 TEAMS = """WEBVTT - exported
 
@@ -29,14 +29,14 @@ STYLE
 
 3f2a/12-0
 00:01.000 --> 00:03.500 align:start
-<v Zo&#235; Müller>Grüße, wir sind
+<v B&#252;ro Köln>Grüße, wir sind
 uns <i>einig</i>.</v>
 
 NOTE between cues
 
 3f2a/13-0
 00:04.000 --> 00:06.000
-<v.loud João>Não há problema: R&amp;D&nbsp;começa <00:05.000>às 10:30.</v>
+<v.loud Direção>Não há problema: R&amp;D&nbsp;começa <00:05.000>às 10:30.</v>
 """
 
 
@@ -96,9 +96,9 @@ def test_an_older_encoding_is_read_and_the_guess_is_owned_up_to(encoding, text):
         ("42", "", "42"),
         ("10:30", "", "10:30"),
         ("NOTE that this is speech", "", "NOTE that this is speech"),
-        ("Dr. Lee (she/her): one: two", "Dr. Lee (she/her)", "one: two"),
+        ("Asst. Chair (she/her): one: two", "Asst. Chair (she/her)", "one: two"),
         ("15550001234: hello", "15550001234", "hello"),
-        ("王伟：你好", "王伟", "你好"),
+        ("主持人：你好", "主持人", "你好"),
     ],
 )
 def test_only_a_name_is_read_as_a_speaker(line, speaker, text):

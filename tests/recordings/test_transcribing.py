@@ -31,10 +31,10 @@ def test_two_speakers_come_out_interleaved_and_measured(maker, stored_files):
     annas = " ".join(block["text"] for block in transcript["blocks"][::2])
     assert word_error_rate(f"{clips()[1][1]} {clips()[4][1]}", annas) < 0.35
 
-    anna, ben = maker.read(url)["tracks"]
-    assert [(one["sample_rate"], one["channels"]) for one in (anna, ben)] == [(16_000, 1), (48_000, 2)]
-    assert anna["stored_bytes"] + ben["stored_bytes"] == sum(path.stat().st_size for path in stored_files())
-    assert (anna["audio_seconds"], anna["speech_seconds"]) == (27, pytest.approx(6, abs=1.5))
+    chair, guest = maker.read(url)["tracks"]
+    assert [(one["sample_rate"], one["channels"]) for one in (chair, guest)] == [(16_000, 1), (48_000, 2)]
+    assert chair["stored_bytes"] + guest["stored_bytes"] == sum(path.stat().st_size for path in stored_files())
+    assert (chair["audio_seconds"], chair["speech_seconds"]) == (27, pytest.approx(6, abs=1.5))
 
 
 @pytest.mark.one_database
@@ -100,7 +100,7 @@ class TestHearing:
 
     @pytest.mark.parametrize(("harm", "cause"), [("bytes", "unreadable"), ("key", "storage"), ("bug", "error")])
     def test_a_track_that_keeps_failing_is_given_up_with_its_cause(self, maker, settings, monkeypatch, harm, cause):
-        url = maker.opened("anna")
+        url = maker.opened("chair")
         maker.send("PATCH", f"{url}/tracks/1/audio?offset=0", b"junk" if harm == "bytes" else flac(silence(1)))
         maker.post(f"{url}/close")
         if harm == "key":

@@ -40,7 +40,7 @@ def test_a_series_keeps_its_seasons_requester_and_4k(webhook):
         "tvdb_id": 81189,
         "imdb_id": "",
         "seasons": [1, 2],
-        "requester": "ana",
+        "requester": "viewer",
         "is_4k": True,
     }
 

@@ -48,14 +48,14 @@ def expire_leases():
         ({"year_from": 2001, "year_to": 2001}, ["Year: 2001"]),
         ({"year_from": 2002}, None),
         ({"year_to": 2000}, None),
-        ({"requesters": ["ANA"]}, ["Requester: ana"]),
+        ({"requesters": ["VIEWER"]}, ["Requester: viewer"]),
         ({"requesters": ["an"]}, None),
         ({"is_4k": False}, ["Not 4K"]),
         ({"is_4k": True}, None),
     ],
 )
 def test_a_rule_needs_every_condition_and_any_of_its_values(conditions, met):
-    assert conditions_met(Rule(**conditions), MediaRequest(requester="ana", details=DETAILS)) == met
+    assert conditions_met(Rule(**conditions), MediaRequest(requester="viewer", details=DETAILS)) == met
 
 
 @pytest.mark.parametrize("details", [None, {}, {"genres": [], "certification": "", "language": "", "year": None}])

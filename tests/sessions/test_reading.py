@@ -38,8 +38,8 @@ def test_no_answer_may_be_cached(api, member, make):
 
 @pytest.mark.parametrize("way", ["share", "link", "tie"])
 def test_each_way_in_opens_a_recording_and_taking_it_away_closes_it(api, member, stranger, way):
-    session = recording(member, {"100:anna": []})
-    recording(member, {"200:ben": []})
+    session = recording(member, {"100:chair": []})
+    recording(member, {"200:guest": []})
     if way == "share":
         Share.objects.create(session=session, user=stranger)
     elif way == "link":
@@ -54,7 +54,7 @@ def test_each_way_in_opens_a_recording_and_taking_it_away_closes_it(api, member,
 
 
 def test_somebody_who_is_a_participant_in_every_way_sees_a_session_once(api, member, admin):
-    session, talk = recording(member, {"100:anna": [], "200:ben": []}), conversation(member, admin)
+    session, talk = recording(member, {"100:chair": [], "200:guest": []}), conversation(member, admin)
     session.tracks.update(account=member)
     Share.objects.create(session=session, user=member)
     DiscordTie.objects.create(discord_user_id="100", user=member)
@@ -63,7 +63,7 @@ def test_somebody_who_is_a_participant_in_every_way_sees_a_session_once(api, mem
 
 
 def test_a_recording_has_the_documented_shape_and_null_is_not_zero(api, member, admin):
-    session = recording(member, {"100:anna": [], "200:ben": []}, channel_name="standup", title="Sprint 34")
+    session = recording(member, {"100:chair": [], "200:guest": []}, channel_name="standup", title="Sprint 34")
     measured = {"audio_seconds": 3600.0, "speech_seconds": 0.0, "segment_count": 0}
     measured |= {"sample_rate": 16000, "channels": 1, "stored_bytes": 1048576}
     session.tracks.filter(speaker_id="100").update(account=member, **measured)
@@ -79,7 +79,12 @@ def test_a_recording_has_the_documented_shape_and_null_is_not_zero(api, member, 
         "description": None,
         "tags": [],
         "other_participants": [
-            {"discord_user_id": "200", "display_name": "ben", "external_user_id": None, "external_display_name": None},
+            {
+                "discord_user_id": "200",
+                "display_name": "guest",
+                "external_user_id": None,
+                "external_display_name": None,
+            },
             {
                 "discord_user_id": f"user-{admin.pk}",
                 "display_name": "admin",
@@ -88,8 +93,8 @@ def test_a_recording_has_the_documented_shape_and_null_is_not_zero(api, member, 
             },
         ],
         "tracks": [
-            {"discord_user_id": "100", "display_name": "anna", **measured},
-            {"discord_user_id": "200", "display_name": "ben", **dict.fromkeys(measured)},
+            {"discord_user_id": "100", "display_name": "chair", **measured},
+            {"discord_user_id": "200", "display_name": "guest", **dict.fromkeys(measured)},
         ],
     }
     assert api(member).get(f"/api/sessions/{session.pk}").json() == expected
@@ -156,17 +161,17 @@ def test_a_bad_filter_is_refused_without_being_repeated(api, member):
 class TestSearch:
     def test_reaches_what_the_list_shows(self, api, member, admin):
         client = api(member)
-        named = recording(member, {"1:Zoë": []}, title="Planning", description="the agenda", channel_name="lobby")
+        named = recording(member, {"1:Büro": []}, title="Planning", description="the agenda", channel_name="lobby")
         talk = conversation(member, admin, task_title="Überarbeiten")
         recording(member)
         client.put(f"/api/sessions/{named.pk}/tags", {"tags": ["kunde"]})
-        for q in ("PLANN", "Agenda", "LOBBY", "ZOË", "Kunde"):
+        for q in ("PLANN", "Agenda", "LOBBY", "BÜRO", "Kunde"):
             assert listed(client, q=q) == [named.pk], q
         for q in ("überarb", "ADMIN"):
             assert listed(client, q=q) == [talk.pk], q
 
     def test_never_matches_a_transcript_or_another_persons_tag(self, api, member, admin):
-        spoken, typed = recording(member, {"1:anna": [(0, 1, "zebra")]}), conversation(member, admin)
+        spoken, typed = recording(member, {"1:chair": [(0, 1, "zebra")]}), conversation(member, admin)
         Message.objects.create(session=typed, kind="prompt", text="zebra", revision=1)
         api(admin).put(f"/api/sessions/{typed.pk}/tags", {"tags": ["zebra"]})
         assert "zebra" in api(member).get(f"/api/sessions/{spoken.pk}/transcript").text

@@ -59,11 +59,11 @@ def test_a_long_block_is_shown_in_passages_that_lose_nothing():
 
 
 def test_a_transcript_has_the_documented_shape(api, member):
-    session = recording(member, {"50:silent": [], "100:anna": [(191, 193, " wir sind uns einig ")]})
-    member.first_name, member.last_name = "Anna", "A."
+    session = recording(member, {"50:silent": [], "100:chair": [(191, 193, " wir sind uns einig ")]})
+    member.first_name, member.last_name = "Board", "Chair"
     member.save()
     session.tracks.filter(speaker_id="100").update(account=member)
-    anna = {"discord_user_id": "100", "display_name": "anna"}
+    chair = {"discord_user_id": "100", "display_name": "chair"}
     assert api(member).get(f"/api/sessions/{session.pk}/transcript").json() == {
         "session_id": session.pk,
         "started_at": "2026-08-21T12:00:00+00:00",
@@ -72,7 +72,7 @@ def test_a_transcript_has_the_documented_shape(api, member):
         "pending_tracks": 0,
         "failed_tracks": 0,
         "participants": [
-            anna | {"external_user_id": str(member.pk), "external_display_name": "Anna A."},
+            chair | {"external_user_id": str(member.pk), "external_display_name": "Board Chair"},
             {
                 "discord_user_id": "50",
                 "display_name": "silent",
@@ -80,7 +80,7 @@ def test_a_transcript_has_the_documented_shape(api, member):
                 "external_display_name": None,
             },
         ],
-        "blocks": [anna | {"started_at": "2026-08-21T12:03:11+00:00", "text": "wir sind uns einig"}],
+        "blocks": [chair | {"started_at": "2026-08-21T12:03:11+00:00", "text": "wir sind uns einig"}],
     }
 
 
@@ -100,19 +100,19 @@ def test_an_open_agent_session_has_a_block_for_each_prompt_answer_and_notice(api
 @pytest.mark.parametrize("gap", [15, 0])
 def test_the_api_the_page_and_the_exports_merge_alike_and_cues_keep_their_timing(api, client, member, settings, gap):
     settings.MERGE_GAP_SECONDS, count = gap, 1 if gap else 2
-    session = recording(member, {"1:anna": [(1, 2, "one"), (3.25, 3700, "two")]})
+    session = recording(member, {"1:chair": [(1, 2, "one"), (3.25, 3700, "two")]})
     url, caller = f"/api/sessions/{session.pk}", api(member)
     client.force_login(member)
     assert len(caller.get(f"{url}/transcript").json()["blocks"]) == count
     assert client.get(f"/sessions/{session.pk}").text.count('class="block ') == count
-    assert [caller.get(f"{url}/export/{kind}").text.count("anna") for kind in ("md", "txt")] == [count] * 2
-    assert "2\n00:00:03,250 --> 01:01:40,000\nanna: two" in caller.get(f"{url}/export/srt").text
-    assert "00:00:03.250 --> 01:01:40.000\n<v anna>two" in caller.get(f"{url}/export/vtt").text
+    assert [caller.get(f"{url}/export/{kind}").text.count("chair") for kind in ("md", "txt")] == [count] * 2
+    assert "2\n00:00:03,250 --> 01:01:40,000\nchair: two" in caller.get(f"{url}/export/srt").text
+    assert "00:00:03.250 --> 01:01:40.000\n<v chair>two" in caller.get(f"{url}/export/vtt").text
 
 
 def test_words_stay_text_in_exports_and_on_the_page(api, client, member):
     words = "# <script>x</script> *a* [b](c) --> 1."
-    session = recording(member, {"1:<b>anna</b>": [(1, 2, words)]}, title='"; <i>')
+    session = recording(member, {"1:<b>chair</b>": [(1, 2, words)]}, title='"; <i>')
     export = {kind: api(member).get(f"/api/sessions/{session.pk}/export/{kind}") for kind in ("md", "vtt", "srt")}
     assert f"<p>{html.escape(words)}</p>" in MarkdownIt().render(export["md"].text)
     assert [export[kind].text.count("-->") for kind in ("vtt", "srt")] == [1, 1]

@@ -36,11 +36,13 @@ def whisper_folder():
 
 
 def two_speakers():
-    """A Craig archive in which anna speaks at 1 s and 14 s, and ben at 7 s and 22 s."""
+    """A Craig archive in which the chair speaks at 1 s and 14 s, and a guest at 7 s and 22 s."""
     novel, cards = clips(), clips("cards")
-    info = "Channel:\tstandup (5)\nStart time:\t2026-08-21T12:00:00.000Z\n\nTracks:\n\tanna#0 (100)\n\tben#0 (200)\n"
-    anna, ben = track(27, (1, novel[1][0]), (14, novel[4][0])), track(27, (7, cards[4][0]), (22, cards[1][0]))
-    return zipped({"1-anna.flac": flac(anna), "2-ben.flac": flac(ben, rate=48_000, layout="stereo"), "info.txt": info})
+    info = "Channel:\tstandup (5)\nStart time:\t2026-08-21T12:00:00.000Z\n\nTracks:\n\tchair#0 (100)\n\tguest#0 (200)\n"
+    chair, guest = track(27, (1, novel[1][0]), (14, novel[4][0])), track(27, (7, cards[4][0]), (22, cards[1][0]))
+    return zipped(
+        {"1-chair.flac": flac(chair), "2-guest.flac": flac(guest, rate=48_000, layout="stereo"), "info.txt": info}
+    )
 
 
 def silence(seconds):

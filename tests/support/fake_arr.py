@@ -282,7 +282,9 @@ def add_library(server, arr, name="Movies", root=None):
     return server.ok("POST", "/api/routing/libraries", name=name, media_type=media_type, **fields)["id"]
 
 
-def seerr_notice(kind="MEDIA_APPROVED", request_id=1, subject="The Matrix (1999)", seasons=None, user="ana", **media):
+def seerr_notice(
+    kind="MEDIA_APPROVED", request_id=1, subject="The Matrix (1999)", seasons=None, user="viewer", **media
+):
     """The default JSON of Seerr's webhook. `media` overrides media_type, tmdbId and tvdbId."""
     media = {"media_type": "movie", "tmdbId": "603", "tvdbId": "", "status": "PENDING", "status4k": "UNKNOWN"} | media
     return {

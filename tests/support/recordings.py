@@ -5,13 +5,13 @@ from tests.support.audio import RATE, clips
 SUBTITLES = """WEBVTT
 
 00:01.000 --> 00:04.000
-<v Anna>The budget page is slow.
+<v Chair>The budget page is slow.
 
 01:05.500 --> 01:08.000
-<v Ben>Let us cache the totals.
+<v Guest>Let us cache the totals.
 
 02:00.000 --> 02:03.000
-<v Anna>This part is private.
+<v Chair>This part is private.
 """
 MICROPHONE = """navigator.mediaDevices.getUserMedia = async () => {
     const context = new AudioContext(), samples = %s;

@@ -12,13 +12,13 @@ from tests.support.server import PASSWORD
 
 
 def test_only_the_printed_link_creates_the_admin_and_only_once(client, transactional_db):
-    link, account = f"/setup/{people.setup_secret()}", {"username": "ada", "password": PASSWORD}
+    link, account = f"/setup/{people.setup_secret()}", {"username": "owner", "password": PASSWORD}
     assert client.post(f"/setup/{'0' * 32}", account).status_code == 404
     assert "too short" in client.post(link, account | {"password": "x"}).text
     assert "reserved" in client.post(link, account | {"username": "Agent"}).text
     assert client.post(link, account).url == "/setup/folder"
-    assert client.post(link, account | {"username": "eve"}).url == "/"
-    assert list(User.objects.values_list("username", "is_superuser")) == [("ada", True)]
+    assert client.post(link, account | {"username": "latecomer"}).url == "/"
+    assert list(User.objects.values_list("username", "is_superuser")) == [("owner", True)]
 
 
 @pytest.mark.postgresql
@@ -40,7 +40,7 @@ def test_two_posts_at_once_make_one_admin(transactional_db, monkeypatch):
 
     monkeypatch.setattr(people, "create_account", create_when_both_have_looked)
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(post, ["ada", "eve"])).count(None) == 1
+        assert list(pool.map(post, ["owner", "latecomer"])).count(None) == 1
     assert User.objects.count() == 1
 
 

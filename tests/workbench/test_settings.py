@@ -68,10 +68,10 @@ def test_an_admin_cannot_take_their_own_rights_away(admin):
 
 
 def test_a_new_person_can_be_given_routing_alone(admin):
-    client, person = browser_of(admin), {"username": "ada", "password": PASSWORD, "classifies": "on"}
+    client, person = browser_of(admin), {"username": "colleague", "password": PASSWORD, "classifies": "on"}
     client.post("/settings/people/new", person)
-    ada = User.objects.get(username="ada")
-    assert (ada.is_superuser, ada.has_perm("kandev_routing.classify")) == (False, True)
+    colleague = User.objects.get(username="colleague")
+    assert (colleague.is_superuser, colleague.has_perm("kandev_routing.classify")) == (False, True)
     assert "already exists" in client.post("/settings/people/new", person).text
 
 

@@ -124,7 +124,7 @@ def test_home_lists_what_waits_for_this_person(client, desk, admin):
     assert needs() == [("Paused", "The last turn failed. No credit."), loop]
 
     failed.do("cancel")
-    track = recording(admin, {"1:Ada": []}).tracks.get()
+    track = recording(admin, {"1:Chair": []}).tracks.get()
     Track.objects.update(has_audio=True)
     Job.objects.create(track=track, model_problem="missing")
     assert needs() == [loop]
