@@ -2,7 +2,7 @@
 
 import { announce, announceError } from "/static/workbench/announce.js";
 import { element, find, findAll, on } from "/static/workbench/dom.js";
-import { request } from "/static/workbench/http.js";
+import { newId, request } from "/static/workbench/http.js";
 import { format, gettext, ngettext } from "/static/workbench/i18n.js";
 
 const bar = find("#picked");
@@ -66,7 +66,7 @@ on(bar, "click", "#queue-picked", async () => {
   showTarget();
   problem.hidden = true;
   // Sent again after a lost answer, it is queued once.
-  requestId = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  requestId = newId();
   dialog.showModal();
 });
 on(form, "change", "#excerpt-target", showTarget);
