@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
 from kandev_queue.admission import admit
+from kandev_queue.models import Receipt
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_sessions.exports import clock, heading
@@ -54,10 +56,17 @@ def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_u
 
 
 @transaction.atomic
-def queue_on_new_task(user: User, excerpt: Excerpt, workspace: Workspace, agent: AgentProfile | None) -> Session:
+def queue_on_new_task(
+    user: User, excerpt: Excerpt, workspace: Workspace, agent: AgentProfile | None, request_id: str = ""
+) -> Session:
+    # A repeat may arrive while the first request is still at work.
+    Workspace.objects.select_for_update(no_key=True).filter(pk=workspace.pk).exists()
+    receipts = Receipt.objects.filter(session__task=OuterRef("pk"), client_queue_id=request_id)
+    if earlier := workspace.tasks.filter(Exists(receipts)).first():
+        return queue_on_task(user, excerpt, earlier, agent, request_id)
     title = Truncator(excerpt.instruction.partition("\n")[0].strip()[:200]).chars(80)
     task = create_task(workspace, title, f"{excerpt.instruction}\n\n{excerpt.source}", automate=False)
-    return queue_on_task(user, excerpt, task, agent)
+    return queue_on_task(user, excerpt, task, agent, request_id)
 
 
 @transaction.atomic

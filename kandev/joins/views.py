@@ -80,7 +80,7 @@ class QueueExcerpt(PrivateView):
             task = get_object_or_404(workspace.tasks, pk=body["task"])
             session = queue_on_task(user, excerpt, task, agent, body["request_id"])
         else:
-            session = queue_on_new_task(user, excerpt, workspace, agent)
+            session = queue_on_new_task(user, excerpt, workspace, agent, body["request_id"])
         return Response({"url": session_url(session)}, status=201)
 
 

@@ -8,6 +8,7 @@ from kandev.joins import dictation
 from kandev_sessions.models import Message, Segment, Session
 from kandev_tasks.models import AgentProfile, Task
 from tests.support.audio import clips, flac, silence, whisper_folder
+from tests.support.races import Racer
 from tests.support.recordings import SUBTITLES, imported
 from tests.support.sessions import conversation
 from tests.support.waiting import wait_for
@@ -39,6 +40,14 @@ def test_a_task_without_a_session_gets_one_and_a_repeat_is_queued_once(queue, sh
     assert [queue(task=task.pk, request_id="one").status_code for _ in range(2)] == [201, 201]
     [entry] = Session.objects.get(task=task).entries.all()
     assert (entry.content.count("budget page"), "cache the totals" in entry.content) == (1, False)
+
+
+def test_a_repeat_that_overtakes_its_original_makes_one_new_task(queue):
+    first = Racer(lambda: queue(request_id="one"), '^INSERT INTO "kandev_queue_receipt"')
+    second = Racer(lambda: queue(request_id="one"))
+    assert second.blocks()
+    assert first.result().json() == second.result().json()
+    assert Task.objects.filter(title="Do it").count() == 1
 
 
 def test_it_takes_both_the_recording_and_the_workspace(queue, other, stranger, shell):
