@@ -1,5 +1,6 @@
 """The `kandev` command."""
 
+import gc
 import os
 import sys
 
@@ -23,6 +24,11 @@ def main() -> None:
         # Django would print its own.
         return print(version("kandev"))
 
+    # By default, the collector would walk over Django's modules again and again while they load.
+    gc.set_threshold(50_000)
+    if sys.argv[1:2] == ["serve"]:
+        # Twisted and DRF import these if they can. The server uses neither, and they would be a fifth of its start.
+        sys.modules.update(dict.fromkeys(["OpenSSL", "django.contrib.postgres"]))  # type: ignore[arg-type]
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
     from django.conf import settings
     from django.core.management import execute_from_command_line

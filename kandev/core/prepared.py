@@ -1,11 +1,11 @@
-"""Querysets that are compiled once. For the queue's small reads, compiling is nine tenths of the ORM's cost."""
+"""SQL that is compiled once. For the queue's small statements, compiling is most of the ORM's cost."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 
 Row = TypeVar("Row")
 
@@ -50,3 +50,24 @@ def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[
     converters = compiler.get_converters([column for column, *_ in compiler.select])
     model = queryset.model if queryset.query.default_cols else None
     return sql, [(indexes.get(str(value)), value) for value in values], converters, model
+
+
+def write(row: Model, *names: str) -> None:
+    """Like `save` with `update_fields`, but a new row does not learn an id that the database makes for it."""
+    sql, fields = _write_statement(type(row), row._state.adding, names)
+    connection = connections[DEFAULT_DB_ALIAS]
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields])
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+
+
+@cache
+def _write_statement(model: type[Model], adding: bool, names: tuple[str, ...]) -> tuple[str, list[Any]]:
+    meta = model._meta
+    if adding:
+        fields = [field for field in meta.concrete_fields if field is not meta.auto_field]
+        columns = ", ".join(f'"{field.column}"' for field in fields)
+        return f'INSERT INTO "{meta.db_table}" ({columns}) VALUES ({", ".join(["%s"] * len(fields))})', fields
+    fields = [field for field in meta.concrete_fields if (field.name in names if names else not field.primary_key)]
+    columns = ", ".join(f'"{field.column}" = %s' for field in fields)
+    return f'UPDATE "{meta.db_table}" SET {columns} WHERE "{meta.pk.column}" = %s', [*fields, meta.pk]

@@ -9,6 +9,7 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from kandev.core.prepared import write
 from kandev_queue import reads
 from kandev_queue.attachments import claim
 from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
@@ -38,13 +39,14 @@ def admit(
             result = _admit(queue, policy, prompt, attachment_ids)
             # A repeat brings its own text, so the receipt needs no copy unless a fold changed it.
             kept = result if result["folded"] else {key: result[key] for key in result.keys() - {"content"}}
-            receipt = Receipt.objects.create(
+            receipt = Receipt(
                 session=queue.session,
                 client_queue_id=client_queue_id,
                 digest=digest,
                 entry_id=result["id"],
                 result=kept,
             )
+            write(receipt)
         if receipt.digest != digest:
             raise QueueIdConflict
         return {"content": prompt.content, **receipt.result}

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from kandev.core.errors import NotFound
+from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound, TaskArchived
@@ -99,7 +100,7 @@ class Queue:
         self.require_active()
         entry = Entry(session=self.session, rank=-self.next_rank() if first else self.next_rank())
         entry.prompt = prompt
-        entry.save(force_insert=True)
+        write(entry)
         _hold_attachments(entry)
         return entry
 
@@ -107,7 +108,7 @@ class Queue:
         if entry.attachments:
             Attachment.objects.filter(entry=entry).update(entry=None)
         entry.prompt = prompt
-        entry.save(force_update=True)
+        write(entry)
         _hold_attachments(entry)
         self.changed = True
         return entry
@@ -129,7 +130,7 @@ class Queue:
 
     def set_state(self, state: Session.State) -> None:
         self.session.state = state
-        self.session.save(update_fields=["state"])
+        write(self.session, "state")
         self.changed = True
 
     def record(self, *messages: Message) -> None:
@@ -138,31 +139,33 @@ class Queue:
     def wake_agent(self) -> None:
         announce(turn_topic(self.identity))
 
-    def open_turn(self, entry_ids: Sequence[str], *, by_send_now: bool = False) -> None:
+    def open_turn(self, entry_ids: Sequence[str], *, by_send_now: bool = False, wake: bool = True) -> None:
         self.waiting.filter(pk__in=entry_ids).update(state=Entry.State.RESERVED)
         self.state.turn_generation += 1
-        Turn.objects.create(
+        turn = Turn(
             session=self.session,
             task=self.task,
             generation=self.state.turn_generation,
             entry_ids=list(entry_ids),
             by_send_now=by_send_now,
         )
+        write(turn)
         self.set_state(Session.State.STARTING)
-        announce(RUNNER_TOPIC, turn_topic(self.identity))
+        if wake:
+            announce(RUNNER_TOPIC, turn_topic(self.identity))
 
-    def start_next(self) -> bool:
+    def start_next(self, *, wake: bool = True) -> bool:
         """Reserve the head and open its turn, if Auto-run is on and it is this session's go."""
         if not self.session.is_current or self.queues.busy(self.task) or not self.state.auto_run:
             return False
         head = reads.head.first(self.session.pk)
         if head:
-            self.open_turn(head)
+            self.open_turn(head, wake=wake)
         return head is not None
 
     def save(self) -> None:
         self.state.status_generation += 1
-        self.state.save()
+        write(self.state)
         publish(QueueEvent(self.task.workspace_id, self.identity))
 
 

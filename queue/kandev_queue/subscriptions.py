@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 20
 # Changes that follow a push this closely collapse into the next one.
 BURST_SECONDS = 0.1
+# A slow read means a busy database. Pushes then rest for longer, up to this, and leave it to the writes.
+BUSY_SECONDS = 0.5
 
 Push = Callable[[str, Json], Awaitable[None]]
 
@@ -44,6 +47,7 @@ class Subscription:
         async def loop() -> None:
             while True:
                 await listener.wait(POLL_SECONDS)
+                began = time.monotonic()
                 try:
                     await look()
                 except NotFound:
@@ -53,7 +57,7 @@ class Subscription:
                     logger.exception("Cannot read for a subscriber", extra={"operation": topic})
                     await asyncio.sleep(2)
                     listener.wake()
-                await asyncio.sleep(BURST_SECONDS)
+                await asyncio.sleep(min(BURST_SECONDS + 8 * (time.monotonic() - began), BUSY_SECONDS))
 
         self.cleanup.callback(asyncio.create_task(loop()).cancel)
 

@@ -3,6 +3,7 @@
 from django.db.models import Q
 from django.utils import timezone
 
+from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.events import SWEEP_TOPIC
@@ -44,7 +45,7 @@ def mark_sent(queue: Queue, generation: int) -> bool:
         Receipt.objects.filter(entry_id__in=turn.entry_ids).update(turn=turn)
         queue.reserved.delete()
         turn.sent_at = timezone.now()
-        turn.save(update_fields=["sent_at"])
+        write(turn, "sent_at")
         queue.set_state(Session.State.RUNNING)
     return turn is not None
 
@@ -52,7 +53,7 @@ def mark_sent(queue: Queue, generation: int) -> bool:
 def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """For the end of a sent turn, call the workflow's `finish_turn`, which also decides what comes next."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
-    turn.save(update_fields=["outcome", "closed_at"])
+    write(turn, "outcome", "closed_at")
     queue.set_state(Session.State.IDLE)
     if turn.sent_at:
         unsettled = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
@@ -81,7 +82,7 @@ def withdraw(queue: Queue) -> None:
 def cancel_turn(queue: Queue, turn: Turn, why: Turn.Cancel) -> None:
     """Ask the runner to end a sent turn. The turn stays open until the agent has let go."""
     turn.cancel = why
-    turn.save(update_fields=["cancel"])
+    write(turn, "cancel")
     queue.set_state(Session.State.STOPPING)
     queue.wake_agent()
 

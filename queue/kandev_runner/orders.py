@@ -41,8 +41,8 @@ def launch_of(profile: AgentProfile) -> Launch:
 
 
 def read_orders(queue: Queue) -> Orders:
-    # After `finish_turn`, this opens the next turn in the same transaction.
-    queue.start_next()
+    # After `finish_turn`, this opens the next turn in the same transaction. The caller runs it, so nobody is woken.
+    queue.start_next(wake=False)
     if queue.is_idle:
         return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
     profile = AgentProfile.objects.get(sessions=queue.session)

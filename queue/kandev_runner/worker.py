@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -146,9 +147,8 @@ class Worker:
         agent = agent or await self.start_agent(job)
         await agent.select(job.prompt.model, job.prompt.plan_mode)
         scratch = processes.scratch_folder(self.claim.token)
-        return await asyncio.to_thread(
-            content_blocks, job.prompt, agent.folder, scratch, takes_images=agent.takes_images
-        )
+        blocks = partial(content_blocks, job.prompt, agent.folder, scratch, takes_images=agent.takes_images)
+        return await asyncio.to_thread(blocks) if job.prompt.attachments else blocks()
 
     def suits(self, job: Job) -> bool:
         """Whether the running agent is alive, in its folder, and what the profile and workspace still ask for."""

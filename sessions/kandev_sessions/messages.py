@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
@@ -17,7 +18,7 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
         session.message_revision += 1
         message.session, message.revision = session, session.message_revision
         message.save()
-    session.save(update_fields=["message_revision"])
+    write(session, "message_revision")
     announce(messages_topic(session.identity))
 
 

@@ -1,7 +1,8 @@
 import pytest
 from django.db.models import Count
+from django.utils import timezone
 
-from kandev.core.prepared import Prepared
+from kandev.core.prepared import Prepared, write
 from kandev_queue.models import Entry
 
 
@@ -27,3 +28,20 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
 def test_a_lookup_that_would_change_its_argument_is_refused(db):
     with pytest.raises(TypeError, match="unchanged"):
         Prepared(lambda text: Entry.objects.filter(content__contains=text))("A")
+
+
+def test_a_write_stores_what_save_would_and_only_the_named_fields(desk):
+    def stored(entry):
+        return Entry.objects.filter(pk=entry.pk).values().get() | {"id": None}
+
+    fields = {"session_id": desk.line().identity.session_id, "rank": -3, "queued_at": timezone.now()}
+    fields |= {"content": "' %s 😀", "account": desk.user, "plan_mode": True, "context_files": [{"path": "é"}]}
+    saved, written = Entry.objects.create(**fields), Entry(**fields)
+    write(written)
+    assert stored(written) == stored(saved)
+
+    written.rank, written.content = 7, "changed"
+    write(written, "rank")
+    assert stored(written) == stored(saved) | {"rank": 7}
+    write(written)
+    assert stored(written) == stored(saved) | {"rank": 7, "content": "changed"}
