@@ -2,8 +2,11 @@
 
 Each run is a process of its own on one thread, and is charged its CPU time from opening the file to the last word.
 Kandev's side is a whole job: it reads encrypted storage and writes to the database.
+The speech is Debian's asterisk-core-sounds-en-g722, read by Allison Smith (CC BY-SA 3.0).
 """
 
+import gzip
+import itertools
 import json
 import os
 import re
@@ -18,6 +21,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
+import av  # noqa: E402
 import numpy as np  # noqa: E402
 from django.conf import settings  # noqa: E402
 
@@ -27,38 +31,45 @@ from kandev_recordings.importing import import_file  # noqa: E402
 from kandev_recordings.model_store import load_model, model_folder  # noqa: E402
 from kandev_recordings.transcriber import work_until_idle  # noqa: E402
 from kandev_sessions.models import Segment  # noqa: E402
-from tests.support.audio import RATE, clips, encode, silence, word_error_rate  # noqa: E402
+from tests.support.audio import RATE, encode, silence, word_error_rate  # noqa: E402
+
+SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
+SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
+
+
+def utterances():
+    """(text, file) pairs. Left out: short ones, stage directions, and long numbers, which have many spellings."""
+    lines = re.findall(r"^([\w/-]+): (.*)", gzip.decompress(SCRIPT.read_bytes()).decode(), re.MULTILINE)
+    files = {text: SOUNDS / f"{name}.g722" for name, text in lines if not re.search(r"[\[(<]|\d\d", text)}
+    return [(text, file) for text, file in files.items() if len(text.split()) > 5 and file.exists()]
 
 
 def make(path, minutes, speech_share):
-    """Write a track of read speech in a seeded order, with silence between turns, and return its text."""
-    random, said = np.random.default_rng(1), []
-    everything = clips() + clips("cards")
+    """Write a track of utterances in a seeded order, with silence between them, and return its text."""
+    everything, said = utterances(), []
+    np.random.default_rng(minutes).shuffle(everything)
 
     def blocks():
         length = 0
-        while length < minutes * 60 * RATE:
-            for number in random.permutation(len(everything)):
-                samples, text = everything[number]
-                said.append(text)
-                pause = silence(len(samples) / RATE * (1 / speech_share - 1))
-                length += len(samples) + len(pause)
-                yield from (samples, pause)
+        for text, file in itertools.cycle(everything):
+            if length >= minutes * 60 * RATE:
+                return
+            with av.open(file, format="g722") as sound:
+                samples = np.concatenate([frame.to_ndarray()[0] for frame in sound.decode(audio=0)])
+            said.append(text)
+            pause = silence(len(samples) / RATE * (1 / speech_share - 1))
+            length += len(samples) + len(pause)
+            yield from (samples, pause)
 
     with path.open("wb") as file:
         encode(blocks(), container="flac", codec="flac", file=file)
     return " ".join(said)
 
 
-def plain(model, path, **options):
+def plain(model, path):
     start = time.process_time()
-    text = " ".join(segment.text for segment in model.transcribe(path, vad_filter=True, **options)[0])
+    text = " ".join(segment.text for segment in model.transcribe(path, vad_filter=True)[0])
     return time.process_time() - start, text
-
-
-def forgetful(model, path):
-    """The clips repeat, so by default faster-whisper is prompted with the very sentences that come next."""
-    return plain(model, path, condition_on_previous_text=False)
 
 
 def kandev(model, path):
@@ -72,7 +83,7 @@ def kandev(model, path):
 
 def run_side(side, folder, path):
     settings.WHISPER_MODEL = folder
-    seconds, text = {"plain": plain, "forgetful": forgetful, "kandev": kandev}[side](load_model(), path)
+    seconds, text = {"plain": plain, "kandev": kandev}[side](load_model(), path)
     # Not getrusage, whose peak is inherited from the parent.
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     print(json.dumps({"seconds": seconds, "text": text, "peak": peak}))
@@ -86,18 +97,20 @@ def together(folder, *runs):
 
 
 def compare(model="openai/whisper-tiny"):
+    if not SOUNDS.is_dir():
+        sys.exit("Install Debian's asterisk-core-sounds-en-g722.")
     folder = str(model_folder(model))
     with tempfile.TemporaryDirectory() as scratch:
         short, long = Path(scratch, "short"), Path(scratch, "long")
         for name, minutes, share in (("dense speech", 8, 0.9), ("nine-tenths silence", 60, 0.1)):
             truth = make(short, minutes, share)
-            sides = ("kandev", "plain", "forgetful")
+            sides = ("kandev", "plain")
             runs = together(folder, *((side, short) for side in sides))
             for side, run in zip(sides, runs, strict=True):
                 ratio, errors = runs[0]["seconds"] / run["seconds"], word_error_rate(truth, run["text"])
                 print(
                     f"{minutes} minutes, {name}, {side}: {run['seconds']:.1f} s (Kandev takes {ratio:.2f} times that),",
-                    f"{errors:.1%} word errors, peak {run['peak'] // 1024} MiB",
+                    f"{errors:.1%} errors in {len(truth.split())} words, peak {run['peak'] // 1024} MiB",
                     flush=True,
                 )
         make(short, 24, 0.1)

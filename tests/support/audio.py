@@ -88,7 +88,8 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
 
 
 def words(text):
-    spelled = {"mr": "mister", "4": "four", "5": "five", "7": "seven", "8": "eight", "10": "ten"}
+    numbers = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+    spelled = {"mr": "mister"} | {str(number): name for number, name in enumerate(numbers)}
     return [spelled.get(word, word) for word in re.findall(r"[a-z0-9']+", text.lower())]
 
 
