@@ -5,6 +5,7 @@ from typing import Any
 from django.forms import BaseForm, CharField, Textarea
 
 from kandev.core.errors import Conflict, Invalid, TooLarge
+from kandev.core.text import MAX_LONG_TEXT
 
 
 class Lines(CharField):
@@ -19,7 +20,7 @@ class LongText(Lines):
 
     def __init__(self, rows: int, css_class: str = "", *, autofocus: bool = False, **options: Any) -> None:
         widget = Textarea({"rows": rows, "class": css_class, "autofocus": autofocus})
-        super().__init__(max_length=20_000, widget=widget, **options)
+        super().__init__(max_length=MAX_LONG_TEXT, widget=widget, **options)
         # A browser would cut a pasted text at this length without a word.
         del self.widget.attrs["maxlength"]
 

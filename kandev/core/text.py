@@ -3,6 +3,8 @@ import uuid
 
 # PostgreSQL refuses NUL, and no encoder accepts half of a surrogate pair.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# The longest description, step prompt or commit message, in characters.
+MAX_LONG_TEXT = 20_000
 
 
 def storable(text: str) -> str:

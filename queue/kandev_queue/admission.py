@@ -20,7 +20,7 @@ from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.status import describe
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
-from kandev_tasks.attention import person_acted
+from kandev_tasks.loop_limit import person_acted
 
 RULE = "\n\n---\n\n"
 

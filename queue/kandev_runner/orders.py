@@ -14,7 +14,7 @@ from kandev_workflow.step_prompts import shell_variables
 
 
 @dataclass(frozen=True)
-class Job:
+class Assignment:
     """A reserved turn, with all that it takes to send it."""
 
     generation: int
@@ -28,7 +28,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Orders:
-    job: Job | None
+    assignment: Assignment | None
     # The session has no more use for its agent.
     dismissed: bool
 
@@ -46,7 +46,7 @@ def read_orders(queue: Queue) -> Orders:
     if queue.is_idle:
         return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
     profile = AgentProfile.objects.get(sessions=queue.session)
-    job = Job(
+    assignment = Assignment(
         queue.state.turn_generation,
         reserved_prompt(queue),
         launch_of(profile),
@@ -54,7 +54,7 @@ def read_orders(queue: Queue) -> Orders:
         profile.approve_all,
         shell_variables(queue.task) if profile.is_shell else {},
     )
-    return Orders(job, False)
+    return Orders(assignment, False)
 
 
 def read_context(queue: Queue) -> AgentContext | None:

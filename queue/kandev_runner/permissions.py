@@ -5,7 +5,7 @@ from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev_queue.queues import Queue, locked_queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
-from kandev_tasks.attention import person_acted
+from kandev_tasks.loop_limit import person_acted
 
 
 class AlreadyAnswered(Conflict):

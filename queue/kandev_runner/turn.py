@@ -11,7 +11,7 @@ from kandev.core.wakeups import Listener
 from kandev_queue.models import Turn
 from kandev_runner.agent import Agent
 from kandev_runner.ledger import Ledger
-from kandev_runner.orders import Job, read_signals
+from kandev_runner.orders import Assignment, read_signals
 from kandev_runner.pipe import AgentError, NotSignedIn
 
 POLL_SECONDS = 5
@@ -26,13 +26,13 @@ class Ending:
 
 
 class RunningTurn:
-    def __init__(self, job: Job, agent: Agent, ledger: Ledger, listener: Listener) -> None:
-        self.job, self.agent, self.ledger, self.listener = job, agent, ledger, listener
+    def __init__(self, assignment: Assignment, agent: Agent, ledger: Ledger, listener: Listener) -> None:
+        self.assignment, self.agent, self.ledger, self.listener = assignment, agent, ledger, listener
         self.questions: dict[int, asyncio.Future[str | None]] = {}
 
     async def run(self, blocks: list[Any]) -> Ending:
         self.agent.on_update, self.agent.ask = self.ledger.recorder.add, self.ask
-        meta = {"variables": self.job.variables} if self.job.variables else {}
+        meta = {"variables": self.assignment.variables} if self.assignment.variables else {}
         prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
         try:
             while not await self.listener.wait_beside(prompting, POLL_SECONDS):
@@ -65,7 +65,7 @@ class RunningTurn:
         allow = [
             option.option_id for kind in ("allow_once", "allow_always") for option in options if option.kind == kind
         ]
-        if self.job.approve_all and allow:
+        if self.assignment.approve_all and allow:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}
             self.ledger.recorder.notice(_("Approved automatically: %s") % request.text)

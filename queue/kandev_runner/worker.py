@@ -23,7 +23,7 @@ from kandev_runner.choices import PLAN
 from kandev_runner.leases import Claim, LeaseLost, release
 from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
-from kandev_runner.orders import Job, Orders, confirm_sending, read_context, read_orders
+from kandev_runner.orders import Assignment, Orders, confirm_sending, read_context, read_orders
 from kandev_runner.pipe import AgentError, Pipe
 from kandev_runner.setting_up import run_setup
 from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
@@ -45,7 +45,7 @@ class Worker:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.ledger = claim, Ledger(claim)
         self.agent: Agent | None = None
-        self.started_for: Job | None = None
+        self.started_for: Assignment | None = None
         # Set from an agent's start until its first prompt is sent.
         self.new_context: AgentContext | None = None
         self.context_was_lost = False
@@ -85,9 +85,9 @@ class Worker:
             await asyncio.to_thread(processes.end_family, self.claim.displaced)
         orders = await self.ledger.do(read_orders)
         while True:
-            if orders.job:
-                self.idle_since, self.retiring, self.generation = None, False, orders.job.generation
-                orders = await self.take(orders.job)
+            if orders.assignment:
+                self.idle_since, self.retiring, self.generation = None, False, orders.assignment.generation
+                orders = await self.take(orders.assignment)
                 continue
             if self.idle_since is None:
                 self.idle_since = time.monotonic()
@@ -99,37 +99,37 @@ class Worker:
             await self.listener.wait(POLL_SECONDS)
             orders = await self.ledger.do(read_orders)
 
-    async def take(self, job: Job) -> Orders:
+    async def take(self, assignment: Assignment) -> Orders:
         try:
-            blocks = await self.get_ready(job)
+            blocks = await self.get_ready(assignment)
         except (AgentError, Refusal) as error:
             await self.end_agent()
-            await self.ledger.do(fail_to_start, job.generation, str(error))
+            await self.ledger.do(fail_to_start, assignment.generation, str(error))
             return await self.ledger.do(read_orders)
         # Nothing is written to the agent until "sent" has committed, so a crash can never double a prompt.
-        if blocks is None or not await self.ledger.do(confirm_sending, job.generation, self.new_context):
+        if blocks is None or not await self.ledger.do(confirm_sending, assignment.generation, self.new_context):
             return await self.ledger.do(read_orders)
 
         assert self.agent
-        self.begin_transcript(job, self.agent)
-        ending = await RunningTurn(job, self.agent, self.ledger, self.listener).run(blocks)
+        self.begin_transcript(assignment, self.agent)
+        ending = await RunningTurn(assignment, self.agent, self.ledger, self.listener).run(blocks)
         self.ledger.recorder.end()
         if not ending.keep_agent or self.agent.pipe.ended:
             await self.end_agent()
-        return await self.ledger.do(_finish, job.generation, ending, self.ledger.recorder.tail)
+        return await self.ledger.do(_finish, assignment.generation, ending, self.ledger.recorder.tail)
 
-    def begin_transcript(self, job: Job, agent: Agent) -> None:
+    def begin_transcript(self, assignment: Assignment, agent: Agent) -> None:
         recorder = self.ledger.recorder
-        recorder.begin(job.generation)
+        recorder.begin(assignment.generation)
         if self.context_was_lost:
             recorder.notice(_("The agent could not resume this conversation, so its context was lost."))
-        if job.prompt.model and job.prompt.model not in agent.model.names:
-            recorder.notice(_("The agent does not offer the model “%s”, so it uses its default.") % job.prompt.model)
+        if (model := assignment.prompt.model) and model not in agent.model.names:
+            recorder.notice(_("The agent does not offer the model “%s”, so it uses its default.") % model)
         self.new_context, self.context_was_lost = None, False
 
-    async def get_ready(self, job: Job) -> list[Any] | None:
+    async def get_ready(self, assignment: Assignment) -> list[Any] | None:
         """The prompt's content once the agent can take it, or None if the queue stopped wanting it meanwhile."""
-        preparing = asyncio.create_task(self.prepare(job))
+        preparing = asyncio.create_task(self.prepare(assignment))
         try:
             while not await self.listener.wait_beside(preparing, POLL_SECONDS):
                 if await self.ledger.do(lambda queue: queue.is_idle):
@@ -142,32 +142,33 @@ class Worker:
         await self.end_agent()
         return None
 
-    async def prepare(self, job: Job) -> list[Any]:
-        agent = self.agent if self.suits(job) else None
-        agent = agent or await self.start_agent(job)
-        await agent.select(job.prompt.model, job.prompt.plan_mode)
+    async def prepare(self, assignment: Assignment) -> list[Any]:
+        agent = self.agent if self.suits(assignment) else None
+        agent = agent or await self.start_agent(assignment)
+        await agent.select(assignment.prompt.model, assignment.prompt.plan_mode)
         scratch = processes.scratch_folder(self.claim.token)
-        blocks = partial(content_blocks, job.prompt, agent.folder, scratch, takes_images=agent.takes_images)
-        return await asyncio.to_thread(blocks) if job.prompt.attachments else blocks()
+        blocks = partial(content_blocks, assignment.prompt, agent.folder, scratch, takes_images=agent.takes_images)
+        return await asyncio.to_thread(blocks) if assignment.prompt.attachments else blocks()
 
-    def suits(self, job: Job) -> bool:
+    def suits(self, assignment: Assignment) -> bool:
         """Whether the running agent is alive, in its folder, and what the profile and workspace still ask for."""
         agent, earlier = self.agent, self.started_for
         if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
             return False
-        return (job.launch, job.workspace_path) == (earlier.launch, earlier.workspace_path) and agent.folder.is_dir()
+        unchanged = assignment.launch == earlier.launch and assignment.workspace_path == earlier.workspace_path
+        return unchanged and agent.folder.is_dir()
 
-    async def start_agent(self, job: Job) -> Agent:
+    async def start_agent(self, assignment: Assignment) -> Agent:
         await self.end_agent()
         folder = await self.ready_folder()
         earlier = await self.ledger.do(read_context)
-        agent = self.agent = Agent(await Pipe.open(job.launch, folder, self.claim.token), folder)
+        agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token), folder)
         resumed = await agent.start(earlier.agent_session_id if earlier else "", [self.tools])
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.
             agent.default_model = earlier.default_model
-            agent.default_mode = job.launch.mode or earlier.default_mode
-        self.started_for, self.context_was_lost = job, earlier is not None and not resumed
+            agent.default_mode = assignment.launch.mode or earlier.default_mode
+        self.started_for, self.context_was_lost = assignment, earlier is not None and not resumed
         self.new_context = AgentContext(
             agent_session_id=agent.session_id,
             models_offered=[{"id": key, "name": name} for key, name in agent.model.names.items()],

@@ -22,7 +22,7 @@ class BoardForm(forms.Form):
                 cast(Any, field).queryset = workspace.steps.all()
 
 
-class NewTaskForm(BoardForm):
+class NewCardForm(BoardForm):
     title = forms.CharField(label=_("Title"), max_length=200, widget=forms.TextInput({"autofocus": True}))
     description = LongText(5, label=_("Description"), required=False)
     step = StepChoice(label=_("Step"), empty_label=None, help_text=_("A step that has an agent starts it at once."))

@@ -10,7 +10,7 @@ from kandev_queue.errors import AgentsRefused
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.attention import allow_agent_prompt
+from kandev_tasks.loop_limit import allow_agent_prompt
 from kandev_tasks.models import Task
 from kandev_workflow.sessions import active_task, conversation
 

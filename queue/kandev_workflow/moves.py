@@ -13,7 +13,7 @@ from kandev_queue.prompts import Sender
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
-from kandev_tasks.attention import allow_automatic_move, person_acted
+from kandev_tasks.loop_limit import allow_automatic_move, person_acted
 from kandev_tasks.models import Step, Task
 from kandev_workflow.sessions import active_task
 from kandev_workflow.transitions import Move, TransitionToken, apply_move, check_prompt

@@ -12,7 +12,7 @@ from kandev_queue.transfer import move_entries
 from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_tasks.attention import person_acted
+from kandev_tasks.loop_limit import person_acted
 from kandev_tasks.models import AgentProfile, Task
 
 

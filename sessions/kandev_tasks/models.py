@@ -6,7 +6,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
-from kandev.core.text import new_id
+from kandev.core.text import MAX_LONG_TEXT, new_id
 
 # The id of the built-in profile that runs prompts as scripts.
 SHELL = "shell"
@@ -70,7 +70,7 @@ class Step(models.Model):
     name = models.CharField(_("name"), max_length=100)
     position = models.PositiveIntegerField()
     agent = models.ForeignKey(AgentProfile, models.PROTECT, null=True, blank=True, verbose_name=_("agent"))
-    prompt = models.TextField(_("prompt"), blank=True, max_length=20_000)
+    prompt = models.TextField(_("prompt"), blank=True, max_length=MAX_LONG_TEXT)
     on_done = models.ForeignKey(
         "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("when the queue runs dry")
     )
@@ -106,7 +106,7 @@ class Task(models.Model):
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="tasks")
     step = models.ForeignKey(Step, models.RESTRICT, related_name="tasks")
     title = models.CharField(_("title"), max_length=200)
-    description = models.TextField(_("description"), blank=True, max_length=20_000)
+    description = models.TextField(_("description"), blank=True, max_length=MAX_LONG_TEXT)
     created_at = models.DateTimeField(auto_now_add=True)
     # When it came into its step. The board shows the latest first.
     entered_at = models.DateTimeField(default=timezone.now)

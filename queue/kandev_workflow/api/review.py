@@ -9,6 +9,7 @@ from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Flag, Text, Whole, validated
+from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id, Payload
 from kandev_queue.prompts import Sender
 from kandev_workflow.access import task_for
@@ -52,7 +53,7 @@ class NewComment(FileQuery):
 
 
 class MergeRequest(Payload):
-    message = Text(max_length=20_000, allow_blank=True, default="", help_text="By default, the task's title.")
+    message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
 
 
 class MergeResult(Payload):

@@ -6,6 +6,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.api import IsAdminOrReading, Text, Whole, validated
+from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.models import Step, Workspace
 from kandev_workflow.access import agent_of, managed_workspace
@@ -17,7 +18,7 @@ class StepSerializer(serializers.Serializer[Step]):
     name = Text(max_length=100)
     position = Whole(required=False, help_text="From 0. The other steps make room.")
     agent_id = Id(allow_null=True, required=False)
-    prompt = Text(max_length=20_000, allow_blank=True, trim_whitespace=False, required=False)
+    prompt = Text(max_length=MAX_LONG_TEXT, allow_blank=True, trim_whitespace=False, required=False)
     on_done_id = Id(allow_null=True, required=False, help_text="The step to move to when the queue has run dry.")
     on_failure_id = Id(allow_null=True, required=False, help_text="The step to move to when a turn fails.")
 
@@ -28,7 +29,7 @@ class StepList(serializers.Serializer[Workspace]):
 
 class Template(Payload):
     agent_id = Id()
-    test_command = Text(max_length=20_000)
+    test_command = Text(max_length=MAX_LONG_TEXT)
 
 
 class StepsView(APIView):

@@ -13,6 +13,7 @@ from kandev.core.accounts import signed_in
 from kandev.core.api import Text, Time, page_of, validated
 from kandev.core.errors import Invalid
 from kandev.core.resources import Resource
+from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.models import PendingMove
 from kandev_queue.payloads import Content, Id, Payload
 from kandev_queue.prompts import Sender
@@ -44,7 +45,7 @@ class TaskSerializer(serializers.Serializer[Task]):
     id = Text(read_only=True)
     workspace_id = Id()
     title = Text(max_length=200)
-    description = Text(max_length=20_000, allow_blank=True, required=False)
+    description = Text(max_length=MAX_LONG_TEXT, allow_blank=True, required=False)
     step_id = Text(read_only=True)
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
     current_session_id = serializers.SerializerMethodField()

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from kandev.core.errors import Invalid, NotFound
-from kandev.core.text import storable
+from kandev.core.text import MAX_LONG_TEXT, storable
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import MAX_CHARACTERS, Sender
 from kandev_queue.queues import locked_queues
@@ -81,7 +81,7 @@ class CreateTask(Tool):
     """Add a task to the first step of this Kandev board. No agent starts on it until a person says so."""
 
     title: Name
-    description: str = Field("", max_length=20_000)
+    description: str = Field("", max_length=MAX_LONG_TEXT)
 
     def run(self, caller: SessionIdentity) -> Json:
         workspace = _own_task(caller).workspace

@@ -11,7 +11,7 @@ from kandev.core.forms import refusals_on
 from kandev_tasks.models import Workspace
 from kandev_workflow.access import task_for
 from kandev_workflow.cards import columns_of
-from kandev_workflow.forms import NewTaskForm
+from kandev_workflow.forms import NewCardForm
 from kandev_workflow.tasks import create_task
 
 LAST_BOARD = "last_board"
@@ -38,7 +38,7 @@ def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = _workspace(request, workspace_id)
     if request.session.get(LAST_BOARD) != workspace.pk:
         request.session[LAST_BOARD] = workspace.pk
-    context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewTaskForm(workspace)}
+    context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewCardForm(workspace)}
     return render(request, "workflow/board/page.html", context | _columns(request, workspace))
 
 
@@ -48,7 +48,7 @@ def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:
 
 def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = _workspace(request, workspace_id)
-    form = NewTaskForm(workspace, request.POST or None)
+    form = NewCardForm(workspace, request.POST or None)
     if form.is_valid():
         with refusals_on(form):
             create_task(workspace, **form.cleaned_data)
