@@ -84,6 +84,7 @@ class LibraryForm(Draft):
             used |= self._offer_options(self.chosen_server) | self._offer_lists(self.chosen_server)
         elif not library.pk:
             used.add("media_type")
+            self._offer("media_type", [("", _("Choose…")), *MediaType.choices])
         self.fields = {name: field for name, field in self.fields.items() if name in used}
 
     def clean(self) -> dict[str, Any]:
