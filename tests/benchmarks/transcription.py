@@ -107,9 +107,9 @@ def compare(model="openai/whisper-tiny"):
             sides = ("kandev", "plain")
             runs = together(folder, *((side, short) for side in sides))
             for side, run in zip(sides, runs, strict=True):
-                ratio, errors = runs[0]["seconds"] / run["seconds"], word_error_rate(truth, run["text"])
+                ratio, errors = run["seconds"] / runs[-1]["seconds"], word_error_rate(truth, run["text"])
                 print(
-                    f"{minutes} minutes, {name}, {side}: {run['seconds']:.1f} s (Kandev takes {ratio:.2f} times that),",
+                    f"{minutes} minutes, {name}, {side}: {run['seconds']:.1f} s ({ratio:.2f} times plain),",
                     f"{errors:.1%} errors in {len(truth.split())} words, peak {run['peak'] // 1024} MiB",
                     flush=True,
                 )
