@@ -1,10 +1,11 @@
 """The reads behind every `add`, status and turn."""
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from kandev.core.prepared import Prepared
-from kandev_queue.models import AutoMergeOverride, Entry, QueueSettings, QueueState, Receipt, Turn
-from kandev_tasks.models import Task
+from kandev_queue.models import AutoMergeOverride, Entry, PendingMove, QueueSettings, QueueState, Receipt, Turn
+from kandev_sessions.models import Message
+from kandev_tasks.models import AgentProfile, Task, Workspace
 
 WAITING, RESERVED = Entry.State.WAITING, Entry.State.RESERVED
 PAGE = 1000
@@ -64,3 +65,25 @@ def reserved(session_id: str) -> QuerySet[Entry]:
 @Prepared
 def first_page(session_id: str) -> QuerySet[Entry]:
     return Entry.objects.filter(session=session_id, state=WAITING)[:PAGE]
+
+
+@Prepared
+def unsettled(session_id: str, generation: int) -> QuerySet[Message]:
+    """The messages whose status the end of this turn decides."""
+    kinds = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
+    return Message.objects.filter(kinds, session=session_id, turn_generation=generation)
+
+
+@Prepared
+def pending_move(task_id: str) -> QuerySet[PendingMove]:
+    return PendingMove.objects.filter(session__task=task_id).order_by("-created_at")[:1]
+
+
+@Prepared
+def profile(session_id: str) -> QuerySet[AgentProfile]:
+    return AgentProfile.objects.filter(sessions=session_id)
+
+
+@Prepared
+def workspace(workspace_id: str) -> QuerySet[Workspace]:
+    return Workspace.objects.filter(pk=workspace_id)

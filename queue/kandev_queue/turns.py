@@ -1,6 +1,5 @@
 """A turn after it is reserved: sent, then closed; or withdrawn unsent. Each function takes a locked queue."""
 
-from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.prepared import write
@@ -56,8 +55,7 @@ def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     write(turn, "outcome", "closed_at")
     queue.set_state(Session.State.IDLE)
     if turn.sent_at:
-        unsettled = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
-        messages = list(queue.session.messages.filter(unsettled, turn_generation=turn.generation))
+        messages = reads.unsettled(queue.session.pk, turn.generation)
         for message in messages:
             message.status = outcome if message.kind == Message.Kind.PROMPT else "cancelled"
         queue.record(*messages)

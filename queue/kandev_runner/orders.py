@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 
+from kandev_queue import reads
 from kandev_queue.prompts import Prompt
 from kandev_queue.queues import Queue
 from kandev_queue.turns import mark_sent, reserved_prompt
@@ -45,12 +46,12 @@ def read_orders(queue: Queue) -> Orders:
     queue.start_next(wake=False)
     if queue.is_idle:
         return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
-    profile = AgentProfile.objects.get(sessions=queue.session)
+    [profile], [workspace] = reads.profile(queue.session.pk), reads.workspace(queue.task.workspace_id)
     assignment = Assignment(
         queue.state.turn_generation,
         reserved_prompt(queue),
         launch_of(profile),
-        queue.task.workspace.path,
+        workspace.path,
         profile.approve_all,
         shell_variables(queue.task) if profile.is_shell else {},
     )

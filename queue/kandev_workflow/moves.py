@@ -7,6 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid, Refusal
+from kandev_queue import reads
 from kandev_queue.events import QueueEvent, publish
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import Sender
@@ -69,7 +70,7 @@ def withdraw_move(task_id: str) -> None:
 
 def take_pending_move(queues: Queues, task: Task) -> Move | None:
     """Remove the task's pending move, and return it if it still applies."""
-    pending = PendingMove.objects.filter(session__task=task).order_by("created_at").last()
+    pending = reads.pending_move.first(task.pk)
     if pending is None:
         return None
     queue = queues[pending.session_id]
