@@ -1,5 +1,7 @@
+import math
 import re
 import uuid
+from typing import Any
 
 # PostgreSQL refuses NUL, and no encoder accepts half of a surrogate pair.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -10,6 +12,22 @@ MAX_LONG_TEXT = 20_000
 def storable(text: str) -> str:
     """For text from programs. Text from people is refused instead, by the form or serializer."""
     return UNSTORABLE.sub("\ufffd", text)
+
+
+def storable_json(value: Any, depth: float = math.inf) -> Any:
+    """A copy that both databases take. Nesting deeper than `depth` raises RecursionError."""
+    match value:
+        case dict() | list() if depth == 0:
+            raise RecursionError
+        case dict():
+            return {storable(key): storable_json(inner, depth - 1) for key, inner in value.items()}
+        case list():
+            return [storable_json(inner, depth - 1) for inner in value]
+        case str():
+            return storable(value)
+        case float() if not math.isfinite(value):
+            return None
+    return value
 
 
 def new_id() -> str:

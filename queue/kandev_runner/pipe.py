@@ -13,7 +13,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from kandev.core.text import storable
+from kandev.core.text import storable, storable_json
 from kandev_runner import processes
 
 MAX_LINE_BYTES = 32 * 2**20
@@ -133,18 +133,7 @@ class Pipe:
 def parse_line(line: bytes) -> dict[str, Any] | None:
     """A JSON-RPC message that any database can store, or None for anything else."""
     try:
-        message = _storable(json.loads(line.decode(errors="replace"), parse_constant=lambda name: None))
+        message = storable_json(json.loads(line.decode(errors="replace")))
     except (ValueError, RecursionError):
         return None
     return message if isinstance(message, dict) and message.get("jsonrpc") == "2.0" else None
-
-
-def _storable(value: Any) -> Any:
-    match value:
-        case str():
-            return storable(value)
-        case list():
-            return [_storable(item) for item in value]
-        case dict():
-            return {storable(key): _storable(item) for key, item in value.items()}
-    return None if value in (float("inf"), float("-inf")) else value
