@@ -19,13 +19,16 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     other.get_by_role("link", name="New task").click()
     other.get_by_label("First prompt").fill("Tidy up\n[hold start][ask][fail]")
     assert_sound(other)
+    # Counted in the browser, since the server may drop a request that the second click has cancelled.
+    methods = []
+    other.on("request", lambda request: methods.append(request.method))
     project.server.process.suspend()
     try:
         other.get_by_role("button", name="Create task").evaluate(CLICK_TWICE)
     finally:
         project.server.process.resume()
     task = TaskPage(other)
-    assert project.server.ok("GET", "/api/tasks")["total"] == 1
+    assert methods.count("POST") == project.server.ok("GET", "/api/tasks")["total"] == 1
     task.send("next")
     expect(page.locator("#running li")).to_contain_text(["1 queued"])
 
