@@ -172,6 +172,25 @@ class TestSockets:
             slow_writer.execute("BEGIN IMMEDIATE")
             assert flood(raw_socket, request, 60, seconds=20) < 30
 
+    def test_tiny_frames_do_not_pile_up(self, server, raw_socket):
+        growth = Growth(server.process)
+        flood(raw_socket, frame(b"x"), 100)
+        assert server.answers()
+        assert growth.peak < 30
+
+    def test_a_client_that_sends_ahead_gets_every_answer_in_order(self, project, server):
+        session, client = project.session(), Socket(server)
+        for number in range(500):
+            client.connection.send(json.dumps({"id": number, "action": "message.queue.get", "payload": session}))
+        assert [json.loads(client.connection.recv(60))["id"] for _ in range(500)] == list(range(500))
+
+
+class TestFramesThatNeverMakeAMessage:
+    @pytest.fixture
+    def server(self, install):
+        """One of its own, since work left over from another test would count as the flood's."""
+        return install.start()
+
     @pytest.mark.parametrize(
         ("opening", "endless"),
         [
@@ -186,18 +205,6 @@ class TestSockets:
         assert sum(server.process.cpu_times()[:2]) - cpu_before < (time.monotonic() - began) / 2
         assert server.answers()
         assert growth.peak < 30
-
-    def test_tiny_frames_do_not_pile_up(self, server, raw_socket):
-        growth = Growth(server.process)
-        flood(raw_socket, frame(b"x"), 100)
-        assert server.answers()
-        assert growth.peak < 30
-
-    def test_a_client_that_sends_ahead_gets_every_answer_in_order(self, project, server):
-        session, client = project.session(), Socket(server)
-        for number in range(500):
-            client.connection.send(json.dumps({"id": number, "action": "message.queue.get", "payload": session}))
-        assert [json.loads(client.connection.recv(60))["id"] for _ in range(500)] == list(range(500))
 
 
 def test_none_of_that_was_an_error_in_the_server(server):
