@@ -10,6 +10,14 @@ from tests.support.client import Socket
 from tests.support.waiting import wait_for
 
 
+@pytest.fixture(autouse=True)
+def heeding_hangups():
+    """Under nohup the server would inherit an ignored SIGHUP. A handler is not inherited."""
+    before = signal.signal(signal.SIGHUP, lambda *details: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.one_database)])
 def test_a_signal_ends_everything_and_keeps_the_queue(project, number):
     server, session = project.server, project.session()
