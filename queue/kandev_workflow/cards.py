@@ -14,6 +14,7 @@ from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
 
 CARDS_PER_PAGE = 25
+ORDER = ("-entered_at", "id")
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,19 @@ class Column:
 
 def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Column]:
     """`page_numbers` goes by step id."""
-    pages = {}
+    pages, shown = {}, []
     for step in workspace.steps.select_related("agent"):
-        tasks = (
-            Task.objects.filter(step=step, archived_at=None).only("title", "attention").order_by("-entered_at", "id")
-        )
-        pages[step] = Paginator(tasks, CARDS_PER_PAGE).get_page(page_numbers.get(step.pk))
-    sessions = _sessions_by_task([task.pk for page in pages.values() for task in page])
-    return [Column(step, page, [Card(task, sessions[task.pk]) for task in page]) for step, page in pages.items()]
+        column = Task.objects.filter(step=step, archived_at=None).order_by(*ORDER)
+        page = pages[step] = Paginator(column, CARDS_PER_PAGE).get_page(page_numbers.get(step.pk))
+        ids = column.values("pk")[(page.number - 1) * CARDS_PER_PAGE :][:CARDS_PER_PAGE]
+        shown.append(Task.objects.filter(pk__in=ids).only("title", "attention", "step", "entered_at").order_by())
+    # One statement, or a task that moves between two columns' reads would be in both or in neither.
+    tasks = list(Task.objects.none().union(*shown, all=True).order_by(*ORDER))
+    sessions = _sessions_by_task([task.pk for task in tasks])
+    return [
+        Column(step, page, [Card(task, sessions[task.pk]) for task in tasks if task.step_id == step.pk])
+        for step, page in pages.items()
+    ]
 
 
 def _sessions_by_task(task_ids: list[str]) -> dict[str | None, list[Any]]:
