@@ -17,7 +17,7 @@ ABOUT_ROUTING = re.compile(r"(manual_?)?routing.*|outcome.*|routed|recorded(_?at
 
 def storable_payload(payload: dict[str, Any]) -> dict[str, Any]:
     with contextlib.suppress(RecursionError):
-        if len(json.dumps(payload, ensure_ascii=False).encode(errors="replace")) <= MAX_BYTES:
+        if len(json.dumps(payload, ensure_ascii=False).encode(errors="surrogatepass")) <= MAX_BYTES:
             return dict(storable_json(payload, MAX_DEPTH))
     limits = {"size": MAX_BYTES // 2**10, "depth": MAX_DEPTH}
     raise TooLarge(_("A request may be at most %(size)d KiB and %(depth)d levels deep.") % limits)
