@@ -205,6 +205,7 @@ class TestFramesThatNeverMakeAMessage:
         assert sum(server.process.cpu_times()[:2]) - cpu_before < (time.monotonic() - began) / 2
         assert server.answers()
         assert growth.peak < 30
+        assert "Traceback" not in server.log.read_text()
 
 
 def test_none_of_that_was_an_error_in_the_server(server):
