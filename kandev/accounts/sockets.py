@@ -10,12 +10,14 @@ from django.conf import settings
 from django.contrib import auth
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import DatabaseError
+from django.db.models import QuerySet
 from django.http import HttpRequest, parse_cookie
 from django.http.request import split_domain_port
 
 from kandev.accounts.models import User
 from kandev.accounts.tokens import owner_of
 from kandev.core.database import in_database
+from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, listening
 from kandev_tasks.models import Workspace
 
@@ -65,16 +67,20 @@ async def _until_revoked(headers: dict[str, str], access: Access) -> None:
 
 def _recheck(headers: dict[str, str], before: Access) -> Access | None:
     now = _check(headers)
+    lost = now and before.workspace_ids - now.workspace_ids
     # A workspace that was deleted is no loss of membership.
-    if now and Workspace.objects.filter(pk__in=before.workspace_ids - now.workspace_ids).exists():
-        return None
-    return now
+    return None if lost and Workspace.objects.filter(pk__in=lost).exists() else now
 
 
 def _check(headers: dict[str, str]) -> Access | None:
     authorization = headers.get("authorization", "")
     user = owner_of(authorization) if authorization.lower().startswith("bearer ") else _by_cookie(headers)
-    return Access(user, set(Workspace.objects.visible_to(user).values_list("pk", flat=True))) if user else None
+    return Access(user, {workspace_id for (workspace_id,) in _workspaces(user.pk)}) if user else None
+
+
+@Prepared
+def _workspaces(user_id: int) -> QuerySet[Workspace, tuple[str]]:
+    return Workspace.objects.visible_to(user_id).values_list("pk")
 
 
 def _by_cookie(headers: dict[str, str]) -> User | None:

@@ -1,7 +1,10 @@
 import hashlib
 import secrets
 
+from django.db.models import QuerySet
+
 from kandev.accounts.models import Token, User
+from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, announce
 
 
@@ -21,7 +24,12 @@ def owner_of(authorization: str) -> User | None:
     scheme, _, secret = authorization.partition(" ")
     if scheme.lower() != "bearer":
         return None
-    return User.objects.filter(tokens__digest=_digest(secret.strip()), is_active=True).first()
+    return _owner.first(_digest(secret.strip()))
+
+
+@Prepared
+def _owner(digest: str) -> QuerySet[User]:
+    return User.objects.filter(tokens__digest=digest, is_active=True)
 
 
 def _digest(secret: str) -> str:

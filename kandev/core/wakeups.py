@@ -26,7 +26,7 @@ class Listener:
     def wake(self) -> None:
         self.loop.call_soon_threadsafe(self.woken.set)
 
-    async def wait(self, seconds: float) -> None:
+    async def wait(self, seconds: float | None) -> None:
         """Return at the next wake-up, or after `seconds` without one."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):

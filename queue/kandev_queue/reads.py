@@ -1,10 +1,12 @@
 """The reads behind every `add`, status and turn."""
 
-from django.db.models import Count, Q, QuerySet
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet, Subquery
 
 from kandev.core.prepared import Prepared
 from kandev_queue.models import AutoMergeOverride, Entry, PendingMove, QueueSettings, QueueState, Receipt, Turn
-from kandev_sessions.models import Message
+from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile, Task, Workspace
 
 WAITING, RESERVED = Entry.State.WAITING, Entry.State.RESERVED
@@ -65,6 +67,15 @@ def reserved(session_id: str) -> QuerySet[Entry]:
 @Prepared
 def first_page(session_id: str) -> QuerySet[Entry]:
     return Entry.objects.filter(session=session_id, state=WAITING)[:PAGE]
+
+
+@Prepared
+def revisions(session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
+    """The conversation's revision, then values of which at least one changes whenever the status does."""
+    shown = ("max_per_session", "merge_enabled", "auto_merge_revision")
+    install = [Subquery(QueueSettings.objects.values(name)) for name in shown]
+    session = Session.objects.filter(pk=session_id, queue_incarnation_id=incarnation_id)
+    return session.values_list("message_revision", "queue_state__status_generation", *install)
 
 
 @Prepared

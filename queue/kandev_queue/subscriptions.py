@@ -6,19 +6,20 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import asdict
+from typing import Any
 
 from django.db import DatabaseError
 
 from kandev.core.accounts import User
 from kandev.core.database import in_database
 from kandev.core.errors import NotFound
-from kandev.core.wakeups import listening
+from kandev.core.wakeups import Listener, listening
+from kandev_queue import reads
 from kandev_queue.actions import authorize, require
 from kandev_queue.events import roster_topic, status_topic
 from kandev_queue.status import Json, read_status
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.messages import messages_topic
-from kandev_sessions.models import Session
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
 
@@ -41,12 +42,12 @@ class Subscription:
     def close(self) -> None:
         self.cleanup.close()
 
-    def follow(self, topic: str, look: Callable[[], Awaitable[None]]) -> None:
+    def follow(self, topic: str, look: Callable[[], Awaitable[None]], *, polls: bool = True) -> Listener:
         listener = self.cleanup.enter_context(listening(topic))
 
         async def loop() -> None:
             while True:
-                await listener.wait(POLL_SECONDS)
+                await listener.wait(POLL_SECONDS if polls else None)
                 began = time.monotonic()
                 try:
                     await look()
@@ -60,6 +61,7 @@ class Subscription:
                 await asyncio.sleep(min(BURST_SECONDS + 8 * (time.monotonic() - began), BUSY_SECONDS))
 
         self.cleanup.callback(asyncio.create_task(loop()).cancel)
+        return listener
 
     async def open(self, key: str) -> Json:
         raise NotImplementedError
@@ -74,13 +76,15 @@ class SessionSubscription(Subscription):
     identity: SessionIdentity
     status: Json | None = None
     revision: int | None = None
+    status_marks: list[Any] | None = None
 
     async def open(self, key: str) -> Json:
         self.identity = await in_database(authorize, self.user, key)
-        self.follow(status_topic(self.identity), self.look_at_queue)
-        self.follow(messages_topic(self.identity), self.look_at_messages)
+        # A status is too dear for every idle socket to poll. The one query for revisions finds its lost wake-ups too.
+        self.queue_listener = self.follow(status_topic(self.identity), self.look_at_queue, polls=False)
+        self.follow(messages_topic(self.identity), self.look_at_revisions)
+        self.revision, *self.status_marks = await in_database(self.read_revisions)
         self.status = await in_database(read_status, self.identity)
-        self.revision = await in_database(self.read_revision)
         return asdict(self.identity) | {"revision": self.revision}
 
     async def look_at_queue(self) -> None:
@@ -89,20 +93,20 @@ class SessionSubscription(Subscription):
             self.status = status
             await self.push("message.queue.status_changed", status)
 
-    async def look_at_messages(self) -> None:
-        revision = await in_database(self.read_revision)
+    async def look_at_revisions(self) -> None:
+        revision, *marks = await in_database(self.read_revisions)
+        if marks != self.status_marks or (self.status and not self.status["auto_merge_available"]):
+            self.status_marks = marks
+            self.queue_listener.wake()
         if revision != self.revision:
             self.revision = revision
             await self.push("session.messages_changed", asdict(self.identity) | {"revision": revision})
 
-    def read_revision(self) -> int:
-        session = Session.objects.filter(
-            pk=self.identity.session_id, queue_incarnation_id=self.identity.session_incarnation_id
-        )
-        revision = session.values_list("message_revision", flat=True).first()
-        if revision is None:
+    def read_revisions(self) -> tuple[Any, ...]:
+        row = reads.revisions.first(self.identity.session_id, self.identity.session_incarnation_id)
+        if row is None:
             raise SessionNotFound
-        return revision
+        return tuple(row)
 
     async def gone(self) -> None:
         await self.push("session.removed", asdict(self.identity))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -21,6 +22,8 @@ T = TypeVar("T")
 BATCH_SECONDS = 0.15
 # A growing message is rewritten whole, so batches come less often as it grows.
 CHARACTERS_PER_SECOND = 200_000
+# A slow write means a busy database. Batches then rest for longer, up to this, and leave it to people's requests.
+BUSY_SECONDS = 0.5
 RETRY_SECONDS = 1
 # PostgreSQL ended a transaction in which this process had frozen.
 IDLE_TOO_LONG = "25P03"
@@ -80,7 +83,9 @@ class Ledger:
             await self.has_news.wait()
             await asyncio.sleep(BATCH_SECONDS + self.last_batch_size / CHARACTERS_PER_SECOND)
             if self.has_news.is_set():
+                began = time.monotonic()
                 await self.flush()
+                await asyncio.sleep(min(8 * (time.monotonic() - began), BUSY_SECONDS))
 
 
 def _will_pass(error: Error) -> bool:

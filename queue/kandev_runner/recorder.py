@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,15 +32,8 @@ class Draft:
     saved: Message | None = None
 
     def as_message(self) -> Message:
-        message = Message(
-            kind=self.kind,
-            text=self.text,
-            data=dict(self.data),
-            status=self.status,
-            turn_generation=self.turn_generation,
-        )
-        if self.saved:
-            message.pk, message.created_at = self.saved.pk, self.saved.created_at
+        message = copy(self.saved) or Message(kind=self.kind, turn_generation=self.turn_generation)
+        message.text, message.data, message.status = self.text, dict(self.data), self.status
         return message
 
 

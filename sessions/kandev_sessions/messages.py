@@ -17,7 +17,11 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
     for message in messages:
         session.message_revision += 1
         message.session, message.revision = session, session.message_revision
-        message.save()
+        # A streaming answer is rewritten several times a second. Only a new row needs `save`, to learn its id.
+        if message.pk is None:
+            message.save()
+        else:
+            write(message)
     write(session, "message_revision")
     announce(messages_topic(session.identity))
 

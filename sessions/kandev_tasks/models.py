@@ -35,7 +35,7 @@ class AgentProfile(models.Model):
 
 
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
-    def visible_to(self, user: User) -> Self:
+    def visible_to(self, user: User | int) -> Self:
         return self.filter(members=user)
 
     def managed_by(self, user: User) -> Self:
