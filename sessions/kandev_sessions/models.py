@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.accounts import User
 from kandev.core.text import new_id
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_tasks.models import SHELL, AgentProfile, Task, Workspace
 
 MAX_TITLE_CHARS = 200
 MAX_DESCRIPTION_CHARS = 4000
@@ -21,12 +21,13 @@ MAX_SPEAKER_CHARS = 100
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> Self:
         """The participant rule. Every reader starts from here."""
-        tasks = Task.objects.visible_to(user)
+        # By workspace, since SQLite would first list every task in a subquery of tasks.
+        in_workspace = Q(task__workspace__in=Workspace.objects.visible_to(user))
         shared = Share.objects.filter(user=user).values("session")
         linked = Track.objects.filter(account=user).order_by().values("session")
         ties = DiscordTie.objects.filter(user=user).values("discord_user_id")
         tied = Track.objects.filter(speaker_id__in=ties).order_by().values("session")
-        return self.filter(Q(task__in=tasks) | Q(maker=user) | Q(pk__in=shared.union(linked, tied, all=True)))
+        return self.filter(in_workspace | Q(maker=user) | Q(pk__in=shared.union(linked, tied, all=True)))
 
 
 class Session(models.Model):
