@@ -27,6 +27,8 @@ def main() -> None:
     # By default, the collector would walk over Django's modules again and again while they load.
     gc.set_threshold(50_000)
     if sys.argv[1:2] == ["serve"]:
+        # `web.Server` turns it on again once everything is loaded.
+        gc.disable()
         # Twisted and DRF import these if they can. The server uses neither, and they would be a fifth of its start.
         sys.modules.update(dict.fromkeys(["OpenSSL", "django.contrib.postgres"]))  # type: ignore[arg-type]
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import errno
+import gc
 import socket
 from collections.abc import Callable, Coroutine
+from importlib import import_module
 from typing import Any
 
 import daphne.server  # isort: skip (installs the asyncio reactor, so it comes before Twisted)
@@ -61,6 +63,10 @@ class Server(daphne.server.Server):
         self.endpoints: list[str] = []
 
     def start(self) -> None:
+        import_module(settings.ROOT_URLCONF)
+        # What is loaded by now stays for good, so the collector need never pause to walk it.
+        gc.freeze()
+        gc.enable()
         self.ws_factory.protocol = Socket
         self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background))
         self.life.add_done_callback(lambda task: self.stop())
