@@ -73,6 +73,7 @@ def test_the_board_by_mouse(project, desktop):
     assert_sound(desktop)
     desktop.goto("/board")
     mouse.click(*middle(board.card("<b>Fix</b> it")))
+    desktop.wait_for_url(f"/tasks/{task}")
     expect(desktop.get_by_role("heading", level=1)).to_have_text("<b>Fix</b> it")
 
 

@@ -1,5 +1,6 @@
 """Chromium tabs on a real server, and the checks that every page must pass."""
 
+import os
 import re
 from pathlib import Path
 
@@ -12,6 +13,8 @@ DEVICES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True},
 }
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+# On a slow network, a test that acts before the styles and scripts have come fails every time, not by chance.
+LATENCY_MS = int(os.environ.get("TEST_LATENCY_MS", 0))
 SMALL_TARGETS = """root => [...root.querySelectorAll("button, select, summary, a.button, nav a, label:has(input)")]
     .filter(target => target.checkVisibility())
     .map(target => [target.ariaLabel || target.textContent.trim(), target.getBoundingClientRect()])
@@ -37,7 +40,13 @@ class Tabs:
             token = re.search(r'name="csrf-token" content="(\w+)"', context.request.get("/sign-in").text())[1]
             form = {"username": user, "password": PASSWORD, "csrfmiddlewaretoken": token}
             assert context.request.post("/sign-in", form=form, max_redirects=0).status == 302
-        return context.new_page()
+        page = context.new_page()
+        if LATENCY_MS:
+            network = context.new_cdp_session(page)
+            network.send("Network.enable")
+            speeds = {"downloadThroughput": -1, "uploadThroughput": -1}
+            network.send("Network.emulateNetworkConditions", {"offline": False, "latency": LATENCY_MS} | speeds)
+        return page
 
     def expect_error(self, pattern):
         """Allow console errors that match, such as the "status of 409" that Chromium logs for a refusal."""
