@@ -33,6 +33,7 @@ def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
     desktop.get_by_label("Name", exact=True).fill("Mine")
     desktop.get_by_label("Command").fill(shlex.join(project.command))
     desktop.get_by_role("button", name="Save").click()
+    desktop.wait_for_url("/settings/agents")
 
     project.touch("needs-key")
     result = desktop.get_by_role("listitem").filter(has_text="Mine").get_by_role("status")
