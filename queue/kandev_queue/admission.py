@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -56,9 +57,9 @@ def admit(
 
 def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
     accept_sender(queue, prompt.sender)
-    superseded = _same_key(queue, prompt)
+    superseded, counts = _same_key(queue, prompt), queue.counts()
     if attachment_ids and not superseded:
-        _require_room(queue)
+        _require_room(queue, counts)
     prompt = checked(replace(prompt, attachments=claim(queue, prompt.sender, attachment_ids)))
     # One failing command would skip a Shell prompt that was folded in behind it.
     tail = queue.tail() if policy and policy.enabled and not queue.session.is_shell else None
@@ -68,10 +69,13 @@ def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_id
     elif tail and folds:
         entry = _renew(queue, tail, join(tail.prompt, prompt))
     else:
-        _require_room(queue)
+        _require_room(queue, counts)
         entry = queue.insert(prompt)
-    queue.start_next()
-    return describe(entry, queue.identity, queue.position(entry)) | {"folded": folds}
+        counts[Entry.State.WAITING] += 1
+    if queue.start_next():
+        counts[Entry.State.WAITING] -= 1
+    position = queue.position(entry) if superseded else counts[Entry.State.WAITING]
+    return describe(entry, queue.identity, position) | {"folded": folds}
 
 
 def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
@@ -81,7 +85,7 @@ def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
         tail = queue.tail()
         if tail and tail.sender.same_as(prompt.sender) and not excess(joined := join(tail.prompt, prompt, RULE)):
             return _renew(queue, tail, joined), True
-        _require_room(queue)
+        _require_room(queue, queue.counts())
         return queue.insert(prompt), False
 
 
@@ -108,9 +112,9 @@ def accept_sender(queue: Queue, sender: Sender) -> None:
         raise AgentsRefused
 
 
-def _require_room(queue: Queue) -> None:
+def _require_room(queue: Queue, counts: Counter[str]) -> None:
     capacity = queue.settings.capacity
-    if capacity and (size := queue.counts().total()) >= capacity:
+    if capacity and (size := counts.total()) >= capacity:
         raise QueueFull(queue_size=size, max=capacity)
 
 

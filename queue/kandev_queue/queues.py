@@ -63,8 +63,6 @@ class Queue:
 
     def position(self, entry: Entry) -> int:
         """From 1 among the waiting entries, or 0 for a head that has been reserved."""
-        if entry.rank == self.state.last_rank:
-            return self.counts()[Entry.State.WAITING]
         return self.waiting.filter(rank__lte=entry.rank).count()
 
     def find(self, entry_id: str) -> Entry:

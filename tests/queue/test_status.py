@@ -61,4 +61,4 @@ def test_add_and_get_take_a_fixed_number_of_queries(desk, length):
 
     save_settings(max_per_session=100)
     line = desk.busy_line(*["x"] * length)
-    assert (queries(lambda: line.add("A", client_queue_id="key")), queries(line.status)) == (12, 8)
+    assert (queries(lambda: line.add("A", client_queue_id="key")), queries(line.status)) == (11, 8)
