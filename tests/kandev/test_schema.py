@@ -26,6 +26,7 @@ from kandev.accounts.tokens import issue_token
 from kandev_recordings.models import Upload
 from tests.support import audio
 from tests.support.fake_arr import FakeArr
+from tests.support.machine import program
 from tests.support.project import AGENT
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
@@ -152,7 +153,7 @@ class Aim:
 
 @pytest.fixture
 def aim(api, admin, tmp_path):
-    subprocess.run(["git", "init", "--quiet", tmp_path / "work"], check=True)
+    subprocess.run([program("git", "git"), "init", "--quiet", tmp_path / "work"], check=True)
     with FakeArr("radarr") as radarr:
         yield Aim(api(admin), tmp_path / "work", radarr)
 
