@@ -1,6 +1,7 @@
 """Database work from the event loop."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
@@ -10,6 +11,8 @@ from django.db import connection
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+LONGEST_REST_SECONDS = 0.5
 
 # SQLite has one writer at a time, and waiting in line here is cheaper than its busy-wait.
 executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_name_prefix="database")
@@ -39,6 +42,11 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
             connection.close()
 
     return await asyncio.get_running_loop().run_in_executor(slow_executor, call)
+
+
+async def give_way(began: float, at_least: float = 0) -> None:
+    """Rest after background work that began at this monotonic time. The slower it was, the busier the database is."""
+    await asyncio.sleep(min(at_least + 8 * (time.monotonic() - began), LONGEST_REST_SECONDS))
 
 
 def release_connection() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from django.db import DatabaseError
 
 from kandev.core.accounts import User
-from kandev.core.database import in_database
+from kandev.core.database import give_way, in_database
 from kandev.core.errors import NotFound
 from kandev.core.wakeups import Listener, listening
 from kandev_queue import reads
@@ -28,8 +28,6 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 20
 # Changes that follow a push this closely collapse into the next one.
 BURST_SECONDS = 0.1
-# A slow read means a busy database. Pushes then rest for longer, up to this, and leave it to the writes.
-BUSY_SECONDS = 0.5
 
 Push = Callable[[str, Json], Awaitable[None]]
 
@@ -58,7 +56,7 @@ class Subscription:
                     logger.exception("Cannot read for a subscriber", extra={"operation": topic})
                     await asyncio.sleep(2)
                     listener.wake()
-                await asyncio.sleep(min(BURST_SECONDS + 8 * (time.monotonic() - began), BUSY_SECONDS))
+                await give_way(began, BURST_SECONDS)
 
         self.cleanup.callback(asyncio.create_task(loop()).cancel)
         return listener

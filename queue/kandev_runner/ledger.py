@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from django.db import Error, InterfaceError, OperationalError
 
-from kandev.core.database import in_database
+from kandev.core.database import give_way, in_database
 from kandev_queue.queues import Queue
 from kandev_runner.leases import Claim, leased_queue
 from kandev_runner.permissions import show_need
@@ -22,8 +22,6 @@ T = TypeVar("T")
 BATCH_SECONDS = 0.15
 # A growing message is rewritten whole, so batches come less often as it grows.
 CHARACTERS_PER_SECOND = 200_000
-# A slow write means a busy database. Batches then rest for longer, up to this, and leave it to people's requests.
-BUSY_SECONDS = 0.5
 RETRY_SECONDS = 1
 # PostgreSQL ended a transaction in which this process had frozen.
 IDLE_TOO_LONG = "25P03"
@@ -85,7 +83,7 @@ class Ledger:
             if self.has_news.is_set():
                 began = time.monotonic()
                 await self.flush()
-                await asyncio.sleep(min(8 * (time.monotonic() - began), BUSY_SECONDS))
+                await give_way(began)
 
 
 def _will_pass(error: Error) -> bool:
