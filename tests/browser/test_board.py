@@ -144,6 +144,7 @@ def test_the_board_by_touch(project, phone):
     phone.wait_for_url("**/archived")
     assert_sound(phone)
     board.button("Unarchive").tap()
+    phone.wait_for_url(f"/tasks/{task}")
     expect(phone.get_by_role("heading", level=1)).to_have_text("Carry me")
 
 

@@ -124,7 +124,6 @@ def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
     listed = [{"discord_user_id": "1", "display_name": "chair"}]
     url = f"/sessions/{server.ok('POST', '/api/sessions', participants=listed)['id']}"
     server.http("PATCH", f"/api{url}/tracks/1/audio?offset=0", data=b"not audio")
-    silent = imported(server, flac(silence(5)))
     desktop.goto(url)
     expect(desktop.locator("#state .notice.accent")).to_contain_text("Still recording")
     button(desktop, "Finish now").click()
@@ -134,8 +133,8 @@ def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
         "chair: The audio cannot be decoded.", timeout=600_000
     )
     assert_sound(desktop)
-    desktop.goto(silent)
-    expect(desktop.locator("#state .empty")).to_contain_text("Nobody spoke")
+    desktop.goto(imported(server, flac(silence(5))))
+    expect(desktop.locator("#state .empty")).to_contain_text("Nobody spoke", timeout=600_000)
 
 
 def test_an_upload_resumes_after_a_reload_and_survives_a_lost_answer(desktop, tabs, server, tmp_path):

@@ -62,6 +62,7 @@ class Tabs:
 def assert_accessible(page):
     if not AXE.exists():
         missing("axe-core, with `make tools`")
+    page.wait_for_load_state()
     # Evaluated, because the page's policy allows no added script.
     page.evaluate(AXE.read_text())
     violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(result => result.violations)")
@@ -70,10 +71,12 @@ def assert_accessible(page):
 
 
 def assert_no_sideways_scroll(page):
+    page.wait_for_load_state()
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def assert_touch_targets(page, selector="body"):
+    page.wait_for_load_state()
     small = page.locator(selector).evaluate(SMALL_TARGETS)
     assert not small, small
 
