@@ -1,3 +1,5 @@
+import pytest
+from playwright.sync_api import TimeoutError as WaitedInVain
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
@@ -21,3 +23,20 @@ def test_signing_in_leads_to_the_frame_and_signing_out_leaves_it(tabs, server, d
     page.get_by_role("button", name="Account: member").click()
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_page_takes_no_click_before_its_scripts_have_run(desktop, server):
+    """Or Revoke would go through without asking."""
+    held = []
+    desktop.route("**/confirm.js", lambda route: held.append(route))
+    with desktop.expect_request("**/confirm.js"):
+        desktop.goto("/settings/tokens", wait_until="commit")
+    revoke = desktop.get_by_role("listitem").get_by_role("button", name="Revoke")
+    expect(revoke).to_be_attached()
+    with pytest.raises(WaitedInVain):
+        revoke.click(timeout=1000)
+
+    held[0].continue_()
+    revoke.click()
+    expect(desktop.get_by_role("dialog")).to_be_visible()
+    assert server.http("GET", "/api/tasks").ok

@@ -24,6 +24,12 @@ def icon(name: str) -> str:
 
 
 @register.simple_tag
+def module(path: str) -> str:
+    # Drawn before its scripts have run, a page has dead buttons, and a Delete that does not ask.
+    return format_html('<script type="module" blocking="render" src="{}"></script>', static(path))
+
+
+@register.simple_tag
 def when(moment: datetime) -> str:
     """A time that frame.js rewrites into the reader's time zone."""
     text = date_format(moment, "SHORT_DATETIME_FORMAT")
