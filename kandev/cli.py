@@ -29,8 +29,9 @@ def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         # `web.Server` turns it on again once everything is loaded.
         gc.disable()
-        # Twisted and DRF import these if they can. The server uses neither, and they would be a fifth of its start.
-        sys.modules.update(dict.fromkeys(["OpenSSL", "django.contrib.postgres"]))  # type: ignore[arg-type]
+        # Twisted, DRF and requests import these if they can. The server uses none, and they are a fifth of its start.
+        unused = ["OpenSSL", "django.contrib.postgres", "charset_normalizer"]
+        sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
     from django.conf import settings
     from django.core.management import execute_from_command_line

@@ -24,7 +24,7 @@ from kandev_recordings.subtitles import looks_like_subtitles
 Note = ImportedFile.Note
 Store = Callable[[blobs.Read], Blob]
 
-BOOKKEEPING = {"raw.dat", "recording.conf", "playback.m3u", "thumbs.db", "desktop.ini", ".ds_store"}
+BOOKKEEPING = {"raw.dat", "recording.conf", "playback.m3u", "thumbs.db", "desktop.ini", ".ds_store", ".aup"}
 # Python unpacks the other methods without a bound on memory.
 METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
@@ -98,7 +98,7 @@ def _path(member: zipfile.ZipInfo) -> PurePosixPath:
 def _reason_to_skip(path: PurePosixPath, member: zipfile.ZipInfo) -> str:
     if path.is_absolute() or ".." in path.parts:
         return Note.UNSAFE_NAME
-    if "__MACOSX" in path.parts or path.name.startswith("._") or path.name.lower() in BOOKKEEPING:
+    if "__MACOSX" in path.parts or path.name.startswith("._") or BOOKKEEPING & {path.name.lower(), path.suffix}:
         return Note.HOUSEKEEPING
     if member.flag_bits & PASSWORD_FLAG or member.compress_type not in METHODS:
         return Note.UNPACKABLE
@@ -111,6 +111,7 @@ class _Reader:
         self.members: dict[PurePosixPath, zipfile.ZipInfo] = {}
         self.media: list[PurePosixPath] = []
         self.subtitles: list[PurePosixPath] = []
+        self.worded: set[PurePosixPath] = set()
         self.craig: CraigInfo | None = None
 
     def read(self) -> None:
@@ -125,8 +126,11 @@ class _Reader:
             wanted = not self.meeting.voices
             for source in sources:
                 self._hear(source) if wanted else self._skip(source.path, Note.DUPLICATE)
+        has_sound = bool(self.meeting.voices)
         for path in self.subtitles:
-            self._skip(path, Note.DUPLICATE) if self.meeting.voices else self._read_words(path)
+            # talk.srt and talk.vtt hold the same words.
+            repeats = has_sound or path.with_suffix("") in self.worded
+            self._skip(path, Note.DUPLICATE) if repeats else self._read_words(path)
 
     def _sort(self, member: zipfile.ZipInfo) -> None:
         path = _path(member)
@@ -151,7 +155,8 @@ class _Reader:
 
     def _read_words(self, path: PurePosixPath) -> None:
         with self._skipping_unusable(path), self.archive.open(self.members[path]) as file:
-            self.meeting.add_subtitles(str(path), file)
+            self.meeting.add_subtitles(str(path), file, path.stem if len(self.subtitles) > 1 else "")
+            self.worded.add(path.with_suffix(""))
 
     @contextlib.contextmanager
     def _skipping_unusable(self, path: PurePosixPath) -> Iterator[None]:

@@ -9,7 +9,9 @@ from django.utils.dateparse import parse_datetime
 
 CRAIG_TRACK = re.compile(r"(\d{1,6})-(.+)")
 CRAIG_ID = re.compile(r"(.*) \(([\w#-]{1,64})\)")
-ZOOM_MIX = re.compile(r"audio(\d+|_only(_\d+)?)\.m4a")
+ZOOM_MIX = re.compile(r"audio(\d{5,}|_only(_\d+)?)\.m4a")
+# What differs between Zoom's names for the sound and the video of one recording.
+ZOOM_FORM = re.compile(r"^(audio|video)(?=\d+$)|^(audio_only|zoom)(_\d+)?$|(_[a-z]{1,8})?_\d{3,4}x\d{3,4}$")
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,19 @@ def _moment(text: str) -> datetime | None:
 
 def choices(paths: list[PurePosixPath], craig: CraigInfo | None) -> list[list[Source]]:
     """Every file, in sets from best to worst. The first set that gives any sound is the recording."""
-    best = _craig_tracks(paths, craig) if craig else _zoom_tracks(paths)
-    taken = {source.path for source in best}
-    mixes = [Source(path, "") for path in paths if ZOOM_MIX.fullmatch(path.name) and path not in taken]
-    # Numbered recordings such as audio1.m4a and audio2.m4a are no Zoom mix.
-    if not best and (len(mixes) > 1 or any(len(mix.path.stem) < len("audio") + 5 for mix in mixes)):
-        mixes = []
-    taken |= {source.path for source in mixes}
-    return [best, mixes, [Source(path, path.stem) for path in paths if path not in taken]]
+    named = _craig_tracks(paths, craig) if craig else _zoom_tracks(paths)
+    taken = {source.path for source in named}
+    rest = [Source(path, "" if ZOOM_MIX.fullmatch(path.name) else path.stem) for path in paths if path not in taken]
+    if craig:
+        # It makes no mix, so other sound is a track that somebody renamed.
+        return [named + rest]
+    sounds = {_recording(path) for path in paths if path.suffix == ".m4a"}
+    videos = {path for path in paths if path.suffix == ".mp4" and _recording(path) in sounds}
+    return [named, [one for one in rest if one.path not in videos], [one for one in rest if one.path in videos]]
+
+
+def _recording(path: PurePosixPath) -> tuple[PurePosixPath, str]:
+    return path.parent, ZOOM_FORM.sub("", path.stem)
 
 
 def _craig_tracks(paths: list[PurePosixPath], craig: CraigInfo) -> list[Source]:

@@ -20,6 +20,8 @@ RATE = 16_000
 JITTER_SECONDS = 0.25
 # After a seek, a codec needs a few frames before it sounds right.
 WARM_UP_SECONDS = 0.5
+# What a tagger may have put behind a WAV file's stated end.
+TAG_BYTES = 2**16
 CONTENT_TYPES = {
     "aac": "audio/aac",
     "flac": "audio/flac",
@@ -56,11 +58,15 @@ class _Nameless:
 
 @contextlib.contextmanager
 def _opened(file: IO[bytes]) -> Iterator[tuple[InputContainer, av.AudioStream]]:
+    # A playlist is media too. With no protocol allowed, it can name no other file and no URL.
+    options = {"protocol_whitelist": "none"}
+    if _wav_surplus(file) > TAG_BYTES:
+        # Its recorder stopped before it had brought the header up to date.
+        options["ignore_length"] = "1"
     file.seek(0)
     source: Any = _Nameless(file)
     try:
-        # A playlist is media too. With no protocol allowed, it can name no other file and no URL.
-        container = av.open(source, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+        container = av.open(source, "r", container_options=options, metadata_errors="ignore")
     except av.FFmpegError:
         raise Unusable(ImportedFile.Note.NOT_AUDIO) from None
     with container:
@@ -83,7 +89,7 @@ def probe(file: IO[bytes]) -> Probe:
     seconds = (declared > 10 and _last_moment(file, declared - 10)) or _last_moment(file, 0)
     if seconds > MAX_SECONDS:
         raise Unusable(ImportedFile.Note.TOO_LONG)
-    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _is_cut_wav(file))
+    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _wav_surplus(file) < 0)
 
 
 def _last_moment(file: IO[bytes], start: float) -> float:
@@ -98,11 +104,14 @@ def _last_moment(file: IO[bytes], start: float) -> float:
     return last
 
 
-def _is_cut_wav(file: IO[bytes]) -> bool:
-    """FFmpeg quietly believes a WAV file's size over its header. One written to a pipe claims 2 GiB or more."""
+def _wav_surplus(file: IO[bytes]) -> int:
+    """By how many bytes a WAV file is longer than its header says. FFmpeg quietly takes the shorter of the two."""
     file.seek(0)
-    head = file.read(8)
-    return head.startswith(b"RIFF") and file.seek(0, io.SEEK_END) < int.from_bytes(head[4:], "little") < 0x7FFF0000
+    head = file.read(12)
+    stated = int.from_bytes(head[4:8], "little")
+    # One that was written to a pipe claims 2 GiB or more.
+    states_size = head.startswith(b"RIFF") and head.endswith(b"WAVE") and stated < 0x7FFF0000
+    return file.seek(0, io.SEEK_END) - stated if states_size else 0
 
 
 class Decoder:
@@ -170,4 +179,5 @@ class Decoder:
 
 
 def _resampler() -> av.AudioResampler:
-    return av.AudioResampler("flt", "mono", RATE)
+    # FFmpeg takes one of 3, 6 or 8 channels for a subwoofer's and drops it. A field recorder has a microphone there.
+    return av.AudioResampler("flt", "mono", RATE, options={"lfe_mix_level": "1"})

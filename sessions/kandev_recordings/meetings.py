@@ -48,14 +48,15 @@ class Meeting:
         self.voices.append(Voice(speaker, speaker_id, (blob, found)))
         self.account_for(name, ImportedFile.Note.CUT_SHORT if found.cut_short else "", used=True)
 
-    def add_subtitles(self, name: str, file: IO[bytes]) -> None:
+    def add_subtitles(self, name: str, file: IO[bytes], speaker: str = "") -> None:
+        """`speaker` says the cues that name nobody."""
         data = file.read(MAX_SUBTITLE_BYTES + 1)
         if len(data) > MAX_SUBTITLE_BYTES:
             raise TooLarge(_("Subtitles may be at most %d MiB.") % (MAX_SUBTITLE_BYTES // 2**20))
         subtitles = read_subtitles(data)
         voices: dict[str, Voice] = {}
         for cue in subtitles.cues:
-            voices.setdefault(cue.speaker, Voice(cue.speaker)).cues.append(cue)
+            voices.setdefault(cue.speaker, Voice(cue.speaker or speaker)).cues.append(cue)
         self.voices += voices.values()
         self.account_for(name, subtitles.note, used=True)
 

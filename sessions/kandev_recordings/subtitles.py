@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from charset_normalizer import from_bytes
+import chardet
 
 from kandev.core.text import storable
 from kandev_recordings.errors import Unusable
-from kandev_recordings.limits import MAX_SECONDS
+from kandev_recordings.limits import MAX_SECONDS, MAX_SUBTITLE_BYTES
 from kandev_recordings.models import ImportedFile
 from kandev_sessions.models import MAX_SPEAKER_CHARS
 from kandev_sessions.naming import label, one_line
@@ -28,7 +28,9 @@ MARKUP = re.compile(
 # With their semicolon only. Browsers would also read "&copy" in an address.
 ENTITY = re.compile(r"&#?\w{1,32};")
 NAMED = re.compile(r"(?:- |>> )?([^:?!\N{FULLWIDTH COLON}]{1,80}?) ?(?:: |\N{FULLWIDTH COLON} ?)(.+)")
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"]
+NEXT_SPEAKER = re.compile(r"\n(?=(?:-|>>) [^:?!\n]{1,80}: )")
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+LEGACY = ["cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,30 +53,27 @@ def looks_like_subtitles(head: bytes) -> bool:
     return "WEBVTT" in text[:16] or bool(TIMING.search(text.replace("\t", " ")))
 
 
-def as_text(data: bytes) -> tuple[str, str]:
-    """The text and its encoding. A last character that was cut in half has no say in the encoding."""
-    match = from_bytes(data.rstrip(bytes(range(128, 256))), cp_isolation=ENCODINGS, threshold=1).best()
-    if match is None:
-        raise Unusable(Note.NOT_AUDIO)
-    return data.decode(match.encoding, "replace").replace("\ufeff", ""), match.encoding
-
-
 def read_subtitles(data: bytes) -> Subtitles:
-    text, encoding = as_text(data)
+    found = chardet.detect(data, max_bytes=MAX_SUBTITLE_BYTES, include_encodings=UNICODE + LEGACY, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
+    text = data.decode(encoding, "replace").replace("\ufeff", "")
     lines = [one_line(line) for line in re.split(r"\r*\n|\r", storable(text))]
     cues: list[Cue] = []
-    damaged = text.endswith("\ufffd")
+    damaged, last_line = text.endswith("\ufffd"), None
     for timing, payload in _blocks(lines):
         if match := TIMING.match(timing):
             start, end = _seconds(*match.groups()[:4]), _seconds(*match.groups()[4:])
-            cues += _voices(start, max(start, end), payload)
+            # Rolling captions show each line again: above the next one, and alone for an instant.
+            repeats = payload[0] == last_line and (len(payload) > 1 or end - start < 0.05)
+            cues += _voices(start, max(start, end), payload[repeats:])
+            last_line = MARKUP.sub("", payload[-1])
         damaged |= not match
     damaged |= bool(TIMING.match(next(filter(None, reversed(lines)), "")))
     if not cues:
         raise Unusable(Note.NOT_AUDIO)
     if max(cue.end for cue in cues) > MAX_SECONDS:
         raise Unusable(Note.TOO_LONG)
-    guessed = not encoding.startswith("utf")
+    guessed = encoding in LEGACY
     return Subtitles(_with_names(cues), Note.CUT_SHORT if damaged else Note.ENCODING_GUESSED if guessed else "")
 
 
@@ -106,10 +105,11 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
 
 
 def _voices(start: float, end: float, payload: list[str]) -> Iterator[Cue]:
-    parts = ["", *VOICE.split(" ".join(payload))]
-    for speaker, said in zip(parts[::2], parts[1::2], strict=True):
-        if text := _plain(said):
-            yield Cue(start, end, label(_plain(speaker), MAX_SPEAKER_CHARS), text)
+    for turn in NEXT_SPEAKER.split("\n".join(payload)):
+        parts = ["", *VOICE.split(turn.replace("\n", " "))]
+        for speaker, said in zip(parts[::2], parts[1::2], strict=True):
+            if text := _plain(said):
+                yield Cue(start, end, label(_plain(speaker), MAX_SPEAKER_CHARS), text)
 
 
 def _plain(text: str) -> str:

@@ -2,8 +2,10 @@ import contextlib
 import http.server
 import io
 import threading
+import wave
 import zipfile
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +14,9 @@ from kandev.core.errors import Refusal
 from kandev_recordings import api, archives, extra
 from kandev_recordings.languages import LANGUAGES
 from kandev_recordings.layouts import read_craig_info
-from kandev_recordings.media import probe
+from kandev_recordings.media import Decoder, probe
 from kandev_recordings.models import Job
-from tests.support.audio import encode, flac, tone, zipped
+from tests.support.audio import RATE, encode, flac, tone, zipped
 
 SOUND = flac(tone(2))
 SRT = "1\n00:00:01,000 --> 00:00:03,000\nChair: hello\n\n2\n00:00:04,000 --> 00:00:06,000\nGuest: hi\n"
@@ -147,6 +149,48 @@ def test_zoom_uses_each_persons_file_and_the_mix_only_without_them(maker):
     assert fates(answer) == dict.fromkeys(own, (True, None)) | dict.fromkeys(rest, (False, "duplicate"))
     answer = maker.try_import(zipped(rest)).json()
     assert [name for name, (used, _) in fates(answer).items() if used] == ["m/audio1234567890.m4a"]
+
+
+@pytest.mark.parametrize(
+    ("used", "repeats"),
+    [
+        (["chair.m4a", "guest.m4a", "audio20260821.m4a"], []),
+        (["audio1234567890.m4a", "audio2234567890.m4a"], ["video1234567890.mp4", "video2234567890.mp4"]),
+        (["audio_only.m4a"], ["zoom_0.mp4"]),
+        (["GMT1_Recording.m4a"], ["GMT1_Recording_1920x1080.mp4", "GMT1_Recording_gallery_1280x720.mp4"]),
+        (["chair.m4a", "guest.mp4", "late/chair.mp4"], []),
+        (["info.txt", "1-host.flac", "renamed.m4a"], []),
+        (["chair.srt", "guest.srt"], ["chair.vtt"]),
+    ],
+)
+def test_a_zip_neither_loses_nor_doubles_a_voice(maker, used, repeats):
+    contents = {"txt": INFO, "srt": SRT, "vtt": SRT}
+    answer = maker.try_import(zipped({name: contents.get(name[-3:], SOUND) for name in used + repeats})).json()
+    assert fates(answer) == dict.fromkeys(used, (True, None)) | dict.fromkeys(repeats, (False, "duplicate"))
+
+
+def test_subtitles_that_name_nobody_are_named_after_their_files(maker):
+    members = {f"{name}.srt": f"00:0{n}.0 --> 00:09.0\nhello\n" for n, name in enumerate(["Chair", "Guest"])}
+    assert maker.said(maker.imported(zipped(members))) == [("Chair", "hello"), ("Guest", "hello")]
+
+
+@pytest.mark.parametrize("channels", [2, 3, 6, 8])
+def test_every_channel_of_a_recorder_is_heard(channels):
+    for channel in range(channels):
+        samples, file = np.zeros((RATE, channels), np.int16), io.BytesIO()
+        samples[:, channel] = tone(1)
+        with wave.open(file, "w") as writer:
+            writer.setparams((channels, 2, RATE, 0, "NONE", ""))
+            writer.writeframes(samples.tobytes())
+        assert max(block.max() for _, block in Decoder(file)) > 0.1, channel
+
+
+def test_a_wav_is_read_past_a_header_that_was_never_brought_up_to_date():
+    whole, early = encode(tone(30)), encode(tone(2))
+    file = io.BytesIO(early + whole[len(early) :])
+    assert probe(file).seconds == sum(len(block) for _, block in Decoder(file)) / RATE == 30
+    assert 19 < next(iter(Decoder(file, 20)))[0] / RATE <= 20
+    assert probe(io.BytesIO(early + b"TAG" + bytes(125))).seconds == 2
 
 
 def test_any_zip_gives_a_speaker_for_each_file_and_accounts_for_the_rest(maker, stored_files):

@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kandev_recordings.errors import Unusable
@@ -85,6 +85,15 @@ def test_an_older_encoding_is_read_and_the_guess_is_owned_up_to(encoding, text):
     assert (subtitles.cues[0].text, subtitles.note) == (text, "encoding_guessed")
 
 
+@given(st.text(st.characters(categories=["L", "Sc", "So", "Sk", "Pi"]), min_size=1, max_size=6), st.booleans())
+@example("€", False)
+@example("♪", True)
+def test_utf_8_is_never_taken_for_an_older_encoding(rare, late):
+    cue = "00:01.000 --> 00:02.000\n{}\n\n".format
+    subtitles = read_subtitles((cue("Plain words. " * 20_000 * late) + cue(f"It costs {rare}50.")).encode())
+    assert (subtitles.cues[-1].text, subtitles.note) == (f"It costs {rare}50.", "")
+
+
 @pytest.mark.parametrize(
     ("line", "speaker", "text"),
     [
@@ -112,9 +121,20 @@ def test_a_lone_colon_in_a_file_without_names_makes_no_speaker():
     assert [(cue.speaker, cue.text) for cue in read_subtitles(text.encode()).cues] == [("", line) for line in lines]
 
 
-def test_two_voices_in_one_cue_are_two_speakers():
-    cues = read_subtitles(b"WEBVTT\n\n00:01.000 --> 00:02.000\n<v A>yes</v>\n<v B>no").cues
+@pytest.mark.parametrize("lines", ["<v A>yes</v>\n<v B>no", "- A: yes\n- B: no", ">> A: yes\n>> B: no"])
+def test_two_voices_in_one_cue_are_two_speakers(lines):
+    cues = read_subtitles(f"WEBVTT\n\n00:01.000 --> 00:02.000\n{lines}".encode()).cues
     assert [(cue.speaker, cue.text) for cue in cues] == [("A", "yes"), ("B", "no")]
+
+
+def test_rolling_captions_give_each_line_once_and_a_real_repeat_stays():
+    shown = [
+        "00:01.000 --> 00:02.990\n \nwe<00:01.500><c> agree</c>",
+        "00:02.990 --> 00:03.000\nwe agree\n ",
+        "00:03.000 --> 00:04.000\nwe agree\nyes",
+        "00:04.000 --> 00:05.000\nyes",
+    ]
+    assert [cue.text for cue in read_subtitles("\n\n".join(shown).encode()).cues] == ["we agree", "yes", "yes"]
 
 
 @pytest.mark.parametrize(
