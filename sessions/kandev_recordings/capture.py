@@ -14,7 +14,7 @@ from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev_recordings import blobs, jobs
 from kandev_recordings.encryption import Damaged
 from kandev_recordings.erasure import let_go
-from kandev_recordings.errors import Unusable
+from kandev_recordings.errors import NoAudio, Unusable
 from kandev_recordings.extra import require_audio
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_SECONDS
@@ -91,6 +91,9 @@ def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Re
     """Add the bytes that follow `offset` in a speaker's audio, and return how many there now are."""
     track = _track_for(session, arrival)
     audio = Audio.objects.filter(track=track.pk).select_related("blob").first()
+    # WRONG_OFFSET would have the sender start again, which would undo the erasure.
+    if offset and not audio and Job.objects.filter(track=track.pk, cause=Job.Cause.ERASED).exists():
+        raise NoAudio(Job.Cause.ERASED.label)
     if offset != (received := audio.blob.size if audio else 0):
         raise blobs.WrongOffset(received)
     if audio is None:
@@ -99,7 +102,7 @@ def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Re
         _track_for(held, arrival)
         # It may have been erased or replaced while this piece was being stored.
         if not Audio.objects.filter(blob=audio.blob).update(seconds=None, uploaded_at=timezone.now()):
-            raise blobs.WrongOffset(0)
+            raise NoAudio(Job.Cause.ERASED.label)
         blobs.attach(audio.blob, pieces)
     return audio.blob.size
 

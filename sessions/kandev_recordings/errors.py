@@ -1,6 +1,7 @@
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
-from kandev.core.errors import Invalid, TooLarge
+from kandev.core.errors import Invalid, NotFound, TooLarge
 from kandev_recordings.limits import MAX_FILE_BYTES
 from kandev_recordings.models import ImportedFile
 
@@ -16,6 +17,11 @@ class Unusable(Invalid):
 class FileTooLarge(TooLarge):
     def __init__(self) -> None:
         super().__init__(_("A file may be at most %d GiB.") % (MAX_FILE_BYTES // 2**30))
+
+
+class NoAudio(NotFound):
+    code = "NO_AUDIO"
+    message = gettext_lazy("There is no audio here.")
 
 
 class ModelUnavailable(Exception):

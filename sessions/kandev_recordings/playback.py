@@ -8,10 +8,9 @@ from typing import IO, Any
 from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
-from django.utils.translation import gettext_lazy as _
 
-from kandev.core.errors import NotFound
 from kandev_recordings import blobs
+from kandev_recordings.errors import NoAudio
 from kandev_recordings.extra import require_audio
 from kandev_recordings.models import Audio
 from kandev_sessions.exports import offset
@@ -22,11 +21,6 @@ TRACK_ANSWER_BYTES = 8 * 2**20
 # Half a minute, which is decoded while the listener waits.
 MIX_ANSWER_BYTES = 2**20
 RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
-
-
-class NoAudio(NotFound):
-    code = "NO_AUDIO"
-    message = _("There is no audio here.")
 
 
 def play_track(request: HttpRequest, track: Track) -> HttpResponseBase:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from kandev.core.errors import Refusal
 from kandev_recordings import api, blobs, capture, uploads
+from kandev_recordings.errors import NoAudio
 from kandev_recordings.importing import Details
 from kandev_recordings.models import Blob, Job
 from kandev_recordings.retention import sweep
@@ -112,6 +113,18 @@ def test_a_piece_that_is_overtaken_is_refused_and_leaves_no_file(maker, stored_f
             Session.objects.get(), capture.Arrival(capture.Speaker("1")), offset, meanwhile(action, b"x")
         )
     assert len(stored_files()) == {"close": bool(offset), "delete": 0, "repeat": bool(offset) + 1}[event]
+
+
+def test_a_sender_is_not_asked_to_send_again_what_was_erased(maker, stored_files):
+    url = f"{maker.opened('chair')}/tracks/1/audio"
+    maker.send("PATCH", f"{url}?offset=0", SOUND[:99])
+    with pytest.raises(NoAudio):
+        capture.append_audio(
+            Session.objects.get(), capture.Arrival(capture.Speaker("1")), 99, meanwhile(lambda: maker.delete(url), b"x")
+        )
+    assert maker.send("PATCH", f"{url}?offset=99", SOUND[99:]).json()["code"] == "NO_AUDIO"
+    assert not stored_files()
+    assert maker.send("PATCH", f"{url}?offset=0", SOUND).status_code == 200
 
 
 class TestUpload:
