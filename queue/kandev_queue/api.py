@@ -21,6 +21,7 @@ from kandev_queue.actions import authorize, perform
 from kandev_queue.models import QueueSettings
 from kandev_queue.policy import save_settings
 from kandev_queue.status import read_entry, read_receipt, read_status
+from kandev_sessions.api import PrivateView
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Workspace
 
@@ -35,7 +36,7 @@ class NewEntry(payloads.Add):
     task_id = session_id = None  # type: ignore[assignment]
 
 
-class QueueView(APIView):
+class QueueView(PrivateView):
     @extend_schema(parameters=[QueueQuery], responses=JSON)
     def get(self, request: Request, session_id: str) -> Response:
         """The queue's status."""
@@ -50,7 +51,7 @@ class QueueView(APIView):
         return Response(perform(user, "message.queue.add", payload), status=201)
 
 
-class EntryView(APIView):
+class EntryView(PrivateView):
     @extend_schema(responses=JSON)
     def get(self, request: Request, session_id: str, entry_id: str) -> Response:
         """One entry, with its full text."""
@@ -61,7 +62,7 @@ class ReceiptQuery(payloads.Payload):
     client_queue_id = payloads.Id()
 
 
-class ReceiptView(APIView):
+class ReceiptView(PrivateView):
     @extend_schema(parameters=[ReceiptQuery], responses=JSON)
     def get(self, request: Request, session_id: str) -> Response:
         """What has become of the prompt that was added with this client_queue_id."""
@@ -116,7 +117,7 @@ class AttachmentsView(APIView):
         return Response(attachments.stage(user, workspace, fields["file"]).describe(), status=201)
 
 
-class AttachmentView(APIView):
+class AttachmentView(PrivateView):
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     def get(self, request: Request, attachment_id: str) -> StreamingHttpResponse:
         attachment = get_object_or_404(attachments.readable_by(signed_in(request)), pk=attachment_id)
@@ -126,6 +127,5 @@ class AttachmentView(APIView):
             "Content-Type": "application/octet-stream",
             "Content-Disposition": content_disposition_header(True, attachment.name) or "attachment",
             "Content-Length": str(attachment.size),
-            "Cache-Control": "private, no-store",
         }
         return StreamingHttpResponse(read_in_pieces(attachment.file.open()), headers=headers)

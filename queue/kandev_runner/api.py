@@ -5,7 +5,6 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Flag, IsAdminOrReading, Items, Text, Time, page_of, validated
@@ -17,6 +16,7 @@ from kandev_queue.payloads import Payload
 from kandev_runner.models import AgentContext
 from kandev_runner.orders import launch_of
 from kandev_runner.permissions import answer_permission
+from kandev_sessions.api import PrivateView
 from kandev_sessions.messages import changed_since
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile
@@ -105,7 +105,7 @@ class MessagePage(Payload):
     more = Flag()
 
 
-class MessagesView(APIView):
+class MessagesView(PrivateView):
     @extend_schema(parameters=[MessageQuery], responses=MessagePage)
     def get(self, request: Request, session_id: str) -> Response:
         """The messages that changed after a cursor. A message that changes again comes again."""
@@ -115,14 +115,14 @@ class MessagesView(APIView):
         messages = changed_since(Session(pk=session_id), after, MESSAGES_PER_PAGE, **query)
         cursor = messages[-1].revision if messages else after
         page = MessagePage({"messages": messages, "cursor": cursor, "more": len(messages) == MESSAGES_PER_PAGE})
-        return Response(page.data, headers={"Cache-Control": "private, no-store"})
+        return Response(page.data)
 
 
 class Answer(Incarnation):
     option_id = Text(max_length=1000, trim_whitespace=False)
 
 
-class PermissionView(APIView):
+class PermissionView(PrivateView):
     @extend_schema(request=Answer, responses=MessageSerializer)
     def post(self, request: Request, session_id: str, message_id: int) -> Response:
         identity, fields = claimed_identity(request, session_id, request.data), validated(Answer, request.data)
@@ -135,7 +135,7 @@ class Options(Payload):
     plan_mode = Flag(source="has_plan_mode")
 
 
-class OptionsView(APIView):
+class OptionsView(PrivateView):
     @extend_schema(responses=Options)
     def get(self, request: Request, session_id: str) -> Response:
         """What this session's agent offered when it last ran, in this session or another."""

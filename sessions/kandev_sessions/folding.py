@@ -8,8 +8,8 @@ from django.db.models import Func, TextField
 
 
 def fold(text: str | None) -> str | None:
-    # Lower, then upper, so that ß meets SS and both Greek sigmas meet.
-    return text and unicodedata.normalize("NFC", text.lower().upper())
+    # Lower, then upper, so that ß meets SS and both Greek sigmas meet. Turkish has İ as the capital of i.
+    return text and unicodedata.normalize("NFC", text.lower().upper()).replace("İ", "I")
 
 
 def teach_sqlite(connection: BaseDatabaseWrapper, **signal: Any) -> None:
@@ -24,5 +24,5 @@ class Folded(Func):
     output_field = TextField()
 
     def as_postgresql(self, compiler: Any, connection: BaseDatabaseWrapper) -> Any:
-        template = 'NORMALIZE(UPPER(LOWER((%(expressions)s)::text COLLATE "und-x-icu")), NFC)'
-        return self.as_sql(compiler, connection, template=template)
+        upper = 'NORMALIZE(UPPER(LOWER((%(expressions)s)::text COLLATE "und-x-icu")), NFC)'
+        return self.as_sql(compiler, connection, template=f"REPLACE({upper}, 'İ', 'I')")

@@ -34,6 +34,8 @@ def test_no_answer_may_be_cached(api, member, make):
     for url in ["/api/sessions", "/api/tags", *(f"/api/sessions/{session.pk}{route}" for route in ROUTES)]:
         response = client.get(url)
         assert (response.status_code, response["Cache-Control"]) == (200, "private, no-store")
+    for route in ("messages", "queue", "options"):
+        assert client.get(f"/api/sessions/{session.pk}/{route}")["Cache-Control"] == "private, no-store"
 
 
 @pytest.mark.parametrize("way", ["share", "link", "tie"])
@@ -185,6 +187,7 @@ class TestSearch:
     def test_is_one_literal_substring_in_any_script_and_case(self, api, member):
         titles = {"100% done": "0% d", "a_b": "_", "c\\d": "\\", "Straße": "STRASSE", "ΟΔΟΣΤΡΩΜΑ": "οδος"}
         titles |= {"Встреча": "вСТРЕЧА", "Caf\u00e9": "CAFE\u0301", "会议记录": "议记", "one two": "e t"}
+        titles |= {"İstanbul": "istanbul", "Isparta": "ısparta"}
         sessions, client = {title: recording(member, title=title).pk for title in titles}, api(member)
         for title, q in titles.items():
             assert listed(client, q=q) == [sessions[title]], title
