@@ -41,6 +41,7 @@ IDLE_SECONDS = 30 * 60
 class Worker:
     listener: Listener
     tools: Any
+    folder_inode: int
 
     def __init__(self, claim: Claim) -> None:
         self.claim, self.ledger = claim, Ledger(claim)
@@ -156,13 +157,15 @@ class Worker:
         if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
             return False
         unchanged = assignment.launch == earlier.launch and assignment.workspace_path == earlier.workspace_path
-        return unchanged and agent.folder.is_dir()
+        # A folder that was made again is not the one that the agent stands in, and has yet to be set up.
+        return unchanged and agent.folder.is_dir() and agent.folder.stat().st_ino == self.folder_inode
 
     async def start_agent(self, assignment: Assignment) -> Agent:
         await self.end_agent()
         folder = await self.ready_folder()
         earlier = await self.ledger.do(read_context)
         agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token), folder)
+        self.folder_inode = folder.stat().st_ino
         resumed = await agent.start(earlier.agent_session_id if earlier else "", [self.tools])
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.

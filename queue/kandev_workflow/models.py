@@ -45,6 +45,8 @@ class Worktree(models.Model):
     # Blank if the repository was on no branch.
     base_branch = models.TextField(blank=True)
     start_commit = models.CharField(max_length=64, blank=True)
+    # The folder holds a checkout that has not finished, and nothing of anybody's.
+    is_partial = models.BooleanField(default=False)
     # Asks the sweep to remove the folder and the branch.
     release = models.CharField(max_length=10, choices=Release, blank=True)
 
@@ -54,9 +56,9 @@ class Worktree(models.Model):
 
     @property
     def is_on_disk(self) -> bool:
-        return Path(self.path, ".git").exists()
+        return not self.is_partial and Path(self.path, ".git").exists()
 
-    def write(self, **fields: str) -> None:
+    def write(self, **fields: str | bool) -> None:
         """Only these fields: the task may have been deleted while git ran."""
         Worktree.objects.filter(pk=self.pk).update(**fields)
         for name, value in fields.items():

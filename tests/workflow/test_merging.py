@@ -5,6 +5,7 @@ from kandev_workflow.worktrees.changes import changes_of
 from kandev_workflow.worktrees.git import GitFailed
 from kandev_workflow.worktrees.merging import BaseNotClean, CannotMerge, MergeConflict, merge_task
 from tests.support.races import Racer
+from tests.support.repositories import Checkout
 
 pytestmark = pytest.mark.one_database
 
@@ -32,6 +33,18 @@ def refused(board, task, checkout, repository):
         return caught.value
 
     return attempt
+
+
+def test_a_repository_inside_the_worktree_merges_only_once_its_commits_exist_elsewhere(
+    board, task, checkout, repository, refused, tmp_path
+):
+    inner = Checkout.create(checkout.folder / "nova app", {"main.py": "work"})
+    refused(CannotMerge, "nova app is a git repository")
+    inner.git("init", "--bare", str(tmp_path / "remote"))
+    inner.git("remote", "add", "origin", str(tmp_path / "remote"))
+    inner.git("push", "origin", "main")
+    merge_task(task, board.user)
+    assert repository.git("rev-parse", "main:nova app") == inner.git("rev-parse", "HEAD")
 
 
 def test_a_merge_commits_everything_and_leaves_nothing_to_lose(board, task, checkout, repository, api):

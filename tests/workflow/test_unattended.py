@@ -1,5 +1,6 @@
 """The whole workflow on a real server and a real git repository, with nobody watching."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -164,6 +165,40 @@ def test_the_setup_command_shows_its_failure_can_be_stopped_and_runs_once(flow, 
     project.until(again)
     assert project.said(again) == ["KEY=1\n"] * 2
     assert "had been removed" in project.said(again, "notice")[0]
+
+    shutil.rmtree(flow.checkout(session["task_id"]).folder)
+    assert project.server.http("GET", f"/api/tasks/{session['task_id']}/changes").status_code == 409
+    browser = project.server.sign_in("admin")
+    form = {"csrfmiddlewaretoken": browser.cookies["kandev_csrf"]}
+    browser.post(f"{project.server.url}/tasks/{session['task_id']}/changes/restore", form).raise_for_status()
+    project.add(again, "cat .env")
+    project.until(again)
+    assert project.said(again) == ["KEY=1\n"] * 3
+
+
+@pytest.mark.parametrize("killed", ["the server", "git too"])
+def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, tmp_path, killed):
+    project, log, gate = flow.project, tmp_path / "smudged", tmp_path / "go on"
+    flow.repository.commit("More", {".gitattributes": "m.big filter=slow\n", "m.big": "big\n", "z": "last\n"})
+    slow = f"echo began >> '{log}'; until test -e '{gate}'; do sleep 0.05; done; echo ended >> '{log}'; cat"
+    flow.repository.git("config", "filter.slow.smudge", slow)
+    session = project.session("shell")
+    project.add(session, "cat m.big z; git status --short")
+    wait_for(log.exists, "the checkout to be under way")
+    family = project.server.family()
+    project.server.crash()
+    for process in family[1:] if killed == "git too" else []:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+    project.server.start()
+    # Nothing shows that the server is waiting for the first git. This is time enough for a second to begin beside it.
+    with contextlib.suppress(AssertionError):
+        wait_for(lambda: log.read_text().count("began") == 2, "a second checkout", 3)
+    gate.touch()
+    project.until(session)
+    assert project.said(session) == ["big\nlast\n"]
+    assert log.read_text().split() == ["began", *["ended"] * (killed == "the server"), "began", "ended"]
 
 
 @pytest.mark.one_database

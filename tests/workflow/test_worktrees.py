@@ -84,14 +84,27 @@ def test_a_removed_worktree_is_reported_and_comes_back_with_its_commits(board, r
     assert "unplugged" in repository.git("worktree", "list")
 
 
+def test_a_checkout_that_never_finished_is_no_work_to_show_merge_or_keep(board, repository, api):
+    task, client = board.task(), api(board.user)
+    checkout = board.checkout(task)
+    (checkout.folder / "notes.txt").unlink()
+    repository.git("worktree", "lock", str(checkout.folder))
+    Worktree.objects.update(is_partial=True)
+    assert client.post(f"/api/tasks/{task.pk}/merge").data["code"] == "worktree_missing"
+    assert client.delete(f"/api/tasks/{task.pk}").status_code == 204
+    release_worktrees()
+    assert (checkout.folder.exists(), repository.branches()) == (False, ["main"])
+
+
 def test_a_folder_that_git_no_longer_knows_is_left_alone(board, repository, api, tmp_path):
     Checkout.create(tmp_path, {"outer": "a repository above the worktrees"})
     task = board.task()
     checkout = board.checkout(task)
     checkout.write({"draft.txt": "draft"})
     (checkout.folder / ".git").unlink()
-    with pytest.raises(GitFailed, match="already exists"):
-        prepare_folder(task.pk)
+    for _ in range(2):
+        with pytest.raises(GitFailed, match="already exists"):
+            prepare_folder(task.pk)
     assert "not a git repository" in api(board.user).delete(f"/api/tasks/{task.pk}").data["work"][0]["problem"]
     assert checkout.read("draft.txt") == "draft"
 

@@ -35,6 +35,8 @@ class Git:
 
     folder: str
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Passed on to git, so that one which outlives a killed server holds the repository's lock until it ends.
+    locks: tuple[int, ...] = ()
 
     def attempt(self, *words: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
         inherited = {k: v for k, v in os.environ.items() if k not in LOCATIONS and not k.startswith("KANDEV_")}
@@ -53,6 +55,7 @@ class Git:
                 env={**inherited, **own, **self.variables},
                 capture_output=True,
                 timeout=COMMAND_SECONDS,
+                pass_fds=self.locks,
             )
         except FileNotFoundError:
             raise GitFailed(
@@ -109,11 +112,12 @@ def writing_to(repository: str) -> Iterator[Git]:
     """One creation, merge or removal at a time in a repository, across processes."""
     name = hashlib.sha256(os.fsencode(repository)).hexdigest()[:32]
     release_connection()
+    descriptors: list[int] = []
     try:
-        held = FileLock(settings.WORKTREES / ".locks" / name, timeout=LOCK_SECONDS).acquire()
+        held = FileLock(settings.WORKTREES / ".locks" / name, LOCK_SECONDS, on_acquired=descriptors.append).acquire()
     except Timeout:
         raise GitFailed(_("Another task is still writing to this repository. Try again in a moment.")) from None
     except OSError as error:
         raise GitFailed(_("Cannot write to the folder for worktrees, KANDEV_WORKTREES: %s") % error) from None
     with held:
-        yield Git(repository)
+        yield Git(repository, locks=tuple(descriptors))

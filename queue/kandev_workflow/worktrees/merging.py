@@ -20,6 +20,7 @@ from kandev_workflow.worktrees.changes import worktree_of
 from kandev_workflow.worktrees.git import Git, writing_to
 from kandev_workflow.worktrees.unmerged import MOST_NAMED
 
+GITLINK = "160000"
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
@@ -56,6 +57,7 @@ def merge_task(task: Task, by: User, message: str = "") -> Merged:
         base, head = git.tip(worktree.base_branch), git.commit("HEAD")
         _require_ready(git, worktree, base)
         work = _commit_everything(git, head, message.strip() or task.title)
+        _require_shared_repositories(git, base, work)
         merged = _merge(git, worktree, base, work, f"Merge {task.title}")
         _advance_base(repository, worktree, base, merged)
         # The task's branch takes the new commit. Its files are that commit already, and are not touched.
@@ -99,6 +101,18 @@ def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
     if git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true":
         flags.append("--gpg-sign")
     return git.run("commit-tree", *flags, tree, stdin=f"{message}\n")
+
+
+def _require_shared_repositories(git: Git, base: str, work: str) -> None:
+    """Of a repository inside the worktree, the base would get a commit's id and none of its files."""
+    changes = git.items("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", base, work)
+    for change, name in zip(changes[::2], changes[1::2], strict=True):
+        mode, commit = change.split()[1:4:2]
+        inner = Path(git.folder, name)
+        is_repository = mode == GITLINK and (inner / ".git").exists()
+        if is_repository and Git(str(inner)).attempt("rev-list", "-1", commit, "--not", "--remotes").stdout:
+            text = _("%s is a git repository with commits that exist nowhere else. Push them, or remove its .git.")
+            raise CannotMerge(text % storable(name))
 
 
 def _merge(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
