@@ -24,12 +24,16 @@ def update(
     sender: Sender,
     entry_id: str,
     attachment_ids: Sequence[str] | None = None,
+    if_content: str | None = None,
     **changes: Any,
 ) -> None:
     with locked_queue(identity) as queue:
         entry = queue.find(entry_id)
         if not entry.sender.same_as(sender):
             raise EntryNotFound
+        # A prompt may have been folded in since the caller last saw this entry.
+        if if_content not in (None, entry.content):
+            raise QueueChanged(_("That prompt has just changed. Save it again."))
         if attachment_ids is not None:
             files = {file["attachment_id"]: file for file in entry.attachments}
             added = claim(queue, sender, [key for key in attachment_ids if key not in files])

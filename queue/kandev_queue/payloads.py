@@ -97,7 +97,7 @@ class Add(Editable):
 
 
 class Update(Editable, OneEntry):
-    pass
+    if_content = Content(required=False)
 
 
 class Append(Triplet):

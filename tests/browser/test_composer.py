@@ -22,6 +22,15 @@ GO_DEAF = """() => {
         send.call(this, frame);
     };
 }"""
+SPOIL_NEXT_ADD = """() => {
+    const parse = JSON.parse;
+    JSON.parse = text => {
+        const frame = parse(text);
+        if (frame.action !== "message.queue.add") return frame;
+        JSON.parse = parse;
+        return {...frame, type: "error", payload: {code: "INTERNAL_ERROR", message: "The commit was not confirmed."}};
+    };
+}"""
 
 
 def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(tabs, page, project):
@@ -58,6 +67,17 @@ def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(ta
     task.press(task.button("Resume"))
     expect(task.messages.locator(".answer")).to_have_text(["Echo: stored", "Echo: unread"])
     assert project.prompts() == ["stored", "unread"]
+
+
+def test_a_prompt_that_was_stored_despite_an_error_is_not_doubled_by_sending_it_again(desktop, project):
+    session = project.busy_session()
+    task = TaskPage(desktop, session)
+    desktop.evaluate(SPOIL_NEXT_ADD)
+    task.box.fill("once")
+    task.box.press("Enter")
+    expect(task.toasts).to_contain_text("The commit was not confirmed.")
+    task.send("once", "twice")
+    assert project.waiting(session) == ["once", "twice"]
 
 
 def test_a_prompt_for_a_deleted_session_never_reaches_its_successor(tabs, desktop, project):

@@ -5,6 +5,13 @@ from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
 LONG = "Find every caller that retries without a key, and " + "unbroken" * 20
+NO_PUSHES = """WebSocket = class extends WebSocket {
+    constructor(url) {
+        super(url).addEventListener("message", event => {
+            if (JSON.parse(event.data).type === "notification") event.stopImmediatePropagation();
+        });
+    }
+}"""
 
 
 def drag(task, number, onto):
@@ -127,6 +134,18 @@ def test_two_tabs_stay_in_step(desktop, phone, project):
     expect(here.box).to_have_value("a, but better")
     for tab in (here, there):
         expect(tab.messages.locator(".answer")).to_have_text(["Echo: [hold gate]", "Echo: a", "Echo: B c"])
+
+
+def test_an_edit_keeps_a_fold_that_the_page_has_not_heard_of(desktop, project):
+    session = project.busy_session("a")
+    project.server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=True)
+    desktop.add_init_script(NO_PUSHES)
+    task = TaskPage(desktop, session)
+    task.choose(1, "Edit")
+    desktop.get_by_role("textbox", name="Queued prompt").fill("A")
+    project.add(session, "b")
+    task.button("Save").click()
+    task.shows("A b")
 
 
 def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(page, project):

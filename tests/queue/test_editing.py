@@ -24,6 +24,17 @@ def test_update_changes_what_is_named_and_keeps_the_rest(desk):
         line.do("update", entry_id=entry_id, content=" ", attachments=[])
 
 
+def test_an_update_that_names_the_text_it_saw_never_writes_over_a_fold(desk):
+    line = desk.busy_line("A")
+    entry_id = line.id_of("A")
+    line.do("auto_merge.set", enabled=True)
+    line.add("B")
+    with pytest.raises(QueueChanged):
+        line.do("update", entry_id=entry_id, content="a", if_content="A")
+    line.do("update", entry_id=entry_id, content="a\n\nB", if_content="A\n\nB")
+    assert line.waiting() == ["a\n\nB"]
+
+
 def test_only_the_sender_edits_but_any_participant_removes_reorders_and_sends(desk, member):
     line = desk.busy_line("A", "B", "C")
     a, b, c = map(line.id_of, "ABC")

@@ -50,14 +50,18 @@ export async function edit(queue, row, rescue) {
     const folded = now.content.startsWith(before.content) ? now.content.slice(before.content.length) : "";
     const kept = now.attachments.filter((each) => !dropped.has(each.attachment_id));
     const attachments = dropped.size ? kept.map(({ attachment_id }) => ({ attachment_id })) : undefined;
-    saved = Boolean(await queue.mutate("update", { entry_id: id, content: box.value + folded, attachments }));
+    const update = { entry_id: id, content: box.value + folded, attachments, if_content: now.content };
+    saved = Boolean(await queue.mutate("update", update));
   }
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (saving) return;
     saving = true;
-    await save(original).catch((error) => listed() && announceError(error));
+    await save(original)
+      // A refusal ends with a refetch, so the second try knows of the fold.
+      .catch((error) => (error.code === "queue_changed" ? save(original) : Promise.reject(error)))
+      .catch((error) => listed() && announceError(error));
     saving = false;
     if (!saved) return watch();
     close();

@@ -4,7 +4,7 @@
  * @typedef {import("../queue/state.js").Attachment} Attachment
  * @typedef {{client_queue_id: string, content: string, attachments: {attachment_id: string}[], model?: string,
  *   plan_mode: boolean}} Prompt
- * @typedef {{text: string, files: Attachment[], model: string, plan: boolean,
+ * @typedef {{text: string, files: Attachment[], model: string, plan: boolean, doubtfulId?: string,
  *   unconfirmed?: {incarnation: string, prompt: Prompt}}} Draft
  */
 
@@ -110,6 +110,8 @@ export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
     } catch (error) {
       if (!(error instanceof Refusal && error.code === "OFFLINE")) {
         delete draft.unconfirmed;
+        // It may have been stored all the same, and then the next try must be known for a repeat.
+        if (error instanceof Refusal && error.code === "INTERNAL_ERROR") draft.doubtfulId = prompt.client_queue_id;
         announceError(error);
         queue.refetch();
       }
@@ -126,12 +128,13 @@ export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
     if (draft.unconfirmed) return void (sendNext = sending);
     if (!box.value.trim() && !draft.files.length) return;
     const prompt = {
-      client_queue_id: newId(),
+      client_queue_id: draft.doubtfulId ?? newId(),
       content: box.value,
       attachments: draft.files.map(({ attachment_id }) => ({ attachment_id })),
       model: model.value || undefined,
       plan_mode: plan.checked,
     };
+    delete draft.doubtfulId;
     draft.unconfirmed = { incarnation, prompt };
     await deliver();
   }
