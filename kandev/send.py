@@ -72,12 +72,12 @@ def main(arguments: list[str]) -> None:
 
 
 def choose_session(client: Client, task_id: str, *, shell: bool) -> Any:
-    """The current session, else the newest. Shell is current during a test step, and would run words as a script."""
+    """The session that was current last. Shell is current during a test step, and would run words as a script."""
     sessions = client.call("GET", f"/api/tasks/{quote(task_id, safe='')}/sessions", params={"limit": 100})["sessions"]
     wanted = [session for session in sessions if (session["agent_id"] == "shell") == shell]
     if not wanted and (shell or not sessions):
         sys.exit("kandev: This task has no such session yet. Open its page and choose an agent.")
-    session = max(wanted or sessions, key=lambda session: session["is_current"])
+    session = (wanted or sessions)[0]
     if not session["is_current"]:
         print("kandev: The task is in another session now. The prompt waits until its own is current.", file=sys.stderr)
     return session

@@ -60,12 +60,19 @@ def abandon_turn(queue: Queue) -> None:
 
 
 def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
-    step = queue.task.step
+    step, current = queue.task.step, queue.queues.current(queue.task)
+    # After a hand-over, the step is the successor's to finish. Turning from an agent to Shell, or back, is none.
+    if current and current is not queue and current.session.is_shell == queue.session.is_shell:
+        return None
     # A chat during a test step, or a command during an agent's step, says nothing about that step.
-    if not queue.session.is_current or (step.agent and step.agent.is_shell != queue.session.is_shell):
+    if step.agent and step.agent.is_shell != queue.session.is_shell:
         return None
-    if step.runs_shell and step.prompt.strip() and not _script_agrees(queue, outcome):
-        return None
+    if step.runs_shell and step.prompt.strip() and outcome in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED):
+        # A person's `ls` is no test result, and their typing mistake does not undo one.
+        result = _script_result(queue)
+        if result not in (outcome, Turn.Outcome.COMPLETED):
+            return None
+        outcome = Turn.Outcome(result)
     if outcome == Turn.Outcome.FAILED and step.on_failure:
         return Move(step.on_failure, WORKFLOW, failure=failure)
     if outcome == Turn.Outcome.COMPLETED and step.on_done and not queue.waiting.exists():
@@ -73,8 +80,8 @@ def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move |
     return None
 
 
-def _script_agrees(queue: Queue, outcome: Turn.Outcome) -> bool:
-    """Whether the step's own script last ended this way too. A person's `ls` is no test result."""
+def _script_result(queue: Queue) -> str:
+    """How the step's own script last ended, or "" if it has yet to run."""
     own = Q(sender=WORKFLOW.name) | Q(text=queue.task.step.prompt)
     runs = queue.session.messages.filter(own, kind=Message.Kind.PROMPT, created_at__gte=queue.task.entered_at)
-    return runs.values_list("status", flat=True).last() == outcome
+    return runs.values_list("status", flat=True).last() or ""

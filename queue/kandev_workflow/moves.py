@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -16,8 +15,8 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import allow_automatic_move, person_acted
 from kandev_tasks.models import Step, Task
-from kandev_workflow.sessions import active_task
-from kandev_workflow.transitions import Move, TransitionToken, apply_move, check_prompt
+from kandev_workflow.sessions import active_task, conversation
+from kandev_workflow.transitions import Move, TransitionToken, apply_move, check_prompt, drop_moves, note_unsent
 
 PENDING_FOR = timedelta(hours=24)
 
@@ -33,7 +32,7 @@ def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *
         busy = queues.busy(task)
         turn = busy and busy.turn()
         if busy and turn and turn.sent_at:
-            _drop(queues, task, PendingMove.objects.all())
+            drop_moves(queues, task, PendingMove.objects.all())
             pending = PendingMove(
                 session=busy.session, from_step_id=task.step_id, to_step=move.step, prompt=move.prompt
             )
@@ -57,8 +56,11 @@ def step_of(task: Task, step_id: str) -> Step:
 
 def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
     """None if the loop limit stops it."""
-    allowed = move.sender.is_person or allow_automatic_move(task, move.step)
-    return apply_move(queues, task, move) if allowed else None
+    if move.sender.is_person or allow_automatic_move(task, move.step):
+        return apply_move(queues, task, move)
+    if queue := conversation(queues, task):
+        note_unsent(queue, move.prompt)
+    return None
 
 
 def withdraw_move(task_id: str) -> None:
@@ -79,7 +81,7 @@ def take_pending_move(queues: Queues, task: Task) -> Move | None:
         or pending.from_step_id != task.step_id
         or pending.session_incarnation_id != queue.identity.session_incarnation_id
     ):
-        _drop(queues, task, PendingMove.objects.all())
+        drop_moves(queues, task, PendingMove.objects.all())
         return None
     PendingMove.objects.filter(session__task=task).delete()
     publish(QueueEvent(task.workspace_id, task_id=task.pk))
@@ -100,17 +102,6 @@ def sweep_moves() -> None:
     for task_id in set((expired | stranded).values_list("session__task", flat=True)):
         with locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
-                _drop(queues, task, expired)
+                drop_moves(queues, task, expired)
                 if not queues.busy(task) and (move := take_pending_move(queues, task)):
                     try_move(queues, task, move)
-
-
-def _drop(queues: Queues, task: Task, moves: QuerySet[PendingMove]) -> None:
-    """A dropped move's prompt stays in the conversation, since its sender may be away."""
-    for pending in moves.filter(session__task=task):
-        if pending.prompt:
-            text = _("A pending move was dropped, so its prompt was not sent:")
-            notice = Message(kind=Message.Kind.NOTICE, status="info", text=f"{text}\n\n{pending.prompt}")
-            queues[pending.session_id].record(notice)
-        pending.delete()
-        publish(QueueEvent(task.workspace_id, task_id=task.pk))

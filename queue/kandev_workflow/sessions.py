@@ -6,7 +6,6 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import new_id
 from kandev_queue.errors import TaskArchived
-from kandev_queue.models import Turn
 from kandev_queue.queues import Queue, Queues, locked_queue, locked_queues
 from kandev_queue.transfer import move_entries
 from kandev_queue.turns import withdraw
@@ -51,12 +50,12 @@ def hand_over(task_id: str, agent: AgentProfile) -> Session:
 def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
     """The task's session with this agent: the one in use, else a new one."""
     own = [queue for queue in queues.of(task) if queue.session.agent_id == agent.pk]
-    return _preferred(own) or _create(queues, task, agent)
+    return _last_current(own) or _create(queues, task, agent)
 
 
 def conversation(queues: Queues, task: Task) -> Queue | None:
-    """Where a prompt in words can go: the current session or, if that is Shell, the one that worked last."""
-    return _preferred([queue for queue in queues.of(task) if not queue.session.is_shell])
+    """Where a prompt in words can go: the current session or, if that is Shell, the last one before it."""
+    return _last_current([queue for queue in queues.of(task) if not queue.session.is_shell])
 
 
 def pass_to(queue: Queue) -> Queue:
@@ -77,17 +76,12 @@ def switch_to(queue: Queue) -> None:
         previous.session.is_current, previous.changed = False, True
         previous.session.save(update_fields=["is_current"])
     queue.session.is_current, queue.session.ended_at, queue.changed = True, None, True
-    queue.session.save(update_fields=["is_current", "ended_at"])
+    queue.session.recency = 1 + max(each.session.recency for each in queue.queues.of(queue.task))
+    queue.session.save(update_fields=["is_current", "ended_at", "recency"])
 
 
-def _preferred(oldest_first: list[Queue]) -> Queue | None:
-    """The current session, else the one that had the latest turn, else the newest."""
-    if len(oldest_first) < 2:
-        return next(iter(oldest_first), None)
-    by_id = {queue.session.pk: queue for queue in oldest_first}
-    current = next((queue for queue in oldest_first if queue.session.is_current), None)
-    latest = Turn.objects.filter(session__in=by_id).order_by("-pk").values_list("session", flat=True)
-    return current or by_id.get(latest.first() or "", oldest_first[-1])
+def _last_current(among: list[Queue]) -> Queue | None:
+    return max(among, key=lambda queue: queue.session.recency, default=None)
 
 
 def _create(queues: Queues, task: Task, agent: AgentProfile, session_id: str = "") -> Queue:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -15,6 +16,7 @@ from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checke
 from kandev_queue.queues import Queue, Queues, locked_queues
 from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow.models import StepChange
 from kandev_workflow.sessions import conversation, pass_to, queue_for, switch_to
@@ -71,7 +73,7 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
 def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     """The task has no sent turn open. Capacity does not apply to what this queues: a move must not half happen."""
     left, origin = queues.current(task), task.step
-    PendingMove.objects.filter(session__task=task).delete()
+    drop_moves(queues, task, PendingMove.objects.all())
     task.step, task.entered_at = move.step, timezone.now()
     task.transition_generation += 1
     task.save(update_fields=["step", "entered_at", "transition_generation"])
@@ -95,6 +97,20 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     )
     transaction.on_commit(lambda: after_move(token), robust=True)
     return token
+
+
+def drop_moves(queues: Queues, task: Task, moves: QuerySet[PendingMove]) -> None:
+    for pending in moves.filter(session__task=task):
+        note_unsent(queues[pending.session_id], pending.prompt)
+        pending.delete()
+        publish(QueueEvent(task.workspace_id, task_id=task.pk))
+
+
+def note_unsent(queue: Queue, prompt: str) -> None:
+    """A dropped move's prompt stays in the conversation, since its sender may be away."""
+    if prompt:
+        text = _("A pending move was dropped, so its prompt was not sent:")
+        queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=f"{text}\n\n{prompt}"))
 
 
 def _identity(queue: Queue | None) -> SessionIdentity | None:

@@ -63,6 +63,8 @@ class Session(models.Model):
     task = models.ForeignKey(Task, models.CASCADE, null=True, blank=True, related_name="sessions")
     agent = models.ForeignKey(AgentProfile, models.PROTECT, null=True, blank=True, related_name="sessions")
     is_current = models.BooleanField(default=False)
+    # Among a task's sessions, the one that was current more recently has the higher number.
+    recency = models.PositiveIntegerField(default=0)
     state = models.CharField(max_length=20, choices=State, default=State.IDLE)
     message_revision = models.PositiveBigIntegerField(default=0)
 

@@ -51,6 +51,8 @@ def test_wait_fails_when_the_entry_is_removed(project, server):
 
 def test_words_wait_for_the_agent_while_shell_is_current(project, server):
     agent = project.session()
+    project.session(task=agent["task_id"])
+    server.ok("POST", f"/api/sessions/{agent['session_id']}/make-current", **agent)
     shell = project.session("shell", agent["task_id"])
     process = send_and_wait(server, agent, "touch ran")
     assert "another session" in process.stderr.readline()

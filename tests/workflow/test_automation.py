@@ -138,6 +138,42 @@ def test_a_chat_during_a_shell_step_says_nothing_about_the_tests(board, task):
     assert board.where(task) == "Test"
 
 
+@pytest.mark.parametrize(("outcome", "step"), [("completed", "Review"), ("failed", "Implement")])
+def test_a_scripts_result_counts_though_a_person_has_turned_to_the_agent(board, task, outcome, step):
+    agent = board.current(task)
+    board.play(task)
+    shell = board.current(task)
+    shell.send()
+    make_current(agent.identity)
+    shell.finish(outcome)
+    assert board.where(task) == step
+
+
+@pytest.mark.parametrize(("opened", "step"), [("shell", "Test"), ("another agent", "Implement")])
+def test_an_agent_finishes_its_step_beside_a_shell_but_not_after_a_hand_over(board, task, opened, step):
+    agent = board.current(task)
+    agent.send()
+    board.line(task.pk, board.step("Test").agent if opened == "shell" else board.other_agent())
+    agent.finish()
+    assert board.where(task) == step
+
+
+def test_a_command_that_fails_behind_a_script_that_passed_does_not_strand_the_task(board, task):
+    board.play(task)
+    board.current(task).add("sl")
+    board.play(task)
+    assert (board.play(task, "failed"), board.where(task)) == ("sl", "Review")
+
+
+def test_after_a_shell_step_the_task_is_back_with_an_agent_that_has_had_no_turn_yet(board, task):
+    board.play(task, "failed")
+    successor = board.line(task.pk, board.other_agent())
+    board.move(task, "Test")
+    successor.add("go on")
+    board.play(task)
+    assert (board.current(task).identity, successor.starting()) == (successor.identity, ["go on"])
+
+
 def test_a_first_step_with_an_agent_starts_on_a_new_task(board):
     board.set_step("Backlog", board.agent, prompt="Plan {{title}}")
     assert board.current(board.task("it")).starting() == ["Plan it"]

@@ -6,11 +6,12 @@ from django.utils import timezone
 from kandev.core.errors import Invalid
 from kandev_queue.errors import TaskArchived
 from kandev_queue.models import PendingMove
+from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.finishing import fail_to_start
-from kandev_workflow.moves import sweep_moves
+from kandev_workflow.moves import request_move, sweep_moves
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import hand_over
 from kandev_workflow.steps import delete_step
@@ -56,6 +57,25 @@ def test_the_newest_pending_move_replaces_the_last_and_its_prompt(board):
     assert line.run_dry() == ["running", "this"]
     assert Message.objects.get(kind="notice").text.endswith("not sent:\n\nnever")
     assert board.history(line) == [("Review", "admin")]
+
+
+def test_an_immediate_move_keeps_the_prompt_of_the_pending_one_that_it_replaces(board):
+    line = board.busy_line("urgent")
+    board.move(line, "Done", "never")
+    line.do("send_now", scope="all")
+    line.finish("stopped")
+    assert board.move(line, "Review") is False
+    assert Message.objects.get(kind="notice").text.endswith("not sent:\n\nnever")
+
+
+def test_a_move_that_the_loop_limit_stops_keeps_its_prompt(board):
+    line = board.busy_line()
+    for number in range(6):
+        request_move(line.identity.task_id, board.step("Review").pk, Sender.agent(line.identity.task_id), f"{number}")
+        line.finish()
+        line.send()
+    assert line.sent() == ["running", *"01234"]
+    assert Message.objects.get(kind="notice").text.endswith("not sent:\n\n5")
 
 
 def test_the_api_shows_a_pending_move_and_withdraws_it(board, api, member, stranger):

@@ -33,8 +33,9 @@ class TaskSessionsView(GenericAPIView[Session]):
 
     @extend_schema(responses=SessionSerializer(many=True))
     def get(self, request: Request, task_id: str) -> Response:
+        """The current session first, then the one that was current before it, and so on."""
         user = signed_in(request)
-        found = find_sessions(user).filter(task=task_for(request, task_id))
+        found = find_sessions(user).filter(task=task_for(request, task_id)).order_by("-recency")
         sessions = self.paginate_queryset(found.prefetch_related(*details(user)))
         return self.get_paginated_response(SessionSerializer(sessions, many=True, context={"user": user}).data)
 

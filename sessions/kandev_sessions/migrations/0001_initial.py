@@ -73,6 +73,7 @@ class Migration(migrations.Migration):
                 ("description", models.TextField(blank=True, max_length=4000, verbose_name="description")),
                 ("channel_name", models.CharField(blank=True, max_length=200)),
                 ("is_current", models.BooleanField(default=False)),
+                ("recency", models.PositiveIntegerField(default=0)),
                 (
                     "state",
                     models.CharField(
