@@ -59,14 +59,14 @@ def read_subtitles(data: bytes) -> Subtitles:
     text = data.decode(encoding, "replace").replace("\ufeff", "")
     lines = [one_line(line) for line in re.split(r"\r*\n|\r", storable(text))]
     cues: list[Cue] = []
-    damaged, last_line = text.endswith("\ufffd"), None
+    damaged, last_line, last_end = text.endswith("\ufffd"), "", -1.0
     for timing, payload in _blocks(lines):
         if match := TIMING.match(timing):
             start, end = _seconds(*match.groups()[:4]), _seconds(*match.groups()[4:])
             # Rolling captions show each line again: above the next one, and alone for an instant.
-            repeats = payload[0] == last_line and (len(payload) > 1 or end - start < 0.05)
+            repeats = (payload[0], start) == (last_line, last_end) and (len(payload) > 1 or end - start < 0.05)
             cues += _voices(start, max(start, end), payload[repeats:])
-            last_line = MARKUP.sub("", payload[-1])
+            last_line, last_end = MARKUP.sub("", payload[-1]), end
         damaged |= not match
     damaged |= bool(TIMING.match(next(filter(None, reversed(lines)), "")))
     if not cues:
@@ -105,7 +105,9 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
 
 
 def _voices(start: float, end: float, payload: list[str]) -> Iterator[Cue]:
-    for turn in NEXT_SPEAKER.split("\n".join(payload)):
+    whole = "\n".join(payload)
+    # In a dialogue every speaker has a dash. A list below a first line is one speaker's.
+    for turn in NEXT_SPEAKER.split(whole) if whole.startswith(("- ", ">> ")) else [whole]:
         parts = ["", *VOICE.split(turn.replace("\n", " "))]
         for speaker, said in zip(parts[::2], parts[1::2], strict=True):
             if text := _plain(said):

@@ -102,6 +102,7 @@ def test_utf_8_is_never_taken_for_an_older_encoding(rare, late):
         ("2: the second point", "", "2: the second point"),
         ("Really? Yes: really", "", "Really? Yes: really"),
         ("if a <b and List<String> > c", "", "if a <b and List<String> > c"),
+        ("Chair: two things\n- budget: high", "Chair", "two things - budget: high"),
         ("42", "", "42"),
         ("10:30", "", "10:30"),
         ("NOTE that this is speech", "", "NOTE that this is speech"),
@@ -133,8 +134,10 @@ def test_rolling_captions_give_each_line_once_and_a_real_repeat_stays():
         "00:02.990 --> 00:03.000\nwe agree\n ",
         "00:03.000 --> 00:04.000\nwe agree\nyes",
         "00:04.000 --> 00:05.000\nyes",
+        "01:00.000 --> 01:01.000\nyes\nindeed",
     ]
-    assert [cue.text for cue in read_subtitles("\n\n".join(shown).encode()).cues] == ["we agree", "yes", "yes"]
+    cues = read_subtitles("\n\n".join(shown).encode()).cues
+    assert [cue.text for cue in cues] == ["we agree", "yes", "yes", "yes indeed"]
 
 
 @pytest.mark.parametrize(
