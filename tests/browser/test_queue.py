@@ -148,6 +148,28 @@ def test_an_edit_keeps_a_fold_that_the_page_has_not_heard_of(desktop, project):
     task.shows("A b")
 
 
+def test_typed_text_outlasts_another_tabs_edit_or_send_and_a_reload(desktop, project):
+    session = project.busy_session("a tpyo")
+    here, there = TaskPage(desktop, session), TaskPage(desktop.context.new_page(), session)
+    editors = [tab.page.get_by_role("textbox", name="Queued prompt") for tab in (here, there)]
+    for tab, editor, text in zip((here, there), editors, ("mine", "theirs"), strict=True):
+        tab.choose(1, "Edit")
+        editor.fill(text)
+    editors[1].press("Enter")
+    here.shows("theirs")
+    editors[0].press("Enter")
+    expect(here.box).to_have_value("mine")
+
+    there.send("b")
+    desktop.reload()
+    expect(here.box).to_have_value("mine")
+    here.choose(2, "Edit")
+    editors[0].fill("unsaved")
+    desktop.reload()
+    expect(here.box).to_have_value("mine\n\nunsaved")
+    assert project.waiting(session) == ["theirs", "b"]
+
+
 def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(page, project):
     inheriting, overridden = project.busy_session("a"), project.busy_session("a")
     task = TaskPage(page, overridden)

@@ -47,6 +47,7 @@ def test_two_posts_at_once_make_one_admin(transactional_db, monkeypatch):
 def test_a_preset_keeps_its_own_variables_beside_the_key(client, admin, tmp_path):
     client.force_login(admin)
     last_step = client.post("/setup/folder", {"path": str(tmp_path)}).url
+    assert client.post("/setup/folder", {"path": f"{tmp_path}/"}).url == last_step
     opened = client.post(last_step, {"agent": "opencode", "env": "API_KEY=secret"})
     session = Session.objects.get()
     assert opened.url == f"/tasks/{session.task_id}"

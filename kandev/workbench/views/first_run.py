@@ -43,9 +43,11 @@ def account(request: HttpRequest, secret: str) -> HttpResponse:
 
 @admins_only
 def folder(request: HttpRequest) -> HttpResponse:
-    form = FolderForm(request.POST or None)
+    user, form = signed_in(request), FolderForm(request.POST or None)
     if form.is_valid():
-        return redirect("first-agent", create_workspace(signed_in(request), **form.cleaned_data).pk)
+        # After the browser's Back, the same folder comes again.
+        earlier = Workspace.objects.visible_to(user).filter(path=form.cleaned_data["path"]).first()
+        return redirect("first-agent", (earlier or create_workspace(user, **form.cleaned_data)).pk)
     return show(request, 2, _("Choose a folder"), form)
 
 

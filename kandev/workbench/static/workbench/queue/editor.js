@@ -11,7 +11,7 @@ import { submitsOnEnter } from "../task/keys.js";
 /**
  * @param {import("./client.js").QueueClient} queue
  * @param {HTMLElement} row
- * @param {(text: string) => void} rescue Takes the edited text if the entry leaves the queue first.
+ * @param {(text: string) => void} rescue Takes the edited text if it cannot be saved.
  */
 export async function edit(queue, row, rescue) {
   const id = row.dataset.id;
@@ -31,6 +31,7 @@ export async function edit(queue, row, rescue) {
 
   function close() {
     queue.removeEventListener("change", watch);
+    removeEventListener("pagehide", leave);
     const hadFocus = form.contains(document.activeElement);
     form.remove();
     if (hadFocus) find("[popovertarget]", row).focus();
@@ -43,11 +44,21 @@ export async function edit(queue, row, rescue) {
     announce(gettext("That prompt left the queue while you were editing it. Your text is in the composer."));
   }
 
+  function leave() {
+    close();
+    if (box.value !== box.defaultValue) rescue(box.value);
+  }
+
   /** @param {Entry} before */
   async function save(before) {
     const now = (await inFull()) ?? before;
-    // A prompt may have been folded into this entry meanwhile, and must not be written over.
-    const folded = now.content.startsWith(before.content) ? now.content.slice(before.content.length) : "";
+    // Neither another edit nor a prompt that was folded in meanwhile may be written over.
+    if (!now.content.startsWith(before.content)) {
+      close();
+      rescue(box.value);
+      return announce(gettext("That prompt was changed while you were editing it. Your text is in the composer."));
+    }
+    const folded = now.content.slice(before.content.length);
     const kept = now.attachments.filter((each) => !dropped.has(each.attachment_id));
     const attachments = dropped.size ? kept.map(({ attachment_id }) => ({ attachment_id })) : undefined;
     const update = { entry_id: id, content: box.value + folded, attachments, if_content: now.content };
@@ -63,7 +74,7 @@ export async function edit(queue, row, rescue) {
       .catch((error) => (error.code === "queue_changed" ? save(original) : Promise.reject(error)))
       .catch((error) => listed() && announceError(error));
     saving = false;
-    if (!saved) return watch();
+    if (!saved) return form.parentNode && watch();
     close();
     speak(gettext("Saved"));
   });
@@ -71,8 +82,9 @@ export async function edit(queue, row, rescue) {
   form.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close());
   submitsOnEnter(box);
   queue.addEventListener("change", watch);
+  addEventListener("pagehide", leave);
 
-  box.value = original.content;
+  box.defaultValue = original.content;
   find(".chips", form).append(...original.attachments.map((each) => chip(each.name, () => dropped.add(each.attachment_id))));
   row.append(form);
   box.focus();

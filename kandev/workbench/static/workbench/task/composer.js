@@ -172,6 +172,8 @@ export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
     if (target === plan) draft.plan = plan.checked;
     save();
   });
+  // Tabs share the stored draft, and another may have sent its own since.
+  addEventListener("pagehide", () => localStorage.getItem(key) === null && save());
   submitsOnEnter(box);
   acceptFiles(form, find("#talk"), upload);
   box.value ||= draft.text;
