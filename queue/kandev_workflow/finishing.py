@@ -8,6 +8,7 @@ from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
 from kandev_workflow.moves import take_pending_move, try_move
+from kandev_workflow.sessions import conversation
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
 from kandev_workflow.transitions import Move, TransitionToken
 
@@ -60,12 +61,8 @@ def abandon_turn(queue: Queue) -> None:
 
 
 def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
-    step, current = queue.task.step, queue.queues.current(queue.task)
-    # After a hand-over, the step is the successor's to finish. Turning from an agent to Shell, or back, is none.
-    if current and current is not queue and current.session.is_shell == queue.session.is_shell:
-        return None
-    # A chat during a test step, or a command during an agent's step, says nothing about that step.
-    if step.agent and step.agent.is_shell != queue.session.is_shell:
+    step = queue.task.step
+    if not _works_on_step(queue):
         return None
     if step.runs_shell and step.prompt.strip() and outcome in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED):
         # A person's `ls` is no test result, and their typing mistake does not undo one.
@@ -78,6 +75,14 @@ def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move |
     if outcome == Turn.Outcome.COMPLETED and step.on_done and not queue.waiting.exists():
         return Move(step.on_done, WORKFLOW)
     return None
+
+
+def _works_on_step(queue: Queue) -> bool:
+    """A chat during a test step says nothing about it. Nor does a command during an agent's, or an agent that left."""
+    agent = queue.task.step.agent
+    if agent is None:
+        return queue.session.is_current
+    return queue.session.is_shell if agent.is_shell else queue is conversation(queue.queues, queue.task)
 
 
 def _script_result(queue: Queue) -> str:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import ClassVar
 
@@ -45,8 +46,6 @@ class Worktree(models.Model):
     # Blank if the repository was on no branch.
     base_branch = models.TextField(blank=True)
     start_commit = models.CharField(max_length=64, blank=True)
-    # The folder holds a checkout that has not finished, and nothing of anybody's.
-    is_partial = models.BooleanField(default=False)
     # Asks the sweep to remove the folder and the branch.
     release = models.CharField(max_length=10, choices=Release, blank=True)
 
@@ -56,9 +55,18 @@ class Worktree(models.Model):
 
     @property
     def is_on_disk(self) -> bool:
-        return not self.is_partial and Path(self.path, ".git").exists()
+        return Path(self.path, ".git").exists() and not self.is_half_made
 
-    def write(self, **fields: str | bool) -> None:
+    @property
+    def is_half_made(self) -> bool:
+        """Git writes .git first, and keeps the worktree locked until it has written the files and then the index."""
+        pointer = Path(self.path, ".git")
+        if not pointer.is_file():
+            return False
+        own = Path(self.path, os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").strip())
+        return (own / "locked").exists() and not (own / "index").exists()
+
+    def write(self, **fields: str) -> None:
         """Only these fields: the task may have been deleted while git ran."""
         Worktree.objects.filter(pk=self.pk).update(**fields)
         for name, value in fields.items():

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from kandev.core.text import fenced
 from kandev_queue.policy import save_settings
-from kandev_tasks.models import Step, Task
+from kandev_tasks.models import SHELL, AgentProfile, Step, Task
 from kandev_workflow.sessions import make_current
 from kandev_workflow.step_prompts import step_prompt
 from kandev_workflow.tasks import create_task
@@ -149,13 +149,24 @@ def test_a_scripts_result_counts_though_a_person_has_turned_to_the_agent(board, 
     assert board.where(task) == step
 
 
-@pytest.mark.parametrize(("opened", "step"), [("shell", "Test"), ("another agent", "Implement")])
+@pytest.mark.parametrize(("opened", "step"), [("shell", "Test"), ("other", "Implement"), ("other shell", "Implement")])
 def test_an_agent_finishes_its_step_beside_a_shell_but_not_after_a_hand_over(board, task, opened, step):
     agent = board.current(task)
     agent.send()
-    board.line(task.pk, board.step("Test").agent if opened == "shell" else board.other_agent())
+    for name in opened.split():
+        board.line(task.pk, board.step("Test").agent if name == "shell" else board.other_agent())
     agent.finish()
     assert board.where(task) == step
+
+
+def test_a_step_with_no_agent_heeds_only_the_current_session(board):
+    board.set_step("Backlog", on_done="Review")
+    line = board.line(agent=AgentProfile.objects.get(pk=SHELL))
+    line.add("ls")
+    line.send()
+    board.line(line.identity.task_id).add("implement it")
+    line.finish()
+    assert board.history(line) == []
 
 
 def test_a_command_that_fails_behind_a_script_that_passed_does_not_strand_the_task(board, task):

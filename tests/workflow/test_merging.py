@@ -42,7 +42,12 @@ def test_a_repository_inside_the_worktree_merges_only_once_its_commits_exist_els
     refused(CannotMerge, "nova app is a git repository")
     inner.git("init", "--bare", str(tmp_path / "remote"))
     inner.git("remote", "add", "origin", str(tmp_path / "remote"))
-    inner.git("push", "origin", "main")
+    inner.git("tag", "v1")
+    inner.git("push", "origin", "main", "v1")
+    inner.write({"main.py": "more work"})
+    refused(CannotMerge, "nova app is a git repository")
+    inner.git("restore", ".")
+    checkout.git("clone", "--depth=1", "--branch=v1", (tmp_path / "remote").as_uri(), "vendored")
     merge_task(task, board.user)
     assert repository.git("rev-parse", "main:nova app") == inner.git("rev-parse", "HEAD")
 

@@ -198,7 +198,7 @@ def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, tmp_
     gate.touch()
     project.until(session)
     assert project.said(session) == ["big\nlast\n"]
-    assert log.read_text().split() == ["began", *["ended"] * (killed == "the server"), "began", "ended"]
+    assert log.read_text().split() == ["began", *["began"] * (killed == "git too"), "ended"]
 
 
 @pytest.mark.one_database

@@ -89,11 +89,27 @@ def test_a_checkout_that_never_finished_is_no_work_to_show_merge_or_keep(board, 
     checkout = board.checkout(task)
     (checkout.folder / "notes.txt").unlink()
     repository.git("worktree", "lock", str(checkout.folder))
-    Worktree.objects.update(is_partial=True)
+    Path(checkout.git("rev-parse", "--absolute-git-dir"), "index").unlink()
     assert client.post(f"/api/tasks/{task.pk}/merge").data["code"] == "worktree_missing"
     assert client.delete(f"/api/tasks/{task.pk}").status_code == 204
     release_worktrees()
     assert (checkout.folder.exists(), repository.branches()) == (False, ["main"])
+
+
+def test_a_whole_checkout_is_kept_though_git_has_failed_around_it(board, repository, tmp_path):
+    hook, task = repository.folder / ".git/hooks/post-checkout", board.task()
+    hook.write_text("#!/bin/sh\necho draft > draft.txt; echo no git-lfs; exit 2")
+    hook.chmod(0o755)
+    with pytest.raises(GitFailed, match="no git-lfs"):
+        prepare_folder(task.pk)
+    checkout = board.checkout(task)
+
+    repository.git("worktree", "move", str(checkout.folder), str(tmp_path / "away"))
+    with pytest.raises(GitFailed):
+        prepare_folder(task.pk)
+    repository.git("worktree", "move", str(tmp_path / "away"), str(checkout.folder))
+    repository.git("worktree", "lock", str(checkout.folder))
+    assert board.checkout(task).read("draft.txt") == "draft\n"
 
 
 def test_a_folder_that_git_no_longer_knows_is_left_alone(board, repository, api, tmp_path):

@@ -34,7 +34,6 @@ class Migration(migrations.Migration):
                 ("branch", models.CharField(blank=True, max_length=100)),
                 ("base_branch", models.TextField(blank=True)),
                 ("start_commit", models.CharField(blank=True, max_length=64)),
-                ("is_partial", models.BooleanField(default=False)),
                 (
                     "release",
                     models.CharField(

@@ -16,11 +16,14 @@ def pending_move(task: Task) -> PendingMove | None:
 
 @register.filter
 def work_mark(task: Task) -> str:
-    """Differs once the task's files may have changed. Blank before a prompt is sent, which git must not delay."""
+    """Differs once the task's diff may have changed: after a turn, or the move that follows a merge.
+
+    Blank before a prompt is sent, which git must not delay.
+    """
     turn = Turn.objects.filter(task=task).order_by("pk").last()
     if turn is None:
         return "0"
-    return f"{turn.pk}{turn.outcome}" if turn.sent_at or turn.closed_at else ""
+    return f"{turn.pk}{turn.outcome}-{task.transition_generation}" if turn.sent_at or turn.closed_at else ""
 
 
 @register.simple_tag(takes_context=True)

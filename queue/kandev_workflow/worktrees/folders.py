@@ -105,16 +105,14 @@ def _check_out(git: Git, worktree: Worktree) -> None:
         base = worktree.base_branch if git.tip(worktree.base_branch) else git.branch()
         worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"))
         git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
-    clear_partial(git, worktree)
+    clear_half_made(git, worktree)
     forget_if_gone(git, worktree)
-    # Git writes .git first. Taken for a whole checkout, half of one would merge as the deletion of the other half.
-    worktree.write(is_partial=not any(Path(worktree.path).glob("*")))
     git.run("worktree", "add", "--quiet", worktree.path, worktree.branch)
-    worktree.write(is_partial=False)
 
 
-def clear_partial(git: Git, worktree: Worktree) -> None:
-    if worktree.is_partial:
+def clear_half_made(git: Git, worktree: Worktree) -> None:
+    """Taken for a whole checkout, half of one would merge as the deletion of the other half."""
+    if worktree.is_half_made:
         shutil.rmtree(worktree.path, ignore_errors=True)
         git.attempt("worktree", "unlock", worktree.path)
 

@@ -109,10 +109,16 @@ def _require_shared_repositories(git: Git, base: str, work: str) -> None:
     for change, name in zip(changes[::2], changes[1::2], strict=True):
         mode, commit = change.split()[1:4:2]
         inner = Path(git.folder, name)
-        is_repository = mode == GITLINK and (inner / ".git").exists()
-        if is_repository and Git(str(inner)).attempt("rev-list", "-1", commit, "--not", "--remotes").stdout:
-            text = _("%s is a git repository with commits that exist nowhere else. Push them, or remove its .git.")
+        if mode == GITLINK and (inner / ".git").exists() and _has_own_work(Git(str(inner)), commit):
+            text = _("%s is a git repository with work that exists nowhere else. Push it, or remove its .git.")
             raise CannotMerge(text % storable(name))
+
+
+def _has_own_work(git: Git, commit: str) -> bool:
+    # A shallow clone of a tag has no remote branch to show where its commit came from.
+    shallow = git.own_folder() / "shallow"
+    fetched = shallow.read_text().split() if shallow.exists() else []
+    return bool(git.uncommitted() or git.attempt("rev-list", "-1", commit, "--not", "--remotes", *fetched).stdout)
 
 
 def _merge(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kandev_queue.models import Turn
 from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.folders import clear_partial, forget_if_gone
+from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone
 from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
 from kandev_workflow.worktrees.unmerged import work_in
 
@@ -34,7 +34,7 @@ def _due() -> QuerySet[Worktree]:
 
 
 def _release(git: Git, worktree: Worktree) -> None:
-    clear_partial(git, worktree)
+    clear_half_made(git, worktree)
     discard = worktree.release == Worktree.Release.DISCARD
     # The agent may have written more between the question and its own end.
     removed = (discard or not work_in(worktree)) and _remove(git, worktree, force=discard)

@@ -45,7 +45,7 @@ class Work:
 
 
 def work_in(worktree: Worktree) -> Work | None:
-    has_folder = Path(worktree.path).exists() and not worktree.is_partial
+    has_folder = Path(worktree.path).exists() and not worktree.is_half_made
     if not has_folder and not Path(worktree.repository, ".git").exists():
         return None
     git = Git(worktree.path if has_folder else worktree.repository)
