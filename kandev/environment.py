@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
+from django.http.request import split_domain_port
 from filelock import FileLock
 
 T = TypeVar("T")
@@ -35,8 +36,15 @@ def seconds_or(name: str, default: float) -> float:
     return seconds if 0 <= seconds < 2**31 else default
 
 
+def folder(text: str) -> Path:
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError:
+        raise ValueError from None
+
+
 def data_folder() -> Path:
-    home = Path(os.environ.get("KANDEV_HOME") or platformdirs.user_data_dir("kandev")).expanduser().resolve()
+    home = setting("KANDEV_HOME", folder, "a folder") or folder(platformdirs.user_data_dir("kandev"))
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
@@ -76,6 +84,9 @@ def origin(text: str) -> str:
     url = urlsplit(text.lower())
     default_port = {"http": 80, "https": 443}.get(url.scheme)
     if not default_port or not url.hostname or url.port == 0 or url.username or url.path.strip("/") or url.query:
+        raise ValueError
+    # Django would answer to no such name, as one with an underscore.
+    if not split_domain_port(url.netloc)[0]:
         raise ValueError
     return f"{url.scheme}://{url.netloc.removesuffix(f':{default_port}')}"
 

@@ -15,7 +15,9 @@ HOME = environment.data_folder()
 
 # Kandev's own
 
-PUBLIC_URL = setting("KANDEV_PUBLIC_URL", environment.origin, "a URL with no path, such as https://kandev.example")
+PUBLIC_URL = setting(
+    "KANDEV_PUBLIC_URL", environment.origin, "a URL in ASCII with no path or underscore, such as https://kandev.example"
+)
 HTTPS = bool(PUBLIC_URL and PUBLIC_URL.startswith("https:"))
 TRUSTED_PROXIES = (
     setting("KANDEV_TRUSTED_PROXIES", environment.networks, "addresses such as 127.0.0.1,10.0.0.0/8") or []
@@ -25,8 +27,9 @@ REDIS_URL = setting(
 )
 S3_BUCKET = setting("KANDEV_S3_BUCKET", str, "a bucket's name")
 QUEUE_MAX_PER_SESSION = setting("KANDEV_QUEUE_MAX_PER_SESSION", environment.count, "a whole number (0 for no limit)")
-MAX_AGENTS = setting("KANDEV_MAX_AGENTS", environment.count, "a whole number") or 16
-WORKTREES = (setting("KANDEV_WORKTREES", Path, "a folder") or HOME / "worktrees").expanduser().resolve()
+_max_agents = setting("KANDEV_MAX_AGENTS", environment.count, "a whole number")
+MAX_AGENTS = 16 if _max_agents is None else _max_agents
+WORKTREES = setting("KANDEV_WORKTREES", environment.folder, "a folder") or (HOME / "worktrees").resolve()
 MERGE_GAP_SECONDS = environment.seconds_or("KANDEV_MERGE_GAP_SECONDS", 15)
 WHISPER_MODEL = setting("KANDEV_WHISPER_MODEL", str, "a model's id or a folder") or "openai/whisper-small"
 AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(

@@ -20,17 +20,16 @@ from filelock import FileLock
 from kandev.core.api import iso
 from kandev.server.home import own_data_folder
 from kandev.server.schema import migrate
-from kandev_queue.models import Entry, QueueState
-from kandev_queue.queues import LIVE, locked_queue
-from kandev_queue.turns import withdraw
-from kandev_sessions.models import Session
+from kandev.server.takeover import take_over
+from kandev_recordings.blobs import open_blob
+from kandev_recordings.encryption import Damaged
+from kandev_recordings.models import Audio
 
 FORMAT = 1
 MANIFEST, DATABASE, FILES = "kandev-backup.json", "kandev.sqlite3", "files"
 KEYS = {"secret.key": "SECRET_KEY", "audio.key": "AUDIO_KEY"}
 # Inside the folder of stored files, because a hard link cannot cross file systems.
 SNAPSHOT = ".backup"
-RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
 
 
 def back_up(target: Path) -> None:
@@ -52,6 +51,20 @@ def back_up(target: Path) -> None:
         _sync(target.parent)
     except (OSError, sqlite3.Error) as error:
         raise CommandError(f"Cannot write the backup ({error}).") from None
+    if not _key_opens_audio():
+        raise CommandError(
+            f"Wrote {target}, but its key does not open the newest audio. Back up with the server's KANDEV_AUDIO_KEY."
+        )
+
+
+def _key_opens_audio() -> bool:
+    """Run without the server's environment, as from cron, this command would store a key that it made up itself."""
+    try:
+        for newest in Audio.objects.order_by("-uploaded_at")[:1]:
+            open_blob(newest.blob).read(1)
+    except Damaged:
+        return False
+    return True
 
 
 def _take_snapshot(snapshot: Path) -> None:
@@ -137,17 +150,11 @@ def _unpack(source: Path, folder: Path) -> None:
 
 
 def _prepare(database: Path) -> int:
-    """Migrate the unpacked database, and pause every queue that holds prompts, so that none runs a second time."""
     connection.close()
     connection.settings_dict["NAME"] = database
     try:
         migrate()
-        sessions = list(Session.objects.filter(pk__in=Entry.objects.filter(state__in=LIVE).values("session")))
-        for session in sessions:
-            with locked_queue(session.identity) as queue:
-                withdraw(queue)
-                queue.pause(QueueState.Pause.INTERRUPTED, RESTORED)
-        return len(sessions)
+        return take_over()
     finally:
         connection.close()
 

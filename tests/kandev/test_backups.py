@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 import stat
 import threading
@@ -14,6 +15,9 @@ from django.db import connection
 from kandev.accounts.models import Token
 from kandev.accounts.tokens import issue_token
 from kandev.server import backups
+from tests.support.audio import flac, tone
+from tests.support.client import Socket
+from tests.support.repositories import Checkout
 from tests.support.server import Server
 
 pytestmark = pytest.mark.one_database
@@ -71,15 +75,50 @@ def test_a_running_install_comes_back_whole_and_runs_no_prompt_again(project, fr
         assert (fresh.home / key).read_text() == (server.home / key).read_text()
     with closing(sqlite3.connect(fresh.home / "kandev.sqlite3")) as database:
         attachments = [row[0] for row in database.execute("SELECT id FROM kandev_queue_attachment")]
-        # As if the backup were more than a few seconds old.
-        database.execute("UPDATE kandev_runner_lease SET expires_at = '2000-01-01'")
-        database.commit()
 
     fresh.tokens, project.server = server.tokens, fresh.start()
     assert {fresh.http("GET", f"/api/attachments/{key}").content for key in attachments} == {b"kept"}
     assert "restored from a backup" in project.until(session)["paused_detail"]
     assert project.waiting(session) == ["one", "two"]
     assert project.prompts() == ["[hold gate]", "one", "two"]
+
+
+def test_a_restored_copy_leaves_the_live_installs_agents_worktrees_and_moves_alone(project, fresh, tmp_path):
+    live = project.server
+    Checkout.create(project.folder, {"a.txt": "a"})
+    session = project.busy_session()
+    task, done = f"/api/tasks/{session['task_id']}", project.workspace["steps"][-1]["id"]
+    assert live.ok("POST", f"{task}/move", step_id=done, prompt="deploy")["deferred"]
+    live.command("backup", "kandev.zip")
+    fresh.command("restore", tmp_path / "kandev.zip")
+
+    fresh.tokens, project.server = live.tokens, fresh.start()
+    project.until(session)
+    assert project.said(session, "notice")[0].endswith("not sent:\n\ndeploy")
+    project.add(session, "in the copy")
+    assert str(live.home) in project.until(session)["paused_detail"]
+
+    project.server = live
+    project.touch()
+    project.until(session)
+    assert [message["status"] for message in project.messages(session, "prompt")] == ["completed"] * 2
+    live.stop()
+    shutil.rmtree(live.home)
+    project.server = fresh
+    Socket(fresh).queue("drain", session)
+    project.until(session)
+    assert project.prompts() == ["[hold gate]", "deploy", "in the copy"]
+    assert project.log("session/load")[0]["cwd"].startswith(str(fresh.home))
+    assert not live.home.exists()
+
+
+def test_a_backup_whose_key_does_not_open_the_audio_is_no_success(install):
+    key = {"KANDEV_AUDIO_KEY": "k" * 40}
+    (install.folder / "call.flac").write_bytes(flac(tone(1)))
+    install.command("import", "call.flac", "--user", "admin", **key)
+    done = install.run("backup", "kandev.zip")
+    assert (done.returncode, "with the server's KANDEV_AUDIO_KEY" in done.stderr) == (1, True)
+    install.command("backup", "kandev.zip", **key)
 
 
 def test_a_file_that_is_deleted_during_a_backup_is_still_in_it(admin, tmp_path, monkeypatch):

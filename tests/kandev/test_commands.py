@@ -51,6 +51,8 @@ class TestStartUpNamesTheFix:
             ("KANDEV_QUEUE_MAX_PER_SESSION", "-7"),
             ("KANDEV_DATABASE_URL", "mysql://secret"),
             ("KANDEV_PUBLIC_URL", "example.test/path"),
+            ("KANDEV_PUBLIC_URL", "https://my_box.test"),
+            ("KANDEV_WORKTREES", "~no-such-account/trees"),
             ("KANDEV_SECRET_KEY", "short"),
             ("KANDEV_REDIS_URL", "http://:secret@127.0.0.1"),
             ("KANDEV_TRUSTED_PROXIES", "the-proxy"),

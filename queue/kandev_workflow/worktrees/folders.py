@@ -1,5 +1,6 @@
 """The folder that a task's agents work in."""
 
+import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -119,5 +120,8 @@ def clear_half_made(git: Git, worktree: Worktree) -> None:
 
 def forget_if_gone(git: Git, worktree: Worktree) -> None:
     """`git worktree prune` would also forget the user's own worktrees, such as one on an unplugged disk."""
-    if not Path(worktree.path).exists():
-        git.attempt("worktree", "remove", "--force", worktree.path)
+    # After a restore, git knows it in the data folder that was backed up.
+    known = git.attempt("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{worktree.branch}").stdout
+    for path in {Path(worktree.path), Path(os.fsdecode(known).removesuffix("\n"))}:
+        if path.name == Path(worktree.path).name and not path.exists():
+            git.attempt("worktree", "remove", "--force", str(path))
