@@ -1,7 +1,6 @@
 """Daphne, with background loops beside it."""
 
 import asyncio
-import contextlib
 import errno
 import gc
 import socket
@@ -17,6 +16,7 @@ from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
 from kandev.server.loops import until_signalled
+from kandev_runner.processes import end_orphans
 
 reactor: Any = _reactor
 
@@ -98,9 +98,12 @@ class Server(daphne.server.Server):
         for protocol in self.connections:
             if isinstance(protocol, Socket) and protocol.state == Socket.STATE_OPEN:
                 protocol.sendCloseFrame(GOING_AWAY)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(DRAIN_SECONDS):
-                await asyncio.gather(*self.running(), return_exceptions=True)
+        answering = asyncio.gather(*self.running(), return_exceptions=True)
+        if not (await asyncio.wait([answering], timeout=DRAIN_SECONDS))[0]:
+            # An agent's Test would hold its thread, and so this process, for minutes.
+            await asyncio.to_thread(end_orphans)
+            answering.cancel()
+            await asyncio.wait([answering])
         # One more turn of the loop writes the last answers out.
         await asyncio.sleep(0.05)
 

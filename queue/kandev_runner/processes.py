@@ -44,7 +44,7 @@ def end_family(token: str, noted: Iterable[psutil.Process] = ()) -> None:
 
 
 def end_orphans() -> None:
-    """End what this install's dead runners left behind. Call it before starting any agent."""
+    """End what this install's dead runners left behind, and this process's own. For its start and its end."""
 
     def is_dead(runner: str) -> bool:
         # In a container, a restarted runner gets its predecessor's pid.

@@ -55,3 +55,15 @@ def test_a_request_that_is_being_answered_is_finished_first(project):
         project.untouch("hold-start")
         assert testing.result().status_code == 200
     assert server.process.wait(60) == 0
+
+
+@pytest.mark.one_database
+def test_an_agents_test_that_hangs_does_not_hold_up_the_end(project):
+    project.touch("hold-start")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(project.server.http, "POST", f"/api/agents/{project.agent}/test")
+        wait_for(lambda: project.log("session/new"), "the agent's test to begin")
+        project.server.seen += project.server.family()
+        project.server.process.terminate()
+        assert project.server.process.wait(60) == 0
+    assert project.processes() == []
