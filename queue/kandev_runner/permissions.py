@@ -31,6 +31,14 @@ def answer_permission(identity: SessionIdentity, user: User, message_id: int, op
         return request
 
 
+def withdraw_permission(queue: Queue, message_id: int) -> None:
+    """The agent no longer asks. An answer that came first stays."""
+    for request in queue.session.messages.filter(pk=message_id, status="pending"):
+        request.status = "cancelled"
+        queue.record(request)
+        show_need(queue)
+
+
 def show_need(queue: Queue) -> None:
     """Keep a running session's state in step with its unanswered requests."""
     if queue.session.state in (Session.State.RUNNING, Session.State.NEEDS_PERMISSION):

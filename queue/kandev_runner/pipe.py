@@ -7,6 +7,8 @@ output that is not JSON.
 import asyncio
 import contextlib
 import json
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from kandev_runner import processes
 
 MAX_LINE_BYTES = 32 * 2**20
 TAIL_BYTES = 2000
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 
 
 class AgentError(Exception):
@@ -74,7 +77,7 @@ class Pipe:
                 await asyncio.sleep(0)
                 if message := parse_line(line):
                     # The SDK would log a traceback for each of an agent's own kinds of notification.
-                    if "id" in message or message.get("method") == "session/update":
+                    if "id" in message or message.get("method") in ("session/update", "$/cancel_request"):
                         return message
                 elif line.strip():
                     self._keep(line)
@@ -106,7 +109,8 @@ class Pipe:
         return "\n\n".join([text, _("Its last output:"), tail]) if tail else text
 
     def without_secrets(self, text: str) -> str:
-        for value in self.launch.env.values():
+        inherited = [value for name, value in os.environ.items() if SECRET_NAME.search(name)]
+        for value in [*self.launch.env.values(), *inherited]:
             # Shorter values are switches such as "1" or "true".
             text = text.replace(value, "•••") if len(value) >= 8 else text
         return text

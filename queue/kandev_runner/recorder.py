@@ -1,6 +1,5 @@
 """Turns one turn's ACP updates into messages, in memory, for the worker to write in batches."""
 
-import json
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
@@ -9,13 +8,12 @@ from typing import Any
 from acp import schema
 from django.utils.translation import gettext as _
 
+from kandev_runner.content import clip, details, text_of
 from kandev_sessions.models import Message
 
 Kind = Message.Kind
 
 MAX_TURN_CHARACTERS = 2_000_000
-MAX_FIELD_CHARACTERS = 50_000
-MAX_DIFFS = 20
 TAIL_CHARACTERS = 4000
 # Charged for each message, so that many empty ones reach the limit too.
 MESSAGE_COST = 200
@@ -28,6 +26,8 @@ class Draft:
     text: str = ""
     data: dict[str, Any] = field(default_factory=dict)
     status: str = ""
+    # The agent's own id for a streamed message, if it gives one.
+    agents_id: str | None = None
     # The row, once it has been committed.
     saved: Message | None = None
 
@@ -63,10 +63,10 @@ class Recorder:
             case schema.AgentMessageChunk():
                 text = text_of(update.content)
                 self.tail = (self.tail + text[-TAIL_CHARACTERS:])[-TAIL_CHARACTERS:]
-                self._stream(Kind.ANSWER, text)
+                self._stream(Kind.ANSWER, text, update.message_id)
                 self.tail_is_unshown = self.is_cut
             case schema.AgentThoughtChunk():
-                self._stream(Kind.THOUGHT, text_of(update.content))
+                self._stream(Kind.THOUGHT, text_of(update.content), update.message_id)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._tool(update)
             case schema.AgentPlanUpdate():
@@ -82,7 +82,7 @@ class Recorder:
         """Recorded even past the limit, since a person has to see it."""
         tool = self.tools.get(call.tool_call_id)
         draft = self._new(Kind.PERMISSION, clip(call.title or (tool.text if tool else ""), 1000), "pending")
-        draft.data = (tool.data if tool else {}) | details(call)
+        draft.data = details(call, tool.data if tool else {})
         draft.data["options"] = [{"id": o.option_id, "name": clip(o.name, 200), "kind": o.kind} for o in options[:20]]
         return draft
 
@@ -112,10 +112,13 @@ class Recorder:
             self.is_cut = True
             self.notice(_("This turn's output passed 2,000,000 characters. The rest is left out, but for its end."))
 
-    def _stream(self, kind: str, text: str) -> None:
+    def _stream(self, kind: str, text: str, message_id: str | None) -> None:
         if self.is_cut or not text:
             return
-        draft = self.last if self.last and self.last.kind == kind else self._new(kind)
+        draft = self.last
+        if draft is None or draft.kind != kind or message_id not in (None, draft.agents_id):
+            draft = self._new(kind)
+            draft.agents_id = message_id
         draft.text += text[: max(0, MAX_TURN_CHARACTERS - self.size)]
         self._touch(draft)
         self._spend(len(text))
@@ -138,27 +141,5 @@ class Recorder:
         self._touch(draft)
         if not self.is_cut:
             before = len(draft.text) + len(str(draft.data))
-            draft.text, draft.data = clip(call.title or draft.text, 1000), draft.data | details(call)
+            draft.text, draft.data = clip(call.title or draft.text, 1000), details(call, draft.data)
             self._spend(len(draft.text) + len(str(draft.data)) - before)
-
-
-def details(call: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate) -> dict[str, Any]:
-    """The parts of a tool call that this update sets."""
-    content = call.content or []
-    output = "\n".join(text_of(item.content) for item in content if isinstance(item, schema.ContentToolCallContent))
-    diffs = [
-        {"path": clip(item.path, 1000), "old_text": clip(item.old_text or ""), "new_text": clip(item.new_text)}
-        for item in content
-        if isinstance(item, schema.FileEditToolCallContent)
-    ]
-    arguments = json.dumps(call.raw_input, ensure_ascii=False, indent=2) if call.raw_input else ""
-    parts = {"kind": call.kind, "input": clip(arguments), "output": clip(output), "diffs": diffs[:MAX_DIFFS]}
-    return {name: value for name, value in parts.items() if value}
-
-
-def text_of(block: Any) -> str:
-    return block.text if isinstance(block, schema.TextContentBlock) else f"[{getattr(block, 'name', block.type)}]"
-
-
-def clip(text: str, limit: int = MAX_FIELD_CHARACTERS) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"

@@ -12,6 +12,7 @@ from kandev_queue.models import Turn
 from kandev_runner.agent import Agent
 from kandev_runner.ledger import Ledger
 from kandev_runner.orders import Assignment, read_signals
+from kandev_runner.permissions import withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 
 POLL_SECONDS = 5
@@ -29,6 +30,7 @@ class RunningTurn:
     def __init__(self, assignment: Assignment, agent: Agent, ledger: Ledger, listener: Listener) -> None:
         self.assignment, self.agent, self.ledger, self.listener = assignment, agent, ledger, listener
         self.questions: dict[int, asyncio.Future[str | None]] = {}
+        self.withdrawn: list[int] = []
 
     async def run(self, blocks: list[Any]) -> Ending:
         self.agent.on_update, self.agent.ask = self.ledger.recorder.add, self.ask
@@ -36,6 +38,8 @@ class RunningTurn:
         prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
         try:
             while not await self.listener.wait_beside(prompting, POLL_SECONDS):
+                while self.withdrawn:
+                    await self.ledger.do(withdraw_permission, self.withdrawn.pop())
                 cancel, answers = await self.ledger.do(read_signals, list(self.questions))
                 for message_id, option_id in answers.items():
                     self.questions.pop(message_id).set_result(option_id)
@@ -78,7 +82,12 @@ class RunningTurn:
         self.questions[request.saved.pk] = answer
         # The answer may have come between that write and this line.
         self.listener.wake()
-        return await asyncio.shield(answer)
+        try:
+            return await asyncio.shield(answer)
+        except asyncio.CancelledError:
+            self.withdrawn.append(request.saved.pk)
+            self.listener.wake()
+            raise
 
 
 def _ending(prompting: asyncio.Task[str]) -> Ending:

@@ -85,6 +85,15 @@ class TestPermissions:
         assert sorted(codes) == [200, 409]
         assert [line["answer"] for line in project.log("permission")] == ["yes" if codes[0] == 200 else "no"]
 
+    @pytest.mark.one_database
+    def test_a_request_that_the_agent_withdraws_calls_for_nobody(self, project):
+        session = project.session()
+        project.add(session, "[ask enough] [hold gate]")
+        project.until(session, "needs_permission")
+        project.touch("enough")
+        project.until(session, "running")
+        assert project.messages(session, "permission")[0]["status"] == "cancelled"
+
     def test_stop_cancels_a_request(self, project):
         session = project.session()
         project.add(session, "[ask]")
@@ -143,6 +152,27 @@ def test_past_the_limit_a_session_says_why_it_waits_and_an_idle_agent_makes_room
     project.touch()
     project.until(waiting)
     assert (project.said(waiting), len(project.processes())) == (["Echo: A"], 1)
+
+
+@pytest.mark.one_database
+def test_a_key_from_the_servers_environment_is_hidden_in_an_agents_last_words(install):
+    install.env["SOME_API_KEY"] = "not-for-members"
+    project = Project(install.start())
+    session = project.session()
+    project.add(session, "[sh echo bad key $SOME_API_KEY] [exit]")
+    project.until(session)
+    assert "bad key •••" in project.said(session, "notice")[0]
+
+
+@pytest.mark.one_database
+def test_with_room_for_no_agent_a_prompt_waits_and_can_be_held(install):
+    install.env["KANDEV_MAX_AGENTS"] = "0"
+    project = Project(install.start())
+    session = project.session()
+    project.add(session, "A")
+    project.until(session, "waiting_for_room")
+    Socket(project.server).ask("agent.cancel", **session)
+    assert (project.waiting(session), project.status(session)["auto_run"], project.log()) == (["A"], False, [])
 
 
 def test_a_prompt_that_is_overtaken_while_its_agent_starts_is_not_sent_out_of_turn(project):

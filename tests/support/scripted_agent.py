@@ -122,7 +122,8 @@ class Turn:
         update(self.session, "usage_update", used=1200, size=200_000)
         self.say("It now says hello.")
 
-    def ask(self, _):
+    def ask(self, until):
+        """With a name, the request is withdrawn once that file exists."""
         call = {"toolCallId": f"call-{next(numbers)}", "title": "Run make clean", "kind": "execute"}
         options = [
             {"optionId": "no", "name": "Reject", "kind": "reject_once"},
@@ -130,7 +131,10 @@ class Turn:
         ]
         params = {"sessionId": self.session, "toolCall": call, "options": options}
         send(id=call["toolCallId"], method="session/request_permission", params=params)
-        outcome = replies.get()["result"]["outcome"]
+        if until:
+            self.hold(until)
+            send(method="$/cancel_request", params={"requestId": call["toolCallId"]})
+        outcome = replies.get().get("result", {}).get("outcome", {"outcome": "withdrawn"})
         log("permission", answer=outcome.get("optionId", outcome["outcome"]))
 
 
