@@ -6,10 +6,13 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from django.utils.dateparse import parse_datetime
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
 
 CRAIG_TRACK = re.compile(r"(\d{1,6})-(.+)")
 CRAIG_ID = re.compile(r"(.*) \(([\w#-]{1,64})\)")
-ZOOM_MIX = re.compile(r"audio(\d{5,}|_only(_\d+)?)\.m4a")
+ZOOM_MIX = re.compile(r"audio(\d{9,}|_only(_\d+)?)\.m4a")
 # What differs between Zoom's names for the sound and the video of one recording.
 ZOOM_FORM = re.compile(r"^(audio|video)(?=\d+$)|^(audio_only|zoom)(_\d+)?$|(_[a-z]{1,8})?_\d{3,4}x\d{3,4}$")
 
@@ -36,7 +39,7 @@ def read_craig_info(text: str) -> CraigInfo | None:
     if "Tracks:" not in heads:
         return None
     first = heads.index("Tracks:")
-    facts = {key: value.strip() for key, _, value in (line.partition(":") for line in heads[:first])}
+    facts = {key: value.strip() for key, _colon, value in (line.partition(":") for line in heads[:first])}
     speakers = []
     for line in lines[first + 1 :]:
         if not line.strip() or not line[0].isspace():
@@ -69,6 +72,9 @@ def choices(paths: list[PurePosixPath], craig: CraigInfo | None) -> list[list[So
     if craig:
         # It makes no mix, so other sound is a track that somebody renamed.
         return [named + rest]
+    if sum(bool(ZOOM_MIX.fullmatch(path.name)) for path in paths) > 1:
+        # They followed one another, and nothing says when. As tracks they would all speak at once.
+        raise Invalid(_("This archive holds several Zoom recordings. Import each one by itself."))
     sounds = {_recording(path) for path in paths if path.suffix == ".m4a"}
     videos = {path for path in paths if path.suffix == ".mp4" and _recording(path) in sounds}
     return [named, [one for one in rest if one.path not in videos], [one for one in rest if one.path in videos]]

@@ -40,6 +40,7 @@ class Probe:
     content_type: str
     seconds: float
     cut_short: bool
+    audio_streams: int
 
 
 class _Nameless:
@@ -82,14 +83,14 @@ def probe(file: IO[bytes]) -> Probe:
             raise Unusable(ImportedFile.Note.NOT_AUDIO)
     with _opened(file) as (container, _):
         content_type = CONTENT_TYPES.get(container.format.name.partition(",")[0], "application/octet-stream")
-        declared = (container.duration or 0) / av.time_base
+        declared, streams = (container.duration or 0) / av.time_base, len(container.streams.audio)
         # Raw AAC states no length. FFmpeg's is a guess from the first frames.
         if container.format.name == "aac":
             declared = 0
     seconds = (declared > 10 and _last_moment(file, declared - 10)) or _last_moment(file, 0)
     if seconds > MAX_SECONDS:
         raise Unusable(ImportedFile.Note.TOO_LONG)
-    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _wav_surplus(file) < 0)
+    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _wav_surplus(file) < 0, streams)
 
 
 def _last_moment(file: IO[bytes], start: float) -> float:

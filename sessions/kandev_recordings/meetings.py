@@ -46,7 +46,8 @@ class Meeting:
 
     def add_sound(self, name: str, speaker: str, speaker_id: str, blob: Blob, found: "Probe") -> None:
         self.voices.append(Voice(speaker, speaker_id, (blob, found)))
-        self.account_for(name, ImportedFile.Note.CUT_SHORT if found.cut_short else "", used=True)
+        note = ImportedFile.Note.SEVERAL_STREAMS if found.audio_streams > 1 else ""
+        self.account_for(name, ImportedFile.Note.CUT_SHORT if found.cut_short else note, used=True)
 
     def add_subtitles(self, name: str, file: IO[bytes], speaker: str = "") -> None:
         """`speaker` says the cues that name nobody."""

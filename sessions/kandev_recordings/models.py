@@ -101,6 +101,10 @@ class ImportedFile(models.Model):
             "encoding_guessed",
             _("It is not UTF-8, so its encoding was guessed. If letters look wrong, save it as UTF-8."),
         )
+        SEVERAL_STREAMS = (
+            "several_streams",
+            _("Only its first audio stream was used. For all of them, zip one file for each stream."),
+        )
         EMPTY = "empty", _("It is empty.")
         NOT_AUDIO = "not_audio", _("It holds no audio or subtitles that can be read.")
         TOO_LONG = "too_long", _("It is longer than 48 hours.")

@@ -5,6 +5,7 @@ import threading
 import wave
 import zipfile
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -155,7 +156,8 @@ def test_zoom_uses_each_persons_file_and_the_mix_only_without_them(maker):
     ("used", "repeats"),
     [
         (["chair.m4a", "guest.m4a", "audio20260821.m4a"], []),
-        (["audio1234567890.m4a", "audio2234567890.m4a"], ["video1234567890.mp4", "video2234567890.mp4"]),
+        (["audio1234567890.m4a"], ["video1234567890.mp4"]),
+        (["audio00001.m4a", "audio00002.m4a"], []),
         (["audio_only.m4a"], ["zoom_0.mp4"]),
         (["GMT1_Recording.m4a"], ["GMT1_Recording_1920x1080.mp4", "GMT1_Recording_gallery_1280x720.mp4"]),
         (["chair.m4a", "guest.mp4", "late/chair.mp4"], []),
@@ -167,6 +169,27 @@ def test_a_zip_neither_loses_nor_doubles_a_voice(maker, used, repeats):
     contents = {"txt": INFO, "srt": SRT, "vtt": SRT}
     answer = maker.try_import(zipped({name: contents.get(name[-3:], SOUND) for name in used + repeats})).json()
     assert fates(answer) == dict.fromkeys(used, (True, None)) | dict.fromkeys(repeats, (False, "duplicate"))
+
+
+@pytest.mark.parametrize(
+    "names", [["audio1234567890.m4a", "audio2234567890.m4a"], ["monday/audio_only.m4a", "friday/audio_only.m4a"]]
+)
+def test_zoom_recordings_are_not_laid_over_each_other(maker, names):
+    answer = maker.try_import(zipped(dict.fromkeys(names, SOUND)))
+    assert answer.status_code == 400
+    assert "several Zoom recordings" in answer.text
+    assert not Job.objects.exists()
+
+
+def test_a_second_audio_stream_is_not_dropped_without_a_word(maker):
+    file = io.BytesIO()
+    with av.open(file, "w", "matroska") as output:
+        for stream in [output.add_stream("pcm_s16le", RATE, layout="mono") for _ in range(2)]:
+            frame = av.AudioFrame.from_ndarray(tone(2)[None], "s16", "mono")
+            frame.sample_rate, frame.pts = RATE, 0
+            output.mux(stream.encode(frame))
+    answer = maker.try_import(file.getvalue(), "screen.mkv").json()
+    assert fates(answer) == {"screen.mkv": (True, "several_streams")}
 
 
 def test_subtitles_that_name_nobody_are_named_after_their_files(maker):

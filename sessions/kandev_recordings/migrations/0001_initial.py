@@ -74,6 +74,10 @@ class Migration(migrations.Migration):
                                 "encoding_guessed",
                                 "It is not UTF-8, so its encoding was guessed. If letters look wrong, save it as UTF-8.",
                             ),
+                            (
+                                "several_streams",
+                                "Only its first audio stream was used. For all of them, zip one file for each stream.",
+                            ),
                             ("empty", "It is empty."),
                             ("not_audio", "It holds no audio or subtitles that can be read."),
                             ("too_long", "It is longer than 48 hours."),
