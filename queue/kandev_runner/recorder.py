@@ -81,10 +81,14 @@ class Recorder:
     def permission(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> Draft:
         """Recorded even past the limit, since a person has to see it."""
         tool = self.tools.get(call.tool_call_id)
-        draft = self._new(Kind.PERMISSION, clip(call.title or (tool.text if tool else ""), 1000), "pending")
+        draft = self._new(Kind.PERMISSION, self.title_of(call), "pending")
         draft.data = details(call, tool.data if tool else {})
         draft.data["options"] = [{"id": o.option_id, "name": clip(o.name, 200), "kind": o.kind} for o in options[:20]]
         return draft
+
+    def title_of(self, call: schema.ToolCallUpdate) -> str:
+        tool = self.tools.get(call.tool_call_id)
+        return clip(call.title or (tool.text if tool else ""), 1000)
 
     def notice(self, text: str) -> None:
         self._new(Kind.NOTICE, text, "info")

@@ -59,9 +59,14 @@ class RunningTurn:
         return Ending(Turn.Outcome.STOPPED, keep_agent=obeyed and why == Turn.Cancel.SEND_NOW)
 
     def drop_questions(self) -> None:
-        self.agent.ask = None
+        self.agent.ask = self.refuse
         while self.questions:
             self.questions.popitem()[1].set_result(None)
+
+    async def refuse(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> None:
+        """Work that the agent left running may still ask, but no turn is open to wait for an answer."""
+        title = self.ledger.recorder.title_of(call)
+        self.ledger.recorder.notice(_("Not allowed, since the turn was over: %s") % title)
 
     async def ask(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
         request = self.ledger.recorder.permission(call, options)

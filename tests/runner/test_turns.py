@@ -94,6 +94,15 @@ class TestPermissions:
         project.until(session, "running")
         assert project.messages(session, "permission")[0]["status"] == "cancelled"
 
+    def test_a_request_between_turns_is_refused_and_noted(self, project):
+        session = project.session()
+        project.add(session, "[linger later]")
+        project.until(session)
+        project.touch("later")
+        [notice] = wait_for(lambda: project.messages(session, "notice"), "the notice")
+        assert notice["text"] == "Not allowed, since the turn was over: Run make clean"
+        assert wait_for(lambda: project.log("permission"), "the refusal")[0]["answer"] == "cancelled"
+
     def test_stop_cancels_a_request(self, project):
         session = project.session()
         project.add(session, "[ask]")

@@ -122,6 +122,10 @@ class Turn:
         update(self.session, "usage_update", used=1200, size=200_000)
         self.say("It now says hello.")
 
+    def linger(self, name):
+        """Asks for permission once that file exists, whether or not the turn is over."""
+        threading.Thread(target=lambda: self.hold(name) or self.ask(""), daemon=True).start()
+
     def ask(self, until):
         """With a name, the request is withdrawn once that file exists."""
         call = {"toolCallId": f"call-{next(numbers)}", "title": "Run make clean", "kind": "execute"}
