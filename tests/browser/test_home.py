@@ -78,3 +78,17 @@ def test_a_task_gets_its_first_session_and_is_handed_over(desktop, project):
     expect(TaskPage(watcher).box).to_have_value("a draft")
     watcher.get_by_role("button", name="Make current").click()
     expect(desktop.get_by_text("The task is now in another session, with Scripted.")).to_be_visible()
+
+
+def test_a_first_prompt_outlasts_a_reload_but_not_its_task(desktop, project):
+    desktop.goto("/")
+    desktop.get_by_role("link", name="New task").click()
+    desktop.wait_for_url("**/tasks/new*")
+    form, box = desktop.url, desktop.get_by_label("First prompt")
+    box.fill("Tidy up")
+    desktop.reload()
+    expect(box).to_have_value("Tidy up")
+    desktop.get_by_role("button", name="Create task").click()
+    expect(TaskPage(desktop).messages.locator(".answer")).to_have_text("Echo: Tidy up")
+    desktop.goto(form)
+    expect(box).to_have_value("")

@@ -22,6 +22,7 @@ class AgentChoiceForm(forms.Form):
 
 class NewSessionForm(AgentChoiceForm):
     prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
+    prompt.widget.attrs["data-draft"] = True
     field_order = ["prompt", "agent"]
 
 

@@ -1,4 +1,4 @@
-/** What every page's markup can ask for: menus, dialogs, confirmations, copying, local times and htmx. */
+/** What every page's markup can ask for: menus, dialogs, confirmations, drafts, copying, local times and htmx. */
 
 import { announce, announceError } from "./announce.js";
 import { confirmed } from "./confirm.js";
@@ -60,6 +60,14 @@ addEventListener("pageshow", () => findAll("form[data-once]").forEach((form) => 
 on(document, "keydown", "form[data-once] textarea", (box, event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) box.closest("form")?.requestSubmit();
 });
+
+for (const box of document.querySelectorAll("textarea")) {
+  if (!box.form || !box.matches("[data-draft]")) continue;
+  const key = `kandev.draft.${box.form.action}`;
+  box.value ||= sessionStorage.getItem(key) ?? "";
+  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
+  box.form.addEventListener("submit", () => sessionStorage.removeItem(key));
+}
 
 // Without an id, a button copies the element that follows it.
 on(document, "click", "[data-copies]", async (button) => {
