@@ -242,7 +242,11 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        sent = self.rfile.read(length)
+        if len(sent) < length:
+            # The caller was killed before its body was out, so nothing was asked.
+            return
         if sent and self.headers["Content-Type"] != "application/json":
             reply = Reply(415)
         else:
