@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Model, QuerySet
+from django.db.models.base import ModelState
 
 Row = TypeVar("Row")
 
@@ -24,16 +25,16 @@ class Prepared(Generic[Row]):
         self.compiled = lru_cache(maxsize=4)(lambda arguments: _compile(build, arguments))
 
     def __call__(self, *arguments: str | int) -> list[Row]:
-        sql, parameters, converters, model = self.compiled(len(arguments))
+        sql, constants, converters, model = self.compiled(len(arguments))
         connection = connections[DEFAULT_DB_ALIAS]
         with connection.cursor() as cursor:
-            cursor.execute(sql, [constant if index is None else arguments[index] for index, constant in parameters])
+            cursor.execute(sql, constants | {f"argument{index}": value for index, value in enumerate(arguments)})
             rows = [list(row) for row in cursor.fetchall()]
         for column, (steps, expression) in converters.items():
             for row in rows:
                 for convert in steps:
                     row[column] = convert(row[column], expression, connection)
-        made: list[Any] = [model.from_db(DEFAULT_DB_ALIAS, (), row) if model else tuple(row) for row in rows]
+        made: list[Any] = [_restore(model, row) if model else tuple(row) for row in rows]
         return made
 
     def first(self, *arguments: str | int) -> Row | None:
@@ -41,15 +42,35 @@ class Prepared(Generic[Row]):
 
 
 def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[str, Any, Any, Any]:
-    indexes = {str(FIRST_STAND_IN + index): index for index in range(arguments)}
-    queryset = build(*indexes)
+    stand_ins = {str(FIRST_STAND_IN + index): f"argument{index}" for index in range(arguments)}
+    queryset = build(*stand_ins)
     compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
     sql, values = compiler.as_sql()
-    if not indexes.keys() <= set(map(str, values)):
+    if not stand_ins.keys() <= set(map(str, values)):
         raise TypeError("A prepared query must pass each of its arguments to the database unchanged.")
     converters = compiler.get_converters([column for column, *_ in compiler.select])
     model = queryset.model if queryset.query.default_cols else None
-    return sql, [(indexes.get(str(value)), value) for value in values], converters, model
+    # Named, since the SQLite backend would scan the whole statement for positional ones at every call.
+    names = [stand_ins.get(str(value), f"constant{place}") for place, value in enumerate(values)]
+    constants = {name: value for name, value in zip(names, values, strict=True) if str(value) not in stand_ins}
+    return sql.replace("%%", "%%%%") % tuple(f"%({name})s" for name in names), constants, converters, model
+
+
+def _restore(model: type[Model], row: list[Any]) -> Model:
+    """Fills a model in as unpickling does. `from_db` would send signals and run a descriptor for each field."""
+    instance = model.__new__(model)
+    vars(instance).update(zip(_attributes(model), row, strict=True), _state=ModelState())
+    _mark_stored(instance)
+    return instance
+
+
+@cache
+def _attributes(model: type[Model]) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields]
+
+
+def _mark_stored(row: Model) -> None:
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 def write(row: Model, *names: str) -> None:
@@ -58,7 +79,7 @@ def write(row: Model, *names: str) -> None:
     connection = connections[DEFAULT_DB_ALIAS]
     with connection.cursor() as cursor:
         cursor.execute(sql, [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields])
-    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    _mark_stored(row)
 
 
 @cache

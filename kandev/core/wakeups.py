@@ -24,7 +24,9 @@ class Listener:
         self.woken = asyncio.Event()
 
     def wake(self) -> None:
-        self.loop.call_soon_threadsafe(self.woken.set)
+        # A listener that is already woken has yet to read, so it will see this change too.
+        if not self.woken.is_set():
+            self.loop.call_soon_threadsafe(self.woken.set)
 
     async def wait(self, seconds: float | None) -> None:
         """Return at the next wake-up, or after `seconds` without one."""

@@ -1,5 +1,5 @@
 import pytest
-from django.db.models import Count
+from django.db.models import Count, F
 from django.utils import timezone
 
 from kandev.core.prepared import Prepared, write
@@ -14,7 +14,7 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
         return Entry.objects.exclude(content=content).order_by().values_list("plan_mode").annotate(Count("pk"))
 
     def fields(rows):
-        return [{name: value for name, value in vars(row).items() if name != "_state"} for row in rows]
+        return [vars(row) | {"_state": (row._state.adding, row._state.db)} for row in rows]
 
     odd = "' OR 1 %s -- 😀"
     desk.busy_line("A", odd).add("B", context_files=[{"path": "é"}], plan_mode=True)
@@ -23,6 +23,15 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
         assert fields(prepared(*arguments)) == fields(entries(*arguments))
         assert len(prepared(*arguments)) == count
     assert Prepared(counts)("A") == list(counts("A"))
+
+
+def test_an_argument_may_come_twice_beside_a_percent_sign_in_the_sql(desk):
+    def entries(rank):
+        even = Entry.objects.alias(rest=F("rank") % 2).filter(rest=0, rank__gte=rank)
+        return even.exclude(rank=rank).values_list("content")
+
+    desk.busy_line(*"ABCDE")
+    assert Prepared(entries)(2) == list(entries(2)) == [("C",), ("E",)]
 
 
 def test_a_lookup_that_would_change_its_argument_is_refused(db):
