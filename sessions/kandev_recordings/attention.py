@@ -1,6 +1,6 @@
 """The recordings that need a person, for Home."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db.models import Max, Q
 from django.urls import reverse
@@ -34,8 +34,7 @@ def needing_attention(user: User, limit: int = 10) -> list[Need]:
         maker=user, ended_at=None, tracks__audio__isnull=False, tracks__audio__seconds=None
     ).annotate(last=Max("tracks__audio__uploaded_at"))
     for left_open in appending.filter(last__lt=now - INTERRUPTED):
-        last: datetime = left_open.last  # type: ignore[attr-defined]
-        found[left_open] = _("The recording was interrupted. Finish it to have it transcribed."), last
+        found[left_open] = _("The recording was interrupted. Finish it to have it transcribed."), left_open.last
     newest = sorted(found, key=lambda session: found[session][1], reverse=True)[:limit]
     return [_need(session, found[session][0]) for session in newest]
 
