@@ -10,6 +10,12 @@ from tests.support.client import Socket
 from tests.support.waiting import wait_for
 
 
+@pytest.fixture
+def server(install):
+    install.cold = True
+    return install.start()
+
+
 @pytest.fixture(autouse=True)
 def heeding_hangups():
     """Under nohup the server would inherit an ignored SIGHUP. A handler is not inherited."""

@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 import requests
 
+from tests.support.forking import Fork, can_fork
 from tests.support.machine import free_port
 from tests.support.waiting import wait_for
 
@@ -26,7 +28,10 @@ for name in ("admin", "member", "stranger"):
 
 
 class Server:
-    """One install in a scratch folder. Change `env` before `start`."""
+    """One install in a scratch folder. Change `env` before `start`.
+
+    Its processes are forked, with the libraries loaded. Set `cold` to measure one, or to test how it starts or ends.
+    """
 
     def __init__(self, folder, database_url=None, program=KANDEV):
         self.folder, self.program, self.port = folder, program, free_port()
@@ -35,6 +40,7 @@ class Server:
         self.env = {**os.environ, "KANDEV_HOME": str(self.home), "KANDEV_DATABASE_URL": database_url or ""}
         # With no bytecode cache, every start would compile Django again.
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.cold = program != KANDEV
         self.tokens = {}
         self.process = None
         self.seen = []
@@ -58,16 +64,22 @@ class Server:
         other.env, other.tokens = self.env | {"KANDEV_HOME": str(other.home)}, self.tokens
         return self.cleanup.enter_context(other)
 
+    def launch(self, words, env, **streams):
+        if self.cold or not can_fork(env):
+            return psutil.Popen([self.program, *map(str, words)], env=env, cwd=self.folder, **streams)
+        return Fork(words, env, self.folder, **streams)
+
     def run(self, *words, input="", **env):  # noqa: A002
-        return subprocess.run(
-            [self.program, *map(str, words)],
-            env=self.env | env,
-            cwd=self.folder,
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
+        with contextlib.ExitStack() as stack:
+            stdin, stdout, stderr = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3))
+            stdin.write(input)
+            stdin.seek(0)
+            process = self.launch(words, self.env | env, stdin=stdin, stdout=stdout, stderr=stderr)
+            stack.callback(lambda: process.poll() is None and process.kill())
+            status = process.wait(300)
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(words, status, stdout.read(), stderr.read())
 
     def command(self, *words, **options):
         done = self.run(*words, **options)
@@ -75,10 +87,8 @@ class Server:
         return done.stdout.strip()
 
     def spawn(self, *words):
-        with self.log.open("a") as log:
-            self.process = psutil.Popen(
-                [self.program, *words], env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+        with self.log.open("a") as log, Path(os.devnull).open() as nothing:
+            self.process = self.launch(words, self.env, stdin=nothing, stdout=log, stderr=log)
 
     def start(self, *flags):
         self.spawn("serve", "--port", str(self.port), *flags)

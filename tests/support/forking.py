@@ -1,0 +1,148 @@
+"""Starts `kandev` by forking a process that has already imported its libraries, which are most of a start.
+
+Each fork is a real process with its own environment, and loads the settings and all of Kandev's own code itself.
+"""
+
+import atexit
+import contextlib
+import functools
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+
+import psutil
+
+# None of these may read the settings, start a thread or make an event loop as it loads.
+LIBRARIES = """
+    acp acp.client.connection acp.schema autobahn.twisted.websocket cryptography.hazmat.primitives.ciphers.aead
+    daphne.http_protocol daphne.ws_protocol django.contrib.admin django.contrib.auth.hashers
+    django.contrib.postgres.fields django.contrib.staticfiles.finders django.core.asgi django.core.management
+    django.db.backends.sqlite3.base django.db.migrations.executor django.template.defaulttags django.test
+    django.views.generic environ filelock markdown_it mcp mcp.server nh3 platformdirs psycopg psycopg_pool
+    pygments.formatters.html pygments.lexers requests rest_framework.compat servestatic.middleware
+    twisted.internet.asyncioreactor twisted.internet.endpoints twisted.web.http yaml
+""".split()  # noqa: SIM905
+# What an interpreter reads as it starts, and so a fork cannot change.
+FIXED_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
+
+
+def can_fork(env):
+    def fixed(variables):
+        return {name: value for name, value in variables.items() if name.startswith(FIXED_AT_START)}
+
+    return sys.platform == "linux" and fixed(env) == fixed(_environment())
+
+
+class Fork(psutil.Process):
+    """Like `psutil.Popen`. It is another process's child, which reports its end."""
+
+    def __init__(self, words, env, cwd, stdin, stdout, stderr):
+        self.line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.returncode = None
+        with theirs:
+            order = json.dumps([list(map(str, words)), {name: str(env[name]) for name in env}, str(cwd)]).encode()
+            socket.send_fds(_parent(), [order], [each.fileno() for each in (theirs, stdin, stdout, stderr)])
+        super().__init__(int(self.line.recv(32)))
+        self.line.send(b"seen")
+
+    def poll(self, seconds=0):
+        if self.returncode is None and select.select([self.line], [], [], seconds)[0]:
+            # Only a peek, because several threads may be waiting.
+            self.returncode = int(self.line.recv(32, socket.MSG_PEEK))
+        return self.returncode
+
+    def wait(self, timeout=None):
+        if self.poll(timeout) is None:
+            raise psutil.TimeoutExpired(timeout, self.pid)
+        return self.returncode
+
+    def __del__(self):
+        self.line.close()
+
+
+@functools.cache
+def _environment():
+    # With no bytecode cache, every start would compile Kandev again.
+    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
+@functools.cache
+def _parent():
+    """The line to the process that is forked. That ends when this one does."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=_environment())
+    atexit.register(lambda: (ours.close(), process.kill(), process.wait()))
+    return ours
+
+
+# In that process
+
+
+def _load():
+    gc.disable()
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    assert "twisted.internet.reactor" not in sys.modules
+    # A million rounds take most of a second, at each sign-in.
+    sys.modules["django.contrib.auth.hashers"].PBKDF2PasswordHasher.iterations = 1
+    gc.freeze()
+    gc.enable()
+
+
+def _take_orders():
+    """Returns in each fork, with its order."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with socket.socket(fileno=os.dup(0)) as orders:
+        while True:
+            order, files, *_ = socket.recv_fds(orders, 2**20, 4)
+            if not order:
+                os._exit(0)
+            if not os.fork():
+                break
+            for file in files:
+                os.close(file)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number, file in enumerate(files[1:]):
+        os.dup2(file, number)
+        os.close(file)
+    with socket.socket(fileno=files[0]) as line:
+        if pid := os.fork():
+            with contextlib.suppress(OSError):
+                line.send(b"%d" % pid)
+                # Until it is reaped, even a fork that has ended can be looked up.
+                line.recv(32)
+                line.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+            os._exit(0)
+    return json.loads(order)
+
+
+def _run(words, env, cwd):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv, status = ["kandev", *words], 0
+    # Runs after the threads have ended and Kandev's own handlers have run, and spares taking every module apart.
+    atexit.register(lambda: (sys.stdout.flush(), sys.stderr.flush(), os._exit(status)))
+    try:
+        importlib.import_module("kandev.cli").main()
+    except SystemExit as end:
+        status = end.code or 0
+        if not isinstance(status, int):
+            print(status, file=sys.stderr)
+            status = 1
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+
+
+if __name__ == "__main__":
+    _load()
+    _run(*_take_orders())
