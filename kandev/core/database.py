@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from django.conf import settings
 from django.db import connection
+from django.db.transaction import TransactionManagementError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,4 +52,7 @@ async def give_way(began: float, at_least: float = 0) -> None:
 
 def release_connection() -> None:
     """Give the connection back before slow outside work. Django would keep it until the request ends."""
+    if connection.in_atomic_block:
+        # Closing would roll the transaction back without a word.
+        raise TransactionManagementError("Slow work, such as git, must not run inside a transaction.")
     connection.close()

@@ -11,7 +11,10 @@ from types import ModuleType
 from typing import Any
 
 # The old name, and the modules that now hold what it held. It may still exist, having lost only some of its names.
-MOVED: dict[str, list[str]] = {}
+MOVED: dict[str, list[str]] = {
+    "kandev.workbench.starting": ["kandev_workflow.starting"],
+    "kandev_runner.processes": ["kandev_execution.processes"],
+}
 
 
 def _look_in_new_homes(module: ModuleType) -> None:

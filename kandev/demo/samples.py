@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from kandev.core.accounts import User
-from kandev.workbench.starting import begin_session
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_recordings.importing import Details, import_file
@@ -18,6 +17,7 @@ from kandev_routing.rules import save_rule
 from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.workspaces import create_workspace
 from kandev_workflow.moves import request_move
+from kandev_workflow.starting import begin_session
 from kandev_workflow.tasks import create_task
 
 FILES = {

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
 from kandev_queue.admission import admit
-from kandev_queue.models import Receipt
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_sessions.exports import clock, heading
@@ -21,7 +19,7 @@ from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import transcript_of
 from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.sessions import start_session
-from kandev_workflow.tasks import create_task
+from kandev_workflow.starting import begin_task
 
 
 @dataclass(frozen=True)
@@ -59,14 +57,13 @@ def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_u
 def queue_on_new_task(
     user: User, excerpt: Excerpt, workspace: Workspace, agent: AgentProfile | None, request_id: str = ""
 ) -> Session:
-    # A repeat may arrive while the first request is still at work.
-    Workspace.objects.select_for_update(no_key=True).filter(pk=workspace.pk).exists()
-    receipts = Receipt.objects.filter(session__task=OuterRef("pk"), client_queue_id=request_id)
-    if earlier := workspace.tasks.filter(Exists(receipts)).first():
-        return queue_on_task(user, excerpt, earlier, agent, request_id)
     title = Truncator(excerpt.instruction.partition("\n")[0].strip()[:200]).chars(80)
-    task = create_task(workspace, title, f"{excerpt.instruction}\n\n{excerpt.source}", automate=False)
-    return queue_on_task(user, excerpt, task, agent, request_id)
+    description = f"{excerpt.instruction}\n\n{excerpt.source}"
+    task = begin_task(
+        user, workspace, title, excerpt.prompt, _listener(agent), description=description, request_id=request_id
+    )
+    # A repeat is checked against the first request's prompt.
+    return queue_on_task(user, excerpt, task, agent, request_id) if request_id else task.sessions.get()
 
 
 @transaction.atomic
@@ -76,13 +73,15 @@ def queue_on_task(
     """On the task's current session or, if it has none, on a new one with this agent."""
     with locked_queues(tasks=[task.pk]) as queues:
         current = queues.current(queues.task(task.pk))
-    if current:
-        session = current.session
-    elif agent:
-        session = start_session(task.pk, agent)
-    else:
-        raise Invalid(_("Choose an agent."))
-    if session.is_shell:
-        raise Invalid(_("Shell would run these words as a script. Choose a task with an agent."))
+    agent = _listener(current.session.agent if current else agent)
+    session = current.session if current else start_session(task.pk, agent)
     admit(session.identity, Prompt(Sender.person(user), excerpt.prompt), client_queue_id=request_id)
     return session
+
+
+def _listener(agent: AgentProfile | None) -> AgentProfile:
+    if agent is None:
+        raise Invalid(_("Choose an agent."))
+    if not agent.abilities.converses:
+        raise Invalid(_("Shell would run these words as a script. Choose a task with an agent."))
+    return agent

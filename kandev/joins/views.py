@@ -23,7 +23,8 @@ from kandev_recordings.limits import MAX_PIECE_BYTES
 from kandev_recordings.serializers import Id, Language
 from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
-from kandev_tasks.models import SHELL, AgentProfile, Workspace
+from kandev_tasks.abilities import SCRIPT_RUNNERS
+from kandev_tasks.models import AgentProfile, Workspace
 
 LISTED_TASKS = 50
 
@@ -88,11 +89,13 @@ def excerpt_targets(request: HttpRequest) -> HttpResponse:
     """The dialog's fields, fetched as it opens, so that the tasks and the members that it names are current."""
     user = signed_in(request)
     current = Session.objects.filter(task=OuterRef("pk"), is_current=True)
-    tasks = open_tasks(user).exclude(Exists(current.filter(agent=SHELL))).annotate(has_session=Exists(current))
+    tasks = (
+        open_tasks(user).exclude(Exists(current.filter(agent__in=SCRIPT_RUNNERS))).annotate(has_session=Exists(current))
+    )
     newest = Prefetch("tasks", tasks.defer("description").order_by("-created_at")[:LISTED_TASKS], to_attr="targets")
     workspaces = Workspace.objects.visible_to(user).prefetch_related("members", newest)
     context = {
         "workspaces": [(workspace, usual_agent(workspace)) for workspace in workspaces],
-        "agents": AgentProfile.objects.exclude(pk=SHELL),
+        "agents": AgentProfile.objects.conversing(),
     }
     return render(request, "joins/excerpt_targets.html", context)

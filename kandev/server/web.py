@@ -16,7 +16,7 @@ from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
 from kandev.server.loops import until_signalled
-from kandev_runner.processes import end_orphans
+from kandev_execution.processes import end_orphans
 
 reactor: Any = _reactor
 

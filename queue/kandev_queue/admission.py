@@ -61,8 +61,7 @@ def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_id
     if attachment_ids and not superseded:
         _require_room(queue, counts)
     prompt = checked(replace(prompt, attachments=claim(queue, prompt.sender, attachment_ids)))
-    # One failing command would skip a Shell prompt that was folded in behind it.
-    tail = queue.tail() if policy and policy.enabled and not queue.session.is_shell else None
+    tail = queue.tail() if policy and policy.enabled and queue.session.abilities.takes_joined_prompts else None
     folds = tail is not None and can_fold(tail.prompt, prompt)
     if superseded:
         entry = _renew(queue, superseded, prompt)

@@ -4,6 +4,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev_queue.errors import AttachmentOverflow, QueueEmpty, ReferenceOverflow, SendNowConflict, SessionBusy
+from kandev_queue.holds import why_held
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import Excess, excess, join
 from kandev_queue.queues import Queue, locked_queue
@@ -57,8 +58,11 @@ def send_now(identity: SessionIdentity, entry_id: str | None) -> int:
 
 
 def _require_own_go(queue: Queue) -> None:
-    if not queue.session.is_current or queue.queues.busy(queue.task) not in (None, queue):
+    hold = why_held(queue)
+    if hold and hold.session_id:
         raise SendNowConflict(_("The task is working in another session. Make this one current, or stop the other."))
+    if hold and hold.firm:
+        raise SendNowConflict(hold.reason.label)
     turn = queue.turn()
     if turn and (turn.cancel == Turn.Cancel.SEND_NOW or (turn.by_send_now and not turn.sent_at)):
         raise SendNowConflict

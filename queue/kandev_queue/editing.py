@@ -61,7 +61,6 @@ def restore(identity: SessionIdentity, entry_ids: Sequence[str]) -> int:
         restored = recent.update(state=Entry.State.WAITING, removed_at=None)
         if restored != len(set(entry_ids)):
             raise EntryNotFound(_("That prompt can no longer be restored."))
-        queue.changed = True
         return restored
 
 
@@ -95,6 +94,5 @@ def reorder(identity: SessionIdentity, ordered_ids: Sequence[str]) -> int:
             raise QueueChanged
         # The same ranks are dealt out again, so reserved and removed entries keep their places among them.
         dealt = zip(ordered_ids, ranks.values(), strict=True)
-        Entry.objects.bulk_update([Entry(pk=pk, rank=rank) for pk, rank in dealt if ranks[pk] != rank], ["rank"], 200)
-        queue.changed = True
+        queue.entries.bulk_update([Entry(pk=pk, rank=rank) for pk, rank in dealt if ranks[pk] != rank], ["rank"], 200)
         return len(ranks)

@@ -54,11 +54,10 @@ def _resolve(queue: Queue) -> AutoMerge:
 def set_auto_merge(identity: SessionIdentity, enabled: bool) -> tuple[AutoMerge, int]:
     """The session's new policy, and the status generation that it was written in."""
     with locked_queue(identity) as queue:
-        override = reads.override.first(queue.session.pk)
-        revision = override.revision + 1 if override else 1
-        AutoMergeOverride(session=queue.session, enabled=enabled, revision=revision).save()
-        queue.changed = True
-    return AutoMerge(enabled, "session", revision), queue.state.status_generation
+        override = reads.override.first(queue.session.pk) or AutoMergeOverride(session=queue.session)
+        override.enabled, override.revision = enabled, override.revision + 1
+        queue.write(override)
+    return AutoMerge(enabled, "session", override.revision), queue.state.status_generation
 
 
 @transaction.atomic

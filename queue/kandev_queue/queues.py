@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from kandev.core.errors import NotFound
@@ -14,6 +15,7 @@ from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound, TaskArchived
 from kandev_queue.events import RUNNER_TOPIC, QueueEvent, publish, turn_topic
+from kandev_queue.holds import why_held
 from kandev_queue.models import Attachment, Entry, QueueSettings, QueueState, Turn
 from kandev_queue.prompts import Prompt
 from kandev_sessions.identity import SessionIdentity
@@ -25,16 +27,47 @@ from kandev_tasks.models import Task
 LIVE = (Entry.State.WAITING, Entry.State.RESERVED)
 
 
+class Entries(QuerySet[Entry]):
+    """A queue's entries. A write through these, however they were filtered, is a change to that queue."""
+
+    def __init__(self, *args: Any, hints: dict[str, Any], **kwargs: Any) -> None:
+        # Django hands a queryset's hints on to each one that it makes from it.
+        super().__init__(*args, hints=hints, **kwargs)  # type: ignore[misc]
+        self.queue: Queue = hints["queue"]
+
+    def update(self, **fields: Any) -> int:
+        count = super().update(**fields)
+        self.queue.writes += count
+        return count
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        deleted = super().delete()
+        self.queue.writes += deleted[0]
+        return deleted
+
+
 class Queue:
     def __init__(self, session: Session, queues: "Queues") -> None:
         self.session, self.queues = session, queues
         self.identity = session.identity
         self.task = queues.locks.tasks[self.identity.task_id]
-        self.changed = False
+        self.writes = 0
+        self._state_as_read: dict[str, Any] | None = None
 
     @cached_property
     def state(self) -> QueueState:
-        return reads.state.first(self.session.pk) or QueueState(session=self.session)
+        state = reads.state.first(self.session.pk) or QueueState(session=self.session)
+        self._state_as_read = dict(vars(state))
+        return state
+
+    @property
+    def changed(self) -> bool:
+        """Whether its own rows were written. Nobody has to say so."""
+        return self.writes > 0 or (self._state_as_read is not None and self._state_as_read != vars(self.state))
+
+    @changed.setter
+    def changed(self, changed: bool) -> None:
+        self.writes += changed
 
     @cached_property
     def settings(self) -> QueueSettings:
@@ -44,7 +77,7 @@ class Queue:
 
     @property
     def entries(self) -> QuerySet[Entry]:
-        return Entry.objects.filter(session=self.session)
+        return Entries(Entry, hints={"queue": self}).filter(session=self.session)
 
     @property
     def waiting(self) -> QuerySet[Entry]:
@@ -81,7 +114,8 @@ class Queue:
     @property
     def refuses_agents(self) -> bool:
         """Here an agent's prompt would get around that agent's own permission requests."""
-        return self.session.is_shell or bool(self.session.agent and self.session.agent.approve_all)
+        agent = self.session.agent
+        return agent is not None and (agent.approve_all or not agent.abilities.asks_permission)
 
     def require_active(self) -> None:
         if self.task.archived_at:
@@ -89,8 +123,12 @@ class Queue:
 
     # Writing
 
+    def write(self, row: Model) -> None:
+        """Store a row that the status shows."""
+        write(row)
+        self.writes += 1
+
     def next_rank(self) -> int:
-        self.changed = True
         self.state.last_rank += 1
         return self.state.last_rank
 
@@ -98,7 +136,7 @@ class Queue:
         self.require_active()
         entry = Entry(session=self.session, rank=-self.next_rank() if first else self.next_rank())
         entry.prompt = prompt
-        write(entry)
+        self.write(entry)
         _hold_attachments(entry)
         return entry
 
@@ -106,20 +144,16 @@ class Queue:
         if entry.attachments:
             Attachment.objects.filter(entry=entry).update(entry=None)
         entry.prompt = prompt
-        write(entry)
+        self.write(entry)
         _hold_attachments(entry)
-        self.changed = True
         return entry
 
     def set_aside(self, entries: QuerySet[Entry]) -> int:
         """Remove entries in a way that Undo can reverse."""
-        count = entries.update(state=Entry.State.REMOVED, removed_at=timezone.now())
-        self.changed |= count > 0
-        return count
+        return entries.update(state=Entry.State.REMOVED, removed_at=timezone.now())
 
     def set_auto_run(self, enabled: bool, reason: str = "", detail: str = "") -> None:
         self.state.auto_run, self.state.paused_reason, self.state.paused_detail = enabled, reason, detail
-        self.changed = True
 
     def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
         """Hold the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
@@ -129,7 +163,6 @@ class Queue:
     def set_state(self, state: Session.State) -> None:
         self.session.state = state
         write(self.session, "state")
-        self.changed = True
 
     def record(self, *messages: Message) -> None:
         save_messages(self.session, messages)
@@ -153,8 +186,8 @@ class Queue:
             announce(RUNNER_TOPIC, turn_topic(self.identity))
 
     def start_next(self, *, wake: bool = True) -> bool:
-        """Reserve the head and open its turn, if Auto-run is on and it is this session's go."""
-        if not self.session.is_current or self.queues.busy(self.task) or not self.state.auto_run:
+        """Reserve the head and open its turn, unless something holds the session."""
+        if why_held(self):
             return False
         head = reads.head.first(self.session.pk)
         if head:
@@ -178,6 +211,7 @@ class Queues:
     def __init__(self, locks: Locks) -> None:
         self.locks = locks
         self.opened: dict[str, Queue] = {}
+        self._standings_as_read = self._standings()
 
     def __getitem__(self, session_id: str) -> Queue:
         if session_id not in self.opened:
@@ -206,12 +240,27 @@ class Queues:
 
     def settle(self) -> None:
         """Whatever changed, a current session with Auto-run on does not stay idle beside a waiting entry."""
-        for task in {queue.task for queue in self.opened.values() if queue.changed}:
-            if current := self.current(task):
-                current.start_next()
-        for queue in self.opened.values():
-            if queue.changed:
-                queue.save()
+        moved = {pk for pk, now in self._standings().items() if now != self._standings_as_read.get(pk)}
+        changed = {self[pk] for pk in moved} | {queue for queue in self.opened.values() if queue.changed}
+        for queue in changed:
+            if queue.session.is_current:
+                queue.start_next()
+            queue.save()
+
+    def _standings(self) -> dict[str, tuple[Any, ...]]:
+        """What the locked rows say of each session: its state, its task, and the sessions that it waits for."""
+        sessions = self.locks.sessions.values()
+        current = {each.task_id: each.pk for each in sessions if each.is_current}
+        busy = {each.task_id: each.pk for each in sessions if each.state != Session.State.IDLE}
+        return {
+            each.pk: (
+                each.state,
+                current.get(each.task_id),
+                each.is_current and busy.get(each.task_id),
+                dict(vars(self.locks.tasks[each.task_id or ""])),
+            )
+            for each in sessions
+        }
 
 
 @contextmanager

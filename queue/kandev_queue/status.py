@@ -11,6 +11,7 @@ from kandev.core.api import iso
 from kandev.core.text import new_id
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound
+from kandev_queue.holds import why_held
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.queues import LIVE, Queue, locked_queue
@@ -65,7 +66,7 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
         count = queue.counts()[Entry.State.WAITING] if offset or len(page) == reads.PAGE else len(page)
         starting = [describe(entry, identity, 0) for entry in reads.reserved(queue.session.pk)]
         fitted = _fit(starting + [describe(entry, identity, place) for place, entry in enumerate(page, offset + 1)])
-        entries = fitted[len(starting) :]
+        entries, hold = fitted[len(starting) :], why_held(queue)
         return describe_policy(identity, policy, queue.state.status_generation) | {
             "entries": entries,
             "starting": fitted[: len(starting)],
@@ -76,6 +77,7 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
             "auto_run": queue.state.auto_run,
             "paused_reason": queue.state.paused_reason or None,
             "paused_detail": queue.state.paused_detail,
+            "hold": hold and {"reason": hold.reason.value, "session_id": hold.session_id},
             "state": queue.session.state,
             "is_current": queue.session.is_current,
             "is_shell": queue.session.is_shell,

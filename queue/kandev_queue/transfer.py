@@ -17,7 +17,7 @@ def move_entries(source: Queue, destination: Queue) -> int:
     """Put the source's entries behind the destination's. Each keeps its own Auto-merge switch."""
     if source is destination:
         raise Invalid(_("Choose another session to transfer to."))
-    if source.session.is_shell != destination.session.is_shell:
+    if source.session.abilities.converses != destination.session.abilities.converses:
         raise Invalid(_("Prompts cannot move between Shell and another agent, since Shell runs them as scripts."))
     destination.require_active()
     withdraw(source)
@@ -27,7 +27,7 @@ def move_entries(source: Queue, destination: Queue) -> int:
         Entry(pk=pk, session=destination.session, rank=destination.next_rank())
         for pk in moving.values_list("pk", flat=True)
     ]
-    Entry.objects.bulk_update(entries, ["session", "rank"], 200)
+    source.entries.bulk_update(entries, ["session", "rank"], 200)
 
     destination.set_auto_run(_wants_to_run(source.state) and _wants_to_run(destination.state))
     source.set_auto_run(source.state.auto_run or not source.waiting.exists())

@@ -67,7 +67,6 @@ def withdraw(queue: Queue) -> None:
     if turn is None:
         return
     queue.reserved.update(state=Entry.State.WAITING)
-    queue.changed = True
     if not turn.sent_at:
         close_turn(queue, turn, Turn.Outcome.WITHDRAWN)
         queue.wake_agent()

@@ -23,7 +23,7 @@ class Assignment:
     launch: Launch
     workspace_path: str
     approve_all: bool
-    # Set for Shell alone.
+    # For a script, which is never filled in with the task's text.
     variables: dict[str, str] = field(default_factory=dict)
 
 
@@ -35,9 +35,9 @@ class Orders:
 
 
 def launch_of(profile: AgentProfile) -> Launch:
-    if profile.is_shell:
+    if module := profile.abilities.built_in:
         # Without -P, a json.py in the task's folder would be imported in place of Python's.
-        return Launch([sys.executable, "-P", "-m", "kandev_runner.shell"], {})
+        return Launch([sys.executable, "-P", "-m", module], {})
     return Launch(profile.command, profile.env, profile.mode)
 
 
@@ -53,7 +53,7 @@ def read_orders(queue: Queue) -> Orders:
         launch_of(profile),
         workspace.path,
         profile.approve_all,
-        shell_variables(queue.task) if profile.is_shell else {},
+        {} if profile.abilities.converses else shell_variables(queue.task),
     )
     return Orders(assignment, False)
 

@@ -16,7 +16,8 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from kandev.core.text import storable, storable_json
-from kandev_runner import processes
+from kandev_execution import processes
+from kandev_execution.executors import DIRECT, Executor
 
 MAX_LINE_BYTES = 32 * 2**20
 TAIL_BYTES = 2000
@@ -39,30 +40,32 @@ class Launch:
 
 
 class Pipe:
-    def __init__(self, process: asyncio.subprocess.Process, launch: Launch, token: str) -> None:
-        self.process, self.launch, self.token = process, launch, token
+    def __init__(
+        self, process: asyncio.subprocess.Process, launch: Launch, token: str, executor: Executor = DIRECT
+    ) -> None:
+        self.process, self.launch, self.token, self.executor = process, launch, token, executor
         self.tail = b""
         self.ended = self.overflowed = False
         self.printed_garbage = asyncio.Event()
         self.helpers = [asyncio.create_task(self._drain_stderr()), asyncio.create_task(self._watch_exit())]
 
     @classmethod
-    async def open(cls, launch: Launch, folder: Path, token: str) -> "Pipe":
+    async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor = DIRECT) -> "Pipe":
         try:
-            process = await asyncio.create_subprocess_exec(
-                *launch.command,
-                cwd=folder,
-                env=processes.environment(token, {"PWD": str(folder), **launch.env}),
+            process = await executor.spawn(
+                launch.command,
+                folder,
+                token,
+                launch.env,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
                 limit=MAX_LINE_BYTES,
-                start_new_session=True,
             )
         except OSError as error:
             text = _("Cannot run “%(command)s”: %(cause)s. Install it, or correct the agent's command in Settings.")
             raise AgentError(text % {"command": launch.command[0], "cause": error.strerror}) from None
-        return cls(process, launch, token)
+        return cls(process, launch, token, executor)
 
     async def send(self, message: dict[str, Any]) -> None:
         assert self.process.stdin
@@ -93,7 +96,7 @@ class Pipe:
         noted = await asyncio.to_thread(processes.family, self.token)
         self.process.stdin.close()
         await self._exit(within=1)
-        await asyncio.to_thread(processes.end_family, self.token, noted)
+        await asyncio.to_thread(self.executor.end, self.token, noted)
         for helper in self.helpers:
             helper.cancel()
 
@@ -131,7 +134,7 @@ class Pipe:
         # A child that inherited stdout would hide the agent's exit, from `receive` and from `wait` alike.
         while self.process.returncode is None:
             await self._exit(within=1)
-        await asyncio.to_thread(processes.end_family, self.token)
+        await asyncio.to_thread(self.executor.end, self.token)
 
 
 def parse_line(line: bytes) -> dict[str, Any] | None:

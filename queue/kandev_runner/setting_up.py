@@ -7,7 +7,6 @@ import tempfile
 from django.utils.translation import gettext as _
 
 from kandev.core.text import storable
-from kandev_runner import processes
 from kandev_runner.pipe import TAIL_BYTES, AgentError
 from kandev_workflow.worktrees.folders import Folder
 
@@ -18,14 +17,14 @@ async def run_setup(folder: Folder, token: str) -> None:
     # A file, since a background job would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         try:
-            script = await asyncio.create_subprocess_exec(
-                *("bash", "-e", "-o", "pipefail", "-c", folder.setup_command.replace("\r\n", "\n")),
-                cwd=folder.path,
-                env=processes.environment(token, {"PWD": str(folder.path), **folder.variables}),
+            script = await folder.executor.spawn(
+                ["bash", "-e", "-o", "pipefail", "-c", folder.setup_command.replace("\r\n", "\n")],
+                folder.path,
+                token,
+                folder.variables,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
             )
             code = await asyncio.wait_for(script.wait(), SETUP_SECONDS)
         except TimeoutError:

@@ -15,8 +15,9 @@ from django.db import DatabaseError
 from kandev.core.database import in_database
 from kandev.core.text import new_id
 from kandev.core.wakeups import deliver, listening
+from kandev_execution import processes
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
-from kandev_runner import leases, processes
+from kandev_runner import leases
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 

@@ -14,9 +14,10 @@ from django.utils.translation import gettext as _
 from kandev.core.database import in_thread
 from kandev.core.errors import InternalError, Refusal
 from kandev.core.wakeups import Listener, deliver, listening
+from kandev_execution import processes
+from kandev_execution.executors import DIRECT
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.queues import Queue
-from kandev_runner import processes
 from kandev_runner.agent import Agent
 from kandev_runner.blocks import content_blocks
 from kandev_runner.choices import PLAN
@@ -46,6 +47,7 @@ class Worker:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.ledger = claim, Ledger(claim)
         self.agent: Agent | None = None
+        self.executor = DIRECT
         self.started_for: Assignment | None = None
         # Set from an agent's start until its first prompt is sent.
         self.new_context: AgentContext | None = None
@@ -83,7 +85,7 @@ class Worker:
 
     async def work(self) -> None:
         if self.claim.displaced:
-            await asyncio.to_thread(processes.end_family, self.claim.displaced)
+            await asyncio.to_thread(self.executor.end, self.claim.displaced)
         orders = await self.ledger.do(read_orders)
         while True:
             if orders.assignment:
@@ -164,7 +166,7 @@ class Worker:
         await self.end_agent()
         folder = await self.ready_folder()
         earlier = await self.ledger.do(read_context)
-        agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token), folder)
+        agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, self.executor), folder)
         self.folder_inode = folder.stat().st_ino
         resumed = await agent.start(earlier.agent_session_id if earlier else "", [self.tools])
         if resumed and earlier:
@@ -183,6 +185,7 @@ class Worker:
 
     async def ready_folder(self) -> Path:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
+        self.executor = folder.executor
         if folder.was_restored:
             await self.ledger.do(_note, _("The worktree had been removed, and was made again from the task's branch."))
         if folder.setup_command:
@@ -195,7 +198,7 @@ class Worker:
         if self.agent:
             await self.agent.close()
         # Also for a start or a close that was cancelled halfway.
-        await asyncio.to_thread(processes.end_family, self.claim.token)
+        await asyncio.to_thread(self.executor.end, self.claim.token)
         self.agent = self.started_for = None
 
 

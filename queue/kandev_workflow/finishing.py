@@ -64,7 +64,11 @@ def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move |
     step = queue.task.step
     if not _works_on_step(queue):
         return None
-    if step.runs_shell and step.prompt.strip() and outcome in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED):
+    if (
+        step.abilities.gives_verdicts
+        and step.prompt.strip()
+        and outcome in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED)
+    ):
         # A person's `ls` is no test result, and their typing mistake does not undo one.
         result = _script_result(queue)
         if result not in (outcome, Turn.Outcome.COMPLETED):
@@ -82,7 +86,9 @@ def _works_on_step(queue: Queue) -> bool:
     agent = queue.task.step.agent
     if agent is None:
         return queue.session.is_current
-    return queue.session.is_shell if agent.is_shell else queue is conversation(queue.queues, queue.task)
+    if agent.abilities.converses:
+        return queue is conversation(queue.queues, queue.task)
+    return queue.session.agent_id == agent.pk
 
 
 def _script_result(queue: Queue) -> str:

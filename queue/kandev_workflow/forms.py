@@ -4,7 +4,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.forms import LongText
-from kandev_tasks.models import SHELL, AgentProfile, Step, Workspace
+from kandev_tasks.models import AgentProfile, Step, Workspace
 
 
 class StepChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
@@ -54,7 +54,7 @@ class StepForm(BoardForm):
 
 class TemplateForm(forms.Form):
     agent = forms.ModelChoiceField(
-        AgentProfile.objects.exclude(pk=SHELL), label=_("Agent that implements"), empty_label=None
+        AgentProfile.objects.conversing(), label=_("Agent that implements"), empty_label=None
     )
     test_command = LongText(
         2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")

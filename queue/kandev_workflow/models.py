@@ -5,6 +5,7 @@ from typing import ClassVar
 from django.db import models
 from django.utils import timezone
 
+from kandev_execution.executors import DIRECT, Executor
 from kandev_tasks.models import Task
 
 
@@ -48,6 +49,11 @@ class Worktree(models.Model):
     start_commit = models.CharField(max_length=64, blank=True)
     # Asks the sweep to remove the folder and the branch.
     release = models.CharField(max_length=10, choices=Release, blank=True)
+
+    @property
+    def executor(self) -> Executor:
+        """What runs the agents, the set-up command and git in this folder."""
+        return DIRECT
 
     @property
     def was_created(self) -> bool:

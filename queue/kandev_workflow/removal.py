@@ -5,18 +5,15 @@ Where a worktree holds uncommitted or unmerged work, `confirm` must be the value
 
 from collections.abc import Iterable
 
-from django.db import transaction
 from django.utils import timezone
 
-from kandev.core.errors import NotFound
 from kandev.core.wakeups import announce
 from kandev_queue.events import SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
 from kandev_queue.models import PendingMove
 from kandev_queue.queues import Queue, locked_queues
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.models import Workspace
-from kandev_tasks.workspaces import workspace_topic
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.models import Worktree
 from kandev_workflow.sessions import conversation, switch_to
 from kandev_workflow.worktrees.unmerged import confirmed_work
@@ -36,7 +33,6 @@ def archive_task(task_id: str, confirm: str = "") -> None:
             halt(queue)
             # Removed entries too, so that Undo brings nothing back after unarchiving.
             queue.entries.delete()
-            queue.changed = True
             queue.wake_agent()
         publish(QueueEvent(task.workspace_id, task_id=task_id))
         announce(SWEEP_TOPIC)
@@ -47,8 +43,6 @@ def unarchive_task(task_id: str) -> None:
         task = queues.task(task_id)
         task.archived_at = None
         task.save(update_fields=["archived_at"])
-        for queue in queues.of(task):
-            queue.changed = True
         publish(QueueEvent(task.workspace_id, task_id=task_id))
 
 
@@ -59,10 +53,7 @@ def delete_session(identity: SessionIdentity) -> None:
         queue.session.delete()
         if rest := queues.of(queue.task):
             # Shell comes last: a prompt that was meant for an agent would run there as a script.
-            current = queues.current(queue.task) or conversation(queues, queue.task) or rest[-1]
-            switch_to(current)
-            # It may have been waiting for the deleted session's turn.
-            current.start_next()
+            switch_to(queues.current(queue.task) or conversation(queues, queue.task) or rest[-1])
         publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))
 
 
@@ -80,16 +71,14 @@ def delete_task(task_id: str, confirm: str = "") -> None:
 def delete_workspace(workspace_id: str, confirm: str = "") -> None:
     """The workspace's own folder is never touched."""
     given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
-    with transaction.atomic():
-        # With this row locked, no task can be created that the locks below would miss.
-        workspace = Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).first()
-        if workspace is None:
-            raise NotFound
-        with locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues:
-            _let_go([queues[session_id] for session_id in queues.locks.sessions])
-            _discard(given_up)
-            workspace.delete()
-            announce(roster_topic(workspace_id), workspace_topic(workspace_id))
+    with (
+        locked_workspace(workspace_id) as workspace,
+        locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues,
+    ):
+        _let_go([queues[session_id] for session_id in queues.locks.sessions])
+        _discard(given_up)
+        workspace.delete()
+        announce(roster_topic(workspace_id), workspace_topic(workspace_id))
 
 
 def _discard(worktree_ids: list[int]) -> None:

@@ -49,6 +49,6 @@ def _tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[s
         if queue is None:
             raise Invalid(_("This task has no agent to tell. Start a session with one other than Shell."))
         # During a Shell step it waits, as other prompts do.
-        if not task.step.runs_shell:
+        if task.step.abilities.converses:
             switch_to(queue)
     return admit(queue.identity, prompt, client_queue_id=client_queue_id)

@@ -55,14 +55,19 @@ def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
 
 def conversation(queues: Queues, task: Task) -> Queue | None:
     """Where a prompt in words can go: the current session or, if that is Shell, the last one before it."""
-    return _last_current([queue for queue in queues.of(task) if not queue.session.is_shell])
+    return _last_current([queue for queue in queues.of(task) if queue.session.abilities.converses])
 
 
 def pass_to(queue: Queue) -> Queue:
     """Make this session current and bring the waiting entries along, unless either side is Shell."""
     previous = queue.queues.current(queue.task)
     switch_to(queue)
-    if previous and previous is not queue and not (previous.session.is_shell or queue.session.is_shell):
+    if (
+        previous
+        and previous is not queue
+        and previous.session.abilities.converses
+        and queue.session.abilities.converses
+    ):
         move_entries(previous, queue)
     return queue
 
@@ -73,9 +78,9 @@ def switch_to(queue: Queue) -> None:
         return
     if previous:
         withdraw(previous)
-        previous.session.is_current, previous.changed = False, True
+        previous.session.is_current = False
         previous.session.save(update_fields=["is_current"])
-    queue.session.is_current, queue.session.ended_at, queue.changed = True, None, True
+    queue.session.is_current, queue.session.ended_at = True, None
     queue.session.recency = 1 + max(each.session.recency for each in queue.queues.of(queue.task))
     queue.session.save(update_fields=["is_current", "ended_at", "recency"])
 

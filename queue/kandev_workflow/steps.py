@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import transaction
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.wakeups import announce
 from kandev_sessions.locks import locked
-from kandev_tasks.models import SHELL, AgentProfile, Step, Task, Workspace
-from kandev_tasks.workspaces import workspace_topic
+from kandev_tasks.models import SHELL, AgentProfile, Step, Task
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
 
 MAX_STEPS = 30
 
@@ -19,9 +18,7 @@ MAX_STEPS = 30
 @contextmanager
 def _editing(workspace_id: str) -> Iterator[list[Step]]:
     """Yields the steps in order, and stores the order that the list has afterwards."""
-    with transaction.atomic():
-        if not Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).exists():
-            raise NotFound
+    with locked_workspace(workspace_id):
         steps = list(Step.objects.filter(workspace=workspace_id))
         yield steps
         if len(steps) > MAX_STEPS:
@@ -63,7 +60,7 @@ def delete_step(workspace_id: str, step_id: str) -> None:
 
 def apply_template(workspace_id: str, agent: AgentProfile, test_command: str) -> None:
     """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none."""
-    if agent.is_shell:
+    if not agent.abilities.converses:
         raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
     with _editing(workspace_id) as steps:
         implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))

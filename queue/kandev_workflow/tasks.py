@@ -1,33 +1,29 @@
-from django.db import transaction
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Invalid, NotFound
+from kandev.core.errors import Invalid
 from kandev.core.wakeups import announce
 from kandev_queue.events import roster_topic
 from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Step, Task, Workspace
-from kandev_tasks.workspaces import workspace_topic
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.transitions import Move, apply_move
 
 
-@transaction.atomic
 def create_task(
     workspace: Workspace, title: str, description: str = "", step: Step | None = None, *, automate: bool = True
 ) -> Task:
     """A task in this step, or else the workspace's first. With `automate`, the step's agent starts on it."""
-    # The workspace may be in the middle of being deleted.
-    if not Workspace.objects.select_for_update(no_key=True).filter(pk=workspace.pk).exists():
-        raise NotFound
-    step = (workspace.steps.filter(pk=step.pk) if step else workspace.steps).first()
-    if step is None:
-        raise Invalid(_("The task's workspace has no such step."))
-    task = Task.objects.create(workspace=workspace, step=step, title=title, description=description)
-    announce(workspace_topic(workspace.pk), roster_topic(workspace.pk))
-    if automate and step.agent_id:
-        with locked_queues(tasks=[task.pk]) as queues:
-            task = queues.task(task.pk)
-            apply_move(queues, task, Move(step, WORKFLOW))
+    with locked_workspace(workspace.pk):
+        step = (workspace.steps.filter(pk=step.pk) if step else workspace.steps).first()
+        if step is None:
+            raise Invalid(_("The task's workspace has no such step."))
+        task = Task.objects.create(workspace=workspace, step=step, title=title, description=description)
+        announce(workspace_topic(workspace.pk), roster_topic(workspace.pk))
+        if automate and step.agent_id:
+            with locked_queues(tasks=[task.pk]) as queues:
+                task = queues.task(task.pk)
+                apply_move(queues, task, Move(step, WORKFLOW))
     return task
 
 

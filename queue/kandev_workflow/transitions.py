@@ -64,7 +64,7 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
     agent = move.step.agent or (fallback.session.agent if fallback else None)
     if agent is None:
         raise Invalid(_("No agent would take this prompt. Start a session first, or move without a prompt."))
-    if agent.is_shell:
+    if not agent.abilities.converses:
         raise Invalid(_("A move into a Shell step cannot carry a prompt, since Shell would run it as a script."))
     if move.sender.is_agent and agent.approve_all:
         raise AgentsRefused
@@ -88,7 +88,7 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     )
     # Asking for the step that a task is in only delivers the prompt. The workflow may re-enter it, to retry.
     _queue_work(queues, task, move, entering=origin != move.step or move.sender == WORKFLOW)
-    if origin.runs_shell and not move.step.runs_shell:
+    if move.step.abilities.converses and not origin.abilities.converses:
         _end_detour(queues, task)
 
     entered = queues.current(task)
@@ -137,7 +137,8 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
     pass_to(target)
     if move.prompt:
         target.insert(Prompt(move.sender, move.prompt), first=True)
-    if entering and (text := step_prompt(step, task, move.failure, shell=target.session.is_shell)).strip():
+    text = step_prompt(step, task, move.failure, shell=not target.session.abilities.converses)
+    if entering and text.strip():
         target.insert(Prompt(WORKFLOW, text), first=True)
 
 
@@ -156,7 +157,7 @@ def after_move(token: TransitionToken) -> None:
         publish(QueueEvent(task.workspace_id, task_id=task.pk))
         left, current = token.left and queues[token.left.session_id], queues.current(task)
         # A Shell step is a detour: the agent stays up for what comes back.
-        if left and current and left is not current and not current.session.is_shell:
+        if left and current and left is not current and current.session.abilities.converses:
             left.session.ended_at = timezone.now()
             left.session.save(update_fields=["ended_at"])
             left.wake_agent()

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.accounts import User
 from kandev.core.text import new_id
 from kandev_sessions.identity import SessionIdentity
+from kandev_tasks.abilities import Abilities, abilities_of
 from kandev_tasks.models import SHELL, AgentProfile, Task, Workspace
 
 MAX_TITLE_CHARS = 200
@@ -88,6 +89,10 @@ class Session(models.Model):
     @property
     def identity(self) -> SessionIdentity:
         return SessionIdentity(self.task_id or "", self.id, self.queue_incarnation_id)
+
+    @property
+    def abilities(self) -> Abilities:
+        return abilities_of(self.agent_id)
 
     @property
     def is_shell(self) -> bool:

@@ -7,9 +7,13 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
 from kandev.core.text import MAX_LONG_TEXT, new_id
+from kandev_tasks.abilities import SCRIPT_RUNNERS, Abilities, abilities_of
+from kandev_tasks.abilities import SHELL as SHELL
 
-# The id of the built-in profile that runs prompts as scripts.
-SHELL = "shell"
+
+class AgentProfileQuerySet(models.QuerySet["AgentProfile"]):
+    def conversing(self) -> Self:
+        return self.exclude(pk__in=SCRIPT_RUNNERS)
 
 
 class AgentProfile(models.Model):
@@ -23,11 +27,17 @@ class AgentProfile(models.Model):
     mode = models.CharField(_("starting mode"), max_length=100, blank=True)
     approve_all = models.BooleanField(_("approve every request"), default=False)
 
+    objects = AgentProfileQuerySet.as_manager()
+
     class Meta:
         ordering: ClassVar = ["name", "id"]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def abilities(self) -> Abilities:
+        return abilities_of(self.pk)
 
     @property
     def is_shell(self) -> bool:
@@ -83,6 +93,11 @@ class Step(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def abilities(self) -> Abilities:
+        """Those of its agent. A step with none gives its prompt to the task's conversation."""
+        return abilities_of(self.agent_id)
 
     @property
     def runs_shell(self) -> bool:

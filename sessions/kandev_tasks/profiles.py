@@ -38,7 +38,7 @@ PRESETS = {
 
 
 def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
-    if profile.is_shell:
+    if profile.abilities.built_in:
         raise Conflict(_("The Shell agent is built in and cannot be changed."))
     for name, value in fields.items():
         setattr(profile, name, value)
@@ -51,7 +51,7 @@ def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
 
 
 def delete_profile(profile: AgentProfile) -> None:
-    if profile.is_shell:
+    if profile.abilities.built_in:
         raise Conflict(_("The Shell agent is built in and cannot be changed."))
     try:
         profile.delete()

@@ -1,4 +1,5 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -6,7 +7,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
-from kandev.core.errors import Invalid
+from kandev.core.errors import Invalid, NotFound
 from kandev.core.wakeups import account_topic, announce
 from kandev_tasks.models import Step, Workspace
 
@@ -14,6 +15,16 @@ from kandev_tasks.models import Step, Workspace
 def workspace_topic(workspace_id: str) -> str:
     """Something that the workspace's board or task list shows has changed."""
     return f"workspace:{workspace_id}"
+
+
+@contextmanager
+def locked_workspace(workspace_id: str) -> Iterator[Workspace]:
+    """A transaction in which nobody else changes its steps, creates a task in it or deletes it. Tasks lock after it."""
+    with transaction.atomic():
+        workspace = Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).first()
+        if workspace is None:
+            raise NotFound
+        yield workspace
 
 
 def clean_folder(text: str) -> str:

@@ -83,6 +83,7 @@ class Queues(RuleBasedStateMachine):
         super().__init__()
         self.models, self.people = [Model(desk.line()), Model(desk.line())], people
         self.words, self.repeats = (f"w{number}" for number in itertools.count()), []
+        self.statuses = {}
 
     @rule(side=sides, who=sides, action=st.sampled_from(["add", "add", "append"]), times=st.integers(1, 3))
     def add(self, side, who, action, times):
@@ -223,6 +224,9 @@ class Queues(RuleBasedStateMachine):
                 assert shown == [(item.id, item.text) for item in model.having(state)]
             assert (status["state"], status["auto_run"]) == (model.turn, model.auto_run)
             assert (status["paused_reason"], model.line.sent()) == (model.reason, model.sent)
+            # A page ignores a status that is no newer than the one it shows.
+            key = (status["session_incarnation_id"], status["queue_status_generation"])
+            assert self.statuses.setdefault(key, status) == status
 
 
 def test_random_histories_match_the_model(desk, member):

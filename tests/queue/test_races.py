@@ -31,7 +31,7 @@ THE_LAST_WRITE = r'^UPDATE "kandev_queue_queuestate"'
 OPERATIONS = {
     "add": lambda line: (partial(line.add, "late", client_queue_id="key"), THE_INSERT),
     "claim": lambda line: (partial(line.add, "late", attachments=[line.desk.stage()]), THE_CLAIM),
-    "auto_merge": lambda line: (partial(line.do, "auto_merge.set", enabled=True), "^UPDATE .*automergeoverride"),
+    "auto_merge": lambda line: (partial(line.do, "auto_merge.set", enabled=True), "^INSERT .*automergeoverride"),
     "status": lambda line: (line.status, '^SELECT .* FROM "kandev_queue_entry"'),
     "drain": lambda line: (partial(line.do, "drain"), THE_RESERVATION),
     "auto_run": lambda line: (partial(line.do, "auto_run.set", enabled=True), THE_RESERVATION),

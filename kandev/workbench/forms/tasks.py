@@ -6,13 +6,14 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.forms import LongText
 from kandev_sessions.models import Session
+from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import SHELL, AgentProfile, Workspace
 
 
 def usual_agent(workspace: Workspace) -> str:
     """The one that last started here, else any. Shell comes last: it would run a sentence as a script."""
-    used = Session.objects.filter(task__workspace=workspace).exclude(agent=SHELL).order_by("-started_at")
-    others = AgentProfile.objects.exclude(pk=SHELL)
+    used = Session.objects.filter(task__workspace=workspace).exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
+    others = AgentProfile.objects.conversing()
     return used.values_list("agent", flat=True).first() or others.values_list("pk", flat=True).first() or SHELL
 
 

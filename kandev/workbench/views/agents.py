@@ -7,7 +7,8 @@ from django.views.decorators.http import require_POST
 from kandev.core.accounts import admins_only
 from kandev.core.forms import refusals_on
 from kandev.workbench.forms.agents import AgentForm, profile_from
-from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.abilities import BUILT_IN
+from kandev_tasks.models import AgentProfile
 from kandev_tasks.profiles import PRESETS, delete_profile, save_profile
 
 
@@ -19,7 +20,7 @@ def agents(request: HttpRequest) -> HttpResponse:
 @admins_only
 def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
     if agent_id:
-        profile = get_object_or_404(AgentProfile.objects.exclude(pk=SHELL), pk=agent_id)
+        profile = get_object_or_404(AgentProfile.objects.exclude(pk__in=BUILT_IN), pk=agent_id)
     else:
         preset = PRESETS.get(request.GET.get("preset", ""))
         profile = profile_from(preset) if preset else AgentProfile()

@@ -16,10 +16,10 @@ from kandev.core.forms import refusals_on
 from kandev.workbench.forms.agents import FirstAgentForm, profile_from
 from kandev.workbench.forms.people import AccountForm
 from kandev.workbench.forms.workspaces import FolderForm
-from kandev.workbench.starting import begin_task
 from kandev_tasks.models import SHELL, AgentProfile, Workspace
 from kandev_tasks.profiles import PRESETS, save_profile
 from kandev_tasks.workspaces import create_workspace
+from kandev_workflow.starting import begin_task
 
 
 def show(request: HttpRequest, step: int, heading: str, form: forms.Form) -> HttpResponse:

@@ -15,16 +15,17 @@ from kandev.core.forms import refusals_on
 from kandev.core.text import storable
 from kandev.workbench.forms.tasks import AgentChoiceForm, EditTaskForm, NewSessionForm, NewTaskForm, usual_agent
 from kandev.workbench.overview import with_activity
-from kandev.workbench.starting import begin_session, begin_task
 from kandev.workbench.views.conversation import latest_page
 from kandev_queue.models import QueueState
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_tasks.models import SHELL, Task, Workspace
+from kandev_tasks.abilities import abilities_of
+from kandev_tasks.models import Task, Workspace
 from kandev_workflow import sessions
 from kandev_workflow.access import task_for
 from kandev_workflow.removal import unarchive_task
+from kandev_workflow.starting import begin_session, begin_task
 from kandev_workflow.tasks import update_task
 
 LISTED_TASKS = 100
@@ -55,7 +56,10 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
         return redirect("task", task.pk)
     new_task = NewTaskForm(None, task.workspace)
     agent = new_task.initial["agent"]
-    first = {"agent": agent, "prompt": "" if session or agent == SHELL else task.description or task.title}
+    first = {
+        "agent": agent,
+        "prompt": "" if session or not abilities_of(agent).converses else task.description or task.title,
+    }
     context |= {
         "conversation": session and latest_page(session),
         "new_task": new_task,

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
+from kandev_execution.executors import DIRECT, Executor
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
@@ -33,6 +34,7 @@ class Folder:
     setup_command: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     was_restored: bool = False
+    executor: Executor = DIRECT
 
 
 def prepare_folder(task_id: str) -> Folder:
@@ -42,7 +44,7 @@ def prepare_folder(task_id: str) -> Folder:
         raise SessionNotFound
     worktree = Worktree.objects.filter(task=task).first() or _plan(task)
     if worktree.stage == Stage.IN_PLACE:
-        return Folder(_existing(task.workspace.path))
+        return Folder(_existing(task.workspace.path), executor=worktree.executor)
     was_removed = worktree.was_created and not worktree.is_on_disk
     if was_removed or worktree.release or not worktree.was_created:
         _create(worktree)
@@ -51,7 +53,7 @@ def prepare_folder(task_id: str) -> Folder:
         mark_set_up(task_id)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
     variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
-    return Folder(Path(worktree.path), command, variables, was_removed)
+    return Folder(Path(worktree.path), command, variables, was_removed, worktree.executor)
 
 
 def mark_set_up(task_id: str) -> None:

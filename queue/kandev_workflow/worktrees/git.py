@@ -17,12 +17,12 @@ from filelock import FileLock, Timeout
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
+from kandev_execution.executors import DIRECT, GIT_LOCATIONS, Executor
 
 COMMAND_SECONDS = 600
 # A whole board of tasks may start at once, each with a checkout of a large repository.
 LOCK_SECONDS = 900
-# A server that was started from a git hook has these, and they outrank the folder.
-LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
+LOCATIONS = GIT_LOCATIONS
 
 
 class GitFailed(Conflict):
@@ -37,9 +37,10 @@ class Git:
     variables: Mapping[str, str] = field(default_factory=dict)
     # Passed on to git, so that one which outlives a killed server holds the repository's lock until it ends.
     locks: tuple[int, ...] = ()
+    # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
+    executor: Executor = DIRECT
 
     def attempt(self, *words: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
-        inherited = {k: v for k, v in os.environ.items() if k not in LOCATIONS and not k.startswith("KANDEV_")}
         own = {
             # A folder that has lost its .git must not be taken for part of a repository above it.
             "GIT_CEILING_DIRECTORIES": str(Path(self.folder).parent),
@@ -49,10 +50,11 @@ class Git:
         }
         release_connection()
         try:
-            return subprocess.run(
-                ["git", "-C", self.folder, *words],
+            return self.executor.git(
+                words,
+                self.folder,
+                {**own, **self.variables},
                 input=os.fsencode(stdin),
-                env={**inherited, **own, **self.variables},
                 capture_output=True,
                 timeout=COMMAND_SECONDS,
                 pass_fds=self.locks,

@@ -19,13 +19,17 @@ MARK = "AGENT_RUN_MARK"
 GRACE_SECONDS = 2
 
 
-def environment(token: str, extra: dict[str, str]) -> dict[str, str]:
-    inherited = {
+def inherited() -> dict[str, str]:
+    """The server's environment, without Kandev's own settings."""
+    return {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("KANDEV_") and name != "DJANGO_SETTINGS_MODULE"
     }
-    return inherited | extra | {MARK: f"{_install()} {os.getpid()} {token}"}
+
+
+def environment(token: str, extra: dict[str, str]) -> dict[str, str]:
+    return inherited() | extra | {MARK: f"{_install()} {os.getpid()} {token}"}
 
 
 def scratch_folder(token: str) -> Path:

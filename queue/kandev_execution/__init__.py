@@ -1,0 +1,1 @@
+"""Runs a project's code: agents, Shell, the set-up command, and git in a task's folder. It knows no app."""

@@ -1,0 +1,53 @@
+"""The one interface for running things, and the implementation that runs them as the server's own user."""
+
+import asyncio
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+from kandev_execution import processes
+
+# A server that was started from a git hook has these, and they outrank the folder.
+GIT_LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
+
+
+class Executor(Protocol):
+    """Two that compare equal run things alike, so an agent that one has started suits the other."""
+
+    async def spawn(
+        self, command: Sequence[str], folder: Path, token: str, env: Mapping[str, str], **streams: Any
+    ) -> asyncio.subprocess.Process:
+        """Start a program, as one of this token's family. `streams` are those of `create_subprocess_exec`."""
+
+    def end(self, token: str, noted: Iterable[psutil.Process] = ()) -> None:
+        """End the token's whole family, and wait until it is gone."""
+
+    def git(
+        self, words: Sequence[str], folder: str, env: Mapping[str, str], **options: Any
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run git to its end. `options` are those of `subprocess.run`."""
+
+
+@dataclass(frozen=True)
+class Direct:
+    async def spawn(
+        self, command: Sequence[str], folder: Path, token: str, env: Mapping[str, str], **streams: Any
+    ) -> asyncio.subprocess.Process:
+        marked = processes.environment(token, {"PWD": str(folder), **env})
+        return await asyncio.create_subprocess_exec(*command, cwd=folder, env=marked, start_new_session=True, **streams)
+
+    def end(self, token: str, noted: Iterable[psutil.Process] = ()) -> None:
+        processes.end_family(token, noted)
+
+    def git(
+        self, words: Sequence[str], folder: str, env: Mapping[str, str], **options: Any
+    ) -> subprocess.CompletedProcess[bytes]:
+        inherited = {name: value for name, value in processes.inherited().items() if name not in GIT_LOCATIONS}
+        return subprocess.run(["git", "-C", folder, *words], env={**inherited, **env}, **options)
+
+
+DIRECT: Executor = Direct()
