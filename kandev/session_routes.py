@@ -9,7 +9,7 @@ from kandev.core.accounts import signed_in
 from kandev_queue.api import claimed_identity
 from kandev_recordings.access import own_recording
 from kandev_recordings.api import Sessions
-from kandev_recordings.erasure import delete_recording
+from kandev_recordings.storage.erasure import delete_recording
 from kandev_sessions import api
 from kandev_sessions.access import session_for
 from kandev_workflow.removal import delete_session

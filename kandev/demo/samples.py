@@ -8,7 +8,7 @@ from pathlib import Path
 from kandev.core.accounts import User
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
-from kandev_recordings.importing import Details, import_file
+from kandev_recordings.intake.importing import Details, import_file
 from kandev_routing.classifying import classify
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import save_library

@@ -10,9 +10,9 @@ from django.utils.translation import gettext as _
 
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict, InternalError, TooLarge
+from kandev_recordings.intake.meetings import examine
 from kandev_recordings.languages import clean_language
-from kandev_recordings.meetings import examine
-from kandev_recordings.transcriber import KANDEV, NO_MODEL
+from kandev_recordings.transcription.transcriber import KANDEV, NO_MODEL
 
 logger = logging.getLogger(__name__)
 

@@ -21,9 +21,9 @@ from kandev.core.api import iso
 from kandev.server.home import own_data_folder
 from kandev.server.schema import migrate
 from kandev.server.takeover import take_over
-from kandev_recordings.blobs import open_blob
-from kandev_recordings.encryption import Damaged
 from kandev_recordings.models import Audio
+from kandev_recordings.storage.blobs import open_blob
+from kandev_recordings.storage.encryption import Damaged
 
 FORMAT = 1
 MANIFEST, DATABASE, FILES = "kandev-backup.json", "kandev.sqlite3", "files"

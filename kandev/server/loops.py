@@ -16,7 +16,7 @@ RUNNER_LOOPS = [
     "kandev_routing.automation.run_rules",
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
-TRANSCRIBER_LOOPS = ["kandev_recordings.supervisor.supervise", "kandev_recordings.retention.sweep_hourly"]
+TRANSCRIBER_LOOPS = ["kandev_recordings.transcription.supervisor.supervise", "kandev_recordings.retention.sweep_hourly"]
 
 
 async def run_loops(names: Iterable[str]) -> None:

@@ -10,12 +10,16 @@ from rest_framework.response import Response
 from kandev.core.accounts import signed_in
 from kandev.core.api import BoundedJSONParser, validated
 from kandev.core.errors import TooLarge
-from kandev_recordings import blobs, capture, jobs, playback, serializers, speakers, uploads
+from kandev_recordings import serializers, speakers
 from kandev_recordings.access import own_recording, recording_for, track_of
-from kandev_recordings.erasure import erase_audio
-from kandev_recordings.importing import Details, import_file
+from kandev_recordings.intake import capture, uploads
+from kandev_recordings.intake.importing import Details, import_file
 from kandev_recordings.limits import MAX_PIECE_BYTES, MAX_REQUEST_BYTES
-from kandev_recordings.status import status_of
+from kandev_recordings.showing import playback
+from kandev_recordings.showing.status import status_of
+from kandev_recordings.storage import blobs
+from kandev_recordings.storage.erasure import erase_audio
+from kandev_recordings.transcription import jobs
 from kandev_sessions.api import FileView, PrivateView, SessionList, session_json
 from kandev_sessions.participants import Participant
 from kandev_sessions.search import details

@@ -25,4 +25,10 @@ class NoAudio(NotFound):
 
 
 class ModelUnavailable(Exception):
-    """The Whisper model cannot be downloaded, converted or loaded. The text says why."""
+    """A model cannot be downloaded, converted or loaded. The text says why."""
+
+    @classmethod
+    def of(cls, name: str, error: Exception) -> "ModelUnavailable":
+        """The hub, the converter and the runtimes share no error type."""
+        first_line = str(error).strip().partition("\n")[0]
+        return cls(f"{name}: {first_line or type(error).__name__}")

@@ -1,4 +1,5 @@
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 from django.conf import settings
 from django.db import models
@@ -8,8 +9,8 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.text import new_id
 from kandev_sessions.models import Session, Track
 
-if TYPE_CHECKING:
-    from kandev_recordings.media import Probe
+# A job was queued, has ended, or began or ceased to wait for the model.
+TOPIC = "recordings"
 
 
 class Blob(models.Model):
@@ -43,6 +44,16 @@ class Upload(models.Model):
     size = models.PositiveBigIntegerField()
 
 
+@dataclass(frozen=True)
+class Probe:
+    """What a look into a file found."""
+
+    content_type: str
+    seconds: float
+    cut_short: bool
+    audio_streams: int
+
+
 class Audio(models.Model):
     """A track's sound, as it came."""
 
@@ -56,7 +67,7 @@ class Audio(models.Model):
     language = models.CharField(max_length=3, blank=True)
     uploaded_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    def describe(self, found: "Probe") -> None:
+    def describe(self, found: Probe) -> None:
         self.content_type, self.seconds, self.damaged = found.content_type, found.seconds, found.cut_short
 
 

@@ -9,11 +9,11 @@ from django.db.models import Max
 from django.utils import timezone
 
 from kandev.core.database import in_thread
-from kandev_recordings import blobs
-from kandev_recordings.capture import close_recording
-from kandev_recordings.erasure import let_go
 from kandev_recordings.extra import AudioNotInstalled
+from kandev_recordings.intake.capture import close_recording
 from kandev_recordings.models import Audio
+from kandev_recordings.storage import blobs
+from kandev_recordings.storage.erasure import let_go
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Session, Track

@@ -9,7 +9,7 @@ from kandev.core.api import Items, Text, Time
 from kandev.core.converters import ID_PATTERN
 from kandev_recordings.limits import MAX_SPEAKERS
 from kandev_recordings.models import ImportedFile
-from kandev_recordings.status import State
+from kandev_recordings.showing.status import State
 from kandev_sessions.models import Track
 from kandev_sessions.serializers import OptionalText, RawText, SessionSerializer
 

@@ -27,9 +27,9 @@ from django.conf import settings  # noqa: E402
 
 from kandev.accounts.people import create_account  # noqa: E402
 from kandev.server.schema import migrate  # noqa: E402
-from kandev_recordings.importing import import_file  # noqa: E402
-from kandev_recordings.model_store import load_model, model_folder  # noqa: E402
-from kandev_recordings.transcriber import work_until_idle  # noqa: E402
+from kandev_recordings.intake.importing import import_file  # noqa: E402
+from kandev_recordings.transcription.model_store import load_model, model_folder  # noqa: E402
+from kandev_recordings.transcription.transcriber import work_until_idle  # noqa: E402
 from kandev_sessions.models import Segment  # noqa: E402
 from tests.support.audio import RATE, encode, silence, word_error_rate  # noqa: E402
 

@@ -7,11 +7,13 @@ import pytest
 from django.utils import timezone
 
 from kandev.core.errors import Refusal
-from kandev_recordings import api, blobs, capture, uploads
+from kandev_recordings import api
 from kandev_recordings.errors import NoAudio
-from kandev_recordings.importing import Details
+from kandev_recordings.intake import capture, uploads
+from kandev_recordings.intake.importing import Details
 from kandev_recordings.models import Blob, Job
 from kandev_recordings.retention import sweep
+from kandev_recordings.storage import blobs
 from kandev_sessions.models import DiscordTie, Session
 from tests.support.audio import flac, tone
 from tests.support.races import Racer

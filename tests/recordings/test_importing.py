@@ -12,11 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.core.errors import Refusal
-from kandev_recordings import api, archives, extra
+from kandev_recordings import api, extra
+from kandev_recordings.intake import archives
+from kandev_recordings.intake.layouts import read_craig_info
 from kandev_recordings.languages import LANGUAGES
-from kandev_recordings.layouts import read_craig_info
-from kandev_recordings.media import Decoder, probe
 from kandev_recordings.models import Job
+from kandev_recordings.storage.media import Decoder, probe
 from tests.support.audio import RATE, encode, flac, tone, zipped
 
 SOUND = flac(tone(2))

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from kandev_recordings import jobs
-from kandev_recordings.attention import needing_attention
-from kandev_recordings.erasure import delete_recording
 from kandev_recordings.models import Audio, Draft, Job
 from kandev_recordings.retention import sweep
-from kandev_recordings.status import Total, total
+from kandev_recordings.showing.attention import needing_attention
+from kandev_recordings.showing.status import Total, total
+from kandev_recordings.storage.erasure import delete_recording
+from kandev_recordings.transcription import jobs
 from kandev_sessions.models import Session
 from tests.support.audio import flac, tone
 from tests.support.races import Racer

@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_recordings import blobs, playback
-from kandev_recordings.encryption import FRAME_BYTES, HEADER_BYTES, TAG_BYTES
-from kandev_recordings.mixing import Mix, Part
 from kandev_recordings.models import Blob, Piece
-from kandev_recordings.playback import wanted_range
 from kandev_recordings.retention import sweep
+from kandev_recordings.showing import playback
+from kandev_recordings.showing.mixing import Mix, Part
+from kandev_recordings.showing.playback import wanted_range
+from kandev_recordings.storage import blobs
+from kandev_recordings.storage.encryption import FRAME_BYTES, HEADER_BYTES, TAG_BYTES
 from tests.support.audio import RATE, clips, encode, flac, tone, track
 
 NOISE = np.random.default_rng(1).integers(-9000, 9000, 12 * RATE, np.int16)

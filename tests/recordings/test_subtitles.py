@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kandev_recordings.errors import Unusable
-from kandev_recordings.subtitles import Cue, looks_like_subtitles, read_subtitles
+from kandev_recordings.intake.subtitles import Cue, looks_like_subtitles, read_subtitles
 
 SRT = """1
 00:00:01,000 --> 00:00:03,500

@@ -11,10 +11,11 @@ import numpy as np
 import psutil
 import pytest
 
-from kandev_recordings import blobs, jobs, media, whisper
-from kandev_recordings.attention import needing_attention
 from kandev_recordings.models import Job
-from kandev_recordings.transcriber import work_until_idle
+from kandev_recordings.showing.attention import needing_attention
+from kandev_recordings.storage import blobs, media
+from kandev_recordings.transcription import jobs, whisper
+from kandev_recordings.transcription.transcriber import work_until_idle
 from kandev_sessions.models import Segment
 from tests.support.audio import RATE, clips, encode, flac, silence, track, two_speakers, whisper_folder, word_error_rate
 from tests.support.waiting import wait_for

@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from kandev_recordings.model_store import model_folder
+from kandev_recordings.transcription.model_store import model_folder
 from tests.support.machine import missing
 
 RATE = 16_000

@@ -9,7 +9,7 @@ from kandev.core.errors import Refusal
 from kandev_recordings.errors import ModelUnavailable
 from kandev_recordings.extra import require_audio
 from kandev_recordings.languages import clean_language
-from kandev_recordings.transcriber import NO_MODEL
+from kandev_recordings.transcription.transcriber import NO_MODEL
 
 
 class Command(BaseCommand):
@@ -23,9 +23,9 @@ class Command(BaseCommand):
     def handle(self, *args: str, file: str, language: str, **options: Any) -> None:
         try:
             require_audio()
-            from kandev_recordings.media import Decoder
-            from kandev_recordings.model_store import load_model
-            from kandev_recordings.whisper import transcribe
+            from kandev_recordings.storage.media import Decoder
+            from kandev_recordings.transcription.model_store import load_model
+            from kandev_recordings.transcription.whisper import transcribe
 
             code = clean_language(language)
             with io.BytesIO(sys.stdin.buffer.read()) if file == "-" else Path(file).open("rb") as source:

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from kandev_recordings.transcriber import run_as_child
+from kandev_recordings.transcription.transcriber import run_as_child
 
 
 class Command(BaseCommand):

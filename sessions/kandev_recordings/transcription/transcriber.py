@@ -14,11 +14,12 @@ from django.db import DatabaseError, connection
 
 from kandev.core import wakeups
 from kandev.core.database import release_connection
-from kandev_recordings import blobs, jobs
-from kandev_recordings.encryption import Damaged
 from kandev_recordings.errors import ModelUnavailable, Unusable
 from kandev_recordings.extra import AudioNotInstalled, audio_installed
 from kandev_recordings.models import Job
+from kandev_recordings.storage import blobs
+from kandev_recordings.storage.encryption import Damaged
+from kandev_recordings.transcription import jobs
 
 if TYPE_CHECKING:
     from faster_whisper import WhisperModel
@@ -94,7 +95,7 @@ def _model() -> "WhisperModel | None":
         return None
     jobs.note_model_wait("")
     release_connection()
-    from kandev_recordings.model_store import load_model
+    from kandev_recordings.transcription.model_store import load_model
 
     try:
         model = load_model()
@@ -121,8 +122,8 @@ def attempt(job: Job, model: "WhisperModel") -> None:
 
 
 def _transcribe(job: Job, model: "WhisperModel") -> None:
-    from kandev_recordings.media import RATE, Decoder
-    from kandev_recordings.whisper import transcribe
+    from kandev_recordings.storage.media import RATE, Decoder
+    from kandev_recordings.transcription.whisper import transcribe
 
     blob = job.track.audio.blob
     stored_bytes = blobs.stored_bytes(blob)

@@ -18,9 +18,9 @@ from django.utils.translation import gettext as _
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict, TooLarge
 from kandev.core.text import new_id
-from kandev_recordings.encryption import FRAME_BYTES, Damaged, open_frame, seal, sealed_size
 from kandev_recordings.limits import MAX_FILE_BYTES
 from kandev_recordings.models import Blob, Piece
+from kandev_recordings.storage.encryption import FRAME_BYTES, Damaged, open_frame, seal, sealed_size
 
 logger = logging.getLogger(__name__)
 

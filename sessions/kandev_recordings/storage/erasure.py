@@ -7,10 +7,9 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Forbidden
 from kandev.core.wakeups import announce
-from kandev_recordings import blobs
 from kandev_recordings.access import may_erase, track_of
-from kandev_recordings.jobs import TOPIC
-from kandev_recordings.models import Audio, Job
+from kandev_recordings.models import TOPIC, Audio, Job
+from kandev_recordings.storage import blobs
 from kandev_sessions.access import holding
 from kandev_sessions.models import Session, Track
 

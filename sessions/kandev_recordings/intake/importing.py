@@ -13,15 +13,16 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import NotFound
 from kandev.core.text import new_id
-from kandev_recordings import blobs, jobs
-from kandev_recordings.archives import Store, looks_like_archive, read_archive
 from kandev_recordings.errors import FileTooLarge, Unusable
+from kandev_recordings.intake.archives import Store, looks_like_archive, read_archive
+from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, Voice, examine
+from kandev_recordings.intake.subtitles import looks_like_subtitles
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES
-from kandev_recordings.meetings import HEAD_BYTES, Meeting, Voice, examine
 from kandev_recordings.models import Audio, ImportedFile, Upload
 from kandev_recordings.speakers import check_speaker_count
-from kandev_recordings.subtitles import looks_like_subtitles
+from kandev_recordings.storage import blobs
+from kandev_recordings.transcription import jobs
 from kandev_sessions.models import MAX_SPEAKER_CHARS, MAX_TITLE_CHARS, Segment, Session, Track
 from kandev_sessions.naming import clean_title, label
 

@@ -9,10 +9,10 @@ from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 
-from kandev_recordings import blobs
 from kandev_recordings.errors import NoAudio
 from kandev_recordings.extra import require_audio
 from kandev_recordings.models import Audio
+from kandev_recordings.storage import blobs
 from kandev_sessions.exports import offset
 from kandev_sessions.models import Session, Track
 
@@ -37,7 +37,7 @@ def play_mix(request: HttpRequest, session: Session, muted: list[str]) -> HttpRe
     if not all_audio or session.duration_seconds is None:
         raise NoAudio
     require_audio()
-    from kandev_recordings.mixing import Mix, Part
+    from kandev_recordings.showing.mixing import Mix, Part
 
     parts = [
         Part(blobs.open_blob(one.blob), start := offset(session, one.track.started_at), start + (one.seconds or 0))

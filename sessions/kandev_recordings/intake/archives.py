@@ -12,14 +12,14 @@ from typing import IO, Any
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid, TooLarge
-from kandev_recordings import blobs
 from kandev_recordings.errors import Unusable
 from kandev_recordings.extra import require_audio
-from kandev_recordings.layouts import CraigInfo, Source, choices, read_craig_info
+from kandev_recordings.intake.layouts import CraigInfo, Source, choices, read_craig_info
+from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, examine
+from kandev_recordings.intake.subtitles import looks_like_subtitles
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_MEMBERS, MAX_UNPACKED_BYTES
-from kandev_recordings.meetings import HEAD_BYTES, Meeting, examine
 from kandev_recordings.models import Blob, ImportedFile
-from kandev_recordings.subtitles import looks_like_subtitles
+from kandev_recordings.storage import blobs
 
 Note = ImportedFile.Note
 Store = Callable[[blobs.Read], Blob]

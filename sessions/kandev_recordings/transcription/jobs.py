@@ -14,13 +14,11 @@ from kandev.core.errors import Conflict
 from kandev.core.text import new_id, storable
 from kandev.core.wakeups import announce
 from kandev_recordings.languages import clean_language
-from kandev_recordings.models import Audio, Draft, Job
+from kandev_recordings.models import TOPIC, Audio, Draft, Job
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Segment, Session, Track
 
-# A job was queued, has ended, or began or ceased to wait for the model.
-TOPIC = "recordings"
 LEASE = timedelta(seconds=30)
 RETRY = timedelta(seconds=2)
 MAX_ATTEMPTS = 3

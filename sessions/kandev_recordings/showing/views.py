@@ -19,8 +19,8 @@ from kandev_recordings.extra import AudioNotInstalled, audio_installed
 from kandev_recordings.languages import LANGUAGES
 from kandev_recordings.limits import MAX_FILE_BYTES
 from kandev_recordings.models import ImportedFile
+from kandev_recordings.showing.status import TrackStatus, audio_is_gone, state_of, status_of, total
 from kandev_recordings.speakers import shared_with
-from kandev_recordings.status import TrackStatus, audio_is_gone, state_of, status_of, total
 from kandev_sessions.access import session_for
 from kandev_sessions.assembly import Block
 from kandev_sessions.exports import FORMATS, offset

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from faster_whisper.vad import VadOptions, get_speech_timestamps
 
-from kandev_recordings.media import RATE, Samples
+from kandev_recordings.storage.media import RATE, Samples
 
 # Whisper hears 30 seconds at a time.
 WINDOW = 30 * RATE

@@ -3,7 +3,6 @@
 import contextlib
 import io
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 import av
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from kandev_recordings.errors import Unusable
 from kandev_recordings.limits import MAX_SECONDS
-from kandev_recordings.models import ImportedFile
+from kandev_recordings.models import ImportedFile, Probe
 
 RATE = 16_000
 # Clocks in a file wobble by less than this. A longer jump is a pause that the recorder left out.
@@ -33,14 +32,6 @@ CONTENT_TYPES = {
 }
 
 Samples = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Probe:
-    content_type: str
-    seconds: float
-    cut_short: bool
-    audio_streams: int
 
 
 class _Nameless:

@@ -12,8 +12,8 @@ from faster_whisper import WhisperModel
 from filelock import FileLock
 from huggingface_hub import snapshot_download
 
-from kandev_recordings.conversion import WEIGHTS, convert
 from kandev_recordings.errors import ModelUnavailable
+from kandev_recordings.transcription.conversion import WEIGHTS, convert
 
 FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", *WEIGHTS]
 MAX_THREADS = 8
@@ -24,9 +24,7 @@ def load_model() -> WhisperModel:
     try:
         return _load(settings.WHISPER_MODEL)
     except Exception as error:
-        # The hub, the converter and CTranslate2 share no error type.
-        first_line = str(error).strip().partition("\n")[0]
-        raise ModelUnavailable(f"{settings.WHISPER_MODEL}: {first_line or type(error).__name__}") from error
+        raise ModelUnavailable.of(settings.WHISPER_MODEL, error) from error
 
 
 @functools.lru_cache(maxsize=1)

@@ -11,8 +11,8 @@ from faster_whisper import BatchedInferencePipeline, WhisperModel
 from faster_whisper.transcribe import Segment, Word
 
 from kandev.core.text import storable
-from kandev_recordings.media import RATE, Samples
-from kandev_recordings.voice import PADDING, WINDOW, Clip, find_speech, windows
+from kandev_recordings.storage.media import RATE, Samples
+from kandev_recordings.transcription.voice import PADDING, WINDOW, Clip, find_speech, windows
 
 BATCH = 4
 PASSES, SKIPPED_SECONDS = 3, 3.0

@@ -10,9 +10,9 @@ from django.db import transaction
 from kandev.core.database import in_database
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce, listening
-from kandev_recordings import jobs
-from kandev_recordings.models import Job
-from kandev_recordings.transcriber import KANDEV, NO_MODEL
+from kandev_recordings.models import TOPIC, Job
+from kandev_recordings.transcription import jobs
+from kandev_recordings.transcription.transcriber import KANDEV, NO_MODEL
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ MODEL_RETRY_SECONDS = 60
 
 
 async def supervise() -> None:
-    with listening(jobs.TOPIC) as listener:
+    with listening(TOPIC) as listener:
         while True:
             if not await in_database(lambda: jobs.due().exists()):
                 await listener.wait(POLL_SECONDS)

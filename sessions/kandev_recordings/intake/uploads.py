@@ -7,12 +7,12 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound, TooLarge
-from kandev_recordings import blobs
 from kandev_recordings.errors import FileTooLarge, Unusable
 from kandev_recordings.extra import require_audio
-from kandev_recordings.importing import Details, import_upload
+from kandev_recordings.intake.importing import Details, import_upload
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_OPEN_UPLOADS
 from kandev_recordings.models import Blob, ImportedFile, Upload
+from kandev_recordings.storage import blobs
 from kandev_sessions.models import Session
 from kandev_sessions.naming import label
 

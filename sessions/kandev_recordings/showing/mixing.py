@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from kandev_recordings.errors import Unusable
-from kandev_recordings.media import RATE, Decoder, Samples
+from kandev_recordings.storage.media import RATE, Decoder, Samples
 
 SAMPLE_BYTES = 2
 HEADER = struct.Struct("<4sI8sIHHIIHH4sI")

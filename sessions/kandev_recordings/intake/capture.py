@@ -11,16 +11,17 @@ from django.utils.translation import gettext_lazy
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound
-from kandev_recordings import blobs, jobs
-from kandev_recordings.encryption import Damaged
-from kandev_recordings.erasure import let_go
 from kandev_recordings.errors import NoAudio, Unusable
 from kandev_recordings.extra import require_audio
+from kandev_recordings.intake.meetings import examine
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_SECONDS
-from kandev_recordings.meetings import examine
 from kandev_recordings.models import Audio, ImportedFile, Job
 from kandev_recordings.speakers import accounts_named, check_speaker_count, clean_speaker_name
+from kandev_recordings.storage import blobs
+from kandev_recordings.storage.encryption import Damaged
+from kandev_recordings.storage.erasure import let_go
+from kandev_recordings.transcription import jobs
 from kandev_sessions.access import holding
 from kandev_sessions.models import MAX_TITLE_CHARS, Session, Track
 from kandev_sessions.naming import checked, one_line

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import TooLarge
 from kandev_recordings.extra import require_audio
+from kandev_recordings.intake.subtitles import Cue, read_subtitles
 from kandev_recordings.limits import MAX_SUBTITLE_BYTES
-from kandev_recordings.models import Blob, ImportedFile
-from kandev_recordings.subtitles import Cue, read_subtitles
+from kandev_recordings.models import Blob, ImportedFile, Probe
 from kandev_sessions.naming import label
-
-if TYPE_CHECKING:
-    from kandev_recordings.media import Probe
 
 # Enough of a file's start to tell what it is.
 HEAD_BYTES = 2**16
@@ -26,7 +23,7 @@ class Voice:
 
     name: str
     speaker_id: str = ""
-    sound: "tuple[Blob, Probe] | None" = None
+    sound: tuple[Blob, Probe] | None = None
     cues: list[Cue] = field(default_factory=list)
 
     @property
@@ -44,7 +41,7 @@ class Meeting:
     def account_for(self, name: str, note: str = "", *, used: bool) -> None:
         self.files.append(ImportedFile(name=label(name, 255), used=used, note=note))
 
-    def add_sound(self, name: str, speaker: str, speaker_id: str, blob: Blob, found: "Probe") -> None:
+    def add_sound(self, name: str, speaker: str, speaker_id: str, blob: Blob, found: Probe) -> None:
         self.voices.append(Voice(speaker, speaker_id, (blob, found)))
         note = ImportedFile.Note.SEVERAL_STREAMS if found.audio_streams > 1 else ""
         self.account_for(name, ImportedFile.Note.CUT_SHORT if found.cut_short else note, used=True)
@@ -62,9 +59,9 @@ class Meeting:
         self.account_for(name, subtitles.note, used=True)
 
 
-def examine(file: IO[bytes]) -> "Probe":
+def examine(file: IO[bytes]) -> Probe:
     """Check that a file holds sound. Raises Unusable, or says what to install."""
     require_audio()
-    from kandev_recordings.media import probe
+    from kandev_recordings.storage.media import probe
 
     return probe(file)

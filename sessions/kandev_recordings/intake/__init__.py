@@ -1,0 +1,1 @@
+"""How a recording comes in: as a file, in pieces or live."""

@@ -1,0 +1,1 @@
+"""How a recording is shown and played."""

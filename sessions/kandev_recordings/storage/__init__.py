@@ -1,0 +1,1 @@
+"""How audio is kept, read and erased."""

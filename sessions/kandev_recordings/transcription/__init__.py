@@ -1,0 +1,1 @@
+"""How audio becomes words."""
