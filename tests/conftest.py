@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -20,8 +21,14 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out what starts a server, or is marked slow")
+
+
 def pytest_collection_modifyitems(config, items):
     def belongs(item):
+        if config.getoption("quick") and ("pristine_install" in item.fixturenames or item.get_closest_marker("slow")):
+            return False
         if item.get_closest_marker("postgresql"):
             return django_settings.ON_POSTGRESQL
         uses_database = {"db", "transactional_db", "cluster"} & set(item.fixturenames)
@@ -32,6 +39,16 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds though it uses no `install`, so --quick leaves it out")
+    # The collector would otherwise spend a tenth of the run walking over modules.
+    gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
