@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than CI has cores, because tests often wait.
+WORKERS ?= 3
 
-.PHONY: run demo test bench lint messages tools
+.PHONY: run demo test test-quick bench lint messages dev tools
 
 run: .venv/installed-audio
 	$(BIN)/kandev serve $(ARGS)
@@ -9,16 +11,19 @@ run: .venv/installed-audio
 demo: .venv/installed-audio
 	$(BIN)/kandev demo $(ARGS)
 
-test: .venv/installed-audio,cluster,dev
+test: dev
 	-$(MAKE) tools
-	$(BIN)/pytest -n 2 $(ARGS)
-	TEST_DATABASE=postgresql $(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+	TEST_DATABASE=postgresql $(BIN)/pytest -n $(WORKERS) $(ARGS)
 
-bench: .venv/installed-audio,cluster,dev
+test-quick: dev
+	$(BIN)/pytest -n $(WORKERS) --quick $(ARGS)
+
+bench: dev
 	$(BIN)/pytest -qs tests/benchmarks/growth.py
 	TEST_DATABASE=postgresql $(BIN)/pytest -qs tests/benchmarks/growth.py
 
-lint: .venv/installed-audio,cluster,dev tools
+lint: dev tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -27,9 +32,11 @@ lint: .venv/installed-audio,cluster,dev tools
 	.tools/node_modules/.bin/tsc --project .ci/tsconfig.json
 	$(BIN)/python .ci/catalogs.py check
 
-messages: .venv/installed-audio,cluster,dev
+messages: dev
 	$(BIN)/python .ci/catalogs.py extract $(ARGS)
 	$(BIN)/python .ci/build_hook.py
+
+dev: .venv/installed-audio,cluster,dev
 
 # For checks and tests only. Without npm, the tests that need these are skipped.
 tools: .tools/installed

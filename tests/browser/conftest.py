@@ -12,12 +12,15 @@ expect.set_options(timeout=30_000)
 def pytest_itemcollected(item):
     if item.path.is_relative_to(Path(__file__).parent):
         item.add_marker(pytest.mark.one_database)
+        # One worker for each module, so that one browser is started for it.
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(scope="module")
 def chromium():
     """Ends with its module: Playwright keeps an event loop running, and beside one Django refuses to query."""
-    path = program("chromium", "chromium")
+    # The whole browser draws its own toolbar for each new window, which doubles its cost.
+    path = program("chromium-headless-shell", "Chromium (Debian: chromium-headless-shell)")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
 

@@ -1,10 +1,13 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_the_demo_shows_all_three_parts_and_leaves_nothing(tmp_path):
     with Server(tmp_path, "postgresql://a-real-install.invalid/kandev") as server:
         server.spawn("demo", "--port", str(server.port))
