@@ -1,0 +1,176 @@
+"""Model fields that hold secrets: plain in Python, and encrypted in the database.
+
+The cipher is AES-SIV, under a key derived from the audio key. It is deterministic, so `filter(key=...)` and unique
+constraints work, and the database shows only whether two secrets are equal. An empty value is stored empty.
+"""
+
+import hashlib
+import hmac
+import json
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.db import migrations, models, transaction
+from django.db.models import lookups
+from django.db.models.query_utils import DeferredAttribute
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Conflict
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    Field = models.Field[Any, Any]
+    CharField = models.CharField[str, str]
+    JSONField = models.JSONField[Any, Any]
+else:
+    Field, CharField, JSONField = models.Field, models.CharField, models.JSONField
+
+VERSION = "1:"
+
+
+class WrongKey(Conflict):
+    code = "SECRET_UNREADABLE"
+    message = _(
+        "A saved secret was encrypted with another audio key. Start Kandev with its earlier KANDEV_AUDIO_KEY or "
+        "audio.key, or enter the secret again."
+    )
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a value that the key does not open, so that its row still loads, and is saved back as it was."""
+
+    stored: str
+
+
+def seal(plain: str) -> str:
+    if not plain:
+        return ""
+    return VERSION + urlsafe_b64encode(_cipher(settings.AUDIO_KEY).encrypt(plain.encode(), None)).decode()
+
+
+def unseal(stored: str) -> str | Unreadable:
+    if not stored:
+        return ""
+    from cryptography.exceptions import InvalidTag
+
+    try:
+        return _cipher(settings.AUDIO_KEY).decrypt(urlsafe_b64decode(stored.removeprefix(VERSION)), None).decode()
+    except (InvalidTag, ValueError):
+        return Unreadable(stored)
+
+
+def is_readable(row: models.Model, name: str) -> bool:
+    """For a page that must open even so, such as the form in which the secret is entered again."""
+    try:
+        getattr(row, name)
+    except WrongKey:
+        return False
+    return True
+
+
+@lru_cache(maxsize=1)
+def _cipher(audio_key: str) -> "AESSIV":
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    return AESSIV(hmac.digest(audio_key.encode(), b"kandev.secrets", hashlib.sha512))
+
+
+class _Checked(DeferredAttribute):
+    def __get__(self, instance: Any, cls: Any = None) -> Any:
+        value = super().__get__(instance, cls)
+        if isinstance(value, Unreadable):
+            raise WrongKey
+        return value
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        instance.__dict__[self.field.attname] = value
+
+
+class _Encrypted(Field):
+    descriptor_class = _Checked
+
+    def as_text(self, value: Any) -> str:
+        return str(value)
+
+    def from_text(self, text: str) -> Any:
+        return text
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        opened = None if value is None else unseal(value)
+        return self.from_text(opened) if isinstance(opened, str) else opened
+
+    def pre_save(self, model_instance: models.Model, add: bool) -> Any:
+        held = model_instance.__dict__.get(self.attname)
+        return held if isinstance(held, Unreadable) else super().pre_save(model_instance, add)
+
+    def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> str | None:
+        if isinstance(value, Unreadable):
+            return value.stored
+        return None if value is None else seal(self.as_text(value))
+
+    def value_from_object(self, obj: models.Model) -> Any:
+        return super().value_from_object(obj) if is_readable(obj, self.attname) else self.from_text("")
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        """A dump must not pass an unreadable value off as empty."""
+        return getattr(obj, self.attname)
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        return {"exact": lookups.Exact, "in": lookups.In, "isnull": lookups.IsNull}.get(lookup_name)
+
+    def get_transform(self, lookup_name: str) -> Any:
+        return None
+
+
+class EncryptedText(_Encrypted, CharField):
+    """`max_length` limits the plain text."""
+
+
+class EncryptedDict(_Encrypted, JSONField):
+    def as_text(self, value: Any) -> str:
+        return json.dumps(value) if value else ""
+
+    def from_text(self, text: str) -> Any:
+        return json.loads(text or "{}")
+
+
+def encrypting(table: str, column: str, alter: migrations.AlterField) -> list[migrations.operations.base.Operation]:
+    """The operations that turn a column of plain values into one of these fields."""
+
+    def rewrite(editor: Any, convert: Any) -> None:
+        with editor.connection.cursor() as cursor:
+            cursor.execute(f'SELECT id, "{column}" FROM "{table}"')
+            changed = [(convert(value), pk) for pk, value in cursor.fetchall()]
+            cursor.executemany(f'UPDATE "{table}" SET "{column}" = %s WHERE id = %s', changed)
+
+    def opened(stored: str) -> str:
+        if isinstance(plain := unseal(stored), Unreadable):
+            raise WrongKey
+        return plain or ("{}" if isinstance(alter.field, EncryptedDict) else "")
+
+    def sealed(plain: str) -> str:
+        return seal("" if isinstance(alter.field, EncryptedDict) and plain == "{}" else plain)
+
+    return [
+        migrations.RunPython(_leave_no_copies, migrations.RunPython.noop),
+        alter,
+        migrations.RunPython(
+            lambda apps, editor: rewrite(editor, sealed), lambda apps, editor: rewrite(editor, opened)
+        ),
+    ]
+
+
+def _leave_no_copies(apps: Any, editor: Any) -> None:
+    """SQLite would keep the plain values in freed pages, and in its main file until the log is next merged."""
+    database = editor.connection
+    if database.vendor == "sqlite":
+        database.cursor().execute("PRAGMA secure_delete=ON")
+        transaction.on_commit(lambda: database.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)"), database.alias)
