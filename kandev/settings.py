@@ -48,6 +48,7 @@ APPEND_SLASH = False
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
+    "kandev.core",
     "kandev.server",
     "kandev.workbench",
     "kandev.joins",

@@ -1,6 +1,5 @@
 import pytest
 from django.forms import ValidationError
-from django.test import Client
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,16 +8,11 @@ from kandev.accounts.tokens import issue_token
 from kandev.core.wakeups import account_topic
 from kandev.workbench.forms.agents import parse_variables
 from kandev_tasks.models import AgentProfile
+from tests.support.forms import browser_of
 from tests.support.queues import announcements, every_row
 from tests.support.server import PASSWORD
 
 NEW_PASSWORD = "another good phrase"
-
-
-def browser_of(user):
-    client = Client()
-    client.force_login(user)
-    return client
 
 
 def test_only_admins_manage_agents_workspaces_and_people(desk, member):

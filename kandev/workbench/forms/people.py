@@ -8,11 +8,13 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.changes import CLASSIFY
 from kandev.accounts.models import User
+from kandev.core.editing import EditForm
+from kandev.core.secret_inputs import SecretInput
 
 
 def new_password(**options: Any) -> forms.CharField:
     defaults: dict[str, Any] = {"label": _("Password"), "help_text": _("At least 8 characters.")}
-    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    widget = SecretInput({"autocomplete": "new-password"})
     return forms.CharField(strip=False, validators=[validate_password], widget=widget, **defaults | options)
 
 
@@ -44,7 +46,7 @@ class NewPersonForm(AccountForm, RightsForm):
     field_order = ["username", "password"]
 
 
-class PersonForm(RightsForm):
+class PersonForm(EditForm, RightsForm):
     active = forms.BooleanField(
         label=_("Active"),
         required=False,

@@ -4,6 +4,7 @@ from django import forms
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
@@ -48,6 +49,6 @@ class NewTaskForm(NewSessionForm):
         return title
 
 
-class EditTaskForm(forms.Form):
+class EditTaskForm(EditForm, forms.Form):
     title = forms.CharField(label=_("Title"), max_length=200)
     description = LongText(5, label=_("Description"), required=False)

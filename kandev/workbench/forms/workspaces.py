@@ -4,6 +4,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.models import User
+from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
 from kandev.core.forms import Lines
 from kandev.workbench.forms.fields import CODE
@@ -32,7 +33,7 @@ class FolderForm(forms.Form):
         return str(self.cleaned_data["name"] or (Path(folder).name or folder)[:100])
 
 
-class WorkspaceForm(FolderForm):
+class WorkspaceForm(EditForm, FolderForm):
     members = forms.ModelMultipleChoiceField(
         User.objects.order_by("username"),
         label=_("Members"),

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 from kandev.accounts.changes import set_language, set_password
 from kandev.accounts.tokens import issue_token, revoke_token
 from kandev.core.accounts import signed_in
+from kandev.core.repeats import once
 from kandev.workbench.forms.people import LanguageForm, OwnPasswordForm, TokenForm
 
 
@@ -39,13 +40,17 @@ def language(request: HttpRequest) -> HttpResponse:
 
 
 @never_cache
+@once
 def tokens(request: HttpRequest) -> HttpResponse:
     user, form, secret = signed_in(request), TokenForm(request.POST or None), None
     if form.is_valid():
         # Shown in this answer alone: to survive a redirect, it would have to be stored.
         secret, form = issue_token(user, form.cleaned_data["label"]), TokenForm()
     context = {"form": form, "secret": secret, "tokens": user.tokens.order_by("-pk")}
-    return render(request, "workbench/settings/tokens.html", context)
+    response = render(request, "workbench/settings/tokens.html", context, status=201 if secret else 200)
+    if secret:
+        response["Location"] = request.path
+    return response
 
 
 @require_POST

@@ -10,6 +10,7 @@ from kandev.accounts.changes import CLASSIFY, set_password, set_rights
 from kandev.accounts.models import User
 from kandev.accounts.people import create_account
 from kandev.core.accounts import admins_only, signed_in
+from kandev.core.repeats import once
 from kandev.workbench.forms.people import NewPersonForm, PersonForm
 
 
@@ -23,6 +24,7 @@ def people(request: HttpRequest) -> HttpResponse:
 
 
 @admins_only
+@once
 def add(request: HttpRequest) -> HttpResponse:
     form = NewPersonForm(request.POST or None)
     if form.is_valid():

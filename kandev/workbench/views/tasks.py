@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from kandev.core.accounts import signed_in
 from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
+from kandev.core.repeats import once
 from kandev.core.text import storable
 from kandev.workbench.forms.tasks import AgentChoiceForm, EditTaskForm, NewSessionForm, NewTaskForm, usual_agent
 from kandev.workbench.overview import with_activity
@@ -92,6 +93,7 @@ def form_page(request: HttpRequest, form: forms.Form, heading: str, verb: str, b
     return render(request, "workbench/task/form.html", {"form": form, "heading": heading, "verb": verb, "back": back})
 
 
+@once
 def new(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     workspaces = Workspace.objects.visible_to(user)
@@ -111,11 +113,12 @@ def edit(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     form = EditTaskForm(request.POST or None, initial=forms.model_to_dict(task))
     if form.is_valid():
-        update_task(task, **form.cleaned_data)
+        update_task(task, **form.changes)
         return redirect("task", task.pk)
     return form_page(request, form, _("Edit task"), _("Save"), f"/tasks/{task.pk}")
 
 
+@once
 def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     form = NewSessionForm(request.POST or None, initial={"agent": usual_agent(task.workspace)})

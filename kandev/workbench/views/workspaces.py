@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import admins_only, signed_in
+from kandev.core.repeats import once
 from kandev.workbench.forms.workspaces import WorkspaceForm
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import create_workspace, update_workspace
@@ -17,6 +18,7 @@ def workspaces(request: HttpRequest) -> HttpResponse:
 
 
 @admins_only
+@once
 def add(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     form = WorkspaceForm(request.POST or None, initial={"members": [user]})
@@ -32,7 +34,7 @@ def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = get_object_or_404(Workspace.objects.managed_by(signed_in(request)), pk=workspace_id)
     form = WorkspaceForm(request.POST or None, initial=model_to_dict(workspace))
     if form.is_valid():
-        update_workspace(workspace, **form.cleaned_data)
+        update_workspace(workspace, **form.changes)
         messages.success(request, _("Saved."))
         return redirect("settings-workspaces")
     return render(

@@ -48,12 +48,19 @@ export function on(root, type, selector, listener) {
 
 /**
  * Run `redraw`. If the focus was inside `part`, it goes back to the element that now has the same id.
+ * So does unsent text, with its caret.
  * @param {Element} part
  * @param {() => unknown} redraw
  * @param {HTMLElement} [fallback] Takes the focus if that element is gone.
  */
 export function keepingFocus(part, redraw, fallback) {
   const focused = part.contains(document.activeElement) && document.activeElement?.id;
+  const boxes = [...part.querySelectorAll("input"), ...part.querySelectorAll("textarea")];
+  const typed = boxes.filter((box) => box.id && box.selectionStart !== null && box.value !== box.defaultValue);
   redraw();
+  for (const { id, value, selectionStart, selectionEnd } of typed) {
+    const box = /** @type {HTMLInputElement | null} */ (document.getElementById(id));
+    if (box) Object.assign(box, { value, selectionStart, selectionEnd });
+  }
   if (focused) (document.getElementById(focused) ?? fallback)?.focus({ preventScroll: true });
 }

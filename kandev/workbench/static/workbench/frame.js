@@ -1,8 +1,9 @@
-/** What every page's markup can ask for: menus, dialogs, confirmations, drafts, copying, local times and htmx. */
+/** What every page's markup can ask for: menus, dialogs, confirmations, copying, local times and htmx. */
 
 import { announce, announceError } from "./announce.js";
 import { confirmed } from "./confirm.js";
 import { find, findAll, on } from "./dom.js";
+import { markBusy } from "./forms.js";
 import { csrfToken, offline, refusalIn } from "./http.js";
 import { gettext } from "./i18n.js";
 
@@ -46,28 +47,11 @@ on(document, "click", "[data-opens]", (button) => find(`#${button.dataset.opens}
 on(document, "click", "[data-closes]", (button) => button.closest("dialog")?.close());
 on(document, "submit", "form[data-confirm]", async (form, event) => {
   event.preventDefault();
-  if (await confirmed(form.dataset.confirm ?? "", event.submitter?.textContent?.trim())) {
+  if (!form.ariaBusy && (await confirmed(form.dataset.confirm ?? "", event.submitter?.textContent?.trim()))) {
+    markBusy(form);
     HTMLFormElement.prototype.submit.call(form);
   }
 });
-
-// A double click must not start two agents.
-on(document, "submit", "form[data-once]", (form, event) => {
-  if (form.ariaBusy) event.preventDefault();
-  form.ariaBusy = "true";
-});
-addEventListener("pageshow", () => findAll("form[data-once]").forEach((form) => (form.ariaBusy = null)));
-on(document, "keydown", "form[data-once] textarea", (box, event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) box.closest("form")?.requestSubmit();
-});
-
-for (const box of document.querySelectorAll("textarea")) {
-  if (!box.form || !box.matches("[data-draft]")) continue;
-  const key = `kandev.draft.${box.form.action}`;
-  box.value ||= sessionStorage.getItem(key) ?? "";
-  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
-  box.form.addEventListener("submit", () => sessionStorage.removeItem(key));
-}
 
 // Without an id, a button copies the element that follows it.
 on(document, "click", "[data-copies]", async (button) => {

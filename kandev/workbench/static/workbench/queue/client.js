@@ -2,14 +2,14 @@
 
 import { Refusal } from "../http.js";
 import { gettext } from "../i18n.js";
+import { inOrder } from "../sending.js";
 import { ask, isOpen, listen } from "../socket.js";
 import { QueueState } from "./state.js";
 
 /** Fires "change" whenever there is something new to draw, and "subscribed" after each connection. */
 export class QueueClient extends EventTarget {
   #state = new QueueState(() => this.dispatchEvent(new Event("change")));
-  /** @type {Promise<unknown>} */
-  #last = Promise.resolve();
+  #inOrder = inOrder();
 
   /**
    * @param {{id: string, workspace_id: string}} task
@@ -85,9 +85,7 @@ export class QueueClient extends EventTarget {
 
   /** @param {() => Promise<any>} [mutation] */
   #operate(mutation) {
-    const outcome = this.#last.then(() => this.#state.operate(this.identity, () => this.ask("message.queue.get"), mutation));
-    this.#last = outcome.catch(() => {});
-    return outcome;
+    return this.#inOrder(() => this.#state.operate(this.identity, () => this.ask("message.queue.get"), mutation));
   }
 
   async #subscribe() {

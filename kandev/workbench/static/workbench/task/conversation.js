@@ -5,6 +5,7 @@ import { element, find, findAll, on } from "../dom.js";
 import { request } from "../http.js";
 import { gettext } from "../i18n.js";
 import { coalesced } from "../live.js";
+import { inOrder } from "../sending.js";
 import { listen } from "../socket.js";
 
 const NEAR_END = 40;
@@ -29,14 +30,7 @@ export function conversation(queue) {
   let following = true;
 
   // One fetch at a time: a change to an older message must not fall between that page's read and its arrival.
-  /** @type {Promise<unknown>} */
-  let last = Promise.resolve();
-  /** @param {() => Promise<void>} work */
-  function inTurn(work) {
-    const done = last.then(work);
-    last = done.catch(() => {});
-    return done;
-  }
+  const inTurn = inOrder();
 
   /** @param {string} query */
   async function fetchMessages(query) {
@@ -146,9 +140,7 @@ export function conversation(queue) {
       announceError,
     );
   });
-  on(list, "click", "[data-resend]", (button, event) => {
-    // The second half of a double click would queue it twice.
-    if (event.detail > 1) return;
+  on(list, "click", "[data-resend]", (button) => {
     queue.mutate("resend", { message_id: messageOf(button) }).then(() => speak(gettext("Prompt queued")), announceError);
   });
 

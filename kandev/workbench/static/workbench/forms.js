@@ -1,0 +1,77 @@
+/** What holds for every form and button, on the pages outside the frame too: twice is once, and cancelled is gone. */
+
+import { findAll, on } from "./dom.js";
+
+// Double clicks
+
+let typed = false;
+for (const type of ["input", "keydown"]) addEventListener(type, () => (typed = true), true);
+addEventListener(
+  "click",
+  (event) => {
+    // The second click would act again, or on whatever the first one has put under the pointer.
+    const control = event.target instanceof Element && event.target.closest("button, a");
+    if (event.detail > 1 && !typed && control && !control.closest("[data-repeats]")) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+    typed = false;
+  },
+  true,
+);
+
+// Posted forms
+
+// Nothing tells a page that its loading was stopped, and then the form has to work again.
+const BUSY_FOR = 15_000;
+
+/** @param {HTMLElement} form */
+export function markBusy(form) {
+  form.ariaBusy = "true";
+  setTimeout(() => (form.ariaBusy = null), BUSY_FOR);
+}
+
+// On the window, so that a script that sends the form itself has had its say.
+addEventListener("submit", (event) => {
+  const form = /** @type {HTMLElement} */ (event.target);
+  if (event.defaultPrevented || !form.matches("[method=post]")) return;
+  if (form.ariaBusy) event.preventDefault();
+  else markBusy(form);
+});
+addEventListener("pageshow", ({ persisted }) => persisted && findAll("form").forEach((form) => (form.ariaBusy = null)));
+
+on(document, "keydown", "form.form textarea", (box, event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.defaultPrevented) return;
+  box.closest("form")?.requestSubmit();
+});
+
+// Signing in changes the token, which a sign-in form in another tab would not know.
+on(document, "submit", "form[data-signs-in]", (form) => {
+  const token = document.cookie.match(/(?:^|; )kandev_csrf=(\w+)/)?.[1];
+  if (token) form.querySelector("[name=csrfmiddlewaretoken]")?.setAttribute("value", token);
+});
+
+// Drafts and dialogs
+
+for (const box of document.querySelectorAll("textarea")) {
+  if (!box.form || !box.matches("[data-draft]")) continue;
+  const key = `kandev.draft.${box.form.action}`;
+  const restore = () => (box.value = sessionStorage.getItem(key) ?? box.value);
+  const discard = () => sessionStorage.removeItem(key);
+  restore();
+  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
+  box.form.addEventListener("submit", discard);
+  on(box.form, "click", "[data-closes]", discard);
+  // Escape is too easily pressed to cost a long prompt.
+  box.closest("dialog")?.addEventListener("close", restore);
+}
+
+document.addEventListener(
+  "close",
+  ({ target }) => {
+    if (!(target instanceof HTMLDialogElement) || target.open) return;
+    for (const form of target.querySelectorAll("form")) form.reset();
+    for (const problem of findAll(".errorlist[role=alert]", target)) problem.hidden = true;
+  },
+  true,
+);
