@@ -79,6 +79,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def one_of(*choices: str) -> Callable[[str], str]:
+    return lambda text: choices[choices.index(text.lower())]
+
+
 def origin(text: str) -> str:
     """The URL as a browser writes it in an Origin header."""
     url = urlsplit(text.lower())

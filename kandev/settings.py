@@ -32,6 +32,17 @@ MAX_AGENTS = 16 if _max_agents is None else _max_agents
 WORKTREES = setting("KANDEV_WORKTREES", environment.folder, "a folder") or (HOME / "worktrees").resolve()
 MERGE_GAP_SECONDS = environment.seconds_or("KANDEV_MERGE_GAP_SECONDS", 15)
 WHISPER_MODEL = setting("KANDEV_WHISPER_MODEL", str, "a model's id or a folder") or "openai/whisper-small"
+WHISPER_DEVICE = (
+    setting("KANDEV_WHISPER_DEVICE", environment.one_of("auto", "cpu", "cuda"), "auto, cpu or cuda") or "auto"
+)
+SEGMENTATION_MODEL = (
+    setting("KANDEV_SEGMENTATION_MODEL", str, "an ONNX file")
+    or "onnx-community/pyannote-segmentation-3.0/onnx/model.onnx"
+)
+VOICE_MODEL = (
+    setting("KANDEV_VOICE_MODEL", str, "an ONNX file")
+    or "csukuangfj/speaker-embedding-models/3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
+)
 AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(
     HOME / "audio.key"
 )
