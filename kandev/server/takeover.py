@@ -9,7 +9,8 @@ from kandev_queue.queues import LIVE, locked_queue, locked_queues
 from kandev_queue.turns import withdraw
 from kandev_runner.models import Lease
 from kandev_sessions.models import Session
-from kandev_workflow.models import Worktree
+from kandev_tasks.models import Task
+from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.transitions import drop_moves
 
 RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
@@ -21,6 +22,8 @@ def take_over() -> int:
     Lease.objects.all().delete()
     for worktree in Worktree.objects.exclude(path=""):
         worktree.write(path=str(settings.WORKTREES / Path(worktree.path).name))
+    Merge.objects.filter(merged_at=None).delete()
+    Task.objects.exclude(held_for="").update(held_for="")
     with locked_queues(tasks=PendingMove.objects.values_list("session__task", flat=True)) as queues:
         for task in queues.locks.tasks.values():
             drop_moves(queues, task, PendingMove.objects.all())

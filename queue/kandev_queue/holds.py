@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 class Reason(models.TextChoices):
     ARCHIVED = "archived", _("The task is archived.")
+    FILES_BUSY = "files_busy", _("These prompts wait while the task's files are merged or put back.")
     NOT_CURRENT = "not_current", _("These prompts wait until this session is the task's current one.")
     OTHER_TURN = "other_turn", _("These prompts wait for a turn in another of the task's sessions.")
     OWN_TURN = "own_turn", _("These prompts wait for the running turn.")
@@ -30,6 +31,10 @@ class Hold:
 
 def archived(queue: "Queue") -> Hold | None:
     return Hold(Reason.ARCHIVED) if queue.task.archived_at else None
+
+
+def files_busy(queue: "Queue") -> Hold | None:
+    return Hold(Reason.FILES_BUSY) if queue.task.held_for else None
 
 
 def not_current(queue: "Queue") -> Hold | None:
@@ -55,7 +60,7 @@ def switched_off(queue: "Queue") -> Hold | None:
 
 
 # Firm holds come first, so that no other hides one.
-CHECKS = (archived, not_current, other_turn, own_turn, switched_off)
+CHECKS = (archived, files_busy, not_current, other_turn, own_turn, switched_off)
 
 
 def why_held(queue: "Queue") -> Hold | None:

@@ -188,6 +188,8 @@ class Worker:
         self.executor = folder.executor
         if folder.was_restored:
             await self.ledger.do(_note, _("The worktree had been removed, and was made again from the task's branch."))
+        for notice in folder.notices:
+            await self.ledger.do(_note, notice)
         if folder.setup_command:
             await self.ledger.do(_note, _("Running the workspace's set-up command in the new worktree."))
             await run_setup(folder, self.claim.token)

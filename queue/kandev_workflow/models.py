@@ -1,10 +1,11 @@
 import os
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from django.db import models
 from django.utils import timezone
 
+from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_tasks.models import Task
 
@@ -26,7 +27,18 @@ class StepChange(models.Model):
         constraints: ClassVar = [models.UniqueConstraint(fields=["task", "generation"], name="one_move_per_generation")]
 
 
-class Worktree(models.Model):
+class Written(models.Model):
+    class Meta:
+        abstract = True
+
+    def write(self, **fields: Any) -> None:
+        """Only these fields: the task may have been deleted while git ran."""
+        type(self)._default_manager.filter(pk=self.pk).update(**fields)
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+
+class Worktree(Written):
     """Where a task works. The row outlives a deleted task until the sweep has cleared its folder away."""
 
     class Stage(models.TextChoices):
@@ -72,8 +84,21 @@ class Worktree(models.Model):
         own = Path(self.path, os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").strip())
         return (own / "locked").exists() and not (own / "index").exists()
 
-    def write(self, **fields: str) -> None:
-        """Only these fields: the task may have been deleted while git ran."""
-        Worktree.objects.filter(pk=self.pk).update(**fields)
-        for name, value in fields.items():
-            setattr(self, name, value)
+
+class Merge(Written):
+    """Claimed before anything moves, and deleted if it fails. Each commit is recorded once it has been made."""
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    task = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="merges")
+    repository = models.TextField()
+    base_branch = models.TextField()
+    # The folder whose files change with the base, if it is checked out.
+    checkout = models.TextField(blank=True)
+    base_commit = models.CharField(max_length=64, blank=True)
+    # The task's branch before and after its uncommitted files were committed.
+    head = models.CharField(max_length=64, blank=True)
+    work = models.CharField(max_length=64, blank=True)
+    # What the base becomes.
+    commit = models.CharField(max_length=64, blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    merged_at = models.DateTimeField(null=True, db_index=True)

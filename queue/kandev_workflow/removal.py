@@ -1,6 +1,7 @@
 """Archiving and deleting. Rows go in one transaction; a runner that finds its session gone ends the agent.
 
 Where a worktree holds uncommitted or unmerged work, `confirm` must be the value from the refusal that named it.
+With `count_ignored`, the same goes for ignored files.
 """
 
 from collections.abc import Iterable
@@ -19,10 +20,10 @@ from kandev_workflow.sessions import conversation, switch_to
 from kandev_workflow.worktrees.unmerged import confirmed_work
 
 
-def archive_task(task_id: str, confirm: str = "") -> None:
+def archive_task(task_id: str, confirm: str = "", *, count_ignored: bool = False) -> None:
     """A worktree that holds work stays. Any other is removed."""
     worktree = Worktree.objects.filter(task=task_id)
-    confirmed_work(worktree, confirm)
+    confirmed_work(worktree, confirm, count_ignored=count_ignored)
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
         task.archived_at = task.archived_at or timezone.now()
@@ -57,8 +58,8 @@ def delete_session(identity: SessionIdentity) -> None:
         publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))
 
 
-def delete_task(task_id: str, confirm: str = "") -> None:
-    given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm)
+def delete_task(task_id: str, confirm: str = "", *, count_ignored: bool = False) -> None:
+    given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm, count_ignored=count_ignored)
     with locked_queues(tasks=[task_id], deleting=True) as queues:
         task = queues.task(task_id)
         _let_go(queues.of(task))
@@ -68,9 +69,11 @@ def delete_task(task_id: str, confirm: str = "") -> None:
         announce(roster_topic(task.workspace_id))
 
 
-def delete_workspace(workspace_id: str, confirm: str = "") -> None:
+def delete_workspace(workspace_id: str, confirm: str = "", *, count_ignored: bool = False) -> None:
     """The workspace's own folder is never touched."""
-    given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
+    given_up = confirmed_work(
+        Worktree.objects.filter(task__workspace=workspace_id), confirm, count_ignored=count_ignored
+    )
     with (
         locked_workspace(workspace_id) as workspace,
         locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues,

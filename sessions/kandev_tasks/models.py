@@ -117,6 +117,10 @@ class Task(models.Model):
         MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
 
+    class HeldFor(models.TextChoices):
+        MERGE = "merge"
+        RESTORE = "restore"
+
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="tasks")
     step = models.ForeignKey(Step, models.RESTRICT, related_name="tasks")
@@ -131,6 +135,8 @@ class Task(models.Model):
     automatic_moves = models.JSONField(default=dict, blank=True)
     agent_prompts = models.PositiveIntegerField(default=0)
     attention = models.CharField(max_length=20, choices=Attention, blank=True)
+    # No turn starts while Kandev itself works on the task's files.
+    held_for = models.CharField(max_length=10, choices=HeldFor, blank=True)
 
     objects = TaskQuerySet.as_manager()
 

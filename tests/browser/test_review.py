@@ -9,6 +9,7 @@ from tests.support.waiting import wait_for
 
 def test_review_comment_resolve_and_merge(project, page, device, tabs):
     repository = Checkout.create(project.folder, {"app.py": "def one():\n    return 1\n"})
+    project.server.ok("POST", f"/api/workspaces/{project.workspace['id']}/steps", name="Blocked")
     session = project.session()
     task = session["task_id"]
     page.goto(f"/tasks/{task}")
@@ -30,6 +31,9 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     expect(panel.locator(".line.added")).to_have_count(501)
     panel.get_by_text("é à.txt").click()
 
+    panel.get_by_role("button", name="Comment on line 1", exact=True).click()
+    page.keyboard.type("Never mind")
+    dialog.get_by_role("button", name="Cancel").click()
     panel.get_by_role("button", name="Comment on line 1", exact=True).focus()
     for key in ("ArrowDown", "ArrowDown", "Enter"):
         page.keyboard.press(key)
@@ -50,7 +54,16 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     wait_for(lambda: "conflicts with main" in project.prompts()[-1], "the request to reach the agent")
     project.until(session)
 
+    page.goto(f"/tasks/{task}/changes")
+    expect(panel).to_contain_text("3 files")
+    project.add(session, "[sh echo later > later.txt]")
+    expect(panel).to_contain_text("4 files")
+    project.until(session)
+    panel.get_by_role("button", name="Merge into main").click()
     checkout.write({"app.py": repository.read("app.py")})
+    dialog.get_by_role("button", name="Merge").click()
+    expect(page.locator("#toasts")).to_contain_text("changed since you looked")
+    expect(panel).to_contain_text("return 1.0")
     panel.get_by_role("button", name="Merge into main").click()
     dialog.get_by_role("button", name="Merge").click()
     expect(panel).to_contain_text("No changes")

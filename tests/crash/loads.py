@@ -13,6 +13,7 @@ from websockets.exceptions import WebSocketException
 from tests.support import audio
 from tests.support.client import Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
+from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
 CUT_OFF = (OSError, requests.RequestException, WebSocketException)
@@ -211,3 +212,58 @@ class Tracks(Load):
             assert transcript["failed_tracks"] or audio.words(heard).count("man") == 1, heard
         assert failed < len(keys)
         return {"tracks": len(keys), "failed after three crashes": failed}
+
+
+class Merges(Load):
+    """Rewrites many files in a task's worktree and merges them, into a checkout that has edits of its owner's."""
+
+    PAUSE_SECONDS = 2
+    FILES = 400
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        self.base = Checkout.create(self.server.folder / "repository", self.files("first") | {"mine.txt": ""})
+        self.base.write({"mine.txt": "edited", "draft.txt": "new"})
+        workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(self.base.folder))
+        self.task = self.server.ok("POST", "/api/tasks", workspace_id=workspace["id"], title="Merge")["id"]
+        self.session = project.session("shell", self.task)
+        project.add(self.session, "true")
+        project.until(self.session)
+        self.work = Checkout(self.server.ok("GET", f"/api/tasks/{self.task}/changes")["folder"])
+        self.merged, self.totals = "first", collections.Counter()
+
+    def files(self, version):
+        """Half of them are new in each version."""
+        return {f"src/{number}-{version if number % 2 else ''}": f"{version} {number}" for number in range(self.FILES)}
+
+    def is_settled(self):
+        return not self.project.status(self.session)["hold"]
+
+    def is_writing(self):
+        """Git first removes the files that go."""
+        return not (self.base.folder / f"src/1-{self.merged}").exists()
+
+    def step(self, number):
+        for old in self.work.folder.glob("src/*"):
+            old.unlink()
+        self.work.write(self.files(number))
+        state = self.insist(lambda: self.server.ok("GET", f"/api/tasks/{self.task}/changes"))["state"]
+        answer = None
+        with contextlib.suppress(*CUT_OFF):
+            answer = self.server.http("POST", f"/api/tasks/{self.task}/merge", json={"state": state})
+            assert answer.ok, answer.text
+        wait_for(lambda: self.insist(self.is_settled), "the merge to be settled", PATIENCE_SECONDS)
+
+        found = {f"src/{path.name}": path.read_text() for path in self.base.folder.glob("src/*")}
+        landed = found == self.files(number)
+        assert landed or (answer is None and found == self.files(self.merged))
+        self.merged = number if landed else self.merged
+        assert self.base.git("status", "--short") == "M mine.txt\n?? draft.txt"
+        assert not [*self.base.folder.glob(".git/*.lock"), *self.base.folder.glob(".git/kandev-*")]
+        assert (self.work.git("status", "--short") == "") == landed
+        self.totals["merges" if answer else "merges cut off and " + ("finished" if landed else "not made")] += 1
+
+    def check(self):
+        assert self.merged != "first"
+        self.base.git("fsck", "--no-dangling")
+        return self.totals

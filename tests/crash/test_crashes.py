@@ -9,7 +9,7 @@ from random import Random
 
 import psutil
 
-from tests.crash.loads import PATIENCE_SECONDS, Prompts, Titles, Tracks
+from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, Titles, Tracks
 from tests.support import audio
 from tests.support.project import Project
 from tests.support.waiting import wait_for
@@ -20,14 +20,14 @@ SEED = int(os.environ.get("CRASH_SEED", 1))
 
 
 class Killer:
-    def __init__(self, project, tracks, random):
-        self.server, self.tracks, self.random = project.server, tracks, random
+    def __init__(self, project, tracks, merges, random):
+        self.server, self.tracks, self.merges, self.random = project.server, tracks, merges, random
         self.log = project.script / "agent.jsonl"
         self.start_seconds = 1
 
     def wait_for_a_moment(self, began):
         moments = [self.while_starting, self.while_recovering, self.while_prompting, self.while_transcribing]
-        [moment] = self.random.choices(moments, [15, 20, 60, 5])
+        [moment] = self.random.choices([*moments, self.while_merging], [15, 20, 45, 5, 15])
         moment(began)
         return moment.__name__.replace("_", " ")
 
@@ -61,6 +61,14 @@ class Killer:
         self.while_prompting(began)
         wait_for(lambda: self.tracks.done > done, "a track to be transcribed", PATIENCE_SECONDS)
 
+    def while_merging(self, began):
+        self.while_recovering(began)
+        wait_for(lambda: not self.merges.is_writing(), "the last merge to be settled", PATIENCE_SECONDS)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not self.merges.is_writing():
+            assert time.monotonic() < deadline, "no merge began"
+            time.sleep(0.001)
+
     def kill(self):
         """The server alone, as the kernel does when memory runs out, or all of its processes, as systemd does."""
         family = self.server.family()
@@ -86,8 +94,9 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     project, totals = Project(install.start()), collections.Counter()
     tracks = Tracks(project, Random(f"{SEED} tracks"))
     loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
-    loads += [Titles(project, Random(f"{SEED} titles")), tracks]
-    killer = Killer(project, tracks, Random(SEED))
+    merges = Merges(project, Random(f"{SEED} merges"))
+    loads += [Titles(project, Random(f"{SEED} titles")), tracks, merges]
+    killer = Killer(project, tracks, merges, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:
         running = [pool.submit(load.run) for load in loads]

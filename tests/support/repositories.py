@@ -40,6 +40,10 @@ class Checkout:
         self.git("add", "--", *files)
         self.git("commit", "--message", message)
 
+    def hook(self, name, script):
+        self.write({f".git/hooks/{name}": f"#!/bin/sh\n{script}\n"})
+        (self.folder / ".git/hooks" / name).chmod(0o755)
+
     def branches(self):
         return self.git("branch", "--format=%(refname:short)").split()
 

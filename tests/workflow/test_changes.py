@@ -68,7 +68,7 @@ def test_odd_names_and_contents_are_shown_as_what_they_are(review, tmp_path):
     review.checkout.write({name: f"in {number}\n" for number, name in enumerate(names)} | {"app.py": b"caf\xe9\r\n"})
     (tmp_path / "secret").write_text("outside")
     (review.checkout.folder / "link").symlink_to(tmp_path / "secret")
-    Checkout.create(review.checkout.folder / "nested")
+    Checkout.create(review.checkout.folder / "empty repository")
 
     assert set(review.files()) == {*names, "app.py", "link"}
     for number, name in enumerate(names):

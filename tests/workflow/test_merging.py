@@ -172,7 +172,7 @@ def test_two_merges_at_once_take_turns(board, task, checkout, repository):
     other = board.task("Other")
     board.checkout(other).write({"other.txt": "other"})
     # Held after it has read the base's tip.
-    first = Racer(lambda: merge_task(task, board.user), "kandev_queue_turn")
+    first = Racer(lambda: merge_task(task, board.user), 'UPDATE "kandev_workflow_merge" SET "commit"')
     second = Racer(lambda: merge_task(other, board.user))
     with pytest.raises(TimeoutError):
         second.outcome.result(1)

@@ -100,8 +100,8 @@ def test_a_whole_checkout_is_kept_though_git_has_failed_around_it(board, reposit
     hook, task = repository.folder / ".git/hooks/post-checkout", board.task()
     hook.write_text("#!/bin/sh\necho draft > draft.txt; echo no git-lfs; exit 2")
     hook.chmod(0o755)
-    with pytest.raises(GitFailed, match="no git-lfs"):
-        prepare_folder(task.pk)
+    [notice] = prepare_folder(task.pk).notices
+    assert "hook failed. Git said: no git-lfs" in notice
     checkout = board.checkout(task)
 
     repository.git("worktree", "move", str(checkout.folder), str(tmp_path / "away"))

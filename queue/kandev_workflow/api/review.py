@@ -34,6 +34,7 @@ class ChangedFiles(serializers.Serializer[Any]):
     base_branch = Text(source="worktree.base_branch", allow_null=True)
     files = ChangedFile(many=True, help_text="The first 500.")
     total = serializers.IntegerField()
+    state = Text(help_text="A digest of the task's files, to pass to merge.")
 
 
 class FileQuery(Payload):
@@ -54,6 +55,7 @@ class NewComment(FileQuery):
 
 class MergeRequest(Payload):
     message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
+    state = Text(max_length=200, default="", help_text="From changes. If it differs, the answer is `changes_moved`.")
 
 
 class MergeResult(Payload):

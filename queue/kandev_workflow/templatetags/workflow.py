@@ -1,6 +1,8 @@
 """What the templates need beyond their context."""
 
 from django import template
+from django.conf import settings
+from django.utils import translation
 from django.utils.http import urlencode
 
 from kandev_queue.models import PendingMove, Turn
@@ -16,14 +18,20 @@ def pending_move(task: Task) -> PendingMove | None:
 
 @register.filter
 def work_mark(task: Task) -> str:
-    """Differs once the task's diff may have changed: after a turn, or the move that follows a merge.
+    """Differs once the task's diff may have changed: as a turn is sent or ends, and after a move or a merge."""
+    turn = Turn.objects.filter(task=task, sent_at__isnull=False).order_by("pk").values_list("pk", "outcome").last()
+    return f"{turn}-{task.transition_generation}-{task.merges.count()}{task.held_for}"
 
-    Blank before a prompt is sent, which git must not delay.
-    """
-    turn = Turn.objects.filter(task=task).order_by("pk").last()
-    if turn is None:
-        return "0"
-    return f"{turn.pk}{turn.outcome}-{task.transition_generation}" if turn.sent_at or turn.closed_at else ""
+
+@register.filter
+def means_done(step: Step) -> bool:
+    """By its name, in any of the languages that the board may have been made in."""
+    return any(step.is_named(_in(language, "Done")) for language, _name in settings.LANGUAGES)
+
+
+def _in(language: str, text: str) -> str:
+    with translation.override(language):
+        return translation.gettext(text)
 
 
 @register.simple_tag(takes_context=True)

@@ -14,6 +14,7 @@ from kandev_workflow.access import task_for
 from kandev_workflow.reviewing import ask_to_resolve
 from kandev_workflow.worktrees.changes import Changes, FileChange, changes_of
 from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.worktrees.merge_checks import obstacle
 from kandev_workflow.worktrees.patches import Hunk, highlighted
 
 # Files start unfolded up to these. The others are fetched when they are opened.
@@ -25,12 +26,18 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     return render(request, "workflow/changes/page.html", {"task": task_for(request, task_id)})
 
 
+def step(request: HttpRequest, task_id: str) -> HttpResponse:
+    return render(request, "workflow/task/step.html", {"task": task_for(request, task_id)})
+
+
 def files(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     context: dict[str, Any] = {"task": task}
     try:
         with changes_of(task) as changes:
             context |= {"changes": changes, "files": list(_with_first_patches(changes))}
+            if changes.worktree and changes.snapshot and changes.files:
+                context["obstacle"] = obstacle(changes.worktree, changes.snapshot, changes.since)
     except Conflict as refusal:
         context["refusal"] = refusal
     return render(request, "workflow/changes/files.html", context)

@@ -63,11 +63,11 @@ def delete_workspace(request: HttpRequest, workspace_id: str) -> HttpResponse:
     )
 
 
-def _done(request: HttpRequest, remove: Callable[[str, str], None], pk: str) -> bool:
+def _done(request: HttpRequest, remove: Callable[..., None], pk: str) -> bool:
     if request.method != "POST":
         return False
     try:
-        remove(pk, request.POST.get("confirm", ""))
+        remove(pk, request.POST.get("confirm", ""), count_ignored=True)
     except WorkNotMerged:
         if "confirm" in request.POST:
             messages.warning(request, _("The work has changed since you were asked. Look at it again."))
@@ -76,6 +76,10 @@ def _done(request: HttpRequest, remove: Callable[[str, str], None], pk: str) -> 
 
 
 def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], **words: str) -> HttpResponse:
-    works = find_work(worktrees)
-    context = {"works": [work.describe() for work in works], "confirm": confirmation_of(works)}
+    works = find_work(worktrees, count_ignored=True)
+    context = {
+        "works": [work.describe() for work in works],
+        "is_unmerged": any(work.is_unmerged for work in works),
+        "confirm": confirmation_of(works),
+    }
     return render(request, "workflow/confirm.html", context | words)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from django.utils.translation import gettext_lazy as _
@@ -11,8 +11,10 @@ from kandev.core.errors import Conflict, NotFound
 from kandev.core.text import storable
 from kandev_tasks.models import Task
 from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.folders import is_repository
+from kandev_workflow.worktrees.folders import git_in, is_repository
 from kandev_workflow.worktrees.git import Git
+from kandev_workflow.worktrees.snapshots import Snapshot, snapshot_of
+from kandev_workflow.worktrees.submodules import inner_repositories
 
 MAX_FILES = 500
 MAX_BYTES = 2**20
@@ -23,6 +25,7 @@ DIFF = (
     # Git counts a larger file as binary, and does not read it.
     *("-c", f"core.bigFileThreshold={MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false"),
     *("diff", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short"),
+    "--ignore-submodules=none",
 )
 
 
@@ -37,6 +40,27 @@ class WorktreeMissing(Conflict):
 
 
 @dataclass(frozen=True)
+class Diff:
+    """Two trees of one repository, which may lie inside another."""
+
+    git: Git
+    old: str
+    new: str
+    prefix: str = ""
+
+    def files(self) -> Iterator["FileChange"]:
+        listing = self.git.items(*DIFF, "--raw", "--numstat", "-z", self.old, self.new, "--")
+        for file in read_listing(listing, Path(self.git.folder)):
+            yield replace(file, path=self.prefix + file.path, old_path=self.prefix + file.old_path, diff=self)
+
+    def patch(self, file: "FileChange", *, alone: bool, context: int) -> str:
+        old_path, path = (each.removeprefix(self.prefix) for each in (file.old_path, file.path))
+        paths = [f":(literal){old_path}", f":(literal){path}", *([] if alone else [f":(literal,exclude){path}/"])]
+        form = (f"--unified={context}", f"--src-prefix=a/{self.prefix}", f"--dst-prefix=b/{self.prefix}")
+        return storable(self.git.run(*DIFF, *form, self.old, self.new, "--", *paths))
+
+
+@dataclass(frozen=True)
 class FileChange:
     path: str
     old_path: str
@@ -45,6 +69,8 @@ class FileChange:
     added: int | None
     removed: int | None
     size: int = 0
+    # None for a file that git has not read.
+    diff: Diff | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -73,6 +99,16 @@ class Changes:
     # None for a task that shares the workspace's folder.
     worktree: Worktree | None
     every_file: list[FileChange]
+    snapshot: Snapshot | None = None
+
+    @property
+    def state(self) -> str:
+        return self.snapshot.state if self.snapshot else ""
+
+    @property
+    def ignored(self) -> list[str]:
+        """What is in the task's own folder and will not be merged."""
+        return self.snapshot.every_ignored() if self.snapshot and self.worktree else []
 
     @property
     def files(self) -> list[FileChange]:
@@ -96,14 +132,12 @@ class Changes:
             raise NotFound(_("This file is no longer among the changes."))
         return file
 
-    def patch(self, file: FileChange) -> str:
-        if file.hidden:
+    def patch(self, file: FileChange, context: int = 3) -> str:
+        if file.hidden or file.diff is None:
             return ""
-        paths = [f":(literal){file.old_path}", f":(literal){file.path}"]
         # A folder has taken this file's place, or the other way round, and the path would match both.
-        if any(other.path.startswith(f"{file.path}/") for other in self.every_file):
-            paths.append(f":(literal,exclude){file.path}/")
-        return storable(self.git.run(*DIFF, "--unified=3", self.since, "--", *paths))
+        shared = any(other.diff is file.diff and other.path.startswith(f"{file.path}/") for other in self.every_file)
+        return file.diff.patch(file, alone=not shared, context=context)
 
 
 def worktree_of(task: Task) -> Worktree:
@@ -118,20 +152,34 @@ def worktree_of(task: Task) -> Worktree:
 @contextlib.contextmanager
 def changes_of(task: Task) -> Iterator[Changes]:
     """In the workspace's own folder, the changes are those since its last commit."""
-    worktree = None
-    if Worktree.objects.filter(task=task, stage=Worktree.Stage.IN_PLACE).exists() and is_repository(task.workspace):
-        git = Git(task.workspace.path)
-        since = git.commit("HEAD") or git.run("hash-object", "-t", "tree", "--stdin")
+    in_place = Worktree.objects.filter(task=task, stage=Worktree.Stage.IN_PLACE).first()
+    if in_place and is_repository(task.workspace):
+        worktree, git = None, Git(task.workspace.path, executor=in_place.executor)
     else:
         worktree = worktree_of(task)
-        git = Git(worktree.path)
-        base = git.tip(worktree.base_branch) or worktree.start_commit
-        since = git.run("merge-base", base, "HEAD", ok=(0, 1)) or worktree.start_commit
-    with git.on_spare_index() as spare:
-        # Records the names alone. A file that git cannot add must not hide the others.
-        spare.run("add", "--all", "--intent-to-add", "--ignore-errors", ok=(0, 1))
-        listing = spare.items(*DIFF, "--raw", "--numstat", "-z", since, "--")
-        yield Changes(spare, since, worktree, list(read_listing(listing, Path(git.folder))))
+        git = git_in(worktree)
+    with snapshot_of(git) as files:
+        since = fork_point(worktree, files) if worktree else files.head or git.empty_tree()
+        yield Changes(files.git, since, worktree, _changed_files(files, since), files)
+
+
+def fork_point(worktree: Worktree, files: Snapshot) -> str:
+    """The commit that the task's work is compared with."""
+    base = files.git.tip(worktree.base_branch) or worktree.start_commit
+    return (files.head and files.git.run("merge-base", base, files.head, ok=(0, 1))) or worktree.start_commit
+
+
+def _changed_files(files: Snapshot, since: str) -> list[FileChange]:
+    parts = [("", files, since)]
+    parts += [(inner.prefix, inner.files, inner.last_shared()) for inner in inner_repositories(files, since)]
+    found: dict[str, FileChange] = {}
+    for prefix, part, old in parts:
+        found |= {file.path: file for file in Diff(part.git, old, part.tree, prefix).files()}
+        for name, stat in part.left_out.items():
+            found[prefix + name] = FileChange(prefix + name, prefix + name, "added", None, None, stat.st_size)
+        for name in part.written_over:
+            found.pop(prefix + name, None)
+    return [found[path] for path in sorted(found)]
 
 
 def read_listing(listing: list[str], folder: Path) -> Iterator[FileChange]:

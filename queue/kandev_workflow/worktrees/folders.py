@@ -18,6 +18,7 @@ from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.checking_out import add_worktree, check_out_submodules
 from kandev_workflow.worktrees.git import Git, writing_to
 
 Stage = Worktree.Stage
@@ -35,6 +36,8 @@ class Folder:
     variables: dict[str, str] = field(default_factory=dict)
     was_restored: bool = False
     executor: Executor = DIRECT
+    # What went wrong in making it, and keeps no agent from working.
+    notices: tuple[str, ...] = ()
 
 
 def prepare_folder(task_id: str) -> Folder:
@@ -46,18 +49,23 @@ def prepare_folder(task_id: str) -> Folder:
     if worktree.stage == Stage.IN_PLACE:
         return Folder(_existing(task.workspace.path), executor=worktree.executor)
     was_removed = worktree.was_created and not worktree.is_on_disk
+    notices: list[str] = []
     if was_removed or worktree.release or not worktree.was_created:
-        _create(worktree)
+        notices = _create(worktree)
         announce(workspace_topic(task.workspace_id))
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
         mark_set_up(task_id)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
     variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
-    return Folder(Path(worktree.path), command, variables, was_removed, worktree.executor)
+    return Folder(Path(worktree.path), command, variables, was_removed, worktree.executor, tuple(notices))
 
 
 def mark_set_up(task_id: str) -> None:
     Worktree.objects.filter(task=task_id, stage=Stage.CREATED).update(stage=Stage.READY)
+
+
+def git_in(worktree: Worktree) -> Git:
+    return Git(worktree.path, executor=worktree.executor)
 
 
 def is_repository(workspace: Workspace) -> bool:
@@ -90,8 +98,9 @@ def _plan(task: Task) -> Worktree:
         return Worktree.objects.get_or_create(task=queues.task(task.pk), defaults=fields)[0]
 
 
-def _create(worktree: Worktree) -> None:
+def _create(worktree: Worktree) -> list[str]:
     _existing(worktree.repository)
+    notices = []
     with writing_to(worktree.repository) as git:
         # The sweep, or an earlier start, may have held the lock before this one.
         if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
@@ -99,18 +108,23 @@ def _create(worktree: Worktree) -> None:
         worktree.refresh_from_db()
         if not worktree.is_on_disk:
             worktree.write(stage=Stage.CREATED if worktree.was_created else Stage.PLANNED)
-            _check_out(git, worktree)
+            notices += _check_out(git, worktree)
+        if worktree.stage != Stage.READY:
+            notices += check_out_submodules(git, git.at(worktree.path))
         worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
+    return notices
 
 
-def _check_out(git: Git, worktree: Worktree) -> None:
+def _check_out(git: Git, worktree: Worktree) -> list[str]:
     if not git.tip(worktree.branch):
         base = worktree.base_branch if git.tip(worktree.base_branch) else git.branch()
-        worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"))
+        # Git cannot have both a branch `kandev` and a branch `kandev/x`.
+        branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
+        worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"), branch=branch)
         git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
     clear_half_made(git, worktree)
     forget_if_gone(git, worktree)
-    git.run("worktree", "add", "--quiet", worktree.path, worktree.branch)
+    return add_worktree(git, worktree)
 
 
 def clear_half_made(git: Git, worktree: Worktree) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 from django.conf import settings
 from django.utils.translation import gettext as _
@@ -23,10 +24,16 @@ COMMAND_SECONDS = 600
 # A whole board of tasks may start at once, each with a checkout of a large repository.
 LOCK_SECONDS = 900
 LOCATIONS = GIT_LOCATIONS
+QUOTED_BYTES = 2000
+QUOTED_LINES = 12
 
 
 class GitFailed(Conflict):
     code = "git_failed"
+
+
+class GitKilled(GitFailed):
+    """It had no chance to remove its lock files."""
 
 
 @dataclass(frozen=True)
@@ -50,27 +57,34 @@ class Git:
         }
         release_connection()
         try:
-            return self.executor.git(
-                words,
-                self.folder,
-                {**own, **self.variables},
-                input=os.fsencode(stdin),
-                capture_output=True,
-                timeout=COMMAND_SECONDS,
-                pass_fds=self.locks,
-            )
+            with _notepad() as errors:
+                done = self.executor.git(
+                    words,
+                    self.folder,
+                    {**own, **self.variables},
+                    input=os.fsencode(stdin),
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    timeout=COMMAND_SECONDS,
+                    pass_fds=self.locks,
+                    # Out of reach of the server's Ctrl-C, and with no terminal to ask for a password on.
+                    start_new_session=True,
+                )
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - QUOTED_BYTES))
+                done.stderr = errors.read()
+                return done
         except FileNotFoundError:
             raise GitFailed(
                 _("Install git on the server, or turn the workspace's worktrees off in Settings.")
             ) from None
         except subprocess.TimeoutExpired:
-            raise GitFailed(_("Git did not finish in ten minutes. Check the repository and its hooks.")) from None
+            raise GitKilled(_("Git did not finish in ten minutes. Check the repository and its hooks.")) from None
 
     def run(self, *words: str, stdin: str = "", ok: tuple[int, ...] = (0,)) -> str:
         """The output, without its last line break."""
         done = self.attempt(*words, stdin=stdin)
         if done.returncode not in ok:
-            raise GitFailed(_("Git said: %s") % storable(os.fsdecode(done.stderr[-2000:])).strip())
+            raise (GitKilled if done.returncode < 0 else GitFailed)(_complaint(words, done))
         return os.fsdecode(done.stdout).removesuffix("\n")
 
     def items(self, *words: str, ok: tuple[int, ...] = (0,)) -> list[str]:
@@ -95,18 +109,57 @@ class Git:
     def own_folder(self) -> Path:
         return Path(self.run("rev-parse", "--absolute-git-dir"))
 
+    def is_on(self, setting: str) -> bool:
+        return self.run("config", "--type=bool", setting, ok=(0, 1)) == "true"
+
+    def empty_tree(self) -> str:
+        return self.run("hash-object", "-t", "tree", "--stdin")
+
+    def subjects(self, *revisions: str) -> list[str]:
+        """Each commit's short id and first line, for showing."""
+        log = ("log", "-z", "--no-show-signature", "--abbrev=8", "--format=%h %s", *revisions, "--")
+        return [storable(line) for line in self.items(*log)]
+
     def having(self, **variables: str) -> "Git":
         return replace(self, variables={**self.variables, **variables})
 
+    def at(self, folder: str | Path) -> "Git":
+        return replace(self, folder=str(folder))
+
     @contextmanager
-    def on_spare_index(self) -> Iterator["Git"]:
-        """For staging files while what the agent has staged stays as it is."""
+    def on_spare_index(self, *, spare_objects: bool = False) -> Iterator["Git"]:
+        """For staging files while what the agent has staged stays as it is. Spare objects go when this ends."""
+        index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
         with tempfile.TemporaryDirectory() as folder:
-            index, spare = self.own_folder() / "index", Path(folder, "index")
-            if index.exists():
+            git = self.having(GIT_INDEX_FILE=f"{folder}/index")
+            if Path(self.folder, index).exists():
                 # With its time, by which git knows the files that it has to read again.
-                shutil.copy2(index, spare)
-            yield self.having(GIT_INDEX_FILE=str(spare))
+                shutil.copy2(Path(self.folder, index), f"{folder}/index")
+            if spare_objects:
+                Path(folder, "objects/info").mkdir(parents=True)
+                Path(folder, "objects/info/alternates").write_bytes(bytes(Path(self.folder, objects)))
+                git = git.having(GIT_OBJECT_DIRECTORY=f"{folder}/objects")
+            yield git
+
+
+def _notepad() -> IO[bytes]:
+    """For git's errors. On a pipe, git would die with the server, and a hook's background job would keep it open."""
+    if hasattr(os, "memfd_create"):
+        # In memory, since the error may be that the disk is full.
+        return os.fdopen(os.memfd_create("git"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+def _complaint(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
+    if said := storable(os.fsdecode(done.stderr)).strip():
+        return _("Git said: %s") % "\n".join(said.split("\n")[-QUOTED_LINES:])
+    command = next(word for word in words if word[0] != "-" and "=" not in word)
+    if done.returncode < 0:
+        return _("“git %(command)s” was ended by signal %(number)d.") % {"command": command, "number": -done.returncode}
+    text = _(
+        "“git %(command)s” failed with exit code %(number)d and gave no reason. A hook or a filter may have failed."
+    )
+    return text % {"command": command, "number": done.returncode}
 
 
 @contextmanager

@@ -1,27 +1,34 @@
-"""Commits a task's work and merges it into its base branch.
+"""Commits a task's work and merges it into its base branch, by claim, act, confirm.
 
 Both commits are built beside the branches and the files. Only a finished merge moves anything.
 """
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
-from kandev.core.wakeups import announce
-from kandev_queue.models import Turn
+from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
-from kandev_tasks.workspaces import workspace_topic
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.changes import worktree_of
-from kandev_workflow.worktrees.git import Git, writing_to
+from kandev_workflow.models import Merge, Worktree
+from kandev_workflow.worktrees.changes import fork_point, worktree_of
+from kandev_workflow.worktrees.folders import git_in
+from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
+from kandev_workflow.worktrees.holding import hold, let_go
+from kandev_workflow.worktrees.merge_checks import obstacle
+from kandev_workflow.worktrees.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
+from kandev_workflow.worktrees.snapshots import GITLINK, snapshot_of
 from kandev_workflow.worktrees.unmerged import MOST_NAMED
 
-GITLINK = "160000"
-UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+logger = logging.getLogger(__name__)
+
+FAST_FORWARD = ("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
 
 
 class CannotMerge(Conflict):
@@ -43,41 +50,56 @@ class BaseNotClean(FilesInTheWay):
     code = "base_not_clean"
 
 
+class ChangesMoved(Conflict):
+    code = "changes_moved"
+    message = gettext_lazy("The task's files have changed since you looked. Review them again.")
+
+
 @dataclass(frozen=True)
 class Merged:
     base_branch: str
     commit: str
 
 
-def merge_task(task: Task, by: User, message: str = "") -> Merged:
-    """`message` is for the commit of what is uncommitted. Without one, it is the task's title."""
+def merge_task(task: Task, by: User, message: str = "", state: str = "") -> Merged:
+    """`message` is for the commit of what is uncommitted. `state` is that of the changes that were reviewed."""
     with writing_to(worktree_of(task).repository) as repository:
+        _settle_abandoned(repository)
         worktree = worktree_of(task)
-        git = _with_author(Git(worktree.path), by)
-        base, head = git.tip(worktree.base_branch), git.commit("HEAD")
-        _require_ready(git, worktree, base)
-        work = _commit_everything(git, head, message.strip() or task.title)
-        _require_shared_repositories(git, base, work)
-        merged = _merge(git, worktree, base, work, f"Merge {task.title}")
-        _advance_base(repository, worktree, base, merged)
-        # The task's branch takes the new commit. Its files are that commit already, and are not touched.
-        git.run("update-ref", "-m", "kandev: commit before merging", "HEAD", work, head)
-        git.attempt("reset", "--quiet")
-    announce(workspace_topic(task.workspace_id))
-    return Merged(worktree.base_branch, merged)
+        merge = _claim(task, worktree)
+        try:
+            git = _with_author(git_in(worktree), by)
+            _build(git, merge, worktree, message.strip() or task.title, state)
+            merge.write(commit=_merge(git, worktree, merge.base_commit, merge.work, f"Merge {task.title}"))
+            _advance_base(repository, worktree, merge)
+        except Exception as error:
+            # Git may fail after the branch has moved, as when a hook hangs.
+            if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
+                raise
+        else:
+            if not _settle(repository, merge):
+                raise GitFailed(_("%s was changed during the merge. Try again.") % merge.base_branch)
+    return Merged(merge.base_branch, merge.commit)
 
 
-def _require_ready(git: Git, worktree: Worktree, base: str) -> None:
-    if Turn.objects.filter(task=worktree.task_id, closed_at=None).exists():
-        raise CannotMerge(_("An agent is working on this task. Wait for it, or stop it."))
-    if not base:
-        text = _(
-            "The task began on no branch, or on one that is gone. Commit in %(folder)s and merge %(branch)s by hand."
-        )
-        raise CannotMerge(text % {"folder": worktree.path, "branch": worktree.branch})
-    own = git.own_folder()
-    if any((own / name).exists() for name in UNFINISHED) or git.run("ls-files", "--unmerged"):
-        raise CannotMerge(_("A merge or rebase is unfinished in the task's worktree. Ask the agent to finish it."))
+def settle_merges() -> None:
+    """For the sweep: finish or undo the merges whose server was killed."""
+    Merge.objects.filter(task=None, merged_at__isnull=False).delete()
+    for folder in set(Merge.objects.filter(merged_at=None).values_list("repository", flat=True)):
+        try:
+            with writing_to(folder) as repository:
+                _settle_abandoned(repository)
+        except GitFailed as error:
+            logger.warning("Will try again to settle a merge", extra={"operation": "merge", "cause": str(error)})
+
+
+def _claim(task: Task, worktree: Worktree) -> Merge:
+    with locked_queues(tasks=[task.pk]) as queues:
+        task = hold(queues, task.pk, Task.HeldFor.MERGE, CannotMerge)
+        return Merge.objects.create(task=task, repository=worktree.repository, base_branch=worktree.base_branch)
+
+
+# Building the commits
 
 
 def _with_author(git: Git, user: User) -> Git:
@@ -88,37 +110,24 @@ def _with_author(git: Git, user: User) -> Git:
     return git.having(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email)
 
 
-def _commit_everything(git: Git, head: str, message: str) -> str:
-    with git.on_spare_index() as spare:
-        spare.run("add", "--all")
-        tree = spare.run("write-tree")
-    return head if tree == git.run("rev-parse", f"{head}^{{tree}}") else _commit(git, tree, message, head)
+def _build(git: Git, merge: Merge, worktree: Worktree, message: str, state: str) -> None:
+    with snapshot_of(git, keep=True) as files:
+        if state and state != files.state:
+            raise ChangesMoved
+        if reason := obstacle(worktree, files, fork_point(worktree, files)):
+            raise CannotMerge(reason)
+        tree = files.whole_tree()
+    is_committed = tree == git.run("rev-parse", f"{files.head}^{{tree}}")
+    work = files.head if is_committed else _commit(git, tree, message, files.head)
+    merge.write(base_commit=git.tip(worktree.base_branch), head=files.head, work=work)
 
 
 def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
     flags = [word for parent in parents for word in ("-p", parent)]
     # Unlike `git commit`, this command does not read the setting itself.
-    if git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true":
+    if git.is_on("commit.gpgSign"):
         flags.append("--gpg-sign")
     return git.run("commit-tree", *flags, tree, stdin=f"{message}\n")
-
-
-def _require_shared_repositories(git: Git, base: str, work: str) -> None:
-    """Of a repository inside the worktree, the base would get a commit's id and none of its files."""
-    changes = git.items("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", base, work)
-    for change, name in zip(changes[::2], changes[1::2], strict=True):
-        mode, commit = change.split()[1:4:2]
-        inner = Path(git.folder, name)
-        if mode == GITLINK and (inner / ".git").exists() and _has_own_work(Git(str(inner)), commit):
-            text = _("%s is a git repository with work that exists nowhere else. Push it, or remove its .git.")
-            raise CannotMerge(text % storable(name))
-
-
-def _has_own_work(git: Git, commit: str) -> bool:
-    # A shallow clone of a tag has no remote branch to show where its commit came from.
-    shallow = git.own_folder() / "shallow"
-    fetched = shallow.read_text().split() if shallow.exists() else []
-    return bool(git.uncommitted() or git.attempt("rev-list", "-1", commit, "--not", "--remotes", *fetched).stdout)
 
 
 def _merge(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
@@ -138,17 +147,83 @@ def _merge(git: Git, worktree: Worktree, base: str, work: str, message: str) -> 
     return _commit(git, result[0], message, base, work)
 
 
-def _advance_base(repository: Git, worktree: Worktree, base: str, merged: str) -> None:
+# Moving the base
+
+
+def _advance_base(repository: Git, worktree: Worktree, merge: Merge) -> None:
     """By fast-forward only, so a commit that somebody made meanwhile fails this and is kept."""
-    ref = f"refs/heads/{worktree.base_branch}"
-    folder = repository.run("for-each-ref", "--format=%(worktreepath)", ref)
-    if not folder or not Path(folder).is_dir():
+    checkout = _checkout_of(repository, merge.base_branch)
+    if checkout is None:
         # Unlike update-ref, this also refuses a branch that is being rebased.
-        repository.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", ".", f"{merged}:{ref}")
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        repository.run(*fetch, ".", f"{merge.commit}:refs/heads/{merge.base_branch}")
         return
-    checkout = Git(folder)
-    incoming = checkout.items("diff", "--name-only", "--no-renames", "-z", base, merged, "--")
-    if in_the_way := sorted({*incoming} & {*checkout.uncommitted()}):
+    rollback = Rollback(checkout, merge.pk, merge.base_commit, merge.commit)
+    # Git leaves a submodule's own files alone.
+    incoming = {change.name for change in rollback.changes if {change.old_mode, change.new_mode} != {GITLINK}}
+    if in_the_way := sorted(incoming & {*checkout.uncommitted()}):
         text = _("The checkout of %(base)s has uncommitted changes to %(files)s. Commit or stash them, then merge.")
         raise BaseNotClean(text, worktree, in_the_way)
-    checkout.run("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", merged)
+    merge.write(checkout=checkout.folder)
+    rollback.prepare()
+    checkout.run(*IGNORE_CTIME, *FAST_FORWARD, merge.commit)
+
+
+def _checkout_of(repository: Git, branch: str) -> Git | None:
+    # Where .git is a file, git names the git folder as the first checkout, even of a bare repository.
+    folder = repository.run("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
+    for git in (repository, repository.at(folder)):
+        has_files = git.folder and Path(git.folder, ".git").exists()
+        if has_files and git.branch() == branch and git.run("rev-parse", "--is-inside-work-tree") == "true":
+            return git
+    return None
+
+
+# Confirming
+
+
+def _settle_abandoned(repository: Git) -> None:
+    """A merge and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
+    for merge in Merge.objects.filter(repository=repository.folder, merged_at=None):
+        _settle(repository, merge, killed=True, abandoned=True)
+
+
+def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: bool = False) -> bool:
+    """Leave the base fully merged or as it was, let the task go, and say whether it is merged."""
+    merged = bool(merge.commit) and Path(merge.repository).exists() and _settle_base(repository, merge, killed)
+    if merged and (worktree := Worktree.objects.filter(task__merges=merge).first()) and worktree.is_on_disk:
+        _take_commit(replace(git_in(worktree), locks=repository.locks), merge, killed)
+    with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
+        if merged:
+            merge.write(merged_at=timezone.now())
+            notice = _("The server stopped during the merge into %s, which is now complete.")
+        else:
+            merge.delete()
+            notice = _("The server stopped during the merge into %s. Nothing was merged, so merge again.")
+        let_go(queues, notice % merge.base_branch if abandoned else "")
+    return merged
+
+
+def _settle_base(repository: Git, merge: Merge, killed: bool) -> bool:
+    has_checkout = merge.checkout and Path(merge.checkout, ".git").exists()
+    git = repository.at(merge.checkout) if has_checkout else repository
+    if killed:
+        clear_locks(git, merge.base_branch, merge.started_at)
+    is_in_base = git.attempt("merge-base", "--is-ancestor", merge.commit, f"refs/heads/{merge.base_branch}")
+    merged = is_in_base.returncode == 0
+    rollback = Rollback(git, merge.pk, merge.base_commit, merge.commit)
+    if rollback.is_prepared and not merged:
+        # Somebody may have committed, or switched branches, before the server came back.
+        theirs = frozenset(change.name for change in changes_between(git, merge.base_commit, "HEAD"))
+        rollback.put_back(spared=theirs)
+        rollback.unstage(spared=theirs)
+    rollback.discard()
+    return merged
+
+
+def _take_commit(git: Git, merge: Merge, killed: bool) -> None:
+    """The task's branch moves to the new commit. Its files are that commit already, and are not touched."""
+    if killed:
+        clear_locks(git, git.branch(), merge.started_at)
+    git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", merge.work, merge.head)
+    git.attempt("reset", "--quiet")

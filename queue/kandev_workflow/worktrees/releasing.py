@@ -8,8 +8,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kandev_queue.models import Turn
 from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone
+from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
+from kandev_workflow.worktrees.submodules import has_submodules
 from kandev_workflow.worktrees.unmerged import work_in
 
 logger = logging.getLogger(__name__)
@@ -50,8 +51,9 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
     if force:
         shutil.rmtree(worktree.path, ignore_errors=True)
     elif Path(worktree.path).exists():
-        # Git looks once more, and refuses if it finds a changed file or a submodule.
-        git.attempt("-c", "status.showUntrackedFiles=all", "worktree", "remove", worktree.path)
+        # Git looks once more, and refuses if it finds a changed file. It would refuse any submodule too.
+        flags = ["--force"] if has_submodules(git_in(worktree)) else []
+        git.attempt("-c", "status.showUntrackedFiles=all", "worktree", "remove", *flags, worktree.path)
     if Path(worktree.path).exists():
         return False
     forget_if_gone(git, worktree)

@@ -1,7 +1,7 @@
 """Work that exists only in a task's worktree or branch, and the confirmation that names it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,11 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
 from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.changes import fork_point
+from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed
+from kandev_workflow.worktrees.snapshots import snapshot_of
+from kandev_workflow.worktrees.submodules import inner_repositories
 
 MOST_NAMED = 50
 
@@ -28,6 +32,12 @@ class Work:
     commits: list[str]
     # Why git cannot tell what the folder holds.
     problem: str = ""
+    # No work to git, but they go with the folder.
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def is_unmerged(self) -> bool:
+        return bool(self.files or self.commits or self.problem)
 
     def describe(self) -> dict[str, Any]:
         task = self.worktree.task
@@ -41,40 +51,54 @@ class Work:
             "commits": self.commits[:MOST_NAMED],
             "commit_count": len(self.commits),
             "problem": self.problem or None,
+            "ignored": self.ignored[:MOST_NAMED],
+            "ignored_count": len(self.ignored),
         }
 
 
-def work_in(worktree: Worktree) -> Work | None:
-    has_folder = Path(worktree.path).exists() and not worktree.is_half_made
-    if not has_folder and not Path(worktree.repository, ".git").exists():
-        return None
-    git = Git(worktree.path if has_folder else worktree.repository)
+def work_in(worktree: Worktree, *, count_ignored: bool = False) -> Work | None:
     try:
-        files = git.uncommitted() if has_folder else []
-        # The agent may have left the task's branch for another, or for none.
-        own = {git.tip(worktree.branch), git.commit("HEAD") if has_folder else ""} - {""}
-        shared = {git.tip(worktree.base_branch), worktree.start_commit} - {""}
-        log = ("log", "-z", "--no-show-signature", "--abbrev=8", "--format=%h %s", *sorted(own), "--not", *shared, "--")
-        commits = git.items(*log) if own else []
+        if Path(worktree.path).exists() and not worktree.is_half_made:
+            work = _in_folder(worktree, count_ignored)
+        elif Path(worktree.repository, ".git").exists():
+            work = Work(worktree, [], _commits(Git(worktree.repository), worktree))
+        else:
+            return None
     except GitFailed as error:
         return Work(worktree, [], [], str(error))
-    return Work(worktree, [*map(storable, files)], [*map(storable, commits)]) if files or commits else None
+    return work if work.is_unmerged or work.ignored else None
 
 
-def find_work(worktrees: QuerySet[Worktree]) -> list[Work]:
-    own = worktrees.filter(stage__in=[Worktree.Stage.CREATED, Worktree.Stage.READY])
-    return [work for worktree in own.select_related("task").order_by("pk") if (work := work_in(worktree))]
+def _in_folder(worktree: Worktree, count_ignored: bool) -> Work:
+    with snapshot_of(git_in(worktree)) as files:
+        names = [storable(prefix + name) for prefix, part in files.walk() for name in part.uncommitted]
+        # The agent may have left the task's branch for another, or for none.
+        commits = _commits(files.git, worktree, files.head)
+        for inner in inner_repositories(files, fork_point(worktree, files)):
+            commits += [f"{storable(inner.prefix)} {commit}" for commit in inner.own_commits()]
+        return Work(worktree, names, commits, ignored=files.every_ignored() if count_ignored else [])
+
+
+def _commits(git: Git, worktree: Worktree, head: str = "") -> list[str]:
+    own = {git.tip(worktree.branch), head} - {""}
+    shared = {git.tip(worktree.base_branch), worktree.start_commit} - {""}
+    return git.subjects(*sorted(own), "--not", *shared) if own else []
+
+
+def find_work(worktrees: QuerySet[Worktree], *, count_ignored: bool = False) -> list[Work]:
+    own = worktrees.filter(stage__in=[Worktree.Stage.CREATED, Worktree.Stage.READY]).select_related("task")
+    return [work for worktree in own.order_by("pk") if (work := work_in(worktree, count_ignored=count_ignored))]
 
 
 def confirmation_of(works: list[Work]) -> str:
     """Changes when a file or a commit comes or goes, so that a yes covers only what was named."""
-    named = [(work.worktree.pk, work.files, work.commits, work.problem) for work in works]
+    named = [(work.worktree.pk, work.files, work.commits, work.problem, work.ignored) for work in works]
     return hashlib.sha256(repr(named).encode()).hexdigest()[:24]
 
 
-def confirmed_work(worktrees: QuerySet[Worktree], confirm: str) -> list[int]:
-    """The worktrees whose work the caller has seen named. Refuses if there is any that they have not."""
-    works = find_work(worktrees)
+def confirmed_work(worktrees: QuerySet[Worktree], confirm: str, *, count_ignored: bool = False) -> list[int]:
+    """The worktrees whose unmerged work the caller has seen named. Refuses if there is anything that they have not."""
+    works = find_work(worktrees, count_ignored=count_ignored)
     if works and confirm != confirmation_of(works):
         raise WorkNotMerged(work=[work.describe() for work in works], confirm=confirmation_of(works))
-    return [work.worktree.pk for work in works]
+    return [work.worktree.pk for work in works if work.is_unmerged]

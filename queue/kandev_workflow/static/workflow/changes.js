@@ -38,12 +38,14 @@ const reload = coalesced(() => request("GET", `/tasks/${task}/changes/files`).th
 
 reload();
 find("#reload-changes").addEventListener("click", reload);
+// The files may have been edited in another window.
+addEventListener("focus", reload);
 on(review, "click", "#restore", () => request("POST", `/tasks/${task}/changes/restore`).then(show, announceError));
 
 // The task's header is redrawn live, and its mark changes as turns start and end.
 document.addEventListener("refreshed", () => {
-  const mark = document.querySelector("[data-work-mark]")?.getAttribute("data-work-mark");
-  if (!mark || mark === review.dataset.mark) return;
+  const mark = find("[data-work-mark]").dataset.workMark;
+  if (mark === review.dataset.mark) return;
   review.dataset.mark = mark;
   reload();
 });
@@ -120,7 +122,6 @@ const commentDialog = dialogFor("#comment", async () => {
   // One id for one text, so that sending again after a lost answer adds nothing.
   commentId ||= newId();
   await request("POST", `/api/tasks/${task}/comments`, { ...commented, text: commentBox.value, client_queue_id: commentId });
-  commentBox.value = "";
   announce(gettext("Comment queued"));
 });
 commentBox.addEventListener("input", () => (commentId = ""));
@@ -150,16 +151,31 @@ on(review, "keydown", ".line > button", (button, event) => {
 
 const resolve = find("#resolve");
 
+const nextStep = find("#merge-moves", document, HTMLSelectElement);
+/** That of the diff which was on the screen when the dialog opened. */
+let reviewed = "";
+
+on(review, "click", "#open-merge", (button) => {
+  reviewed = button.dataset.state ?? "";
+  nextStep.replaceChildren(find("#merge-steps", review, HTMLTemplateElement).content.cloneNode(true));
+  mergeDialog.showModal();
+});
+
 const mergeDialog = dialogFor("#merge", async () => {
   const message = find("#merge-message", document, HTMLTextAreaElement).value;
-  const merged = await request("POST", `/api/tasks/${task}/merge`, { message }).catch((error) => {
-    resolve.hidden = !(error instanceof Refusal && error.code === "merge_conflict");
-    throw error;
-  });
-  announce(format(gettext("Merged into %(base)s"), { base: merged.base_branch }));
+  const [step] = nextStep.selectedOptions;
+  try {
+    const merged = await request("POST", `/api/tasks/${task}/merge`, { message, state: reviewed });
+    announce(format(gettext("Merged into %(base)s"), { base: merged.base_branch }));
+    if (step?.value) await moveTask(task, step.value, step.text);
+  } catch (error) {
+    const code = error instanceof Refusal && error.code;
+    resolve.hidden = code !== "merge_conflict";
+    if (code !== "changes_moved") throw error;
+    // The dialog closes, so that the new diff is seen before it can be merged.
+    announceError(error);
+  }
   reload();
-  const last = document.querySelector("#merge-moves:checked");
-  if (last instanceof HTMLInputElement) await moveTask(task, last.value, last.dataset.name ?? "");
 });
 
 mergeDialog.addEventListener("close", () => (resolve.hidden = true));

@@ -1,0 +1,28 @@
+"""Keeps agents out of a task's folder while its files are merged or put back. Both run in the caller's transaction."""
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev_queue.events import QueueEvent, publish
+from kandev_queue.queues import Queues
+from kandev_sessions.models import Message
+from kandev_tasks.models import Task
+
+
+def hold(queues: Queues, task_id: str, reason: Task.HeldFor, refusal: type[Conflict]) -> Task:
+    task = queues.task(task_id)
+    if queues.busy(task):
+        raise refusal(_("An agent is working on this task. Wait for it, or stop it."))
+    task.held_for = reason
+    task.save(update_fields=["held_for"])
+    return task
+
+
+def let_go(queues: Queues, notice: str = "") -> None:
+    """Of the locked task, unless it was deleted meanwhile."""
+    for task in queues.locks.tasks.values():
+        task.held_for = ""
+        task.save(update_fields=["held_for"])
+        if notice and (queue := queues.current(task)):
+            queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=notice))
+        publish(QueueEvent(task.workspace_id, task_id=task.pk))

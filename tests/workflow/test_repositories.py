@@ -1,0 +1,222 @@
+"""Repositories as people have them. A task starts, what its agent wrote shows, and it merges or says why not."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.removal import archive_task
+from kandev_workflow.worktrees.changes import changes_of
+from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.worktrees.git import GitFailed
+from kandev_workflow.worktrees.merging import CannotMerge, merge_task
+from kandev_workflow.worktrees.releasing import release_worktrees
+from kandev_workflow.worktrees.unmerged import WorkNotMerged
+from tests.support.machine import program
+from tests.support.repositories import Checkout
+
+pytestmark = pytest.mark.one_database
+LOCAL = ("-c", "protocol.file.allow=always")
+COMMIT = "git add .; git -c user.name=Tester -c user.email=tester@example.org commit -m New"
+
+
+def shown(task):
+    with changes_of(task) as changes:
+        return {file.path: changes.patch(file).split("\n") for file in changes.files}
+
+
+def named_by_archive(task):
+    with pytest.raises(WorkNotMerged) as caught:
+        archive_task(task.pk)
+    [work] = caught.value.details["work"]
+    return work["files"] + work["commits"]
+
+
+def sh(checkout, script):
+    subprocess.run(["sh", "-ec", script], cwd=checkout.folder, check=True, capture_output=True)
+
+
+# Each is run in the workspace's folder, and may replace it.
+REPLACE = 'here="$PWD"; cd ..; mv "$here" origin; '
+SET_UPS = {
+    "a branch named kandev": "git branch kandev; git tag main",
+    "hooks that fail or linger": """
+        for hook in pre-commit commit-msg post-merge; do printf '#!/bin/sh\nexit 1' > .git/hooks/$hook; done
+        printf '#!/bin/sh\n(for _ in $(seq 9000); do [ -e b.bin ] && exit; sleep .1; done) &\nexit 1' \
+            > .git/hooks/post-checkout
+        chmod +x .git/hooks/*""",
+    "opinions": """
+        for setting in merge.ff=false diff.noprefix=true diff.external=false color.ui=always core.splitIndex=true \
+            status.showUntrackedFiles=no core.untrackedCache=true branch.main.mergeOptions=--no-ff index.version=4
+        do git config "${setting%%=*}" "${setting#*=}"; done""",
+    "every file assumed unchanged": "git config core.ignoreStat true",
+    "windows line ends": "git config core.autocrlf true; git config core.safecrlf true",
+    "a sparse checkout": """mkdir far; echo far > far/away; git add .; git commit -m Far
+        git sparse-checkout set --sparse-index src""",
+    "a shallow and partial clone": REPLACE
+    + """git -C origin config uploadpack.allowFilter true; git -C origin commit --allow-empty -m Second
+        git clone --depth=1 --filter=blob:none "file://$PWD/origin" "$here" """,
+    "a separate git folder": REPLACE + 'git clone --separate-git-dir=apart origin "$here"',
+    "a worktree of a bare repository": REPLACE + 'git clone --bare origin bare; git -C bare worktree add "$here" main',
+    "sha-256": f"rm -rf .git; git init -b main --object-format=sha256; {COMMIT}",
+    "git-lfs": "git lfs install --local; git lfs track '*.bin'; echo large > a.bin; git add .; git commit -m Large",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("set_up", SET_UPS)
+def test_a_task_starts_shows_its_work_merges_and_leaves_nothing(board, repository, set_up):
+    program("git-lfs", "git-lfs")
+    sh(repository, SET_UPS[set_up])
+    task, branches = board.task(), repository.branches()
+    checkout = board.checkout(task)
+    assert shown(task) == {}
+
+    files = {"app.py": "changed\n", "src/new\n'é'.txt": "new\n", "far/new.txt": "new\n", "b.bin": "also large\n"}
+    checkout.write(files)
+    (checkout.folder / "notes.txt").unlink()
+    assert set(shown(task)) == {*files, "notes.txt"}
+    assert "+changed" in shown(task)["app.py"]
+    merge_task(task, board.user)
+    assert (repository.read("app.py"), repository.read("b.bin")) == ("changed\n", "also large\n")
+    assert repository.git("show", "refs/heads/main:far/new.txt") == "new"
+    assert (repository.git("status", "--short", "-uall"), shown(task)) == ("", {})
+    if "sparse" in set_up:
+        assert (repository.git("show", "main:far/away"), (checkout.folder / "far/away").exists()) == ("far", False)
+
+    archive_task(task.pk)
+    release_worktrees()
+    assert (checkout.folder.exists(), repository.branches()) == (False, branches)
+
+
+def test_git_crypt_files_are_readable_and_never_committed_in_plain_text(board, repository):
+    program("git-crypt", "git-crypt")
+    repository.git("crypt", "init")
+    repository.commit("Secrets", {".gitattributes": "*.key filter=git-crypt diff=git-crypt\n", "a.key": "first"})
+    repository.hook("post-checkout", 'echo "$3" > .env')
+    task = board.task()
+    checkout = board.checkout(task)
+    assert (checkout.read("a.key"), checkout.read(".env"), shown(task)) == ("first", "1\n", {})
+    checkout.write({"b.key": "second"})
+    merge_task(task, board.user)
+    assert (repository.read("b.key"), repository.git("grep", "second", "main", check=False)) == ("second", "")
+
+    repository.git("crypt", "lock")
+    checkout.write({"c.key": "third"})
+    with pytest.raises(CannotMerge, match=r"\.key would be committed unencrypted"):
+        merge_task(task, board.user)
+    assert "GITCRYPT" in str((board.checkout(board.task()).folder / "a.key").read_bytes())
+
+
+@pytest.fixture
+def library(repository, tmp_path):
+    """The origin of the submodule `lib`, which has a submodule `deep`."""
+    deep, library = (Checkout.create(tmp_path / name, {f"{name}.py": "one\n"}) for name in ("deep", "lib"))
+    for outer, inner in [(library, deep), (repository, library)]:
+        outer.git(*LOCAL, "submodule", "add", str(inner.folder))
+        outer.git("commit", "--message", "Add a submodule")
+    repository.git(*LOCAL, "submodule", "update", "--init", "--recursive")
+    return library
+
+
+def test_submodules_are_checked_out_and_what_is_in_them_counts(board, repository, library):
+    repository.git("config", "submodule.lib.ignore", "all")
+    task = board.task()
+    checkout = board.checkout(task)
+    inner = Checkout(checkout.folder / "lib")
+    assert (checkout.read("lib/deep/deep.py"), shown(task)) == ("one\n", {})
+
+    checkout.write({"lib/new": "work\n", "lib/deep/deep.py": "two\n"})
+    assert {path: lines[-1] for path, lines in shown(task).items()} == {"lib/new": "+work", "lib/deep/deep.py": "+two"}
+    assert named_by_archive(task) == ["lib/new", "lib/deep/deep.py"]
+    with pytest.raises(CannotMerge, match="lib is a git repository"):
+        merge_task(task, board.user)
+
+    sh(
+        inner,
+        f"git -C deep restore .; git switch -c work; {COMMIT}",
+    )
+    assert set(shown(task)) == {"lib", "lib/new"}
+    inner.git("switch", "--detach", "HEAD^")
+    assert [commit[:5] + commit[-3:] for commit in named_by_archive(task)] == ["lib/ New"]
+    sh(inner, "git switch work; git push origin work")
+    merge_task(task, board.user)
+    assert repository.git("rev-parse", "main:lib") == library.git("rev-parse", "work")
+
+    archive_task(task.pk)
+    release_worktrees()
+    assert (checkout.folder.exists(), repository.read("lib/deep/deep.py")) == (False, "one\n")
+
+
+def test_a_submodule_that_the_user_lacks_is_fetched_or_named(board, repository, library, monkeypatch):
+    repository.git("submodule", "deinit", "--all", "--force")
+    settings = repository.read(".git/config")
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    assert board.checkout(board.task()).read("lib/deep/deep.py") == "one\n"
+    assert repository.read(".git/config") == settings
+
+    shutil.rmtree(library.folder)
+    task = board.task()
+    [notice] = prepare_folder(task.pk).notices
+    assert notice.startswith("The submodule lib could not be checked out. Git said: fatal")
+    board.checkout(task).write({"lib/.env": "ignored"})
+    assert shown(task) == {}
+    board.checkout(task).write({"lib/new": "work\n"})
+    assert (list(shown(task)), named_by_archive(task)) == (["lib/new"], ["lib/new"])
+    with pytest.raises(CannotMerge, match="lib is a submodule that is not checked out"):
+        merge_task(task, board.user)
+
+
+def test_a_new_repository_shows_its_files_and_says_how_to_merge_them(board, repository, client):
+    task = board.task()
+    checkout = board.checkout(task)
+    sh(checkout, "git init app; echo x > app/main.py")
+    assert shown(task)["app/main.py"][-3:] == ["+++ b/app/main.py", "@@ -0,0 +1 @@", "+x"]
+    client.force_login(board.user)
+    assert "remove its .git" in client.get(f"/tasks/{task.pk}/changes/files").text
+    with pytest.raises(CannotMerge, match="app is a git repository"):
+        merge_task(task, board.user)
+    shutil.rmtree(checkout.folder / "app/.git")
+    merge_task(task, board.user)
+    assert repository.read("app/main.py") == "x\n"
+
+
+def test_the_page_says_why_a_task_on_no_branch_cannot_merge(board, repository, client):
+    repository.git("switch", "--detach")
+    task = board.task()
+    board.checkout(task).write({"new.txt": ""})
+    client.force_login(board.user)
+    assert "was on no branch" in client.get(f"/tasks/{task.pk}/changes/files").text
+
+
+def test_the_pages_name_ignored_files_before_they_go(board, repository, client):
+    task = board.task()
+    checkout = board.checkout(task)
+    checkout.git("update-index", "--skip-worktree", "notes.txt")
+    checkout.write({".env": "made by the agent", "notes.txt": "kept out of commits"})
+    client.force_login(board.user)
+    assert ".env" in client.get(f"/tasks/{task.pk}/changes/files").text
+    asked = client.post(f"/tasks/{task.pk}/archive")
+    assert asked.context["works"][0]["ignored"] == ["notes.txt", ".env"]
+    assert ("deleted with the worktree" in asked.text, board.fresh(task).archived_at) == (True, None)
+    client.post(f"/tasks/{task.pk}/archive", {"confirm": asked.context["confirm"]})
+    release_worktrees()
+    assert not checkout.folder.exists()
+
+
+def test_looking_at_changes_writes_nothing_to_the_repository(board, repository):
+    update_workspace(board.workspace, use_worktrees=False)
+    task = board.task()
+    board.checkout(task).write({"secret.txt": "not yet ignored"})
+    before = sorted(os.walk(repository.folder / ".git"))
+    assert list(shown(task)) == ["secret.txt"]
+    assert sorted(os.walk(repository.folder / ".git")) == before
+
+
+def test_a_git_that_fails_without_a_word_is_named(board, repository, tmp_path, monkeypatch):
+    Checkout(tmp_path).write({"bin/git": "#!/bin/sh\nexit 7"})
+    (tmp_path / "bin/git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with pytest.raises(GitFailed, match="“git rev-parse” failed with exit code 7"):
+        prepare_folder(board.task().pk)
