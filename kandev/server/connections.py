@@ -16,7 +16,7 @@ from django.db import DatabaseError
 
 from kandev.core.database import in_database, release_connection
 from kandev.core.errors import TooLarge
-from kandev.server.limits import MIB, body_limit, may_upload
+from kandev.server.limits import MIB, body_limit, may_upload, stated_limit
 
 Message = dict[str, Any]
 
@@ -69,7 +69,8 @@ class Request(WebRequest):
     def gotLength(self, length: int | None) -> None:
         """The head is complete. A chunked body has no length."""
         method, target = self.channel._command.decode("latin-1"), self.channel._path.decode("latin-1")
-        self.limit = body_limit(method, target.partition("?")[0])
+        self.route = method, target.partition("?")[0]
+        self.limit = body_limit(*self.route)
         super().gotLength(length)
         if length is not None and length > self.limit:
             self.refuse_as_too_large()
@@ -102,7 +103,8 @@ class Request(WebRequest):
             self.refuse(503, "UNAVAILABLE", "The database does not answer.")
 
     def refuse_as_too_large(self) -> None:
-        self.refuse(TooLarge.status, TooLarge.code, f"A request to this route may be at most {self.limit // MIB} MiB.")
+        text = f"A request to this route may be at most {stated_limit(*self.route) // MIB} MiB."
+        self.refuse(TooLarge.status, TooLarge.code, text)
 
     def refuse(self, status: int, code: str, text: str) -> None:
         if not self.arriving:

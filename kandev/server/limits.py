@@ -14,16 +14,23 @@ MIB = 2**20
 FORM_OVERHEAD = MIB
 
 UPLOADS = {
-    r"POST /api/attachments": 100 * MIB + FORM_OVERHEAD,
-    r"POST /api/sessions/import": 110 * MIB + FORM_OVERHEAD,
+    r"POST /api/attachments": 100 * MIB,
+    r"POST /api/sessions/import": 110 * MIB,
     r"PUT /api/sessions/[^/]+/tracks/[^/]+/audio": 110 * MIB,
     r"PATCH /api/sessions/[^/]+/tracks/[^/]+/audio": 16 * MIB,
     r"PATCH /api/uploads/[^/]+": 16 * MIB,
-    r"POST /api/dictation": 16 * MIB + FORM_OVERHEAD,
+    r"POST /api/dictation": 16 * MIB,
 }
 
 
 def body_limit(method: str, path: str) -> int:
+    stated = stated_limit(method, path)
+    is_form = method == "POST" and stated > settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    return stated + FORM_OVERHEAD if is_form else stated
+
+
+def stated_limit(method: str, path: str) -> int:
+    """What a person is told: the size of their file."""
     limits = (limit for route, limit in UPLOADS.items() if re.fullmatch(route, f"{method} {path}"))
     return next(limits, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 

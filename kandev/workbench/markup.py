@@ -1,5 +1,6 @@
 """An agent's Markdown as HTML that can run nothing and load nothing."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -18,6 +19,8 @@ from pygments.lexers import get_all_lexers, get_lexer_by_name
 MAX_HIGHLIGHTED_CHARACTERS = 8000
 # A table's short rows are filled out to its width, so a small text can ask for millions of cells.
 MAX_CELLS = 20_000
+# Parsing takes time by the line and by the sign. 60,000 characters of a manual take 3,000 steps.
+MAX_LINES, MAX_STEPS = 4000, 15_000
 # For an unknown name, Pygments would search every installed package.
 LANGUAGES = {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 ADDRESS = re.compile(r"""(https?://[^\s<>"]*[^\s<>".,:;!?')\]])""")
@@ -62,7 +65,21 @@ def _image(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> st
     return format_html('<a href="{}">{}</a>', source, tokens[index].content or source)
 
 
+class TooIntricate(Exception):
+    pass
+
+
+def _count_step(state: Any, *rest: Any) -> bool:
+    """A rule that matches nothing, and is tried first wherever the parser tries any."""
+    state.env["steps"] = state.env.get("steps", 0) + 1
+    if state.env["steps"] > MAX_STEPS:
+        raise TooIntricate
+    return False
+
+
 PARSER = MarkdownIt("js-default", {"breaks": True, "highlight": _code, "maxNesting": 20})
+PARSER.block.ruler.before("table", "count", _count_step)
+PARSER.inline.ruler.before("text", "count", _count_step)
 PARSER.add_render_rule("text", _text)
 PARSER.add_render_rule("image", _image)
 # An answer's headings are not the page's, and would break its outline for screen readers.
@@ -72,6 +89,8 @@ PARSER.add_render_rule("heading_close", lambda *rest: "</p>")
 
 def render_markdown(text: str) -> SafeString:
     lines = text.splitlines()
-    if len(lines) * max((line.count("|") for line in lines), default=0) > MAX_CELLS:
-        return format_html("<pre>{}</pre>", text)
-    return mark_safe(CLEANER.clean(PARSER.render(text)))
+    cells = len(lines) * max((line.count("|") for line in lines), default=0)
+    if len(lines) <= MAX_LINES and cells <= MAX_CELLS:
+        with contextlib.suppress(TooIntricate):
+            return mark_safe(CLEANER.clean(PARSER.render(text)))
+    return format_html("<pre>{}</pre>", text)

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.db.models import prefetch_related_objects
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -12,7 +12,9 @@ from rest_framework.views import APIView
 from kandev.core.accounts import User, signed_in
 from kandev.core.api import validated
 from kandev.core.errors import NotFound
+from kandev.core.responses import response_of
 from kandev_sessions.access import session_for
+from kandev_sessions.downloads import as_file, conversation_as_json
 from kandev_sessions.exports import FORMATS, heading
 from kandev_sessions.models import Session
 from kandev_sessions.naming import rename
@@ -74,8 +76,11 @@ class SessionDetail(PrivateView):
 
 class SessionTranscript(PrivateView):
     @extend_schema(responses=TranscriptSerializer)
-    def get(self, request: Request, session_id: str) -> Response:
-        return Response(TranscriptSerializer(transcript_of(session_for(signed_in(request), session_id))).data)
+    def get(self, request: Request, session_id: str) -> HttpResponseBase:
+        session = session_for(signed_in(request), session_id)
+        if session.is_recording:
+            return Response(TranscriptSerializer(transcript_of(session)).data)
+        return response_of(conversation_as_json(session), "application/json")
 
 
 class SessionExport(FileView):
@@ -83,13 +88,13 @@ class SessionExport(FileView):
         parameters=[OpenApiParameter("extension", str, "path", enum=list(FORMATS))],
         responses={(200, kind.content_type): str for kind in FORMATS.values()},
     )
-    def get(self, request: Request, session_id: str, extension: str) -> HttpResponse:
+    def get(self, request: Request, session_id: str, extension: str) -> HttpResponseBase:
         session = session_for(signed_in(request), session_id)
         if (kind := FORMATS.get(extension)) is None:
             raise NotFound
         name = f"{slugify(heading(session), allow_unicode=True)[:80] or 'transcript'}.{extension}"
-        return HttpResponse(
-            kind.render(transcript_of(session)),
+        return response_of(
+            as_file(session, kind),
             f"{kind.content_type}; charset=utf-8",
             headers={"Content-Disposition": content_disposition_header(True, name)},
         )

@@ -1,11 +1,18 @@
 """Writing and reading an agent session's conversation."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import accumulate
+
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast, Length
 
 from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
+
+CHARACTERS_PER_PAGE = 1_000_000
 
 
 def messages_topic(identity: SessionIdentity) -> str:
@@ -28,4 +35,24 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
 
 def changed_since(session: Session, cursor: int, limit: int, **where: int) -> list[Message]:
     """The oldest changes after `cursor`. The last one's revision is the next cursor."""
-    return list(session.messages.filter(revision__gt=cursor, **where).order_by("revision")[:limit])
+    return list(changes(session, cursor, **where)[:limit])
+
+
+def changes(session: Session, cursor: int, **where: int) -> QuerySet[Message]:
+    return session.messages.filter(revision__gt=cursor, **where).order_by("revision")
+
+
+def fitting(
+    messages: QuerySet[Message], limit: int, characters: int = CHARACTERS_PER_PAGE
+) -> tuple[list[Message], bool]:
+    """The first that fit a page, at least one however long, and whether there are more."""
+    sizes = messages.values_list(Length("text") + Length(Cast("data", TextField())), flat=True)
+    # Measuring a message reads it, so a glance comes first: a few long ones fill a page.
+    for asked in (min(8, limit), limit):
+        totals = list(accumulate(sizes[:asked]))
+        count = max(1, bisect_right(totals, characters))
+        if count < len(totals):
+            break
+    # Whether there are more comes from this statement too, as the messages may have changed since.
+    found = list(messages[: count + 1])
+    return found[:count], len(found) > count

@@ -91,6 +91,12 @@ class TestBodies:
     def test_an_oversized_one_is_refused_before_a_byte_of_it_is_sent(self, begin, line, size, user):
         assert answer(begin(line, user, Content_Length=size * MIB + 1)) == (413, "TOO_LARGE")
 
+    @pytest.mark.parametrize(("route", "size"), [("attachments", 100), ("sessions/import", 110), ("dictation", 16)])
+    def test_the_refusal_names_the_manuals_limit(self, begin, route, size):
+        response = http.client.HTTPResponse(begin(f"POST /api/{route}", "admin", Content_Length=200 * MIB))
+        response.begin()
+        assert f"at most {size} MiB" in json.load(response)["error"]
+
     def test_an_oversized_one_is_not_invited(self, begin):
         connection = begin("POST /api/tasks", Content_Length=5 * MIB, Expect="100-continue")
         # The server hangs up by itself.

@@ -42,6 +42,17 @@ def test_an_address_as_the_text_of_a_link_makes_one_link():
     assert render_markdown("[https://a.test](https://b.test)").count("<a ") == 1
 
 
+@pytest.mark.parametrize("piece", ["[", "![", "[a](", "_a*", "-\n"])
+def test_what_would_take_seconds_to_parse_stays_text(piece):
+    text = piece * (59_000 // len(piece))
+    assert render_markdown(text) == f"<pre>{text}</pre>"
+
+
+def test_the_longest_ordinary_answer_is_rendered():
+    item = "- **Fix** the `parser` in [a file](https://a.test/b), so that it takes every *odd* line too.\n"
+    assert render_markdown(item * (60_000 // len(item))).startswith("<ul>")
+
+
 def test_a_table_of_mostly_missing_cells_stays_text():
     text = "|a" * 300 + "\n" + "|-" * 300 + "\n|" * 300
     assert render_markdown(text) == f"<pre>{text}</pre>"

@@ -12,10 +12,12 @@ from kandev.core.accounts import signed_in
 from kandev.core.errors import Refusal
 from kandev_sessions.access import session_for
 from kandev_sessions.identity import SessionNotFound
-from kandev_sessions.messages import changed_since
+from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
 
 PAGE = 60
+# Rendering takes time by the character.
+CHARACTERS = 300_000
 
 
 class Place(forms.Form):
@@ -30,8 +32,8 @@ def as_html(session: Session, messages: list[Message]) -> str:
 def latest_page(session: Session, before: int | None = None) -> dict[str, Any]:
     """The cursor is the one read with the session, so what changed since then comes again and is never missed."""
     earlier = session.messages.all() if before is None else session.messages.filter(pk__lt=before)
-    found = list(earlier.order_by("-pk")[: PAGE + 1])
-    return {"html": as_html(session, found[:PAGE][::-1]), "cursor": session.message_revision, "more": len(found) > PAGE}
+    found, more = fitting(earlier.order_by("-pk"), PAGE, CHARACTERS)
+    return {"html": as_html(session, found[::-1]), "cursor": session.message_revision, "more": more}
 
 
 def life_of(request: HttpRequest, session_id: str, incarnation: str) -> Session:
@@ -49,9 +51,9 @@ def messages(request: HttpRequest, session_id: str, incarnation: str) -> HttpRes
     after = place.cleaned_data["after"]
     if after is None:
         return JsonResponse(latest_page(session, place.cleaned_data["before"]))
-    changed = changed_since(session, after, PAGE)
+    changed, more = fitting(changes(session, after), PAGE, CHARACTERS)
     cursor = changed[-1].revision if changed else after
-    return JsonResponse({"html": as_html(session, changed), "cursor": cursor, "more": len(changed) == PAGE})
+    return JsonResponse({"html": as_html(session, changed), "cursor": cursor, "more": more})
 
 
 @never_cache

@@ -23,6 +23,7 @@ from kandev_recordings.showing.status import TrackStatus, audio_is_gone, state_o
 from kandev_recordings.speakers import shared_with
 from kandev_sessions.access import session_for
 from kandev_sessions.assembly import Block
+from kandev_sessions.conversations import part_of
 from kandev_sessions.exports import FORMATS, offset
 from kandev_sessions.models import Session
 from kandev_sessions.participants import others_in
@@ -30,7 +31,7 @@ from kandev_sessions.passages import passages
 from kandev_sessions.search import details, find_sessions
 from kandev_sessions.serializers import MAX_QUERY_CHARS
 from kandev_sessions.tags import tag_counts, tags_on
-from kandev_sessions.transcripts import transcript_of
+from kandev_sessions.transcripts import Transcript, transcript_of
 
 PAGE_SIZE = 25
 COLOURS = 6
@@ -78,17 +79,26 @@ def new_recording(request: HttpRequest) -> HttpResponse:
     return render(request, "recordings/new.html", context)
 
 
+class Place(forms.Form):
+    after = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+
+
 @private
 def session_page(request: HttpRequest, session_id: str) -> HttpResponse:
     user = signed_in(request)
     session = session_for(user, session_id)
     # The status first: a job that ends in between then still looks unfinished, and the page asks again.
     status = status_of(session)
-    transcript = transcript_of(session)
+    place = Place(request.GET)
+    after = (place.is_valid() and place.cleaned_data["after"]) or 0
+    part = None if session.is_recording else part_of(session, after)
+    transcript = Transcript(session, [], part.blocks) if part else transcript_of(session)
     colours = {one.track.speaker_id: number % COLOURS for number, one in enumerate(status.tracks)}
     context = {
         "session": session,
         "transcript": transcript,
+        "after": after,
+        "next": part and part.next,
         "blocks": [
             (block, colours.get(block.speaker.speaker_id), list(passages(session, block)))
             for block in transcript.blocks
