@@ -27,6 +27,8 @@ urlpatterns = [
     path("", include("kandev_sessions.urls")),
     path("", include("kandev.session_routes")),
     path("", include("kandev_routing.urls")),
+    path("", include("kandev_schedules.urls")),
+    path("", include("kandev_notifications.urls")),
 ]
 
 handler400 = views.bad_request

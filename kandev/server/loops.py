@@ -14,6 +14,8 @@ logger = logging.getLogger(__name__)
 RUNNER_LOOPS = [
     "kandev_workflow.sweeping.keep_sweeping",
     "kandev_routing.automation.run_rules",
+    "kandev_schedules.running.keep_running",
+    "kandev_notifications.sending.keep_sending",
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 TRANSCRIBER_LOOPS = ["kandev_recordings.transcription.supervisor.supervise", "kandev_recordings.retention.sweep_hourly"]

@@ -12,6 +12,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import signed_in
+from kandev_notifications.apps import NotificationsConfig
 
 register = template.Library()
 
@@ -60,7 +61,7 @@ def sections(request: HttpRequest) -> list[Link]:
 
 @register.simple_tag
 def settings_tabs(request: HttpRequest) -> list[Link]:
-    tabs = {"tokens": _("Tokens"), "account": _("Account")}
+    tabs = {"notifications": str(NotificationsConfig.verbose_name), "tokens": _("Tokens"), "account": _("Account")}
     if signed_in(request).is_superuser:
         tabs = {"agents": _("Agents"), "workspaces": _("Workspaces"), "people": _("People")} | tabs
     urls = {reverse(f"settings-{name}"): label for name, label in tabs.items()}

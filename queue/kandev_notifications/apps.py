@@ -1,0 +1,16 @@
+from django.apps import AppConfig
+from django.contrib.auth.signals import user_logged_out
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core import events
+
+
+class NotificationsConfig(AppConfig):
+    name = "kandev_notifications"
+    verbose_name = _("Notifications")
+
+    def ready(self) -> None:
+        from kandev_notifications import outbox, targets
+
+        events.listeners.append(outbox.record)
+        user_logged_out.connect(targets.forget_browser)

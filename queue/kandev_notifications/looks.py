@@ -1,0 +1,25 @@
+"""Who is looking at which task. It is in rows, because the sender may be on another machine."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from kandev.core.accounts import User
+from kandev_notifications.models import Look
+
+# looking.js renews it well within this.
+LASTS = timedelta(seconds=30)
+
+
+def look(user: User, tab: str, task_id: str) -> None:
+    now = timezone.now()
+    Look.objects.filter(user=user, until__lt=now).delete()
+    Look.objects.update_or_create(user=user, tab=tab, defaults={"task_id": task_id, "until": now + LASTS})
+
+
+def look_away(user: User, tab: str) -> None:
+    Look.objects.filter(user=user, tab=tab).delete()
+
+
+def tasks_in_view(user: User) -> set[str]:
+    return set(Look.objects.filter(user=user, until__gt=timezone.now()).values_list("task_id", flat=True))

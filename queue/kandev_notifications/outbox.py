@@ -1,0 +1,162 @@
+"""Notices, from the event's transaction to the outcome of their send. A crash may repeat a message, never lose it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, F, Min, OuterRef, Q, Value
+from django.db.models.functions import Coalesce, Greatest
+from django.utils import timezone, translation
+
+from kandev.core.events import Event, Occurrence
+from kandev.core.text import new_id
+from kandev.core.wakeups import announce
+from kandev_notifications import subjects
+from kandev_notifications.failures import Undelivered
+from kandev_notifications.looks import tasks_in_view
+from kandev_notifications.models import Notice, Problem, Target
+from kandev_notifications.wording import Message, News, compose
+from kandev_tasks.models import Task
+
+TOPIC = "notices"
+
+# A burst is what comes this soon after its first event, or during the rest after a message.
+GATHER = timedelta(seconds=2)
+REST = timedelta(seconds=10)
+# Time for an automatic rule to take a request.
+RULES_FIRST = timedelta(seconds=10)
+LOOK_AGAIN = timedelta(seconds=15)
+LEASE = timedelta(seconds=30)
+LONGEST_RETRY = timedelta(minutes=15)
+KEPT_FOR = timedelta(hours=24)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A claimed target, and its message. The notices stay until that has been sent."""
+
+    target: Target
+    message: Message
+    notice_ids: list[int]
+
+
+@contextmanager
+def speaking_to(target: Target) -> Iterator[None]:
+    language = target.user.language or target.language or settings.LANGUAGE_CODE
+    with translation.override(language), timezone.override(target.timezone):
+        yield
+
+
+def origin_for(target: Target) -> str | None:
+    """None for a browser, which opens the path by itself."""
+    return None if target.kind == Target.Kind.PUSH else settings.PUBLIC_URL or target.origin
+
+
+def record(occurrence: Occurrence) -> None:
+    """Runs in the event's transaction. It only inserts, so it adds nothing to the lock order."""
+    event, subject_id = occurrence.event, str(occurrence.subject.pk)
+    targets = Target.objects.filter(user__is_active=True).exclude(problem=Problem.GONE)
+    if isinstance(occurrence.subject, Task):
+        targets = targets.filter(user__workspaces=occurrence.subject.workspace_id)
+    due_at = timezone.now() + (RULES_FIRST if event == Event.CLASSIFY else GATHER)
+    notices = []
+    for target in targets.select_related("user").defer("url", "keys"):
+        if event in target.wanted and (
+            isinstance(occurrence.subject, Task) or subjects.find(target.user, event, [subject_id])
+        ):
+            with speaking_to(target):
+                reason = str(occurrence.reason)
+            notices.append(
+                Notice(
+                    target=target,
+                    event=event,
+                    subject_id=subject_id,
+                    reason=reason,
+                    until=occurrence.until,
+                    due_at=due_at,
+                )
+            )
+    if notices:
+        Notice.objects.bulk_create(notices)
+        announce(TOPIC)
+
+
+def next_due() -> datetime | None:
+    due = Greatest("due_at", Coalesce("target__quiet_until", "due_at"))
+    # The join leaves out a notice that was written while its target was being deleted.
+    earliest: datetime | None = Notice.objects.aggregate(at=Min(due))["at"]
+    return earliest
+
+
+def claim() -> Batch | None:
+    """Lease a target that has something to be told. Those that work go before those that fail."""
+    now = timezone.now()
+    Notice.objects.filter(created_at__lt=now - KEPT_FOR).delete()
+    free = Target.objects.filter(Q(quiet_until=None) | Q(quiet_until__lte=now))
+    due = free.filter(Exists(Notice.objects.filter(target=OuterRef("pk"), due_at__lte=now)))
+    while target := due.select_related("user").order_by("failures").first():
+        with transaction.atomic():
+            target.token = new_id()
+            # Another runner may have taken it since the read.
+            if free.filter(pk=target.pk).update(token=target.token, quiet_until=now + LEASE):
+                if batch := _gather(target, now):
+                    return batch
+                Target.objects.filter(pk=target.pk).update(token="", quiet_until=None)
+    return None
+
+
+def _gather(target: Target, now: datetime) -> Batch | None:
+    """Drops what is no longer to be told."""
+    notices = list(target.notices.filter(due_at__lte=now + GATHER).order_by("pk"))
+    found = {
+        event: subjects.find(target.user, Event(event), {each.subject_id for each in notices if each.event == event})
+        for event in {each.event for each in notices}
+        if event in target.wanted and target.user.is_active
+    }
+    in_view = tasks_in_view(target.user)
+    news, dropped, put_off = {}, [], []
+    for notice in notices:
+        subject = found.get(notice.event, {}).get(notice.subject_id)
+        if subject and subject.id not in in_view:
+            news[notice.pk] = News(Event(notice.event), subject, notice.reason, notice.until)
+        elif subject and notice.event == Event.PERMISSION:
+            # They may yet walk away without answering.
+            put_off.append(notice.pk)
+        else:
+            dropped.append(notice.pk)
+    Notice.objects.filter(pk__in=dropped).delete()
+    Notice.objects.filter(pk__in=put_off).update(due_at=now + LOOK_AGAIN)
+    if not news:
+        return None
+    with speaking_to(target):
+        return Batch(target, compose(list(news.values()), origin_for(target)), list(news))
+
+
+@transaction.atomic
+def settle(batch: Batch, failure: Undelivered | None) -> None:
+    target = batch.target
+    rest = retry_after(target.failures) if failure else REST
+    # The lease may have run out, or the URL have been replaced, while the service was answering.
+    if Target.objects.filter(pk=target.pk, token=target.token).update(token="", quiet_until=timezone.now() + rest):
+        note_outcome(target, failure)
+    if not failure:
+        Notice.objects.filter(pk__in=batch.notice_ids).delete()
+    announce(TOPIC)
+
+
+def retry_after(failures: int) -> timedelta:
+    return min(REST * 2 ** min(failures, 10), LONGEST_RETRY)
+
+
+def note_outcome(target: Target, failure: Undelivered | None) -> None:
+    row, now = Target.objects.filter(pk=target.pk), timezone.now()
+    if failure is None:
+        row.update(last_sent_at=now, failures=0, failing_since=None, problem="", http_status=None)
+        return
+    since = Coalesce("failing_since", Value(now))
+    row.update(failures=F("failures") + 1, failing_since=since, problem=failure.problem, http_status=failure.status)
+    if failure.problem == Problem.GONE:
+        target.notices.all().delete()

@@ -1,0 +1,129 @@
+"""Sending by Web Push. Any account may name an endpoint, so only HTTPS on public addresses is ever called."""
+
+import asyncio
+import ipaddress
+import json
+import socket
+import ssl
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import URLValidator
+from django.utils.crypto import salted_hmac
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+from kandev_notifications.failures import DEADLINE_SECONDS, Undelivered
+from kandev_notifications.models import Problem
+from kandev_notifications.wording import Message
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+# How long the push service keeps a message for a phone that is off.
+KEPT_SECONDS = 24 * 3600
+# Half of what services allow, in case this clock is fast.
+SIGNED_SECONDS = 12 * 3600
+GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+def is_public(text: str) -> bool:
+    address = ipaddress.ip_address(text)
+    if isinstance(address, ipaddress.IPv6Address):
+        carried = ipaddress.IPv4Address(address.packed[-4:]) if address in NAT64 else None
+        if inner := carried or address.ipv4_mapped or address.sixtofour:
+            return is_public(str(inner))
+        return address in GLOBAL_UNICAST and address.is_global
+    return address.is_global and not address.is_multicast
+
+
+def check_endpoint(endpoint: str) -> None:
+    """What the text alone can tell. A name's addresses are checked at each send."""
+    try:
+        URLValidator(["https"])(endpoint)
+    except ValidationError:
+        raise Invalid(_("A push endpoint must be an HTTPS URL.")) from None
+    parts = urlsplit(endpoint)
+    host = (parts.hostname or "").rstrip(".")
+    try:
+        public = is_public(host)
+    except ValueError:
+        public = host.rpartition(".")[2] != "localhost"
+    if not public or "@" in parts.netloc:
+        raise Invalid(_("A push endpoint must be on a public address."))
+
+
+def check_keys(p256dh: str, auth: str) -> None:
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    try:
+        ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point := urlsafe_b64decode(f"{p256dh}=="))
+        whole = (len(point), len(urlsafe_b64decode(f"{auth}=="))) == (65, 16)
+    except ValueError:
+        whole = False
+    if not whole:
+        raise Invalid(_("These are not the keys of a push subscription."))
+
+
+def public_key() -> str:
+    """What a browser subscribes with."""
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+    point = _private_key().public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
+    return urlsafe_b64encode(point).decode().rstrip("=")
+
+
+def _private_key() -> "EllipticCurvePrivateKey":
+    """Derived, so that every machine of an install has it, and nothing more has to be backed up."""
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    # A number of 255 bits is below the curve's order.
+    number = int.from_bytes(salted_hmac("kandev.web-push", "", algorithm="sha256").digest()) >> 1
+    return ec.derive_private_key(number, ec.SECP256R1())
+
+
+def send(endpoint: str, keys: dict[str, str], message: Message) -> None:
+    from py_vapid import Vapid
+    from pywebpush import WebPusher
+
+    payload = json.dumps(asdict(message), ensure_ascii=False).encode()
+    body = WebPusher({"endpoint": endpoint, "keys": dict(keys)}).encode(payload)["body"]
+    contact = settings.PUBLIC_URL if settings.HTTPS else "mailto:kandev@localhost"
+    claims = {"aud": f"https://{urlsplit(endpoint).netloc}", "sub": contact, "exp": int(time.time()) + SIGNED_SECONDS}
+    # The strict check refuses a URL with a port, which the standard allows.
+    headers = Vapid(_private_key(), conf={"no-strict": True}).sign(claims)
+    headers |= {"Content-Encoding": "aes128gcm", "TTL": str(KEPT_SECONDS), "Urgency": "high"}
+    status = asyncio.run(_post(endpoint, body, headers))
+    if status in (404, 410):
+        raise Undelivered(Problem.GONE)
+    if status >= 300:
+        raise Undelivered(Problem.REFUSED, status)
+
+
+async def _post(endpoint: str, body: bytes, headers: dict[str, str]) -> int:
+    """Not pywebpush's own call, which follows redirects and reads an answer of any length."""
+    import aiohttp
+
+    connector = aiohttp.TCPConnector(socket_factory=_public_socket, ssl=ssl.create_default_context())
+    try:
+        async with (
+            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(DEADLINE_SECONDS)) as session,
+            session.post(endpoint, data=body, headers=headers, allow_redirects=False) as response,
+        ):
+            return response.status
+    except (aiohttp.ClientError, TimeoutError):
+        raise Undelivered(Problem.UNREACHABLE) from None
+
+
+def _public_socket(found: tuple[Any, ...]) -> socket.socket:
+    """Checks the very address that is about to be dialled. A name may resolve otherwise a second time."""
+    family, kind, protocol, _name, address = found
+    if not is_public(address[0]):
+        raise Undelivered(Problem.NOT_PUBLIC)
+    return socket.socket(family, kind, protocol)

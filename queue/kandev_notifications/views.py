@@ -1,0 +1,128 @@
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.templatetags.static import static
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.accounts import admins_only, signed_in
+from kandev.core.api import Text, validated
+from kandev.core.forms import refusals_on
+from kandev.core.repeats import once
+from kandev.core.zones import find_zone
+from kandev_notifications import looks, push, targets
+from kandev_notifications.forms import TargetForm
+from kandev_notifications.models import MAX_URL, Target
+from kandev_notifications.wording import LABELS
+
+
+def _target(request: HttpRequest, target_id: str) -> Target:
+    return get_object_or_404(Target.objects.visible_to(signed_in(request)), pk=target_id)
+
+
+@never_cache
+def overview(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    found = list(Target.objects.visible_to(user).select_related("user"))
+    context = {
+        "targets": sorted(found, key=lambda each: each.user != user),
+        "event_count": len(LABELS),
+        "push_key": push.public_key(),
+    }
+    return render(request, "notifications/overview.html", context)
+
+
+@admins_only
+@once
+def add(request: HttpRequest) -> HttpResponse:
+    form = TargetForm(request.POST or None, Target(user=signed_in(request)), by_admin=True)
+    if form.is_valid():
+        with refusals_on(form):
+            targets.add_url(**form.cleaned_data | targets.whereabouts(request))
+            messages.success(request, _("Saved. Press Test to see whether a message arrives."))
+            return redirect("settings-notifications")
+    return render(request, "notifications/edit.html", {"form": form, "heading": _("Add a service")})
+
+
+def edit(request: HttpRequest, target_id: str) -> HttpResponse:
+    target = _target(request, target_id)
+    form = TargetForm(request.POST or None, target, by_admin=signed_in(request).is_superuser)
+    if form.is_valid():
+        with refusals_on(form):
+            targets.change(target, **form.changes)
+            return redirect("settings-notifications")
+    return render(request, "notifications/edit.html", {"form": form, "heading": target.name, "target": target})
+
+
+@require_POST
+def remove(request: HttpRequest, target_id: str) -> HttpResponse:
+    targets.remove(_target(request, target_id))
+    return redirect("settings-notifications")
+
+
+class Subscription(serializers.Serializer[Any]):
+    endpoint = Text(max_length=MAX_URL)
+    p256dh = Text(max_length=200)
+    auth = Text(max_length=200)
+    name = Text(max_length=100)
+    timezone = Text(max_length=64, default="UTC")
+    replaces = Text(max_length=64, allow_null=True, default=None)
+
+    def validate_timezone(self, name: str) -> str:
+        # Nobody typed it, so nobody could correct it.
+        return find_zone(name) or "UTC"
+
+
+class Glance(serializers.Serializer[Any]):
+    tab = Text(max_length=64)
+    task_id = Text(max_length=64, allow_null=True)
+
+
+@extend_schema(exclude=True)
+class BrowserView(APIView):
+    authentication_classes = [SessionAuthentication]
+
+    def post(self, request: Request) -> Response:
+        fields = validated(Subscription, request.data) | targets.whereabouts(request)
+        target = targets.add_browser(signed_in(request), **fields)
+        request.session[targets.BROWSER] = target.pk
+        return Response({"id": target.pk})
+
+
+@extend_schema(exclude=True)
+class LookView(APIView):
+    authentication_classes = [SessionAuthentication]
+
+    def post(self, request: Request) -> Response:
+        glance = validated(Glance, request.data)
+        if glance["task_id"]:
+            looks.look(signed_in(request), **glance)
+        else:
+            looks.look_away(signed_in(request), glance["tab"])
+        return Response(status=204)
+
+
+@login_not_required
+def manifest(request: HttpRequest) -> HttpResponse:
+    icons = [
+        {"src": static(f"notifications/icon-{size}.png"), "sizes": f"{size}x{size}", "purpose": "any maskable"}
+        for size in (192, 512)
+    ]
+    described = {"name": "Kandev", "start_url": "/", "display": "standalone", "theme_color": "#0d6b5c", "icons": icons}
+    return JsonResponse(described, content_type="application/manifest+json")
+
+
+@login_not_required
+def service_worker(request: HttpRequest) -> HttpResponse:
+    """Not a static file, because a worker's scope is the folder that it is served from."""
+    return render(request, "notifications/service-worker.js", content_type="text/javascript")

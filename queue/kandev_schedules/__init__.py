@@ -1,0 +1,1 @@
+"""Creates tasks at set times."""

@@ -1,0 +1,65 @@
+"""When a cron line runs."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.errors import Invalid
+from kandev.core.zones import find_zone
+
+SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+# By cronsim's own messages.
+FAULTS = {
+    "Bad minute": gettext_lazy("The cron line's first field, the minute, is wrong. It takes 0 to 59."),
+    "Bad hour": gettext_lazy("The cron line's second field, the hour, is wrong. It takes 0 to 23."),
+    "Bad day-of-month": gettext_lazy(
+        "The cron line's third field, the day, is wrong. It takes a day that the month has."
+    ),
+    "Bad month": gettext_lazy("The cron line's fourth field, the month, is wrong. It takes 1 to 12, or JAN to DEC."),
+    "Bad day-of-week": gettext_lazy(
+        "The cron line's fifth field, the weekday, is wrong. It takes 0 to 7, or SUN to SAT."
+    ),
+}
+
+
+def clean_cron(text: str) -> str:
+    from cronsim import CronSimError
+
+    # A line that was copied from YAML or a shell has its quotes.
+    cron = " ".join(text.strip().strip("\"'`").split())
+    # cronsim would take a sixth field for seconds.
+    if cron.lower() not in SHORTHANDS and len(cron.split()) != 5:
+        raise Invalid(_("A cron line has five fields: minute, hour, day, month and weekday, as in “0 2 * * MON-FRI”."))
+    try:
+        runs = next_runs(cron, "UTC", datetime.now(UTC), 1)
+    except CronSimError as error:
+        raise Invalid(FAULTS[str(error)]) from None
+    if not runs:
+        raise Invalid(_("This cron line names a day that never comes."))
+    return cron
+
+
+def clean_zone(text: str) -> str:
+    if zone := find_zone(text):
+        return zone
+    raise Invalid(_("There is no such time zone. Give a name such as Europe/Lisbon."))
+
+
+def next_runs(cron: str, zone: str, after: datetime, count: int) -> list[datetime]:
+    """In UTC. A time that the clocks skip runs when they have jumped, and one that they repeat runs once."""
+    from cronsim import CronSim
+
+    local = CronSim(SHORTHANDS.get(cron.lower(), cron), after.astimezone(ZoneInfo(zone)))
+    # During a repeated hour, cronsim answers with that hour's first pass, which is over.
+    return list(islice((run for each in local if (run := each.astimezone(UTC)) > after), count))

@@ -1,0 +1,222 @@
+import asyncio
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.db import connection, transaction
+from django.utils import timezone
+from django.utils.translation import gettext_lazy
+
+from kandev.core.database import in_database
+from kandev.core.events import Event, tell
+from kandev_notifications import looks, outbox, sending, targets
+from kandev_notifications.failures import Undelivered
+from kandev_notifications.models import Notice, Problem, Target
+from kandev_sessions.models import Session
+from kandev_tasks.workspaces import update_workspace
+from tests.support.races import Racer
+from tests.support.waiting import wait_for
+
+
+def asking(desk):
+    line = desk.busy_line()
+    Session.objects.update(state=Session.State.NEEDS_PERMISSION)
+    task = desk.workspace.tasks.get(pk=line.identity.task_id)
+    tell(Event.PERMISSION, task)
+    return task
+
+
+def test_message_has_the_title_what_happened_and_a_link(desk, target, hook, after):
+    task = desk.task("Fix the login")
+    tell(Event.PAUSED, task, "The last turn failed.")
+    after(2)
+    after(3600)
+    assert hook.told() == [
+        ("Fix the login", f"Work has paused: The last turn failed.\nhttp://kandev.test/tasks/{task.pk}")
+    ]
+    assert outbox.next_due() is None
+
+
+def test_event_that_is_rolled_back_is_never_told(desk, target):
+    with contextlib.suppress(ZeroDivisionError), transaction.atomic():
+        tell(Event.FINISHED, desk.task())
+        assert Notice.objects.count() == 1
+        raise ZeroDivisionError
+    assert not Notice.objects.exists()
+
+
+def test_each_person_reads_their_own_language_and_time(desk, member, target, hook, after, settings):
+    settings.PUBLIC_URL = "https://kandev.example"
+    member.language = "pt"
+    member.save()
+    targets.change(target, timezone="asia/tokyo")
+    task = desk.task()
+    tell(Event.LIMIT, task, gettext_lazy("Paused"), until=datetime(2031, 1, 5, 18, tzinfo=UTC))
+    after()
+    [(_, body)] = hook.told()
+    assert body == (
+        "Limite de utilização atingido: Em pausa É reposto: Seg 03:00 (Asia/Tokyo)."
+        f"\nhttps://kandev.example/tasks/{task.pk}"
+    )
+
+
+def test_burst_becomes_one_message_with_the_pressing_news_first(desk, target, hook, after):
+    tell(Event.FINISHED, desk.task("First"))
+    after(2)
+    for number in range(40):
+        tell(Event.REVIEW, desk.task(f"Task {number}"))
+    stuck = desk.task("Broken")
+    tell(Event.PAUSED, stuck)
+    tell(Event.PAUSED, stuck)
+    after(9)
+    assert len(hook.calls) == 1
+    after(1)
+    [_, (title, body)] = hook.told()
+    assert title == "41 updates"
+    assert body.startswith("Broken — Work has paused\n")
+    assert f"And {40 - body.count('Ready for review')} more" in body
+    assert len(body) < 2000
+
+
+def test_only_chosen_events_are_told(desk, target, hook, after):
+    tell(Event.REVIEW, desk.task("Chosen at the time"))
+    targets.change(target, events=["paused"])
+    tell(Event.FINISHED, desk.task("Never chosen"))
+    tell(Event.PAUSED, desk.task("Chosen"))
+    after()
+    assert [title for title, _ in hook.told()] == ["Chosen"]
+
+
+@pytest.mark.parametrize("loss", ["membership", "account", "task"])
+def test_access_is_checked_again_when_sending(desk, admin, member, target, hook, after, loss):
+    task = desk.task()
+    tell(Event.FINISHED, task)
+    if loss == "membership":
+        update_workspace(desk.workspace, members=[admin])
+    elif loss == "account":
+        member.is_active = False
+        member.save()
+    else:
+        task.delete()
+    after()
+    assert (hook.calls, Notice.objects.count()) == ([], 0)
+
+
+def test_stranger_is_told_of_nothing(desk, stranger, admin, hook):
+    targets.add_url(stranger, hook.url)
+    tell(Event.FINISHED, desk.task())
+    tell(Event.TRANSCRIPT_DONE, Session.objects.create(kind="recording", maker=admin))
+    assert not Notice.objects.exists()
+
+
+def test_person_who_is_looking_is_not_pushed_but_others_are(desk, admin, member, target, hook, other_hook, after):
+    targets.add_url(admin, other_hook.url)
+    seen, unseen = desk.task("Seen"), desk.task("Unseen")
+    looks.look(member, "one tab", seen.pk)
+    looks.look(member, "another", seen.pk)
+    looks.look_away(member, "another")
+    tell(Event.REVIEW, seen)
+    tell(Event.REVIEW, unseen)
+    after()
+    after(60)
+    assert [title for title, _ in hook.told()] == ["Unseen"]
+    assert [title for title, _ in other_hook.told()] == ["2 updates"]
+
+
+def test_request_that_was_seen_and_left_unanswered_is_told_after_all(desk, member, target, hook, after):
+    looks.look(member, "tab", asking(desk).pk)
+    after()
+    assert hook.calls == []
+    after(30)
+    assert hook.told()[0][1].startswith("Needs a permission")
+
+
+def test_request_that_was_answered_meanwhile_is_not_told(desk, target, hook, after):
+    asking(desk)
+    Session.objects.update(state=Session.State.RUNNING)
+    after()
+    assert (hook.calls, Notice.objects.count()) == ([], 0)
+
+
+def test_failing_target_is_retried_ever_more_slowly_and_says_why(desk, target, hook, after, caplog):
+    hook.status = 503
+    tell(Event.FINISHED, desk.task())
+    for seconds, calls in [(2, 1), (9, 1), (1, 2), (19, 2), (1, 3)]:
+        after(seconds)
+        assert len(hook.calls) == calls
+    assert Target.objects.get().error == "The service refused the message. (HTTP 503)"
+    assert "s3cret" not in caplog.text
+    hook.status = 200
+    after(40)
+    after(3600)
+    assert (len(hook.calls), Target.objects.get().error, Target.objects.get().failing_since) == (4, None, None)
+
+
+def test_news_is_given_up_after_a_day(desk, target, hook, after):
+    tell(Event.FINISHED, desk.task())
+    after(24 * 3600 + 1)
+    assert (hook.calls, Notice.objects.count()) == ([], 0)
+
+
+def test_message_of_a_sender_that_died_is_sent_by_the_next(desk, target, hook, clock, after):
+    tell(Event.FINISHED, desk.task())
+    clock(2)
+    lost = outbox.claim()
+    after(29)
+    assert hook.calls == []
+    after(1)
+    assert len(hook.calls) == 1
+    outbox.settle(lost, Undelivered(Problem.UNREACHABLE))
+    assert Target.objects.get().error is None
+
+
+def test_event_during_a_send_is_not_taken_for_sent(desk, target, hook, clock, after):
+    tell(Event.FINISHED, desk.task("Early"))
+    clock(2)
+    batch = outbox.claim()
+    tell(Event.FINISHED, desk.task("Late"))
+    outbox.settle(batch, None)
+    after()
+    assert [title for title, _ in hook.told()] == ["Late"]
+
+
+def test_two_runners_never_claim_one_target(desk, target, clock):
+    tell(Event.FINISHED, desk.task())
+    clock(2)
+    # On SQLite the transaction takes the write lock, so the slower one is held before it begins.
+    after_read = "^BEGIN" if connection.vendor == "sqlite" else 'UPDATE "kandev_notifications_target"'
+    slower = Racer(outbox.claim, after_read)
+    assert outbox.claim()
+    assert slower.result() is None
+
+
+def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_loop_busy(desk, target):
+    task = desk.task()
+    telling = Racer(lambda: tell(Event.FINISHED, task), "^BEGIN" if connection.vendor == "sqlite" else "^INSERT")
+    targets.remove(target)
+    telling.result()
+    assert (Notice.objects.count(), outbox.next_due()) == (1, None)
+
+
+@pytest.mark.one_database
+def test_target_that_hangs_holds_up_no_other(desk, admin, target, hook, other_hook, monkeypatch):
+    monkeypatch.setattr(outbox, "GATHER", timedelta(0))
+    monkeypatch.setattr(outbox, "REST", timedelta(0))
+    hook.open.clear()
+    first, second = desk.task("First"), desk.task("Second")
+
+    async def scenario():
+        loop = asyncio.create_task(sending.keep_sending())
+        await in_database(tell, Event.FINISHED, first)
+        await asyncio.to_thread(wait_for, lambda: hook.calls, "the send that hangs")
+        await in_database(targets.add_url, admin, other_hook.url)
+        await in_database(tell, Event.FINISHED, second)
+        await asyncio.to_thread(wait_for, lambda: other_hook.calls, "the other send")
+        hanging = await in_database(Target.objects.get, pk=target.pk)
+        assert hanging.token
+        assert hanging.quiet_until > timezone.now()
+        loop.cancel()
+        await in_database(lambda: connection.close())
+
+    asyncio.run(scenario())
+    assert [title for title, _ in other_hook.told()] == ["Second"]
