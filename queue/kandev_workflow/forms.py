@@ -3,8 +3,10 @@ from typing import Any, cast
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
 from kandev_tasks.models import AgentProfile, Step, Workspace
+from kandev_workflow.steps import template_steps
 
 
 class StepChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
@@ -28,7 +30,7 @@ class NewCardForm(BoardForm):
     step = StepChoice(label=_("Step"), empty_label=None, help_text=_("A step that has an agent starts it at once."))
 
 
-class StepForm(BoardForm):
+class StepForm(EditForm, BoardForm):
     name = forms.CharField(label=_("Name"), max_length=100)
     agent = forms.ModelChoiceField(
         AgentProfile.objects.all(), label=_("Agent"), required=False, empty_label=_("The task's own agent")
@@ -52,10 +54,25 @@ class StepForm(BoardForm):
     )
 
 
-class TemplateForm(forms.Form):
+class TemplateForm(EditForm, forms.Form):
+    """Shows what the board has now, if `workspace` is given."""
+
     agent = forms.ModelChoiceField(
         AgentProfile.objects.conversing(), label=_("Agent that implements"), empty_label=None
     )
     test_command = LongText(
         2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")
     )
+
+    def __init__(self, *args: Any, workspace: Workspace | None = None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        implement, self.test, _review = template_steps(list(workspace.steps.all()) if workspace else [])
+        if implement and implement.agent_id and implement.abilities.converses:
+            self.initial["agent"] = implement.agent_id
+        if self.test and self.test.prompt and not self.test.abilities.converses:
+            self.initial["test_command"] = self.test.prompt
+
+    def clean(self) -> None:
+        if self.test and self.test.prompt.strip() and self.test.abilities.converses:
+            text = _("The step %s has a prompt for an agent, which the test command would replace. Rename it first.")
+            raise forms.ValidationError(text % self.test.name)

@@ -63,18 +63,26 @@ def apply_template(workspace_id: str, agent: AgentProfile, test_command: str) ->
     if not agent.abilities.converses:
         raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
     with _editing(workspace_id) as steps:
-        implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))
+        implement, test, review = template_steps(steps)
         implement = implement or _add(steps, workspace_id, 1)
-        test = _named(steps, "Test", _("Test")) or _add(steps, workspace_id, steps.index(implement) + 1)
-        review = _named(steps, "Review", _("Review")) or _add(steps, workspace_id, steps.index(test) + 1)
+        test = test or _add(steps, workspace_id, steps.index(implement) + 1)
+        review = review or _add(steps, workspace_id, steps.index(test) + 1)
         implement.name, test.name, review.name = _("Implement"), test.name or _("Test"), review.name or _("Review")
-        implement.agent, implement.prompt = agent, "{{title}}\n\n{{description}}"
+        if not (implement.prompt.strip() and implement.abilities.converses):
+            implement.prompt = "{{title}}\n\n{{description}}"
+        implement.agent = agent
         implement.on_done_id, implement.on_failure_id = test.pk, None
         test.agent_id, test.prompt = SHELL, test_command
         test.on_done_id, test.on_failure_id = review.pk, implement.pk
         for step in (review, test, implement):
             _check(step, steps)
             step.save()
+
+
+def template_steps(steps: list[Step]) -> tuple[Step | None, Step | None, Step | None]:
+    """Those that the template would take for implement, test and review."""
+    implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))
+    return implement, _named(steps, "Test", _("Test")), _named(steps, "Review", _("Review"))
 
 
 def _find(steps: list[Step], step_id: str) -> Step:

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import create_workspace
 from kandev_workflow.cards import columns_of
+from tests.support.forms import Tab
 from tests.support.queues import every_row
 
 
@@ -106,3 +107,30 @@ def test_deleting_a_workspace_names_each_tasks_work(board, repository, client, h
 def test_a_script_typed_in_a_browser_is_stored_with_plain_line_breaks(board, client, home):
     client.post(f"{home}/steps/new", {"name": "Lint", "agent": "shell", "prompt": "cd src\r\nmake lint"})
     assert board.step("Lint").prompt == "cd src\nmake lint"
+
+
+def test_the_template_shows_what_was_saved_and_keeps_a_custom_prompt(board, client, home):
+    other = board.other_agent()
+    stale = Tab(client, f"{home}/steps")
+    Tab(client, f"{home}/steps").save(agent=other.pk, test_command="pytest")
+    board.set_step("Implement", other, prompt="Write tests first: {{title}}")
+    shown = Tab(client, f"{home}/steps").values
+    assert (shown["agent"], shown["test_command"]) == ([other.pk], ["pytest"])
+    stale.save(agent=other.pk)
+    assert (board.step("Implement").prompt, board.step("Test").prompt) == ("Write tests first: {{title}}", "pytest")
+
+    board.set_step("Test", other, prompt="Try it by hand")
+    assert "Rename it first" in Tab(client, f"{home}/steps").save().text
+    assert board.step("Test").prompt == "Try it by hand"
+
+
+def test_a_stale_step_form_changes_only_what_was_typed_and_twice_is_once(board, client, home):
+    stale = Tab(client, f"{home}/steps/{board.step('Review').pk}")
+    board.set_step("Review", board.agent, prompt="Look")
+    stale.save(name="Check")
+    assert (board.step("Check").agent, board.step("Check").prompt) == (board.agent, "Look")
+
+    card, step = Tab(client, home, f"{home}/new-task"), Tab(client, f"{home}/steps/new")
+    for _ in range(2):
+        assert card.save(title="One").status_code == step.save(name="Lint").status_code == 302
+    assert Task.objects.count() == 1

@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
+from kandev.core import repeats
 from kandev.core.accounts import signed_in
 from kandev.core.forms import refusals_on
 from kandev_tasks.models import Workspace
@@ -46,6 +47,7 @@ def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:
     return render(request, "workflow/board/columns.html", _columns(request, _workspace(request, workspace_id)))
 
 
+@repeats.once
 def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = _workspace(request, workspace_id)
     form = NewCardForm(workspace, request.POST or None)

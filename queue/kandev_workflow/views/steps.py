@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
+from kandev.core import repeats
 from kandev.core.forms import refusals_on
 from kandev_workflow.access import administered_workspace
 from kandev_workflow.forms import StepForm, TemplateForm
@@ -13,7 +14,7 @@ from kandev_workflow.steps import apply_template, delete_step, save_step
 
 def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = administered_workspace(request, workspace_id)
-    form = TemplateForm(request.POST or None)
+    form = TemplateForm(request.POST or None, workspace=workspace)
     if form.is_valid():
         with refusals_on(form):
             apply_template(workspace.pk, **form.cleaned_data)
@@ -23,13 +24,14 @@ def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
     return render(request, "workflow/steps/overview.html", {"workspace": workspace, "steps": steps, "form": form})
 
 
+@repeats.once
 def edit(request: HttpRequest, workspace_id: str, step_id: str | None = None) -> HttpResponse:
     workspace = administered_workspace(request, workspace_id)
     step = get_object_or_404(workspace.steps.all(), pk=step_id) if step_id else None
     form = StepForm(workspace, request.POST or None, initial=step and model_to_dict(step))
     if form.is_valid():
         with refusals_on(form):
-            save_step(workspace.pk, step_id, **form.cleaned_data)
+            save_step(workspace.pk, step_id, **(form.changes if step else form.cleaned_data))
             return redirect("steps", workspace.pk)
     return render(request, "workflow/steps/edit.html", {"workspace": workspace, "step": step, "form": form})
 

@@ -5,6 +5,7 @@ import { element, find, findAll, keepingFocus, on } from "/static/workbench/dom.
 import { newId, Refusal, request } from "/static/workbench/http.js";
 import { format, gettext } from "/static/workbench/i18n.js";
 import { coalesced } from "/static/workbench/live.js";
+import { whileBusy } from "/static/workbench/sending.js";
 import { moveTask, taskOf } from "./moves.js";
 
 const review = find("#review");
@@ -80,19 +81,17 @@ review.addEventListener(
  * @param {() => Promise<unknown>} work
  */
 async function attempt(dialog, work) {
-  if (dialog.ariaBusy) return;
   const notice = find("[role=alert]", dialog);
-  dialog.ariaBusy = "true";
-  notice.hidden = true;
-  try {
-    await work();
-    dialog.close();
-  } catch (error) {
-    find("p", notice).textContent = /** @type {Error} */ (error).message;
-    notice.hidden = false;
-  } finally {
-    dialog.ariaBusy = null;
-  }
+  await whileBusy(dialog, async () => {
+    notice.hidden = true;
+    try {
+      await work();
+      dialog.close();
+    } catch (error) {
+      find("p", notice).textContent = /** @type {Error} */ (error).message;
+      notice.hidden = false;
+    }
+  });
 }
 
 /**
@@ -106,9 +105,6 @@ function dialogFor(selector, work) {
     attempt(dialog, work);
   });
   dialog.addEventListener("close", () => (find("[role=alert]", dialog).hidden = true));
-  on(dialog, "keydown", "textarea", (box, event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) box.closest("form")?.requestSubmit();
-  });
   return dialog;
 }
 
