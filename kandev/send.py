@@ -13,6 +13,10 @@ import requests
 POLL_SECONDS = 0.25
 # Long enough for the server to restart.
 PATIENCE_SECONDS = 30
+HOLDS = {
+    "not_current": "Waiting for the prompt's session to be the task's current one.",
+    "other_turn": "Waiting for the work in another of the task's sessions.",
+}
 
 
 class Client:
@@ -24,7 +28,7 @@ class Client:
             sys.exit("kandev: Set KANDEV_TOKEN. Make a token in Settings, or with: kandev token NAME")
 
     def call(self, method: str, route: str, **options: Any) -> Any:
-        """Every call here is safe to repeat: the one write carries a client_queue_id."""
+        """Every call here is safe to repeat: the prompt carries a client_queue_id, and a spare session does no harm."""
         deadline = time.monotonic() + self.patience
         headers = {"Authorization": f"Bearer {self.token}"}
         while True:
@@ -49,7 +53,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("task", help="the task's id, as at the end of its page's address")
     parser.add_argument("prompt", help="the text, or - to read standard input")
     parser.add_argument("--wait", action="store_true", help="print the answer, and fail if the turn does")
-    parser.add_argument("--shell", action="store_true", help="send to the task's Shell session, though it has an agent")
+    parser.add_argument(
+        "--shell", action="store_true", help="run it in Shell, once the task's agent has nothing to start"
+    )
     options = parser.parse_args(arguments)
     try:
         content = sys.stdin.buffer.read().decode("utf-8-sig") if options.prompt == "-" else options.prompt
@@ -63,6 +69,7 @@ def main(arguments: list[str]) -> None:
         "session_incarnation_id": session["queue_incarnation_id"],
         "client_queue_id": str(uuid.uuid4()),
         "content": content,
+        "aside": options.shell,
     }
     entry = client.call("POST", f"{route}/queue", json=body)
     if options.wait:
@@ -73,9 +80,12 @@ def main(arguments: list[str]) -> None:
 
 def choose_session(client: Client, task_id: str, *, shell: bool) -> Any:
     """The session that was current last. Shell is current during a test step, and would run words as a script."""
-    sessions = client.call("GET", f"/api/tasks/{quote(task_id, safe='')}/sessions", params={"limit": 100})["sessions"]
+    route = f"/api/tasks/{quote(task_id, safe='')}/sessions"
+    sessions = client.call("GET", route, params={"limit": 100})["sessions"]
     wanted = [session for session in sessions if (session["agent_id"] == "shell") == shell]
-    if not wanted and (shell or not sessions):
+    if shell:
+        return wanted[0] if wanted else client.call("POST", route, json={"agent_id": "shell", "current": False})
+    if not sessions:
         sys.exit("kandev: This task has no such session yet. Open its page and choose an agent.")
     session = (wanted or sessions)[0]
     if not session["is_current"]:
@@ -88,7 +98,7 @@ def why_held(status: dict[str, Any]) -> str:
         return f"The queue is paused ({status['paused_reason']}). {status['paused_detail']}"
     if not status["auto_run"]:
         return "Auto-run is off. Turn it on in the task's page."
-    return "" if status["is_current"] else "Waiting for the prompt's session to be the task's current one."
+    return HOLDS.get((status.get("hold") or {}).get("reason", ""), "")
 
 
 def follow(client: Client, route: str, client_queue_id: str) -> None:

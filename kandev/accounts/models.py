@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import RESERVED_NAMES
-from kandev.core.wakeups import account_topic, announce
+from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
 
 
 class User(AbstractUser):
@@ -27,6 +27,8 @@ class User(AbstractUser):
         super().save(*args, **kwargs)
         # Here, because Django's admin and commands also deactivate accounts and set passwords.
         announce(account_topic(self.pk))
+        if not self.is_active:
+            announce(LEAVERS_TOPIC)
 
 
 class Token(models.Model):

@@ -37,6 +37,7 @@ MOVED: dict[str, list[str]] = {
     "kandev_recordings.voice": ["kandev_recordings.transcription.voice"],
     "kandev_recordings.whisper": ["kandev_recordings.transcription.whisper"],
     "kandev_runner.processes": ["kandev_execution.processes"],
+    "kandev_workflow.sessions": ["kandev_workflow.handing_over"],
 }
 
 

@@ -12,6 +12,9 @@ from django.db import transaction
 _listeners: defaultdict[str, set["Listener"]] = defaultdict(set)
 _guard = threading.Lock()
 
+# Somebody has lost a membership, or their whole account.
+LEAVERS_TOPIC = "leavers"
+
 # Each is called with the topics announced here, to pass them on to other processes.
 relays: list[Callable[[Iterable[str]], None]] = []
 

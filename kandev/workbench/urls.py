@@ -13,6 +13,7 @@ task = [
     path("new-session", tasks.start_session, name="task-start-session"),
     path("hand-over", tasks.hand_over, name="task-hand-over"),
     path("make-current", tasks.make_current, name="task-make-current"),
+    path("stop/<id:session_id>/<id:incarnation>/<int:generation>", tasks.stop, name="task-stop"),
     path("unarchive", tasks.unarchive, name="task-unarchive"),
 ]
 

@@ -16,9 +16,10 @@ from kandev_queue.attachments import claim
 from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
-from kandev_queue.prompts import Prompt, Sender, can_fold, checked, excess, join
+from kandev_queue.prompts import Prompt, Sender, can_fold, can_join, checked, excess, join
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.status import describe
+from kandev_queue.unfinished import queue_again
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.loop_limit import person_acted
@@ -82,7 +83,8 @@ def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
     with locked_queue(identity) as queue:
         accept_sender(queue, checked(prompt).sender)
         tail = queue.tail()
-        if tail and tail.sender.same_as(prompt.sender) and not excess(joined := join(tail.prompt, prompt, RULE)):
+        own = tail and tail.sender.same_as(prompt.sender) and can_join(tail.prompt, prompt)
+        if tail and own and not excess(joined := join(tail.prompt, prompt, RULE)):
             return _renew(queue, tail, joined), True
         _require_room(queue, queue.counts())
         return queue.insert(prompt), False
@@ -97,9 +99,7 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
         # A second click must not run it twice.
         if message is None or message.data.get("resent"):
             raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
-        entry = queue.insert(Prompt(sender, message.text, **message.data), first=True)
-        message.data["resent"] = True
-        queue.record(message)
+        entry = queue_again(message, sender, queue, queue)
         queue.set_auto_run(True)
         return entry
 
@@ -129,5 +129,9 @@ def _renew(queue: Queue, entry: Entry, prompt: Prompt) -> Entry:
 
 def _digest(prompt: Prompt, attachment_ids: Sequence[str]) -> str:
     # A change of username must not turn a repeat into a conflict.
-    request = [asdict(replace(prompt, sender=replace(prompt.sender, name=""))), list(attachment_ids)]
+    fields = asdict(replace(prompt, sender=replace(prompt.sender, name="")))
+    # Nor must a field that stored receipts were made without.
+    if not prompt.aside:
+        del fields["aside"]
+    request = [fields, list(attachment_ids)]
     return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()

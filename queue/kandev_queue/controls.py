@@ -3,10 +3,17 @@
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
-from kandev_queue.errors import AttachmentOverflow, QueueEmpty, ReferenceOverflow, SendNowConflict, SessionBusy
+from kandev_queue.errors import (
+    AttachmentOverflow,
+    CommandStandsAlone,
+    QueueEmpty,
+    ReferenceOverflow,
+    SendNowConflict,
+    SessionBusy,
+)
 from kandev_queue.holds import why_held
 from kandev_queue.models import Entry, QueueState, Turn
-from kandev_queue.prompts import Excess, excess, join
+from kandev_queue.prompts import Excess, can_join, excess, join
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.turns import cancel_turn, halt, withdraw
 from kandev_sessions.identity import SessionIdentity
@@ -29,10 +36,10 @@ def drain(identity: SessionIdentity) -> bool:
         return queue.start_next()
 
 
-def stop(identity: SessionIdentity) -> bool:
-    """Whether there was a turn to stop."""
+def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
+    """Whether there was a turn to stop. With a generation, a later turn is left to run."""
     with locked_queue(identity) as queue:
-        if queue.is_idle:
+        if queue.is_idle or turn_generation not in (None, queue.state.turn_generation):
             return False
         halt(queue)
         queue.pause(QueueState.Pause.STOPPED)
@@ -71,6 +78,8 @@ def _require_own_go(queue: Queue) -> None:
 def _require_one_prompt(entries: list[Entry]) -> None:
     if not entries:
         raise QueueEmpty
+    if not can_join(*(entry.prompt for entry in entries)):
+        raise CommandStandsAlone
     prompt = entries[0].prompt
     for entry in entries[1:]:
         prompt = join(prompt, entry.prompt)

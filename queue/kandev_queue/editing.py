@@ -10,9 +10,9 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev_queue.attachments import claim
-from kandev_queue.errors import EntryNotFound, MergeDisabled, QueueChanged
+from kandev_queue.errors import CommandStandsAlone, EntryNotFound, MergeDisabled, QueueChanged
 from kandev_queue.models import Entry, Receipt
-from kandev_queue.prompts import Sender, checked, join
+from kandev_queue.prompts import WORKFLOW_NAME, Sender, can_join, checked, join
 from kandev_queue.queues import locked_queue
 from kandev_sessions.identity import SessionIdentity
 
@@ -58,8 +58,11 @@ def clear(identity: SessionIdentity) -> list[str]:
 def restore(identity: SessionIdentity, entry_ids: Sequence[str]) -> int:
     with locked_queue(identity) as queue:
         recent = queue.entries.filter(pk__in=entry_ids, removed_at__gt=timezone.now() - UNDO_FOR)
-        restored = recent.update(state=Entry.State.WAITING, removed_at=None)
-        if restored != len(set(entry_ids)):
+        found = recent.count()
+        # The prompt of a step that the task has left stays out, and does not keep the others out.
+        wanted = recent.exclude(queued_by=WORKFLOW_NAME, queued_at__lt=queue.task.entered_at)
+        restored = wanted.update(state=Entry.State.WAITING, removed_at=None)
+        if found != len(set(entry_ids)) or not restored:
             raise EntryNotFound(_("That prompt can no longer be restored."))
         return restored
 
@@ -80,6 +83,8 @@ def merge(identity: SessionIdentity, sender: Sender, entry_id: str) -> Entry:
             raise Invalid(_("There is no prompt above this one."))
         if not (above.sender.same_as(entry.sender) and (entry.sender.is_agent or entry.sender.same_as(sender))):
             raise Invalid(_("Only two of your own prompts, or two from one agent, can be merged."))
+        if not can_join(above.prompt, entry.prompt):
+            raise CommandStandsAlone
         above.queued_at = max(above.queued_at, entry.queued_at)
         queue.rewrite(above, checked(join(above.prompt, entry.prompt)))
         Receipt.objects.filter(entry_id=entry.pk).update(entry_id=above.pk)

@@ -51,6 +51,10 @@ class ReferenceOverflow(Invalid):
     code = "send_now_reference_overflow"
 
 
+class CommandStandsAlone(Invalid):
+    message = _("A command such as /compact runs only as a prompt of its own, so it cannot be joined with another.")
+
+
 class TaskArchived(Conflict):
     code = "task_archived"
     message = _("This task is archived. Unarchive it first.")

@@ -106,6 +106,7 @@ class Entry(Sent):
     model = models.CharField(max_length=200, blank=True)
     plan_mode = models.BooleanField(default=False)
     coalesce_key = models.CharField(max_length=200, blank=True)
+    aside = models.BooleanField(default=False)
     attachments = models.JSONField(default=list)
     entity_references = models.JSONField(default=list)
     context_files = models.JSONField(default=list)

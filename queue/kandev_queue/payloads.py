@@ -93,6 +93,7 @@ class Add(Editable):
     coalesce_key = Id(required=False, allow_blank=True)
     model = Id(required=False, allow_blank=True)
     plan_mode = Flag(required=False)
+    aside = Flag(required=False)
     context_files = Items(child=ContextFile(), max_length=prompts.MAX_CONTEXT_FILES, required=False)
 
 

@@ -1,6 +1,7 @@
 """What a prompt is, how large it may be, and how two become one. No database here."""
 
 import enum
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -10,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import RESERVED_NAMES, User
 from kandev.core.errors import Invalid
+from kandev_sessions.models import Message
 
 MAX_CHARACTERS = 200_000
 MAX_ATTACHMENTS = 10
@@ -19,6 +21,9 @@ MAX_CONTEXT_FILES = 200
 
 BLANK_LINE = "\n\n"
 AGENT_NAME, WORKFLOW_NAME = RESERVED_NAMES
+# One word after the slash. With a second slash or a dot it is a path, and so are the folders that every system has.
+COMMAND = re.compile(r"\s*/(?!(?:bin|dev|etc|home|lib|mnt|opt|proc|root|srv|sys|tmp|usr|var)(?!\S))\w[\w:-]*(?!\S)")
+KEPT_WITH_MESSAGE = ("attachments", "entity_references", "context_files", "model", "plan_mode")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +78,28 @@ class Prompt:
     model: str = ""
     plan_mode: bool = False
     coalesce_key: str = ""
+    # It runs though its session is not current, when the current one has nothing to start.
+    aside: bool = False
+
+    @classmethod
+    def of_message(cls, message: Message, sender: Sender) -> "Prompt":
+        return cls(sender, message.text, **{key: message.data[key] for key in message.data.keys() & KEPT_WITH_MESSAGE})
+
+    def as_message(self, status: str, turn_generation: int | None = None) -> Message:
+        return Message(
+            kind=Message.Kind.PROMPT,
+            text=self.content,
+            data={name: getattr(self, name) for name in KEPT_WITH_MESSAGE},
+            status=status,
+            sender=self.sender.name,
+            account_id=self.sender.account_id,
+            turn_generation=turn_generation,
+        )
+
+    @property
+    def is_command(self) -> bool:
+        """Such as /compact. An agent knows one only at the start of a prompt, and takes the rest for its argument."""
+        return COMMAND.match(self.content) is not None
 
 
 class Excess(enum.Enum):
@@ -116,6 +143,10 @@ def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
     )
 
 
+def can_join(*prompts: Prompt) -> bool:
+    return len(prompts) < 2 or not any(prompt.is_command for prompt in prompts)
+
+
 def join_all(prompts: Sequence[Prompt]) -> Prompt:
     return reduce(join, prompts)
 
@@ -123,7 +154,8 @@ def join_all(prompts: Sequence[Prompt]) -> Prompt:
 def can_fold(tail: Prompt, new: Prompt) -> bool:
     return (
         tail.sender.same_as(new.sender)
-        and (tail.model, tail.plan_mode) == (new.model, new.plan_mode)
+        and (tail.model, tail.plan_mode, tail.aside) == (new.model, new.plan_mode, new.aside)
+        and can_join(tail, new)
         and not (tail.coalesce_key or new.coalesce_key)
         and excess(join(tail, new)) is None
     )

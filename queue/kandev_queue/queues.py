@@ -10,6 +10,7 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from kandev.core.errors import NotFound
+from kandev.core.events import Event, tell
 from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
@@ -108,6 +109,11 @@ class Queue:
     def is_idle(self) -> bool:
         return self.session.state == Session.State.IDLE
 
+    @property
+    def has_work(self) -> bool:
+        """Whether it would start a prompt, but for a turn in another session."""
+        return self.state.auto_run and self.waiting.exists()
+
     def turn(self) -> Turn | None:
         return None if self.is_idle else reads.open_turn(self.session.pk)[0]
 
@@ -157,6 +163,8 @@ class Queue:
 
     def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
         """Hold the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
+        if reason != QueueState.Pause.STOPPED:
+            tell(Event.PAUSED, self.task, reason.label)
         if self.state.auto_run and self.waiting.exists():
             self.set_auto_run(False, reason, detail)
 
@@ -239,12 +247,15 @@ class Queues:
         del self.opened[queue.identity.session_id], self.locks.sessions[queue.identity.session_id]
 
     def settle(self) -> None:
-        """Whatever changed, a current session with Auto-run on does not stay idle beside a waiting entry."""
+        """Whatever changed, a session that nothing holds does not stay idle beside a waiting entry."""
         moved = {pk for pk, now in self._standings().items() if now != self._standings_as_read.get(pk)}
         changed = {self[pk] for pk in moved} | {queue for queue in self.opened.values() if queue.changed}
+        # A change to one session may be what another's prompt aside has waited for.
+        for task in {queue.task for queue in changed}:
+            siblings = self.of(task)
+            if any(queue.start_next() for queue in siblings):
+                changed.update(siblings)
         for queue in changed:
-            if queue.session.is_current:
-                queue.start_next()
             queue.save()
 
     def _standings(self) -> dict[str, tuple[Any, ...]]:
@@ -256,7 +267,7 @@ class Queues:
             each.pk: (
                 each.state,
                 current.get(each.task_id),
-                each.is_current and busy.get(each.task_id),
+                busy.get(each.task_id),
                 dict(vars(self.locks.tasks[each.task_id or ""])),
             )
             for each in sessions

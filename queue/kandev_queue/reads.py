@@ -19,6 +19,11 @@ def membership(user_id: int, task_id: str) -> QuerySet[Task, tuple[str]]:
 
 
 @Prepared
+def may_send(user_id: int, workspace_id: str) -> QuerySet[Workspace, tuple[str]]:
+    return Workspace.objects.filter(pk=workspace_id, members=user_id, members__is_active=True).values_list("pk")
+
+
+@Prepared
 def settings() -> QuerySet[QueueSettings]:
     return QueueSettings.objects.all()
 

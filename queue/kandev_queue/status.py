@@ -15,6 +15,7 @@ from kandev_queue.holds import why_held
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.queues import LIVE, Queue, locked_queue
+from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
 
@@ -29,7 +30,7 @@ Json = dict[str, Any]
 
 
 def describe(entry: Entry, identity: SessionIdentity, position: int) -> Json:
-    metadata = ("entity_references", "context_files", "coalesce_key", "sender_task_id")
+    metadata = ("entity_references", "context_files", "coalesce_key", "sender_task_id", "aside")
     return {
         "id": entry.pk,
         "session_id": identity.session_id,
@@ -67,6 +68,7 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
         starting = [describe(entry, identity, 0) for entry in reads.reserved(queue.session.pk)]
         fitted = _fit(starting + [describe(entry, identity, place) for place, entry in enumerate(page, offset + 1)])
         entries, hold = fitted[len(starting) :], why_held(queue)
+        unfinished = unfinished_prompt(queue) if queue.state.paused_reason else None
         return describe_policy(identity, policy, queue.state.status_generation) | {
             "entries": entries,
             "starting": fitted[: len(starting)],
@@ -77,6 +79,7 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
             "auto_run": queue.state.auto_run,
             "paused_reason": queue.state.paused_reason or None,
             "paused_detail": queue.state.paused_detail,
+            "unfinished_message_id": unfinished and unfinished.pk,
             "hold": hold and {"reason": hold.reason.value, "session_id": hold.session_id},
             "state": queue.session.state,
             "is_current": queue.session.is_current,

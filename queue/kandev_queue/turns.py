@@ -6,6 +6,7 @@ from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.leavers import take_out
 from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt, join_all
 from kandev_queue.queues import Queue
@@ -26,19 +27,15 @@ def mark_sent(queue: Queue, generation: int) -> bool:
     """Move the turn's text to the transcript. Write to the agent only after this has committed and said True."""
     turn = open_turn_of(queue, generation)
     if turn and not turn.sent_at:
-        prompt = reserved_prompt(queue)
-        extras = ("attachments", "entity_references", "context_files", "model", "plan_mode")
-        queue.record(
-            Message(
-                kind=Message.Kind.PROMPT,
-                text=prompt.content,
-                data={name: getattr(prompt, name) for name in extras},
-                status="sent",
-                sender=prompt.sender.name,
-                account_id=prompt.sender.account_id,
-                turn_generation=generation,
-            )
-        )
+        entries = reads.reserved(queue.session.pk)
+        # The sweep takes a leaver's prompts out too, but may not have come yet.
+        senders = {entry.account_id for entry in entries if entry.account_id}
+        if not all(reads.may_send(account_id, queue.task.workspace_id) for account_id in senders):
+            withdraw(queue)
+            take_out(queue)
+            return False
+        prompt = join_all([entry.prompt for entry in entries])
+        queue.record(prompt.as_message("sent", generation))
         if prompt.attachments:
             Attachment.objects.filter(entry__in=turn.entry_ids).update(sent_to=queue.session)
         Receipt.objects.filter(entry_id__in=turn.entry_ids).update(turn=turn)

@@ -57,6 +57,13 @@ def claim(identity: SessionIdentity, runner: str) -> Claim | None:
         return Claim(identity, lease.token, earlier.token if earlier else "")
 
 
+def give_up(identity: SessionIdentity, runner: str, failure: str) -> None:
+    """For a session that this runner could not start. Another runner's is left alone."""
+    with locked_queue(identity) as queue:
+        if not Lease.objects.filter(session=queue.session).exclude(runner=runner).exists():
+            release(queue, None, failure)
+
+
 def mark_waiting(identity: SessionIdentity) -> None:
     with locked_queue(identity) as queue:
         if queue.session.state == Session.State.STARTING and not Lease.objects.filter(session=queue.session).exists():

@@ -25,6 +25,8 @@ class Assignment:
     approve_all: bool
     # For a script, which is never filled in with the task's text.
     variables: dict[str, str] = field(default_factory=dict)
+    # The task was handed over to this session, whose agent has yet to hear of it.
+    needs_briefing: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,15 @@ def read_orders(queue: Queue) -> Orders:
     if queue.is_idle:
         return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
     [profile], [workspace] = reads.profile(queue.session.pk), reads.workspace(queue.task.workspace_id)
+    prompt = reserved_prompt(queue)
     assignment = Assignment(
         queue.state.turn_generation,
-        reserved_prompt(queue),
+        prompt,
         launch_of(profile),
         workspace.path,
         profile.approve_all,
         {} if profile.abilities.converses else shell_variables(queue.task),
+        queue.task.briefing_for == queue.session.pk and not prompt.is_command,
     )
     return Orders(assignment, False)
 
@@ -69,6 +73,12 @@ def confirm_sending(queue: Queue, generation: int, context: AgentContext | None)
         context.session = queue.session
         context.save()
     return confirmed
+
+
+def mark_briefed(queue: Queue) -> None:
+    if queue.task.briefing_for == queue.session.pk:
+        queue.task.briefing_for = ""
+        queue.task.save(update_fields=["briefing_for"])
 
 
 def read_signals(queue: Queue, permission_ids: list[int]) -> tuple[str, dict[int, str]]:

@@ -7,12 +7,14 @@ import importlib
 import logging
 import socket
 import time
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from django.conf import settings
-from django.db import DatabaseError
+from django.db import InterfaceError, OperationalError
 
 from kandev.core.database import in_database
+from kandev.core.errors import InternalError
 from kandev.core.text import new_id
 from kandev.core.wakeups import deliver, listening
 from kandev_execution import processes
@@ -61,7 +63,7 @@ class Supervisor:
         try:
             await self.renew()
             await self.hand_out()
-        except DatabaseError:
+        except Exception:
             logger.exception("Cannot look for turns to run", extra={"operation": "claim"})
             # An outage expires healthy runners' leases too. They get time to reconnect and renew them.
             self.take_over_from = time.monotonic() + 3 * leases.LEASE_FOR.total_seconds()
@@ -80,13 +82,30 @@ class Supervisor:
         waiting = [session for session in sessions if session.identity not in self.workers]
         leaving = sum(worker.retiring for worker, _ in self.workers.values())
         for session in waiting:
-            with contextlib.suppress(SessionNotFound):
+            async with self.failing_alone(session.identity):
                 if len(self.workers) < settings.MAX_AGENTS:
                     await self.start(session.identity)
                 elif leaving:
                     leaving -= 1
                 elif not self.retire_one() and session.state == Session.State.STARTING:
                     await in_database(leases.mark_waiting, session.identity)
+
+    @contextlib.asynccontextmanager
+    async def failing_alone(self, identity: SessionIdentity) -> AsyncIterator[None]:
+        """A fault in one session's start pauses that session, and holds up no other."""
+        try:
+            yield
+        except SessionNotFound:
+            pass
+        except (InterfaceError, OperationalError):
+            raise
+        except Exception:
+            logger.exception(
+                "A session could not start", extra={"session_id": identity.session_id, "operation": "claim"}
+            )
+            # Whatever broke the start may break this too. The next look tries again.
+            with contextlib.suppress(Exception):
+                await in_database(leases.give_up, identity, self.name, str(InternalError.message))
 
     async def start(self, identity: SessionIdentity) -> None:
         # The ACP library takes a second to import, which start-up and open sockets should not wait for.

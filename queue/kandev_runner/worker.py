@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from kandev.core.wakeups import Listener, deliver, listening
 from kandev_execution import processes
 from kandev_execution.executors import DIRECT
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
+from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner.agent import Agent
 from kandev_runner.blocks import content_blocks
@@ -24,12 +26,13 @@ from kandev_runner.choices import PLAN
 from kandev_runner.leases import Claim, LeaseLost, release
 from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
-from kandev_runner.orders import Assignment, Orders, confirm_sending, read_context, read_orders
+from kandev_runner.orders import Assignment, Orders, confirm_sending, mark_briefed, read_context, read_orders
 from kandev_runner.pipe import AgentError, Pipe
 from kandev_runner.setting_up import run_setup
 from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
+from kandev_workflow.briefing import briefing
 from kandev_workflow.finishing import fail_to_start, finish_turn
 from kandev_workflow.tools.door import open_door
 from kandev_workflow.worktrees.folders import mark_set_up, prepare_folder
@@ -119,6 +122,9 @@ class Worker:
         self.ledger.recorder.end()
         if not ending.keep_agent or self.agent.pipe.ended:
             await self.end_agent()
+        # An agent may forget a turn that failed, and the briefing with it.
+        if assignment.needs_briefing and ending.outcome == Turn.Outcome.COMPLETED:
+            await self.ledger.do(mark_briefed)
         return await self.ledger.do(_finish, assignment.generation, ending, self.ledger.recorder.tail)
 
     def begin_transcript(self, assignment: Assignment, agent: Agent) -> None:
@@ -126,6 +132,8 @@ class Worker:
         recorder.begin(assignment.generation)
         if self.context_was_lost:
             recorder.notice(_("The agent could not resume this conversation, so its context was lost."))
+        if assignment.needs_briefing:
+            recorder.notice(_("The agent was told about the task, its conversation so far and the changed files."))
         if (model := assignment.prompt.model) and model not in agent.model.names:
             recorder.notice(_("The agent does not offer the model “%s”, so it uses its default.") % model)
         self.new_context, self.context_was_lost = None, False
@@ -150,7 +158,10 @@ class Worker:
         agent = agent or await self.start_agent(assignment)
         await agent.select(assignment.prompt.model, assignment.prompt.plan_mode)
         scratch = processes.scratch_folder(self.claim.token)
-        blocks = partial(content_blocks, assignment.prompt, agent.folder, scratch, takes_images=agent.takes_images)
+        prompt = assignment.prompt
+        if assignment.needs_briefing:
+            prompt = replace(prompt, content=f"{await in_thread(briefing, self.claim.identity)}\n\n{prompt.content}")
+        blocks = partial(content_blocks, prompt, agent.folder, scratch, takes_images=agent.takes_images)
         return await asyncio.to_thread(blocks) if assignment.prompt.attachments else blocks()
 
     def suits(self, assignment: Assignment) -> bool:

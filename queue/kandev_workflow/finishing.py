@@ -7,6 +7,7 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
+from kandev_workflow.handing_over import carry_unfinished, heir_of
 from kandev_workflow.moves import take_pending_move, try_move
 from kandev_workflow.sessions import conversation
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
@@ -33,7 +34,11 @@ def finish_turn(
         return None
 
     move = take_pending_move(queue.queues, queue.task)
-    own = None if move else _steps_own_move(queue, outcome, f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:])
+    heir = heir_of(queue)
+    # The task was handed over while this turn ran, so the new agent gets its try.
+    carried = heir and heir.session.pk == queue.task.briefing_for and carry_unfinished(queue, heir)
+    failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
+    own = None if move or carried else _steps_own_move(heir or queue, outcome, failure)
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):
         return token
@@ -63,7 +68,7 @@ def abandon_turn(queue: Queue) -> None:
 def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
     step = queue.task.step
     if not _works_on_step(queue):
-        return None
+        return Move(step, WORKFLOW) if outcome == Turn.Outcome.COMPLETED and _answers_failure(queue) else None
     if (
         step.abilities.gives_verdicts
         and step.prompt.strip()
@@ -89,6 +94,15 @@ def _works_on_step(queue: Queue) -> bool:
     if agent.abilities.converses:
         return queue is conversation(queue.queues, queue.task)
     return queue.session.agent_id == agent.pk
+
+
+def _answers_failure(queue: Queue) -> bool:
+    """The loop limit kept a failed test from going back, and the agent has now done what a person told it instead."""
+    step, siblings = queue.task.step, queue.queues.of(queue.task)
+    if not (step.abilities.gives_verdicts and step.on_failure_id and queue.session.abilities.converses):
+        return False
+    results = [_script_result(each) for each in siblings if each.session.agent_id == step.agent_id]
+    return Turn.Outcome.FAILED in results and not queue.waiting.exists()
 
 
 def _script_result(queue: Queue) -> str:

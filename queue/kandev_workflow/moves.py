@@ -16,7 +16,15 @@ from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import allow_automatic_move, person_acted
 from kandev_tasks.models import Step, Task
 from kandev_workflow.sessions import active_task, conversation
-from kandev_workflow.transitions import Move, TransitionToken, apply_move, check_prompt, drop_moves, note_unsent
+from kandev_workflow.transitions import (
+    Move,
+    TransitionToken,
+    apply_move,
+    check_prompt,
+    drop_moves,
+    end_detour,
+    note_unsent,
+)
 
 PENDING_FOR = timedelta(hours=24)
 
@@ -60,6 +68,9 @@ def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
         return apply_move(queues, task, move)
     if queue := conversation(queues, task):
         note_unsent(queue, move.prompt)
+    # The person who is called for will answer in words.
+    if (current := queues.current(task)) and not current.has_work:
+        end_detour(queues, task)
     return None
 
 

@@ -1,9 +1,9 @@
-"""A task's sessions: starting one, choosing the current one, and handing the queue over."""
+"""A task's sessions: starting one, and choosing the current one."""
 
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Conflict, Invalid
+from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_queue.errors import TaskArchived
 from kandev_queue.queues import Queue, Queues, locked_queue, locked_queues
@@ -11,8 +11,7 @@ from kandev_queue.transfer import move_entries
 from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_tasks.loop_limit import person_acted
-from kandev_tasks.models import AgentProfile, Task
+from kandev_tasks.models import AgentProfile, Step, Task
 
 
 def active_task(queues: Queues, task_id: str) -> Task:
@@ -22,29 +21,25 @@ def active_task(queues: Queues, task_id: str) -> Task:
     return task
 
 
-def start_session(task_id: str, agent: AgentProfile, session_id: str = "") -> Session:
-    """A new conversation, which becomes the task's current one. The agent starts with its first prompt."""
+def start_session(task_id: str, agent: AgentProfile, session_id: str = "", *, current: bool = True) -> Session:
+    """A new conversation. A task's first one is always current. The agent starts with its first prompt."""
     with locked_queues(tasks=[task_id]) as queues:
         queue = _create(queues, active_task(queues, task_id), agent, session_id)
-        switch_to(queue)
+        if current or not queues.current(queue.task):
+            _choose(queue)
         return queue.session
 
 
 def make_current(identity: SessionIdentity) -> Session:
     with locked_queue(identity) as queue:
-        switch_to(queue)
+        _choose(queue)
         return queue.session
 
 
-def hand_over(task_id: str, agent: AgentProfile) -> Session:
-    """Continue with another agent, as when one has hit its usage limit. A running turn finishes first."""
-    with locked_queues(tasks=[task_id]) as queues:
-        task = active_task(queues, task_id)
-        current = queues.current(task)
-        if current and current.session.agent_id == agent.pk:
-            raise Invalid(_("The task is already with this agent."))
-        person_acted(task)
-        return pass_to(queue_for(queues, task, agent)).session
+def agent_for(task: Task, step: Step) -> AgentProfile | None:
+    """The step's agent, or the one that this task was handed over to in its place."""
+    stand_in = task.stand_ins.get(step.agent_id)
+    return (stand_in and AgentProfile.objects.filter(pk=stand_in).first()) or step.agent
 
 
 def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
@@ -59,17 +54,19 @@ def conversation(queues: Queues, task: Task) -> Queue | None:
 
 
 def pass_to(queue: Queue) -> Queue:
-    """Make this session current and bring the waiting entries along, unless either side is Shell."""
-    previous = queue.queues.current(queue.task)
+    """Make this session current, and bring along the prompts that wait for the task's agent. None go to Shell."""
+    previous = conversation(queue.queues, queue.task)
     switch_to(queue)
-    if (
-        previous
-        and previous is not queue
-        and previous.session.abilities.converses
-        and queue.session.abilities.converses
-    ):
+    if previous and previous is not queue and queue.session.abilities.converses:
         move_entries(previous, queue)
     return queue
+
+
+def _choose(queue: Queue) -> None:
+    """A person who goes back to an agent that was handed over from wants its steps done by it again."""
+    switch_to(queue)
+    if queue.task.stand_ins.pop(queue.session.agent_id, None):
+        queue.task.save(update_fields=["stand_ins"])
 
 
 def switch_to(queue: Queue) -> None:

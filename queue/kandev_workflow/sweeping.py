@@ -1,11 +1,15 @@
 """Clears away what has expired. Any number of processes may do so at once."""
 
 from kandev.core.database import in_thread
-from kandev.core.wakeups import listening
+from kandev.core.wakeups import LEAVERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
 from kandev_queue.editing import forget_removed
 from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.leavers import from_leavers, take_out
+from kandev_queue.models import Entry, PendingMove
+from kandev_queue.queues import locked_queues
 from kandev_workflow.moves import sweep_moves
+from kandev_workflow.transitions import drop_moves
 from kandev_workflow.worktrees.merging import settle_merges
 from kandev_workflow.worktrees.releasing import release_worktrees
 
@@ -14,14 +18,26 @@ EVERY_SECONDS = 60
 
 def sweep() -> None:
     settle_merges()
+    sweep_leavers()
     sweep_moves()
     forget_removed()
     delete_unused()
     release_worktrees()
 
 
+def sweep_leavers() -> None:
+    entries = from_leavers(Entry.objects.filter(state=Entry.State.WAITING))
+    moves = from_leavers(PendingMove.objects.all())
+    for task_id in {*entries.values_list("session__task", flat=True), *moves.values_list("session__task", flat=True)}:
+        with locked_queues(tasks=[task_id]) as queues:
+            for task in queues.locks.tasks.values():
+                drop_moves(queues, task, moves)
+                for queue in queues.of(task):
+                    take_out(queue)
+
+
 async def keep_sweeping() -> None:
-    with listening(SWEEP_TOPIC) as listener:
+    with listening(SWEEP_TOPIC, LEAVERS_TOPIC) as listener:
         while True:
             await in_thread(sweep)
             await listener.wait(EVERY_SECONDS)

@@ -19,7 +19,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow.models import StepChange
-from kandev_workflow.sessions import conversation, pass_to, queue_for, switch_to
+from kandev_workflow.sessions import agent_for, conversation, pass_to, queue_for, switch_to
 from kandev_workflow.step_prompts import step_prompt
 
 
@@ -61,7 +61,7 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
         return
     checked(Prompt(move.sender, move.prompt))
     fallback = conversation(queues, task)
-    agent = move.step.agent or (fallback.session.agent if fallback else None)
+    agent = agent_for(task, move.step) or (fallback.session.agent if fallback else None)
     if agent is None:
         raise Invalid(_("No agent would take this prompt. Start a session first, or move without a prompt."))
     if not agent.abilities.converses:
@@ -89,7 +89,7 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     # Asking for the step that a task is in only delivers the prompt. The workflow may re-enter it, to retry.
     _queue_work(queues, task, move, entering=origin != move.step or move.sender == WORKFLOW)
     if move.step.abilities.converses and not origin.abilities.converses:
-        _end_detour(queues, task)
+        end_detour(queues, task)
 
     entered = queues.current(task)
     token = TransitionToken(
@@ -125,8 +125,8 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
             # The last step's prompt must not run in this one.
             queue.set_aside(queue.waiting.filter(queued_by=WORKFLOW_NAME))
     target: Queue | None = None
-    if step.agent and (entering or move.prompt):
-        target = queue_for(queues, task, step.agent)
+    if (entering or move.prompt) and (agent := agent_for(task, step)):
+        target = queue_for(queues, task, agent)
     elif move.prompt or (entering and step.prompt.strip()):
         target = conversation(queues, task)
     if target is None:
@@ -142,7 +142,7 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
         target.insert(Prompt(WORKFLOW, text), first=True)
 
 
-def _end_detour(queues: Queues, task: Task) -> None:
+def end_detour(queues: Queues, task: Task) -> None:
     """After a Shell step the agent is current again, or the next thing that a person typed would run as a script."""
     if queue := conversation(queues, task):
         switch_to(queue)

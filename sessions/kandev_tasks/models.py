@@ -137,6 +137,10 @@ class Task(models.Model):
     attention = models.CharField(max_length=20, choices=Attention, blank=True)
     # No turn starts while Kandev itself works on the task's files.
     held_for = models.CharField(max_length=10, choices=HeldFor, blank=True)
+    # After a hand-over: for an agent's id, that of the agent which does its steps in this task.
+    stand_ins = models.JSONField(default=dict, blank=True)
+    # The id of the session that was handed the task, until it has completed a turn with its briefing.
+    briefing_for = models.CharField(max_length=64, blank=True)
 
     objects = TaskQuerySet.as_manager()
 

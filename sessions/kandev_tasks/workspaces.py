@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid, NotFound
-from kandev.core.wakeups import account_topic, announce
+from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
 from kandev_tasks.models import Step, Workspace
 
 
@@ -55,7 +55,7 @@ def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = N
         setattr(workspace, name, value)
     workspace.save(update_fields=fields)
     if members is not None:
-        announce(*(account_topic(member.pk) for member in workspace.members.all()))
+        announce(LEAVERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
         workspace.members.set(members)
     announce(workspace_topic(workspace.pk))
     return workspace

@@ -65,12 +65,16 @@ def test_a_task_gets_its_first_session_and_is_handed_over(desktop, project):
 
     task.button("Session: Scripted").click()
     task.button("Hand over").click()
-    desktop.get_by_role("dialog").get_by_label("Agent").select_option(second)
+    expect(desktop.get_by_role("dialog").get_by_label("Agent")).to_have_value(second)
     assert_sound(desktop)
     desktop.get_by_role("dialog").get_by_role("button", name="Hand over").click()
     expect(task.button("Session: Second")).to_be_visible()
+    expect(desktop.locator("#other-turn")).to_contain_text("Scripted is in a turn")
+    expect(task.queue).to_contain_text("wait for a turn in another")
+    assert_sound(desktop)
     project.touch()
-    expect(task.messages.locator(".answer")).to_have_text(["Echo: for the next agent"])
+    expect(task.messages.locator(".answer")).to_contain_text("You are taking this task over")
+    assert project.prompts()[-1].endswith("What to do now:\n\nfor the next agent")
 
     # The other tab never changes its session by itself, even over a reload.
     expect(watcher.get_by_text("The task is now in another session, with Second.")).to_be_visible()

@@ -2,8 +2,10 @@ import pytest
 
 from kandev_queue.errors import SendNowConflict
 from kandev_queue.queues import locked_queue
+from kandev_tasks.models import SHELL, AgentProfile
 from kandev_workflow.removal import archive_task
-from kandev_workflow.sessions import make_current
+from kandev_workflow.sessions import make_current, start_session
+from tests.support.queues import Line
 
 
 def reason(line):
@@ -47,3 +49,23 @@ def test_a_write_to_its_entries_is_a_change_though_nobody_says_so(desk, write):
     with locked_queue(line.identity) as queue:
         write(queue.waiting.filter(content="A"))
     assert line.status()["queue_status_generation"] == before + 1
+
+
+def test_a_prompt_aside_runs_once_the_current_session_has_nothing_to_start(desk):
+    agent = desk.busy_line("next")
+    shell = Line(desk, start_session(agent.identity.task_id, AgentProfile.objects.get(pk=SHELL), current=False))
+    shell.add("true", aside=True), shell.add("held")
+    assert reason(shell) == "other_turn"
+    assert agent.run_dry() == ["running", "next"]
+
+    assert shell.starting() == ["true"]
+    agent.add("later"), shell.send(), shell.finish()
+    assert (agent.starting(), agent.status("is_current"), reason(shell)) == (["later"], (True,), "not_current")
+
+
+def test_a_pause_names_the_prompt_to_retry_until_it_has_been(desk):
+    line = desk.busy_line("B")
+    line.finish("failed")
+    line.do("resend", message_id=line.status()["unfinished_message_id"])
+    assert line.status("unfinished_message_id") == (None,)
+    assert line.run_dry() == ["running", "running", "B"]

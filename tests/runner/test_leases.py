@@ -83,3 +83,18 @@ def test_a_write_is_repeated_if_postgresql_ends_it_for_having_frozen(line):
 
     assert asyncio.run(Ledger(leases.claim(line.identity, "runner")).do(freeze_once))
     assert (len(attempts), line.sent()) == (2, ["A"])
+
+
+def test_a_fault_in_one_sessions_start_pauses_it_and_reaches_no_other(desk, line):
+    other, started = desk.line(), []
+    other.add("C")
+
+    class Faulty(Supervisor):
+        async def start(self, identity):
+            if identity == line.identity:
+                raise KeyError("a fault")
+            started.append(identity)
+
+    asyncio.run(Faulty("runner").look())
+    assert started == [other.identity]
+    assert (line.status("paused_reason"), line.waiting()) == (("agent_unavailable",), ["A", "B"])

@@ -73,3 +73,11 @@ def test_each_mistake_names_its_fix(project, server):
         assert (done.returncode, advice in done.stderr) == (1, True), done.stderr
     server.stop()
     assert "set KANDEV_URL" in server.run("send", task, "A").stderr
+
+
+def test_shell_runs_beside_an_idle_agent_which_stays_current(project, server):
+    agent = project.session()
+    for _ in range(2):
+        assert server.command("send", agent["task_id"], "echo ran", "--shell", "--wait") == "ran"
+    assert project.status(agent)["is_current"]
+    assert len(server.ok("GET", f"/api/tasks/{agent['task_id']}/sessions")["sessions"]) == 2

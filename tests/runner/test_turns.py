@@ -9,7 +9,7 @@ from urllib.request import url2pathname
 import pytest
 
 from tests.support.client import Socket
-from tests.support.project import Project
+from tests.support.project import Project, identity_of
 from tests.support.waiting import wait_for
 
 
@@ -195,3 +195,18 @@ def test_a_prompt_that_is_overtaken_while_its_agent_starts_is_not_sent_out_of_tu
     project.untouch("hold-start")
     project.until(session)
     assert project.prompts() == project.said(session, "prompt") == ["B", "A"]
+
+
+def test_after_a_hand_over_the_new_agent_is_briefed_once_and_gets_the_unfinished_prompt(project, server):
+    session = project.session(task=project.task("Add up", description="Sum two numbers."))
+    project.add(session, "[hold gate]", "B")
+    wait_for(project.prompts, "the first prompt")
+    server.crash(), server.start(), project.touch()
+    project.until(session)
+    heir = project.add_agent("Heir")
+    heir = identity_of(server.ok("POST", f"/api/tasks/{session['task_id']}/hand-over", agent_id=heir, context=True))
+    project.until(heir)
+
+    _failed, briefed, plain = project.prompts()
+    assert "Sum two numbers." in briefed
+    assert (briefed.endswith("What to do now:\n\n[hold gate]"), plain) == (True, "B")

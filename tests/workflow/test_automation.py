@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from kandev.core.text import fenced
+from kandev_queue.errors import EntryNotFound
 from kandev_queue.policy import save_settings
 from kandev_tasks.models import SHELL, AgentProfile, Step, Task
 from kandev_workflow.sessions import make_current
@@ -202,3 +203,29 @@ def test_fields_are_filled_in_once_and_never_into_a_script(title, description):
 def test_no_output_can_close_its_fence(text):
     [block] = MarkdownIt().parse(fenced(text))
     assert re.sub(r"\s", "", block.content) == re.sub(r"\s", "", text)
+
+
+def test_a_loop_that_stops_in_a_test_leaves_the_task_with_its_agent_and_tests_what_it_does_next(board, task):
+    agent = board.current(task)
+    board.move(task, "Test")
+    for _ in range(5):
+        board.play(task, "failed")
+        board.play(task)
+    board.play(task, "failed")
+    assert (board.where(task), board.fresh(task).attention) == ("Test", "move_loop")
+    assert board.current(task).identity == agent.identity
+
+    agent.add("try another way")
+    board.play(task)
+    assert (board.play(task), board.where(task)) == ("make test", "Review")
+
+
+def test_undo_leaves_out_the_prompt_of_a_step_that_the_task_has_left(board):
+    board.set_step("In progress", prompt="work")
+    line = board.paused_line("mine")
+    board.move(line, "In progress")
+    removed = line.do("cancel")["entry_ids"]
+    board.move(line, "Review")
+    with pytest.raises(EntryNotFound):
+        line.do("restore", entry_ids=removed[:1])
+    assert (line.do("restore", entry_ids=removed), line.waiting()) == ({"restored": 1}, ["mine"])

@@ -11,9 +11,9 @@ from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.finishing import fail_to_start
+from kandev_workflow.handing_over import hand_over
 from kandev_workflow.moves import request_move, sweep_moves
 from kandev_workflow.removal import archive_task
-from kandev_workflow.sessions import hand_over
 from kandev_workflow.steps import delete_step
 from tests.support.queues import every_row
 

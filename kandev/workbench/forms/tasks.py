@@ -22,6 +22,13 @@ class AgentChoiceForm(forms.Form):
     agent = forms.ModelChoiceField(AgentProfile.objects.all(), label=_("Agent"), empty_label=None)
 
 
+class HandOverForm(AgentChoiceForm):
+    def __init__(self, data: Any, *present: Session | None) -> None:
+        """It starts on an agent that could take over from those present, and on Shell only if there is none."""
+        others = AgentProfile.objects.conversing().exclude(pk__in=[each.agent_id for each in present if each])
+        super().__init__(data, initial={"agent": others.first() or SHELL}, auto_id="hand-over-%s")
+
+
 class NewSessionForm(AgentChoiceForm):
     prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
     prompt.widget.attrs["data-draft"] = True

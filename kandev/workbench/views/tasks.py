@@ -1,10 +1,12 @@
 """The task page, its live parts and its forms."""
 
+from operator import attrgetter
 from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -14,16 +16,18 @@ from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
 from kandev.core.repeats import once
 from kandev.core.text import storable
-from kandev.workbench.forms.tasks import AgentChoiceForm, EditTaskForm, NewSessionForm, NewTaskForm, usual_agent
+from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm, NewSessionForm, NewTaskForm, usual_agent
 from kandev.workbench.overview import with_activity
 from kandev.workbench.views.conversation import latest_page
+from kandev_queue import controls
+from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import abilities_of
 from kandev_tasks.models import Task, Workspace
-from kandev_workflow import sessions
+from kandev_workflow import handing_over, sessions
 from kandev_workflow.access import task_for
 from kandev_workflow.removal import unarchive_task
 from kandev_workflow.starting import begin_session, begin_task
@@ -38,7 +42,9 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
     current = next((session for session in own if session.is_current), None)
     named = request.GET.get("session")
     shown = next((session for session in own if session.pk == named), None) if named else current
-    return {"task": task, "sessions": own, "session": shown, "current": current}
+    busy = next((session for session in own if session.state != Session.State.IDLE), None)
+    talker = max((session for session in own if session.abilities.converses), key=attrgetter("recency"), default=None)
+    return {"task": task, "sessions": own, "session": shown, "current": current, "busy": busy, "talker": talker}
 
 
 def list_beside(task: Task) -> dict[str, Any]:
@@ -66,7 +72,8 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
         "new_task": new_task,
         "edit_task": EditTaskForm(initial=forms.model_to_dict(task), auto_id="edit-task-%s"),
         "new_session": NewSessionForm(initial=first, auto_id="new-session-%s"),
-        "hand_over": AgentChoiceForm(auto_id="hand-over-%s"),
+        "hand_over": HandOverForm(None, context["current"], context["talker"]),
+        "holds": dict(Reason.choices),
         "page_data": {
             "task": {"id": task.pk, "workspace_id": task.workspace_id},
             "session": session
@@ -131,10 +138,10 @@ def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
 
 def hand_over(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
-    form = AgentChoiceForm(request.POST or None)
+    form = HandOverForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            sessions.hand_over(task.pk, form.cleaned_data["agent"])
+            handing_over.hand_over(task.pk, form.cleaned_data["agent"], context=True)
             return redirect("task", task.pk)
     return form_page(request, form, _("Hand over"), _("Hand over"), f"/tasks/{task.pk}")
 
@@ -142,9 +149,19 @@ def hand_over(request: HttpRequest, task_id: str) -> HttpResponse:
 @require_POST
 def make_current(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
-    session_id, incarnation = (storable(request.POST.get(name, "")) for name in ("session", "incarnation"))
+    # A button may name another session than the page's own.
+    named = request.GET if "incarnation" in request.GET else request.POST
+    session_id, incarnation = (storable(named.get(name, "")) for name in ("session", "incarnation"))
     sessions.make_current(SessionIdentity(task.pk, session_id, incarnation))
     return redirect("task", task.pk)
+
+
+@require_POST
+def stop(request: HttpRequest, task_id: str, session_id: str, incarnation: str, generation: int) -> HttpResponse:
+    """The turn of another session than the page's own, to which the page returns."""
+    task = task_for(request, task_id)
+    controls.stop(SessionIdentity(task.pk, session_id, incarnation), generation)
+    return redirect(reverse("task", args=[task.pk], query={"session": request.POST.get("session", "")}))
 
 
 @require_POST

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import page_of, validated
+from kandev.core.api import Flag, page_of, validated
 from kandev.core.converters import ID_PATTERN
 from kandev.core.errors import Forbidden
 from kandev_queue.api import Incarnation, claimed_identity
@@ -16,7 +16,8 @@ from kandev_sessions.models import Session
 from kandev_sessions.search import details, find_sessions
 from kandev_sessions.serializers import SessionSerializer
 from kandev_workflow.access import agent_of, task_for
-from kandev_workflow.sessions import hand_over, make_current, start_session
+from kandev_workflow.handing_over import hand_over
+from kandev_workflow.sessions import make_current, start_session
 
 
 class AgentChoice(Payload):
@@ -25,6 +26,12 @@ class AgentChoice(Payload):
 
 class NewSession(AgentChoice):
     id = serializers.RegexField(f"^{ID_PATTERN}$", required=False, help_text="For admins only.")
+    current = Flag(default=True, help_text="False leaves the task's current session as it is.")
+
+
+class HandOver(AgentChoice):
+    # Declared fields are taken off the class, so this one does not hide the serializer's own `context`.
+    context = Flag(default=False, help_text="Brief the new agent.")  # type: ignore[assignment]
 
 
 class TaskSessionsView(GenericAPIView[Session]):
@@ -45,15 +52,16 @@ class TaskSessionsView(GenericAPIView[Session]):
         # The 409 for a taken id would tell anybody else which sessions exist.
         if "id" in fields and not signed_in(request).is_superuser:
             raise Forbidden
-        return _show(request, start_session(task.pk, agent_of(fields["agent_id"]), fields.get("id", "")), 201)
+        session = start_session(task.pk, agent_of(fields["agent_id"]), fields.get("id", ""), current=fields["current"])
+        return _show(request, session, 201)
 
 
 class HandOverView(APIView):
-    @extend_schema(request=AgentChoice, responses=SessionSerializer)
+    @extend_schema(request=HandOver, responses=SessionSerializer)
     def post(self, request: Request, task_id: str) -> Response:
         """Continue the task, and its queue, with another agent."""
-        task = task_for(request, task_id)
-        return _show(request, hand_over(task.pk, agent_of(**validated(AgentChoice, request.data))))
+        task, fields = task_for(request, task_id), validated(HandOver, request.data)
+        return _show(request, hand_over(task.pk, agent_of(fields["agent_id"]), fields["context"]))
 
 
 class MakeCurrentView(APIView):

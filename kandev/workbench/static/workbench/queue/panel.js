@@ -19,19 +19,23 @@ export function queuePanel(queue, { username, pauses, rescue }) {
   const autoRun = find("#auto-run", panel, HTMLInputElement);
   const autoMerge = find("#auto-merge", panel, HTMLInputElement);
   const [pin, collapse] = [find("[data-does=pin]"), find("[data-does=collapse]")];
+  const holds = JSON.parse(find("#hold-texts").textContent ?? "");
   const entries = () => queue.status?.entries ?? [];
 
   /** @param {import("./state.js").Status} status */
   function drawHold(status) {
     const waiting = status.entries.length > 0;
-    const reason = !status.is_current ? "elsewhere" : status.auto_run ? "" : status.paused_reason || "off";
+    // The activity line already shows this session's own turn.
+    const other = status.hold?.reason === "own_turn" ? "" : (status.hold?.reason ?? "");
+    const reason = !status.is_current ? "elsewhere" : status.auto_run ? other : status.paused_reason || "off";
     const hold = find("#hold");
     hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.is_archived;
     hold.classList.toggle("warn", reason in pauses);
-    const texts = { ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
+    const texts = { ...holds, ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
     find(".reason", hold).textContent = texts[/** @type {"off"} */ (reason)] ?? "";
     find(".detail", hold).textContent = reason in pauses ? status.paused_detail : "";
-    const fix = { elsewhere: "current", agent_unavailable: "retry" }[reason] ?? "resume";
+    const usual = status.auto_run ? "" : status.unfinished_message_id ? "unfinished" : "resume";
+    const fix = { elsewhere: "current", agent_unavailable: "retry" }[reason] ?? usual;
     for (const button of findAll("[data-fix]", hold)) button.hidden = button.dataset.fix !== fix;
   }
 
@@ -93,6 +97,7 @@ export function queuePanel(queue, { username, pauses, rescue }) {
       return perform("auto_merge.set", { enabled }, enabled ? gettext("Auto-merge is on") : gettext("Auto-merge is off"));
     },
     resume: () => perform("auto_run.set", { enabled: true }, gettext("Auto-run is on")),
+    retry: () => perform("resend", { message_id: queue.status?.unfinished_message_id }, gettext("Sent")),
     "send-all": () => perform("send_now", { scope: "all" }, gettext("Sent")),
     send: (_, id) => perform("send_now", { scope: "entry", entry_id: id }, gettext("Sent")),
     merge: (_, id, index) => perform("merge", { entry_id: id }, format(gettext("Added to #%(number)s"), { number: index })),

@@ -1,0 +1,27 @@
+"""The waiting prompts of somebody who was removed from the workspace, or deactivated. They must not run."""
+
+from typing import TypeVar
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from kandev_queue.models import Attachment, Entry, PendingMove
+from kandev_queue.queues import Queue
+from kandev_tasks.models import Workspace
+
+UNSENT = "unsent"
+Row = TypeVar("Row", Entry, PendingMove)
+
+
+def from_leavers(rows: QuerySet[Row]) -> QuerySet[Row]:
+    member = Workspace.members.through.objects.filter(
+        workspace=OuterRef("session__task__workspace"), user=OuterRef("account"), user__is_active=True
+    )
+    return rows.filter(~Exists(member), account__isnull=False)
+
+
+def take_out(queue: Queue) -> None:
+    """They stay in the conversation, where a member can send them again under their own name."""
+    for entry in from_leavers(queue.waiting):
+        queue.record(entry.prompt.as_message(UNSENT))
+        Attachment.objects.filter(entry=entry).update(sent_to=queue.session)
+        queue.entries.filter(pk=entry.pk).delete()

@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kandev_queue.errors import CommandStandsAlone
+from kandev_queue.prompts import Prompt, Sender, can_fold
+
+ONE = Sender("one", 1)
+
+
+@pytest.mark.parametrize("text", ["/compact", " /compact\n", "/review a/b.py", "/plugin:do-it now", "/tmpl", "/résumé"])
+def test_a_command(text):
+    assert Prompt(ONE, text).is_command
+
+
+@pytest.mark.parametrize("text", ["/etc/hosts is wrong", "/tmp is full", "/a.py fails", "/", "// note", "run /compact"])
+def test_a_path_or_a_sentence_is_no_command(text):
+    assert not Prompt(ONE, text).is_command
+
+
+@given(st.text(), st.text())
+def test_nothing_folds_with_a_command(other, argument):
+    command, prompt = Prompt(ONE, f"/compact {argument}"), Prompt(ONE, other)
+    assert not can_fold(command, prompt)
+    assert not can_fold(prompt, command)
+
+
+def test_a_command_joins_nothing_in_any_way(desk):
+    line = desk.busy_line()
+    line.do("auto_merge.set", enabled=True)
+    line.add("fix the tests"), line.add("/compact"), line.add("now the docs"), line.add("/src/a.py too")
+    line.do("append", content="/clear"), line.do("append", content="done")
+    expected = ["fix the tests", "/compact", "now the docs\n\n/src/a.py too", "/clear", "done"]
+    for name, payload in [
+        ("merge", {"entry_id": line.id_of("/compact")}),
+        ("merge", {"entry_id": line.id_of("done")}),
+        ("send_now", {"scope": "all"}),
+    ]:
+        with pytest.raises(CommandStandsAlone):
+            line.do(name, **payload)
+    assert line.run_dry() == ["running", *expected]

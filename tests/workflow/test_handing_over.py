@@ -1,0 +1,119 @@
+import pytest
+
+from kandev_queue.queues import locked_queue
+from kandev_runner.orders import read_orders
+from kandev_workflow.briefing import briefing
+from kandev_workflow.handing_over import hand_over
+from kandev_workflow.sessions import make_current
+from kandev_workflow.tasks import create_task
+from tests.support.queues import Line
+
+
+@pytest.fixture
+def task(board):
+    board.use_template()
+    task = create_task(board.workspace, "Add up", "Sum two numbers.")
+    board.move(task, "Implement")
+    return task
+
+
+def give(board, task, context=True):
+    return Line(board, hand_over(board.fresh(task).pk, board.other_agent(), context))
+
+
+def needs_briefing(line):
+    with locked_queue(line.identity) as queue:
+        return read_orders(queue).assignment.needs_briefing
+
+
+@pytest.mark.parametrize(
+    ("context", "outcome", "runs"),
+    [
+        (True, "failed", ["A", "B"]),
+        (True, "interrupted", ["A", "B"]),
+        (True, "stopped", ["B"]),
+        (False, "failed", ["B"]),
+    ],
+)
+def test_the_unfinished_prompt_goes_along_only_with_context(board, context, outcome, runs):
+    line = board.line()
+    line.add("A", attachments=[board.stage()]), line.send(), line.add("B")
+    if outcome == "stopped":
+        line.do("stop")
+    line.finish(outcome)
+
+    heir = give(board, line, context)
+    assert needs_briefing(heir) == context
+    assert heir.run_dry() == runs
+    assert bool(heir.prompts()[0].data["attachments"]) == bool(line.prompts()[0].data.get("resent")) == ("A" in runs)
+
+
+def test_a_turn_that_fails_after_the_hand_over_is_the_new_agents_first(board):
+    line = board.busy_line("B")
+    heir = give(board, line)
+    line.finish("failed")
+    assert heir.run_dry() == ["running", "B"]
+
+
+def test_a_command_is_not_hidden_behind_the_briefing(board):
+    heir = give(board, board.line())
+    heir.add("/compact"), heir.add("go on")
+    assert not needs_briefing(heir)
+    heir.send(), heir.finish()
+    assert needs_briefing(heir)
+
+
+def test_the_briefing_is_bounded_and_has_the_task_the_latest_talk_and_the_files(board, repository, task):
+    line = board.current(task)
+    line.do("stop"), line.do("cancel"), line.do("auto_run.set", enabled=True)
+    for number in range(20):
+        line.add(f"wish {number} {'x' * 100_000}"), line.send(), line.finish("failed")
+    (board.checkout(task).folder / "sum.py").write_text("new\n")
+
+    text = briefing(give(board, task).identity)
+    for part in ["Add up", "Sum two numbers.", "(prompt, failed): wish 19", "added sum.py"]:
+        assert part in text
+    assert "wish 0 " not in text
+    assert len(text) < 13_000
+
+
+@pytest.mark.parametrize("test_has_started", [True, False])
+def test_during_a_test_the_prompts_and_the_failure_go_to_the_new_agent(board, task, test_has_started):
+    old = board.current(task)
+    board.play(task)
+    shell = board.current(task)
+    old.add("also this")
+    if test_has_started:
+        shell.send()
+
+    heir = give(board, task)
+    assert (old.waiting(), heir.waiting()) == ([], ["also this"])
+    shell.send(), shell.finish("failed", output="1 failed")
+    assert (board.where(task), board.current(task).identity) == ("Implement", heir.identity)
+    assert "1 failed" in board.play(task)
+    assert (board.play(task), board.where(task)) == ("also this", "Test")
+
+
+def test_a_turn_that_completes_after_the_hand_over_still_moves_the_card(board, task):
+    old = board.current(task)
+    old.send()
+    give(board, task)
+    old.finish()
+    assert board.where(task) == "Test"
+
+
+def test_going_back_to_the_first_agent_gives_it_its_step_again(board, task):
+    old = board.current(task)
+    give(board, task)
+    make_current(old.identity)
+    board.move(task, "Backlog"), board.move(task, "Implement")
+    assert board.current(task).identity == old.identity
+
+
+def test_prompts_typed_during_a_test_follow_the_task_to_the_next_steps_agent(board, task):
+    board.set_step("Review", board.other_agent())
+    old = board.current(task)
+    board.play(task)
+    old.add("also this")
+    board.play(task)
+    assert (old.waiting(), board.current(task).starting()) == ([], ["also this"])
