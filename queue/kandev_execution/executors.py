@@ -5,11 +5,12 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 import psutil
 
 from kandev_execution import processes
+from kandev_execution.shares import Share
 
 # A server that was started from a git hook has these, and they outrank the folder.
 GIT_LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
@@ -31,6 +32,12 @@ class Executor(Protocol):
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git to its end. `options` are those of `subprocess.run`."""
 
+    def sharing(self, *shares: Share) -> "Executor":
+        """One whose programs can also reach these paths."""
+
+    def open(self, path: Path) -> IO[bytes]:
+        """For reading a file that its programs may have written. One that they could not read is not found."""
+
 
 @dataclass(frozen=True)
 class Direct:
@@ -48,6 +55,12 @@ class Direct:
     ) -> subprocess.CompletedProcess[bytes]:
         inherited = {name: value for name, value in processes.inherited().items() if name not in GIT_LOCATIONS}
         return subprocess.run(["git", "-C", folder, *words], env={**inherited, **env}, **options)
+
+    def sharing(self, *shares: Share) -> "Direct":
+        return self
+
+    def open(self, path: Path) -> IO[bytes]:
+        return path.open("rb")
 
 
 DIRECT: Executor = Direct()

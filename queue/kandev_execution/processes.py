@@ -29,7 +29,11 @@ def inherited() -> dict[str, str]:
 
 
 def environment(token: str, extra: dict[str, str]) -> dict[str, str]:
-    return inherited() | extra | {MARK: f"{_install()} {os.getpid()} {token}"}
+    return inherited() | extra | mark(token)
+
+
+def mark(token: str) -> dict[str, str]:
+    return {MARK: f"{_install()} {os.getpid()} {token}"}
 
 
 def scratch_folder(token: str) -> Path:
@@ -42,7 +46,10 @@ def family(token: str) -> set[psutil.Process]:
     return _marked(lambda install, runner, mark: mark == token)
 
 
-def end_family(token: str, noted: Iterable[psutil.Process] = ()) -> None:
+def end_family(token: str, noted: Iterable[psutil.Process] = (), *, last: str = "") -> None:
+    """Programs named `last` are left until the others have gone."""
+    if last:
+        _end(lambda: {process for process in family(token) if _name(process) != last})
     _end(lambda: family(token), noted)
     shutil.rmtree(scratch_folder(token), ignore_errors=True)
 
@@ -96,6 +103,12 @@ def _process(pid: int) -> psutil.Process | None:
     with contextlib.suppress(psutil.Error):
         return psutil.Process(pid)
     return None
+
+
+def _name(process: psutil.Process) -> str:
+    with contextlib.suppress(psutil.Error):
+        return process.name()
+    return ""
 
 
 def _alive(process: psutil.Process | None) -> bool:

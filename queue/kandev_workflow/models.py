@@ -8,6 +8,7 @@ from django.utils import timezone
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_tasks.models import Task
+from kandev_workflow.sandboxes.layout import sandbox_of
 
 
 class StepChange(models.Model):
@@ -61,11 +62,13 @@ class Worktree(Written):
     start_commit = models.CharField(max_length=64, blank=True)
     # Asks the sweep to remove the folder and the branch.
     release = models.CharField(max_length=10, choices=Release, blank=True)
+    # It follows the workspace's setting at the next start of an agent.
+    sandboxed = models.BooleanField(default=False)
 
     @property
     def executor(self) -> Executor:
         """What runs the agents, the set-up command and git in this folder."""
-        return DIRECT
+        return sandbox_of(self) if self.sandboxed else DIRECT
 
     @property
     def was_created(self) -> bool:

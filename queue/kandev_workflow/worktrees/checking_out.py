@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.text import storable
 from kandev_workflow.models import Worktree
+from kandev_workflow.sandboxes.clones import add_confined_worktree
 from kandev_workflow.worktrees.git import Git, GitFailed
 from kandev_workflow.worktrees.snapshots import GITLINK
 
@@ -17,6 +18,9 @@ KEYS = "git-crypt"
 
 def add_worktree(repository: Git, worktree: Worktree) -> list[str]:
     """Returns what went wrong and does not keep an agent from working."""
+    if worktree.sandboxed:
+        add_confined_worktree(repository, worktree)
+        return []
     try:
         if (repository.own_folder() / KEYS).is_dir():
             _add_with_keys(repository, worktree)
@@ -58,12 +62,13 @@ def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
             continue
         details, name = entry.split("\t", 1)
         folder, own_copy = Path(git.folder, name), source.at(Path(source.folder, name))
-        if not folder.is_dir() or any(folder.iterdir()):
+        is_inside = folder.resolve() == Path(git.folder).resolve() / name
+        if not is_inside or not folder.is_dir() or any(folder.iterdir()):
             continue
         try:
             commit = details.split()[2]
             if Path(own_copy.folder, ".git").exists() and own_copy.commit(commit):
-                _copy(own_copy, git, partial, commit)
+                _copy(own_copy, partial, commit)
                 partial.replace(folder)
                 yield from _fill(own_copy, git.at(folder), partial, f"{prefix}{name}/")
             else:
@@ -76,12 +81,15 @@ def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
             yield text % {"name": storable(prefix + name), "cause": error}
 
 
-def _copy(source: Git, outer: Git, partial: Path, commit: str) -> None:
+def _copy(source: Git, partial: Path, commit: str) -> None:
     """From the user's own copy, which takes no network and no password, and has commits that were never pushed."""
     # Made beside the worktree and moved in whole, since half of a checkout would show as deleted files.
-    git = outer.at(partial)
+    git = source.at(partial)
     shutil.rmtree(partial, ignore_errors=True)
-    outer.run("clone", "--quiet", "--no-checkout", "--origin=origin", "--", source.folder, git.folder)
+    # Through a hard link, a sandboxed agent could write to the user's objects.
+    source.run(
+        "clone", "--quiet", "--no-hardlinks", "--no-checkout", "--origin=origin", "--", source.folder, git.folder
+    )
     settings = source.items("config", "--local", "-z", "--get-regexp", r"^(filter\.|remote\.origin\.url$)", ok=(0, 1))
     for setting in settings:
         name, _break, value = setting.partition("\n")

@@ -2,7 +2,9 @@
 
 import os
 import shutil
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -18,6 +20,9 @@ from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.models import Worktree
+from kandev_workflow.sandboxes.clones import enter, follow_workspace
+from kandev_workflow.sandboxes.exchange import inside_of, try_exchange
+from kandev_workflow.saved_work import fetch_saved, put_saved_files_back
 from kandev_workflow.worktrees.checking_out import add_worktree, check_out_submodules
 from kandev_workflow.worktrees.git import Git, writing_to
 
@@ -38,6 +43,8 @@ class Folder:
     executor: Executor = DIRECT
     # What went wrong in making it, and keeps no agent from working.
     notices: tuple[str, ...] = ()
+    # To be called before and after each turn, if the folder's branches are not the repository's own.
+    exchange: Callable[[], None] | None = None
 
 
 def prepare_folder(task_id: str) -> Folder:
@@ -46,18 +53,22 @@ def prepare_folder(task_id: str) -> Folder:
     if task is None:
         raise SessionNotFound
     worktree = Worktree.objects.filter(task=task).first() or _plan(task)
+    notices = follow_workspace(worktree, task.workspace)
     if worktree.stage == Stage.IN_PLACE:
-        return Folder(_existing(task.workspace.path), executor=worktree.executor)
+        path = _existing(task.workspace.path)
+        enter(worktree, task.workspace)
+        return Folder(path, executor=worktree.executor)
     was_removed = worktree.was_created and not worktree.is_on_disk
-    notices: list[str] = []
     if was_removed or worktree.release or not worktree.was_created:
-        notices = _create(worktree)
+        notices += _create(worktree)
         announce(workspace_topic(task.workspace_id))
+    enter(worktree, task.workspace)
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
         mark_set_up(task_id)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
     variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
-    return Folder(Path(worktree.path), command, variables, was_removed, worktree.executor, tuple(notices))
+    exchange = partial(try_exchange, worktree) if worktree.sandboxed else None
+    return Folder(Path(worktree.path), command, variables, was_removed, worktree.executor, tuple(notices), exchange)
 
 
 def mark_set_up(task_id: str) -> None:
@@ -65,11 +76,13 @@ def mark_set_up(task_id: str) -> None:
 
 
 def git_in(worktree: Worktree) -> Git:
-    return Git(worktree.path, executor=worktree.executor)
+    try_exchange(worktree)
+    return inside_of(worktree)
 
 
 def is_repository(workspace: Workspace) -> bool:
-    return Path(workspace.path, ".git").exists()
+    # A sandbox leaves an empty .git in a plain folder.
+    return Path(workspace.path, ".git").is_file() or Path(workspace.path, ".git/HEAD").exists()
 
 
 def _existing(path: str) -> Path:
@@ -110,12 +123,18 @@ def _create(worktree: Worktree) -> list[str]:
             worktree.write(stage=Stage.CREATED if worktree.was_created else Stage.PLANNED)
             notices += _check_out(git, worktree)
         if worktree.stage != Stage.READY:
-            notices += check_out_submodules(git, git.at(worktree.path))
+            notices += check_out_submodules(git, _own_git(git, worktree))
+            notices += put_saved_files_back(git, _own_git(git, worktree), worktree)
         worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
     return notices
 
 
+def _own_git(repository: Git, worktree: Worktree) -> Git:
+    return replace(inside_of(worktree), locks=repository.locks)
+
+
 def _check_out(git: Git, worktree: Worktree) -> list[str]:
+    fetch_saved(git, worktree)
     if not git.tip(worktree.branch):
         base = worktree.base_branch if git.tip(worktree.base_branch) else git.branch()
         # Git cannot have both a branch `kandev` and a branch `kandev/x`.

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,9 @@ from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT, GIT_LOCATIONS, Executor
+from kandev_execution.sandbox import SandboxUnavailable
+from kandev_execution.shares import Share
+from kandev_workflow.models import Worktree
 
 COMMAND_SECONDS = 600
 # A whole board of tasks may start at once, each with a checkout of a large repository.
@@ -26,6 +29,13 @@ LOCK_SECONDS = 900
 LOCATIONS = GIT_LOCATIONS
 QUOTED_BYTES = 2000
 QUOTED_LINES = 12
+# For a repository that takes in sandboxed work, whose tracked hooks and submodule addresses are an agent's.
+HOOKS_OFF = {
+    "GIT_CONFIG_PARAMETERS": "'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'submodule.recurse=false' "
+    "'fetch.recurseSubmodules=no' 'push.recurseSubmodules=no'",
+    # A filter such as `python -m name` would take its module from the checkout.
+    "PYTHONSAFEPATH": "1",
+}
 
 
 class GitFailed(Conflict):
@@ -47,7 +57,9 @@ class Git:
     # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
     executor: Executor = DIRECT
 
-    def attempt(self, *words: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+    def attempt(
+        self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
         own = {
             # A folder that has lost its .git must not be taken for part of a repository above it.
             "GIT_CEILING_DIRECTORIES": str(Path(self.folder).parent),
@@ -62,8 +74,8 @@ class Git:
                     words,
                     self.folder,
                     {**own, **self.variables},
-                    input=os.fsencode(stdin),
-                    stdout=subprocess.PIPE,
+                    **({"input": os.fsencode(stdin)} if isinstance(stdin, str) else {"stdin": stdin}),
+                    stdout=into or subprocess.PIPE,
                     stderr=errors,
                     timeout=COMMAND_SECONDS,
                     pass_fds=self.locks,
@@ -73,6 +85,8 @@ class Git:
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - QUOTED_BYTES))
                 done.stderr = errors.read()
                 return done
+        except SandboxUnavailable as error:
+            raise GitFailed(error.message) from None
         except FileNotFoundError:
             raise GitFailed(
                 _("Install git on the server, or turn the workspace's worktrees off in Settings.")
@@ -80,12 +94,14 @@ class Git:
         except subprocess.TimeoutExpired:
             raise GitKilled(_("Git did not finish in ten minutes. Check the repository and its hooks.")) from None
 
-    def run(self, *words: str, stdin: str = "", ok: tuple[int, ...] = (0,)) -> str:
+    def run(
+        self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
+    ) -> str:
         """The output, without its last line break."""
-        done = self.attempt(*words, stdin=stdin)
+        done = self.attempt(*words, stdin=stdin, into=into)
         if done.returncode not in ok:
             raise (GitKilled if done.returncode < 0 else GitFailed)(_complaint(words, done))
-        return os.fsdecode(done.stdout).removesuffix("\n")
+        return os.fsdecode(done.stdout or b"").removesuffix("\n")
 
     def items(self, *words: str, ok: tuple[int, ...] = (0,)) -> list[str]:
         """For a command that was given -z."""
@@ -131,10 +147,13 @@ class Git:
         """For staging files while what the agent has staged stays as it is. Spare objects go when this ends."""
         index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
         with tempfile.TemporaryDirectory() as folder:
-            git = self.having(GIT_INDEX_FILE=f"{folder}/index")
-            if Path(self.folder, index).exists():
+            executor = self.executor.sharing(Share(Path(folder), writable=True))
+            git = replace(self.having(GIT_INDEX_FILE=f"{folder}/index"), executor=executor)
+            with suppress(FileNotFoundError), self.executor.open(Path(self.folder, index)) as source:
+                with Path(folder, "index").open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
                 # With its time, by which git knows the files that it has to read again.
-                shutil.copy2(Path(self.folder, index), f"{folder}/index")
+                os.utime(copy.name, ns=(0, os.fstat(source.fileno()).st_mtime_ns))
             if spare_objects:
                 Path(folder, "objects/info").mkdir(parents=True)
                 Path(folder, "objects/info/alternates").write_bytes(bytes(Path(self.folder, objects)))
@@ -166,6 +185,7 @@ def _complaint(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes])
 def writing_to(repository: str) -> Iterator[Git]:
     """One creation, merge or removal at a time in a repository, across processes."""
     name = hashlib.sha256(os.fsencode(repository)).hexdigest()[:32]
+    variables = HOOKS_OFF if Worktree.objects.filter(repository=repository, sandboxed=True).exists() else {}
     release_connection()
     descriptors: list[int] = []
     try:
@@ -175,4 +195,4 @@ def writing_to(repository: str) -> Iterator[Git]:
     except OSError as error:
         raise GitFailed(_("Cannot write to the folder for worktrees, KANDEV_WORKTREES: %s") % error) from None
     with held:
-        yield Git(repository, locks=tuple(descriptors))
+        yield Git(repository, variables, locks=tuple(descriptors))

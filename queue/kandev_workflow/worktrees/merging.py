@@ -17,6 +17,7 @@ from kandev.core.text import storable
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import Merge, Worktree
+from kandev_workflow.sandboxes.exchange import fetch_out, refuse_git_commands, try_exchange
 from kandev_workflow.worktrees.changes import fork_point, worktree_of
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
@@ -68,8 +69,11 @@ def merge_task(task: Task, by: User, message: str = "", state: str = "") -> Merg
         worktree = worktree_of(task)
         merge = _claim(task, worktree)
         try:
-            git = _with_author(git_in(worktree), by)
-            _build(git, merge, worktree, message.strip() or task.title, state)
+            head, tree = _mergeable_files(worktree, state)
+            git = _with_author(fetch_out(worktree, head, tree), by)
+            is_committed = tree == git.run("rev-parse", f"{head}^{{tree}}")
+            work = head if is_committed else _commit(git, tree, message.strip() or task.title, head)
+            merge.write(base_commit=git.tip(worktree.base_branch), head=head, work=work)
             merge.write(commit=_merge(git, worktree, merge.base_commit, merge.work, f"Merge {task.title}"))
             _advance_base(repository, worktree, merge)
         except Exception as error:
@@ -110,16 +114,14 @@ def _with_author(git: Git, user: User) -> Git:
     return git.having(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email)
 
 
-def _build(git: Git, merge: Merge, worktree: Worktree, message: str, state: str) -> None:
-    with snapshot_of(git, keep=True) as files:
+def _mergeable_files(worktree: Worktree, state: str) -> tuple[str, str]:
+    """The commit that is checked out, and the tree of the files."""
+    with snapshot_of(git_in(worktree), keep=True) as files:
         if state and state != files.state:
             raise ChangesMoved
         if reason := obstacle(worktree, files, fork_point(worktree, files)):
             raise CannotMerge(reason)
-        tree = files.whole_tree()
-    is_committed = tree == git.run("rev-parse", f"{files.head}^{{tree}}")
-    work = files.head if is_committed else _commit(git, tree, message, files.head)
-    merge.write(base_commit=git.tip(worktree.base_branch), head=files.head, work=work)
+        return files.head, files.whole_tree()
 
 
 def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
@@ -164,6 +166,7 @@ def _advance_base(repository: Git, worktree: Worktree, merge: Merge) -> None:
     if in_the_way := sorted(incoming & {*checkout.uncommitted()}):
         text = _("The checkout of %(base)s has uncommitted changes to %(files)s. Commit or stash them, then merge.")
         raise BaseNotClean(text, worktree, in_the_way)
+    refuse_git_commands(worktree, incoming)
     merge.write(checkout=checkout.folder)
     rollback.prepare()
     checkout.run(*IGNORE_CTIME, *FAST_FORWARD, merge.commit)
@@ -193,6 +196,7 @@ def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: b
     merged = bool(merge.commit) and Path(merge.repository).exists() and _settle_base(repository, merge, killed)
     if merged and (worktree := Worktree.objects.filter(task__merges=merge).first()) and worktree.is_on_disk:
         _take_commit(replace(git_in(worktree), locks=repository.locks), merge, killed)
+        try_exchange(worktree)
     with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
         if merged:
             merge.write(merged_at=timezone.now())

@@ -1,13 +1,13 @@
 """Clears away the worktrees of deleted and archived tasks."""
 
 import logging
-import shutil
 from pathlib import Path
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kandev_queue.models import Turn
 from kandev_workflow.models import Worktree
+from kandev_workflow.sandboxes.clones import remove_folder, remove_sandbox, sweep_sandboxes
 from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
 from kandev_workflow.worktrees.submodules import has_submodules
@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 def release_worktrees() -> None:
     Worktree.objects.filter(task=None, stage=Worktree.Stage.IN_PLACE).delete()
+    sweep_sandboxes()
     for pk, repository in list(_due().values_list("pk", "repository")):
         try:
             with writing_to(repository) as git:
@@ -48,8 +49,9 @@ def _release(git: Git, worktree: Worktree) -> None:
 
 
 def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
-    if force:
-        shutil.rmtree(worktree.path, ignore_errors=True)
+    # Git's own last look would run outside the sandbox.
+    if force or worktree.sandboxed:
+        remove_folder(Path(worktree.path))
     elif Path(worktree.path).exists():
         # Git looks once more, and refuses if it finds a changed file. It would refuse any submodule too.
         flags = ["--force"] if has_submodules(git_in(worktree)) else []
@@ -57,6 +59,7 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
     if Path(worktree.path).exists():
         return False
     forget_if_gone(git, worktree)
+    remove_sandbox(git, worktree)
     # Refused if the user has checked the branch out, and then it stays.
     git.attempt("branch", "--delete", "--force", worktree.branch)
     return True

@@ -185,6 +185,8 @@ def clear_locks(git: Git, branch: str, since: datetime) -> None:
     for name in ("index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "objects/maintenance", f"refs/heads/{branch}"):
         lock = Path(git.folder, git.run("rev-parse", "--git-path", name) + ".lock")
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            # A sandboxed agent's link may lead to a lock that is not its own.
+            git.executor.open(lock).close()
             if (made := lock.stat().st_mtime) < began:
                 continue
             if _git_is_running(git.folder, began - SLACK_SECONDS, made + SLACK_SECONDS):

@@ -1,6 +1,7 @@
 """Submodules, and other repositories inside a task's folder. Of each, the outer one stores only a commit's id."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kandev_workflow.worktrees.git import Git
@@ -54,5 +55,6 @@ def has_submodules(git: Git) -> bool:
 
 def _fetched(git: Git) -> list[str]:
     """A shallow clone of a tag has no remote branch to show where its commit came from."""
-    shallow = git.own_folder() / "shallow"
-    return shallow.read_text().split() if shallow.exists() else []
+    with suppress(FileNotFoundError), git.executor.open(git.own_folder() / "shallow") as shallow:
+        return shallow.read().decode(errors="replace").split()
+    return []

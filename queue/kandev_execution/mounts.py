@@ -1,0 +1,96 @@
+"""The files that a sandbox sees, as bubblewrap's arguments. Everything is at the path that it has outside."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import PurePath
+
+# As the kernel has it.
+MAX_LINKS = 40
+
+
+class Access(Enum):
+    READ = "--ro-bind"
+    WRITE = "--bind"
+    NONE = "--tmpfs"
+
+
+@dataclass
+class Mounts:
+    """Of two that overlap, the deeper one decides. Paths are strings, since this runs before every git command."""
+
+    access: dict[str, Access] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    stand_ins: dict[str, str] = field(default_factory=dict)
+
+    def hide(self, paths: Iterable[PurePath]) -> None:
+        self.access |= {os.path.realpath(path): Access.NONE for path in paths if os.path.exists(path)}
+
+    def share(self, path: PurePath, access: Access) -> None:
+        """Even if it was hidden."""
+        if target := self._follow(path):
+            self.access[target] = access
+
+    def offer(self, paths: Iterable[PurePath]) -> None:
+        """Read-only, unless it is hidden or can be seen already."""
+        for path in paths:
+            target = self._follow(path)
+            if target and target != "/" and self._above(target) in (None, Access.NONE):
+                self.access.setdefault(target, Access.READ)
+
+    def replace(self, path: PurePath, source: PurePath) -> None:
+        """Show another file in this one's place, read-only."""
+        self.access[str(path)], self.stand_ins[str(path)] = Access.READ, str(source)
+
+    def arguments(self) -> list[str]:
+        words, emptied = [], []
+        for path, access in sorted((self._pins() | self.access).items()):
+            above = self._above(path)
+            if access != Access.NONE:
+                if access != above or above == Access.WRITE or path in self.stand_ins:
+                    words += [access.value, self.stand_ins.get(path, path), path]
+            elif above in (Access.READ, Access.WRITE) or (above is None and self._holds_any(path)):
+                emptied += [path] * os.path.isdir(path)
+                words += [access.value, path] if os.path.isdir(path) else [Access.READ.value, os.devnull, path]
+        for link, target in self.links.items():
+            if self._above(link) in (None, Access.NONE):
+                words += ["--symlink", target, link]
+        # Or a write there would seem to work, and be lost.
+        return words + [word for path in [*emptied, "/"] for word in ("--remount-ro", path)]
+
+    def _pins(self) -> dict[str, Access]:
+        """A mount cannot be renamed. A folder above it could be, and the next sandbox would then miss the mount."""
+        inside = [path for path in self.access if self._above(path) == Access.WRITE]
+        folders = {folder for path in inside for folder in _parents(path)}
+        return {folder: Access.WRITE for folder in folders if self._above(folder) == Access.WRITE}
+
+    def _above(self, path: str) -> Access | None:
+        return next((self.access[folder] for folder in _parents(path) if folder in self.access), None)
+
+    def _holds_any(self, folder: str) -> bool:
+        return any(path.startswith(f"{folder}/") for path, access in self.access.items() if access != Access.NONE)
+
+    def _follow(self, path: PurePath) -> str | None:
+        """Its real path, noting each link on the way. None if it is missing, or a link is one that agents can write."""
+        reached, names, links = "", str(path).split("/")[::-1], {}
+        for _link in range(MAX_LINKS):
+            while names and not os.path.islink(step := os.path.normpath(f"{reached}/{names[-1]}")):
+                reached = step.rstrip("/")
+                names.pop()
+            if not names:
+                break
+            if self._above(step) == Access.WRITE:
+                return None
+            target = links[step] = os.readlink(step)
+            names[-1:] = target.split("/")[::-1]
+            reached = "" if target.startswith("/") else reached
+        if names or not os.path.exists(reached):
+            return None
+        self.links |= links
+        return reached
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path

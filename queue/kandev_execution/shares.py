@@ -1,0 +1,91 @@
+"""Paths that a sandbox sees besides its own, and which of them an admin may name."""
+
+import contextlib
+import os
+import pwd
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+
+MAX_SHARES = 50
+SYSTEM = tuple(map(Path, ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/sys"]))
+# Their sockets and devices would undo the sandbox, even read-only.
+KERNEL = tuple(map(Path, ["/proc", "/dev", "/run"]))
+# In the user's home: what shells, git, editors, package managers and agents take commands from.
+RUN_FROM_HOME = """
+    .bash_aliases .bash_login .bash_logout .bash_profile .bashrc .profile .zlogin .zprofile .zshenv .zshrc .oh-my-zsh
+    .config .gitconfig .ssh .gnupg .aws .kube .docker .vim .vimrc .emacs.d .vscode .vscode-server .tmux.conf bin
+    .local/bin .local/lib .local/share/applications .local/share/systemd .local/share/opencode
+    .npm .npmrc .nvm .cargo .rustup .pyenv .gradle .m2 go .cache/opencode .cache/pip .cache/uv .cache/pre-commit
+    .claude .claude.json .codex .copilot .gemini .opencode .qwen
+"""
+
+
+@dataclass(frozen=True)
+class Share:
+    path: Path
+    writable: bool = False
+
+
+def stored_shares(stored: Iterable[Mapping[str, Any]]) -> tuple[Share, ...]:
+    """They were stored without links. One that has gained a link since may have got it from an agent."""
+    shares = (Share(Path(each["path"]), each["writable"]) for each in stored)
+    return tuple(share for share in shares if real(share.path) == share.path)
+
+
+def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """As they are stored. A path that is named twice is read-only unless both say otherwise."""
+    cleaned: dict[Path, bool] = {}
+    for each in given:
+        text, writable = each["path"].strip().strip("\"'"), each.get("writable", False)
+        typed = Path(os.path.expanduser(text))
+        if not typed.is_absolute() or not os.path.exists(typed):
+            raise Invalid(_("Cannot share %s. Give the full path of a file or folder on the server.") % text)
+        path = real(typed)
+        if any(own.is_relative_to(path) for own in user_homes()) or overlaps(path, [*data_folders(), *KERNEL]):
+            raise Invalid(_("Sharing %s would undo the sandbox. Share only the files that the agent needs.") % text)
+        if writable and _is_run_outside(path):
+            refusal = _("Programs outside the sandbox run what they find in %s, so it can only be shared read-only.")
+            raise Invalid(refusal % text)
+        cleaned[path] = writable and cleaned.get(path, True)
+    if len(cleaned) > MAX_SHARES:
+        raise Invalid(_("At most %d paths can be shared.") % MAX_SHARES)
+    return [{"path": str(path), "writable": writable} for path, writable in cleaned.items()]
+
+
+def _is_run_outside(path: Path) -> bool:
+    in_homes = [home / name for home in user_homes() for name in RUN_FROM_HOME.split()]
+    programs = [*search_path(), Path(sys.prefix), Path(__file__).parents[1]]
+    is_git = ".git" in path.parts or os.path.lexists(path / ".git")
+    return is_git or overlaps(path, map(real, [*SYSTEM, *in_homes, *programs]))
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def overlaps(path: Path, others: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(other) or other.is_relative_to(path) for other in others)
+
+
+def search_path() -> list[Path]:
+    return [Path(folder) for folder in dict.fromkeys(os.get_exec_path()) if folder.startswith("/")]
+
+
+def user_homes() -> set[Path]:
+    homes = {Path.home()}
+    # A container may run under an id that has no account.
+    with contextlib.suppress(KeyError):
+        homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    return {real(home) for home in homes} - {Path("/")}
+
+
+def data_folders() -> set[Path]:
+    return {real(Path(folder)) for folder in (settings.HOME, settings.MEDIA_ROOT, settings.WORKTREES)}

@@ -1,0 +1,97 @@
+"""A task's unmerged work as a git bundle, for backups.
+
+The bundle has one commit, which holds the files as they were. Its first parent is the commit that was checked out.
+"""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+
+from kandev_workflow.models import Worktree
+from kandev_workflow.sandboxes.exchange import NOBODY, fetch_out
+from kandev_workflow.worktrees.git import Git, GitFailed
+from kandev_workflow.worktrees.snapshots import snapshot_of
+
+# In an archive, and after a restore in the data folder.
+FOLDER = "work"
+
+
+def bundle_name(worktree: Worktree) -> str:
+    return f"{Path(worktree.path).name}.bundle"
+
+
+def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) -> None:
+    """Writes nothing if the base has all of it. The task's files, index and branch stay as they are."""
+    if worktree.is_on_disk:
+        with snapshot_of(git := folder, keep=True) as files:
+            head, tree = files.head, files.whole_tree()
+    else:
+        git, head = repository, repository.tip(worktree.branch)
+        tree = head and git.run("rev-parse", f"{head}^{{tree}}")
+    if not (parents := list(dict.fromkeys(filter(None, [head, git.tip(worktree.branch)])))):
+        return
+    shared = sorted({repository.tip(worktree.base_branch), repository.commit(worktree.start_commit)} - {""})
+    is_committed = tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
+    if is_committed and not git.run("rev-list", "--max-count=1", *parents, "--not", *shared, "--"):
+        return
+    flags = [word for parent in parents for word in ("-p", parent)]
+    commit = git.having(**NOBODY).run("commit-tree", *flags, "-m", "Uncommitted files, from a backup", tree)
+    if git is folder:
+        fetch_out(worktree, commit)
+    repository.run("update-ref", _ref(worktree), commit)
+    try:
+        repository.run("bundle", "create", "--quiet", str(target), _ref(worktree), "--not", *shared)
+    finally:
+        repository.run("update-ref", "-d", _ref(worktree))
+
+
+def restored_bundle(worktree: Worktree) -> Path | None:
+    path: Path = settings.HOME / FOLDER / bundle_name(worktree)
+    return path if path.exists() else None
+
+
+def fetch_saved(repository: Git, worktree: Worktree) -> None:
+    """Before its folder is made again: bring the branch up to the backup, unless it has gone on since."""
+    if not (bundle := restored_bundle(worktree)):
+        return
+    try:
+        commit = repository.run("bundle", "unbundle", str(bundle)).split()[0]
+    except GitFailed as error:
+        text = _(
+            "The task's work in %(file)s builds on commits that the repository lacks. "
+            "Fetch them, or move that file away. %(cause)s"
+        )
+        raise GitFailed(text % {"file": bundle, "cause": error}) from None
+    head, tip = repository.commit(f"{commit}^"), repository.tip(worktree.branch)
+    if not tip or (tip != head and repository.attempt("merge-base", "--is-ancestor", tip, head).returncode == 0):
+        repository.run("branch", "--force", "--no-track", worktree.branch, head)
+    repository.run("branch", "--force", "--no-track", _branch(worktree), commit)
+
+
+def put_saved_files_back(repository: Git, folder: Git, worktree: Worktree) -> list[str]:
+    """Once it is made. Returns what to tell."""
+    if not (bundle := restored_bundle(worktree)):
+        return []
+    commit, notices = repository.tip(_branch(worktree)), []
+    if commit and repository.commit(f"{commit}^") == folder.commit("HEAD") and not folder.uncommitted():
+        folder.run("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+        folder.run("reset", "--quiet")
+        repository.run("branch", "--delete", "--force", _branch(worktree))
+    elif commit:
+        notices = [
+            _("The task has gone on since the backup. Its files as they were then are on the branch %s.")
+            % _branch(worktree)
+        ]
+    else:
+        return []
+    bundle.unlink()
+    return notices
+
+
+def _ref(worktree: Worktree) -> str:
+    return f"refs/kandev/backups/{Path(worktree.path).name}"
+
+
+def _branch(worktree: Worktree) -> str:
+    return f"{worktree.branch}-backup"
