@@ -44,7 +44,7 @@ def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """As they are stored. A path that is named twice is read-only unless both say otherwise."""
     cleaned: dict[Path, bool] = {}
     for each in given:
-        text, writable = each["path"].strip().strip("\"'"), each.get("writable", False)
+        text, writable = each.get("path", "").strip().strip("\"'"), each.get("writable", False)
         typed = Path(os.path.expanduser(text))
         if not typed.is_absolute() or not os.path.exists(typed):
             raise Invalid(_("Cannot share %s. Give the full path of a file or folder on the server.") % text)

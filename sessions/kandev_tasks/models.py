@@ -6,6 +6,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
+from kandev.core.encrypted import EncryptedDict
 from kandev.core.text import MAX_LONG_TEXT, new_id
 from kandev_tasks.abilities import SCRIPT_RUNNERS, Abilities, abilities_of
 from kandev_tasks.abilities import SHELL as SHELL
@@ -23,9 +24,11 @@ class AgentProfile(models.Model):
     name = models.CharField(_("name"), max_length=100)
     command = models.JSONField(_("command"), default=list)
     # Holds keys, so its values are never shown.
-    env = models.JSONField(_("environment"), default=dict, blank=True)
+    env = EncryptedDict(_("environment"), default=dict, blank=True)
     mode = models.CharField(_("starting mode"), max_length=100, blank=True)
     approve_all = models.BooleanField(_("approve every request"), default=False)
+    # What it sees in a sandbox besides its own: a list of {"path": ..., "writable": ...}.
+    shares = models.JSONField(default=list, blank=True)
 
     objects = AgentProfileQuerySet.as_manager()
 
@@ -62,6 +65,9 @@ class Workspace(models.Model):
     members = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="workspaces", verbose_name=_("members"))
     use_worktrees = models.BooleanField(_("give each task its own git worktree"), default=True)
     setup_command = models.TextField(_("set-up command for each new worktree"), blank=True, max_length=4000)
+    sandbox = models.BooleanField(default=False)
+    # As on a profile.
+    shares = models.JSONField(default=list, blank=True)
 
     objects = WorkspaceQuerySet.as_manager()
 

@@ -39,14 +39,14 @@ FROM_THE_REPOSITORY = ("shallow", "info/exclude", "info/attributes")
 def follow_workspace(worktree: Worktree, workspace: Workspace) -> list[str]:
     """Before the folder is made. Returns what to tell."""
     notices: list[str] = []
-    if worktree.sandboxed:
+    if workspace.sandbox:
         require_sandbox()
     elif worktree.sandboxed and Layout.of(worktree).has_clone:
         notices = _leave(worktree)
-    if worktree.sandboxed != worktree.sandboxed:
-        if worktree.sandboxed and worktree.path and worktree.is_on_disk:
+    if worktree.sandboxed != workspace.sandbox:
+        if workspace.sandbox and worktree.path and worktree.is_on_disk:
             _make_clone(worktree)
-        worktree.write(sandboxed=worktree.sandboxed)
+        worktree.write(sandboxed=workspace.sandbox)
         announce(workspace_topic(workspace.pk))
     return notices
 

@@ -72,7 +72,7 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     layout = Layout.of(worktree)
     # None once the task is deleted, when only git runs here.
     workspace = Workspace.objects.filter(tasks=worktree.task_id).first() if worktree.task_id else None
-    shares = [*stored_shares([]), Share(layout.root)]
+    shares = [*stored_shares(workspace.shares if workspace else []), Share(layout.root)]
     shares += [Share(Path(path)) for path in layout.recall("borrowed") or []]
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
     if not worktree.path and workspace:
