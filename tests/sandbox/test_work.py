@@ -104,7 +104,8 @@ def test_links_lead_kandev_nowhere_and_malformed_work_stays_inside(confined, rep
     task = confined.task()
     as_agent(
         task,
-        f'ln -s {private.folder}/secret-name link; ln -sf {private.folder}/.git/index "$(git rev-parse --git-path index)"',
+        f"ln -s {private.folder}/secret-name link;"
+        f'ln -sf {private.folder}/.git/index "$(git rev-parse --git-path index)"',
     )
     with changes_of(task) as changes:
         assert "secret-name" not in changes.git.run("ls-files")
@@ -146,7 +147,8 @@ def test_git_crypt_and_lfs_work_inside_and_plain_text_never_comes_out(confined, 
     tip = repository.git("rev-parse", Worktree.objects.get().branch)
     as_agent(
         task,
-        "echo plain > bare.key; git -c filter.git-crypt.clean=cat add bare.key; git commit -qm Plain; git rm -qf bare.key",
+        "echo plain > bare.key; git -c filter.git-crypt.clean=cat add bare.key;"
+        "git commit -qm Plain; git rm -qf bare.key",
     )
     with pytest.raises(Unencrypted, match=r"bare\.key"):
         merge_task(task, confined.user)
@@ -196,14 +198,8 @@ def test_in_the_workspaces_own_folder_git_is_read_only(confined, is_repository, 
         Checkout.create(folder.folder, {"app.py": "one"})
     update_workspace(confined.workspace, use_worktrees=not is_repository)
     task = confined.task()
-    attempts = "git init -q; git config core.pager x; touch .git/hooks; mv .git old; rmdir .git"
-    assert (
-        as_agent(
-            task,
-            f"echo two > app.py; for each in {' '.join(map(repr, attempts.split('; ')))}; do ! $each || echo $each; done",
-        )
-        == ""
-    )
+    attempts = ["git init -q", "git config core.pager x", "touch .git/hooks", "mv .git old", "rmdir .git"]
+    assert as_agent(task, "echo two > app.py" + "".join(f"; ! {each} || echo {each}" for each in attempts)) == ""
     assert folder.read("app.py") == "two\n"
     if is_repository:
         assert changed(task) == ["app.py"]
