@@ -6,6 +6,8 @@ import sys
 
 from django.core.exceptions import ImproperlyConfigured
 
+from kandev.core.imports import hiding
+
 
 def main() -> None:
     if sys.argv[1:2] == ["send"]:
@@ -29,9 +31,9 @@ def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         # `web.Server` turns it on again once everything is loaded.
         gc.disable()
-        # Twisted, DRF and requests import these if they can. The server uses none, and they are a fifth of its start.
-        unused = ["OpenSSL", "django.contrib.postgres", "charset_normalizer"]
-        sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
+        # For fields that Kandev does not have, it would load psycopg: a twelfth of the start, and 9 MB.
+        with hiding("django.contrib.postgres"):
+            import rest_framework.compat  # noqa: F401
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
     from django.conf import settings
     from django.core.management import execute_from_command_line

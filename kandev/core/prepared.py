@@ -1,27 +1,33 @@
-"""SQL that is compiled once. For the queue's small statements, compiling is most of the ORM's cost."""
+"""SQL that is compiled once. For the queue's small statements, compiling is most of the ORM's cost.
 
+Use it only on the way of `get`, `add` or a turn, and see what it buys with tests/benchmarks/prepared.py.
+"""
+
+import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Model, QuerySet
-from django.db.models.base import ModelState
 
 Row = TypeVar("Row")
 
 # Text and integer fields both accept its digits, and no query compares with it by chance.
 FIRST_STAND_IN = 1_987_000_000
+MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
 
 
 class Prepared(Generic[Row]):
     """Decorates a function that returns a queryset, and makes it return that queryset's rows.
 
-    The function runs once, on stand-ins, so it may only compare text and integer fields with its arguments.
+    The function is compiled on stand-ins, so it may only compare text and integer fields with its arguments.
+    All else in it is fixed from then on. For the time, use the database's own `Now()`.
     The rows are whole models without relations or annotations, or the tuples of `values_list`.
     """
 
     def __init__(self, build: Callable[..., QuerySet[Any, Row]]) -> None:
+        self.build = build
         self.compiled = lru_cache(maxsize=4)(lambda arguments: _compile(build, arguments))
 
     def __call__(self, *arguments: str | int) -> list[Row]:
@@ -34,7 +40,8 @@ class Prepared(Generic[Row]):
             for row in rows:
                 for convert in steps:
                     row[column] = convert(row[column], expression, connection)
-        made: list[Any] = [_restore(model, row) if model else tuple(row) for row in rows]
+        names = _attributes(model) if model else []
+        made: list[Any] = [model.from_db(DEFAULT_DB_ALIAS, names, row) if model else tuple(row) for row in rows]
         return made
 
     def first(self, *arguments: str | int) -> Row | None:
@@ -44,10 +51,14 @@ class Prepared(Generic[Row]):
 def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[str, Any, Any, Any]:
     stand_ins = {str(FIRST_STAND_IN + index): f"argument{index}" for index in range(arguments)}
     queryset = build(*stand_ins)
+    # Django has no public way to a queryset's SQL and its converters. The tests compare the rows with its own.
     compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
     sql, values = compiler.as_sql()
     if not stand_ins.keys() <= set(map(str, values)):
         raise TypeError("A prepared query must pass each of its arguments to the database unchanged.")
+    again = build(*stand_ins).query.get_compiler(DEFAULT_DB_ALIAS).as_sql()[1]
+    if list(map(str, again)) != list(map(str, values)) or any(MOMENT.match(str(value)) for value in values):
+        raise TypeError("A prepared query would keep this time or changing value for good. Use Now(), or an argument.")
     converters = compiler.get_converters([column for column, *_ in compiler.select])
     model = queryset.model if queryset.query.default_cols else None
     # Named, since the SQLite backend would scan the whole statement for positional ones at every call.
@@ -56,21 +67,9 @@ def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[
     return sql.replace("%%", "%%%%") % tuple(f"%({name})s" for name in names), constants, converters, model
 
 
-def _restore(model: type[Model], row: list[Any]) -> Model:
-    """Fills a model in as unpickling does. `from_db` would send signals and run a descriptor for each field."""
-    instance = model.__new__(model)
-    vars(instance).update(zip(_attributes(model), row, strict=True), _state=ModelState())
-    _mark_stored(instance)
-    return instance
-
-
 @cache
 def _attributes(model: type[Model]) -> list[str]:
     return [field.attname for field in model._meta.concrete_fields]
-
-
-def _mark_stored(row: Model) -> None:
-    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 def write(row: Model, *names: str) -> None:
@@ -79,7 +78,7 @@ def write(row: Model, *names: str) -> None:
     connection = connections[DEFAULT_DB_ALIAS]
     with connection.cursor() as cursor:
         cursor.execute(sql, [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields])
-    _mark_stored(row)
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 @cache

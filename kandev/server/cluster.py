@@ -10,7 +10,7 @@ from django.core.files.storage import default_storage
 from django.core.management import CommandError
 from django.db import connection
 
-from kandev.server.loops import run_loops, until_signalled
+from kandev.server.loops import Loop, run_loops, until_signalled
 from kandev.server.schema import migrate
 
 # Keys that each machine generated for itself would differ.
@@ -39,7 +39,7 @@ def connect() -> None:
     migrate()
 
 
-def run_worker(command: str, loops: Iterable[str]) -> None:
+def run_worker(command: str, loops: Iterable[Loop | str]) -> None:
     """The whole life of a process that only runs these loops."""
     require_shared_settings(command)
     connect()

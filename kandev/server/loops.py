@@ -8,26 +8,41 @@ from typing import Any
 
 from django.utils.module_loading import import_string
 
+from kandev_notifications.sending import keep_sending
+from kandev_recordings.retention import sweep_hourly
+from kandev_recordings.transcription.supervisor import supervise
+from kandev_routing.automation import run_rules
+from kandev_schedules import running as schedules
+from kandev_workflow.sweeping import keep_sweeping
+
 logger = logging.getLogger(__name__)
 
-# Each is an async function that runs until it is cancelled. These run wherever agents do, beside their supervisor.
-RUNNER_LOOPS = [
-    "kandev_workflow.sweeping.keep_sweeping",
-    "kandev_routing.automation.run_rules",
-    "kandev_schedules.running.keep_running",
-    "kandev_notifications.sending.keep_sending",
-]
+# An async function that runs until it is cancelled.
+Loop = Callable[[], Awaitable[None]]
+
+# These run wherever agents do, beside their supervisor.
+BESIDE_AGENTS: list[Loop] = [keep_sweeping, run_rules, schedules.keep_running, keep_sending]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
-TRANSCRIBER_LOOPS = ["kandev_recordings.transcription.supervisor.supervise", "kandev_recordings.retention.sweep_hourly"]
+FOR_RECORDINGS: list[Loop] = [supervise, sweep_hourly]
 
 
-async def run_loops(names: Iterable[str]) -> None:
+def _path(loop: Loop) -> str:
+    return f"{loop.__module__}.{loop.__name__}"
+
+
+# The same by dotted path, as release 1 had them.
+RUNNER_LOOPS, TRANSCRIBER_LOOPS = list(map(_path, BESIDE_AGENTS)), list(map(_path, FOR_RECORDINGS))
+
+
+async def run_loops(names: Iterable[Loop | str]) -> None:
+    """Each is a loop, or its dotted path."""
     async with asyncio.TaskGroup() as group:
         for name in names:
-            group.create_task(_keep_running(import_string(name)), name=name)
+            loop = import_string(name) if isinstance(name, str) else name
+            group.create_task(_keep_running(loop), name=_path(loop))
 
 
-async def _keep_running(loop: Callable[[], Awaitable[None]]) -> None:
+async def _keep_running(loop: Loop) -> None:
     """A loop outlives a database that is briefly away."""
     while True:
         try:

@@ -8,7 +8,13 @@ from collections.abc import Callable, Coroutine
 from importlib import import_module
 from typing import Any
 
-import daphne.server  # isort: skip (installs the asyncio reactor, so it comes before Twisted)
+from kandev.core.imports import hiding
+
+# Kandev speaks no TLS, and Twisted's would be a twelfth of the start, and 6 MB.
+with hiding("OpenSSL"):
+    # This installs the asyncio reactor, so it comes before Twisted.
+    import daphne.server
+
 from daphne.http_protocol import HTTPFactory
 from django.conf import settings
 from django.core.management import CommandError

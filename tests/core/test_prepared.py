@@ -1,5 +1,9 @@
+import uuid
+from datetime import timedelta
+
 import pytest
 from django.db.models import Count, F
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from kandev.core.prepared import Prepared, write
@@ -37,6 +41,27 @@ def test_an_argument_may_come_twice_beside_a_percent_sign_in_the_sql(desk):
 def test_a_lookup_that_would_change_its_argument_is_refused(db):
     with pytest.raises(TypeError, match="unchanged"):
         Prepared(lambda text: Entry.objects.filter(content__contains=text))("A")
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        lambda: {"queued_at__lt": timezone.now()},
+        lambda: {"queued_at__date": timezone.now().date()},
+        lambda: {"content": uuid.uuid4().hex},
+    ],
+    ids=["now", "today", "random"],
+)
+def test_a_value_that_would_be_frozen_is_refused(db, where):
+    with pytest.raises(TypeError, match="for good"):
+        Prepared(lambda: Entry.objects.filter(**where()))()
+
+
+def test_the_databases_own_time_moves_on(desk):
+    queued = Prepared(lambda: Entry.objects.filter(queued_at__lte=Now() + timedelta(milliseconds=1)))
+    assert queued() == []
+    desk.paused_line("A")
+    assert len(queued()) == 1
 
 
 def test_a_write_stores_what_save_would_and_only_the_named_fields(desk):

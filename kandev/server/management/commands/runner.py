@@ -3,7 +3,8 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from kandev.server.cluster import run_worker
-from kandev.server.loops import RUNNER_LOOPS
+from kandev.server.loops import BESIDE_AGENTS
+from kandev_runner.supervisor import run_alone
 
 
 class Command(BaseCommand):
@@ -11,4 +12,4 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: str, **options: Any) -> None:
-        run_worker("kandev runner", ["kandev_runner.supervisor.run_alone", *RUNNER_LOOPS])
+        run_worker("kandev runner", [run_alone, *BESIDE_AGENTS])

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from kandev.server.cluster import run_worker
-from kandev.server.loops import TRANSCRIBER_LOOPS
+from kandev.server.loops import FOR_RECORDINGS
 
 
 class Command(BaseCommand):
@@ -11,4 +11,4 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: str, **options: Any) -> None:
-        run_worker("kandev transcriber", TRANSCRIBER_LOOPS)
+        run_worker("kandev transcriber", FOR_RECORDINGS)
