@@ -156,7 +156,6 @@ else:
         "default": {
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": HOME / "kandev.sqlite3",
-            "CONN_MAX_AGE": None,
             "OPTIONS": {
                 # SQLite has no row locks, so each transaction takes the write lock as it begins.
                 "transaction_mode": "IMMEDIATE",
@@ -175,14 +174,16 @@ if REDIS_URL:
         }
     }
 
+STORAGES: dict[str, dict[str, Any]] = {
+    "default": {"BACKEND": "kandev.core.storage.WholeFiles"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
 if S3_BUCKET:
-    STORAGES = {
-        "default": {
-            "BACKEND": "storages.backends.s3.S3Storage",
-            "OPTIONS": {"bucket_name": S3_BUCKET, **environment.s3_options()},
-        },
-        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    STORAGES["default"] = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        "OPTIONS": {"bucket_name": S3_BUCKET, **environment.s3_options()},
     }
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler", "kandev.core.storage.WholeUploads"]
 
 MEDIA_ROOT = HOME / "files"
 STATIC_URL = "/static/"

@@ -14,6 +14,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kandev.core.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
+from kandev.core.outages import reported
 
 
 def iso(moment: datetime) -> str:
@@ -168,6 +169,8 @@ def handle_exception(error: Exception, context: Any) -> Response | None:
             refusal = Forbidden()
         case exceptions.APIException():
             return _stock_error(error)
+        case _ if outage := reported(error):
+            refusal = outage
         case _:
             return None
     return Response({**refusal.details, "error": str(refusal.message), "code": refusal.code}, status=refusal.status)

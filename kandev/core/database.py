@@ -2,8 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 from django.conf import settings
@@ -17,20 +19,32 @@ LONGEST_REST_SECONDS = 0.5
 
 # SQLite has one writer at a time, and waiting in line here is cheaper than its busy-wait.
 executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_name_prefix="database")
+# For what must not wait in that line, as it would for minutes while another program holds the write lock.
+side_executor = ThreadPoolExecutor(2, thread_name_prefix="side") if connection.vendor == "sqlite" else executor
 # Every agent may be waiting for a checkout at once. In asyncio's small pool, that would hold up Stop.
 slow_executor = ThreadPoolExecutor(settings.MAX_AGENTS + 8, thread_name_prefix="slow")
 
 
 async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run one whole transaction on a database thread. Nothing slow belongs here: sockets and the runner share them."""
+    return await _run(executor, partial(function, *args, **kwargs))
 
+
+async def ahead_of_writes(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `in_database`, for a read, or a write that is made `impatiently`."""
+    return await _run(side_executor, partial(function, *args, **kwargs))
+
+
+async def _run(threads: ThreadPoolExecutor, function: Callable[[], T]) -> T:
     def call() -> T:
         try:
-            return function(*args, **kwargs)
+            return function()
         finally:
-            connection.close_if_unusable_or_obsolete()
+            # These threads last, so each keeps its SQLite connection. PostgreSQL's goes back to the pool.
+            if connection.vendor != "sqlite":
+                connection.close_if_unusable_or_obsolete()
 
-    return await asyncio.get_running_loop().run_in_executor(executor, call)
+    return await asyncio.get_running_loop().run_in_executor(threads, call)
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -56,3 +70,36 @@ def release_connection() -> None:
         # Closing would roll the transaction back without a word.
         raise TransactionManagementError("Slow work, such as git, must not run inside a transaction.")
     connection.close()
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """The reads inside see one moment, and take no lock. On SQLite, `atomic` would take the write lock."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        sqlite = connection.vendor == "sqlite"
+        cursor.execute("BEGIN DEFERRED" if sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        finally:
+            connection.rollback()
+
+
+@contextmanager
+def impatiently(seconds: float) -> Iterator[None]:
+    """Inside, SQLite waits only this long for the write lock."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+
+    def wait_at_most(seconds: float) -> None:
+        with connection.cursor() as cursor:
+            cursor.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+
+    wait_at_most(seconds)
+    try:
+        yield
+    finally:
+        wait_at_most(connection.settings_dict["OPTIONS"]["timeout"])

@@ -2,9 +2,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.db import DatabaseError
 from django.forms import BaseForm, CharField, Textarea
 
 from kandev.core.errors import Conflict, Invalid, TooLarge
+from kandev.core.outages import reported
 from kandev.core.text import MAX_LONG_TEXT
 
 
@@ -32,3 +34,7 @@ def refusals_on(form: BaseForm, field: str | None = None) -> Iterator[None]:
         yield
     except (Conflict, Invalid, TooLarge) as refusal:
         form.add_error(field, str(refusal.message))
+    except DatabaseError as error:
+        if not (outage := reported(error)):
+            raise
+        form.add_error(None, str(outage.message))

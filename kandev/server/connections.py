@@ -14,8 +14,9 @@ from daphne.ws_protocol import WebSocketProtocol
 from django.conf import settings
 from django.db import DatabaseError
 
-from kandev.core.database import in_database, release_connection
+from kandev.core.database import ahead_of_writes, release_connection
 from kandev.core.errors import TooLarge
+from kandev.core.outages import NoSpace, reported
 from kandev.server.limits import MIB, body_limit, may_upload, stated_limit
 
 Message = dict[str, Any]
@@ -30,6 +31,7 @@ LINGER_SECONDS = 5
 BACKLOG_MESSAGES, BACKLOG_BYTES = 64, MIB
 # A socket whose frames take longer than this to parse rests for ten times as long, so that others get their turn.
 BUSY_SECONDS = 0.005
+NO_ROOM = "The server's temporary folder has no room for this upload. Free some space, or set TMPDIR to a larger one."
 
 
 class Outflow:
@@ -71,7 +73,10 @@ class Request(WebRequest):
         method, target = self.channel._command.decode("latin-1"), self.channel._path.decode("latin-1")
         self.route = method, target.partition("?")[0]
         self.limit = body_limit(*self.route)
-        super().gotLength(length)
+        try:
+            super().gotLength(length)
+        except OSError:
+            self.refuse_for_want_of_room()
         if length is not None and length > self.limit:
             self.refuse_as_too_large()
         elif self.limit > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
@@ -91,13 +96,12 @@ class Request(WebRequest):
             # Closing tries the write once more.
             with contextlib.suppress(OSError):
                 self.content.close()
-            self.content = io.BytesIO()
-            self.refuse(507, "NO_SPACE", "The server has no room for this upload. Free some space, and send it again.")
+            self.refuse_for_want_of_room()
 
     async def refuse_strangers(self) -> None:
         credentials = [(self.getHeader(name) or b"").decode("latin-1") for name in (b"Authorization", b"Cookie")]
         try:
-            if not await in_database(may_upload, *credentials):
+            if not await ahead_of_writes(may_upload, *credentials):
                 self.refuse(401, "UNAUTHORIZED", "Sign in, or send a valid token as “Authorization: Bearer TOKEN”.")
         except DatabaseError:
             self.refuse(503, "UNAVAILABLE", "The database does not answer.")
@@ -105,6 +109,10 @@ class Request(WebRequest):
     def refuse_as_too_large(self) -> None:
         text = f"A request to this route may be at most {stated_limit(*self.route) // MIB} MiB."
         self.refuse(TooLarge.status, TooLarge.code, text)
+
+    def refuse_for_want_of_room(self) -> None:
+        self.content = io.BytesIO()
+        self.refuse(NoSpace.status, NoSpace.code, NO_ROOM)
 
     def refuse(self, status: int, code: str, text: str) -> None:
         if not self.arriving:
@@ -138,11 +146,13 @@ class Request(WebRequest):
 
     async def run(self, application: Any, scope: Message, inbox: asyncio.Queue[Message]) -> None:
         async def receive() -> Message:
-            if piece := self.body.read(MIB):
+            if not self.body.closed and (piece := self.body.read(MIB)):
                 # Django copies the body without ever yielding.
                 if len(piece) == MIB:
                     await asyncio.sleep(0)
                 return {"type": "http.request", "body": piece, "more_body": True}
+            # Django has its own copy now, and is about to make another of each file in it.
+            self.body.close()
             return await inbox.get()
 
         with self.body:
@@ -152,6 +162,14 @@ class Request(WebRequest):
                 if self.channel:
                     self.registerProducer(self.outflow, True)
                     await application(scope, receive, self.send)
+            except OSError as error:
+                # Django copies the body before any of its error handling is in place.
+                if self.startedWriting or not reported(error):
+                    raise
+                headers = [(b"Content-Type", b"application/json")]
+                await self.send({"type": "http.response.start", "status": NoSpace.status, "headers": headers})
+                body = json.dumps({"error": NO_ROOM, "code": NoSpace.code}).encode()
+                await self.send({"type": "http.response.body", "body": body})
             finally:
                 self.make_way()
 

@@ -7,6 +7,8 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from kandev.core.outages import NoSpace, outage_behind
+
 # Any number will do, as long as every version of Kandev uses the same one.
 ADVISORY_LOCK = 0x6B616E646576
 
@@ -18,6 +20,8 @@ def migrate() -> None:
             stack.enter_context(_one_at_a_time())
             executor = MigrationExecutor(connection)
         except DatabaseError as error:
+            if isinstance(outage_behind(error), NoSpace):
+                raise CommandError(f"Cannot open the database: the disk of {settings.HOME} is full.") from None
             source = "KANDEV_HOME" if connection.vendor == "sqlite" else "KANDEV_DATABASE_URL"
             raise CommandError(f"Cannot open the database ({' '.join(str(error).split())}). Check {source}.") from None
         loader = executor.loader

@@ -1,5 +1,7 @@
 """Answers that belong to no app."""
 
+import sys
+
 from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -7,6 +9,8 @@ from django.utils.translation import gettext as _
 from django.views import defaults
 
 from kandev.core.errors import InternalError, NotFound, Refusal
+from kandev.core.outages import disk_is_full, outage_behind, reported
+from kandev.workbench.middleware import outage_response
 
 
 @login_not_required
@@ -16,10 +20,14 @@ def healthz(request: HttpRequest) -> HttpResponse:
             cursor.execute("SELECT 1")
     except DatabaseError:
         return JsonResponse({"error": "The database does not answer.", "code": "UNAVAILABLE"}, status=503)
-    return JsonResponse({"status": "ok"})
+    # Still 200, or a proxy would take away the pages and with them Stop.
+    return JsonResponse({"status": "disk_full" if disk_is_full() else "ok"})
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    # Django calls it a bad request when it cannot save the session.
+    if outage := reported(exception):
+        return outage_response(request, outage)
     text = _(
         "The request is malformed or too large, or its host is unknown. To serve another host, set KANDEV_PUBLIC_URL."
     )
@@ -33,6 +41,8 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if outage := outage_behind(sys.exception()):
+        return outage_response(request, outage)
     if request.path.startswith("/api/"):
         return JsonResponse({"error": InternalError.message, "code": InternalError.code}, status=500)
     return defaults.server_error(request)

@@ -12,10 +12,18 @@ from django.utils.translation import gettext as _
 from django.utils.translation import trans_real
 
 from kandev.core.errors import Forbidden, NotFound, Refusal
+from kandev.core.outages import Outage, reported
 
 
 def from_script(request: HttpRequest) -> bool:
     return "HX-Request" in request.headers or "X-Requested-With" in request.headers
+
+
+def outage_response(request: HttpRequest, outage: Outage) -> HttpResponse:
+    if from_script(request) or request.path.startswith("/api/"):
+        return JsonResponse({"error": str(outage.message), "code": outage.code}, status=outage.status)
+    # Not a redirect: from here the browser's Back still has what was typed.
+    return render(request, "outage.html", {"outage": outage}, status=outage.status)
 
 
 class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
@@ -44,7 +52,10 @@ class RefusalMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refusal):
-            return None
+            outage = reported(error)
+            return outage_response(request, outage) if outage else None
+        if isinstance(error, Outage):
+            return outage_response(request, error)
         if from_script(request):
             return JsonResponse({"error": str(error.message), "code": error.code}, status=error.status)
         if isinstance(error, NotFound):

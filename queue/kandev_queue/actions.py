@@ -9,6 +9,7 @@ from rest_framework.exceptions import ValidationError
 from kandev.core.accounts import User
 from kandev.core.api import as_invalid
 from kandev.core.errors import InternalError, Refusal
+from kandev.core.outages import reported
 from kandev_queue import admission, controls, editing, payloads, policy, reads, status, transfer
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.status import Json
@@ -64,6 +65,8 @@ def perform(user: User, name: str, payload: Any) -> Json:
         logger.info("Refused", extra=context | {"code": refusal.code})
         raise
     except Exception as error:
+        if outage := reported(error):
+            raise outage from error
         logger.exception("A queue action failed", extra=context)
         raise InternalError from error
 

@@ -1,10 +1,12 @@
 """Files are staged first, then claimed by the entry that names them."""
 
+import contextlib
 import mimetypes
 from collections.abc import Sequence
 from datetime import timedelta
 
 from django.core.files.uploadedfile import UploadedFile
+from django.db import DatabaseError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -32,8 +34,16 @@ def stage(owner: User, workspace: Workspace, upload: "UploadedFile[bytes]") -> A
         raise TooLarge(Excess.ATTACHMENTS.value)
     mime_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
     attachment = Attachment(owner=owner, workspace=workspace, name=name, mime_type=mime_type, size=size)
+    # The row comes first, so that the sweep finds whatever a crash leaves of the file.
+    attachment.file.name = stored_name(attachment.pk)
+    attachment.save(force_insert=True)
     release_connection()
-    attachment.file.save(stored_name(attachment.pk), upload)
+    try:
+        attachment.file.storage.save(attachment.file.name, upload)
+    except BaseException:
+        with contextlib.suppress(DatabaseError):
+            attachment.delete()
+        raise
     return attachment
 
 

@@ -1,17 +1,20 @@
 """The one place that locks task and session rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from django.db import transaction
 
+from kandev.core.database import snapshot
 from kandev.core.prepared import Prepared
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
+
+Purpose = Literal["read", "write", "delete"]
 
 
 @dataclass(frozen=True)
@@ -31,21 +34,34 @@ def locked(*identities: SessionIdentity, tasks: Iterable[str] = (), deleting: bo
 
     SQLite has no row locks: there the transaction itself holds the database's one write lock.
     """
-    task_ids = {*tasks, *(identity.task_id for identity in identities)}
     with transaction.atomic():
-        locks = Locks({}, {})
-        if task_ids:
-            locks.tasks.update((task.pk, task) for task in _locker(Task, "pk", deleting)(*task_ids))
-            locks.sessions.update((session.pk, session) for session in _locker(Session, "task", deleting)(*task_ids))
-        for identity in identities:
-            session = locks.sessions.get(identity.session_id)
-            if session is None or session.identity != identity:
-                raise SessionNotFound
-        yield locks
+        yield _checked(identities, tasks, "delete" if deleting else "write")
+
+
+@contextmanager
+def viewed(*identities: SessionIdentity) -> Iterator[Locks]:
+    """The same rows and the same check with no lock, for reading only. All that is read inside is of one moment."""
+    with snapshot():
+        yield _checked(identities, (), "read")
+
+
+def _checked(identities: Sequence[SessionIdentity], tasks: Iterable[str], purpose: Purpose) -> Locks:
+    task_ids = {*tasks, *(identity.task_id for identity in identities)}
+    locks = Locks({}, {})
+    if task_ids:
+        locks.tasks.update((task.pk, task) for task in _reader(Task, "pk", purpose)(*task_ids))
+        locks.sessions.update((session.pk, session) for session in _reader(Session, "task", purpose)(*task_ids))
+    for identity in identities:
+        session = locks.sessions.get(identity.session_id)
+        if session is None or session.identity != identity:
+            raise SessionNotFound
+    return locks
 
 
 @cache
-def _locker(model: type[Task | Session], task_field: str, deleting: bool) -> Prepared[Any]:
-    # A delete needs the stronger lock, which also holds back new child rows.
-    rows = model.objects.order_by("pk").select_for_update(no_key=not deleting)
+def _reader(model: type[Task | Session], task_field: str, purpose: Purpose) -> Prepared[Any]:
+    rows = model.objects.order_by("pk")
+    if purpose != "read":
+        # A delete needs the stronger lock, which also holds back new child rows.
+        rows = rows.select_for_update(no_key=purpose == "write")
     return Prepared(lambda *task_ids: rows.filter(**{f"{task_field}__in": task_ids}))

@@ -246,7 +246,7 @@ def test_a_database_that_is_out_of_space_loses_nothing_accepted(site, project, n
         try:
             project.touch(name)
             wait_for(lambda: "DiskFull" in runner.log.read_text(), "the runner's write to fail")
-            with pytest.raises(Refused, match="INTERNAL_ERROR"):
+            with pytest.raises(Refused, match="NO_SPACE"):
                 Socket(site.webs[1]).add(session, f"{name} refused")
         finally:
             database.execute("DROP FUNCTION no_space CASCADE")

@@ -15,7 +15,8 @@ from kandev_workflow.cards import columns_of
 from kandev_workflow.forms import NewCardForm
 from kandev_workflow.tasks import create_task
 
-LAST_BOARD = "last_board"
+# A cookie, because the session is a row, and opening a page must not need the database to take a write.
+LAST_BOARD = "kandev_board"
 ROWS_PER_PAGE = 50
 
 
@@ -25,7 +26,7 @@ def _workspace(request: HttpRequest, workspace_id: str) -> Workspace:
 
 def last_board(request: HttpRequest) -> HttpResponse:
     own = Workspace.objects.visible_to(signed_in(request))
-    workspace = own.filter(pk=request.session.get(LAST_BOARD)).first() or own.first()
+    workspace = own.filter(pk=request.get_signed_cookie(LAST_BOARD, None)).first() or own.first()
     return redirect("board", workspace.pk) if workspace else render(request, "workflow/board/none.html")
 
 
@@ -37,10 +38,10 @@ def _columns(request: HttpRequest, workspace: Workspace) -> dict[str, Any]:
 @never_cache
 def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = _workspace(request, workspace_id)
-    if request.session.get(LAST_BOARD) != workspace.pk:
-        request.session[LAST_BOARD] = workspace.pk
     context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewCardForm(workspace)}
-    return render(request, "workflow/board/page.html", context | _columns(request, workspace))
+    response = render(request, "workflow/board/page.html", context | _columns(request, workspace))
+    response.set_signed_cookie(LAST_BOARD, workspace.pk, max_age=365 * 24 * 3600, httponly=True, samesite="Lax")
+    return response
 
 
 def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:

@@ -1,0 +1,61 @@
+"""A full disk and a locked database. Any write can meet them, so each transport asks here about its errors."""
+
+import errno
+import logging
+import shutil
+import sqlite3
+
+from django.conf import settings
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Refusal
+
+logger = logging.getLogger(__name__)
+
+# What stored files leave for the database. With less than this, the data folder counts as full.
+RESERVE_BYTES = 2**20
+# A quota, or a limit on a file's size, reaches SQLite as a write that failed.
+SQLITE_NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+POSTGRESQL_DISK_FULL, POSTGRESQL_LOCK_TIMEOUT = "53100", "55P03"
+
+
+class Outage(Refusal):
+    """The write that met it did not happen, and may be tried again."""
+
+
+class NoSpace(Outage):
+    code = "NO_SPACE"
+    status = 507
+    message = _("The server's disk is full, so this could not be saved. Free some space, and try again.")
+
+
+class DatabaseLocked(Outage):
+    code = "DATABASE_LOCKED"
+    status = 503
+    message = _("Another program has locked the database, so this could not be saved. Close it, and try again.")
+
+
+def outage_behind(error: BaseException | None) -> Outage | None:
+    """Django wraps the drivers' errors, and some of its own in turn, so this follows the whole chain."""
+    while error:
+        if isinstance(error, Outage):
+            return error
+        sqlite, postgresql = getattr(error, "sqlite_errorcode", 0), getattr(error, "sqlstate", None)
+        no_room = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if no_room or sqlite in SQLITE_NO_SPACE or postgresql == POSTGRESQL_DISK_FULL:
+            return NoSpace()
+        if sqlite & 0xFF == sqlite3.SQLITE_BUSY or postgresql == POSTGRESQL_LOCK_TIMEOUT:
+            return DatabaseLocked()
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def reported(error: BaseException) -> Outage | None:
+    """Like `outage_behind`, for whoever answers with it. The operator gets one line, not a traceback."""
+    if outage := outage_behind(error):
+        logger.error("A write failed", extra={"code": outage.code, "cause": str(error)})
+    return outage
+
+
+def disk_is_full() -> bool:
+    return shutil.disk_usage(settings.HOME).free < RESERVE_BYTES
