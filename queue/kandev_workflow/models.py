@@ -105,3 +105,19 @@ class Merge(Written):
     commit = models.CharField(max_length=64, blank=True)
     started_at = models.DateTimeField(default=timezone.now)
     merged_at = models.DateTimeField(null=True, db_index=True)
+
+
+class Wait(models.Model):
+    """One task's wait for another's work."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="waits")
+    other = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="+")
+    # The other's, for when it has been deleted.
+    title = models.CharField(max_length=200)
+    is_met = models.BooleanField(default=False)
+    # The other was archived or deleted first, and people have been told.
+    is_abandoned = models.BooleanField(default=False)
+
+    class Meta:
+        ordering: ClassVar = ["title", "id"]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["task", "other"], name="one_wait_per_pair")]

@@ -20,6 +20,11 @@ class AgentProfileQuerySet(models.QuerySet["AgentProfile"]):
 class AgentProfile(models.Model):
     """How to start one kind of agent."""
 
+    class OnLimit(models.TextChoices):
+        PAUSE = "pause", _("Pause, and wait for a person")
+        WAIT = "wait", _("Wait for the reset, then go on")
+        HAND_OVER = "hand_over", _("Hand over to another agent")
+
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     name = models.CharField(_("name"), max_length=100)
     command = models.JSONField(_("command"), default=list)
@@ -27,6 +32,10 @@ class AgentProfile(models.Model):
     env = EncryptedDict(_("environment"), default=dict, blank=True)
     mode = models.CharField(_("starting mode"), max_length=100, blank=True)
     approve_all = models.BooleanField(_("approve every request"), default=False)
+    on_limit = models.CharField(_("at a usage limit"), max_length=10, choices=OnLimit, default=OnLimit.PAUSE)
+    fallback_agent = models.ForeignKey(
+        "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("agent to hand over to")
+    )
     # What it sees in a sandbox besides its own: a list of {"path": ..., "writable": ...}.
     shares = models.JSONField(default=list, blank=True)
 
@@ -68,6 +77,8 @@ class Workspace(models.Model):
     sandbox = models.BooleanField(default=False)
     # As on a profile.
     shares = models.JSONField(default=list, blank=True)
+    max_turn_minutes = models.FloatField(_("longest turn, in minutes"), null=True, blank=True)
+    daily_budget = models.FloatField(_("budget for 24 hours"), null=True, blank=True)
 
     objects = WorkspaceQuerySet.as_manager()
 
@@ -93,6 +104,9 @@ class Step(models.Model):
     on_failure = models.ForeignKey(
         "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("when a turn fails")
     )
+    max_running = models.PositiveIntegerField(_("most tasks that run at once"), null=True, blank=True)
+    merges_on_entry = models.BooleanField(_("merge a tested task that enters"), default=False)
+    is_done = models.BooleanField(_("tasks here are done"), default=False)
 
     class Meta:
         ordering: ClassVar = ["position", "id"]
@@ -123,6 +137,10 @@ class Task(models.Model):
         MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
 
+    class Slot(models.TextChoices):
+        WANTED = "wanted"
+        HELD = "held"
+
     class HeldFor(models.TextChoices):
         MERGE = "merge"
         RESTORE = "restore"
@@ -147,11 +165,26 @@ class Task(models.Model):
     stand_ins = models.JSONField(default=dict, blank=True)
     # The id of the session that was handed the task, until it has completed a turn with its briefing.
     briefing_for = models.CharField(max_length=64, blank=True)
+    # Some task that it waits for has yet to be merged. The gate reads this under the task's lock.
+    is_waiting = models.BooleanField(default=False)
+    # In a step that runs only so many at once. There the lowest rank starts first, and then the earliest to enter.
+    slot = models.CharField(max_length=10, choices=Slot, blank=True)
+    rank = models.IntegerField(default=0)
+    # It has entered a step that merges, and that has yet to be tried.
+    merge_due = models.BooleanField(default=False)
 
     objects = TaskQuerySet.as_manager()
 
     class Meta:
-        indexes: ClassVar = [models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards")]
+        indexes: ClassVar = [
+            models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards"),
+            models.Index(fields=["step"], condition=~models.Q(slot=""), name="task_slots"),
+            models.Index(fields=["entered_at"], condition=models.Q(merge_due=True), name="task_merges_due"),
+        ]
 
     def __str__(self) -> str:
         return self.title
+
+    def set_slot(self, slot: str) -> None:
+        self.slot = slot
+        self.save(update_fields=["slot"])
