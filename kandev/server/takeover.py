@@ -4,10 +4,12 @@ from pathlib import Path
 
 from django.conf import settings
 
+from kandev_notifications.models import Notice
 from kandev_queue.models import Entry, PendingMove, QueueState
 from kandev_queue.queues import LIVE, locked_queue, locked_queues
 from kandev_queue.turns import withdraw
 from kandev_runner.models import Lease
+from kandev_schedules.models import Schedule
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
 from kandev_workflow.models import Merge, Worktree
@@ -32,4 +34,8 @@ def take_over() -> int:
         with locked_queue(session.identity) as queue:
             withdraw(queue)
             queue.pause(QueueState.Pause.INTERRUPTED, RESTORED)
+    Schedule.objects.filter(is_active=True).update(
+        is_active=False, next_run_at=None, last_run_at=None, last_outcome=Schedule.Outcome.RESTORED
+    )
+    Notice.objects.all().delete()
     return len(sessions)

@@ -14,7 +14,7 @@ class TargetForm(EditForm, forms.Form):
     url = forms.CharField(
         label=_("Apprise URL"),
         max_length=MAX_URL,
-        widget=SecretInput({"autocomplete": "off"}),
+        widget=SecretInput({"autocomplete": "new-password"}),
         help_text=_(
             "For example ntfys://ntfy.example/topic, tgram://TOKEN/CHAT, mailtos://name:password@example.com, "
             "jsons://example.com/hook, or the webhook address that Slack or Discord gives you. It is never shown again."

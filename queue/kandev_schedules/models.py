@@ -18,6 +18,7 @@ class Schedule(models.Model):
         NO_STEP = "no_step", _("Skipped, because its step was deleted. Choose another.")
         NO_AUTHOR = "no_author", _("Skipped, because whoever saved it has left the workspace. Save it to take it over.")
         FAILED = "failed", _("The task could not be created. The server's log has the cause.")
+        RESTORED = "restored", _("It was turned off when a backup was restored.")
 
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="schedules")

@@ -9,6 +9,7 @@ from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
 from kandev_workflow.handing_over import carry_unfinished, heir_of
 from kandev_workflow.moves import take_pending_move, try_move
+from kandev_workflow.resting import tell_if_at_rest
 from kandev_workflow.sessions import conversation
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
 from kandev_workflow.transitions import Move, TransitionToken
@@ -41,10 +42,14 @@ def finish_turn(
     own = None if move or carried else _steps_own_move(heir or queue, outcome, failure)
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):
+        tell_if_at_rest(queue.queues, queue.task, failed=outcome == Turn.Outcome.FAILED)
         return token
     if outcome in PAUSES:
         queue.pause(PAUSES[outcome], reason)
-    return try_move(queue.queues, queue.task, move) if move else None
+    token = try_move(queue.queues, queue.task, move) if move else None
+    if outcome == Turn.Outcome.COMPLETED:
+        tell_if_at_rest(queue.queues, queue.task)
+    return token
 
 
 def fail_to_start(queue: Queue, generation: int, reason: str) -> None:

@@ -1,5 +1,6 @@
 """Stops automation that goes round in circles. Each function takes a locked task."""
 
+from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_tasks.models import Step, Task
 from kandev_tasks.workspaces import workspace_topic
@@ -19,7 +20,7 @@ def allow_automatic_move(task: Task, step: Step) -> bool:
     if allowed:
         task.automatic_moves[step.pk] = task.automatic_moves.get(step.pk, 0) + 1
     else:
-        task.attention = Task.Attention.MOVE_LOOP
+        _ask_for_a_person(task, Task.Attention.MOVE_LOOP)
     _save(task)
     return allowed
 
@@ -30,9 +31,16 @@ def allow_agent_prompt(task: Task) -> bool:
     if allowed:
         task.agent_prompts += 1
     else:
-        task.attention = Task.Attention.MESSAGE_LOOP
+        _ask_for_a_person(task, Task.Attention.MESSAGE_LOOP)
     _save(task)
     return allowed
+
+
+def _ask_for_a_person(task: Task, attention: Task.Attention) -> None:
+    # An agent may go on trying.
+    if not task.attention:
+        tell(Event.LOOP_STOPPED, task, attention.label)
+    task.attention = attention
 
 
 def _save(task: Task) -> None:

@@ -13,6 +13,7 @@ from websockets.exceptions import WebSocketException
 from tests.support import audio
 from tests.support.client import Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
+from tests.support.ntfy import Ntfy
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
@@ -166,6 +167,50 @@ class Titles(Load):
         assert {row["method"] for row in history} == {"manual_classification", "rule"}
         assert {row["state"] for row in history} <= {"routed", "unconfirmed"}
         return {"titles": len(history), "unconfirmed": len(history) - len(routed)}
+
+
+class Schedules(Load):
+    """Schedules that fall due between the kills. Each one's task fails a script, and a real ntfy is told of that."""
+
+    COUNT = 8
+    # No cron line runs every few seconds, so the times are put in directly.
+    FALL_DUE = """
+from datetime import timedelta
+from django.utils import timezone
+for number, schedule in enumerate(Schedule.objects.all()):
+    Schedule.objects.filter(pk=schedule.pk).update(next_run_at=timezone.now() + timedelta(seconds=3 * number))
+"""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        folder = self.server.folder / "ntfy"
+        folder.mkdir()
+        self.ntfy = self.server.cleanup.enter_context(Ntfy(folder))
+        # For an account that is in no other workspace, so that no burst of other news crowds these out.
+        target = {"url": self.ntfy.url("crash"), "user": "stranger"}
+        self.server.http("POST", "/api/notification-targets", json=target).raise_for_status()
+        fields = {"name": "Scheduled", "path": str(folder), "members": ["stranger"]}
+        self.workspace = self.server.ok("POST", "/api/workspaces", **fields)["id"]
+        route = f"/api/workspaces/{self.workspace}"
+        step = self.server.ok("POST", f"{route}/steps", name="Run", agent_id="shell", prompt="false")["id"]
+        self.titles = [f"run#{number}" for number in range(self.COUNT)]
+        for title in self.titles:
+            self.server.ok("POST", f"{route}/schedules", name=title, title=title, cron="0 0 29 2 *", step_id=step)
+        self.server.command("shell", "-v0", "-c", self.FALL_DUE)
+
+    def run(self):
+        self.over.wait()
+
+    def check(self):
+        def told():
+            return labels(self.ntfy.text("crash"))
+
+        wait_for(lambda: set(told()) == set(self.titles), "news of every scheduled task", PATIENCE_SECONDS)
+        tasks = self.every(f"/api/tasks?workspace_id={self.workspace}&", "tasks")
+        assert sorted(task["title"] for task in tasks) == self.titles
+        totals = {"scheduled tasks": len(tasks), "told twice": len(told()) - len(tasks)}
+        self.ntfy.stop()
+        return totals
 
 
 class Tracks(Load):

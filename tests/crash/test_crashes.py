@@ -9,7 +9,7 @@ from random import Random
 
 import psutil
 
-from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, Titles, Tracks
+from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, Schedules, Titles, Tracks
 from tests.support import audio
 from tests.support.project import Project
 from tests.support.waiting import wait_for
@@ -95,7 +95,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     tracks = Tracks(project, Random(f"{SEED} tracks"))
     loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
     merges = Merges(project, Random(f"{SEED} merges"))
-    loads += [Titles(project, Random(f"{SEED} titles")), tracks, merges]
+    loads += [Titles(project, Random(f"{SEED} titles")), tracks, merges, Schedules(project, Random(SEED))]
     killer = Killer(project, tracks, merges, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:

@@ -48,6 +48,7 @@ class Migration(migrations.Migration):
                                 "Skipped, because whoever saved it has left the workspace. Save it to take it over.",
                             ),
                             ("failed", "The task could not be created. The server's log has the cause."),
+                            ("restored", "It was turned off when a backup was restored."),
                         ],
                         max_length=20,
                     ),

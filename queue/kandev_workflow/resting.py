@@ -1,0 +1,18 @@
+"""Telling people that a task has nothing left to run."""
+
+from kandev.core.events import Event, tell
+from kandev_queue.models import QueueState
+from kandev_queue.queues import Queues
+from kandev_tasks.models import Task
+
+
+def tell_if_at_rest(queues: Queues, task: Task, *, failed: bool = False) -> None:
+    """Call it after a turn and the move that follows. `failed` is for a failure that a step took, with no pause."""
+    current = queues.current(task)
+    # A stopped loop has been told already.
+    if task.attention or queues.busy(task) or (current and current.tail()):
+        return
+    if failed:
+        tell(Event.PAUSED, task, QueueState.Pause.TURN_FAILED.label)
+    else:
+        tell(Event.REVIEW, task)
