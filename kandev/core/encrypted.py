@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from django.apps import apps
 from django.conf import settings
 from django.db import migrations, models, transaction
 from django.db.models import lookups
@@ -71,6 +72,13 @@ def is_readable(row: models.Model, name: str) -> bool:
     except WrongKey:
         return False
     return True
+
+
+def any_unreadable() -> bool:
+    """Whether the database holds a secret that this key does not open."""
+    fields = (field for model in apps.get_models() for field in model._meta.fields if isinstance(field, _Encrypted))
+    values = (value for field in fields for value in field.model._base_manager.values_list(field.name, flat=True))
+    return any(isinstance(value, Unreadable) for value in values)
 
 
 @lru_cache(maxsize=1)

@@ -5,35 +5,49 @@ import json
 import os
 import shutil
 import sqlite3
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO, cast
 
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 from filelock import FileLock
 
 from kandev.core.api import iso
+from kandev.core.encrypted import any_unreadable
+from kandev.core.errors import Refusal
 from kandev.server.home import own_data_folder
+from kandev.server.passphrases import SALT_BYTES, SHORTEST, Encrypting, ask_passphrase, decrypt
 from kandev.server.schema import migrate
 from kandev.server.takeover import take_over
 from kandev_recordings.models import Audio
 from kandev_recordings.storage.blobs import open_blob
 from kandev_recordings.storage.encryption import Damaged
+from kandev_workflow import saved_work
+from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.folders import git_in
+from kandev_workflow.worktrees.git import writing_to
 
 FORMAT = 1
+# A manifest, and a whole archive of format 1 as one encrypted member.
+ENCRYPTED_FORMAT, CIPHER, ENCRYPTED = 2, "scrypt-aes-gcm", "archive.encrypted"
 MANIFEST, DATABASE, FILES = "kandev-backup.json", "kandev.sqlite3", "files"
 KEYS = {"secret.key": "SECRET_KEY", "audio.key": "AUDIO_KEY"}
 # Inside the folder of stored files, because a hard link cannot cross file systems.
 SNAPSHOT = ".backup"
 
 
-def back_up(target: Path) -> None:
+def back_up(target: Path, *, passphrase: str | None = None, with_work: bool = False) -> None:
     _require_sqlite("pg_dump")
+    if passphrase is not None and len(passphrase) < SHORTEST:
+        raise CommandError(f"A passphrase needs at least {SHORTEST} characters.")
     if not Path(connection.settings_dict["NAME"]).exists():
         raise CommandError(f"There is no database in {settings.HOME}. Check KANDEV_HOME.")
     if target.exists() and _manifest(target) is None:
@@ -44,7 +58,8 @@ def back_up(target: Path) -> None:
             try:
                 draft.touch(mode=0o600)
                 _take_snapshot(snapshot)
-                _write_archive(snapshot, draft)
+                missed = _save_work(snapshot / saved_work.FOLDER) if with_work else []
+                _write_archive(snapshot, draft, passphrase)
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
@@ -55,6 +70,41 @@ def back_up(target: Path) -> None:
         raise CommandError(
             f"Wrote {target}, but its key does not open the newest audio. Back up with the server's KANDEV_AUDIO_KEY."
         )
+    if not _key_opens_secrets():
+        raise CommandError(
+            f"Wrote {target}, but its key does not open the stored secrets. Back up with the server's KANDEV_AUDIO_KEY."
+        )
+    if missed:
+        raise CommandError("\n".join([f"Wrote {target}, but without the work in these folders:", *missed]))
+
+
+def _key_opens_secrets() -> bool:
+    # The backup before an upgrade finds a database that is not migrated yet.
+    return not (_is_migrated() and any_unreadable())
+
+
+def _is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def _save_work(folder: Path) -> list[str]:
+    """Returns why some could not be saved. One broken repository must not cost the rest their backup."""
+    if not _is_migrated():
+        raise CommandError("Start this version of Kandev once, or back up without --with-work.")
+    folder.mkdir()
+    missed = []
+    for worktree in Worktree.objects.filter(task__isnull=False).exclude(path=""):
+        target = folder / saved_work.bundle_name(worktree)
+        try:
+            if waiting := saved_work.restored_bundle(worktree):
+                shutil.copyfile(waiting, target)
+            elif worktree.was_created:
+                with writing_to(worktree.repository) as repository:
+                    saved_work.save_work(repository, git_in(worktree), worktree, target)
+        except Refusal as error:
+            missed.append(f"{worktree.path}: {error}")
+    return missed
 
 
 def _key_opens_audio() -> bool:
@@ -89,39 +139,63 @@ def _link_files(links: Path) -> None:
                 (mirror / name).hardlink_to(Path(folder, name))
 
 
-def _write_archive(snapshot: Path, path: Path) -> None:
-    manifest = {"format": FORMAT, "kandev": version("kandev"), "created_at": iso(timezone.now())}
-    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-        archive.writestr(MANIFEST, json.dumps(manifest))
-        for name, setting in KEYS.items():
-            archive.writestr(name, getattr(settings, setting))
-        archive.write(snapshot / DATABASE, DATABASE, zipfile.ZIP_DEFLATED, compresslevel=1)
-        # Left as they are: most of their bytes are encrypted audio.
-        for file in (snapshot / FILES).rglob("*"):
-            archive.write(file, file.relative_to(snapshot))
+def _write_archive(snapshot: Path, path: Path, passphrase: str | None) -> None:
+    with path.open("wb") as file:
+        if passphrase is None:
+            _write_members(snapshot, file)
+        else:
+            with zipfile.ZipFile(file, "w") as outer:
+                outer.writestr(MANIFEST, _describe(format=ENCRYPTED_FORMAT, cipher=CIPHER))
+                # As a stream, so that nothing plain ever reaches the target's disk.
+                with outer.open(ENCRYPTED, "w", force_zip64=True) as member:
+                    stream = Encrypting(member, passphrase, os.urandom(SALT_BYTES))
+                    _write_members(snapshot, cast(IO[bytes], stream))
+                    stream.finish()
     _sync(path)
 
 
-def restore(source: Path) -> int:
+def _write_members(snapshot: Path, target: IO[bytes]) -> None:
+    with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
+        archive.writestr(MANIFEST, _describe(format=FORMAT))
+        for name, setting in KEYS.items():
+            archive.writestr(name, getattr(settings, setting))
+        archive.write(snapshot / DATABASE, DATABASE, zipfile.ZIP_DEFLATED, compresslevel=1)
+        # Left as they are: most of their bytes are encrypted audio, or packed by git.
+        for file in [*(snapshot / FILES).rglob("*"), *(snapshot / saved_work.FOLDER).glob("*")]:
+            archive.write(file, file.relative_to(snapshot))
+
+
+def _describe(**kind: object) -> str:
+    return json.dumps({**kind, "kandev": version("kandev"), "created_at": iso(timezone.now())})
+
+
+def restore(source: Path, *, passphrase: str | None = None) -> int:
     """Nothing is put in place until all of the archive has been read. Returns how many queues were paused."""
     _require_sqlite("pg_restore")
     manifest = _manifest(source)
     if manifest is None:
         raise CommandError(f"{source} is missing, cut short or not a Kandev backup.")
-    if manifest.get("format") != FORMAT:
+    if (manifest.get("format"), manifest.get("cipher")) not in ((FORMAT, None), (ENCRYPTED_FORMAT, CIPHER)):
         raise CommandError("A newer Kandev wrote this backup. Upgrade Kandev.")
     home, files = settings.HOME, Path(settings.MEDIA_ROOT)
     with contextlib.ExitStack() as stack:
         stack.callback(own_data_folder().release)
         if (home / DATABASE).exists() or any(files.glob("[!.]*")):
             raise CommandError(f"{home} already holds data. Move it away, or set KANDEV_HOME to an empty folder.")
+        if manifest["format"] == FORMAT:
+            passphrase = None
+        elif passphrase is None:
+            passphrase = ask_passphrase()
         try:
             unpacked = stack.enter_context(_scratch(home / "restoring"))
-            _unpack(source, unpacked)
+            _unpack(source, unpacked, passphrase)
             paused = _prepare(unpacked / DATABASE)
             files.mkdir(exist_ok=True)
             for folder in (unpacked / FILES).glob("*"):
                 shutil.move(folder, files)
+            for bundle in (unpacked / saved_work.FOLDER).glob("*"):
+                (home / saved_work.FOLDER).mkdir(exist_ok=True)
+                bundle.replace(home / saved_work.FOLDER / bundle.name)
             for name in KEYS:
                 (unpacked / name).replace(home / name)
             os.sync()
@@ -135,13 +209,18 @@ def restore(source: Path) -> int:
     return paused
 
 
-def _unpack(source: Path, folder: Path) -> None:
+def _unpack(source: Path, folder: Path, passphrase: str | None) -> None:
     try:
-        with zipfile.ZipFile(source) as archive:
+        with contextlib.ExitStack() as stack:
+            archive = stack.enter_context(zipfile.ZipFile(source))
+            if passphrase is not None:
+                plain = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                decrypt(stack.enter_context(archive.open(ENCRYPTED)), plain, passphrase)
+                archive = stack.enter_context(zipfile.ZipFile(plain))
             if not {DATABASE, *KEYS} <= set(archive.namelist()):
                 raise zipfile.BadZipFile("its database or keys are missing")
             archive.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
         raise CommandError(f"{source} is damaged ({error}). Use another backup.") from None
     for name in KEYS:
         (folder / name).chmod(0o600)

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from kandev.server.backups import back_up
+from kandev.server.passphrases import add_passphrase_file, ask_passphrase, read_passphrase
 
 
 class Command(BaseCommand):
@@ -13,9 +14,20 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path, help="such as kandev.zip; an earlier backup of that name is replaced")
+        parser.add_argument("--passphrase", action="store_true", help="ask for one, and encrypt the archive with it")
+        add_passphrase_file(parser)
+        parser.add_argument("--with-work", action="store_true", help="add tasks' unmerged commits and files")
 
     def handle(self, *args: str, file: Path, **options: Any) -> None:
-        back_up(file)
-        self.stdout.write(f"Wrote {file}. It holds Kandev's keys, so keep it private.")
+        passphrase = None
+        if options["passphrase_file"] is not None:
+            passphrase = read_passphrase(options["passphrase_file"])
+        elif options["passphrase"]:
+            passphrase = ask_passphrase(twice=True)
+        back_up(file, passphrase=passphrase, with_work=options["with_work"])
+        advice = (
+            "Nothing opens it without its passphrase." if passphrase else "It holds Kandev's keys, so keep it private."
+        )
+        self.stdout.write(f"Wrote {file}. {advice}")
         if settings.S3_BUCKET:
             self.stderr.write("Files in the S3 bucket are not in it. Back the bucket up too.")

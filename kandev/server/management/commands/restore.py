@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from kandev.server.backups import restore
+from kandev.server.passphrases import add_passphrase_file, read_passphrase
 
 
 class Command(BaseCommand):
@@ -13,9 +14,11 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
+        add_passphrase_file(parser)
 
     def handle(self, *args: str, file: Path, **options: Any) -> None:
-        paused = restore(file)
+        named = options["passphrase_file"]
+        paused = restore(file, passphrase=None if named is None else read_passphrase(named))
         self.stdout.write(f"Restored into {settings.HOME}. Start it with: kandev serve")
         if paused:
             self.stdout.write(f"Queues that are paused, since their prompts may have run after the backup: {paused}")
