@@ -1,6 +1,8 @@
 from typing import Any, ClassVar
 
+from axes.models import AccessAttempt
 from django.contrib.auth.models import AbstractUser
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
@@ -15,6 +17,7 @@ class User(AbstractUser):
     language = models.CharField(_("language"), max_length=10, blank=True)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("account"), _("accounts")
         constraints: ClassVar = [
             models.CheckConstraint(
                 name="username_is_not_reserved",
@@ -24,11 +27,24 @@ class User(AbstractUser):
         ]
 
     def save(self, *args: Any, **kwargs: Any) -> None:
+        has_new_password = self._password is not None  # type: ignore[attr-defined]
         super().save(*args, **kwargs)
         # Here, because Django's admin and commands also deactivate accounts and set passwords.
         announce(account_topic(self.pk))
         if not self.is_active:
             announce(LEAVERS_TOPIC)
+        if has_new_password:
+            AccessAttempt.objects.filter(username=self.username).delete()
+
+    def clean(self) -> None:
+        super().clean()
+        names = dict(User.objects.values_list("pk", "username"))
+        # No constraint, since older installs may hold such a pair. Nor `iexact`, which on SQLite knows only ASCII.
+        if self.username and self.username not in names.values():
+            names.pop(self.pk, None)
+            if twin := next((name for name in names.values() if name.casefold() == self.username.casefold()), None):
+                text = _("There is an account named “%(name)s”. Names must differ in more than their capitals.")
+                raise ValidationError({"username": text % {"name": twin}})
 
 
 class Token(models.Model):
@@ -38,6 +54,9 @@ class Token(models.Model):
     label = models.CharField(_("label"), max_length=100, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name, verbose_name_plural = _("token"), _("tokens")
 
     def __str__(self) -> str:
         return self.label or f"#{self.pk}"

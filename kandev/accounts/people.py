@@ -11,6 +11,7 @@ from kandev.core.errors import NotFound
 @transaction.atomic
 def create_account(name: str, password: str | None, *, admin: bool) -> User:
     """Raises ValidationError for a name that is taken or not allowed. With no password, only tokens sign in."""
+    _lock_names()
     user = User(username=User.normalize_username(name), is_staff=admin, is_superuser=admin)
     user.set_password(password)
     user.full_clean()
@@ -31,8 +32,12 @@ def opens_setup(secret: str) -> bool:
 @transaction.atomic
 def create_first_admin(secret: str, name: str, password: str) -> User:
     """Spend the first-run link."""
-    # Two posts at once would both see no account. An empty table has no row to lock, so they lock its content type.
-    ContentType.objects.select_for_update().get(app_label="accounts", model="user")
+    _lock_names()
     if not opens_setup(secret):
         raise NotFound
     return create_account(name, password, admin=True)
+
+
+def _lock_names() -> None:
+    # Two posts at once would both find the name free. An account that is not there has no row, so they lock its type.
+    ContentType.objects.select_for_update().get(app_label="accounts", model="user")

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.attention import Need
+from kandev.core.stored_text import translated
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.status import with_prompt_counts
 from kandev_recordings.showing import attention as recordings
@@ -23,6 +24,7 @@ RECENT_TASKS = 8
 
 HAS_BACKLOG = Exists(Entry.objects.filter(session=OuterRef("pk"), state=Entry.State.WAITING))
 PAUSED = Q(HAS_BACKLOG, queue_state__paused_reason__in=QueueState.Pause.values)
+HELD = Q(HAS_BACKLOG, state=Session.State.IDLE, queue_state__auto_run=False, queue_state__paused_reason="")
 ASKING = Q(state=Session.State.NEEDS_PERMISSION)
 WORKING = ~Q(state=Session.State.IDLE)
 
@@ -34,7 +36,7 @@ def open_tasks(user: User) -> QuerySet[Task]:
 def with_activity(tasks: QuerySet[Task]) -> QuerySet[Task]:
     """Adds `needs_person`, `is_working` and `queued_prompt_count`."""
     sessions = Session.objects.filter(task=OuterRef("pk"))
-    needs_person = Exists(sessions.filter(ASKING | PAUSED)) | Q(attention__in=Task.Attention.values)
+    needs_person = Exists(sessions.filter(ASKING | PAUSED | HELD)) | Q(attention__in=Task.Attention.values)
     return with_prompt_counts(tasks).annotate(needs_person=needs_person, is_working=Exists(sessions.filter(WORKING)))
 
 
@@ -64,8 +66,11 @@ def _task_needs(user: User) -> Iterator[Need]:
         )
     for session in sessions.filter(PAUSED).select_related("queue_state")[:MOST_ROWS]:
         state = session.queue_state
-        reason = f"{state.get_paused_reason_display()} {state.paused_detail}"
+        reason = f"{state.get_paused_reason_display()} {translated(state.paused_detail)}"
         yield Need(f"task-{session.task_id}", "pause", _("Paused"), session.channel, reason, session_url(session))
+    for session in sessions.filter(HELD)[:MOST_ROWS]:
+        reason = _("Auto-run is off, so these prompts wait.")
+        yield Need(f"task-{session.task_id}", "queue", _("Held"), session.channel, reason, session_url(session))
     for task in open_tasks(user).exclude(attention="").order_by("-created_at")[:MOST_ROWS]:
         url = reverse("task", args=[task.pk])
         yield Need(f"task-{task.pk}", "refresh", _("Loop stopped"), task.title, task.get_attention_display(), url)

@@ -42,6 +42,7 @@ def clean_folder(text: str) -> str:
 def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), **fields: Any) -> Workspace:
     workspace = Workspace.objects.create(path=clean_folder(path), **fields)
     workspace.members.set({creator, *members})
+    announce(*(account_topic(member.pk) for member in workspace.members.all()))
     names = [_("Backlog"), _("In progress"), _("Review"), _("Done")]
     Step.objects.bulk_create(Step(workspace=workspace, name=name, position=n) for n, name in enumerate(names))
     return workspace
@@ -57,5 +58,6 @@ def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = N
     if members is not None:
         announce(LEAVERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
         workspace.members.set(members)
+        announce(*(account_topic(member.pk) for member in workspace.members.all()))
     announce(workspace_topic(workspace.pk))
     return workspace

@@ -3,11 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import connection
+from django.test import Client
 
 from kandev.accounts import people
 from kandev.accounts.models import User
 from kandev.core.errors import NotFound
 from kandev_sessions.models import Session
+from kandev_tasks.models import AgentProfile, Task
 from tests.support.server import PASSWORD
 
 
@@ -19,6 +21,11 @@ def test_only_the_printed_link_creates_the_admin_and_only_once(client, transacti
     assert client.post(link, account).url == "/setup/folder"
     assert client.post(link, account | {"username": "latecomer"}).url == "/"
     assert list(User.objects.values_list("username", "is_superuser")) == [("owner", True)]
+
+    # The browser dropped the first answer, with its cookie, for a second click.
+    same_browser, latecomer = Client(), Client()
+    assert same_browser.post(link, account, follow=True).request["PATH_INFO"] == "/setup/folder"
+    assert latecomer.post(link, account | {"password": "a wrong guess"}, follow=True).request["PATH_INFO"] == "/sign-in"
 
 
 @pytest.mark.postgresql
@@ -53,3 +60,10 @@ def test_a_preset_keeps_its_own_variables_beside_the_key(client, admin, tmp_path
     assert opened.url == f"/tasks/{session.task_id}"
     assert session.agent.env.keys() == {"OPENCODE_PERMISSION", "API_KEY"}
     assert session.task.workspace.name == tmp_path.name[:100]
+
+    # Back, to the same choice with another key, and then to another choice.
+    assert client.post(last_step, {"agent": "opencode", "env": "API_KEY=better"}).url == opened.url
+    assert Session.objects.get().agent.env["API_KEY"] == "better"
+    assert client.post(last_step, {"agent": "shell"}).url == opened.url
+    assert Session.objects.get(is_current=True).is_shell
+    assert (Task.objects.count(), AgentProfile.objects.count()) == (1, 2)

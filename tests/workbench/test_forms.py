@@ -10,6 +10,7 @@ from kandev.accounts.models import User
 from kandev.workbench.views import people
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task, Workspace
+from kandev_workflow.models import Worktree
 from tests.support.forms import Tab, browser_of
 from tests.support.server import PASSWORD
 
@@ -97,3 +98,17 @@ def test_a_repeat_that_overtakes_the_first_answer_waits_for_it(admin, monkeypatc
     monkeypatch.setattr(people, "create_account", create_when_both_are_valid)
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(post, [browser_of(admin), browser_of(admin)])) == {"/settings/people"}
+
+
+def test_a_new_workspace_has_the_members_that_were_ticked(admin, member, tmp_path):
+    Tab(browser_of(admin), "/settings/workspaces/new").save(path=str(tmp_path), members=[member.pk])
+    assert list(Workspace.objects.get().members.all()) == [member]
+
+
+def test_a_change_of_folder_says_which_tasks_stay_behind(desk, admin):
+    client, route = browser_of(admin), f"/settings/workspaces/{desk.workspace.pk}"
+    Worktree.objects.create(task=desk.task(), stage=Worktree.Stage.IN_PLACE)
+    assert "stay in" not in client.get(route).text
+    Worktree.objects.create(task=desk.task(), stage=Worktree.Stage.READY)
+    assert "stay in this folder" in client.get(route).text
+    assert f"stay in {desk.workspace.path}," in client.get(Tab(client, route).save(path="/").url).text

@@ -3,7 +3,7 @@
 from django import forms
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
-from django.db import transaction
+from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
@@ -13,13 +13,14 @@ from kandev.accounts.people import create_first_admin, opens_setup, setup_secret
 from kandev.core.accounts import admins_only, signed_in
 from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
+from kandev.core.repeats import once
 from kandev.workbench.forms.agents import FirstAgentForm, profile_from
 from kandev.workbench.forms.people import AccountForm
 from kandev.workbench.forms.workspaces import FolderForm
 from kandev_tasks.models import SHELL, AgentProfile, Workspace
 from kandev_tasks.profiles import PRESETS, save_profile
-from kandev_tasks.workspaces import create_workspace
-from kandev_workflow.starting import begin_task
+from kandev_tasks.workspaces import create_workspace, locked_workspace, update_workspace
+from kandev_workflow.starting import begin_session, begin_task
 
 
 def show(request: HttpRequest, step: int, heading: str, form: forms.Form) -> HttpResponse:
@@ -30,23 +31,41 @@ def show(request: HttpRequest, step: int, heading: str, form: forms.Form) -> Htt
 @never_cache
 def account(request: HttpRequest, secret: str) -> HttpResponse:
     if setup_secret() is None:
-        return redirect("home")
+        return sign_in_again(request)
     if not opens_setup(secret):
         raise NotFound
     form = AccountForm(request.POST or None)
     if form.is_valid():
-        admin = create_first_admin(secret, form.cleaned_data["username"], form.cleaned_data["password"])
+        try:
+            admin = create_first_admin(secret, form.cleaned_data["username"], form.cleaned_data["password"])
+        except NotFound:
+            return sign_in_again(request)
         login(request, admin, "django.contrib.auth.backends.ModelBackend")
         return redirect("first-folder")
+    # The same form, sent a moment sooner, may be what has taken the name.
+    if setup_secret() is None:
+        return sign_in_again(request)
     return show(request, 1, _("Create the admin account"), form)
 
 
+def sign_in_again(request: HttpRequest) -> HttpResponse:
+    """The link is spent. If this same form spent it, the browser may have dropped that answer, with its cookie."""
+    form = AuthenticationForm(request, request.POST or None)
+    if not form.is_valid():
+        return redirect("home")
+    login(request, form.get_user())
+    return redirect("first-folder")
+
+
 @admins_only
+@once
 def folder(request: HttpRequest) -> HttpResponse:
     user, form = signed_in(request), FolderForm(request.POST or None)
     if form.is_valid():
         # After the browser's Back, the same folder comes again.
         earlier = Workspace.objects.visible_to(user).filter(path=form.cleaned_data["path"]).first()
+        if earlier and "name" in form.changed_data:
+            update_workspace(earlier, name=form.cleaned_data["name"])
         return redirect("first-agent", (earlier or create_workspace(user, **form.cleaned_data)).pk)
     return show(request, 2, _("Choose a folder"), form)
 
@@ -57,9 +76,18 @@ def agent(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=workspace_id)
     form = FirstAgentForm(request.POST or None)
     if form.is_valid():
-        with refusals_on(form), transaction.atomic():
-            profile = AgentProfile.objects.get(pk=SHELL)
-            if preset := PRESETS.get(form.cleaned_data["agent"]):
-                profile = save_profile(profile_from(preset), env=preset.env | form.cleaned_data["env"])
-            return redirect("task", begin_task(user, workspace, _("First task"), "", profile).pk)
+        with refusals_on(form), locked_workspace(workspace.pk):
+            profile = chosen_profile(form.cleaned_data["agent"], form.cleaned_data["env"])
+            # After Back, the task is there already.
+            task = workspace.tasks.filter(title=_("First task"), archived_at=None).first()
+            if task and not task.sessions.filter(is_current=True, agent=profile).exists():
+                begin_session(user, task, profile)
+            return redirect("task", (task or begin_task(user, workspace, _("First task"), "", profile)).pk)
     return show(request, 3, _("Choose an agent"), form)
+
+
+def chosen_profile(key: str, env: dict[str, str]) -> AgentProfile:
+    if key not in PRESETS:
+        return AgentProfile.objects.get(pk=SHELL)
+    profile = AgentProfile.objects.filter(name=PRESETS[key].name).first() or profile_from(PRESETS[key])
+    return save_profile(profile, env=profile.env | env)

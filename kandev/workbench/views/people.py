@@ -1,5 +1,6 @@
 from django.contrib import messages
 from django.contrib.auth.models import Permission
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
@@ -29,13 +30,17 @@ def add(request: HttpRequest) -> HttpResponse:
     form = NewPersonForm(request.POST or None)
     if form.is_valid():
         data = form.cleaned_data
-        with transaction.atomic():
-            person = create_account(data["username"], data["password"], admin=data["admin"])
-            set_rights(person, active=True, admin=data["admin"], classifies=data["classifies"])
-        messages.success(
-            request, _("%(name)s can sign in now. To let them run agents, add them to a workspace.") % {"name": person}
-        )
-        return redirect("settings-people")
+        try:
+            with transaction.atomic():
+                person = create_account(data["username"], data["password"], admin=data["admin"])
+                set_rights(person, active=True, admin=data["admin"], classifies=data["classifies"])
+        except ValidationError as error:
+            # Another admin has just taken the name.
+            form.add_error("username", error.messages[0])
+        else:
+            text = _("%(name)s can sign in now. To let them run agents, add them to a workspace.")
+            messages.success(request, text % {"name": person})
+            return redirect("settings-people")
     return render(request, "workbench/settings/person.html", {"form": form, "heading": _("Add a person")})
 
 

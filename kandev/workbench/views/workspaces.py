@@ -1,4 +1,5 @@
 from django.contrib import messages
+from django.db import transaction
 from django.forms import model_to_dict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -9,6 +10,7 @@ from kandev.core.repeats import once
 from kandev.workbench.forms.workspaces import WorkspaceForm
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import create_workspace, update_workspace
+from kandev_workflow.models import Worktree
 
 
 @admins_only
@@ -23,7 +25,10 @@ def add(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     form = WorkspaceForm(request.POST or None, initial={"members": [user]})
     if form.is_valid():
-        create_workspace(user, **form.cleaned_data)
+        with transaction.atomic():
+            workspace = create_workspace(user, **form.cleaned_data)
+            # Its creator is a member from the start, and may have unticked that.
+            update_workspace(workspace, members=form.cleaned_data["members"])
         messages.success(request, _("Saved."))
         return redirect("settings-workspaces")
     return render(request, "workbench/settings/workspace.html", {"form": form, "heading": _("Add a workspace")})
@@ -33,9 +38,17 @@ def add(request: HttpRequest) -> HttpResponse:
 def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = get_object_or_404(Workspace.objects.managed_by(signed_in(request)), pk=workspace_id)
     form = WorkspaceForm(request.POST or None, initial=model_to_dict(workspace))
+    # A task with a worktree is a branch of the repository that it began in.
+    staying = Worktree.objects.filter(task__workspace=workspace).exclude(stage=Worktree.Stage.IN_PLACE).exists()
+    if staying:
+        form.fields["path"].help_text = _("Tasks that have a worktree stay in this folder if you choose another.")
     if form.is_valid():
+        before = workspace.path
         update_workspace(workspace, **form.changes)
         messages.success(request, _("Saved."))
+        if staying and workspace.path != before:
+            text = _("Tasks that have a worktree stay in %(folder)s, and merge there. The others use the new folder.")
+            messages.warning(request, text % {"folder": before})
         return redirect("settings-workspaces")
     return render(
         request, "workbench/settings/workspace.html", {"form": form, "heading": workspace.name, "workspace": workspace}

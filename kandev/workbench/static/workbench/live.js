@@ -34,14 +34,45 @@ export function coalesced(work, rest) {
 }
 
 const changed = coalesced(() => document.body.dispatchEvent(new Event("workspace-changed", { bubbles: true })), 400);
-const watched = new Set(findAll("[data-watches]").flatMap((each) => each.dataset.watches?.match(/\S+/g) ?? []));
+const watched = () => findAll("[data-watches]").flatMap((each) => each.dataset.watches?.match(/\S+/g) ?? []);
+/** @type {Set<string>} On this socket. */
+const subscribed = new Set();
+let shutOut = false;
+
+/** @param {string} id */
+async function subscribe(id) {
+  subscribed.add(id);
+  const refusal = await ask("workspace.subscribe", { workspace_id: id }).then(() => undefined, (error) => error);
+  if (refusal) subscribed.delete(id);
+  if (refusal?.code === "NOT_FOUND") lose(id);
+  else if (shutOut && !refusal) location.reload();
+}
+
+/** @param {string} id */
+function lose(id) {
+  subscribed.delete(id);
+  // A live part drops the workspace by itself. A page that is about it says so, or else leaves.
+  if (!document.querySelector(`[data-watches="${CSS.escape(id)}"]:not([data-live] *)`)) return;
+  const notice = document.getElementById("gone");
+  if (notice) [notice.hidden, shutOut] = [false, true];
+  else location.replace("/board");
+}
+
+async function watch() {
+  const fresh = watched().filter((id) => !subscribed.has(id));
+  await Promise.all(fresh.map(subscribe));
+  return fresh.some((id) => subscribed.has(id));
+}
 
 listen("workspace.changed", changed);
-listen("open", async () => {
-  const subscriptions = [...watched].map((id) => ask("workspace.subscribe", { workspace_id: id }).catch(() => {}));
-  await Promise.all(subscriptions);
+listen("workspace.deleted", ({ workspace_id }) => {
+  lose(workspace_id);
   changed();
 });
+listen("close", () => subscribed.clear());
+for (const event of ["open", "workspace.joined"]) listen(event, () => watch().then(changed));
+listen("workspace.joined", () => document.querySelector("[data-awaits-workspace]") && location.reload());
+document.addEventListener("refreshed", async () => (await watch()) && changed());
 
 for (const part of findAll("[data-live]")) {
   let shown = "";
