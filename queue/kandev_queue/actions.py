@@ -83,7 +83,8 @@ def get(user: User, identity: SessionIdentity, entry_id: str = "", offset: int =
 @action("message.queue.add", payloads.Add)
 def add(user: User, identity: SessionIdentity, client_queue_id: str = "", **fields: Any) -> Json:
     attachment_ids = _ids(fields.pop("attachments", []))
-    return admission.admit(identity, Prompt(Sender.person(user), **fields), attachment_ids, client_queue_id)
+    options = {name: fields.pop(name, False) for name in ("after_stop", "resume_if_empty")}
+    return admission.admit(identity, Prompt(Sender.person(user), **fields), attachment_ids, client_queue_id, **options)
 
 
 @action("message.queue.append", payloads.Append)
@@ -93,8 +94,8 @@ def append(user: User, identity: SessionIdentity, content: str) -> Json:
 
 
 @action("message.queue.resend", payloads.Resend)
-def resend(user: User, identity: SessionIdentity, message_id: int) -> Json:
-    return {"entry_id": admission.resend(identity, Sender.person(user), message_id).pk}
+def resend(user: User, identity: SessionIdentity, message_id: int, keep_off: bool = False) -> Json:
+    return {"entry_id": admission.resend(identity, Sender.person(user), message_id, keep_off=keep_off).pk}
 
 
 @action("message.queue.update", payloads.Update)
@@ -104,21 +105,26 @@ def update(user: User, identity: SessionIdentity, entry_id: str, **changes: Any)
     return {"entry_id": entry_id}
 
 
-@action("message.queue.remove", payloads.OneEntry)
-def remove(user: User, identity: SessionIdentity, entry_id: str) -> Json:
-    editing.remove(identity, entry_id)
-    return {"entry_id": entry_id}
+@action("message.queue.remove", payloads.Remove)
+def remove(user: User, identity: SessionIdentity, entry_id: str, resume_if_empty: bool = False) -> Json:
+    return {"entry_id": entry_id} | _lifted(editing.remove(identity, entry_id, resume_if_empty=resume_if_empty))
 
 
-@action("message.queue.cancel")
-def cancel(user: User, identity: SessionIdentity) -> Json:
-    entry_ids = editing.clear(identity)
-    return {"removed": len(entry_ids), "entry_ids": entry_ids}
+@action("message.queue.cancel", payloads.Clear)
+def cancel(
+    user: User, identity: SessionIdentity, entry_ids: list[str] | None = None, resume_if_empty: bool = False
+) -> Json:
+    removal = editing.discard(identity, entry_ids, resume_if_empty=resume_if_empty)
+    return {"removed": len(removal.entry_ids), "entry_ids": removal.entry_ids} | _lifted(removal)
+
+
+def _lifted(removal: editing.Removal) -> Json:
+    return {"lifted_pause": removal.lifted_pause} if removal.lifted_pause else {}
 
 
 @action("message.queue.restore", payloads.Restore)
-def restore(user: User, identity: SessionIdentity, entry_ids: list[str]) -> Json:
-    return {"restored": editing.restore(identity, entry_ids)}
+def restore(user: User, identity: SessionIdentity, entry_ids: list[str], paused_reason: str = "") -> Json:
+    return {"restored": editing.restore(identity, entry_ids, paused_reason)}
 
 
 @action("message.queue.merge", payloads.OneEntry)
@@ -137,8 +143,18 @@ def drain(user: User, identity: SessionIdentity) -> Json:
 
 
 @action("message.queue.send_now", payloads.SendNow)
-def send_now(user: User, identity: SessionIdentity, scope: str, entry_id: str | None = None) -> Json:
-    return {"dispatched": True, "sent_count": controls.send_now(identity, entry_id)}
+def send_now(
+    user: User,
+    identity: SessionIdentity,
+    scope: str,
+    entry_id: str | None = None,
+    entry_ids: list[str] | None = None,
+    keep_apart: bool = False,
+) -> Json:
+    return {
+        "dispatched": True,
+        "sent_count": controls.send_now(identity, entry_id, only=entry_ids, keep_apart=keep_apart),
+    }
 
 
 @action("message.queue.auto_run.set", payloads.Switch)
@@ -159,6 +175,6 @@ def transfer_to(
     return {"transferred": transfer.transfer(identity, require(user, destination))}
 
 
-@action("agent.cancel")
-def stop(user: User, identity: SessionIdentity) -> Json:
-    return {"stopped": controls.stop(identity)}
+@action("agent.cancel", payloads.Stop)
+def stop(user: User, identity: SessionIdentity, turn_generation: int | None = None) -> Json:
+    return {"stopped": controls.stop(identity, turn_generation)}

@@ -14,7 +14,7 @@ from kandev.core.prepared import write
 from kandev_queue import reads
 from kandev_queue.attachments import claim
 from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
-from kandev_queue.models import Entry, Receipt
+from kandev_queue.models import Entry, QueueState, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.prompts import Prompt, Sender, can_fold, can_join, checked, excess, join
 from kandev_queue.queues import Queue, locked_queue
@@ -28,17 +28,30 @@ RULE = "\n\n---\n\n"
 
 
 def admit(
-    identity: SessionIdentity, prompt: Prompt, attachment_ids: Sequence[str] = (), client_queue_id: str = ""
+    identity: SessionIdentity,
+    prompt: Prompt,
+    attachment_ids: Sequence[str] = (),
+    client_queue_id: str = "",
+    *,
+    after_stop: bool = False,
+    resume_if_empty: bool = False,
 ) -> dict[str, Any]:
     """Add a prompt, and describe the entry that holds it. A repeated `client_queue_id` gets the first answer."""
 
+    def accept(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
+        if resume_if_empty:
+            queue.resume_if_empty()
+        if after_stop and queue.state.paused_reason == QueueState.Pause.STOPPED:
+            return _admit_ahead(queue, prompt, attachment_ids)
+        return _admit(queue, policy, prompt, attachment_ids)
+
     def work(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
         if not client_queue_id:
-            return _admit(queue, policy, prompt, attachment_ids)
+            return accept(queue, policy)
         digest = _digest(prompt, attachment_ids)
         receipt = reads.receipt.first(queue.session.pk, client_queue_id)
         if receipt is None:
-            result = _admit(queue, policy, prompt, attachment_ids)
+            result = accept(queue, policy)
             # A repeat brings its own text, so the receipt needs no copy unless a fold changed it.
             kept = result if result["folded"] else {key: result[key] for key in result.keys() - {"content"}}
             receipt = Receipt(
@@ -78,6 +91,18 @@ def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_id
     return describe(entry, queue.identity, position) | {"folded": folds}
 
 
+def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
+    """What a person says after Stop is about the stopped turn, so it runs while the backlog stays held."""
+    accept_sender(queue, prompt.sender)
+    # A full backlog must not keep the first of them out.
+    if queue.passing():
+        _require_room(queue, queue.counts())
+    entry = queue.insert(checked(replace(prompt, attachments=claim(queue, prompt.sender, attachment_ids))))
+    queue.let_through(entry)
+    queue.start_next()
+    return describe(entry, queue.identity, queue.position(entry)) | {"folded": False}
+
+
 def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
     """The entry that holds the text, and whether that is the sender's earlier one."""
     with locked_queue(identity) as queue:
@@ -90,8 +115,11 @@ def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
         return queue.insert(prompt), False
 
 
-def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
-    """Send again: put a prompt that did not complete back at the head, and turn Auto-run on."""
+def resend(identity: SessionIdentity, sender: Sender, message_id: int, *, keep_off: bool = False) -> Entry:
+    """Send again: put a prompt that did not complete back at the head, and turn Auto-run on.
+
+    With `keep_off`, a person's own Off stays, and this prompt alone runs.
+    """
     with locked_queue(identity) as queue:
         accept_sender(queue, sender)
         unfinished = queue.session.messages.filter(kind=Message.Kind.PROMPT).exclude(status__in=["sent", "completed"])
@@ -100,7 +128,10 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
         if message is None or message.data.get("resent"):
             raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
         entry = queue_again(message, sender, queue, queue)
-        queue.set_auto_run(True)
+        if keep_off and not (queue.state.auto_run or queue.state.paused_reason):
+            queue.let_through(entry)
+        else:
+            queue.set_auto_run(True)
         return entry
 
 

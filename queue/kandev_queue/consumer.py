@@ -15,6 +15,7 @@ from kandev.core.accounts import User
 from kandev.core.api import iso, parse_json
 from kandev.core.database import in_database
 from kandev.core.errors import InternalError, Invalid, Refusal
+from kandev.core.stored_text import translated
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
 from kandev_queue.actions import ACTIONS, parse, perform
@@ -94,6 +95,9 @@ class QueueConsumer(AsyncWebsocketConsumer):
         return result
 
     async def notify(self, action: str, payload: Json) -> None:
+        if payload.get("paused_detail"):
+            with translation.override(self.language):
+                payload = payload | {"paused_detail": translated(payload["paused_detail"])}
         await self.send_frame(type="notification", action=action, payload=payload)
 
     async def send_frame(self, **frame: Any) -> None:

@@ -1,5 +1,8 @@
 """What a person can do to the running of a queue: Auto-run, drain, Stop and Send Now."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
@@ -46,12 +49,24 @@ def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
         return True
 
 
-def send_now(identity: SessionIdentity, entry_id: str | None) -> int:
-    """Run one entry, or with None all of them as one prompt, in place of the open turn. Returns how many."""
+def send_now(
+    identity: SessionIdentity, entry_id: str | None, *, only: Sequence[str] | None = None, keep_apart: bool = False
+) -> int:
+    """Run one entry, or with None all of them as one prompt, in place of the open turn. Returns how many.
+
+    `only` narrows "all" to the entries that the caller has seen. `keep_apart` takes just those at the head that belong
+    together, and the rest follow as turns of their own.
+    """
     with locked_queue(identity) as queue:
         _require_own_go(queue)
         withdraw(queue)
-        entries = [queue.find(entry_id)] if entry_id else list(queue.waiting)
+        entries = (
+            [queue.find(entry_id)]
+            if entry_id
+            else list(queue.waiting if only is None else queue.waiting.filter(pk__in=only))
+        )
+        if keep_apart:
+            entries = _belonging_together(queue, entries)
         _require_one_prompt(entries)
         entry_ids = [entry.pk for entry in entries]
         queue.set_auto_run(True)
@@ -62,6 +77,16 @@ def send_now(identity: SessionIdentity, entry_id: str | None) -> int:
         else:
             queue.open_turn(entry_ids, by_send_now=True)
         return len(entries)
+
+
+def _belonging_together(queue: Queue, entries: list[Entry]) -> list[Entry]:
+    if not entries or not queue.session.abilities.takes_joined_prompts:
+        return entries[:1]
+    first, *rest = entries
+    return [
+        first,
+        *takewhile(lambda each: each.sender.same_as(first.sender) and can_join(first.prompt, each.prompt), rest),
+    ]
 
 
 def _require_own_go(queue: Queue) -> None:

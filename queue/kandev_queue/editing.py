@@ -1,7 +1,7 @@
 """Changes to entries that are waiting."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev_queue.attachments import claim
 from kandev_queue.errors import CommandStandsAlone, EntryNotFound, MergeDisabled, QueueChanged
-from kandev_queue.models import Entry, Receipt
+from kandev_queue.models import Entry, QueueState, Receipt
 from kandev_queue.prompts import WORKFLOW_NAME, Sender, can_join, checked, join
 from kandev_queue.queues import locked_queue
 from kandev_sessions.identity import SessionIdentity
@@ -25,6 +25,7 @@ def update(
     entry_id: str,
     attachment_ids: Sequence[str] | None = None,
     if_content: str | None = None,
+    if_attachment_ids: Sequence[str] | None = None,
     **changes: Any,
 ) -> None:
     with locked_queue(identity) as queue:
@@ -32,7 +33,8 @@ def update(
         if not entry.sender.same_as(sender):
             raise EntryNotFound
         # A prompt may have been folded in since the caller last saw this entry.
-        if if_content not in (None, entry.content):
+        held = [file["attachment_id"] for file in entry.attachments]
+        if if_content not in (None, entry.content) or if_attachment_ids not in (None, held):
             raise QueueChanged(_("That prompt has just changed. Save it again."))
         if attachment_ids is not None:
             files = {file["attachment_id"]: file for file in entry.attachments}
@@ -42,20 +44,34 @@ def update(
         queue.rewrite(entry, checked(replace(entry.prompt, **changes)))
 
 
-def remove(identity: SessionIdentity, entry_id: str) -> None:
+@dataclass(frozen=True)
+class Removal:
+    entry_ids: list[str]
+    # The pause that went with the last entry, for `restore` to put back.
+    lifted_pause: str | None
+
+
+def discard(identity: SessionIdentity, entry_ids: Sequence[str] | None, *, resume_if_empty: bool = False) -> Removal:
+    """Remove those of these entries that are waiting, or with None all of them."""
     with locked_queue(identity) as queue:
-        if not queue.set_aside(queue.waiting.filter(pk=entry_id)):
-            raise EntryNotFound
+        chosen = queue.waiting if entry_ids is None else queue.waiting.filter(pk__in=entry_ids)
+        removed = list(chosen.values_list("pk", flat=True))
+        queue.set_aside(chosen)
+        return Removal(removed, queue.resume_if_empty() if resume_if_empty and removed else None)
+
+
+def remove(identity: SessionIdentity, entry_id: str, *, resume_if_empty: bool = False) -> Removal:
+    removal = discard(identity, [entry_id], resume_if_empty=resume_if_empty)
+    if not removal.entry_ids:
+        raise EntryNotFound
+    return removal
 
 
 def clear(identity: SessionIdentity) -> list[str]:
-    with locked_queue(identity) as queue:
-        entry_ids = list(queue.waiting.values_list("pk", flat=True))
-        queue.set_aside(queue.waiting)
-        return entry_ids
+    return discard(identity, None).entry_ids
 
 
-def restore(identity: SessionIdentity, entry_ids: Sequence[str]) -> int:
+def restore(identity: SessionIdentity, entry_ids: Sequence[str], paused_reason: str = "") -> int:
     with locked_queue(identity) as queue:
         recent = queue.entries.filter(pk__in=entry_ids, removed_at__gt=timezone.now() - UNDO_FOR)
         found = recent.count()
@@ -64,6 +80,8 @@ def restore(identity: SessionIdentity, entry_ids: Sequence[str]) -> int:
         restored = wanted.update(state=Entry.State.WAITING, removed_at=None)
         if found != len(set(entry_ids)) or not restored:
             raise EntryNotFound(_("That prompt can no longer be restored."))
+        if paused_reason:
+            queue.pause(QueueState.Pause(paused_reason))
         return restored
 
 

@@ -58,6 +58,8 @@ def own_turn(queue: "Queue") -> Hold | None:
 def switched_off(queue: "Queue") -> Hold | None:
     if queue.state.auto_run:
         return None
+    if queue.state.let_through and queue.waiting.values_list("pk", flat=True).first() in queue.state.let_through:
+        return None
     return Hold(Reason.PAUSED if queue.state.paused_reason else Reason.AUTO_RUN_OFF, firm=False)
 
 

@@ -56,6 +56,8 @@ class QueueState(models.Model):
     # Blank while Auto-run is on, or off by a person's choice.
     paused_reason = models.CharField(max_length=20, choices=Pause, blank=True)
     paused_detail = models.TextField(blank=True)
+    # The entries that run although Auto-run is off: a person asked for just these.
+    let_through = models.JSONField(default=list)
     status_generation = models.PositiveBigIntegerField(default=0)
     turn_generation = models.PositiveIntegerField(default=0)
     last_rank = models.PositiveBigIntegerField(default=0)
@@ -114,7 +116,7 @@ class Entry(Sent):
 
     class Meta:
         ordering: ClassVar = ["rank"]
-        verbose_name_plural = "entries"
+        verbose_name, verbose_name_plural = _("queued prompt"), _("queued prompts")
         indexes: ClassVar = [models.Index(fields=["session", "state", "rank"], name="entry_order")]
 
     @property
@@ -154,6 +156,7 @@ class Turn(models.Model):
     outcome = models.CharField(max_length=12, choices=Outcome, blank=True)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("turn"), _("turns")
         constraints: ClassVar = [
             models.UniqueConstraint(fields=["session", "generation"], name="turn_generations_are_distinct"),
             models.UniqueConstraint(fields=["session"], condition=Q(closed_at=None), name="one_open_turn_per_session"),

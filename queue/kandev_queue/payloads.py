@@ -11,6 +11,7 @@ from rest_framework.serializers import ValidationError
 from kandev.core.api import Choice, Flag, Items, Text, Whole
 from kandev.core.text import UNSTORABLE
 from kandev_queue import prompts
+from kandev_queue.models import QueueState
 
 MAX_ITEM_CHARACTERS = 2000
 MAX_IDS = 10_000
@@ -94,19 +95,32 @@ class Add(Editable):
     model = Id(required=False, allow_blank=True)
     plan_mode = Flag(required=False)
     aside = Flag(required=False)
+    after_stop = Flag(required=False)
+    resume_if_empty = Flag(required=False)
     context_files = Items(child=ContextFile(), max_length=prompts.MAX_CONTEXT_FILES, required=False)
 
 
 class Update(Editable, OneEntry):
     if_content = Content(required=False)
+    if_attachment_ids = Items(child=Id(), max_length=prompts.MAX_ATTACHMENTS, required=False)
 
 
 class Append(Triplet):
     content = Content()
 
 
+class Remove(OneEntry):
+    resume_if_empty = Flag(required=False)
+
+
+class Clear(Triplet):
+    entry_ids = Items(child=Id(), max_length=MAX_IDS, required=False)
+    resume_if_empty = Flag(required=False)
+
+
 class Restore(Triplet):
     entry_ids = Items(child=Id(), max_length=MAX_IDS, allow_empty=False)
+    paused_reason = Choice(QueueState.Pause.values, required=False)
 
 
 class Reorder(Triplet):
@@ -115,6 +129,11 @@ class Reorder(Triplet):
 
 class Resend(Triplet):
     message_id = Whole(max_value=2**63 - 1)
+    keep_off = Flag(required=False)
+
+
+class Stop(Triplet):
+    turn_generation = Whole(required=False)
 
 
 class Switch(Triplet):
@@ -124,6 +143,8 @@ class Switch(Triplet):
 class SendNow(Triplet):
     scope = Choice(["entry", "all"])
     entry_id = Id(required=False)
+    entry_ids = Items(child=Id(), max_length=MAX_IDS, required=False)
+    keep_apart = Flag(required=False)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("entry_id" in attrs) != (attrs["scope"] == "entry"):

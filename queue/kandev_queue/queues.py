@@ -160,13 +160,33 @@ class Queue:
 
     def set_auto_run(self, enabled: bool, reason: str = "", detail: str = "") -> None:
         self.state.auto_run, self.state.paused_reason, self.state.paused_detail = enabled, reason, detail
+        self.state.let_through = []
 
     def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
         """Hold the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
         if reason != QueueState.Pause.STOPPED:
             tell(Event.PAUSED, self.task, reason.label)
+        self.state.let_through = []
         if self.state.auto_run and self.waiting.exists():
             self.set_auto_run(False, reason, detail)
+
+    def resume_if_empty(self) -> str | None:
+        """Lift a pause that has nothing left to hold, and say which it was. A person's own Off stays."""
+        reason = self.state.paused_reason
+        if not reason or self.waiting.exists():
+            return None
+        self.set_auto_run(True)
+        return reason
+
+    def passing(self) -> list[str]:
+        return list(self.entries.filter(pk__in=self.state.let_through, state__in=LIVE).values_list("pk", flat=True))
+
+    def let_through(self, entry: Entry) -> None:
+        """Have it run ahead of the held entries, and after any that were let through before."""
+        self.state.let_through = [*self.passing(), entry.pk]
+        for entry_id in reversed(self.state.let_through):
+            self.entries.filter(pk=entry_id).update(rank=-self.next_rank())
+        entry.refresh_from_db(fields=["rank"])
 
     def set_state(self, state: Session.State) -> None:
         self.session.state = state

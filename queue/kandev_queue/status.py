@@ -8,6 +8,7 @@ from django.db.models import Count, IntegerField, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from kandev.core.api import iso
+from kandev.core.stored_text import translated
 from kandev.core.text import new_id
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound
@@ -78,9 +79,10 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
             "merge_enabled": queue.settings.merge_enabled,
             "auto_run": queue.state.auto_run,
             "paused_reason": queue.state.paused_reason or None,
-            "paused_detail": queue.state.paused_detail,
+            "paused_detail": translated(queue.state.paused_detail),
             "unfinished_message_id": unfinished and unfinished.pk,
             "hold": hold and {"reason": hold.reason.value, "session_id": hold.session_id},
+            "turn_generation": queue.state.turn_generation,
             "state": queue.session.state,
             "is_current": queue.session.is_current,
             "is_shell": queue.session.is_shell,
