@@ -2,7 +2,9 @@ import json
 
 from playwright.sync_api import expect
 
+from tests.support.browser import assert_sound
 from tests.support.client import Socket
+from tests.support.line import Line
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
@@ -46,9 +48,10 @@ def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(ta
     wait_for(lambda: project.waiting(session), "the prompt to be stored")
     server.crash()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
-    expect(task.box).to_have_value("stored")
+    expect(task.outbox).to_contain_text("stored")
+    expect(task.outbox.get_by_role("button")).to_have_count(0)
     server.start()
-    expect(task.box).to_have_value("")
+    expect(task.outbox).to_have_count(0)
     task.shows("stored")
 
     # The server never reads it, and the page is closed before the server is back.
@@ -62,7 +65,7 @@ def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(ta
     server.start()
     task = TaskPage(page, session)
     task.shows("stored", "unread")
-    expect(task.box).to_have_value("")
+    expect(task.outbox).to_have_count(0)
 
     task.press(task.button("Resume"))
     expect(task.messages.locator(".answer")).to_have_text(["Echo: stored", "Echo: unread"])
@@ -75,8 +78,9 @@ def test_a_prompt_that_was_stored_despite_an_error_is_not_doubled_by_sending_it_
     desktop.evaluate(SPOIL_NEXT_ADD)
     task.box.fill("once")
     task.box.press("Enter")
-    expect(task.toasts).to_contain_text("The commit was not confirmed.")
-    task.send("once", "twice")
+    expect(task.outbox).to_contain_text("The commit was not confirmed.")
+    task.outbox.get_by_role("button", name="Try again").click()
+    task.send("twice")
     assert project.waiting(session) == ["once", "twice"]
 
 
@@ -92,9 +96,11 @@ def test_a_prompt_for_a_deleted_session_never_reaches_its_successor(tabs, deskto
 
     expect(desktop.get_by_role("alert")).to_contain_text("This was deleted")
     task.box.press("Enter")
-    expect(task.toasts).to_contain_text("This session no longer exists.")
+    expect(task.outbox).to_contain_text("This session no longer exists.")
     desktop.reload()
     task.settled()
+    expect(task.outbox.get_by_role("button")).to_have_text(["Edit", "Discard"])
+    task.outbox.get_by_role("button", name="Edit").click()
     expect(task.box).to_have_value("for the old one")
     assert [frame["action"] for frame in frames].count("message.queue.add") == 1
     assert (project.status(new)["count"], project.messages(new)) == (0, [])
@@ -114,7 +120,7 @@ def test_enter_files_and_options_make_the_prompt(page, project, device):
         task.press(task.button("Attach files"))
     chooser.value.set_files([{"name": name, "mimeType": "text/plain", "buffer": b"text"} for name in ("kept", "not")])
     task.press(task.button("Remove not"))
-    expect(task.button("Remove kept")).to_be_visible()
+    expect(page.locator(".chip[data-state=arrived]")).to_have_count(3)
 
     page.reload()
     task.settled()
@@ -128,3 +134,72 @@ def test_enter_files_and_options_make_the_prompt(page, project, device):
     expect(task.messages).to_contain_text("Echo: three")
     sent = [(each["text"], len(each["files"]), each["model"], each["mode"]) for each in project.log("prompt")]
     assert sent == [("one\ntwo", 3, "fast", "default"), ("three", 0, "deep", "plan")]
+
+
+def test_a_prompt_is_what_the_box_held_at_the_keypress(tabs, desktop, project):
+    session = project.busy_session()
+    task, line = TaskPage(desktop, session), Line(desktop)
+    with line.slow_requests("attachments"):
+        task.type("see this")
+        task.attach("slow.txt")
+        task.type("\nthen delete\nthe")
+        expect(task.outbox.locator(".text")).to_have_text(["see this slow.txt", "then delete"])
+        expect(task.outbox.last).to_be_visible()
+        assert_sound(desktop)
+    task.shows("see this", "then delete")
+    with line.slow_socket():
+        task.type(" logs\n\nthe")
+    task.shows("see this", "then delete", "the logs")
+    expect(task.box).to_have_value("the")
+    assert [len(entry["attachments"]) for entry in project.status(session)["entries"]] == [1, 0, 0]
+
+    # A refusal holds back what was meant to follow it, and adds nothing to what is being typed.
+    tabs.expect_error("ERR_FAILED")
+    desktop.route("**/api/attachments", lambda route: route.abort())
+    task.attach("lost.txt")
+    task.type(" file\nuse it\nmore")
+    expect(task.outbox).to_contain_text(["Not sent The server cannot be reached.", "sent after the one above"])
+    expect(task.box).to_have_value("more")
+    desktop.unroute("**/api/attachments")
+    task.outbox.get_by_role("button", name="Try again").click()
+    task.shows("see this", "then delete", "the logs", "the file", "use it")
+    expect(task.rows.nth(3)).to_contain_text("lost.txt")
+
+    # A reload ends an upload. The prompt is kept, and does not go without its file.
+    with line.slow_requests("attachments"):
+        task.attach("cut.txt")
+        task.box.press("Enter")
+        desktop.reload()
+    task.settled()
+    expect(task.outbox).to_contain_text("has not finished")
+    task.outbox.get_by_role("button", name="Edit").click()
+    expect(task.box).to_have_value("more")
+    assert project.status(session)["count"] == 5
+
+
+def test_each_tab_keeps_its_own_draft_and_a_sent_one_never_comes_back(desktop, project):
+    session = project.busy_session()
+    first = TaskPage(desktop, session)
+    first.box.fill("alpha")
+    second = TaskPage(desktop.context.new_page(), session)
+    expect(second.box).to_have_value("alpha")
+    second.box.fill("beta")
+    wait_for(lambda: desktop.evaluate("localStorage.length") == 2, "the first tab to move its draft")
+    for tab, text in [(first, "alpha"), (second, "beta")]:
+        tab.page.reload()
+        expect(tab.box).to_have_value(text)
+
+    second.settled()
+    third = TaskPage(desktop.context.new_page(), session)
+    shown = third.box.input_value()
+    writer, other = (first, second) if shown == "alpha" else (second, first)
+    third.box.press("Enter")
+    third.shows(shown)
+    expect(writer.box).to_have_value("")
+    writer.page.reload()
+    writer.settled()
+    expect(writer.box).to_have_value("")
+
+    # What a closed tab leaves is offered in the next.
+    other.page.close()
+    expect(TaskPage(writer.page, session).box).to_have_value("beta" if shown == "alpha" else "alpha")

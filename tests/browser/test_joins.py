@@ -70,3 +70,35 @@ def test_dictation_goes_into_the_draft_and_keeps_no_audio(desktop, server, proje
     expect(task.box).to_have_value(re.compile("young man"))
     assert (project.prompts(), list(server.home.glob("files/**/*"))) == ([], [])
     assert server.ok("GET", "/api/sessions?kind=recording")["total"] == 0
+
+
+def test_a_dictation_is_part_of_its_prompt_and_is_lost_only_on_purpose(tabs, desktop, project):
+    tabs.expect_error("status of 409")
+    give_microphone(desktop)
+    task, answers = TaskPage(desktop, project.busy_session()), []
+    desktop.route("**/api/dictation", lambda route: route.fulfill(**answers.pop(0)))
+    busy = {"status": 409, "json": {"code": "CONFLICT", "error": "Busy."}}
+
+    def dictate():
+        task.button("Dictate").click()
+        expect(task.button("Finish dictating")).to_contain_text("0:01")
+
+    dictate()
+    task.box.click()
+    desktop.keyboard.press("Escape")
+    expect(task.button("Dictate")).to_be_visible()
+
+    answers += [busy, {"json": {"text": "the logs"}}]
+    dictate()
+    task.box.click()
+    task.type("Delete\nnext")
+    task.outbox.get_by_role("button", name="Try again").click()
+    task.shows("Delete the logs")
+
+    answers += [busy, {"json": {"text": "step"}}]
+    dictate()
+    task.button("Finish dictating").click()
+    failure = desktop.get_by_role("alert").filter(has_text="Busy.")
+    failure.get_by_role("button", name="Try again").click()
+    expect(task.box).to_have_value("next step")
+    expect(failure).to_be_hidden()

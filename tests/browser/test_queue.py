@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.line import Line
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
@@ -118,56 +119,84 @@ def test_two_tabs_stay_in_step(desktop, phone, project):
     here.press(here.auto_merge)
     expect(there.auto_merge).to_be_checked()
 
-    # What is folded into an entry during an edit is kept.
+    # What is folded into an entry during an edit is shown, and kept if the person says so.
     here.choose(2, "Edit")
-    editor = desktop.get_by_role("textbox", name="Queued prompt")
-    editor.fill("B")
+    here.editor.fill("B")
     there.send("c")
     expect(there.toasts).to_contain_text("Added to #2")
-    here.shows("a", "b c")
-    editor.press("Enter")
+    here.button("Add the new part to mine").click()
+    here.editor.press("Enter")
     there.shows("a", "B c")
 
+    # Nothing sends the old text past an open edit. If it starts all the same, Enter queues nothing.
     here.choose(1, "Edit")
-    editor.fill("a, but better")
+    here.editor.fill("a, but")
+    here.button("Send all now").click()
+    expect(here.toasts).to_contain_text("Save or cancel your edit first.")
     project.touch()
-    expect(here.box).to_have_value("a, but better")
     for tab in (here, there):
         expect(tab.messages.locator(".answer")).to_have_text(["Echo: [hold gate]", "Echo: a", "Echo: B c"])
+    expect(here.queue.get_by_role("alert")).to_contain_text("has started", use_inner_text=True)
+    here.type(" better\n")
+    expect(here.editor).to_have_value("a, but better")
+    here.button("Move my text to the composer").click()
+    expect(here.box).to_have_value("a, but better")
+    expect(here.rows).to_have_count(0)
+    assert len(project.prompts()) == 3
 
 
-def test_an_edit_keeps_a_fold_that_the_page_has_not_heard_of(desktop, project):
-    session = project.busy_session("a")
+def test_an_edit_is_never_spliced_with_another_even_one_that_the_page_has_not_heard_of(desktop, project):
+    session = project.busy_session("Delete the old logs")
     project.server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=True)
     desktop.add_init_script(NO_PUSHES)
     task = TaskPage(desktop, session)
     task.choose(1, "Edit")
-    desktop.get_by_role("textbox", name="Queued prompt").fill("A")
-    project.add(session, "b")
-    task.button("Save").click()
-    task.shows("A b")
+    task.editor.fill("Delete the temp files")
+    project.add(session, "and the backups")
+    task.editor.press("Enter")
+    expect(task.queue.locator(".theirs")).to_have_text("Delete the old logs and the backups")
+    assert_sound(desktop)
+    task.editor.press("Enter")
+    assert project.waiting(session) == ["Delete the old logs\n\nand the backups"]
 
+    with Line(desktop).slow_requests("attachments"):
+        task.attach("list.txt", within=".editor")
+        task.button("Save mine instead").click()
+        task.type(" too late")
+    expect(task.editor).to_be_hidden()
+    [entry] = project.status(session)["entries"]
+    assert (entry["content"], [file["name"] for file in entry["attachments"]]) == (
+        "Delete the temp files",
+        ["list.txt"],
+    )
 
-def test_typed_text_outlasts_another_tabs_edit_or_send_and_a_reload(desktop, project):
-    session = project.busy_session("a tpyo")
-    here, there = TaskPage(desktop, session), TaskPage(desktop.context.new_page(), session)
-    editors = [tab.page.get_by_role("textbox", name="Queued prompt") for tab in (here, there)]
-    for tab, editor, text in zip((here, there), editors, ("mine", "theirs"), strict=True):
-        tab.choose(1, "Edit")
-        editor.fill(text)
-    editors[1].press("Enter")
-    here.shows("theirs")
-    editors[0].press("Enter")
-    expect(here.box).to_have_value("mine")
-
-    there.send("b")
+    task.choose(1, "Edit")
+    task.editor.fill("unsaved")
     desktop.reload()
-    expect(here.box).to_have_value("mine")
-    here.choose(2, "Edit")
-    editors[0].fill("unsaved")
-    desktop.reload()
-    expect(here.box).to_have_value("mine\n\nunsaved")
-    assert project.waiting(session) == ["theirs", "b"]
+    expect(task.box).to_have_value("unsaved")
+
+
+def test_stop_acts_on_the_turn_that_was_shown_and_the_next_words_run_at_once(desktop, project):
+    session = project.busy_session("[hold second]", "held")
+    project.server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=True)
+    task, line = TaskPage(desktop, session), Line(desktop)
+    with line.slow_socket():
+        task.button("Stop").click()
+        project.touch()
+        wait_for(lambda: len(project.prompts()) == 2, "the next turn")
+    expect(task.toasts).to_contain_text("That turn had already ended.")
+
+    with line.slow_socket():
+        task.button("Stop").click()
+        task.box.click()
+        task.type("No! undo that\n")
+    expect(task.messages).to_contain_text("Echo: No! undo that")
+    task.shows("held")
+    task.choose(1, "Remove")
+    expect(task.auto_run).to_be_checked()
+    task.button("Undo").click()
+    task.shows("held")
+    expect(task.queue).to_contain_text("The last turn was stopped.")
 
 
 def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(page, project):

@@ -9,6 +9,8 @@ class TaskPage:
         self.box = page.get_by_role("textbox", name="Prompt", exact=True)
         self.queue = page.get_by_role("region", name="Queued")
         self.rows = page.locator("#entries > li")
+        self.outbox = page.locator("#outbox > li")
+        self.editor = page.get_by_role("textbox", name="Queued prompt")
         self.messages = page.locator("#messages")
         self.toasts = page.locator("#toasts")
         self.auto_run = page.get_by_role("switch", name="Auto-run")
@@ -32,6 +34,16 @@ class TaskPage:
             self.box.fill(prompt)
             self.press(self.button("Send"))
             expect(self.box).to_have_value("")
+            expect(self.outbox).to_have_count(0)
+
+    def type(self, keys):
+        """Into whatever has the focus. A line break is Enter."""
+        self.page.keyboard.type(keys)
+
+    def attach(self, name, within="#composer"):
+        self.page.locator(f"{within} [type=file]").set_input_files(
+            {"name": name, "mimeType": "text/plain", "buffer": b"x"}
+        )
 
     def choose(self, number, action):
         """From the menu of the row with this number."""

@@ -32,6 +32,14 @@ export function element(tag, properties = {}, ...children) {
 }
 
 /**
+ * A copy of the element in a `<template>`.
+ * @param {string} selector
+ */
+export function fromTemplate(selector) {
+  return /** @type {HTMLElement} */ (find("*", find(selector, document, HTMLTemplateElement).content).cloneNode(true));
+}
+
+/**
  * Listen on `root` for events from any descendant, present or future, that matches `selector`.
  * @template {keyof HTMLElementEventMap} Type
  * @param {Document | HTMLElement} root

@@ -37,6 +37,21 @@ export function inOrder() {
 }
 
 /**
+ * A function that runs `work` once and shares its result. After a failure, the next call tries again.
+ * @template T
+ * @param {() => Promise<T>} work
+ */
+export function untilDone(work) {
+  /** @type {Promise<T> | undefined} */
+  let attempt;
+  return () =>
+    (attempt ??= work().catch((error) => {
+      attempt = undefined;
+      throw error;
+    }));
+}
+
+/**
  * Run `work`, unless this form or button is still waiting for the last. Meanwhile its text cannot be changed.
  * @template T
  * @param {HTMLElement} control

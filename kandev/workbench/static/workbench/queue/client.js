@@ -10,6 +10,7 @@ import { QueueState } from "./state.js";
 export class QueueClient extends EventTarget {
   #state = new QueueState(() => this.dispatchEvent(new Event("change")));
   #inOrder = inOrder();
+  #stopping = false;
 
   /**
    * @param {{id: string, workspace_id: string}} task
@@ -46,6 +47,37 @@ export class QueueClient extends EventTarget {
 
   get connected() {
     return isOpen();
+  }
+
+  /** Whether Stop holds the queue, or is about to. */
+  get stopped() {
+    return this.#stopping || this.status?.paused_reason === "stopped";
+  }
+
+  /** @param {string} id */
+  listed(id) {
+    return this.status?.entries.find((entry) => entry.id === id);
+  }
+
+  /**
+   * A waiting entry in full, which a large status does not carry.
+   * @param {string} id
+   * @returns {Promise<import("./state.js").Entry | undefined>}
+   */
+  async entry(id) {
+    return this.listed(id)?.truncated ? this.ask("message.queue.get", { entry_id: id }) : this.listed(id);
+  }
+
+  /** End the turn that the page shows, and no later one. Resolves to whether that turn was still open. */
+  async stop() {
+    this.#stopping = true;
+    try {
+      const { stopped } = await this.ask("agent.cancel", { turn_generation: this.status?.turn_generation });
+      await this.refetch();
+      return stopped;
+    } finally {
+      this.#stopping = false;
+    }
   }
 
   /**

@@ -11,7 +11,7 @@ const SCROLL_STEP = 6;
 export function reorderable(list, move) {
   /** @param {HTMLElement} grip */
   const rowOf = (grip) => (grip.ariaDisabled === "true" ? null : grip.closest("li"));
-  const rows = () => findAll(":scope > li", list);
+  const rows = () => findAll(":scope > li:not(.left)", list);
 
   on(list, "keydown", "[data-grip]", (grip, event) => {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];

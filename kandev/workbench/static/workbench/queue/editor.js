@@ -1,91 +1,131 @@
-/** Editing a waiting entry in its row. */
+/**
+ * Editing a waiting entry in its row. Whatever happens to the entry meanwhile, the text and the focus stay where they
+ * are, and nothing is saved or sent until the person has seen it.
+ */
 
-import { announce, announceError, speak } from "../announce.js";
-import { find } from "../dom.js";
+import { announceError, speak } from "../announce.js";
+import { find, findAll, fromTemplate, on } from "../dom.js";
 import { gettext } from "../i18n.js";
-import { chip } from "../task/attachments.js";
+import { whileBusy } from "../sending.js";
+import { arrived, Tray } from "../task/attachments.js";
 import { submitsOnEnter } from "../task/keys.js";
 
-/** @typedef {import("./state.js").Entry} Entry */
+/**
+ * @typedef {import("./state.js").Entry} Entry
+ * @typedef {{destination: import("../task/attachments.js").Destination,
+ *   rescue: (draft: {text: string, files: import("../task/attachments.js").Upload[]}) => void}} Page
+ *   `rescue` takes what cannot be saved.
+ */
+
+/** The box of an edit that has not been saved, if there is one. */
+export const unsavedEdit = () => findAll(".editor[data-changed]:not([data-state=left]) textarea").at(0);
 
 /**
  * @param {import("./client.js").QueueClient} queue
  * @param {HTMLElement} row
- * @param {(text: string) => void} rescue Takes the edited text if it cannot be saved.
+ * @param {Page} page
  */
-export async function edit(queue, row, rescue) {
-  const id = row.dataset.id;
-  const listed = () => queue.status?.entries.find((entry) => entry.id === id);
-  /** @returns {Promise<Entry | undefined>} */
-  const inFull = async () => (listed()?.truncated ? queue.ask("message.queue.get", { entry_id: id }) : listed());
-
-  const original = await inFull();
+export async function edit(queue, row, { destination, rescue }) {
+  const id = row.dataset.id ?? "";
+  const original = await queue.entry(id);
   if (!original || row.querySelector("form")) return;
-  const template = find("#entry-editor", document, HTMLTemplateElement);
-  const form = /** @type {HTMLFormElement} */ (find("form", template.content).cloneNode(true));
+
+  const form = /** @type {HTMLFormElement} */ (fromTemplate("#entry-editor"));
   const box = find("textarea", form, HTMLTextAreaElement);
-  /** @type {Set<string>} */
-  const dropped = new Set();
-  let saved = false;
-  let saving = false;
+  const tray = new Tray(form, form, destination, noteChanges);
+  const open = new AbortController();
+  /** The version that the edit would replace, and the latest that is known. */
+  let [base, latest] = [original, /** @type {Entry | undefined} */ (original)];
+
+  const newFiles = () => tray.files.filter((file) => file.arrive);
+  /** @type {(files: {attachment_id?: string}[], file: {attachment_id?: string}) => boolean} */
+  const has = (files, file) => files.some((other) => other.attachment_id === file.attachment_id);
+  const droppedFiles = () => base.attachments.filter((file) => !has(tray.files, file));
+  const filesChanged = () => newFiles().length + droppedFiles().length > 0;
+  /** @param {Entry} entry */
+  const version = (entry) => JSON.stringify([entry.content, entry.attachments.map((file) => file.attachment_id)]);
+
+  function noteChanges() {
+    form.toggleAttribute("data-changed", box.value !== base.content.replace(/\r\n?/g, "\n") || filesChanged());
+  }
+
+  function draw() {
+    const state = !latest ? "left" : version(latest) === version(base) ? "editing" : "conflict";
+    form.dataset.state = state;
+    for (const each of findAll("[data-when]", form)) each.hidden = each.dataset.when !== state;
+    if (!latest || state !== "conflict") return;
+    find(".theirs", form).textContent = [latest.content, ...latest.attachments.map((file) => file.name)].join("\n");
+    find("[data-choice=both]", form).hidden = !latest.content.startsWith(base.content);
+  }
+
+  async function look() {
+    const found = await queue.entry(id).catch(() => latest);
+    if (form.ariaBusy) return;
+    latest = found;
+    draw();
+  }
+
+  /** @param {Entry} entry Go on from this version, with the files that the person added or removed. */
+  function rebase(entry) {
+    const dropped = droppedFiles();
+    tray.files = [...entry.attachments.filter((file) => !has(dropped, file)), ...newFiles()];
+    base = entry;
+    noteChanges();
+    draw();
+  }
 
   function close() {
-    queue.removeEventListener("change", watch);
-    removeEventListener("pagehide", leave);
+    open.abort();
     const hadFocus = form.contains(document.activeElement);
     form.remove();
-    if (hadFocus) find("[popovertarget]", row).focus();
+    if (!queue.listed(id)) row.remove();
+    if (hadFocus) (row.isConnected ? find("[popovertarget]", row) : find("#queue")).focus();
   }
 
-  function watch() {
-    if (listed() || saving) return;
+  function moveToComposer() {
     close();
-    rescue(box.value);
-    announce(gettext("That prompt left the queue while you were editing it. Your text is in the composer."));
+    rescue({ text: box.value, files: newFiles() });
   }
 
-  function leave() {
+  async function save() {
+    const replaced = { if_content: base.content, if_attachment_ids: base.attachments.map((file) => file.attachment_id) };
+    const update = { entry_id: id, content: box.value, ...replaced };
+    const attachments = filesChanged() ? await arrived(tray.files) : undefined;
+    if (open.signal.aborted || !(await queue.mutate("update", { ...update, attachments }))) return;
     close();
-    if (box.value !== box.defaultValue) rescue(box.value);
-  }
-
-  /** @param {Entry} before */
-  async function save(before) {
-    const now = (await inFull()) ?? before;
-    // Neither another edit nor a prompt that was folded in meanwhile may be written over.
-    if (!now.content.startsWith(before.content)) {
-      close();
-      rescue(box.value);
-      return announce(gettext("That prompt was changed while you were editing it. Your text is in the composer."));
-    }
-    const folded = now.content.slice(before.content.length);
-    const kept = now.attachments.filter((each) => !dropped.has(each.attachment_id));
-    const attachments = dropped.size ? kept.map(({ attachment_id }) => ({ attachment_id })) : undefined;
-    const update = { entry_id: id, content: box.value + folded, attachments, if_content: now.content };
-    saved = Boolean(await queue.mutate("update", update));
+    speak(gettext("Saved"));
   }
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (saving) return;
-    saving = true;
-    await save(original)
-      // A refusal ends with a refetch, so the second try knows of the fold.
-      .catch((error) => (error.code === "queue_changed" ? save(original) : Promise.reject(error)))
-      .catch((error) => listed() && announceError(error));
-    saving = false;
-    if (!saved) return form.parentNode && watch();
-    close();
-    speak(gettext("Saved"));
+    if (form.dataset.state !== "editing") return;
+    const error = await whileBusy(form, save).catch((refusal) => refusal);
+    await look();
+    if (error && form.dataset.state === "editing") announceError(error);
   });
+  on(form, "click", "[data-choice]", ({ dataset: { choice } }) => {
+    if (choice === "composer") return moveToComposer();
+    if (!latest) return;
+    if (choice === "theirs") box.value = latest.content;
+    if (choice === "both") box.value += latest.content.slice(base.content.length);
+    rebase(latest);
+    box.focus();
+    if (choice === "mine") form.requestSubmit();
+  });
+  form.addEventListener("input", noteChanges);
   form.addEventListener("reset", close);
-  form.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close());
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape" || event.isComposing) return;
+    event.preventDefault();
+    close();
+  });
   submitsOnEnter(box);
-  queue.addEventListener("change", watch);
-  addEventListener("pagehide", leave);
+  queue.addEventListener("change", look, { signal: open.signal });
+  addEventListener("pagehide", () => form.matches("[data-changed]") && moveToComposer(), { signal: open.signal });
 
-  box.defaultValue = original.content;
-  find(".chips", form).append(...original.attachments.map((each) => chip(each.name, () => dropped.add(each.attachment_id))));
+  box.value = original.content;
+  tray.files = original.attachments;
+  draw();
   row.append(form);
   box.focus();
   form.scrollIntoView({ block: "nearest" });

@@ -4,16 +4,18 @@ import { announce, announceError, speak } from "../announce.js";
 import { find, findAll, on } from "../dom.js";
 import { format, gettext, ngettext } from "../i18n.js";
 import { reorderable } from "./dragging.js";
-import { edit } from "./editor.js";
-import { drawActions, drawRows, setDisabled } from "./rows.js";
+import { edit, unsavedEdit } from "./editor.js";
+import { drawActions, drawRows, drawText, setDisabled } from "./rows.js";
 
 const UNPINNED = "kandev.queue.unpinned";
+// These would send or join a prompt as it was before an edit that is still open.
+const PASS_OVER_EDITS = ["send-all", "resume", "retry", "merge"];
 
 /**
  * @param {import("./client.js").QueueClient} queue
- * @param {{username: string, pauses: Record<string, string>, rescue: (text: string) => void}} page
+ * @param {{username: string, pauses: Record<string, string>} & import("./editor.js").Page} page
  */
-export function queuePanel(queue, { username, pauses, rescue }) {
+export function queuePanel(queue, { username, pauses, ...editing }) {
   const panel = find("#queue");
   const list = find("#entries");
   const autoRun = find("#auto-run", panel, HTMLInputElement);
@@ -21,6 +23,8 @@ export function queuePanel(queue, { username, pauses, rescue }) {
   const [pin, collapse] = [find("[data-does=pin]"), find("[data-does=collapse]")];
   const holds = JSON.parse(find("#hold-texts").textContent ?? "");
   const entries = () => queue.status?.entries ?? [];
+  /** What "all" means to the person: not a prompt that arrives after the click. A queue too long to list has no such limit. */
+  const shown = () => (queue.status?.count === entries().length ? entries().map((entry) => entry.id) : undefined);
 
   /** @param {import("./state.js").Status} status */
   function drawHold(status) {
@@ -34,6 +38,7 @@ export function queuePanel(queue, { username, pauses, rescue }) {
     const texts = { ...holds, ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
     find(".reason", hold).textContent = texts[/** @type {"off"} */ (reason)] ?? "";
     find(".detail", hold).textContent = reason in pauses ? status.paused_detail : "";
+    find(".advice", hold).hidden = reason !== "stopped";
     const usual = status.auto_run ? "" : status.unfinished_message_id ? "unfinished" : "resume";
     const fix = { elsewhere: "current", agent_unavailable: "retry" }[reason] ?? usual;
     for (const button of findAll("[data-fix]", hold)) button.hidden = button.dataset.fix !== fix;
@@ -67,9 +72,9 @@ export function queuePanel(queue, { username, pauses, rescue }) {
     find("#queue-rows").hidden = !open;
   }
 
-  /** @type {(text: string, ids: string[]) => void} */
-  function offerUndo(text, ids) {
-    const run = () => queue.mutate("restore", { entry_ids: ids }).then(() => speak(gettext("Restored")), announceError);
+  /** @type {(text: string, ids: string[], pause?: string) => void} */
+  function offerUndo(text, ids, pause) {
+    const run = () => queue.mutate("restore", { entry_ids: ids, paused_reason: pause }).then(() => speak(gettext("Restored")), announceError);
     announce(text, { action: { label: gettext("Undo"), run } });
   }
 
@@ -98,17 +103,34 @@ export function queuePanel(queue, { username, pauses, rescue }) {
     },
     resume: () => perform("auto_run.set", { enabled: true }, gettext("Auto-run is on")),
     retry: () => perform("resend", { message_id: queue.status?.unfinished_message_id }, gettext("Sent")),
-    "send-all": () => perform("send_now", { scope: "all" }, gettext("Sent")),
+    "send-all": async () => {
+      const count = entries().length;
+      const outcome = await queue.mutate("send_now", { scope: "all", entry_ids: shown(), keep_apart: true });
+      if (outcome?.sent_count < count) announce(gettext("These prompts cannot be joined, so they run one after another."));
+      else if (outcome) speak(gettext("Sent"));
+    },
     send: (_, id) => perform("send_now", { scope: "entry", entry_id: id }, gettext("Sent")),
     merge: (_, id, index) => perform("merge", { entry_id: id }, format(gettext("Added to #%(number)s"), { number: index })),
-    edit: (row) => edit(queue, row, rescue),
+    edit: (row) => edit(queue, row, editing),
+    unfold: async (row, id) => {
+      const button = find("[data-does=unfold]", row);
+      const entry = await queue.entry(id);
+      button.ariaExpanded = String(button.ariaExpanded !== "true");
+      if (entry) drawText(row, entry.content);
+    },
     up: (_, id, index) => move(id, index - 1),
     down: (_, id, index) => move(id, index + 1),
-    remove: async (_, id) => (await queue.mutate("remove", { entry_id: id })) && offerUndo(gettext("Prompt removed"), [id]),
+    remove: async (_, id) => {
+      const outcome = await queue.mutate("remove", { entry_id: id, resume_if_empty: true });
+      if (outcome) offerUndo(gettext("Prompt removed"), [id], outcome.lifted_pause);
+    },
     clear: async () => {
       panel.focus();
-      const { removed: count, entry_ids: ids } = (await queue.mutate("cancel", {}, [])) ?? {};
-      if (count) offerUndo(format(ngettext("%(count)s prompt removed", "%(count)s prompts removed", count), { count }), ids);
+      const outcome = await queue.mutate("cancel", { entry_ids: shown(), resume_if_empty: true }, []);
+      const count = outcome?.removed;
+      if (!count) return;
+      const text = format(ngettext("%(count)s prompt removed", "%(count)s prompts removed", count), { count });
+      offerUndo(text, outcome.entry_ids, outcome.lifted_pause);
     },
     collapse: () => expand(collapse.ariaExpanded !== "true"),
     pin: () => {
@@ -123,10 +145,17 @@ export function queuePanel(queue, { username, pauses, rescue }) {
     // A switch shows what the server said, and nothing sooner.
     if (control.role === "switch") event.preventDefault();
     if (control.ariaDisabled === "true") return;
+    const does = control.dataset.does ?? "";
+    const edited = unsavedEdit();
+    if (edited && (PASS_OVER_EDITS.includes(does) || (does === "auto-run" && !queue.status?.auto_run))) {
+      expand(true);
+      edited.focus();
+      return announce(gettext("Save or cancel your edit first."));
+    }
     const row = control.closest("li") ?? panel;
     const id = row.dataset.id ?? "";
     try {
-      await actions[control.dataset.does ?? ""](row, id, entries().findIndex((entry) => entry.id === id));
+      await actions[does](row, id, entries().findIndex((entry) => entry.id === id));
     } catch (error) {
       announceError(error);
     }

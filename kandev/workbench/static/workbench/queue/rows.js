@@ -1,6 +1,6 @@
 /** Draws the queue's rows. Each keeps its element, so focus, an open menu and an edit outlive a change. */
 
-import { element, find, findAll } from "../dom.js";
+import { element, find, findAll, fromTemplate } from "../dom.js";
 import { format, gettext } from "../i18n.js";
 
 /** @typedef {import("./state.js").Entry} Entry */
@@ -15,11 +15,35 @@ export function setDisabled(control, disabled) {
   control.ariaDisabled = disabled ? "true" : null;
 }
 
+/** @param {Element} text Offer the rest of a prompt that is cut. */
+function offerRest(text) {
+  const rest = text.parentElement?.querySelector("[data-does=unfold]");
+  if (!(rest instanceof HTMLElement) || rest.ariaExpanded === "true") return;
+  rest.hidden = text.scrollHeight <= text.clientHeight + 1 && !text.matches("[data-cut]");
+}
+
+// In the next frame, because the button changes the layout that is being observed.
+const resized = new ResizeObserver((changes) => requestAnimationFrame(() => changes.forEach(({ target }) => offerRest(target))));
+
+/**
+ * Show the row's prompt whole, or its first lines.
+ * @type {(row: HTMLElement, content: string) => void}
+ */
+export function drawText(row, content) {
+  const text = find(".text", row);
+  const whole = row.querySelector("[data-does=unfold]")?.ariaExpanded === "true";
+  const shown = whole ? content : content.slice(0, PREVIEW).replace(/\n\s*\n/g, "\n");
+  if (text.textContent === shown) return;
+  text.textContent = shown;
+  text.toggleAttribute("data-cut", !whole && content.length > PREVIEW);
+  requestAnimationFrame(() => offerRest(text));
+}
+
 /** @type {(list: HTMLElement, entry: Entry) => HTMLElement} */
 function newRow(list, entry) {
-  const template = find(`#${list.dataset.rows}`, document, HTMLTemplateElement);
-  const row = /** @type {HTMLElement} */ (find("li", template.content).cloneNode(true));
+  const row = fromTemplate(`#${list.dataset.rows}`);
   row.dataset.id = entry.id;
+  resized.observe(find(".text", row));
   row.querySelector(".menu")?.setAttribute("id", `menu-${entry.id}`);
   row.querySelector("[popovertarget]")?.setAttribute("popovertarget", `menu-${entry.id}`);
   return row;
@@ -27,9 +51,9 @@ function newRow(list, entry) {
 
 /** @type {(row: HTMLElement, entry: Entry, username: string) => void} */
 function fill(row, entry, username) {
-  const text = find(".text", row);
-  const preview = entry.content.slice(0, PREVIEW).replace(/\n\s*\n/g, "\n");
-  if (text.textContent !== preview) text.textContent = preview;
+  // A shortened entry does not replace the whole text that was fetched for it.
+  if (!(entry.truncated && row.querySelector("[data-does=unfold][aria-expanded=true]"))) drawText(row, entry.content);
+  if (entry.truncated) find(".text", row).toggleAttribute("data-cut", true);
   const notes = [
     entry.queued_by !== username && entry.queued_by,
     entry.model,
@@ -52,10 +76,17 @@ export function drawRows(list, entries, username) {
   const known = new Map(findAll(":scope > li", list).map((row) => [row.dataset.id, row]));
   const rows = entries.map((entry) => known.get(entry.id) ?? newRow(list, entry));
   const kept = new Set(rows);
-  for (const row of known.values()) if (!kept.has(row)) row.remove();
+  for (const row of known.values()) {
+    // A row whose entry has left stays for as long as it is being edited.
+    row.classList.toggle("left", !kept.has(row));
+    if (kept.has(row) || row.querySelector("form")) continue;
+    resized.unobserve(find(".text", row));
+    row.remove();
+  }
   let next = list.firstElementChild;
   rows.forEach((row, index) => {
     fill(row, entries[index], username);
+    while (next?.matches(".left")) next = next.nextElementSibling;
     if (row === next) next = row.nextElementSibling;
     else list.insertBefore(row, next);
   });

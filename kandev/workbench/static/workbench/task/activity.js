@@ -1,7 +1,7 @@
 /** What the session is doing: in the line above the queue, on the Stop button, and for a person who is looking elsewhere. */
 
 import { flagTitle, notify } from "../alerts.js";
-import { announceError, speak } from "../announce.js";
+import { announce, announceError, speak } from "../announce.js";
 import { find } from "../dom.js";
 import { gettext } from "../i18n.js";
 
@@ -25,7 +25,7 @@ export function activity(queue, states) {
     const status = queue.status;
     const state = status?.state ?? "idle";
     find("#reconnecting").hidden = queue.connected || !status;
-    find("#gone").hidden = !queue.gone;
+    if (queue.gone) find("#gone").hidden = false;
     if (stop === document.activeElement && state === "idle") find("#prompt").focus();
     stop.hidden = state === "idle";
     line.hidden = state === "idle";
@@ -44,5 +44,7 @@ export function activity(queue, states) {
     [working, needed] = [state !== "idle", need];
   });
   addEventListener("focus", () => flagTitle(needed ?? ""));
-  stop.addEventListener("click", () => queue.ask("agent.cancel").catch(announceError));
+  stop.addEventListener("click", () => {
+    queue.stop().then((stopped) => stopped || announce(gettext("That turn had already ended.")), announceError);
+  });
 }

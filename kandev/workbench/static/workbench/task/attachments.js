@@ -1,24 +1,105 @@
-/** Files on their way into a prompt. */
+/**
+ * Files on their way into a prompt.
+ *
+ * @typedef {{name: string, attachment_id?: string, arrive?: () => Promise<void>, failed?: boolean}} Upload
+ *   `arrive` resolves once the file has its id, and uploads it again after a failure.
+ * @typedef {{workspaceId: string, maxFileBytes: number}} Destination
+ */
 
-import { find, on } from "../dom.js";
+import { announce, announceError, speak } from "../announce.js";
+import { find, fromTemplate, on } from "../dom.js";
+import { request } from "../http.js";
 import { format, gettext } from "../i18n.js";
+import { untilDone } from "../sending.js";
+
+/** The files of one form, shown as its chips. */
+export class Tray {
+  /** @type {Upload[]} */
+  #files = [];
+  #form;
+  #changed;
+
+  /**
+   * @param {HTMLFormElement} form
+   * @param {HTMLElement} area Where files may be dropped.
+   * @param {Destination} destination
+   * @param {() => unknown} [changed] Called when a file of this tray is added, has arrived or is removed.
+   */
+  constructor(form, area, destination, changed = () => {}) {
+    this.#form = form;
+    this.#changed = changed;
+    acceptFiles(form, area, (file) => this.#add(file, destination));
+  }
+
+  get files() {
+    return this.#files;
+  }
+
+  set files(files) {
+    this.#files = files;
+    find(".chips", this.#form).replaceChildren(...files.map((file) => this.#chip(file)));
+    for (const file of files) {
+      const redraw = () => this.#files === files && this.#change([...files]);
+      if (!file.attachment_id && !file.failed) file.arrive?.().then(redraw, redraw);
+    }
+  }
+
+  /** @param {Upload[]} files */
+  #change(files) {
+    this.files = files;
+    this.#changed();
+  }
+
+  /** @type {(file: File, destination: Destination) => void} */
+  #add(file, { workspaceId, maxFileBytes }) {
+    if (file.size <= maxFileBytes) return this.#change([...this.#files, upload(file, workspaceId)]);
+    const text = gettext("%(name)s is larger than %(size)s MiB.");
+    announce(format(text, { name: file.name, size: maxFileBytes / 2 ** 20 }), { error: true });
+  }
+
+  /** @param {Upload} file */
+  #chip(file) {
+    const chip = fromTemplate("#chip");
+    const button = find("button", chip);
+    chip.dataset.state = file.attachment_id ? "arrived" : file.failed ? "failed" : "uploading";
+    find("bdi", chip).textContent = file.name;
+    button.ariaLabel = format(gettext("Remove %(name)s"), { name: file.name });
+    button.addEventListener("click", () => {
+      find("textarea", this.#form).focus();
+      this.#change(this.#files.filter((other) => other !== file));
+    });
+    return chip;
+  }
+}
+
+/** @type {(file: File, workspaceId: string) => Upload} */
+function upload(file, workspaceId) {
+  const body = new FormData();
+  body.set("workspace_id", workspaceId);
+  body.set("file", file);
+  /** @type {Upload} */
+  const made = { name: file.name };
+  made.arrive = untilDone(async () => {
+    made.failed = false;
+    try {
+      made.attachment_id = (await request("POST", "/api/attachments", body)).attachment_id;
+      speak(format(gettext("Attached %(name)s"), { name: file.name }));
+    } catch (error) {
+      made.failed = true;
+      throw error;
+    }
+  });
+  made.arrive().catch(announceError);
+  return made;
+}
 
 /**
- * A file's name with a button that takes it away.
- * @param {string} name
- * @param {() => unknown} removed
+ * The files as a request names them, once all have arrived.
+ * @param {Upload[]} files
  */
-export function chip(name, removed) {
-  const made = /** @type {HTMLElement} */ (find(".chip", find("#chip", document, HTMLTemplateElement).content).cloneNode(true));
-  const button = find("button", made);
-  find("bdi", made).textContent = name;
-  button.ariaLabel = format(gettext("Remove %(name)s"), { name });
-  button.addEventListener("click", () => {
-    made.closest("form")?.querySelector("textarea")?.focus();
-    made.remove();
-    removed();
-  });
-  return made;
+export async function arrived(files) {
+  await Promise.all(files.map((file) => file.arrive?.()));
+  return files.map(({ attachment_id }) => ({ attachment_id }));
 }
 
 /**
@@ -27,9 +108,9 @@ export function chip(name, removed) {
  * @param {HTMLElement} area
  * @param {(file: File) => unknown} take
  */
-export function acceptFiles(form, area, take) {
+function acceptFiles(form, area, take) {
   const picker = find("[type=file]", form, HTMLInputElement);
-  on(form, "click", "#attach", () => picker.click());
+  on(form, "click", "[data-attach]", () => picker.click());
   picker.addEventListener("change", () => {
     [...(picker.files ?? [])].forEach(take);
     picker.value = "";
@@ -48,6 +129,7 @@ export function acceptFiles(form, area, take) {
     area.addEventListener(type, (event) => {
       if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();
+      event.stopPropagation();
       form.classList.toggle("dropping", type === "dragover");
       if (type === "drop") [...event.dataTransfer.files].forEach(take);
     });

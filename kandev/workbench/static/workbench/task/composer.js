@@ -1,143 +1,61 @@
 /**
- * The prompt box. Its draft lasts until the server has confirmed it, over reloads and lost connections.
+ * The prompt box. Send empties it into the outbox at once, so a prompt is what the box held at the keypress.
  *
- * @typedef {import("../queue/state.js").Attachment} Attachment
- * @typedef {{client_queue_id: string, content: string, attachments: {attachment_id: string}[], model?: string,
- *   plan_mode: boolean}} Prompt
- * @typedef {{text: string, files: Attachment[], model: string, plan: boolean, doubtfulId?: string,
- *   unconfirmed?: {incarnation: string, prompt: Prompt}}} Draft
+ * Just before that, the form fires "taking". A listener with words still to come sets `detail.addition`.
  */
 
-import { announce, announceError, speak } from "../announce.js";
 import { find } from "../dom.js";
-import { newId, Refusal, request } from "../http.js";
-import { format, gettext } from "../i18n.js";
-import { acceptFiles, chip } from "./attachments.js";
+import { request } from "../http.js";
+import { prependText } from "../sending.js";
+import { Tray } from "./attachments.js";
+import { keepDraft } from "./drafts.js";
 import { submitsOnEnter } from "./keys.js";
+import { outbox } from "./outbox.js";
+
+/** @typedef {import("./drafts.js").Draft} Draft */
 
 /**
  * @param {import("../queue/client.js").QueueClient} queue
- * @param {{username: string, workspaceId: string, maxFileBytes: number, sent: () => void}} page
+ * @param {{username: string, destination: import("./attachments.js").Destination, sent: () => void}} page
  */
-export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
+export function composer(queue, { username, destination, sent }) {
   const form = find("#composer", document, HTMLFormElement);
   const box = find("textarea", form, HTMLTextAreaElement);
   const model = find("#model", form, HTMLSelectElement);
   const plan = find("#plan", form, HTMLInputElement);
-  const { session_id: sessionId, session_incarnation_id: incarnation } = queue.identity;
+  const sessionId = queue.identity.session_id;
+  const tray = new Tray(form, find("#talk"), destination, () => draft.save());
+  // Apart from the controls, which are empty until the agent has said what it offers.
+  const chosen = { model: "", plan: false };
 
-  const key = `kandev.draft.${username}.${sessionId}`;
-  /** @type {Draft} */
-  const draft = { text: "", files: [], model: "", plan: false, ...JSON.parse(localStorage.getItem(key) ?? "{}") };
-  // What was meant for an earlier session of this id is never sent to this one. Its text stays.
-  if (draft.unconfirmed?.incarnation !== incarnation) delete draft.unconfirmed;
-  /** @type {Set<Promise<void>>} */
-  const uploads = new Set();
-  let sending = false;
-  let sendNext = false;
+  /** @type {() => Draft} */
+  const read = () => ({ text: box.value, files: tray.files, ...chosen });
 
-  function save() {
-    draft.text = box.value;
-    const blank = !draft.text && !draft.files.length && !draft.model && !draft.plan && !draft.unconfirmed;
-    try {
-      if (blank) localStorage.removeItem(key);
-      else localStorage.setItem(key, JSON.stringify(draft));
-    } catch {
-      // Storage is full. The draft is still in the box, and can still be sent.
-    }
-    box.readOnly = Boolean(draft.unconfirmed) && !sending;
-    find("#unconfirmed").hidden = !box.readOnly;
+  /** @param {Partial<Draft>} shown */
+  function show({ text = "", files = [], ...options }) {
+    box.value = text;
+    tray.files = files;
+    chosen.model = options.model ?? chosen.model;
+    chosen.plan = options.plan ?? chosen.plan;
+    showChosen();
   }
 
-  function drawFiles() {
-    const chips = draft.files.map((file) =>
-      chip(file.name, () => {
-        draft.files = draft.files.filter((other) => other !== file);
-        save();
-      }),
-    );
-    find(".chips", form).replaceChildren(...chips);
-    find("#uploading").hidden = !uploads.size;
+  function showChosen() {
+    model.selectedIndex = Math.max(0, [...model.options].findIndex((option) => option.value === chosen.model));
+    plan.checked = chosen.plan && !find("#plan-pill").hidden;
   }
 
-  /** @param {File} file */
-  function upload(file) {
-    if (file.size > maxFileBytes) {
-      const text = gettext("%(name)s is larger than %(size)s MiB.");
-      return announce(format(text, { name: file.name, size: maxFileBytes / 2 ** 20 }), { error: true });
-    }
-    const body = new FormData();
-    body.set("workspace_id", workspaceId);
-    body.set("file", file);
-    const done = request("POST", "/api/attachments", body)
-      .then(({ attachment_id }) => {
-        draft.files.push({ attachment_id, name: file.name });
-        speak(format(gettext("Attached %(name)s"), { name: file.name }));
-      })
-      .finally(() => {
-        uploads.delete(done);
-        drawFiles();
-        save();
-      });
-    done.catch(announceError);
-    uploads.add(done);
-    drawFiles();
+  /** @param {Pick<Draft, "text" | "files">} taken */
+  function takeBack({ text, files }) {
+    prependText(box, text);
+    tray.files = [...files, ...tray.files];
+    draft.save();
+    box.focus();
   }
 
-  /** @type {(prompt: Prompt, entry: {folded: boolean, position: number}) => void} */
-  function confirm(prompt, entry) {
-    // What was typed or attached since is the start of the next prompt.
-    if (box.value.startsWith(prompt.content)) box.value = box.value.slice(prompt.content.length);
-    const gone = new Set(prompt.attachments.map((each) => each.attachment_id));
-    draft.files = draft.files.filter((file) => !gone.has(file.attachment_id));
-    drawFiles();
-    if (entry.folded) announce(format(gettext("Added to #%(number)s"), { number: entry.position }));
-    else speak(gettext("Prompt queued"));
-    sent();
-  }
-
-  /** Send the unconfirmed prompt. Its client_queue_id makes a repeat harmless. */
-  async function deliver() {
-    if (!draft.unconfirmed || sending) return;
-    const { prompt } = draft.unconfirmed;
-    sending = true;
-    save();
-    let confirmed = false;
-    try {
-      confirm(prompt, await queue.ask("message.queue.add", prompt));
-      confirmed = true;
-      delete draft.unconfirmed;
-    } catch (error) {
-      if (!(error instanceof Refusal && error.code === "OFFLINE")) {
-        delete draft.unconfirmed;
-        // It may have been stored all the same, and then the next try must be known for a repeat.
-        if (error instanceof Refusal && error.code === "INTERNAL_ERROR") draft.doubtfulId = prompt.client_queue_id;
-        announceError(error);
-        queue.refetch();
-      }
-    }
-    const again = confirmed && sendNext;
-    sending = sendNext = false;
-    save();
-    if (again) submit();
-  }
-
-  async function submit() {
-    // A prompt whose file failed to arrive waits for another look.
-    if (uploads.size && (await Promise.allSettled(uploads)).some(({ status }) => status === "rejected")) return;
-    if (draft.unconfirmed) return void (sendNext = sending);
-    if (!box.value.trim() && !draft.files.length) return;
-    const prompt = {
-      client_queue_id: draft.doubtfulId ?? newId(),
-      content: box.value,
-      attachments: draft.files.map(({ attachment_id }) => ({ attachment_id })),
-      model: model.value || undefined,
-      plan_mode: plan.checked,
-    };
-    delete draft.doubtfulId;
-    draft.unconfirmed = { incarnation, prompt };
-    await deliver();
-  }
+  const typedEarly = box.value;
+  const draft = keepDraft(`kandev.draft.${username}.${sessionId}`, { read, show });
+  const send = outbox(queue, `kandev.outbox.${username}.${sessionId}`, { sent, takeBack });
 
   /** An agent tells its models and modes only once it has started. */
   async function loadOptions() {
@@ -145,10 +63,10 @@ export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
     if (!options) return;
     /** @type {{id: string, name: string}[]} */
     const models = options.models;
-    model.replaceChildren(model.options[0], ...models.map(({ id, name }) => new Option(name, id, false, id === draft.model)));
+    model.replaceChildren(model.options[0], ...models.map(({ id, name }) => new Option(name, id)));
     model.hidden = !models.length;
     find("#plan-pill").hidden = !options.plan_mode;
-    plan.checked = options.plan_mode && draft.plan;
+    showChosen();
   }
 
   let state = "";
@@ -156,38 +74,28 @@ export function composer(queue, { username, workspaceId, maxFileBytes, sent }) {
     const before = state;
     state = queue.status?.state ?? "";
     if (state !== before && state && (!before || before === "starting" || state === "idle") && !queue.status?.is_shell) loadOptions();
-    if (queue.gone && draft.unconfirmed) {
-      delete draft.unconfirmed;
-      save();
-    }
   });
-  queue.addEventListener("subscribed", deliver);
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    submit();
+    /** @type {{addition?: import("./outbox.js").Addition}} */
+    const detail = {};
+    form.dispatchEvent(new CustomEvent("taking", { detail }));
+    if (!box.value.trim() && !tray.files.length && !detail.addition) return;
+    send({ ...read(), model: model.value, plan: plan.checked }, detail.addition);
+    draft.sent();
+    show({});
+    draft.save();
   });
   form.addEventListener("input", ({ target }) => {
-    if (target === model) draft.model = model.value;
-    if (target === plan) draft.plan = plan.checked;
-    save();
+    if (target === model) chosen.model = model.value;
+    if (target === plan) chosen.plan = plan.checked;
+    draft.save();
   });
-  // Tabs share the stored draft, and another may have sent its own since.
-  addEventListener("pagehide", () => localStorage.getItem(key) === null && save());
   submitsOnEnter(box);
-  acceptFiles(form, find("#talk"), upload);
-  box.value ||= draft.text;
-  drawFiles();
-  save();
+  if (typedEarly) box.value = typedEarly;
   find("#send", form, HTMLButtonElement).disabled = false;
   if (matchMedia("(pointer: fine)").matches) box.focus();
 
-  return {
-    /** @param {string} text */
-    append(text) {
-      box.value += (box.value && "\n\n") + text;
-      box.focus();
-      save();
-    },
-  };
+  return { takeBack };
 }

@@ -19,20 +19,22 @@ const listed = document.querySelector(".task-list [aria-current]");
 // Not scrollIntoView, which would also move the place that the first Tab starts from.
 if (listed instanceof HTMLElement) find(".task-list").scrollTop = listed.offsetTop - innerHeight / 2;
 
+// On a short screen the page is taller than the window, and its end is what matters.
+scrollTo(0, document.body.scrollHeight);
+
 if (session) {
   const queue = new QueueClient(task, session);
   const { follow } = conversation(queue);
-  const { append } = composer(queue, { username, workspaceId: task.workspace_id, maxFileBytes: max_file_bytes, sent: follow });
-  queuePanel(queue, { username, pauses, rescue: append });
+  const destination = { workspaceId: task.workspace_id, maxFileBytes: max_file_bytes };
+  const { takeBack } = composer(queue, { username, destination, sent: follow });
+  queuePanel(queue, { username, pauses, destination, rescue: takeBack });
   activity(queue, states);
   // A reload must come back to this session, and its draft, even if another has become current.
   queue.addEventListener("change", () => {
     if (queue.status?.is_current === false && !location.search) history.replaceState(null, "", `?session=${session.id}`);
   });
 } else {
-  const showGone = () => (find("#gone").hidden = false);
-  listen("task.deleted", ({ task_id }) => task_id === task.id && showGone());
-  listen("workspace.deleted", showGone);
+  listen("task.deleted", ({ task_id }) => task_id === task.id && (find("#gone").hidden = false));
   // A step or another person may start the first session. A prompt that is being typed is not thrown away for it.
   let typed = false;
   on(document, "input", "form", () => (typed = true));

@@ -1,0 +1,58 @@
+/**
+ * What is in the composer, kept over reloads. Each tab has its own draft, and a new tab starts from the latest.
+ *
+ * @typedef {{text: string, files: import("./attachments.js").Upload[], model: string, plan: boolean}} Draft
+ */
+
+import { newId } from "../http.js";
+import { Shelf } from "./shelf.js";
+
+/**
+ * @param {string} name
+ * @param {{read: () => Draft, show: (draft: Partial<Draft>) => void}} box
+ */
+export function keepDraft(name, box) {
+  let id = sessionStorage.getItem(name) ?? "";
+  /** Whether this tab wrote its draft, and does not just show another's. */
+  let own = false;
+
+  /** @type {Shelf<Draft & {id: string, at: number, sent?: boolean}>} */
+  const shelf = new Shelf(name, (changed, draft) => {
+    if (changed !== id) return;
+    const leave = own || !draft || draft.sent;
+    if (leave) id = newId();
+    // Nothing says whether the tab that wrote a draft is still open. So another may take it over, and the writer moves.
+    if (own && !draft?.sent) save();
+    else box.show(leave ? { text: "", files: [] } : draft);
+  });
+
+  function save() {
+    const draft = box.read();
+    const files = draft.files.filter((file) => file.attachment_id);
+    own = true;
+    sessionStorage.setItem(name, id);
+    if (draft.text || files.length || draft.model || draft.plan) shelf.put({ ...draft, files, id, at: Date.now() });
+    else shelf.remove(id);
+  }
+
+  /** Call this before the box is emptied: other tabs that show the same draft then empty theirs. */
+  function sent() {
+    shelf.put({ ...box.read(), text: "", files: [], id, at: Date.now(), sent: true });
+    shelf.remove(id);
+    id = newId();
+  }
+
+  // Version 1 kept one draft, under the bare name.
+  const single = localStorage.getItem(name);
+  if (single) shelf.put({ ...JSON.parse(single), id: newId(), at: 0 });
+  localStorage.removeItem(name);
+
+  const stored = shelf.all();
+  const mine = stored.find((draft) => draft.id === id);
+  const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  const others = id && arrival?.type === "reload" ? [] : stored;
+  const found = mine ?? others.findLast((draft) => draft.text || draft.files.length) ?? others.at(-1);
+  [id, own] = [found?.id ?? newId(), Boolean(mine)];
+  if (found) box.show(found);
+  return { save, sent };
+}

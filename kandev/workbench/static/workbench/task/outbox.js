@@ -1,0 +1,159 @@
+/**
+ * Prompts between the keypress and the server's answer. They go in order, and outlast reloads and lost connections.
+ * One that is refused stays here, with those behind it, until the person decides.
+ *
+ * @typedef {{complete: (text: string) => Promise<string>, giveBack: () => void}} Addition Words that are still to come.
+ * @typedef {import("./drafts.js").Draft & {id: string, at: number, incarnation: string, afterStop: boolean,
+ *   ready: boolean, tried?: boolean, problem?: string}} Outgoing
+ */
+
+import { announce, announceError, speak } from "../announce.js";
+import { find, findAll, fromTemplate, keepingFocus, on } from "../dom.js";
+import { newId, Refusal } from "../http.js";
+import { format, gettext } from "../i18n.js";
+import { arrived } from "./attachments.js";
+import { Shelf } from "./shelf.js";
+
+// On a good connection a prompt is confirmed sooner, and its row never shows.
+const SHOWN_AFTER = 400;
+const PREVIEW = 600;
+
+/**
+ * @param {import("../queue/client.js").QueueClient} queue
+ * @param {string} name
+ * @param {{sent: () => void, takeBack: (draft: import("./drafts.js").Draft) => void}} page
+ */
+export function outbox(queue, name, { sent, takeBack }) {
+  const [list, box] = [find("#outbox"), find("#prompt")];
+  const incarnation = queue.identity.session_incarnation_id;
+  /** @type {Map<string, Addition | undefined>} This tab's own prompts. It alone has their files and their sound. */
+  const own = new Map();
+  let delivering = false;
+
+  /** @type {Shelf<Outgoing>} */
+  const shelf = new Shelf(name, (id, prompt) => {
+    const known = prompts.get(id);
+    if (!prompt) prompts.delete(id);
+    else if (known && own.has(id)) Object.assign(known, { problem: prompt.problem, tried: prompt.tried });
+    else prompts.set(id, prompt);
+    draw();
+    if (own.size) deliver();
+  });
+  const prompts = new Map(shelf.all().map((prompt) => [prompt.id, prompt]));
+
+  /** @param {Outgoing} prompt Why no try from this page can succeed, if none can. */
+  function obstacle(prompt) {
+    if (prompt.incarnation !== incarnation) return gettext("This session no longer exists.");
+    return prompt.ready || own.has(prompt.id) ? "" : gettext("Its upload or dictation has not finished.");
+  }
+
+  /** @type {(prompt: Outgoing, index: number) => HTMLElement} */
+  function row(prompt, index) {
+    const made = fromTemplate("#outgoing-row");
+    const problem = obstacle(prompt) || prompt.problem;
+    const state = problem ? "refused" : index ? "behind" : queue.connected ? "sending" : "offline";
+    made.dataset.id = prompt.id;
+    made.hidden = !problem && Date.now() - prompt.at < SHOWN_AFTER;
+    find(".text", made).textContent = [prompt.text.slice(0, PREVIEW), ...prompt.files.map((file) => file.name)].join(" ").trim();
+    find(".problem", made).textContent = problem ?? "";
+    for (const each of findAll("[data-when]", made)) each.hidden = each.dataset.when !== state;
+    for (const button of findAll("button", made)) {
+      button.id = `${button.dataset.does}-${prompt.id}`;
+      // The server may have a prompt that went out and got no answer, so that one cannot be taken back.
+      button.hidden = button.dataset.does === "retry" ? !problem || Boolean(obstacle(prompt)) : !problem && Boolean(prompt.tried);
+    }
+    return made;
+  }
+
+  function draw() {
+    const rows = [...prompts.values()].map(row);
+    if (rows.map((each) => each.outerHTML).join("") === list.innerHTML) return;
+    keepingFocus(list, () => list.replaceChildren(...rows), box);
+  }
+
+  /** @type {(prompt: Outgoing, changes?: Partial<Outgoing>) => void} */
+  function update(prompt, changes) {
+    if (prompts.has(prompt.id)) shelf.put(Object.assign(prompt, changes));
+    draw();
+  }
+
+  /** @param {string} id */
+  function remove(id) {
+    prompts.delete(id);
+    own.delete(id);
+    shelf.remove(id);
+    draw();
+  }
+
+  /** @param {Outgoing} prompt */
+  async function send(prompt) {
+    const attachments = await arrived(prompt.files);
+    const addition = prompt.ready ? undefined : own.get(prompt.id);
+    const content = addition ? await addition.complete(prompt.text) : prompt.text;
+    if (!prompts.has(prompt.id)) return;
+    update(prompt, { text: content, ready: true, tried: prompt.tried || queue.connected });
+    // The id makes a repeat harmless, from this tab or from another.
+    const entry = await queue.ask("message.queue.add", {
+      client_queue_id: prompt.id,
+      content,
+      attachments,
+      model: prompt.model || undefined,
+      plan_mode: prompt.plan,
+      after_stop: prompt.afterStop,
+      resume_if_empty: true,
+    });
+    remove(prompt.id);
+    if (entry.folded) announce(format(gettext("Added to #%(number)s"), { number: entry.position }));
+    else speak(gettext("Prompt queued"));
+    sent();
+  }
+
+  async function deliver() {
+    const [head] = prompts.values();
+    if (delivering || !head || head.problem || obstacle(head)) return;
+    delivering = true;
+    try {
+      await send(head);
+    } catch (error) {
+      // The next connection takes it from here.
+      if (head.ready && error instanceof Refusal && error.code === "OFFLINE") return;
+      if (prompts.has(head.id)) speak(/** @type {Error} */ (error).message);
+      update(head, { problem: /** @type {Error} */ (error).message });
+      queue.refetch().catch(announceError);
+    } finally {
+      delivering = false;
+    }
+    deliver();
+  }
+
+  on(list, "click", "[data-does]", (button) => {
+    const prompt = prompts.get(button.closest("li")?.dataset.id ?? "");
+    if (!prompt) return;
+    const addition = prompt.ready ? undefined : own.get(prompt.id);
+    if (button.dataset.does === "retry") update(prompt, { problem: "" });
+    else remove(prompt.id);
+    if (button.dataset.does === "edit") {
+      takeBack({ ...prompt, files: prompt.files.filter((file) => file.attachment_id || file.arrive) });
+      addition?.giveBack();
+    }
+    deliver();
+  });
+  queue.addEventListener("subscribed", deliver);
+  queue.addEventListener("change", () => {
+    draw();
+    if (queue.gone) deliver();
+  });
+  setTimeout(draw, SHOWN_AFTER);
+  draw();
+
+  /** @type {(draft: import("./drafts.js").Draft, addition?: Addition) => void} */
+  return (draft, addition) => {
+    const ready = !addition && draft.files.every((file) => file.attachment_id);
+    const prompt = { ...draft, id: newId(), at: Date.now(), incarnation, ready, afterStop: queue.stopped };
+    prompts.set(prompt.id, prompt);
+    own.set(prompt.id, addition);
+    update(prompt);
+    setTimeout(draw, SHOWN_AFTER + 20);
+    deliver();
+  };
+}
