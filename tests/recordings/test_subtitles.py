@@ -19,6 +19,7 @@ CUES = [
     Cue(1, 3.5, "Büro Köln", "Grüße, wir sind uns einig."),
     Cue(4, 6, "Direção", "Não há problema: R&D começa às 10:30."),
 ]
+LONG_NAME = "Chair of the Board, Department of Water and Waste, Northern Region (she/her) | Room 4 East"
 TEAMS = """WEBVTT - exported
 
 NOTE made by a program
@@ -75,6 +76,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
     [
         ("cp1252", "Não há problema, começa amanhã às três e você já está lá."),
         ("cp1252", "Grüße, wir müssen über die Straße – „schön“."),
+        ("cp1250", "Dzień dobry"),
+        ("cp1250", "Dobrý den, začínáme schůzku."),
+        ("cp1253", "Καλημέρα σε όλους, ξεκινάμε."),
+        ("cp1254", "Günaydın, toplantıya başlıyoruz."),
         ("cp1251", "Мы договорились встретиться завтра утром в офисе."),
         ("gb18030", "我们已经同意了，明天上午在办公室开会讨论这个问题。"),
         ("big5", "我們已經同意了，明天上午在辦公室開會討論這個問題。"),
@@ -107,13 +112,16 @@ def test_utf_8_is_never_taken_for_an_older_encoding(rare, late):
         ("10:30", "", "10:30"),
         ("NOTE that this is speech", "", "NOTE that this is speech"),
         ("Asst. Chair (she/her): one: two", "Asst. Chair (she/her)", "one: two"),
+        (f"{LONG_NAME}: hello", LONG_NAME, "hello"),
+        ("and this is the thing that I told them all: no", "", "and this is the thing that I told them all: no"),
+        ("[SPEAKER_00]: hello", "SPEAKER_00", "hello"),
         ("15550001234: hello", "15550001234", "hello"),
         ("主持人：你好", "主持人", "你好"),
     ],
 )
 def test_only_a_name_is_read_as_a_speaker(line, speaker, text):
     cue = read_subtitles(f"{SRT}\n3\n00:00:07,000 --> 00:00:08,000\n{line}\n\n{SRT}".encode()).cues[2]
-    assert (cue.speaker, cue.text) == (speaker, text)
+    assert (cue.speaker, cue.text) == (speaker or CUES[-1].speaker, text)
 
 
 def test_a_lone_colon_in_a_file_without_names_makes_no_speaker():
@@ -173,3 +181,66 @@ def test_any_damage_gives_storable_cues_or_a_refusal(at, junk, dropped):
             assert 0 <= cue.start <= cue.end
             assert cue.text.encode().strip()
             assert "\0" not in cue.text + cue.speaker
+
+
+def cues_of(*lines):
+    text = "".join(f"00:{n:02}.000 --> 00:{n + 1:02}.000\n{line}\n\n" for n, line in enumerate(lines))
+    return read_subtitles(text.encode()).cues
+
+
+@pytest.mark.parametrize(
+    ("timings", "starts"),
+    [
+        (["0:0:2.90 --> 0:0:2.400", "0:0:2.500 --> 0:0:3.0"], [2.09, 2.5]),
+        (["0:0:1.90 --> 0:0:2.400", "0:0:5.5 --> 0:0:7.0"], [1.09, 5.005]),
+        (["0:12:12.90 --> 0:12:12.400", "0:12:12.500 --> 0:12:13.0"], [732.09, 732.5]),
+        (["00:00:01.5 --> 00:00:02.250", "00:00:02.75 --> 00:00:03.0"], [1.5, 2.75]),
+        (["0:0:1.05 --> 0:0:2.125", "0:0:2.5 --> 0:0:3"], [1.05, 2.5]),
+    ],
+)
+def test_a_file_that_pads_nothing_counts_milliseconds(timings, starts):
+    cues = read_subtitles("".join(f"{timing}\nyes\n\n" for timing in timings).encode()).cues
+    assert [cue.start for cue in cues] == starts
+
+
+@pytest.mark.parametrize("mark", ["<u>{}</u>", '<font color="#00ff00">{}</font>', "<c.lit>{}</c>", "<b>{}</b>"])
+def test_a_sentence_shown_for_each_highlighted_word_is_said_once(mark):
+    words = ["We", "ship", "today."]
+    first, *rest = [" ".join(mark.format(word) if word == lit else word for word in words) for lit in words]
+    once = [first, "We ship today.", *rest]
+    assert cues_of(*once, *once) == [Cue(0, 4, "", "We ship today."), Cue(4, 8, "", "We ship today.")]
+    assert len(cues_of("No.", mark.format("No."), mark.format("No."))) == 3
+
+
+@pytest.mark.parametrize("named", ["{}: {}", "<v {}>{}"])
+def test_a_speaker_goes_on_until_another_begins(named):
+    lines = [named.format("Host", "Good morning."), *["And so on."] * 6, named.format("Guest", "Hello."), "Note: this."]
+    speakers = [cue.speaker for cue in cues_of(*lines, ">> Sorry I am late.", "It rained.")]
+    assert speakers == ["Host"] * 7 + ["Guest"] * 2 + [""] * 2
+
+
+CAPTIONS = "[Host [she/her]] 23:59:58\nGood evening.\nAll of you.\n\n[Guest] 00:00:03\n10:30:00 is fine.\n\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_zooms_saved_captions_are_read_across_midnight(encoding):
+    saved = CAPTIONS.replace("\n", "\r\n").encode(encoding)
+    assert looks_like_subtitles(saved)
+    assert read_subtitles(saved).cues == [
+        Cue(0, 2.5, "Host [she/her]", "Good evening. All of you."),
+        Cue(5, 6.7, "Guest", "10:30:00 is fine."),
+    ]
+
+
+def test_zooms_older_captions_are_read_and_its_chat_is_not():
+    cues = read_subtitles(b"12:59:59 PM Hello.\n1:00:00 PM Yes.\n").cues
+    assert cues == [Cue(0, 0.6, "", "Hello."), Cue(1, 1.4, "", "Yes.")]
+    assert not looks_like_subtitles(b"10:00:01 From Host to Everyone:\n\thello\n")
+    assert not looks_like_subtitles(b"00:01:02\tHost:\thello\n")
+
+
+@given(st.integers(0, len(CAPTIONS)), st.text("0123456789:[] \nAPM", max_size=12), st.integers(0, 9))
+def test_any_damage_to_captions_gives_cues_or_a_refusal(at, junk, dropped):
+    with contextlib.suppress(Unusable):
+        cues = read_subtitles((CAPTIONS[:at] + junk + CAPTIONS[at + dropped :]).encode()).cues
+        assert all(0 <= cue.start <= cue.end and cue.text for cue in cues)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -14,7 +15,14 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid, TooLarge
 from kandev_recordings.errors import Unusable
 from kandev_recordings.extra import require_audio
-from kandev_recordings.intake.layouts import CraigInfo, Source, choices, read_craig_info
+from kandev_recordings.intake.layouts import (
+    CraigInfo,
+    Source,
+    check_one_recording,
+    choices,
+    read_craig_info,
+    same_words,
+)
 from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, examine
 from kandev_recordings.intake.subtitles import looks_like_subtitles
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_MEMBERS, MAX_UNPACKED_BYTES
@@ -111,7 +119,7 @@ class _Reader:
         self.members: dict[PurePosixPath, zipfile.ZipInfo] = {}
         self.media: list[PurePosixPath] = []
         self.subtitles: list[PurePosixPath] = []
-        self.worded: set[PurePosixPath] = set()
+        self.worded: set[tuple[PurePosixPath, str]] = set()
         self.craig: CraigInfo | None = None
 
     def read(self) -> None:
@@ -127,9 +135,11 @@ class _Reader:
             for source in sources:
                 self._hear(source) if wanted else self._skip(source.path, Note.DUPLICATE)
         has_sound = bool(self.meeting.voices)
-        for path in self.subtitles:
-            # talk.srt and talk.vtt hold the same words.
-            repeats = has_sound or path.with_suffix("") in self.worded
+        if not has_sound:
+            check_one_recording(self.subtitles)
+        # Of two that tell the same, Zoom's transcript has the names, and so has the file that was saved by hand.
+        for path in sorted(self.subtitles, key=lambda path: not re.search(r"\.transcript\.|_saved_", path.name)):
+            repeats = has_sound or same_words(path) in self.worded
             self._skip(path, Note.DUPLICATE) if repeats else self._read_words(path)
 
     def _sort(self, member: zipfile.ZipInfo) -> None:
@@ -154,9 +164,10 @@ class _Reader:
             self.meeting.add_sound(str(source.path), source.speaker, source.speaker_id, blob, found)
 
     def _read_words(self, path: PurePosixPath) -> None:
+        several = any(same_words(other) != same_words(path) for other in self.subtitles)
         with self._skipping_unusable(path), self.archive.open(self.members[path]) as file:
-            self.meeting.add_subtitles(str(path), file, path.stem if len(self.subtitles) > 1 else "")
-            self.worded.add(path.with_suffix(""))
+            self.meeting.add_subtitles(str(path), file, path.stem if several else "")
+            self.worded.add(same_words(path))
 
     @contextlib.contextmanager
     def _skipping_unusable(self, path: PurePosixPath) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Who speaks in which file of an archive from Craig, from Zoom or from anywhere else."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
@@ -12,9 +13,16 @@ from kandev.core.errors import Invalid
 
 CRAIG_TRACK = re.compile(r"(\d{1,6})-(.+)")
 CRAIG_ID = re.compile(r"(.*) \(([\w#-]{1,64})\)")
-ZOOM_MIX = re.compile(r"audio(\d{9,}|_only(_\d+)?)\.m4a")
+ZOOM_MIX = re.compile(r"(audio(\d{9,}|_only(_\d+)?)|GMT\d{8}-\d{6}_((?!_separate\d).)*)\.m4a")
+ZOOM_VIDEO = re.compile(r"(video\d{6,}|zoom_\d+|GMT\d{8}-\d{6}_.*)\.mp4")
+# One person's own file, in each of the forms that Zoom has had.
+ZOOM_OWN = re.compile(
+    r"(?:audio_only_\d+_(?P<old>.+)|audio(?!_only)(?P<name>.*\D)(?P<digits>\d{7,})|GMT.+_separate(?P<number>\d+))\.m4a"
+)
 # What differs between Zoom's names for the sound and the video of one recording.
 ZOOM_FORM = re.compile(r"^(audio|video)(?=\d+$)|^(audio_only|zoom)(_\d+)?$|(_[a-z]{1,8})?_\d{3,4}x\d{3,4}$")
+ZOOM_CLOUD = re.compile(r"GMT\d{8}-\d{6}")
+ZOOM_FOLDER = re.compile(r"\d{4}-\d\d-\d\d \d\d\.\d\d\.\d\d")
 
 
 @dataclass(frozen=True)
@@ -68,16 +76,44 @@ def choices(paths: list[PurePosixPath], craig: CraigInfo | None) -> list[list[So
     """Every file, in sets from best to worst. The first set that gives any sound is the recording."""
     named = _craig_tracks(paths, craig) if craig else _zoom_tracks(paths)
     taken = {source.path for source in named}
-    rest = [Source(path, "" if ZOOM_MIX.fullmatch(path.name) else path.stem) for path in paths if path not in taken]
+    rest = [Source(path, "" if _is_zoom_mix(path) else path.stem) for path in paths if path not in taken]
     if craig:
         # It makes no mix, so other sound is a track that somebody renamed.
         return [named + rest]
-    if sum(bool(ZOOM_MIX.fullmatch(path.name)) for path in paths) > 1:
-        # They followed one another, and nothing says when. As tracks they would all speak at once.
-        raise Invalid(_("This archive holds several Zoom recordings. Import each one by itself."))
+    check_one_recording(paths)
     sounds = {_recording(path) for path in paths if path.suffix == ".m4a"}
-    videos = {path for path in paths if path.suffix == ".mp4" and _recording(path) in sounds}
-    return [named, [one for one in rest if one.path not in videos], [one for one in rest if one.path in videos]]
+    videos = [
+        one
+        for one in rest
+        if ZOOM_VIDEO.fullmatch(one.path.name) or (one.path.suffix == ".mp4" and _recording(one.path) in sounds)
+    ]
+    # Zoom saves one recording in several views, with the same sound.
+    return [named, [one for one in rest if one not in videos], *([one] for one in videos)]
+
+
+def check_one_recording(paths: list[PurePosixPath]) -> None:
+    """Zoom's recordings followed one another, and may not say when. As tracks they would all speak at once."""
+    cloud = {match[0] for path in paths if (match := ZOOM_CLOUD.match(path.name))}
+    folders = {match[0] for path in paths for part in path.parent.parts[::-1] if (match := ZOOM_FOLDER.match(part))}
+    local = [path for path in paths if _is_zoom_mix(path) and not ZOOM_CLOUD.match(path.name)]
+    alike = Counter(path.suffix for path in local)
+    if max(len(cloud), len(folders), *alike.values()) > 1 or (cloud and local):
+        raise Invalid(_("This archive holds several Zoom recordings. Import each one by itself."))
+
+
+def same_words(path: PurePosixPath) -> tuple[PurePosixPath, str]:
+    """Equal for subtitles that tell one meeting twice: talk.srt and talk.vtt, or Zoom's transcript and captions."""
+    zoom = ZOOM_CLOUD.match(path.name) or "closed_caption" in path.name
+    return path.parent, "" if zoom else path.stem
+
+
+def speaker_in(path: PurePosixPath) -> str:
+    """The person whom a single file's name gives, if any."""
+    return "".join(source.speaker for source in _zoom_tracks([path]))
+
+
+def _is_zoom_mix(path: PurePosixPath) -> bool:
+    return bool(ZOOM_MIX.fullmatch(path.name) or ZOOM_VIDEO.fullmatch(path.name))
 
 
 def _recording(path: PurePosixPath) -> tuple[PurePosixPath, str]:
@@ -91,7 +127,14 @@ def _craig_tracks(paths: list[PurePosixPath], craig: CraigInfo) -> list[Source]:
 
 
 def _zoom_tracks(paths: list[PurePosixPath]) -> list[Source]:
-    own = [path for path in paths if path.parent.name == "Audio Record"]
-    # A name may end in digits too, so the index takes no more of them than it can need.
-    pattern = re.compile(rf"audio(.+?)\d{{1,{len(str(len(own)))}}}\d{{10}}")
-    return [Source(path, match[1] if (match := pattern.fullmatch(path.stem)) else path.stem) for path in own]
+    own = [path for path in paths if path.parent.name == "Audio Record" or ZOOM_OWN.fullmatch(path.name)]
+    return [Source(path, _zoom_name(path, len(own))) for path in own]
+
+
+def _zoom_name(path: PurePosixPath, count: int) -> str:
+    if not (match := ZOOM_OWN.fullmatch(path.name)):
+        return path.stem
+    if match["number"]:
+        return f"{_('Speaker')} {match['number']}"
+    # The name is followed by an index, and by a number of up to ten digits. It may end in digits of its own.
+    return match["old"] or match["name"] + match["digits"][: -10 - len(str(count))]

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Generator, Iterator
 from typing import IO, Any
 
@@ -21,12 +22,22 @@ JITTER_SECONDS = 0.25
 WARM_UP_SECONDS = 0.5
 # What a tagger may have put behind a WAV file's stated end.
 TAG_BYTES = 2**16
+BARE_STREAMS = {"aac", "ac3", "amr", "dts", "eac3", "loas"}
+MP3_FRAME_BYTES = 2900
 CONTENT_TYPES = {
     "aac": "audio/aac",
+    "aiff": "audio/aiff",
+    "amr": "audio/amr",
+    "asf": "audio/x-ms-wma",
+    "avi": "video/x-msvideo",
+    "caf": "audio/x-caf",
     "flac": "audio/flac",
+    "flv": "video/x-flv",
     "matroska": "audio/webm",
     "mov": "audio/mp4",
     "mp3": "audio/mpeg",
+    "mpeg": "video/mpeg",
+    "mpegts": "video/mp2t",
     "ogg": "audio/ogg",
     "wav": "audio/wav",
 }
@@ -75,13 +86,22 @@ def probe(file: IO[bytes]) -> Probe:
     with _opened(file) as (container, _):
         content_type = CONTENT_TYPES.get(container.format.name.partition(",")[0], "application/octet-stream")
         declared, streams = (container.duration or 0) / av.time_base, len(container.streams.audio)
-        # Raw AAC states no length. FFmpeg's is a guess from the first frames.
-        if container.format.name == "aac":
+        if not _states_length(container, file):
             declared = 0
     seconds = (declared > 10 and _last_moment(file, declared - 10)) or _last_moment(file, 0)
     if seconds > MAX_SECONDS:
         raise Unusable(ImportedFile.Note.TOO_LONG)
     return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _wav_surplus(file) < 0, streams)
+
+
+def _states_length(container: InputContainer, file: IO[bytes]) -> bool:
+    """A bare stream of frames does not, and FFmpeg's figure is then a guess from the bit rate of the first few."""
+    if container.format.name != "mp3":
+        return container.format.name not in BARE_STREAMS
+    # An encoder that knew the length put it in a frame of its own, before the first that holds sound.
+    first = next(container.demux()).pos or 0
+    file.seek(max(0, first - MP3_FRAME_BYTES))
+    return bool(re.search(rb"(Xing|Info)\0\0\0|VBRI\0", file.read(min(first, MP3_FRAME_BYTES))))
 
 
 def _last_moment(file: IO[bytes], start: float) -> float:
@@ -123,8 +143,8 @@ class Decoder:
             if moment > self.length / RATE + JITTER_SECONDS:
                 self.length = round(moment * RATE)
             for frame in frames:
-                samples: Any = frame.to_ndarray()[0]
-                yield self.length, np.nan_to_num(samples, copy=False)
+                samples = _mono(frame)
+                yield self.length, samples
                 self.length += len(samples)
             if self.length > MAX_SECONDS * RATE:
                 raise Unusable(ImportedFile.Note.TOO_LONG)
@@ -171,5 +191,16 @@ class Decoder:
 
 
 def _resampler() -> av.AudioResampler:
-    # FFmpeg takes one of 3, 6 or 8 channels for a subwoofer's and drops it. A field recorder has a microphone there.
-    return av.AudioResampler("flt", "mono", RATE, options={"lfe_mix_level": "1"})
+    return av.AudioResampler("flt", rate=RATE)
+
+
+def _mono(frame: av.AudioFrame) -> Samples:
+    """FFmpeg's own mix drops the channel that it takes for a subwoofer's, where a field recorder has a microphone."""
+    first, *others = np.nan_to_num(frame.to_ndarray().reshape(frame.samples, -1).T)
+    mixed: Samples = first.copy()
+    for channel in others:
+        # A cable that is wired the wrong way round inverts one side, and their sum would be silence.
+        opposed = (mixed * channel).sum() < -0.5 * np.sqrt(np.square(mixed).sum() * np.square(channel).sum())
+        mixed += -channel if opposed else channel
+    # Halfway between two sides that are the same and a voice on one of them alone.
+    return mixed * np.float32(0.7) if others else mixed
