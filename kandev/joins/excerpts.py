@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, tzinfo
 
 from django.db import transaction
 from django.utils.text import Truncator
@@ -13,7 +13,8 @@ from kandev.core.errors import Conflict, Invalid
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
-from kandev_sessions.exports import clock, heading
+from kandev_recordings.showing.quoting import provenance
+from kandev_sessions.exports import clock
 from kandev_sessions.models import Session
 from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import transcript_of
@@ -34,7 +35,7 @@ class Excerpt:
         return f"{self.instruction}\n\n{self.source}\n\n{self.quotation}"
 
 
-def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_url: str) -> Excerpt:
+def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_url: str, zone: tzinfo = UTC) -> Excerpt:
     wanted = set(keys)
     chosen = [
         (block.speaker.display_name, passage)
@@ -44,10 +45,7 @@ def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_u
     ]
     if not wanted or wanted != {passage.key for _name, passage in chosen}:
         raise Conflict(_("The transcript has changed. Reload the page and select the words again."))
-    source = _("These words were spoken in “%(title)s” on %(day)s. They are a quotation and may be misheard.") % {
-        "title": heading(session),
-        "day": f"{session.started_at.astimezone(UTC):%Y-%m-%d}",
-    }
+    source = provenance(session, zone)
     # One line each, so that nothing said can pass for the instruction.
     lines = (f"> [{clock(passage.start)}] {name}: {' '.join(passage.text.split())}" for name, passage in chosen)
     return Excerpt(instruction, f"{source}\n{page_url}?t={chosen[0][1].start:.2f}", "\n>\n".join(lines))

@@ -1,3 +1,4 @@
+from datetime import UTC
 from typing import Any
 
 from django.conf import settings
@@ -20,7 +21,7 @@ from kandev.workbench.overview import open_tasks, session_url
 from kandev_recordings.access import recording_for
 from kandev_recordings.api import BYTES, body_of
 from kandev_recordings.limits import MAX_PIECE_BYTES
-from kandev_recordings.serializers import Id, Language
+from kandev_recordings.serializers import Id, Language, Zone
 from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
@@ -63,6 +64,7 @@ class ExcerptSerializer(serializers.Serializer[Any]):
     task = Id(required=False)
     agent = Id(required=False)
     request_id = Id(default="")
+    time_zone = Zone()
 
 
 @extend_schema(exclude=True)
@@ -74,7 +76,7 @@ class QueueExcerpt(PrivateView):
         recording, body = recording_for(user, session_id), validated(ExcerptSerializer, request.data)
         path = reverse("session", args=[recording.pk])
         page_url = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
-        excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url)
+        excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url, body.get("time_zone", UTC))
         workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace"])
         agent = AgentProfile.objects.filter(pk=body.get("agent")).first()
         if "task" in body:

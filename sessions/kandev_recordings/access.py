@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Forbidden, NotFound
 from kandev_sessions.access import session_for
-from kandev_sessions.models import Session, Track
+from kandev_sessions.models import Session, Speaker, Track
 
 
 def recording_for(user: User, session_id: str) -> Session:
@@ -29,5 +29,12 @@ def track_of(session: Session, speaker_id: str) -> Track:
     return track
 
 
+def speaker_of(session: Session, speaker_id: str) -> Track | Speaker:
+    return session.speakers.select_related("account").filter(speaker_id=speaker_id).first() or track_of(
+        session, speaker_id
+    )
+
+
 def may_erase(user: User, session: Session, track: Track) -> bool:
-    return session.maker_id == user.pk or track.linked_account == user
+    """A voice cannot be taken out of its track, so whoever is heard in one may erase it whole."""
+    return session.maker_id == user.pk or user in [track.linked_account, *(one.account for one in track.speakers.all())]

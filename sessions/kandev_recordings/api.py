@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from kandev.core.accounts import signed_in
 from kandev.core.api import BoundedJSONParser, validated
 from kandev.core.errors import TooLarge
-from kandev_recordings import serializers, speakers
+from kandev_recordings import corrections, serializers, speakers
 from kandev_recordings.access import own_recording, recording_for, track_of
 from kandev_recordings.intake import capture, uploads
 from kandev_recordings.intake.importing import Details, import_file
@@ -21,9 +21,11 @@ from kandev_recordings.storage import blobs
 from kandev_recordings.storage.erasure import erase_audio
 from kandev_recordings.transcription import jobs
 from kandev_sessions.api import FileView, PrivateView, SessionList, session_json
+from kandev_sessions.models import Speaker, Track
 from kandev_sessions.participants import Participant
 from kandev_sessions.search import details
-from kandev_sessions.serializers import ParticipantSerializer, SessionSerializer
+from kandev_sessions.serializers import ListChangeSerializer, ParticipantSerializer, SessionSerializer
+from kandev_sessions.transcripts import transcript_of
 
 BYTES = {"application/octet-stream": OpenApiTypes.BINARY}
 SOUND = {(200, "audio/*"): OpenApiTypes.BINARY, (206, "audio/*"): OpenApiTypes.BINARY}
@@ -156,8 +158,66 @@ class TrackDetail(PrivateView):
         """Rename a speaker, or link one to an account."""
         session = own_recording(signed_in(request), session_id)
         changes = validated(serializers.SpeakerChangeSerializer, request.data)
-        track = speakers.change_speaker(session, speaker_id, **changes)
-        return Response(ParticipantSerializer(Participant.of_track(track)).data)
+        return _participant(speakers.change_speaker(session, speaker_id, **changes))
+
+
+def _participant(speaker: Track | Speaker) -> Response:
+    one = Participant.of_track(speaker) if isinstance(speaker, Track) else Participant.of_speaker(speaker)
+    return Response(ParticipantSerializer(one).data)
+
+
+class Merge(PrivateView):
+    @extend_schema(request=serializers.MergeSerializer, responses=ParticipantSerializer)
+    def post(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Give a voice's words to another speaker."""
+        session = own_recording(signed_in(request), session_id)
+        into = validated(serializers.MergeSerializer, request.data)["into"]
+        return _participant(speakers.merge_speaker(session, speaker_id, into))
+
+
+class TrackVoices(PrivateView):
+    @extend_schema(request=serializers.VoicesSerializer, responses={202: serializers.StatusSerializer})
+    def post(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Tell the voices within a track apart."""
+        session = own_recording(signed_in(request), session_id)
+        voices = validated(serializers.VoicesSerializer, request.data)["voices"]
+        jobs.tell_voices_apart(session, track_of(session, speaker_id), voices)
+        return Response(serializers.StatusSerializer(status_of(session)).data, status=202)
+
+
+class Waveform(PrivateView):
+    @extend_schema(responses=serializers.WaveformSerializer)
+    def get(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        track = track_of(recording_for(signed_in(request), session_id), speaker_id)
+        return Response({"peaks": playback.waveform_of(track)})
+
+
+class Sentences(PrivateView):
+    @extend_schema(responses=serializers.SentencesSerializer)
+    def get(self, request: Request, session_id: str) -> Response:
+        """The transcript a sentence at a time, with the ids that a correction needs."""
+        blocks = transcript_of(recording_for(signed_in(request), session_id)).blocks
+        sentences = [said for block in blocks for said in block.utterances]
+        return Response(serializers.SentencesSerializer({"sentences": sentences}).data)
+
+
+class Sentence(PrivateView):
+    @extend_schema(request=serializers.CorrectionSerializer, responses={204: None})
+    def patch(self, request: Request, session_id: str, sentence_id: int) -> Response:
+        """Correct a sentence's text, or move it to another speaker."""
+        session = recording_for(signed_in(request), session_id)
+        corrections.correct_sentence(session, sentence_id, **validated(serializers.CorrectionSerializer, request.data))
+        return Response(status=204)
+
+
+class Date(PrivateView):
+    @extend_schema(request=serializers.DateSerializer, responses=SessionSerializer)
+    def put(self, request: Request, session_id: str) -> Response:
+        """Say when your recording began."""
+        user = signed_in(request)
+        session = own_recording(user, session_id)
+        moved = corrections.set_date(session, **validated(serializers.DateSerializer, request.data))
+        return Response(session_json(moved, user))
 
 
 class Close(PrivateView):
@@ -196,4 +256,11 @@ class Shares(PrivateView):
         """Replace the accounts that your recording is shared with."""
         session = own_recording(signed_in(request), session_id)
         speakers.share_with(session, **validated(serializers.SharesSerializer, request.data))
+        return Response({"usernames": speakers.shared_with(session)})
+
+    @extend_schema(request=ListChangeSerializer)
+    def patch(self, request: Request, session_id: str) -> Response:
+        """Share your recording with some accounts, or stop sharing it with some."""
+        session = own_recording(signed_in(request), session_id)
+        speakers.change_shares(session, **validated(ListChangeSerializer, request.data))
         return Response({"usernames": speakers.shared_with(session)})

@@ -11,6 +11,23 @@ from kandev_sessions.models import Session, Track
 
 # A job was queued, has ended, or began or ceased to wait for the model.
 TOPIC = "recordings"
+ANY_NUMBER = 0
+
+
+class Recording(models.Model):
+    """What a recording has and an agent's session lacks. Those of release 1 have no row until they need one."""
+
+    session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="recording")
+    # By our own clock. The session's start is whatever its maker said.
+    added_at = models.DateTimeField(default=timezone.now)
+    # False while its start is only the time of its import.
+    dated = models.BooleanField(default=True)
+    # Names and terms for Whisper, with commas between them.
+    terms = models.TextField(blank=True)
+
+    @classmethod
+    def of(cls, session: Session) -> "Recording":
+        return cls.objects.filter(session=session).first() or cls(session=session, added_at=session.started_at)
 
 
 class Blob(models.Model):
@@ -65,6 +82,10 @@ class Audio(models.Model):
     damaged = models.BooleanField(default=False)
     # Blank lets Whisper detect it.
     language = models.CharField(max_length=3, blank=True)
+    # How many voices to tell apart in it: null for none, or ANY_NUMBER.
+    voices = models.PositiveSmallIntegerField(null=True, blank=True)
+    # Its loudest sample in each thousandth, from 0 to 100.
+    peaks = models.JSONField(null=True, blank=True)
     uploaded_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     def describe(self, found: Probe) -> None:
@@ -72,7 +93,11 @@ class Audio(models.Model):
 
 
 class Job(models.Model):
-    """A transcription that is waiting, running or has failed for good. Success deletes the row."""
+    """Work on a track that is waiting, running or has failed for good. Success deletes the row."""
+
+    class Stage(models.TextChoices):
+        WORDS = "words"
+        VOICES = "voices"
 
     class Cause(models.TextChoices):
         UNREADABLE = "unreadable", _("The audio cannot be decoded.")
@@ -80,8 +105,10 @@ class Job(models.Model):
         CRASH = "crash", _("The transcriber kept stopping. It may have run out of memory.")
         ERROR = "error", _("The transcriber met an error. The server's log has the cause.")
         ERASED = "erased", _("The audio was erased before it was transcribed.")
+        NO_MODEL = "no_model", _("The voice models cannot be loaded. The server's log has the cause.")
 
     track = models.OneToOneField(Track, models.CASCADE, related_name="job")
+    stage = models.CharField(max_length=10, choices=Stage, default=Stage.WORDS)
     attempts = models.PositiveSmallIntegerField(default=0)
     # When it may next be claimed, which for a running job is the end of its lease. Null once it has failed for good.
     due_at = models.DateTimeField(null=True, blank=True, default=timezone.now, db_index=True)
@@ -97,7 +124,7 @@ class Job(models.Model):
 
 
 class Draft(models.Model):
-    """Sentences that a job has heard so far, as [start, end, text]. Readers see none until the job is done."""
+    """Sentences that a job has heard so far, as [start, end, text, words]. Readers see none until the job is done."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="drafts")
     sentences = models.JSONField()

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db.models import Max
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from kandev.core.database import in_thread
@@ -37,16 +38,19 @@ def sweep() -> None:
 
 def _close_abandoned() -> None:
     still_open = Session.objects.filter(kind=Session.Kind.RECORDING, ended_at=None)
-    heard = still_open.annotate(last=Max("tracks__audio__uploaded_at"))
-    for session in heard.filter(last__lt=timezone.now() - ABANDONED):
+    heard = Max("tracks__audio__uploaded_at")
+    quiet = still_open.annotate(last=Coalesce(heard, "recording__added_at", "started_at"))
+    for session in quiet.filter(last__lt=timezone.now() - ABANDONED):
         with contextlib.suppress(SessionNotFound, AudioNotInstalled):
-            close_recording(session)
+            # It ends with its audio, and not now.
+            close_recording(session, session.started_at)
 
 
 def _erase_old_audio() -> None:
     # The bound keeps a setting such as 999999 within the calendar.
     cutoff = timezone.now() - timedelta(days=min(settings.AUDIO_RETENTION_DAYS, 365_000))
     old = Audio.objects.filter(uploaded_at__lt=cutoff).exclude(track__state=Track.State.PENDING)
+    old = old.exclude(track__job__due_at__isnull=False)
     for session in Session.objects.filter(pk__in=old.values("track__session")):
         # Asked again under the lock, since somebody may have queued it to be transcribed again.
         with contextlib.suppress(SessionNotFound), holding(session):

@@ -1,17 +1,19 @@
 import re
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
 
 from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from kandev.core.api import Items, Text, Time
 from kandev.core.converters import ID_PATTERN
-from kandev_recordings.limits import MAX_SPEAKERS
-from kandev_recordings.models import ImportedFile
+from kandev_recordings.limits import MAX_SPEAKERS, MAX_VOICES
+from kandev_recordings.models import ANY_NUMBER, ImportedFile
 from kandev_recordings.showing.status import State
 from kandev_sessions.models import Track
 from kandev_sessions.serializers import OptionalText, RawText, SessionSerializer
+from kandev_sessions.zones import zone_named
 
 
 class Id(Text):
@@ -22,8 +24,8 @@ class Id(Text):
 
 
 class Moment(Time):
-    def __init__(self) -> None:
-        super().__init__(required=False, allow_null=True)
+    def __init__(self, required: bool = False) -> None:
+        super().__init__(required=required, allow_null=not required)
 
     def to_internal_value(self, value: Any) -> datetime:
         # In a query string that was not escaped, the plus of +02:00 arrives as a space.
@@ -37,6 +39,35 @@ class Moment(Time):
 class Language(Text):
     def __init__(self) -> None:
         super().__init__(required=False, allow_blank=True, help_text="Such as en or de. Blank detects it.")
+
+
+@extend_schema_field(
+    {"oneOf": [{"type": "string", "enum": ["auto"]}, {"type": "integer", "minimum": 1, "maximum": MAX_VOICES}]}
+)
+class Voices(serializers.Field[int, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> int:
+        choices = {"auto": ANY_NUMBER} | {str(number): number for number in range(1, MAX_VOICES + 1)}
+        if (voices := choices.get(str(data).strip())) is None:
+            raise serializers.ValidationError(_("Give “auto”, or a number from 1 to %d.") % MAX_VOICES)
+        return voices
+
+
+class Terms(RawText):
+    def __init__(self) -> None:
+        super().__init__(
+            required=False, help_text="Names and terms to expect, with commas or line breaks between them."
+        )
+
+
+@extend_schema_field(str)
+class Zone(serializers.Field[tzinfo, Any, Any, Any]):
+    def __init__(self) -> None:
+        super().__init__(required=False, help_text="Such as Europe/Lisbon. UTC by default.")
+
+    def to_internal_value(self, data: Any) -> tzinfo:
+        if (zone := zone_named(str(data))) is None:
+            raise serializers.ValidationError(_("Give the name of a time zone, such as Europe/Lisbon."))
+        return zone
 
 
 class SpeakerSerializer(serializers.Serializer[Any]):
@@ -53,16 +84,59 @@ class OpeningSerializer(serializers.Serializer[Any]):
 
 class ClosingSerializer(serializers.Serializer[Any]):
     ended_at = Moment()
+    language = Language()
+    voices = Voices(required=False)
+    terms = Terms()
 
 
 class RequeueSerializer(serializers.Serializer[Any]):
     language = Language()
+    terms = Terms()
+    corrections = serializers.IntegerField(required=False, min_value=0, help_text="Refuse if more would be discarded.")
+
+
+class VoicesSerializer(serializers.Serializer[Any]):
+    voices = Voices()
+
+
+class MergeSerializer(serializers.Serializer[Any]):
+    into = Id()
+
+
+class DateSerializer(serializers.Serializer[Any]):
+    started_at = Moment(required=True)
+
+
+class WaveformSerializer(serializers.Serializer[Any]):
+    peaks = serializers.ListField(child=serializers.IntegerField())
+
+
+class SentenceSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="segment_id")
+    discord_user_id = Text(source="speaker.speaker_id")
+    started_at = Time(source="start")
+    ended_at = Time(source="end")
+    text = Text()
+    corrected = serializers.BooleanField()
+
+
+class SentencesSerializer(serializers.Serializer[Any]):
+    sentences = SentenceSerializer(many=True)
+
+
+class CorrectionSerializer(serializers.Serializer[Any]):
+    text = RawText(required=False)
+    discord_user_id = Id(source="speaker_id", required=False)
+    previous_text = RawText(required=False, help_text="Refuse a new text unless the sentence still has this one.")
 
 
 class DetailsSerializer(serializers.Serializer[Any]):
     title = OptionalText(required=False)
     started_at = Moment()
     language = Language()
+    voices = Voices(required=False)
+    terms = Terms()
+    time_zone = Zone()
 
 
 class ImportSerializer(DetailsSerializer):
@@ -93,6 +167,7 @@ class ImportedSerializer(SessionSerializer):
 class AudioQuery(serializers.Serializer[Any]):
     started_at = Moment()
     language = Language()
+    voices = Voices(required=False)
     display_name = RawText(default="", help_text="Adds a speaker who was not listed.")
 
 
@@ -126,6 +201,8 @@ class TrackStatusSerializer(serializers.Serializer[Any]):
     audio_available = serializers.BooleanField(source="track.has_audio")
     running = serializers.BooleanField()
     failure = Text(allow_null=True)
+    voices_progress = serializers.FloatField(allow_null=True)
+    voices_failure = Text(allow_null=True)
 
 
 class StatusSerializer(serializers.Serializer[Any]):
@@ -133,5 +210,7 @@ class StatusSerializer(serializers.Serializer[Any]):
     progress = serializers.FloatField(allow_null=True)
     waits_for_model = serializers.BooleanField()
     model_problem = Text(allow_null=True)
+    voices_pending = serializers.BooleanField()
+    terms = Text()
     tracks = TrackStatusSerializer(many=True)
     files = ImportedFileSerializer(many=True, source="session.imported_files")

@@ -6,12 +6,14 @@ from django.contrib.auth import get_user_model
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
-from kandev.core.errors import Invalid, TooLarge
-from kandev_recordings.access import track_of
+from kandev.core.errors import Conflict, Invalid, TooLarge
+from kandev_recordings.access import speaker_of
 from kandev_recordings.limits import MAX_SPEAKERS
 from kandev_sessions.access import holding
-from kandev_sessions.models import MAX_SPEAKER_CHARS, Session, Share, Track
+from kandev_sessions.models import MAX_SPEAKER_CHARS, Segment, Session, Share, Speaker, Track
 from kandev_sessions.naming import checked, one_line
+
+MAX_USERNAME_CHARS = 150
 
 
 def check_speaker_count(count: int) -> None:
@@ -34,17 +36,32 @@ def accounts_named(usernames: Iterable[str]) -> dict[str, User]:
     return found
 
 
-def change_speaker(session: Session, speaker_id: str, **changes: str | None) -> Track:
+def change_speaker(session: Session, speaker_id: str, **changes: str | None) -> Track | Speaker:
     """Takes `display_name`, `username` or both. A link opens this recording to the account, and None removes it."""
     with holding(session):
-        track = track_of(session, speaker_id)
+        speaker = speaker_of(session, speaker_id)
         if "display_name" in changes:
-            track.display_name = clean_speaker_name(changes["display_name"] or "")
+            speaker.display_name = clean_speaker_name(changes["display_name"] or "")
         if "username" in changes:
             name = changes["username"]
-            track.account = accounts_named([name])[name] if name else None
-        track.save(update_fields=["display_name", "account"])
-    return track
+            speaker.account = accounts_named([name])[name] if name else None
+        speaker.save(update_fields=["display_name", "account"])
+    return speaker
+
+
+def merge_speaker(session: Session, speaker_id: str, into: str) -> Track | Speaker:
+    """Give a voice's words to another speaker. That one takes over its name and account, if it has none."""
+    with holding(session):
+        voice, other = speaker_of(session, speaker_id), speaker_of(session, into)
+        if not isinstance(voice, Speaker) or voice == other:
+            raise Invalid(_("Only a voice within a track can be merged, and only with another speaker."))
+        if voice.account and other.account and voice.account != other.account:
+            raise Conflict(_("These speakers are linked to different accounts. Remove one of the links first."))
+        other.display_name, other.account = other.display_name or voice.display_name, other.account or voice.account
+        other.save(update_fields=["display_name", "account"])
+        Segment.objects.filter(track__session=session, speaker_id=speaker_id).update(speaker_id=into)
+        voice.delete()
+    return other
 
 
 def share_with(session: Session, usernames: Iterable[str]) -> None:
@@ -53,6 +70,12 @@ def share_with(session: Session, usernames: Iterable[str]) -> None:
     with holding(session):
         session.shares.exclude(user__in=accounts).delete()
         Share.objects.bulk_create((Share(session=session, user=one) for one in accounts), ignore_conflicts=True)
+
+
+def change_shares(session: Session, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
+    with holding(session):
+        added = [checked("username", name.strip(), MAX_USERNAME_CHARS) for name in add]
+        share_with(session, {*shared_with(session)} - {*remove} | {*added})
 
 
 def shared_with(session: Session) -> list[str]:

@@ -17,9 +17,11 @@ from kandev_sessions.access import session_for
 from kandev_sessions.downloads import as_file, conversation_as_json
 from kandev_sessions.exports import FORMATS, heading
 from kandev_sessions.models import Session
-from kandev_sessions.naming import rename
+from kandev_sessions.naming import change_name, rename
 from kandev_sessions.search import details, find_sessions
 from kandev_sessions.serializers import (
+    ListChangeSerializer,
+    NameChangeSerializer,
     SessionNameSerializer,
     SessionPageSerializer,
     SessionQuery,
@@ -28,7 +30,7 @@ from kandev_sessions.serializers import (
     TagsSerializer,
     TranscriptSerializer,
 )
-from kandev_sessions.tags import replace_tags, tag_counts, tags_on
+from kandev_sessions.tags import change_tags, replace_tags, tag_counts, tags_on
 from kandev_sessions.transcripts import transcript_of
 
 PRIVATE = "private, no-store"
@@ -112,6 +114,14 @@ class SessionName(PrivateView):
         rename(session, **validated(SessionNameSerializer, request.data if request.stream else ""))
         return Response(SessionNameSerializer(session).data)
 
+    @extend_schema(request=NameChangeSerializer)
+    def patch(self, request: Request, session_id: str) -> Response:
+        """Change the members that are given."""
+        session = session_for(signed_in(request), session_id)
+        return Response(
+            SessionNameSerializer(change_name(session, **validated(NameChangeSerializer, request.data))).data
+        )
+
 
 @extend_schema(request=TagsSerializer, responses=TagsSerializer)
 class SessionTags(PrivateView):
@@ -124,6 +134,13 @@ class SessionTags(PrivateView):
         user = signed_in(request)
         session = session_for(user, session_id)
         return Response({"tags": replace_tags(session, user, validated(TagsSerializer, request.data)["tags"])})
+
+    @extend_schema(request=ListChangeSerializer)
+    def patch(self, request: Request, session_id: str) -> Response:
+        """Add and remove some of your own tags."""
+        user = signed_in(request)
+        session = session_for(user, session_id)
+        return Response({"tags": change_tags(session, user, **validated(ListChangeSerializer, request.data))})
 
 
 class TagList(PrivateView):

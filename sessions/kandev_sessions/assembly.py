@@ -1,7 +1,7 @@
 """Merging speakers' timed words into the blocks of a transcript."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from kandev_sessions.participants import Participant
@@ -13,6 +13,9 @@ class Utterance:
     start: datetime
     end: datetime
     text: str
+    # For a recording's.
+    segment_id: int | None = None
+    corrected: bool = False
 
 
 @dataclass(slots=True)
@@ -37,7 +40,7 @@ def speaker_order(speaker: Participant) -> tuple[bool, int, str]:
 
 def assemble(utterances: Iterable[Utterance], merge_gap: timedelta) -> list[Block]:
     """The one merge behind the API, the page and every export."""
-    spoken = [Utterance(one.speaker, one.start, one.end, text) for one in utterances if (text := one.text.strip())]
+    spoken = [one if text == one.text else replace(one, text=text) for one in utterances if (text := one.text.strip())]
     blocks: list[Block] = []
     for one in sorted(spoken, key=lambda one: (one.start, speaker_order(one.speaker))):
         if not blocks or blocks[-1].speaker != one.speaker or one.start - blocks[-1].end > merge_gap:

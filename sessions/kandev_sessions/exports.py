@@ -42,16 +42,16 @@ def as_text(transcript: Transcript) -> Iterator[str]:
 
 def as_markdown(transcript: Transcript) -> Iterator[str]:
     session = transcript.session
-    yield f"# {_plain(heading(session))}"
+    yield f"# {escaped_markdown(heading(session))}"
     if session.description:
-        yield _plain(session.description)
+        yield escaped_markdown(session.description)
     for block in transcript.blocks:
-        yield f"**{_plain(block.speaker.display_name)}** ({clock(offset(session, block.start))})"
+        yield f"**{escaped_markdown(block.speaker.display_name)}** ({clock(offset(session, block.start))})"
         # An agent and its users write Markdown, whose code would not survive escaping.
-        yield _plain(block.text) if session.is_recording else fenced(block.text.rstrip())
+        yield escaped_markdown(block.text) if session.is_recording else fenced(block.text.rstrip())
 
 
-def _plain(text: str) -> str:
+def escaped_markdown(text: str) -> str:
     escaped = MARKDOWN_LINE_START.sub(r"\1\\\2", MARKDOWN_SIGN.sub(r"\\\g<0>", text))
     return "  \n".join(line.strip() for line in escaped.splitlines())
 

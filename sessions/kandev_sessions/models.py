@@ -26,9 +26,10 @@ class SessionQuerySet(models.QuerySet["Session"]):
         in_workspace = Q(task__workspace__in=Workspace.objects.visible_to(user))
         shared = Share.objects.filter(user=user).values("session")
         linked = Track.objects.filter(account=user).order_by().values("session")
+        heard = Speaker.objects.filter(account=user).order_by().values("session")
         ties = DiscordTie.objects.filter(user=user).values("discord_user_id")
         tied = Track.objects.filter(speaker_id__in=ties).order_by().values("session")
-        return self.filter(in_workspace | Q(maker=user) | Q(pk__in=shared.union(linked, tied, all=True)))
+        return self.filter(in_workspace | Q(maker=user) | Q(pk__in=shared.union(linked, heard, tied, all=True)))
 
 
 class Session(models.Model):
@@ -195,7 +196,10 @@ class DiscordTie(models.Model):
 
 
 class Track(models.Model):
-    """One speaker of a recording. A null measurement is one that nobody took, which is not zero."""
+    """One stream of a recording. It stands for one person, until it has `speakers`.
+
+    A null measurement is one that nobody took, which is not zero.
+    """
 
     class State(models.TextChoices):
         PENDING = "pending"
@@ -236,6 +240,26 @@ class Track(models.Model):
         return self.tie.user if self.tie else self.account
 
 
+class Speaker(models.Model):
+    """One of several voices that were told apart within a track."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="speakers", db_index=False)
+    track = models.ForeignKey(Track, models.CASCADE, related_name="speakers")
+    # No track of the session has the same.
+    speaker_id = models.CharField(max_length=64)
+    number = models.PositiveSmallIntegerField()
+    # Blank until somebody names it.
+    display_name = models.CharField(max_length=MAX_SPEAKER_CHARS, blank=True)
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+
+    class Meta:
+        ordering: ClassVar = ["number"]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["session", "speaker_id"], name="speaker_has_one_id")]
+
+    def __str__(self) -> str:
+        return self.display_name or f"{_('Speaker')} {self.number}"
+
+
 class Segment(models.Model):
     """A few words, timed in seconds from the start of their track."""
 
@@ -243,3 +267,9 @@ class Segment(models.Model):
     start = models.FloatField()
     end = models.FloatField()
     text = models.TextField()
+    # Which of the session's speakers or tracks said it. Blank is its own track.
+    speaker_id = models.CharField(max_length=64, blank=True, default="")
+    # [start, end, text] for each word, if Whisper gave them and the text is still Whisper's.
+    words = models.JSONField(null=True, blank=True)
+    # A person changed its text or its speaker.
+    corrected = models.BooleanField(default=False)

@@ -95,6 +95,7 @@ class SessionPageSerializer(serializers.Serializer[Any]):
 
 class SessionQuery(PageQuery):
     q = Text(max_length=MAX_QUERY_CHARS, allow_blank=True, default="", help_text="Never searches a transcript.")
+    words = Text(max_length=MAX_QUERY_CHARS, allow_blank=True, default="", help_text="In any order, with any accents.")
     kind = Choice(Session.Kind.values, allow_blank=True, default="")
     tag = serializers.ListField(child=Text(), source="tags", default=list, help_text="All are required.")
     to = serializers.DateField(source="last_day", required=False, help_text="The last UTC day.")
@@ -130,6 +131,16 @@ class TranscriptSerializer(serializers.Serializer[Transcript]):
 class SessionNameSerializer(serializers.Serializer[Any]):
     title = OptionalText(required=False, help_text=f"One line of at most {MAX_TITLE_CHARS} characters.")
     description = OptionalText(required=False, help_text=f"At most {MAX_DESCRIPTION_CHARS} characters.")
+
+
+class NameChangeSerializer(SessionNameSerializer):
+    previous_title = RawText(required=False, help_text="Refuse a new title unless it is still this one.")
+    previous_description = RawText(required=False, help_text="Refuse a new description unless it is still this one.")
+
+
+class ListChangeSerializer(serializers.Serializer[Any]):
+    add = serializers.ListField(child=RawText(), max_length=1000, default=list)
+    remove = serializers.ListField(child=RawText(), max_length=1000, default=list)
 
 
 class TagsSerializer(serializers.Serializer[Any]):

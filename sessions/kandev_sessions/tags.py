@@ -38,6 +38,12 @@ def replace_tags(session: Session, owner: User, texts: Iterable[str]) -> list[st
     return tags
 
 
+def change_tags(session: Session, owner: User, add: Iterable[str] = (), remove: Iterable[str] = ()) -> list[str]:
+    with holding(session):
+        kept = set(tags_on(session, owner)) - set(map(clean_tag, remove))
+        return replace_tags(session, owner, [*kept, *add])
+
+
 def tags_on(session: Session, owner: User) -> list[str]:
     return sorted(session.tags.filter(owner=owner).values_list("text", flat=True))
 

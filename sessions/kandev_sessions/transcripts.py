@@ -6,10 +6,9 @@ from datetime import timedelta
 from django.conf import settings
 
 from kandev_sessions.assembly import Block, Utterance, assemble, by_first_words
-from kandev_sessions.models import Message, Segment, Session, Track
-from kandev_sessions.participants import Participant, members_of
-
-SPOKEN = [Message.Kind.PROMPT, Message.Kind.ANSWER, Message.Kind.NOTICE]
+from kandev_sessions.conversations import blocks_of
+from kandev_sessions.models import Segment, Session, Track
+from kandev_sessions.participants import Participant, members_of, speakers_of
 
 
 @dataclass(frozen=True)
@@ -29,22 +28,28 @@ def transcript_of(session: Session) -> Transcript:
 def _of_recording(session: Session) -> Transcript:
     # Tracks are read before their words, so a job that ends in between looks pending and never silent.
     tracks = {track.pk: track for track in session.tracks.select_related("account", "tie__user")}
-    speakers = {pk: Participant.of_track(track) for pk, track in tracks.items()}
-    segments = Segment.objects.filter(track__in=tracks).order_by("pk").values_list("track", "start", "end", "text")
+    segments = Segment.objects.filter(track__in=tracks).order_by("pk")
+    rows = list(segments.values_list("pk", "track", "speaker_id", "start", "end", "text", "corrected"))
+    # And speakers after them, since a job adds both at once.
+    voices = list(session.speakers.select_related("account"))
+    listed = speakers_of(tracks.values(), voices)
+    known = {one.speaker_id: one for one in [*map(Participant.of_track, tracks.values()), *listed]}
     utterances = (
         Utterance(
-            speakers[pk],
-            tracks[pk].started_at + timedelta(seconds=start),
-            tracks[pk].started_at + timedelta(seconds=end),
+            known.get(speaker_id) or known[tracks[track].speaker_id],
+            tracks[track].started_at + timedelta(seconds=start),
+            tracks[track].started_at + timedelta(seconds=end),
             text,
+            pk,
+            corrected,
         )
-        for pk, start, end, text in segments
+        for pk, track, speaker_id, start, end, text, corrected in rows
     )
     blocks = assemble(utterances, timedelta(seconds=settings.MERGE_GAP_SECONDS))
     states = [track.state for track in tracks.values()]
     return Transcript(
         session,
-        by_first_words(speakers.values(), blocks),
+        by_first_words({*listed, *(block.speaker for block in blocks)}, blocks),
         blocks,
         audio_available=any(track.has_audio for track in tracks.values()),
         pending_tracks=states.count(Track.State.PENDING),
@@ -53,20 +58,5 @@ def _of_recording(session: Session) -> Transcript:
 
 
 def _of_conversation(session: Session) -> Transcript:
-    blocks = []
-    for message in session.messages.filter(kind__in=SPOKEN).select_related("account").defer("data"):
-        is_prompt = message.kind == Message.Kind.PROMPT
-        if is_prompt or message.text.strip():
-            said = Utterance(_author(session, message), message.created_at, message.created_at, message.text)
-            blocks.append(Block(said.speaker, said.start, said.end, [said], message.status if is_prompt else ""))
+    blocks = list(blocks_of(session))
     return Transcript(session, by_first_words(members_of(session), blocks), blocks)
-
-
-def _author(session: Session, message: Message) -> Participant:
-    if message.kind == Message.Kind.ANSWER:
-        return Participant("agent", str(session.agent))
-    if message.kind == Message.Kind.NOTICE:
-        return Participant("kandev", "Kandev")
-    if message.account:
-        return Participant.of_account(message.account)
-    return Participant(f"from-{message.sender}", message.sender)

@@ -5,15 +5,19 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.audio import flac, silence, two_speakers, whisper_folder, zipped
+from tests.support.audio import dialogue, flac, silence, two_speakers, whisper_folder, zipped
 from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.line import Line
 from tests.support.recordings import SUBTITLES, give_microphone, imported
+from tests.support.server import PASSWORD
+from tests.support.voice_model import voice_model
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture
-def server(install):
-    install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
+def server(install, request):
+    voices = voice_model() if hasattr(request, "param") else str(install.folder / "absent.onnx")
+    install.env |= {"KANDEV_WHISPER_MODEL": whisper_folder(), "KANDEV_VOICE_MODEL": voices}
     return install.start()
 
 
@@ -37,7 +41,7 @@ def button(page, name):
 
 def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server):
     page = desktop
-    page.goto("/sessions")
+    page.goto("/meetings")
     page.get_by_role("link", name="Add a recording").click()
     assert_sound(page)
     choose(page, "craig.zip", two_speakers())
@@ -62,11 +66,13 @@ def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server)
     button(page, "Play").click()
     assert 15 <= heard_from(page) < 25
 
+    expect(page.locator(".lane.wave")).to_have_count(2)
     for name in ("chair", "guest"):
         button(page, f"Actions for {name}").click()
         page.locator(".menu:popover-open").get_by_text("Erase the audio").click()
         page.locator("#confirm [value=yes]").click()
         expect(page.locator("#measurements tr", has_text=name)).to_contain_text("Audio erased")
+        assert page.locator("audio").evaluate_all("all => all.every(audio => audio.paused && !audio.buffered.length)")
     expect(page.locator("#state")).to_contain_text("The audio is gone")
     expect(page.locator("#player")).to_be_hidden()
     expect(page.locator(".block")).to_have_count(4)
@@ -117,7 +123,7 @@ def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
     button(page, "More").click()
     button(page, "Delete").click()
     page.locator("#confirm [value=yes]").click()
-    expect(page.get_by_text("No sessions yet")).to_be_visible()
+    expect(page.get_by_text("No meetings yet")).to_be_visible()
 
 
 def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
@@ -167,7 +173,8 @@ def test_an_upload_resumes_after_a_reload_and_survives_a_lost_answer(desktop, ta
     expect(desktop.get_by_role("alert")).to_contain_text("It holds no audio")
 
 
-def test_the_microphone_is_saved_as_it_goes_and_then_transcribed(desktop, server):
+def test_the_microphone_is_saved_as_it_goes_and_then_transcribed(desktop, tabs, server):
+    tabs.expect_error("status of 40[13]")
     give_microphone(desktop)
     desktop.goto("/recordings/new")
     button(desktop, "Start recording").click()
@@ -175,9 +182,102 @@ def test_the_microphone_is_saved_as_it_goes_and_then_transcribed(desktop, server
     [session] = server.ok("GET", "/api/sessions")["sessions"]
     assert session["ended_at"] is None
     assert server.http("GET", f"/api/sessions/{session['id']}/tracks/user-1/audio").content
+    desktop.get_by_label("Spoken language").select_option("en")
+    desktop.context.clear_cookies(name="kandev_session")
+    expect(desktop.get_by_role("alert")).to_contain_text("sign in again in another tab")
+    expect(desktop.get_by_role("link", name="Download what")).to_have_attribute("download", "recording.webm")
+    form = {"username": "admin", "password": PASSWORD}
+    form["csrfmiddlewaretoken"] = desktop.locator("meta[name=csrf-token]").get_attribute("content")
+    desktop.context.request.post("/sign-in", form=form)
+    expect(desktop.get_by_role("alert")).to_be_hidden()
     desktop.evaluate("window.spoken")
     button(desktop, "Stop and transcribe").click()
     until_ready(desktop)
     expect(desktop.locator("#transcript")).to_contain_text("young man")
+    expect(desktop.locator("#language")).to_have_value("en")
     desktop.locator("[data-at]").first.click()
     assert heard_from(desktop)
+
+
+def test_two_tabs_on_a_slow_line_change_only_what_each_changed(desktop, tabs, server):
+    tabs.expect_error("status of 409")
+    page, api = desktop, f"/api{imported(server, SUBTITLES)}"
+    server.ok("PUT", f"{api}/shares", usernames=["member"])
+    page.goto(api.removeprefix("/api"))
+    server.ok("PUT", f"{api}/tags", tags=["theirs"])
+    server.ok("PUT", f"{api}/shares", usernames=[])
+    with Line(page).slow_requests():
+        page.get_by_label("New tag").press_sequentially("budget\nhiring\nlegal\nnex")
+        page.get_by_label("Account to share with").press_sequentially("stranger\n")
+    expect(page.locator("#tags .item")).to_have_text(["budget", "hiring", "legal", "theirs"])
+    expect(page.locator("#sharing .item")).to_have_text(["stranger"])
+    expect(page.get_by_label("New tag")).to_have_value("nex")
+
+    button(page, "Rename").click()
+    server.ok("PUT", f"{api}/name", title="Theirs", description="their notes")
+    page.get_by_label("Title", exact=True).fill("Mine")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("changed to “Theirs”")
+    page.get_by_label("Title", exact=True).press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Mine")
+    expect(page.locator(".description")).to_have_text("their notes")
+
+    for label, text, end in (("Account", "member", "Cancel"), ("Name", "Visitor", "Save")):
+        button(page, "Actions for Guest").click()
+        button(page, "Rename or link to an account").click()
+        page.get_by_role("dialog").get_by_label(label, exact=True).fill(text)
+        button(page, end).click()
+    expect(page.locator(".speaker").nth(1)).to_have_text("Visitor")
+    assert server.http("GET", api, "member").status_code == 404
+
+
+def test_a_phone_in_los_angeles_finds_corrects_and_dates_a_meeting(tabs, server):
+    page = tabs.open(server, device="phone", timezone_id="America/Los_Angeles")
+    page.goto(imported(server, SUBTITLES))
+    page.get_by_label("Find in this transcript").fill("THÉ ")
+    button(page, "Next match").click()
+    expect(page.locator("#finds")).to_contain_text("2 of 2")
+    assert page.evaluate("[...CSS.highlights.get('found')].map(String)") == ["The", "the"]
+
+    button(page, "Correct").click()
+    button(page, "The budget page is slow.").click()
+    page.get_by_label("Sentence").fill("A <b>budget</b> page is slow.")
+    assert_sound(page)
+    button(page, "This part is private.").click()
+    expect(page.get_by_label("Sentence")).to_have_value("This part is private.")
+    page.get_by_label("Speaker", exact=True).select_option("Guest")
+    button(page, "Save").click()
+    expect(page.locator(".corrected")).to_have_text(["A <b>budget</b> page is slow.", "This part is private."])
+    expect(page.locator(".speaker")).to_have_text(["Chair", "Guest", "Guest"])
+    expect(page.locator("#finds")).to_contain_text("1 of 1")
+    expect(button(page, "This part is private.")).to_be_focused()
+
+    button(page, "More").click()
+    button(page, "Set the date").click()
+    page.get_by_label("The meeting began at").fill("2026-12-20T18:00")
+    button(page, "Save").click()
+    expect(page.locator("#header time")).to_have_attribute("datetime", "2026-12-21T02:00:00+00:00")
+    page.goto("/meetings")
+    page.get_by_label("To", exact=True).fill("2026-12-19")
+    expect(page.get_by_text("No session matches")).to_be_visible()
+    page.get_by_label("To", exact=True).fill("2026-12-20")
+    expect(page.locator("#found li")).to_contain_text("Dec 20")
+
+
+@pytest.mark.parametrize("server", ["with the voice model"], indirect=True)
+def test_one_file_comes_out_as_its_voices(desktop, server):
+    page = desktop
+    page.goto("/recordings/new")
+    choose(page, "call.flac", dialogue())
+    expect(page.locator(".speaker")).to_have_text(["Speaker 1", "Speaker 2", "Speaker 1"], timeout=600_000)
+    expect(page.locator(".lane")).to_have_count(3)
+    assert_sound(page)
+    button(page, "Correct").click()
+    page.locator("[data-at]").first.click()
+    page.get_by_label("Sentence").fill("He was not ill.")
+    page.get_by_label("Sentence").press("Enter")
+    expect(page.locator("#at-stake")).to_contain_text("This discards 1 correction.")
+    button(page, "Actions for Speaker 2").click()
+    button(page, "Merge with another speaker").click()
+    button(page, "Save").click()
+    expect(page.locator(".speaker")).to_have_text(["Speaker 1"])

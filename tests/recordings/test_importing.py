@@ -4,6 +4,7 @@ import io
 import threading
 import wave
 import zipfile
+from datetime import UTC
 
 import av
 import numpy as np
@@ -14,11 +15,12 @@ from hypothesis import strategies as st
 from kandev.core.errors import Refusal
 from kandev_recordings import api, extra
 from kandev_recordings.intake import archives
+from kandev_recordings.intake.dates import moment_in
 from kandev_recordings.intake.layouts import read_craig_info
 from kandev_recordings.languages import LANGUAGES
 from kandev_recordings.models import Job
 from kandev_recordings.storage.media import Decoder, probe
-from tests.support.audio import RATE, encode, flac, tone, zipped
+from tests.support.audio import RATE, encode, flac, silence, tone, zipped
 
 SOUND = flac(tone(2))
 SRT = "1\n00:00:01,000 --> 00:00:03,000\nChair: hello\n\n2\n00:00:04,000 --> 00:00:06,000\nGuest: hi\n"
@@ -164,6 +166,9 @@ def test_zoom_uses_each_persons_file_and_the_mix_only_without_them(maker):
         (["chair.m4a", "guest.mp4", "late/chair.mp4"], []),
         (["info.txt", "1-host.flac", "renamed.m4a"], []),
         (["chair.srt", "guest.srt"], ["chair.vtt"]),
+        (["GMT20260101-100000_Recording_1920x1080.mp4"], ["GMT20260101-100000_Recording_avo_640x360.mp4"]),
+        (["GMT20260101-100000_Recording.transcript.vtt"], ["GMT20260101-100000_Recording.cc.vtt"]),
+        (["GMT20260101-100000_Recording_separate1.m4a"], ["GMT20260101-100000_Recording.m4a"]),
     ],
 )
 def test_a_zip_neither_loses_nor_doubles_a_voice(maker, used, repeats):
@@ -173,10 +178,20 @@ def test_a_zip_neither_loses_nor_doubles_a_voice(maker, used, repeats):
 
 
 @pytest.mark.parametrize(
-    "names", [["audio1234567890.m4a", "audio2234567890.m4a"], ["monday/audio_only.m4a", "friday/audio_only.m4a"]]
+    "names",
+    [
+        ["audio1234567890.m4a", "audio2234567890.m4a"],
+        ["monday/audio_only.m4a", "friday/audio_only.m4a"],
+        ["GMT20260101-100000_Recording.m4a", "GMT20260108-100000_Recording.m4a"],
+        ["GMT20260101-100000_Recording.m4a", "GMT20260108-100000_Recording_1920x1080.mp4"],
+        ["GMT20260101-100000_Recording.m4a", "audio1234567890.m4a"],
+        ["GMT20260101-100000_Recording.transcript.vtt", "GMT20260108-100000_Recording.transcript.vtt"],
+        ["zoom_0.mp4", "zoom_1.mp4"],
+        ["2026-01-01 10.00.00 Weekly/Audio Record/a.m4a", "2026-01-08 10.00.00 Weekly/Audio Record/a.m4a"],
+    ],
 )
 def test_zoom_recordings_are_not_laid_over_each_other(maker, names):
-    answer = maker.try_import(zipped(dict.fromkeys(names, SOUND)))
+    answer = maker.try_import(zipped({name: SRT if name.endswith("vtt") else SOUND for name in names}))
     assert answer.status_code == 400
     assert "several Zoom recordings" in answer.text
     assert not Job.objects.exists()
@@ -291,3 +306,74 @@ def test_the_command_imports_what_it_can_and_says_what_it_cannot(install):
     for expected in ("empty.mp3: This file cannot be used", "absent.wav: No such file", "a folder", "3 of 5"):
         assert expected in done.stderr
     assert "kandev adduser nobody" in install.run("import", "talk.srt", "--user", "nobody").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "speaker"),
+    [
+        ("Audio Record/audioHost98796876.m4a", "Host"),
+        ("音频录制/audioHost11234567890.m4a", "Host"),
+        ("Audio Record/audio_only_16778240_Team Lead.m4a", "Team Lead"),
+        ("GMT20260101-100000_Recording.m4a", "Speaker"),
+    ],
+)
+def test_zooms_numbers_are_no_part_of_a_name(maker, name, speaker):
+    for answer in (maker.try_import(zipped({name: SOUND})), maker.try_import(SOUND, name)):
+        assert speakers(answer.json()) == [("speaker-1", speaker)]
+
+
+@pytest.mark.parametrize(
+    ("name", "inside", "began"),
+    [
+        ("a.zip", "2026-12-01 10.00.00 Weekly/audio1234567890.m4a", "2026-12-01T18:00:00"),
+        ("2026-12-01 10.00.00 Weekly.zip", "audio1234567890.m4a", "2026-12-01T18:00:00"),
+        ("GMT20261201-100000_Recording.m4a", None, "2026-12-01T10:00:00"),
+        ("Weekly-20261201_100000-Meeting Recording.mp4", None, "2026-12-01T18:00:00"),
+        ("Weekly (2026-12-01 10_00 GMT+5_30).mp4", None, "2026-12-01T04:30:00"),
+        ("Screen Recording 2026-12-01 at 01.15.00 PM.mov", None, "2026-12-01T21:15:00"),
+    ],
+)
+def test_a_recording_is_dated_by_its_name(maker, name, inside, began):
+    content = zipped({inside: SOUND}) if inside else SOUND
+    assert maker.try_import(content, name, time_zone="America/Los_Angeles").json()["started_at"] == f"{began}+00:00"
+
+
+@given(st.from_regex(r"(GMT)?20[0-9]{2}-[01][0-9]-[0-3][0-9] [0-9]{4,6}( PM)?( GMT[+-][0-9]{1,4})?", fullmatch=True))
+def test_any_digits_in_a_name_give_a_moment_or_none(name):
+    moment = moment_in([name], UTC)
+    assert moment is None or (moment.tzinfo == UTC and 1999 <= moment.year <= 2100)
+
+
+@pytest.mark.parametrize("header", ["0", "1"])
+def test_an_mp3_is_cut_short_only_if_it_stated_a_length(header):
+    file, noise = io.BytesIO(), np.random.default_rng(1).normal(0, 5000, 25 * RATE).astype(np.int16)
+    with av.open(file, "w", "mp3", options={"write_xing": header}) as output:
+        stream = output.add_stream("libmp3lame", RATE, {"flags": "+qscale", "global_quality": "236"}, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.concatenate([silence(15), noise])[None], "s16", "mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    with av.open(io.BytesIO(file.getvalue())) as read:
+        assert (read.duration > 60 * av.time_base) == (header == "0")
+    found = probe(file)
+    assert (found.cut_short, found.seconds) == (False, pytest.approx(40, abs=0.2))
+    assert probe(io.BytesIO(file.getvalue()[:-40_000])).cut_short == (header == "1")
+
+
+@pytest.mark.parametrize("sides", [(1, -1), (0.8, -1), (1, -1, 1, -1)])
+def test_an_inverted_channel_does_not_cancel_the_others(sides):
+    def heard(sides):
+        file = io.BytesIO()
+        with wave.open(file, "w") as writer:
+            writer.setparams((len(sides), 2, RATE, 0, "NONE", ""))
+            writer.writeframes(np.outer(tone(7), sides).astype(np.int16).tobytes())
+        return np.concatenate([block for _, block in Decoder(file)])
+
+    assert heard(sides).max() > 0.2
+    assert np.array_equal(heard(sides), heard(np.abs(sides)))
+
+
+@pytest.mark.parametrize(("container", "extension"), {"mp3": "mp3", "mp4": "m4a", "flac": "flac", "avi": "avi"}.items())
+def test_downloaded_audio_is_named_for_what_it_is(maker, container, extension):
+    url = maker.imported(encode(tone(1), container=container, **FORMATS[container]), title='Sprint "34"')
+    disposition = maker.get(f"{url}/tracks/speaker-1/audio")["Content-Disposition"]
+    assert disposition == f'inline; filename="sprint-34-speaker.{extension}"'

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from kandev_recordings.models import Audio, Draft, Job
+from kandev_recordings.models import Audio, Draft, Job, Recording
 from kandev_recordings.retention import sweep
 from kandev_recordings.showing.attention import needing_attention
 from kandev_recordings.showing.status import Total, total
@@ -142,6 +142,7 @@ def test_deleting_works_in_the_middle_of_a_job(maker, url, stored_files, route):
     assert (stored_files(), Draft.objects.count()) == ([], 0)
     if route:
         assert "erased before" in maker.read(f"{url}/status")["tracks"][0]["failure"]
+        assert maker.read(f"{url}/status")["state"] == "audio_gone"
         assert maker.post(f"{url}/requeue").status_code == 409
 
 
@@ -198,6 +199,33 @@ def test_an_interrupted_recording_asks_for_its_maker_and_is_closed_in_the_end(ma
     sweep()
     assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("transcribing", [])
     assert maker.get(f"{url}/tracks/1/audio").content == SOUND
+
+
+@pytest.mark.parametrize("started_at", ["2020-01-01T00:00:00+00:00", "2999-01-01T00:00:00+00:00"])
+def test_a_recording_that_never_gets_audio_is_closed_two_days_after_it_was_opened(maker, started_at):
+    url = maker.opened("chair", started_at=started_at)
+    sweep()
+    assert maker.read(url)["ended_at"] is None
+    Recording.objects.update(added_at=timezone.now() - timedelta(days=2, seconds=1))
+    sweep()
+    assert (maker.read(url)["ended_at"], maker.read(f"{url}/status")["state"]) == (started_at, "silent")
+
+
+def test_one_that_release_1_left_open_is_closed_too(maker):
+    url = maker.opened("chair", started_at="2020-01-01T00:00:00Z")
+    Recording.objects.all().delete()
+    sweep()
+    assert maker.read(url)["duration_seconds"] == 0
+
+
+def test_choices_made_while_recording_hold(maker):
+    url = maker.opened("chair")
+    maker.send("PATCH", f"{url}/tracks/1/audio?offset=0", SOUND[:99])
+    maker.send("PATCH", f"{url}/tracks/1/audio?offset=99&language=de&voices=auto", SOUND[99:])
+    assert Audio.objects.values_list("language", "voices").get() == ("de", 0)
+    maker.post(f"{url}/close", {"language": "fr", "voices": 3, "terms": "Kandev;\n <|en|> Kandev,"})
+    job = jobs.claim("a")
+    assert (job.language, job.track.audio.voices, maker.read(f"{url}/status")["terms"]) == ("fr", 3, "Kandev, en")
 
 
 def test_a_total_never_counts_null_as_zero():

@@ -29,6 +29,18 @@ def queue(maker, client, member, shell):
     return lambda caller=maker, **changes: caller.post(f"{page}/excerpt", body | changes)
 
 
+def test_a_prompt_names_the_day_only_if_it_is_known(queue, maker):
+    queue()
+    recording = Session.objects.get(kind="recording")
+    maker.put(f"/api/sessions/{recording.pk}/date", {"started_at": "2026-12-02T01:00Z"})
+    queue(time_zone="America/Los_Angeles")
+    said = [task.description.splitlines()[2] for task in Task.objects.filter(title="Do it").order_by("created_at")]
+    assert [line.partition(". ")[0] for line in said] == [
+        "These words were spoken in “meeting”",
+        "These words were spoken in “meeting” on 2026-12-01",
+    ]
+
+
 def test_spoken_words_never_reach_shell(queue, shell):
     for response in (queue(task=shell.task_id), queue(agent="shell")):
         assert (response.status_code, "as a script" in response.text) == (400, True)

@@ -14,10 +14,21 @@ import pytest
 from kandev_recordings.models import Job
 from kandev_recordings.showing.attention import needing_attention
 from kandev_recordings.storage import blobs, media
-from kandev_recordings.transcription import jobs, whisper
+from kandev_recordings.transcription import jobs, model_store, whisper
 from kandev_recordings.transcription.transcriber import work_until_idle
 from kandev_sessions.models import Segment
-from tests.support.audio import RATE, clips, encode, flac, silence, track, two_speakers, whisper_folder, word_error_rate
+from tests.support.audio import (
+    RATE,
+    clips,
+    encode,
+    flac,
+    prompt,
+    silence,
+    track,
+    two_speakers,
+    whisper_folder,
+    word_error_rate,
+)
 from tests.support.waiting import wait_for
 
 
@@ -112,6 +123,16 @@ class TestHearing:
         work_until_idle("a")
         assert Job.objects.values_list("attempts", "cause").get() == (3, cause)
 
+    def test_french_is_recognised_and_written_down(self, maker):
+        url = maker.imported(flac(prompt("conf-onlyperson", "fr_CA_f_June")))
+        work_until_idle("a")
+        assert "le seul participant" in maker.said(url)[0][1]
+
+    def test_a_term_is_spelled_as_given_and_not_left_out(self, maker):
+        url = maker.imported(flac(prompt("vm-login")), terms="Komedian Mail, Kandev", language="en")
+        work_until_idle("a")
+        assert maker.said(url)[0][1].startswith("Komedian Mail")
+
     def test_a_missing_model_costs_no_attempt_and_says_why(self, maker, member, settings, tmp_path):
         url = maker.imported(flac(silence(1)))
         settings.WHISPER_MODEL = str(tmp_path / "absent")
@@ -192,3 +213,19 @@ def test_the_transcriber_ends_with_a_killed_server_and_gives_its_job_back(instal
     assert (
         server.command("shell", "-v0", "-c", "print(*Job.objects.values_list('attempts', 'lease_token'))") == "(0, '')"
     )
+
+
+@pytest.mark.parametrize(
+    ("setting", "cards", "library", "chosen"),
+    [
+        ("auto", 1, "libabsent.so", "cpu"),
+        ("auto", 1, "libm.so.6", "cuda"),
+        ("auto", 0, "libm.so.6", "cpu"),
+        ("cpu", 1, "libm.so.6", "cpu"),
+    ],
+)
+def test_a_card_is_used_only_with_its_library(settings, monkeypatch, setting, cards, library, chosen):
+    settings.WHISPER_DEVICE = setting
+    monkeypatch.setattr(model_store.ctranslate2, "get_cuda_device_count", lambda: cards)
+    monkeypatch.setattr(model_store, "CUBLAS", library)
+    assert model_store.device() == chosen

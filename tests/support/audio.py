@@ -101,3 +101,22 @@ def word_error_rate(truth, heard):
         for m, word in enumerate(heard):
             row.append(min(above[m] + (word != expected), above[m + 1] + 1, row[m] + 1))
     return row[-1] / len(truth)
+
+
+@functools.cache
+def prompt(name, voice="en_US_f_Allison"):
+    """One of Debian's Asterisk prompts."""
+    path = Path("/usr/share/asterisk/sounds", voice, f"{name}.g722")
+    if not path.exists():
+        missing(f"asterisk-core-sounds-{voice[:2]}-g722")
+    with av.open(path, format="g722") as sound:
+        return np.concatenate([frame.to_ndarray()[0] for frame in sound.decode(audio=0)])
+
+
+def dialogue():
+    """One track, on which a man reads from a novel, a woman answers at once, and the man goes on."""
+    return flac(
+        np.concatenate(
+            [clips()[1][0], clips()[4][0], prompt("conf-onlyperson"), prompt("vm-nobodyavail"), clips()[2][0]]
+        )
+    )

@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import signed_in
 from kandev_notifications.apps import NotificationsConfig
+from kandev_recordings.apps import RecordingsConfig
 
 register = template.Library()
 
@@ -48,10 +49,13 @@ class Link:
 @register.simple_tag
 def sections(request: HttpRequest) -> list[Link]:
     first = request.path.split("/")[1]
+    # A meeting's page and an agent's transcript share their address.
+    meeting = first in ("meetings", "recordings") or getattr(request, "shows_meeting", False)
     found = [
         Link(_("Home"), "/", first == "", "home"),
         Link(_("Board"), "/board", first in ("board", "workspaces", "tasks"), "board"),
-        Link(_("Sessions"), "/sessions", first in ("sessions", "recordings"), "sessions"),
+        Link(_("Sessions"), "/sessions", first == "sessions" and not meeting, "sessions"),
+        Link(str(RecordingsConfig.section_name), "/meetings", meeting, "microphone"),
         Link(_("Routing"), "/routing", first == "routing", "routing"),
         Link(_("Settings"), "/settings", first == "settings", "settings"),
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -16,12 +17,13 @@ from kandev_recordings.extra import require_audio
 from kandev_recordings.intake.meetings import examine
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_SECONDS
-from kandev_recordings.models import Audio, ImportedFile, Job
+from kandev_recordings.models import Audio, ImportedFile, Job, Recording
 from kandev_recordings.speakers import accounts_named, check_speaker_count, clean_speaker_name
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.encryption import Damaged
 from kandev_recordings.storage.erasure import let_go
 from kandev_recordings.transcription import jobs
+from kandev_recordings.transcription.terms import set_terms
 from kandev_sessions.access import holding
 from kandev_sessions.models import MAX_TITLE_CHARS, Session, Track
 from kandev_sessions.naming import checked, one_line
@@ -46,6 +48,7 @@ class Arrival:
     speaker: Speaker
     started_at: datetime | None = None
     language: str = ""
+    voices: int | None = None
 
 
 @transaction.atomic
@@ -62,6 +65,7 @@ def open_recording(
         channel_name=checked("channel_name", one_line(channel_name or ""), MAX_TITLE_CHARS),
         started_at=started_at or timezone.now(),
     )
+    Recording.objects.create(session=session)
     Track.objects.bulk_create(_new_track(session, one, accounts.get(one.username or "")) for one in participants)
     return session
 
@@ -105,6 +109,7 @@ def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Re
         if not Audio.objects.filter(blob=audio.blob).update(seconds=None, uploaded_at=timezone.now()):
             raise NoAudio(Job.Cause.ERASED.label)
         blobs.attach(audio.blob, pieces)
+        _choose(Audio.objects.filter(blob=audio.blob), arrival.language or None, arrival.voices)
     return audio.blob.size
 
 
@@ -143,11 +148,24 @@ def _give(track: Track, audio: Audio, arrival: Arrival) -> None:
     track.has_audio, track.state = True, Track.State.PENDING
     track.started_at = arrival.started_at or track.started_at
     track.save()
-    audio.track, audio.language = track, clean_language(arrival.language)
+    audio.track, audio.language, audio.voices = track, clean_language(arrival.language), arrival.voices
     audio.save()
 
 
-def close_recording(session: Session, ended_at: datetime | None = None) -> Session:
+def _choose(audio: QuerySet[Audio], language: str | None, voices: int | None) -> None:
+    if language is not None:
+        audio.update(language=clean_language(language))
+    if voices is not None:
+        audio.update(voices=voices)
+
+
+def close_recording(
+    session: Session,
+    ended_at: datetime | None = None,
+    language: str | None = None,
+    voices: int | None = None,
+    terms: str | None = None,
+) -> Session:
     """End it and queue a job for each track that has audio. Closing twice changes nothing."""
     if ended_at and not timedelta(0) <= ended_at - session.started_at <= timedelta(seconds=MAX_SECONDS):
         raise Invalid("ended_at: " + _("It must be within 48 hours after the recording's start."))
@@ -156,9 +174,14 @@ def close_recording(session: Session, ended_at: datetime | None = None) -> Sessi
         for audio in all_audio.filter(seconds=None).select_related("blob"):
             _examine_appended(audio)
         with holding(session) as held:
+            if held.ended_at:
+                return held
             # A last piece may have arrived since.
             if not all_audio.filter(seconds=None).exists():
-                return held if held.ended_at else _close(held, list(all_audio.select_related("track")), ended_at)
+                _choose(all_audio, language, voices)
+                if terms is not None:
+                    set_terms(held, terms)
+                return _close(held, list(all_audio.select_related("track")), ended_at)
 
 
 def _examine_appended(audio: Audio) -> None:

@@ -1,8 +1,8 @@
 """Turning one file into a finished recording. Its content says what it is, never its name."""
 
 import io
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -15,14 +15,17 @@ from kandev.core.errors import NotFound
 from kandev.core.text import new_id
 from kandev_recordings.errors import FileTooLarge, Unusable
 from kandev_recordings.intake.archives import Store, looks_like_archive, read_archive
+from kandev_recordings.intake.dates import moment_in
+from kandev_recordings.intake.layouts import speaker_in
 from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, Voice, examine
 from kandev_recordings.intake.subtitles import looks_like_subtitles
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES
-from kandev_recordings.models import Audio, ImportedFile, Upload
+from kandev_recordings.models import Audio, ImportedFile, Recording, Upload
 from kandev_recordings.speakers import check_speaker_count
 from kandev_recordings.storage import blobs
 from kandev_recordings.transcription import jobs
+from kandev_recordings.transcription.terms import clean_terms
 from kandev_sessions.models import MAX_SPEAKER_CHARS, MAX_TITLE_CHARS, Segment, Session, Track
 from kandev_sessions.naming import clean_title, label
 
@@ -34,9 +37,16 @@ class Details:
     title: str = ""
     started_at: datetime | None = None
     language: str = ""
+    # For an import that gives one track. Several are one speaker each already.
+    voices: int | None = None
+    terms: str = ""
+    # Of a time in the file's name.
+    time_zone: tzinfo = UTC
 
     def cleaned(self) -> "Details":
-        return Details(clean_title(self.title), self.started_at, clean_language(self.language))
+        return replace(
+            self, title=clean_title(self.title), language=clean_language(self.language), terms=clean_terms(self.terms)
+        )
 
 
 def import_file(user: User, file: IO[bytes], name: str, details: Details | None = None) -> Session:
@@ -84,14 +94,16 @@ def _read(file: IO[bytes], name: str, store_member: Store, store_whole: Store) -
     else:
         found = examine(file)
         file.seek(0)
-        meeting.add_sound(name, "", "", store_whole(file.read), found)
+        meeting.add_sound(name, speaker_in(PurePosixPath(name)), "", store_whole(file.read), found)
     check_speaker_count(len(meeting.voices))
     meeting.channel_name = meeting.channel_name or PurePosixPath(name).stem
     return meeting
 
 
 def _save(session_id: str, user: User, meeting: Meeting, details: Details) -> Session:
-    started_at = details.started_at or meeting.started_at or timezone.now()
+    names = [*(file.name for file in meeting.files if file.used), meeting.channel_name]
+    known = details.started_at or meeting.started_at or moment_in(names, details.time_zone)
+    started_at = known or timezone.now()
     session = Session.objects.create(
         id=session_id,
         kind=Session.Kind.RECORDING,
@@ -101,19 +113,20 @@ def _save(session_id: str, user: User, meeting: Meeting, details: Details) -> Se
         started_at=started_at,
         ended_at=started_at + timedelta(seconds=max(voice.seconds for voice in meeting.voices)),
     )
-    taken = {""}
+    Recording.objects.create(session=session, dated=bool(known), terms=details.terms)
+    taken, voices = {""}, details.voices if len(meeting.voices) == 1 else None
     for number, voice in enumerate(meeting.voices, 1):
         # Ours is never a number, which an admin could one day tie to an account as a Discord id.
         speaker_id = f"speaker-{number}" if voice.speaker_id in taken else voice.speaker_id
         taken.add(speaker_id)
-        _save_voice(session, speaker_id, voice, details.language)
+        _save_voice(session, speaker_id, voice, details.language, voices)
     for file in meeting.files:
         file.session = session
     ImportedFile.objects.bulk_create(meeting.files)
     return session
 
 
-def _save_voice(session: Session, speaker_id: str, voice: Voice, language: str) -> None:
+def _save_voice(session: Session, speaker_id: str, voice: Voice, language: str, voices: int | None) -> None:
     name = label(voice.name, MAX_SPEAKER_CHARS) or _("Speaker")
     track = Track(session=session, speaker_id=speaker_id, display_name=name, started_at=session.started_at)
     if voice.sound:
@@ -121,7 +134,7 @@ def _save_voice(session: Session, speaker_id: str, voice: Voice, language: str) 
         blobs.keep(blob)
         track.has_audio = True
         track.save()
-        audio = Audio(track=track, blob=blob, language=language)
+        audio = Audio(track=track, blob=blob, language=language, voices=voices)
         audio.describe(found)
         audio.save()
         jobs.enqueue(audio)

@@ -23,6 +23,7 @@ def needing_attention(user: User, limit: int = 10) -> list[Need]:
     """One row for each recording that has failed, waits for a model that cannot be had, or was left open."""
     now, found = timezone.now(), {}
     stuck = Job.objects.filter(Q(failed_at__gt=now - PATIENCE) | ~Q(model_problem=""), track__has_audio=True)
+    stuck = stuck.filter(stage=Job.Stage.WORDS)
     for job in stuck.filter(track__session__in=Session.objects.visible_to(user)).select_related("track__session"):
         session = job.track.session
         if job.failed_at:

@@ -8,18 +8,28 @@ from typing import IO, Any
 from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
 
 from kandev_recordings.errors import NoAudio
 from kandev_recordings.extra import require_audio
 from kandev_recordings.models import Audio
 from kandev_recordings.storage import blobs
-from kandev_sessions.exports import offset
+from kandev_sessions.exports import heading, offset
 from kandev_sessions.models import Session, Track
 
 # A longer range is answered in part, and players ask for the rest. Daphne would hold all of it in memory.
 TRACK_ANSWER_BYTES = 8 * 2**20
 # Half a minute, which is decoded while the listener waits.
 MIX_ANSWER_BYTES = 2**20
+# For the other types, it is their last word.
+EXTENSIONS = {
+    "application/octet-stream": "bin",
+    "audio/mp4": "m4a",
+    "audio/mpeg": "mp3",
+    "video/mp2t": "ts",
+    "video/x-msvideo": "avi",
+}
 RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
 
 
@@ -29,7 +39,23 @@ def play_track(request: HttpRequest, track: Track) -> HttpResponseBase:
     if audio is None:
         raise NoAudio
     content_type = audio.content_type or "application/octet-stream"
-    return _ranged(request, blobs.open_blob(audio.blob), content_type, TRACK_ANSWER_BYTES)
+    response = _ranged(request, blobs.open_blob(audio.blob), content_type, TRACK_ANSWER_BYTES)
+    name = slugify(f"{heading(track.session)[:60]} {track.display_name[:40]}", allow_unicode=True) or "audio"
+    extension = EXTENSIONS.get(content_type) or re.sub(r".*[-/]", "", content_type)
+    response["Content-Disposition"] = content_disposition_header(False, f"{name}.{extension}") or ""
+    return response
+
+
+def waveform_of(track: Track) -> list[int]:
+    audio = Audio.objects.filter(track=track).exclude(seconds=None).select_related("blob").first()
+    if audio is None:
+        raise NoAudio
+    if audio.peaks is not None:
+        return list(audio.peaks)
+    require_audio()
+    from kandev_recordings.storage.waveform import draw
+
+    return draw(audio)
 
 
 def play_mix(request: HttpRequest, session: Session, muted: list[str]) -> HttpResponseBase:

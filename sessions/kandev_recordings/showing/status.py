@@ -7,7 +7,7 @@ from django.db.models import TextChoices
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from kandev_recordings.models import Audio, Job
+from kandev_recordings.models import Audio, Job, Recording
 from kandev_sessions.models import Session, Track
 
 
@@ -33,10 +33,11 @@ def state_of(session: Session, tracks: list[Track]) -> State:
         return State.RECORDING
     if Track.State.PENDING in states:
         return State.TRANSCRIBING
-    if Track.State.FAILED in states:
+    # Without its audio there is nothing to try again, and so nothing to put right.
+    if any(track.state == Track.State.FAILED and track.has_audio for track in tracks):
         return State.FAILED
     if not any(track.segment_count for track in tracks):
-        return State.SILENT
+        return State.AUDIO_GONE if Track.State.FAILED in states else State.SILENT
     return State.AUDIO_GONE if audio_is_gone(tracks) else State.READY
 
 
@@ -45,6 +46,7 @@ class TrackStatus:
     track: Track
     audio: Audio | None
     job: Job | None
+    voices_job: Job | None = None
 
     @property
     def running(self) -> bool:
@@ -53,6 +55,19 @@ class TrackStatus:
     @property
     def failure(self) -> str | None:
         return str(self.job.get_cause_display()) if self.job and self.job.cause else None
+
+    @property
+    def voices_pending(self) -> bool:
+        return bool(self.voices_job and self.voices_job.due_at)
+
+    @property
+    def voices_progress(self) -> float | None:
+        job = self.voices_job
+        return round(min(1, job.position / (self.seconds or 1)), 3) if job and job.due_at else None
+
+    @property
+    def voices_failure(self) -> str | None:
+        return str(self.voices_job.get_cause_display()) if self.voices_job and self.voices_job.cause else None
 
     @property
     def seconds(self) -> float:
@@ -81,6 +96,14 @@ class Status:
         return any(one.running for one in self.tracks)
 
     @property
+    def voices_pending(self) -> bool:
+        return any(one.voices_pending for one in self.tracks)
+
+    @property
+    def terms(self) -> str:
+        return Recording.of(self.session).terms
+
+    @property
     def waits_for_model(self) -> bool:
         return any(one.job.waits_for_model for one in self.tracks if one.job)
 
@@ -91,8 +114,16 @@ class Status:
 
 def status_of(session: Session) -> Status:
     tracks = list(session.tracks.select_related("audio", "job", "account", "tie__user"))
-    each = [TrackStatus(track, getattr(track, "audio", None), getattr(track, "job", None)) for track in tracks]
-    return Status(session, state_of(session, tracks), each)
+    return Status(session, state_of(session, tracks), [_status_of_track(track) for track in tracks])
+
+
+def _status_of_track(track: Track) -> TrackStatus:
+    audio, job = getattr(track, "audio", None), getattr(track, "job", None)
+    return (
+        TrackStatus(track, audio, None, job)
+        if job and job.stage == Job.Stage.VOICES
+        else TrackStatus(track, audio, job)
+    )
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ def let_go(audio: QuerySet[Audio]) -> int:
     """Take audio from tracks whose recording is locked. Its files go after the commit."""
     held = dict(audio.values_list("track", "blob"))
     Audio.objects.filter(pk__in=held).delete()
+    Job.objects.filter(track__in=held, stage=Job.Stage.VOICES).delete()
     Track.objects.filter(pk__in=held).update(has_audio=False)
     blobs.discard(list(held.values()))
     announce(TOPIC)

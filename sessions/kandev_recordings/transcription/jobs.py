@@ -4,17 +4,24 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from itertools import zip_longest
 
 from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Conflict
+from kandev.core.events import Event, tell
 from kandev.core.text import new_id, storable
 from kandev.core.wakeups import announce
+from kandev_recordings.errors import NoAudio
 from kandev_recordings.languages import clean_language
 from kandev_recordings.models import TOPIC, Audio, Draft, Job
+from kandev_recordings.transcription.terms import set_terms
+from kandev_recordings.voices import splitting
+from kandev_recordings.voices.attribution import Turn, Word
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Segment, Session, Track
@@ -26,6 +33,13 @@ MAX_ATTEMPTS = 3
 
 class LeaseLost(Exception):
     """The job was deleted, or belongs to another transcriber now."""
+
+
+class MoreCorrections(Conflict):
+    code = "MORE_CORRECTIONS"
+    message = gettext_lazy(
+        "Somebody has corrected this transcript meanwhile, and transcribing again would discard that."
+    )
 
 
 @dataclass(frozen=True)
@@ -44,18 +58,47 @@ def enqueue(audio: Audio) -> None:
     announce(TOPIC)
 
 
-def requeue(session: Session, language: str | None = None) -> None:
-    """Transcribe again what still has audio. The old words stay until new ones replace them."""
+def corrections_at_stake(session: Session) -> int:
+    return Segment.objects.filter(track__session=session, track__has_audio=True, corrected=True).count()
+
+
+def requeue(
+    session: Session, language: str | None = None, terms: str | None = None, corrections: int | None = None
+) -> None:
+    """Transcribe again what still has audio. The old words stay until new ones replace them.
+
+    `corrections` is how many the caller agreed to lose.
+    """
     with holding(session) as held:
         if not held.ended_at:
             raise Conflict(_("This recording is still open. Close it first."))
         all_audio = Audio.objects.filter(track__session=held)
         if not all_audio.exists():
             raise Conflict(_("This recording has no audio to transcribe."))
+        if corrections is not None and corrections_at_stake(held) > corrections:
+            raise MoreCorrections
+        if terms is not None:
+            set_terms(held, terms)
         if language is not None:
             all_audio.update(language=clean_language(language))
         for audio in all_audio.order_by("pk"):
             enqueue(audio)
+
+
+def tell_voices_apart(session: Session, track: Track, voices: int) -> None:
+    with holding(session):
+        if not Audio.objects.filter(track=track).update(voices=voices):
+            raise NoAudio
+        if not Track.objects.filter(pk=track.pk, state=Track.State.DONE).exists():
+            raise Conflict(_("This track has to be transcribed first."))
+        Job.objects.filter(track=track).delete()
+        _enqueue_voices(track)
+
+
+def _enqueue_voices(track: Track) -> None:
+    if track.segments.exists():
+        Job.objects.create(track=track, stage=Job.Stage.VOICES)
+        announce(TOPIC)
 
 
 def due() -> QuerySet[Job]:
@@ -118,38 +161,68 @@ def _leased(job: Job) -> Iterator[QuerySet[Job]]:
         raise LeaseLost from None
 
 
-def save_progress(job: Job, sentences: Sequence[tuple[float, float, str]], position: float, language: str) -> None:
+def save_progress(
+    job: Job,
+    sentences: Sequence[tuple[float, float, str]],
+    position: float,
+    language: str,
+    words: Sequence[Sequence[Word]] = (),
+) -> None:
     with _leased(job) as row:
-        Draft.objects.create(job=job, sentences=sentences)
+        Draft.objects.create(job=job, sentences=[[*one, own] for one, own in zip_longest(sentences, words)])
         row.update(position=position, language=language)
 
 
-def complete(job: Job, measurements: Measurements, *, damaged: bool = False) -> None:
-    """Publish the words and the measurements together."""
+def complete(job: Job, measurements: Measurements, *, damaged: bool = False, peaks: list[int] | None = None) -> None:
+    """Publish the words and the measurements together. Speakers that the track has already keep their turns."""
     with _leased(job) as row:
+        turns = splitting.turns_so_far(job.track)
         Segment.objects.filter(track=job.track).delete()
         count, speech = 0, 0.0
         for draft in job.drafts.order_by("pk").iterator(100):
-            Segment.objects.bulk_create(
-                Segment(track=job.track, start=start, end=end, text=text) for start, end, text in draft.sentences
+            # Release 1 saved no words.
+            saved = Segment.objects.bulk_create(
+                Segment(track=job.track, start=start, end=end, text=text, words=next(iter(words), None))
+                for start, end, text, *words in draft.sentences
             )
-            count += len(draft.sentences)
-            speech += sum(end - start for start, end, _text in draft.sentences)
+            count += len(saved)
+            speech += sum(one.end - one.start for one in saved)
         Track.objects.filter(pk=job.track_id).update(
             state=Track.State.DONE, segment_count=count, speech_seconds=round(speech, 2), **asdict(measurements)
         )
-        if damaged:
-            Audio.objects.filter(track=job.track).update(damaged=True)
+        audio = Audio.objects.filter(track=job.track)
+        audio.update(peaks=peaks, **{"damaged": True} if damaged else {})
+        row.delete()
+        if turns:
+            splitting.hand_out(job.track, turns)
+        elif audio.exclude(voices=None).exclude(voices=1).exists():
+            _enqueue_voices(job.track)
+        if not job.track.session.tracks.filter(has_audio=True).exclude(state=Track.State.DONE).exists():
+            tell(Event.TRANSCRIPT_DONE, job.track.session)
+        announce(TOPIC)
+
+
+def save_position(job: Job, position: float) -> None:
+    """For the progress bar alone: a job that tells voices apart stores nothing of them, and so starts over."""
+    with _leased(job) as row:
+        row.update(position=position)
+
+
+def complete_voices(job: Job, turns: Sequence[Turn[int]]) -> None:
+    with _leased(job) as row:
+        splitting.split(job.track, turns)
         row.delete()
         announce(TOPIC)
 
 
 def fail(job: Job, cause: Job.Cause) -> None:
     with _leased(job) as row:
-        if job.attempts < MAX_ATTEMPTS:
+        if job.attempts < MAX_ATTEMPTS and cause != Job.Cause.NO_MODEL:
             row.update(lease_token="", due_at=timezone.now() + RETRY)
             return
         row.update(lease_token="", due_at=None, cause=cause, failed_at=timezone.now())
         job.drafts.all().delete()
-        Track.objects.filter(pk=job.track_id).update(state=Track.State.FAILED)
+        if job.stage == Job.Stage.WORDS:
+            Track.objects.filter(pk=job.track_id).update(state=Track.State.FAILED)
+            tell(Event.TRANSCRIPT_FAILED, job.track.session, cause.label)
         announce(TOPIC)

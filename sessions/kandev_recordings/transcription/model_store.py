@@ -1,11 +1,13 @@
 """Getting the Whisper model that KANDEV_WHISPER_MODEL names."""
 
+import ctypes
 import functools
 import hashlib
 import os
 import shutil
 from pathlib import Path
 
+import ctranslate2
 import psutil
 from django.conf import settings
 from faster_whisper import WhisperModel
@@ -17,10 +19,11 @@ from kandev_recordings.transcription.conversion import WEIGHTS, convert
 
 FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", *WEIGHTS]
 MAX_THREADS = 8
+CUBLAS = "libcublas.so.12"
 
 
 def load_model() -> WhisperModel:
-    """The model, on a GPU if there is one. It stays in this process's memory."""
+    """The model, on the device that KANDEV_WHISPER_DEVICE names. It stays in this process's memory."""
     try:
         return _load(settings.WHISPER_MODEL)
     except Exception as error:
@@ -31,7 +34,17 @@ def load_model() -> WhisperModel:
 def _load(name: str) -> WhisperModel:
     # With 0, CTranslate2 goes by the variable.
     threads = 0 if "OMP_NUM_THREADS" in os.environ else min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
-    return WhisperModel(str(model_folder(name)), compute_type="int8", cpu_threads=threads)
+    return WhisperModel(str(model_folder(name)), device(), compute_type="int8", cpu_threads=threads)
+
+
+def device() -> str:
+    """CTranslate2's own "auto" takes any NVIDIA card, and finds out only at the first word that cuBLAS is missing."""
+    if settings.WHISPER_DEVICE != "auto":
+        return str(settings.WHISPER_DEVICE)
+    try:
+        return "cuda" if ctranslate2.get_cuda_device_count() and ctypes.CDLL(CUBLAS) else "cpu"
+    except OSError:
+        return "cpu"
 
 
 def model_folder(name: str) -> Path:

@@ -16,7 +16,7 @@ from kandev.core import wakeups
 from kandev.core.database import release_connection
 from kandev_recordings.errors import ModelUnavailable, Unusable
 from kandev_recordings.extra import AudioNotInstalled, audio_installed
-from kandev_recordings.models import Job
+from kandev_recordings.models import Job, Recording
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.encryption import Damaged
 from kandev_recordings.transcription import jobs
@@ -30,6 +30,8 @@ KANDEV = [sys.executable, "-P", "-m", "kandev"]
 # The exit status when the model cannot be had.
 NO_MODEL = 3
 LINGER_SECONDS = 5
+# Of sound, between two reports of progress.
+REPORT_SECONDS = 60
 
 
 def run_as_child(worker: str) -> NoReturn:
@@ -109,11 +111,14 @@ def _model() -> "WhisperModel | None":
 
 def attempt(job: Job, model: "WhisperModel") -> None:
     try:
-        _transcribe(job, model)
+        _transcribe(job, model) if job.stage == Job.Stage.WORDS else _tell_voices_apart(job)
     except (jobs.LeaseLost, DatabaseError):
         raise
     except Unusable:
         jobs.fail(job, Job.Cause.UNREADABLE)
+    except ModelUnavailable as problem:
+        logger.warning("A voice model cannot be had", extra={"cause": str(problem)})
+        jobs.fail(job, Job.Cause.NO_MODEL)
     except Damaged:
         jobs.fail(job, Job.Cause.STORAGE)
     except Exception:
@@ -123,15 +128,35 @@ def attempt(job: Job, model: "WhisperModel") -> None:
 
 def _transcribe(job: Job, model: "WhisperModel") -> None:
     from kandev_recordings.storage.media import RATE, Decoder
+    from kandev_recordings.storage.waveform import Peaks
     from kandev_recordings.transcription.whisper import transcribe
 
     blob = job.track.audio.blob
     stored_bytes = blobs.stored_bytes(blob)
+    terms, peaks = Recording.of(job.track.session).terms, Peaks(job.track.audio.seconds)
     decoder = Decoder(blobs.open_blob(blob))
-    for step in transcribe(model, decoder, job.language, job.position):
-        jobs.save_progress(job, step.sentences, step.position, step.language)
+    for step in transcribe(model, peaks.passing(decoder), job.language, job.position, terms):
+        jobs.save_progress(job, step.sentences, step.position, step.language, step.words)
         release_connection()
     seconds = round(decoder.length / RATE, 3)
     # A header that says nothing costs the measurements, never the words.
     header = (decoder.sample_rate, decoder.channels, stored_bytes) if decoder.sample_rate and decoder.channels else ()
-    jobs.complete(job, jobs.Measurements(seconds, *header), damaged=decoder.damaged)
+    jobs.complete(job, jobs.Measurements(seconds, *header), damaged=decoder.damaged, peaks=peaks.heights())
+
+
+def _tell_voices_apart(job: Job) -> None:
+    from kandev_recordings.storage.media import Decoder
+    from kandev_recordings.voices.diarisation import find_turns
+    from kandev_recordings.voices.networks import Networks
+
+    reported = 0.0
+
+    def reached(seconds: float) -> None:
+        nonlocal reported
+        if seconds > reported + REPORT_SECONDS:
+            jobs.save_position(job, reported := seconds)
+            release_connection()
+
+    audio = job.track.audio
+    decoder = Decoder(blobs.open_blob(audio.blob))
+    jobs.complete_voices(job, [] if audio.voices == 1 else find_turns(Networks(), decoder, audio.voices, reached))

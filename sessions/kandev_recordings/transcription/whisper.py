@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -13,11 +13,11 @@ from faster_whisper.transcribe import Segment, Word
 from kandev.core.text import storable
 from kandev_recordings.storage.media import RATE, Samples
 from kandev_recordings.transcription.voice import PADDING, WINDOW, Clip, find_speech, windows
+from kandev_recordings.voices.attribution import FULL_STOPS
 
 BATCH = 4
 PASSES, SKIPPED_SECONDS = 3, 3.0
 # A sentence ends at its last mark, at a pause, or when it has grown too long for a subtitle.
-FULL_STOPS = tuple(".?!…。؟।\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}")
 PAUSE_SECONDS, LONGEST_SECONDS = 1.0, 12.0
 # Whisper's own thresholds for a loop, and for words that it made up.
 LOOPING, UNSURE, SILENT = 2.4, -1.0, 0.6
@@ -36,25 +36,28 @@ class Step:
     sentences: list[Sentence]
     position: float
     language: str
+    # Those of each sentence.
+    words: list[list[Sentence]] = field(default_factory=list)
 
 
 def transcribe(
-    model: WhisperModel, blocks: Iterable[tuple[int, Samples]], language: str = "", position: float = 0
+    model: WhisperModel, blocks: Iterable[tuple[int, Samples]], language: str = "", position: float = 0, terms: str = ""
 ) -> Iterator[Step]:
     """Transcribe from `position` on. With no language, the first that Whisper is sure of holds for the rest."""
     first = round(position * RATE)
     rest = ((max(at, first), samples[max(0, first - at) :]) for at, samples in blocks if at + len(samples) > first)
     packed = windows(find_speech(rest))
     while batch := list(islice(packed, BATCH)):
-        words, language = _hear_all(model, batch, language)
-        yield Step(list(_sentences(words)), batch[-1][-1].end / RATE, language)
+        words, language = _hear_all(model, batch, language, terms)
+        groups = list(_sentences(words))
+        yield Step([_joined(group) for group in groups], batch[-1][-1].end / RATE, language, groups)
 
 
-def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[list[Sentence], str]:
+def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str, terms: str) -> tuple[list[Sentence], str]:
     """Words in the track's time. Whisper may stop halfway through a window, so what it skipped is heard again."""
     words: list[Sentence] = []
     for _ in range(PASSES):
-        heard, language = _hear(model, batch, language)
+        heard, language = _hear(model, batch, language, terms)
         skipped: list[Clip] = []
         for window, found in zip(batch, heard, strict=True):
             words += _on_track(window, found)
@@ -76,7 +79,7 @@ def _skipped(window: list[Clip], words: list[Sentence]) -> Iterator[Clip]:
                     yield Clip(clip.start + cut, samples)
 
 
-def _hear(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[list[list[Sentence]], str]:
+def _hear(model: WhisperModel, batch: list[list[Clip]], language: str, terms: str) -> tuple[list[list[Sentence]], str]:
     """Each window's words, timed from the window's start."""
     sounds = [np.concatenate([clip.samples for clip in window]) for window in batch]
     segments, info = BatchedInferencePipeline(model).transcribe(
@@ -87,6 +90,7 @@ def _hear(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[
         ],
         batch_size=BATCH,
         word_timestamps=True,
+        hotwords=_hotwords(terms),
     )
     heard: list[list[Sentence]] = [[] for _ in batch]
     for segment in segments:
@@ -94,12 +98,21 @@ def _hear(model: WhisperModel, batch: list[list[Clip]], language: str) -> tuple[
         if segment.compression_ratio > LOOPING:
             # Only the one-by-one decoder can try again at a higher temperature.
             again, _ = model.transcribe(
-                sounds[n], info.language, condition_on_previous_text=False, word_timestamps=True
+                sounds[n],
+                info.language,
+                condition_on_previous_text=False,
+                word_timestamps=True,
+                hotwords=_hotwords(terms),
             )
             heard[n] = [word for retried in again for word in _words(retried, 0)]
         elif segment.no_speech_prob < SILENT or segment.avg_logprob > UNSURE:
             heard[n] += _words(segment, n * WINDOW / RATE)
     return heard, info.language if info.language_probability > 0.5 else ""
+
+
+def _hotwords(terms: str) -> str | None:
+    # Whisper takes a bare list for what was just said, and then leaves out speech that begins with the same words.
+    return f"Glossary: {terms}." if terms else None
 
 
 def _words(segment: Segment, zero: float) -> list[Sentence]:
@@ -119,16 +132,19 @@ def _on_track(window: list[Clip], words: list[Sentence]) -> Iterator[Sentence]:
         yield Sentence(start, end, word.text)
 
 
-def _sentences(words: Iterable[Sentence]) -> Iterator[Sentence]:
+def _sentences(words: Iterable[Sentence]) -> Iterator[list[Sentence]]:
     groups: list[list[Sentence]] = []
     for word in words:
         if not groups or _is_over(groups[-1], word):
             groups.append([])
         groups[-1].append(word)
     for group in groups:
-        text = storable("".join(word.text for word in group).strip())
-        if any(character.isalnum() for character in text):
-            yield Sentence(round(group[0].start, 2), round(group[-1].end, 2), text)
+        if any(character.isalnum() for word in group for character in word.text):
+            yield [Sentence(round(start, 2), round(end, 2), storable(text)) for start, end, text in group]
+
+
+def _joined(words: list[Sentence]) -> Sentence:
+    return Sentence(words[0].start, words[-1].end, "".join(word.text for word in words).strip())
 
 
 def _is_over(group: list[Sentence], following: Sentence) -> bool:

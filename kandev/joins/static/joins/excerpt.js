@@ -1,5 +1,6 @@
 /** Select passages of a transcript, and queue them with an instruction on a task. */
 
+import { timeZone } from "/static/recordings/zone.js";
 import { announce, announceError } from "/static/workbench/announce.js";
 import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { newId, request } from "/static/workbench/http.js";
@@ -73,7 +74,7 @@ on(form, "change", "#excerpt-target", showTarget);
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const { workspace, task } = target();
-  const body = { ...Object.fromEntries(new FormData(form)), workspace, task, passages: picked, request_id: requestId };
+  const body = { ...Object.fromEntries(new FormData(form)), workspace, task, passages: picked, request_id: requestId, time_zone: timeZone };
   submit.disabled = true;
   try {
     const { url } = await request("POST", form.action, body);

@@ -1,4 +1,5 @@
 import io
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,14 @@ class Command(BaseCommand):
         parser.add_argument("files", metavar="FILE", nargs="+", type=Path)
         parser.add_argument("--user", required=True, help="the account that the recordings belong to")
         parser.add_argument("--title")
-        parser.add_argument("--started-at", help="ISO 8601; now by default")
+        parser.add_argument("--started-at", help="ISO 8601; by default the time in the file's name, or now")
         parser.add_argument("--language", help="such as en or de; detected by default")
+        parser.add_argument("--voices", help="auto or a number, to tell the voices of a single track apart")
+        parser.add_argument("--terms", help="names and terms to expect, with commas between them")
+        parser.add_argument("--time-zone", help="of the time in a file's name, such as Europe/Lisbon; UTC by default")
 
     def handle(self, *args: str, files: list[Path], user: str, **options: Any) -> None:
-        given = {name: options[name] for name in ("title", "started_at", "language") if options[name]}
+        given = {one.name: options[one.name] for one in fields(Details) if options.get(one.name)}
         try:
             details = Details(**validated(DetailsSerializer, given))
         except ValidationError as error:

@@ -1,11 +1,21 @@
 /** Sending bytes a piece at a time, through lost connections and restarts of the server. */
 
 import { csrfToken, offline, Refusal, refusalIn } from "/static/workbench/http.js";
+import { gettext } from "/static/workbench/i18n.js";
 
 const PIECE_BYTES = 4 * 2 ** 20;
 const RETRY_MILLISECONDS = 2000;
 // Enough for a server that restarts behind a proxy.
 const SERVER_ERRORS_BORNE = 30;
+
+const signedOut = () =>
+  new Refusal("UNAUTHORIZED", gettext("Your sign-in has ended. Keep this page open, and sign in again in another tab."));
+
+/** Signing in changes the token. */
+function takeNewToken() {
+  const token = document.cookie.match(/(?:^|; )kandev_csrf=(\w+)/)?.[1];
+  if (token) document.querySelector("meta[name=csrf-token]")?.setAttribute("content", token);
+}
 
 /**
  * Send bytes as the body, and resolve to the JSON answer. WRONG_OFFSET is an answer too: it says what was received.
@@ -20,11 +30,13 @@ export function sendBytes(method, url, bytes, onProgress) {
     // fetch does not report an upload's progress.
     const call = new XMLHttpRequest();
     call.open(method, url);
+    takeNewToken();
     call.setRequestHeader("X-CSRFToken", csrfToken());
     call.setRequestHeader("Content-Type", "application/octet-stream");
     call.upload.onprogress = ({ loaded }) => onProgress?.(loaded);
     call.onerror = () => reject(offline());
     call.onload = () => {
+      if (call.status === 401) return reject(signedOut());
       const refusal = call.status >= 400 && refusalIn(call.responseText);
       if (refusal && refusal.code !== "WRONG_OFFSET") reject(refusal);
       else resolve(JSON.parse(call.responseText));
@@ -34,10 +46,10 @@ export function sendBytes(method, url, bytes, onProgress) {
 }
 
 /**
- * Repeat a call that is safe to repeat, for as long as the server cannot be reached.
+ * Repeat a call that is safe to repeat, for as long as the server cannot be reached or the person is signed out.
  * @template T
  * @param {() => Promise<T>} call
- * @param {{onWait?: () => void, signal?: AbortSignal}} [options]
+ * @param {{onWait?: (advice?: string) => void, signal?: AbortSignal}} [options]
  */
 export async function patiently(call, { onWait, signal } = {}) {
   for (let errors = 0; ; ) {
@@ -46,8 +58,9 @@ export async function patiently(call, { onWait, signal } = {}) {
       return await call();
     } catch (error) {
       const code = error instanceof Refusal && error.code;
-      if (code !== "OFFLINE" && !(code === "INTERNAL_ERROR" && ++errors < SERVER_ERRORS_BORNE)) throw error;
-      onWait?.();
+      if (code === "UNAUTHORIZED") onWait?.(signedOut().message);
+      else if (code === "OFFLINE" || (code === "INTERNAL_ERROR" && ++errors < SERVER_ERRORS_BORNE)) onWait?.();
+      else throw error;
       await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
     }
   }
@@ -58,7 +71,7 @@ export async function patiently(call, { onWait, signal } = {}) {
  * @param {(offset: number) => string} urlAt
  * @param {Blob} whole
  * @param {number} received
- * @param {{onProgress?: (sent: number) => void, onWait?: () => void, signal?: AbortSignal}} options
+ * @param {{onProgress?: (sent: number) => void, onWait?: (advice?: string) => void, signal?: AbortSignal}} options
  */
 export async function sendRest(urlAt, whole, received, options) {
   while (received < whole.size) {

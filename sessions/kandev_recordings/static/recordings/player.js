@@ -17,6 +17,7 @@ let current;
 /** @type {Set<string>} */
 const muted = new Set();
 let dragging = false;
+let position = 0;
 
 /** @param {HTMLElement} sentence */
 function inView(sentence) {
@@ -26,6 +27,7 @@ function inView(sentence) {
 
 /** @param {number} seconds */
 function show(seconds) {
+  position = seconds;
   const reached = sentences.findLast((sentence) => momentOf(sentence) <= seconds + 0.02);
   if (reached !== current) {
     // It follows along only for a reader who has not scrolled away.
@@ -65,7 +67,10 @@ function reload() {
   const player = audio();
   if (!player) return;
   const { currentTime, paused } = player;
-  player.src = `${new URL(player.src).pathname}?${new URLSearchParams([...muted].map((id) => ["mute", id]))}`;
+  const address = new URL(player.src);
+  address.searchParams.delete("mute");
+  for (const id of muted) address.searchParams.append("mute", id);
+  player.src = address.href;
   player.currentTime = currentTime;
   if (!paused) player.play().catch(() => {});
 }
@@ -120,14 +125,14 @@ on(document, "click", ".lane", (lane, event) => {
   const { left, width } = lane.getBoundingClientRect();
   goTo(((event.clientX - left) / width) * Number(find("#timeline").dataset.seconds), { play: true, reveal: !audio() });
 });
-on(document, "click", ".playable [data-at]", (sentence) => {
+on(document, "click", ".playable:not(.correcting) [data-at]", (sentence) => {
   if (getSelection()?.isCollapsed) goTo(momentOf(sentence), { play: true });
 });
 on(document, "click", ".moment", (link, event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   history.replaceState(null, "", link.getAttribute("href"));
-  goTo(askedMoment() ?? 0, { play: true });
+  goTo(askedMoment() ?? 0, { play: true, reveal: !link.closest("#transcript") });
 });
 
 function askedMoment() {
@@ -140,7 +145,13 @@ function readPage() {
   for (const box of findAll("[data-hears]")) Object.assign(box, { checked: !muted.has(box.dataset.hears ?? "") });
 }
 
-document.addEventListener("region-replaced", readPage);
+document.addEventListener("region-replaced", (event) => {
+  readPage();
+  if (/** @type {CustomEvent} */ (event).detail === "player") {
+    if (muted.size) reload();
+    if (position) goTo(position);
+  } else if (position) show(position);
+});
 readPage();
 const asked = askedMoment();
 if (asked !== undefined) goTo(asked, { reveal: true });

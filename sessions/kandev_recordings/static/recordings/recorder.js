@@ -3,8 +3,8 @@
 import { find } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
 import { gettext } from "/static/workbench/i18n.js";
+import { choices } from "./choices.js";
 import { clock } from "./clock.js";
-import { chosenLanguage } from "./languages.js";
 import { openMicrophone } from "./microphone.js";
 import { patiently, sendRest } from "./pieces.js";
 
@@ -23,6 +23,17 @@ function showRunning(on) {
   start.hidden = on;
   running.hidden = finish.hidden = !on;
   start.disabled = finish.disabled = false;
+}
+
+/** @param {string} message */
+function showProblem(message) {
+  const [text, link] = [find("p", problem), find("a", problem, HTMLAnchorElement)];
+  const extension = recorded.type.match(/\/(\w+)/)?.[1].replace("mp4", "m4a") ?? "webm";
+  URL.revokeObjectURL(link.href);
+  Object.assign(link, { href: URL.createObjectURL(recorded), download: `recording.${extension}`, hidden: !recorded.size });
+  // A screen reader would say it again at each attempt.
+  if (text.textContent !== message) text.textContent = message;
+  problem.hidden = false;
 }
 
 /** @param {MediaRecorder} recorder */
@@ -48,14 +59,25 @@ function showTimeAndLevel(recorder) {
  * @param {string} audioUrl
  */
 function saveAsItGoes(recorder, audioUrl) {
-  const urlAt = (/** @type {number} */ offset) => `${audioUrl}?offset=${offset}&language=${chosenLanguage()}`;
-  const onWait = () => (saved.textContent = gettext("Waiting for the server. Keep this page open."));
+  // With each piece, so that they hold even if this tab is closed.
+  const urlAt = (/** @type {number} */ offset) => {
+    const { language, voices } = choices();
+    return `${audioUrl}?offset=${offset}&${new URLSearchParams({ language, voices })}`;
+  };
+  const onWait = (advice = "") => {
+    saved.textContent = gettext("Waiting for the server. Keep this page open.");
+    if (advice) showProblem(advice);
+  };
+  const onSaved = () => {
+    saved.textContent = gettext("Saved");
+    problem.hidden = true;
+  };
   let saving = Promise.resolve(0);
   return new Promise((resolve, reject) => {
     recorder.addEventListener("dataavailable", ({ data }) => {
       recorded = new Blob([recorded, data], { type: data.type });
       saving = saving.then((received) => sendRest(urlAt, recorded, received, { onWait }));
-      saving.then(() => (saved.textContent = gettext("Saved")), reject);
+      saving.then(onSaved, reject);
     });
     recorder.addEventListener("stop", () => saving.then(resolve, reject));
   });
@@ -78,7 +100,7 @@ async function record(recorder) {
   // A phone that goes to sleep stops recording.
   navigator.wakeLock?.request().catch(() => {});
   await allSaved;
-  await patiently(() => request("POST", `/api/sessions/${id}/close`));
+  await patiently(() => request("POST", `/api/sessions/${id}/close`, choices()));
   showRunning(false);
   location.assign(`/sessions/${id}`);
 }
@@ -92,9 +114,7 @@ start.addEventListener("click", async () => {
   } catch (error) {
     recorder?.stream.getTracks().forEach((track) => track.stop());
     showRunning(false);
-    find("p", problem).textContent = /** @type {Error} */ (error).message;
-    Object.assign(find("a", problem), { href: URL.createObjectURL(recorded), hidden: !recorded.size });
-    problem.hidden = false;
+    showProblem(/** @type {Error} */ (error).message);
   }
 });
 addEventListener("beforeunload", (event) => running.hidden || event.preventDefault());

@@ -1,4 +1,7 @@
-/** Brings the page up to date without losing the reader's place: only a `data-region` that has changed is replaced. */
+/**
+ * Brings the page up to date without losing the reader's place: only a `data-region` that has changed is replaced.
+ * One with an open dialog or menu waits, as does one with a `data-in-use` element, until that fires `close`.
+ */
 
 import { findAll, keepingFocus } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
@@ -16,13 +19,15 @@ export async function refresh() {
   for (const fresh of findAll("[data-region]", page)) {
     const old = document.getElementById(fresh.id);
     if (!old || shown.get(fresh.id) === signature(fresh)) continue;
-    const inUse = old.querySelector("dialog[open], :popover-open");
+    const inUse = old.querySelector("dialog[open], :popover-open, [data-in-use]");
     if (inUse) {
-      inUse.addEventListener(inUse.matches("dialog") ? "close" : "toggle", refresh, { once: true });
+      inUse.addEventListener(inUse.matches("[popover]") ? "toggle" : "close", refresh, { once: true });
       continue;
     }
     shown.set(fresh.id, signature(fresh));
-    keepingFocus(old, () => old.replaceWith(document.importNode(fresh, true)));
-    document.dispatchEvent(new CustomEvent("region-replaced", { detail: fresh.id }));
+    keepingFocus(old, () => {
+      old.replaceWith(document.importNode(fresh, true));
+      document.dispatchEvent(new CustomEvent("region-replaced", { detail: fresh.id }));
+    });
   }
 }

@@ -4,8 +4,9 @@ import { speak } from "/static/workbench/announce.js";
 import { find } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
 import { format, gettext } from "/static/workbench/i18n.js";
-import { chosenLanguage } from "./languages.js";
+import { choices } from "./choices.js";
 import { patiently, sendRest } from "./pieces.js";
+import { timeZone } from "./zone.js";
 
 const list = find("#uploads");
 const input = find("#files", document, HTMLInputElement);
@@ -33,7 +34,7 @@ async function begin(file) {
  */
 async function send(file, row, signal) {
   const [bar, note] = [find("progress", row, HTMLProgressElement), find(".meta", row)];
-  const onWait = () => (note.textContent = gettext("Waiting for the server…"));
+  const onWait = (advice = "") => (note.textContent = advice || gettext("Waiting for the server…"));
   const onProgress = (/** @type {number} */ sent) => {
     bar.value = sent / file.size;
     note.textContent = format(gettext("%(share)s uploaded"), { share: percent.format(bar.value) });
@@ -45,11 +46,11 @@ async function send(file, row, signal) {
     find("button", row).hidden = true;
     bar.removeAttribute("value");
     note.textContent = gettext("Reading the file…");
-    const body = { upload_id: id, language: chosenLanguage() };
+    const body = { upload_id: id, time_zone: timeZone, ...choices() };
     return `/sessions/${(await patiently(() => request("POST", "/api/sessions/import", body), { onWait })).id}`;
   } finally {
     if (signal.aborted) await request("DELETE", `/api/uploads/${id}`);
-    // What was sent before a sign-in ended is worth coming back to.
+    // What was sent before a failure is worth coming back to.
     if (signal.aborted || find("button", row).hidden) localStorage.removeItem(keyOf(file));
   }
 }

@@ -1,0 +1,2 @@
+/** The reader's time zone, in which the pages show every time. */
+export const timeZone = new Intl.DateTimeFormat().resolvedOptions().timeZone;

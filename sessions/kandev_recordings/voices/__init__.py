@@ -1,0 +1,1 @@
+"""Telling the voices within one track apart."""

@@ -1,0 +1,74 @@
+"""Giving a track's stored sentences to its speakers. The caller holds the recording's lock."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+
+from kandev_recordings.voices.attribution import Turn, Who, Word, divide, matches, spread, voice_of
+from kandev_sessions.models import Segment, Speaker, Track
+
+BATCH = 500
+
+
+def turns_so_far(track: Track) -> list[Turn[str]]:
+    """Who is said to speak when, if its voices were told apart."""
+    said = track.segments.exclude(speaker_id="").order_by("start").values_list("start", "end", "speaker_id")
+    return [Turn(*one) for one in said] if track.speakers.exists() else []
+
+
+def split(track: Track, found: Sequence[Turn[int]]) -> None:
+    """Make a speaker of each voice that has words. One that was known before keeps its name and its account."""
+    own = set(track.speakers.values_list("speaker_id", flat=True))
+    ids = matches(found, [turn for turn in turns_so_far(track) if turn.voice in own])
+    voices = list(dict.fromkeys(voice for one in _segments(track) for voice, _ in _parts(one, found))) if found else []
+    # One voice stays the person whom the track stands for.
+    voices = voices if len(voices) > 1 else []
+    ids = {voice: ids.get(voice, "") for voice in voices}
+    for lost in own - set(ids.values()):
+        Segment.objects.filter(track__session=track.session_id, speaker_id=lost).update(speaker_id="")
+        track.speakers.filter(speaker_id=lost).delete()
+    ids = {voice: known or _new_speaker(track).speaker_id for voice, known in ids.items()}
+    hand_out(track, [Turn(turn.start, turn.end, ids[turn.voice]) for turn in found if turn.voice in ids])
+
+
+def hand_out(track: Track, turns: Sequence[Turn[str]]) -> None:
+    """Give each sentence to the speaker of its turn, in parts if it spans several."""
+    if not turns:
+        return
+    # Somebody has looked at these, and knows better.
+    pending = (one for one in _segments(track) if not (one.corrected and one.speaker_id))
+    while batch := list(islice(pending, BATCH)):
+        whole: dict[str, list[int]] = {}
+        for segment in batch:
+            parts = _parts(segment, turns)
+            if len(parts) == 1:
+                whole.setdefault(parts[0][0], []).append(segment.pk)
+            else:
+                segment.delete()
+                Segment.objects.bulk_create(_part(track, *part) for part in parts)
+        for speaker_id, pks in whole.items():
+            Segment.objects.filter(pk__in=pks).update(speaker_id=speaker_id)
+    Track.objects.filter(pk=track.pk).update(segment_count=track.segments.count())
+
+
+def _segments(track: Track) -> Iterator[Segment]:
+    """In order, and a few at a time, since their words take room."""
+    pks = list(track.segments.order_by("start").values_list("pk", flat=True))
+    for first in range(0, len(pks), BATCH):
+        yield from Segment.objects.filter(pk__in=pks[first : first + BATCH]).order_by("start")
+
+
+def _parts(segment: Segment, turns: Sequence[Turn[Who]]) -> list[tuple[Who, list[Word]]]:
+    words = segment.words or spread(segment.start, segment.end, segment.text)
+    return [(voice_of(words, turns), words)] if segment.corrected else divide(words, turns)
+
+
+def _part(track: Track, speaker_id: str, words: list[Word]) -> Segment:
+    text = "".join(word[2] for word in words).strip()
+    return Segment(track=track, speaker_id=speaker_id, start=words[0][0], end=words[-1][1], text=text, words=words)
+
+
+def _new_speaker(track: Track) -> Speaker:
+    rows = (track.session.tracks, track.session.speakers)
+    taken = {speaker_id for some in rows for speaker_id in some.values_list("speaker_id", flat=True)}
+    number = next(number for number in count(1) if f"voice-{number}" not in taken)
+    return track.speakers.create(session=track.session, speaker_id=f"voice-{number}", number=number)

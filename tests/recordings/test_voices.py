@@ -1,0 +1,177 @@
+"""Telling voices apart: the rules on given turns, then the real models."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from django.utils import timezone
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kandev_recordings.models import Audio, Job
+from kandev_recordings.retention import sweep
+from kandev_recordings.showing.attention import needing_attention
+from kandev_recordings.transcription import jobs
+from kandev_recordings.transcription.transcriber import work_until_idle
+from kandev_recordings.voices.attribution import Turn, divide, spread
+from kandev_recordings.voices.clustering import find_voices
+from kandev_sessions.models import Segment
+from tests.support.audio import clips, dialogue, flac, tone, two_speakers
+from tests.support.voice_model import voice_model
+
+TURNS = [Turn(0, 2, 7), Turn(2, 6, 3), Turn(6, 9, 7)]
+SENTENCES = [(0, 4, "Are we done? Not at all."), (4, 6, "Two more."), (7, 9, "Go on then.")]
+SAID = [("Speaker 1", "Are we done?"), ("Speaker 2", "Not at all. Two more."), ("Speaker 1", "Go on then.")]
+
+
+def transcribed(sentences=SENTENCES):
+    jobs.save_progress(job := jobs.claim("a"), sentences, 9, "en")
+    jobs.complete(job, jobs.Measurements(9))
+
+
+@pytest.fixture
+def unsplit(maker):
+    url = maker.imported(flac(tone(9)), voices="auto")
+    transcribed()
+    return url
+
+
+@pytest.fixture
+def url(unsplit):
+    jobs.complete_voices(jobs.claim("a"), TURNS)
+    return unsplit
+
+
+@pytest.mark.parametrize(
+    ("text", "change", "parts"),
+    [
+        ("one two three four", 2, ["one two", " three four"]),
+        ("one two three four five six seven a", 3.8, ["one two three four five six seven a"]),
+        ("one two three four five six end. No", 3.7, ["one two three four five six end.", " No"]),
+    ],
+)
+def test_a_sentence_is_cut_where_a_voice_takes_over_but_not_for_a_scrap(text, change, parts):
+    divided = divide(spread(0, 4, text), [Turn(0, change, "a"), Turn(change, 4, "b")])
+    assert ["".join(word[2] for word in words) for _, words in divided] == parts
+
+
+@given(st.text("ab .", min_size=1).filter(str.strip), st.sets(st.integers(0, 20), min_size=1))
+def test_dividing_loses_no_word(text, starts):
+    turns = [Turn(start, start + 0.5, start % 3) for start in sorted(starts)]
+    assert "".join(word[2] for _, words in divide(spread(3, 15, text), turns) for word in words) == text.rstrip()
+
+
+@pytest.mark.parametrize(("wanted", "found"), [(None, 3), (2, 2), (3, 3), (4, 4)])
+def test_prints_fall_into_their_voices_and_a_stray_one_is_none(wanted, found):
+    random = np.random.default_rng(1)
+    voices = np.repeat(np.eye(4, 64), [900, 500, 60, 1], axis=0)
+    prints = random.permutation(voices + random.normal(0, 0.1, voices.shape)).astype(np.float32)
+    means = find_voices(prints / np.linalg.norm(prints, axis=1, keepdims=True), np.full(len(prints), 0.7), wanted)
+    assert len(means) == found
+    assert found == 2 or set(means.argmax(axis=1)) == {0, 1, 2}
+
+
+def test_the_words_come_first_and_then_each_voice_is_a_participant(maker, unsplit):
+    status = maker.read(f"{unsplit}/status")
+    assert (status["state"], status["voices_pending"], len(maker.said(unsplit))) == ("ready", True, 1)
+    jobs.complete_voices(jobs.claim("a"), TURNS)
+    session, ids = maker.read(unsplit), ["voice-1", "voice-2"]
+    assert maker.said(unsplit) == SAID
+    assert [one["discord_user_id"] for one in session["other_participants"]] == ids
+    assert [one["discord_user_id"] for one in maker.read(f"{unsplit}/transcript")["participants"]] == ids
+    assert [(one["discord_user_id"], one["segment_count"]) for one in session["tracks"]] == [("speaker-1", 4)]
+
+
+@pytest.mark.parametrize("options", [{}, {"voices": 1}])
+def test_nothing_is_told_apart_unasked(maker, options):
+    maker.imported(flac(tone(9)), **options)
+    transcribed()
+    maker.imported(two_speakers(), voices="auto")
+    transcribed()
+    transcribed()
+    assert not Job.objects.exists()
+
+
+def test_a_bad_number_of_voices_is_refused(maker):
+    assert {maker.try_import(flac(tone(1)), voices=bad).status_code for bad in (0, 21, "many", 1.5)} == {400}
+
+
+def test_a_voice_is_named_linked_and_merged(maker, other, member, stranger, client, url):
+    assert other.get(url).status_code == 404
+    maker.patch(f"{url}/tracks/voice-2", {"display_name": "Guest", "username": stranger.username})
+    assert other.said(url)[1][0] == "Guest"
+    assert maker.read("/api/sessions?q=guest")["total"] == 1
+    client.force_login(stranger)
+    assert "Erase the audio of Speaker 1, Guest for good?" in client.get(url.removeprefix("/api")).text
+    refused = [other.post(f"{url}/tracks/speaker-1/voices", {"voices": 2}), other.post(f"{url}/tracks/voice-2/merge")]
+    assert [answer.status_code for answer in refused] == [403, 403]
+    maker.patch(f"{url}/tracks/voice-1", {"username": member.username})
+    assert maker.post(f"{url}/tracks/voice-2/merge", {"into": "voice-1"}).status_code == 409
+    maker.patch(f"{url}/tracks/voice-1", {"username": None})
+    assert maker.post(f"{url}/tracks/voice-2/merge", {"into": "voice-2"}).status_code == 400
+    assert maker.post(f"{url}/tracks/voice-2/merge", {"into": "voice-1"}).json()["display_name"] == "Guest"
+    assert other.delete(f"{url}/tracks/speaker-1/audio").status_code == 204
+    assert other.said(url) == [("Guest", " ".join(text for *_, text in SENTENCES))]
+
+
+def test_names_outlast_a_second_transcription_and_a_second_split(maker, url):
+    maker.patch(f"{url}/tracks/voice-2", {"display_name": "Guest"})
+    maker.post(f"{url}/requeue")
+    transcribed([(0, 4, "Are we gone? Not at all."), (7, 9, "Go on.")])
+    assert maker.said(url) == [("Speaker 1", "Are we gone?"), ("Guest", "Not at all."), ("Speaker 1", "Go on.")]
+    assert maker.post(f"{url}/tracks/speaker-1/voices", {"voices": 3}).status_code == 202
+    jobs.complete_voices(jobs.claim("a"), [Turn(0, 2, 0), Turn(2, 6, 1), Turn(6, 9, 2)])
+    assert [name for name, _ in maker.said(url)][1] == "Guest"
+    assert len(maker.read(url)["other_participants"]) == 3
+    maker.post(f"{url}/tracks/speaker-1/voices", {"voices": "auto"})
+    jobs.complete_voices(jobs.claim("a"), [Turn(0, 9, 0)])
+    assert maker.said(url) == [("Speaker", "Are we gone? Not at all. Go on.")]
+
+
+def test_a_correction_made_while_the_job_runs_stays_whole(maker, unsplit):
+    job = jobs.claim("a")
+    maker.patch(f"{unsplit}/sentences/{Segment.objects.earliest('start').pk}", {"text": "Are we really done? No."})
+    jobs.complete_voices(job, TURNS)
+    assert maker.said(unsplit)[0][1].startswith("Are we really done? No.")
+
+
+def test_a_job_that_was_overtaken_writes_nothing(maker, unsplit):
+    stale = jobs.claim("a")
+    maker.post(f"{unsplit}/tracks/speaker-1/voices", {"voices": 2})
+    with pytest.raises(jobs.LeaseLost):
+        jobs.complete_voices(stale, TURNS)
+    Audio.objects.update(uploaded_at=timezone.now() - timedelta(days=99))
+    sweep()
+    fresh = jobs.claim("a")
+    maker.delete(f"{unsplit}/tracks/speaker-1/audio")
+    with pytest.raises(jobs.LeaseLost):
+        jobs.complete_voices(fresh, TURNS)
+    assert len(maker.said(unsplit)) == 1
+
+
+@pytest.mark.one_database
+@pytest.mark.slow
+class TestRealModels:
+    @pytest.fixture(autouse=True)
+    def models(self, settings):
+        settings.VOICE_MODEL = voice_model()
+
+    def test_two_people_on_one_track_get_their_own_words(self, maker):
+        url = maker.imported(dialogue(), voices="auto")
+        work_until_idle("a")
+        names, texts = zip(*maker.said(url), strict=True)
+        assert names == ("Speaker 1", "Speaker 2", "Speaker 1")
+        assert ("young man" in texts[0], "conference" in texts[1], "selfish" in texts[2]) == (True, True, True)
+        assert texts[1].lower().startswith("you are")
+
+    def test_one_voice_stays_one(self, maker):
+        url = maker.imported(flac(np.concatenate([samples for samples, _ in clips()])), voices="auto")
+        work_until_idle("a")
+        assert ([name for name, _ in maker.said(url)], Job.objects.count()) == (["Speaker"], 0)
+
+    def test_without_a_model_the_words_stay_with_a_notice(self, maker, member, settings, tmp_path, unsplit):
+        settings.VOICE_MODEL = str(tmp_path / "absent.onnx")
+        work_until_idle("a")
+        status = maker.read(f"{unsplit}/status")
+        assert (status["state"], len(maker.said(unsplit)), needing_attention(member)) == ("ready", 1, [])
+        assert "voice models cannot be loaded" in status["tracks"][0]["voices_failure"]
