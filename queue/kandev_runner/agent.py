@@ -11,67 +11,98 @@ from acp import schema
 from django.utils.translation import gettext as _
 from pydantic import ValidationError
 
-from kandev_runner.choices import PLAN, Choice, read_choice, read_modes
+from kandev.core.terminal import plain
+from kandev_runner.choices import PLAN, Choice, read_choice, read_models, read_modes, short_name
+from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
+from kandev_runner.failures import AUTH_REQUIRED, UNAUTHORIZED, Failure  # noqa: F401
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
+from kandev_workflow.tools.door import over_http
 
 # The first start through npx downloads the agent.
 START_SECONDS = 300
 # How long an agent that has printed something other than ACP still gets to answer.
 GARBAGE_SECONDS = 15
-AUTH_REQUIRED, UNAUTHORIZED = -32000, 401
+CLIENT = schema.Implementation(name="kandev", version="1")
+CAPABILITIES = schema.ClientCapabilities(
+    elicitation=schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities()),
+    # Otherwise an agent writes its warnings into the answer.
+    session=schema.ClientSessionCapabilities(notices=schema.NoticeCapabilities()),
+    field_meta=CAPABILITIES_META,
+)
 
 Ask = Callable[[schema.ToolCallUpdate, list[schema.PermissionOption]], Awaitable[str | None]]
+Reply = schema.AcceptElicitationResponse | schema.DeclineElicitationResponse | schema.CancelElicitationResponse
+Question = Callable[[str, schema.ElicitationSchema], Awaitable[Reply]]
+
+
+class LostRace(AgentError):
+    """Another first start of the same agent got in this one's way, so a second try will work."""
 
 
 class Agent:
     def __init__(self, pipe: Pipe, folder: Path) -> None:
         self.pipe, self.folder = pipe, folder
-        self.connection = acp.connect_to_agent(cast(acp.Client, self), pipe)
+        self.connection = acp.connect_to_agent(cast(acp.Client, self), pipe, use_unstable_protocol=True)
         # Unset until the first prompt, since `session/load` replays the history as updates.
         self.on_update: Callable[[Any], None] | None = None
         self.ask: Ask | None = None
+        self.question: Question | None = None
         self.session_id = self.default_model = self.default_mode = ""
         self.capabilities = schema.AgentCapabilities()
-        self.model, self.mode = Choice(), Choice()
+        self.info: schema.Implementation | None = None
+        self.has_answered = False
+        self.dialect = Dialect(pipe.launch.env)
+        self.model, self.mode, self.planning = Choice(category="model"), Choice(), Choice()
+        pipe.translate = self._translate
 
     @property
     def takes_images(self) -> bool:
         return bool(self.capabilities.prompt_capabilities and self.capabilities.prompt_capabilities.image)
 
+    @property
+    def has_plan_mode(self) -> bool:
+        return self._plan_choice.find(PLAN) is not None
+
+    @property
+    def resume_id(self) -> str:
+        return self.dialect.resume_id or self.session_id
+
     async def start(self, earlier_id: str = "", tools: list[Any] | None = None) -> bool:
         """Whether the earlier conversation was taken up. Otherwise a new one begins."""
-        async with self._explained(START_SECONDS):
-            await self._initialize()
-            where: dict[str, Any] = {"cwd": str(self.folder), "mcp_servers": tools or []}
-            response = await self._take_up(earlier_id, where) if earlier_id else None
-            resumed, self.session_id = response is not None, earlier_id
-            if response is None:
-                response = await self.connection.new_session(**where)
-                self.session_id = response.session_id
-            self.mode = read_modes(response.modes) or self.mode
-            self._read_options(response.config_options)
-            if mode := self.pipe.launch.mode:
-                if mode not in self.mode.names:
-                    text = _("The agent has no mode “%(mode)s”. In Settings, clear it or choose from: %(modes)s.")
-                    raise AgentError(text % {"mode": mode, "modes": ", ".join(self.mode.names)})
-                await self._set(self.mode, mode)
+        try:
+            async with self._explained(START_SECONDS):
+                await self._initialize()
+                resumed = await self._sign_in_and_open(earlier_id, tools or [])
+                if self.pipe.launch.mode:
+                    await self._set(self.mode, self._starting_mode(self.pipe.launch.mode))
+        except AgentError as error:
+            if self.pipe.process.returncode and LOST_A_RACE.search(self.pipe.last_output):
+                raise LostRace(error) from None
+            raise
         self.default_model, self.default_mode = self.model.current, self.mode.current
         return resumed
 
     async def select(self, model: str, plan_mode: bool) -> None:
         """A model that the agent does not offer means its default."""
-        if plan_mode and PLAN not in self.mode.names:
+        choice = self._plan_choice
+        plan = choice.find(PLAN)
+        if plan_mode and plan is None:
             raise AgentError(_("This agent has no plan mode. Remove the prompt, and queue it without plan mode."))
+        usual = choice.find(self.default_mode if choice is self.mode else "default") or ""
         async with self._explained(START_SECONDS):
             await self._set(self.model, model if model in self.model.names else self.default_model)
             # Any other mode was chosen through one of the agent's own permission requests, and stays.
-            if plan_mode or self.mode.current == PLAN:
-                await self._set(self.mode, PLAN if plan_mode else self.default_mode)
+            if plan and (plan_mode or choice.current == plan):
+                await self._set(self._plan_choice, plan if plan_mode else usual)
 
     async def prompt(self, blocks: list[Any], meta: dict[str, Any]) -> str:
         """The agent's reason for stopping."""
+        self.dialect.begin_turn(getattr(blocks[0], "text", "").lstrip() if blocks else "")
         async with self._explained(None):
-            return (await self.connection.prompt(session_id=self.session_id, prompt=blocks, **meta)).stop_reason
+            reason = (await self.connection.prompt(session_id=self.session_id, prompt=blocks, **meta)).stop_reason
+        if reason == "end_turn" and self.dialect.hidden_failure:
+            raise self._error(self.dialect.hidden_failure)
+        return reason
 
     async def cancel(self) -> None:
         # An agent that has stopped reading would block this write.
@@ -79,7 +110,7 @@ class Agent:
             await asyncio.wait_for(self.connection.cancel(session_id=self.session_id), 1)
 
     async def close(self) -> None:
-        self.on_update = self.ask = None
+        self.on_update = self.ask = self.question = None
         await self.connection.close()
 
     # Called by the SDK
@@ -101,6 +132,20 @@ class Agent:
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen))
 
+    async def create_elicitation(self, message: str, mode: Any, **meta: Any) -> Reply:
+        if self.question and isinstance(mode, schema.ElicitationFormSessionMode | schema.ElicitationFormRequestMode):
+            return await self.question(message, mode.requested_schema)
+        return schema.CancelElicitationResponse(action="cancel")
+
+    def _translate(self, message: dict[str, Any]) -> dict[str, Any] | None:
+        if self.model.config_id is None:
+            self.model = read_models(message.get("result")) or self.model
+        return self.dialect.hear(message)
+
+    async def _request(self, method: str, params: dict[str, Any]) -> Any:
+        """For a method that the library does not know, and whose name has no underscore to mark it as an extension."""
+        return await self.connection._conn.send_request(method, params)
+
     async def _initialize(self) -> None:
         async def lose_patience() -> None:
             await self.pipe.printed_garbage.wait()
@@ -109,11 +154,35 @@ class Agent:
         async with asyncio.timeout(None) as patience:
             watcher = asyncio.create_task(lose_patience())
             try:
-                client = schema.Implementation(name="kandev", version="1")
-                response = await self.connection.initialize(protocol_version=acp.PROTOCOL_VERSION, client_info=client)
+                response = await self.connection.initialize(acp.PROTOCOL_VERSION, CAPABILITIES, CLIENT)
             finally:
                 watcher.cancel()
         self.capabilities = response.agent_capabilities or self.capabilities
+        self.info, self.has_answered = response.agent_info, True
+        self.dialect = dialect_of(self.info.name if self.info else "", self.pipe.launch.env)
+
+    async def _sign_in_and_open(self, earlier_id: str, tools: list[Any]) -> bool:
+        # An agent that cannot say how it is signed in may still open a session.
+        with contextlib.suppress(acp.RequestError):
+            await self.dialect.sign_in(self._request, refused=False)
+        try:
+            return await self._open(earlier_id, tools)
+        except acp.RequestError as error:
+            if not (self._failure(error).needs_key and await self.dialect.sign_in(self._request, refused=True)):
+                raise
+        return await self._open(earlier_id, tools)
+
+    async def _open(self, earlier_id: str, tools: list[Any]) -> bool:
+        servers = [over_http(server) for server in tools] if self.dialect.tools_over_http else tools
+        where: dict[str, Any] = {"cwd": str(self.folder), "mcp_servers": servers, **self.dialect.session_meta}
+        response = await self._take_up(earlier_id, where) if earlier_id else None
+        resumed, self.session_id = response is not None, earlier_id
+        if response is None:
+            response = await self.connection.new_session(**where)
+            self.session_id = response.session_id
+        self.mode = read_modes(response.modes) or self.mode
+        self._read_options(response.config_options)
+        return resumed
 
     async def _take_up(self, session_id: str, where: dict[str, Any]) -> Any:
         offered = self.capabilities.session_capabilities
@@ -127,19 +196,34 @@ class Agent:
                 return await way(session_id=session_id, **where)
             except acp.RequestError as error:
                 # A missing key can be fixed, and must not cost the conversation.
-                if _needs_key(error):
+                if self._failure(error).needs_key:
                     raise
         return None
 
     def _read_options(self, options: list[Any] | None) -> None:
         self.model = read_choice("model", options) or self.model
         self.mode = read_choice("mode", options) or self.mode
+        self.planning = read_choice(self.dialect.plan_category, options) or self.planning
+
+    @property
+    def _plan_choice(self) -> Choice:
+        return self.mode if self.mode.find(PLAN) or self.planning.category == "mode" else self.planning
+
+    def _starting_mode(self, name: str) -> str:
+        if found := self.mode.find(name):
+            return found
+        if not self.mode.names:
+            raise AgentError(_("This agent has no modes. In Settings, clear its starting mode “%s”.") % name)
+        text = _("The agent has no mode “%(mode)s”. In Settings, clear it or choose from: %(modes)s.")
+        raise AgentError(text % {"mode": name, "modes": ", ".join(map(short_name, self.mode.names))})
 
     async def _set(self, choice: Choice, value: str) -> None:
         if value == choice.current or value not in choice.names:
             return
         if choice.config_id:
             await self.connection.set_config_option(config_id=choice.config_id, session_id=self.session_id, value=value)
+        elif choice.category == "model":
+            await self._request("session/set_model", {"sessionId": self.session_id, "modelId": value})
         else:
             await self.connection.set_session_mode(session_id=self.session_id, mode_id=value)
         choice.current = value
@@ -150,26 +234,22 @@ class Agent:
             async with asyncio.timeout(seconds):
                 yield
         except acp.RequestError as error:
-            kind = NotSignedIn if _needs_key(error) else AgentError
-            raise kind(self.pipe.without_secrets(_explain(error))[:4000]) from None
+            raise self._error(self._failure(error)) from None
         except ConnectionError:
             raise AgentError(await self.pipe.why_it_ended()) from None
         except (TimeoutError, ValidationError):
             text = _("The agent does not answer in ACP. Check in Settings that its command starts it in ACP mode.")
             raise AgentError(self.pipe.with_tail(text)) from None
 
+    def _failure(self, error: acp.RequestError) -> Failure:
+        return self.dialect.enrich(Failure(str(error), error.code, error.data))
 
-def _needs_key(error: acp.RequestError) -> bool:
-    return error.code in (AUTH_REQUIRED, UNAUTHORIZED)
-
-
-def _explain(error: acp.RequestError) -> str:
-    detail = error.data.get("details") or error.data.get("message") if isinstance(error.data, dict) else error.data
-    said = f"{error}: {detail}" if detail and str(detail) not in str(error) else str(error)
-    if not _needs_key(error):
-        return said
-    text = _(
-        "The agent is not signed in (%s). Add its API key to the agent's environment in Settings, "
-        "or sign in with its own command as the user that runs Kandev."
-    )
-    return text % said
+    def _error(self, failure: Failure) -> AgentError:
+        said = self.pipe.without_secrets(plain(failure.words))[:4000]
+        if not failure.needs_key:
+            return AgentError(said, failure=failure)
+        text = _(
+            "The agent is not signed in (%s). Add its API key to the agent's environment in Settings, "
+            "or sign in with its own command as the user that runs Kandev."
+        )
+        return NotSignedIn(text % said, failure=failure)

@@ -17,7 +17,7 @@ from kandev_runner.models import AgentContext
 from kandev_runner.orders import launch_of
 from kandev_runner.permissions import answer_permission
 from kandev_sessions.api import PrivateView
-from kandev_sessions.messages import changed_since
+from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile
 from kandev_tasks.profiles import delete_profile, save_profile
@@ -60,6 +60,7 @@ class AgentTest(Payload):
     error = Text(allow_null=True)
     models = Items(child=Text())
     modes = Items(child=Text())
+    warning = Text(required=False)
 
 
 class AgentViewSet(Resource):
@@ -112,21 +113,22 @@ class MessagesView(PrivateView):
         authorize(signed_in(request), session_id)
         query = validated(MessageQuery, request.query_params)
         after = query.pop("after")
-        messages = changed_since(Session(pk=session_id), after, MESSAGES_PER_PAGE, **query)
+        messages, more = fitting(changes(Session(pk=session_id), after, **query), MESSAGES_PER_PAGE)
         cursor = messages[-1].revision if messages else after
-        page = MessagePage({"messages": messages, "cursor": cursor, "more": len(messages) == MESSAGES_PER_PAGE})
+        page = MessagePage({"messages": messages, "cursor": cursor, "more": more})
         return Response(page.data)
 
 
 class Answer(Incarnation):
     option_id = Text(max_length=1000, trim_whitespace=False)
+    values = serializers.DictField(required=False)
 
 
 class PermissionView(PrivateView):
     @extend_schema(request=Answer, responses=MessageSerializer)
     def post(self, request: Request, session_id: str, message_id: int) -> Response:
         identity, fields = claimed_identity(request, session_id, request.data), validated(Answer, request.data)
-        message = answer_permission(identity, signed_in(request), message_id, fields["option_id"])
+        message = answer_permission(identity, signed_in(request), message_id, fields["option_id"], fields.get("values"))
         return Response(MessageSerializer(message).data)
 
 

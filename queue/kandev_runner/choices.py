@@ -1,4 +1,4 @@
-"""An agent's models and modes. It offers them as config options or, for modes, in an older list of their own."""
+"""An agent's models and modes. It offers them as config options or in older lists of their own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,17 +11,26 @@ PLAN = "plan"
 
 @dataclass
 class Choice:
-    # None for modes from the older list.
+    # None for one from an older list.
     config_id: str | None = None
     current: str = ""
     names: dict[str, str] = field(default_factory=dict)
+    category: str = "mode"
+
+    def find(self, name: str) -> str | None:
+        """The id of that name. The protocol's well-known modes may be URLs that end in it."""
+        return name if name in self.names else next((key for key in self.names if short_name(key) == name), None)
+
+
+def short_name(key: str) -> str:
+    return key.rpartition("#")[2]
 
 
 def read_choice(category: str, options: Sequence[Any] | None) -> Choice | None:
     for option in options or []:
         if isinstance(option, schema.SessionConfigOptionSelect) and category in (option.category, option.id):
             items = [item for group in option.options for item in getattr(group, "options", [group])]
-            return Choice(option.id, option.current_value, {item.value: item.name for item in items})
+            return Choice(option.id, option.current_value, {item.value: item.name for item in items}, category)
     return None
 
 
@@ -29,3 +38,14 @@ def read_modes(modes: schema.SessionModeState | None) -> Choice | None:
     if modes is None:
         return None
     return Choice(None, modes.current_mode_id, {mode.id: mode.name for mode in modes.available_modes})
+
+
+def read_models(result: Any) -> Choice | None:
+    """From an answer as it came, since the protocol's library drops the older list of models."""
+    match result:
+        case {"models": {"currentModelId": str(current), "availableModels": list(models)}}:
+            named = [model for model in models if isinstance(model, dict) and "modelId" in model]
+            names = {str(model["modelId"]): str(model.get("name") or model["modelId"]) for model in named}
+            # One that was set outside the list must be there to go back to.
+            return Choice(None, current, {current: current} | names, "model")
+    return None

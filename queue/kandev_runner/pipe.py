@@ -9,23 +9,38 @@ import contextlib
 import json
 import os
 import re
-from dataclasses import dataclass
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from django.utils.translation import gettext as _
 
+from kandev.core.terminal import plain
 from kandev.core.text import storable, storable_json
 from kandev_execution import processes
 from kandev_execution.executors import DIRECT, Executor
+from kandev_runner.failures import Failure
+from kandev_tasks.profiles import split_variables
 
 MAX_LINE_BYTES = 32 * 2**20
 TAIL_BYTES = 2000
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
+SHELL_SYNTAX = re.compile(r"^~|\$[\w{(]|^(\d?[<>].*|[|&;]+|cd|export|source)$")
+MESSAGE_START = re.compile(r'\{\s*"(?:jsonrpc|id|method|params|result|error)"\s*:')
 
 
 class AgentError(Exception):
     """Its text is for a person, and names the fix."""
+
+    def __init__(self, *args: object, failure: Failure | None = None) -> None:
+        super().__init__(*args)
+        self.failure = failure
+
+    def __str__(self) -> str:
+        return plain(super().__str__())
 
 
 class NotSignedIn(AgentError):
@@ -38,6 +53,19 @@ class Launch:
     env: dict[str, str]
     mode: str = ""
 
+    def as_meant(self) -> "Launch":
+        """With two habits of the shell: variables before the program, and ~ at the start of its path."""
+        variables, (program, *words) = split_variables(self.command)
+        return replace(self, command=[os.path.expanduser(program), *words], env=self.env | variables)  # noqa: PTH111
+
+    def with_advice(self, text: str) -> str:
+        # After `sh -c` or `bash -lc`, a shell does run it.
+        if not any(re.fullmatch("-l?c", word) for word in self.command):
+            for word in filter(SHELL_SYNTAX.search, self.command):
+                advice = _("No shell runs the command, so “%s” was taken as typed. Write it out, or use a script.")
+                return f"{text} {advice % word}"
+        return text
+
 
 class Pipe:
     def __init__(
@@ -45,12 +73,16 @@ class Pipe:
     ) -> None:
         self.process, self.launch, self.token, self.executor = process, launch, token, executor
         self.tail = b""
+        # Output that is not yet a whole line, and how much of it is known to have no line break.
+        self.unread, self.searched = bytearray(), 0
+        self.translate: Callable[[dict[str, Any]], dict[str, Any] | None] = lambda message: message
         self.ended = self.overflowed = False
         self.printed_garbage = asyncio.Event()
         self.helpers = [asyncio.create_task(self._drain_stderr()), asyncio.create_task(self._watch_exit())]
 
     @classmethod
     async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor = DIRECT) -> "Pipe":
+        launch = launch.as_meant()
         try:
             process = await executor.spawn(
                 launch.command,
@@ -60,11 +92,11 @@ class Pipe:
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
-                limit=MAX_LINE_BYTES,
             )
         except OSError as error:
             text = _("Cannot run “%(command)s”: %(cause)s. Install it, or correct the agent's command in Settings.")
-            raise AgentError(text % {"command": launch.command[0], "cause": error.strerror}) from None
+            text %= {"command": launch.command[0], "cause": error.strerror}
+            raise AgentError(launch.with_advice(text)) from None
         return cls(process, launch, token, executor)
 
     async def send(self, message: dict[str, Any]) -> None:
@@ -73,20 +105,17 @@ class Pipe:
         await self.process.stdin.drain()
 
     async def receive(self) -> dict[str, Any] | None:
-        assert self.process.stdout
-        try:
-            while line := await self.process.stdout.readline():
-                # readline does not yield while it has data, and a flood would starve every socket.
-                await asyncio.sleep(0)
-                if message := parse_line(line):
-                    # The SDK would log a traceback for each of an agent's own kinds of notification.
-                    if "id" in message or message.get("method") in ("session/update", "$/cancel_request"):
-                        return message
-                elif line.strip():
-                    self._keep(line)
-                    self.printed_garbage.set()
-        except ValueError:
-            self.overflowed = True
+        while line := await self._read_line():
+            # Reading does not yield while there is data, and a flood would starve every socket.
+            await asyncio.sleep(0)
+            if message := parse_line(line):
+                message = self.translate(message) or {}
+                # The SDK would log a traceback for each of an agent's own kinds of notification.
+                if "id" in message or message.get("method") in ("session/update", "$/cancel_request"):
+                    return message
+            elif line.strip():
+                self._keep(line)
+                self.printed_garbage.set()
         self.ended = True
         return None
 
@@ -97,6 +126,10 @@ class Pipe:
         self.process.stdin.close()
         await self._exit(within=1)
         await asyncio.to_thread(self.executor.end, self.token, noted)
+        if self.overflowed and self.process.stdout:
+            # asyncio keeps a pipe open until it has been read to its end.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.process.stdout.read(), 1)
         for helper in self.helpers:
             helper.cancel()
 
@@ -104,11 +137,23 @@ class Pipe:
         if self.overflowed:
             return _("The agent sent a message larger than 32 MiB. Ask it for less output at a time.")
         await self._exit(within=1)
-        text = _("The agent exited (code %s). Check its command in Settings with Test.") % self.process.returncode
+        code = self.process.returncode
+        if code is None:
+            text = _("The agent closed its output. Check in Settings that its command starts it in ACP mode.")
+        elif code < 0:
+            text = _("The agent was ended by a signal (%s). The machine may have run out of memory.")
+            text %= signal.strsignal(-code)
+        else:
+            text = _("The agent exited (code %s). Check its command in Settings with Test.") % code
         return self.with_tail(text)
 
+    @property
+    def last_output(self) -> str:
+        output = (self.tail + self.unread[-TAIL_BYTES:])[-TAIL_BYTES:]
+        return self.without_secrets(plain(storable(output.decode(errors="replace"))).strip())
+
     def with_tail(self, text: str) -> str:
-        tail = self.without_secrets(storable(self.tail.decode(errors="replace")).strip())
+        text, tail = self.launch.with_advice(text), self.last_output
         return "\n\n".join([text, _("Its last output:"), tail]) if tail else text
 
     def without_secrets(self, text: str) -> str:
@@ -117,6 +162,21 @@ class Pipe:
             # Shorter values are switches such as "1" or "true".
             text = text.replace(value, "•••") if len(value) >= 8 else text
         return text
+
+    async def _read_line(self) -> bytes:
+        """Not the stream's own readline, which would keep an unfinished line such as a progress bar out of sight."""
+        assert self.process.stdout
+        while not (end := self.unread.find(b"\n", self.searched) + 1):
+            end = self.searched = len(self.unread)
+            if end > MAX_LINE_BYTES:
+                self.overflowed = True
+                return b""
+            if not (output := await self.process.stdout.read(2**16)):
+                break
+            self.unread += output
+        line, self.searched = bytes(self.unread[:end]), 0
+        del self.unread[:end]
+        return line
 
     def _keep(self, output: bytes) -> None:
         self.tail = (self.tail + output[-TAIL_BYTES:])[-TAIL_BYTES:]
@@ -138,9 +198,16 @@ class Pipe:
 
 
 def parse_line(line: bytes) -> dict[str, Any] | None:
-    """A JSON-RPC message that any database can store, or None for anything else."""
-    try:
-        message = storable_json(json.loads(line.decode(errors="replace")))
-    except (ValueError, RecursionError):
-        return None
-    return message if isinstance(message, dict) and message.get("jsonrpc") == "2.0" else None
+    """A JSON-RPC message that any database can store, or None for anything else.
+
+    A title or a progress bar may stand beside the message, having been printed with no line break.
+    """
+    text = line.decode(errors="replace")
+    starts = [0] if text.startswith("{") else []
+    for start in chain(starts, (found.start() for found in islice(MESSAGE_START.finditer(text, 1), 10))):
+        with contextlib.suppress(ValueError, RecursionError):
+            message, end = json.JSONDecoder().raw_decode(text, start)
+            # One that is inside a line of JSON is being logged, not sent.
+            if message.get("jsonrpc") == "2.0" and not text[end:].lstrip().startswith(("}", "]", ",")):
+                return cast(dict[str, Any], storable_json(message))
+    return None

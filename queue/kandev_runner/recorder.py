@@ -8,13 +8,17 @@ from typing import Any
 from acp import schema
 from django.utils.translation import gettext as _
 
+from kandev.core.terminal import plain
 from kandev_runner.content import clip, details, text_of
+from kandev_runner.questions import ACCEPT, DECLINE
 from kandev_sessions.models import Message
 
 Kind = Message.Kind
 
 MAX_TURN_CHARACTERS = 2_000_000
 TAIL_CHARACTERS = 4000
+# Colour codes and progress bars may be most of it.
+RAW_TAIL_CHARACTERS = 10 * TAIL_CHARACTERS
 # Charged for each message, so that many empty ones reach the limit too.
 MESSAGE_COST = 200
 
@@ -51,8 +55,12 @@ class Recorder:
         # A tool's last update may come after its turn has ended.
         self.earlier_tools, self.tools = self.tools, {}
         # The end of the answer, kept even past the limit, for whoever has to fix a failure.
-        self.tail = ""
+        self.raw_tail = ""
         self.tail_is_unshown = False
+
+    @property
+    def tail(self) -> str:
+        return plain(self.raw_tail)[-TAIL_CHARACTERS:]
 
     def take(self) -> list[Draft]:
         drafts, self.unsaved = list(self.unsaved), {}
@@ -62,7 +70,7 @@ class Recorder:
         match update:
             case schema.AgentMessageChunk():
                 text = text_of(update.content)
-                self.tail = (self.tail + text[-TAIL_CHARACTERS:])[-TAIL_CHARACTERS:]
+                self.raw_tail = (self.raw_tail + text[-RAW_TAIL_CHARACTERS:])[-RAW_TAIL_CHARACTERS:]
                 self._stream(Kind.ANSWER, text, update.message_id)
                 self.tail_is_unshown = self.is_cut
             case schema.AgentThoughtChunk():
@@ -77,6 +85,12 @@ class Recorder:
             case schema.UsageUpdate():
                 cost = update.cost and {"amount": update.cost.amount, "currency": clip(update.cost.currency, 10)}
                 self._single(Kind.USAGE, {"used": update.used, "size": update.size, "cost": cost})
+            case schema.SessionUpdateNotice() if not self.is_cut:
+                text = clip(plain(f"{update.title}\n{update.description or ''}".strip()), TAIL_CHARACTERS)
+                # An agent says the same at each of its retries.
+                if self.last is None or self.last.text != text:
+                    self.notice(text)
+                    self._spend(len(text))
 
     def permission(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> Draft:
         """Recorded even past the limit, since a person has to see it."""
@@ -86,9 +100,19 @@ class Recorder:
         draft.data["options"] = [{"id": o.option_id, "name": clip(o.name, 200), "kind": o.kind} for o in options[:20]]
         return draft
 
+    def question(self, text: str, fields: list[dict[str, Any]]) -> Draft:
+        """A permission request with a form, so that all that waits for one waits for this too."""
+        draft = self._new(Kind.PERMISSION, clip(plain(text), TAIL_CHARACTERS), "pending")
+        options = [
+            {"id": ACCEPT, "name": "Answer", "kind": "allow_once"},
+            {"id": DECLINE, "name": "Decline", "kind": "reject_once"},
+        ]
+        draft.data = {"options": options, "fields": fields}
+        return draft
+
     def title_of(self, call: schema.ToolCallUpdate) -> str:
         tool = self.tools.get(call.tool_call_id)
-        return clip(call.title or (tool.text if tool else ""), 1000)
+        return clip(plain(call.title or (tool.text if tool else "")), 1000)
 
     def notice(self, text: str) -> None:
         self._new(Kind.NOTICE, text, "info")
@@ -145,5 +169,5 @@ class Recorder:
         self._touch(draft)
         if not self.is_cut:
             before = len(draft.text) + len(str(draft.data))
-            draft.text, draft.data = clip(call.title or draft.text, 1000), details(call, draft.data)
+            draft.text, draft.data = clip(plain(call.title or draft.text), 1000), details(call, draft.data)
             self._spend(len(draft.text) + len(str(draft.data)) - before)

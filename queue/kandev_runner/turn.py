@@ -9,11 +9,16 @@ from django.utils.translation import gettext as _
 
 from kandev.core.wakeups import Listener
 from kandev_queue.models import Turn
-from kandev_runner.agent import Agent
+from kandev_runner.agent import Agent, Reply
+from kandev_runner.content import clip
+from kandev_runner.elicitation import fields_of
+from kandev_runner.failures import Failure
 from kandev_runner.ledger import Ledger
 from kandev_runner.orders import Assignment, read_signals
-from kandev_runner.permissions import withdraw_permission
+from kandev_runner.permissions import read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
+from kandev_runner.questions import ACCEPT
+from kandev_runner.recorder import Draft
 
 POLL_SECONDS = 5
 CANCEL_SECONDS = 5
@@ -24,6 +29,7 @@ class Ending:
     outcome: Turn.Outcome
     reason: str = ""
     keep_agent: bool = True
+    failure: Failure | None = None
 
 
 class RunningTurn:
@@ -33,7 +39,7 @@ class RunningTurn:
         self.withdrawn: list[int] = []
 
     async def run(self, blocks: list[Any]) -> Ending:
-        self.agent.on_update, self.agent.ask = self.ledger.recorder.add, self.ask
+        self.agent.on_update, self.agent.ask, self.agent.question = self.ledger.recorder.add, self.ask, self.question
         meta = {"variables": self.assignment.variables} if self.assignment.variables else {}
         prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
         try:
@@ -59,7 +65,7 @@ class RunningTurn:
         return Ending(Turn.Outcome.STOPPED, keep_agent=obeyed and why == Turn.Cancel.SEND_NOW)
 
     def drop_questions(self) -> None:
-        self.agent.ask = self.refuse
+        self.agent.ask, self.agent.question = self.refuse, self.leave_unanswered
         while self.questions:
             self.questions.popitem()[1].set_result(None)
 
@@ -67,6 +73,26 @@ class RunningTurn:
         """Work that the agent left running may still ask, but no turn is open to wait for an answer."""
         title = self.ledger.recorder.title_of(call)
         self.ledger.recorder.notice(_("Not allowed, since the turn was over: %s") % title)
+
+    async def leave_unanswered(self, text: str, form: schema.ElicitationSchema) -> Reply:
+        self.ledger.recorder.notice(_("Not answered, since the turn was over: %s") % clip(text, 1000))
+        return schema.CancelElicitationResponse(action="cancel")
+
+    async def question(self, text: str, form: schema.ElicitationSchema) -> Reply:
+        fields, declined = fields_of(form), schema.DeclineElicitationResponse(action="decline")
+        if fields is None:
+            self.ledger.recorder.notice(_("Declined, since its form cannot be shown: %s") % clip(text, 1000))
+            return declined
+        if self.assignment.approve_all:
+            asked = " ".join([text, *(field["label"] for field in fields)])
+            self.ledger.recorder.notice(_("Declined, since this agent works unattended: %s") % clip(asked, 1000))
+            return declined
+        request = self.ledger.recorder.question(text, fields)
+        chosen = await self.wait_for_answer(request)
+        if chosen == ACCEPT and request.saved:
+            values = await self.ledger.do(read_values, request.saved.pk)
+            return schema.AcceptElicitationResponse(action="accept", content=values)
+        return declined if chosen else schema.CancelElicitationResponse(action="cancel")
 
     async def ask(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
         request = self.ledger.recorder.permission(call, options)
@@ -80,6 +106,9 @@ class RunningTurn:
             self.ledger.recorder.notice(_("Approved automatically: %s") % request.text)
             await self.ledger.flush()
             return allow[0]
+        return await self.wait_for_answer(request)
+
+    async def wait_for_answer(self, request: Draft) -> str | None:
         await self.ledger.flush()
         if self.agent.ask != self.ask or request.saved is None:
             return None
@@ -100,7 +129,7 @@ def _ending(prompting: asyncio.Task[str]) -> Ending:
         stop_reason = prompting.result()
     except AgentError as error:
         # An agent reads its credentials as it starts.
-        return Ending(Turn.Outcome.FAILED, str(error), keep_agent=not isinstance(error, NotSignedIn))
+        return Ending(Turn.Outcome.FAILED, str(error), not isinstance(error, NotSignedIn), error.failure)
     if stop_reason == "end_turn":
         return Ending(Turn.Outcome.COMPLETED)
     reasons = {

@@ -20,9 +20,8 @@ from kandev_execution.executors import DIRECT
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
-from kandev_runner.agent import Agent
+from kandev_runner.agent import Agent, LostRace
 from kandev_runner.blocks import content_blocks
-from kandev_runner.choices import PLAN
 from kandev_runner.leases import Claim, LeaseLost, release
 from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
@@ -40,6 +39,7 @@ from kandev_workflow.worktrees.folders import mark_set_up, prepare_folder
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 30 * 60
+RACES = 3
 
 
 class Worker:
@@ -118,8 +118,11 @@ class Worker:
 
         assert self.agent
         self.begin_transcript(assignment, self.agent)
+        resume_id = self.agent.resume_id
         ending = await RunningTurn(assignment, self.agent, self.ledger, self.listener).run(blocks)
         self.ledger.recorder.end()
+        if self.agent.resume_id != resume_id:
+            await self.ledger.do(_follow_conversation, self.agent.resume_id)
         if not ending.keep_agent or self.agent.pipe.ended:
             await self.end_agent()
         # An agent may forget a turn that failed, and the briefing with it.
@@ -155,7 +158,7 @@ class Worker:
 
     async def prepare(self, assignment: Assignment) -> list[Any]:
         agent = self.agent if self.suits(assignment) else None
-        agent = agent or await self.start_agent(assignment)
+        agent = agent or await self.start_despite_races(assignment)
         await agent.select(assignment.prompt.model, assignment.prompt.plan_mode)
         scratch = processes.scratch_folder(self.claim.token)
         prompt = assignment.prompt
@@ -173,6 +176,12 @@ class Worker:
         # A folder that was made again is not the one that the agent stands in, and has yet to be set up.
         return unchanged and agent.folder.is_dir() and agent.folder.stat().st_ino == self.folder_inode
 
+    async def start_despite_races(self, assignment: Assignment) -> Agent:
+        for _try in range(RACES):
+            with contextlib.suppress(LostRace):
+                return await self.start_agent(assignment)
+        return await self.start_agent(assignment)
+
     async def start_agent(self, assignment: Assignment) -> Agent:
         await self.end_agent()
         folder = await self.ready_folder()
@@ -188,7 +197,7 @@ class Worker:
         self.new_context = AgentContext(
             agent_session_id=agent.session_id,
             models_offered=[{"id": key, "name": name} for key, name in agent.model.names.items()],
-            has_plan_mode=PLAN in agent.mode.names,
+            has_plan_mode=agent.has_plan_mode,
             default_model=agent.default_model,
             default_mode=agent.default_mode,
         )
@@ -217,6 +226,10 @@ class Worker:
 
 def _note(queue: Queue, text: str) -> None:
     queue.record(Message(kind=Message.Kind.NOTICE, text=text))
+
+
+def _follow_conversation(queue: Queue, agent_session_id: str) -> None:
+    AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:

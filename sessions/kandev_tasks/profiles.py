@@ -5,11 +5,13 @@ from typing import Any
 
 from django.db.models import ProtectedError
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Conflict, Invalid
 from kandev_tasks.models import AgentProfile
 
 VARIABLE_NAME = re.compile(r"(?!KANDEV_)[A-Za-z_][A-Za-z0-9_]*")
+BAD_NAME = gettext_lazy("A variable's name has letters, digits and _, and does not start with KANDEV_ or a digit.")
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,11 @@ class Preset:
 
 PRESETS = {
     "claude": Preset("Claude Code", ["npx", "-y", "@agentclientprotocol/claude-agent-acp"], mode="default"),
-    "codex": Preset("Codex", ["npx", "-y", "@agentclientprotocol/codex-acp"]),
-    "gemini": Preset("Gemini CLI", ["npx", "-y", "@google/gemini-cli", "--acp"]),
+    "codex": Preset("Codex", ["npx", "-y", "@agentclientprotocol/codex-acp"], mode="read-only"),
+    # Each worktree is a new folder. Unless it is trusted, Gemini gets no tools and skips GEMINI.md.
+    "gemini": Preset(
+        "Gemini CLI", ["npx", "-y", "@google/gemini-cli", "--acp"], env={"GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    ),
     "opencode": Preset(
         "OpenCode",
         ["npx", "-y", "opencode-ai", "acp"],
@@ -33,8 +38,19 @@ PRESETS = {
     ),
     "qwen": Preset("Qwen Code", ["npx", "-y", "@qwen-code/qwen-code", "--acp"], mode="default"),
     "copilot": Preset("Copilot", ["npx", "-y", "@github/copilot", "--acp"]),
-    "goose": Preset("Goose", ["goose", "acp"]),
+    "goose": Preset("Goose", ["goose", "acp"], env={"GOOSE_MODE": "approve"}),
 }
+
+
+def split_variables(command: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The NAME=value words before a command's program, and the rest."""
+    variables = {}
+    for word in command[:-1]:
+        name, equals, value = word.partition("=")
+        if not (equals and VARIABLE_NAME.fullmatch(name)):
+            break
+        variables[name], command = value, command[1:]
+    return variables, command
 
 
 def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
@@ -45,7 +61,7 @@ def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
     if not profile.command or not profile.command[0]:
         raise Invalid(_("Give the command that starts the agent."))
     if not all(VARIABLE_NAME.fullmatch(name) for name in profile.env):
-        raise Invalid(_("A variable's name has letters, digits and _, and does not start with KANDEV_ or a digit."))
+        raise Invalid(str(BAD_NAME))
     profile.save()
     return profile
 

@@ -35,3 +35,18 @@ def test_any_message_can_be_stored(params):
 @given(st.binary() | values(plain, st.floats()).map(lambda value: json.dumps(value).encode()))
 def test_anything_else_is_passed_over(line):
     assert parse_line(line) is None
+
+
+junk = st.sampled_from(
+    ["", "\x1b]0;title\x07", "progress 50%... ", "\r\x1b[K", "\ufeff", '{"id": 1} ', '{"cut', "[", "é"]
+)
+
+
+@given(st.lists(junk, max_size=5), values(plain, st.floats(allow_nan=False, allow_infinity=False)), junk)
+def test_a_message_is_found_beside_what_was_printed_with_no_line_break(before, params, after):
+    line = "".join(before).encode() + line_of(params) + after.encode()
+    assert parse_line(line) == {"jsonrpc": "2.0", "params": params}
+
+
+def test_a_message_inside_a_line_of_a_log_is_none():
+    assert parse_line(b'{"level": "debug", "sent": %s}' % line_of(1)) is None

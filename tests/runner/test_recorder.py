@@ -40,3 +40,10 @@ def test_a_change_anywhere_in_a_long_file_is_kept_with_its_neighbours(at):
     [call] = recorded(tool(content=[{"type": "diff", "path": "a", "oldText": "".join(old), "newText": "".join(new)}]))
     around = slice(max(0, at - 3), at + 4)
     assert call.data["diffs"] == [{"path": "a", "old_text": "".join(old[around]), "new_text": "".join(new[around])}]
+
+
+def test_the_end_of_an_answer_is_plain_for_the_next_prompt_even_if_a_code_came_in_two_pieces():
+    recorder = Recorder(lambda: None)
+    for words in ("\x1b[3", "1mFAILED\x1b[0m", "\x1b[32m.\x1b[0m" * 1000):
+        recorder.add(schema.AgentMessageChunk.model_validate(chunk(words)))
+    assert recorder.tail == "FAILED" + "." * 1000

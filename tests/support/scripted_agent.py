@@ -1,7 +1,8 @@
 """An ACP agent that does as it is told: `python scripted_agent.py FOLDER`. It logs to FOLDER/agent.jsonl.
 
 It echoes each prompt, then obeys the marks in it, in order. Each is a method of Turn: `[hold NAME]`, `[fail]`.
-Files in FOLDER change how it starts: `hold-start`, `needs-key`, `forgetful`, `resumes`.
+Files in FOLDER change how it starts: `hold-start`, `needs-key`, `forgetful`, `resumes`, `loses-a-race`, and
+`identity`, which holds its name and version.
 """
 
 import itertools
@@ -20,6 +21,7 @@ CHOICES = {"model": ["fast", "deep"], "mode": ["default", "plan"]}
 chosen = {name: values[0] for name, values in CHOICES.items()}
 writing, cancelled, replies = threading.Lock(), threading.Event(), queue.Queue()
 numbers = itertools.count(1)
+noise = []
 
 
 def log(event, **facts):
@@ -29,7 +31,7 @@ def log(event, **facts):
 
 def send(**message):
     with writing:
-        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+        print(*noise, json.dumps({"jsonrpc": "2.0", **message}), sep="", flush=True)
 
 
 def update(session, what, **fields):
@@ -88,6 +90,24 @@ class Turn:
         send(method="vendor/own-news", params={})
         print("x" * 2**21, file=sys.stderr, flush=True)
         self.say(" nul\0 lone\ud83d end")
+
+    def chatter(self, _):
+        """From now on each message follows a title and a progress bar, on the same line."""
+        noise.append("\x1b]0;agent\x07progress 50%... ")
+
+    def question(self, _):
+        fruit = [{"const": "q", "title": "Quince", "description": "<b>Hard</b>"}, {"const": "f", "title": "Fig"}]
+        properties = {
+            "fruit": {"type": "string", "title": "Fruit", "oneOf": fruit},
+            "extras": {"type": "array", "title": "Extras", "items": {"type": "string", "enum": ["Clove", "Lemon"]}},
+            "jars": {"type": "integer", "title": "Jars", "minimum": 1, "default": 2},
+            "sealed": {"type": "boolean", "title": "Sealed"},
+            "note": {"type": "string", "title": "Note", "description": "For the label"},
+        }
+        form = {"type": "object", "properties": properties, "required": ["fruit"]}
+        params = {"sessionId": self.session, "mode": "form", "message": "Which jam?", "requestedSchema": form}
+        send(id=f"question-{next(numbers)}", method="elicitation/create", params=params)
+        log("question", **replies.get()["result"])
 
     def count(self, to):
         for number in range(int(to)):
@@ -160,7 +180,8 @@ def answer(method, params):
     if method == "initialize":
         able = {"loadSession": True, "promptCapabilities": {"image": True}}
         able["sessionCapabilities"] = {"resume": {}} if (FOLDER / "resumes").exists() else {}
-        return {"result": {"protocolVersion": 1, "agentCapabilities": able}}
+        info = json.loads((FOLDER / "identity").read_text()) if (FOLDER / "identity").exists() else None
+        return {"result": {"protocolVersion": 1, "agentCapabilities": able, "agentInfo": info}}
     if method == "session/set_config_option":
         chosen[params["configId"]] = params["value"]
         return {"result": {"configOptions": options()}}
@@ -177,6 +198,10 @@ def answer(method, params):
         update(params["sessionId"], "agent_message_chunk", content=text("Replayed history"))
     return {"result": {"configOptions": options()}}
 
+
+if (FOLDER / "loses-a-race").exists():
+    (FOLDER / "loses-a-race").unlink()
+    sys.exit("\x1b[91m\x1b[1mError: \x1b[0mUnexpected error\n\nFailed query: \n CREATE TABLE `workspace`")
 
 for line in sys.stdin:
     message = json.loads(line)

@@ -5,16 +5,19 @@ import subprocess
 import sys
 
 import pytest
+import requests
 from mcp import Client, StdioServerParameters
 
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev_queue.errors import AgentsRefused, QueueFull, TaskArchived
 from kandev_queue.policy import save_settings
 from kandev_sessions.identity import SessionNotFound
+from kandev_sessions.models import Message
 from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.removal import archive_task
+from kandev_workflow.sessions import start_session
 from kandev_workflow.tools.catalog import TOOLS
-from kandev_workflow.tools.door import open_door
+from kandev_workflow.tools.door import open_door, over_http
 from tests.support.queues import Desk, every_row
 from tests.support.races import Racer
 
@@ -44,6 +47,33 @@ def test_an_agent_reads_its_task_and_its_own_board_alone(board, tmp_path):
     assert call(line, "list_tasks", step="done", offset=1) == {"tasks": [], "total": 1}
     with pytest.raises(NotFound):
         tell(line, foreign)
+
+
+def test_an_agent_reads_all_of_its_own_tasks_conversation_in_bounded_pieces(board):
+    line, other = board.line(), board.line()
+    shell = start_session(line.identity.task_id, AgentProfile.objects.get(pk=SHELL))
+
+    def say(session_id, kind, text, **fields):
+        return Message.objects.create(session_id=session_id, kind=kind, text=text, revision=0, **fields).pk
+
+    say(line.identity.session_id, "prompt", "Fix it", sender="ana", status="failed")
+    say(line.identity.session_id, "thought", "private")
+    foreign = say(other.identity.session_id, "answer", "not yours")
+    *_, last = [say(shell.pk, "answer", f"\x1b[31m{number}\x1b[0m" + "é" * 30_000) for number in range(12)]
+
+    latest = call(line, "read_conversation")
+    earlier = call(line, "read_conversation", before=latest["before"])
+    first, *answers = earlier["messages"] + latest["messages"]
+    assert (first["from"], first["status"], first["text"], earlier["before"]) == ("ana", "failed", "Fix it", None)
+    assert [(each["from"], each["text"].rstrip("é"), each["is_cut"]) for each in answers] == [
+        ("Shell", str(number), True) for number in range(12)
+    ]
+    assert sum(len(each["text"]) for each in latest["messages"]) <= 20_000
+    start = call(line, "read_conversation", message_id=last)
+    rest = call(line, "read_conversation", message_id=last, offset=start["offset"])
+    assert (start["text"] + rest["text"], rest["offset"]) == ("11" + "é" * 30_000, None)
+    with pytest.raises(NotFound):
+        call(line, "read_conversation", message_id=foreign)
 
 
 def test_an_agents_move_waits_for_its_turn_and_counts_towards_the_loop_limit(board):
@@ -181,6 +211,30 @@ def test_the_door_answers_only_to_its_own_credential(board):
             return [bool(await asyncio.to_thread(ping, server)) for server in tries]
 
     assert asyncio.run(knock()) == [True, False, False]
+
+
+@pytest.mark.one_database
+def test_the_door_takes_http_with_the_same_credential(board):
+    line, other = board.busy_line(), board.line()
+    arguments = {"step": "Done", "prompt": "é" * 200_000}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "move_task", "arguments": arguments}}
+
+    def send(server, credential_of, method="POST", **content):
+        headers = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+        headers |= {header.name: header.value for header in credential_of.headers}
+        return requests.request(method, server.url, headers=headers, timeout=60, proxies={"http": ""}, **content)
+
+    def visit(mine, theirs):
+        assert send(mine, theirs).status_code == 403
+        assert (send(mine, mine, "GET").status_code, send(mine, mine, data="{").status_code) == (405, 400)
+        [moved] = send(mine, mine, json=body).json()["result"]["content"]
+        assert json.loads(moved["text"]) == {"step": "Done", "deferred": True}
+
+    async def knock():
+        async with open_door(line.identity) as mine, open_door(other.identity) as theirs:
+            await asyncio.to_thread(visit, over_http(mine), over_http(theirs))
+
+    asyncio.run(knock())
 
 
 def test_neither_the_server_nor_a_worker_imports_mcp_before_an_agent_connects():

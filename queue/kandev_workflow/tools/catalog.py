@@ -1,4 +1,4 @@
-"""The five tools. A class's docstring and fields are what the agent reads about it."""
+"""The tools. A class's docstring and fields are what the agent reads about it."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -18,6 +18,7 @@ from kandev_workflow.messaging import send_prompt
 from kandev_workflow.moves import request_move
 from kandev_workflow.sessions import active_task
 from kandev_workflow.tasks import create_task
+from kandev_workflow.tools.reading import latest_messages, one_message
 
 PAGE = 100
 Json = dict[str, Any]
@@ -63,6 +64,24 @@ class ListTasks(Tool):
         task = _own_task(caller)
         tasks = (_step(task, self.step) if self.step else task.workspace).tasks.filter(archived_at=None)
         return {"tasks": _describe(tasks, self.offset), "total": tasks.count()}
+
+
+class ReadConversation(Tool):
+    """Read what people, agents and scripts have said on your Kandev task, in all of its sessions.
+
+    It gives the latest messages, oldest first, each cut to 2,000 characters.
+    """
+
+    only_reads: ClassVar = True
+    before: int = Field(0, ge=0, lt=2**53, description="For earlier messages: the `before` that the last call gave.")
+    message_id: int = Field(0, ge=0, lt=2**53, description="Read this one message in full, 20,000 characters a call.")
+    offset: int = Field(0, ge=0, lt=2**30, description="With message_id: the `offset` that the last call gave.")
+
+    def run(self, caller: SessionIdentity) -> Json:
+        task = _own_task(caller)
+        return (
+            one_message(task, self.message_id, self.offset) if self.message_id else latest_messages(task, self.before)
+        )
 
 
 class MoveTask(Tool):
@@ -111,6 +130,7 @@ TOOLS: dict[str, type[Tool]] = {
     "move_task": MoveTask,
     "create_task": CreateTask,
     "send_prompt": SendPrompt,
+    "read_conversation": ReadConversation,
 }
 
 

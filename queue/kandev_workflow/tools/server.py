@@ -55,7 +55,7 @@ async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
     )
 
 
-async def serve(caller: SessionIdentity, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+def server_for(caller: SessionIdentity) -> Server[Any]:
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in TOOLS:
             return _result(f"There is no such tool. Choose from: {', '.join(TOOLS)}.", failed=True)
@@ -68,8 +68,11 @@ async def serve(caller: SessionIdentity, reader: asyncio.StreamReader, writer: a
         except Refusal as refusal:
             return _result(str(refusal.message), failed=True)
 
-    server: Server[Any] = Server("kandev", version="1", on_list_tools=list_tools, on_call_tool=call_tool)
-    lines = cast(Any, Lines(reader, writer))
+    return Server("kandev", version="1", on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+async def serve(caller: SessionIdentity, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    server, lines = server_for(caller), cast(Any, Lines(reader, writer))
     async with stdio_server(lines, lines) as (requests, answers):
         await server.run(requests, answers, server.create_initialization_options())
 

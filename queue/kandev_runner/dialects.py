@@ -1,0 +1,271 @@
+"""All that is particular to one agent, chosen by the name that it gives for itself and never by its profile.
+
+Each process gets a dialect of its own, which reads its messages in order, before the protocol's library does.
+"""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from django.utils.translation import gettext as _
+
+from kandev_runner.content import MAX_FIELD_CHARACTERS
+from kandev_runner.failures import Failure
+
+Json = dict[str, Any]
+Request = Callable[[str, Json], Awaitable[Any]]
+
+# These two come before the agent has said who it is.
+CAPABILITIES_META = {
+    "github.com/copilot": {"events": ["assistant.turn_start", "session.error", "session.info", "session.warning"]}
+}
+# The last words of one of two first starts at once: OpenCode's, as it makes its database, or npx's, as it installs.
+LOST_A_RACE = re.compile("Failed query|database is locked|ENOTEMPTY")
+
+
+class Dialect:
+    """An agent that keeps to the protocol."""
+
+    # Sent with the request that opens a session.
+    session_meta: ClassVar[Json] = {}
+    # The choice that turns plan mode on, by its category.
+    plan_category = "mode"
+    tools_over_http = False
+    # On an older Node.js, npx takes a version of the agent from before this one, and says nothing.
+    node_22_since: tuple[int, ...] = ()
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = env
+        # Set once the conversation has gone on under another id than the session's.
+        self.resume_id = ""
+        self.begin_turn("")
+
+    def begin_turn(self, prompt: str) -> None:
+        # Why this turn has failed, even if the agent goes on to call it finished.
+        self.hidden_failure: Failure | None = None
+
+    def hear(self, message: Json) -> Json | None:
+        """The message in the protocol's own terms, or None to drop it."""
+        match message:
+            case {"method": "session/update", "params": {"update": dict(update)} as params}:
+                heard = self.hear_update(update)
+                return heard and message | {"params": params | {"update": heard}}
+            case {"method": "session/request_permission", "params": {"toolCall": dict(call)} as params}:
+                return message | {"params": params | {"toolCall": self.hear_update(call)}}
+            case {"method": str(method), "params": dict(params)}:
+                self.hear_call(method, params)
+        return message
+
+    def hear_update(self, update: Json) -> Json | None:
+        """Also for the tool call in a permission request."""
+        return update
+
+    def hear_call(self, method: str, params: Json) -> None:
+        pass
+
+    def enrich(self, failure: Failure) -> Failure:
+        """An error that the agent answered with, and what else it has said about it."""
+        return failure
+
+    async def sign_in(self, request: Request, *, refused: bool) -> bool:
+        """Whether it did. Called before a session is opened, and again if that was refused for want of a key."""
+        return False
+
+
+class Claude(Dialect):
+    node_22_since = (0, 50)
+    session_meta: ClassVar = {
+        "claudeCode": {"emitRawSDKMessages": [{"type": "system", "subtype": "init"}, {"type": "rate_limit_event"}]}
+    }
+    rate_limit: Json | None = None
+
+    def hear_call(self, method: str, params: Json) -> None:
+        match method, params.get("message"):
+            case "_claude/sdkMessage", {"subtype": "init", "session_id": str(session_id)}:
+                # After /clear, the session's own id would bring back the conversation from before.
+                self.resume_id = session_id
+            case "_claude/sdkMessage", {"rate_limit_info": dict(limit)}:
+                self.rate_limit = limit
+
+    def hear_update(self, update: Json) -> Json | None:
+        match update:
+            case {"_meta": {"_claude/rateLimit": dict(limit)}}:
+                self.rate_limit = limit
+            case {"content": [{"content": {"text": str(text)}}]} if text.startswith("```console\n"):
+                return update | _output(text.removeprefix("```console\n").removesuffix("\n```"))
+        return update
+
+    def enrich(self, failure: Failure) -> Failure:
+        return replace(failure, kind=_word(failure.data, "errorKind"), rate_limit=self.rate_limit)
+
+
+class Codex(Dialect):
+    plan_category = "collaboration_mode"
+    KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__(env)
+        # What each running command has printed.
+        self.outputs: dict[str, str] = {}
+
+    def hear_update(self, update: Json) -> Json | None:
+        match update:
+            case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
+                self.hidden_failure = Failure(_("The agent's model failed."), kind="systemError")
+            case {"_meta": {"codex": {"threadStatus": {"type": "active"}}}}:
+                self.hidden_failure = None
+            case {"toolCallId": str(call), "_meta": {"terminal_output_delta": {}} | {"terminal_exit": {}} as meta}:
+                return update | _output(self.follow_command(call, meta))
+        if self.hidden_failure and (words := _answer(update)) and "messageId" not in update:
+            self.hidden_failure = replace(self.hidden_failure, message=words)
+            return None
+        return update
+
+    def follow_command(self, call: str, meta: Json) -> str:
+        output = self.outputs.pop(call, "") + _word(meta.get("terminal_output_delta"), "data")
+        # The end of a command's output says how it went.
+        room = MAX_FIELD_CHARACTERS - 100
+        output = output if len(output) <= room else f"…{output[-room:]}"
+        match meta:
+            case {"terminal_exit": {"exit_code": int(code)}} if code:
+                return f"{output.rstrip()}\n[exit code {code}]".lstrip("\n")
+            case {"terminal_exit": {}}:
+                return output
+        self.outputs[call] = output
+        return output
+
+    def enrich(self, failure: Failure) -> Failure:
+        return replace(failure, kind=_word(failure.data, "codexErrorInfo"))
+
+    async def sign_in(self, request: Request, *, refused: bool) -> bool:
+        if refused:
+            wanted = any(self.env.get(name) or os.environ.get(name) for name in self.KEYS)
+        else:
+            # Codex stores the key, and would keep to it once the profile's has changed. An account's sign-in stays.
+            wanted = any(map(self.env.get, self.KEYS)) and (
+                _word(await request("authentication/status", {}), "type") == "api-key"
+            )
+        if wanted:
+            await request("authenticate", {"methodId": "api-key"})
+        return wanted
+
+
+class Copilot(Dialect):
+    """It writes its errors and asides into the answer. An event comes just before each, from version 1.0.81."""
+
+    tools_over_http = True
+    sends_events = False
+    # The kind and text of the latest event, which the next piece of the answer may repeat.
+    aside = ("", "")
+
+    def hear_call(self, method: str, params: Json) -> None:
+        if method != "github.com/copilot/sessionEvent":
+            return
+        self.sends_events = True
+        match params:
+            # A subagent's error is a tool's result.
+            case {"type": "session.error", "data": {"message": str(words)} as data} if not params.get("agentId"):
+                status = data.get("statusCode")
+                self.hidden_failure = Failure(words, data=data, kind=_word(data, "errorType"), http_status=status)
+                self.aside = "error", f"Error: {words}"
+            case {"type": "session.info" | "session.warning" as kind, "data": {"message": str(words)} as data}:
+                label = kind.removeprefix("session.").title()
+                self.aside = _word(data, "infoType"), f"{label}: {words}"
+
+    def hear_update(self, update: Json) -> Json | None:
+        if not (words := _answer(update)):
+            return update
+        kind, aside = self.aside
+        if aside and words.startswith(aside):
+            self.aside = "", ""
+            # The turn's failure and the tool's diff say these already.
+            return None if kind in ("error", "file_created") else _notice(words.partition(": ")[2])
+        # A model's words after an error mean that it recovered.
+        self.hidden_failure = None
+        if not self.sends_events and re.match(r"Error: \S", words):
+            self.hidden_failure = Failure(words.removeprefix("Error: "))
+        return update
+
+
+class Gemini(Dialect):
+    """It ends a turn as usual when the model's answer was blocked, empty or malformed, after any retries."""
+
+    def begin_turn(self, prompt: str) -> None:
+        # A command may have nothing to say.
+        self.hidden_failure = None if prompt.startswith("/") else self.no_answer()
+
+    def hear_update(self, update: Json) -> Json | None:
+        match update:
+            case {"sessionUpdate": "agent_thought_chunk", "_meta": {"retry": True}}:
+                self.hidden_failure = self.no_answer()
+            case {"sessionUpdate": "agent_message_chunk"} | {"toolCallId": str()}:
+                self.hidden_failure = None
+        return update
+
+    def no_answer(self) -> Failure:
+        text = _("The model gave no answer, as when a safety filter blocks it. Reword the prompt and send it again.")
+        return Failure(text, kind="no_answer")
+
+    def enrich(self, failure: Failure) -> Failure:
+        return replace(failure, http_status=failure.code if failure.code in range(400, 600) else None)
+
+
+class Goose(Dialect):
+    """It gives a provider's error as the turn's last message, in one piece and in set words."""
+
+    FAILED = re.compile(
+        r"Ran into this error(: | trying to compact: )|The provider refused this request"
+        r"|.+\n\nPlease resend your message to try again\.\Z",
+        re.DOTALL,
+    )
+
+    def hear_update(self, update: Json) -> Json | None:
+        if words := _answer(update):
+            self.hidden_failure = Failure(words) if self.FAILED.match(words) else None
+        return update
+
+
+class Qwen(Dialect):
+    node_22_since = (0, 16)
+
+    def hear_update(self, update: Json) -> Json | None:
+        match update:
+            # The title of an MCP tool's call is its arguments alone.
+            case {"title": str(title), "_meta": {"toolName": str(name)}} if title.startswith("{"):
+                return update | {"title": f"{name} {title}"}
+        return update
+
+
+# By the name in `agentInfo`, without its npm scope.
+DIALECTS: dict[str, type[Dialect]] = {
+    "claude-agent-acp": Claude,
+    "claude-code-acp": Claude,
+    "codex-acp": Codex,
+    "copilot": Copilot,
+    "gemini-cli": Gemini,
+    "goose": Goose,
+    "qwen-code": Qwen,
+}
+
+
+def dialect_of(name: str, env: Mapping[str, str]) -> Dialect:
+    return DIALECTS.get(name.rpartition("/")[2].lower(), Dialect)(env)
+
+
+def _answer(update: Json) -> str:
+    return _word(update.get("content"), "text") if update.get("sessionUpdate") == "agent_message_chunk" else ""
+
+
+def _word(data: Any, name: str) -> str:
+    value = data.get(name) if isinstance(data, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def _output(text: str) -> Json:
+    return {"content": [{"type": "content", "content": {"type": "text", "text": text}}]}
+
+
+def _notice(text: str) -> Json:
+    return {"sessionUpdate": "notice", "severity": "info", "title": text}
