@@ -59,7 +59,7 @@ def _task_needs(user: User) -> Iterator[Need]:
         yield Need(
             f"task-{session.task_id}",
             "shield",
-            _("Needs permission"),
+            _("Asks a question") if request and "fields" in request.data else _("Needs permission"),
             session.channel,
             request.text if request else "",
             session_url(session),

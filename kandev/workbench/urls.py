@@ -31,6 +31,7 @@ settings = [
     path("agents", agents.agents, name="settings-agents"),
     path("agents/new", agents.edit, name="settings-agent-add"),
     path("agents/<id:agent_id>", agents.edit, name="settings-agent"),
+    path("agents/<id:agent_id>/test", agents.test, name="settings-agent-test"),
     path("agents/<id:agent_id>/delete", agents.delete, name="settings-agent-delete"),
     path("workspaces", workspaces.workspaces, name="settings-workspaces"),
     path("workspaces/new", workspaces.add, name="settings-workspace-add"),

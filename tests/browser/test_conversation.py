@@ -109,3 +109,29 @@ def test_a_long_conversation_pages_follows_its_reader_and_catches_up(tabs, deskt
     desktop.unroute("**/signed-in")
     expect(task.messages).to_contain_text("Echo: last")
     assert ids() == [message["id"] for message in project.messages(session)]
+
+
+def test_a_question_is_a_form_and_output_keeps_its_colours(phone, project):
+    task = TaskPage(phone, project.session())
+    task.send("[question] [question]")
+    form = phone.get_by_role("form", name="The agent asks")
+    expect(form).to_contain_text("Quince <b>Hard</b>")
+    assert_sound(phone)
+    for label in ("Quince", "Clove", "Lemon"):
+        form.get_by_label(label).check()
+    form.get_by_label("Note").fill("For Ana")
+    task.press(task.button("Answer"))
+    expect(task.messages).to_contain_text("Answered · admin")
+    task.press(task.button("Decline"))
+    expect(task.messages).to_contain_text("Declined · admin")
+    first, second = wait_for(lambda: len(log := project.log("question")) == 2 and log, "both answers")
+    given = {"fruit": "q", "extras": ["Clove", "Lemon"], "jars": 2, "sealed": False, "note": "For Ana"}
+    assert (first["content"], second["action"]) == (given, "decline")
+    task.press(phone.get_by_text("Which jam?").first)
+    expect(task.messages.locator("dd")).to_have_text(["Quince", "Clove, Lemon", "2", "No", "For Ana"])
+
+    task = TaskPage(phone, project.session("shell"))
+    task.send(r"printf '\e[31m1 failed\e[0m, \e[32m2 passed\e[0m'")
+    expect(task.messages.locator(".answer pre")).to_have_text("1 failed, 2 passed")
+    colour = "element => getComputedStyle(element).color"
+    assert len({part.evaluate(colour) for part in task.messages.locator(".answer :is(pre, span)").all()}) == 3

@@ -1,8 +1,10 @@
+import re
 import shlex
 
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.waiting import wait_for
 
 PAGES = ["agents/new?preset=opencode", "workspaces", "workspaces/new", "people", "people/new", "account", "tokens"]
 
@@ -43,3 +45,13 @@ def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
     project.untouch("needs-key")
     desktop.get_by_role("button", name="Test Mine").click()
     expect(result).to_have_text("The agent starts. Its modes: default, plan")
+
+    project.touch("hold-start")
+    desktop.get_by_role("button", name="Test Mine").click()
+    expect(result).to_contain_text("is opening a session")
+    expect(desktop.get_by_role("listitem").filter(has_text="Mine")).to_contain_text(re.compile(r"[1-9]\d* s"))
+    assert_sound(desktop)
+    assert project.processes()
+    desktop.get_by_role("button", name="Cancel").click()
+    expect(result).to_have_text("The test was cancelled.")
+    wait_for(lambda: not project.processes(), "the agent to end")

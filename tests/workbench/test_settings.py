@@ -8,7 +8,7 @@ from kandev.accounts.tokens import issue_token
 from kandev.core.wakeups import account_topic
 from kandev.workbench.forms.agents import parse_variables
 from kandev_tasks.models import AgentProfile
-from tests.support.forms import browser_of
+from tests.support.forms import Tab, browser_of
 from tests.support.queues import announcements, every_row
 from tests.support.server import PASSWORD
 
@@ -18,7 +18,16 @@ NEW_PASSWORD = "another good phrase"
 def test_only_admins_manage_agents_workspaces_and_people(desk, member):
     client, before = browser_of(member), every_row()
     agent, workspace = f"agents/{desk.agent.pk}", f"workspaces/{desk.workspace.pk}"
-    routes = ["agents", "agents/new", agent, f"{agent}/delete", "workspaces", "workspaces/new", workspace]
+    routes = [
+        "agents",
+        "agents/new",
+        agent,
+        f"{agent}/test",
+        f"{agent}/delete",
+        "workspaces",
+        "workspaces/new",
+        workspace,
+    ]
     routes += ["people", "people/new", f"people/{member.pk}"]
     for route in [*(f"/settings/{each}" for each in routes), "/setup/folder", f"/setup/agent/{desk.workspace.pk}"]:
         assert client.post(route, {"admin": "on", "active": "on"}).status_code == 403, route
@@ -85,6 +94,27 @@ def test_an_agents_variables_are_kept_and_never_shown(admin):
     saved = AgentProfile.objects.get(name="Mine")
     assert (saved.command, saved.env) == (["run", "an agent"], {"KEY": "hunter2", "NEW": "2"})
     assert "hunter2" not in refused.text + client.get(route).text + client.get("/settings/agents").text
+
+
+def test_a_typed_key_outlasts_every_error_and_a_stale_form_undoes_nothing(admin):
+    client = browser_of(admin)
+    tab = Tab(client, "/settings/agents/new")
+    pages = [
+        tab.save(name="Mine", command="run 'unclosed", env="FIRST=hunter1"),
+        tab.save(command="THIRD=hunter3 run", env="SECOND=hunter2\nnonsense"),
+        tab.save(env="KANDEV_HOME=/elsewhere"),
+    ]
+    assert [page.status_code for page in pages] == [200] * 3
+    assert not [page for page in pages if "hunter1" in page.text or "hunter2" in page.text]
+    tab.save()
+    mine = AgentProfile.objects.get(name="Mine")
+    assert (mine.command, mine.env) == (["run"], {"FIRST": "hunter1", "SECOND": "hunter2", "THIRD": "hunter3"})
+
+    stale, other = (Tab(client, f"/settings/agents/{mine.pk}") for _ in range(2))
+    other.save(env="NEW=1", kept=["FIRST"], mode="default")
+    stale.save(name="Renamed")
+    mine.refresh_from_db()
+    assert (mine.name, mine.mode, mine.env) == ("Renamed", "default", {"FIRST": "hunter1", "NEW": "1"})
 
 
 @given(

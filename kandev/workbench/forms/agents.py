@@ -3,11 +3,14 @@ import shlex
 from typing import Any
 
 from django import forms
+from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.editing import EditForm
+from kandev.core.secret_inputs import SecretTextarea
 from kandev.workbench.forms.fields import CODE
 from kandev_tasks.models import SHELL, AgentProfile
-from kandev_tasks.profiles import PRESETS, Preset
+from kandev_tasks.profiles import BAD_NAME, PRESETS, VARIABLE_NAME, Preset, split_variables
 
 ASSIGNMENT = re.compile(r"(?:export\s+)?(\w+)\s*=\s*(.*)")
 
@@ -26,9 +29,24 @@ def parse_variables(text: str) -> dict[str, str]:
     return variables
 
 
-class SecretLines(forms.Textarea):
-    def format_value(self, value: Any) -> None:
-        """Keys never come back in a page, not even beside an error."""
+def _is_variable(line: str) -> bool:
+    match = ASSIGNMENT.fullmatch(line.strip())
+    return bool(match and VARIABLE_NAME.fullmatch(match[1]))
+
+
+class SecretLines(SecretTextarea):
+    """Each good line outlasts an error, even one in the line below it. What is typed next adds to them."""
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
+        earlier = super().value_from_datadict({f"{name}-sealed": data.get(f"{name}-sealed", "")}, files, name)
+        typed: str = data.get(name, "")
+        self.posted = "\n".join(filter(_is_variable, f"{earlier}\n{typed}".split("\n")))
+        return typed
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        # The base class takes this mark as a reason to keep nothing.
+        self.attrs["aria-invalid"] = attrs.pop("aria-invalid", False) if attrs else False
+        return super().render(name, value, attrs, renderer)
 
 
 class VariablesField(forms.CharField):
@@ -44,10 +62,12 @@ class VariablesField(forms.CharField):
         )
 
     def clean(self, value: Any) -> dict[str, str]:
-        return parse_variables(super().clean(value))
+        if not all(map(VARIABLE_NAME.fullmatch, parse_variables(super().clean(value)))):
+            raise forms.ValidationError(BAD_NAME)
+        return parse_variables(self.widget.posted)
 
 
-class AgentForm(forms.Form):
+class AgentForm(EditForm, forms.Form):
     name = forms.CharField(label=_("Name"), max_length=100)
     command = forms.CharField(
         label=_("Command"),
@@ -91,7 +111,9 @@ class AgentForm(forms.Form):
     def profile_fields(self) -> dict[str, Any]:
         fields = dict(self.cleaned_data)
         kept = {name: self.saved[name] for name in fields.pop("kept", ())}
-        return fields | {"env": kept | fields["env"]}
+        # Among the variables a key is hidden, and in the command it is not.
+        leading, command = split_variables(fields["command"])
+        return fields | {"command": command, "env": kept | fields["env"] | leading}
 
 
 def profile_from(preset: Preset) -> AgentProfile:

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,13 +9,22 @@ from typing import Any
 from django import template
 from django.utils.safestring import SafeString
 
+from kandev.core.stored_text import translated
+from kandev.core.terminal import CODE, plain
+from kandev.workbench.colours import render_output
+from kandev_runner.questions import QuestionForm, answers
+from kandev_sessions.models import Message
+
 register = template.Library()
+register.filter("in_colour", render_output)
+register.filter("answers", answers)
+register.filter("translated", translated)
 
 # A longer text is shown as its two ends, with a link to the whole.
 MAX_SHOWN_CHARACTERS = 60_000
 # Matching lines takes quadratic time at worst.
 MAX_COMPARED_LINES = 3000
-TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+TERMINAL_CODE = CODE
 TOOL_ICONS = {"read": "file", "edit": "edit", "delete": "trash", "search": "search", "execute": "terminal"}
 
 
@@ -30,7 +38,7 @@ class Ends:
 def markdown(text: str) -> SafeString:
     from kandev.workbench.markup import render_markdown  # imports the parser and Pygments
 
-    return render_markdown(text)
+    return render_markdown(plain(text))
 
 
 @register.filter
@@ -43,8 +51,7 @@ def ends(text: str) -> Ends | None:
 @register.filter
 def as_on_terminal(output: str) -> str:
     """Without colour codes, and with only the last state of a line that was written over, as by a progress bar."""
-    lines = TERMINAL_CODE.sub("", output).rstrip().split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    return plain(output).rstrip()
 
 
 @register.filter
@@ -75,3 +82,8 @@ def tool_icon(data: dict[str, Any]) -> str:
 @register.filter
 def chosen_option(data: dict[str, Any]) -> dict[str, str] | None:
     return next((option for option in data["options"] if option["id"] == data.get("chosen")), None)
+
+
+@register.filter
+def question_form(message: Message) -> QuestionForm:
+    return QuestionForm(message.data["fields"], auto_id=f"question-{message.pk}-%s")

@@ -1,12 +1,17 @@
+import json
+
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import admins_only
+from kandev.core.database import release_connection
 from kandev.core.forms import refusals_on
+from kandev.core.repeats import once
 from kandev.workbench.forms.agents import AgentForm, profile_from
+from kandev_runner.orders import launch_of
 from kandev_tasks.abilities import BUILT_IN
 from kandev_tasks.models import AgentProfile
 from kandev_tasks.profiles import PRESETS, delete_profile, save_profile
@@ -18,6 +23,7 @@ def agents(request: HttpRequest) -> HttpResponse:
 
 
 @admins_only
+@once
 def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
     if agent_id:
         profile = get_object_or_404(AgentProfile.objects.exclude(pk__in=BUILT_IN), pk=agent_id)
@@ -32,6 +38,18 @@ def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
             messages.success(request, _("Saved. Press Test to see whether the agent starts."))
             return redirect("settings-agents")
     return render(request, "workbench/settings/agent.html", {"form": form, "heading": heading, "agent_id": agent_id})
+
+
+@admins_only  # type: ignore[arg-type]
+@require_POST
+def test(request: HttpRequest, agent_id: str) -> StreamingHttpResponse:
+    """A line of JSON each second, and then the result. Django cancels the stream, and so the test, at a hang-up."""
+    from kandev_runner.probe import watch_agent_start  # imports the ACP library
+
+    launch = launch_of(get_object_or_404(AgentProfile, pk=agent_id))
+    release_connection()
+    lines = (f"{json.dumps(report)}\n" async for report in watch_agent_start(launch))
+    return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers={"X-Accel-Buffering": "no"})
 
 
 @admins_only

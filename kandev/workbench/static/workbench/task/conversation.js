@@ -5,7 +5,7 @@ import { element, find, findAll, on } from "../dom.js";
 import { request } from "../http.js";
 import { gettext } from "../i18n.js";
 import { coalesced } from "../live.js";
-import { inOrder } from "../sending.js";
+import { inOrder, whileBusy } from "../sending.js";
 import { listen } from "../socket.js";
 
 const NEAR_END = 40;
@@ -133,15 +133,21 @@ export function conversation(queue) {
 
   /** @param {HTMLElement} button */
   const messageOf = (button) => idOf(button.closest("[data-id]"));
-  on(list, "click", "[data-option]", (button) => {
-    const answer = { session_incarnation_id: incarnation, option_id: button.dataset.option };
-    request("POST", `/api/sessions/${sessionId}/permissions/${messageOf(button)}`, answer).then(
+  /** @type {(control: HTMLElement, answer: object) => Promise<unknown>} */
+  const reply = (control, answer) =>
+    request("POST", `/api/sessions/${sessionId}/permissions/${messageOf(control)}`, { session_incarnation_id: incarnation, ...answer }).then(
       () => speak(gettext("Answered")),
       announceError,
     );
+  on(list, "click", "[data-option]", (button) => reply(button, { option_id: button.dataset.option }));
+  on(list, "submit", "[data-question]", (form, event) => {
+    event.preventDefault();
+    const given = new FormData(/** @type {HTMLFormElement} */ (form));
+    const values = Object.fromEntries([...given.keys()].map((name) => [name, given.getAll(name)]));
+    whileBusy(form, () => reply(form, { option_id: "accept", values }));
   });
   on(list, "click", "[data-resend]", (button) => {
-    queue.mutate("resend", { message_id: messageOf(button) }).then(() => speak(gettext("Prompt queued")), announceError);
+    queue.mutate("resend", { message_id: messageOf(button), keep_off: true }).then(() => speak(gettext("Prompt queued")), announceError);
   });
 
   return { follow };
