@@ -3,7 +3,7 @@ BIN := .venv/bin
 # One more than CI has cores, because tests often wait.
 WORKERS ?= 3
 
-.PHONY: run demo test test-quick bench lint messages dev tools
+.PHONY: run demo test test-quick bench agents lint messages dev tools
 
 run: .venv/installed-audio
 	$(BIN)/kandev serve $(ARGS)
@@ -23,6 +23,14 @@ bench: dev
 	$(BIN)/pytest -qs tests/benchmarks/growth.py
 	TEST_DATABASE=postgresql $(BIN)/pytest -qs tests/benchmarks/growth.py
 
+# All six real agents, and the table in docs/agents.md. Two of them need Node.js 22.
+agents: dev
+	node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || test -d .tools/node22 || \
+		micromamba create --yes --prefix $(CURDIR)/.tools/node22 --override-channels --channel conda-forge nodejs=22
+	$(BIN)/python -m tests.support.real_agents all
+	TEST_AGENTS=all $(BIN)/pytest tests/agents -n 2 --junitxml .tools/agents/results.xml $(ARGS); status=$$?; \
+		$(BIN)/python -m tests.agents.table .tools/agents/results.xml && exit $$status
+
 lint: dev tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -40,10 +48,11 @@ dev: .venv/installed-audio,cluster,dev
 
 # For checks and tests only. Without npm, the tests that need these are skipped.
 tools: .tools/installed
+	$(PYTHON) -m tests.support.real_agents codex opencode
 
 .tools/installed: Makefile
 	npm install --prefix .tools --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
-		axe-core@4 opencode-ai@1.19.5 typescript@5
+		axe-core@4 typescript@5
 	touch $@
 
 $(BIN)/python:

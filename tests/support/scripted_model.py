@@ -1,11 +1,15 @@
-"""A model on loopback that speaks OpenAI's streaming chat format, for driving a real agent with no key.
-
-The newest user message picks the reply:
+"""A model on loopback, for driving a real agent with no key. The newest user message picks the reply:
 
     CALL tool {"argument": 1}   calls the tool whose name ends so, then repeats its result; one call a line, in turn
+    SAY words                   says those words alone
+    FAIL 500                    answers with that HTTP status
+    BLOCKED                     Gemini's safety block
+    FULL                        OpenAI's report of a full context
     ENDLESS                     streams until the agent hangs up
     RECALL                      lists the conversation's earlier user messages
     anything else               "You said: ..."
+
+Any other request is refused, so as an agent's proxy it also keeps that agent off the network.
 """
 
 import contextlib
@@ -13,13 +17,27 @@ import itertools
 import json
 import re
 import threading
-import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from tests.support.model_formats import BY_ROUTE
+
+# Agents wrap reminders and context of their own in tags.
+ASIDE = re.compile(r"<([\w-]+)>.*?</\1>", re.DOTALL)
+ERRORS = {401: "authentication_error", 402: "billing_error", 429: "rate_limit_error"}
 
 
-def text_of(message):
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+class Call(NamedTuple):
+    name: str
+    arguments: dict
+
+
+class Request(NamedTuple):
+    path: str
+    key: str
+    body: str
+    said: str
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,50 +45,74 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body, path = self.rfile.read(int(self.headers["Content-Length"])).decode(), urlsplit(self.path).path
+        wire = next((wire for route, wire in BY_ROUTE.items() if path.endswith(route)), None)
+        with contextlib.suppress(ConnectionError):
+            self.answer(wire, body) if wire else self.refuse(404)
+
+    def answer(self, wire, body):
+        request = json.loads(body)
+        tools = list(wire.tools(request))
+        if not tools:
+            return self.stream(wire.reply(["A title"], None))
+        heard = [(role, ASIDE.sub("", text).strip() if role == "user" else text) for role, text in wire.read(request)]
+        heard = [(role, text) for role, text in heard if text or role == "tool"]
+        *earlier, said = [text for role, text in heard if role == "user"]
+        results = [text for _, text in itertools.takewhile(lambda item: item[0] == "tool", reversed(heard))]
+        self.server.requests.append(Request(self.path, self.headers["Authorization"], body, said))
+
+        if calls := re.findall(r"CALL ([\w.-]+) (\{.*\})", said)[len(results) :]:
+            ending, arguments = calls[0]
+            name = min((name for name in tools if name.endswith(ending)), key=len, default=ending)
+            return self.stream(wire.reply([], Call(name, json.loads(arguments))))
+        if results:
+            return self.stream(wire.reply([f"The tool said: {results[0]}"], None))
+        if status := re.search(r"FAIL (\d+)", said):
+            return self.refuse(int(status[1]))
+        if "BLOCKED" in said:
+            return self.stream([{"candidates": [{"finishReason": "SAFETY"}]}])
+        if "FULL" in said:
+            error = {"code": "context_length_exceeded", "message": "Too long"}
+            return self.stream([{"type": "response.failed", "response": {"id": "reply", "error": error}}])
+        if "ENDLESS" in said:
+            return self.stream(wire.reply(("more " for _ in iter(lambda: self.server.closing.wait(0.1), True)), None))
+        if said.startswith("SAY "):
+            return self.stream(wire.reply(re.findall(r"\S+\s*", said)[1:], None))
+        return self.stream(wire.reply([f"Earlier: {earlier}" if "RECALL" in said else f"You said: {said}"], None))
+
+    def stream(self, events):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        with contextlib.suppress(ConnectionError):
-            self.chunk({}, self.reply(request))
-            self.wfile.write(b"data: [DONE]\n\n")
+        for event in events:
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self.wfile.write(f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
 
-    def chunk(self, delta, finish_reason=None):
-        choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": finish_reason}
-        event = {"id": "reply", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]}
-        self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
-
-    def reply(self, request):
-        *earlier, said = [text_of(message) for message in request["messages"] if message["role"] == "user"]
-        last = request["messages"][-1]
-        turn = itertools.takewhile(lambda message: message["role"] != "user", reversed(request["messages"]))
-        calls = re.findall(r"CALL (\w+) (\{.*\})", said)[sum(message["role"] == "tool" for message in turn) :]
-        if not request.get("tools"):
-            self.chunk({"content": "A title"})
-        elif last["role"] == "tool" and not calls:
-            self.chunk({"content": f"The tool said: {text_of(last)}"})
-        elif calls:
-            ending, arguments = calls[0]
-            names = [tool["function"]["name"] for tool in request["tools"]]
-            function = {"name": min((name for name in names if name.endswith(ending)), key=len), "arguments": arguments}
-            self.chunk({"tool_calls": [{"index": 0, "id": uuid.uuid4().hex, "type": "function", "function": function}]})
-            return "tool_calls"
-        elif "ENDLESS" in said:
-            while not self.server.closing.wait(0.1):
-                self.chunk({"content": "more "})
-        else:
-            self.chunk({"content": f"Earlier: {earlier}" if "RECALL" in said else f"You said: {said}"})
-        return "stop"
+    def refuse(self, status):
+        error = {"type": ERRORS.get(status, "api_error"), "code": status, "message": f"Scripted failure {status}"}
+        body = json.dumps({"type": "error", "error": error}).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        # An agent would otherwise spend minutes on its retries.
+        self.send_header("Retry-After-Ms", "1")
+        self.send_header("Retry-After", "0")
+        self.end_headers()
+        self.wfile.write(body)
 
 
-@contextlib.contextmanager
-def scripted_model():
-    """Yields its URL."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.closing = threading.Event()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.closing.set()
-            server.shutdown()
+class ScriptedModel(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.closing = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()

@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from tests.support.client import Socket
-from tests.support.opencode import add_opencode
+from tests.support.presets import add_real_agent
 from tests.support.repositories import Checkout
 from tests.support.server import PASSWORD
 from tests.support.waiting import wait_for
@@ -204,7 +204,7 @@ def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, tmp_
 @pytest.mark.one_database
 def test_the_real_opencode_moves_its_own_task_in_mid_turn(flow):
     project = flow.project
-    session = project.session(add_opencode(project))
+    session = project.session(add_real_agent(project, "opencode")[0])
     task, write = session["task_id"], json.dumps({"filePath": "after.txt", "content": "after"})
     project.add(session, f'CALL move_task {{"step": "Review", "prompt": "Now review"}}\nCALL write {write}')
 

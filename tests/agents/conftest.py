@@ -1,0 +1,100 @@
+import os
+
+import pytest
+
+from tests.support.client import Socket
+from tests.support.presets import add_real_agent
+from tests.support.project import Project
+from tests.support.real_agents import chosen
+from tests.support.waiting import wait_for
+
+# A developer's own keys and settings must not reach an agent.
+INHERITED = ("KANDEV_", "PATH", "PYTHON", "LANG", "LC_")
+
+
+def pytest_generate_tests(metafunc):
+    """TEST_AGENTS names the agents, or is `all`."""
+    if "bench" in metafunc.fixturenames:
+        agents = chosen(os.environ.get("TEST_AGENTS", "codex opencode").split())
+        cases = [pytest.param(agent, id=agent.preset, marks=pytest.mark.xdist_group(agent.preset)) for agent in agents]
+        metafunc.parametrize("bench", cases, indirect=True, scope="module")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only(name): a case for that real agent alone")
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        only = item.get_closest_marker("only")
+        return not only or item.callspec.params["bench"].preset in only.args
+
+    items[:] = filter(applies, items)
+
+
+class Bench:
+    """One server and one session of a real agent. The cases share them, since a start costs more than all the rest."""
+
+    def __init__(self, server, agent):
+        server.env = {name: value for name, value in server.env.items() if name.startswith(INHERITED)}
+        server.env["TMPDIR"] = str(server.folder)
+        self.server, self.agent, self.project = server, agent, Project(server.start())
+        self.profile, self.model = add_real_agent(self.project, agent.preset)
+        (self.project.folder / "GEMINI.md").write_text("Always mention medlars.")
+        self.session = self.project.session(self.profile, self.project.task("Quince jelly"))
+        self.seen = 0
+
+    def begin_case(self):
+        if self.status()["state"] != "idle":
+            Socket(self.server).ask("agent.cancel", **self.session)
+            self.settle()
+        for entry in self.status()["entries"]:
+            Socket(self.server).queue("remove", self.session, entry_id=entry["id"])
+        self.resume()
+        self.seen = len(self.project.messages(self.session))
+        self.model.requests.clear()
+
+    def status(self):
+        return self.project.status(self.session)
+
+    def add(self, *prompts, **fields):
+        self.project.add(self.session, *prompts, **fields)
+
+    def resume(self):
+        Socket(self.server).queue("auto_run.set", self.session, enabled=True)
+
+    def settle(self):
+        """Wait until the queue is idle or needs a person, and return its status."""
+        resting = ("idle", "needs_permission")
+        return wait_for(lambda: (now := self.status())["state"] in resting and now, "the agent to rest", 300)
+
+    def run(self, *prompts, **fields):
+        """To the end, allowing whatever is asked. The answers."""
+        self.add(*prompts, **fields)
+        while (status := self.settle())["state"] != "idle":
+            self.project.answer(self.session)
+        assert not status["paused_reason"], status["paused_detail"]
+        return self.said()
+
+    def messages(self, kind):
+        """Those of this case."""
+        return [message for message in self.project.messages(self.session)[self.seen :] if message["kind"] == kind]
+
+    def said(self):
+        return [message["text"] for message in self.messages("answer")]
+
+    def outcomes(self):
+        return [prompt["status"] for prompt in self.messages("prompt")]
+
+
+@pytest.fixture(scope="module")
+def bench(request, pristine_install, tmp_path_factory):
+    with pristine_install.copy(tmp_path_factory.mktemp(request.param.preset), None) as server:
+        yield Bench(server, request.param)
+
+
+@pytest.fixture
+def case(bench):
+    bench.begin_case()
+    yield bench
+    assert "Traceback" not in bench.server.log.read_text()

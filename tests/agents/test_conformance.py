@@ -1,0 +1,149 @@
+"""The same cases on each real agent, from its preset. `make agents` runs all six, and writes the manual's table."""
+
+import re
+
+import pytest
+
+from tests.support.client import Socket
+from tests.support.machine import is_alive
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.one_database
+
+
+def test_prompts_are_answered_in_order(case):
+    assert case.run("one", "two") == ["You said: one", "You said: two"]
+    assert case.outcomes() == ["completed"] * 2
+    if case.agent.preset == "gemini":
+        assert "Always mention medlars." in case.model.requests[0].body
+
+
+def test_an_answer_about_an_error_completes(case):
+    for words in ("Error: 402 You have no quota", "unexpected status 500 Internal Server Error"):
+        assert case.run(f"SAY {words}")[-1] == words
+    assert case.outcomes() == ["completed"] * 2
+
+
+def test_a_write_asks_first(case):
+    target = case.project.folder / "asked.txt"
+    case.add(case.agent.write.replace("FILE", str(target)))
+    assert (case.settle()["state"], target.exists()) == ("needs_permission", False)
+    [request] = case.messages("permission")
+    assert "hello" in str(request["details"])
+    [answer] = case.run()
+    assert (answer.startswith("The tool said"), target.read_text().strip()) == (True, "hello")
+
+
+def test_a_commands_output_is_shown(case):
+    case.run(case.agent.run.replace("COMMAND", "seq 98764 98766"))
+    [tool] = case.messages("tool")
+    assert (tool["status"], "```" in tool["details"]["output"]) == ("completed", False)
+    assert re.search("98764 *\n98765 *\n98766", tool["details"]["output"])
+
+
+def test_a_kandev_tool_answers(case):
+    assert "Quince jelly" in case.run(case.agent.get_task)[-1]
+    assert all(request["text"] != "{}" for request in case.messages("permission"))
+
+
+def test_a_question_is_a_form(case, record_property):
+    if not case.agent.ask:
+        record_property("remark", "asks none")
+        case.run("one")
+        assert case.messages("permission") == []
+        return
+    # Codex asks only in plan mode.
+    case.add(case.agent.ask, plan_mode=case.agent.preset == "codex")
+    assert case.settle()["state"] == "needs_permission"
+    [question] = case.messages("permission")
+    choice = question["details"]["fields"][0]
+    assert [option["label"] for option in choice["choices"]][:2] == ["Quince", "Fig"]
+    route = f"/api/sessions/{case.session['session_id']}/permissions/{question['id']}"
+    case.server.ok("POST", route, option_id="accept", values={choice["name"]: "Fig"}, **case.session)
+    assert "Fig" in case.run()[-1]
+
+
+def test_plan_mode_lasts_for_one_prompt(case):
+    case.run("one")
+    case.run("two", plan_mode=True)
+    mentions = {request.said: request.body.lower().count("plan mode") for request in case.model.requests}
+    assert mentions["two"] > mentions["one"]
+    target = case.project.folder / "after-the-plan.txt"
+    case.run(case.agent.write.replace("FILE", str(target)))
+    assert target.exists()
+    assert case.server.ok("GET", f"/api/sessions/{case.session['session_id']}/options")["plan_mode"]
+
+
+def test_a_choice_of_model_lasts_for_one_prompt(case, record_property):
+    model, sign = case.agent.other_model or ("other", '"model":"other"')
+    case.run("one", model=model)
+    case.run("two")
+    used = {request.said: sign in request.path + request.body for request in case.model.requests}
+    offered = case.server.ok("GET", f"/api/sessions/{case.session['session_id']}/options")["models"]
+    if case.agent.other_model:
+        assert (used["one"], used["two"], model in [each["id"] for each in offered]) == (True, False, True)
+    else:
+        record_property("remark", "offers none")
+        assert (used["one"], offered) == (False, [])
+        assert "does not offer the model" in case.messages("notice")[0]["text"]
+
+
+def assert_fails_and_holds(case, prompt):
+    case.add(prompt, "two")
+    status = case.settle()
+    assert (case.outcomes(), status["paused_reason"]) == (["failed"], "turn_failed")
+    assert [entry["content"] for entry in status["entries"]] == ["two"]
+    assert not [request for request in case.model.requests if request.said == "two"]
+    return status["paused_detail"]
+
+
+@pytest.mark.parametrize("status", [402, 429, 500])
+def test_a_providers_failure_holds_the_queue(case, status):
+    assert re.search(f"{status}|high demand|Rate limit", assert_fails_and_holds(case, f"FAIL {status}"))
+    case.resume()
+    assert case.run()[-1].endswith("two")
+
+
+@pytest.mark.only("gemini")
+def test_a_blocked_answer_holds_the_queue(case):
+    assert_fails_and_holds(case, "BLOCKED")
+
+
+@pytest.mark.only("codex")
+def test_a_missing_model_and_a_full_context_hold_the_queue(case):
+    assert "404" in assert_fails_and_holds(case, "FAIL 404")
+    case.begin_case()
+    assert "context" in assert_fails_and_holds(case, "FULL")
+
+
+def test_a_refused_key_holds_the_queue(case):
+    assert re.search("401|not signed in", assert_fails_and_holds(case, "FAIL 401"))
+
+
+def test_stop_ends_the_turn_and_every_process(case):
+    case.add("ENDLESS", "two")
+    wait_for(lambda: "more more" in "".join(case.said()), "the endless answer", 300)
+    family = case.server.process.children(recursive=True)
+    Socket(case.server).ask("agent.cancel", **case.session)
+    assert (case.settle()["paused_reason"], case.outcomes()) == ("stopped", ["stopped"])
+    assert family
+    assert [process for process in family if is_alive(process.pid)] == []
+
+
+def test_the_conversation_goes_on_after_a_restart(case):
+    case.run("My word is medlar")
+    case.server.stop()
+    case.server.start()
+    first, recalled = case.run("RECALL")
+    assert (first.endswith("My word is medlar"), "My word is medlar" in recalled) == (True, True)
+    assert "context was lost" not in str(case.messages("notice"))
+    assert "Quince jelly" in case.run(case.agent.get_task)[-1]
+
+
+@pytest.mark.only("claude")
+def test_what_was_cleared_stays_cleared_after_a_restart(case):
+    case.run("My word is medlar", "/clear", "My word is sloe")
+    case.server.stop()
+    case.server.start()
+    recalled = case.run("RECALL")[-1]
+    assert ("medlar" in recalled, "sloe" in recalled, case.messages("notice")) == (False, True, [])
