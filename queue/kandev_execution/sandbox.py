@@ -81,9 +81,8 @@ class Sandbox:
     ) -> subprocess.CompletedProcess[bytes]:
         """With no network, and no home."""
         require_sandbox()
-        mounts = self._mounts()
+        mounts = self._mounts(toolchains.system_for_git())
         if self.git_settings:
-            mounts.share(self.git_settings, Access.READ)
             words = ["-c", f"include.path={self.git_settings}", *PLAIN_GIT, *words]
         # It dies with the server, so it needs none of the server's locks.
         options.pop("pass_fds", None)
@@ -120,7 +119,8 @@ class Sandbox:
         for own in (attachments, self.home):
             own.mkdir(parents=True, exist_ok=True)
         from_home = [*login_of(command), *map(Share, toolchains.managed()), *self.shares]
-        mounts = replace(self, shares=(*from_home, Share(self.home, writable=True), Share(attachments)))._mounts()
+        whole = replace(self, shares=(*from_home, Share(self.home, writable=True), Share(attachments)))
+        mounts = whole._mounts(toolchains.system())
         mounts.offer([*toolchains.own_python(), *toolchains.program_of(command, env.get("PATH"))])
         # A profile may name a home of its own, which counts only if it is shared.
         writable = [share.path for share in self.shares if share.writable]
@@ -142,7 +142,7 @@ class Sandbox:
                 private.append(path)
                 yield from (str(self.home / path.relative_to(home)), str(path))
 
-    def _mounts(self) -> Mounts:
+    def _mounts(self, system: list[Path]) -> Mounts:
         if real(self.folder) in {Path("/"), *user_homes(), *data_folders()}:
             raise SandboxUnavailable(
                 _("A sandbox in %s would hide nothing. Give the workspace another folder.") % self.folder
@@ -159,7 +159,7 @@ class Sandbox:
         for path in [*search_path(), *toolchains.own_python()]:
             if real(self.folder) in path.parents:
                 mounts.share(path, Access.READ)
-        mounts.offer([*toolchains.system(), *toolchains.toolchains()])
+        mounts.offer([*system, *toolchains.toolchains()])
         return mounts
 
 

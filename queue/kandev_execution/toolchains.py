@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
+import kandev
 from kandev_execution.shares import SYSTEM, real, search_path, user_homes
 
 # A folder with one of these is an installation, and nothing else.
@@ -39,8 +40,7 @@ def _toolchains(folders: tuple[tuple[Path, int], ...]) -> tuple[Path, ...]:
         if real(folder) not in (Path("/usr/bin"), Path("/usr/sbin")):
             with contextlib.suppress(OSError):
                 found += [path for link in folder.iterdir() if link.is_symlink() for path in _program(link)]
-    certificates = [Path(os.environ[name]) for name in CERTIFICATES if os.environ.get(name, "").startswith("/")]
-    return tuple(dict.fromkeys([*found, *certificates]))
+    return tuple(dict.fromkeys(found))
 
 
 def managed() -> list[Path]:
@@ -48,10 +48,11 @@ def managed() -> list[Path]:
     return [Path.home() / path for name, paths in MANAGED.items() if name in names for path in paths]
 
 
+@cache
 def own_python() -> list[Path]:
     """For Shell, and for the relay to Kandev's tools."""
     packages = Path(__file__).parents[1].glob("kandev_*")
-    return [Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix), *packages]
+    return [Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix), Path(kandev.__file__).parent, *packages]
 
 
 def program_of(command: Sequence[str], path: str | None) -> list[Path]:
@@ -91,8 +92,15 @@ def _installation(folder: Path) -> list[Path]:
 
 
 def system() -> list[Path]:
+    certificates = [Path(os.environ[name]) for name in CERTIFICATES if os.environ.get(name, "").startswith("/")]
     # On most systems, the resolver's file is a link into /run.
-    return [*SYSTEM, Path("/etc/resolv.conf")]
+    return [*SYSTEM, Path("/etc/resolv.conf"), *certificates]
+
+
+def system_for_git() -> list[Path]:
+    """Each mount costs about a millisecond, and all of /etc would need one for each of its private files."""
+    settings = ("alternatives", "gitconfig", "ld.so.cache", "localtime", "passwd")
+    return [*(path for path in SYSTEM if path.name not in ("etc", "sys")), *(Path("/etc", name) for name in settings)]
 
 
 @cache
