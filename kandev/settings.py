@@ -64,6 +64,7 @@ INSTALLED_APPS = [
     "kandev.workbench",
     "kandev.joins",
     "kandev.accounts",
+    "kandev_execution",
     "kandev_tasks",
     "kandev_sessions",
     "kandev_recordings",

@@ -6,7 +6,8 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from kandev.accounts.models import User
-from kandev.accounts.tokens import owner_of
+from kandev.accounts.scopes import check_request
+from kandev.accounts.tokens import note_use, token_of
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -15,8 +16,11 @@ class BearerAuthentication(BaseAuthentication):
         # A proxy's Basic credentials may ride along with a cookie.
         if not authorization.lower().startswith("bearer "):
             return None
-        if user := owner_of(authorization):
-            return user, None
+        if token := token_of(authorization):
+            note_use(token)
+            # Here, since a view may replace the permission classes.
+            check_request(token, request)
+            return token.user, None
         raise AuthenticationFailed
 
     def authenticate_header(self, request: Request) -> str:

@@ -5,6 +5,7 @@ from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import RESERVED_NAMES
@@ -50,13 +51,29 @@ class User(AbstractUser):
 class Token(models.Model):
     """An API token. Only its hash is kept; deleting the row revokes it."""
 
+    class Scope(models.TextChoices):
+        ALL = "", _("Do all that you can")
+        READ = "read", _("Read only")
+        SEND = "send", _("Send prompts in one workspace")
+        RECORD = "record", _("Upload recordings")
+        ROUTING = "routing", _("Route media requests")
+
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     label = models.CharField(_("label"), max_length=100, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    scope = models.CharField(max_length=20, choices=Scope, blank=True)
+    # For the scope `send`.
+    workspace = models.ForeignKey("kandev_tasks.Workspace", models.CASCADE, null=True, blank=True, related_name="+")
+    expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         verbose_name, verbose_name_plural = _("token"), _("tokens")
 
     def __str__(self) -> str:
         return self.label or f"#{self.pk}"
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()

@@ -1,16 +1,35 @@
+import contextlib
 import hashlib
 import secrets
+from datetime import datetime, timedelta
 
+from django.db import DatabaseError
 from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from kandev.accounts.models import Token, User
+from kandev.core.errors import Invalid
 from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, announce
+from kandev_tasks.models import Workspace
+
+# A busy script must not cost a write for each request.
+LAST_USE_PRECISION = timedelta(minutes=1)
 
 
-def issue_token(user: User, label: str = "") -> str:
+def issue_token(
+    user: User,
+    label: str = "",
+    *,
+    scope: str = "",
+    workspace: Workspace | None = None,
+    expires_at: datetime | None = None,
+) -> str:
+    if (scope == Token.Scope.SEND) != (workspace is not None):
+        raise Invalid(_("A token that sends prompts needs a workspace, and no other token takes one."))
     secret = f"kdv_{secrets.token_urlsafe(32)}"
-    Token.objects.create(user=user, label=label, digest=_digest(secret))
+    user.tokens.create(label=label, digest=_digest(secret), scope=scope, workspace=workspace, expires_at=expires_at)
     return secret
 
 
@@ -19,17 +38,38 @@ def revoke_token(token: Token) -> None:
     announce(account_topic(token.user_id))
 
 
-def owner_of(authorization: str) -> User | None:
-    """The active account behind an Authorization header."""
-    scheme, _, secret = authorization.partition(" ")
-    if scheme.lower() != "bearer":
+def token_of(authorization: str) -> Token | None:
+    """The token in an Authorization header, unless it has expired or its account is not active."""
+    scheme, _space, secret = authorization.partition(" ")
+    token = _token.first(_digest(secret.strip())) if scheme.lower() == "bearer" else None
+    if token is None or token.has_expired or (user := _active.first(token.user_id)) is None:
         return None
-    return _owner.first(_digest(secret.strip()))
+    token.user = user
+    return token
+
+
+def note_use(token: Token) -> None:
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
+        # Reading goes on when the disk is full.
+        with contextlib.suppress(DatabaseError):
+            Token.objects.filter(pk=token.pk).update(last_used_at=now)
+
+
+def owner_of(authorization: str) -> User | None:
+    """The active account behind an Authorization header, if the token has all of its rights."""
+    token = token_of(authorization)
+    return token.user if token and not token.scope else None
 
 
 @Prepared
-def _owner(digest: str) -> QuerySet[User]:
-    return User.objects.filter(tokens__digest=digest, is_active=True)
+def _token(digest: str) -> QuerySet[Token]:
+    return Token.objects.filter(digest=digest)
+
+
+@Prepared
+def _active(user_id: int) -> QuerySet[User]:
+    return User.objects.filter(pk=user_id, is_active=True)
 
 
 def _digest(secret: str) -> str:

@@ -7,7 +7,7 @@ from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.backends.db import SessionStore
 from django.http import parse_cookie
 
-from kandev.accounts.tokens import owner_of
+from kandev.accounts.tokens import token_of
 
 MIB = 2**20
 # A form's other fields and its boundaries.
@@ -38,4 +38,4 @@ def stated_limit(method: str, path: str) -> int:
 def may_upload(authorization: str, cookie: str) -> bool:
     """Keeps strangers from filling the disk with bodies. The view still makes its own, full check."""
     session = SessionStore(parse_cookie(cookie).get(settings.SESSION_COOKIE_NAME))
-    return bool(owner_of(authorization) or session.get(SESSION_KEY))
+    return bool(token_of(authorization) or session.get(SESSION_KEY))

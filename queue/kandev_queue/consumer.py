@@ -39,6 +39,8 @@ class UnknownAction(Refusal):
 class QueueConsumer(AsyncWebsocketConsumer):
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         self.user: User = scope["user"]
+        # For a token with a scope: it refuses what that does not allow.
+        self.check_action = scope.get("check_action")
         asked = QueryDict(scope["query_string"]).get("language")
         self.language = asked if asked in dict(settings.LANGUAGES) else settings.LANGUAGE_CODE
         self.subscriptions: dict[tuple[str, str], Subscription] = {}
@@ -69,6 +71,8 @@ class QueueConsumer(AsyncWebsocketConsumer):
         await self.send_frame(**echo, type=kind, payload=payload)
 
     async def answer(self, action: str, payload: Any) -> Json:
+        if self.check_action:
+            await in_database(translation.override(self.language)(self.check_action), action, payload)
         if action in ACTIONS:
             return await in_database(translation.override(self.language)(perform), self.user, action, payload)
         subject, _dot, verb = action.partition(".")

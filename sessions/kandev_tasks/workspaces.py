@@ -9,6 +9,8 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid, NotFound
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
+from kandev_execution.sandbox import require_sandbox
+from kandev_execution.shares import clean_shares
 from kandev_tasks.models import Step, Workspace
 
 
@@ -38,8 +40,16 @@ def clean_folder(text: str) -> str:
     raise Invalid(_("There is no such folder on the server. Give the full path of a folder that exists."))
 
 
+def _clean_sandbox(fields: dict[str, Any]) -> None:
+    if fields.get("sandbox"):
+        require_sandbox()
+    if "shares" in fields:
+        fields["shares"] = clean_shares(fields["shares"])
+
+
 @transaction.atomic
 def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), **fields: Any) -> Workspace:
+    _clean_sandbox(fields)
     workspace = Workspace.objects.create(path=clean_folder(path), **fields)
     workspace.members.set({creator, *members})
     announce(*(account_topic(member.pk) for member in workspace.members.all()))
@@ -50,6 +60,7 @@ def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), 
 
 @transaction.atomic
 def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = None, **fields: Any) -> Workspace:
+    _clean_sandbox(fields)
     if "path" in fields:
         fields["path"] = clean_folder(fields["path"])
     for name, value in fields.items():

@@ -1,15 +1,18 @@
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib.auth.forms import UsernameField
 from django.contrib.auth.password_validation import validate_password
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.changes import CLASSIFY
-from kandev.accounts.models import User
+from kandev.accounts.models import Token, User
 from kandev.core.editing import EditForm
 from kandev.core.secret_inputs import SecretInput
+from kandev_tasks.models import Workspace
 
 
 def new_password(**options: Any) -> forms.CharField:
@@ -90,3 +93,29 @@ class LanguageForm(forms.Form):
 
 class TokenForm(forms.Form):
     label = forms.CharField(label=_("What is it for?"), max_length=100)
+    scope = forms.ChoiceField(label=_("It may"), required=False)
+    days = forms.TypedChoiceField(
+        label=_("It expires"),
+        choices=[
+            ("", _("Never")),
+            (7, _("In a week")),
+            (30, _("In 30 days")),
+            (90, _("In 90 days")),
+            (365, _("In a year")),
+        ],
+        coerce=int,
+        required=False,
+    )
+
+    def __init__(self, data: Any = None, *args: Any, user: User | None = None, **options: Any) -> None:
+        super().__init__(data, *args, **options)
+        self.workspaces = {each.pk: each for each in Workspace.objects.visible_to(user)} if user else {}
+        plain = [choice for choice in Token.Scope.choices if choice[0] != Token.Scope.SEND]
+        sending = [(f"send:{pk}", _("Send prompts in %s") % each.name) for pk, each in self.workspaces.items()]
+        self.fields["scope"].choices = plain + sending  # type: ignore[attr-defined]
+
+    def limits(self) -> dict[str, Any]:
+        scope, _colon, workspace_id = self.cleaned_data["scope"].partition(":")
+        days = self.cleaned_data["days"]
+        expires_at = timezone.now() + timedelta(days=days) if days else None
+        return {"scope": scope, "workspace": self.workspaces.get(workspace_id), "expires_at": expires_at}

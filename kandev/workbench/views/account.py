@@ -42,11 +42,12 @@ def language(request: HttpRequest) -> HttpResponse:
 @never_cache
 @once
 def tokens(request: HttpRequest) -> HttpResponse:
-    user, form, secret = signed_in(request), TokenForm(request.POST or None), None
+    user = signed_in(request)
+    form, secret = TokenForm(request.POST or None, user=user), None
     if form.is_valid():
         # Shown in this answer alone: to survive a redirect, it would have to be stored.
-        secret, form = issue_token(user, form.cleaned_data["label"]), TokenForm()
-    context = {"form": form, "secret": secret, "tokens": user.tokens.order_by("-pk")}
+        secret, form = issue_token(user, form.cleaned_data["label"], **form.limits()), TokenForm(user=user)
+    context = {"form": form, "secret": secret, "tokens": user.tokens.select_related("workspace").order_by("-pk")}
     response = render(request, "workbench/settings/tokens.html", context, status=201 if secret else 200)
     if secret:
         response["Location"] = request.path
