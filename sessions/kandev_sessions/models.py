@@ -73,6 +73,7 @@ class Session(models.Model):
     objects = SessionQuerySet.as_manager()
 
     class Meta:
+        verbose_name, verbose_name_plural = _("session"), _("sessions")
         indexes: ClassVar = [models.Index(fields=["-started_at", "-id"], name="session_order")]
         constraints: ClassVar = [
             models.UniqueConstraint(fields=["task"], condition=Q(is_current=True), name="one_current_session_per_task"),

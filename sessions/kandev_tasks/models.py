@@ -42,6 +42,7 @@ class AgentProfile(models.Model):
     objects = AgentProfileQuerySet.as_manager()
 
     class Meta:
+        verbose_name, verbose_name_plural = _("agent"), _("agents")
         ordering: ClassVar = ["name", "id"]
 
     def __str__(self) -> str:
@@ -83,6 +84,7 @@ class Workspace(models.Model):
     objects = WorkspaceQuerySet.as_manager()
 
     class Meta:
+        verbose_name, verbose_name_plural = _("workspace"), _("workspaces")
         ordering: ClassVar = ["name", "id"]
 
     def __str__(self) -> str:
@@ -176,6 +178,7 @@ class Task(models.Model):
     objects = TaskQuerySet.as_manager()
 
     class Meta:
+        verbose_name, verbose_name_plural = _("task"), _("tasks")
         indexes: ClassVar = [
             models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards"),
             models.Index(fields=["step"], condition=~models.Q(slot=""), name="task_slots"),
