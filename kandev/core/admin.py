@@ -3,10 +3,20 @@ from typing import TYPE_CHECKING, Any
 from django.contrib import admin
 from django.http import HttpRequest
 
+from kandev.core.editing import EditForm
+
 if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
+    StockAdmin = admin.ModelAdmin[Any]
 else:
-    ModelAdmin = admin.ModelAdmin
+    StockAdmin = admin.ModelAdmin
+
+
+class ModelAdmin(StockAdmin):
+    """Its forms change only what the person changed."""
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
+        form = super().get_form(request, obj, change=change, **options)
+        return type(form.__name__, (EditForm, form), {}) if obj else form
 
 
 class Inspection(ModelAdmin):

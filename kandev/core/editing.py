@@ -24,7 +24,8 @@ class EditForm(forms.BaseForm):
     @property
     def shown(self) -> str:
         """The hidden input that `{{ form }}` includes."""
-        digests = {field.name: [_digest(each) for each in _saved(field)] or [""] for field in self}
+        whole = [field for field in self if not isinstance(field.field.widget, forms.MultiWidget)]
+        digests = {field.name: [_digest(each) for each in _saved(field)] or [""] for field in whole}
         return format_html('<input type="hidden" name="shown" value="{}">', urlencode(digests, doseq=True))
 
     @property
@@ -48,7 +49,7 @@ class EditForm(forms.BaseForm):
             before = set(shown.getlist(field.name)) - {""}
             mine = {_digest(each): each for each in posted.getlist(field.html_name) if each.strip()}
             saved = {_digest(each): each for each in _saved(field)}
-            if getattr(field.field.widget, "allow_multiple_selected", False):
+            if getattr(_widget(field), "allow_multiple_selected", False):
                 added, removed = mine.keys() - before, before - mine.keys()
                 merged = saved | {key: value for key, value in mine.items() if key in added}
                 data.setlist(field.html_name, [value for key, value in merged.items() if key not in removed])
@@ -59,9 +60,14 @@ class EditForm(forms.BaseForm):
         return contested
 
 
+def _widget(field: forms.BoundField) -> Any:
+    # The admin wraps a related field's widget.
+    return getattr(field.field.widget, "widget", field.field.widget)
+
+
 def _saved(field: forms.BoundField) -> list[str]:
     """What a browser would post if the field were drawn now and left alone."""
-    widget, value = field.field.widget, field.field.prepare_value(field.initial)
+    widget, value = _widget(field), field.field.prepare_value(field.initial)
     if isinstance(widget, forms.CheckboxInput):
         return ["on"] if value else []
     drawn = None if isinstance(widget, forms.PasswordInput) else widget.format_value(value)

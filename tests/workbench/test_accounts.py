@@ -1,7 +1,9 @@
 import pytest
 from django.core.exceptions import ValidationError
 from django.test import Client
+from django.utils import translation
 
+from kandev.accounts.changes import set_rights
 from kandev.accounts.models import User
 from kandev.accounts.people import create_account
 from kandev.server.sign_ins import FAILURES_PER_NAME
@@ -35,6 +37,28 @@ def test_names_differ_in_more_than_capitals_but_an_older_pair_stays_valid(admin)
     User.objects.create(username="Carl", password="!").full_clean()
     admin.username = "Admin"
     admin.full_clean()
+
+
+def test_the_django_admin_keeps_an_admins_own_rights_and_gives_no_access_back(admin, member):
+    client = browser_of(admin)
+    Tab(client, f"/admin/accounts/user/{admin.pk}/change/").save(is_superuser=[], is_staff=[], is_active=[])
+    assert User.objects.filter(pk=admin.pk, is_superuser=True, is_staff=True, is_active=True).exists()
+
+    set_rights(member, active=True, admin=False, classifies=True)
+    stale = Tab(client, f"/admin/accounts/user/{member.pk}/change/")
+    set_rights(member, active=False, admin=False, classifies=False)
+    assert stale.save(first_name="Carl", user_permissions=stale.values["user_permissions"]).status_code == 302
+    member.refresh_from_db()
+    assert (member.first_name, member.is_active, member.user_permissions.count()) == ("Carl", False, 0)
+
+
+@pytest.mark.one_database
+@pytest.mark.parametrize("language", ["zh-hans", "zh-hk", "zh-hant"])
+def test_the_admins_index_has_no_english(admin, language):
+    apps = browser_of(admin).get("/admin/", headers={"Accept-Language": language}).context["app_list"]
+    with translation.override(language):
+        names = [str(each["name"]) for app in apps for each in (app, *app["models"])]
+    assert [name for name in names if name.isascii()] == ["Axes"]
 
 
 def test_home_lists_prompts_that_auto_run_off_holds(desk, admin):
