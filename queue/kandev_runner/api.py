@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from kandev.core.accounts import signed_in
 from kandev.core.api import Flag, IsAdminOrReading, Items, Text, Time, page_of, validated
 from kandev.core.database import release_connection
+from kandev.core.encrypted import is_readable
 from kandev.core.resources import Resource
 from kandev_queue.actions import authorize
 from kandev_queue.api import Incarnation, claimed_identity
@@ -21,6 +22,7 @@ from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile
 from kandev_tasks.profiles import delete_profile, save_profile
+from kandev_tasks.shares import Shares
 
 MESSAGES_PER_PAGE = 200
 
@@ -38,10 +40,11 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
     env_names = serializers.SerializerMethodField()
     mode = Text(max_length=100, allow_blank=True, required=False)
     approve_all = Flag(required=False)
+    shares = Shares()
     is_shell = Flag(read_only=True)
 
     def get_env_names(self, profile: AgentProfile) -> list[str]:
-        return sorted(profile.env)
+        return sorted(profile.env) if is_readable(profile, "env") else []
 
     def to_representation(self, instance: AgentProfile) -> dict[str, Any]:
         # A command may carry a key as an argument.
@@ -55,12 +58,18 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
         return save_profile(instance, **validated_data)
 
 
+class SandboxTest(Payload):
+    ok = Flag()
+    error = Text(allow_null=True)
+
+
 class AgentTest(Payload):
     ok = Flag()
     error = Text(allow_null=True)
     models = Items(child=Text())
     modes = Items(child=Text())
     warning = Text(required=False)
+    sandbox = SandboxTest(required=False)
 
 
 class AgentViewSet(Resource):
@@ -76,11 +85,11 @@ class AgentViewSet(Resource):
     @action(detail=True, methods=["post"])
     def test(self, request: Request, pk: str) -> Response:
         """Start the agent and end it again. No prompt is sent."""
-        from kandev_runner.probe import try_agent  # imports the ACP library
+        from kandev_runner.probe import trial_sandbox, try_agent  # imports the ACP library
 
-        launch = launch_of(self.get_object())
+        launch, sandbox = launch_of(self.get_object()), trial_sandbox()
         release_connection()
-        return Response(try_agent(launch))
+        return Response(try_agent(launch, sandbox))
 
 
 class MessageSerializer(serializers.Serializer[Message]):

@@ -2,7 +2,9 @@
 
 import sys
 from dataclasses import dataclass, field
+from typing import Any
 
+from kandev.core.encrypted import is_readable
 from kandev_queue import reads
 from kandev_queue.prompts import Prompt
 from kandev_queue.queues import Queue
@@ -27,6 +29,10 @@ class Assignment:
     variables: dict[str, str] = field(default_factory=dict)
     # The task was handed over to this session, whose agent has yet to hear of it.
     needs_briefing: bool = False
+    # The workspace's sandbox and shares. An agent that was started under others is started again.
+    confinement: tuple[bool, list[Any]] = (False, [])
+    # The key does not open the profile's environment, so `launch` is empty.
+    has_wrong_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ def launch_of(profile: AgentProfile) -> Launch:
     if module := profile.abilities.built_in:
         # Without -P, a json.py in the task's folder would be imported in place of Python's.
         return Launch([sys.executable, "-P", "-m", module], {})
-    return Launch(profile.command, profile.env, profile.mode)
+    return Launch(profile.command, profile.env, profile.mode, profile.shares)
 
 
 def read_orders(queue: Queue) -> Orders:
@@ -50,14 +56,17 @@ def read_orders(queue: Queue) -> Orders:
         return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
     [profile], [workspace] = reads.profile(queue.session.pk), reads.workspace(queue.task.workspace_id)
     prompt = reserved_prompt(queue)
+    readable = is_readable(profile, "env")
     assignment = Assignment(
         queue.state.turn_generation,
         prompt,
-        launch_of(profile),
+        launch_of(profile) if readable else Launch([], {}),
         workspace.path,
         profile.approve_all,
         {} if profile.abilities.converses else shell_variables(queue.task),
         queue.task.briefing_for == queue.session.pk and not prompt.is_command,
+        confinement=(workspace.sandbox, workspace.shares),
+        has_wrong_key=not readable,
     )
     return Orders(assignment, False)
 

@@ -11,7 +11,7 @@ import os
 import re
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
@@ -22,6 +22,7 @@ from kandev.core.terminal import plain
 from kandev.core.text import storable, storable_json
 from kandev_execution import processes
 from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.shares import stored_shares
 from kandev_runner.failures import Failure
 from kandev_tasks.profiles import split_variables
 
@@ -52,6 +53,7 @@ class Launch:
     command: list[str]
     env: dict[str, str]
     mode: str = ""
+    shares: list[dict[str, Any]] = field(default_factory=list)
 
     def as_meant(self) -> "Launch":
         """With two habits of the shell: variables before the program, and ~ at the start of its path."""
@@ -84,7 +86,7 @@ class Pipe:
     async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor = DIRECT) -> "Pipe":
         launch = launch.as_meant()
         try:
-            process = await executor.spawn(
+            process = await executor.sharing(*stored_shares(launch.shares)).spawn(
                 launch.command,
                 folder,
                 token,

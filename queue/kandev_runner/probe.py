@@ -3,42 +3,74 @@
 import asyncio
 import re
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from django.utils.translation import gettext as _
 
 from kandev.core.text import new_id
+from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.sandbox import Sandbox, SandboxUnavailable
 from kandev_runner.agent import Agent
 from kandev_runner.pipe import AgentError, Launch, Pipe
+from kandev_tasks.models import Workspace
 
 
-def try_agent(launch: Launch) -> dict[str, Any]:
+def trial_sandbox() -> Sandbox | None:
+    """One like a task's, for which the trial has yet to make the folders. None while no workspace has a sandbox."""
+    workspaces = list(Workspace.objects.values_list("path", "sandbox"))
+    hidden = tuple(Path(path) for path, _on in workspaces)
+    return Sandbox(Path(), Path(), hidden=hidden) if any(on for _path, on in workspaces) else None
+
+
+def try_agent(launch: Launch, sandbox: Sandbox | None = None) -> dict[str, Any]:
     async def last_report() -> dict[str, Any]:
-        return [report async for report in watch_agent_start(launch)][-1]
+        return [report async for report in watch_agent_start(launch, sandbox)][-1]
 
     return asyncio.run(last_report())
 
 
-async def watch_agent_start(launch: Launch) -> AsyncIterator[dict[str, Any]]:
+async def watch_agent_start(launch: Launch, sandbox: Sandbox | None = None) -> AsyncIterator[dict[str, Any]]:
     """Each second's `seconds`, `answered` and `output`, and then the result, which has `ok`. Cancel it to give up."""
-    with tempfile.TemporaryDirectory() as folder:
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "task")).mkdir()
+        confined = [replace(sandbox, folder=folder, home=Path(scratch, "home"))] if sandbox else []
+        for executor in (DIRECT, *confined):
+            async with aclosing(_watch(launch, folder, executor)) as reports:
+                async for report in reports:
+                    if "ok" not in report:
+                        yield report
+            results.append(report)
+            if not report["ok"]:
+                break
+    result, *inside = results
+    for report in inside:
+        result["sandbox"] = {"ok": report["ok"], "error": report["error"]}
+        if not report["ok"]:
+            result["warning"] = _("It does not start in the sandbox. %s") % report["error"]
+    yield result
+
+
+async def _watch(launch: Launch, folder: Path, executor: Executor) -> AsyncGenerator[dict[str, Any], None]:
+    try:
+        agent = Agent(await Pipe.open(launch, folder, new_id(), executor), folder)
+        starting, seconds = asyncio.create_task(agent.start()), 0
         try:
-            agent = Agent(await Pipe.open(launch, Path(folder), new_id()), Path(folder))
-            starting, seconds = asyncio.create_task(agent.start()), 0
-            try:
-                while not starting.done():
-                    yield {"seconds": seconds, "answered": agent.has_answered, "output": agent.pipe.last_output}
-                    await asyncio.wait([starting], timeout=1)
-                    seconds += 1
-                starting.result()
-            finally:
-                starting.cancel()
-                await agent.close()
-        except AgentError as error:
-            yield {"ok": False, "error": str(error), "models": [], "modes": []}
-            return
+            while not starting.done():
+                yield {"seconds": seconds, "answered": agent.has_answered, "output": agent.pipe.last_output}
+                await asyncio.wait([starting], timeout=1)
+                seconds += 1
+            starting.result()
+        finally:
+            starting.cancel()
+            await agent.close()
+    except (AgentError, SandboxUnavailable) as error:
+        yield {"ok": False, "error": str(error), "models": [], "modes": []}
+        return
     yield {"ok": True, "error": None, "models": list(agent.model.names), "modes": list(agent.mode.names)} | _age(agent)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from django.db import DatabaseError
 from django.utils.translation import gettext as _
 
 from kandev.core.database import in_thread
+from kandev.core.encrypted import WrongKey
 from kandev.core.errors import InternalError, Refusal
 from kandev.core.wakeups import Listener, deliver, listening
 from kandev_execution import processes
@@ -51,6 +53,7 @@ class Worker:
         self.claim, self.ledger = claim, Ledger(claim)
         self.agent: Agent | None = None
         self.executor = DIRECT
+        self.exchange: Callable[[], None] | None = None
         self.started_for: Assignment | None = None
         # Set from an agent's start until its first prompt is sent.
         self.new_context: AgentContext | None = None
@@ -128,6 +131,8 @@ class Worker:
         # An agent may forget a turn that failed, and the briefing with it.
         if assignment.needs_briefing and ending.outcome == Turn.Outcome.COMPLETED:
             await self.ledger.do(mark_briefed)
+        if self.exchange:
+            await in_thread(self.exchange)
         return await self.ledger.do(_finish, assignment.generation, ending, self.ledger.recorder.tail)
 
     def begin_transcript(self, assignment: Assignment, agent: Agent) -> None:
@@ -157,7 +162,11 @@ class Worker:
         return None
 
     async def prepare(self, assignment: Assignment) -> list[Any]:
+        if assignment.has_wrong_key:
+            raise WrongKey
         agent = self.agent if self.suits(assignment) else None
+        if agent and self.exchange:
+            await in_thread(self.exchange)
         agent = agent or await self.start_despite_races(assignment)
         await agent.select(assignment.prompt.model, assignment.prompt.plan_mode)
         scratch = processes.scratch_folder(self.claim.token)
@@ -173,6 +182,7 @@ class Worker:
         if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
             return False
         unchanged = assignment.launch == earlier.launch and assignment.workspace_path == earlier.workspace_path
+        unchanged &= assignment.confinement == earlier.confinement
         # A folder that was made again is not the one that the agent stands in, and has yet to be set up.
         return unchanged and agent.folder.is_dir() and agent.folder.stat().st_ino == self.folder_inode
 
@@ -205,7 +215,7 @@ class Worker:
 
     async def ready_folder(self) -> Path:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
-        self.executor = folder.executor
+        self.executor, self.exchange = folder.executor, folder.exchange
         if folder.was_restored:
             await self.ledger.do(_note, _("The worktree had been removed, and was made again from the task's branch."))
         for notice in folder.notices:

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Conflict, Invalid
+from kandev_execution.shares import clean_shares
 from kandev_tasks.models import AgentProfile
 
 VARIABLE_NAME = re.compile(r"(?!KANDEV_)[A-Za-z_][A-Za-z0-9_]*")
@@ -56,6 +57,8 @@ def split_variables(command: list[str]) -> tuple[dict[str, str], list[str]]:
 def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
     if profile.abilities.built_in:
         raise Conflict(_("The Shell agent is built in and cannot be changed."))
+    if "shares" in fields:
+        fields["shares"] = clean_shares(fields["shares"])
     for name, value in fields.items():
         setattr(profile, name, value)
     if not profile.command or not profile.command[0]:

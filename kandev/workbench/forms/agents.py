@@ -7,8 +7,10 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.editing import EditForm
+from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.secret_inputs import SecretTextarea
 from kandev.workbench.forms.fields import CODE
+from kandev.workbench.forms.sandbox import SharesField
 from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.profiles import BAD_NAME, PRESETS, VARIABLE_NAME, Preset, split_variables
 
@@ -93,14 +95,24 @@ class AgentForm(EditForm, forms.Form):
         required=False,
         help_text=_("For unattended work: the agent edits files and runs commands without asking."),
     )
+    shares = SharesField()
 
     def __init__(self, data: Any, profile: AgentProfile) -> None:
-        initial = {"command": shlex.join(profile.command), "kept": list(profile.env)}
-        super().__init__(data, initial=forms.model_to_dict(profile, ["name", "mode", "approve_all"]) | initial)
-        self.saved = profile.env
-        self.fields["kept"].choices = [(name, name) for name in profile.env]  # type: ignore[attr-defined]
-        if not profile.env:
+        self.has_wrong_key = not is_readable(profile, "env")
+        self.saved = {} if self.has_wrong_key else profile.env
+        initial = forms.model_to_dict(profile, ["name", "mode", "approve_all", "shares"])
+        super().__init__(data, initial=initial | {"command": shlex.join(profile.command), "kept": list(self.saved)})
+        self.fields["kept"].choices = [(name, name) for name in self.saved]  # type: ignore[attr-defined]
+        if self.has_wrong_key:
+            self.fields["env"].help_text = WrongKey.message
+        if not self.saved:
             del self.fields["kept"]
+
+    def clean_env(self) -> dict[str, str]:
+        # Saving none would destroy those that the right key still opens.
+        if self.has_wrong_key and not self.cleaned_data["env"]:
+            raise forms.ValidationError(WrongKey.message)
+        return dict(self.cleaned_data["env"])
 
     def clean_command(self) -> list[str]:
         try:

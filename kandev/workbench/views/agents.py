@@ -44,11 +44,11 @@ def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
 @require_POST
 def test(request: HttpRequest, agent_id: str) -> StreamingHttpResponse:
     """A line of JSON each second, and then the result. Django cancels the stream, and so the test, at a hang-up."""
-    from kandev_runner.probe import watch_agent_start  # imports the ACP library
+    from kandev_runner.probe import trial_sandbox, watch_agent_start  # imports the ACP library
 
-    launch = launch_of(get_object_or_404(AgentProfile, pk=agent_id))
+    launch, sandbox = launch_of(get_object_or_404(AgentProfile, pk=agent_id)), trial_sandbox()
     release_connection()
-    lines = (f"{json.dumps(report)}\n" async for report in watch_agent_start(launch))
+    lines = (f"{json.dumps(report)}\n" async for report in watch_agent_start(launch, sandbox))
     return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers={"X-Accel-Buffering": "no"})
 
 

@@ -37,11 +37,12 @@ function stage({ seconds, answered }) {
  * @param {any} result
  * @returns {[string, string]} A tone and a text.
  */
-function verdict({ ok, error, warning, modes }) {
+function verdict({ ok, error, warning, modes, sandbox }) {
   if (!ok) return ["danger", error];
   // A mode may be a URL that ends in its name.
   const names = modes.map((/** @type {string} */ mode) => mode.split("#").at(-1)).join(", ");
-  const parts = [gettext("The agent starts."), names && format(gettext("Its modes: %(names)s"), { names }), warning];
+  const starts = sandbox?.ok ? gettext("The agent starts, in the sandbox too.") : gettext("The agent starts.");
+  const parts = [starts, names && format(gettext("Its modes: %(names)s"), { names }), warning];
   return [warning ? "warn" : "ok", parts.filter(Boolean).join(" ")];
 }
 

@@ -1,0 +1,64 @@
+"""The sandbox's fields, for the forms of workspaces and agents."""
+
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Invalid
+from kandev.core.forms import Lines
+from kandev.workbench.forms.fields import CODE
+from kandev_execution.sandbox import sandbox_problem
+from kandev_execution.shares import clean_shares
+
+WRITABLE = "rw "
+
+
+class SandboxField(forms.BooleanField):
+    def __init__(self) -> None:
+        super().__init__(
+            label=_("Confine agents in a sandbox"),
+            required=False,
+            initial=lambda: not sandbox_problem(),
+            help_text=_(
+                "They can write only in their task's folder, and cannot read your home, Kandev's data or other "
+                "tasks. The network stays open. Without it, they can do whatever the server's user can."
+            ),
+        )
+
+    def validate(self, value: bool) -> None:
+        if value and (problem := sandbox_problem()):
+            raise forms.ValidationError(problem)
+
+    def explain(self) -> None:
+        """For a form's own copy of the field."""
+        if problem := sandbox_problem():
+            self.help_text = f"{self.help_text} {problem}"
+
+
+class SharesField(Lines):
+    def __init__(self) -> None:
+        super().__init__(
+            label=_("Shared with the sandbox"),
+            required=False,
+            max_length=100_000,
+            widget=forms.Textarea(CODE | {"rows": 2, "placeholder": "~/datasets\nrw ~/results"}),
+            help_text=_("One file or folder a line, read-only. Put “rw” and a space before one that may be written."),
+        )
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return "\n".join(WRITABLE * share["writable"] + share["path"] for share in value)
+        return value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), data)
+
+    def clean(self, value: Any) -> list[dict[str, Any]]:
+        lines = filter(None, map(str.strip, super().clean(value).split("\n")))
+        try:
+            return clean_shares(
+                {"path": line.removeprefix(WRITABLE), "writable": line.startswith(WRITABLE)} for line in lines
+            )
+        except Invalid as refusal:
+            raise forms.ValidationError(str(refusal.message)) from None
