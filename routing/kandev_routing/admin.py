@@ -37,5 +37,5 @@ class ClassificationAdmin(Inspection):
 
 @admin.register(Observation)
 class ObservationAdmin(Inspection):
-    list_display = ["classification", "reason", "operator", "observed_at"]
+    list_display = ["classification", "action", "reason", "operator", "observed_at"]
     list_select_related = ["classification__request", "operator"]

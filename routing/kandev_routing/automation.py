@@ -1,21 +1,26 @@
 """The loop that looks up each new request's details and applies automatic rules. Any number may run."""
 
+import asyncio
 import contextlib
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.database import in_database, in_thread
-from kandev.core.errors import Refusal
+from kandev.core.errors import Conflict, Refusal
 from kandev.core.wakeups import listening
 from kandev_routing.arr.adapter import identify
-from kandev_routing.arr.client import Arr, ArrUnreachable
+from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.classifying import classify
-from kandev_routing.intake import RULES_TOPIC
+from kandev_routing.holdings import keep_reading_holdings, media_types_with_a_choice
+from kandev_routing.intake import RULES_TOPIC, id_names
 from kandev_routing.models import MediaRequest, RequestStatus
 from kandev_routing.rules import Suggestion, rules_in_force, suggest
-from kandev_routing.servers import lookup_server
+from kandev_routing.seerr_connection import keep_catching_up
+from kandev_routing.sending import keep_sending
+from kandev_routing.servers import ask_any_server
 
 POLL_SECONDS = 5
 # Also how long a request waits for another lookup after one that failed.
@@ -23,6 +28,13 @@ LEASE = timedelta(minutes=2)
 
 
 async def run_rules() -> None:
+    """All of routing's background work, of which the rules are one part."""
+    async with asyncio.TaskGroup() as group:
+        for loop in (keep_applying_rules, keep_sending, keep_reading_holdings, keep_catching_up):
+            group.create_task(loop())
+
+
+async def keep_applying_rules() -> None:
     with listening(RULES_TOPIC) as listener:
         while True:
             while request := await in_database(claim_request):
@@ -31,13 +43,11 @@ async def run_rules() -> None:
 
 
 def claim_request() -> MediaRequest | None:
-    """Lease the request that has waited longest, among those that some rule could match."""
+    """Lease the request that has waited longest, among those whose lookup is of any use."""
     now = timezone.now()
-    due = MediaRequest.objects.filter(
-        status=RequestStatus.PENDING,
-        rules_due_at__lte=now,
-        media_type__in=rules_in_force().values("library__media_type"),
-    )
+    for_rules = Q(media_type__in=rules_in_force().values("library__media_type"))
+    of_use = for_rules | Q(media_type__in=media_types_with_a_choice()) | Q(reprocess_of__isnull=False)
+    due = MediaRequest.objects.filter(of_use, status=RequestStatus.PENDING, rules_due_at__lte=now)
     while request := due.order_by("rules_due_at").first():
         # Another runner may have taken it since the read.
         if _update_if_unchanged(request, rules_due_at=now + LEASE):
@@ -46,34 +56,40 @@ def claim_request() -> MediaRequest | None:
 
 
 def apply_rules(request: MediaRequest) -> None:
-    details = _look_up_details(request) if request.details is None else request.details
+    found = _look_up(request) if request.details is None else {"details": request.details}
     # A person may have corrected the ids while the server was answering.
-    if not _update_if_unchanged(request, details=details):
+    if not _update_if_unchanged(request, **found):
         return
     suggestion = suggest(request, rules_in_force())
     if suggestion and _may_route(request, suggestion):
         # A person may have been quicker.
         with contextlib.suppress(Refusal):
             classify(request.pk, suggestion.rule.library_id, by=suggestion.rule)
-    if details is not None:
+    if request.details is not None:
         _update_if_unchanged(request, rules_due_at=None)
 
 
 def _may_route(request: MediaRequest, suggestion: Suggestion) -> bool:
     # Saving a rule must not sweep up the backlog, and whoever reprocesses a title means to choose for it.
     is_new = suggestion.rule.saved_at <= request.created_at and request.reprocess_of_id is None
-    return suggestion.rule.is_automatic and is_new and not suggestion.provisional
+    return suggestion.rule.is_automatic and is_new and not (suggestion.provisional or request.left_to_a_person)
 
 
-def _look_up_details(request: MediaRequest) -> dict[str, Any] | None:
-    """Empty for a title that the server does not know, and None when no server answered."""
-    if not (server := lookup_server(request.media_type)):
-        return None
+def _look_up(request: MediaRequest) -> dict[str, Any]:
+    """The fields to store. Details are empty for a title that the server does not know, and None without an answer."""
     try:
-        hit = identify(Arr(server), request)
-    except ArrUnreachable:
-        return None
-    return {name: getattr(hit, name) for name in ("genres", "certification", "language", "year")} if hit else {}
+        hit = ask_any_server(request.media_type, lambda arr: identify(arr, request))
+    except (ArrUnreachable, Conflict):
+        return {"details": None}
+    if hit and hit.title and _has_corrected_ids(request):
+        return {"details": hit.details, "title": hit.title, "folded_title": hit.title.casefold(), "year": hit.year}
+    return {"details": hit.details if hit else {}}
+
+
+def _has_corrected_ids(request: MediaRequest) -> bool:
+    """If so, the name that it was given may be another title's."""
+    past = request.reprocess_of
+    return bool(past and any(getattr(request, n) != getattr(past.request, n) for n in id_names(request.media_type)))
 
 
 def _update_if_unchanged(request: MediaRequest, **fields: Any) -> bool:

@@ -1,21 +1,29 @@
 """Claim, act, confirm: save the choice, call the server with nothing held, then record what came of it."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 from django.db import Error, transaction
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
+from kandev.core.events import Event, tell
+from kandev.core.wakeups import announce
 from kandev_routing.arr.adapter import Outcome, route
 from kandev_routing.errors import InvalidMediaType, LibraryNotFound
 from kandev_routing.intake import facts_of, lock_pending
-from kandev_routing.models import Classification, Library, RequestStatus, Rule
+from kandev_routing.models import GRACE, Classification, Library, RequestStatus, Rule
 from kandev_routing.payloads import without_routing
-from kandev_routing.reasons import ARRIVED, NOT_ATTEMPTED, Reason, State, error_of, state_of
+from kandev_routing.reasons import ARRIVED, NOT_ATTEMPTED, Reason, State, error_of, message_for, state_of
 
 logger = logging.getLogger(__name__)
+
+# Announced when a record has work waiting.
+SENDING_TOPIC = "routing:sending"
+KEPT_OF_A_LIBRARY = ("server", "root_folder_path", "monitor")
 
 
 @dataclass(frozen=True)
@@ -43,26 +51,30 @@ class Routing:
 
     @property
     def message(self) -> str:
-        text = {
-            State.ROUTED: _("%(title)s: saved and routed to %(library)s."),
-            State.FAILED: _("%(title)s: saved to %(library)s, but routing failed."),
-            State.UNCONFIRMED: _("%(title)s: saved to %(library)s, but routing is unconfirmed."),
-        }[self.state]
-        return text % {"title": self.classification.request, "library": self.classification.library_name}
+        reason = Reason.UNEXPECTED_ERROR if self.in_doubt else self.reason
+        return message_for(reason, self.classification.request, self.classification.library_name)
 
 
 def classify(request_id: int, library_id: int, by: User | Rule) -> Routing:
-    attempt, library = save_choice(request_id, library_id, by)
-    try:
-        outcome = route(attempt.request, library)
-    except Exception as error:
-        # The choice is committed, so the caller must hear that. The error's text may quote the server.
-        logger.error("Routing failed", extra={"classification": attempt.pk, "error": type(error).__name__})
-        outcome = Outcome(Reason.UNEXPECTED_ERROR)
+    return send(*save_choice(request_id, library_id, by, busy_until=timezone.now() + GRACE))
+
+
+def classify_later(request_id: int, library_id: int, by: User | Rule) -> Routing:
+    """Save the choice and return at once. The runner makes the one attempt."""
+    attempt, library = save_choice(request_id, library_id, by, waiting=Classification.Work.ADD)
+    announce(SENDING_TOPIC)
+    return Routing(attempt, _arr_type(library), attempted=False, recorded=False, reason=Reason.PENDING, in_doubt=False)
+
+
+def send(attempt: Classification, library: Library | None) -> Routing:
+    """Route a choice that is saved, and record what came of it."""
+    outcome = Outcome(Reason.CONFIG_MISSING_OR_INACTIVE)
+    if library and library.is_active:
+        outcome = guarded(attempt, lambda: route(attempt.request, library))
     recorded = record_outcome(attempt, outcome)
     return Routing(
         classification=attempt,
-        arr_type=library.server.kind if library.server else None,
+        arr_type=_arr_type(library),
         attempted=outcome.reason not in NOT_ATTEMPTED,
         recorded=recorded,
         reason=outcome.reason if recorded else Reason.UNEXPECTED_ERROR,
@@ -70,9 +82,22 @@ def classify(request_id: int, library_id: int, by: User | Rule) -> Routing:
     )
 
 
+def guarded(attempt: Classification, act: Callable[[], Outcome]) -> Outcome:
+    try:
+        return act()
+    except Exception as error:
+        # The claim is committed, so the caller must hear that. The error's text may quote the server.
+        logger.error("Routing failed", extra={"classification": attempt.pk, "error": type(error).__name__})
+        return Outcome(Reason.UNEXPECTED_ERROR)
+
+
+def _arr_type(library: Library | None) -> str | None:
+    return library.server.kind if library and library.server else None
+
+
 # Durable, because inside a caller's transaction the server would be called before the commit.
 @transaction.atomic(durable=True)
-def save_choice(request_id: int, library_id: int, by: User | Rule) -> tuple[Classification, Library]:
+def save_choice(request_id: int, library_id: int, by: User | Rule, **progress: Any) -> tuple[Classification, Library]:
     """Complete the request and write its history as unconfirmed."""
     request = lock_pending(request_id)
     library = Library.objects.select_related("server").filter(pk=library_id, is_active=True).first()
@@ -83,10 +108,9 @@ def save_choice(request_id: int, library_id: int, by: User | Rule) -> tuple[Clas
     attempt = Classification(
         request=request,
         library=library,
-        library_name=library.name,
-        server=library.server,
-        root_folder_path=library.root_folder_path,
         metadata=without_routing(request.payload) | facts_of(request),
+        **as_it_is_now(library),
+        **progress,
     )
     if isinstance(by, Rule):
         attempt.method, attempt.rule_name = Classification.Method.RULE, by.name
@@ -98,18 +122,36 @@ def save_choice(request_id: int, library_id: int, by: User | Rule) -> tuple[Clas
     return attempt, library
 
 
+def as_it_is_now(library: Library) -> dict[str, Any]:
+    """What history keeps of a library."""
+    return {"library_name": library.name} | {name: getattr(library, name) for name in KEPT_OF_A_LIBRARY}
+
+
+def busy_after(outcome: Outcome) -> datetime | None:
+    return timezone.now() + GRACE if outcome.in_doubt else None
+
+
+def tell_of_trouble(attempt: Classification, outcome: Outcome) -> None:
+    if outcome.reason not in (*ARRIVED, Reason.NO_MAPPING):
+        tell(Event.ROUTING_FAILED, attempt, outcome.standing.label)
+
+
 def record_outcome(attempt: Classification, outcome: Outcome) -> bool:
     # The decision may have changed while the server was answering.
     unchanged = Classification.objects.filter(
         pk=attempt.pk, token=attempt.token, library=attempt.library, routing=Reason.PENDING
     )
     try:
-        written = unchanged.update(
-            routing=outcome.reason,
-            external_id=outcome.external_id,
-            in_doubt=outcome.in_doubt,
-            settled_at=timezone.now(),
-        )
+        with transaction.atomic():
+            written = unchanged.update(
+                routing=outcome.reason,
+                external_id=outcome.external_id,
+                in_doubt=outcome.in_doubt,
+                settled_at=timezone.now(),
+                busy_until=busy_after(outcome),
+            )
+            if written:
+                tell_of_trouble(attempt, outcome)
     except Error:
         logger.exception("A routing's outcome was not recorded", extra={"classification": attempt.pk})
         return False

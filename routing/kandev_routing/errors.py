@@ -1,4 +1,4 @@
-"""The refusals of classify, in the order in which it makes them."""
+"""The refusals of classify, in the order in which it makes them, and then the rest."""
 
 from django.utils.translation import gettext_lazy as _
 
@@ -32,3 +32,8 @@ class LibraryNotFound(NotFound):
 class InvalidMediaType(Invalid):
     code = "invalid_media_type"
     message = _("A movie needs a library of movies, and a series needs a library of series.")
+
+
+class NothingToMonitor(Conflict):
+    code = "invalid_state"
+    message = _("Nothing was sent: this title is not known to be unmonitored, or Monitor is already under way.")

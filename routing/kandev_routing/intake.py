@@ -3,13 +3,16 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from kandev.core.accounts import User
 from kandev.core.errors import Invalid
+from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_routing.errors import InvalidState, TaskNotFound
-from kandev_routing.models import MediaRequest, MediaType, RequestStatus
+from kandev_routing.models import KIND_FOR, DeletedSeerrRequest, MediaRequest, MediaType, RequestStatus, Server
 from kandev_routing.payloads import storable_payload
 
 # Announced when the rules have something to look at.
@@ -22,8 +25,35 @@ def facts_of(request: MediaRequest) -> dict[str, Any]:
     return {name: getattr(request, name) for name in FACTS}
 
 
+@transaction.atomic
 def add_request(*, payload: dict[str, Any] | None = None, **fields: Any) -> MediaRequest:
-    return _save(MediaRequest(payload=storable_payload(payload or {}), **fields))
+    request = _save(MediaRequest(payload=storable_payload(payload or {}), **fields))
+    tell(Event.CLASSIFY, request)
+    return request
+
+
+@transaction.atomic
+def add_unless_waiting(**fields: Any) -> tuple[MediaRequest, bool]:
+    """The request, and whether it is new. One that already waits for as much stands in for it."""
+    wanted = MediaRequest(**fields)
+    # There is no row of the title's own to lock, so two such adds take turns on its kind of server.
+    list(Server.objects.filter(kind=KIND_FOR[wanted.media_type]).order_by("id").select_for_update(no_key=True))
+    for twin in same_title(wanted).filter(status=RequestStatus.PENDING, is_4k=wanted.is_4k):
+        if twin.seasons == wanted.seasons or (wanted.seasons and set(wanted.seasons) <= set(twin.seasons)):
+            return twin, False
+    return add_request(**fields), True
+
+
+def same_title(request: MediaRequest) -> QuerySet[MediaRequest]:
+    """The other requests that have this one's deciding id."""
+    others = MediaRequest.objects.filter(media_type=request.media_type).exclude(pk=request.pk)
+    name = next((name for name in id_names(request.media_type) if getattr(request, name)), None)
+    return others.filter(**{name: getattr(request, name)}) if name else others.none()
+
+
+def id_names(media_type: str) -> tuple[str, ...]:
+    """In order: the first that is set decides which title is meant."""
+    return ("tmdb_id", "imdb_id") if media_type == MediaType.MOVIE else ("tvdb_id", "tmdb_id", "imdb_id")
 
 
 @transaction.atomic
@@ -37,11 +67,22 @@ def correct_request(request_id: int, **fields: Any) -> MediaRequest:
 
 
 @transaction.atomic
-def cancel_request(request_id: int) -> MediaRequest:
+def cancel_request(request_id: int, by: User | None = None) -> MediaRequest:
     request = lock_pending(request_id)
-    request.status = RequestStatus.CANCELLED
-    request.save(update_fields=["status"])
+    request.status, request.cancelled_at, request.cancelled_by = RequestStatus.CANCELLED, timezone.now(), by
+    request.save(update_fields=["status", "cancelled_at", "cancelled_by"])
     return request
+
+
+@transaction.atomic
+def restore_request(request_id: int) -> MediaRequest:
+    """Undo a dismissal or a decline. Whoever does so means to choose for it, so no rule routes it."""
+    request = _lock(request_id)
+    if request.status != RequestStatus.CANCELLED:
+        raise InvalidState(_("This request is no longer dismissed."), currentStatus=request.status)
+    request.status, request.cancelled_at, request.cancelled_by = RequestStatus.PENDING, None, None
+    request.left_to_a_person = True
+    return _save(request)
 
 
 @transaction.atomic
@@ -49,6 +90,8 @@ def delete_request(request_id: int) -> None:
     request = _lock(request_id)
     if request.status == RequestStatus.COMPLETED:
         raise InvalidState(currentStatus=request.status)
+    if request.seerr_key:
+        DeletedSeerrRequest.objects.get_or_create(seerr_key=request.seerr_key)
     request.delete()
 
 

@@ -1,13 +1,17 @@
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
+from django.db import transaction
 from django.db.models import ProtectedError
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid
 from kandev_routing.arr.client import Arr, ArrUnreachable, Folder, Offer, Option
 from kandev_routing.arr.paths import is_same_folder
-from kandev_routing.models import MONITORS_FOR, Library, Server
+from kandev_routing.holdings import read_again
+from kandev_routing.models import MONITORS_FOR, Holdings, Library, Server
 
 # A change to any other field needs no answer from the server, so a library can be switched off while that is down.
 CHECKED_FIELDS = ("server", "root_folder_path", "quality_profile_id", "language_profile_id", "tags")
@@ -24,6 +28,12 @@ class Health:
 
 
 def save_library(library: Library, **fields: Any) -> Library:
+    store_library(library, prepare_library(library, **fields))
+    return library
+
+
+def prepare_library(library: Library, **fields: Any) -> set[str]:
+    """The slow half of saving: set the fields and check them. Returns the names of those that changed."""
     if library.pk and fields.get("media_type", library.media_type) != library.media_type:
         raise Invalid(_("A library's media type cannot change. Add another library instead."))
     changed = {name for name, value in fields.items() if getattr(library, name) != value}
@@ -35,8 +45,26 @@ def save_library(library: Library, **fields: Any) -> Library:
         raise Invalid(_("For this media type, monitor must be one of: %s.") % ", ".join(monitors))
     if library.server and (not library.pk or changed.intersection(CHECKED_FIELDS)):
         _fit_to_server(library, library.server)
-    library.save()
-    return library
+    return changed
+
+
+@transaction.atomic
+def store_library(library: Library, changed: set[str]) -> None:
+    if library.pk:
+        # Another person may have saved other fields while the server was answering. Those checked together stay so.
+        checked = CHECKED_FIELDS if changed.intersection(CHECKED_FIELDS) else ()
+        library.save(update_fields=changed.union(checked) or None)
+    else:
+        taken = set(Library.objects.filter(media_type=library.media_type).values_list("number", flat=True))
+        library.number = next(number for number in count(1) if number not in taken)
+        library.save()
+    if "is_active" in changed and library.is_active:
+        # What piled up while it was off is not to be routed unasked.
+        library.rules.update(saved_at=timezone.now())
+    if changed & {"server", "root_folder_path"}:
+        Holdings.objects.filter(library=library).delete()
+    if library.server and changed.intersection(["is_active", *CHECKED_FIELDS]):
+        read_again(library.server)
 
 
 def delete_library(library: Library) -> None:

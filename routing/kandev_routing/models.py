@@ -1,5 +1,5 @@
 import uuid
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self
 
 from django.conf import settings
@@ -10,14 +10,19 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from kandev_routing.reasons import ARRIVED, CONCLUSIVE, UNCONFIRMED, Reason, State, state_of
+from kandev.core.encrypted import EncryptedText
+from kandev_routing.reasons import ARRIVED, CONCLUSIVE, UNCONFIRMED, UNMONITORED, Reason, State, message_for, state_of
 
 CLASSIFY = "kandev_routing.classify"
 # Radarr and Sonarr keep ids in 32 bits.
 MAX_ID = 2**31 - 1
 MIN_YEAR, MAX_YEAR = 1800, 2999
 MAX_SEASON = 9999
+MAX_SEASONS = 500
 IMDB_ID = r"\Att[0-9]{1,12}\Z"
+MAX_RUNTIME = 9999
+# How long after a write whose answer is missing the server may still carry it out.
+GRACE = timedelta(minutes=5)
 
 
 def id_field(name: Any) -> "models.IntegerField[int | None, int | None]":
@@ -30,6 +35,17 @@ def year_field(name: Any) -> "models.IntegerField[int | None, int | None]":
     return models.IntegerField(
         name, null=True, blank=True, validators=[MinValueValidator(MIN_YEAR), MaxValueValidator(MAX_YEAR)]
     )
+
+
+def runtime_field(name: Any) -> "models.IntegerField[int | None, int | None]":
+    return models.IntegerField(
+        name, null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(MAX_RUNTIME)]
+    )
+
+
+def key_field() -> EncryptedText:
+    plain = RegexValidator(r"\A[!-~]+\Z", _("An API key has no spaces or accents. Copy it again."))
+    return EncryptedText(_("API key"), max_length=200, validators=[plain])
 
 
 class MediaType(models.TextChoices):
@@ -51,12 +67,10 @@ class Server(models.Model):
     name = models.CharField(_("name"), max_length=100)
     kind = models.CharField(_("kind"), max_length=10, choices=ServerKind)
     url = models.CharField(_("address"), max_length=500)
-    api_key = models.CharField(
-        _("API key"),
-        max_length=200,
-        validators=[RegexValidator(r"\A[!-~]+\Z", _("An API key has no spaces or accents. Copy it again."))],
-    )
+    api_key = key_field()
     is_active = models.BooleanField(_("in use"), default=True)
+    # When its libraries' holdings are next read. A claim moves it ahead and is its token.
+    holdings_due_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
         ordering: ClassVar = ["name", "id"]
@@ -118,21 +132,32 @@ class Library(models.Model):
         _("monitor"), max_length=20, blank=True, choices=dict(MovieMonitor.choices + SeriesMonitor.choices)
     )
     search_on_add = models.BooleanField(_("search as soon as it is added"), default=True)
+    monitor_existing = models.BooleanField(_("monitor titles that are already there"), default=False)
     minimum_availability = models.CharField(
         _("minimum availability"), max_length=20, choices=Availability, default=Availability.RELEASED
     )
     series_type = models.CharField(_("series type"), max_length=20, choices=SeriesType, default=SeriesType.STANDARD)
     season_folder = models.BooleanField(_("one folder for each season"), default=True)
     is_active = models.BooleanField(_("in use"), default=True)
+    # Its key in the queue, up to 9. It never changes, since people learn it by heart.
+    number = models.PositiveIntegerField(null=True, editable=False)
 
     class Meta:
-        # The queue numbers libraries in this order, so a new one never changes a key that people know.
         ordering: ClassVar = ["id"]
         verbose_name = _("library")
         verbose_name_plural = _("libraries")
 
     def __str__(self) -> str:
         return self.name
+
+
+class Holdings(models.Model):
+    """What a library's folder held when its server was last read. Suggestions learn from it."""
+
+    library = models.OneToOneField(Library, models.CASCADE, primary_key=True, related_name="+")
+    # Each title's details, by its TMDB or TVDB id. One value, so that replacing thousands is one short write.
+    titles = models.JSONField(default=dict)
+    read_at = models.DateTimeField(auto_now=True)
 
 
 class Rule(models.Model):
@@ -147,9 +172,20 @@ class Rule(models.Model):
     year_from = year_field(_("first year"))
     year_to = year_field(_("last year"))
     requesters = models.JSONField(_("requesters"), default=list, blank=True)
+    studios = models.JSONField(_("studios"), default=list, blank=True)
+    networks = models.JSONField(_("networks"), default=list, blank=True)
+    runtime_from = runtime_field(_("shortest runtime, in minutes"))
+    runtime_to = runtime_field(_("longest runtime, in minutes"))
+    not_genres = models.JSONField(default=list, blank=True)
+    not_certifications = models.JSONField(default=list, blank=True)
+    not_languages = models.JSONField(default=list, blank=True)
+    not_requesters = models.JSONField(default=list, blank=True)
+    not_studios = models.JSONField(default=list, blank=True)
+    not_networks = models.JSONField(default=list, blank=True)
     is_4k = models.BooleanField("4K", null=True, blank=True)
     is_automatic = models.BooleanField(_("route without asking"), default=False)
     is_active = models.BooleanField(_("in use"), default=True)
+    # It routes only what arrives after this. Turning its library or server back on counts as a save.
     saved_at = models.DateTimeField(auto_now=True)
 
     class Meta:
@@ -194,11 +230,17 @@ class MediaRequest(models.Model):
     reprocess_of = models.ForeignKey(
         "Classification", models.SET_NULL, null=True, blank=True, related_name="reprocessed_as"
     )
-    # Genres, certification and language from a server's lookup. Null until a server has answered.
+    # Genres, certification and the like, from a server's lookup. Null until a server has answered.
     details = models.JSONField(null=True, blank=True)
     # When the rules may next take this request; null once they are done. A claim moves it ahead and is its token.
     rules_due_at = models.DateTimeField(null=True, blank=True, default=timezone.now)
+    # No rule may route it, because it was restored or is old news.
+    left_to_a_person = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    cancelled_at = models.DateTimeField(null=True, blank=True)
+    cancelled_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+    # In Seerr. It stays set through a restore, so that the same decline cannot cancel it again.
+    is_declined = models.BooleanField(default=False)
 
     class Meta:
         ordering: ClassVar = ["id"]
@@ -217,14 +259,21 @@ class MediaRequest(models.Model):
     def has_id(self) -> bool:
         return bool(self.tmdb_id or self.imdb_id or (self.tvdb_id and self.media_type == MediaType.TV))
 
+    @property
+    def own_id(self) -> int | None:
+        """The id by which Radarr or Sonarr keeps it."""
+        return self.tmdb_id if self.media_type == MediaType.MOVIE else self.tvdb_id
+
 
 class ClassificationQuerySet(models.QuerySet["Classification"]):
     def with_latest_reason(self) -> Self:
-        """Adds `latest_reason`: what was recorded, unless a check has since seen the server's list."""
+        """Adds `latest_reason`: what was recorded, unless a check or Monitor has newer news."""
         # A check that began while the add was under way is older news than the add's own outcome.
         since = Coalesce(OuterRef("settled_at"), OuterRef("recorded_at"))
-        later = Observation.objects.filter(classification=OuterRef("pk"), reason__in=CONCLUSIVE, observed_at__gte=since)
-        recorded = Case(When(in_doubt=True, then=Value(Reason.UNEXPECTED_ERROR)), default=F("routing"))
+        telling = Q(reason__in=CONCLUSIVE) | Q(action=Observation.Action.MONITOR, reason__in=UNCONFIRMED)
+        later = Observation.objects.filter(telling, classification=OuterRef("pk"), observed_at__gte=since)
+        unexplained = Q(in_doubt=True) & ~Q(routing=Reason.STILL_WORKING)
+        recorded = Case(When(unexplained, then=Value(Reason.UNEXPECTED_ERROR)), default=F("routing"))
         return self.annotate(latest_reason=Coalesce(Subquery(later.values("reason")[:1]), recorded))
 
     def in_state(self, state: str) -> Self:
@@ -237,10 +286,12 @@ class ClassificationQuerySet(models.QuerySet["Classification"]):
         # A library without a server is meant to send nothing.
         troubled = self.exclude(routing__in=[*ARRIVED, Reason.NO_MAPPING]).with_latest_reason()
         still_news = Q(recorded_at__gte=failed_since) | Q(latest_reason__in=UNCONFIRMED)
-        return troubled.filter(still_news, ~Q(latest_reason__in=ARRIVED), reprocessed_as=None)
+        under_way = Q(latest_reason=Reason.PENDING) & (~Q(waiting="") | Q(busy_until__gt=timezone.now()))
+        return troubled.filter(still_news, ~Q(latest_reason__in=ARRIVED), ~under_way, reprocessed_as=None)
 
     def for_display(self) -> Self:
-        return self.with_latest_reason().select_related("request", "operator").prefetch_related("observations")
+        related = self.with_latest_reason().select_related("request", "operator")
+        return related.prefetch_related("observations", "reprocessed_as__classification")
 
 
 class Classification(models.Model):
@@ -249,6 +300,10 @@ class Classification(models.Model):
     class Method(models.TextChoices):
         MANUAL = "manual_classification", _("By hand")
         RULE = "rule", _("By rule")
+
+    class Work(models.TextChoices):
+        ADD = "add"
+        MONITOR = "monitor"
 
     request = models.OneToOneField(MediaRequest, models.PROTECT, related_name="classification")
     library = models.ForeignKey(Library, models.SET_NULL, null=True, related_name="+")
@@ -261,6 +316,7 @@ class Classification(models.Model):
     rule_name = models.CharField(max_length=100, blank=True)
     server = models.ForeignKey(Server, models.SET_NULL, null=True, blank=True, related_name="+")
     root_folder_path = models.CharField(max_length=1000, blank=True)
+    monitor = models.CharField(max_length=20, blank=True)
 
     token = models.UUIDField(default=uuid.uuid4, editable=False)
     routing = models.CharField(max_length=30, choices=[(code, code) for code in Reason.values], default=Reason.PENDING)
@@ -269,6 +325,10 @@ class Classification(models.Model):
     # The add was sent, and what followed shows neither that it worked nor that it did not.
     in_doubt = models.BooleanField(default=False)
     settled_at = models.DateTimeField(null=True, blank=True)
+    # Work that was asked for and not begun. Whoever clears this makes the one attempt.
+    waiting = models.CharField(max_length=10, choices=Work, blank=True)
+    # Until then a write may still take effect, so a check that misses it proves nothing.
+    busy_until = models.DateTimeField(null=True, blank=True)
 
     objects = ClassificationQuerySet.as_manager()
     latest_reason: str
@@ -277,6 +337,7 @@ class Classification(models.Model):
         ordering: ClassVar = ["-id"]
         verbose_name = _("classification")
         verbose_name_plural = _("history")
+        indexes: ClassVar = [models.Index(fields=["id"], condition=~Q(waiting=""), name="waiting_routings")]
 
     def __str__(self) -> str:
         return f"{self.request} → {self.library_name}"
@@ -296,14 +357,44 @@ class Classification(models.Model):
         return str(Reason(self.latest_reason).label)
 
     @property
+    def message(self) -> str:
+        """Needs `with_latest_reason`."""
+        return message_for(self.latest_reason, self.request, self.library_name)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.waiting or (self.busy_until and self.busy_until > timezone.now()))
+
+    @property
+    def under_way(self) -> bool:
+        """Needs `with_latest_reason`."""
+        return self.latest_reason == Reason.PENDING and self.is_busy
+
+    @property
+    def may_monitor(self) -> bool:
+        """Needs `with_latest_reason`."""
+        return self.latest_reason in UNMONITORED and not self.is_busy
+
+    @property
+    def successor(self) -> MediaRequest | None:
+        """What it was last reprocessed as, unless that was dismissed."""
+        later = [each for each in self.reprocessed_as.all() if each.status != RequestStatus.CANCELLED]
+        return later[-1] if later else None
+
+    @property
     def last_check(self) -> "Observation | None":
         return next(iter(self.observations.all()), None)
 
 
 class Observation(models.Model):
-    """What a check saw. It stands beside the recorded outcome and never replaces it."""
+    """What a check saw, or what came of Monitor. It stands beside the recorded outcome and never replaces it."""
+
+    class Action(models.TextChoices):
+        CHECK = "check", _("Checked")
+        MONITOR = "monitor", _("Asked to monitor")
 
     classification = models.ForeignKey(Classification, models.CASCADE, related_name="observations")
+    action = models.CharField(max_length=10, choices=Action, default=Action.CHECK)
     reason = models.CharField(max_length=30, choices=[(code, code) for code in Reason.values])
     operator = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     observed_at = models.DateTimeField()
@@ -325,4 +416,22 @@ class Observation(models.Model):
 class Webhook(models.Model):
     """The one row that holds the secret which Seerr sends."""
 
-    secret = models.CharField(max_length=100)
+    secret = EncryptedText(max_length=100)
+
+
+class SeerrConnection(models.Model):
+    """The one row, if any, that lets Kandev read from Seerr."""
+
+    url = models.CharField(_("address"), max_length=500)
+    api_key = key_field()
+    # By Seerr's clock: every request that changed before this has been seen. Null until the first reading.
+    caught_up_to = models.DateTimeField(null=True, editable=False)
+    # When it is next read. A claim moves it ahead and is its token.
+    due_at = models.DateTimeField(default=timezone.now, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+
+class DeletedSeerrRequest(models.Model):
+    """Keeps a deleted request from being picked up as one that was missed."""
+
+    seerr_key = models.CharField(max_length=100, primary_key=True)

@@ -11,6 +11,7 @@ class Reason(models.TextChoices):
     )
     ROUTED = "routed", _("The title was added, and the server lists it in the library's folder.")
     ALREADY_IN_ARR = "already_in_arr", _("The server already lists the title in the library's folder.")
+    MONITORED = "monitored", _("The server had the title, and now monitors what was requested.")
     NO_MAPPING = (
         "no_mapping",
         _("This library has no server, so nothing was sent. Give it a server, then use Reprocess."),
@@ -21,7 +22,7 @@ class Reason(models.TextChoices):
     )
     CONFIG_MISSING_OR_INACTIVE = (
         "config_missing_or_inactive",
-        _("The server is switched off in Kandev or was deleted. Fix that under Set-up, then use Reprocess."),
+        _("The server or library is switched off in Kandev or was deleted. Fix that under Set-up, then use Reprocess."),
     )
     MISSING_TVDB_ID = (
         "missing_tvdb_id",
@@ -46,9 +47,35 @@ class Reason(models.TextChoices):
         "wrong_folder",
         _("The server has the title in another folder, and Kandev moved nothing. Move it yourself, then use Check."),
     )
+    NOT_MONITORED = (
+        "not_monitored",
+        _("The server has the title but does not monitor it, so it will not be fetched. Use Monitor."),
+    )
     SEASONS_NOT_MONITORED = (
         "seasons_not_monitored",
-        _("Sonarr has the series but does not monitor every requested season. Monitor them there, then use Check."),
+        _("Sonarr has the series but does not monitor all of the requested seasons. Use Monitor."),
+    )
+    SEASON_NOT_LISTED = (
+        "season_not_listed",
+        _(
+            "Sonarr does not list a requested season. If it is not out yet, use Check later. If Sonarr numbers the "
+            "seasons in another way, use Reprocess and correct them."
+        ),
+    )
+    MONITOR_REFUSED = (
+        "monitor_refused",
+        _("The server did not turn monitoring on. Its log says why. Fix the cause, then use Monitor."),
+    )
+    SEARCH_NOT_STARTED = (
+        "search_not_started",
+        _("Monitoring is on, but the server did not confirm the search. Start one there, then use Check."),
+    )
+    STILL_WORKING = (
+        "still_working",
+        _(
+            "The server has not answered yet, and does not show the change. It may still be working, so send nothing "
+            "again. Use Check in a few minutes."
+        ),
     )
     ARR_ADD_FAILED = (
         "arr_add_failed",
@@ -71,11 +98,16 @@ class State(models.TextChoices):
     UNCONFIRMED = "unconfirmed", _("Unconfirmed")
 
 
-ARRIVED = (Reason.ROUTED, Reason.ALREADY_IN_ARR)
-UNCONFIRMED = (Reason.PENDING, Reason.UNEXPECTED_ERROR)
+ARRIVED = (Reason.ROUTED, Reason.ALREADY_IN_ARR, Reason.MONITORED)
+UNCONFIRMED = (Reason.PENDING, Reason.UNEXPECTED_ERROR, Reason.STILL_WORKING)
 NOT_ATTEMPTED = (Reason.NO_MAPPING, Reason.MISSING_ARR_ID, Reason.CONFIG_MISSING_OR_INACTIVE)
-# What a check says when it really saw the server's list.
-CONCLUSIVE = (Reason.ALREADY_IN_ARR, Reason.WRONG_FOLDER, Reason.SEASONS_NOT_MONITORED, Reason.NOT_IN_ARR)
+# What Monitor can mend.
+UNMONITORED = (Reason.NOT_MONITORED, Reason.SEASONS_NOT_MONITORED, Reason.MONITOR_REFUSED)
+# What a check or Monitor says when it really saw the server's list.
+CONCLUSIVE = (
+    *(Reason.ALREADY_IN_ARR, Reason.MONITORED, Reason.WRONG_FOLDER, Reason.NOT_IN_ARR, Reason.SEASON_NOT_LISTED),
+    *(Reason.SEARCH_NOT_STARTED, *UNMONITORED),
+)
 
 
 def state_of(reason: str) -> State:
@@ -86,3 +118,15 @@ def state_of(reason: str) -> State:
 
 def error_of(reason: str) -> str | None:
     return None if reason in ARRIVED else str(Reason(reason).label)
+
+
+def message_for(reason: str, title: object, library: str) -> str:
+    """One sentence that keeps "saved" and "routed" apart."""
+    texts = {
+        State.ROUTED: _("%(title)s: saved and routed to %(library)s."),
+        State.FAILED: _("%(title)s: saved to %(library)s, but routing failed."),
+        State.UNCONFIRMED: _("%(title)s: saved to %(library)s, but routing is unconfirmed."),
+    }
+    saved_only = _("%(title)s: saved to %(library)s, which sends nothing.")
+    text = saved_only if reason == Reason.NO_MAPPING else texts[state_of(reason)]
+    return text % {"title": title, "library": library}

@@ -11,18 +11,29 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import announce
 from kandev_routing.intake import RULES_TOPIC
-from kandev_routing.models import MediaRequest, Rule
+from kandev_routing.models import Library, MediaRequest, Rule
 
 WORD_CONDITIONS = {
     "genres": _("Genre: %s"),
     "certifications": _("Certification: %s"),
     "languages": _("Language: %s"),
     "requesters": _("Requester: %s"),
+    "studios": _("Studio: %s"),
+    "networks": _("Network: %s"),
 }
+# Each has a `_from` and a `_to`.
+RANGE_CONDITIONS = {"year": _("Year: %s"), "runtime": _("Runtime: %s min")}
+CONDITIONS = (
+    *WORD_CONDITIONS,
+    *(f"not_{name}" for name in WORD_CONDITIONS),
+    *(f"{name}_{end}" for name in RANGE_CONDITIONS for end in ("from", "to")),
+    "is_4k",
+)
 
 
 @dataclass(frozen=True)
 class Suggestion:
+    # One that was learned is not saved, and has no id.
     rule: Rule
     why: str
     # An earlier rule could still match once a server has supplied the details.
@@ -34,8 +45,7 @@ def save_rule(rule: Rule, *, position: int | None = None, **fields: Any) -> Rule
     """A new rule goes last unless `position` says otherwise."""
     for name, value in fields.items():
         setattr(rule, name, value)
-    if rule.year_from and rule.year_to and rule.year_from > rule.year_to:
-        raise Invalid(_("The first year is after the last year."))
+    check_rule(rule)
     if not rule.pk:
         rule.position = Rule.objects.aggregate(last=Max("position", default=-1))["last"] + 1
     rule.save()
@@ -43,6 +53,29 @@ def save_rule(rule: Rule, *, position: int | None = None, **fields: Any) -> Rule
         move_rule(rule, position)
     announce(RULES_TOPIC)
     return rule
+
+
+def check_rule(rule: Rule) -> None:
+    if rule.year_from and rule.year_to and rule.year_from > rule.year_to:
+        raise Invalid(_("The first year is after the last year."))
+    if rule.runtime_from and rule.runtime_to and rule.runtime_from > rule.runtime_to:
+        raise Invalid(_("The shortest runtime is longer than the longest."))
+
+
+@transaction.atomic
+def adopt_rule(library: Library, **conditions: Any) -> tuple[Rule, bool]:
+    """Keep a learned suggestion as a rule that only suggests, unless there is one like it. Says whether it is new."""
+    Library.objects.select_for_update().get(pk=library.pk)
+    rule = Rule(library=library, **conditions)
+    for other in library.rules.filter(is_active=True):
+        if conditions_of(other) == conditions_of(rule):
+            return other, False
+    return save_rule(rule, name=describe(rule)[:100]), True
+
+
+def conditions_of(rule: Rule) -> dict[str, Any]:
+    """Those that are set."""
+    return {name: value for name in CONDITIONS if (value := getattr(rule, name)) not in (None, [])}
 
 
 @transaction.atomic
@@ -79,24 +112,33 @@ def suggest(request: MediaRequest, rules: Iterable[Rule]) -> Suggestion | None:
 def conditions_met(rule: Rule, request: MediaRequest) -> list[str] | None:
     """Each of the rule's conditions as the request meets it, or None if one is unmet. What is unknown meets none."""
     details = request.details or {}
-    met = []
     known = {
         "genres": details.get("genres", []),
         "certifications": [details.get("certification")],
         "languages": [details.get("language")],
         "requesters": [request.requester],
+        "studios": [details.get("studio")],
+        "networks": [details.get("network")],
     }
+    met = []
     for name, label in WORD_CONDITIONS.items():
+        values = [value for value in known[name] if value]
         if wanted := getattr(rule, name):
-            accepted = {value.casefold() for value in wanted}
-            if not (shared := [value for value in known[name] if value and value.casefold() in accepted]):
+            if not (shared := _among(values, wanted)):
                 return None
             met.append(label % ", ".join(shared))
-    if rule.year_from or rule.year_to:
-        year = request.year or details.get("year")
-        if not year or not (rule.year_from or year) <= year <= (rule.year_to or year):
-            return None
-        met.append(_("Year: %s") % year)
+        if unwanted := getattr(rule, f"not_{name}"):
+            # An unrated film is not known to be other than R. A request without a requester is surely nobody's.
+            if _among(values, unwanted) or not (values or name == "requesters"):
+                return None
+            met.append(label % _none_of(unwanted))
+    numbers = {"year": request.year or details.get("year"), "runtime": details.get("runtime")}
+    for name, label in RANGE_CONDITIONS.items():
+        low, high, number = *_range(rule, name), numbers[name]
+        if low or high:
+            if not number or not (low or number) <= number <= (high or number):
+                return None
+            met.append(label % number)
     if rule.is_4k is not None:
         if rule.is_4k != request.is_4k:
             return None
@@ -105,12 +147,32 @@ def conditions_met(rule: Rule, request: MediaRequest) -> list[str] | None:
 
 
 def describe(rule: Rule) -> str:
-    parts = [label % ", ".join(wanted) for name, label in WORD_CONDITIONS.items() if (wanted := getattr(rule, name))]
-    if rule.year_from or rule.year_to:
-        parts.append(_("Year: %s") % f"{rule.year_from or '…'}\N{EN DASH}{rule.year_to or '…'}")
+    parts = []
+    for name, label in WORD_CONDITIONS.items():
+        if wanted := getattr(rule, name):
+            parts.append(label % ", ".join(wanted))
+        if unwanted := getattr(rule, f"not_{name}"):
+            parts.append(label % _none_of(unwanted))
+    for name, label in RANGE_CONDITIONS.items():
+        low, high = _range(rule, name)
+        if low or high:
+            parts.append(label % f"{low or '…'}\N{EN DASH}{high or '…'}")
     if rule.is_4k is not None:
         parts.append(_resolution(rule))
     return _joined(parts)
+
+
+def _among(values: list[str], listed: list[str]) -> list[str]:
+    folded = {value.casefold() for value in listed}
+    return [value for value in values if value.casefold() in folded]
+
+
+def _none_of(values: list[str]) -> str:
+    return _("not %s") % ", ".join(values)
+
+
+def _range(rule: Rule, name: str) -> tuple[int | None, int | None]:
+    return getattr(rule, f"{name}_from"), getattr(rule, f"{name}_to")
 
 
 def _joined(conditions: list[str]) -> str:
@@ -122,5 +184,5 @@ def _resolution(rule: Rule) -> str:
 
 
 def _needs_details(rule: Rule, request: MediaRequest) -> bool:
-    lacks_year = (rule.year_from or rule.year_to) and not request.year
-    return bool(rule.genres or rule.certifications or rule.languages or lacks_year)
+    own = {"requesters", "not_requesters", "is_4k", *(("year_from", "year_to") if request.year else ())}
+    return bool(conditions_of(rule).keys() - own)

@@ -9,9 +9,11 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 
+from kandev.core.encrypted import is_readable
 from kandev.core.errors import Invalid
 from kandev.core.text import storable
 from kandev_routing.intake import add_request
@@ -36,16 +38,21 @@ def webhook_url(request: HttpRequest) -> str:
 
 
 def webhook_secret() -> str:
-    return Webhook.objects.get_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret
+    return str(Webhook.objects.get_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret)
 
 
 def rotate_secret() -> str:
-    return Webhook.objects.update_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret
+    return str(Webhook.objects.update_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret)
 
 
 def is_secret(authorization: str) -> bool:
+    return bool(secret := secret_in_force()) and constant_time_compare(authorization, secret)
+
+
+def secret_in_force() -> str:
+    """Empty if there is none yet, or if it was encrypted with another key."""
     webhook = Webhook.objects.first()
-    return webhook is not None and constant_time_compare(authorization, webhook.secret)
+    return webhook.secret if webhook and is_readable(webhook, "secret") else ""
 
 
 def receive(body: Any) -> MediaRequest | None:
@@ -53,17 +60,30 @@ def receive(body: Any) -> MediaRequest | None:
     if not isinstance(body, dict):
         raise _not_the_default()
     if body.get("notification_type") == DECLINE:
-        declined = MediaRequest.objects.filter(seerr_key=parse_notice(body).key, status=RequestStatus.PENDING)
-        declined.update(status=RequestStatus.CANCELLED)
+        decline(parse_notice(body).key)
     if body.get("notification_type") not in APPROVALS:
         return None
     notice = parse_notice(body)
+    return queue_once(notice.key, payload=body, **notice.facts)
+
+
+def queue_once(key: str, **fields: Any) -> MediaRequest | None:
     try:
         with transaction.atomic():
-            return add_request(payload=body, seerr_key=notice.key, **notice.facts)
+            return add_request(seerr_key=key, **fields)
     except IntegrityError:
         # Approvals repeat, at times side by side.
         return None
+
+
+def decline(key: str) -> None:
+    waiting = MediaRequest.objects.filter(seerr_key=key, status=RequestStatus.PENDING, is_declined=False)
+    waiting.update(status=RequestStatus.CANCELLED, cancelled_at=timezone.now(), is_declined=True)
+
+
+def key_for(request_id: str, media_type: str, tmdb_id: int | None) -> str:
+    # A reinstalled Seerr counts from 1 again, and its new requests are no repeats.
+    return f"{request_id}:{media_type}:{tmdb_id or ''}"
 
 
 def parse_notice(body: dict[str, Any]) -> Notice:
@@ -74,8 +94,7 @@ def parse_notice(body: dict[str, Any]) -> Notice:
         raise _not_the_default()
     dated = TITLE_AND_YEAR.fullmatch(subject)
     return Notice(
-        # A reinstalled Seerr counts from 1 again, and its new requests are no repeats.
-        key=f"{request_id}:{media_type}:{tmdb_id or ''}",
+        key=key_for(request_id, media_type, tmdb_id),
         facts={
             "media_type": media_type,
             "title": (dated[1] if dated else subject)[:300],

@@ -1,23 +1,34 @@
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from django.db.models import ProtectedError
+from django.db import transaction
+from django.db.models import ProtectedError, QuerySet
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid
-from kandev_routing.arr.client import Arr
+from kandev_routing.arr.client import Arr, ArrUnreachable
 from kandev_routing.arr.titles import Title
-from kandev_routing.models import KIND_FOR, Server
+from kandev_routing.holdings import read_again
+from kandev_routing.models import KIND_FOR, Rule, Server
+
+T = TypeVar("T")
 
 
+@transaction.atomic
 def save_server(server: Server, **fields: Any) -> Server:
     """It need not answer yet. Its libraries are what is checked against it."""
     if server.pk and fields.get("kind", server.kind) != server.kind:
         raise Invalid(_("A server's kind cannot change. Add another server instead."))
+    if server.pk and fields.get("is_active") and not server.is_active:
+        # What piled up while it was off is not to be routed unasked.
+        Rule.objects.filter(library__server=server).update(saved_at=timezone.now())
     for name, value in fields.items():
         setattr(server, name, value)
     server.url = clean_url(server.url)
-    server.save()
+    server.save(update_fields=(list(fields) or None) if server.pk else None)
+    read_again(server)
     return server
 
 
@@ -44,13 +55,28 @@ def clean_url(url: str) -> str:
 
 
 def lookup_server(media_type: str) -> Server | None:
-    """Any server of the kind knows the same titles, so the oldest in use answers for all."""
-    return Server.objects.filter(kind=KIND_FOR[media_type], is_active=True).order_by("id").first()
+    """The one that is asked first."""
+    return _in_use(media_type).first()
 
 
-def search_titles(media_type: str, term: str) -> list[Title]:
-    if not (server := lookup_server(media_type)):
+def ask_any_server(media_type: str, question: Callable[[Arr], T]) -> T:
+    """Any server of the kind knows the same titles, so each is tried in turn, the oldest first."""
+    failures = []
+    for server in _in_use(media_type):
+        try:
+            return question(Arr(server))
+        except ArrUnreachable as error:
+            failures.append((server, error))
+    if not failures:
         raise Conflict(
             _("Searching needs a %s server. An admin can add one under Set-up.") % KIND_FOR[media_type].label
         )
-    return [hit for hit in Arr(server).search(term) if hit.title][:20]
+    raise type(failures[0][1])(" ".join(f"{server}: {error.message}" for server, error in failures))
+
+
+def search_titles(media_type: str, term: str) -> list[Title]:
+    return [hit for hit in ask_any_server(media_type, lambda arr: arr.search(term)) if hit.title][:20]
+
+
+def _in_use(media_type: str) -> QuerySet[Server]:
+    return Server.objects.filter(kind=KIND_FOR[media_type], is_active=True).order_by("id")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.fake_arr import API_KEY, FakeArr, Reply, add_library, seerr_notice
+from tests.support.fake_arr import API_KEY, MADE_UP_IDS, FakeArr, Reply, add_library, seerr_notice
 
 
 @pytest.fixture
@@ -65,11 +65,11 @@ def test_from_set_up_through_a_webhook_to_a_routed_title(page, device, server, r
     assert sent.status_code == 202
     expect(row(page, "The Matrix (1999)")).to_be_visible()
     check_page()
-    press(page, "Movies")
+    page.keyboard.press("1") if device == "desktop" else press(page, "Movies")
     expect(page.locator("#toasts")).to_contain_text("The Matrix (1999): saved and routed to Movies.")
     assert (radarr.titles[603]["path"], radarr.titles[603]["tags"]) == ("/movies-4k/The Matrix (1999)", [1])
 
-    page.get_by_role("link", name="History").click()
+    page.get_by_role("link", name="History", exact=True).click()
     expect(row(page, "The Matrix").locator(".badge")).to_have_text("Routed")
     check_page()
 
@@ -79,7 +79,9 @@ def test_the_queue_is_worked_by_keyboard_and_outcomes_leave_the_focus_alone(desk
     page.goto("/routing/rules/new")
     page.get_by_label("Name", exact=True).fill("Family")
     page.get_by_label("Library").select_option(label="Kids (Movie)")
-    page.get_by_label("Genres").fill("family, Animation")
+    page.get_by_label("Genres", exact=True).fill("family, Animation")
+    press(page, "Preview on past requests")
+    expect(page.locator("#preview")).to_contain_text("0 of 0")
     assert_sound(page)
     press(page, "Save")
     expect(row(page, "Family")).to_contain_text("Genre: family, Animation")
@@ -95,18 +97,19 @@ def test_the_queue_is_worked_by_keyboard_and_outcomes_leave_the_focus_alone(desk
     # The second key finds a choice under way, and the second Enter finds no suggestion.
     for key in ("Enter", "1", "j", "Enter", "1", "ArrowDown", "2"):
         page.keyboard.press(key)
-    expect(row(page, "Nameless")).to_contain_text(re.compile("Saved to Kids.*Routing failed.*needs a TMDB id"))
+    expect(row(page, "Nameless")).to_contain_text(re.compile("Saved to Kids.*needs a TMDB id.*Failed", re.S))
     gate.open()
-    expect(row(page, "Spirited Away").locator(".badge")).to_have_text(["Saved to Kids", "Routed"])
-    expect(row(page, "The Matrix").locator(".badge")).to_have_text(["Saved to Movies", "Routed"])
+    expect(row(page, "Spirited Away")).to_contain_text(re.compile("Saved to Kids.*Routed", re.S))
+    expect(row(page, "The Matrix")).to_contain_text(re.compile("Saved to Movies.*Routed", re.S))
     expect(row(page, "Nameless")).to_be_focused()
     assert len(radarr.posts) == 2
     assert_sound(page)
 
     page.keyboard.type("jx")
-    page.get_by_role("dialog").get_by_role("button", name="Dismiss").click()
-    expect(row(page, "Unwanted")).to_contain_text("Dismissed")
+    expect(row(page, "Unwanted")).to_contain_text("Dismissed by admin")
     expect(page.locator("#waiting")).to_be_hidden()
+    page.keyboard.press("u")
+    expect(page.locator("#waiting")).to_have_text("1")
 
     page.keyboard.type("/matrix\n")
     press(page, "Add to the queue")
@@ -128,16 +131,60 @@ def test_a_choice_whose_answer_is_lost_is_never_sent_again(desktop, tabs, server
     other = add_task(server, "Spirited Away", 129)
     page.goto("/routing")
     row(page, "The Matrix").press("1")
-    expect(row(page, "The Matrix")).to_contain_text("may or may not be saved")
+    expect(page.locator("#toasts")).to_contain_text("may or may not be saved")
     row(page, "The Matrix").press("1")
 
     # By the time that the page has noticed this, a retry would have gone out.
     server.ok("POST", f"/api/queue/tasks/{other}/cancel")
-    expect(row(page, "Spirited Away")).to_contain_text("has dealt with this request")
+    expect(row(page, "Spirited Away")).to_contain_text("Dismissed by admin")
     row(page, "Spirited Away").press("1")
     page.get_by_role("link", name="Open history").first.click()
     expect(row(page, "The Matrix")).to_contain_text("Routed")
-    assert sent == [200]
+    assert sent == [202]
+
+
+def test_choices_are_saved_at_the_keypress_while_the_server_hangs(desktop, server, radarr, libraries):
+    page, ids = desktop, [MADE_UP_IDS + number for number in range(9)]
+    for tmdb_id in ids:
+        add_task(server, "Film", tmdb_id)
+    page.goto("/routing")
+    expect(row(page, "Film").first).to_be_focused()
+    gate = radarr.hold("POST", "movie")
+    page.keyboard.type("1j" * len(ids))
+    expect(row(page, "Under way")).to_have_count(len(ids))
+    page.get_by_role("link", name="History", exact=True).click()
+    page.wait_for_url("**/history")
+    gate.open()
+    expect(page.locator(".entries .badge")).to_have_text(["Routed"] * len(ids))
+    assert sorted(call.body["tmdbId"] for call in radarr.posts) == ids
+
+    # From those choices it has learned.
+    add_task(server, "Next", MADE_UP_IDS + 99)
+    page.get_by_role("link", name="Requests").click()
+    expect(row(page, "Next")).to_contain_text("9 of 9 titles like this went to Movies.")
+    row(page, "Next").press("r")
+    expect(row(page, "Next")).to_contain_text(re.compile("The rule .* suggests Movies"))
+
+
+def test_monitor_is_one_key_in_the_queue_and_in_history(desktop, server, radarr, libraries):
+    page = desktop
+    for title, tmdb_id in (("The Matrix", 603), ("Spirited Away", 129)):
+        radarr.has(tmdb_id, f"/movies/{title}", monitored=False)
+        add_task(server, title, tmdb_id)
+    page.goto("/routing")
+    expect(row(page, "The Matrix")).to_be_focused()
+    page.keyboard.type("1j1")
+    expect(row(page, "will not be fetched")).to_have_count(2)
+    page.keyboard.type("mm")
+    expect(row(page, "Spirited Away").locator(".badge")).to_have_text("Routed")
+
+    row(page, "The Matrix").get_by_role("link", name="Open history").click()
+    page.wait_for_url("**/history/*")
+    assert_sound(page)
+    page.keyboard.press("m")
+    expect(page.locator("#record .badge")).to_have_text("Routed")
+    expect(page.get_by_role("button", name="Check")).to_be_focused()
+    assert [route for route, _ in radarr.writes] == ["movie/editor", "command"] * 2
 
 
 def test_history_tells_the_three_outcomes_apart_and_mends_them(desktop, server, radarr, libraries):
@@ -157,11 +204,13 @@ def test_history_tells_the_three_outcomes_apart_and_mends_them(desktop, server, 
 
     row(page, "Nameless").get_by_role("link", name="Reprocess").click()
     page.get_by_label("TMDB id").fill("1000000")
-    assert_sound(page)
     press(page, "Reprocess")
-    expect(row(page, "Nameless")).to_be_focused()
+    expect(page.locator("#reprocess")).to_contain_text("These ids belong to: Title 1000000 (2020)")
+    assert_sound(page)
+    press(page, "Reprocess as this title")
+    expect(row(page, "Title 1000000")).to_be_focused()
     page.keyboard.press("1")
-    expect(page.locator("#toasts")).to_contain_text("Nameless: saved and routed to Movies.")
+    expect(page.locator("#toasts")).to_contain_text("Title 1000000 (2020): saved and routed to Movies.")
     assert [call.body["tmdbId"] for call in radarr.posts] == [603, 129, 1_000_000]
 
 

@@ -8,6 +8,7 @@ from kandev_routing.errors import InvalidState
 from kandev_routing.intake import cancel_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest
+from kandev_routing.sending import claim_work, do_work
 from tests.support.races import Racer
 
 
@@ -159,6 +160,31 @@ def test_an_outcome_that_cannot_be_written_is_unconfirmed(post_classify, matrix,
     assert (routing["routed"], routing["recorded"], routing["reason"]) == (False, False, "unexpected_error")
     assert Classification.objects.get().routing == "manual_routing_pending"
     assert len(radarr.posts) == 1
+
+
+def test_a_choice_that_does_not_wait_is_begun_by_one_runner(post_classify, matrix, movies, radarr):
+    response = post_classify(matrix, movies, wait=False)
+    assert (response.status_code, response.json()["state"], radarr.calls) == (202, "unconfirmed", [])
+    slow = Racer(claim_work, pause_at="^UPDATE")
+    do_work(claim_work())
+    assert slow.result() is None
+    assert (Classification.objects.get().routing, len(radarr.posts)) == ("routed", 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason", "root"),
+    [
+        ({"root_folder_path": "/kids"}, "routed", "/kids"),
+        ({"is_active": False}, "config_missing_or_inactive", "/movies"),
+        (None, "config_missing_or_inactive", "/movies"),
+    ],
+)
+def test_a_waiting_choice_follows_its_library(post_classify, matrix, movies, radarr, change, reason, root):
+    post_classify(matrix, movies, wait=False)
+    save_library(movies, **change) if change else delete_library(movies)
+    do_work(claim_work())
+    assert Classification.objects.values_list("routing", "root_folder_path").get() == (reason, root)
+    assert len(radarr.posts) == (reason == "routed")
 
 
 def test_a_callers_routing_fields_are_overridden_and_the_source_is_untouched(rest, post_classify, movies, radarr):

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from kandev_routing.attention import needing_attention
+from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classifying import classify, save_choice
 from kandev_routing.history import check, reprocess
 from kandev_routing.intake import add_request
@@ -92,10 +93,52 @@ def test_a_check_during_the_add_does_not_outrank_its_outcome(rest, matrix, movie
     gate = radarr.hold("POST", "movie")
     racer = Racer(lambda: classify(matrix.pk, movies.pk, operator))
     gate.wait_for()
-    assert check(Classification.objects.get(), operator).reason == "not_in_arr"
+    assert check(Classification.objects.get(), operator).reason == "still_working"
+    assert (states(rest), attention(operator)) == (["unconfirmed"], [])
     gate.open()
     assert racer.result().recorded
     assert states(rest) == ["routed"]
+
+
+def test_an_unanswered_add_says_so_and_is_not_called_failed_while_it_may_yet_land(
+    rest, post_classify, matrix, movies, radarr
+):
+    radarr.script("POST", "movie", Reply(504))
+    answer = post_classify(matrix, movies).json()
+    assert "may still be working" in answer["routing"]["error"]
+    assert "may still be working" in Classification.objects.with_latest_reason().get().latest_explanation
+    route = f"/api/routing/history/{answer['classificationId']}/check"
+    assert (rest.post(route).json()["reason"], states(rest)) == ("still_working", ["unconfirmed"])
+    Classification.objects.update(busy_until=timezone.now())
+    assert (rest.post(route).json()["reason"], states(rest)) == ("not_in_arr", ["failed"])
+
+
+@pytest.mark.parametrize(
+    "correction", [{"tmdb_id": 129}, {"imdb_id": "tt0245429"}, {"tmdb_id": 603, "imdb_id": "tt0245429"}]
+)
+def test_a_corrected_id_decides_the_title_and_its_name(rest, unconfirmed, movies, radarr, operator, correction):
+    route = f"/api/routing/history/{unconfirmed.pk}"
+    assert rest.get(f"{route}/resolve", correction).json()["title"]["title"] == "Spirited Away"
+    assert rest.get(f"{route}/resolve", {"tmdb_id": 7}).json() == {"title": None}
+    again = rest.post(f"{route}/reprocess", correction).json()["id"]
+    apply_rules(claim_request())
+    assert classify(again, movies.pk, operator).message == "Spirited Away (2001): saved and routed to Movies."
+    assert list(radarr.titles) == [129]
+
+
+def test_reprocessing_twice_makes_one_request_which_the_record_names(rest, unconfirmed):
+    first = Racer(lambda: reprocess(unconfirmed), pause_at="INSERT INTO .kandev_routing_mediarequest")
+    second = Racer(lambda: reprocess(unconfirmed, tmdb_id=129))
+    second.blocks()
+    assert first.result() == second.result()
+    waiting = MediaRequest.objects.get(status="pending")
+    assert waiting.tmdb_id == 129
+    assert rest.get(f"/api/routing/history/{unconfirmed.pk}").json()["reprocessed_as"] == [waiting.pk]
+
+
+def test_reprocess_takes_over_a_request_that_already_waits_for_the_title(unconfirmed):
+    waiting = add_request(media_type="movie", title="The Matrix", tmdb_id=603)
+    assert reprocess(unconfirmed) == waiting == unconfirmed.successor
 
 
 def test_reprocess_queues_a_corrected_copy_and_leaves_the_past_alone(rest, post_classify, shows, sonarr):

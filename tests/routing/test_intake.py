@@ -3,9 +3,10 @@ import json
 import pytest
 from rest_framework.test import APIClient
 
-from kandev_routing.intake import facts_of
+from kandev_routing.intake import add_unless_waiting, facts_of
 from kandev_routing.models import MediaRequest
 from kandev_routing.seerr import receive, webhook_secret
+from kandev_routing.servers import save_server
 from tests.support.fake_arr import PROVIDER_TEXT, seerr_notice
 from tests.support.races import Racer
 
@@ -99,6 +100,42 @@ def test_a_task_is_added_corrected_cancelled_and_deleted(rest):
     assert rest.get("/api/queue/tasks?status=lost").status_code == 400
     assert rest.delete(route).status_code == 204
     assert rest.get(route).json()["code"] == "task_not_found"
+
+
+def test_a_dismissal_or_a_decline_can_be_undone(rest, webhook):
+    webhook(seerr_notice())
+    webhook(seerr_notice("MEDIA_DECLINED"))
+    (task,) = rest.get("/api/queue/tasks?status=cancelled").json()["tasks"]
+    assert task["is_declined"]
+    route = f"/api/queue/tasks/{task['id']}"
+    assert [rest.post(f"{route}/restore").status_code for _ in range(2)] == [200, 409]
+    webhook(seerr_notice("MEDIA_DECLINED"))
+    assert rest.get(route).json()["status"] == "pending"
+
+
+def test_two_people_who_add_one_title_make_one_request(movies):
+    first = Racer(lambda: add_unless_waiting(**MATRIX), pause_at="INSERT INTO .kandev_routing_mediarequest")
+    second = Racer(lambda: add_unless_waiting(**MATRIX))
+    second.blocks()
+    assert [first.result()[1], second.result()[1]] == [True, False]
+
+
+def test_other_seasons_or_4k_are_another_request(transactional_db):
+    wishes = [{"seasons": [1, 2]}, {"seasons": [2]}, {"seasons": [2, 3]}, {}, {}, {"is_4k": True}]
+    new = [add_unless_waiting(media_type="tv", title="A", tvdb_id=1, **wish)[1] for wish in wishes]
+    assert new == [True, False, True, True, False, True]
+
+
+def test_search_passes_over_a_server_that_is_down_and_names_those_that_fail(rest, movies, radarr, library_on, fake):
+    newer = fake("radarr")
+    save_server(library_on(newer).server, name="Cellar")
+    radarr.starting = True
+    query = {"media_type": "movie", "term": "matrix"}
+    assert len(rest.get("/api/routing/lookup", query).json()["titles"]) == 1
+    newer.api_key = "changed"
+    error = rest.get("/api/routing/lookup", query).json()["error"]
+    assert "radarr: The server is starting up" in error
+    assert "Cellar: The server refused the API key" in error
 
 
 def test_a_completed_task_stays(rest, post_classify, matrix, movies):

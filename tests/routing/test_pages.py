@@ -6,12 +6,13 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from kandev_routing.classifying import classify
-from kandev_routing.intake import add_request
-from kandev_routing.libraries import save_library
+from kandev_routing.intake import add_request, cancel_request
+from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Library, MediaRequest, Rule, Server
 from kandev_routing.rules import save_rule
 from kandev_routing.views.queue import SHOWN
 from tests.support.fake_arr import API_KEY
+from tests.support.forms import Tab
 
 HOSTILE = '<img src=x onerror="alert(1)">'
 
@@ -31,9 +32,11 @@ def test_each_page_needs_its_permission(operator, stranger):
     for_operators = [
         *("GET ", "GET /search", "POST /add", "GET /rules", "GET /health"),
         *("GET /history", "GET /history/1", "POST /history/1", "POST /history/1/check"),
+        *("POST /history/1/monitor", "GET /history/1/row", "GET /dismissed", "POST /dismissed/1/restore"),
     ]
     for_admins = [
         *("GET /setup", "POST /setup/rotate", "POST /servers/new/test", "POST /rules/1/move/0"),
+        *("POST /rules/new/preview", "POST /seerr", "POST /seerr/delete"),
         *(f"POST /{kind}/{end}" for kind in ("servers", "libraries", "rules") for end in ("new", "1", "1/delete")),
     ]
     clients = [Client(), signed_in_as(stranger), signed_in_as(operator)]
@@ -52,7 +55,9 @@ def test_every_page_keeps_text_as_text_and_hides_the_key(site, admin, library_on
     rule = save_rule(Rule(), name=HOSTILE, library=library, requesters=[HOSTILE])
     done, _ = (add_request(media_type="movie", title=HOSTILE, tmdb_id=603, requester=HOSTILE) for _ in range(2))
     past = classify(done.pk, library.pk, rule).classification
+    cancel_request(add_request(media_type="movie", title=HOSTILE).pk)
     for path in (
+        *(f"?with={done.pk}", "/dismissed"),
         *("", "/search?media_type=movie&term=img", "/history", f"/history/{past.pk}", "/rules", f"/rules/{rule.pk}"),
         *("/health", "/setup", f"/servers/{library.server_id}", f"/libraries/{library.pk}"),
     ):
@@ -88,10 +93,94 @@ def test_a_library_needs_no_server(site, movies):
     assert Library.objects.values_list("name", "server", "media_type").last() == ("Shelf", None, "tv")
 
 
-def test_a_library_that_is_switched_off_leaves_the_others_their_keys(site, movies, library_on, radarr, matrix):
+def test_a_library_that_is_switched_off_or_deleted_leaves_the_others_their_keys(
+    site, movies, library_on, radarr, matrix
+):
     kids = library_on(radarr, "Kids")
     save_library(movies, is_active=False)
     assert site.get("/routing").context["rows"][0].choices == [(2, kids)]
+    delete_library(movies)
+    new = library_on(radarr, "New")
+    assert site.get("/routing").context["rows"][0].choices == [(1, new), (2, kids)]
+
+
+def test_a_typed_key_outlasts_an_error_and_a_repeat_adds_nothing(site, radarr):
+    tab = Tab(site, "/routing/servers/new")
+    assert API_KEY not in tab.save(name="Attic", url="radarr", api_key=API_KEY).text
+    assert tab.save(url=radarr.url).url == tab.save().url
+    assert Server.objects.get().api_key == API_KEY
+
+    tab = Tab(site, "/routing/libraries/new", "/routing/libraries/new")
+    assert tab.save(name="Movies", root_folder_path="/movies", quality_profile_id=1).url == tab.save().url
+    library = Library.objects.get()
+    assert library.monitor_existing
+
+    tab = Tab(site, "/routing/rules/new")
+    assert tab.save(name="All", library=library.pk).url == tab.save().url
+    route = f"/routing/rules/{Rule.objects.get().pk}"
+    tab = Tab(site, route, f"{route}/delete")
+    assert tab.save().url == tab.save().url
+
+
+def test_a_stale_form_changes_only_what_was_changed(site, movies, library_on, fake):
+    rule, other = save_rule(Rule(), name="All", library=movies), library_on(fake("radarr", roots=["/new"])).server
+    route = f"/routing/libraries/{movies.pk}"
+    tabs = [
+        Tab(site, f"/routing/servers/{movies.server_id}"),
+        Tab(site, route, route),
+        Tab(site, f"/routing/rules/{rule.pk}"),
+    ]
+    Server.objects.filter(pk=movies.server_id).update(is_active=False)
+    save_library(movies, server=other, root_folder_path="/new", tags=[2], search_on_add=False)
+    save_rule(rule, genres=["Drama"], is_4k=True, is_active=False)
+    assert [tab.save(name="Renamed").status_code for tab in tabs] == [302] * 3
+    assert not Server.objects.get(name="Renamed").is_active
+    kept = Library.objects.filter(name="Renamed").values_list("server", "root_folder_path", "tags", "search_on_add")
+    assert kept.get() == (other.pk, "/new", [2], False)
+    assert Rule.objects.values_list("name", "genres", "is_4k", "is_active").get() == ("Renamed", ["Drama"], True, False)
+
+
+def test_what_was_typed_before_choosing_another_server_is_saved(site, movies, library_on, fake):
+    other, route = library_on(fake("radarr", roots=["/new"])).server, f"/routing/libraries/{movies.pk}"
+    Tab(site, f"{route}?name=Typed&server={other.pk}", route).save(root_folder_path="/new")
+    assert Library.objects.get(name="Typed").server == other
+
+
+def test_changed_ids_are_shown_as_a_title_before_they_are_used(site, admin, matrix, movies, radarr):
+    route = f"/routing/history/{classify(matrix.pk, movies.pk, admin).classification.pk}"
+    assert "knows no title" in site.post(route, {"tmdb_id": 604}).text
+    shown = site.post(route, {"tmdb_id": 603, "imdb_id": "tt0245429"})
+    assert "Spirited Away (2001)" in shown.text
+    assert site.post(route, {"tmdb_id": 1_000_000, "agreed": shown.context["agreed"]}).status_code == 200
+    assert MediaRequest.objects.count() == 1
+
+    agreed = {"tmdb_id": 603, "imdb_id": "tt0245429", "agreed": shown.context["agreed"]}
+    site.post(route, agreed)
+    again = MediaRequest.objects.get(status="pending")
+    assert (str(again), again.tmdb_id) == ("Spirited Away (2001)", 129)
+    newer = f"/routing/history/{classify(again.pk, movies.pk, admin).classification.pk}"
+    assert f'href="{newer}">Reprocessed as Spirited Away' in site.get(route).text
+    assert site.post(route, agreed).url == newer
+
+    radarr.starting = True
+    assert "Use the ids unchecked" in site.post(newer, {"tmdb_id": 604}).text
+
+
+def test_a_rules_failure_is_shown_to_the_person_who_added_the_title(site, movies, radarr):
+    rule = save_rule(Rule(), name="All", library=movies)
+    radarr.has(603, "/kids/The Matrix")
+    queue = site.post("/routing/add", {"media_type": "movie", "title": "The Matrix", "tmdb_id": 603}).url
+    classify(MediaRequest.objects.get().pk, movies.pk, rule)
+    assert "in another folder" in site.get(queue).text
+
+
+def test_a_library_that_sends_nothing_is_no_failure(site, admin, matrix):
+    shelf = save_library(Library(), name="Shelf", media_type="movie")
+    assert classify(matrix.pk, shelf.pk, admin).message == "The Matrix (1999): saved to Shelf, which sends nothing."
+    for path in (f"?with={matrix.pk}", "/history", "/health"):
+        assert "badge danger" not in site.get(f"/routing{path}").text
+    listed = [len(site.get("/routing/history", {"state": state}).context["page"]) for state in ("failed", "saved")]
+    assert listed == [0, 1]
 
 
 def test_a_rules_lists_are_read_as_people_type_them(site, movies):
@@ -99,12 +188,14 @@ def test_a_rules_lists_are_read_as_people_type_them(site, movies):
         "name": "Family",
         "library": movies.pk,
         "genres": " Science Fiction,Family; 动画\uff0cFamily, ",
+        "studios": 'A24, "Kodansha, Ltd."',
         "is_4k": "false",
     }
     assert "first year" in site.post("/routing/rules/new", form | {"year_from": 2001, "year_to": 1999}).text
     site.post("/routing/rules/new", form)
     rule = Rule.objects.get()
     assert (rule.genres, rule.languages, rule.is_4k) == (["Science Fiction", "Family", "动画"], [], False)
+    assert rule.studios == ["A24", "Kodansha, Ltd."]
     assert "Science Fiction, Family, 动画" in site.get(f"/routing/rules/{rule.pk}").text
 
 

@@ -2,6 +2,7 @@ import contextlib
 import json
 
 import pytest
+from django.core.exceptions import ValidationError
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,9 +10,12 @@ from kandev.core.errors import Invalid
 from kandev.core.text import UNSTORABLE
 from kandev_routing.arr.paths import is_below_root
 from kandev_routing.arr.titles import parse_title
+from kandev_routing.forms.queue import TypedSeasons
+from kandev_routing.forms.setup import WordsField
 from kandev_routing.models import MediaRequest
 from kandev_routing.payloads import storable_payload
 from kandev_routing.seerr import parse_notice
+from kandev_routing.seerr_api import parse_request
 from kandev_routing.servers import clean_url
 from tests.support.fake_arr import CATALOGUES, seerr_notice
 
@@ -95,6 +99,31 @@ def test_any_title_from_a_server_can_be_stored(item):
     ids = {name: getattr(title, name) for name in ("year", "tmdb_id", "tvdb_id", "imdb_id")}
     MediaRequest(media_type="tv", title="x", **ids).clean_fields()
     assert not UNSTORABLE.search("".join([title.title, title.certification, title.language, *title.genres]))
+
+
+LISTED = {"id": 1, "status": 2, "type": "tv", "updatedAt": "2026-01-02T03:04:05.000Z", "seasons": [{"seasonNumber": 1}]}
+LISTED |= {"media": {"tmdbId": 1396, "tvdbId": 81189, "status": 3}, "requestedBy": {"displayName": "viewer"}}
+
+
+@given(damaged(LISTED))
+def test_any_item_of_seerrs_list_is_passed_over_or_makes_a_valid_request(item):
+    if request := parse_request(item):
+        MediaRequest(seerr_key=request.key, title="x", **request.facts).clean_fields()
+        assert request.changed_at.tzinfo
+
+
+@given(st.lists(st.text("ab ,;\uff0c千", min_size=1).map(str.strip).filter(bool), unique=True))
+def test_a_rules_list_comes_back_from_its_form_as_it_was(words):
+    assert WordsField().clean(WordsField().prepare_value(words)) == words
+
+
+@given(st.text("012-, \N{EN DASH}x\uff13", max_size=12))
+def test_any_typed_seasons_are_refused_or_stay_as_they_are_once_clean(typed):
+    field = TypedSeasons(required=False)
+    with contextlib.suppress(ValidationError):
+        seasons = field.clean(typed)
+        assert field.clean(field.prepare_value(seasons)) == seasons
+    assert field.clean("1, 3 - 5") == [1, 3, 4, 5]
 
 
 @given(st.dictionaries(TEXT, JSON))

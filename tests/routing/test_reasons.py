@@ -136,7 +136,7 @@ def test_only_the_second_read_confirms(reason_for, matrix, movies, radarr, reply
     assert radarr.methods == ["GET", "POST", "GET"]
 
 
-@pytest.mark.parametrize(("took_effect", "reason"), [(True, "routed"), (False, "arr_add_failed")])
+@pytest.mark.parametrize(("took_effect", "reason"), [(True, "routed"), (False, "still_working")])
 def test_an_add_that_times_out_is_read_and_not_resent(
     reason_for, matrix, movies, radarr, short_deadline, took_effect, reason
 ):
@@ -220,6 +220,7 @@ def test_a_whole_series_is_added_with_the_librarys_options(reason_for, library_o
             "seriesType": "anime",
             "seasonFolder": True,
             "seasons": [{"seasonNumber": number, "monitored": number > 0} for number in range(6)],
+            "monitorNewItems": "none",
             "addOptions": {"monitor": "firstSeason", "searchForMissingEpisodes": True},
         }
     ]
@@ -230,6 +231,12 @@ def test_chosen_seasons_alone_are_monitored(reason_for, shows, sonarr):
     assert "monitor" not in sonarr.posts[0].body["addOptions"]
     flags = [season["monitored"] for season in sonarr.titles[81189]["seasons"]]
     assert flags == [False, False, True, False, True, False]
+    assert sonarr.titles[81189]["monitorNewItems"] == "none"
+
+
+def test_a_library_that_wants_everything_gets_future_seasons_too(reason_for, shows, sonarr):
+    assert reason_for(series(tvdb_id=81189), shows) == "routed"
+    assert sonarr.titles[81189]["monitorNewItems"] == "all"
 
 
 @pytest.mark.parametrize(
@@ -247,7 +254,7 @@ def test_a_series_that_is_there_must_monitor_the_chosen_seasons(reason_for, show
 
 
 def test_a_season_that_sonarr_does_not_know_is_no_success(reason_for, shows):
-    assert reason_for(series(tvdb_id=81189, seasons=[1, 9]), shows) == "seasons_not_monitored"
+    assert reason_for(series(tvdb_id=81189, seasons=[1, 9]), shows) == "season_not_listed"
 
 
 @pytest.mark.parametrize(

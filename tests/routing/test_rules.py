@@ -4,14 +4,17 @@ from django.utils import timezone
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classifying import classify
 from kandev_routing.history import reprocess
-from kandev_routing.intake import add_request, correct_request
+from kandev_routing.holdings import claim_server, read_holdings
+from kandev_routing.intake import add_request, cancel_request, correct_request, restore_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Classification, MediaRequest, Rule
 from kandev_routing.rules import conditions_met, save_rule
+from kandev_routing.servers import save_server
 from tests.support.fake_arr import MADE_UP_IDS, Reply
 from tests.support.races import Racer
 
 DETAILS = {"genres": ["Animation", "Family"], "certification": "PG", "language": "Japanese", "year": 2001}
+DETAILS |= {"studio": "Studio Ghibli", "runtime": 125}
 
 
 @pytest.fixture
@@ -52,6 +55,13 @@ def expire_leases():
         ({"requesters": ["an"]}, None),
         ({"is_4k": False}, ["Not 4K"]),
         ({"is_4k": True}, None),
+        ({"studios": ["studio ghibli"], "runtime_from": 125}, ["Studio: Studio Ghibli", "Runtime: 125 min"]),
+        ({"runtime_to": 124}, None),
+        ({"networks": ["HBO"]}, None),
+        ({"genres": ["Animation"], "not_genres": ["Horror", "War"]}, ["Genre: Animation", "Genre: not Horror, War"]),
+        ({"genres": ["Animation"], "not_genres": ["family"]}, None),
+        ({"not_requesters": ["Viewer"]}, None),
+        ({"not_networks": ["HBO"]}, None),
     ],
 )
 def test_a_rule_needs_every_condition_and_any_of_its_values(conditions, met):
@@ -60,7 +70,12 @@ def test_a_rule_needs_every_condition_and_any_of_its_values(conditions, met):
 
 @pytest.mark.parametrize("details", [None, {}, {"genres": [], "certification": "", "language": "", "year": None}])
 def test_missing_details_never_match(details):
-    for conditions in [{"year_to": 2999}, *({name: [""]} for name in ("genres", "certifications", "languages"))]:
+    for conditions in [
+        {"year_to": 2999},
+        {"runtime_to": 999},
+        {"not_certifications": ["R"]},
+        *({name: [""]} for name in ("genres", "certifications", "languages")),
+    ]:
         assert conditions_met(Rule(**conditions), MediaRequest(details=details)) is None
 
 
@@ -121,7 +136,50 @@ def test_the_backlog_and_reprocessed_titles_wait_for_a_person(movies, matrix, op
     assert Classification.objects.get().method == "manual_classification"
 
 
-def test_without_rules_no_server_is_asked(movies, matrix, radarr):
+@pytest.mark.parametrize("part", ["library", "server"])
+def test_turning_something_back_on_does_not_route_what_piled_up(kids, radarr, part):
+    rule(kids, genres=["Family"], is_automatic=True)
+
+    def switch(on):
+        save_library(kids, is_active=on) if part == "library" else save_server(kids.server, is_active=on)
+
+    switch(False)
+    spirited_away()
+    run_rules()
+    switch(True)
+    expire_leases()
+    run_rules()
+    assert radarr.posts == []
+    new = spirited_away()
+    run_rules()
+    assert Classification.objects.get().request == new
+
+
+def test_a_restored_request_waits_for_a_person(movies, radarr):
+    rule(movies, is_automatic=True)
+    restore_request(cancel_request(spirited_away().pk).pk)
+    run_rules()
+    assert MediaRequest.objects.get().status == "pending"
+
+
+def test_a_preview_counts_past_requests_and_saves_nothing(api, admin, movies, kids, matrix, radarr):
+    for request, library in ((matrix, movies), (spirited_away(), kids)):
+        classify(request.pk, library.pk, admin)
+    # They were filed before any lookup, so the details come from the server's list.
+    read_holdings(claim_server())
+
+    def preview(**conditions):
+        found = api(admin).post("/api/routing/rules/preview", {"library_id": kids.pk, **conditions}).json()
+        return found["matched"], found["taken_earlier"], found["agreed"], [each["title"] for each in found["examples"]]
+
+    assert preview(runtime_from=120) == (2, 0, 1, ["The Matrix", "Spirited Away"])
+    assert preview(not_certifications=["R"]) == (1, 0, 1, ["Spirited Away"])
+    earlier = rule(movies, genres=["Action"])
+    assert preview(runtime_from=120) == (2, 1, 1, ["Spirited Away"])
+    assert Rule.objects.get() == earlier
+
+
+def test_with_one_library_and_no_rules_no_server_is_asked(movies, matrix, radarr):
     run_rules()
     assert radarr.calls == []
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from kandev_routing.sending import AT_ONCE
 from tests.support.fake_arr import MADE_UP_IDS, add_library, seerr_notice
 from tests.support.project import Project
 from tests.support.waiting import wait_for
@@ -91,6 +92,25 @@ def test_a_kill_during_the_add_leaves_it_unconfirmed_until_a_check(server, libra
         assert classify(server, entry["task_id"], library).status_code == 409
         assert server.ok("POST", f"/api/routing/history/{entry['id']}/check")["routed"]
     assert [call.body["tmdbId"] for call in radarr.posts] == [603, MADE_UP_IDS, MADE_UP_IDS + 1]
+
+
+def test_choices_that_do_not_wait_outlast_a_kill_and_are_sent_at_most_once(server, library, radarr, sonarr):
+    def choose(task, library):
+        return server.http("POST", f"/api/queue/tasks/{task}/classify", json={"library_id": library, "wait": False})
+
+    gate = radarr.hold("POST", "movie")
+    assert [choose(add_task(server, number), library).status_code for number in range(5)] == [202] * 5
+    gate.wait_for(AT_ONCE)
+    series = server.ok("POST", "/api/queue/tasks", media_type="tv", title="A", tvdb_id=81189)["id"]
+    choose(series, add_library(server, sonarr))
+    wait_for(lambda: history(server)[0]["state"] == "routed", "the other server's title to pass")
+    assert len(radarr.posts) == AT_ONCE
+    server.crash()
+    gate.open()
+    server.start()
+    states = ["routed"] * 3 + ["unconfirmed"] * AT_ONCE
+    wait_for(lambda: [entry["state"] for entry in history(server)] == states, "the unsent to be sent")
+    assert sorted(call.body["tmdbId"] - MADE_UP_IDS for call in radarr.posts) == list(range(5))
 
 
 @pytest.mark.one_database

@@ -1,9 +1,12 @@
 import pytest
+from django.db import connection
 from rest_framework.test import APIClient
 
 from kandev_routing.models import Library, Rule, Server
 from kandev_routing.rules import save_rule
+from kandev_routing.seerr import webhook_secret
 from tests.support.fake_arr import API_KEY, PROVIDER_TEXT, Reply
+from tests.support.forms import Tab
 
 
 @pytest.fixture
@@ -117,16 +120,33 @@ def test_what_is_in_use_is_not_deleted_or_turned_into_something_else(manage, mov
     assert [manage.delete(route).status_code for route in [f"/api/routing/rules/{rule.pk}", *routes[::-1]]] == [204] * 3
 
 
+def test_keys_are_stored_encrypted_and_can_be_entered_again_if_unreadable(rest, client, admin, movies, settings):
+    secret = webhook_secret()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT api_key FROM kandev_routing_server UNION SELECT secret FROM kandev_routing_webhook")
+        assert not {API_KEY, secret} & {stored for (stored,) in cursor.fetchall()}
+    settings.AUDIO_KEY = "another"
+    client.force_login(admin)
+    assert "another audio key" in rest.get("/api/routing/health").json()["libraries"][0]["problem"]
+    assert "another audio key" in client.get("/routing/setup").text
+    Tab(client, "/routing/setup", "/routing/setup/rotate").save()
+    Tab(client, f"/routing/servers/{movies.server_id}").save(api_key=API_KEY)
+    assert rest.get("/api/routing/health").json()["libraries"][0]["ok"]
+    assert webhook_secret() != secret
+
+
 def test_each_route_needs_its_permission(api, rest, stranger):
     for_operators = [
         *("GET queue/tasks", "POST queue/tasks", "POST queue/tasks/1/classify", "POST queue/tasks/1/cancel"),
         *("GET routing/history", "POST routing/history/1/check", "POST routing/history/1/reprocess"),
+        *("POST routing/history/1/monitor", "GET routing/history/1/resolve", "POST queue/tasks/1/restore"),
         *("GET routing/lookup", "GET routing/health", "GET routing/libraries", "GET routing/rules"),
     ]
     for_admins = [
         *("GET routing/servers", "POST routing/servers", "POST routing/servers/1/test"),
         *("POST routing/libraries", "PATCH routing/libraries/1", "POST routing/rules", "DELETE routing/rules/1"),
-        *("GET routing/webhook", "POST routing/webhook/rotate"),
+        *("GET routing/webhook", "POST routing/webhook/rotate", "GET routing/seerr", "PUT routing/seerr"),
+        *("POST routing/rules/preview", "POST routing/rules/adopt"),
     ]
     outsider = api(stranger)
     for line in for_operators + for_admins:

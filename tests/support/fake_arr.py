@@ -3,12 +3,13 @@
     with FakeArr("radarr") as radarr:
         gate = radarr.hold("POST", "movie", after_effect=True)  # the add happens, and its answer hangs
         ...
-        radarr.posts  # every add that arrived, as Calls
+        radarr.posts  # every add that arrived, as Calls. `writes` has the other changes too.
 
 It knows a few titles by name, and makes one up for any id from 1,000,000 on.
 """
 
 import contextlib
+import copy
 import json
 import threading
 from collections import defaultdict, deque
@@ -22,6 +23,9 @@ API_KEY = "0123456789abcdef0123456789abcdef"
 # In every error that the fake sends, so that tests can look for a leak.
 PROVIDER_TEXT = "words-of-the-provider"
 MADE_UP_IDS = 1_000_000
+EPISODES_A_SEASON = 2
+# The route under which `script` and `hold` know the read of the whole list, which the server makes when it likes.
+EVERYTHING = "everything"
 
 
 def _title(title, year, genres, certification, language, seasons=None, **ids):
@@ -34,11 +38,14 @@ def _title(title, year, genres, certification, language, seasons=None, **ids):
 
 CATALOGUES = {
     "radarr": [
-        _title("The Matrix", 1999, ["Action", "Science Fiction"], "R", "English", tmdbId=603, imdbId="tt0133093"),
-        _title("Spirited Away", 2001, ["Animation", "Family"], "PG", "Japanese", tmdbId=129, imdbId="tt0245429"),
+        _title("The Matrix", 1999, ["Action", "Science Fiction"], "R", "English", tmdbId=603, imdbId="tt0133093")
+        | {"studio": "Village Roadshow Pictures", "runtime": 136},
+        _title("Spirited Away", 2001, ["Animation", "Family"], "PG", "Japanese", tmdbId=129, imdbId="tt0245429")
+        | {"studio": "Studio Ghibli", "runtime": 125},
     ],
     "sonarr": [
-        _title("Breaking Bad", 2008, ["Drama"], "TV-MA", "English", 5, tvdbId=81189, tmdbId=1396, imdbId="tt0903747"),
+        _title("Breaking Bad", 2008, ["Drama"], "TV-MA", "English", 5, tvdbId=81189, tmdbId=1396, imdbId="tt0903747")
+        | {"network": "AMC", "runtime": 47},
     ],
 }
 
@@ -89,6 +96,8 @@ class FakeArr:
         self.profiles = [{"id": 1, "name": "Any"}, {"id": 4, "name": "HD-1080p"}]
         self.tags = [{"id": 1, "label": "requested"}, {"id": 2, "label": "kids"}]
         self.catalogue, self.titles, self.calls = list(CATALOGUES[kind]), {}, []
+        # By TVDB id.
+        self.episodes = {}
         self._scripts, self._gates = defaultdict(deque), {}
         self._lock, self.closed = threading.Lock(), threading.Event()
         self.http = _Server(("127.0.0.1", 0), _Handler)
@@ -114,16 +123,27 @@ class FakeArr:
 
     @property
     def posts(self):
-        return [call for call in self.calls if call.method == "POST"]
+        return [call for call in self.calls if (call.method, call.route) == ("POST", self.resource)]
+
+    @property
+    def writes(self):
+        return [(call.route, call.body) for call in self.calls if call.method != "GET"]
 
     @property
     def methods(self):
         return [call.method for call in self.calls]
 
-    def has(self, external_id, path, **fields):
-        """A title that somebody else added."""
+    def has(self, external_id, path, monitors=None, **fields):
+        """A title that somebody else added. `monitors` lists the seasons that are on."""
         added = {"id": len(self.titles) + 1, "path": path, "monitored": True}
-        self.titles[external_id] = self._known(external_id) | added | fields
+        title = self.titles[external_id] = copy.deepcopy(self._known(external_id) | added | fields)
+        for season in title.get("seasons", []) if monitors is not None else []:
+            season["monitored"] = season["seasonNumber"] in monitors
+        self.episodes[external_id] = [
+            {"id": 1000 * title["id"] + 10 * season["seasonNumber"] + number, "hasFile": False, **season}
+            for season in title.get("seasons", [])
+            for number in range(1, EPISODES_A_SEASON + 1)
+        ]
 
     def script(self, method, route, *replies, after_effect=False):
         """Replace the next answers on this route. A reply of None leaves that answer as it is."""
@@ -138,7 +158,10 @@ class FakeArr:
 
     def answer(self, method, target, key, body):
         url, prefix = urlsplit(target), f"{self.url_base}/api/v3/"
-        call = Call(method, url.path.removeprefix(prefix), dict(parse_qsl(url.query)), body)
+        route = url.path.removeprefix(prefix)
+        if (method, route, url.query) == ("GET", self.resource, ""):
+            route = EVERYTHING
+        call = Call(method, route, dict(parse_qsl(url.query)), body)
         self.calls.append(call)
         if not url.path.startswith(prefix):
             return Reply(307, headers={"Location": self.url_base + target})
@@ -167,9 +190,15 @@ class FakeArr:
     def _act(self, call):
         if call.route == self.resource and call.method == "POST":
             return self._add(call.body)
-        wanted = call.query.get(self.id_name)
+        if call.method != "GET":
+            return self._change(call)
+        if call.route == "episode" and self.kind == "sonarr":
+            episodes = self.episodes[self._with_id(int(call.query["seriesId"]))["tvdbId"]]
+            return Reply(200, [each for each in episodes if str(each["seasonNumber"]) == call.query["seasonNumber"]])
+        if call.route in (self.resource, EVERYTHING):
+            wanted = call.query.get(self.id_name)
+            return Reply(200, [self._listed(key) for key in self.titles if wanted in (None, str(key))])
         answers = {
-            self.resource: [title for key, title in self.titles.items() if wanted in (None, str(key))],
             f"{self.resource}/lookup": self._look_up(call.query.get("term", "")),
             "system/status": {"appName": self.kind.title(), "version": self.version, "urlBase": self.url_base},
             "rootfolder": [
@@ -182,6 +211,44 @@ class FakeArr:
         if self._is_sonarr_3:
             answers["languageprofile"] = [{"id": 2, "name": "English"}, {"id": 3, "name": "Japanese"}]
         return Reply(200, answers[call.route]) if call.route in answers else Reply(404, {"message": PROVIDER_TEXT})
+
+    def _with_id(self, own_id):
+        return next(title for title in self.titles.values() if title["id"] == own_id)
+
+    def _listed(self, external_id):
+        """Sonarr counts each season's episodes. All of the fake's have aired."""
+        title = copy.deepcopy(self.titles[external_id])
+        for season in title.get("seasons", []):
+            own = [each for each in self.episodes[external_id] if each["seasonNumber"] == season["seasonNumber"]]
+            season["statistics"] = {
+                "episodeFileCount": sum(each["hasFile"] for each in own),
+                "episodeCount": sum(each["hasFile"] or each["monitored"] for each in own),
+                "totalEpisodeCount": len(own),
+            }
+        return title
+
+    def _change(self, call):
+        match self.kind, call.method, call.route:
+            case "radarr", "PUT", "movie/editor":
+                for own_id in call.body["movieIds"]:
+                    self._with_id(own_id)["monitored"] = call.body["monitored"]
+            case "sonarr", "POST", "seasonpass":
+                # Without monitoringOptions, the episodes stay as they were.
+                for sent in call.body["series"]:
+                    series = self._with_id(sent["id"])
+                    series["monitored"] = sent["monitored"]
+                    switches = {season["seasonNumber"]: season["monitored"] for season in sent["seasons"]}
+                    for season in series["seasons"]:
+                        season["monitored"] = switches.get(season["seasonNumber"], season["monitored"])
+            case "sonarr", "PUT", "episode/monitor":
+                for episode in (each for episodes in self.episodes.values() for each in episodes):
+                    if episode["id"] in call.body["episodeIds"]:
+                        episode["monitored"] = call.body["monitored"]
+            case _, "POST", "command":
+                return Reply(201, {"id": 1, "name": call.body["name"], "status": "queued"})
+            case _:
+                return Reply(405)
+        return Reply(202)
 
     def _known(self, external_id):
         if external_id >= MADE_UP_IDS:
@@ -219,8 +286,13 @@ class FakeArr:
         path = f"{root.rstrip(slash)}{slash}{known['title']} ({known['year']})"
         if any(title["path"] == path for title in self.titles.values()):
             return refusal(f"{noun}PathValidator")
-        fields = {"monitored": body.get("monitored", False), "tags": body.get("tags", [])}
+        fields = {
+            "monitored": body.get("monitored", False),
+            "tags": body.get("tags", []),
+            "qualityProfileId": body["qualityProfileId"],
+        }
         if self.kind == "sonarr":
+            fields["monitorNewItems"] = body.get("monitorNewItems", "all")
             fields["seasons"] = _seasons(body.get("seasons") or known["seasons"], body["addOptions"].get("monitor"))
         self.has(external_id, path, **fields)
         return Reply(201, self.titles[external_id])
@@ -256,7 +328,7 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(OSError):
             self.send(reply)
 
-    do_POST = do_GET  # noqa: N815
+    do_POST = do_PUT = do_GET  # noqa: N815
 
     def send(self, reply):
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
@@ -276,12 +348,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def add_library(server, arr, name="Movies", root=None):
+def add_library(server, arr, name="Movies", root=None, **fields):
     """Connect a running Kandev to this fake if need be, add a library on it, and return the library's id."""
     known = [each for each in server.ok("GET", "/api/routing/servers")["servers"] if each["url"] == arr.url]
     connection = {"name": arr.kind.title(), "kind": arr.kind, "url": arr.url, "api_key": arr.api_key}
     saved = known[0] if known else server.ok("POST", "/api/routing/servers", **connection)
-    fields = {"server_id": saved["id"], "root_folder_path": root or arr.roots[0], "quality_profile_id": 1}
+    fields |= {"server_id": saved["id"], "root_folder_path": root or arr.roots[0], "quality_profile_id": 1}
     media_type = "movie" if arr.kind == "radarr" else "tv"
     return server.ok("POST", "/api/routing/libraries", name=name, media_type=media_type, **fields)["id"]
 

@@ -36,3 +36,7 @@ class Reference(serializers.PrimaryKeyRelatedField[Any]):
 
     def to_internal_value(self, data: Any) -> Any:
         return super().to_internal_value(serializers.IntegerField().run_validation(data))
+
+
+class WaitSerializer(serializers.Serializer[Any]):
+    wait = Flag(default=True, help_text="With false, the answer is 202 once it is saved, and history has the outcome.")

@@ -9,21 +9,22 @@ from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Text, page_of, validated
-from kandev_routing import history
-from kandev_routing.api.base import MayClassify, Strict
-from kandev_routing.api.tasks import MediaRequestSerializer
-from kandev_routing.models import Classification, Observation
+from kandev_routing import history, monitoring
+from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
+from kandev_routing.api.tasks import LookupHitSerializer, MediaRequestSerializer
+from kandev_routing.models import MAX_ID, Classification, MediaRequest, Observation
 from kandev_routing.reasons import State
 
 
 class ObservationSerializer(Strict):
+    action = Text(help_text="check or monitor")
     reason = Text()
     routed = serializers.BooleanField()
     explanation = Text()
 
     class Meta:
         model = Observation
-        fields = ("id", "reason", "routed", "explanation", "observed_at")
+        fields = ("id", "action", "reason", "routed", "explanation", "observed_at")
 
 
 class ClassificationSerializer(Strict):
@@ -34,21 +35,42 @@ class ClassificationSerializer(Strict):
     routing = Text(help_text="The reason that was recorded. A check never changes it.")
     explanation = Text()
     state = Choice(State.choices, help_text="By the recorded reason, or by a later check that reached the server.")
+    under_way = serializers.BooleanField(help_text="It is unconfirmed only because the attempt has not ended.")
     last_check = ObservationSerializer(allow_null=True)
+    reprocessed_as: Any = serializers.PrimaryKeyRelatedField(many=True, read_only=True, help_text="Task ids.")
 
     class Meta:
         model = Classification
         fields = (
             *("id", "task_id", "title", "library_id", "library_name", "method", "operator", "rule_name"),
-            *("routing", "explanation", "state", "last_check", "metadata", "recorded_at"),
+            *(
+                "routing",
+                "explanation",
+                "state",
+                "last_check",
+                "metadata",
+                "recorded_at",
+                "under_way",
+                "reprocessed_as",
+            ),
         )
 
 
 class CorrectedIdsSerializer(MediaRequestSerializer):
-    seasons = suggestion = None  # type: ignore[assignment]
+    suggestion = None  # type: ignore[assignment]
 
     class Meta(MediaRequestSerializer.Meta):
-        fields = ("tmdb_id", "tvdb_id", "imdb_id")  # type: ignore[assignment]
+        fields = ("tmdb_id", "tvdb_id", "imdb_id", "seasons")  # type: ignore[assignment]
+
+
+class IdsQuery(serializers.Serializer[Any]):
+    tmdb_id = serializers.IntegerField(min_value=1, max_value=MAX_ID, required=False)
+    tvdb_id = serializers.IntegerField(min_value=1, max_value=MAX_ID, required=False)
+    imdb_id = Text(required=False, validators=MediaRequest._meta.get_field("imdb_id").validators)
+
+
+class ResolvedSerializer(serializers.Serializer[Any]):
+    title = LookupHitSerializer(allow_null=True)
 
 
 class HistoryQuery(serializers.Serializer[Any]):
@@ -75,6 +97,22 @@ class History(viewsets.ReadOnlyModelViewSet[Classification]):
     def check(self, request: Request, pk: int) -> Response:
         """Ask the server that was used whether it has the title. It adds nothing."""
         return Response(ObservationSerializer(history.check(self.get_object(), signed_in(request))).data)
+
+    @extend_schema(request=WaitSerializer, responses=dict.fromkeys((200, 202), ObservationSerializer))
+    @action(detail=True, methods=["post"])
+    def monitor(self, request: Request, pk: int) -> Response:
+        """Turn on what was requested of a title that is there but unmonitored, and start one search."""
+        past, operator = self.get_object(), signed_in(request)
+        if validated(WaitSerializer, request.data)["wait"]:
+            return Response(ObservationSerializer(monitoring.monitor(past, operator)).data)
+        return Response(ObservationSerializer(monitoring.monitor_later(past, operator)).data, 202)
+
+    @extend_schema(parameters=[IdsQuery], responses=ResolvedSerializer)
+    @action(detail=True)
+    def resolve(self, request: Request, pk: int) -> Response:
+        """The title that a reprocess with these ids would mean. It changes nothing."""
+        title = history.resolve(self.get_object(), **validated(IdsQuery, request.query_params.dict()))
+        return Response(ResolvedSerializer({"title": title}).data)
 
     @extend_schema(request=CorrectedIdsSerializer, responses={201: MediaRequestSerializer})
     @action(detail=True, methods=["post"])

@@ -9,11 +9,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from kandev.core.api import IsAdmin, IsAdminOrReading, Items, Text, page_of
-from kandev_routing import libraries, rules, servers
+from kandev.core.api import IsAdmin, IsAdminOrReading, Items, Text, page_of, validated
+from kandev_routing import libraries, previews, rules, seerr_connection, servers
 from kandev_routing.api.base import MayClassify, Reference, Strict
 from kandev_routing.arr.client import Arr
-from kandev_routing.models import MAX_ID, Library, Rule, Server
+from kandev_routing.models import MAX_ID, Library, Rule, SeerrConnection, Server
 
 
 class ArrServerSerializer(Strict):
@@ -57,8 +57,13 @@ class LibraryHealthSerializer(serializers.Serializer[Any]):
     problem = Text(allow_null=True)
 
 
+class SeerrHealthSerializer(serializers.Serializer[Any]):
+    problems = serializers.ListField(child=Text())
+
+
 class RoutingHealthSerializer(serializers.Serializer[Any]):
     libraries = LibraryHealthSerializer(many=True)
+    seerr = SeerrHealthSerializer(allow_null=True, help_text="Null without a connection to Seerr.")
 
 
 def _words() -> Items:
@@ -72,10 +77,42 @@ class RoutingRuleSerializer(Strict):
     certifications = _words()
     languages = _words()
     requesters = _words()
+    studios = _words()
+    networks = _words()
+    not_genres = _words()
+    not_certifications = _words()
+    not_languages = _words()
+    not_requesters = _words()
+    not_studios = _words()
+    not_networks = _words()
 
     class Meta:
         model = Rule
-        exclude = ("library",)
+        exclude: Any = ("library",)
+
+
+class RuleConditionsSerializer(RoutingRuleSerializer):
+    position = None  # type: ignore[assignment]
+
+    class Meta:
+        model = Rule
+        fields = ("library_id", *rules.CONDITIONS)
+
+
+class PreviewedSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(help_text="In history.")
+    title = Text(source="request.title")
+    library_id = serializers.IntegerField(allow_null=True)
+    library_name = Text()
+
+
+class RulePreviewSerializer(serializers.Serializer[Any]):
+    total = serializers.IntegerField(help_text="Past requests of this media type that were looked at.")
+    without_details = serializers.IntegerField()
+    matched = serializers.IntegerField()
+    taken_earlier = serializers.IntegerField(help_text="Matches that an earlier rule would take.")
+    agreed = serializers.IntegerField(help_text="Other matches that went to this rule's library.")
+    examples = PreviewedSerializer(many=True)
 
 
 class Resource(viewsets.ModelViewSet[Any]):
@@ -133,12 +170,28 @@ class Rules(Resource):
     pagination_class = page_of("rules")
     save, remove = staticmethod(rules.save_rule), staticmethod(rules.delete_rule)
 
+    @extend_schema(request=RuleConditionsSerializer, responses=RulePreviewSerializer)
+    @action(detail=False, methods=["post"])
+    def preview(self, request: Request) -> Response:
+        """What a new last rule with these conditions would have made of past requests. It saves nothing."""
+        rule = Rule(**validated(RuleConditionsSerializer, request.data))
+        return Response(RulePreviewSerializer(previews.preview_rule(rule)).data)
+
+    @extend_schema(request=RuleConditionsSerializer, responses=dict.fromkeys((200, 201), RoutingRuleSerializer))
+    @action(detail=False, methods=["post"])
+    def adopt(self, request: Request) -> Response:
+        """Keep a learned suggestion's library and conditions as a rule that only suggests. 200 if there is one."""
+        rule, is_new = rules.adopt_rule(**validated(RuleConditionsSerializer, request.data))
+        return Response(RoutingRuleSerializer(rule).data, 201 if is_new else 200)
+
 
 class Health(APIView):
-    """Check every library in use against its live server."""
+    """Check every library in use against its live server, and Seerr's settings if it is connected."""
 
     permission_classes = [MayClassify]
 
     @extend_schema(tags=["routing"], responses=RoutingHealthSerializer)
     def get(self, request: Request) -> Response:
-        return Response(RoutingHealthSerializer({"libraries": libraries.check_health()}).data)
+        connection = SeerrConnection.objects.first()
+        seerr = connection and {"problems": seerr_connection.check_seerr(connection)}
+        return Response(RoutingHealthSerializer({"libraries": libraries.check_health(), "seerr": seerr}).data)

@@ -12,28 +12,38 @@ from rest_framework.views import APIView
 from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Items, Text, page_of, validated
 from kandev_routing import intake
-from kandev_routing.api.base import MayClassify, Strict
-from kandev_routing.classifying import classify
+from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
+from kandev_routing.classifying import classify, classify_later
 from kandev_routing.errors import InvalidLibraryId, TaskNotFound
-from kandev_routing.models import MAX_SEASON, MediaRequest, MediaType, RequestStatus, Rule
+from kandev_routing.models import MAX_SEASON, MAX_SEASONS, MediaRequest, MediaType, RequestStatus, Rule
 from kandev_routing.reasons import State
-from kandev_routing.rules import rules_in_force, suggest
+from kandev_routing.rules import Suggestion, conditions_of, rules_in_force
 from kandev_routing.servers import search_titles
+from kandev_routing.suggestions import Adviser
 
 
 class SuggestionSerializer(serializers.Serializer[Any]):
     library_id = serializers.IntegerField(source="rule.library_id")
-    rule_id = serializers.IntegerField(source="rule.pk")
+    rule_id = serializers.IntegerField(source="rule.pk", allow_null=True, help_text="Null if it was learned.")
     why = Text()
+    conditions = serializers.DictField(
+        required=False, help_text="If it was learned: those of a rule that does the same."
+    )
+
+    def to_representation(self, instance: Suggestion) -> dict[str, Any]:
+        learned = {} if instance.rule.pk else {"conditions": conditions_of(instance.rule)}
+        return super().to_representation(instance) | learned
 
 
 class MediaRequestSerializer(Strict):
-    seasons = Items(child=serializers.IntegerField(min_value=0, max_value=MAX_SEASON), max_length=500, required=False)
+    seasons = Items(
+        child=serializers.IntegerField(min_value=0, max_value=MAX_SEASON), max_length=MAX_SEASONS, required=False
+    )
     suggestion = serializers.SerializerMethodField()
 
     class Meta:
         model = MediaRequest
-        read_only_fields = ("status", "details", "payload", "created_at")
+        read_only_fields = ("status", "details", "payload", "created_at", "cancelled_at", "is_declined")
         fields = ("id", *intake.FACTS, "suggestion", *read_only_fields)
         extra_kwargs = {"imdb_id": {"allow_null": True}}
 
@@ -44,9 +54,13 @@ class MediaRequestSerializer(Strict):
     def rules(self) -> list[Rule]:
         return list(rules_in_force())
 
+    @cached_property
+    def adviser(self) -> Adviser:
+        return Adviser(self.rules)
+
     @extend_schema_field(SuggestionSerializer(allow_null=True))
     def get_suggestion(self, request: MediaRequest) -> Any:
-        suggestion = suggest(request, self.rules) if request.status == RequestStatus.PENDING else None
+        suggestion = self.adviser.suggest(request)
         return suggestion and SuggestionSerializer(suggestion).data
 
 
@@ -56,6 +70,10 @@ class TaskQuery(serializers.Serializer[Any]):
 
 class LibraryChoiceSerializer(serializers.Serializer[Any]):
     library_id = serializers.IntegerField(min_value=1)
+
+
+class ClassifySerializer(LibraryChoiceSerializer, WaitSerializer):
+    pass
 
 
 class RoutingSerializer(serializers.Serializer[Any]):
@@ -111,7 +129,13 @@ class Tasks(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericVi
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: int) -> Response:
-        return Response(MediaRequestSerializer(intake.cancel_request(pk)).data)
+        return Response(MediaRequestSerializer(intake.cancel_request(pk, signed_in(request))).data)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def restore(self, request: Request, pk: int) -> Response:
+        """Make a cancelled task pending again. No rule routes it."""
+        return Response(MediaRequestSerializer(intake.restore_request(pk)).data)
 
 
 class Classify(APIView):
@@ -119,13 +143,17 @@ class Classify(APIView):
 
     permission_classes = [MayClassify]
 
-    @extend_schema(tags=["routing"], request=LibraryChoiceSerializer, responses=ClassifiedSerializer)
+    @extend_schema(
+        tags=["routing"], request=ClassifySerializer, responses=dict.fromkeys((200, 202), ClassifiedSerializer)
+    )
     def post(self, request: Request, pk: int) -> Response:
         try:
             library_id = validated(LibraryChoiceSerializer, request.data)["library_id"]
         except exceptions.ValidationError:
             raise InvalidLibraryId from None
-        return Response(ClassifiedSerializer(classify(pk, library_id, by=signed_in(request))).data)
+        if validated(WaitSerializer, request.data)["wait"]:
+            return Response(ClassifiedSerializer(classify(pk, library_id, by=signed_in(request))).data)
+        return Response(ClassifiedSerializer(classify_later(pk, library_id, by=signed_in(request))).data, 202)
 
 
 class ClassifyWithoutPrefix(Classify):

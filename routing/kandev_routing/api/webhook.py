@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -8,9 +9,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from kandev.core.api import IsAdmin, Text
+from kandev.core.api import IsAdmin, Text, validated
 from kandev.core.errors import Refusal
-from kandev_routing import seerr
+from kandev_routing import seerr, seerr_connection, stand_in
+from kandev_routing.api.base import Strict
+from kandev_routing.models import SeerrConnection
 
 
 class WrongSecret(Refusal):
@@ -22,6 +25,18 @@ class WrongSecret(Refusal):
 class WebhookSerializer(serializers.Serializer[Any]):
     url = Text()
     secret = Text()
+    stand_in_key = Text(help_text="The API key of the stand-in for Radarr and Sonarr. It follows the secret.")
+
+
+def _settings(request: Request, secret: str) -> dict[str, str]:
+    return {"url": seerr.webhook_url(request), "secret": secret, "stand_in_key": stand_in.key_for(secret)}
+
+
+class SeerrConnectionSerializer(Strict):
+    class Meta:
+        model = SeerrConnection
+        fields = ("url", "api_key", "caught_up_to")
+        extra_kwargs = {"api_key": {"write_only": True}}
 
 
 class WebhookReceiptSerializer(serializers.Serializer[Any]):
@@ -36,8 +51,7 @@ class WebhookSettings(APIView):
 
     @extend_schema(tags=["routing"], responses=WebhookSerializer)
     def get(self, request: Request) -> Response:
-        settings = {"url": seerr.webhook_url(request), "secret": seerr.webhook_secret()}
-        return Response(settings, headers={"Cache-Control": "no-store"})
+        return Response(_settings(request, seerr.webhook_secret()), headers={"Cache-Control": "no-store"})
 
 
 class RotateSecret(APIView):
@@ -47,7 +61,26 @@ class RotateSecret(APIView):
 
     @extend_schema(tags=["routing"], request=None, responses=WebhookSerializer)
     def post(self, request: Request) -> Response:
-        return Response({"url": seerr.webhook_url(request), "secret": seerr.rotate_secret()})
+        return Response(_settings(request, seerr.rotate_secret()))
+
+
+@extend_schema(tags=["routing"])
+class Connection(APIView):
+    """The optional connection that picks up requests which the webhook missed. Admins only."""
+
+    permission_classes = [IsAdmin]
+    serializer_class = SeerrConnectionSerializer
+
+    def get(self, request: Request) -> Response:
+        return Response(SeerrConnectionSerializer(get_object_or_404(SeerrConnection)).data)
+
+    def put(self, request: Request) -> Response:
+        saved = seerr_connection.save_connection(**validated(SeerrConnectionSerializer, request.data))
+        return Response(SeerrConnectionSerializer(saved).data)
+
+    def delete(self, request: Request) -> Response:
+        seerr_connection.delete_connection()
+        return Response(status=204)
 
 
 class SeerrWebhook(APIView):

@@ -1,26 +1,33 @@
-"""Adds a title at most once, and believes nothing but a fresh read."""
+"""Makes each write at most once, and believes nothing but a fresh read."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from kandev_routing.arr.client import Arr, ArrUnreachable
-from kandev_routing.arr.paths import is_below_root
 from kandev_routing.arr.titles import Title
 from kandev_routing.arr.transport import Answer
+from kandev_routing.arr.wishes import Wish, fault_of, idle_episodes, idle_seasons
 from kandev_routing.models import Library, MediaRequest, MediaType, MovieMonitor, SeriesMonitor, Server
-from kandev_routing.reasons import Reason
+from kandev_routing.reasons import UNMONITORED, Reason
 
 DUPLICATE_CODES = ("MovieExistsValidator", "SeriesExistsValidator")
 # A proxy gave up waiting, and the server behind it may still finish the add.
 STILL_WORKING = (408, 502, 504)
+# These ask for nothing that has yet to be announced.
+CLOSED_ENDED = (SeriesMonitor.PILOT, SeriesMonitor.FIRST_SEASON, SeriesMonitor.NONE)
 
 
 @dataclass(frozen=True)
 class Outcome:
     reason: Reason
     external_id: int | None = None
-    # The add may have taken effect, or may yet.
+    # A write may have taken effect, or may yet.
     in_doubt: bool = False
+
+    @property
+    def standing(self) -> Reason:
+        """The reason, unless it would pass a doubt off as a failure."""
+        return Reason.UNEXPECTED_ERROR if self.in_doubt and self.reason != Reason.STILL_WORKING else self.reason
 
 
 def route(request: MediaRequest, library: Library) -> Outcome:
@@ -37,33 +44,43 @@ def route(request: MediaRequest, library: Library) -> Outcome:
         return Outcome(Reason(error.code), external_id)
 
 
-def observe(request: MediaRequest, server: Server, root: str, external_id: int | None) -> Reason:
-    """Whether the title is there now. It only reads."""
+def observe(request: MediaRequest, server: Server, root: str, external_id: int | None, monitor: str = "") -> Reason:
+    """Whether the title is there now, and will be fetched. It only reads."""
     arr = Arr(server)
     try:
         if not (external_id := external_id or _external_id(arr, request)):
             return _no_id(request)
-        title = arr.find(external_id)
+        if not (title := arr.find(external_id)):
+            return Reason.NOT_IN_ARR
+        return fault_of(arr, title, Wish(root, request.seasons, monitor)) or Reason.ALREADY_IN_ARR
     except ArrUnreachable as error:
         return Reason(error.code)
-    return (_fault(title, root, request.seasons) or Reason.ALREADY_IN_ARR) if title else Reason.NOT_IN_ARR
+
+
+def start_monitoring(request: MediaRequest, server: Server, wish: Wish, external_id: int | None) -> Outcome:
+    """Turn on what is wished for on a title that the server has, and search for it. It adds nothing."""
+    arr = Arr(server)
+    try:
+        if not (external_id := external_id or _external_id(arr, request)):
+            return Outcome(_no_id(request))
+        if not (title := arr.find(external_id)):
+            return Outcome(Reason.NOT_IN_ARR)
+        return _take_existing(arr, title, wish, monitor=True, search=True)
+    except ArrUnreachable as error:
+        return Outcome(Reason(error.code))
 
 
 def identify(arr: Arr, request: MediaRequest) -> Title | None:
     """The server's lookup of the request, by its ids and never by its name."""
-    if own_id := _own_id(arr, request):
-        return arr.look_up(arr.id_name, own_id)
+    if request.own_id:
+        return arr.look_up(arr.id_name, request.own_id)
     others: dict[str, int | str | None] = {"tmdb": request.tmdb_id, "imdb": request.imdb_id}
     return next((hit for name, value in others.items() if value and (hit := arr.look_up(name, value))), None)
 
 
-def _own_id(arr: Arr, request: MediaRequest) -> int | None:
-    return request.tmdb_id if arr.id_name == "tmdb" else request.tvdb_id
-
-
 def _external_id(arr: Arr, request: MediaRequest) -> int | None:
-    if own_id := _own_id(arr, request):
-        return own_id
+    if request.own_id:
+        return request.own_id
     hit = identify(arr, request)
     return arr.external_id(hit) if hit else None
 
@@ -73,8 +90,9 @@ def _no_id(request: MediaRequest) -> Reason:
 
 
 def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) -> Outcome:
+    wish = Wish(library.root_folder_path, request.seasons, library.monitor)
     if present := arr.find(external_id):
-        return Outcome(_fault(present, library.root_folder_path, request.seasons) or Reason.ALREADY_IN_ARR)
+        return _take_existing(arr, present, wish, monitor=library.monitor_existing, search=library.search_on_add)
 
     if request.media_type == MediaType.MOVIE:
         body = _movie(external_id, request, library)
@@ -92,7 +110,7 @@ def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) ->
     )
     duplicate = answer is not None and _is_duplicate(answer)
     if answer and 400 <= answer.status < 500 and answer.status != 408 and not duplicate:
-        return Outcome(Reason.ARR_UNAUTHORIZED if answer.status in (401, 403) else Reason.ARR_ADD_FAILED)
+        return _not_done(answer, Reason.ARR_ADD_FAILED)
 
     # A success may have stored nothing, and an error or a timeout may have come after the add.
     try:
@@ -100,17 +118,48 @@ def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) ->
     except ArrUnreachable as error:
         return Outcome(Reason(error.code), in_doubt=True)
     if not added:
-        return Outcome(Reason.ARR_ADD_FAILED, in_doubt=answer is None or answer.status in STILL_WORKING)
-    success = Reason.ALREADY_IN_ARR if duplicate else Reason.ROUTED
-    return Outcome(_fault(added, library.root_folder_path, request.seasons) or success)
+        return _not_done(answer, Reason.ARR_ADD_FAILED)
+    if duplicate:
+        return _take_existing(arr, added, wish, monitor=library.monitor_existing, search=library.search_on_add)
+    return Outcome(fault_of(arr, added, wish, just_added=True) or Reason.ROUTED)
 
 
-def _fault(title: Title, root: str, seasons: list[int]) -> Reason | None:
-    if not is_below_root(title.path, root):
-        return Reason.WRONG_FOLDER
-    if not all(title.monitored and title.seasons.get(number) for number in seasons):
-        return Reason.SEASONS_NOT_MONITORED
-    return None
+def _take_existing(arr: Arr, title: Title, wish: Wish, *, monitor: bool, search: bool) -> Outcome:
+    fault = fault_of(arr, title, wish)
+    if fault not in UNMONITORED or not monitor:
+        return Outcome(fault or Reason.ALREADY_IN_ARR)
+
+    seasons, episodes = idle_seasons(title, wish), idle_episodes(arr, title, wish)
+    answer: Answer | None = Answer(200, None)
+    if seasons or not title.monitored:
+        answer = arr.monitor(title, seasons)
+    # That route leaves a season's episodes as they were.
+    if episodes and _is_success(answer):
+        answer = arr.monitor_episodes(episodes)
+
+    try:
+        changed = arr.find(arr.external_id(title) or 0)
+        fault = fault_of(arr, changed, wish) if changed else Reason.NOT_IN_ARR
+    except ArrUnreachable as error:
+        return Outcome(Reason(error.code), in_doubt=True)
+    if fault in UNMONITORED:
+        return _not_done(answer, Reason.MONITOR_REFUSED)
+    # The seasons that Sonarr does list are still worth the search.
+    worth_a_search = search and fault in (None, Reason.SEASON_NOT_LISTED)
+    if worth_a_search and not _is_success(arr.start_search(title, wish.missing_seasons(title))):
+        return Outcome(Reason.SEARCH_NOT_STARTED)
+    return Outcome(fault or Reason.MONITORED)
+
+
+def _not_done(answer: Answer | None, refused: Reason) -> Outcome:
+    """Why the server does not show what was written."""
+    if answer is None or answer.status in STILL_WORKING:
+        return Outcome(Reason.STILL_WORKING, in_doubt=True)
+    return Outcome(Reason.ARR_UNAUTHORIZED if answer.status in (401, 403) else refused)
+
+
+def _is_success(answer: Answer | None) -> bool:
+    return answer is not None and 200 <= answer.status < 300
 
 
 def _is_duplicate(answer: Answer) -> bool:
@@ -145,6 +194,9 @@ def _series(series: Title, request: MediaRequest, library: Library) -> dict[str,
         "seasons": [{"seasonNumber": number, "monitored": number in wanted} for number in series.seasons],
         "addOptions": options,
     }
+    # Left out, it means every future season.
+    if request.seasons or library.monitor in CLOSED_ENDED:
+        body["monitorNewItems"] = "none"
     if library.language_profile_id:
         body["languageProfileId"] = library.language_profile_id
     return body

@@ -1,5 +1,6 @@
 """The calls that Kandev makes to /api/v3."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,11 @@ import requests
 from django.utils.translation import gettext as _
 
 from kandev.core.database import release_connection
+from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.errors import Refusal
 from kandev_routing.arr.titles import Title, parse_title, positive_id, text
-from kandev_routing.arr.transport import Answer, NoAnswer, exchange
-from kandev_routing.models import Server, ServerKind
+from kandev_routing.arr.transport import Answer, NoAnswer, exchange, exchange_list
+from kandev_routing.models import SeerrConnection, Server, ServerKind
 from kandev_routing.reasons import Reason
 
 
@@ -95,11 +97,43 @@ class Arr:
                 return title
         raise _not_the_api()
 
+    def everything(self) -> list[Title]:
+        """All that the server has added."""
+        titles = body_of(lambda: exchange_list(self._request("GET", self.resource), _parse_listed))
+        if titles is None:
+            raise _not_the_api()
+        return list(titles)
+
+    def unmonitored_episodes(self, series: Title, season: int) -> list[int]:
+        """The ids of those that have no file and will get none."""
+        episodes = self._list("episode", seriesId=series.id, seasonNumber=season)
+        idle = (each for each in episodes if each.get("monitored") is False and each.get("hasFile") is not True)
+        return [number for each in idle if (number := positive_id(each.get("id")))]
+
+    # Each write gives None if no answer came.
+
     def add(self, body: dict[str, Any]) -> Answer | None:
-        try:
-            return self._call("POST", self.resource, json=body)
-        except NoAnswer:
-            return None
+        return self._write("POST", self.resource, body)
+
+    def monitor(self, title: Title, seasons: list[int]) -> Answer | None:
+        """Through routes that take the switches alone. A PUT of the whole title would undo another's edit."""
+        if self.server.kind == ServerKind.RADARR:
+            return self._write("PUT", "movie/editor", {"movieIds": [title.id], "monitored": True})
+        switches = [{"seasonNumber": number, "monitored": True} for number in seasons]
+        return self._write("POST", "seasonpass", {"series": [{"id": title.id, "monitored": True, "seasons": switches}]})
+
+    def monitor_episodes(self, ids: list[int]) -> Answer | None:
+        return self._write("PUT", "episode/monitor", {"episodeIds": ids, "monitored": True})
+
+    def start_search(self, title: Title, seasons: list[int]) -> Answer | None:
+        command: dict[str, Any]
+        if self.server.kind == ServerKind.RADARR:
+            command = {"name": "MoviesSearch", "movieIds": [title.id]}
+        elif len(seasons) == 1:
+            command = {"name": "SeasonSearch", "seriesId": title.id, "seasonNumber": seasons[0]}
+        else:
+            command = {"name": "MissingEpisodeSearch", "seriesId": title.id}
+        return self._write("POST", "command", command)
 
     def external_id(self, title: Title) -> int | None:
         return title.tmdb_id if self.id_name == "tmdb" else title.tvdb_id
@@ -115,27 +149,48 @@ class Arr:
         return items
 
     def _get(self, route: str, **params: Any) -> Any:
-        try:
-            answer = self._call("GET", route, params=params)
-        except NoAnswer:
-            raise ArrUnreachable(
-                _("No complete answer came from this address. Check the address and that the server is running.")
-            ) from None
-        if answer.status in (401, 403):
-            raise ArrUnauthorized(_("The server refused the API key. Copy it from Settings > General there."))
-        if 300 <= answer.status < 400:
-            raise ArrUnreachable(_("The server redirects. Add its URL base to the address, or use https."))
-        if answer.status >= 500:
-            raise ArrUnreachable(_("The server is starting up or has a fault. Try again in a moment."))
-        if answer.status != 200:
-            raise _not_the_api()
-        return answer.body
+        return body_of(lambda: exchange(self._request("GET", route, params=params)))
 
-    def _call(self, method: str, route: str, **options: Any) -> Answer:
-        # Every slow call passes here, so none can keep a pooled connection from the rest of Kandev.
-        release_connection()
-        headers = {"X-Api-Key": self.server.api_key, "Accept": "application/json"}
-        return exchange(requests.Request(method, f"{self.server.url}/api/v3/{route}", headers=headers, **options))
+    def _write(self, method: str, route: str, body: dict[str, Any]) -> Answer | None:
+        try:
+            return exchange(self._request(method, route, json=body))
+        except NoAnswer:
+            return None
+
+    def _request(self, method: str, route: str, **options: Any) -> requests.Request:
+        return keyed_request(method, f"{self.server.url}/api/v3/{route}", self.server, **options)
+
+
+def keyed_request(method: str, url: str, owner: Server | SeerrConnection, **options: Any) -> requests.Request:
+    if not is_readable(owner, "api_key"):
+        raise ArrUnauthorized(WrongKey.message)
+    # Every slow call passes here, so none can keep a pooled connection from the rest of Kandev.
+    release_connection()
+    return requests.Request(method, url, headers={"X-Api-Key": owner.api_key, "Accept": "application/json"}, **options)
+
+
+def body_of(read: Callable[[], Answer]) -> Any:
+    """The JSON of a read that was answered with 200, or None for any other answer that names no cause."""
+    try:
+        answer = read()
+    except NoAnswer:
+        raise ArrUnreachable(
+            _("No complete answer came from this address. Check the address and that the server is running.")
+        ) from None
+    if answer.status in (401, 403):
+        raise ArrUnauthorized(_("The server refused the API key. Copy it from Settings > General there."))
+    if 300 <= answer.status < 400:
+        raise ArrUnreachable(_("The server redirects. Add its URL base to the address, or use https."))
+    if answer.status >= 500:
+        raise ArrUnreachable(_("The server is starting up or has a fault. Try again in a moment."))
+    return answer.body if answer.status == 200 else None
+
+
+def _parse_listed(item: Any) -> Title:
+    if not isinstance(item, dict):
+        raise _not_the_api()
+    # The overview is most of a title's size.
+    return parse_title(item | {"overview": ""})
 
 
 def _not_the_api() -> ArrUnreachable:

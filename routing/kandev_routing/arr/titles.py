@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from kandev.core.text import storable
-from kandev_routing.models import IMDB_ID, MAX_ID, MAX_YEAR, MIN_YEAR
+from kandev_routing.models import IMDB_ID, MAX_ID, MAX_RUNTIME, MAX_YEAR, MIN_YEAR
 
 T = TypeVar("T")
 
@@ -27,11 +27,33 @@ class Title:
     id: int | None
     path: str
     monitored: bool
+    has_file: bool = False
+    is_4k: bool = False
+    quality_profile_id: int | None = None
+    # Seasons with a file for every episode, and those with an episode that is neither on disk nor due.
+    complete: frozenset[int] = frozenset()
+    patchy: frozenset[int] = frozenset()
+    # A lookup gives these too.
+    ended: bool = False
+    studio: str = ""
+    network: str = ""
+    runtime: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.title} ({self.year})" if self.year else self.title
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What rules and suggestions go by."""
+        names = ("genres", "certification", "language", "year", "studio", "network", "runtime")
+        return {name: getattr(self, name) for name in names}
 
 
 def parse_title(item: dict[str, Any]) -> Title:
     year, imdb_id = _typed(item.get("year"), int), text(item.get("imdbId"))
     seasons = [_typed(season, dict) for season in _typed(item.get("seasons"), list)]
+    counts = {_typed(season.get("seasonNumber"), int): _counts(season) for season in seasons}
+    runtime = _typed(item.get("runtime"), int)
     return Title(
         title=text(item.get("title"), 300),
         year=year if MIN_YEAR <= year <= MAX_YEAR else None,
@@ -46,7 +68,28 @@ def parse_title(item: dict[str, Any]) -> Title:
         id=positive_id(item.get("id")),
         path=text(item.get("path"), 4096),
         monitored=item.get("monitored") is not False,
+        has_file=item.get("hasFile") is True or bool(positive_id(item.get("movieFileId"))),
+        is_4k=_resolution(item) >= 2160,
+        quality_profile_id=positive_id(item.get("qualityProfileId")),
+        complete=frozenset(number for number, (files, _, total) in counts.items() if files >= total > 0),
+        patchy=frozenset(number for number, (_, due, total) in counts.items() if due < total),
+        ended=item.get("ended") is True,
+        studio=text(item.get("studio")),
+        network=text(item.get("network")),
+        runtime=runtime if 0 < runtime <= MAX_RUNTIME else None,
     )
+
+
+def _counts(season: dict[str, Any]) -> list[int]:
+    # Sonarr's episodeCount is of those that have a file, or have aired and are monitored.
+    statistics = _typed(season.get("statistics"), dict)
+    return [_typed(statistics.get(name), int) for name in ("episodeFileCount", "episodeCount", "totalEpisodeCount")]
+
+
+def _resolution(movie: dict[str, Any]) -> int:
+    for name in ("movieFile", "quality", "quality"):
+        movie = _typed(movie.get(name), dict)
+    return _typed(movie.get("resolution"), int)
 
 
 def text(value: Any, limit: int = 100) -> str:

@@ -6,14 +6,18 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
 
-DEADLINES = {"GET": 10.0, "POST": 30.0}
+DEADLINES = {"GET": 10.0, "POST": 30.0, "PUT": 30.0}
 MAX_BODY = 2 * 2**20
+# A server's whole list takes about 6 KiB a movie.
+LIST_DEADLINE = 120.0
+MAX_LIST = 512 * 2**20
 
 
 class NoAnswer(Exception):
@@ -28,32 +32,48 @@ class Answer:
 
 
 def exchange(request: requests.Request) -> Answer:
-    seconds = DEADLINES[str(request.method)]
-    # A Session would read the body of a redirect without a cap, and pick up proxies and .netrc.
-    with contextlib.closing(_DeadlineAdapter(seconds)) as adapter:
-        try:
-            trusted = os.environ.get("REQUESTS_CA_BUNDLE") or True
-            with adapter.send(request.prepare(), stream=True, timeout=seconds, verify=trusted) as response:
-                body = _read(response)
-        except (OSError, ValueError):
-            # The cause may quote the server or the key.
-            raise NoAnswer from None
-        # A body without a length looks complete when the deadline cuts it.
-        if adapter.seconds_left() <= 0:
-            raise NoAnswer
+    with _response_to(request, DEADLINES[str(request.method)]) as response:
+        body = b"".join(_chunks(response, MAX_BODY))
     try:
         return Answer(response.status_code, json.loads(body))
     except (ValueError, RecursionError):
         return Answer(response.status_code, None)
 
 
-def _read(response: requests.Response) -> bytearray:
-    body = bytearray()
-    for chunk in response.iter_content(2**16):
-        body += chunk
-        if len(body) > MAX_BODY:
+def exchange_list(request: requests.Request, keep: Callable[[Any], Any]) -> Answer:
+    """For an array too long to hold whole. The body is what `keep` made of each item."""
+    import ijson
+
+    with _response_to(request, LIST_DEADLINE) as response:
+        items = ijson.items(ijson.from_iter(_chunks(response, MAX_LIST)), "item", use_float=True)
+        try:
+            return Answer(response.status_code, [keep(item) for item in items])
+        except ijson.JSONError:
+            return Answer(response.status_code, None)
+
+
+@contextlib.contextmanager
+def _response_to(request: requests.Request, seconds: float) -> Iterator[requests.Response]:
+    # A Session would read the body of a redirect without a cap, and pick up proxies and .netrc.
+    with contextlib.closing(_DeadlineAdapter(seconds)) as adapter:
+        try:
+            trusted = os.environ.get("REQUESTS_CA_BUNDLE") or True
+            with adapter.send(request.prepare(), stream=True, timeout=seconds, verify=trusted) as response:
+                yield response
+        except (OSError, ValueError):
+            # The cause may quote the server or the key.
+            raise NoAnswer from None
+        # A body without a length looks complete when the deadline cuts it.
+        if adapter.seconds_left() <= 0:
             raise NoAnswer
-    return body
+
+
+def _chunks(response: requests.Response, limit: int) -> Iterator[bytes]:
+    for chunk in response.iter_content(2**16):
+        limit -= len(chunk)
+        if limit < 0:
+            raise NoAnswer
+        yield chunk
 
 
 class _DeadlineAdapter(HTTPAdapter):

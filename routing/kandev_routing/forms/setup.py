@@ -8,10 +8,13 @@ from typing import Any, ClassVar
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
+from kandev.core.secret_inputs import SecretInput
 from kandev_routing.arr.client import Arr, ArrUnreachable, Option
 from kandev_routing.forms.base import Draft
-from kandev_routing.models import KIND_FOR, MONITORS_FOR, Library, MediaType, Rule, Server, ServerKind
+from kandev_routing.models import KIND_FOR, MONITORS_FOR, Library, MediaType, Rule, SeerrConnection, Server, ServerKind
+from kandev_routing.rules import WORD_CONDITIONS
 from kandev_routing.servers import clean_url
 
 RELOADS_FORM = {
@@ -24,24 +27,12 @@ RELOADS_FORM = {
 }
 
 
-class ServerForm(Draft):
-    class Meta:
-        model = Server
-        fields = ("name", "kind", "url", "api_key", "is_active")
-        widgets: ClassVar = {
-            "url": forms.URLInput({"placeholder": "http://localhost:7878"}),
-            "api_key": forms.PasswordInput({"autocomplete": "new-password"}),
-        }
-        help_texts: ClassVar = {
-            "url": _("As Kandev's machine reaches it, with the URL base if the server has one."),
-            "api_key": _("Under Settings > General in Radarr or Sonarr."),
-        }
+class AddressForm(EditForm, Draft):
+    """An address and a key, which is never shown again."""
 
-    def __init__(self, data: Any, server: Server) -> None:
-        super().__init__(data, server)
-        self.fields["kind"].widget.choices = ServerKind.choices
-        if server.pk:
-            self.fields["kind"].disabled = True
+    def __init__(self, data: Any, row: Server | SeerrConnection) -> None:
+        super().__init__(data, row)
+        if row.pk:
             self.fields["api_key"].required = False
             self.fields["api_key"].help_text = _("Leave it empty to keep the saved key.")
 
@@ -55,7 +46,44 @@ class ServerForm(Draft):
         return str(self.cleaned_data["api_key"] or self.instance.api_key)
 
 
-class LibraryForm(Draft):
+class SeerrForm(AddressForm):
+    class Meta:
+        model = SeerrConnection
+        fields = ("url", "api_key")
+        widgets: ClassVar = {
+            "url": forms.URLInput({"placeholder": "http://localhost:5055"}),
+            "api_key": SecretInput({"autocomplete": "new-password"}),
+        }
+        help_texts: ClassVar = {"api_key": _("Under Settings > General in Seerr.")}
+
+
+class ServerForm(AddressForm):
+    class Meta:
+        model = Server
+        fields = ("name", "kind", "url", "api_key", "is_active")
+        widgets: ClassVar = {
+            "url": forms.URLInput({"placeholder": "http://localhost:7878"}),
+            "api_key": SecretInput({"autocomplete": "new-password"}),
+        }
+        help_texts: ClassVar = {
+            "url": _("As Kandev's machine reaches it, with the URL base if the server has one."),
+            "api_key": _("Under Settings > General in Radarr or Sonarr."),
+        }
+
+    def __init__(self, data: Any, server: Server) -> None:
+        super().__init__(data, server)
+        self.fields["kind"].widget.choices = ServerKind.choices
+        if server.pk:
+            self.fields["kind"].disabled = True
+
+
+class ServerChoice(EditForm, forms.Form):
+    """A library form's server alone, since the other fields depend on it."""
+
+    server = forms.ModelChoiceField(Server.objects.all(), required=False)
+
+
+class LibraryForm(EditForm, Draft):
     """Its fields follow the chosen server: its media type, and the lists that it gives now."""
 
     root_folder_path = forms.ChoiceField(label=_("Root folder"))
@@ -70,22 +98,38 @@ class LibraryForm(Draft):
         model = Library
         fields = (
             *("name", "server", "media_type", "root_folder_path", "quality_profile_id", "language_profile_id", "tags"),
-            *("monitor", "minimum_availability", "series_type", "season_folder", "search_on_add", "is_active"),
+            *("monitor", "minimum_availability", "series_type", "season_folder", "search_on_add"),
+            *("monitor_existing", "is_active"),
         )
+        help_texts: ClassVar = {
+            "monitor_existing": _("If the server has the title, turn on what was requested, such as a later season.")
+        }
         widgets: ClassVar = {"server": forms.Select(RELOADS_FORM)}
 
     def __init__(self, data: Any, library: Library, chosen: Mapping[str, Any]) -> None:
         super().__init__(data, library)
         self.problem = ""
         self.chosen_server = self._server_in(chosen)
-        self.initial.update(server=self.chosen_server, name=chosen.get("name", library.name))
+        if not library.pk:
+            self.initial["monitor_existing"] = True
         used = {"name", "server", "is_active"}
         if self.chosen_server:
-            used |= self._offer_options(self.chosen_server) | self._offer_lists(self.chosen_server)
+            used |= self._offer_options(self.chosen_server)
+            # A form that was drawn while the server was down had no lists, and changes none.
+            if data is None or "root_folder_path" in data or not library.pk or self.chosen_server != library.server:
+                used |= self._offer_lists(self.chosen_server)
         elif not library.pk:
             used.add("media_type")
             self._offer("media_type", [("", _("Choose…")), *MediaType.choices])
         self.fields = {name: field for name, field in self.fields.items() if name in used}
+        # What was typed before the form was reloaded is drawn, but must not pass for what is saved.
+        self._shown = super().shown
+        if data is None:
+            self["server"].initial, self["name"].initial = self.chosen_server, chosen.get("name", library.name)
+
+    @property
+    def shown(self) -> str:
+        return self._shown
 
     def clean(self) -> dict[str, Any]:
         if self.chosen_server:
@@ -100,15 +144,17 @@ class LibraryForm(Draft):
         server: Server | None = self.instance.server if self.instance.pk else field.queryset.first()
         if "server" in chosen:
             with contextlib.suppress(forms.ValidationError):
-                server = field.clean(chosen["server"])
+                choice = ServerChoice(chosen, initial={"server": self.instance.server_id})
+                choice.full_clean()
+                server = field.clean(choice.data["server"])
         return server
 
     def _offer_options(self, server: Server) -> set[str]:
         self._offer("monitor", MONITORS_FOR[server.media_type].choices)
         if server.media_type == MediaType.MOVIE:
-            return {"monitor", "search_on_add", "minimum_availability"}
+            return {"monitor", "monitor_existing", "search_on_add", "minimum_availability"}
         self.fields["monitor"].help_text = _("For requests that name no seasons.")
-        return {"monitor", "search_on_add", "series_type", "season_folder"}
+        return {"monitor", "monitor_existing", "search_on_add", "series_type", "season_folder"}
 
     def _offer_lists(self, server: Server) -> set[str]:
         try:
@@ -141,30 +187,44 @@ def _choices(options: list[Option]) -> list[Any]:
 
 
 class WordsField(forms.CharField):
-    """A list, typed with commas between its items."""
+    """A list, typed with commas between its items. One that has a comma of its own goes in double quotes."""
+
+    SEPARATORS = ",;\uff0c\uff1b\u3001"
 
     def __init__(self, **options: Any) -> None:
         super().__init__(required=False, max_length=2000, **options)
 
     def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list) else value
+        if not isinstance(value, list):
+            return value
+        return ", ".join(f'"{word}"' if set(word) & set(self.SEPARATORS) else word for word in value)
 
     def clean(self, value: Any) -> list[str]:
-        words = (word.strip() for word in re.split("[,;\uff0c\uff1b\u3001]", super().clean(value)))
+        found = re.findall(f'\\s*"([^"]+)"|([^{self.SEPARATORS}]+)', super().clean(value))
+        words = ((quoted or plain).strip() for quoted, plain in found)
         return list(dict.fromkeys(filter(None, words)))
 
 
-class RuleForm(Draft):
+class RuleForm(EditForm, Draft):
     genres = WordsField(label=_("Genres"), help_text=_("As the server spells them, such as: Animation, Family"))
     certifications = WordsField(label=_("Certifications"), help_text=_("Such as: G, PG, TV-Y7"))
     languages = WordsField(label=_("Original languages"), help_text=_("By their English names, such as: Japanese"))
     requesters = WordsField(label=_("Requesters"), help_text=_("Their names in Seerr."))
+    studios = WordsField(label=_("Studios"), help_text=_("For movies. Put a name that has a comma in double quotes."))
+    networks = WordsField(label=_("Networks"), help_text=_("For series, such as: HBO, BBC One"))
+    not_genres = WordsField(label=_("Not these genres"))
+    not_certifications = WordsField(label=_("Not these certifications"))
+    not_languages = WordsField(label=_("Not these languages"))
+    not_requesters = WordsField(label=_("Not these requesters"))
+    not_studios = WordsField(label=_("Not these studios"))
+    not_networks = WordsField(label=_("Not these networks"))
 
     class Meta:
         model = Rule
         fields = (
-            *("name", "library", "genres", "certifications", "languages", "year_from", "year_to", "requesters"),
-            *("is_4k", "is_automatic", "is_active"),
+            *("name", "library"),
+            *(field for name in WORD_CONDITIONS for field in (name, f"not_{name}")),
+            *("year_from", "year_to", "runtime_from", "runtime_to", "is_4k", "is_automatic", "is_active"),
         )
         help_texts: ClassVar = {
             "is_automatic": _("Only for requests that arrive after you save. Those already waiting get a suggestion.")

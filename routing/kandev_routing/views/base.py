@@ -1,6 +1,7 @@
 from functools import wraps
 from typing import Any
 
+from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -27,3 +28,8 @@ def page(request: HttpRequest, name: str, /, *, tab: str, **context: Any) -> Htt
 def posted(request: HttpRequest) -> Any:
     """A form's data. None leaves the form unbound."""
     return request.POST if request.method == "POST" else None
+
+
+def first_problem(form: BaseForm) -> str | None:
+    """For a fragment, which cannot show errors beside their fields."""
+    return next((f"{field.label}: {field.errors[0]}" for field in form if field.errors), None)

@@ -1,16 +1,18 @@
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import trigger_client_event
 
 from kandev.core.accounts import admins_only
+from kandev.core.errors import Invalid
 from kandev.core.forms import refusals_on
-from kandev_routing import rules
+from kandev.core.repeats import once
+from kandev_routing import previews, rules
 from kandev_routing.forms.setup import RuleForm
 from kandev_routing.models import Library, Rule
-from kandev_routing.views.base import operators_only, page, posted
+from kandev_routing.views.base import first_problem, operators_only, page, posted
 
 
 @require_safe
@@ -25,6 +27,7 @@ def _listing(request: HttpRequest) -> HttpResponse:
 
 
 @admins_only
+@once
 def rule(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     saved = get_object_or_404(Rule, pk=pk) if pk else Rule()
     form = RuleForm(posted(request), saved)
@@ -38,6 +41,21 @@ def rule(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 @require_POST
 @admins_only
+def preview(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+    """Try what the form holds on past requests, and save nothing."""
+    form = RuleForm(request.POST, get_object_or_404(Rule, pk=pk) if pk else Rule())
+    del form.fields["name"]
+    found, problem = None, first_problem(form)
+    if not problem:
+        try:
+            found = previews.preview_rule(form.instance)
+        except Invalid as refusal:
+            problem = str(refusal.message)
+    return render(request, "routing/parts/preview.html", {"preview": found, "problem": problem, "rule": form.instance})
+
+
+@require_POST
+@admins_only
 def move(request: HttpRequest, pk: int, position: int) -> HttpResponse:
     moved = get_object_or_404(Rule, pk=pk)
     rules.move_rule(moved, position)
@@ -47,6 +65,7 @@ def move(request: HttpRequest, pk: int, position: int) -> HttpResponse:
 
 @require_POST
 @admins_only
+@once
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     rules.delete_rule(get_object_or_404(Rule, pk=pk))
     messages.success(request, _("The rule is deleted."))

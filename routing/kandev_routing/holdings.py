@@ -1,0 +1,82 @@
+"""The loop that reads what each library holds, for suggestions to learn from. Any number may run."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+
+from kandev.core.database import in_database, in_thread
+from kandev.core.wakeups import announce, listening
+from kandev_routing.arr.client import Arr, ArrUnreachable
+from kandev_routing.arr.paths import is_below_root
+from kandev_routing.arr.titles import Title
+from kandev_routing.models import Holdings, Library, Server
+
+HOLDINGS_TOPIC = "routing:holdings"
+POLL_SECONDS = 60
+FRESH_FOR = timedelta(days=1)
+# Also how long a server is left alone after a reading that failed.
+LEASE = timedelta(minutes=15)
+
+
+async def keep_reading_holdings() -> None:
+    with listening(HOLDINGS_TOPIC) as listener:
+        while True:
+            while server := await in_database(claim_server):
+                await in_thread(read_holdings, server)
+            await listener.wait(POLL_SECONDS)
+
+
+def read_again(server: Server) -> None:
+    Server.objects.filter(pk=server.pk).update(holdings_due_at=timezone.now())
+    announce(HOLDINGS_TOPIC)
+
+
+def media_types_with_a_choice() -> "QuerySet[Library, dict[str, str]]":
+    """With one library there is nothing to learn, so nothing is read."""
+    counted = Library.objects.filter(is_active=True).order_by().values("media_type").annotate(count=Count("id"))
+    return counted.filter(count__gt=1).values("media_type")  # type: ignore[return-value]
+
+
+def claim_server() -> Server | None:
+    now = timezone.now()
+    due = Server.objects.filter(
+        is_active=True, holdings_due_at__lte=now, libraries__media_type__in=media_types_with_a_choice()
+    )
+    while server := due.first():
+        # Another runner may have taken it since the read.
+        if _unchanged(server).update(holdings_due_at=now + LEASE):
+            server.holdings_due_at = now + LEASE
+            return server
+    return None
+
+
+def read_holdings(server: Server) -> None:
+    arr = Arr(server)
+    try:
+        titles = arr.everything()
+    except ArrUnreachable:
+        return
+    libraries = list(server.libraries.all())
+    held: dict[Library, dict[str, object]] = {library: {} for library in libraries}
+    for title in titles:
+        if (library := _holder(title, libraries)) and (external_id := arr.external_id(title)):
+            held[library][str(external_id)] = title.details | {"is_4k": title.is_4k}
+    with transaction.atomic():
+        # A library may have been saved meanwhile, which asks for another reading, or deleted.
+        if _unchanged(server).update(holdings_due_at=timezone.now() + FRESH_FOR):
+            for library in server.libraries.select_for_update():
+                Holdings(library=library, titles=held.get(library, {})).save()
+
+
+def _holder(title: Title, libraries: list[Library]) -> Library | None:
+    around = [library for library in libraries if is_below_root(title.path, library.root_folder_path)]
+    if len(around) > 1:
+        # Libraries that share a folder differ by their profile.
+        around = [library for library in around if library.quality_profile_id == title.quality_profile_id]
+    return around[0] if len(around) == 1 else None
+
+
+def _unchanged(server: Server) -> QuerySet[Server]:
+    return Server.objects.filter(pk=server.pk, holdings_due_at=server.holdings_due_at)
