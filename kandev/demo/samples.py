@@ -6,14 +6,16 @@ import subprocess
 from pathlib import Path
 
 from kandev.core.accounts import User
+from kandev.demo.radarr import CATALOGUE, FOLDERS, SampleRadarr
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_recordings.intake.importing import Details, import_file
 from kandev_routing.classifying import classify
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import save_library
-from kandev_routing.models import Library, Rule
+from kandev_routing.models import Library, Rule, Server
 from kandev_routing.rules import save_rule
+from kandev_routing.servers import save_server
 from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.workspaces import create_workspace
 from kandev_workflow.moves import request_move
@@ -83,9 +85,18 @@ def _add_tasks(user: User, folder: Path) -> None:
 
 
 def _add_requests(user: User) -> None:
-    """The libraries have no server, so a choice is saved and nothing is sent."""
-    silent, _ = (save_library(Library(), name=f"Sample: {name}", media_type="movie") for name in ("Silent", "Films"))
+    """One is routed. The rest wait with a rule's suggestion or a learned one, and the last will need Monitor."""
+    server = save_server(
+        Server(), name="Sample: not a real Radarr", kind="radarr", url=SampleRadarr().url, api_key="any"
+    )
+    common = {"media_type": "movie", "server": server, "quality_profile_id": 1}
+    _, silent, _ = (
+        save_library(Library(), name=f"Sample: {name}", root_folder_path=path, **common)
+        for name, path in FOLDERS.items()
+    )
     save_rule(Rule(), name="Sample: before 1929", library=silent, year_to=1928)
-    films = [("Nosferatu", 1922), ("The General", 1926), ("His Girl Friday", 1940), ("Night of the Living Dead", 1968)]
-    requests = [add_request(media_type="movie", title=f"Sample: {title}", year=year) for title, year in films]
+    requests = [
+        add_request(media_type="movie", title=film["title"], year=film["year"], tmdb_id=film["tmdbId"])
+        for film in CATALOGUE[:6]
+    ]
     classify(requests[0].pk, silent.pk, by=user)

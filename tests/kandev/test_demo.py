@@ -21,6 +21,8 @@ def test_the_demo_shows_all_three_parts_and_leaves_nothing(tmp_path):
         wait_for(lambda: "The script failed" in page("/"), "the sample's failure to reach Home")
         assert "Sample: a short meeting" in page("/sessions")
         assert "Sample: The General" in page("/routing")
+        assert "Sample: Nosferatu" in page("/routing/history?state=routed")
+        wait_for(lambda: "8 of 8 titles like this went to Sample: Cartoons" in page("/routing"), "a suggestion")
         assert Path(folder).exists()
         server.stop()
         assert (server.process.returncode, Path(folder).exists(), server.home.exists()) == (0, False, False)
