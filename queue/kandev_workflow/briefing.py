@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from kandev.core.errors import Refusal
+from kandev.core.terminal import plain
 from kandev.core.text import fenced
 from kandev_queue.leavers import UNSENT
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
@@ -43,7 +44,7 @@ def _account(task: Task, own_session_id: str) -> str:
 
 
 def _line(message: Message) -> str:
-    text, half = message.text.strip(), MESSAGE_CHARACTERS // 2
+    text, half = plain(message.text).strip(), MESSAGE_CHARACTERS // 2
     if len(text) > MESSAGE_CHARACTERS:
         text = f"{text[:half]} […] {text[-half:]}"
     if message.kind == Message.Kind.ANSWER:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kandev.core.terminal import plain
 from kandev_sessions.assembly import Block, Utterance
 from kandev_sessions.messages import fitting
 from kandev_sessions.models import Message, Session
@@ -25,8 +26,9 @@ def part_of(session: Session, after: int = 0) -> Part:
     blocks = []
     for message in messages:
         is_prompt = message.kind == Message.Kind.PROMPT
-        if is_prompt or message.text.strip():
-            said = Utterance(_author(session, message), message.created_at, message.created_at, message.text)
+        text = message.text if is_prompt else plain(message.text)
+        if is_prompt or text.strip():
+            said = Utterance(_author(session, message), message.created_at, message.created_at, text)
             blocks.append(Block(said.speaker, said.start, said.end, [said], message.status if is_prompt else ""))
     return Part(blocks, messages[-1].pk if more else None)
 

@@ -23,6 +23,11 @@ def test_scripts_as_people_write_them(project):
         assert (project.said(session)[-1], project.messages(session, "prompt")[-1]["status"]) == (output, status)
     assert project.said(session, "notice") == ["The script failed with exit code 1."] * 2
 
+    project.add(session, r"printf '\e[31mred\e[0m'")
+    project.until(session)
+    transcript = project.server.ok("GET", f"/api/sessions/{session['session_id']}/transcript")
+    assert (project.said(session)[-1], transcript["blocks"][-1]["text"]) == ("\x1b[31mred\x1b[0m", "red")
+
 
 def test_output_streams_and_stop_ends_the_script(project):
     session = project.session("shell")

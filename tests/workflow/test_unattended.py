@@ -18,7 +18,7 @@ from tests.support.waiting import wait_for
 # The scripted agent obeys the marks in its prompt. The fix is in the test's output, so it gets there only by a failure.
 CHECK = """
 for file in *.value; do
-    test "$(cat "$file")" = 2 || { echo "$file is wrong: [sh echo 2 > $file]"; exit 1; }
+    test "$(cat "$file")" = 2 || { echo "$file is \x1b[31mwrong\x1b[0m: [sh echo 2 > $file]"; exit 1; }
 done
 """
 

@@ -10,6 +10,7 @@ from django.views.decorators.cache import never_cache
 
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Refusal
+from kandev.core.terminal import plain
 from kandev_sessions.access import session_for
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.messages import changes, fitting
@@ -67,4 +68,6 @@ def unfolded(request: HttpRequest, session_id: str, incarnation: str, message_id
 @never_cache
 def whole_text(request: HttpRequest, session_id: str, incarnation: str, message_id: int) -> HttpResponse:
     item = get_object_or_404(life_of(request, session_id, incarnation).messages, pk=message_id)
-    return HttpResponse(item.text, content_type="text/plain; charset=utf-8")
+    return HttpResponse(
+        item.text if item.kind == Message.Kind.PROMPT else plain(item.text), content_type="text/plain; charset=utf-8"
+    )
