@@ -231,6 +231,8 @@ def _unpack(source: Path, folder: Path, passphrase: str | None) -> None:
 def _prepare(database: Path) -> int:
     connection.close()
     connection.settings_dict["NAME"] = database
+    # A migration may encrypt secrets, and the key that was made for this empty folder is about to be replaced.
+    settings.AUDIO_KEY = database.with_name("audio.key").read_text().strip()
     try:
         migrate()
         return take_over()
