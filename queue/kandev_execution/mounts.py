@@ -43,6 +43,9 @@ class Mounts:
         """Show another file in this one's place, read-only."""
         self.access[str(path)], self.stand_ins[str(path)] = Access.READ, str(source)
 
+    def shows(self, real_path: PurePath) -> bool:
+        return (self.access.get(str(real_path)) or self._above(str(real_path))) in (Access.READ, Access.WRITE)
+
     def arguments(self) -> list[str]:
         words, emptied = [], []
         for path, access in sorted((self._pins() | self.access).items()):

@@ -101,8 +101,7 @@ class Sandbox:
         handle = os.open(path, os.O_PATH)
         try:
             opened = Path(f"/proc/self/fd/{handle}")
-            own = [self.folder, *(share.path for share in self.shares)]
-            if not opened.is_file() or not any(opened.readlink().is_relative_to(real(each)) for each in own):
+            if not opened.is_file() or not self._mounts([]).shows(opened.readlink()):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
             return opened.open("rb")
         finally:

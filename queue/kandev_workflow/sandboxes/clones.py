@@ -122,6 +122,9 @@ def _own_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
             yield f"refs/heads/{worktree.branch}-{name.replace('/', '-')}", commit
     for commit in inside.run("stash", "list", "--format=%H").split():
         yield f"refs/heads/{worktree.branch}-stash-{commit[:8]}", commit
+    checkpoints = f"refs/kandev/checkpoints/{Path(worktree.path).name}"
+    for commit in inside.run("for-each-ref", "--format=%(objectname)", checkpoints).split():
+        yield f"{checkpoints}/{commit}", commit
 
 
 def remove_sandbox(repository: Git, worktree: Worktree) -> None:
