@@ -19,6 +19,7 @@ from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.prompts import Prompt, Sender, can_fold, can_join, checked, excess, join
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.status import describe
+from kandev_queue.timers import try_now
 from kandev_queue.unfinished import queue_again
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
@@ -128,6 +129,7 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, *, keep_o
         if message is None or message.data.get("resent"):
             raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
         entry = queue_again(message, sender, queue, queue)
+        try_now(queue)
         if keep_off and not (queue.state.auto_run or queue.state.paused_reason):
             queue.let_through(entry)
         else:

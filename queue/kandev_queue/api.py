@@ -1,9 +1,12 @@
 from dataclasses import asdict, replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.http import StreamingHttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils import timezone
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -13,10 +16,10 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Flag, IsAdminOrReading, Whole, validated
+from kandev.core.api import Flag, IsAdminOrReading, Time, Whole, validated
 from kandev.core.database import release_connection
 from kandev.core.files import read_in_pieces
-from kandev_queue import attachments, payloads
+from kandev_queue import attachments, controls, payloads
 from kandev_queue.actions import authorize, perform
 from kandev_queue.models import QueueSettings
 from kandev_queue.policy import save_settings
@@ -77,6 +80,24 @@ class Incarnation(payloads.Payload):
 def claimed_identity(request: Request, session_id: str, fields: Any) -> SessionIdentity:
     """The identity that a REST caller says the session has. The lock checks it."""
     return replace(authorize(signed_in(request), session_id), **validated(Incarnation, fields))
+
+
+class ResumeTime(Incarnation):
+    at = Time(allow_null=True, help_text="Null cancels. A time without an offset is in UTC.")
+
+    def validate_at(self, at: datetime | None) -> datetime | None:
+        if at and at > timezone.now() + timedelta(days=366):
+            raise serializers.ValidationError(_("Choose a time within a year."))
+        return at
+
+
+class ResumeAtView(PrivateView):
+    @extend_schema(request=ResumeTime, responses=JSON)
+    def post(self, request: Request, session_id: str) -> Response:
+        """Hold the queue until a time. Gives its status."""
+        identity = claimed_identity(request, session_id, request.data)
+        controls.resume_at(identity, validated(ResumeTime, request.data)["at"])
+        return Response(read_status(identity))
 
 
 class QueueSettingsChange(payloads.Payload):

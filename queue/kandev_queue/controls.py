@@ -1,6 +1,7 @@
-"""What a person can do to the running of a queue: Auto-run, drain, Stop and Send Now."""
+"""What a person can do to the running of a queue: Auto-run, drain, a start time, Stop and Send Now."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import takewhile
 
 from django.utils.translation import gettext as _
@@ -14,11 +15,13 @@ from kandev_queue.errors import (
     SendNowConflict,
     SessionBusy,
 )
-from kandev_queue.holds import why_held
+from kandev_queue.holds import Reason, why_held
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import Excess, can_join, excess, join
 from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.timers import end_wait, try_now
 from kandev_queue.turns import cancel_turn, halt, withdraw
+from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.identity import SessionIdentity
 
 OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Excess.REFERENCES: ReferenceOverflow}
@@ -27,6 +30,9 @@ OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Exces
 def set_auto_run(identity: SessionIdentity, enabled: bool) -> bool:
     """Whether that started the head."""
     with locked_queue(identity) as queue:
+        if enabled:
+            try_now(queue)
+        queue.clear_timer()
         queue.set_auto_run(enabled)
         return queue.start_next()
 
@@ -35,14 +41,33 @@ def drain(identity: SessionIdentity) -> bool:
     with locked_queue(identity) as queue:
         if queue.queues.busy(queue.task):
             raise SessionBusy
+        try_now(queue)
         queue.set_auto_run(True)
         return queue.start_next()
 
 
-def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
-    """Whether there was a turn to stop. With a generation, a later turn is left to run."""
+def resume_at(identity: SessionIdentity, at: datetime | None) -> None:
+    """Hold the queue until then. None takes a start time away, and turns a wait after a failure into a pause."""
     with locked_queue(identity) as queue:
-        if queue.is_idle or turn_generation not in (None, queue.state.turn_generation):
+        queue.require_active()
+        state = queue.state
+        if at:
+            cut_off = state.paused_reason and unfinished_prompt(queue)
+            queue.set_timer(at, Reason.START_TIME, goes_on=bool(state.goes_on or cut_off))
+        elif state.resume_at:
+            # Left on, it would start at once, past the prompt that was cut off or into the limit.
+            if state.auto_run and state.goes_on:
+                queue.set_auto_run(False, QueueState.Pause.TURN_FAILED)
+            elif state.resume_reason == Reason.USAGE_LIMIT:
+                queue.set_auto_run(False)
+            queue.clear_timer()
+
+
+def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
+    """Whether there was a turn or a timer to stop. With a generation, a later turn is left to run."""
+    with locked_queue(identity) as queue:
+        has_work = queue.state.resume_at or not queue.is_idle
+        if not has_work or turn_generation not in (None, queue.state.turn_generation):
             return False
         halt(queue)
         queue.pause(QueueState.Pause.STOPPED)
@@ -69,6 +94,7 @@ def send_now(
             entries = _belonging_together(queue, entries)
         _require_one_prompt(entries)
         entry_ids = [entry.pk for entry in entries]
+        end_wait(queue)
         queue.set_auto_run(True)
         if running := queue.turn():
             # `finish_turn` opens their turn when this one has ended.

@@ -13,6 +13,10 @@ logger = logging.getLogger(__name__)
 RUNNER_TOPIC = "runner"
 # There may be files that nothing refers to, or a pending move with no turn left to wait for.
 SWEEP_TOPIC = "sweep"
+# A queue's timer has changed, a limit has ended, or a step may have room.
+CLOCK_TOPIC = "clock"
+# A task is due to be merged, or one that others wait for may be finished or gone.
+ORDER_TOPIC = "order"
 
 
 def status_topic(identity: SessionIdentity) -> str:

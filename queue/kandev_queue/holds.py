@@ -1,10 +1,17 @@
 """The one gate: may this session start its next prompt, and if not, why."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from django.db import models
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+
+from kandev_queue import reads
+from kandev_queue.spending import spent_lately
+from kandev_tasks.models import Task
 
 if TYPE_CHECKING:
     from kandev_queue.queues import Queue
@@ -13,11 +20,17 @@ if TYPE_CHECKING:
 class Reason(models.TextChoices):
     ARCHIVED = "archived", _("The task is archived.")
     FILES_BUSY = "files_busy", _("These prompts wait while the task's files are merged or put back.")
+    OTHER_TASKS = "other_tasks", _("These prompts wait until other tasks are finished.")
     NOT_CURRENT = "not_current", _("These prompts wait until this session is the task's current one.")
     OTHER_TURN = "other_turn", _("These prompts wait for a turn in another of the task's sessions.")
     OWN_TURN = "own_turn", _("These prompts wait for the running turn.")
     PAUSED = "paused", _("The queue is paused.")
     AUTO_RUN_OFF = "auto_run_off", _("Auto-run is off.")
+    START_TIME = "start_time", _("These prompts wait for their start time.")
+    PASSING_FAULT = "passing_fault", _("The last turn was cut off, and will be tried again.")
+    USAGE_LIMIT = "usage_limit", _("The agent is at its usage limit.")
+    OVER_BUDGET = "over_budget", _("The workspace has spent its budget for 24 hours.")
+    STEP_FULL = "step_full", _("These prompts wait for room in the task's step.")
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Hold:
     session_id: str | None = None
     # Send Now goes past a hold that is not firm.
     firm: bool = True
+    until: datetime | None = None
 
 
 def archived(queue: "Queue") -> Hold | None:
@@ -35,6 +49,10 @@ def archived(queue: "Queue") -> Hold | None:
 
 def files_busy(queue: "Queue") -> Hold | None:
     return Hold(Reason.FILES_BUSY) if queue.task.held_for else None
+
+
+def other_tasks(queue: "Queue") -> Hold | None:
+    return Hold(Reason.OTHER_TASKS) if queue.task.is_waiting else None
 
 
 def not_current(queue: "Queue") -> Hold | None:
@@ -55,6 +73,11 @@ def own_turn(queue: "Queue") -> Hold | None:
     return None if queue.is_idle else Hold(Reason.OWN_TURN, firm=False)
 
 
+def timer(queue: "Queue") -> Hold | None:
+    state = queue.state
+    return Hold(Reason(state.resume_reason), firm=False, until=state.resume_at) if state.resume_at else None
+
+
 def switched_off(queue: "Queue") -> Hold | None:
     if queue.state.auto_run:
         return None
@@ -63,9 +86,36 @@ def switched_off(queue: "Queue") -> Hold | None:
     return Hold(Reason.PAUSED if queue.state.paused_reason else Reason.AUTO_RUN_OFF, firm=False)
 
 
+def limited(queue: "Queue") -> Hold | None:
+    limit = reads.limit.first(queue.session.agent_id or "")
+    if limit and limit.until > timezone.now() and not queue.tries_now:
+        return Hold(Reason.USAGE_LIMIT, firm=False, until=limit.until)
+    return None
+
+
+def over_budget(queue: "Queue") -> Hold | None:
+    budget = queue.workspace.daily_budget
+    # A script costs nothing.
+    if budget is not None and queue.session.abilities.converses and spent_lately(queue.workspace.pk) >= budget:
+        return Hold(Reason.OVER_BUDGET, firm=False)
+    return None
+
+
+def step_full(queue: "Queue") -> Hold | None:
+    if queue.task.slot != Task.Slot.HELD and reads.limited_step(queue.task.step_id):
+        return Hold(Reason.STEP_FULL, firm=False)
+    return None
+
+
 # Firm holds come first, so that no other hides one.
-CHECKS = (archived, files_busy, not_current, other_turn, own_turn, switched_off)
+CHECKS = (archived, files_busy, other_tasks, not_current, other_turn, own_turn, timer, switched_off)
+# Each of these costs a query, so they are asked only when there is a prompt to start.
+LAST_CHECKS = (limited, over_budget, step_full)
 
 
 def why_held(queue: "Queue") -> Hold | None:
-    return next(filter(None, (check(queue) for check in CHECKS)), None)
+    return _first(CHECKS, queue) or (_first(LAST_CHECKS, queue) if reads.head(queue.session.pk) else None)
+
+
+def _first(checks: Iterable[Callable[["Queue"], Hold | None]], queue: "Queue") -> Hold | None:
+    return next(filter(None, (check(queue) for check in checks)), None)

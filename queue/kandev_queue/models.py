@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.text import new_id
 from kandev_queue.prompts import AttachedFile, Prompt, Sender
 from kandev_sessions.models import Session
-from kandev_tasks.models import Step, Task, Workspace
+from kandev_tasks.models import AgentProfile, Step, Task, Workspace
 
 
 class QueueSettings(models.Model):
@@ -50,6 +50,8 @@ class QueueState(models.Model):
         AGENT_UNAVAILABLE = "agent_unavailable", _("The agent could not start.")
         TURN_FAILED = "turn_failed", _("The last turn failed.")
         INTERRUPTED = "interrupted", _("The last turn was interrupted by a restart.")
+        TURN_TOO_LONG = "turn_too_long", _("The last turn ran longer than the workspace allows.")
+        OVER_BUDGET = "over_budget", _("The workspace has spent its budget for 24 hours.")
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="queue_state")
     auto_run = models.BooleanField(default=True)
@@ -61,6 +63,28 @@ class QueueState(models.Model):
     status_generation = models.PositiveBigIntegerField(default=0)
     turn_generation = models.PositiveIntegerField(default=0)
     last_rank = models.PositiveBigIntegerField(default=0)
+    # The timer: until when the queue is held, why, and whether its agent is then asked to go on with its last prompt.
+    resume_at = models.DateTimeField(null=True)
+    resume_reason = models.CharField(max_length=20, blank=True)
+    goes_on = models.BooleanField(default=False)
+    # Passing faults since the last completed turn.
+    tries = models.PositiveSmallIntegerField(default=0)
+    # When the limit that the last turn ran into ends, if it said.
+    limit_resets_at = models.DateTimeField(null=True)
+    cost_so_far = models.FloatField(default=0)
+
+    class Meta:
+        indexes: ClassVar = [models.Index(fields=["resume_at"], condition=Q(resume_at__isnull=False), name="timers")]
+
+
+class Limit(models.Model):
+    """The usage limit that an agent which goes on by itself has hit. The row goes when a later turn completes."""
+
+    agent = models.OneToOneField(AgentProfile, models.CASCADE, primary_key=True, related_name="limit")
+    hit_at = models.DateTimeField(default=timezone.now)
+    until = models.DateTimeField()
+    # How often it has been hit without a stated reset.
+    repeats = models.PositiveIntegerField(default=0)
 
 
 class AutoMergeOverride(models.Model):
@@ -142,6 +166,7 @@ class Turn(models.Model):
     class Cancel(models.TextChoices):
         STOP = "stop"
         SEND_NOW = "send_now"
+        TOO_LONG = "too_long"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="turns", db_index=False)
     task = models.ForeignKey(Task, models.CASCADE, related_name="+")
@@ -154,6 +179,12 @@ class Turn(models.Model):
     cancel = models.CharField(max_length=10, choices=Cancel, blank=True)
     closed_at = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=12, choices=Outcome, blank=True)
+    # Set while the agent has been silent for long.
+    silent_at = models.DateTimeField(null=True)
+    # As the agent reported them, if it did.
+    context_used = models.PositiveIntegerField(null=True)
+    cost = models.FloatField(null=True)
+    currency = models.CharField(max_length=10, blank=True)
 
     class Meta:
         verbose_name, verbose_name_plural = _("turn"), _("turns")
@@ -162,6 +193,7 @@ class Turn(models.Model):
             models.UniqueConstraint(fields=["session"], condition=Q(closed_at=None), name="one_open_turn_per_session"),
             models.UniqueConstraint(fields=["task"], condition=Q(closed_at=None), name="one_open_turn_per_task"),
         ]
+        indexes: ClassVar = [models.Index(fields=["closed_at"], name="turn_ends")]
 
 
 class Receipt(models.Model):

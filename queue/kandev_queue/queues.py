@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -15,15 +16,15 @@ from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound, TaskArchived
-from kandev_queue.events import RUNNER_TOPIC, QueueEvent, publish, turn_topic
-from kandev_queue.holds import why_held
+from kandev_queue.events import CLOCK_TOPIC, RUNNER_TOPIC, QueueEvent, publish, turn_topic
+from kandev_queue.holds import Hold, Reason, why_held
 from kandev_queue.models import Attachment, Entry, QueueSettings, QueueState, Turn
 from kandev_queue.prompts import Prompt
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.locks import Locks, locked
 from kandev_sessions.messages import save_messages
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import Task
+from kandev_tasks.models import Task, Workspace
 
 LIVE = (Entry.State.WAITING, Entry.State.RESERVED)
 
@@ -53,6 +54,8 @@ class Queue:
         self.identity = session.identity
         self.task = queues.locks.tasks[self.identity.task_id]
         self.writes = 0
+        # A person has asked to start, whatever the agent's usage limit.
+        self.tries_now = False
         self._state_as_read: dict[str, Any] | None = None
 
     @cached_property
@@ -73,6 +76,10 @@ class Queue:
     @cached_property
     def settings(self) -> QueueSettings:
         return reads.settings()[0]
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return reads.workspace(self.task.workspace_id)[0]
 
     # Reading
 
@@ -112,7 +119,7 @@ class Queue:
     @property
     def has_work(self) -> bool:
         """Whether it would start a prompt, but for a turn in another session."""
-        return self.state.auto_run and self.waiting.exists()
+        return self.state.auto_run and not self.state.resume_at and self.waiting.exists()
 
     def turn(self) -> Turn | None:
         return None if self.is_idle else reads.open_turn(self.session.pk)[0]
@@ -166,6 +173,8 @@ class Queue:
         """Hold the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
         if reason != QueueState.Pause.STOPPED:
             tell(Event.PAUSED, self.task, reason.label)
+        # A start time must not run the backlog past what has just gone wrong.
+        self.clear_timer()
         self.state.let_through = []
         if self.state.auto_run and self.waiting.exists():
             self.set_auto_run(False, reason, detail)
@@ -187,6 +196,13 @@ class Queue:
         for entry_id in reversed(self.state.let_through):
             self.entries.filter(pk=entry_id).update(rank=-self.next_rank())
         entry.refresh_from_db(fields=["rank"])
+
+    def set_timer(self, at: datetime, reason: Reason, *, goes_on: bool = False) -> None:
+        self.state.resume_at, self.state.resume_reason, self.state.goes_on = at, reason, goes_on
+        announce(CLOCK_TOPIC)
+
+    def clear_timer(self) -> None:
+        self.state.resume_at, self.state.resume_reason, self.state.goes_on = None, "", False
 
     def set_state(self, state: Session.State) -> None:
         self.session.state = state
@@ -215,12 +231,23 @@ class Queue:
 
     def start_next(self, *, wake: bool = True) -> bool:
         """Reserve the head and open its turn, unless something holds the session."""
-        if why_held(self):
+        if hold := why_held(self):
+            self._await_end_of(hold)
             return False
         head = reads.head.first(self.session.pk)
         if head:
             self.open_turn(head, wake=wake)
         return head is not None
+
+    def _await_end_of(self, hold: Hold) -> None:
+        """A hold that comes from outside the task is put in its rows, where the clock or a person will find it."""
+        if hold.until and not self.state.resume_at:
+            self.set_timer(hold.until, hold.reason)
+        elif hold.reason == Reason.OVER_BUDGET:
+            self.pause(QueueState.Pause.OVER_BUDGET)
+        elif hold.reason == Reason.STEP_FULL and not self.task.slot:
+            self.task.set_slot(Task.Slot.WANTED)
+            announce(CLOCK_TOPIC)
 
     def save(self) -> None:
         self.state.status_generation += 1
@@ -275,6 +302,7 @@ class Queues:
             siblings = self.of(task)
             if any(queue.start_next() for queue in siblings):
                 changed.update(siblings)
+            changed.update(queue for queue in siblings if queue.changed)
         for queue in changed:
             queue.save()
 

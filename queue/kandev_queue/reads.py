@@ -5,9 +5,9 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet, Subquery
 
 from kandev.core.prepared import Prepared
-from kandev_queue.models import AutoMergeOverride, Entry, PendingMove, QueueSettings, QueueState, Receipt, Turn
+from kandev_queue.models import AutoMergeOverride, Entry, Limit, PendingMove, QueueSettings, QueueState, Receipt, Turn
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import AgentProfile, Task, Workspace
+from kandev_tasks.models import AgentProfile, Step, Task, Workspace
 
 WAITING, RESERVED = Entry.State.WAITING, Entry.State.RESERVED
 PAGE = 1000
@@ -98,6 +98,21 @@ def pending_move(task_id: str) -> QuerySet[PendingMove]:
 @Prepared
 def profile(session_id: str) -> QuerySet[AgentProfile]:
     return AgentProfile.objects.filter(sessions=session_id)
+
+
+@Prepared
+def limit(agent_id: str) -> QuerySet[Limit]:
+    return Limit.objects.filter(agent=agent_id).exclude(agent__on_limit=AgentProfile.OnLimit.PAUSE)
+
+
+@Prepared
+def limited_step(step_id: str) -> QuerySet[Step, tuple[str]]:
+    return Step.objects.filter(pk=step_id, max_running__isnull=False).values_list("pk")
+
+
+@Prepared
+def usage_report(session_id: str, generation: int) -> QuerySet[Message]:
+    return Message.objects.filter(session=session_id, turn_generation=generation, kind=Message.Kind.USAGE)
 
 
 @Prepared

@@ -1,6 +1,7 @@
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, PendingMove, QueueState
 from kandev_queue.prompts import AGENT_NAME
 from kandev_queue.queues import Queue, locked_queues
@@ -30,6 +31,10 @@ def move_entries(source: Queue, destination: Queue) -> int:
     source.entries.bulk_update(entries, ["session", "rank"], 200)
 
     destination.set_auto_run(_wants_to_run(source.state) and _wants_to_run(destination.state))
+    # A start time belongs to the prompts, and any other wait to the agent that they are leaving.
+    if source.state.resume_at and source.state.resume_reason == Reason.START_TIME:
+        destination.set_timer(source.state.resume_at, Reason.START_TIME)
+    source.clear_timer()
     source.set_auto_run(source.state.auto_run or not source.waiting.exists())
 
     # In another task's session it would move that task.

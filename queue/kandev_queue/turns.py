@@ -5,11 +5,12 @@ from django.utils import timezone
 from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
-from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.events import CLOCK_TOPIC, SWEEP_TOPIC
 from kandev_queue.leavers import take_out
 from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt, join_all
 from kandev_queue.queues import Queue
+from kandev_queue.spending import take_report
 from kandev_sessions.models import Message, Session
 
 
@@ -49,7 +50,12 @@ def mark_sent(queue: Queue, generation: int) -> bool:
 def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """For the end of a sent turn, call the workflow's `finish_turn`, which also decides what comes next."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
-    write(turn, "outcome", "closed_at")
+    if report := reads.usage_report.first(queue.session.pk, turn.generation):
+        take_report(turn, queue.state, report.data)
+    write(turn, "outcome", "closed_at", "context_used", "cost", "currency")
+    # Only an idle task leaves room in its step, and `settle` may yet start its next prompt.
+    if queue.task.slot or reads.limited_step(queue.task.step_id):
+        announce(CLOCK_TOPIC)
     queue.set_state(Session.State.IDLE)
     if turn.sent_at:
         messages = reads.unsettled(queue.session.pk, turn.generation)
@@ -68,7 +74,7 @@ def withdraw(queue: Queue) -> None:
         close_turn(queue, turn, Turn.Outcome.WITHDRAWN)
         queue.wake_agent()
         announce(SWEEP_TOPIC)
-    elif turn.cancel:
+    elif turn.cancel == Turn.Cancel.SEND_NOW:
         # A Send Now that has lost its entries has only the stopping left to do.
         cancel_turn(queue, turn, Turn.Cancel.STOP)
 
@@ -82,6 +88,7 @@ def cancel_turn(queue: Queue, turn: Turn, why: Turn.Cancel) -> None:
 
 
 def halt(queue: Queue) -> None:
+    queue.clear_timer()
     withdraw(queue)
     if turn := queue.turn():
         cancel_turn(queue, turn, Turn.Cancel.STOP)

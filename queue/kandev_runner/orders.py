@@ -29,6 +29,8 @@ class Assignment:
     variables: dict[str, str] = field(default_factory=dict)
     # The task was handed over to this session, whose agent has yet to hear of it.
     needs_briefing: bool = False
+    max_minutes: float | None = None
+    converses: bool = True
     # The workspace's sandbox and shares. An agent that was started under others is started again.
     confinement: tuple[bool, list[Any]] = (False, [])
     # The key does not open the profile's environment, so `launch` is empty.
@@ -65,6 +67,8 @@ def read_orders(queue: Queue) -> Orders:
         profile.approve_all,
         {} if profile.abilities.converses else shell_variables(queue.task),
         queue.task.briefing_for == queue.session.pk and not prompt.is_command,
+        max_minutes=workspace.max_turn_minutes,
+        converses=profile.abilities.converses,
         confinement=(workspace.sandbox, workspace.shares),
         has_wrong_key=not readable,
     )

@@ -1,13 +1,17 @@
 """One sent turn, from the write to the agent until the agent lets go."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from acp import schema
+from django.conf import settings
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.wakeups import Listener
+from kandev.core.zones import find_zone
 from kandev_queue.models import Turn
 from kandev_runner.agent import Agent, Reply
 from kandev_runner.content import clip
@@ -19,6 +23,9 @@ from kandev_runner.permissions import read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
+from kandev_runner.setbacks import classify
+from kandev_runner.watching import Watch
+from kandev_workflow.going_on import PASSING_FAULT, Setback
 
 POLL_SECONDS = 5
 CANCEL_SECONDS = 5
@@ -30,6 +37,7 @@ class Ending:
     reason: str = ""
     keep_agent: bool = True
     failure: Failure | None = None
+    setback: Setback | None = None
 
 
 class RunningTurn:
@@ -37,24 +45,41 @@ class RunningTurn:
         self.assignment, self.agent, self.ledger, self.listener = assignment, agent, ledger, listener
         self.questions: dict[int, asyncio.Future[str | None]] = {}
         self.withdrawn: list[int] = []
+        self.watch = Watch(ledger, assignment.max_minutes)
 
     async def run(self, blocks: list[Any]) -> Ending:
-        self.agent.on_update, self.agent.ask, self.agent.question = self.ledger.recorder.add, self.ask, self.question
+        self.agent.on_update, self.agent.ask, self.agent.question = self.hear, self.ask, self.question
         meta = {"variables": self.assignment.variables} if self.assignment.variables else {}
         prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
         try:
             while not await self.listener.wait_beside(prompting, POLL_SECONDS):
                 while self.withdrawn:
                     await self.ledger.do(withdraw_permission, self.withdrawn.pop())
+                await self.watch.look(asking=bool(self.questions))
                 cancel, answers = await self.ledger.do(read_signals, list(self.questions))
                 for message_id, option_id in answers.items():
                     self.questions.pop(message_id).set_result(option_id)
                 if cancel:
                     return await self.cancel(prompting, cancel)
-            return _ending(prompting)
+            ending = _ending(prompting)
+            return replace(ending, setback=self.setback_in(ending))
         finally:
             self.drop_questions()
             prompting.cancel()
+
+    def hear(self, update: Any) -> None:
+        self.watch.hear()
+        self.ledger.recorder.add(update)
+
+    def setback_in(self, ending: Ending) -> Setback | None:
+        # What a script printed, or how it failed, is the project's business.
+        if ending.outcome != Turn.Outcome.FAILED or not self.assignment.converses:
+            return None
+        if ending.failure is None:
+            return PASSING_FAULT if self.agent.pipe.ended else None
+        # The agent has the server's TZ, unless its profile sets one.
+        zone = find_zone(self.assignment.launch.env.get("TZ", "")) or settings.TIME_ZONE
+        return classify(ending.failure, timezone.now(), ZoneInfo(zone))
 
     async def cancel(self, prompting: asyncio.Task[str], why: str) -> Ending:
         await self.agent.cancel()

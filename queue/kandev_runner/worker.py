@@ -243,5 +243,5 @@ def _follow_conversation(queue: Queue, agent_session_id: str) -> None:
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:
-    finish_turn(queue, generation, ending.outcome, ending.reason, output)
+    finish_turn(queue, generation, ending.outcome, ending.reason, output, ending.setback)
     return read_orders(queue)

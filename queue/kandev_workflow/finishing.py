@@ -7,6 +7,7 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
+from kandev_workflow.going_on import Setback, note_ending, sees_to
 from kandev_workflow.handing_over import carry_unfinished, heir_of
 from kandev_workflow.moves import take_pending_move, try_move
 from kandev_workflow.resting import tell_if_at_rest
@@ -18,18 +19,26 @@ PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERR
 
 
 def finish_turn(
-    queue: Queue, generation: int, outcome: Turn.Outcome, reason: str = "", output: str = ""
+    queue: Queue,
+    generation: int,
+    outcome: Turn.Outcome,
+    reason: str = "",
+    output: str = "",
+    setback: Setback | None = None,
 ) -> TransitionToken | None:
     """Close a sent turn and decide what comes next. `reason` says why it failed, and `output` is what it last said."""
     turn = open_turn_of(queue, generation)
     if turn is None:
         return None
-    if turn.cancel:
+    if turn.cancel == Turn.Cancel.TOO_LONG and outcome != Turn.Outcome.COMPLETED:
+        outcome, reason = Turn.Outcome.FAILED, str(QueueState.Pause.TURN_TOO_LONG.label)
+    elif turn.cancel in (Turn.Cancel.STOP, Turn.Cancel.SEND_NOW):
         # However the agent then let go, a person ended this turn.
         outcome, reason = Turn.Outcome.STOPPED, ""
     if reason:
         queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=generation))
     close_turn(queue, turn, outcome)
+    note_ending(queue, turn, setback)
     if turn.cancel == Turn.Cancel.SEND_NOW:
         queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
         return None
@@ -39,12 +48,14 @@ def finish_turn(
     # The task was handed over while this turn ran, so the new agent gets its try.
     carried = heir and heir.session.pk == queue.task.briefing_for and carry_unfinished(queue, heir)
     failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
-    own = None if move or carried else _steps_own_move(heir or queue, outcome, failure)
+    # Neither a guard nor a setback says anything about the step's work.
+    is_cut_off = not carried and sees_to(queue, turn, setback, reason)
+    own = None if move or carried or is_cut_off else _steps_own_move(heir or queue, outcome, failure)
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):
         tell_if_at_rest(queue.queues, queue.task, failed=outcome == Turn.Outcome.FAILED)
         return token
-    if outcome in PAUSES:
+    if outcome in PAUSES and not is_cut_off:
         queue.pause(PAUSES[outcome], reason)
     token = try_move(queue.queues, queue.task, move) if move else None
     if outcome == Turn.Outcome.COMPLETED:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from django.utils import timezone
 
 from kandev.core.wakeups import announce
-from kandev_queue.events import SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
+from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
 from kandev_queue.models import PendingMove
 from kandev_queue.queues import Queue, locked_queues
 from kandev_queue.turns import halt
@@ -36,7 +36,7 @@ def archive_task(task_id: str, confirm: str = "", *, count_ignored: bool = False
             queue.entries.delete()
             queue.wake_agent()
         publish(QueueEvent(task.workspace_id, task_id=task_id))
-        announce(SWEEP_TOPIC)
+        announce(SWEEP_TOPIC, ORDER_TOPIC)
 
 
 def unarchive_task(task_id: str) -> None:
@@ -94,4 +94,4 @@ def _let_go(doomed: Iterable[Queue]) -> None:
         queue.wake_agent()
         # Subscribers look, find it gone, and are told so. No status is sent for it.
         announce(status_topic(queue.identity))
-    announce(SWEEP_TOPIC)
+    announce(SWEEP_TOPIC, ORDER_TOPIC)

@@ -1,3 +1,6 @@
+from collections.abc import Collection
+
+from django.db import transaction
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
@@ -7,11 +10,18 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.order.waits import set_waits
 from kandev_workflow.transitions import Move, apply_move
 
 
 def create_task(
-    workspace: Workspace, title: str, description: str = "", step: Step | None = None, *, automate: bool = True
+    workspace: Workspace,
+    title: str,
+    description: str = "",
+    step: Step | None = None,
+    *,
+    automate: bool = True,
+    waits_for: Collection[str] = (),
 ) -> Task:
     """A task in this step, or else the workspace's first. With `automate`, the step's agent starts on it."""
     with locked_workspace(workspace.pk):
@@ -20,6 +30,8 @@ def create_task(
             raise Invalid(_("The task's workspace has no such step."))
         task = Task.objects.create(workspace=workspace, step=step, title=title, description=description)
         announce(workspace_topic(workspace.pk), roster_topic(workspace.pk))
+        if waits_for:
+            set_waits(task, waits_for)
         if automate and step.agent_id:
             with locked_queues(tasks=[task.pk]) as queues:
                 task = queues.task(task.pk)
@@ -27,7 +39,10 @@ def create_task(
     return task
 
 
-def update_task(task: Task, **fields: str) -> None:
-    """Change the title or the description."""
+@transaction.atomic
+def update_task(task: Task, *, waits_for: Collection[str] | None = None, **fields: str) -> None:
+    """Change the title, the description, or the ids of the tasks that it waits for."""
+    if waits_for is not None:
+        set_waits(task, waits_for)
     Task.objects.filter(pk=task.pk).update(**fields)
     announce(workspace_topic(task.workspace_id))

@@ -9,8 +9,9 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev.core.wakeups import announce
 from kandev_queue.errors import AgentsRefused
-from kandev_queue.events import QueueEvent, publish
+from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checked
 from kandev_queue.queues import Queue, Queues, locked_queues
@@ -76,7 +77,12 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     drop_moves(queues, task, PendingMove.objects.all())
     task.step, task.entered_at = move.step, timezone.now()
     task.transition_generation += 1
-    task.save(update_fields=["step", "entered_at", "transition_generation"])
+    if origin != move.step:
+        task.slot, task.rank = "", 0
+    task.merge_due = move.step.merges_on_entry and not move.sender.is_agent
+    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank", "merge_due"])
+    if task.merge_due or move.step.is_done:
+        announce(ORDER_TOPIC)
     StepChange.objects.create(
         task=task,
         generation=task.transition_generation,

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Text, Time, page_of, validated
+from kandev.core.api import Flag, Items, Text, Time, Whole, page_of, validated
 from kandev.core.errors import Invalid
 from kandev.core.resources import Resource
 from kandev.core.text import MAX_LONG_TEXT
@@ -22,6 +22,8 @@ from kandev_sessions.models import Session
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.moves import request_move, withdraw_move
+from kandev_workflow.order.slots import place_task
+from kandev_workflow.order.waits import MOST_WAITS
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.tasks import create_task, update_task
 
@@ -41,11 +43,20 @@ class StepChangeSerializer(serializers.Serializer[Any]):
     failure = Text()
 
 
+class AwaitedTasks(Items):
+    child = Id()
+
+    def get_attribute(self, instance: Task) -> list[str]:
+        return [wait.other_id for wait in instance.waits.all() if wait.other_id]
+
+
 class TaskSerializer(serializers.Serializer[Task]):
     id = Text(read_only=True)
     workspace_id = Id()
     title = Text(max_length=200)
     description = Text(max_length=MAX_LONG_TEXT, allow_blank=True, required=False)
+    waits_for = AwaitedTasks(max_length=MOST_WAITS, required=False, help_text="Tasks of the same workspace.")
+    is_waiting = Flag(read_only=True)
     step_id = Text(read_only=True)
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
     current_session_id = serializers.SerializerMethodField()
@@ -73,6 +84,10 @@ class MoveRequest(Payload):
     prompt = Content(default="")
 
 
+class Place(Payload):
+    position = Whole(help_text="From 0, among the tasks of its step.")
+
+
 class MoveResult(Payload):
     step_id = Text(help_text="The step that was asked for.")
     deferred = serializers.BooleanField()
@@ -90,7 +105,7 @@ class TaskViewSet(Resource):
             query = validated(TaskQuery, self.request.query_params.dict())
             tasks = tasks.filter(archived_at__isnull=not query.pop("archived"), **query)
         sessions = Prefetch("sessions", Session.objects.select_related("pending_move"))
-        return with_prompt_counts(tasks).prefetch_related(sessions).order_by("-created_at", "pk")
+        return with_prompt_counts(tasks).prefetch_related(sessions, "waits").order_by("-created_at", "pk")
 
     def perform_create(self, serializer: Any) -> None:
         fields = serializer.validated_data
@@ -121,6 +136,13 @@ class TaskViewSet(Resource):
     def withdraw(self, request: Request, pk: str) -> Response:
         """Withdraw the pending move."""
         withdraw_move(self.get_object().pk)
+        return Response(status=204)
+
+    @extend_schema(request=Place, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def place(self, request: Request, pk: str) -> Response:
+        """Set the task's place in the line for a step that runs only so many at once."""
+        place_task(self.get_object(), **validated(Place, request.data))
         return Response(status=204)
 
     @extend_schema(request=None, parameters=[Confirmation])

@@ -1,0 +1,80 @@
+"""What turns took and cost, as their agents reported it."""
+
+import math
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+from django.db.models import Count, DurationField, F, Max, QuerySet, Sum
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from kandev_queue.models import QueueState, Turn
+
+BUDGET_PERIOD = timedelta(hours=24)
+CHART_DAYS = 14
+MOST_TOKENS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Usage:
+    turns: int = 0
+    time: timedelta = timedelta()
+    # The most tokens of context that a turn used, and the costs by currency. Unknown is not 0.
+    context: int | None = None
+    costs: tuple[tuple[str, float], ...] = ()
+
+    @property
+    def clock(self) -> str:
+        minutes, seconds = divmod(round(self.time.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def take_report(turn: Turn, state: QueueState, report: dict[str, Any]) -> None:
+    """An agent reports its session's cost so far. A lower figure means that a new process has begun to count again."""
+    turn.context_used = min(max(report["used"], 0), MOST_TOKENS)
+    cost = report["cost"]
+    if cost and 0 <= (total := cost["amount"]) < math.inf:
+        turn.cost = total - state.cost_so_far if total >= state.cost_so_far else total
+        turn.currency, state.cost_so_far = cost["currency"][:10], total
+
+
+def spent_lately(workspace_id: str) -> float:
+    lately = Turn.objects.filter(task__workspace=workspace_id, closed_at__gt=timezone.now() - BUDGET_PERIOD)
+    spent: float | None = lately.filter(cost__isnull=False).aggregate(spent=Sum("cost"))["spent"]
+    # Ten costs of 0.1 must reach a budget of 1.
+    return round(spent or 0, 6)
+
+
+def usage_of(turns: QuerySet[Turn]) -> Usage:
+    return _add_up(list(_by(turns, "currency")))
+
+
+def usage_by_day(turns: QuerySet[Turn]) -> dict[date, Usage]:
+    """The last two weeks, oldest first, in UTC."""
+    days = [timezone.now().date() - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
+    rows = list(_by(turns.annotate(day=TruncDate("closed_at")).filter(day__gte=days[0]), "day", "currency"))
+    return {day: _add_up([row for row in rows if row["day"] == day]) for day in days}
+
+
+def _by(turns: QuerySet[Turn], *groups: str) -> Any:
+    return (
+        turns.filter(sent_at__isnull=False, closed_at__isnull=False)
+        .values(*groups)
+        .order_by(*groups)
+        .annotate(
+            turns=Count("pk"),
+            time=Sum(F("closed_at") - F("sent_at"), output_field=DurationField()),
+            context=Max("context_used"),
+            spent=Sum("cost"),
+        )
+    )
+
+
+def _add_up(rows: list[dict[str, Any]]) -> Usage:
+    return Usage(
+        sum(row["turns"] for row in rows),
+        sum((row["time"] for row in rows), timedelta()),
+        max((row["context"] for row in rows if row["context"] is not None), default=None),
+        tuple((row["currency"], row["spent"]) for row in rows if row["spent"] is not None),
+    )

@@ -1,0 +1,55 @@
+"""Lets go of the queues whose time has come. Any number of processes may do so at once."""
+
+from datetime import datetime
+
+from django.db.models import Min, Q, QuerySet
+from django.utils import timezone
+
+from kandev.core.database import in_thread
+from kandev.core.wakeups import listening
+from kandev_queue.events import CLOCK_TOPIC
+from kandev_queue.holds import Reason
+from kandev_queue.models import Limit, QueueState
+from kandev_queue.queues import locked_queues
+from kandev_queue.timers import end_wait
+from kandev_tasks.models import AgentProfile
+from kandev_workflow.going_on import fall_back, fallback_of
+from kandev_workflow.order.slots import deal_slots
+
+POLL_SECONDS = 30
+
+
+def tick() -> datetime | None:
+    """Returns the next time at which there is something to do."""
+    timed = QueueState.objects.filter(resume_at__isnull=False)
+    limited = timed.filter(resume_reason=Reason.USAGE_LIMIT)
+    # A limit also ends early, when a person's try has worked.
+    lifted = Q(resume_reason=Reason.USAGE_LIMIT) & ~Q(session__agent__in=Limit.objects.values("agent"))
+    _release(timed.filter(Q(resume_at__lte=timezone.now()) | lifted))
+    for agent in AgentProfile.objects.filter(on_limit=AgentProfile.OnLimit.HAND_OVER, limit__isnull=False):
+        if fallback := fallback_of(agent):
+            _release(limited.filter(session__agent=agent, session__is_current=True), fallback)
+    deal_slots()
+    soonest: datetime | None = timed.aggregate(soonest=Min("resume_at"))["soonest"]
+    return soonest
+
+
+def _release(states: QuerySet[QueueState], fallback: AgentProfile | None = None) -> None:
+    for task_id, session_id in list(states.order_by("session__started_at").values_list("session__task", "session")):
+        with locked_queues(tasks=[task_id]) as queues:
+            # Another runner may have been here first, or a person may have changed the time.
+            if not states.filter(session=session_id).exists():
+                continue
+            if fallback:
+                fall_back(queues[session_id], fallback)
+            else:
+                end_wait(queues[session_id])
+
+
+async def keep_time() -> None:
+    with listening(CLOCK_TOPIC) as listener:
+        while True:
+            soonest = await in_thread(tick)
+            await listener.wait(
+                min((soonest - timezone.now()).total_seconds(), POLL_SECONDS) if soonest else POLL_SECONDS
+            )

@@ -1,0 +1,15 @@
+"""The slow part of keeping tasks in order, which runs git. Any number of processes may do so at once."""
+
+from kandev.core.database import in_thread
+from kandev.core.wakeups import listening
+from kandev_queue.events import ORDER_TOPIC
+from kandev_workflow.order.waits import release_waiting
+
+POLL_SECONDS = 60
+
+
+async def keep_order() -> None:
+    with listening(ORDER_TOPIC) as listener:
+        while True:
+            await in_thread(release_waiting)
+            await listener.wait(POLL_SECONDS)

@@ -1,0 +1,206 @@
+"""Usage limits, passing faults, start times and budgets. The test plays the runner, and turns the clock."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from kandev_queue.models import Entry, Limit, QueueState, Turn
+from kandev_queue.queues import locked_queue
+from kandev_queue.spending import usage_by_day, usage_of
+from kandev_queue.timers import GO_ON
+from kandev_sessions.models import Message
+from kandev_tasks.profiles import save_profile
+from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.clock import tick
+from kandev_workflow.finishing import finish_turn
+from kandev_workflow.going_on import AFTER_RESET, PASSING_FAULT, Setback
+from tests.support.races import Racer
+
+
+@pytest.fixture
+def board(board):
+    save_profile(board.agent, on_limit="wait")
+    return board
+
+
+def limit(hours=2):
+    return Setback(is_limit=True, resets_at=hours and timezone.now().replace(microsecond=0) + timedelta(hours=hours))
+
+
+def suffer(line, setback):
+    assert line.send()
+    with locked_queue(line.identity) as queue:
+        finish_turn(queue, line.generation(), Turn.Outcome.FAILED, "It failed.", setback=setback)
+
+
+def resume_at(line):
+    return QueueState.objects.get(pk=line.identity.session_id).resume_at
+
+
+def let_time_pass():
+    Limit.objects.update(until=timezone.now())
+    QueueState.objects.exclude(resume_at=None).update(resume_at=timezone.now())
+    tick()
+
+
+def hold(line):
+    return (line.status()["hold"] or {}).get("reason")
+
+
+def set_time(api, line, at):
+    body = {"session_incarnation_id": line.identity.session_incarnation_id, "at": at}
+    return api(line.desk.user).post(f"/api/sessions/{line.identity.session_id}/resume-at", body, format="json")
+
+
+def test_a_limit_holds_the_whole_profile_until_its_reset_and_then_asks_the_agent_to_go_on(board):
+    line, other, setback = board.busy_line("B"), board.line(), limit()
+    suffer(line, setback)
+    other.add("C")
+    assert tick() == resume_at(line) == resume_at(other) == setback.resets_at + AFTER_RESET
+    assert (hold(line), hold(other), line.waiting(), other.waiting()) == ("usage_limit", "usage_limit", ["B"], ["C"])
+
+    let_time_pass()
+    assert line.run_dry() == ["running", f"{GO_ON}\n\n```\nrunning\n```", "B"]
+    assert (other.run_dry(), Limit.objects.count()) == (["C"], 0)
+
+
+def test_two_runners_ask_only_once_to_go_on(board):
+    line = board.busy_line()
+    suffer(line, limit())
+    QueueState.objects.update(resume_at=timezone.now())
+    Limit.objects.update(until=timezone.now())
+    late = Racer(tick, pause_at="^BEGIN|^SELECT .*FOR NO KEY UPDATE")
+    tick()
+    suffer(line, limit())
+    late.result()
+    assert (resume_at(line) > timezone.now(), Entry.objects.count()) == (True, 0)
+
+
+def test_a_stored_profile_pauses_as_before_and_can_be_told_to_continue_at_the_reset(board, api):
+    save_profile(board.agent, on_limit="pause")
+    line, other, setback = board.busy_line("B"), board.line(), limit()
+    suffer(line, setback)
+    other.add("C")
+    assert (line.status("paused_reason", "resume_at"), other.starting()) == (("turn_failed", None), ["C"])
+
+    assert set_time(api, line, line.status()["limit_resets_at"]).status_code == 200
+    assert resume_at(line) == setback.resets_at + AFTER_RESET
+    let_time_pass()
+    assert [text[:11] for text in line.run_dry()] == ["running", "[Automatic]", "B"]
+
+
+def test_without_a_stated_reset_the_delay_grows_and_the_request_to_go_on_does_not(board):
+    line, minutes = board.busy_line(), []
+    for _ in range(8):
+        suffer(line, limit(None))
+        minutes.append(round((resume_at(line) - timezone.now()).total_seconds() / 60))
+        let_time_pass()
+    assert minutes == [1, 2, 4, 8, 16, 32, 60, 60]
+    assert len(set(line.sent()[1:])) == 1
+
+
+@pytest.mark.parametrize("action", ["drain", "auto_run.set", "send_now"])
+def test_a_person_can_try_now_and_a_success_frees_the_others(board, action):
+    line, other = board.busy_line("B"), board.line()
+    suffer(line, limit())
+    other.add("C")
+    line.do(action, **{"auto_run.set": {"enabled": True}, "send_now": {"scope": "all"}}.get(action, {}))
+    assert sorted(text[:11] for text in line.run_dry()) == ["B", "[Automatic]", "running"]
+    tick()
+    assert other.starting() == ["C"]
+
+
+def test_a_turn_that_began_before_the_limit_does_not_lift_it(board):
+    line, earlier = board.busy_line(), board.busy_line("next")
+    suffer(line, limit())
+    earlier.finish()
+    assert hold(earlier) == "usage_limit"
+
+
+@pytest.mark.parametrize("way", ["stop", "null"])
+def test_a_cancelled_wait_leaves_the_queue_paused(board, api, way):
+    line = board.busy_line("B")
+    suffer(line, limit())
+    assert line.do("stop")["stopped"] if way == "stop" else set_time(api, line, None).status_code == 200
+    let_time_pass()
+    assert line.status("resume_at", "auto_run", "state") == (None, False, "idle")
+    assert line.status()["unfinished_message_id"]
+
+
+def test_a_passing_fault_gets_three_tries_and_no_setback_is_a_failed_step(board):
+    board.set_step("Backlog", on_failure="Review")
+    line = board.busy_line("B")
+    for setback in [PASSING_FAULT, limit(), PASSING_FAULT, PASSING_FAULT]:
+        suffer(line, setback)
+        let_time_pass()
+    suffer(line, PASSING_FAULT)
+    assert (line.status("paused_reason", "resume_at"), board.history(line)) == (("turn_failed", None), [])
+
+
+def test_an_interrupted_turn_goes_on_and_an_interrupted_test_runs_again(board):
+    board.use_template()
+    task = board.task()
+    board.move(task, "Implement")
+    for expected in [GO_ON, "make test"]:
+        line = board.current(task)
+        line.send(), line.restart()
+        assert hold(line) == "passing_fault"
+        let_time_pass()
+        assert board.play(task).startswith(expected)
+    assert board.where(task) == "Review"
+
+
+def test_a_limit_hands_over_unless_the_fallback_has_one_too(board):
+    fallback = board.other_agent(on_limit="hand_over", fallback_agent=board.agent)
+    save_profile(board.agent, on_limit="hand_over", fallback_agent=fallback)
+    line, other = board.busy_line("B"), board.line()
+    suffer(line, limit())
+    other.add("C")
+    tick()
+    heir = board.current(line)
+    assert (heir.agent, heir.waiting(), board.current(other).starting()) == (fallback, ["B"], ["C"])
+    assert heir.starting()[0].startswith(GO_ON)
+
+    suffer(heir, limit(3))
+    tick()
+    assert (board.current(line).agent, hold(heir), resume_at(line)) == (fallback, "usage_limit", None)
+
+
+def test_a_start_time_holds_any_queue_and_null_lets_it_go(board, api):
+    line = board.line()
+    assert set_time(api, line, (timezone.now() + timedelta(hours=1)).isoformat()).data["resume_at"]
+    line.add("A")
+    tick()
+    assert hold(line) == "start_time"
+    assert set_time(api, line, "soon").status_code == set_time(api, line, "2999-01-01T00:00Z").status_code == 400
+    set_time(api, line, None)
+    assert line.starting() == ["A"]
+
+
+def report(line, total):
+    assert line.send()
+    data = {"used": 700, "size": 1000, "cost": total and {"amount": total, "currency": "USD"}}
+    with locked_queue(line.identity) as queue:
+        queue.record(Message(kind="usage", data=data, turn_generation=line.generation()))
+    line.finish()
+
+
+def test_past_the_budget_the_work_pauses_and_nothing_is_lost(board):
+    update_workspace(board.workspace, daily_budget=1)
+    line = board.line()
+    for name in "ABCDE":
+        line.add(name)
+    report(line, None)
+    assert usage_of(Turn.objects.all()).costs == ()
+    # The third figure is from a new process.
+    report(line, 0.4), report(line, 0.7), report(line, 0.3)
+    assert (line.status("paused_reason"), line.waiting()) == (("over_budget",), ["E"])
+    today = list(usage_by_day(Turn.objects.all()).values())[-1]
+    assert (today.turns, today.context, today.costs) == (4, 700, (("USD", pytest.approx(1)),))
+
+    line.do("drain")
+    assert line.status("paused_reason") == ("over_budget",)
+    update_workspace(board.workspace, daily_budget=2)
+    line.do("drain")
+    assert line.starting() == ["E"]
