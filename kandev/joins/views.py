@@ -14,6 +14,7 @@ from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Items, Text, validated
+from kandev.joins.action_items import make_task
 from kandev.joins.dictation import dictate
 from kandev.joins.excerpts import excerpt_of, queue_on_new_task, queue_on_task
 from kandev.workbench.forms.tasks import usual_agent
@@ -74,8 +75,7 @@ class QueueExcerpt(PrivateView):
     def post(self, request: Request, session_id: str) -> Response:
         user = signed_in(request)
         recording, body = recording_for(user, session_id), validated(ExcerptSerializer, request.data)
-        path = reverse("session", args=[recording.pk])
-        page_url = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+        page_url = _page_url(request, recording)
         excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url, body.get("time_zone", UTC))
         workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace"])
         agent = AgentProfile.objects.filter(pk=body.get("agent")).first()
@@ -85,6 +85,28 @@ class QueueExcerpt(PrivateView):
         else:
             session = queue_on_new_task(user, excerpt, workspace, agent, body["request_id"])
         return Response({"url": session_url(session)}, status=201)
+
+
+def _page_url(request: Request, recording: Session) -> str:
+    path = reverse("session", args=[recording.pk])
+    return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+
+
+class ActionTaskSerializer(serializers.Serializer[Any]):
+    workspace_id = Id(write_only=True)
+    time_zone = Zone()
+    task_id = Text(read_only=True)
+
+
+class ActionTask(PrivateView):
+    @extend_schema(request=ActionTaskSerializer, responses={201: ActionTaskSerializer})
+    def post(self, request: Request, session_id: str, item_id: int) -> Response:
+        """Make a task of a point of the minutes, with its passage quoted. Asking again gives the same task."""
+        user = signed_in(request)
+        recording, body = recording_for(user, session_id), validated(ActionTaskSerializer, request.data)
+        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace_id"])
+        task = make_task(recording, item_id, workspace, _page_url(request, recording), body.get("time_zone", UTC))
+        return Response({"task_id": task.pk}, status=201)
 
 
 def excerpt_targets(request: HttpRequest) -> HttpResponse:

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.support.audio import dialogue, flac, silence, two_speakers, whisper_folder, zipped
 from tests.support.browser import assert_sound, assert_touch_targets
 from tests.support.line import Line
+from tests.support.minutes import KEY, Endpoint
 from tests.support.recordings import SUBTITLES, give_microphone, imported
 from tests.support.server import PASSWORD
 from tests.support.voice_model import voice_model
@@ -281,3 +282,32 @@ def test_one_file_comes_out_as_its_voices(desktop, server):
     button(page, "Merge with another speaker").click()
     button(page, "Save").click()
     expect(page.locator(".speaker")).to_have_text(["Speaker 1"])
+
+
+def test_minutes_are_set_up_written_edited_and_become_a_task(phone, server, tmp_path):
+    page = phone
+    server.ok("POST", "/api/workspaces", name="Site", path=str(tmp_path))
+    page.goto(url := imported(server, SUBTITLES))
+    button(page, "Write minutes").click()
+    page.get_by_role("link", name="Choose a model").click()
+    with Endpoint() as endpoint:
+        for label, text in {"Address": endpoint.url, "Model": "small", "API key": KEY}.items():
+            page.get_by_label(label).fill(text)
+        button(page, "Save").click()
+        expect(button(page, "Remove")).to_be_visible()
+        assert_sound(page)
+        page.goto(url)
+        button(page, f"Write minutes at {endpoint.host}").dblclick()
+        expect(page.locator("#minutes")).to_contain_text("Written by a model, small.")
+        assert len(endpoint.questions) == 1
+    expect(page.locator(".point > p").first).to_have_text("The budget page <b>is</b> slow.")
+    page.locator("#minutes").get_by_role("link", name="1:05").click()
+    expect(page.locator("[data-at][aria-current]")).to_have_text("Let us cache the totals.")
+    button(page, "Edit: Cache the totals.").click()
+    page.get_by_role("dialog").get_by_label("Text").fill("Cache the yearly totals.")
+    button(page, "Save").click()
+    expect(page.locator(".point > p").last).to_have_text("Cache the yearly totals. Edited")
+    assert_sound(page)
+    button(page, "Make a task in Site").click()
+    page.get_by_role("link", name="Open the task").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Cache the yearly totals.")

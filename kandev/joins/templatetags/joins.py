@@ -17,3 +17,8 @@ def dictation_seconds() -> int:
 @register.filter
 def has_workspace(user: User) -> bool:
     return Workspace.objects.visible_to(user).exists()
+
+
+@register.simple_tag
+def workspaces_of(user: User) -> list[Workspace]:
+    return list(Workspace.objects.visible_to(user))

@@ -1,0 +1,42 @@
+"""From minutes to work: an action item becomes a task."""
+
+from datetime import tzinfo
+
+from django.db import transaction
+from django.utils.text import Truncator
+
+from kandev.core.text import MAX_LONG_TEXT
+from kandev.joins.excerpts import excerpt_of
+from kandev_minutes.editing import item_of
+from kandev_minutes.models import Item
+from kandev_minutes.reading import attributed
+from kandev_sessions.access import holding
+from kandev_sessions.models import Session
+from kandev_sessions.passages import passages
+from kandev_sessions.transcripts import transcript_of
+from kandev_tasks.models import Task, Workspace
+from kandev_workflow.tasks import create_task
+
+
+def make_task(session: Session, item_id: int, workspace: Workspace, page_url: str, zone: tzinfo) -> Task:
+    """Once for each item. No agent starts on it."""
+    item = item_of(session, item_id)
+    description = Truncator(_description(session, item, page_url, zone)).chars(MAX_LONG_TEXT)
+    with transaction.atomic():
+        # Before the recording's lock, inside which no other may be taken.
+        task = create_task(workspace, Truncator(item.text).chars(120), description, automate=False)
+        with holding(session):
+            # A second click, or a colleague, may have been quicker.
+            if (earlier := item_of(session, item_id).task) is None:
+                Item.objects.filter(pk=item.pk).update(task=task)
+        transaction.set_rollback(earlier is not None)
+    return earlier or task
+
+
+def _description(session: Session, item: Item, page_url: str, zone: tzinfo) -> str:
+    spoken = [one for block in transcript_of(session).blocks for one in passages(session, block)]
+    if (moment := item.moment) is None or not spoken:
+        return f"{attributed(item)}\n\n{page_url}"
+    # Corrections may have moved the borders between passages since.
+    nearest = min(spoken, key=lambda passage: min(abs(at - moment) for at, _said in passage.sentences))
+    return excerpt_of(session, [nearest.key], attributed(item), page_url, zone).prompt

@@ -1,0 +1,98 @@
+"""The job that writes minutes. It is claimed with a lease, and every later write needs that lease's token."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.errors import Conflict
+from kandev.core.text import new_id
+from kandev.core.wakeups import announce
+from kandev_minutes.models import Item, Minutes, Writer
+from kandev_minutes.parts import Point
+from kandev_sessions.access import holding
+from kandev_sessions.identity import SessionNotFound
+from kandev_sessions.models import Segment, Session, Track
+
+TOPIC = "minutes"
+LEASE = timedelta(seconds=30)
+MAX_ATTEMPTS = 3
+
+
+class NoWriter(Conflict):
+    code = "NO_WRITER"
+    message = gettext_lazy("Minutes are written by a language model. An admin must first choose one in Settings.")
+
+
+class LeaseLost(Exception):
+    """The job was stopped, its recording was deleted, or another process has it now."""
+
+
+def ask_for_minutes(session: Session, destination: str | None = None) -> None:
+    """`destination` is where the person was told that the words will go. Asking twice is asking once."""
+    with holding(session) as held:
+        if (writer := Writer.objects.first()) is None:
+            raise NoWriter
+        if destination not in (None, writer.destination):
+            raise Conflict(_("The endpoint has been changed. See where the words will go now, and ask again."))
+        unfinished = not held.ended_at or held.tracks.filter(state=Track.State.PENDING).exists()
+        if unfinished or not Segment.objects.filter(track__session=held).exists():
+            raise Conflict(_("Minutes need a finished transcript with words in it."))
+        Minutes.objects.get_or_create(session=held)
+        idle = Minutes.objects.filter(session=held, due_at=None)
+        idle.update(due_at=timezone.now(), destination=writer.destination, attempts=0, progress=0, cause="")
+        announce(TOPIC)
+
+
+def stop(session: Session) -> None:
+    Minutes.objects.filter(session=session).update(due_at=None, lease_token="", answers={}, cause="")
+
+
+def claim() -> Minutes | None:
+    """The attempt is counted now, so that a crash costs one."""
+    now = timezone.now()
+    while job := Minutes.objects.filter(due_at__lte=now).select_related("session").order_by("due_at").first():
+        unchanged = Minutes.objects.filter(pk=job.pk, due_at=job.due_at)
+        job.lease_token, job.attempts = new_id(), job.attempts + 1
+        # Another process may have taken it since the read.
+        if unchanged.update(lease_token=job.lease_token, attempts=job.attempts, due_at=timezone.now() + LEASE):
+            if job.attempts <= MAX_ATTEMPTS:
+                return job
+            fail(job, Minutes.Cause.CRASH)
+    return None
+
+
+def _leased(job: Minutes) -> QuerySet[Minutes]:
+    return Minutes.objects.filter(pk=job.pk, lease_token=job.lease_token)
+
+
+def renew(job: Minutes, **progress: Any) -> None:
+    if not _leased(job).update(due_at=timezone.now() + LEASE, **progress):
+        raise LeaseLost
+
+
+def release(job: Minutes) -> None:
+    """The server is stopping, which is not the job's fault."""
+    _leased(job).update(lease_token="", due_at=timezone.now(), attempts=F("attempts") - 1)
+
+
+def fail(job: Minutes, cause: Minutes.Cause) -> None:
+    _leased(job).update(lease_token="", due_at=None, cause=cause)
+
+
+def complete(job: Minutes, model: str, points: Sequence[Point]) -> None:
+    """The new minutes replace the old, which stayed until now."""
+    try:
+        with holding(job.session):
+            if not _leased(job).update(lease_token="", due_at=None, answers={}, model=model, written_at=timezone.now()):
+                raise LeaseLost
+            job.items.all().delete()
+            Item.objects.bulk_create(
+                Item(minutes=job, kind=one.kind, text=one.text, moment=one.moment) for one in points
+            )
+    except SessionNotFound:
+        raise LeaseLost from None
