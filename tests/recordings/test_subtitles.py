@@ -1,4 +1,5 @@
 import contextlib
+import unicodedata
 
 import pytest
 from hypothesis import example, given
@@ -47,6 +48,7 @@ NOTE between cues
         SRT.encode(),
         TEAMS.encode(),
         SRT.encode("utf-8-sig"),
+        unicodedata.normalize("NFD", SRT).encode(),
         TEAMS.replace("\n", "\r\n").encode("utf-8-sig"),
         SRT.encode("utf-16"),
         b"\xfe\xff" + TEAMS.encode("utf-16-be"),

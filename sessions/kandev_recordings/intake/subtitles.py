@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -71,7 +72,7 @@ def _decoded(data: bytes) -> tuple[str, str]:
 
 
 def _lines(text: str) -> list[str]:
-    return [one_line(line) for line in re.split(r"\r*\n|\r", storable(text))]
+    return [one_line(line) for line in re.split(r"\r*\n|\r", unicodedata.normalize("NFC", storable(text)))]
 
 
 def looks_like_subtitles(head: bytes) -> bool:
