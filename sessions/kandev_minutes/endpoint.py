@@ -33,18 +33,6 @@ Answer with one JSON object and nothing else. It has three lists:
 
 Each entry is {"line": the number of the line that it rests on, "text": one short sentence}.
 Write in the language that was spoken. Add nothing that was not said."""
-POINT = {
-    "type": "object",
-    "properties": {"line": {"type": "integer"}, "text": {"type": "string", "maxLength": 300}},
-    "required": ["line", "text"],
-    "additionalProperties": False,
-}
-SCHEMA = {
-    "type": "object",
-    "properties": {key: {"type": "array", "items": POINT, "maxItems": MOST_POINTS[key]} for key in KEYS},
-    "required": list(KEYS),
-    "additionalProperties": False,
-}
 
 
 class Failed(Exception):
@@ -59,7 +47,7 @@ async def ask(writer: Writer, lines: str) -> str:
         raise Failed(Cause.KEY)
     messages = [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": lines}]
     question = {"model": writer.model, "messages": messages}
-    form = {"type": "json_schema", "json_schema": {"name": "minutes", "schema": SCHEMA}}
+    form = {"type": "json_schema", "json_schema": {"name": "minutes", "schema": _schema(lines.count("\n") + 1)}}
     status, body = await _post(writer, question | {"response_format": form})
     if status in (400, 422) and not TOO_LONG.search(body):
         # Not every endpoint takes a schema.
@@ -68,6 +56,15 @@ async def ask(writer: Writer, lines: str) -> str:
         logger.warning("The endpoint for minutes refused", extra={"status": status})
         raise Failed(CAUSES.get(status) or (Cause.CONTEXT if status == 413 or TOO_LONG.search(body) else Cause.REFUSED))
     return _text_in(body, writer.api_key)
+
+
+def _schema(line_count: int) -> dict[str, Any]:
+    def object_of(**members: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "object", "properties": members, "required": list(members), "additionalProperties": False}
+
+    line = {"type": "integer", "minimum": 1, "maximum": line_count}
+    point = object_of(line=line, text={"type": "string", "maxLength": 300})
+    return object_of(**{key: {"type": "array", "items": point, "maxItems": MOST_POINTS[key]} for key in KEYS})
 
 
 async def _post(writer: Writer, question: dict[str, Any]) -> tuple[int, bytes]:

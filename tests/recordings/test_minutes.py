@@ -256,8 +256,7 @@ def test_real_llama_cpp_checks_the_key_and_writes_minutes(maker, url):
         assert "refused the key" in written(maker, url)["failure"]
         Writer.objects.update(api_key=KEY)
         minutes = written(maker, url)
-        print(minutes)
         assert minutes["state"] == "ready"
-        assert {item["moment"] for item in minutes["items"]} & {1, 65.5, 120}
+        assert set() < {item["moment"] for item in minutes["items"]} <= {1, 65.5, 120}
         with pytest.raises(transport.Failed, match="context"), ThreadPoolExecutor() as pool:
             pool.submit(asyncio.run, transport.ask(Writer.objects.get(), "word " * 3000)).result()
