@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "kandev_tasks",
     "kandev_sessions",
     "kandev_recordings",
+    "kandev_minutes",
     "kandev_queue",
     "kandev_workflow",
     "kandev_runner",

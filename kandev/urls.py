@@ -23,6 +23,7 @@ urlpatterns = [
     path("", include("kandev_workflow.urls")),
     path("", include("kandev_runner.urls")),
     path("", include("kandev_queue.urls")),
+    path("", include("kandev_minutes.urls")),
     path("", include("kandev_recordings.urls")),
     path("", include("kandev_sessions.urls")),
     path("", include("kandev.session_routes")),

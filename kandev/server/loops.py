@@ -8,6 +8,7 @@ from typing import Any
 
 from django.utils.module_loading import import_string
 
+from kandev_minutes.writing import keep_writing
 from kandev_notifications.sending import keep_sending
 from kandev_recordings.retention import sweep_hourly
 from kandev_recordings.transcription.supervisor import supervise
@@ -25,7 +26,7 @@ Loop = Callable[[], Awaitable[None]]
 # These run wherever agents do, beside their supervisor.
 BESIDE_AGENTS: list[Loop] = [keep_sweeping, run_rules, schedules.keep_running, keep_sending, keep_time, keep_order]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
-FOR_RECORDINGS: list[Loop] = [supervise, sweep_hourly]
+FOR_RECORDINGS: list[Loop] = [supervise, sweep_hourly, keep_writing]
 
 
 def _path(loop: Loop) -> str:

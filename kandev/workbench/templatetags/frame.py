@@ -12,6 +12,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import signed_in
+from kandev_minutes.apps import MinutesConfig
 from kandev_notifications.apps import NotificationsConfig
 from kandev_recordings.apps import RecordingsConfig
 
@@ -67,6 +68,7 @@ def sections(request: HttpRequest) -> list[Link]:
 def settings_tabs(request: HttpRequest) -> list[Link]:
     tabs = {"notifications": str(NotificationsConfig.verbose_name), "tokens": _("Tokens"), "account": _("Account")}
     if signed_in(request).is_superuser:
+        tabs = {"minutes": str(MinutesConfig.verbose_name)} | tabs
         tabs = {"agents": _("Agents"), "workspaces": _("Workspaces"), "people": _("People")} | tabs
     urls = {reverse(f"settings-{name}"): label for name, label in tabs.items()}
     return [Link(label, url, request.path.startswith(url)) for url, label in urls.items()]
