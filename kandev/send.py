@@ -13,6 +13,8 @@ import requests
 POLL_SECONDS = 0.25
 # Long enough for the server to restart.
 PATIENCE_SECONDS = 30
+# The server is there, and its answer names the cause.
+OUTAGES = ("NO_SPACE", "DATABASE_LOCKED")
 HOLDS = {
     "not_current": "Waiting for the prompt's session to be the task's current one.",
     "other_turn": "Waiting for the work in another of the task's sessions.",
@@ -34,7 +36,7 @@ class Client:
         while True:
             try:
                 response = requests.request(method, self.url + route, headers=headers, timeout=60, **options)
-                if response.status_code < 500:
+                if response.status_code < 500 or any(code in response.text for code in OUTAGES):
                     answer = response.json()
                     break
             except (requests.RequestException, UnicodeError):

@@ -16,7 +16,7 @@ from django.http.request import split_domain_port
 
 from kandev.accounts.models import User
 from kandev.accounts.tokens import owner_of
-from kandev.core.database import in_database
+from kandev.core.database import ahead_of_writes
 from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, listening
 from kandev_tasks.models import Workspace
@@ -39,7 +39,7 @@ class SignedInSockets:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        access = await in_database(_check, headers) if scope["path"] == "/ws" else None
+        access = await ahead_of_writes(_check, headers) if scope["path"] == "/ws" else None
         if access:
             serving = asyncio.ensure_future(self.inner(scope | {"user": access.user}, receive, send))
             watching = asyncio.create_task(_until_revoked(headers, access))
@@ -59,7 +59,7 @@ async def _until_revoked(headers: dict[str, str], access: Access) -> None:
         # Checking before the first wait covers a sign-out during the handshake.
         while True:
             with contextlib.suppress(DatabaseError):
-                if not (renewed := await in_database(_recheck, headers, access)):
+                if not (renewed := await ahead_of_writes(_recheck, headers, access)):
                     return
                 access = renewed
             await listener.wait(RECHECK_SECONDS)

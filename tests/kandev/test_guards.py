@@ -91,7 +91,9 @@ class TestBodies:
     def test_an_oversized_one_is_refused_before_a_byte_of_it_is_sent(self, begin, line, size, user):
         assert answer(begin(line, user, Content_Length=size * MIB + 1)) == (413, "TOO_LARGE")
 
-    @pytest.mark.parametrize(("route", "size"), [("attachments", 100), ("sessions/import", 110), ("dictation", 16)])
+    @pytest.mark.parametrize(
+        ("route", "size"), [("tasks", 4), ("attachments", 100), ("sessions/import", 110), ("dictation", 16)]
+    )
     def test_the_refusal_names_the_manuals_limit(self, begin, route, size):
         response = http.client.HTTPResponse(begin(f"POST /api/{route}", "admin", Content_Length=200 * MIB))
         response.begin()
@@ -119,12 +121,10 @@ class TestBodies:
         response = server.http("POST", "/api/tasks", data=iter(pieces), headers={"Content-Type": "application/json"})
         assert response.json()["title"] == "In pieces"
 
-    def test_a_client_that_sends_it_all_anyway_is_told_why(self, server):
-        response = server.http("POST", "/api/tasks", data=bytes(30 * MIB))
-        assert (response.status_code, response.json()["error"]) == (
-            413,
-            "A request to this route may be at most 4 MiB.",
-        )
+    def test_a_client_that_sends_it_all_anyway_is_told_why(self, begin):
+        connection = begin("POST /api/tasks", "admin", Content_Length=30 * MIB)
+        connection.sendall(bytes(30 * MIB))
+        assert answer(connection) == (413, "TOO_LARGE")
 
     @pytest.mark.parametrize("framing", [{"Content_Length": 50 * MIB}, {"Transfer_Encoding": "chunked"}])
     def test_a_stranger_cannot_start_an_upload(self, begin, framing):

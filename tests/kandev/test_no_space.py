@@ -56,6 +56,10 @@ def test_a_full_disk_is_named_loses_nothing_accepted_and_passes(install, disk):
         assert named(upload(project, 10)) == (507, "NO_SPACE")
         with pytest.raises(Refused, match="NO_SPACE"):
             Socket(server).add(session, "no")
+        sending = server.run(
+            "send", session["task_id"], "no", KANDEV_URL=server.url, KANDEV_TOKEN=server.tokens["admin"]
+        )
+        assert "disk is full" in sending.stderr
         assert server.ok("GET", "/healthz") == {"status": "disk_full"}
         for url in (board, server.url, f"{server.url}/tasks/{session['task_id']}"):
             page = browser.get(url)
@@ -70,6 +74,7 @@ def test_a_full_disk_is_named_loses_nothing_accepted_and_passes(install, disk):
     assert project.prompts() == [first, "two", "three"]
     assert project.said(session)[0] == f"Echo: {first} and more"
     assert upload(project, 5 * MIB).status_code == 201
+    assert "Traceback" not in server.log.read_text()
 
     server.stop()
     # The last connection to close deletes the log and its index, and opening needs room for them again.
