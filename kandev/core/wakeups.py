@@ -15,6 +15,9 @@ _guard = threading.Lock()
 # Somebody has lost a membership, or their whole account.
 LEAVERS_TOPIC = "leavers"
 
+# Begins a topic that stands in for a row that cannot be written. Others say only "look again", and may be guessed.
+ORDER = "order:"
+
 # Each is called with the topics announced here, to pass them on to other processes.
 relays: list[Callable[[Iterable[str]], None]] = []
 
@@ -90,7 +93,7 @@ def deliver(topics: Iterable[str]) -> None:
 def deliver_all() -> None:
     """For when wake-ups are known to have been lost."""
     with _guard:
-        topics = list(_listeners)
+        topics = [topic for topic in _listeners if not topic.startswith(ORDER)]
     deliver(topics)
 
 

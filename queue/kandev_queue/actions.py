@@ -10,7 +10,7 @@ from kandev.core.accounts import User
 from kandev.core.api import as_invalid
 from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import reported
-from kandev_queue import admission, controls, editing, payloads, policy, reads, status, transfer
+from kandev_queue import admission, controls, editing, payloads, policy, reads, status, stopping, transfer
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.status import Json
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 Handler = Callable[..., Json]
 ACTIONS: dict[str, tuple[payloads.Payload, Handler]] = {}
+# These are answered even while writes are held up.
+NEVER_IN_LINE = {"message.queue.get", "agent.cancel"}
 
 
 def action(name: str, shape: type[payloads.Payload] = payloads.Triplet) -> Callable[[Handler], Handler]:
@@ -177,4 +179,5 @@ def transfer_to(
 
 @action("agent.cancel", payloads.Stop)
 def stop(user: User, identity: SessionIdentity, turn_generation: int | None = None) -> Json:
-    return {"stopped": controls.stop(identity, turn_generation)}
+    outcome = stopping.stop_regardless(identity, turn_generation)
+    return {"stopped": outcome.stopped} | ({} if outcome.recorded else {"recorded": False})

@@ -13,12 +13,12 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
 from kandev.core.api import iso, parse_json
-from kandev.core.database import in_database
+from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.errors import InternalError, Invalid, Refusal
 from kandev.core.stored_text import translated
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
-from kandev_queue.actions import ACTIONS, parse, perform
+from kandev_queue.actions import ACTIONS, NEVER_IN_LINE, parse, perform
 from kandev_queue.status import Json
 from kandev_queue.subscriptions import SessionSubscription, Subscription, WorkspaceSubscription
 
@@ -72,9 +72,10 @@ class QueueConsumer(AsyncWebsocketConsumer):
 
     async def answer(self, action: str, payload: Any) -> Json:
         if self.check_action:
-            await in_database(translation.override(self.language)(self.check_action), action, payload)
+            await ahead_of_writes(translation.override(self.language)(self.check_action), action, payload)
         if action in ACTIONS:
-            return await in_database(translation.override(self.language)(perform), self.user, action, payload)
+            run = ahead_of_writes if action in NEVER_IN_LINE else in_database
+            return await run(translation.override(self.language)(perform), self.user, action, payload)
         subject, _dot, verb = action.partition(".")
         if subject not in SUBSCRIBABLE or verb not in ("subscribe", "unsubscribe"):
             raise UnknownAction

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -30,14 +31,19 @@ class OverrideUnreadable(Exception):
     pass
 
 
-def with_policy(identity: SessionIdentity, operation: str, work: Callable[[Queue, AutoMerge | None], T]) -> T:
-    """Run `work` on the locked queue. If the override cannot be read, roll back and run it with no policy."""
+def with_policy(
+    identity: SessionIdentity,
+    operation: str,
+    work: Callable[[Queue, AutoMerge | None], T],
+    opened: Callable[[SessionIdentity], AbstractContextManager[Queue]] = locked_queue,
+) -> T:
+    """Run `work` on the queue. If the override cannot be read, roll back and run it with no policy."""
     try:
-        with locked_queue(identity) as queue:
+        with opened(identity) as queue:
             return work(queue, _resolve(queue))
     except OverrideUnreadable:
         logger.exception("Cannot read Auto-merge", extra={"session_id": identity.session_id, "operation": operation})
-    with locked_queue(identity) as queue:
+    with opened(identity) as queue:
         return work(queue, None)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from django.db import DatabaseError
 
 from kandev.core.accounts import User
-from kandev.core.database import give_way, in_database
+from kandev.core.database import ahead_of_writes, give_way
 from kandev.core.errors import NotFound
 from kandev.core.wakeups import Listener, listening
 from kandev_queue import reads
@@ -77,22 +77,22 @@ class SessionSubscription(Subscription):
     status_marks: list[Any] | None = None
 
     async def open(self, key: str) -> Json:
-        self.identity = await in_database(authorize, self.user, key)
+        self.identity = await ahead_of_writes(authorize, self.user, key)
         # A status is too dear for every idle socket to poll. The one query for revisions finds its lost wake-ups too.
         self.queue_listener = self.follow(status_topic(self.identity), self.look_at_queue, polls=False)
         self.follow(messages_topic(self.identity), self.look_at_revisions)
-        self.revision, *self.status_marks = await in_database(self.read_revisions)
-        self.status = await in_database(read_status, self.identity)
+        self.revision, *self.status_marks = await ahead_of_writes(self.read_revisions)
+        self.status = await ahead_of_writes(read_status, self.identity)
         return asdict(self.identity) | {"revision": self.revision}
 
     async def look_at_queue(self) -> None:
-        status = await in_database(lambda: read_status(require(self.user, self.identity)))
+        status = await ahead_of_writes(lambda: read_status(require(self.user, self.identity)))
         if status != self.status:
             self.status = status
             await self.push("message.queue.status_changed", status)
 
     async def look_at_revisions(self) -> None:
-        revision, *marks = await in_database(self.read_revisions)
+        revision, *marks = await ahead_of_writes(self.read_revisions)
         if marks != self.status_marks or (self.status and not self.status["auto_merge_available"]):
             self.status_marks = marks
             self.queue_listener.wake()
@@ -118,11 +118,11 @@ class WorkspaceSubscription(Subscription):
         self.workspace_id = key
         self.follow(workspace_topic(key), lambda: self.push("workspace.changed", {"workspace_id": key}))
         self.follow(roster_topic(key), self.look_at_tasks)
-        self.task_ids = await in_database(self.read_task_ids)
+        self.task_ids = await ahead_of_writes(self.read_task_ids)
         return {"workspace_id": key}
 
     async def look_at_tasks(self) -> None:
-        before, self.task_ids = self.task_ids, await in_database(self.read_task_ids)
+        before, self.task_ids = self.task_ids, await ahead_of_writes(self.read_task_ids)
         for task_id in before - self.task_ids:
             await self.push("task.deleted", {"workspace_id": self.workspace_id, "task_id": task_id})
 

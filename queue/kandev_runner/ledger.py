@@ -9,6 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from django.db import Error, InterfaceError, OperationalError
 
 from kandev.core.database import give_way, in_database
+from kandev_queue.controls import stop
 from kandev_queue.queues import Queue
 from kandev_runner.leases import Claim, leased_queue
 from kandev_runner.permissions import show_need
@@ -35,6 +36,12 @@ class Ledger:
         self.in_use = asyncio.Lock()
         self.patient = True
         self.last_batch_size = 0
+        self.owes_stop = False
+
+    def owe_stop(self) -> None:
+        """Record a Stop before anything else, so that no prompt is sent after it."""
+        self.owes_stop = True
+        self.has_news.set()
 
     async def do(self, work: Callable[Concatenate[Queue, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         task = asyncio.create_task(self._do(lambda queue: work(queue, *args, **kwargs)))
@@ -49,8 +56,9 @@ class Ledger:
             self.has_news.clear()
             while True:
                 messages = [draft.as_message() for draft in drafts]
+                stopping = self.owes_stop
                 try:
-                    result = await in_database(self._transact, messages, work)
+                    result = await in_database(self._transact, messages, work, stopping)
                     break
                 except Error as error:
                     # The agent works on through a database restart or a full disk, and its output waits here.
@@ -60,12 +68,15 @@ class Ledger:
                         "Will retry", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
                     )
                     await asyncio.sleep(RETRY_SECONDS)
+            self.owes_stop &= not stopping
             for draft, message in zip(drafts, messages, strict=True):
                 draft.saved = message
             self.last_batch_size = sum(len(message.text) for message in messages)
             return result
 
-    def _transact(self, messages: list[Message], work: Callable[[Queue], T]) -> T:
+    def _transact(self, messages: list[Message], work: Callable[[Queue], T], stopping: bool) -> T:
+        if stopping:
+            stop(self.claim.identity)
         with leased_queue(self.claim) as queue:
             if messages:
                 queue.record(*messages)

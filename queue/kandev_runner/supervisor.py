@@ -20,6 +20,7 @@ from kandev.core.wakeups import deliver, listening
 from kandev_execution import processes
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_runner import leases
+from kandev_runner.stops import heed_unrecorded_stops
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 
@@ -115,6 +116,8 @@ class Supervisor:
             task = asyncio.create_task(worker.run())
             self.workers[identity] = worker, task
             task.add_done_callback(lambda _: self.forget(identity))
+            heeding = asyncio.create_task(heed_unrecorded_stops(worker))
+            task.add_done_callback(lambda _: heeding.cancel())
 
     def forget(self, identity: SessionIdentity) -> None:
         del self.workers[identity]

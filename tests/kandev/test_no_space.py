@@ -1,6 +1,7 @@
 """A real server on a small file system that fills up, and with a database that another program has locked."""
 
 import contextlib
+import json
 import os
 import resource
 import shutil
@@ -26,6 +27,13 @@ def disk(install):
         shutil.copytree(aside, install.home, dirs_exist_ok=True)
         yield disk
         install.stop()
+
+
+@contextlib.contextmanager
+def write_locked(server):
+    with contextlib.closing(sqlite3.connect(server.home / "kandev.sqlite3", timeout=60)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
 
 
 def upload(project, size):
@@ -84,6 +92,43 @@ def test_a_full_disk_is_named_loses_nothing_accepted_and_passes(install, disk):
         server.spawn("serve", "--port", str(server.port))
         assert server.process.wait(60) == 1
     assert server.log.read_text().endswith(f"the disk of {server.home} is full.\n")
+
+
+@pytest.mark.parametrize("outage", ["full"])
+def test_reading_and_stop_work_while_no_write_does(install, disk, outage):
+    project = Project(server := install.start())
+    session, first = project.session(), "[spawn][stream gate]"
+    project.add(session, first, "two")
+    wait_for(lambda: project.log("child"), "the agent's tool")
+
+    with disk.full() if outage == "full" else write_locked(server):
+        # Now the one thread that writes is held up too.
+        Socket(server).connection.send(json.dumps({"action": "message.queue.drain", "payload": session}))
+        client = Socket(server)
+        client.ask("session.subscribe", session_id=session["session_id"])
+        assert client.queue("get", session)["count"] == project.status(session)["count"] == 1
+        assert client.ask("agent.cancel", **session) == {"stopped": True, "recorded": False}
+        wait_for(lambda: not project.processes(), "the agent and its tool to end")
+
+    assert project.until(session)["paused_reason"] == "stopped"
+    assert [prompt["status"] for prompt in project.messages(session, "prompt")] == ["stopped"]
+    assert (project.prompts(), project.waiting(session)) == ([first], ["two"])
+
+
+def test_a_prompt_that_is_stopped_unrecorded_before_it_is_sent_stays_unsent(install, disk):
+    project = Project(server := install.start())
+    session = project.session()
+    project.touch("hold-start")
+    project.add(session, "one")
+    wait_for(lambda: project.log("session/new"), "the agent to start")
+    with disk.full():
+        project.untouch("hold-start")
+        wait_for(lambda: "Will retry" in server.log.read_text(), "the write that marks it sent")
+        with pytest.raises(Refused, match="NO_SPACE"):
+            Socket(server).ask("agent.cancel", **session)
+        wait_for(lambda: not project.processes(), "the agent to end")
+    assert project.until(session)["paused_reason"] == "stopped"
+    assert (project.prompts(), project.waiting(session)) == ([], ["one"])
 
 
 def test_a_small_temporary_folder_is_named_and_left_empty(install):

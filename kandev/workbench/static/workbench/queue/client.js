@@ -68,13 +68,13 @@ export class QueueClient extends EventTarget {
     return this.listed(id)?.truncated ? this.ask("message.queue.get", { entry_id: id }) : this.listed(id);
   }
 
-  /** End the turn that the page shows, and no later one. Resolves to whether that turn was still open. */
+  /** End the turn that the page shows, and no later one. Resolves to the server's answer. */
   async stop() {
     this.#stopping = true;
     try {
-      const { stopped } = await this.ask("agent.cancel", { turn_generation: this.status?.turn_generation });
+      const answer = await this.ask("agent.cancel", { turn_generation: this.status?.turn_generation });
       await this.refetch();
-      return stopped;
+      return answer;
     } finally {
       this.#stopping = false;
     }
