@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.accounts import RESERVED_NAMES
+from kandev.core.senders import RESERVED_NAMES
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
 
 

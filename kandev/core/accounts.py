@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from django.http import HttpRequest, HttpResponse
 
 from kandev.core.errors import Forbidden
+from kandev.core.senders import RESERVED_NAMES
 
 if TYPE_CHECKING:
     from kandev.accounts.models import User
@@ -16,9 +17,6 @@ else:
 __all__ = ["RESERVED_NAMES", "User", "View", "admins_only", "signed_in"]
 
 View = Callable[..., HttpResponse]
-
-# The senders of prompts that are not people.
-RESERVED_NAMES = ("agent", "workflow")
 
 
 def signed_in(request: HttpRequest) -> User:
