@@ -20,7 +20,7 @@ test-quick: dev
 	$(BIN)/pytest -n $(WORKERS) --quick $(ARGS)
 
 bench: dev
-	$(BIN)/pytest -qs tests/benchmarks/growth.py
+	$(BIN)/pytest -qs tests/benchmarks/growth.py tests/benchmarks/suggestions.py
 	TEST_DATABASE=postgresql $(BIN)/pytest -qs tests/benchmarks/growth.py
 
 # All six real agents, and the table in docs/agents.md. Two of them need Node.js 22.
