@@ -17,6 +17,7 @@ from kandev_recordings.showing import attention as recordings
 from kandev_routing import attention as routing
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task
+from kandev_workflow import attention as workflow
 
 # Of each kind, on Home.
 MOST_ROWS = 20
@@ -36,7 +37,12 @@ def open_tasks(user: User) -> QuerySet[Task]:
 def with_activity(tasks: QuerySet[Task]) -> QuerySet[Task]:
     """Adds `needs_person`, `is_working` and `queued_prompt_count`."""
     sessions = Session.objects.filter(task=OuterRef("pk"))
-    needs_person = Exists(sessions.filter(ASKING | PAUSED | HELD)) | Q(attention__in=Task.Attention.values)
+    needs_person = (
+        Exists(sessions.filter(ASKING | PAUSED | HELD))
+        | Q(attention__in=Task.Attention.values)
+        | workflow.FAILED
+        | workflow.IN_REVIEW
+    )
     return with_prompt_counts(tasks).annotate(needs_person=needs_person, is_working=Exists(sessions.filter(WORKING)))
 
 
@@ -47,6 +53,7 @@ def session_url(session: Session) -> str:
 def needing_attention(user: User) -> list[Need]:
     return [
         *_task_needs(user),
+        *workflow.needing_attention(open_tasks(user), MOST_ROWS),
         *recordings.needing_attention(user, MOST_ROWS),
         *routing.needing_attention(user, MOST_ROWS),
     ]
@@ -71,7 +78,9 @@ def _task_needs(user: User) -> Iterator[Need]:
     for session in sessions.filter(HELD)[:MOST_ROWS]:
         reason = _("Auto-run is off, so these prompts wait.")
         yield Need(f"task-{session.task_id}", "queue", _("Held"), session.channel, reason, session_url(session))
-    for task in open_tasks(user).exclude(attention="").order_by("-created_at")[:MOST_ROWS]:
+    for task in (
+        open_tasks(user).exclude(attention__in=["", Task.Attention.NO_CHANGES]).order_by("-created_at")[:MOST_ROWS]
+    ):
         url = reverse("task", args=[task.pk])
         yield Need(f"task-{task.pk}", "refresh", _("Loop stopped"), task.title, task.get_attention_display(), url)
 

@@ -24,6 +24,7 @@ from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner.agent import Agent, LostRace
 from kandev_runner.blocks import content_blocks
+from kandev_runner.file_watch import FileWatch
 from kandev_runner.leases import Claim, LeaseLost, release
 from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
@@ -51,6 +52,7 @@ class Worker:
 
     def __init__(self, claim: Claim) -> None:
         self.claim, self.ledger = claim, Ledger(claim)
+        self.files = FileWatch(self.ledger)
         self.agent: Agent | None = None
         self.executor = DIRECT
         self.exchange: Callable[[], None] | None = None
@@ -83,6 +85,7 @@ class Worker:
                 "A session failed", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
             )
         finally:
+            self.files.close()
             await self.end_agent()
             self.ledger.patient = False
             # If this fails, the lease expires and the next claim closes the turn.
@@ -99,6 +102,7 @@ class Worker:
                 orders = await self.take(orders.assignment)
                 continue
             if self.idle_since is None:
+                await self.files.catch_up()
                 self.idle_since = time.monotonic()
                 # A session may be waiting for this one's place.
                 deliver([RUNNER_TOPIC])
@@ -120,6 +124,7 @@ class Worker:
             return await self.ledger.do(read_orders)
 
         assert self.agent
+        self.files.turn_sent(assignment.generation)
         self.begin_transcript(assignment, self.agent)
         resume_id = self.agent.resume_id
         ending = await RunningTurn(assignment, self.agent, self.ledger, self.listener).run(blocks)
@@ -128,6 +133,7 @@ class Worker:
             await self.ledger.do(_follow_conversation, self.agent.resume_id)
         if not ending.keep_agent or self.agent.pipe.ended:
             await self.end_agent()
+        await self.files.after_turn(assignment.generation, ending.outcome)
         # An agent may forget a turn that failed, and the briefing with it.
         if assignment.needs_briefing and ending.outcome == Turn.Outcome.COMPLETED:
             await self.ledger.do(mark_briefed)
@@ -171,6 +177,9 @@ class Worker:
         await agent.select(assignment.prompt.model, assignment.prompt.plan_mode)
         scratch = processes.scratch_folder(self.claim.token)
         prompt = assignment.prompt
+        # A script or a command would not run with words in front of it.
+        if undone := await self.files.before_turn(can_be_told=not (assignment.variables or prompt.is_command)):
+            prompt = replace(prompt, content=f"{undone}\n\n{prompt.content}")
         if assignment.needs_briefing:
             prompt = replace(prompt, content=f"{await in_thread(briefing, self.claim.identity)}\n\n{prompt.content}")
         blocks = partial(content_blocks, prompt, agent.folder, scratch, takes_images=agent.takes_images)
@@ -224,6 +233,7 @@ class Worker:
             await self.ledger.do(_note, _("Running the workspace's set-up command in the new worktree."))
             await run_setup(folder, self.claim.token)
             await self.ledger.do(lambda queue: mark_set_up(queue.task.pk))
+        await self.files.start()
         return folder.path
 
     async def end_agent(self) -> None:

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from kandev_queue.models import Entry, PendingMove, Turn
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
+from kandev_workflow.models import Review
 
 CARDS_PER_PAGE = 25
 ORDER = ("-entered_at", "id")
@@ -28,6 +29,7 @@ class Card:
     task: Task
     # With `waiting` and `last_outcome`.
     sessions: list[Any]
+    review: Review | None = None
 
     @property
     def current(self) -> Any:
@@ -46,7 +48,8 @@ class Card:
         if busy := next((session for session in self.sessions if session.state != Session.State.IDLE), None):
             return Badge(busy.get_state_display(), "warn" if busy.state == Session.State.NEEDS_PERMISSION else "accent")
         if self.task.attention:
-            return Badge(_("Loop stopped"), "warn")
+            is_loop = self.task.attention != Task.Attention.NO_CHANGES
+            return Badge(_("Loop stopped") if is_loop else _("No changes"), "warn")
         if self.current and self.current.waiting:
             return Badge(_("Paused"), "warn")
         if self.current and self.current.last_outcome in (Turn.Outcome.FAILED, Turn.Outcome.INTERRUPTED):
@@ -74,9 +77,10 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Co
     # One statement, or a task that moves between two columns' reads would be in both or in neither.
     tasks = list(Task.objects.none().union(*shown, all=True).order_by(*ORDER))
     sessions = _sessions_by_task([task.pk for task in tasks])
+    reviews = Review.objects.in_bulk([task.pk for task in tasks])
+    cards = [Card(task, sessions[task.pk], reviews.get(task.pk)) for task in tasks]
     return [
-        Column(step, page, [Card(task, sessions[task.pk]) for task in tasks if task.step_id == step.pk])
-        for step, page in pages.items()
+        Column(step, page, [card for card in cards if card.task.step_id == step.pk]) for step, page in pages.items()
     ]
 
 

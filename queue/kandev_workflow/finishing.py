@@ -14,6 +14,7 @@ from kandev_workflow.resting import tell_if_at_rest
 from kandev_workflow.sessions import conversation
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
 from kandev_workflow.transitions import Move, TransitionToken
+from kandev_workflow.verdicts import record_test, stays_for_lack_of_changes, step_to_retest
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
 
@@ -39,6 +40,8 @@ def finish_turn(
         queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=generation))
     close_turn(queue, turn, outcome)
     note_ending(queue, turn, setback)
+    if _works_on_step(queue):
+        record_test(queue, generation, outcome)
     if turn.cancel == Turn.Cancel.SEND_NOW:
         queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
         return None
@@ -50,7 +53,11 @@ def finish_turn(
     failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
     # Neither a guard nor a setback says anything about the step's work.
     is_cut_off = not carried and sees_to(queue, turn, setback, reason)
-    own = None if move or carried or is_cut_off else _steps_own_move(heir or queue, outcome, failure)
+    own = (
+        None
+        if move or carried or is_cut_off
+        else _steps_own_move(heir or queue, outcome, failure) or _retest(queue, outcome)
+    )
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):
         tell_if_at_rest(queue.queues, queue.task, failed=outcome == Turn.Outcome.FAILED)
@@ -98,8 +105,15 @@ def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move |
     if outcome == Turn.Outcome.FAILED and step.on_failure:
         return Move(step.on_failure, WORKFLOW, failure=failure)
     if outcome == Turn.Outcome.COMPLETED and step.on_done and not queue.waiting.exists():
-        return Move(step.on_done, WORKFLOW)
+        return None if stays_for_lack_of_changes(queue) else Move(step.on_done, WORKFLOW)
     return None
+
+
+def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
+    """A step that has a next one leads there when its own work is done."""
+    is_done = outcome == Turn.Outcome.COMPLETED and not queue.task.step.on_done_id and not queue.waiting.exists()
+    step = step_to_retest(queue) if is_done else None
+    return Move(step, WORKFLOW) if step else None
 
 
 def _works_on_step(queue: Queue) -> bool:

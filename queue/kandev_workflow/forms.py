@@ -52,6 +52,19 @@ class StepForm(EditForm, BoardForm):
         empty_label=_("Stay here"),
         help_text=_("If that step has an agent or a prompt, the end of the failure's output goes along."),
     )
+    requires_changes = forms.BooleanField(
+        label=_("Move on only if files changed"),
+        required=False,
+        help_text=_("Otherwise the task stays, and shows on Home with the agent's last words."),
+    )
+    is_test = forms.BooleanField(
+        label=_("This is a test step"), required=False, help_text=_("Its result shows on the card and before a merge.")
+    )
+    retests = forms.BooleanField(
+        label=_("Test again after later changes"),
+        required=False,
+        help_text=_("A turn that changes files after this test step brings the task back to it."),
+    )
 
 
 class TemplateForm(EditForm, forms.Form):

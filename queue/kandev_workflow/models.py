@@ -2,12 +2,15 @@ import os
 from pathlib import Path
 from typing import Any, ClassVar
 
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
-from kandev_tasks.models import Task
+from kandev_sessions.models import Session
+from kandev_tasks.models import Step, Task
 from kandev_workflow.sandboxes.layout import sandbox_of
 
 
@@ -121,3 +124,85 @@ class Wait(models.Model):
     class Meta:
         ordering: ClassVar = ["title", "id"]
         constraints: ClassVar = [models.UniqueConstraint(fields=["task", "other"], name="one_wait_per_pair")]
+
+
+class Checkpoint(Written):
+    """The task's files before a turn, a restore or a discard. Git holds their contents."""
+
+    class Kind(models.TextChoices):
+        TURN = "turn"
+        RESTORE = "restore"
+        DISCARD = "discard"
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="checkpoints")
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.TURN)
+    session = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="+")
+    turn_generation = models.PositiveIntegerField(null=True)
+    # Each is a `Saved`. `after` is blank while the turn or the restore is under way.
+    before = models.TextField(blank=True)
+    after = models.TextField(blank=True)
+    file_count = models.PositiveIntegerField(default=0)
+    added = models.PositiveIntegerField(default=0)
+    removed = models.PositiveIntegerField(default=0)
+    left_out = models.JSONField(default=list)
+    # What was undone, until an agent has been told.
+    note = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+
+class Review(models.Model):
+    """How a task's work stood when it was last looked at. A state is a digest of the files, and blank if unknown."""
+
+    class Verdict(models.TextChoices):
+        PASSED = "passed", _("Tests passed")
+        FAILED = "failed", _("Tests failed")
+        CHANGED = "changed", _("Changed since the test")
+        UNTESTED = "untested", _("Never tested")
+
+    task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="review")
+    state = models.CharField(max_length=64, blank=True)
+    file_count = models.PositiveIntegerField(default=0)
+    added = models.PositiveIntegerField(default=0)
+    removed = models.PositiveIntegerField(default=0)
+    base_commit = models.CharField(max_length=64, blank=True)
+    behind = models.PositiveIntegerField(default=0)
+    conflicts = models.JSONField(default=list)
+    test_passed = models.BooleanField(null=True)
+    test_state = models.CharField(max_length=64, blank=True)
+    test_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    # Before the first turn that followed the move of this generation.
+    entered_state = models.CharField(max_length=64, blank=True)
+    entered_generation = models.PositiveIntegerField(null=True)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.test_passed is None:
+            return self.Verdict.UNTESTED
+        if self.test_state != self.state:
+            return self.Verdict.CHANGED
+        return self.Verdict.PASSED if self.test_passed else self.Verdict.FAILED
+
+    @property
+    def has_passed(self) -> bool:
+        return self.verdict == self.Verdict.PASSED
+
+    @property
+    def verdict_tone(self) -> str:
+        return {"passed": "ok", "failed": "danger", "changed": "warn"}.get(self.verdict, "")
+
+
+class DraftComment(models.Model):
+    """A comment on a line, until its author sends their review."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="+", db_index=False)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=200)
+    path = models.TextField()
+    line = models.PositiveIntegerField()
+    code = models.TextField(blank=True)
+    removed = models.BooleanField(default=False)
+    text = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints: ClassVar = [models.UniqueConstraint(fields=["task", "author", "key"], name="one_draft_per_key")]

@@ -74,10 +74,14 @@ def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
     return None
 
 
-def withdraw_move(task_id: str) -> None:
+def withdraw_move(task_id: str, step_id: str = "") -> None:
+    """With `step_id`, it is refused unless a move to that step is still pending."""
     with locked_queues(tasks=[task_id]) as queues:
         task = active_task(queues, task_id)
-        PendingMove.objects.filter(session__task=task).delete()
+        pending = PendingMove.objects.filter(session__task=task)
+        if step_id and not pending.filter(to_step=step_id).exists():
+            raise Conflict(_("That move is no longer pending. The task is in %s.") % task.step.name)
+        pending.delete()
         publish(QueueEvent(task.workspace_id, task_id=task.pk))
 
 

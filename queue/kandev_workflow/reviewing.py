@@ -3,16 +3,21 @@
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Invalid
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import fenced
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
+from kandev_workflow.models import DraftComment
 from kandev_workflow.sessions import active_task, conversation, switch_to
 from kandev_workflow.worktrees.changes import worktree_of
+
+MAX_DRAFTS = 200
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,34 @@ class Comment:
 
 def add_comment(task: Task, sender: Sender, comment: Comment, client_queue_id: str = "") -> dict[str, Any]:
     return _tell_agent(task, Prompt(sender, comment.as_prompt()), client_queue_id)
+
+
+def drafts_of(task: Task, author: User) -> QuerySet[DraftComment]:
+    return DraftComment.objects.filter(task=task, author=author).order_by("path", "line", "created_at")
+
+
+def save_draft(task: Task, author: User, draft_id: str, comment: Comment) -> DraftComment:
+    """The caller chooses the id, so saving again edits the comment and adds none."""
+    with locked_queues(tasks=[task.pk]) as queues:
+        task = active_task(queues, task.pk)
+        if drafts_of(task, author).exclude(key=draft_id).count() >= MAX_DRAFTS:
+            raise Invalid(_("A review has at most 200 comments. Send it, and start another."))
+        draft, _new = DraftComment.objects.update_or_create(
+            task=task, author=author, key=draft_id, defaults=vars(comment)
+        )
+    return draft
+
+
+def send_review(task: Task, author: User, draft_ids: list[str] | None = None, text: str = "") -> dict[str, Any]:
+    """Queue these of the author's comments, or all of them, as one prompt."""
+    with locked_queues(tasks=[task.pk]):
+        drafts = drafts_of(task, author) if draft_ids is None else drafts_of(task, author).filter(key__in=draft_ids)
+        comments = [Comment(each.path, each.line, each.text, each.code, each.removed) for each in drafts]
+        if not comments or (draft_ids is not None and len(comments) != len(set(draft_ids))):
+            raise Conflict(_("These comments were sent or removed already."))
+        drafts.delete()
+        parts = [text.strip(), *(comment.as_prompt() for comment in comments)]
+        return _tell_agent(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
 
 
 def ask_to_resolve(task: Task, sender: Sender) -> dict[str, Any]:

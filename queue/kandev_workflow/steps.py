@@ -58,8 +58,11 @@ def delete_step(workspace_id: str, step_id: str) -> None:
         step.delete()
 
 
-def apply_template(workspace_id: str, agent: AgentProfile, test_command: str) -> None:
-    """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none."""
+def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *, strict: bool = False) -> None:
+    """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none.
+
+    `strict` turns on Implement's `requires_changes` and Test's `retests`.
+    """
     if not agent.abilities.converses:
         raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
     with _editing(workspace_id) as steps:
@@ -74,6 +77,9 @@ def apply_template(workspace_id: str, agent: AgentProfile, test_command: str) ->
         implement.on_done_id, implement.on_failure_id = test.pk, None
         test.agent_id, test.prompt = SHELL, test_command
         test.on_done_id, test.on_failure_id = review.pk, implement.pk
+        test.is_test = True
+        if strict:
+            implement.requires_changes = test.retests = True
         for step in (review, test, implement):
             _check(step, steps)
             step.save()

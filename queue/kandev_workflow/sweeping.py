@@ -8,7 +8,10 @@ from kandev_queue.events import SWEEP_TOPIC
 from kandev_queue.leavers import from_leavers, take_out
 from kandev_queue.models import Entry, PendingMove
 from kandev_queue.queues import locked_queues
+from kandev_workflow.checkpoints.restoring import settle_restores
+from kandev_workflow.checkpoints.watching import close_cut_off
 from kandev_workflow.moves import sweep_moves
+from kandev_workflow.readiness import follow_bases
 from kandev_workflow.transitions import drop_moves
 from kandev_workflow.worktrees.merging import settle_merges
 from kandev_workflow.worktrees.releasing import release_worktrees
@@ -18,11 +21,14 @@ EVERY_SECONDS = 60
 
 def sweep() -> None:
     settle_merges()
+    settle_restores()
     sweep_leavers()
     sweep_moves()
     forget_removed()
     delete_unused()
     release_worktrees()
+    close_cut_off()
+    follow_bases()
 
 
 def sweep_leavers() -> None:

@@ -1,7 +1,7 @@
 from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
-from kandev_workflow.api import review, sessions, tasks, workspaces
+from kandev_workflow.api import checkpoints, review, sessions, tasks, workspaces
 from kandev_workflow.api import steps as steps_api
 from kandev_workflow.views import board, changes, removal, steps
 
@@ -29,6 +29,7 @@ task_pages = [
     path("changes/step", changes.step, name="task-step"),
     path("changes/files", changes.files, name="task-changes-files"),
     path("changes/file", changes.patch),
+    path("changes/image", changes.image, name="task-changes-image"),
     path("changes/resolve", changes.resolve),
     path("changes/restore", changes.restore),
 ]
@@ -44,6 +45,11 @@ urlpatterns = [
     path("api/tasks/<id:task_id>/changes", review.ChangesView.as_view()),
     path("api/tasks/<id:task_id>/changes/file", review.PatchView.as_view()),
     path("api/tasks/<id:task_id>/comments", review.CommentsView.as_view()),
+    path("api/tasks/<id:task_id>/changes/discard", checkpoints.DiscardView.as_view()),
+    path("api/tasks/<id:task_id>/checkpoints", checkpoints.CheckpointsView.as_view()),
+    path("api/tasks/<id:task_id>/checkpoints/<id:checkpoint_id>/restore", checkpoints.RestoreView.as_view()),
+    path("api/tasks/<id:task_id>/review", review.ReviewView.as_view()),
+    path("api/tasks/<id:task_id>/review/<id:comment_id>", review.DraftView.as_view()),
     path("api/tasks/<id:task_id>/merge", review.MergeView.as_view()),
     path("api/workspaces/<id:workspace_id>/steps", steps_api.StepsView.as_view()),
     path("api/workspaces/<id:workspace_id>/steps/<id:step_id>", steps_api.StepView.as_view()),

@@ -74,6 +74,7 @@ class Workspace(models.Model):
     path = models.CharField(_("folder"), max_length=4096)
     members = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="workspaces", verbose_name=_("members"))
     use_worktrees = models.BooleanField(_("give each task its own git worktree"), default=True)
+    use_checkpoints = models.BooleanField(_("save the files before each turn"), default=True)
     setup_command = models.TextField(_("set-up command for each new worktree"), blank=True, max_length=4000)
     sandbox = models.BooleanField(default=False)
     # As on a profile.
@@ -106,6 +107,12 @@ class Step(models.Model):
     on_failure = models.ForeignKey(
         "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("when a turn fails")
     )
+    # Its result is the task's test result.
+    is_test = models.BooleanField(default=False)
+    # For a test step: a later turn that changes files sends the task back here.
+    retests = models.BooleanField(default=False)
+    # `on_done` waits until the files differ from those that the task came with.
+    requires_changes = models.BooleanField(default=False)
     max_running = models.PositiveIntegerField(_("most tasks that run at once"), null=True, blank=True)
     merges_on_entry = models.BooleanField(_("merge a tested task that enters"), default=False)
     is_done = models.BooleanField(_("tasks here are done"), default=False)
@@ -138,6 +145,7 @@ class Task(models.Model):
     class Attention(models.TextChoices):
         MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
+        NO_CHANGES = "no_changes", _("The agent changed no file, so the task stays in its step.")
 
     class Slot(models.TextChoices):
         WANTED = "wanted"

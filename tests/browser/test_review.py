@@ -1,3 +1,4 @@
+import base64
 import shutil
 
 from playwright.sync_api import expect
@@ -21,15 +22,15 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     project.add(session, "[hold gate]")
     wait_for(project.prompts, "the agent to start")
     checkout = Checkout(project.log("session/new")[0]["cwd"])
-    checkout.write({"app.py": "def one():\n    return '<img src=x>'\n", "logo.png": b"\0", "é à.txt": "row\n" * 500})
+    checkout.write({"app.py": "def one():\n    return '<img src=x>'\n", "logo.bin": b"\0", "é à.txt": "row\n" * 500})
     project.touch()
     expect(panel).to_contain_text("3 files")
     expect(panel.locator(".line.added .k")).to_have_text("return")
     expect(panel).to_contain_text("Binary")
     assert_sound(page)
-    panel.get_by_text("é à.txt").click()
+    panel.locator("summary", has_text="é à.txt").click()
     expect(panel.locator(".line.added")).to_have_count(501)
-    panel.get_by_text("é à.txt").click()
+    panel.locator("summary", has_text="é à.txt").click()
 
     panel.get_by_role("button", name="Comment on line 1", exact=True).click()
     page.keyboard.type("Never mind")
@@ -48,6 +49,7 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     repository.commit("Theirs", {"app.py": "def one():\n    return 1.0\n"})
     tabs.expect_error("status of 409")
     panel.get_by_role("button", name="Merge into main").click()
+    dialog.get_by_label("Merge although").check()
     dialog.get_by_role("button", name="Merge").click()
     expect(dialog.get_by_role("alert")).to_contain_text("conflicts with main in app.py")
     dialog.get_by_role("button", name="Ask the agent").click()
@@ -61,10 +63,12 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     project.until(session)
     panel.get_by_role("button", name="Merge into main").click()
     checkout.write({"app.py": repository.read("app.py")})
+    dialog.get_by_label("Merge although").check()
     dialog.get_by_role("button", name="Merge").click()
     expect(page.locator("#toasts")).to_contain_text("changed since you looked")
     expect(panel).to_contain_text("return 1.0")
     panel.get_by_role("button", name="Merge into main").click()
+    dialog.get_by_label("Merge although").check()
     dialog.get_by_role("button", name="Merge").click()
     expect(panel).to_contain_text("No changes")
     expect(page.locator("#step-picker")).to_contain_text("Done")
@@ -95,3 +99,70 @@ def test_a_removed_worktree_comes_back_and_a_delete_names_its_work(project, desk
     desktop.get_by_role("button", name="Delete").click()
     expect(desktop.get_by_text("Deleted “Task”.")).to_be_visible()
     wait_for(lambda: not checkout.folder.exists(), "the sweep")
+
+
+PIXEL = base64.b64decode("R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs=")
+
+
+def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, device, tabs):
+    lines = "".join(f"line_{number} = {number}\n" for number in range(1, 60))
+    Checkout.create(project.folder, {"app.py": lines})
+    route = f"/api/workspaces/{project.workspace['id']}"
+    template = {"agent_id": project.agent, "test_command": "! grep -q broken app.py", "strict": True}
+    steps = {
+        step["name"]: step["id"] for step in project.server.ok("POST", f"{route}/apply-template", **template)["steps"]
+    }
+    session = project.session()
+    task = session["task_id"]
+    project.add(session, "[sh sed -i 's/= 30/= 31/' app.py]", "[sh sed -i 1,20d app.py; echo x > junk]")
+    project.until(session)
+    checkout = Checkout(project.log("session/new")[0]["cwd"])
+
+    page.goto(f"/tasks/{task}")
+    bad = page.locator(".checkpoint", has_text="2 files +1 −20")
+    bad.get_by_role("button", name="Undo from here").click()
+    expect(page.locator("#messages")).to_contain_text("were put back")
+    assert checkout.read("app.py") == lines.replace("= 30", "= 31")
+    assert_sound(page)
+    bad.first.get_by_role("link").click()
+    panel, dialog = page.locator("#review"), page.get_by_role("dialog")
+    expect(panel.locator(".line.removed")).to_have_count(20)
+
+    checkout.write({"dot.gif": PIXEL, "extra.txt": "extra"})
+    project.server.ok("POST", f"/api/tasks/{task}/move", step_id=steps["Test"])
+    page.get_by_role("link", name="All changes").click()
+    expect(panel).to_contain_text("Tests passed")
+    expect(panel.locator("mark")).to_have_text(["30", "31"])
+    panel.get_by_role("img", name="dot.gif").scroll_into_view_if_needed()
+    expect(panel.get_by_role("img", name="dot.gif")).to_have_js_property("naturalWidth", 1)
+    panel.locator("[data-path='extra.txt']").get_by_role("button", name="Discard").click()
+    expect(panel).to_contain_text("Changed since the test")
+    page.locator("#toasts").get_by_role("button", name="Undo").click()
+    expect(panel).to_contain_text("Tests passed")
+    panel.locator("[data-path='dot.gif']").get_by_label("Viewed").click()
+
+    panel.get_by_role("button", name="More context").click()
+    for line, text in [(10, "Why?"), (30, "[sh echo broken >> app.py]")]:
+        panel.get_by_role("button", name=f"Comment on line {line}", exact=True).click()
+        page.keyboard.type(text)
+        dialog.get_by_role("button", name="Add to review").click()
+        expect(panel.locator(".line-note", has_text=text)).to_be_visible()
+    page.reload()
+    expect(panel).to_contain_text("2 unsent comments")
+    expect(panel.locator("[data-path='dot.gif'] .badge.viewed")).to_be_visible()
+    if device == "desktop":
+        page.get_by_label("Side by side").check()
+        old, new = (panel.locator(f".line.{kind}").first.bounding_box() for kind in ("removed", "added"))
+        assert (old["y"], old["x"] < new["x"]) == (new["y"], True)
+    assert_sound(page)
+
+    panel.get_by_role("button", name="Send review").click()
+    expect(panel).to_contain_text("Tests failed")
+    review = project.prompts()[2]
+    assert (review.count("Review comment"), "The user undid the work on the prompt" in review) == (2, True)
+    expect(page.locator("#step-picker")).to_contain_text("Implement")
+    panel.get_by_role("button", name="Merge into main").click()
+    dialog.get_by_role("button", name="Merge").click()
+    expect(dialog.get_by_label("Merge although")).to_be_focused()
+    page.goto(f"/workspaces/{project.workspace['id']}")
+    expect(page.locator(".task-card")).to_contain_text("Tests failed")

@@ -259,30 +259,46 @@ class Tracks(Load):
         return {"tracks": len(keys), "failed after three crashes": failed}
 
 
-class Merges(Load):
-    """Rewrites many files in a task's worktree and merges them, into a checkout that has edits of its owner's."""
-
-    PAUSE_SECONDS = 2
+class GitLoad(Load):
+    PAUSE_SECONDS = 3
     FILES = 400
 
-    def __init__(self, project, random):
-        super().__init__(project, random)
-        self.base = Checkout.create(self.server.folder / "repository", self.files("first") | {"mine.txt": ""})
-        self.base.write({"mine.txt": "edited", "draft.txt": "new"})
-        workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(self.base.folder))
-        self.task = self.server.ok("POST", "/api/tasks", workspace_id=workspace["id"], title="Merge")["id"]
-        self.session = project.session("shell", self.task)
-        project.add(self.session, "true")
-        project.until(self.session)
+    def begin(self, base, script):
+        workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(base.folder))
+        self.task = self.server.ok("POST", "/api/tasks", workspace_id=workspace["id"], title="Git")["id"]
+        self.session = self.project.session("shell", self.task)
+        self.project.add(self.session, script)
+        self.project.until(self.session)
         self.work = Checkout(self.server.ok("GET", f"/api/tasks/{self.task}/changes")["folder"])
-        self.merged, self.totals = "first", collections.Counter()
+        self.totals = collections.Counter()
 
     def files(self, version):
         """Half of them are new in each version."""
         return {f"src/{number}-{version if number % 2 else ''}": f"{version} {number}" for number in range(self.FILES)}
 
+    def post_and_settle(self, route, **body):
+        """The answer, or None if it was cut off."""
+        answer = None
+        self.insist(self.is_settled)
+        with contextlib.suppress(*CUT_OFF):
+            answer = self.server.http("POST", f"/api/tasks/{self.task}/{route}", json=body)
+            assert answer.ok, answer.text
+        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
+        return answer
+
     def is_settled(self):
         return not self.project.status(self.session)["hold"]
+
+
+class Merges(GitLoad):
+    """Rewrites many files in a task's worktree and merges them, into a checkout that has edits of its owner's."""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        self.base = Checkout.create(self.server.folder / "repository", self.files("first") | {"mine.txt": ""})
+        self.base.write({"mine.txt": "edited", "draft.txt": "new"})
+        self.begin(self.base, "true")
+        self.merged = "first"
 
     def is_writing(self):
         """Git first removes the files that go."""
@@ -293,11 +309,7 @@ class Merges(Load):
             old.unlink()
         self.work.write(self.files(number))
         state = self.insist(lambda: self.server.ok("GET", f"/api/tasks/{self.task}/changes"))["state"]
-        answer = None
-        with contextlib.suppress(*CUT_OFF):
-            answer = self.server.http("POST", f"/api/tasks/{self.task}/merge", json={"state": state})
-            assert answer.ok, answer.text
-        wait_for(lambda: self.insist(self.is_settled), "the merge to be settled", PATIENCE_SECONDS)
+        answer = self.post_and_settle("merge", state=state)
 
         found = {f"src/{path.name}": path.read_text() for path in self.base.folder.glob("src/*")}
         landed = found == self.files(number)
@@ -311,4 +323,37 @@ class Merges(Load):
     def check(self):
         assert self.merged != "first"
         self.base.git("fsck", "--no-dangling")
+        return self.totals
+
+
+class Restores(GitLoad):
+    """Goes back and forth between two turns' files."""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        base = Checkout.create(self.server.folder / "undone", self.files("first"))
+        self.begin(base, "rm src/*; echo second > src/only; git commit -qam Second")
+        [turn] = self.server.ok("GET", f"/api/tasks/{self.task}/checkpoints")["checkpoints"]
+        second = self.found()
+        undo = self.server.ok("POST", f"/api/tasks/{self.task}/checkpoints/{turn['id']}/restore")["checkpoint"]
+        self.states = [(turn["id"], self.found()), (undo["id"], second)]
+
+    def found(self):
+        files = {path.name: path.read_text() for path in self.work.folder.glob("src/*")}
+        return files, self.work.git("rev-parse", "HEAD")
+
+    def is_writing(self):
+        """Git removes and writes files in the order of their names."""
+        return (self.work.folder / "src/0-").exists() != (self.work.folder / "src/98-").exists()
+
+    def step(self, number):
+        (_, before), (checkpoint, wanted) = self.states
+        answer = self.post_and_settle(f"checkpoints/{checkpoint}/restore")
+        landed = self.found() == wanted
+        assert landed or (answer is None and self.found() == before)
+        self.states = self.states[::-1] if landed else self.states
+        self.totals["restores" if answer else "restores cut off and " + ("finished" if landed else "not made")] += 1
+
+    def check(self):
+        assert self.totals["restores"]
         return self.totals

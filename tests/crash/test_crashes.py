@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from random import Random
 
 import psutil
 
-from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, Schedules, Titles, Tracks
+from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, Restores, Schedules, Titles, Tracks
 from tests.support import audio
 from tests.support.project import Project
 from tests.support.waiting import wait_for
@@ -20,14 +21,14 @@ SEED = int(os.environ.get("CRASH_SEED", 1))
 
 
 class Killer:
-    def __init__(self, project, tracks, merges, random):
-        self.server, self.tracks, self.merges, self.random = project.server, tracks, merges, random
+    def __init__(self, project, tracks, git_loads, random):
+        self.server, self.tracks, self.git_loads, self.random = project.server, tracks, git_loads, random
         self.log = project.script / "agent.jsonl"
-        self.start_seconds = 1
+        self.start_seconds, self.turns = 1, itertools.count()
 
     def wait_for_a_moment(self, began):
         moments = [self.while_starting, self.while_recovering, self.while_prompting, self.while_transcribing]
-        [moment] = self.random.choices([*moments, self.while_merging], [15, 20, 45, 5, 15])
+        [moment] = self.random.choices([*moments, self.while_git_writes], [15, 20, 45, 5, 15])
         moment(began)
         return moment.__name__.replace("_", " ")
 
@@ -61,12 +62,13 @@ class Killer:
         self.while_prompting(began)
         wait_for(lambda: self.tracks.done > done, "a track to be transcribed", PATIENCE_SECONDS)
 
-    def while_merging(self, began):
+    def while_git_writes(self, began):
         self.while_recovering(began)
-        wait_for(lambda: not self.merges.is_writing(), "the last merge to be settled", PATIENCE_SECONDS)
+        load = self.git_loads[next(self.turns) % len(self.git_loads)]
+        wait_for(lambda: not load.is_writing(), "the last one to be settled", PATIENCE_SECONDS)
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not self.merges.is_writing():
-            assert time.monotonic() < deadline, "no merge began"
+        while not load.is_writing():
+            assert time.monotonic() < deadline, "git wrote nothing"
             time.sleep(0.001)
 
     def kill(self):
@@ -94,9 +96,9 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     project, totals = Project(install.start()), collections.Counter()
     tracks = Tracks(project, Random(f"{SEED} tracks"))
     loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
-    merges = Merges(project, Random(f"{SEED} merges"))
-    loads += [Titles(project, Random(f"{SEED} titles")), tracks, merges, Schedules(project, Random(SEED))]
-    killer = Killer(project, tracks, merges, Random(SEED))
+    git_loads = [Merges(project, Random(f"{SEED} merges")), Restores(project, Random(f"{SEED} restores"))]
+    loads += [Titles(project, Random(f"{SEED} titles")), tracks, *git_loads, Schedules(project, Random(SEED))]
+    killer = Killer(project, tracks, git_loads, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:
         running = [pool.submit(load.run) for load in loads]

@@ -1,9 +1,20 @@
 """Real git repositories."""
 
+import os
 import subprocess
 from pathlib import Path
 
 from tests.support.machine import program
+
+
+def before_git(monkeypatch, folder, word, script):
+    """Run a script in each git command that has this word, such as a `ulimit`. Returns what ends that."""
+    wrapper, real = folder / "bin/git", program("git", "git")
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\ncase "$*" in *{word}*) {script};; esac\nexec {real} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+    return wrapper.unlink
 
 
 class Checkout:

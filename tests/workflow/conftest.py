@@ -1,8 +1,11 @@
+import subprocess
+
 import pytest
 
 from kandev_queue.prompts import Sender
 from kandev_sessions.models import Session
 from kandev_tasks.models import AgentProfile, Task
+from kandev_workflow.checkpoints.watching import Watcher
 from kandev_workflow.moves import request_move
 from kandev_workflow.steps import apply_template, save_step
 from kandev_workflow.worktrees.folders import prepare_folder
@@ -48,6 +51,24 @@ class Board(Desk):
         assert line.send()
         line.finish(outcome, **ending)
         return line.sent()[-1]
+
+    def begin(self, line):
+        """Send its turn as the runner does, with a look at the files first."""
+        self.checkout(line)
+        watcher = Watcher.of(line.identity)
+        if look := watcher.look_if_needed():
+            watcher.record(look, began=line.generation())
+        line.send()
+        return watcher
+
+    def work(self, task, script="true", outcome="completed", **ending):
+        """Play the current session's turn, in which this script runs."""
+        line = self.current(task)
+        watcher = self.begin(line)
+        subprocess.run(["sh", "-ec", script], cwd=self.checkout(line).folder, check=True, capture_output=True)
+        watcher.record(watcher.look(), ended=line.generation())
+        watcher.close()
+        line.finish(outcome, **ending)
 
     def checkout(self, task):
         return Checkout(prepare_folder(self.fresh(task).pk).path)

@@ -12,8 +12,8 @@ from kandev_workflow.sweeping import sweep
 from kandev_workflow.worktrees import merging
 from kandev_workflow.worktrees.git import GitFailed
 from kandev_workflow.worktrees.merging import merge_task
-from tests.support.machine import program
 from tests.support.races import Racer
+from tests.support.repositories import before_git
 
 one_database = pytest.mark.one_database
 BIG = "0123456789abcde\n" * 20_000
@@ -45,16 +45,7 @@ def merge(board, line):
 
 @pytest.fixture
 def before_git_merges(tmp_path, monkeypatch):
-    def run(script):
-        wrapper = tmp_path / "bin/git"
-        wrapper.parent.mkdir()
-        real = program("git", "git")
-        wrapper.write_text(f'#!/bin/sh\ncase "$*" in *--ff-only*) {script};; esac\nexec {real} "$@"\n')
-        wrapper.chmod(0o755)
-        monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
-        return wrapper.unlink
-
-    return run
+    return lambda script: before_git(monkeypatch, tmp_path, "--ff-only", script)
 
 
 class Killed(BaseException):

@@ -134,3 +134,13 @@ def test_a_stale_step_form_changes_only_what_was_typed_and_twice_is_once(board, 
     for _ in range(2):
         assert card.save(title="One").status_code == step.save(name="Lint").status_code == 302
     assert Task.objects.count() == 1
+
+
+def test_a_move_that_has_applied_is_not_said_to_be_withdrawn(board, api):
+    line = board.busy_line()
+    board.move(line, "Done")
+    route = f"/api/tasks/{line.identity.task_id}/move?step_id={board.step('Done').pk}"
+    assert api(board.user).delete(route).status_code == 204
+    board.move(line, "Done")
+    line.finish()
+    assert api(board.user).delete(route).data["error"] == "That move is no longer pending. The task is in Done."

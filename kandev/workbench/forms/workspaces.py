@@ -50,6 +50,14 @@ class WorkspaceForm(EditForm, FolderForm):
         initial=True,
         help_text=_("Tasks can then run side by side. A folder that is not a git repository is used as it is."),
     )
+    use_checkpoints = forms.BooleanField(
+        label=_("Save a checkpoint before each turn"),
+        required=False,
+        initial=True,
+        help_text=_(
+            "Any turn in a worktree can then be undone. The files are kept in the repository, under hidden refs."
+        ),
+    )
     setup_command = Lines(
         label=_("Set-up command"),
         required=False,

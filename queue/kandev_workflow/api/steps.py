@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from kandev.core.api import IsAdminOrReading, Text, Whole, validated
+from kandev.core.api import Flag, IsAdminOrReading, Text, Whole, validated
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.models import Step, Workspace
@@ -21,6 +21,9 @@ class StepSerializer(serializers.Serializer[Step]):
     prompt = Text(max_length=MAX_LONG_TEXT, allow_blank=True, trim_whitespace=False, required=False)
     on_done_id = Id(allow_null=True, required=False, help_text="The step to move to when the queue has run dry.")
     on_failure_id = Id(allow_null=True, required=False, help_text="The step to move to when a turn fails.")
+    is_test = Flag(required=False, help_text="Its result is the task's test result.")
+    retests = Flag(required=False, help_text="For a test step: a later turn that changes files leads back to it.")
+    requires_changes = Flag(required=False, help_text="The task moves on only once its files have changed here.")
 
 
 class StepList(serializers.Serializer[Workspace]):
@@ -30,6 +33,7 @@ class StepList(serializers.Serializer[Workspace]):
 class Template(Payload):
     agent_id = Id()
     test_command = Text(max_length=MAX_LONG_TEXT)
+    strict = Flag(default=False, help_text="Turn on `requires_changes` for Implement, and `retests` for Test.")
 
 
 class StepsView(APIView):
@@ -69,5 +73,5 @@ class TemplateView(APIView):
     def post(self, request: Request, workspace_id: str) -> Response:
         """Set the steps up as "implement, test, review"."""
         workspace, fields = managed_workspace(request, workspace_id), validated(Template, request.data)
-        apply_template(workspace.pk, agent_of(fields["agent_id"]), fields["test_command"])
+        apply_template(workspace.pk, agent_of(fields["agent_id"]), fields["test_command"], strict=fields["strict"])
         return Response(StepList(workspace).data)

@@ -88,6 +88,10 @@ class Place(Payload):
     position = Whole(help_text="From 0, among the tasks of its step.")
 
 
+class WithdrawalQuery(Payload):
+    step_id = Id(default="", help_text="Refuse unless a move to this step is still pending.")
+
+
 class MoveResult(Payload):
     step_id = Text(help_text="The step that was asked for.")
     deferred = serializers.BooleanField()
@@ -131,11 +135,11 @@ class TaskViewSet(Resource):
         deferred = request_move(task.pk, fields["step_id"], Sender.person(signed_in(request)), fields["prompt"])
         return Response({"step_id": fields["step_id"], "deferred": deferred})
 
-    @extend_schema(request=None, responses={204: None})
+    @extend_schema(request=None, parameters=[WithdrawalQuery], responses={204: None})
     @move.mapping.delete
     def withdraw(self, request: Request, pk: str) -> Response:
         """Withdraw the pending move."""
-        withdraw_move(self.get_object().pk)
+        withdraw_move(self.get_object().pk, **validated(WithdrawalQuery, request.query_params.dict()))
         return Response(status=204)
 
     @extend_schema(request=Place, responses={204: None})

@@ -36,6 +36,7 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     path = Text(max_length=4096)
     members = Usernames(max_length=1000, required=False)
     use_worktrees = Flag(required=False)
+    use_checkpoints = Flag(required=False)
     setup_command = Text(max_length=4000, allow_blank=True, required=False)
     steps = StepSerializer(many=True, read_only=True)
 

@@ -7,6 +7,7 @@ from django.utils.http import urlencode
 
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
+from kandev_workflow.models import Review
 
 register = template.Library()
 
@@ -18,9 +19,10 @@ def pending_move(task: Task) -> PendingMove | None:
 
 @register.filter
 def work_mark(task: Task) -> str:
-    """Differs once the task's diff may have changed: as a turn is sent or ends, and after a move or a merge."""
+    """Differs once the task's diff may have changed: with each turn, move, merge and undo."""
     turn = Turn.objects.filter(task=task, sent_at__isnull=False).order_by("pk").values_list("pk", "outcome").last()
-    return f"{turn}-{task.transition_generation}-{task.merges.count()}{task.held_for}"
+    review = Review.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
+    return f"{turn} {review} {task.transition_generation} {task.held_for}"
 
 
 @register.filter

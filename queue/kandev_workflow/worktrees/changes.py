@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict, NotFound
 from kandev.core.text import storable
 from kandev_tasks.models import Task
-from kandev_workflow.models import Worktree
+from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.worktrees.folders import git_in, is_repository
 from kandev_workflow.worktrees.git import Git
 from kandev_workflow.worktrees.snapshots import Snapshot, snapshot_of
@@ -19,6 +20,9 @@ from kandev_workflow.worktrees.submodules import inner_repositories
 MAX_FILES = 500
 MAX_BYTES = 2**20
 MAX_LINES = 5000
+MAX_IMAGE_BYTES = 10 * 2**20
+# Not SVG, which can hold scripts and is shown as text.
+IMAGE_TYPES = {f".{name}": f"image/{name}" for name in ("png", "jpeg", "gif", "webp", "avif")} | {".jpg": "image/jpeg"}
 
 STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 DIFF = (
@@ -49,7 +53,7 @@ class Diff:
     prefix: str = ""
 
     def files(self) -> Iterator["FileChange"]:
-        listing = self.git.items(*DIFF, "--raw", "--numstat", "-z", self.old, self.new, "--")
+        listing = self.git.items(*DIFF, "--raw", "--no-abbrev", "--numstat", "-z", self.old, self.new, "--")
         for file in read_listing(listing, Path(self.git.folder)):
             yield replace(file, path=self.prefix + file.path, old_path=self.prefix + file.old_path, diff=self)
 
@@ -71,6 +75,9 @@ class FileChange:
     size: int = 0
     # None for a file that git has not read.
     diff: Diff | None = field(default=None, compare=False)
+    # The ids of its contents, or "" where it does not exist.
+    old_blob: str = ""
+    new_blob: str = ""
 
     @property
     def name(self) -> str:
@@ -79,6 +86,21 @@ class FileChange:
     @property
     def old_name(self) -> str:
         return storable(self.old_path)
+
+    @property
+    def image_type(self) -> str:
+        return IMAGE_TYPES.get(Path(self.path).suffix.lower(), "") if self.diff and self.size <= MAX_IMAGE_BYTES else ""
+
+    def picture(self, *, old: bool) -> bytes:
+        blob = self.old_blob if old else self.new_blob
+        if (
+            not (self.diff and self.image_type and blob)
+            or int(self.diff.git.run("cat-file", "-s", blob)) > MAX_IMAGE_BYTES
+        ):
+            raise NotFound
+        # Through the filters, since Git LFS stores only a pointer.
+        name = self.path.removeprefix(self.diff.prefix)
+        return self.diff.git.attempt("cat-file", "--filters", f"--path={name}", blob).stdout
 
     @property
     def lines(self) -> int:
@@ -117,6 +139,8 @@ class Changes:
     @property
     def total(self) -> int:
         return len(self.every_file)
+
+    file_count = total
 
     @property
     def added(self) -> int:
@@ -159,8 +183,27 @@ def changes_of(task: Task) -> Iterator[Changes]:
         worktree = worktree_of(task)
         git = git_in(worktree)
     with snapshot_of(git) as files:
-        since = fork_point(worktree, files) if worktree else files.head or git.empty_tree()
-        yield Changes(files.git, since, worktree, _changed_files(files, since), files)
+        yield changes_in(worktree, files)
+
+
+def changes_in(worktree: Worktree | None, files: Snapshot) -> Changes:
+    since = fork_point(worktree, files) if worktree else files.head or files.git.empty_tree()
+    return Changes(files.git, since, worktree, _changed_files(files, since), files)
+
+
+@contextlib.contextmanager
+def changes_in_merge(task: Task, merge_id: str) -> Iterator[Changes]:
+    """They are read from the workspace's repository, and so outlast the worktree."""
+    merge = merges_of(task).filter(pk=storable(merge_id)).first()
+    if merge is None:
+        raise NotFound
+    git = Git(merge.repository)
+    yield Changes(git, merge.base_commit, None, list(Diff(git, merge.base_commit, merge.commit).files()))
+
+
+def merges_of(task: Task) -> QuerySet[Merge]:
+    """Oldest first."""
+    return task.merges.exclude(merged_at=None).order_by("merged_at")
 
 
 def fork_point(worktree: Worktree, files: Snapshot) -> str:
@@ -187,14 +230,16 @@ def read_listing(listing: list[str], folder: Path) -> Iterator[FileChange]:
     items, statuses = iter(listing), {}
     for item in items:
         if item.startswith(":"):
-            letter = item.rpartition(" ")[2][0]
+            *_modes, old_blob, new_blob, score = item.split()
+            letter, blobs = score[0], [blob if blob.strip("0") else "" for blob in (old_blob, new_blob)]
             paths = [next(items) for _name in range(2 if letter == "R" else 1)]
-            statuses[paths[-1]] = STATUSES.get(letter, "modified")
+            statuses[paths[-1]] = STATUSES.get(letter, "modified"), blobs
             continue
         added, removed, path = item.split("\t", 2)
         old_path, path = (path, path) if path else (next(items), next(items))
         plus, minus = (None if count == "-" else int(count) for count in (added, removed))
-        yield FileChange(path, old_path, statuses[path], plus, minus, _size(folder / path))
+        status, (old_blob, new_blob) = statuses[path]
+        yield FileChange(path, old_path, status, plus, minus, _size(folder / path), None, old_blob, new_blob)
 
 
 def _size(path: Path) -> int:

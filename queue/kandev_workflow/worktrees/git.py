@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
+from kandev.core.terminal import plain
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT, GIT_LOCATIONS, Executor
 from kandev_execution.sandbox import SandboxUnavailable
@@ -100,7 +101,7 @@ class Git:
         """The output, without its last line break."""
         done = self.attempt(*words, stdin=stdin, into=into)
         if done.returncode not in ok:
-            raise (GitKilled if done.returncode < 0 else GitFailed)(_complaint(words, done))
+            raise (GitKilled if done.returncode < 0 else GitFailed)(_complaint(words, done) + _disk_note(self.folder))
         return os.fsdecode(done.stdout or b"").removesuffix("\n")
 
     def items(self, *words: str, ok: tuple[int, ...] = (0,)) -> list[str]:
@@ -145,7 +146,9 @@ class Git:
     @contextmanager
     def on_spare_index(self, *, spare_objects: bool = False) -> Iterator["Git"]:
         """For staging files while what the agent has staged stays as it is. Spare objects go when this ends."""
-        index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
+        index, objects = self.variables.get("GIT_INDEX_FILE", ""), ""
+        if spare_objects or not index:
+            index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
         with tempfile.TemporaryDirectory() as folder:
             executor = self.executor.sharing(Share(Path(folder), writable=True))
             git = replace(self.having(GIT_INDEX_FILE=f"{folder}/index"), executor=executor)
@@ -169,8 +172,14 @@ def _notepad() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
+def _disk_note(folder: str) -> str:
+    """Git often says only that it was unable to write."""
+    is_full = Path(folder).is_dir() and shutil.disk_usage(folder).free < 2**20
+    return "\n" + _("The disk that holds %s is full. Free some space.") % folder if is_full else ""
+
+
 def _complaint(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
-    if said := storable(os.fsdecode(done.stderr)).strip():
+    if said := plain(storable(os.fsdecode(done.stderr))).strip():
         return _("Git said: %s") % "\n".join(said.split("\n")[-QUOTED_LINES:])
     command = next(word for word in words if word[0] != "-" and "=" not in word)
     if done.returncode < 0:

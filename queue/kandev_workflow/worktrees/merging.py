@@ -14,6 +14,8 @@ from django.utils.translation import gettext_lazy
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
+from kandev.core.wakeups import announce
+from kandev_queue.events import SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import Merge, Worktree
@@ -200,6 +202,8 @@ def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: b
     with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
         if merged:
             merge.write(merged_at=timezone.now())
+            # It brings this task's card, and those of the others on this base, up to date.
+            announce(SWEEP_TOPIC)
             notice = _("The server stopped during the merge into %s, which is now complete.")
         else:
             merge.delete()

@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import accumulate, groupby
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
+from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
 if TYPE_CHECKING:
@@ -17,6 +20,10 @@ MAX_LINE_CHARACTERS = 2000
 # Some lexers take quadratic time on odd input, so they get a bounded piece at a time.
 MAX_HIGHLIGHTED_CHARACTERS = 100_000
 PIECE_CHARACTERS = 10_000
+WORD = re.compile(r"\w+|\s+|.")
+# Comparing words takes quadratic time too.
+MAX_COMPARED_WORDS = 200
+MARKUP = re.compile(r"<[^>]*>|&[^;]*;|.", re.DOTALL)
 
 
 @dataclass
@@ -27,12 +34,19 @@ class Line:
     text: str
     html: str = ""
     ends_without_break: bool = False
+    # For an unchanged line, its number in the old file.
+    old_number: int = 0
 
 
 @dataclass
 class Hunk:
     heading: str
     lines: list[Line] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[list[Line]]:
+        """Unchanged lines and changed ones, by turns."""
+        return [list(run) for _same, run in groupby(self.lines, lambda line: line.kind == "same")]
 
 
 def read_patch(patch: str) -> list[Hunk]:
@@ -44,7 +58,7 @@ def read_patch(patch: str) -> list[Hunk]:
             in_hunk, old, new = True, int(start[1]), int(start[2])
             hunks.append(Hunk(text))
         elif in_hunk and (kind := KINDS.get(text[:1])):
-            hunks[-1].lines.append(Line(kind, old if kind == "removed" else new, _shown(text[1:])))
+            hunks[-1].lines.append(Line(kind, old if kind == "removed" else new, _shown(text[1:]), old_number=old))
             old, new = old + (kind != "added"), new + (kind != "removed")
         elif in_hunk and text.startswith("\\"):
             hunks[-1].lines[-1].ends_without_break = True
@@ -69,6 +83,42 @@ def highlighted(patch: str, path: str) -> list[Hunk]:
                 for piece in _pieces(side):
                     _highlight(piece, lexer)
     return hunks
+
+
+def with_changed_words(hunks: list[Hunk]) -> list[Hunk]:
+    """Marks the words that differ between each removed line and the added line that takes its place."""
+    room = MAX_HIGHLIGHTED_CHARACTERS
+    for run in (run for hunk in hunks for run in hunk.runs):
+        sides = ([line for line in run if line.kind == kind] for kind in ("removed", "added"))
+        for old, new in zip(*sides, strict=False):
+            room -= len(old.text) + len(new.text)
+            if room < 0:
+                return hunks
+            _compare(old, new)
+    return hunks
+
+
+def _compare(old: Line, new: Line) -> None:
+    words = [WORD.findall(line.text) for line in (old, new)]
+    if max(map(len, words)) > MAX_COMPARED_WORDS:
+        return
+    matcher = SequenceMatcher(None, words[0], words[1], autojunk=False)
+    # In lines that have little in common, the marks would say nothing.
+    if matcher.ratio() < 0.5:
+        return
+    edits = [edit for edit in matcher.get_opcodes() if edit[0] != "equal"]
+    for line, own, spans in [(old, words[0], [e[1:3] for e in edits]), (new, words[1], [e[3:] for e in edits])]:
+        starts = [0, *accumulate(map(len, own))]
+        _mark(line, {place for first, last in spans for place in range(starts[first], starts[last])})
+
+
+def _mark(line: Line, places: set[int]) -> None:
+    pieces, place = [], 0
+    for piece in MARKUP.findall(line.html or escape(line.text)):
+        is_text = not piece.startswith("<")
+        pieces.append(f"<mark>{piece}</mark>" if is_text and place in places else piece)
+        place += is_text
+    line.html = mark_safe("".join(pieces).replace("</mark><mark>", ""))
 
 
 def _pieces(lines: list[Line]) -> list[list[Line]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kandev_queue.models import Turn
+from kandev_workflow.checkpoints.records import forget_checkpoints
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.clones import remove_folder, remove_sandbox, sweep_sandboxes
 from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, git_in
@@ -40,6 +41,8 @@ def _release(git: Git, worktree: Worktree) -> None:
     discard = worktree.release == Worktree.Release.DISCARD
     # The agent may have written more between the question and its own end.
     removed = (discard or not work_in(worktree)) and _remove(git, worktree, force=discard)
+    if removed or worktree.task_id is None:
+        forget_checkpoints(git, worktree)
     if worktree.task_id is None:
         if not removed:
             logger.warning("Left a deleted task's worktree", extra={"operation": "release", "folder": worktree.path})

@@ -18,7 +18,26 @@ GITLINK = "160000"
 # In `ls-files -v --stage`: submodules, and files that git was told to overlook.
 SPECIAL = re.compile(rf"\0(. {GITLINK}|[hsS] \d+) (\w+) \d\t([^\0]+)")
 STATUS = ("status", "--porcelain=2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall")
-UPDATE = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false", "update-index", "-z")
+UPDATE = (
+    "-c",
+    "core.splitIndex=false",
+    "-c",
+    "core.safecrlf=false",
+    "-c",
+    "core.ignoreStat=false",
+    "update-index",
+    "-z",
+)
+
+
+@dataclass(frozen=True)
+class Index:
+    """What `git status` does not say."""
+
+    # The commit of each.
+    submodules: dict[str, str]
+    # Marked assume-unchanged or skip-worktree.
+    overlooked: list[str]
 
 
 @dataclass
@@ -54,6 +73,13 @@ class Snapshot:
         _update(self.git, list(self.left_out), "--add", "--replace", "--stdin")
         return self.git.run("write-tree")
 
+    def take_in(self, names: list[str]) -> None:
+        """Add these ignored files to the tree."""
+        _update(self.git, names, "--force-remove", "--stdin")
+        _update(self.git, names, "--add", "--stdin")
+        vars(self).pop("tree", None)
+        self.ignored = sorted({*self.ignored} - {*names})
+
     def every_ignored(self) -> list[str]:
         """A folder that is ignored whole is named once."""
         return [storable(prefix + name) for prefix, files in self.walk() for name in files.ignored]
@@ -66,12 +92,17 @@ class Snapshot:
 
 
 @contextmanager
-def snapshot_of(git: Git, *, keep: bool = False) -> Iterator[Snapshot]:
-    """With `keep`, the files' contents go into the repository. Otherwise nothing is written there."""
+def snapshot_of(
+    git: Git, *, keep: bool = False, index: Index | None = None, plain: Git | None = None
+) -> Iterator[Snapshot]:
+    """With `keep`, the files' contents go into the repository. Otherwise nothing is written there.
+
+    `git` may be on a copy of the index, which has been read. Then `plain` is the git that is on none.
+    """
     with ExitStack() as stack:
         files = Snapshot(stack.enter_context(git.on_spare_index(spare_objects=not keep)))
-        folder = Path(git.folder)
-        submodules = _read_index(files)
+        folder, index = Path(git.folder), index or read_index(files.git)
+        submodules, files.ignored = index.submodules, list(index.overlooked)
         # Git does not look into a submodule's folder, even where no submodule is.
         suspects = [name for name in submodules if _holds_loose_files(folder / name)]
         _update(files.git, suspects, "--force-remove", "--stdin")
@@ -84,7 +115,7 @@ def snapshot_of(git: Git, *, keep: bool = False) -> Iterator[Snapshot]:
         repositories = [name.removesuffix("/") for name in untracked if name.endswith("/")]
         for name in [*submodules, *repositories]:
             if not (folder / name).is_symlink() and (folder / name / ".git").exists():
-                files.inner[name] = stack.enter_context(snapshot_of(git.at(folder / name), keep=keep))
+                files.inner[name] = stack.enter_context(snapshot_of((plain or git).at(folder / name), keep=keep))
                 if files.inner[name].head not in ("", submodules.get(name)):
                     changed.append(name)
         new = [name for name in untracked if not name.endswith("/")]
@@ -99,20 +130,18 @@ def _update(git: Git, items: list[str], *flags: str) -> None:
         git.run(*UPDATE, *flags, stdin="".join(f"{item}\0" for item in items))
 
 
-def _read_index(files: Snapshot) -> dict[str, str]:
-    """The commit of each submodule."""
+def read_index(spare: Git) -> Index:
     submodules, overlooked = {}, []
-    for kind, key, name in SPECIAL.findall("\0" + files.git.run("ls-files", "-v", "--stage", "-z")):
+    for kind, key, name in SPECIAL.findall("\0" + spare.run("ls-files", "-v", "--stage", "-z")):
         if kind.endswith(GITLINK):
             submodules[name] = key
-        elif kind[0] == "h" or os.path.lexists(f"{files.git.folder}/{name}"):
+        elif kind[0] == "h" or os.path.lexists(f"{spare.folder}/{name}"):
             overlooked.append(name)
     # With this setting git marks every file so. Without it, somebody wants these edits kept out of commits.
-    if overlooked and files.git.is_on("core.ignoreStat"):
-        _update(files.git, overlooked, "--no-assume-unchanged", "--stdin")
-    else:
-        files.ignored += overlooked
-    return submodules
+    if overlooked and spare.is_on("core.ignoreStat"):
+        _update(spare, overlooked, "--no-assume-unchanged", "--stdin")
+        return Index(submodules, [])
+    return Index(submodules, overlooked)
 
 
 def _holds_loose_files(folder: Path) -> bool:

@@ -34,6 +34,7 @@ on(document, "click", "[data-withdraws]", async (button) => {
   const task = taskOf(button);
   // The button is about to go.
   document.getElementById(`title-${task}`)?.focus();
-  await request("DELETE", `/api/tasks/${task}/move`).then(() => speak(gettext("Move withdrawn")), announceError);
+  const shown = new URLSearchParams({ step_id: button.dataset.withdraws ?? "" });
+  await request("DELETE", `/api/tasks/${task}/move?${shown}`).then(() => speak(gettext("Move withdrawn")), announceError);
   showOutcome();
 });

@@ -1,0 +1,131 @@
+"""A worker's looks at the task's files, for checkpoints and tests. Whatever goes wrong here, the turns go on."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from django.db import DatabaseError
+from django.utils.translation import gettext as _
+
+from kandev.core.database import in_thread
+from kandev.core.errors import Conflict
+from kandev.core.text import storable
+from kandev_queue.models import Turn
+from kandev_queue.queues import Queue
+from kandev_runner.leases import LeaseLost
+from kandev_runner.ledger import Ledger
+from kandev_sessions.identity import SessionNotFound
+from kandev_sessions.models import Message
+from kandev_workflow.checkpoints.watching import Look, Watcher, mark_told, notes_for_agent
+from kandev_workflow.models import Review
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 20
+# For this long, the look after one turn also serves as the look before the next.
+FRESH_SECONDS = 1
+
+
+class FileWatch:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.watcher: Watcher | None = None
+        # Not yet recorded, with the generation of the turn that ended before it.
+        self.look: Look | None = None
+        self.ended: int | None = None
+        self.recording: asyncio.Task[None] | None = None
+        self.notes: dict[int, str] = {}
+        self.told: list[int] = []
+        self.is_failing = False
+
+    async def start(self) -> None:
+        """Once the folder is ready."""
+        await self.catch_up()
+        self.close()
+        self.watcher = await self._try(Watcher.of, self.ledger.claim.identity)
+
+    def close(self) -> None:
+        """The sweep closes a checkpoint that this leaves open."""
+        if self.recording:
+            self.recording.cancel()
+        if self.look:
+            self.look.stack.close()
+        if self.watcher:
+            self.watcher.close()
+        self.watcher = self.look = self.recording = None
+
+    async def before_turn(self, *, can_be_told: bool) -> str:
+        """Returns what the agent has to hear before its prompt, or ""."""
+        if self.watcher and not (self.look and self.ended and time.monotonic() - self.look.taken_at < FRESH_SECONDS):
+            await self.catch_up()
+            self.notes = await self.ledger.do(lambda queue: notes_for_agent(queue.task.pk))
+            self.look = await self._try(self.watcher.look_if_needed) if self.watcher else None
+        self.told = list(self.notes) if can_be_told else []
+        return "\n\n".join(f"[{self.notes[key]}]" for key in self.told)
+
+    def turn_sent(self, generation: int) -> None:
+        """The rest of the work is done while the agent does its own."""
+        look, ended, self.look, self.ended = self.look, self.ended, None, None
+        if self.watcher and look:
+            self.recording = asyncio.create_task(self._try(self.watcher.record, look, ended, generation))
+
+    async def after_turn(self, generation: int, outcome: Turn.Outcome) -> None:
+        await self.catch_up()
+        # An agent may forget a turn that failed.
+        if self.told and outcome == Turn.Outcome.COMPLETED:
+            await self.ledger.do(lambda queue: mark_told(self.told))
+            self.notes = {}
+        if not (watcher := self.watcher):
+            return
+        asking = asyncio.create_task(self.ledger.do(_has_more_to_do))
+        early = await self._try(watcher.look) if watcher.saves else None
+        goes_on = await asking and outcome == Turn.Outcome.COMPLETED
+        if watcher.saves or not goes_on:
+            self.look, self.ended = early if watcher.saves else await self._try(watcher.look), generation
+        if not goes_on:
+            await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Record what is left, for a turn that no other follows at once."""
+        if self.recording:
+            await asyncio.shield(self.recording)
+        look, ended, self.look, self.ended, self.recording = self.look, self.ended, None, None, None
+        if self.watcher and look and ended:
+            await self._try(self.watcher.record, look, ended)
+        elif look:
+            look.stack.close()
+
+    async def _try(self, work: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            result = await asyncio.wait_for(in_thread(work, *arguments), PATIENCE_SECONDS)
+        except TimeoutError:
+            # Its thread is still at work, and each further look would hold a turn up as long.
+            self.watcher, cause = None, _("Git took too long, so there are none until the agent next starts.")
+        except (Conflict, OSError, DatabaseError) as error:
+            cause = str(error)
+        except SessionNotFound:
+            return None
+        else:
+            self.is_failing = False
+            return result
+        # The worker's own next call meets the same.
+        with suppress(LeaseLost, SessionNotFound):
+            await self.ledger.do(_complain, "" if self.is_failing else cause)
+        self.is_failing = True
+        return None
+
+
+def _has_more_to_do(queue: Queue) -> bool:
+    """A test's result is tied to the files, so they are recorded before its turn ends."""
+    return queue.state.auto_run and queue.waiting.exists() and not queue.task.step.is_test
+
+
+def _complain(queue: Queue, cause: str) -> None:
+    # The files are unknown now, so no test counts for them.
+    Review.objects.filter(task=queue.task).update(state="")
+    if cause:
+        queue.record(
+            Message(kind=Message.Kind.NOTICE, status="info", text=_("No checkpoint was saved. %s") % storable(cause))
+        )

@@ -1,0 +1,63 @@
+"""The tasks whose automation has ended, and that wait for a person."""
+
+from collections.abc import Iterator
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from kandev.core.attention import Need
+from kandev_queue.models import Entry, Turn
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import Step, Task
+from kandev_workflow.models import Review
+
+LAST_WORDS = 300
+
+_sessions = Session.objects.filter(task=OuterRef("pk"))
+_AT_REST = ~Exists(_sessions.exclude(state=Session.State.IDLE)) & ~Exists(
+    Entry.objects.filter(session__task=OuterRef("pk"), state=Entry.State.WAITING)
+)
+_later_turns = Turn.objects.filter(task=OuterRef("task"), pk__gt=OuterRef("pk"), sent_at__isnull=False)
+# The last turn failed, and nobody has moved the task since.
+FAILED = Q(
+    _AT_REST,
+    Exists(
+        Turn.objects.filter(
+            ~Exists(_later_turns),
+            task=OuterRef("pk"),
+            outcome=Turn.Outcome.FAILED,
+            sent_at__gte=OuterRef("entered_at"),
+        )
+    ),
+    step__agent__isnull=False,
+    attention="",
+)
+# In the step that follows a passed test, with something left to merge.
+IN_REVIEW = Q(
+    _AT_REST,
+    Exists(Step.objects.filter(is_test=True, on_done=OuterRef("step"))),
+    ~Exists(Review.objects.filter(task=OuterRef("pk"), file_count=0).exclude(state="")),
+    step__on_done=None,
+    attention="",
+)
+
+
+def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
+    said = Message.objects.filter(session__task=OuterRef("pk")).order_by("-pk")
+    answers = said.filter(kind=Message.Kind.ANSWER)
+    errors = said.filter(kind=Message.Kind.NOTICE, status="error")
+    tasks = tasks.order_by("-entered_at")
+    unchanged = tasks.filter(attention=Task.Attention.NO_CHANGES)
+    for task in unchanged.annotate(words=Subquery(answers.values("text")[:1]))[:most]:
+        yield _need(task, "info", _("No changes"), task.words or task.get_attention_display())
+    for task in tasks.filter(FAILED).annotate(words=Subquery(errors.values("text")[:1]))[:most]:
+        yield _need(task, "warning", _("Failed"), task.words or "")
+    for task in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
+        yield _need(task, "merge", task.step.name, str(getattr(task, "review", Review()).verdict.label))
+
+
+def _need(task: Task, icon: str, label: str, words: str) -> Need:
+    # A question comes at the end.
+    last = words.strip() if len(words) <= LAST_WORDS else f"…{words.strip()[-LAST_WORDS:]}"
+    return Need(f"task-{task.pk}", icon, label, task.title, last, reverse("task", args=[task.pk]))

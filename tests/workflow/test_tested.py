@@ -1,0 +1,163 @@
+"""A test's result is tied to the files that it ran on."""
+
+import re
+
+import pytest
+
+from kandev.workbench.overview import needing_attention
+from kandev_queue.queues import locked_queue
+from kandev_sessions.models import Message
+from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.cards import columns_of
+from kandev_workflow.readiness import brought_up_to_date, review_of
+from kandev_workflow.removal import archive_task
+from kandev_workflow.steps import apply_template
+from kandev_workflow.sweeping import sweep
+from kandev_workflow.worktrees.changes import changes_of
+from kandev_workflow.worktrees.merging import merge_task
+from kandev_workflow.worktrees.patches import highlighted, with_changed_words
+
+one_database = pytest.mark.one_database
+
+
+@pytest.fixture
+def task(board, repository):
+    apply_template(board.workspace.pk, board.agent, "make test", strict=True)
+    task = board.task()
+    board.move(task, "Implement")
+    return task
+
+
+def on_card(board):
+    [review] = [card.review for column in columns_of(board.workspace, {}) for card in column.cards]
+    return review
+
+
+def needs(board):
+    return [(need.label, need.reason) for need in needing_attention(board.user)]
+
+
+@pytest.mark.parametrize("checkpoints", [True, False])
+def test_a_fix_that_breaks_the_tests_cannot_look_ready(board, task, api, checkpoints):
+    update_workspace(board.workspace, use_checkpoints=checkpoints)
+    client, route = api(board.user), f"/api/tasks/{task.pk}/changes"
+    board.work(task, "echo work >> app.py")
+    assert (client.get(route).data["test"], on_card(board).verdict) == (None, "untested")
+    board.work(task, "echo made by the test > report.txt")
+    changes = client.get(route).data
+    assert (board.where(task), changes["test"]) == ("Review", {"passed": True, "state": changes["state"]})
+    assert needs(board) == [("Review", "Tests passed")]
+
+    board.current(task).add("a question")
+    board.work(task, "git add .; git commit -qm Same")
+    assert (board.where(task), on_card(board).verdict) == ("Review", "passed")
+    board.current(task).add("a fix")
+    board.work(task, "echo broken >> app.py")
+    assert (board.where(task), on_card(board).verdict, needs(board)) == ("Test", "changed", [])
+    board.work(task, outcome="failed")
+    assert (board.where(task), on_card(board).verdict, on_card(board).added) == ("Implement", "failed", 3)
+
+
+def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
+    line = board.current(task)
+    with locked_queue(line.identity) as queue:
+        queue.record(Message(kind="answer", text="I looked. " * 100 + "Which database?"))
+    board.work(task)
+    [(label, words)] = needs(board)
+    assert (board.where(task), label, words[0], words[-15:]) == ("Implement", "No changes", "…", "Which database?")
+
+    line.add("SQLite")
+    board.work(task, outcome="failed", reason="Out of credit")
+    assert needs(board) == [("Failed", "Out of credit")]
+    line.add("Try again")
+    line.add("Explain it")
+    board.work(task, "echo work >> app.py")
+    board.work(task)
+    assert (board.where(task), needs(board)) == ("Test", [])
+
+
+@one_database
+def test_a_board_without_the_switches_keeps_its_ways(board, repository, api):
+    fields = {"agent_id": board.agent.pk, "test_command": "make test"}
+    api(board.user).post(f"/api/workspaces/{board.workspace.pk}/apply-template", fields)
+    task = board.task()
+    board.move(task, "Implement")
+    board.work(task)
+    board.work(task)
+    board.current(task).add("a fix")
+    board.work(task, "echo fix >> app.py")
+    assert (board.where(task), on_card(board).verdict) == ("Review", "changed")
+
+
+@one_database
+def test_a_command_typed_in_the_test_step_is_no_test(board, task):
+    board.work(task, "echo work >> app.py")
+    board.current(task).add("echo unseen >> app.py")
+    board.work(task)
+    board.work(task, "echo unseen >> app.py")
+    assert (board.where(task), on_card(board).verdict) == ("Review", "changed")
+
+
+@one_database
+def test_a_slow_reader_does_not_overwrite_what_a_turn_found(board, task):
+    board.begin(board.current(task))
+    review = review_of(task)
+    with changes_of(task) as seen:
+        board.work(task, "echo work >> app.py")
+        board.work(task)
+        review.file_count = -1
+        brought_up_to_date(review, seen)
+    assert on_card(board).verdict == "passed"
+
+
+def test_the_card_follows_the_base_and_a_merged_task_shows_what_it_merged(board, task, repository, client):
+    board.work(task, "echo mine > app.py")
+    board.work(task)
+    repository.commit("Theirs", {"app.py": "theirs\n"})
+    sweep()
+    assert (on_card(board).behind, on_card(board).conflicts) == (1, ["app.py"])
+    repository.git("revert", "--no-edit", "HEAD")
+    sweep()
+    assert (on_card(board).behind, on_card(board).conflicts) == (2, [])
+
+    merge_task(task, board.user)
+    sweep()
+    assert (on_card(board).file_count, needs(board)) == (0, [])
+    client.force_login(board.user)
+    for _ in ("with its worktree", "without"):
+        shown = client.get(f"/tasks/{task.pk}/changes/files").text
+        assert ("Merged into main" in shown, ">mine<" in shown) == (True, True)
+        archive_task(task.pk)
+        sweep()
+
+
+def test_comments_wait_for_their_author_and_go_once_as_one_prompt(board, repository, api, member, stranger):
+    line = board.line()
+    client, route = api(board.user), f"/api/tasks/{line.identity.task_id}/review"
+    for key, number, text in [
+        ("b", 9, "Draft"),
+        ("b", 9, "Second"),
+        ("a", 2, "First"),
+        ("c", 5, "Gone"),
+        ("d", 1, "Later"),
+    ]:
+        client.put(f"{route}/{key}", {"path": "app.py", "line": number, "text": text})
+    client.delete(f"{route}/c")
+    assert (api(member).get(route).data["comments"], api(stranger).get(route).status_code) == ([], 404)
+    assert [client.post(route, {"comment_ids": ["a", "b"]}).status_code for _ in range(2)] == [201, 409]
+    assert line.run_dry() == [
+        "Review comment on line 2 of app.py:\n\nFirst\n\n---\n\nReview comment on line 9 of app.py:\n\nSecond"
+    ]
+    archive_task(line.identity.task_id)
+    assert client.post(route).status_code >= 400
+    assert [comment["text"] for comment in client.get(route).data["comments"]] == ["Later"]
+
+
+@one_database
+@pytest.mark.parametrize("name", ["a.py", "plain"])
+def test_changed_words_are_marked_and_stay_text(name):
+    [hunk] = with_changed_words(
+        highlighted('@@ -1,2 +1,2 @@\n-if a < b: x = "old"\n-gone\n+if a > b: x = "<i>"\n+new', name)
+    )
+    marks = ["".join(re.findall("<mark>(.*?)</mark>", line.html)) for line in hunk.lines]
+    assert marks == ["&lt;old", "", "&gt;&lt;i&gt;", ""]
