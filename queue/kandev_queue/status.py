@@ -15,8 +15,9 @@ from kandev_queue.errors import EntryNotFound
 from kandev_queue.holds import why_held
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
-from kandev_queue.queues import LIVE, Queue, locked_queue
+from kandev_queue.queues import LIVE, Queue
 from kandev_queue.unfinished import unfinished_prompt
+from kandev_queue.viewing import viewed_queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
 
@@ -92,7 +93,7 @@ def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
             "is_archived": queue.task.archived_at is not None,
         }
 
-    return with_policy(identity, "status", work)
+    return with_policy(identity, "status", work, viewed_queue)
 
 
 def _fit(entries: list[Json]) -> list[Json]:
@@ -116,7 +117,7 @@ def _size(value: Any) -> int:
 
 def read_entry(identity: SessionIdentity, entry_id: str) -> Json:
     """One entry in full, however a status showed it."""
-    with locked_queue(identity) as queue:
+    with viewed_queue(identity) as queue:
         entry = queue.entries.filter(pk=entry_id, state__in=LIVE).first()
         if entry is None:
             raise EntryNotFound
@@ -125,7 +126,7 @@ def read_entry(identity: SessionIdentity, entry_id: str) -> Json:
 
 def read_receipt(identity: SessionIdentity, client_queue_id: str) -> Json:
     """What has become of one `add`, through folds, merges and transfers."""
-    with locked_queue(identity) as queue:
+    with viewed_queue(identity) as queue:
         # One statement, since a transferred entry is sent under another session's lock.
         entry = Entry.objects.filter(pk=OuterRef("entry_id"), state__in=LIVE)
         receipt = (

@@ -94,7 +94,7 @@ def test_a_full_disk_is_named_loses_nothing_accepted_and_passes(install, disk):
     assert server.log.read_text().endswith(f"the disk of {server.home} is full.\n")
 
 
-@pytest.mark.parametrize("outage", ["full"])
+@pytest.mark.parametrize("outage", ["full", "locked"])
 def test_reading_and_stop_work_while_no_write_does(install, disk, outage):
     project = Project(server := install.start())
     session, first = project.session(), "[spawn][stream gate]"

@@ -32,7 +32,6 @@ OPERATIONS = {
     "add": lambda line: (partial(line.add, "late", client_queue_id="key"), THE_INSERT),
     "claim": lambda line: (partial(line.add, "late", attachments=[line.desk.stage()]), THE_CLAIM),
     "auto_merge": lambda line: (partial(line.do, "auto_merge.set", enabled=True), "^INSERT .*automergeoverride"),
-    "status": lambda line: (line.status, '^SELECT .* FROM "kandev_queue_entry"'),
     "drain": lambda line: (partial(line.do, "drain"), THE_RESERVATION),
     "auto_run": lambda line: (partial(line.do, "auto_run.set", enabled=True), THE_RESERVATION),
     "send_entry": lambda line: (partial(line.do, "send_now", scope="entry", entry_id=line.id_of("B")), THE_RESERVATION),
@@ -80,10 +79,8 @@ class TestAgainstRecreation:
         racer = Racer(*OPERATIONS[operation](line))
         deleter = Racer(recreate)
         assert deleter.blocks()
-        answer = racer.result()
+        racer.result()
         assert_untouched(deleter.result())
-        if operation == "status":
-            assert (answer["session_incarnation_id"], answer["count"]) == (line.identity.session_incarnation_id, 2)
         sweep()
         assert not Attachment.objects.exists()
 
@@ -135,6 +132,26 @@ def test_a_claim_from_before_recreation_cannot_prompt_restore_or_clear(line, ope
         runner.result()
     assert every_row() == before
     assert replacement.run_dry() == ["new"]
+
+
+class TestAReadTakesNoLock:
+    def test_it_sees_one_moment_whatever_is_committed_meanwhile(self, line, recreate):
+        before = line.status()
+        reader = Racer(line.status, '^SELECT .* FROM "kandev_queue_entry"')
+        recreate().add("new")
+        assert reader.result() == before
+
+    def test_it_waits_for_no_writer(self, line):
+        before = line.status()
+        writer = Racer(lambda: line.add("C"), THE_LAST_WRITE)
+        assert Racer(line.status).result() == before
+        writer.result()
+
+    def test_one_that_was_authorized_before_cannot_reach_the_replacement(self, line, recreate):
+        reader = Racer(line.status, "^BEGIN")
+        recreate().add("new")
+        with pytest.raises(SessionNotFound):
+            reader.result()
 
 
 def test_opposite_transfers_do_not_deadlock(desk):
