@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from kandev.core.database import in_thread
 from kandev.core.encrypted import WrongKey
 from kandev.core.errors import InternalError, Refusal
+from kandev.core.outages import outage_behind
 from kandev.core.wakeups import Listener, deliver, listening
 from kandev_execution import processes
 from kandev_execution.executors import DIRECT
@@ -79,8 +80,8 @@ class Worker:
                     writer.cancel()
         except* (LeaseLost, SessionNotFound):
             pass
-        except* Exception:
-            failure = str(InternalError.message)
+        except* Exception as errors:
+            failure = str((outage_behind(errors.exceptions[0]) or InternalError).message)
             logger.exception(
                 "A session failed", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
             )
