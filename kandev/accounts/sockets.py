@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -14,9 +15,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, parse_cookie
 from django.http.request import split_domain_port
 
-from kandev.accounts.models import User
-from kandev.accounts.tokens import owner_of
-from kandev.core.database import ahead_of_writes
+from kandev.accounts.models import Token, User
+from kandev.accounts.scopes import check_action
+from kandev.accounts.tokens import note_use, token_of
+from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, listening
 from kandev_tasks.models import Workspace
@@ -31,6 +33,7 @@ Application = Callable[[Any, Any, Any], Awaitable[Any]]
 class Access:
     user: User
     workspace_ids: set[str]
+    token: Token | None = None
 
 
 class SignedInSockets:
@@ -41,7 +44,10 @@ class SignedInSockets:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         access = await ahead_of_writes(_check, headers) if scope["path"] == "/ws" else None
         if access:
-            serving = asyncio.ensure_future(self.inner(scope | {"user": access.user}, receive, send))
+            check = partial(check_action, access.token) if access.token and access.token.scope else None
+            serving = asyncio.ensure_future(
+                self.inner(scope | {"user": access.user, "check_action": check}, receive, send)
+            )
             watching = asyncio.create_task(_until_revoked(headers, access))
             try:
                 await asyncio.wait([serving, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -62,6 +68,8 @@ async def _until_revoked(headers: dict[str, str], access: Access) -> None:
                 if not (renewed := await ahead_of_writes(_recheck, headers, access)):
                     return
                 access = renewed
+            if access.token:
+                await in_database(note_use, access.token)
             await listener.wait(RECHECK_SECONDS)
 
 
@@ -74,8 +82,12 @@ def _recheck(headers: dict[str, str], before: Access) -> Access | None:
 
 def _check(headers: dict[str, str]) -> Access | None:
     authorization = headers.get("authorization", "")
-    user = owner_of(authorization) if authorization.lower().startswith("bearer ") else _by_cookie(headers)
-    return Access(user, {workspace_id for (workspace_id,) in _workspaces(user.pk)}) if user else None
+    if authorization.lower().startswith("bearer "):
+        token = token_of(authorization)
+        user = token.user if token else None
+    else:
+        token, user = None, _by_cookie(headers)
+    return Access(user, {workspace_id for (workspace_id,) in _workspaces(user.pk)}, token) if user else None
 
 
 @Prepared

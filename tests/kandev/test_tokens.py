@@ -8,6 +8,7 @@ from rest_framework.test import APIClient
 
 from kandev.accounts.models import Token
 from kandev.accounts.tokens import issue_token
+from tests.support.client import Refused, Socket
 from tests.support.forms import Tab, browser_of
 from tests.support.queues import Desk
 
@@ -92,3 +93,30 @@ def test_settings_makes_a_limited_token_and_shows_its_last_use_and_its_end(desk,
 def test_the_command_names_what_is_wrong(admin, flags, reason):
     with pytest.raises(CommandError, match=reason):
         call_command("token", "admin", *flags.split())
+
+
+@pytest.mark.one_database
+def test_a_scope_holds_on_the_socket_and_is_enough_for_kandev_send(project):
+    server, session = project.server, project.session()
+    elsewhere = server.ok("POST", "/api/workspaces", name="Elsewhere", path=str(project.folder))["id"]
+    other = project.session(task=server.ok("POST", "/api/tasks", workspace_id=elsewhere, title="Other")["id"])
+    server.tokens["reader"] = server.command("token", "admin", "--scope", "read", "--days", "1")
+    server.tokens["sender"] = server.command("token", "admin", "--scope", "send", "--workspace", "Work")
+    reader, sender = Socket(server, "reader"), Socket(server, "sender")
+
+    reader.ask("session.subscribe", session_id=other["session_id"])
+    sender.ask("session.subscribe", session_id=session["session_id"])
+    sender.add(session, "by socket")
+    for refused, code in [
+        (lambda: reader.add(session, "no"), "OUT_OF_SCOPE"),
+        (lambda: sender.ask("agent.cancel", **session), "OUT_OF_SCOPE"),
+        (lambda: sender.add(other, "no"), "NOT_FOUND"),
+        (lambda: sender.add(other | {"session_id": session["session_id"]}, "no"), "NOT_FOUND"),
+        (lambda: sender.ask("workspace.subscribe", workspace_id=elsewhere), "NOT_FOUND"),
+    ]:
+        with pytest.raises(Refused, match=f"(?i){code}"):
+            refused()
+    server.command(
+        "send", session["task_id"], "by command", "--wait", KANDEV_URL=server.url, KANDEV_TOKEN=server.tokens["sender"]
+    )
+    assert project.prompts() == ["by socket", "by command"]

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any, cast
 
 from django import forms
 from django.utils.translation import gettext_lazy as _
@@ -8,6 +9,7 @@ from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
 from kandev.core.forms import Lines
 from kandev.workbench.forms.fields import CODE
+from kandev.workbench.forms.sandbox import SandboxField, SharesField
 from kandev_tasks.workspaces import clean_folder
 
 
@@ -21,6 +23,11 @@ class FolderForm(forms.Form):
     name = forms.CharField(
         label=_("Name"), max_length=100, required=False, help_text=_("Empty takes the folder's name.")
     )
+    sandbox = SandboxField()
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        cast(SandboxField, self.fields["sandbox"]).explain()
 
     def clean_path(self) -> str:
         try:
@@ -40,8 +47,8 @@ class WorkspaceForm(EditForm, FolderForm):
         required=False,
         widget=forms.CheckboxSelectMultiple({"class": "choices"}),
         help_text=_(
-            "Membership is shell access: a member can run any command as the server's user. "
-            "Other people's recordings are private from members and admins only by convention."
+            "Membership is shell access: a member can run any command. Without the sandbox that is as the server's "
+            "user, and other people's recordings are private from members only by convention."
         ),
     )
     use_worktrees = forms.BooleanField(
@@ -65,3 +72,6 @@ class WorkspaceForm(EditForm, FolderForm):
         widget=forms.Textarea(CODE | {"rows": 2}),
         help_text=_("Runs once in each new worktree, which has no ignored files such as .venv or .env."),
     )
+    shares = SharesField()
+
+    field_order = ["path", "name", "members", "use_worktrees", "use_checkpoints", "setup_command", "sandbox", "shares"]

@@ -10,6 +10,7 @@ from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
 from kandev.core.resources import Resource
 from kandev_tasks.models import Workspace
+from kandev_tasks.shares import Shares
 from kandev_tasks.workspaces import create_workspace, update_workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.api.steps import StepSerializer
@@ -38,6 +39,8 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     use_worktrees = Flag(required=False)
     use_checkpoints = Flag(required=False)
     setup_command = Text(max_length=4000, allow_blank=True, required=False)
+    sandbox = Flag(required=False)
+    shares = Shares()
     steps = StepSerializer(many=True, read_only=True)
 
     def create(self, validated_data: dict[str, Any]) -> Workspace:
