@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
-import kandev
+from django.conf import settings
+
 from kandev_execution.shares import SYSTEM, real, search_path, user_homes
 
 # A folder with one of these is an installation, and nothing else.
@@ -52,7 +53,7 @@ def managed() -> list[Path]:
 def own_python() -> list[Path]:
     """For Shell, and for the relay to Kandev's tools."""
     packages = Path(__file__).parents[1].glob("kandev_*")
-    return [Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix), Path(kandev.__file__).parent, *packages]
+    return [Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix), settings.PACKAGE, *packages]
 
 
 def program_of(command: Sequence[str], path: str | None) -> list[Path]:
