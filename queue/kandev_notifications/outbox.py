@@ -98,8 +98,8 @@ def claim() -> Batch | None:
     free = Target.objects.filter(Q(quiet_until=None) | Q(quiet_until__lte=now))
     due = free.filter(Exists(Notice.objects.filter(target=OuterRef("pk"), due_at__lte=now)))
     while target := due.select_related("user").order_by("failures").first():
+        target.token = new_id()
         with transaction.atomic():
-            target.token = new_id()
             # Another runner may have taken it since the read.
             if free.filter(pk=target.pk).update(token=target.token, quiet_until=now + LEASE):
                 if batch := _gather(target, now):

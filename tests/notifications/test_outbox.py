@@ -180,14 +180,17 @@ def test_event_during_a_send_is_not_taken_for_sent(desk, target, hook, clock, af
     assert [title for title, _ in hook.told()] == ["Late"]
 
 
-def test_two_runners_never_claim_one_target(desk, target, clock):
+def test_two_runners_never_claim_one_target(desk, target, clock, monkeypatch):
     tell(Event.FINISHED, desk.task())
     clock(2)
-    # On SQLite the transaction takes the write lock, so the slower one is held before it begins.
-    after_read = "^BEGIN" if connection.vendor == "sqlite" else 'UPDATE "kandev_notifications_target"'
-    slower = Racer(outbox.claim, after_read)
-    assert outbox.claim()
-    assert slower.result() is None
+
+    def overtaken_after_the_read():
+        monkeypatch.setattr(outbox, "new_id", lambda: "quicker")
+        assert Racer(outbox.claim).result()
+        return "slower"
+
+    monkeypatch.setattr(outbox, "new_id", overtaken_after_the_read)
+    assert outbox.claim() is None
 
 
 def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_loop_busy(desk, target):
