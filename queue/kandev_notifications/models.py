@@ -104,3 +104,10 @@ class Look(models.Model):
 
     class Meta:
         constraints: ClassVar = [models.UniqueConstraint(fields=["user", "tab"], name="one_look_per_tab")]
+
+
+class Bookmark(models.Model):
+    """How far a person has read Home's "While you were away"."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+")
+    read_until = models.DateTimeField()

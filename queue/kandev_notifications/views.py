@@ -1,5 +1,6 @@
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -8,6 +9,7 @@ from django.templatetags.static import static
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
+from django_htmx.http import trigger_client_event
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.authentication import SessionAuthentication
@@ -17,10 +19,11 @@ from rest_framework.views import APIView
 
 from kandev.core.accounts import admins_only, signed_in
 from kandev.core.api import Text, validated
+from kandev.core.errors import Refusal
 from kandev.core.forms import refusals_on
 from kandev.core.repeats import once
 from kandev.core.zones import find_zone
-from kandev_notifications import looks, push, targets
+from kandev_notifications import away, looks, push, targets
 from kandev_notifications.forms import TargetForm
 from kandev_notifications.models import MAX_URL, Target
 from kandev_notifications.wording import LABELS
@@ -68,6 +71,20 @@ def edit(request: HttpRequest, target_id: str) -> HttpResponse:
 def remove(request: HttpRequest, target_id: str) -> HttpResponse:
     targets.remove(_target(request, target_id))
     return redirect("settings-notifications")
+
+
+class ReadForm(forms.Form):
+    until = forms.DateTimeField()
+
+
+@require_POST
+def mark_read(request: HttpRequest) -> HttpResponse:
+    form = ReadForm(request.POST)
+    if not form.is_valid():
+        raise Refusal
+    away.mark_read(signed_in(request), form.cleaned_data["until"])
+    # Home's live part then fetches itself again.
+    return trigger_client_event(HttpResponse(status=204), "workspace-changed")
 
 
 class Subscription(serializers.Serializer[Any]):

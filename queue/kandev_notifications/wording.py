@@ -73,7 +73,8 @@ def compose(news: Sequence[News], origin: str | None) -> Message:
         line = f"{inert(Truncator(each.subject.title).chars(80))} — {_what_happened(each)}{link(each.subject.path)}"
         if len("\n".join([*lines, line]).encode()) > MOST_BYTES:
             left = len(distinct) - len(lines)
-            lines.append(ngettext("And %(count)d more", "And %(count)d more", left) % {"count": left} + link(path))
+            rest = ngettext("And %(count)d more update", "And %(count)d more updates", left)
+            lines.append(rest % {"count": left} + link(path))
             break
         lines.append(line)
     title = ngettext("%(count)d update", "%(count)d updates", len(distinct)) % {"count": len(distinct)}

@@ -80,4 +80,5 @@ def _run(schedule: Schedule) -> dict[str, Any]:
 def _is_working(task_id: str) -> bool:
     """Prompts that a limit or a pause holds are work too. A new task would only pile up behind the same cause."""
     sessions = Session.objects.filter(task=task_id, task__archived_at=None)
-    return sessions.filter(~Q(state=Session.State.IDLE) | Q(is_current=True, entries__state__in=LIVE)).exists()
+    queued = Q(is_current=True, entries__state__in=LIVE)
+    return sessions.filter(~Q(state=Session.State.IDLE) | queued | Q(task__merge_due=True)).exists()

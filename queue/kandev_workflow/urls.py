@@ -3,7 +3,7 @@ from rest_framework.routers import SimpleRouter
 
 from kandev_workflow.api import checkpoints, review, sessions, tasks, workspaces
 from kandev_workflow.api import steps as steps_api
-from kandev_workflow.views import board, changes, removal, steps
+from kandev_workflow.views import board, changes, removal, steps, task_lists
 
 router = SimpleRouter(trailing_slash=False)
 router.register("api/workspaces", workspaces.WorkspaceViewSet, "api-workspace")
@@ -12,6 +12,7 @@ router.register("api/tasks", tasks.TaskViewSet, "api-task")
 workspace_pages = [
     path("columns", board.columns, name="board-columns"),
     path("new-task", board.new_task, name="board-new-task"),
+    path("new-tasks", task_lists.new_tasks, name="board-new-tasks"),
     path("archived", board.archived, name="archived-tasks"),
     path("delete", removal.delete_workspace, name="workspace-delete"),
     path("steps", steps.overview, name="steps"),
@@ -36,6 +37,7 @@ task_pages = [
 
 urlpatterns = [
     path("board", board.last_board),
+    path("task-lists/preview", task_lists.preview, name="task-list-preview"),
     path("workspaces/<id:workspace_id>", board.page, name="board"),
     path("workspaces/<id:workspace_id>/", include(workspace_pages)),
     path("tasks/<id:task_id>/", include(task_pages)),

@@ -85,6 +85,7 @@ def test_transcript_is_told_without_a_spoken_word(api, member, target, hook, aft
     for name in ("Stand-up", "Retro"):
         upload = {"file": SimpleUploadedFile(f"{name}.flac", flac(tone(1)))}
         assert api(member).post("/api/sessions/import", upload, "multipart").status_code == 201
+    Job.objects.update(due_at=timezone.now())
     job = jobs.claim("worker")
     jobs.save_progress(job, [(0, 1, "confidential")], 1, "en")
     jobs.complete(job, jobs.Measurements(1))

@@ -11,10 +11,27 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("accounts", "0003_token_limits"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Bookmark",
+            fields=[
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("read_until", models.DateTimeField()),
+            ],
+        ),
         migrations.CreateModel(
             name="Target",
             fields=[
