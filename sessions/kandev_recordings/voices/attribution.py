@@ -53,6 +53,10 @@ def voice_of(words: Sequence[Word], turns: Sequence[Turn[Who]]) -> Who:
 
 def divide(words: Sequence[Word], turns: Sequence[Turn[Who]]) -> list[tuple[Who, list[Word]]]:
     """A sentence's words, cut wherever another voice takes over."""
+    heard = {voice for voice, seconds in _overlaps(words[0][0], words[-1][1], turns) if seconds > 0}
+    # Most sentences lie within one voice's turns, and the recording is locked meanwhile.
+    if len(heard) == 1:
+        return [(heard.pop(), list(words))]
     runs: list[list[Word]] = []
     for _voice, group in groupby(words, lambda word: voice_of([word], turns)):
         run = list(group)
