@@ -33,6 +33,11 @@ def tabs(chromium, install):
     opened.close()
 
 
+@pytest.fixture
+def slow_line(tabs):
+    tabs.delay_ms = max(tabs.delay_ms, 40)
+
+
 @pytest.fixture(params=DEVICES)
 def device(request):
     return request.param

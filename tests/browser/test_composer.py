@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
@@ -7,6 +8,8 @@ from tests.support.client import Socket
 from tests.support.line import Line
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("slow_line")
 
 SERVER_AWAY = r"WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)"
 GIVE_FILE = """(target, [type, name]) => {

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from tests.support.line import DELAY
 from tests.support.machine import missing
 from tests.support.server import PASSWORD
 
@@ -27,6 +28,8 @@ class Tabs:
 
     def __init__(self, browser):
         self.browser, self.contexts, self.errors, self.expected = browser, [], [], []
+        # Of each frame that a page sends. An upload takes four times as long.
+        self.delay_ms = LATENCY_MS
 
     def open(self, server, user="admin", device="desktop", **options):
         """A blank page in a new browser profile. `goto` takes paths. With `user=None` it is not signed in."""
@@ -40,6 +43,8 @@ class Tabs:
             token = re.search(r'name="csrf-token" content="(\w+)"', context.request.get("/sign-in").text())[1]
             form = {"username": user, "password": PASSWORD, "csrfmiddlewaretoken": token}
             assert context.request.post("/sign-in", form=form, max_redirects=0).status == 302
+        if self.delay_ms:
+            context.add_init_script(DELAY % {"ms": self.delay_ms})
         page = context.new_page()
         if LATENCY_MS:
             network = context.new_cdp_session(page)

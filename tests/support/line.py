@@ -2,6 +2,16 @@
 
 import contextlib
 
+DELAY = """{
+    const [send, ask] = [WebSocket.prototype.send, fetch];
+    WebSocket.prototype.send = function (frame) {
+        setTimeout(() => this.readyState === WebSocket.OPEN && send.call(this, frame), %(ms)d);
+    };
+    window.fetch = async (url, options) => {
+        if (options?.body instanceof FormData) await new Promise(resolve => setTimeout(resolve, 4 * %(ms)d));
+        return ask(url, options);
+    };
+}"""
 HOLD_FRAMES = """() => {
     const [send, held] = [WebSocket.prototype.send, []];
     WebSocket.prototype.send = function (frame) { held.push([this, frame]); };

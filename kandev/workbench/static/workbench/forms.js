@@ -45,8 +45,8 @@ on(document, "keydown", "form.form textarea", (box, event) => {
   box.closest("form")?.requestSubmit();
 });
 
-// Signing in changes the token, which a sign-in form in another tab would not know.
-on(document, "submit", "form[data-signs-in]", (form) => {
+// Signing in changes the token, which retires the forms of other tabs. Signing in and out are not tied to an account.
+on(document, "submit", "form[data-any-account]", (form) => {
   const token = document.cookie.match(/(?:^|; )kandev_csrf=(\w+)/)?.[1];
   if (token) form.querySelector("[name=csrfmiddlewaretoken]")?.setAttribute("value", token);
 });

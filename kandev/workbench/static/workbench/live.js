@@ -3,6 +3,7 @@
  *
  * `data-watches="ID …"` names workspaces. A change in one fires `workspace-changed` on the body, as does a reconnection.
  * `data-live="URL"` then fetches its element's content again, and `data-every="SECONDS"` does so on a timer too.
+ * A page with `data-awaits-workspace` is loaded again when the account joins one.
  */
 
 import { findAll, keepingFocus } from "./dom.js";

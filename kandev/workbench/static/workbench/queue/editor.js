@@ -51,6 +51,7 @@ export async function edit(queue, row, { destination, rescue }) {
 
   function draw() {
     const state = !latest ? "left" : version(latest) === version(base) ? "editing" : "conflict";
+    if (state !== form.dataset.state) requestAnimationFrame(() => form.scrollIntoView({ block: "nearest" }));
     form.dataset.state = state;
     for (const each of findAll("[data-when]", form)) each.hidden = each.dataset.when !== state;
     if (!latest || state !== "conflict") return;
@@ -128,5 +129,4 @@ export async function edit(queue, row, { destination, rescue }) {
   draw();
   row.append(form);
   box.focus();
-  form.scrollIntoView({ block: "nearest" });
 }
