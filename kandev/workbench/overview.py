@@ -24,8 +24,14 @@ MOST_ROWS = 20
 RECENT_TASKS = 8
 
 HAS_BACKLOG = Exists(Entry.objects.filter(session=OuterRef("pk"), state=Entry.State.WAITING))
-PAUSED = Q(HAS_BACKLOG, queue_state__paused_reason__in=QueueState.Pause.values)
-HELD = Q(HAS_BACKLOG, state=Session.State.IDLE, queue_state__auto_run=False, queue_state__paused_reason="")
+PAUSED = Q(HAS_BACKLOG, queue_state__resume_at=None, queue_state__paused_reason__in=QueueState.Pause.values)
+HELD = Q(
+    HAS_BACKLOG,
+    queue_state__resume_at=None,
+    state=Session.State.IDLE,
+    queue_state__auto_run=False,
+    queue_state__paused_reason="",
+)
 ASKING = Q(state=Session.State.NEEDS_PERMISSION)
 WORKING = ~Q(state=Session.State.IDLE)
 
@@ -40,6 +46,7 @@ def with_activity(tasks: QuerySet[Task]) -> QuerySet[Task]:
     needs_person = (
         Exists(sessions.filter(ASKING | PAUSED | HELD))
         | Q(attention__in=Task.Attention.values)
+        | workflow.ABANDONED
         | workflow.FAILED
         | workflow.IN_REVIEW
     )
@@ -78,9 +85,8 @@ def _task_needs(user: User) -> Iterator[Need]:
     for session in sessions.filter(HELD)[:MOST_ROWS]:
         reason = _("Auto-run is off, so these prompts wait.")
         yield Need(f"task-{session.task_id}", "queue", _("Held"), session.channel, reason, session_url(session))
-    for task in (
-        open_tasks(user).exclude(attention__in=["", Task.Attention.NO_CHANGES]).order_by("-created_at")[:MOST_ROWS]
-    ):
+    loops = [Task.Attention.MOVE_LOOP, Task.Attention.MESSAGE_LOOP]
+    for task in open_tasks(user).filter(attention__in=loops).order_by("-created_at")[:MOST_ROWS]:
         url = reverse("task", args=[task.pk])
         yield Need(f"task-{task.pk}", "refresh", _("Loop stopped"), task.title, task.get_attention_display(), url)
 

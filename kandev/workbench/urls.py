@@ -4,7 +4,18 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 from django.views.i18n import JavaScriptCatalog
 
-from kandev.workbench.views import access, account, agents, conversation, first_run, home, people, tasks, workspaces
+from kandev.workbench.views import (
+    access,
+    account,
+    agents,
+    conversation,
+    first_run,
+    home,
+    people,
+    tasks,
+    usage,
+    workspaces,
+)
 
 task = [
     path("header", tasks.header, name="task-header"),
@@ -14,6 +25,7 @@ task = [
     path("hand-over", tasks.hand_over, name="task-hand-over"),
     path("make-current", tasks.make_current, name="task-make-current"),
     path("stop/<id:session_id>/<id:incarnation>/<int:generation>", tasks.stop, name="task-stop"),
+    path("usage", usage.of_task, name="task-usage"),
     path("unarchive", tasks.unarchive, name="task-unarchive"),
 ]
 
@@ -33,6 +45,7 @@ settings = [
     path("agents/<id:agent_id>", agents.edit, name="settings-agent"),
     path("agents/<id:agent_id>/test", agents.test, name="settings-agent-test"),
     path("agents/<id:agent_id>/delete", agents.delete, name="settings-agent-delete"),
+    path("agents/<id:agent_id>/usage", usage.of_agent, name="settings-agent-usage"),
     path("workspaces", workspaces.workspaces, name="settings-workspaces"),
     path("workspaces/new", workspaces.add, name="settings-workspace-add"),
     path("workspaces/<id:workspace_id>", workspaces.edit, name="settings-workspace"),

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Flag, IsAdminOrReading, Items, Text, Time, page_of, validated
+from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, Time, page_of, validated
 from kandev.core.database import release_connection
 from kandev.core.encrypted import is_readable
 from kandev.core.resources import Resource
@@ -41,6 +41,8 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
     mode = Text(max_length=100, allow_blank=True, required=False)
     approve_all = Flag(required=False)
     shares = Shares()
+    on_limit = Choice(AgentProfile.OnLimit.values, required=False)
+    fallback_agent_id = Text(max_length=200, allow_null=True, required=False, help_text="For `hand_over`.")
     is_shell = Flag(read_only=True)
 
     def get_env_names(self, profile: AgentProfile) -> list[str]:

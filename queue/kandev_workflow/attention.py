@@ -10,7 +10,8 @@ from kandev.core.attention import Need
 from kandev_queue.models import Entry, Turn
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Step, Task
-from kandev_workflow.models import Review
+from kandev_workflow.models import Review, Wait
+from kandev_workflow.order import waits
 
 LAST_WORDS = 300
 
@@ -30,6 +31,7 @@ FAILED = Q(
             sent_at__gte=OuterRef("entered_at"),
         )
     ),
+    ~Exists(_sessions.filter(queue_state__resume_at__isnull=False)),
     step__agent__isnull=False,
     attention="",
 )
@@ -39,8 +41,18 @@ IN_REVIEW = Q(
     Exists(Step.objects.filter(is_test=True, on_done=OuterRef("step"))),
     ~Exists(Review.objects.filter(task=OuterRef("pk"), file_count=0).exclude(state="")),
     step__on_done=None,
+    merge_due=False,
     attention="",
 )
+
+
+ABANDONED = Q(Exists(Wait.objects.filter(task=OuterRef("pk"), is_met=False, is_abandoned=True)))
+SILENT = Q(Exists(Turn.objects.filter(task=OuterRef("pk"), closed_at=None, silent_at__isnull=False)))
+
+
+def attention_label(task: Task) -> str:
+    labels: dict[str, str] = {Task.Attention.NO_CHANGES: _("No changes"), Task.Attention.NOT_MERGED: _("Not merged")}
+    return labels.get(task.attention, _("Loop stopped"))
 
 
 def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
@@ -53,6 +65,14 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
         yield _need(task, "info", _("No changes"), task.words or task.get_attention_display())
     for task in tasks.filter(FAILED).annotate(words=Subquery(errors.values("text")[:1]))[:most]:
         yield _need(task, "warning", _("Failed"), task.words or "")
+    for task in tasks.filter(attention=Task.Attention.NOT_MERGED).annotate(words=Subquery(errors.values("text")[:1]))[
+        :most
+    ]:
+        yield _need(task, "merge", attention_label(task), task.words or task.get_attention_display())
+    for task in tasks.filter(ABANDONED)[:most]:
+        yield _need(task, "pause", _("Waiting"), str(waits.ABANDONED))
+    for task in tasks.filter(SILENT)[:most]:
+        yield _need(task, "clock", _("Silent"), _("The agent has said nothing for 20 minutes."))
     for task in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
         yield _need(task, "merge", task.step.name, str(getattr(task, "review", Review()).verdict.label))
 

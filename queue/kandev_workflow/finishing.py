@@ -1,20 +1,18 @@
 """The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
 
-from django.db.models import Q
 
 from kandev_queue.models import QueueState, Turn
-from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
 from kandev_workflow.going_on import Setback, note_ending, sees_to
 from kandev_workflow.handing_over import carry_unfinished, heir_of
 from kandev_workflow.moves import take_pending_move, try_move
+from kandev_workflow.own_moves import own_move, works_on_step
 from kandev_workflow.resting import tell_if_at_rest
-from kandev_workflow.sessions import conversation
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
-from kandev_workflow.transitions import Move, TransitionToken
-from kandev_workflow.verdicts import record_test, stays_for_lack_of_changes, step_to_retest
+from kandev_workflow.transitions import TransitionToken
+from kandev_workflow.verdicts import record_test
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
 
@@ -40,7 +38,7 @@ def finish_turn(
         queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=generation))
     close_turn(queue, turn, outcome)
     note_ending(queue, turn, setback)
-    if _works_on_step(queue):
+    if works_on_step(queue):
         record_test(queue, generation, outcome)
     if turn.cancel == Turn.Cancel.SEND_NOW:
         queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
@@ -53,11 +51,7 @@ def finish_turn(
     failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
     # Neither a guard nor a setback says anything about the step's work.
     is_cut_off = not carried and sees_to(queue, turn, setback, reason)
-    own = (
-        None
-        if move or carried or is_cut_off
-        else _steps_own_move(heir or queue, outcome, failure) or _retest(queue, outcome)
-    )
+    own = None if move or carried or is_cut_off else own_move(heir or queue, outcome, failure)
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):
         tell_if_at_rest(queue.queues, queue.task, failed=outcome == Turn.Outcome.FAILED)
@@ -86,57 +80,3 @@ def abandon_turn(queue: Queue) -> None:
     elif turn and not turn.by_send_now:
         # What Send Now chose stays reserved, or it would lose its place at the front.
         withdraw(queue)
-
-
-def _steps_own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
-    step = queue.task.step
-    if not _works_on_step(queue):
-        return Move(step, WORKFLOW) if outcome == Turn.Outcome.COMPLETED and _answers_failure(queue) else None
-    if (
-        step.abilities.gives_verdicts
-        and step.prompt.strip()
-        and outcome in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED)
-    ):
-        # A person's `ls` is no test result, and their typing mistake does not undo one.
-        result = _script_result(queue)
-        if result not in (outcome, Turn.Outcome.COMPLETED):
-            return None
-        outcome = Turn.Outcome(result)
-    if outcome == Turn.Outcome.FAILED and step.on_failure:
-        return Move(step.on_failure, WORKFLOW, failure=failure)
-    if outcome == Turn.Outcome.COMPLETED and step.on_done and not queue.waiting.exists():
-        return None if stays_for_lack_of_changes(queue) else Move(step.on_done, WORKFLOW)
-    return None
-
-
-def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
-    """A step that has a next one leads there when its own work is done."""
-    is_done = outcome == Turn.Outcome.COMPLETED and not queue.task.step.on_done_id and not queue.waiting.exists()
-    step = step_to_retest(queue) if is_done else None
-    return Move(step, WORKFLOW) if step else None
-
-
-def _works_on_step(queue: Queue) -> bool:
-    """A chat during a test step says nothing about it. Nor does a command during an agent's, or an agent that left."""
-    agent = queue.task.step.agent
-    if agent is None:
-        return queue.session.is_current
-    if agent.abilities.converses:
-        return queue is conversation(queue.queues, queue.task)
-    return queue.session.agent_id == agent.pk
-
-
-def _answers_failure(queue: Queue) -> bool:
-    """The loop limit kept a failed test from going back, and the agent has now done what a person told it instead."""
-    step, siblings = queue.task.step, queue.queues.of(queue.task)
-    if not (step.abilities.gives_verdicts and step.on_failure_id and queue.session.abilities.converses):
-        return False
-    results = [_script_result(each) for each in siblings if each.session.agent_id == step.agent_id]
-    return Turn.Outcome.FAILED in results and not queue.waiting.exists()
-
-
-def _script_result(queue: Queue) -> str:
-    """How the step's own script last ended, or "" if it has yet to run."""
-    own = Q(sender=WORKFLOW.name) | Q(text=queue.task.step.prompt)
-    runs = queue.session.messages.filter(own, kind=Message.Kind.PROMPT, created_at__gte=queue.task.entered_at)
-    return runs.values_list("status", flat=True).last() or ""

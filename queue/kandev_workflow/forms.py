@@ -8,6 +8,10 @@ from kandev.core.forms import LongText
 from kandev_tasks.models import AgentProfile, Step, Workspace
 from kandev_workflow.steps import template_steps
 
+MERGING = _(
+    "Only if its tests passed on exactly its files. If the base has moved, it is updated and tested again first."
+)
+
 
 class StepChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
     def __init__(self, **options: Any) -> None:
@@ -65,6 +69,19 @@ class StepForm(EditForm, BoardForm):
         required=False,
         help_text=_("A turn that changes files after this test step brings the task back to it."),
     )
+    max_running = forms.IntegerField(
+        label=_("Most tasks that run at once"),
+        required=False,
+        min_value=1,
+        max_value=10_000,
+        help_text=_("The rest start in the column's order. Empty means no limit."),
+    )
+    merges_on_entry = forms.BooleanField(label=_("Merge a task that enters"), required=False, help_text=MERGING)
+    is_done = forms.BooleanField(
+        label=_("Tasks here are done"),
+        required=False,
+        help_text=_("A task with nothing to merge then lets those that wait for it start."),
+    )
 
 
 class TemplateForm(EditForm, forms.Form):
@@ -76,6 +93,7 @@ class TemplateForm(EditForm, forms.Form):
     test_command = LongText(
         2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")
     )
+    merge = forms.BooleanField(label=_("Merge without review"), required=False, help_text=MERGING)
 
     def __init__(self, *args: Any, workspace: Workspace | None = None, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -84,6 +102,7 @@ class TemplateForm(EditForm, forms.Form):
             self.initial["agent"] = implement.agent_id
         if self.test and self.test.prompt and not self.test.abilities.converses:
             self.initial["test_command"] = self.test.prompt
+        self.initial["merge"] = bool(self.test and self.test.on_done and self.test.on_done.merges_on_entry)
 
     def clean(self) -> None:
         if self.test and self.test.prompt.strip() and self.test.abilities.converses:

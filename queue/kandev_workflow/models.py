@@ -125,14 +125,18 @@ class Wait(models.Model):
         ordering: ClassVar = ["title", "id"]
         constraints: ClassVar = [models.UniqueConstraint(fields=["task", "other"], name="one_wait_per_pair")]
 
+    def __str__(self) -> str:
+        return self.other.title if self.other else self.title
+
 
 class Checkpoint(Written):
-    """The task's files before a turn, a restore or a discard. Git holds their contents."""
+    """The task's files before a turn, a restore, a discard or an update from its base. Git holds their contents."""
 
     class Kind(models.TextChoices):
         TURN = "turn"
         RESTORE = "restore"
         DISCARD = "discard"
+        UPDATE = "update"
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="checkpoints")
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.TURN)

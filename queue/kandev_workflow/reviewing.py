@@ -68,11 +68,14 @@ def send_review(task: Task, author: User, draft_ids: list[str] | None = None, te
 
 
 def ask_to_resolve(task: Task, sender: Sender) -> dict[str, Any]:
+    return _tell_agent(task, Prompt(sender, conflict_prompt(task), coalesce_key="resolve-conflicts"))
+
+
+def conflict_prompt(task: Task) -> str:
     base = worktree_of(task).base_branch
-    text = (
+    return (
         f"This branch conflicts with {base}. Commit your work, merge {base} into it, resolve the conflicts and commit."
     )
-    return _tell_agent(task, Prompt(sender, text, coalesce_key="resolve-conflicts"))
 
 
 def _tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.wakeups import announce
+from kandev_queue.events import CLOCK_TOPIC, ORDER_TOPIC
 from kandev_sessions.locks import locked
 from kandev_tasks.models import SHELL, AgentProfile, Step, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
@@ -26,7 +27,8 @@ def _editing(workspace_id: str) -> Iterator[list[Step]]:
         for position, step in enumerate(steps):
             step.position = position
         Step.objects.bulk_update(steps, ["position"])
-        announce(workspace_topic(workspace_id))
+        # A step may have more room now, or count as done.
+        announce(workspace_topic(workspace_id), CLOCK_TOPIC, ORDER_TOPIC)
 
 
 def save_step(workspace_id: str, step_id: str | None = None, **fields: Any) -> Step:
@@ -58,10 +60,13 @@ def delete_step(workspace_id: str, step_id: str) -> None:
         step.delete()
 
 
-def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *, strict: bool = False) -> None:
+def apply_template(
+    workspace_id: str, agent: AgentProfile, test_command: str, *, strict: bool = False, merge: bool = False
+) -> None:
     """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none.
 
-    `strict` turns on Implement's `requires_changes` and Test's `retests`.
+    `strict` turns on Implement's `requires_changes` and Test's `retests`. With `merge`, a task that passes goes past
+    Review to Done, which merges it.
     """
     if not agent.abilities.converses:
         raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
@@ -80,6 +85,11 @@ def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *,
         test.is_test = True
         if strict:
             implement.requires_changes = test.retests = True
+        if merge:
+            done = _named(steps, "Done", _("Done")) or _add(steps, workspace_id, len(steps))
+            done.name, done.merges_on_entry, done.is_done = done.name or _("Done"), True, True
+            done.save()
+            test.on_done_id = done.pk
         for step in (review, test, implement):
             _check(step, steps)
             step.save()

@@ -145,6 +145,7 @@ class Task(models.Model):
     class Attention(models.TextChoices):
         MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
+        NOT_MERGED = "not_merged", _("Its step could not merge it.")
         NO_CHANGES = "no_changes", _("The agent changed no file, so the task stays in its step.")
 
     class Slot(models.TextChoices):

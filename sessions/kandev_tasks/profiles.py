@@ -65,8 +65,16 @@ def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
         raise Invalid(_("Give the command that starts the agent."))
     if not all(VARIABLE_NAME.fullmatch(name) for name in profile.env):
         raise Invalid(str(BAD_NAME))
+    _check_fallback(profile)
     profile.save()
     return profile
+
+
+def _check_fallback(profile: AgentProfile) -> None:
+    if profile.fallback_agent_id is None and profile.on_limit != AgentProfile.OnLimit.HAND_OVER:
+        return
+    if not AgentProfile.objects.conversing().exclude(pk=profile.pk).filter(pk=profile.fallback_agent_id).exists():
+        raise Invalid(_("Choose the agent to hand over to: another one, and not Shell."))
 
 
 def delete_profile(profile: AgentProfile) -> None:

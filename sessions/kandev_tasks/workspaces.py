@@ -54,7 +54,9 @@ def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), 
     workspace.members.set({creator, *members})
     announce(*(account_topic(member.pk) for member in workspace.members.all()))
     names = [_("Backlog"), _("In progress"), _("Review"), _("Done")]
-    Step.objects.bulk_create(Step(workspace=workspace, name=name, position=n) for n, name in enumerate(names))
+    Step.objects.bulk_create(
+        Step(workspace=workspace, name=name, position=n, is_done=name == names[-1]) for n, name in enumerate(names)
+    )
     return workspace
 
 

@@ -77,6 +77,13 @@ class Turn:
     def fail(self, code):
         self.ending = {"error": {"code": int(code or -32603), "message": "usage limit reached"}}
 
+    def once(self, argument):
+        """`NAME words`: fails with those words, the first time that this name comes."""
+        name, _, words = argument.partition(" ")
+        if not (FOLDER / name).exists():
+            (FOLDER / name).touch()
+            self.ending = {"error": {"code": -32603, "message": words}}
+
     def stop(self, reason):
         self.ending = {"result": {"stopReason": reason}}
 

@@ -95,12 +95,21 @@ class AgentForm(EditForm, forms.Form):
         required=False,
         help_text=_("For unattended work: the agent edits files and runs commands without asking."),
     )
+    on_limit = forms.ChoiceField(
+        label=_("At a usage limit"),
+        required=False,
+        choices=AgentProfile.OnLimit.choices,
+        help_text=_("Unless it pauses, it also goes on after an overloaded provider or a restart."),
+    )
+    fallback_agent = forms.ModelChoiceField(
+        AgentProfile.objects.conversing(), label=_("Agent to hand over to"), required=False
+    )
     shares = SharesField()
 
     def __init__(self, data: Any, profile: AgentProfile) -> None:
         self.has_wrong_key = not is_readable(profile, "env")
         self.saved = {} if self.has_wrong_key else profile.env
-        initial = forms.model_to_dict(profile, ["name", "mode", "approve_all", "shares"])
+        initial = forms.model_to_dict(profile, ["name", "mode", "approve_all", "on_limit", "fallback_agent", "shares"])
         super().__init__(data, initial=initial | {"command": shlex.join(profile.command), "kept": list(self.saved)})
         self.fields["kept"].choices = [(name, name) for name in self.saved]  # type: ignore[attr-defined]
         if self.has_wrong_key:
@@ -113,6 +122,9 @@ class AgentForm(EditForm, forms.Form):
         if self.has_wrong_key and not self.cleaned_data["env"]:
             raise forms.ValidationError(WrongKey.message)
         return dict(self.cleaned_data["env"])
+
+    def clean_on_limit(self) -> str:
+        return str(self.cleaned_data["on_limit"] or self.initial["on_limit"])
 
     def clean_command(self) -> list[str]:
         try:
@@ -129,7 +141,9 @@ class AgentForm(EditForm, forms.Form):
 
 
 def profile_from(preset: Preset) -> AgentProfile:
-    return AgentProfile(name=preset.name, command=preset.command, env=preset.env, mode=preset.mode)
+    return AgentProfile(
+        name=preset.name, command=preset.command, env=preset.env, mode=preset.mode, on_limit=AgentProfile.OnLimit.WAIT
+    )
 
 
 class FirstAgentForm(forms.Form):

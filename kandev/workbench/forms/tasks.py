@@ -8,7 +8,10 @@ from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
-from kandev_tasks.models import SHELL, AgentProfile, Workspace
+from kandev_tasks.models import SHELL, AgentProfile, Task, Workspace
+from kandev_workflow.order.waits import DELETED
+
+OFFERED_TASKS = 30
 
 
 def usual_agent(workspace: Workspace) -> str:
@@ -59,3 +62,22 @@ class NewTaskForm(NewSessionForm):
 class EditTaskForm(EditForm, forms.Form):
     title = forms.CharField(label=_("Title"), max_length=200)
     description = LongText(5, label=_("Description"), required=False)
+    waits_for = forms.MultipleChoiceField(
+        label=_("Waits for"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text=_("Its prompts are held until these tasks are merged, or done with nothing to merge."),
+    )
+
+    def __init__(self, *args: Any, task: Task | None = None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        choices = {}
+        if task:
+            others = task.workspace.tasks.filter(archived_at=None, step__is_done=False).exclude(pk=task.pk)
+            # A deleted task has no id, and is listed so that it can be unticked.
+            awaited = {wait.other_id or DELETED: str(wait) for wait in task.waits.select_related("other")}
+            choices = awaited | dict(others.order_by("-created_at").values_list("pk", "title")[:OFFERED_TASKS])
+            self.initial = {**forms.model_to_dict(task), "waits_for": list(awaited)}
+        self.fields["waits_for"].choices = list(choices.items())  # type: ignore[attr-defined]
+        if not choices:
+            del self.fields["waits_for"]

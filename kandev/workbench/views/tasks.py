@@ -44,7 +44,15 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
     shown = next((session for session in own if session.pk == named), None) if named else current
     busy = next((session for session in own if session.state != Session.State.IDLE), None)
     talker = max((session for session in own if session.abilities.converses), key=attrgetter("recency"), default=None)
-    return {"task": task, "sessions": own, "session": shown, "current": current, "busy": busy, "talker": talker}
+    return {
+        "task": task,
+        "sessions": own,
+        "session": shown,
+        "current": current,
+        "busy": busy,
+        "talker": talker,
+        "waits": task.waits.filter(is_met=False).select_related("other"),
+    }
 
 
 def list_beside(task: Task) -> dict[str, Any]:
@@ -70,7 +78,7 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     context |= {
         "conversation": session and latest_page(session),
         "new_task": new_task,
-        "edit_task": EditTaskForm(initial=forms.model_to_dict(task), auto_id="edit-task-%s"),
+        "edit_task": EditTaskForm(task=task, auto_id="edit-task-%s"),
         "new_session": NewSessionForm(initial=first, auto_id="new-session-%s"),
         "hand_over": HandOverForm(None, context["current"], context["talker"]),
         "holds": dict(Reason.choices),
@@ -118,10 +126,11 @@ def new(request: HttpRequest) -> HttpResponse:
 
 def edit(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
-    form = EditTaskForm(request.POST or None, initial=forms.model_to_dict(task))
+    form = EditTaskForm(request.POST or None, task=task)
     if form.is_valid():
-        update_task(task, **form.changes)
-        return redirect("task", task.pk)
+        with refusals_on(form):
+            update_task(task, **form.changes)
+            return redirect("task", task.pk)
     return form_page(request, form, _("Edit task"), _("Save"), f"/tasks/{task.pk}")
 
 

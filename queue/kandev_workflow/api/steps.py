@@ -24,6 +24,9 @@ class StepSerializer(serializers.Serializer[Step]):
     is_test = Flag(required=False, help_text="Its result is the task's test result.")
     retests = Flag(required=False, help_text="For a test step: a later turn that changes files leads back to it.")
     requires_changes = Flag(required=False, help_text="The task moves on only once its files have changed here.")
+    max_running = Whole(min_value=1, allow_null=True, required=False, help_text="How many of its tasks run at once.")
+    merges_on_entry = Flag(required=False, help_text="Merge a task that enters, if its tests passed.")
+    is_done = Flag(required=False, help_text="A task here with nothing to merge counts as finished.")
 
 
 class StepList(serializers.Serializer[Workspace]):
@@ -34,6 +37,7 @@ class Template(Payload):
     agent_id = Id()
     test_command = Text(max_length=MAX_LONG_TEXT)
     strict = Flag(default=False, help_text="Turn on `requires_changes` for Implement, and `retests` for Test.")
+    merge = Flag(default=False, help_text="Send a task that passes to Done, which merges it.")
 
 
 class StepsView(APIView):
@@ -73,5 +77,5 @@ class TemplateView(APIView):
     def post(self, request: Request, workspace_id: str) -> Response:
         """Set the steps up as "implement, test, review"."""
         workspace, fields = managed_workspace(request, workspace_id), validated(Template, request.data)
-        apply_template(workspace.pk, agent_of(fields["agent_id"]), fields["test_command"], strict=fields["strict"])
+        apply_template(workspace.pk, agent_of(fields.pop("agent_id")), **fields)
         return Response(StepList(workspace).data)

@@ -52,7 +52,7 @@ class Restored:
 
 def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
     """Put the files and the branch back as they were before that turn, restore or discard."""
-    with _claimed(task, Kind.RESTORE) as job:
+    with claimed(task, Kind.RESTORE) as job:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
         branch_restored = job.run(lambda files: _plans_for(files, target))
@@ -82,7 +82,7 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
             raise CannotRestore(_("%s is a repository, and not a file. Ask the agent to change it back.") % name)
         return {prefix: Plan(part, own)}
 
-    with _claimed(task, Kind.DISCARD) as job:
+    with claimed(task, Kind.DISCARD) as job:
         job.run(plans)
         job.confirm(_("The changes to %s were discarded.") % name, "The user discarded the changes to a file.")
     return Restored(job.checkpoint)
@@ -109,7 +109,7 @@ def _plans_for(files: Snapshot, target: Saved) -> Plans:
 
 def _what_was_undone(checkpoint: Checkpoint) -> str:
     if checkpoint.kind != Kind.TURN:
-        return f"The user took back an earlier {'undo' if checkpoint.kind == Kind.RESTORE else 'discard'}."
+        return f"The user took back an earlier {'undo' if checkpoint.kind == Kind.RESTORE else checkpoint.kind}."
     prompts = Message.objects.filter(session=checkpoint.session_id, turn_generation=checkpoint.turn_generation)
     text = prompts.filter(kind=Message.Kind.PROMPT).values_list("text", flat=True).first()
     which = f"the prompt “{Truncator(text).chars(200)}”" if text else "an earlier prompt"
@@ -201,7 +201,7 @@ class Job:
 
 
 @contextmanager
-def _claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
+def claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
     with writing_to(worktree_of(task).repository) as repository:
         worktree = worktree_of(task)
         _settle_abandoned(repository, worktree)

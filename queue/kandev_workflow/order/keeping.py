@@ -3,6 +3,7 @@
 from kandev.core.database import in_thread
 from kandev.core.wakeups import listening
 from kandev_queue.events import ORDER_TOPIC
+from kandev_workflow.order.landing import merge_due_tasks
 from kandev_workflow.order.waits import release_waiting
 
 POLL_SECONDS = 60
@@ -11,5 +12,6 @@ POLL_SECONDS = 60
 async def keep_order() -> None:
     with listening(ORDER_TOPIC) as listener:
         while True:
+            await in_thread(merge_due_tasks)
             await in_thread(release_waiting)
             await listener.wait(POLL_SECONDS)

@@ -21,6 +21,8 @@ from kandev_workflow.models import Merge, Wait, Worktree
 from kandev_workflow.worktrees.unmerged import find_work
 
 MOST_WAITS = 100
+# Among the ids, this keeps the waits for tasks that have been deleted.
+DELETED = "(deleted)"
 ABANDONED = gettext_lazy("It waits for a task that was archived or deleted unmerged.")
 
 
@@ -30,10 +32,11 @@ def set_waits(task: Task, task_ids: Collection[str]) -> None:
     with locked_workspace(task.workspace_id), locked_queues(tasks=[task.pk]) as queues:
         task = queues.task(task.pk)
         others = dict(Task.objects.filter(workspace=task.workspace_id, pk__in=task_ids).values_list("pk", "title"))
-        if others.keys() != set(task_ids):
+        if others.keys() != set(task_ids) - {DELETED}:
             raise Invalid(_("A task can wait only for tasks of its own workspace."))
         _refuse_circle(task, others)
-        task.waits.filter(Q(other=None) | ~Q(other__in=others)).delete()
+        wanted = Q(other__in=others) | Q(other=None) if DELETED in task_ids else Q(other__in=others)
+        task.waits.exclude(pk__in=task.waits.filter(wanted).values("pk")).delete()
         kept = set(task.waits.values_list("other", flat=True))
         Wait.objects.bulk_create(Wait(task=task, other_id=key, title=others[key]) for key in others.keys() - kept)
         _note_waiting(task)

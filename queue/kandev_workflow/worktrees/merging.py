@@ -15,7 +15,7 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
 from kandev.core.wakeups import announce
-from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import Merge, Worktree
@@ -58,25 +58,42 @@ class ChangesMoved(Conflict):
     message = gettext_lazy("The task's files have changed since you looked. Review them again.")
 
 
+class BaseMoved(Conflict):
+    code = "base_moved"
+
+
 @dataclass(frozen=True)
 class Merged:
     base_branch: str
     commit: str
 
 
-def merge_task(task: Task, by: User, message: str = "", state: str = "") -> Merged:
-    """`message` is for the commit of what is uncommitted. `state` is that of the changes that were reviewed."""
+@dataclass(frozen=True)
+class Committed:
+    """A task's files as a commit, which no branch has yet."""
+
+    # Has the repository's own branches, and an author.
+    git: Git
+    head: str
+    commit: str
+    state: str
+
+
+def merge_task(task: Task, by: User | None, message: str = "", state: str = "", *, up_to_date: bool = False) -> Merged:
+    """`message` is for the commit of what is uncommitted. `state` is that of the changes that were reviewed.
+
+    With `up_to_date`, the base must end up with exactly the task's files.
+    """
     with writing_to(worktree_of(task).repository) as repository:
         _settle_abandoned(repository)
         worktree = worktree_of(task)
         merge = _claim(task, worktree)
         try:
-            head, tree = _mergeable_files(worktree, state)
-            git = _with_author(fetch_out(worktree, head, tree), by)
-            is_committed = tree == git.run("rev-parse", f"{head}^{{tree}}")
-            work = head if is_committed else _commit(git, tree, message.strip() or task.title, head)
-            merge.write(base_commit=git.tip(worktree.base_branch), head=head, work=work)
-            merge.write(commit=_merge(git, worktree, merge.base_commit, merge.work, f"Merge {task.title}"))
+            work = commit_work(worktree, by, message.strip() or task.title, state)
+            merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
+            if up_to_date and work.git.attempt("merge-base", "--is-ancestor", merge.base_commit, merge.work).returncode:
+                raise BaseMoved
+            merge.write(commit=merge_commits(work.git, worktree, merge.base_commit, merge.work, f"Merge {task.title}"))
             _advance_base(repository, worktree, merge)
         except Exception as error:
             # Git may fail after the branch has moved, as when a hook hangs.
@@ -108,22 +125,25 @@ def _claim(task: Task, worktree: Worktree) -> Merge:
 # Building the commits
 
 
-def _with_author(git: Git, user: User) -> Git:
+def _with_author(git: Git, user: User | None) -> Git:
     """Git's own identity if it has one, and otherwise the account's."""
     if git.attempt("var", "GIT_AUTHOR_IDENT").returncode == 0:
         return git
-    name, email = user.username, user.email or f"{user.username}@localhost"
+    name = user.username if user else "Kandev"
+    email = (user and user.email) or f"{name}@localhost"
     return git.having(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email)
 
 
-def _mergeable_files(worktree: Worktree, state: str) -> tuple[str, str]:
-    """The commit that is checked out, and the tree of the files."""
+def commit_work(worktree: Worktree, by: User | None, message: str, state: str = "") -> Committed:
     with snapshot_of(git_in(worktree), keep=True) as files:
         if state and state != files.state:
             raise ChangesMoved
         if reason := obstacle(worktree, files, fork_point(worktree, files)):
             raise CannotMerge(reason)
-        return files.head, files.whole_tree()
+        head, state, tree = files.head, files.state, files.whole_tree()
+    git = _with_author(fetch_out(worktree, head, tree), by)
+    is_committed = tree == git.run("rev-parse", f"{head}^{{tree}}")
+    return Committed(git, head, head if is_committed else _commit(git, tree, message, head), state)
 
 
 def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
@@ -134,7 +154,7 @@ def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
     return git.run("commit-tree", *flags, tree, stdin=f"{message}\n")
 
 
-def _merge(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
+def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
     fork = git.run("merge-base", base, work, ok=(0, 1))
     if fork == work:
         raise CannotMerge(_("There is nothing to merge: %s has all of this task's work.") % worktree.base_branch)
@@ -203,7 +223,7 @@ def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: b
         if merged:
             merge.write(merged_at=timezone.now())
             # It brings this task's card, and those of the others on this base, up to date.
-            announce(SWEEP_TOPIC)
+            announce(SWEEP_TOPIC, ORDER_TOPIC)
             notice = _("The server stopped during the merge into %s, which is now complete.")
         else:
             merge.delete()

@@ -38,3 +38,8 @@ on(document, "click", "[data-withdraws]", async (button) => {
   await request("DELETE", `/api/tasks/${task}/move?${shown}`).then(() => speak(gettext("Move withdrawn")), announceError);
   showOutcome();
 });
+
+on(document, "click", "[data-starts-next]", async (button) => {
+  await request("POST", `/api/tasks/${taskOf(button)}/place`, { position: 0 }).catch(announceError);
+  showOutcome();
+});

@@ -6,6 +6,7 @@ import { format, gettext, ngettext } from "../i18n.js";
 import { reorderable } from "./dragging.js";
 import { edit, unsavedEdit } from "./editor.js";
 import { drawActions, drawRows, drawText, setDisabled } from "./rows.js";
+import { queueTimer } from "./timer.js";
 
 const UNPINNED = "kandev.queue.unpinned";
 // These would send or join a prompt as it was before an edit that is still open.
@@ -33,14 +34,14 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     const other = status.hold?.reason === "own_turn" ? "" : (status.hold?.reason ?? "");
     const reason = !status.is_current ? "elsewhere" : status.auto_run ? other : status.paused_reason || "off";
     const hold = find("#hold");
-    hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.is_archived;
+    hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.is_archived || !!status.resume_at;
     hold.classList.toggle("warn", reason in pauses);
     const texts = { ...holds, ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
     find(".reason", hold).textContent = texts[/** @type {"off"} */ (reason)] ?? "";
     find(".detail", hold).textContent = reason in pauses ? status.paused_detail : "";
     find(".advice", hold).hidden = reason !== "stopped";
     const usual = status.auto_run ? "" : status.unfinished_message_id ? "unfinished" : "resume";
-    const fix = { elsewhere: "current", agent_unavailable: "retry" }[reason] ?? usual;
+    const fix = { elsewhere: "current", agent_unavailable: "retry", over_budget: "retry" }[reason] ?? usual;
     for (const button of findAll("[data-fix]", hold)) button.hidden = button.dataset.fix !== fix;
   }
 
@@ -165,6 +166,7 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
   const pinned = !localStorage.getItem(UNPINNED);
   pin.ariaPressed = String(pinned);
   expand(pinned || !pin.checkVisibility());
+  queueTimer(queue, holds);
   queue.addEventListener("change", draw);
   draw();
 }

@@ -12,7 +12,8 @@
  *   queue_status_epoch?: string, queue_status_generation?: number, auto_merge_available?: boolean,
  *   entries: Entry[], starting: Entry[], count: number, max: number, auto_run: boolean, merge_enabled: boolean,
  *   paused_reason: string | null, paused_detail: string, state: string, is_current: boolean, is_archived: boolean,
- *   is_shell: boolean, turn_generation: number, hold: {reason: string} | null, unfinished_message_id: number | null}} Status
+ *   is_shell: boolean, turn_generation: number, hold: {reason: string} | null, resume_at: string | null, resume_reason: string | null,
+ *   limit_resets_at: string | null, unfinished_message_id: number | null}} Status
  */
 
 export class QueueState {

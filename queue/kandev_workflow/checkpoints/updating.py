@@ -1,0 +1,41 @@
+"""Brings a task's base into its branch. As a restore to the merged files, it survives a kill and can be undone."""
+
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev_tasks.models import Task
+from kandev_workflow.checkpoints.putting_back import Plan
+from kandev_workflow.checkpoints.restoring import claimed
+from kandev_workflow.checkpoints.saving import Part
+from kandev_workflow.models import Checkpoint
+from kandev_workflow.sandboxes.exchange import try_exchange
+from kandev_workflow.worktrees.changes import worktree_of
+from kandev_workflow.worktrees.folders import git_in
+from kandev_workflow.worktrees.merging import ChangesMoved, commit_work, merge_commits
+from kandev_workflow.worktrees.rollback import changes_between
+from kandev_workflow.worktrees.snapshots import Snapshot
+
+
+def update_from_base(task: Task, by: User | None = None) -> Checkpoint | None:
+    """None if the task has all of its base. A conflict raises `MergeConflict`, and changes nothing."""
+    worktree = worktree_of(task)
+    base = worktree.base_branch
+    if base and git_in(worktree).attempt("merge-base", "--is-ancestor", f"refs/heads/{base}", "HEAD").returncode == 0:
+        return None
+    with claimed(task, Checkpoint.Kind.UPDATE) as job:
+        work = commit_work(job.worktree, by, task.title)
+        merged = merge_commits(work.git, job.worktree, work.commit, work.git.tip(base), f"Merge {base}")
+        tree = work.git.run("rev-parse", f"{merged}^{{tree}}")
+
+        def plans(files: Snapshot) -> dict[str, Plan]:
+            if files.state != work.state:
+                raise ChangesMoved
+            changes = changes_between(files.git, files.tree, tree)
+            # A file too large for a checkpoint is in the commit, and on disk already.
+            own = [change for change in changes if change.name not in files.left_out]
+            return {"": Plan(files, own, Part(tree, merged, files.branch, merged))}
+
+        job.run(plans)
+        try_exchange(job.worktree)
+        job.confirm(_("The task was updated from %s.") % base, f"Your work was committed, and {base} was merged in.")
+    return job.checkpoint

@@ -1,0 +1,106 @@
+"""A step that merges the tasks which enter it, if their tests passed on exactly what would be merged."""
+
+import hashlib
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils.translation import gettext as _
+from filelock import FileLock
+
+from kandev.core.errors import Conflict, NotFound
+from kandev.core.events import Event, tell
+from kandev_queue.events import QueueEvent, publish
+from kandev_queue.models import Entry
+from kandev_queue.prompts import WORKFLOW
+from kandev_queue.queues import Queues, locked_queues
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import Task
+from kandev_workflow.checkpoints.updating import update_from_base
+from kandev_workflow.models import Checkpoint, Worktree
+from kandev_workflow.moves import try_move
+from kandev_workflow.readiness import brought_up_to_date, review_of
+from kandev_workflow.resting import tell_if_at_rest
+from kandev_workflow.reviewing import conflict_prompt
+from kandev_workflow.transitions import Move, apply_move
+from kandev_workflow.worktrees.changes import changes_of
+from kandev_workflow.worktrees.merging import BaseMoved, MergeConflict, merge_task
+from kandev_workflow.worktrees.unmerged import find_work
+
+
+def _due() -> QuerySet[Task]:
+    working = Session.objects.filter(task=OuterRef("pk")).exclude(state=Session.State.IDLE)
+    waiting = Entry.objects.filter(session__task=OuterRef("pk"), session__is_current=True, state=Entry.State.WAITING)
+    tasks = Task.objects.filter(merge_due=True, step__merges_on_entry=True, archived_at=None, held_for="")
+    return tasks.filter(~Exists(working), ~Exists(waiting)).select_related("workspace", "step")
+
+
+def merge_due_tasks() -> None:
+    for task_id, workspace_id in list(_due().order_by("entered_at").values_list("pk", "workspace")):
+        # Two runners would each act on what they saw before the other's merge. The lock dies with its holder.
+        with FileLock(settings.WORKTREES / ".locks" / hashlib.sha256(workspace_id.encode()).hexdigest()):
+            if task := _due().filter(pk=task_id).first():
+                _land(task)
+
+
+def _land(task: Task) -> None:
+    move, failure = None, ""
+    try:
+        move = _merge_or_send_back(task)
+    except (Conflict, NotFound) as refusal:
+        failure = str(refusal)
+    with locked_queues(tasks=[task.pk]) as queues:
+        for now in queues.locks.tasks.values():
+            # A person may have moved it, or given it a prompt, while git ran.
+            if now.transition_generation == task.transition_generation and not queues.busy(now):
+                _conclude(queues, now, move, failure)
+
+
+def _merge_or_send_back(task: Task) -> Move | None:
+    """None once the base has all of its work."""
+    if not find_work(Worktree.objects.filter(task=task)):
+        return None
+    review = review_of(task)
+    with changes_of(task) as changes:
+        brought_up_to_date(review, changes)
+    test = review.test_step
+    if test and review.test_passed and not review.has_passed and _was_just_updated(task):
+        return Move(test, WORKFLOW)
+    if test is None or not review.has_passed:
+        raise Conflict(_("Only work that has passed its tests is merged: %s.") % review.verdict.label)
+    try:
+        merge_task(task, None, state=review.state, up_to_date=True)
+        return None
+    except BaseMoved:
+        pass
+    try:
+        update_from_base(task)
+    except MergeConflict:
+        if test.on_failure is None:
+            raise
+        return Move(test.on_failure, WORKFLOW, failure=conflict_prompt(task))
+    return Move(test, WORKFLOW)
+
+
+def _was_just_updated(task: Task) -> bool:
+    """As when the server was killed between the update and the move that follows it."""
+    return task.checkpoints.order_by("pk").values_list("kind", flat=True).last() == Checkpoint.Kind.UPDATE
+
+
+def _conclude(queues: Queues, task: Task, move: Move | None, failure: str) -> None:
+    step = task.step
+    task.merge_due = False
+    if failure:
+        task.attention = Task.Attention.NOT_MERGED
+        tell(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+        if queue := queues.current(task):
+            queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=failure))
+    elif move and not move.failure:
+        # Each such round follows another task's merge, so it is no loop. The task comes back here if it passes.
+        apply_move(queues, task, move)
+        task.automatic_moves.pop(step.pk, None)
+        task.merge_due = True
+    elif move or step.on_done:
+        try_move(queues, task, move or Move(step.on_done or step, WORKFLOW))
+    task.save(update_fields=["merge_due", "attention", "automatic_moves"])
+    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+    tell_if_at_rest(queues, task)

@@ -1,0 +1,81 @@
+"""The move that a step makes by itself when a turn has ended. Each function takes a locked queue."""
+
+from django.db.models import Q
+
+from kandev_queue.models import Turn
+from kandev_queue.prompts import WORKFLOW
+from kandev_queue.queues import Queue
+from kandev_sessions.models import Message
+from kandev_tasks.models import Step, Task
+from kandev_workflow.sessions import conversation
+from kandev_workflow.transitions import Move
+from kandev_workflow.verdicts import stays_for_lack_of_changes, step_to_retest
+
+
+def own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+    return _steps_move(queue, outcome, failure) or _retest(queue, outcome)
+
+
+def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+    step = queue.task.step
+    if not works_on_step(queue):
+        return Move(step, WORKFLOW) if outcome == Turn.Outcome.COMPLETED and _answers_failure(queue) else None
+    if (
+        step.abilities.gives_verdicts
+        and step.prompt.strip()
+        and outcome in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED)
+    ):
+        # A person's `ls` is no test result, and their typing mistake does not undo one.
+        result = _script_result(queue)
+        if result not in (outcome, Turn.Outcome.COMPLETED):
+            return None
+        outcome = Turn.Outcome(result)
+    if outcome == Turn.Outcome.FAILED and step.on_failure:
+        return Move(step.on_failure, WORKFLOW, failure=failure)
+    if outcome == Turn.Outcome.COMPLETED and (after := _step_after(queue.task)) and not queue.waiting.exists():
+        return None if stays_for_lack_of_changes(queue) else Move(after, WORKFLOW)
+    return None
+
+
+def _step_after(task: Task) -> Step | None:
+    if not task.merge_due:
+        return task.step.on_done
+    if task.step.merges_on_entry:
+        # The merge comes first, and then makes the move.
+        return None
+    # A step that merges sent it to be tested on a newer base.
+    sent_by = task.step_changes.values_list("from_step", flat=True).last()
+    return Step.objects.filter(workspace=task.workspace_id, name=sent_by).first() or task.step.on_done
+
+
+def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
+    """A step that has a next one leads there when its own work is done."""
+    is_done = outcome == Turn.Outcome.COMPLETED and not queue.task.step.on_done_id and not queue.waiting.exists()
+    step = step_to_retest(queue) if is_done else None
+    return Move(step, WORKFLOW) if step else None
+
+
+def works_on_step(queue: Queue) -> bool:
+    """A chat during a test step says nothing about it. Nor does a command during an agent's, or an agent that left."""
+    agent = queue.task.step.agent
+    if agent is None:
+        return queue.session.is_current
+    if agent.abilities.converses:
+        return queue is conversation(queue.queues, queue.task)
+    return queue.session.agent_id == agent.pk
+
+
+def _answers_failure(queue: Queue) -> bool:
+    """The loop limit kept a failed test from going back, and the agent has now done what a person told it instead."""
+    step, siblings = queue.task.step, queue.queues.of(queue.task)
+    if not (step.abilities.gives_verdicts and step.on_failure_id and queue.session.abilities.converses):
+        return False
+    results = [_script_result(each) for each in siblings if each.session.agent_id == step.agent_id]
+    return Turn.Outcome.FAILED in results and not queue.waiting.exists()
+
+
+def _script_result(queue: Queue) -> str:
+    """How the step's own script last ended, or "" if it has yet to run."""
+    own = Q(sender=WORKFLOW.name) | Q(text=queue.task.step.prompt)
+    runs = queue.session.messages.filter(own, kind=Message.Kind.PROMPT, created_at__gte=queue.task.entered_at)
+    return runs.values_list("status", flat=True).last() or ""

@@ -1,0 +1,58 @@
+"""A night's work that nobody watches: five chained tasks, two limits, a fault, a failing test and three kills."""
+
+from collections import Counter
+
+from kandev_queue.timers import GO_ON
+from tests.support.ntfy import Ntfy
+from tests.support.repositories import Checkout
+from tests.support.waiting import wait_for
+
+LIMIT = "You have hit your usage limit. Try again in 1s."
+# Each needs the file of the one before, which only a merge can bring into its worktree.
+WORK = {
+    "One": f"[once first-limit {LIMIT}] [sh echo night > 1]",
+    "Two": "[once fault The provider is overloaded.] [sh cp 1 2]",
+    "Three": "[sh if test -e broken; then mv broken 3; else cp 2 broken; fi]",
+    "Four": "[hold four] [sh cp 3 4]",
+    "Five": f"[once second-limit {LIMIT}] [sh cp 4 5]",
+}
+
+
+def live_through_a_night(project, kill_and_restart):
+    server, gate = project.server, project.script / "last-test"
+    repository = Checkout.create(project.folder, {"README": "A project\n"})
+    (server.folder / "ntfy").mkdir()
+    ntfy = server.cleanup.enter_context(Ntfy(server.folder / "ntfy"))
+    server.ok("POST", "/api/notification-targets", url=ntfy.url("night"))
+    server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="wait")
+    tests = f"test ! -e broken\nif test -e 5; then touch {gate}.began; until test -e {gate}; do sleep 0.1; done; fi"
+    route = f"/api/workspaces/{project.workspace['id']}/apply-template"
+    steps = server.ok("POST", route, agent_id=project.agent, test_command=tests, strict=True, merge=True)["steps"]
+    steps = {step["name"]: step["id"] for step in steps}
+    tasks = []
+    for title, work in WORK.items():
+        tasks.append(project.task(title, description=work, waits_for=tasks[-1:]))
+    for task in reversed(tasks):
+        server.ok("POST", f"/api/tasks/{task}/move", step_id=steps["Implement"])
+
+    first = {"session_id": server.ok("GET", f"/api/tasks/{tasks[0]}")["current_session_id"]}
+    wait_for(lambda: project.status(first)["resume_at"], "the first limit")
+    kill_and_restart()
+    wait_for(lambda: any("[hold four]" in text for text in project.prompts()), "the fourth task", 300)
+    kill_and_restart(), project.touch("four")
+    wait_for(gate.with_suffix(".began").exists, "the last test", 300)
+    kill_and_restart(), gate.touch()
+    wait_for(lambda: "Five — Task finished" in ntfy.text("night"), "the last message", 300)
+
+    assert repository.git("log", "--reverse", "--format=%s").split("\n")[1:] == list(WORK)
+    assert (repository.folder / "5").read_text() == "night\n"
+    assert {server.ok("GET", f"/api/tasks/{task}")["step_id"] for task in tasks} == {steps["Done"]}
+    prompts = Counter(project.prompts())
+    assert (set(prompts.values()), len(prompts), sum(text.startswith(GO_ON) for text in prompts)) == ({1}, 10, 4)
+    told = ntfy.text("night")
+    assert [told.count(f"{title} — Task finished") for title in WORK] == [1] * 5
+    assert [told.count(f"{title} — Usage limit") for title in WORK] == [1, 0, 0, 0, 1]
+    assert "paused" not in told
+    home = server.sign_in("admin").get(server.url).text
+    story = home[home.index("While you were away") :]
+    assert all(words in story for words in [*WORK, "Tests passed"])
