@@ -3,6 +3,8 @@
 Each process gets a dialect of its own, which reads its messages in order, before the protocol's library does.
 """
 
+import contextlib
+import json
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -197,9 +199,12 @@ class Gemini(Dialect):
         self.hidden_failure = None if prompt.startswith("/") else self.no_answer()
 
     def hear_update(self, update: Json) -> Json | None:
+        if mode := re.fullmatch(r"\[MODE_UPDATE\] (\w+)", _answer(update)):
+            return {"sessionUpdate": "current_mode_update", "currentModeId": mode[1]}
         match update:
-            case {"sessionUpdate": "agent_thought_chunk", "_meta": {"retry": True}}:
-                self.hidden_failure = self.no_answer()
+            case {"sessionUpdate": "agent_thought_chunk", "content": {"text": str(text)}}:
+                if text.startswith(("[Retry ", "_[Stream interrupted")):
+                    self.hidden_failure = self.no_answer()
             case {"sessionUpdate": "agent_message_chunk"} | {"toolCallId": str()}:
                 self.hidden_failure = None
         return update
@@ -209,6 +214,10 @@ class Gemini(Dialect):
         return Failure(text, kind="no_answer")
 
     def enrich(self, failure: Failure) -> Failure:
+        # Its message may be the provider's whole answer.
+        with contextlib.suppress(ValueError, RecursionError, LookupError, TypeError):
+            error = json.loads(failure.message)["error"]
+            failure = replace(failure, message=str(error["message"]), data=error, kind=_word(error, "status"))
         return replace(failure, http_status=failure.code if failure.code in range(400, 600) else None)
 
 

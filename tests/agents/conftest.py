@@ -58,7 +58,11 @@ class Bench:
         return self.project.status(self.session)
 
     def add(self, *prompts, **fields):
-        self.project.add(self.session, *prompts, **fields)
+        """All at once, or the first might have failed before the second is there to be held."""
+        if prompts:
+            Socket(self.server).queue("auto_run.set", self.session, enabled=False)
+            self.project.add(self.session, *prompts, **fields)
+            self.resume()
 
     def resume(self):
         Socket(self.server).queue("auto_run.set", self.session, enabled=True)

@@ -67,10 +67,13 @@ def test_plan_mode_lasts_for_one_prompt(case):
     case.run("one")
     case.run("two", plan_mode=True)
     mentions = {request.said: request.body.lower().count("plan mode") for request in case.model.requests}
-    assert mentions["two"] > mentions["one"]
+    assert (mentions["two"] > mentions["one"], case.said()) == (True, ["You said: one", "You said: two"])
     target = case.project.folder / "after-the-plan.txt"
     case.run(case.agent.write.replace("FILE", str(target)))
     assert target.exists()
+    if case.agent.preset == "codex":
+        # Its plan mode only instructs the model, so the write proves nothing.
+        assert "Collaboration Mode: Default" in case.model.requests[-1].body.rpartition("# Plan Mode")[2]
     assert case.server.ok("GET", f"/api/sessions/{case.session['session_id']}/options")["plan_mode"]
 
 

@@ -27,7 +27,7 @@ def thread(status):
 
 BEGUN = event("assistant.turn_start")
 NO_QUOTA = [event("session.error", message="402 No quota", statusCode=402), say("Error: 402 No quota")]
-RETRY = update(sessionUpdate="agent_thought_chunk", _meta={"retry": True})
+RETRY = update(sessionUpdate="agent_thought_chunk", content={"text": "[Retry 1/4] SAFETY_BLOCKED. Retrying in 1s..."})
 TOOL = update(sessionUpdate="tool_call_update", toolCallId="call")
 
 
@@ -66,6 +66,13 @@ def test_a_failure_that_is_passed_off_as_an_answer(name, messages, failure):
 
 def test_a_gemini_command_may_say_nothing():
     assert heard("gemini-cli", prompt="/memory refresh")[0].hidden_failure is None
+
+
+def test_geminis_change_of_mode_is_no_answer_and_its_error_is_read_out_of_json():
+    dialect, passed = heard("gemini-cli", say("[MODE_UPDATE] plan"))
+    assert passed == [{"sessionUpdate": "current_mode_update", "currentModeId": "plan"}]
+    failure = dialect.enrich(Failure('{"error": {"message": "Overloaded", "status": "UNAVAILABLE"}}', 503))
+    assert (failure.words, failure.kind, failure.http_status) == ("Overloaded", "UNAVAILABLE", 503)
 
 
 def test_copilots_asides_stay_out_of_the_answer():

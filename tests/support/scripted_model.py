@@ -23,8 +23,8 @@ from urllib.parse import urlsplit
 
 from tests.support.model_formats import BY_ROUTE
 
-# Agents wrap reminders and context of their own in tags.
-ASIDE = re.compile(r"<([\w-]+)>.*?</\1>", re.DOTALL)
+# Agents wrap reminders and context of their own in tags, and Copilot marks a prompt in plan mode.
+ASIDE = re.compile(r"<([\w-]+)>.*?</\1>|\[\[PLAN]]", re.DOTALL)
 ERRORS = {401: "authentication_error", 402: "billing_error", 429: "rate_limit_error"}
 
 
@@ -53,7 +53,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, wire, body):
         request = json.loads(body)
         tools = list(wire.tools(request))
-        if not tools:
+        # Codex offers its tools even when it asks for a title.
+        if not tools or "generate a very short title" in body:
             return self.stream(wire.reply(["A title"], None))
         heard = [(role, ASIDE.sub("", text).strip() if role == "user" else text) for role, text in wire.read(request)]
         heard = [(role, text) for role, text in heard if text or role == "tool"]
