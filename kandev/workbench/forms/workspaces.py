@@ -73,5 +73,19 @@ class WorkspaceForm(EditForm, FolderForm):
         help_text=_("Runs once in each new worktree, which has no ignored files such as .venv or .env."),
     )
     shares = SharesField()
+    max_turn_minutes = forms.FloatField(
+        label=_("Longest turn, in minutes"),
+        required=False,
+        min_value=0.01,
+        help_text=_("A longer turn is ended, and its queue pauses. Empty means no limit."),
+    )
+    daily_budget = forms.FloatField(
+        label=_("Budget for 24 hours"),
+        required=False,
+        min_value=0,
+        help_text=_(
+            "In the currency that agents report, if they do. Past it, no further prompt starts. Empty means no limit."
+        ),
+    )
 
     field_order = ["path", "name", "members", "use_worktrees", "use_checkpoints", "setup_command", "sandbox", "shares"]

@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -31,6 +32,12 @@ class Usernames(Items):
         return users
 
 
+def finite(number: float) -> None:
+    """DRF takes the text "nan" for a number, and it passes every comparison."""
+    if not math.isfinite(number):
+        raise serializers.ValidationError(serializers.FloatField.default_error_messages["invalid"])
+
+
 class WorkspaceSerializer(serializers.Serializer[Workspace]):
     id = Text(read_only=True)
     name = Text(max_length=100)
@@ -41,6 +48,8 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     setup_command = Text(max_length=4000, allow_blank=True, required=False)
     sandbox = Flag(required=False)
     shares = Shares()
+    max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])
+    daily_budget = serializers.FloatField(min_value=0, allow_null=True, required=False, validators=[finite])
     steps = StepSerializer(many=True, read_only=True)
 
     def create(self, validated_data: dict[str, Any]) -> Workspace:
