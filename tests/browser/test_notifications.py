@@ -81,3 +81,23 @@ def test_schedule_shows_its_next_runs_as_it_is_typed(tabs, project):
     page.get_by_role("button", name="Save").tap()
     expect(page.get_by_role("listitem")).to_contain_text("30 4 * * MON · Asia/Tokyo · Backlog")
     assert_sound(page)
+
+
+def test_list_is_previewed_and_home_tells_what_became_of_it(tabs, project):
+    route = f"/workspaces/{project.workspace['id']}"
+    project.server.ok("POST", f"/api{route}/steps", name="Work", agent_id=project.agent, prompt="{{title}}")
+    page = tabs.open(project.server, device="phone")
+    page.goto(route)
+    page.get_by_role("link", name="New tasks from a list").tap()
+    page.get_by_label("List").fill("# Tonight\n- [ ] Tidy <b>up</b>\n  Gently\n- [x] Done\n- [ ] Break [fail]")
+    expect(page.locator("#preview li")).to_have_text(["1Tidy <b>up</b>Gently", "2Break [fail]"])
+    page.get_by_label("Step").select_option(label="Work")
+    assert_sound(page)
+    page.get_by_role("button", name="Add tasks").tap()
+    expect(page.get_by_text("2 tasks were added.")).to_be_visible()
+    page.goto("/")
+    expect(page.locator("#away li")).to_have_count(2)
+    expect(page.locator("#away li").filter(has_text="Break")).to_contain_text("1 turn failed")
+    assert_sound(page)
+    page.get_by_role("button", name="Mark as read").tap()
+    expect(page.locator("#away")).to_have_count(0)
