@@ -67,6 +67,7 @@ def test_settings_push_and_looking(tabs, project):
 def test_schedule_shows_its_next_runs_as_it_is_typed(tabs, project):
     page = tabs.open(project.server, "member", "phone", timezone_id="Asia/Tokyo")
     page.goto(f"/workspaces/{project.workspace['id']}")
+    page.get_by_role("button", name="More ways to add tasks").tap()
     page.get_by_role("link", name="Schedules").tap()
     page.get_by_role("link", name="New schedule").tap()
     runs = page.locator("#runs")
@@ -88,6 +89,7 @@ def test_list_is_previewed_and_home_tells_what_became_of_it(tabs, project):
     project.server.ok("POST", f"/api{route}/steps", name="Work", agent_id=project.agent, prompt="{{title}}")
     page = tabs.open(project.server, device="phone")
     page.goto(route)
+    page.get_by_role("button", name="More ways to add tasks").tap()
     page.get_by_role("link", name="New tasks from a list").tap()
     page.get_by_label("List").fill("# Tonight\n- [ ] Tidy <b>up</b>\n  Gently\n- [x] Done\n- [ ] Break [fail]")
     expect(page.locator("#preview li")).to_have_text(["1Tidy <b>up</b>Gently", "2Break [fail]"])
