@@ -1,4 +1,8 @@
-"""Daphne's request and socket, bounded. Daphne itself holds in memory whatever either side is slow to take."""
+"""Daphne's request and socket, bounded. Daphne itself holds in memory whatever either side is slow to take.
+
+Daphne has no hooks for this, so these override its methods, and pyproject.toml pins its minor version. What each
+override prevents is shown by test_guards.py, test_stalled_downloads.py and test_no_space.py in tests/kandev/.
+"""
 
 import asyncio
 import contextlib
@@ -70,6 +74,7 @@ class Request(WebRequest):
 
     def gotLength(self, length: int | None) -> None:
         """The head is complete. A chunked body has no length."""
+        # Twisted tells the request its method and path only once the whole body is in.
         method, target = self.channel._command.decode("latin-1"), self.channel._path.decode("latin-1")
         self.route = method, target.partition("?")[0]
         self.limit = body_limit(*self.route)

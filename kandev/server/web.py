@@ -42,6 +42,8 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 class Factory(HTTPFactory):
+    """Daphne has no setting for its request class."""
+
     def buildProtocol(self, address: Any) -> Any:
         channel = super().buildProtocol(address)
         channel.requestFactory = Request
@@ -92,6 +94,7 @@ class Server(daphne.server.Server):
             await self.drain()
 
     def create_application(self, protocol: Request | Socket, scope: Message) -> asyncio.Queue[Message]:
+        """Daphne's own gives the application a `receive` and a `send` that never wait."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
@@ -112,6 +115,3 @@ class Server(daphne.server.Server):
             await asyncio.wait([answering])
         # One more turn of the loop writes the last answers out.
         await asyncio.sleep(0.05)
-
-    def kill_all_applications(self) -> None:
-        """`drain` has done this. Daphne's own fails on a request whose body is still arriving."""

@@ -165,11 +165,12 @@ class TestSockets:
     def test_one_that_never_reads_is_held_back(self, project, server, raw_socket):
         session, other = project.session(), Socket(server)
         other.queue("auto_run.set", session, enabled=False)
-        other.add(session, "x" * 200_000)
+        for _ in range(4):
+            other.add(session, "x" * 200_000)
         growth = Growth(server.process)
 
         assert flood(raw_socket, request_frame("message.queue.get", **session), 100) < 30
-        assert other.queue("get", session)["count"] == 1
+        assert other.queue("get", session)["count"] == 4
         assert growth.peak < 30
 
     def test_requests_are_taken_no_faster_than_they_are_answered(self, project, server, raw_socket):
