@@ -84,7 +84,7 @@ def snapshot() -> Iterator[None]:
         try:
             yield
         finally:
-            connection.rollback()
+            connection.commit()
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class Subscription:
     def __init__(self, user: User, push: Push) -> None:
         self.user, self.push = user, push
         self.cleanup = ExitStack()
+        # Held for the first reads, which a look on another thread would otherwise overtake.
+        self.opening = asyncio.Lock()
 
     def close(self) -> None:
         self.cleanup.close()
@@ -46,7 +48,8 @@ class Subscription:
         async def loop() -> None:
             while True:
                 await listener.wait(POLL_SECONDS if polls else None)
-                began = time.monotonic()
+                async with self.opening:
+                    began = time.monotonic()
                 try:
                     await look()
                 except NotFound:
@@ -81,8 +84,9 @@ class SessionSubscription(Subscription):
         # A status is too dear for every idle socket to poll. The one query for revisions finds its lost wake-ups too.
         self.queue_listener = self.follow(status_topic(self.identity), self.look_at_queue, polls=False)
         self.follow(messages_topic(self.identity), self.look_at_revisions)
-        self.revision, *self.status_marks = await ahead_of_writes(self.read_revisions)
-        self.status = await ahead_of_writes(read_status, self.identity)
+        async with self.opening:
+            self.revision, *self.status_marks = await ahead_of_writes(self.read_revisions)
+            self.status = await ahead_of_writes(read_status, self.identity)
         return asdict(self.identity) | {"revision": self.revision}
 
     async def look_at_queue(self) -> None:
@@ -118,7 +122,8 @@ class WorkspaceSubscription(Subscription):
         self.workspace_id = key
         self.follow(workspace_topic(key), lambda: self.push("workspace.changed", {"workspace_id": key}))
         self.follow(roster_topic(key), self.look_at_tasks)
-        self.task_ids = await ahead_of_writes(self.read_task_ids)
+        async with self.opening:
+            self.task_ids = await ahead_of_writes(self.read_task_ids)
         return {"workspace_id": key}
 
     async def look_at_tasks(self) -> None:

@@ -31,6 +31,8 @@ from tests.support.audio import (
 )
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_speakers_come_out_interleaved_and_measured(maker, stored_files):
     url = maker.imported(two_speakers())
