@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,10 +15,12 @@ from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.http import HttpRequest, parse_cookie
 from django.http.request import split_domain_port
+from django.utils import timezone
 
 from kandev.accounts.models import Token, User
 from kandev.accounts.scopes import check_action
 from kandev.accounts.tokens import note_use, token_of
+from kandev.core.api import iso
 from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, listening
@@ -48,7 +51,7 @@ class SignedInSockets:
             serving = asyncio.ensure_future(
                 self.inner(scope | {"user": access.user, "check_action": check}, receive, send)
             )
-            watching = asyncio.create_task(_until_revoked(headers, access))
+            watching = asyncio.create_task(_until_revoked(headers, access, send))
             try:
                 await asyncio.wait([serving, watching], return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -60,17 +63,25 @@ class SignedInSockets:
         await send({"type": "websocket.close", "code": SIGNED_OUT})
 
 
-async def _until_revoked(headers: dict[str, str], access: Access) -> None:
+async def _until_revoked(headers: dict[str, str], access: Access, send: Any) -> None:
     with listening(account_topic(access.user.pk)) as listener:
         # Checking before the first wait covers a sign-out during the handshake.
         while True:
             with contextlib.suppress(DatabaseError):
                 if not (renewed := await ahead_of_writes(_recheck, headers, access)):
                     return
+                # For pages alone. A script is told only of what it has subscribed to.
+                for joined in () if access.token else renewed.workspace_ids - access.workspace_ids:
+                    await send({"type": "websocket.send", "text": _joined(joined)})
                 access = renewed
             if access.token:
                 await in_database(note_use, access.token)
             await listener.wait(RECHECK_SECONDS)
+
+
+def _joined(workspace_id: str) -> str:
+    frame = {"type": "notification", "action": "workspace.joined", "payload": {"workspace_id": workspace_id}}
+    return json.dumps(frame | {"timestamp": iso(timezone.now())})
 
 
 def _recheck(headers: dict[str, str], before: Access) -> Access | None:

@@ -96,3 +96,29 @@ def test_a_first_prompt_outlasts_a_reload_but_not_its_task(desktop, project):
     expect(TaskPage(desktop).messages.locator(".answer")).to_have_text("Echo: Tidy up")
     desktop.goto(form)
     expect(box).to_have_value("")
+
+
+def test_open_pages_follow_their_account_into_a_workspace_and_out_of_it(tabs, project):
+    tabs.expect_error("status of 404")
+    session, route = project.session(), f"/api/workspaces/{project.workspace['id']}"
+    home = tabs.open(project.server, "stranger")
+    board, talk = home.context.new_page(), home.context.new_page()
+    for page, path in [(home, "/"), (board, "/board")]:
+        page.goto(path)
+        expect(page.get_by_text("No workspace yet")).to_be_visible()
+
+    project.server.ok("PATCH", route, members=["admin", "stranger"])
+    expect(home.get_by_role("link", name="New task")).to_be_visible()
+    expect(board.get_by_role("heading", name="Work", exact=True)).to_be_visible()
+    task = TaskPage(talk, session)
+    task.box.fill("a draft")
+
+    project.server.ok("PATCH", route, members=["admin"])
+    for page in (home, board):
+        expect(page.get_by_text("No workspace yet")).to_be_visible()
+    expect(talk.locator("#gone")).to_be_visible()
+
+    project.server.ok("PATCH", route, members=["admin", "stranger"])
+    expect(talk.locator("#gone")).to_be_hidden()
+    task.settled()
+    expect(task.box).to_have_value("a draft")

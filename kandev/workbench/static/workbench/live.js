@@ -71,8 +71,15 @@ listen("workspace.deleted", ({ workspace_id }) => {
   changed();
 });
 listen("close", () => subscribed.clear());
-for (const event of ["open", "workspace.joined"]) listen(event, () => watch().then(changed));
-listen("workspace.joined", () => document.querySelector("[data-awaits-workspace]") && location.reload());
+for (const event of ["open", "workspace.joined"]) {
+  listen(event, async () => {
+    await watch();
+    changed();
+    if (!document.querySelector("[data-awaits-workspace]")) return;
+    const now = await request("GET", location.href).catch(() => undefined);
+    if (now && !now.includes("data-awaits-workspace")) location.reload();
+  });
+}
 document.addEventListener("refreshed", async () => (await watch()) && changed());
 
 for (const part of findAll("[data-live]")) {
