@@ -143,6 +143,14 @@ def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
     desktop.goto(imported(server, flac(silence(5))))
     expect(desktop.locator("#state .empty")).to_contain_text("Nobody spoke", timeout=600_000)
 
+    button(desktop, "More").click()
+    button(desktop, "Transcribe again").click()
+    desktop.get_by_label("Spoken language").select_option("de")
+    with desktop.expect_response(re.compile("requeue")) as asked:
+        button(desktop, "Transcribe").click()
+    assert asked.value.ok
+    assert asked.value.request.post_data_json.keys() == {"corrections", "language", "time_zone"}
+
 
 def test_an_upload_resumes_after_a_reload_and_survives_a_lost_answer(desktop, tabs, server, tmp_path):
     tabs.expect_error("ERR_FAILED|status of 40[09]")

@@ -2,7 +2,8 @@
  * The forms of a session's page, which call the REST API.
  *
  * `data-call="METHOD URL"` sends the fields as JSON. With `data-edits` it sends only those that were changed, each with
- * what it showed. `data-ask` asks first, and `data-then` is where to go afterwards.
+ * what it showed. `data-ask` asks first, and `data-then` is where to go afterwards. A field that still has the value
+ * of its `data-chosen` is left out, since somebody else may have chosen another.
  * `data-list="URL"` adds the text of its box to a list, and its `data-removes` buttons take an item out.
  */
 
@@ -30,7 +31,12 @@ export function editsIn(form) {
 function fieldsOf(form) {
   const moments = [...form.querySelectorAll("input")].filter((input) => input.dataset.moment);
   const exact = moments.map(({ name, value }) => [name, new Date(value).toISOString()]);
-  return { ...Object.fromEntries([...new FormData(form), ...exact]), time_zone: timeZone };
+  const fields = new FormData(form);
+  for (const field of findAll("[data-chosen]", form)) {
+    const name = field.getAttribute("name") ?? "";
+    if (fields.get(name) === field.dataset.chosen) fields.delete(name);
+  }
+  return { ...Object.fromEntries([...fields, ...exact]), time_zone: timeZone };
 }
 
 /**
