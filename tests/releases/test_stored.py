@@ -34,6 +34,9 @@ def test_everything_is_there_and_the_work_goes_on(release, form, tmp_path):
         answers = held["folder"] | held[form]
         found = [line for key in answers for line in differences(answers[key], read(server, *key.split()), key)]
         assert not found, "\n".join(found)
+        # A variable's value, and a key, that were stored in plain text.
+        on_disk = b"".join(file.read_bytes() for file in server.home.glob("kandev.sqlite3*"))
+        assert [secret for secret in ("not a secret", held["radarr_key"]) if secret.encode() in on_disk] == []
         assert "kandev_session" in server.sign_in("member").cookies
 
         project, session = Project(server), held["waiting"]

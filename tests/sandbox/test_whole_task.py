@@ -50,7 +50,7 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
     assert not server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"]["ok"]
     server.ok("PATCH", f"/api/agents/{project.agent}", shares=[{"path": str(project.script), "writable": True}])
     assert server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"] == {"ok": True, "error": None}
-    next_one = server.ok("POST", f"{task}/hand-over", agent_id=project.agent)
+    next_one = server.ok("POST", f"{task}/hand-over", agent_id=project.agent, context=True)
     session = session | {"session_id": next_one["id"], "session_incarnation_id": next_one["queue_incarnation_id"]}
     turn("Go on")
     assert "greeting.txt" in project.prompts()[0]
