@@ -25,7 +25,8 @@ class Story:
     failed_turns: int
     review: Review | None
     # The lines that its turns added and removed, for when a merge has emptied its diff.
-    lines: dict[str, int | None]
+    added: int
+    removed: int
     is_merged: bool
 
 
@@ -53,7 +54,8 @@ def summary_for(user: User) -> Summary | None:
     reviews = Review.objects.in_bulk(ids)
     merged = set(Merge.objects.filter(task__in=ids, merged_at__gt=since).values_list("task", flat=True))
     checkpoints = Checkpoint.objects.filter(task__in=ids, kind=Checkpoint.Kind.TURN, created_at__gt=since)
-    lines = {row["task"]: row for row in checkpoints.values("task").annotate(plus=Sum("added"), minus=Sum("removed"))}
+    sums = checkpoints.values_list("task").annotate(plus=Sum("added"), minus=Sum("removed"))
+    lines = {task_id: (plus, minus) for task_id, plus, minus in sums}
     agents = list(turns.filter(task__in=ids).values_list("task", "session__agent__name").distinct())
     stories = [
         Story(
@@ -62,7 +64,7 @@ def summary_for(user: User) -> Summary | None:
             usage_of(turns.filter(task=task_id)),
             failed_turns,
             reviews.get(task_id),
-            lines.get(task_id, {}),
+            *lines.get(task_id, (0, 0)),
             task_id in merged,
         )
         for task_id, _end, failed_turns in reversed(latest)
