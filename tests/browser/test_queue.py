@@ -1,9 +1,12 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
 from tests.support.line import Line
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("slow_line")
 
 LONG = "Find every caller that retries without a key, and " + "unbroken" * 20
 NO_PUSHES = """WebSocket = class extends WebSocket {
@@ -101,7 +104,7 @@ def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(page, project,
     project.add(session, "[hold last][fail]", "after")
     project.touch("last")
     expect(task.queue).to_contain_text("usage limit reached")
-    task.press(task.button("Resume"))
+    task.press(task.button("Skip it"))
     expect(task.messages).to_contain_text("Echo: after")
 
     project.touch("later")
@@ -245,3 +248,24 @@ def test_one_operation_disables_both_switches_send_now_and_reordering(desktop, p
     task.settled()
     expect(task.queue).to_contain_text("2 of 10")
     expect(task.rows.first).to_be_hidden()
+
+
+def test_a_long_prompt_can_be_read_and_edited_on_a_short_screen(phone, project):
+    long = "\n".join(f"Line {number} of a prompt that goes on and on" for number in range(30))
+    task = TaskPage(phone, project.busy_session("first", long, "last"))
+    expect(task.button("Show all")).to_have_count(1)
+    task.button("Show all").tap()
+    expect(task.rows.nth(1).locator(".text")).to_have_text(long)
+    assert task.rows.nth(1).locator(".text").evaluate("text => text.scrollHeight <= text.clientHeight + 1")
+    task.button("Show less").click()
+
+    for width, height in [(844, 390), (390, 420)]:
+        phone.set_viewport_size({"width": width, "height": height})
+        phone.reload()
+        task.settled()
+        assert task.queue.bounding_box()["height"] > 0.45 * height
+        expect(task.button("Send")).to_be_in_viewport(ratio=1)
+        task.choose(2, "Edit")
+        for control in (task.editor, task.button("Save")):
+            expect(control).to_be_in_viewport(ratio=0.99)
+        task.button("Cancel").click()

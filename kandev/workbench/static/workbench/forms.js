@@ -10,7 +10,7 @@ addEventListener(
   "click",
   (event) => {
     // The second click would act again, or on whatever the first one has put under the pointer.
-    const control = event.target instanceof Element && event.target.closest("button, a");
+    const control = event.target instanceof Element && event.target.closest("button, a, label:has([role=switch][data-does])");
     if (event.detail > 1 && !typed && control && !control.closest("[data-repeats]")) {
       event.preventDefault();
       event.stopPropagation();

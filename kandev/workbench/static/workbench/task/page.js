@@ -19,13 +19,6 @@ const listed = document.querySelector(".task-list [aria-current]");
 // Not scrollIntoView, which would also move the place that the first Tab starts from.
 if (listed instanceof HTMLElement) find(".task-list").scrollTop = listed.offsetTop - innerHeight / 2;
 
-// On a short screen the page is taller than the window, and its end is what matters.
-const short = matchMedia("(max-height: 540px)");
-const showEnd = () => find("#workbench").dataset.showing === "talk" && scrollTo(0, document.body.scrollHeight);
-history.scrollRestoration = "manual";
-short.addEventListener("change", showEnd);
-addEventListener("pageshow", () => requestAnimationFrame(showEnd));
-
 if (session) {
   const queue = new QueueClient(task, session);
   const { follow } = conversation(queue);
