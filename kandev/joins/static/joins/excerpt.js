@@ -5,11 +5,12 @@ import { announce, announceError } from "/static/workbench/announce.js";
 import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { newId, request } from "/static/workbench/http.js";
 import { format, gettext, ngettext } from "/static/workbench/i18n.js";
+import { whileBusy } from "/static/workbench/sending.js";
 
 const bar = find("#picked");
 const dialog = find("#excerpt", document, HTMLDialogElement);
 const form = find("form", dialog, HTMLFormElement);
-const [submit, problem] = [find(".primary", form, HTMLButtonElement), find(".errorlist", form)];
+const problem = find(".errorlist", form);
 const boxes = () => /** @type {HTMLInputElement[]} */ (findAll(".pick input"));
 const target = () => find("#excerpt-target", form, HTMLSelectElement).selectedOptions[0].dataset;
 /** @type {string[]} */
@@ -71,22 +72,24 @@ on(bar, "click", "#queue-picked", async () => {
   dialog.showModal();
 });
 on(form, "change", "#excerpt-target", showTarget);
-form.addEventListener("submit", async (event) => {
+form.addEventListener("submit", (event) => {
   event.preventDefault();
+  whileBusy(form, send);
+});
+
+async function send() {
   const { workspace, task } = target();
   const body = { ...Object.fromEntries(new FormData(form)), workspace, task, passages: picked, request_id: requestId, time_zone: timeZone };
-  submit.disabled = true;
   try {
     const { url } = await request("POST", form.action, body);
     dialog.close();
-    form.reset();
     clear();
     announce(gettext("Added to the queue"), { action: { label: gettext("Open the task"), run: () => location.assign(url) } });
   } catch (error) {
     problem.textContent = /** @type {Error} */ (error).message.replace(/^[a-z_]+: /, "");
     problem.hidden = false;
   }
-  submit.disabled = false;
-});
+}
+
 document.addEventListener("region-replaced", addBoxes);
 addBoxes();
