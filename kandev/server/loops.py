@@ -16,6 +16,7 @@ from kandev_routing.automation import run_rules
 from kandev_schedules import running as schedules
 from kandev_workflow.clock import keep_time
 from kandev_workflow.order.keeping import keep_order
+from kandev_workflow.shipping.pull_requests import keep_following
 from kandev_workflow.sweeping import keep_sweeping
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,15 @@ logger = logging.getLogger(__name__)
 Loop = Callable[[], Awaitable[None]]
 
 # These run wherever agents do, beside their supervisor.
-BESIDE_AGENTS: list[Loop] = [keep_sweeping, run_rules, schedules.keep_running, keep_sending, keep_time, keep_order]
+BESIDE_AGENTS: list[Loop] = [
+    keep_sweeping,
+    run_rules,
+    schedules.keep_running,
+    keep_sending,
+    keep_time,
+    keep_order,
+    keep_following,
+]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 FOR_RECORDINGS: list[Loop] = [supervise, sweep_hourly, keep_writing]
 

@@ -12,7 +12,7 @@ from kandev_runner.models import Lease
 from kandev_schedules.models import Schedule
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
-from kandev_workflow.models import Merge, Worktree
+from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.transitions import drop_moves
 
 RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
@@ -25,6 +25,7 @@ def take_over() -> int:
     for worktree in Worktree.objects.exclude(path=""):
         worktree.write(path=str(settings.WORKTREES / Path(worktree.path).name))
     Merge.objects.filter(merged_at=None).delete()
+    Checkpoint.objects.filter(after="").delete()
     Task.objects.exclude(held_for="").update(held_for="")
     with locked_queues(tasks=PendingMove.objects.values_list("session__task", flat=True)) as queues:
         for task in queues.locks.tasks.values():

@@ -73,8 +73,8 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
         yield _need(task, "pause", _("Waiting"), str(waits.ABANDONED))
     for task in tasks.filter(SILENT)[:most]:
         yield _need(task, "clock", _("Silent"), _("The agent has said nothing for 20 minutes."))
-    for task in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
-        yield _need(task, "merge", task.step.name, str(getattr(task, "review", Review()).verdict.label))
+    for ready in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
+        yield _need(ready, "merge", ready.step.name, str(getattr(ready, "review", Review()).verdict.label))
 
 
 def _need(task: Task, icon: str, label: str, words: str) -> Need:

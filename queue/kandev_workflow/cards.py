@@ -15,7 +15,7 @@ from kandev_queue.models import Entry, PendingMove, Turn
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_workflow.attention import attention_label
-from kandev_workflow.models import Review, Wait
+from kandev_workflow.models import PullRequest, Review, Wait
 from kandev_workflow.order.slots import LINE
 
 CARDS_PER_PAGE = 25
@@ -37,6 +37,7 @@ class Card:
     sessions: list[Any]
     review: Review | None = None
     waits: Sequence[Wait] = ()
+    pull: PullRequest | None = None
 
     @property
     def current(self) -> Any:
@@ -87,13 +88,14 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Co
     # One statement, or a task that moves between two columns' reads would be in both or in neither.
     tasks = list(Task.objects.none().union(*shown, all=True).order_by(*ORDER))
     sessions = _sessions_by_task([task.pk for task in tasks])
+    pulls = PullRequest.objects.in_bulk([task.pk for task in tasks])
     reviews = Review.objects.in_bulk([task.pk for task in tasks])
     waits = defaultdict(list)
     for wait in Wait.objects.filter(task__in=[task for task in tasks if task.is_waiting], is_met=False).select_related(
         "other"
     ):
         waits[wait.task_id].append(wait)
-    cards = [Card(task, sessions[task.pk], reviews.get(task.pk), waits[task.pk]) for task in tasks]
+    cards = [Card(task, sessions[task.pk], reviews.get(task.pk), waits[task.pk], pulls.get(task.pk)) for task in tasks]
     return [Column(step, page, _cards_of(step, cards)) for step, page in pages.items()]
 
 

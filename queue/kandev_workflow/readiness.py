@@ -16,7 +16,7 @@ from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.checkpoints.saving import NOBODY
 from kandev_workflow.models import Review
-from kandev_workflow.worktrees.changes import Changes, changes_of
+from kandev_workflow.worktrees.changes import Changes, changes_of, with_squashed
 from kandev_workflow.worktrees.git import Git
 
 logger = logging.getLogger(__name__)
@@ -41,15 +41,16 @@ class Stock:
 def stock_of(changes: Changes) -> Stock:
     base = changes.git.tip(changes.worktree.base_branch) if changes.worktree else ""
     behind, conflicts = 0, []
-    if base not in ("", changes.since) and changes.snapshot and changes.snapshot.head:
+    if base not in ("", changes.since) and changes.worktree and changes.snapshot and changes.snapshot.head:
         files = changes.snapshot
         behind = int(changes.git.run("rev-list", "--count", base, f"^{files.head}", "--"))
         if changes.every_file:
             work = files.git.having(**NOBODY).run(
                 "commit-tree", "--no-gpg-sign", "-p", files.head, "-m", "", files.tree
             )
+            theirs = with_squashed(files.git, changes.worktree, base, files.head)
             # A conflict gives a tree, its files and then an empty item. Any other failure is Merge's to explain.
-            merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", base, work).stdout
+            merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
             names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
             conflicts = [storable(name.decode(errors="replace")) for name in names if name]
     return Stock(changes.state, changes.total, changes.added, changes.removed, base, behind, conflicts)

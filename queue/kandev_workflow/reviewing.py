@@ -36,7 +36,7 @@ class Comment:
 
 
 def add_comment(task: Task, sender: Sender, comment: Comment, client_queue_id: str = "") -> dict[str, Any]:
-    return _tell_agent(task, Prompt(sender, comment.as_prompt()), client_queue_id)
+    return tell_agent(task, Prompt(sender, comment.as_prompt()), client_queue_id)
 
 
 def drafts_of(task: Task, author: User) -> QuerySet[DraftComment]:
@@ -64,21 +64,21 @@ def send_review(task: Task, author: User, draft_ids: list[str] | None = None, te
             raise Conflict(_("These comments were sent or removed already."))
         drafts.delete()
         parts = [text.strip(), *(comment.as_prompt() for comment in comments)]
-        return _tell_agent(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
+        return tell_agent(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
 
 
-def ask_to_resolve(task: Task, sender: Sender) -> dict[str, Any]:
-    return _tell_agent(task, Prompt(sender, conflict_prompt(task), coalesce_key="resolve-conflicts"))
+def ask_to_resolve(task: Task, sender: Sender, source: str = "") -> dict[str, Any]:
+    return tell_agent(task, Prompt(sender, conflict_prompt(task, source), coalesce_key="resolve-conflicts"))
 
 
-def conflict_prompt(task: Task) -> str:
-    base = worktree_of(task).base_branch
+def conflict_prompt(task: Task, source: str = "") -> str:
+    base = source or worktree_of(task).base_branch
     return (
         f"This branch conflicts with {base}. Commit your work, merge {base} into it, resolve the conflicts and commit."
     )
 
 
-def _tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
+def tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
     with locked_queues(tasks=[task.pk]) as queues:
         task = active_task(queues, task.pk)
         queue = conversation(queues, task)

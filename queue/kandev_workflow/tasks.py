@@ -3,13 +3,14 @@ from collections.abc import Collection
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Invalid
+from kandev.core.errors import Conflict, Invalid
 from kandev.core.wakeups import announce
 from kandev_queue.events import roster_topic
 from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.models import Worktree
 from kandev_workflow.order.waits import set_waits
 from kandev_workflow.transitions import Move, apply_move
 
@@ -22,13 +23,16 @@ def create_task(
     *,
     automate: bool = True,
     waits_for: Collection[str] = (),
+    base_branch: str = "",
 ) -> Task:
     """A task in this step, or else the workspace's first. With `automate`, the step's agent starts on it."""
     with locked_workspace(workspace.pk):
         step = (workspace.steps.filter(pk=step.pk) if step else workspace.steps).first()
         if step is None:
             raise Invalid(_("The task's workspace has no such step."))
-        task = Task.objects.create(workspace=workspace, step=step, title=title, description=description)
+        task = Task.objects.create(
+            workspace=workspace, step=step, title=title, description=description, base_branch=base_branch
+        )
         announce(workspace_topic(workspace.pk), roster_topic(workspace.pk))
         if waits_for:
             set_waits(task, waits_for)
@@ -41,8 +45,18 @@ def create_task(
 
 @transaction.atomic
 def update_task(task: Task, *, waits_for: Collection[str] | None = None, **fields: str) -> None:
-    """Change the title, the description, or the ids of the tasks that it waits for."""
+    """Change the title, the description, the base branch, or the ids of the tasks that it waits for."""
     if waits_for is not None:
         set_waits(task, waits_for)
+    if "base_branch" in fields:
+        _change_base(task, fields["base_branch"])
     Task.objects.filter(pk=task.pk).update(**fields)
     announce(workspace_topic(task.workspace_id))
+
+
+def _change_base(task: Task, name: str) -> None:
+    """Until its worktree is cut, or if that was cut from no branch."""
+    cut = Worktree.objects.filter(task=task).exclude(start_commit="")
+    if name != task.base_branch and cut.exclude(base_branch__in=["", name]).exists():
+        raise Conflict(_("The task's worktree has been cut from its base already."))
+    cut.filter(base_branch="").update(base_branch=name)

@@ -1,9 +1,9 @@
 from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
-from kandev_workflow.api import checkpoints, review, sessions, tasks, workspaces
+from kandev_workflow.api import checkpoints, review, sessions, shipping, tasks, workspaces
 from kandev_workflow.api import steps as steps_api
-from kandev_workflow.views import board, changes, removal, steps, task_lists
+from kandev_workflow.views import board, changes, forge, removal, steps, task_lists
 
 router = SimpleRouter(trailing_slash=False)
 router.register("api/workspaces", workspaces.WorkspaceViewSet, "api-workspace")
@@ -15,6 +15,7 @@ workspace_pages = [
     path("new-tasks", task_lists.new_tasks, name="board-new-tasks"),
     path("archived", board.archived, name="archived-tasks"),
     path("delete", removal.delete_workspace, name="workspace-delete"),
+    path("forge", forge.edit, name="forge"),
     path("steps", steps.overview, name="steps"),
     path("steps/new", steps.edit, name="step-add"),
     path("steps/<id:step_id>", steps.edit, name="step"),
@@ -53,6 +54,14 @@ urlpatterns = [
     path("api/tasks/<id:task_id>/review", review.ReviewView.as_view()),
     path("api/tasks/<id:task_id>/review/<id:comment_id>", review.DraftView.as_view()),
     path("api/tasks/<id:task_id>/merge", review.MergeView.as_view()),
+    path("api/tasks/<id:task_id>/base", shipping.BaseView.as_view()),
+    path("api/tasks/<id:task_id>/update-from-base", shipping.UpdateView.as_view()),
+    path("api/tasks/<id:task_id>/push", shipping.PushView.as_view()),
+    path("api/tasks/<id:task_id>/pull-request", shipping.PullRequestView.as_view()),
+    path("api/tasks/<id:task_id>/pull-request/refresh", shipping.RefreshView.as_view()),
+    path("api/tasks/<id:task_id>/pull-request/prompt", shipping.NotePromptView.as_view()),
+    path("api/workspaces/<id:workspace_id>/forge", shipping.ForgeView.as_view()),
+    path("api/workspaces/<id:workspace_id>/issue", shipping.IssueView.as_view()),
     path("api/workspaces/<id:workspace_id>/steps", steps_api.StepsView.as_view()),
     path("api/workspaces/<id:workspace_id>/steps/<id:step_id>", steps_api.StepView.as_view()),
     path("api/workspaces/<id:workspace_id>/apply-template", steps_api.TemplateView.as_view()),

@@ -170,6 +170,8 @@ class Task(models.Model):
     automatic_moves = models.JSONField(default=dict, blank=True)
     agent_prompts = models.PositiveIntegerField(default=0)
     attention = models.CharField(max_length=20, choices=Attention, blank=True)
+    # What its worktree is cut from. Blank takes the branch that the workspace's folder is on.
+    base_branch = models.CharField(max_length=200, blank=True)
     # No turn starts while Kandev itself works on the task's files.
     held_for = models.CharField(max_length=10, choices=HeldFor, blank=True)
     # After a hand-over: for an agent's id, that of the agent which does its steps in this task.

@@ -15,7 +15,7 @@ from kandev_workflow.checkpoints.watching import notes_for_agent
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sweeping import sweep
 from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.merging import merge_task
+from kandev_workflow.worktrees.merging import CannotMerge, merge_task
 from kandev_workflow.worktrees.snapshots import LARGE_BYTES
 from tests.support.races import Racer
 from tests.support.repositories import Checkout, before_git
@@ -202,12 +202,22 @@ def test_a_restore_that_is_cut_off_leaves_the_old_state(
             restore(bad)
     if killed:
         assert (checkout.read("a.txt"), checkout.read("z.txt")) == ("good\n", "bad\n")
+        with pytest.raises(CannotMerge, match="still being"):
+            merge_task(board.fresh(line), board.user)
         checkout.write({"typed.txt": "before the server came back"})
         sweep()
     assert (files_of(checkout), board.fresh(line).held_for) == (before, "")
     if killed:
         restore(Message.objects.get(kind="notice").data["checkpoint"]["id"])
         assert checkout.read("typed.txt")
+
+
+@one_database
+def test_a_lock_that_a_stopped_agent_left_is_named_before_anything_changes(board, line, checkout, turn, restore):
+    first = turn('echo work > app.py; touch "$(git rev-parse --git-path index.lock)"')
+    with pytest.raises(GitFailed, match=r"index\.lock"):
+        restore(first)
+    assert (checkout.read("app.py"), board.fresh(line).held_for) == ("work\n", "")
 
 
 @one_database

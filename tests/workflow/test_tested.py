@@ -13,6 +13,7 @@ from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.removal import archive_task
 from kandev_workflow.steps import apply_template
 from kandev_workflow.sweeping import sweep
+from kandev_workflow.templatetags.workflow import work_mark
 from kandev_workflow.worktrees.changes import changes_of
 from kandev_workflow.worktrees.merging import merge_task
 from kandev_workflow.worktrees.patches import highlighted, with_changed_words
@@ -41,7 +42,10 @@ def needs(board):
 def test_a_fix_that_breaks_the_tests_cannot_look_ready(board, task, api, checkpoints):
     update_workspace(board.workspace, use_checkpoints=checkpoints)
     client, route = api(board.user), f"/api/tasks/{task.pk}/changes"
+    board.begin(board.current(task))
+    mark = work_mark(board.fresh(task))
     board.work(task, "echo work >> app.py")
+    assert work_mark(board.fresh(task)) not in ("", mark), "Changes is read again before the test starts"
     assert (client.get(route).data["test"], on_card(board).verdict) == (None, "untested")
     board.work(task, "echo made by the test > report.txt")
     changes = client.get(route).data

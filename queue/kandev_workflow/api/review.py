@@ -16,7 +16,8 @@ from kandev_workflow.access import task_for
 from kandev_workflow.checkpoints.records import chosen_changes
 from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.reviewing import MAX_DRAFTS, Comment, add_comment, drafts_of, save_draft, send_review
-from kandev_workflow.worktrees.changes import MAX_LINES, merges_of
+from kandev_workflow.shipping.remotes import behind_remote
+from kandev_workflow.worktrees.changes import MAX_LINES, merges_of, worktree_of
 from kandev_workflow.worktrees.merging import merge_task
 
 
@@ -70,7 +71,7 @@ class FileQuery(Payload):
 
 
 class PatchQuery(DiffQuery, FileQuery):
-    context = serializers.IntegerField(min_value=0, max_value=MAX_LINES, default=3, help_text="Lines around a change.")
+    context = serializers.IntegerField(min_value=0, max_value=MAX_LINES, default=3)  # type: ignore[assignment]
 
 
 class FilePatch(Payload):
@@ -102,6 +103,7 @@ class ReviewRequest(Payload):
 
 
 class MergeRequest(Payload):
+    squash = Flag(default=False, help_text="The base gets one commit, with the message.")
     message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
     state = Text(max_length=200, default="", help_text="From changes. If it differs, the answer is `changes_moved`.")
 
@@ -109,6 +111,7 @@ class MergeRequest(Payload):
 class MergeResult(Payload):
     base_branch = Text()
     commit = Text()
+    behind_remote = serializers.IntegerField(required=False, help_text="If the base lacks commits of its remote.")
 
 
 class ChangesView(APIView):
@@ -177,4 +180,6 @@ class MergeView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Commit what is uncommitted, and merge into the base branch."""
         task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
-        return Response(MergeResult(merge_task(task, signed_in(request), **fields)).data)
+        worktree, merged = worktree_of(task), merge_task(task, signed_in(request), **fields)
+        behind = behind_remote(worktree)
+        return Response(MergeResult(vars(merged) | ({"behind_remote": behind} if behind else {})).data)

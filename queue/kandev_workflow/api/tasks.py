@@ -26,6 +26,7 @@ from kandev_workflow.order.slots import place_task
 from kandev_workflow.order.waits import MOST_WAITS
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.tasks import create_task, update_task
+from kandev_workflow.worktrees.folders import require_branch
 
 
 class PendingMoveSerializer(serializers.Serializer[PendingMove]):
@@ -56,6 +57,7 @@ class TaskSerializer(serializers.Serializer[Task]):
     title = Text(max_length=200)
     description = Text(max_length=MAX_LONG_TEXT, allow_blank=True, required=False)
     waits_for = AwaitedTasks(max_length=MOST_WAITS, required=False, help_text="Tasks of the same workspace.")
+    base_branch = Text(max_length=200, allow_blank=True, required=False, help_text="By default, the folder's own.")
     is_waiting = Flag(read_only=True)
     step_id = Text(read_only=True)
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
@@ -116,12 +118,16 @@ class TaskViewSet(Resource):
         workspace = get_object_or_404(
             Workspace.objects.visible_to(signed_in(self.request)), pk=fields.pop("workspace_id")
         )
+        if fields.get("base_branch"):
+            require_branch(workspace.path, fields["base_branch"])
         serializer.instance = self.get_queryset().get(pk=create_task(workspace, **fields).pk)
 
     def perform_update(self, serializer: Any) -> None:
         task, fields = serializer.instance, serializer.validated_data
         if fields.pop("workspace_id", task.workspace_id) != task.workspace_id:
             raise Invalid(_("A task cannot change its workspace."))
+        if fields.get("base_branch"):
+            require_branch(task.workspace.path, fields["base_branch"])
         update_task(task, **fields)
         serializer.instance = self.get_object()
 

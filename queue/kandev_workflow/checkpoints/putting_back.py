@@ -80,7 +80,8 @@ def take_in_what_is_overwritten(plan: Plan, prefix: str) -> None:
     files, folder = plan.files, Path(plan.files.git.folder)
     ignored, beyond = Names(files.ignored), Names([*files.left_out, *files.inner])
     going = {change.name for change in plan.changes if change.new_mode == ABSENT}
-    taken, refused = [], []
+    taken: list[str] = []
+    refused: list[str] = []
     for change in plan.changes:
         name, path = change.name, folder / change.name
         if change.new_mode == GITLINK or (change.old_mode == GITLINK and change.new_mode == ABSENT):

@@ -27,6 +27,7 @@ from kandev_workflow.checkpoints.records import close_checkpoints, find_checkpoi
 from kandev_workflow.checkpoints.saving import Saved, save
 from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.readiness import take_stock
+from kandev_workflow.sandboxes.exchange import try_exchange
 from kandev_workflow.worktrees.changes import changes_in, worktree_of
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
@@ -132,6 +133,9 @@ class Job:
             if (cut_off := still_open(self.checkpoint.task_id)).exists():
                 close_checkpoints(cut_off, self.git, save(self.worktree, files))
             plans = self._checked(files, plans_for)
+            for plan in plans.values():
+                # A lock that a stopped agent left would otherwise fail this after the files have changed.
+                self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
             # From here on, a failure or a kill leads back to this.
             self.checkpoint.write(before=save(self.worktree, files).dumps())
             self.names = [prefix + change.name for prefix, plan in plans.items() for change in plan.changes]
@@ -142,7 +146,7 @@ class Job:
         note = f"{for_agent} Read these again before you rely on them: {names}" if names else for_agent
         self._close(notice, Saved.loads(self.checkpoint.before), note=storable(note))
 
-    def roll_back(self, *, killed: bool, abandoned: bool = False) -> None:
+    def roll_back(self, notice: str, *, killed: bool) -> None:
         checkpoint = self.checkpoint
         if checkpoint.before and self.worktree.is_on_disk:
             target = Saved.loads(checkpoint.before)
@@ -152,12 +156,12 @@ class Job:
                     clear_locks(inner, branch, checkpoint.created_at)
             with snapshot_of(self.git, keep=True) as files:
                 plans = self._checked(files, lambda files: _plans_for(files, target))
-                # A person may have typed in these files before the server came back.
-                half = save(self.worktree, files) if abandoned else None
-                self._carry_out(plans, lambda prefix, git: [])
-            if half:
-                self._close(_("The server stopped while files were being put back, so that was taken back."), half)
-                return
+                # A person may have typed in these files meanwhile.
+                half = save(self.worktree, files)
+                if not half.is_like(target):
+                    self._carry_out(plans, lambda prefix, git: [])
+                    self._close(notice, half)
+                    return
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.delete()
             let_go(queues)
@@ -179,6 +183,7 @@ class Job:
             else:
                 moved &= move_branch(git, self.worktree, plan.files, plan.target, published(prefix, git))
                 reset_index(git)
+        try_exchange(self.worktree)
         with snapshot_of(self.git, keep=True) as files:
             self.after = save(self.worktree, files)
             take_stock(self.checkpoint.task_id, changes_in(self.worktree, files))
@@ -213,7 +218,7 @@ def claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
             yield job
         except Exception as error:
             try:
-                job.roll_back(killed=isinstance(error, GitKilled))
+                job.roll_back(str(error), killed=isinstance(error, GitKilled))
             except Conflict as second:
                 text = _("The files in %(folder)s are half changed, and will be put back once this is fixed: %(cause)s")
                 raise GitFailed(text % {"folder": worktree.path, "cause": second}) from error
@@ -223,4 +228,5 @@ def claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
 def _settle_abandoned(repository: Git, worktree: Worktree) -> None:
     """A restore and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
     for checkpoint in Checkpoint.objects.filter(task=worktree.task_id, after="").exclude(kind=Kind.TURN):
-        Job(repository, worktree, checkpoint).roll_back(killed=True, abandoned=True)
+        notice = _("The server stopped while files were being put back, so that was taken back.")
+        Job(repository, worktree, checkpoint).roll_back(notice, killed=True)

@@ -8,23 +8,26 @@ from kandev_workflow.checkpoints.putting_back import Plan
 from kandev_workflow.checkpoints.restoring import claimed
 from kandev_workflow.checkpoints.saving import Part
 from kandev_workflow.models import Checkpoint
-from kandev_workflow.sandboxes.exchange import try_exchange
 from kandev_workflow.worktrees.changes import worktree_of
 from kandev_workflow.worktrees.folders import git_in
-from kandev_workflow.worktrees.merging import ChangesMoved, commit_work, merge_commits
+from kandev_workflow.worktrees.merging import ChangesMoved, commit_work, merge_into_task
 from kandev_workflow.worktrees.rollback import changes_between
 from kandev_workflow.worktrees.snapshots import Snapshot
 
 
-def update_from_base(task: Task, by: User | None = None) -> Checkpoint | None:
-    """None if the task has all of its base. A conflict raises `MergeConflict`, and changes nothing."""
+def update_from_base(task: Task, by: User | None = None, source: str = "") -> Checkpoint | None:
+    """None if the task has all of its base. A conflict raises `MergeConflict`, and changes nothing.
+
+    `source` is a remote's ref to take in place of the base.
+    """
     worktree = worktree_of(task)
-    base = worktree.base_branch
-    if base and git_in(worktree).attempt("merge-base", "--is-ancestor", f"refs/heads/{base}", "HEAD").returncode == 0:
+    ref = source or f"refs/heads/{worktree.base_branch}"
+    base = ref.split("/", 2)[2]
+    if base and git_in(worktree).has("HEAD", ref):
         return None
     with claimed(task, Checkpoint.Kind.UPDATE) as job:
         work = commit_work(job.worktree, by, task.title)
-        merged = merge_commits(work.git, job.worktree, work.commit, work.git.tip(base), f"Merge {base}")
+        merged = merge_into_task(work.git, job.worktree, work.commit, work.git.commit(ref), f"Merge {base}")
         tree = work.git.run("rev-parse", f"{merged}^{{tree}}")
 
         def plans(files: Snapshot) -> dict[str, Plan]:
@@ -36,6 +39,5 @@ def update_from_base(task: Task, by: User | None = None) -> Checkpoint | None:
             return {"": Plan(files, own, Part(tree, merged, files.branch, merged))}
 
         job.run(plans)
-        try_exchange(job.worktree)
         job.confirm(_("The task was updated from %s.") % base, f"Your work was committed, and {base} was merged in.")
     return job.checkpoint

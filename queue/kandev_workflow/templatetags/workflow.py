@@ -1,5 +1,7 @@
 """What the templates need beyond their context."""
 
+import hashlib
+
 from django import template
 from django.conf import settings
 from django.utils import translation
@@ -7,7 +9,7 @@ from django.utils.http import urlencode
 
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
-from kandev_workflow.models import Review
+from kandev_workflow.models import PullRequest, Review
 
 register = template.Library()
 
@@ -22,7 +24,8 @@ def work_mark(task: Task) -> str:
     """Differs once the task's diff may have changed: with each turn, move, merge and undo."""
     turn = Turn.objects.filter(task=task, sent_at__isnull=False).order_by("pk").values_list("pk", "outcome").last()
     review = Review.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
-    return f"{turn} {review} {task.transition_generation} {task.held_for}"
+    pull = PullRequest.objects.filter(task=task).values_list("number", "state", "checks", "reviews", "problem").first()
+    return hashlib.sha256(ascii((turn, review, pull, task.transition_generation, task.held_for)).encode()).hexdigest()
 
 
 @register.filter

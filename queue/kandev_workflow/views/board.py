@@ -48,16 +48,23 @@ def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:
     return render(request, "workflow/board/columns.html", _columns(request, _workspace(request, workspace_id)))
 
 
-@repeats.once
 def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = _workspace(request, workspace_id)
     form = NewCardForm(workspace, request.POST or None)
-    if form.is_valid():
-        with refusals_on(form):
-            create_task(workspace, **form.cleaned_data)
-            return redirect("board", workspace.pk)
-    context = {"form": form, "heading": _("New task"), "verb": _("Add task"), "back": f"/workspaces/{workspace.pk}"}
-    return render(request, "workbench/task/form.html", context)
+    # Before the transaction, since it may run git.
+    is_valid = form.is_valid()
+
+    @repeats.once
+    def create(request: HttpRequest) -> HttpResponse:
+        if is_valid:
+            with refusals_on(form):
+                create_task(workspace, **form.cleaned_data)
+                return redirect("board", workspace.pk)
+        back = f"/workspaces/{workspace.pk}"
+        context = {"form": form, "heading": _("New task"), "verb": _("Add task"), "back": back}
+        return render(request, "workbench/task/form.html", context)
+
+    return create(request)
 
 
 def archived(request: HttpRequest, workspace_id: str) -> HttpResponse:

@@ -15,8 +15,10 @@ from kandev_queue.prompts import Sender
 from kandev_tasks.models import Task
 from kandev_workflow.access import task_for
 from kandev_workflow.checkpoints.records import chosen_changes
+from kandev_workflow.models import PullRequest
 from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.reviewing import ask_to_resolve, drafts_of
+from kandev_workflow.shipping.remotes import remote_of
 from kandev_workflow.worktrees.changes import MAX_LINES, Changes, FileChange, NoWorktree, merges_of
 from kandev_workflow.worktrees.folders import prepare_folder
 from kandev_workflow.worktrees.merge_checks import obstacle
@@ -53,6 +55,7 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
         except Conflict as refusal:
             context["refusal"] = refusal
     context["merge"] = next((each for each in merges if each.pk == context.get("chosen", {}).get("merge")), None)
+    context["pull"] = None if past else PullRequest.objects.filter(task=task).first()
     context["drafts"] = drafts_of(task, signed_in(request))
     return render(request, "workflow/changes/files.html", context)
 
@@ -74,9 +77,11 @@ def _past_diff(task: Task, chosen: dict[str, str]) -> dict[str, Any]:
 def _present_diff(task: Task) -> dict[str, Any]:
     review = review_of(task)
     with chosen_changes(task) as changes:
-        context = {"changes": changes, "files": list(_with_first_patches(changes))}
+        context: dict[str, Any] = {"changes": changes, "files": list(_with_first_patches(changes))}
         if changes.worktree and changes.snapshot and changes.files:
             context["obstacle"] = obstacle(changes.worktree, changes.snapshot, changes.since)
+        if changes.worktree and not context.get("obstacle") and not task.archived_at:
+            context |= {"can_ship": True, "has_remote": remote_of(changes.worktree) is not None}
         return context | {"review": brought_up_to_date(review, changes)}
 
 

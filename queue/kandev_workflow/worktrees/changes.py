@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.errors import Conflict, NotFound
 from kandev.core.text import storable
 from kandev_tasks.models import Task
+from kandev_workflow.checkpoints.saving import NOBODY
 from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.worktrees.folders import git_in, is_repository
 from kandev_workflow.worktrees.git import Git
@@ -209,7 +210,24 @@ def merges_of(task: Task) -> QuerySet[Merge]:
 def fork_point(worktree: Worktree, files: Snapshot) -> str:
     """The commit that the task's work is compared with."""
     base = files.git.tip(worktree.base_branch) or worktree.start_commit
-    return (files.head and files.git.run("merge-base", base, files.head, ok=(0, 1))) or worktree.start_commit
+    others = [base, *squashed(files.git, worktree, base, files.head)]
+    return (files.head and files.git.run("merge-base", files.head, *others, ok=(0, 1))) or worktree.start_commit
+
+
+def squashed(git: Git, worktree: Worktree, base: str, head: str) -> list[str]:
+    """The task's commit whose work the base has, if only a squash shows that. Git cannot tell by itself."""
+    merge = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).order_by("merged_at").last()
+    if not worktree.task_id or merge is None or git.has(base, merge.work) or git.has(head, merge.commit):
+        return []
+    return [merge.work] if git.has(base, merge.commit) and git.commit(merge.work) else []
+
+
+def with_squashed(git: Git, worktree: Worktree, base: str, head: str) -> str:
+    """The base, or a stand-in that has its files and has the squashed work in its history. For merging trees."""
+    parents = [word for commit in squashed(git, worktree, base, head) for word in ("-p", commit)]
+    if not parents:
+        return base
+    return git.having(**NOBODY).run("commit-tree", "--no-gpg-sign", "-p", base, *parents, "-m", "", f"{base}^{{tree}}")
 
 
 def _changed_files(files: Snapshot, since: str) -> list[FileChange]:

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.utils.text import slugify
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Conflict
+from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
@@ -136,7 +136,7 @@ def _own_git(repository: Git, worktree: Worktree) -> Git:
 def _check_out(git: Git, worktree: Worktree) -> list[str]:
     fetch_saved(git, worktree)
     if not git.tip(worktree.branch):
-        base = worktree.base_branch if git.tip(worktree.base_branch) else git.branch()
+        base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
         # Git cannot have both a branch `kandev` and a branch `kandev/x`.
         branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
         worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"), branch=branch)
@@ -144,6 +144,24 @@ def _check_out(git: Git, worktree: Worktree) -> list[str]:
     clear_half_made(git, worktree)
     forget_if_gone(git, worktree)
     return add_worktree(git, worktree)
+
+
+def require_branch(folder: str, name: str) -> str:
+    """The ref of this branch, or of a remote's that has its name."""
+    git = Git(folder)
+    is_name = Path(folder, ".git").exists() and not git.attempt("check-ref-format", f"refs/heads/{name}").returncode
+    if is_name and not name.startswith("-"):
+        for ref in (f"refs/heads/{name}", *(f"refs/remotes/{remote}/{name}" for remote in git.run("remote").split())):
+            if git.commit(ref):
+                return ref
+    raise Invalid(_("The repository has no branch named %s.") % name)
+
+
+def _named_base(git: Git, worktree: Worktree) -> str:
+    name = Task.objects.filter(pk=worktree.task_id or "").values_list("base_branch", flat=True).first()
+    if name and (ref := require_branch(git.folder, name)).startswith("refs/remotes/"):
+        git.run("branch", "--track", name, ref)
+    return name or ""
 
 
 def clear_half_made(git: Git, worktree: Worktree) -> None:

@@ -57,6 +57,8 @@ class Git:
     locks: tuple[int, ...] = ()
     # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
     executor: Executor = DIRECT
+    # For each command, in place of COMMAND_SECONDS.
+    seconds: int = 0
 
     def attempt(
         self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None
@@ -78,7 +80,7 @@ class Git:
                     **({"input": os.fsencode(stdin)} if isinstance(stdin, str) else {"stdin": stdin}),
                     stdout=into or subprocess.PIPE,
                     stderr=errors,
-                    timeout=COMMAND_SECONDS,
+                    timeout=self.seconds or COMMAND_SECONDS,
                     pass_fds=self.locks,
                     # Out of reach of the server's Ctrl-C, and with no terminal to ask for a password on.
                     start_new_session=True,
@@ -125,6 +127,10 @@ class Git:
 
     def own_folder(self) -> Path:
         return Path(self.run("rev-parse", "--absolute-git-dir"))
+
+    def has(self, tip: str, commit: str) -> bool:
+        """Whether the commit is in the tip's history."""
+        return self.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
 
     def is_on(self, setting: str) -> bool:
         return self.run("config", "--type=bool", setting, ok=(0, 1)) == "true"

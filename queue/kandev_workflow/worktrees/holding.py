@@ -14,6 +14,8 @@ def hold(queues: Queues, task_id: str, reason: Task.HeldFor, refusal: type[Confl
     task = queues.task(task_id)
     if queues.busy(task):
         raise refusal(_("An agent is working on this task. Wait for it, or stop it."))
+    if task.held_for:
+        raise refusal(_("The task's files are still being merged or put back. Try again in a moment."))
     task.held_for = reason
     task.save(update_fields=["held_for"])
     return task

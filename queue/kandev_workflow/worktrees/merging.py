@@ -20,7 +20,7 @@ from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.sandboxes.exchange import fetch_out, refuse_git_commands, try_exchange
-from kandev_workflow.worktrees.changes import fork_point, worktree_of
+from kandev_workflow.worktrees.changes import fork_point, with_squashed, worktree_of
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
 from kandev_workflow.worktrees.holding import hold, let_go
@@ -79,10 +79,12 @@ class Committed:
     state: str
 
 
-def merge_task(task: Task, by: User | None, message: str = "", state: str = "", *, up_to_date: bool = False) -> Merged:
+def merge_task(
+    task: Task, by: User | None, message: str = "", state: str = "", *, up_to_date: bool = False, squash: bool = False
+) -> Merged:
     """`message` is for the commit of what is uncommitted. `state` is that of the changes that were reviewed.
 
-    With `up_to_date`, the base must end up with exactly the task's files.
+    With `up_to_date`, the base must end up with exactly the task's files. With `squash`, it gets one commit.
     """
     with writing_to(worktree_of(task).repository) as repository:
         _settle_abandoned(repository)
@@ -93,7 +95,8 @@ def merge_task(task: Task, by: User | None, message: str = "", state: str = "", 
             merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
             if up_to_date and work.git.attempt("merge-base", "--is-ancestor", merge.base_commit, merge.work).returncode:
                 raise BaseMoved
-            merge.write(commit=merge_commits(work.git, worktree, merge.base_commit, merge.work, f"Merge {task.title}"))
+            text = (message.strip() or task.title) if squash else f"Merge {task.title}"
+            merge.write(commit=_merge_into_base(work.git, worktree, merge, text, squash))
             _advance_base(repository, worktree, merge)
         except Exception as error:
             # Git may fail after the branch has moved, as when a hook hangs.
@@ -105,9 +108,26 @@ def merge_task(task: Task, by: User | None, message: str = "", state: str = "", 
     return Merged(merge.base_branch, merge.commit)
 
 
+def fast_forward_base(worktree: Worktree, commit: str) -> None:
+    """To a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
+    with writing_to(worktree.repository) as repository:
+        _settle_abandoned(repository)
+        names = {"repository": worktree.repository, "base_branch": worktree.base_branch}
+        merge = Merge.objects.create(base_commit=repository.tip(worktree.base_branch), commit=commit, **names)
+        try:
+            _advance_base(repository, worktree, merge)
+        except Exception as error:
+            if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
+                raise
+        else:
+            _settle(repository, merge)
+
+
 def settle_merges() -> None:
     """For the sweep: finish or undo the merges whose server was killed."""
-    Merge.objects.filter(task=None, merged_at__isnull=False).delete()
+    # Until a deleted task's worktree has gone, they show that its work was squashed into the base.
+    uncleared = Worktree.objects.filter(task=None).values("repository")
+    Merge.objects.filter(task=None, merged_at__isnull=False).exclude(repository__in=uncleared).delete()
     for folder in set(Merge.objects.filter(merged_at=None).values_list("repository", flat=True)):
         try:
             with writing_to(folder) as repository:
@@ -152,6 +172,23 @@ def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
     if git.is_on("commit.gpgSign"):
         flags.append("--gpg-sign")
     return git.run("commit-tree", *flags, tree, stdin=f"{message}\n")
+
+
+def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, squash: bool) -> str:
+    base = with_squashed(git, worktree, merge.base_commit, merge.work)
+    merged = merge_commits(git, worktree, base, merge.work, message)
+    if not squash and base == merge.base_commit:
+        return merged
+    tree = git.run("rev-parse", f"{merged}^{{tree}}")
+    if tree == git.run("rev-parse", f"{base}^{{tree}}"):
+        raise CannotMerge(_("There is nothing to merge: %s has all of this task's work.") % worktree.base_branch)
+    return _commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
+
+
+def merge_into_task(git: Git, worktree: Worktree, work: str, theirs: str, message: str) -> str:
+    stand_in = with_squashed(git, worktree, theirs, work)
+    merged = merge_commits(git, worktree, work, stand_in, message)
+    return merged if stand_in == theirs else _commit(git, f"{merged}^{{tree}}", message, work, theirs)
 
 
 def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:

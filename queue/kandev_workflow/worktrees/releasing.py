@@ -32,7 +32,9 @@ def release_worktrees() -> None:
 
 def _due() -> QuerySet[Worktree]:
     still_stopping = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
-    archived = Q(~still_stopping, task__archived_at__isnull=False, release=Worktree.Release.IF_MERGED)
+    archived = Q(
+        ~still_stopping, task__held_for="", task__archived_at__isnull=False, release=Worktree.Release.IF_MERGED
+    )
     return Worktree.objects.filter(Q(task=None) | archived).exclude(stage=Worktree.Stage.IN_PLACE)
 
 

@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.changes import fork_point
+from kandev_workflow.models import Merge, Worktree
+from kandev_workflow.worktrees.changes import fork_point, squashed
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed
 from kandev_workflow.worktrees.snapshots import snapshot_of
@@ -82,6 +82,10 @@ def _in_folder(worktree: Worktree, count_ignored: bool) -> Work:
 def _commits(git: Git, worktree: Worktree, head: str = "") -> list[str]:
     own = {git.tip(worktree.branch), head} - {""}
     shared = {git.tip(worktree.base_branch), worktree.start_commit} - {""}
+    # By its commit too, since a squashed task may have been deleted by now.
+    merges = Merge.objects.filter(repository=worktree.repository, merged_at__isnull=False, work__in=own)
+    shared |= {each.work for each in merges if git.has(f"refs/heads/{worktree.base_branch}", each.commit)}
+    shared.update(squashed(git, worktree, git.tip(worktree.base_branch), head or git.tip(worktree.branch)))
     return git.subjects(*sorted(own), "--not", *shared) if own else []
 
 

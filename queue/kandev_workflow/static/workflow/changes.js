@@ -2,7 +2,9 @@
 
 import "./comments.js";
 import { reload } from "./diff.js";
+import "./issues.js";
 import "./merging.js";
+import "./shipping.js";
 import "./undoing.js";
 
 reload();

@@ -12,13 +12,15 @@ import { moveTask } from "./moves.js";
 const resolve = find("#resolve");
 const nextStep = find("#merge-moves", document, HTMLSelectElement);
 const anyway = find("#merge-anyway", document, HTMLInputElement);
+const squash = find("#merge-squash", document, HTMLInputElement);
+const behind = find("#merge-behind");
 let reviewed = "";
 
 const dialog = dialogFor("#merge", async () => {
   const message = find("#merge-message", document, HTMLTextAreaElement).value;
   const [step] = nextStep.selectedOptions;
   try {
-    const merged = await request("POST", `/api/tasks/${task}/merge`, { message, state: reviewed });
+    const merged = await request("POST", `/api/tasks/${task}/merge`, { message, state: reviewed, squash: squash.checked });
     announce(format(gettext("Merged into %(base)s"), { base: merged.base_branch }));
     if (step?.value) await moveTask(task, step.value, step.text);
   } catch (error) {
@@ -38,7 +40,10 @@ on(review, "click", "#open-merge", (button) => {
   anyway.required = !button.dataset.passed;
   find("#merge-anyway-row").hidden = !anyway.required;
   resolve.hidden = !document.getElementById("conflict");
+  behind.hidden = true;
   dialog.showModal();
+  // Only a hint, so a failure says nothing.
+  request("GET", `/api/tasks/${task}/base`).then((base) => (behind.hidden = !base.behind_remote), () => {});
 });
 
 async function askToResolve() {

@@ -1,0 +1,117 @@
+"""Pushing a task's branch, and taking in what others have pushed."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict
+from kandev_queue.models import Turn
+from kandev_queue.prompts import Sender
+from kandev_tasks.models import Task
+from kandev_workflow.checkpoints.putting_back import Plan
+from kandev_workflow.checkpoints.restoring import claimed
+from kandev_workflow.checkpoints.saving import Part
+from kandev_workflow.checkpoints.updating import update_from_base
+from kandev_workflow.models import Checkpoint, Worktree
+from kandev_workflow.reviewing import ask_to_resolve
+from kandev_workflow.sandboxes.exchange import try_exchange
+from kandev_workflow.shipping.remotes import Remote, remote_of, required_remote
+from kandev_workflow.worktrees.changes import worktree_of
+from kandev_workflow.worktrees.git import GitFailed
+from kandev_workflow.worktrees.merging import ChangesMoved, MergeConflict, commit_work, fast_forward_base
+from kandev_workflow.worktrees.snapshots import Snapshot
+
+
+class CannotPush(Conflict):
+    code = "cannot_push"
+
+
+class PushRejected(Conflict):
+    code = "push_rejected"
+
+
+@dataclass(frozen=True)
+class Pushed:
+    remote: str
+    branch: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Updated:
+    updated: bool
+    # If there are any, the agent has been asked to resolve them.
+    conflicts: list[str]
+
+
+def push_task(task: Task, by: User, message: str = "", state: str = "") -> Pushed:
+    """Commit what is uncommitted, and push. It is never forced, so a repeat after a lost answer does no harm."""
+    worktree = worktree_of(task)
+    remote, branch = required_remote(worktree), worktree.branch
+    if Turn.objects.filter(task=task, closed_at=None).exists():
+        raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
+    commit = _commit_files(task, by, message.strip() or task.title, state)
+    if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
+        # Its pre-push hook is off.
+        remote.call("lfs", "push", remote.name, commit)
+    try:
+        flags = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        remote.call("push", *flags, "--", remote.name, f"{commit}:refs/heads/{branch}")
+    except GitFailed as error:
+        # By the words that git prints in any language.
+        if "[rejected]" not in str(error):
+            raise
+        text = _("The branch on %s has commits that the task lacks. Press Update from base, then push again.")
+        raise PushRejected(text % remote.name) from None
+    # A clone of one branch would not note it, and an undo has to know what was pushed.
+    remote.git.run("update-ref", remote.tracking(branch), commit)
+    return Pushed(remote.name, branch, commit)
+
+
+def _commit_files(task: Task, by: User, message: str, state: str) -> str:
+    with claimed(task, Checkpoint.Kind.COMMIT) as job:
+        work = commit_work(job.worktree, by, message, state)
+        if work.commit == work.head:
+            job.roll_back("", killed=False)
+            return work.commit
+
+        def plans(files: Snapshot) -> dict[str, Plan]:
+            if files.state != work.state:
+                raise ChangesMoved
+            return {"": Plan(files, [], Part(files.tree, work.commit, files.branch, work.commit))}
+
+        job.run(plans)
+        job.confirm(_("The task's files were committed, to be pushed."), "Your work was committed.")
+    return work.commit
+
+
+def update_task_from_base(task: Task, by: User) -> Updated:
+    """Fetch, then merge in the base and whatever others have pushed to the task's branch."""
+    worktree = worktree_of(task)
+    sources = [""]
+    if (remote := remote_of(worktree)) and worktree.base_branch:
+        if not pull_base(worktree, remote):
+            sources.append(remote.tracking(worktree.base_branch))
+        if remote.fetch(worktree.branch):
+            sources.append(remote.tracking(worktree.branch))
+        try_exchange(worktree, every_ref=True)
+    updated = False
+    for source in sources:
+        try:
+            updated |= update_from_base(task, by, source) is not None
+        except MergeConflict as conflict:
+            ask_to_resolve(task, Sender.person(by), source.removeprefix("refs/remotes/"))
+            return Updated(updated, conflict.details["files"])
+    return Updated(updated, [])
+
+
+def pull_base(worktree: Worktree, remote: Remote) -> bool:
+    """By fast-forward only. False if the base and the remote each have commits of their own."""
+    theirs, ours = remote.fetch(worktree.base_branch), remote.git.tip(worktree.base_branch)
+    if not theirs or not ours or remote.git.has(ours, theirs):
+        return True
+    if not remote.git.has(theirs, ours):
+        return False
+    fast_forward_base(worktree, theirs)
+    return True

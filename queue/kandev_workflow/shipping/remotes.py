@@ -1,0 +1,79 @@
+"""Git over the network, from the workspace's own repository and with the server's own credentials."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev.core.text import new_id
+from kandev_execution import processes
+from kandev_workflow.models import Worktree
+from kandev_workflow.sandboxes.exchange import outside_of
+from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled
+
+NETWORK_SECONDS = 120
+GLANCE_SECONDS = 10
+# Git has no terminal either.
+NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+
+
+class NoRemote(Conflict):
+    code = "no_remote"
+
+
+@dataclass(frozen=True)
+class Remote:
+    git: Git
+    name: str
+
+    def call(self, *words: str, seconds: int = 0, ok: tuple[int, ...] = (0,)) -> str:
+        token, seconds = new_id(), seconds or NETWORK_SECONDS
+        mark = {processes.MARK: processes.environment(token, {})[processes.MARK]}
+        try:
+            return replace(self.git, seconds=seconds).having(**NO_PROMPTS, **mark).run(*words, ok=ok)
+        except GitKilled:
+            # Its ssh or its credential helper would wait on.
+            processes.end_family(token)
+            text = _("%(remote)s did not answer in %(number)d seconds. Check the network and git's credentials.")
+            raise GitFailed(text % {"remote": self.name, "number": seconds}) from None
+
+    def tracking(self, branch: str) -> str:
+        return f"refs/remotes/{self.name}/{branch}"
+
+    def fetch(self, branch: str, seconds: int = 0) -> str:
+        """Its commit there, or "" if the remote has no such branch."""
+        ref = f"refs/heads/{branch}"
+        listed = self.call("ls-remote", "--", self.name, ref, seconds=seconds).split()
+        if ref not in listed:
+            return ""
+        flags = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        self.call("fetch", *flags, "--", self.name, f"+{ref}:{self.tracking(branch)}", seconds=seconds)
+        return self.git.commit(self.tracking(branch))
+
+
+def remote_of(worktree: Worktree) -> Remote | None:
+    """The one that the base follows, else origin, else the only one."""
+    git = outside_of(worktree) if worktree.sandboxed else Git(worktree.repository)
+    names = git.run("remote").split()
+    followed = names and git.run("config", f"branch.{worktree.base_branch}.remote", ok=(0, 1))
+    name = next((each for each in (followed, "origin", *names[: len(names) == 1]) if each in names), None)
+    return Remote(git, str(name)) if name else None
+
+
+def required_remote(worktree: Worktree) -> Remote:
+    remote = remote_of(worktree)
+    if remote is None:
+        raise NoRemote(_("The repository has no remote. Add one named origin in the workspace's folder."))
+    return remote
+
+
+def behind_remote(worktree: Worktree) -> int | None:
+    """How many commits the base lacks. None if it has no remote. If that does not answer, as it was last seen."""
+    remote, base = remote_of(worktree), worktree.base_branch
+    if remote is None or not remote.git.tip(base):
+        return None
+    with suppress(GitFailed):
+        remote.fetch(base, GLANCE_SECONDS)
+    theirs = remote.git.commit(remote.tracking(base))
+    return int(remote.git.run("rev-list", "--count", theirs, f"^refs/heads/{base}", "--")) if theirs else None

@@ -1,0 +1,251 @@
+import socket
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from kandev.core.errors import Conflict
+from kandev_workflow.models import Merge, PullRequest, Worktree
+from kandev_workflow.removal import delete_task
+from kandev_workflow.shipping import pull_requests, remotes
+from kandev_workflow.shipping.connecting import save_forge
+from kandev_workflow.shipping.pull_requests import follow_pull_requests, open_pull_request
+from kandev_workflow.sweeping import sweep
+from kandev_workflow.worktrees.unmerged import find_work
+from tests.support.forges import FakeForge, Gitea
+from tests.support.repositories import Checkout
+from tests.support.waiting import wait_for
+
+one_database = pytest.mark.one_database
+
+
+class Shipping:
+    def __init__(self, board, client):
+        self.line, self.client = board.line(), client
+        self.task, self.checkout = board.fresh(self.line), board.checkout(self.line)
+        self.branch = self.checkout.git("branch", "--show-current")
+
+    def post(self, route, **body):
+        return self.client.post(f"/api/tasks/{self.task.pk}/{route}", body).data
+
+    def files(self):
+        return [file["path"] for file in self.client.get(f"/api/tasks/{self.task.pk}/changes").data["files"]]
+
+
+@pytest.fixture
+def ship(board, repository, api):
+    return Shipping(board, api(board.user))
+
+
+@pytest.fixture
+def colleague(repository, tmp_path):
+    """Another clone of the repository's origin."""
+    repository.git("clone", "--bare", ".", str(tmp_path / "origin"))
+    repository.git("remote", "add", "origin", str(tmp_path / "origin"))
+    identity = ("-c", "user.name=Tester", "-c", "user.email=tester@example.org")
+    repository.git("clone", *identity, str(tmp_path / "origin"), str(tmp_path / "theirs"))
+    return Checkout(tmp_path / "theirs")
+
+
+def due():
+    PullRequest.objects.update(checked_at=timezone.now() - timedelta(hours=1))
+
+
+@one_database
+def test_a_squashed_task_is_merged_can_go_on_and_leaves_nothing(ship, repository):
+    ship.checkout.commit("Mine", {"app.py": "first\n"})
+    ship.checkout.write({"new.txt": "new"})
+    repository.commit("Theirs", {"notes.txt": "theirs\n"})
+    ship.post("merge", squash=True, message="Say it my way")
+    assert repository.git("log", "--format=%s").split("\n") == ["Say it my way", "Theirs", "Begin"]
+    assert (ship.files(), find_work(Worktree.objects.all())) == ([], [])
+    assert "nothing to merge" in ship.post("merge", squash=True)["error"]
+
+    for text in ("second\n", "third\n"):
+        ship.checkout.write({"app.py": text})
+        assert ship.files() == ["app.py"]
+        if text == "third\n":
+            assert ship.post("update-from-base") == {"updated": True, "conflicts": []}
+        ship.post("merge", squash=True)
+        assert (repository.read("app.py"), repository.read("notes.txt")) == (text, "theirs\n")
+    delete_task(ship.task.pk)
+    sweep()
+    assert (ship.checkout.folder.exists(), repository.branches()) == (False, ["main"])
+
+
+@one_database
+def test_a_task_names_its_base(board, repository, colleague, api):
+    colleague.git("switch", "--create", "release/1")
+    colleague.commit("Release", {"release.txt": "1"})
+    colleague.git("push", "origin", "release/1")
+    repository.git("fetch", "origin")
+    client, fields = api(board.user), {"workspace_id": board.workspace.pk, "title": "Fix"}
+    for name in ("gone", "main~1", "-f"):
+        assert "no branch named" in client.post("/api/tasks", fields | {"base_branch": name}).data["error"]
+    task = board.workspace.tasks.get(pk=client.post("/api/tasks", fields | {"base_branch": "release/1"}).data["id"])
+    board.checkout(task).write({"release.txt": "2"})
+    assert client.patch(f"/api/tasks/{task.pk}", {"base_branch": "main"}).status_code == 409
+    assert client.post(f"/api/tasks/{task.pk}/merge").data["base_branch"] == "release/1"
+    assert repository.git("show", "release/1:release.txt") == "2"
+
+
+@one_database
+def test_a_push_never_overwrites_and_an_update_brings_everything_in(ship, repository, colleague):
+    ship.checkout.write({"app.py": "mine\n"})
+    pushed = ship.post("push", message="Work")
+    assert (pushed["commit"], ship.checkout.git("status", "--short")) == (ship.checkout.git("rev-parse", "HEAD"), "")
+    colleague.commit("On main", {"notes.txt": "theirs\n"})
+    colleague.git("push", "origin", "main")
+    colleague.git("fetch")
+    colleague.git("switch", ship.branch)
+    colleague.commit("A suggestion", {"suggested.txt": ""})
+    colleague.git("push")
+
+    ship.checkout.write({"more.txt": ""})
+    assert ship.post("push")["code"] == "push_rejected"
+    assert ship.client.get(f"/api/tasks/{ship.task.pk}/base").data == {"behind_remote": 1}
+    assert ship.post("update-from-base") == {"updated": True, "conflicts": []}
+    assert (ship.files(), repository.read("notes.txt")) == (["app.py", "more.txt", "suggested.txt"], "theirs\n")
+    assert ship.post("push")["branch"] == ship.branch
+
+    colleague.git("switch", "main")
+    colleague.commit("In the way", {"app.py": "theirs\n"})
+    colleague.git("push")
+    assert ship.post("update-from-base") == {"updated": False, "conflicts": ["app.py"]}
+    assert "conflicts with main" in ship.line.starting()[0]
+    assert ship.post("push")["code"] == "cannot_push"
+
+
+@one_database
+def test_a_remote_that_never_answers_is_given_up(ship, repository, monkeypatch):
+    assert ship.post("push")["code"] == "no_remote"
+    monkeypatch.setattr(remotes, "NETWORK_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        repository.git("remote", "add", "origin", f"http://127.0.0.1:{silent.getsockname()[1]}/app")
+        assert "did not answer" in ship.post("push")["error"]
+
+
+ANSWERS = {
+    "github": {
+        "status": {"statuses": []},
+        "check-runs": {
+            "check_runs": [
+                {
+                    "id": 1,
+                    "name": "ci",
+                    "conclusion": "failure",
+                    "html_url": "",
+                    "output": {"title": "", "summary": "Red"},
+                }
+            ]
+        },
+        "reviews": [{"id": 2, "user": {"login": "reviewer"}, "state": "APPROVED", "body": ""}],
+        "comments": [{"id": n, "user": None, "body": f"Note {n}", "path": "app.py", "line": n} for n in (3, 4)],
+        "/issues/7": {"title": "Crash", "body": "It\r\ncrashes"},
+    },
+    "gitlab": {
+        "statuses": [
+            {
+                "id": n,
+                "name": "ci",
+                "status": "failed",
+                "allow_failure": not n,
+                "description": "Red",
+                "target_url": None,
+            }
+            for n in (0, 1)
+        ],
+        "approvals": {"approved_by": [{"user": {"id": 2, "username": "reviewer"}}]},
+        "notes": [{"id": n, "author": {"username": "a"}, "body": f"Note {n}", "system": n == 2} for n in (2, 3, 4)],
+        "/issues/7": {"title": "Crash", "description": "It\r\ncrashes"},
+    },
+}
+
+
+@one_database
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_a_lost_answer_opens_no_second_and_a_rate_limit_is_heeded(board, ship, colleague, api, member, kind):
+    route = f"/api/workspaces/{board.workspace.pk}"
+    with FakeForge(kind) as forge:
+        settings = {"kind": kind, "url": f"{forge.url}.git", "token": forge.TOKEN}
+        assert api(member).put(f"{route}/forge", settings).status_code == 403
+        assert ship.client.put(f"{route}/forge", settings).data == {"kind": kind, "url": forge.url}
+        assert ship.client.put(f"{route}/forge", {"kind": kind, "url": f"{forge.url}2"}).status_code == 400
+        forge.answers, forge.lose = ANSWERS[kind], 1
+        ship.checkout.write({"app.py": "mine\n"})
+        assert ship.post("pull-request")["code"] == "forge_unreachable"
+        assert (ship.post("pull-request")["number"], len(forge.pulls)) == (1, 1)
+
+        due()
+        follow_pull_requests()
+        pull = PullRequest.objects.get()
+        assert (pull.check_result, pull.verdict) == ("failed", "approved")
+        assert ([note["text"] for note in pull.notes], ship.line.starting()) == (["Red", "Note 3", "Note 4"], [])
+        issue = ship.client.get(f"{route}/issue", {"url": f"{forge.url}/issues/7#note"}).data
+        assert issue == {"title": "Crash", "description": f"It\ncrashes\n\n{forge.url}/issues/7"}
+        assert ship.client.get(f"{route}/issue", {"url": f"{forge.url}2/issues/7"}).status_code == 400
+
+        forge.limited, calls = True, forge.calls
+        assert ["rate limit" in ship.post("pull-request/refresh")["problem"] for _ in range(2)] == [True, True]
+        assert forge.calls == calls + 1
+
+
+def test_a_call_that_is_overtaken_opens_no_second(board, ship, colleague, monkeypatch):
+    def overtaken(*arguments, real=pull_requests._claim):
+        monkeypatch.setattr(pull_requests, "_claim", real)
+        open_pull_request(ship.task, board.user)
+        return real(*arguments)
+
+    monkeypatch.setattr(pull_requests, "_claim", overtaken)
+    with FakeForge("github") as forge:
+        save_forge(board.workspace.pk, "github", forge.url, forge.TOKEN)
+        ship.checkout.write({"app.py": "mine\n"})
+        with pytest.raises(Conflict, match="on its way"):
+            open_pull_request(ship.task, board.user)
+        assert len(forge.pulls) == 1
+
+
+@one_database
+@pytest.mark.slow
+def test_a_task_ends_as_a_squashed_pull_request_on_gitea(board, ship, repository, tmp_path, client):
+    with Gitea(tmp_path / "gitea") as gitea:
+        owner, reviewer, app = gitea.add_user("team"), gitea.add_user("reviewer"), "/repos/team/app"
+        gitea.call(owner, "POST", "/user/repos", name="app", default_branch="main")
+        repository.git("remote", "add", "origin", f"http://127.0.0.1:{gitea.port}/team/app.git")
+        ship.checkout.write({"app.py": "mine\n"})
+        assert "could not read Username" in ship.post("push")["error"]
+        repository.git("config", "credential.helper", f"!echo username=team; echo password={owner} #")
+        repository.git("push", "origin", "main")
+        wait_for(lambda: not gitea.call(owner, "GET", app).json()["empty"], "Gitea to see the push")
+        save_forge(board.workspace.pk, "gitea", f"{gitea.url}/team/app", owner)
+        assert [ship.post("pull-request").get("number") for _ in range(2)] == [1, 1]
+
+        head = ship.checkout.git("rev-parse", "HEAD")
+        gitea.call(owner, "POST", f"{app}/statuses/{head}", state="failure", context="ci", description="2 failed")
+        comments = [{"path": "app.py", "new_position": 1, "body": "Why <b>this</b>?"}]
+        gitea.call(reviewer, "POST", f"{app}/pulls/1/reviews", event="REQUEST_CHANGES", body="No", comments=comments)
+        seen = ship.post("pull-request/refresh")
+        client.force_login(board.user)
+        page = (
+            client.get(f"/workspaces/{board.workspace.pk}").text
+            + client.get(f"/tasks/{ship.task.pk}/changes/files").text
+        )
+        assert [page.count(text) for text in ("Checks failed", "Changes requested", "Why &lt;b")] == [2, 2, 1], seen
+        ship.post("pull-request/prompt", id=seen["reviews"][-1]["id"])
+        assert ship.line.run_dry()[0].endswith("reviewer\napp.py:1\nWhy <b>this</b>?\n```")
+
+        gitea.call(reviewer, "POST", f"{app}/issues", title="Crash", body="It crashes")
+        issue = ship.client.get(
+            f"/api/workspaces/{board.workspace.pk}/issue", {"url": f"{gitea.url}/team/app/issues/2"}
+        )
+        assert issue.data["title"] == "Crash"
+        merge = {"Do": "squash", "delete_branch_after_merge": True}
+        wait_for(lambda: gitea.call(owner, "POST", f"{app}/pulls/1/merge", **merge).ok, "Gitea to merge it")
+        due()
+        follow_pull_requests()
+    assert (PullRequest.objects.get().problem, repository.read("app.py")) == ("", "mine\n")
+    assert (ship.files(), find_work(Worktree.objects.all()), Merge.objects.filter(task=ship.task).count()) == (
+        [],
+        [],
+        1,
+    )
