@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev_queue.attachments import claim
 from kandev_queue.errors import CommandStandsAlone, EntryNotFound, MergeDisabled, QueueChanged
-from kandev_queue.models import Entry, QueueState, Receipt
+from kandev_queue.models import Entry, Receipt
 from kandev_queue.prompts import WORKFLOW_NAME, Sender, can_join, checked, join
 from kandev_queue.queues import locked_queue
 from kandev_sessions.identity import SessionIdentity
@@ -80,8 +80,9 @@ def restore(identity: SessionIdentity, entry_ids: Sequence[str], paused_reason: 
         restored = wanted.update(state=Entry.State.WAITING, removed_at=None)
         if found != len(set(entry_ids)) or not restored:
             raise EntryNotFound(_("That prompt can no longer be restored."))
-        if paused_reason:
-            queue.pause(QueueState.Pause(paused_reason))
+        # Not through `pause`, which would notify people of it a second time.
+        if paused_reason and queue.state.auto_run:
+            queue.set_auto_run(False, paused_reason)
         return restored
 
 
