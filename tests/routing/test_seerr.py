@@ -15,6 +15,7 @@ from kandev_routing.seerr_connection import catch_up, claim_connection, save_con
 from kandev_routing.stand_in import key_for
 from tests.support.fake_arr import API_KEY, Reply, seerr_notice
 from tests.support.fake_seerr import DECLINED, FAILED, FakeSeerr
+from tests.support.forms import Tab, browser_of
 from tests.support.races import Racer
 
 
@@ -149,3 +150,13 @@ def test_the_stand_in_answers_what_seerr_asks_and_adds_nothing(client, movies, s
     assert ask("GET", "sonarr/series/lookup", term="Breaking").json()[0]["tvdbId"] == 81189
     assert [ask("GET", "radarr/movie").status_code, ask("DELETE", "radarr/movie/1").status_code] == [404, 405]
     assert {ask("GET", "radarr/tag", wrong).status_code for wrong in ("", webhook_secret())} == {401}
+
+
+def test_the_page_keeps_a_typed_key_over_a_wrong_address(admin, seerr):
+    tab = Tab(browser_of(admin), "/routing/seerr")
+    refused = tab.save(url=f"{seerr.url}/elsewhere", api_key=API_KEY)
+    assert "Seerr&#x27;s API" in refused.text
+    assert API_KEY not in refused.text
+    assert "webhook is off" in tab.client.get(tab.save(url=seerr.url).url).text
+    assert Tab(tab.client, "/routing/seerr").save().status_code == 302
+    assert SeerrConnection.objects.get().api_key == API_KEY

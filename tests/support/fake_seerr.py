@@ -39,6 +39,8 @@ class FakeSeerr(FakeArr):
         url = urlsplit(target)
         call = Call(method, url.path.removeprefix("/api/v1/"), dict(parse_qsl(url.query)), body)
         self.calls.append(call)
+        if not url.path.startswith("/api/v1/"):
+            return Reply(404)
         if key != self.api_key:
             return Reply(403, {"status": 403, "error": "You do not have permission to access this endpoint"})
         if (script := self._scripts[method, call.route]) and (scripted := script.popleft()[0]):
