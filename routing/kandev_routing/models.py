@@ -385,6 +385,12 @@ class Classification(models.Model):
     def last_check(self) -> "Observation | None":
         return next(iter(self.observations.all()), None)
 
+    @property
+    def current_check(self) -> "Observation | None":
+        """The last one, unless the add's own outcome came after it."""
+        seen = self.last_check
+        return seen if seen and seen.observed_at >= (self.settled_at or self.recorded_at) else None
+
 
 class Observation(models.Model):
     """What a check saw, or what came of Monitor. It stands beside the recorded outcome and never replaces it."""

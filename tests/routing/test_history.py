@@ -12,6 +12,7 @@ from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest, Server
 from kandev_routing.servers import delete_server, save_server
 from tests.support.fake_arr import Reply
+from tests.support.forms import browser_of
 from tests.support.races import Racer
 
 
@@ -97,6 +98,7 @@ def test_a_check_during_the_add_does_not_outrank_its_outcome(rest, matrix, movie
     assert (states(rest), attention(operator)) == (["unconfirmed"], [])
     gate.open()
     assert racer.result().recorded
+    assert "may still be working" not in browser_of(operator).get("/routing/history").text
     assert states(rest) == ["routed"]
 
 
