@@ -65,16 +65,15 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
         yield _need(task, "info", _("No changes"), task.words or task.get_attention_display())
     for task in tasks.filter(FAILED).annotate(words=Subquery(errors.values("text")[:1]))[:most]:
         yield _need(task, "warning", _("Failed"), task.words or "")
-    for task in tasks.filter(attention=Task.Attention.NOT_MERGED).annotate(words=Subquery(errors.values("text")[:1]))[
-        :most
-    ]:
+    unmerged = tasks.filter(attention=Task.Attention.NOT_MERGED)
+    for task in unmerged.annotate(words=Subquery(errors.values("text")[:1]))[:most]:
         yield _need(task, "merge", attention_label(task), task.words or task.get_attention_display())
-    for task in tasks.filter(ABANDONED)[:most]:
-        yield _need(task, "pause", _("Waiting"), str(waits.ABANDONED))
-    for task in tasks.filter(SILENT)[:most]:
-        yield _need(task, "clock", _("Silent"), _("The agent has said nothing for 20 minutes."))
-    for ready in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
-        yield _need(ready, "merge", ready.step.name, str(getattr(ready, "review", Review()).verdict.label))
+    for each in tasks.filter(ABANDONED)[:most]:
+        yield _need(each, "pause", _("Waiting"), str(waits.ABANDONED))
+    for each in tasks.filter(SILENT)[:most]:
+        yield _need(each, "clock", _("Silent"), _("The agent has said nothing for 20 minutes."))
+    for each in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
+        yield _need(each, "merge", each.step.name, str(getattr(each, "review", Review()).verdict.label))
 
 
 def _need(task: Task, icon: str, label: str, words: str) -> Need:

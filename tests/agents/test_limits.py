@@ -36,7 +36,6 @@ def test_it_goes_on_after_a_usage_limit(case, monkeypatch):
     try:
         case.add("SAY one", "SAY two")
         status = wait_for(lambda: (now := case.status())["resume_at"] and now, "the limit", 120)
-        print(status["resume_at"], status["limit_resets_at"], reset, case.messages("notice"))
         assert (status["resume_reason"], status["count"]) == ("usage_limit", 1)
         # With an API key, Claude Code passes no reset on.
         if case.agent.preset == "codex":

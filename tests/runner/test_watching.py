@@ -1,0 +1,26 @@
+import asyncio
+
+from kandev.workbench.overview import needing_attention
+from kandev_runner import leases
+from kandev_runner.ledger import Ledger
+from kandev_runner.watching import SILENT_SECONDS, Watch
+
+
+def test_silence_shows_on_home_and_a_wait_for_a_person_counts_for_nothing(desk):
+    line = desk.line()
+    line.add("A")
+    claim = leases.claim(line.identity, "runner")
+    line.send()
+    watch = Watch(Ledger(claim), max_minutes=30)
+
+    def after(seconds, asking=False):
+        watch.looked_at, watch.heard_at = watch.looked_at - seconds, watch.heard_at - seconds
+        asyncio.run(watch.look(asking=asking))
+        return [need.title for need in needing_attention(desk.user)], line.status()["state"]
+
+    after(0, asking=True)
+    assert after(10 * SILENT_SECONDS) == ([], "running")
+    assert after(SILENT_SECONDS) == (["Task"], "running")
+    watch.hear()
+    assert after(0) == ([], "running")
+    assert after(SILENT_SECONDS / 2) == ([], "stopping")
