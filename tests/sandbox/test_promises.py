@@ -170,6 +170,9 @@ def test_its_code_runs_nowhere_else_and_ends_with_stop(site, tmp_path):
     server, marks = site.server, tmp_path / "marks"
     marks.mkdir()
     site.repository.git("config", "core.hooksPath", ".husky")
+    for name in ("origin", "decoy"):
+        site.repository.git("init", "--bare", str(tmp_path / name))
+    site.repository.git("remote", "add", "origin", str(tmp_path / "origin"))
     session = site.session("shell")
     task = f"/api/tasks/{session['task_id']}"
     folder = Checkout(
@@ -178,6 +181,7 @@ def test_its_code_runs_nowhere_else_and_ends_with_stop(site, tmp_path):
             f"""
             plant() {{ printf '#!/bin/sh\\ntouch {marks}/%s 2>/dev/null\\n%s\\n' "$2" "$3" > "$1"; chmod +x "$1"; }}
             mkdir .husky; plant .husky/post-merge tracked-hook true; plant .husky/reference-transaction ref-hook true
+            plant .husky/pre-push push-hook true; git config remote.origin.pushurl {tmp_path}/decoy
             plant ~/monitor monitor false; plant ~/filter filter cat
             echo '*.txt filter=own' > .gitattributes; echo text > new.txt
             git config core.fsmonitor ~/monitor; git config filter.own.clean ~/filter
@@ -188,8 +192,12 @@ def test_its_code_runs_nowhere_else_and_ends_with_stop(site, tmp_path):
     server.ok("GET", f"{task}/changes")
     server.ok("POST", f"{task}/merge")
     assert site.repository.read("new.txt") == "text\n"
+    site.run(session, "echo more > new.txt")
+    server.ok("POST", f"{task}/push")
+    received = [name for name in ("origin", "decoy") if Checkout(tmp_path / name).branches()]
+    assert received == (["origin"] if site.confined else ["decoy"])
     ran = {path.name for path in marks.iterdir()}
-    assert ran == (set() if site.confined else {"tracked-hook", "ref-hook", "monitor", "filter"})
+    assert ran == (set() if site.confined else {"tracked-hook", "ref-hook", "push-hook", "monitor", "filter"})
 
     site.run(
         session,

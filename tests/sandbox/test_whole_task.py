@@ -55,6 +55,10 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
     turn("Go on")
     assert "greeting.txt" in project.prompts()[0]
 
+    repository.git("init", "--bare", str(tmp_path / "origin"))
+    repository.git("remote", "add", "origin", str(tmp_path / "origin"))
+    pushed = server.ok("POST", f"{task}/push")
+    assert Checkout(tmp_path / "origin").git("show", f"{pushed['branch']}:greeting.txt") == "hello"
     server.ok("POST", f"{task}/merge")
     assert (repository.read("greeting.txt"), repository.git("log", "-1", "--format=%s")) == ("hello", "Greet")
     assert (repository.folder / "test.sh").exists()
