@@ -22,6 +22,7 @@ from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
 from kandev.server.loops import until_signalled
+from kandev.server.memory import Collector, return_large_blocks
 from kandev_execution.processes import end_orphans
 
 reactor: Any = _reactor
@@ -75,6 +76,8 @@ class Server(daphne.server.Server):
         # What is loaded by now stays for good, so the collector need never pause to walk it.
         gc.freeze()
         gc.enable()
+        return_large_blocks()
+        self.collector = Collector()
         self.ws_factory.protocol = Socket
         self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background))
         self.life.add_done_callback(lambda task: self.stop())
@@ -97,7 +100,8 @@ class Server(daphne.server.Server):
         """Daphne's own gives the application a `receive` and a `send` that never wait."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
-        self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
+        task = self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
+        task.add_done_callback(lambda task: self.collector.collect_if_grown())
         return inbox
 
     def running(self) -> list[asyncio.Task[None]]:

@@ -1,6 +1,5 @@
 """The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
 
-
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw

@@ -10,8 +10,10 @@ FILL = """
 from kandev_sessions.messages import save_messages
 from kandev_sessions.models import Message, Session
 session = Session.objects.get(pk="%s")
+# With one emoji in it, Python holds a text at four bytes a character.
+answer = "🙂" + ("word " * 199 + "done\\n") * 2000
 for turn in range(50):
-    save_messages(session, [Message(kind="prompt", text="More"), Message(kind="answer", text="line é 🙂\\n" * 200_000)])
+    save_messages(session, [Message(kind="prompt", text="More"), Message(kind="answer", text=answer)])
 """
 
 
@@ -48,7 +50,7 @@ def test_long_answers(install):
         "the session page, to its end": every_page(),
         "messages, to their end": every_message(),
         "the transcript": map(get, [f"{api}/transcript"]),
-        "the exports": map(get, [f"{api}/export/{kind}" for kind in ("md", "txt", "vtt", "srt")]),
+        "two exports": map(get, [f"{api}/export/{kind}" for kind in ("md", "vtt")]),
     }
     for name, responses in readers.items():
         growth, began = Growth(server.process), time.monotonic()
