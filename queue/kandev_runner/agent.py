@@ -160,6 +160,7 @@ class Agent:
         self.capabilities = response.agent_capabilities or self.capabilities
         self.info, self.has_answered = response.agent_info, True
         self.dialect = dialect_of(self.info.name if self.info else "", self.pipe.launch.env)
+        self.pipe.translate_back = self.dialect.speak
 
     async def _sign_in_and_open(self, earlier_id: str, tools: list[Any]) -> bool:
         # An agent that cannot say how it is signed in may still open a session.

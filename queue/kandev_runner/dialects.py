@@ -7,7 +7,8 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -66,6 +67,10 @@ class Dialect:
 
     def hear_call(self, method: str, params: Json) -> None:
         pass
+
+    def speak(self, message: Json) -> Json:
+        """One of Kandev's messages, in the agent's terms."""
+        return message
 
     def enrich(self, failure: Failure) -> Failure:
         """An error that the agent answered with, and what else it has said about it."""
@@ -237,7 +242,57 @@ class Goose(Dialect):
 
 
 class Qwen(Dialect):
+    """It asks its questions in a permission request, and takes the answers as text, by their number."""
+
     node_22_since = (0, 16)
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__(env)
+        self.open_questions: list[Any] = []
+
+    def hear(self, message: Json) -> Json | None:
+        match message:
+            case {"id": request, "params": {"toolCall": {"_meta": {"qwenQuestions": list(questions)}}} as params}:
+                self.open_questions.append(request)
+                fields = {name: field for each in enumerate(questions) for name, field in self.fields_for(*each)}
+                text = " ".join(_word(question, "question") for question in questions)
+                form = {"sessionId": params.get("sessionId"), "mode": "form", "requestedSchema": {"properties": fields}}
+                return message | {"method": "elicitation/create", "params": form | {"message": text}}
+        return super().hear(message)
+
+    def fields_for(self, number: int, question: Any) -> Iterator[tuple[str, Json]]:
+        match question:
+            case {"options": list(options)}:
+                choices = [
+                    {
+                        "const": _word(each, "label"),
+                        "title": _word(each, "label"),
+                        "description": _word(each, "description"),
+                    }
+                    for each in options
+                ]
+                one, several = {"type": "string", "oneOf": choices}, {"type": "array", "items": {"anyOf": choices}}
+                yield (
+                    str(number),
+                    {"title": _word(question, "header")} | (several if question.get("multiSelect") else one),
+                )
+        yield f"{number}-other", {"type": "string", "title": "Other"}
+
+    def speak(self, message: Json) -> Json:
+        if "method" in message or message.get("id") not in self.open_questions:
+            return message
+        self.open_questions.remove(message["id"])
+        result: Json = {"outcome": {"outcome": "cancelled"}}
+        match message.get("result"):
+            case {"action": "accept", "content": dict(values)}:
+                given: dict[str, list[str]] = defaultdict(list)
+                for name, value in values.items():
+                    given[name.removesuffix("-other")] += value if isinstance(value, list) else [value]
+                answers = {number: ", ".join(parts) for number, parts in given.items()}
+                result = {"outcome": {"outcome": "selected", "optionId": "proceed_once"}, "answers": answers}
+            case {"action": "decline"}:
+                result = {"outcome": {"outcome": "selected", "optionId": "cancel"}}
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
     def hear_update(self, update: Json) -> Json | None:
         match update:

@@ -78,6 +78,7 @@ class Pipe:
         # Output that is not yet a whole line, and how much of it is known to have no line break.
         self.unread, self.searched = bytearray(), 0
         self.translate: Callable[[dict[str, Any]], dict[str, Any] | None] = lambda message: message
+        self.translate_back: Callable[[dict[str, Any]], dict[str, Any]] = lambda message: message
         self.ended = self.overflowed = False
         self.printed_garbage = asyncio.Event()
         self.helpers = [asyncio.create_task(self._drain_stderr()), asyncio.create_task(self._watch_exit())]
@@ -103,7 +104,7 @@ class Pipe:
 
     async def send(self, message: dict[str, Any]) -> None:
         assert self.process.stdin
-        self.process.stdin.write(json.dumps(message).encode() + b"\n")
+        self.process.stdin.write(json.dumps(self.translate_back(message)).encode() + b"\n")
         await self.process.stdin.drain()
 
     async def receive(self) -> dict[str, Any] | None:

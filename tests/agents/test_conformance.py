@@ -50,7 +50,7 @@ def test_a_question_is_a_form(case, record_property):
     if not case.agent.ask:
         record_property("remark", "asks none")
         case.run("one")
-        assert case.messages("permission") == []
+        assert not re.search("ask_|question|user_input", " ".join(case.model.requests[-1].tools), re.IGNORECASE)
         return
     # Codex asks only in plan mode.
     case.add(case.agent.ask, plan_mode=case.agent.preset == "codex")
@@ -61,6 +61,10 @@ def test_a_question_is_a_form(case, record_property):
     route = f"/api/sessions/{case.session['session_id']}/permissions/{question['id']}"
     case.server.ok("POST", route, option_id="accept", values={choice["name"]: "Fig"}, **case.session)
     assert "Fig" in case.run()[-1]
+
+    case.add(case.agent.ask, plan_mode=case.agent.preset == "codex")
+    case.project.answer(case.session, "reject_once")
+    assert (case.settle()["state"], case.outcomes()) == ("idle", ["completed"] * 2)
 
 
 def test_plan_mode_lasts_for_one_prompt(case):

@@ -122,6 +122,20 @@ def test_a_profiles_key_replaces_the_one_that_codex_stored_but_never_an_account(
     assert ("authenticate" in asked) is replaced
 
 
+def test_qwens_questions_become_a_form_and_its_answers_text():
+    questions = [{"question": "Which?", "header": "Fruit", "multiSelect": True, "options": [{"label": "Fig"}]}]
+    dialect, params = dialect_of("qwen-code", {}), {"toolCall": {"_meta": {"qwenQuestions": questions}}}
+    asked = dialect.hear({"id": 0, "method": "session/request_permission", "params": params})
+    assert (asked["method"], list(asked["params"]["requestedSchema"]["properties"])) == (
+        "elicitation/create",
+        ["0", "0-other"],
+    )
+    own = {"id": 0, "method": "session/prompt"}
+    assert dialect.speak(own) == own
+    reply = dialect.speak({"id": 0, "result": {"action": "accept", "content": {"0": ["Fig"], "0-other": "Sloe"}}})
+    assert reply["result"]["answers"] == {"0": "Fig, Sloe"}
+
+
 def test_the_older_list_of_models_has_the_current_one_to_go_back_to():
     models = {"currentModelId": "own", "availableModels": [{"modelId": "pro", "name": "Pro"}, "nonsense"]}
     assert read_models({"models": models}).names == {"own": "own", "pro": "Pro"}

@@ -211,6 +211,7 @@ ALL = [
         run=call("run_shell_command", command="COMMAND"),
         get_task=call("tool_call", name="mcp__kandev__get_task", arguments={}),
         other_model=("second(openai)", '"model":"second"'),
+        ask=call("ask_user_question", questions=[FRUIT | {"multiSelect": False}]),
     ),
 ]
 AGENTS = {agent.preset: agent for agent in ALL}

@@ -38,6 +38,7 @@ class Request(NamedTuple):
     key: str
     body: str
     said: str
+    tools: list[str]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -60,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
         heard = [(role, text) for role, text in heard if text or role == "tool"]
         *earlier, said = [text for role, text in heard if role == "user"]
         results = [text for _, text in itertools.takewhile(lambda item: item[0] == "tool", reversed(heard))]
-        self.server.requests.append(Request(self.path, self.headers["Authorization"], body, said))
+        self.server.requests.append(Request(self.path, self.headers["Authorization"], body, said, tools))
 
         if calls := re.findall(r"CALL ([\w.-]+) (\{.*\})", said)[len(results) :]:
             ending, arguments = calls[0]
