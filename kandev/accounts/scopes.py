@@ -14,8 +14,8 @@ from kandev_tasks.models import Workspace
 Scope = Token.Scope
 ID = "[^/]+"
 ROUTES = {
-    # The webhook's settings hold its secret, with which requests can be filed.
-    Scope.READ: [r"GET (?!/api/routing/webhook$).*"],
+    # The webhook's settings hold its secret, with which requests can be filed. The others call out with credentials.
+    Scope.READ: [rf"GET (?!/api/(routing/webhook|tasks/{ID}/base|workspaces/{ID}/issue)$).*"],
     Scope.SEND: [
         rf"GET /api/workspaces/(?P<workspace_id>{ID})",
         r"(GET|POST) /api/tasks",

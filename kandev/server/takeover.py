@@ -3,15 +3,20 @@
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
 
+from kandev_minutes.models import Minutes
 from kandev_notifications.models import Notice
 from kandev_queue.models import Entry, PendingMove, QueueState
 from kandev_queue.queues import LIVE, locked_queue, locked_queues
 from kandev_queue.turns import withdraw
+from kandev_routing.models import Classification, MediaRequest, SeerrConnection
 from kandev_runner.models import Lease
 from kandev_schedules.models import Schedule
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
+from kandev_workflow.finishing import abandon_turn
 from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.transitions import drop_moves
 
@@ -30,13 +35,37 @@ def take_over() -> int:
     with locked_queues(tasks=PendingMove.objects.values_list("session__task", flat=True)) as queues:
         for task in queues.locks.tasks.values():
             drop_moves(queues, task, PendingMove.objects.all())
-    sessions = list(Session.objects.filter(pk__in=Entry.objects.filter(state__in=LIVE).values("session")))
-    for session in sessions:
+    Task.objects.filter(merge_due=True).update(merge_due=False, attention=Task.Attention.NOT_MERGED)
+    paused = _pause_queues()
+    _leave_the_rest_to_a_person()
+    return paused
+
+
+def _pause_queues() -> int:
+    holding = Q(pk__in=Entry.objects.filter(state__in=LIVE).values("session"))
+    busy = ~Q(state=Session.State.IDLE) | Q(queue_state__resume_at__isnull=False)
+    paused = 0
+    for session in list(Session.objects.filter(holding | busy)):
         with locked_queue(session.identity) as queue:
             withdraw(queue)
-            queue.pause(QueueState.Pause.INTERRUPTED, RESTORED)
+            was_on = queue.state.auto_run
+            abandon_turn(queue)
+            # A timer would have the agent go on with its last prompt, though none is waiting.
+            if queue.state.resume_at or queue.waiting.exists():
+                queue.clear_timer()
+                paused += 1
+                if was_on:
+                    queue.set_auto_run(False, QueueState.Pause.INTERRUPTED, RESTORED)
+    return paused
+
+
+def _leave_the_rest_to_a_person() -> None:
     Schedule.objects.filter(is_active=True).update(
         is_active=False, next_run_at=None, last_run_at=None, last_outcome=Schedule.Outcome.RESTORED
     )
     Notice.objects.all().delete()
-    return len(sessions)
+    Minutes.objects.exclude(due_at=None).update(due_at=None, lease_token="", cause=Minutes.Cause.CRASH)
+    Classification.objects.exclude(waiting="").update(waiting="")
+    MediaRequest.objects.exclude(rules_due_at=None).update(left_to_a_person=True)
+    # What changed in Seerr before a connection was made is not routed by rule.
+    SeerrConnection.objects.update(created_at=timezone.now())

@@ -30,9 +30,8 @@ OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Exces
 def set_auto_run(identity: SessionIdentity, enabled: bool) -> bool:
     """Whether that started the head."""
     with locked_queue(identity) as queue:
-        if enabled:
-            try_now(queue)
-        queue.clear_timer()
+        # Off ends a wait too. The request to go on then waits at the head, so that On does not skip it.
+        try_now(queue)
         queue.set_auto_run(enabled)
         return queue.start_next()
 

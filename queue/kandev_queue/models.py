@@ -83,7 +83,7 @@ class Limit(models.Model):
     agent = models.OneToOneField(AgentProfile, models.CASCADE, primary_key=True, related_name="limit")
     hit_at = models.DateTimeField(default=timezone.now)
     until = models.DateTimeField()
-    # How often it has been hit without a stated reset.
+    # How often in a row it has been hit.
     repeats = models.PositiveIntegerField(default=0)
 
 

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from kandev.core.text import fenced
-from kandev_queue import reads
-from kandev_queue.prompts import MAX_CHARACTERS, WORKFLOW, WORKFLOW_NAME, Prompt
+from kandev_queue.holds import Reason
+from kandev_queue.prompts import MAX_CHARACTERS, WORKFLOW, Prompt
 from kandev_queue.queues import Queue
-from kandev_queue.unfinished import unfinished_prompt
-from kandev_sessions.models import Message
+from kandev_queue.unfinished import still_wanted
 
 GO_ON = (
     "[Automatic] The turn for the prompt below was cut off before it finished. "
@@ -21,8 +20,10 @@ def end_wait(queue: Queue) -> None:
     if queue.state.resume_at:
         if queue.state.goes_on:
             ask_to_go_on(queue, queue)
+        # After any other wait, a backlog that Stop has held stays held.
+        if queue.state.resume_reason == Reason.START_TIME:
+            queue.set_auto_run(True)
         queue.clear_timer()
-        queue.set_auto_run(True)
 
 
 def try_now(queue: Queue) -> None:
@@ -32,8 +33,8 @@ def try_now(queue: Queue) -> None:
 
 def ask_to_go_on(source: Queue, destination: Queue) -> None:
     """At the head, whatever the capacity."""
-    message = unfinished_prompt(source)
-    if message is None or not _is_still_wanted(source, message):
+    message = still_wanted(source, destination)
+    if message is None:
         return
     prompt = Prompt.of_message(message, WORKFLOW)
     # A script or a command can only be run again, and a request to go on is one already.
@@ -42,13 +43,6 @@ def ask_to_go_on(source: Queue, destination: Queue) -> None:
     destination.insert(prompt, first=True)
     message.data["resent"] = True
     source.record(message)
-
-
-def _is_still_wanted(queue: Queue, message: Message) -> bool:
-    if message.account_id:
-        return bool(reads.may_send(message.account_id, queue.task.workspace_id))
-    # The task may have left the step whose prompt it was.
-    return message.sender != WORKFLOW_NAME or message.created_at >= queue.task.entered_at
 
 
 def _shortened(text: str) -> str:

@@ -14,6 +14,7 @@ from kandev_queue.queues import locked_queues
 from kandev_queue.timers import end_wait
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.going_on import fall_back, fallback_of
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.order.slots import deal_slots
 
 POLL_SECONDS = 30
@@ -21,22 +22,23 @@ POLL_SECONDS = 30
 
 def tick() -> datetime | None:
     """Returns the next time at which there is something to do."""
+    began = timezone.now()
     timed = QueueState.objects.filter(resume_at__isnull=False)
     limited = timed.filter(resume_reason=Reason.USAGE_LIMIT)
     # A limit also ends early, when a person's try has worked.
     lifted = Q(resume_reason=Reason.USAGE_LIMIT) & ~Q(session__agent__in=Limit.objects.values("agent"))
-    _release(timed.filter(Q(resume_at__lte=timezone.now()) | lifted))
+    _release(timed.filter(Q(resume_at__lte=began) | lifted))
     for agent in AgentProfile.objects.filter(on_limit=AgentProfile.OnLimit.HAND_OVER, limit__isnull=False):
         if fallback := fallback_of(agent):
-            _release(limited.filter(session__agent=agent, session__is_current=True), fallback)
+            _release(limited.filter(session__agent=agent, session__is_current=True, auto_run=True), fallback)
     deal_slots()
-    soonest: datetime | None = timed.aggregate(soonest=Min("resume_at"))["soonest"]
+    soonest: datetime | None = timed.filter(resume_at__gt=began).aggregate(soonest=Min("resume_at"))["soonest"]
     return soonest
 
 
 def _release(states: QuerySet[QueueState], fallback: AgentProfile | None = None) -> None:
     for task_id, session_id in list(states.order_by("session__started_at").values_list("session__task", "session")):
-        with locked_queues(tasks=[task_id]) as queues:
+        with failing_alone("clock"), locked_queues(tasks=[task_id]) as queues:
             # Another runner may have been here first, or a person may have changed the time.
             if not states.filter(session=session_id).exists():
                 continue

@@ -25,6 +25,7 @@ from kandev_workflow.sessions import conversation, queue_for
 AFTER_RESET = timedelta(seconds=10)
 # For a limit that names no reset. It doubles each time.
 FIRST_DELAY, LONGEST_DELAY = timedelta(minutes=1), timedelta(hours=1)
+TRUSTED_RESETS = 2
 FAULT_DELAYS = [timedelta(seconds=seconds) for seconds in (5, 30, 120)]
 
 
@@ -77,9 +78,11 @@ def _wait_out(queue: Queue, setback: Setback) -> bool:
     """False once a passing fault has had its tries."""
     if setback.is_limit:
         assert queue.session.agent
-        until = _note_limit(queue.session.agent, setback.resets_at)
-        tell(Event.LIMIT, queue.task, until=None if fallback_of(queue.session.agent) else until)
-        _hold(queue, until, Reason.USAGE_LIMIT)
+        limit = _note_limit(queue.session.agent, setback.resets_at)
+        # A try that meets the same limit is no news, unless it brings a much later reset.
+        if limit.repeats <= 1 or limit.until > limit.hit_at + LONGEST_DELAY:
+            tell(Event.LIMIT, queue.task, until=None if fallback_of(queue.session.agent) else limit.until)
+        _hold(queue, limit.until, Reason.USAGE_LIMIT)
     elif queue.state.tries < len(FAULT_DELAYS):
         _hold(queue, timezone.now() + FAULT_DELAYS[queue.state.tries], Reason.PASSING_FAULT)
         queue.state.tries += 1
@@ -97,18 +100,20 @@ def _hold(queue: Queue, until: datetime, reason: Reason) -> None:
         queue.set_timer(until, reason, goes_on=True)
 
 
-def _note_limit(agent: AgentProfile, resets_at: datetime | None) -> datetime:
+def _note_limit(agent: AgentProfile, resets_at: datetime | None) -> Limit:
     now = timezone.now()
     limit, _new = Limit.objects.select_for_update().get_or_create(agent=agent, defaults={"until": now})
-    if resets_at:
-        limit.until = resets_at + AFTER_RESET
-    elif limit.until <= now:
+    if limit.until <= now:
         # Sessions that fail together count once.
         limit.until = now + min(FIRST_DELAY * 2 ** min(limit.repeats, 10), LONGEST_DELAY)
         limit.repeats += 1
+    if resets_at:
+        # A quota that lasts may say "in 20 seconds" all night.
+        trusted = limit.repeats <= TRUSTED_RESETS
+        limit.until = resets_at + AFTER_RESET if trusted else max(resets_at + AFTER_RESET, limit.until)
     limit.hit_at = now
     limit.save()
-    return limit.until
+    return limit
 
 
 def fallback_of(agent: AgentProfile) -> AgentProfile | None:
@@ -122,7 +127,7 @@ def fall_back(queue: Queue, fallback: AgentProfile) -> None:
     heir = queue_for(queue.queues, queue.task, fallback)
     if queue.state.goes_on:
         ask_to_go_on(queue, heir)
-    pass_task(queue.queues, queue.task, fallback, context=True)
+    pass_task(queue.queues, queue.task, fallback, context=True, carry=False)
     text = _("%(old)s is at its usage limit, so %(new)s has taken over.") % {
         "old": queue.session.agent,
         "new": fallback,

@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev_queue.prompts import Sender
 from kandev_queue.queues import Queue, Queues, locked_queues
-from kandev_queue.unfinished import queue_again, unfinished_prompt
+from kandev_queue.unfinished import queue_again, still_wanted
 from kandev_sessions.models import Session
 from kandev_tasks.loop_limit import person_acted
 from kandev_tasks.models import AgentProfile, Task
@@ -20,10 +20,10 @@ def hand_over(task_id: str, agent: AgentProfile, context: bool = False) -> Sessi
         if current and current.session.agent_id == agent.pk:
             raise Invalid(_("The task is already with this agent."))
         person_acted(task)
-        return pass_task(queues, task, agent, context=context).session
+        return pass_task(queues, task, agent, context=context, carry=context).session
 
 
-def pass_task(queues: Queues, task: Task, agent: AgentProfile, *, context: bool) -> Queue:
+def pass_task(queues: Queues, task: Task, agent: AgentProfile, *, context: bool, carry: bool) -> Queue:
     current, leaving = queues.current(task), conversation(queues, task)
     heir = pass_to(queue_for(queues, task, agent))
     if not agent.abilities.converses:
@@ -32,7 +32,7 @@ def pass_task(queues: Queues, task: Task, agent: AgentProfile, *, context: bool)
         _stand_in(task, leaving.session.agent_id or "", agent.pk)
         task.briefing_for = heir.session.pk if context else ""
         task.save(update_fields=["stand_ins", "briefing_for"])
-        if context:
+        if carry:
             carry_unfinished(leaving, heir)
     # A test that has yet to start must still run. The heir is current once the task leaves that step.
     if current and current.session.agent_id == task.step.agent_id and _has_script_to_run(current):
@@ -47,14 +47,10 @@ def heir_of(queue: Queue) -> Queue | None:
 
 
 def carry_unfinished(leaving: Queue, heir: Queue) -> bool:
-    message = unfinished_prompt(leaving)
-    if message is None:
-        return False
-    sender = Sender(message.sender, message.account_id)
-    if sender.is_agent and heir.refuses_agents:
-        return False
-    queue_again(message, sender, leaving, heir)
-    return True
+    message = still_wanted(leaving, heir)
+    if message:
+        queue_again(message, Sender(message.sender, message.account_id), leaving, heir)
+    return message is not None
 
 
 def _stand_in(task: Task, leaving_id: str, heir_id: str) -> None:

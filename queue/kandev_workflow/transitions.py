@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_queue.errors import AgentsRefused
 from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
@@ -80,7 +81,10 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     if origin != move.step:
         task.slot, task.rank = "", 0
     task.merge_due = move.step.merges_on_entry and not move.sender.is_agent
-    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank", "merge_due"])
+    if move.step.merges_on_entry and move.sender.is_agent:
+        task.attention = Task.Attention.NOT_MERGED
+        tell(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank", "merge_due", "attention"])
     if task.merge_due or move.step.is_done:
         announce(ORDER_TOPIC)
     StepChange.objects.create(

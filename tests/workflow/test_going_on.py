@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from kandev.server.takeover import take_over
 from kandev_queue.models import Entry, Limit, QueueState, Turn
 from kandev_queue.queues import locked_queue
 from kandev_queue.spending import usage_by_day, usage_of
@@ -204,3 +205,37 @@ def test_past_the_budget_the_work_pauses_and_nothing_is_lost(board):
     update_workspace(board.workspace, daily_budget=2)
     line.do("drain")
     assert line.starting() == ["E"]
+
+
+def test_a_restored_copy_goes_on_with_nothing(board):
+    limited, running = board.busy_line(), board.busy_line()
+    suffer(limited, limit())
+    assert take_over() == 2
+    let_time_pass()
+    for line in (limited, running):
+        assert line.status("state", "paused_reason", "count") == ("idle", "interrupted", 0)
+
+
+def test_the_end_of_a_limit_leaves_a_stopped_backlog_held(board):
+    stopped = board.busy_line("B")
+    stopped.do("stop"), stopped.finish()
+    suffer(board.busy_line(), limit())
+    stopped.add("undo that", after_stop=True)
+    let_time_pass()
+    assert (stopped.run_dry(), stopped.waiting()) == (["running", "undo that"], ["B"])
+
+
+def test_auto_run_off_and_on_during_a_wait_skips_nothing(board):
+    line = board.busy_line("B")
+    suffer(line, limit())
+    line.do("auto_run.set", enabled=False), line.do("auto_run.set", enabled=True)
+    assert [text[:11] for text in line.run_dry()] == ["running", "[Automatic]", "B"]
+
+
+def test_a_reset_that_never_comes_is_tried_less_and_less_often(board):
+    line, minutes = board.busy_line(), []
+    for _ in range(4):
+        suffer(line, limit(0.001))
+        minutes.append(round((resume_at(line) - timezone.now()).total_seconds() / 60))
+        let_time_pass()
+    assert minutes == [0, 0, 4, 8]

@@ -117,3 +117,9 @@ def test_prompts_typed_during_a_test_follow_the_task_to_the_next_steps_agent(boa
     old.add("also this")
     board.play(task)
     assert (old.waiting(), board.current(task).starting()) == ([], ["also this"])
+
+
+def test_the_failed_prompt_of_a_step_that_the_task_has_left_stays_behind(board, task):
+    board.play(task, "failed")
+    board.move(task, "Review")
+    assert give(board, task).run_dry() == []

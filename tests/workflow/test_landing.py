@@ -9,6 +9,8 @@ from kandev_workflow.moves import request_move
 from kandev_workflow.order.landing import merge_due_tasks
 from kandev_workflow.readiness import take_stock
 from kandev_workflow.worktrees.changes import changes_of
+from kandev_workflow.worktrees.merging import merge_task
+from tests.support.races import Racer
 
 pytestmark = pytest.mark.one_database
 
@@ -65,11 +67,21 @@ def test_a_conflict_goes_back_to_the_agent(board, repository, task):
 def test_neither_an_agents_move_nor_untested_files_merge(board, repository, task):
     request_move(task.pk, board.step("Done").pk, Sender.agent(task.pk))
     merge_due_tasks()
-    assert notes(repository) == "notes\n"
+    assert (notes(repository), board.fresh(task).attention) == ("notes\n", "not_merged")
 
     (board.checkout(task).folder / "untested.txt").write_text("later")
     board.move(task, "Done"), merge_due_tasks()
     assert (notes(repository), board.fresh(task).attention) == ("notes\n", "not_merged")
+    merge_task(task, board.user)
+    assert board.fresh(task).attention == ""
+
+
+def test_a_task_that_is_taken_back_meanwhile_is_not_merged(board, repository, task):
+    board.move(task, "Done")
+    landing = Racer(merge_due_tasks, pause_at="^SELECT .*kandev_workflow_review")
+    board.move(task, "Review")
+    landing.result()
+    assert (notes(repository), board.fresh(task).attention) == ("notes\n", "")
 
 
 def test_an_update_can_be_undone(board, repository, task):

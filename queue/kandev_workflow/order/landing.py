@@ -13,11 +13,13 @@ from kandev_queue.events import QueueEvent, publish
 from kandev_queue.models import Entry
 from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queues, locked_queues
-from kandev_sessions.models import Message, Session
+from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_workflow.checkpoints.updating import update_from_base
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.moves import try_move
+from kandev_workflow.order.waits import AT_WORK
 from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.resting import tell_if_at_rest
 from kandev_workflow.reviewing import conflict_prompt
@@ -28,16 +30,18 @@ from kandev_workflow.worktrees.unmerged import find_work
 
 
 def _due() -> QuerySet[Task]:
-    working = Session.objects.filter(task=OuterRef("pk")).exclude(state=Session.State.IDLE)
     waiting = Entry.objects.filter(session__task=OuterRef("pk"), session__is_current=True, state=Entry.State.WAITING)
     tasks = Task.objects.filter(merge_due=True, step__merges_on_entry=True, archived_at=None, held_for="")
-    return tasks.filter(~Exists(working), ~Exists(waiting)).select_related("workspace", "step")
+    return tasks.filter(~AT_WORK, ~Exists(waiting)).select_related("workspace", "step")
 
 
 def merge_due_tasks() -> None:
     for task_id, workspace_id in list(_due().order_by("entered_at").values_list("pk", "workspace")):
         # Two runners would each act on what they saw before the other's merge. The lock dies with its holder.
-        with FileLock(settings.WORKTREES / ".locks" / hashlib.sha256(workspace_id.encode()).hexdigest()):
+        with (
+            failing_alone("merge"),
+            FileLock(settings.WORKTREES / ".locks" / hashlib.sha256(workspace_id.encode()).hexdigest()),
+        ):
             if task := _due().filter(pk=task_id).first():
                 _land(task)
 
@@ -46,7 +50,7 @@ def _land(task: Task) -> None:
     move, failure = None, ""
     try:
         move = _merge_or_send_back(task)
-    except (Conflict, NotFound) as refusal:
+    except (Conflict, NotFound, OSError) as refusal:
         failure = str(refusal)
     with locked_queues(tasks=[task.pk]) as queues:
         for now in queues.locks.tasks.values():
@@ -63,7 +67,7 @@ def _merge_or_send_back(task: Task) -> Move | None:
     with changes_of(task) as changes:
         brought_up_to_date(review, changes)
     test = review.test_step
-    if test and review.test_passed and not review.has_passed and _was_just_updated(task):
+    if test and review.test_passed and review.test_state not in ("", review.state) and _was_just_updated(task):
         return Move(test, WORKFLOW)
     if test is None or not review.has_passed:
         raise Conflict(_("Only work that has passed its tests is merged: %s.") % review.verdict.label)
@@ -73,7 +77,8 @@ def _merge_or_send_back(task: Task) -> Move | None:
     except BaseMoved:
         pass
     try:
-        update_from_base(task)
+        if update_from_base(task) is None:
+            raise Conflict(Task.Attention.NOT_MERGED.label)
     except MergeConflict:
         if test.on_failure is None:
             raise

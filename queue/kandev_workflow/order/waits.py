@@ -17,10 +17,15 @@ from kandev_queue.turns import withdraw
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Merge, Wait, Worktree
 from kandev_workflow.worktrees.unmerged import find_work
 
 MOST_WAITS = 100
+# In a turn, or waiting to go on with one.
+AT_WORK = Exists(
+    Session.objects.filter(~Q(state=Session.State.IDLE) | Q(queue_state__goes_on=True), task=OuterRef("pk"))
+)
 # Among the ids, this keeps the waits for tasks that have been deleted.
 DELETED = "(deleted)"
 ABANDONED = gettext_lazy("It waits for a task that was archived or deleted unmerged.")
@@ -66,11 +71,11 @@ def release_waiting() -> None:
     """It runs git, for those awaited tasks that may be finished."""
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
-    working = Session.objects.filter(task=OuterRef("pk")).exclude(state=Session.State.IDLE)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
-    for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~Exists(working), held_for=""):
-        if not find_work(Worktree.objects.filter(task=other)):
-            _settle(open_waits.filter(other=other), is_met=True)
+    for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, held_for=""):
+        with failing_alone("waits"):
+            if not find_work(Worktree.objects.filter(task=other)):
+                _settle(open_waits.filter(other=other), is_met=True)
     gone = Q(other=None) | Q(other__archived_at__isnull=False)
     _settle(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
     _settle(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)

@@ -89,7 +89,7 @@ def merge_task(
     with writing_to(worktree_of(task).repository) as repository:
         _settle_abandoned(repository)
         worktree = worktree_of(task)
-        merge = _claim(task, worktree)
+        merge = _claim(task, worktree, unmoved=up_to_date)
         try:
             work = commit_work(worktree, by, message.strip() or task.title, state)
             merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
@@ -136,8 +136,11 @@ def settle_merges() -> None:
             logger.warning("Will try again to settle a merge", extra={"operation": "merge", "cause": str(error)})
 
 
-def _claim(task: Task, worktree: Worktree) -> Merge:
+def _claim(task: Task, worktree: Worktree, *, unmoved: bool) -> Merge:
     with locked_queues(tasks=[task.pk]) as queues:
+        # A person may have taken it out of the step that merges, while this waited for the repository.
+        if unmoved and queues.task(task.pk).transition_generation != task.transition_generation:
+            raise ChangesMoved
         task = hold(queues, task.pk, Task.HeldFor.MERGE, CannotMerge)
         return Merge.objects.create(task=task, repository=worktree.repository, base_branch=worktree.base_branch)
 
@@ -259,6 +262,7 @@ def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: b
     with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
         if merged:
             merge.write(merged_at=timezone.now())
+            Task.objects.filter(pk=merge.task_id, attention=Task.Attention.NOT_MERGED).update(attention="")
             # It brings this task's card, and those of the others on this base, up to date.
             announce(SWEEP_TOPIC, ORDER_TOPIC)
             notice = _("The server stopped during the merge into %s, which is now complete.")
