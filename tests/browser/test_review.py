@@ -4,6 +4,7 @@ import shutil
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
+from tests.support.forges import FakeForge
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
@@ -166,3 +167,46 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     expect(dialog.get_by_label("Merge although")).to_be_focused()
     page.goto(f"/workspaces/{project.workspace['id']}")
     expect(page.locator(".task-card")).to_contain_text("Tests failed")
+
+
+def test_from_a_pasted_issue_to_a_pull_request_and_its_comment(project, phone):
+    repository = Checkout.create(project.folder, {"app.py": "one\n"})
+    repository.git("clone", "--bare", ".", "../remote")
+    repository.git("remote", "add", "origin", str(project.folder.parent / "remote"))
+    board, dialog, panel = (
+        f"/workspaces/{project.workspace['id']}",
+        phone.get_by_role("dialog"),
+        phone.locator("#review"),
+    )
+    with FakeForge("github") as forge:
+        forge.answers = {"/issues/7": {"title": "Crash", "body": "It crashes"}}
+        forge.answers |= {"status": {"statuses": []}, "check-runs": {"check_runs": []}}
+        forge.answers["reviews"] = [{"id": 1, "user": None, "state": "CHANGES_REQUESTED", "body": "Add a test"}]
+        phone.goto(f"{board}/forge")
+        phone.get_by_label("web address").fill(forge.url)
+        phone.get_by_label("Token").fill(forge.TOKEN)
+        phone.get_by_role("button", name="Save").click()
+        phone.wait_for_url(f"**{board}/steps")
+        assert_sound(phone)
+
+        phone.goto(board)
+        phone.get_by_role("button", name="New task").click()
+        dialog.get_by_label("Title").fill(f"{forge.url}/issues/7")
+        for key in ("Control+a", "Control+x", "Control+v"):
+            phone.keyboard.press(key)
+        expect(dialog.get_by_label("Title")).to_have_value("Crash")
+        dialog.get_by_role("button", name="Add task").click()
+        task = phone.locator(".task-card").get_attribute("data-task")
+        session = project.session(task=task)
+        project.add(session, "[sh echo two > app.py]")
+        project.until(session)
+
+        phone.goto(f"/tasks/{task}/changes")
+        panel.get_by_role("button", name="Open a pull request").click()
+        dialog.get_by_role("button", name="Push and open").click()
+        panel.get_by_role("button", name="Check now").click()
+        expect(panel).to_contain_text("Changes requested")
+        assert_sound(phone)
+        panel.get_by_role("button", name="Tell the agent").click()
+        wait_for(lambda: "Add a test" in project.prompts()[-1], "the comment to reach the agent")
+        assert forge.pulls[0]["body"].startswith("It crashes")

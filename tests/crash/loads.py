@@ -14,6 +14,7 @@ from tests.support import audio
 from tests.support.client import Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
 from tests.support.ntfy import Ntfy
+from tests.support.forges import FakeForge
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
@@ -264,7 +265,7 @@ class GitLoad(Load):
     FILES = 400
 
     def begin(self, base, script):
-        workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(base.folder))
+        self.workspace = workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(base.folder))
         self.task = self.server.ok("POST", "/api/tasks", workspace_id=workspace["id"], title="Git")["id"]
         self.session = self.project.session("shell", self.task)
         self.project.add(self.session, script)
@@ -356,4 +357,44 @@ class Restores(GitLoad):
 
     def check(self):
         assert self.totals["restores"]
+        return self.totals
+
+
+class SlowForge(FakeForge):
+    """Slow enough for a kill to fall between a call and its answer."""
+
+    def add_pull(self, sent):
+        pull = super().add_pull(sent)
+        time.sleep(0.2)
+        return pull
+
+
+class PullRequests(GitLoad):
+    """Pushes a change and opens a pull request, again and again. Each is closed once Kandev has confirmed it."""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        base, self.remote = Checkout.create(self.server.folder / "shipped", {"a": "a"}), self.server.folder / "remote"
+        base.git("clone", "--bare", ".", str(self.remote))
+        base.git("remote", "add", "origin", str(self.remote))
+        self.begin(base, "true")
+        self.forge = self.server.cleanup.enter_context(SlowForge("github"))
+        settings = {"kind": "github", "url": self.forge.url, "token": self.forge.TOKEN}
+        self.server.ok("PUT", f"/api/workspaces/{self.workspace['id']}/forge", **settings)
+
+    def step(self, number):
+        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
+        self.work.write({"a": str(number)})
+        answer = self.insist(lambda: self.server.http("POST", f"/api/tasks/{self.task}/pull-request"))
+        assert answer.ok or "on its way" in answer.text, answer.text
+        branch = self.work.git("branch", "--show-current")
+        assert Checkout(self.remote).git("show", f"{branch}:a") == str(number)
+        assert sum(pull["state"] == "open" for pull in self.forge.pulls) <= 1
+        if answer.ok:
+            assert answer.json()["number"] == len(self.forge.pulls)
+            self.forge.pulls[-1]["state"] = "closed"
+            self.totals["pull requests"] += 1
+
+    def check(self):
+        assert len(self.forge.pulls) - self.totals["pull requests"] in (0, 1)
         return self.totals

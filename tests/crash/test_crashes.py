@@ -10,7 +10,7 @@ from random import Random
 
 import psutil
 
-from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, Restores, Schedules, Titles, Tracks
+from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, PullRequests, Restores, Schedules, Titles, Tracks
 from tests.support import audio
 from tests.support.project import Project
 from tests.support.waiting import wait_for
@@ -98,6 +98,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
     git_loads = [Merges(project, Random(f"{SEED} merges")), Restores(project, Random(f"{SEED} restores"))]
     loads += [Titles(project, Random(f"{SEED} titles")), tracks, *git_loads, Schedules(project, Random(SEED))]
+    loads.append(PullRequests(project, Random(f"{SEED} pull requests")))
     killer = Killer(project, tracks, git_loads, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:

@@ -63,6 +63,7 @@ def test_a_bad_turn_is_undone_the_good_one_stays_and_the_undo_can_be_undone(boar
     good, staged = files_of(checkout), checkout.git("status", "--short")
     bad = turn("git rm -q notes.txt; mkdir notes.txt; echo x > notes.txt/x; git commit -qam Bad; git switch -qc other")
     spoilt = files_of(checkout)
+    os.utime(checkout.folder / "notes.txt/x", (1, 1))
     assert (staged[:9], checkout.git("stash", "list")) == ("M  app.py", "")
 
     listed = client.get(f"{route}/checkpoints").data["checkpoints"]

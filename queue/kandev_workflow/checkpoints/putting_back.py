@@ -64,7 +64,8 @@ class Plan:
             entries = "".join(f"{change.new_mode} {change.new_blob}\t{change.name}\0" for change in ordered)
             spare.run("update-index", "-z", "--index-info", stdin=entries)
             goal = spare.run("write-tree")
-        # It refuses a file that has changed since the snapshot.
+        # Then git refuses a file that has changed since the snapshot, but not one that was only touched.
+        git.attempt("update-index", "-q", "--refresh")
         git.run("read-tree", "-m", "-u", "--no-recurse-submodules", "--no-sparse-checkout", self.files.tree, goal)
 
 

@@ -89,7 +89,8 @@ def _fields(pull: Pull) -> dict[str, Any]:
 
 def refresh(row: PullRequest) -> None:
     """Read it again. What goes wrong is kept on the row, for the pages to show."""
-    task, fields = row.task, {"problem": ""}
+    task = row.task
+    fields: dict[str, Any] = {"problem": ""}
     try:
         worktree = Worktree.objects.get(task=task)
         with talking_to(forge_of(task.workspace_id)) as client:
@@ -101,7 +102,7 @@ def refresh(row: PullRequest) -> None:
             checks = list(client.checks(pull.head)) if COMMIT.fullmatch(pull.head) else []
             reviews = [note for note in client.reviews(pull.number) if note.text or note.result]
         notes = {"checks": checks[:MOST_NOTES], "reviews": reviews[-MOST_NOTES:]}
-        fields |= _fields(pull) | {name: [*map(asdict, found)] for name, found in notes.items()}  # type: ignore[misc]
+        fields |= _fields(pull) | {name: [*map(asdict, found)] for name, found in notes.items()}
         if pull.state == State.MERGED and not row.has_landed:
             _land(row, worktree, pull)
     except Conflict as error:

@@ -33,7 +33,7 @@ def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     if "remove" in request.POST:
         saved.delete()
         return redirect("steps", workspace.pk)
-    form = ForgeForm(request.POST or None, initial=saved.values("kind", "url").first())
+    form = ForgeForm(request.POST or None, initial=dict(saved.values("kind", "url").first() or {}))
     if form.is_valid():
         with refusals_on(form):
             save_forge(workspace.pk, **form.cleaned_data)
