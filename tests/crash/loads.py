@@ -13,8 +13,8 @@ from websockets.exceptions import WebSocketException
 from tests.support import audio
 from tests.support.client import Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
-from tests.support.ntfy import Ntfy
 from tests.support.forges import FakeForge
+from tests.support.ntfy import Ntfy
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
