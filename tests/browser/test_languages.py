@@ -21,8 +21,8 @@ def test_pages_scripts_refusals_and_the_admin_speak_the_readers_language(tabs, p
         expect(page.locator("#capacity")).to_have_text(capacity)
         page.locator("#prompt").fill("one too many")
         page.locator("#send").tap()
-        expect(page.locator("#toasts")).to_contain_text(full)
-        expect(page.locator("#prompt")).to_have_value("one too many")
+        expect(page.locator("#outbox .problem")).to_contain_text(full)
+        expect(page.locator("#outbox .text")).to_have_text("one too many")
         assert_no_sideways_scroll(page)
         page.goto("/admin/kandev_queue/queuesettings/1/change/")
         expect(page.get_by_text(description)).to_be_visible()
@@ -31,3 +31,21 @@ def test_pages_scripts_refusals_and_the_admin_speak_the_readers_language(tabs, p
     page.get_by_label("語言").select_option("English")
     page.get_by_role("button", name="更改語言").tap()
     expect(page.get_by_role("heading", name="Settings")).to_be_visible()
+
+
+def test_the_runners_reasons_are_in_the_readers_language(tabs, project):
+    session = project.session(project.add_agent("Missing", command=["no-such-program"]))
+    page = tabs.open(project.server, locale="pt-PT")
+    page.goto(f"/tasks/{session['task_id']}")
+    expect(page.locator("#auto-run")).to_be_enabled()
+    project.add(session, "a")
+
+    def is_translated(reason):
+        expect(reason).to_contain_text("no-such-program")
+        expect(reason).not_to_contain_text("Cannot run")
+
+    is_translated(page.locator("#hold .detail"))
+    is_translated(page.locator("#messages .notice"))
+    page.goto("/")
+    is_translated(page.locator("#needs"))
+    assert "Cannot run" in project.status(session)["paused_detail"]
