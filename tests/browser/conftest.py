@@ -1,12 +1,27 @@
+import time
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Locator, expect, sync_playwright
 
 from tests.support.browser import CHROMIUM_FLAGS, DEVICES, Tabs
 from tests.support.machine import program
 
 expect.set_options(timeout=30_000)
+DOUBLE_TAP_SECONDS = 0.45
+
+
+@pytest.fixture(autouse=True)
+def single_taps(monkeypatch):
+    """Chromium counts a tap that follows another sooner as the second of a double tap, which the pages ignore."""
+    tap, last = Locator.tap, [0]
+
+    def tap_apart(locator, **options):
+        time.sleep(max(0, last[0] + DOUBLE_TAP_SECONDS - time.monotonic()))
+        tap(locator, **options)
+        last[0] = time.monotonic()
+
+    monkeypatch.setattr(Locator, "tap", tap_apart)
 
 
 def pytest_itemcollected(item):

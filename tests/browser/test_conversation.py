@@ -35,7 +35,8 @@ def test_hostile_markdown_titles_and_file_names_stay_text(page, project):
     expect(task.messages.locator(".answer")).to_have_count(4)
     page.locator("[type=file]").set_input_files({"name": FILE_NAME, "mimeType": "text/html", "buffer": b"<script>"})
     task.send(HOSTILE[0])
-    expect(task.rows).to_contain_text([f"{HOSTILE[0]}{FILE_NAME}"])
+    task.shows(HOSTILE[0])
+    expect(task.rows).to_contain_text([FILE_NAME])
     project.touch()
     expect(task.messages.locator(".answer")).to_have_count(5)
 

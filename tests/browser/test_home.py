@@ -40,7 +40,7 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
         assert_touch_targets(page)
     task.press(task.button("Reject"))
     expect(page.locator("#needs li")).to_contain_text(["The last turn failed. usage limit reached"])
-    task.press(task.button("Resume"))
+    task.press(task.button("Skip it"))
     expect(page.locator("#recent .title")).to_have_text(["Tidy up"])
     expect(page.get_by_text("Nothing is waiting for you.")).to_be_visible()
 

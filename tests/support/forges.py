@@ -1,4 +1,4 @@
-"""A real Gitea, and a fake of what Kandev asks of GitHub and GitLab, written from their API documents."""
+"""A real Gitea, and a fake of what Kandev asks of GitHub and GitLab."""
 
 import contextlib
 import getpass
