@@ -28,6 +28,7 @@ agents: dev
 	node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || test -d .tools/node22 || \
 		micromamba create --yes --prefix $(CURDIR)/.tools/node22 --override-channels --channel conda-forge nodejs=22
 	$(BIN)/python -m tests.support.real_agents all
+	TEST_AGENTS=opencode $(BIN)/pytest tests/browser/test_real_agent.py
 	TEST_AGENTS=all $(BIN)/pytest tests/agents -n 2 --junitxml .tools/agents/results.xml $(ARGS); status=$$?; \
 		$(BIN)/python -m tests.agents.table .tools/agents/results.xml && exit $$status
 

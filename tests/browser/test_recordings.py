@@ -318,4 +318,4 @@ def test_minutes_are_set_up_written_edited_and_become_a_task(phone, server, tmp_
     assert_sound(page)
     button(page, "Make a task in Site").click()
     page.get_by_role("link", name="Open the task").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text("Cache the yearly totals.")
+    expect(page.locator("#talk h1")).to_have_text("Cache the yearly totals.")

@@ -24,6 +24,7 @@ def test_a_limit_a_start_time_and_another_task_each_hold_a_queue_in_plain_sight(
     task.press(task.button("Task actions")), task.press(task.button("Start later"))
     task.press(phone.get_by_role("dialog").get_by_role("button", name="Save"))
     expect(timer).to_contain_text(re.compile(r"2:00\sAM"))
+    expect(phone.get_by_role("dialog")).to_be_hidden()
     task.send("C"), task.shows("C")
 
     task.press(task.button("Task actions")), task.press(task.button("Edit task"))

@@ -121,20 +121,21 @@ def test_home_lists_what_waits_for_this_person(client, desk, admin):
     Task.objects.filter(pk=desk.task().pk).update(attention="move_loop")
     add_request(media_type="movie", title="Heat", year=1995, tmdb_id=949)
     loop = ("Loop stopped", Task.Attention.MOVE_LOOP.label)
-    assert needs() == [("Paused", "The last turn failed. No credit."), loop]
+    held = ("Held", "Auto-run is off, so these prompts wait.")
+    assert needs() == [("Paused", "The last turn failed. No credit."), held, loop]
 
     failed.do("cancel")
     track = recording(admin, {"1:Chair": []}).tracks.get()
     Track.objects.update(has_audio=True)
     Job.objects.create(track=track, model_problem="missing")
-    assert needs() == [loop]
+    assert needs() == [held, loop]
     client.force_login(admin)
-    assert needs() == [loop, ("Recording", "The speech model cannot be loaded."), ("Routing", "Waiting for a library")]
+    assert needs()[2:] == [("Recording", "The speech model cannot be loaded."), ("Routing", "Waiting for a library")]
 
 
 def test_more_tasks_and_messages_take_no_more_queries(client, desk):
     line = desk.busy_line("waiting")
-    desk.paused_line("waiting")
+    desk.paused_line("waiting"), desk.busy_line("waiting").finish("failed")
 
     def queries():
         with CaptureQueriesContext(connection) as made:

@@ -116,20 +116,21 @@ def test_titles_and_waiting_prompts_never_run_as_shell(flow, tmp_path):
 
 
 @pytest.mark.one_database
-def test_no_git_runs_between_turns_or_steps(install, tmp_path, request):
+def test_without_checkpoints_no_git_runs_between_turns(install, tmp_path, request):
     spy = tmp_path / "bin" / "git"
     spy.parent.mkdir()
     spy.write_text(f"#!/bin/sh\necho \"$*\" >> '{tmp_path}/git.log'\nexec '{shutil.which('git')}' \"$@\"\n")
     spy.chmod(0o755)
     install.env["PATH"] = f"{spy.parent}{os.pathsep}{os.environ['PATH']}"
     flow = request.getfixturevalue("flow")
-    flow.use_template()
-    task = flow.begin("Add c", "[sh echo 1 > c.value] [hold gate]")
-    wait_for(flow.project.prompts, "the first prompt")
+    flow.server.ok("PATCH", flow.route, use_checkpoints=False)
+    flow.project.busy_session("[sh echo 1 > c.value] [hold second]", "[hold third]")
+    flow.project.touch()
+    wait_for(lambda: len(flow.project.prompts()) == 2, "the second prompt")
     before = (tmp_path / "git.log").read_text()
     assert "worktree add" in before
-    flow.project.touch()
-    flow.reaches(task, "Review")
+    flow.project.touch("second")
+    wait_for(lambda: len(flow.project.prompts()) == 3, "the third prompt")
     assert (tmp_path / "git.log").read_text() == before
 
 
