@@ -28,6 +28,7 @@ task_pages = [
     path("archive", removal.archive_task, name="task-archive"),
     path("delete", removal.delete_task, name="task-delete"),
     path("changes", changes.page, name="task-changes"),
+    path("changes/panel", changes.panel, name="task-changes-panel"),
     path("changes/step", changes.step, name="task-step"),
     path("changes/files", changes.files, name="task-changes-files"),
     path("changes/file", changes.patch),

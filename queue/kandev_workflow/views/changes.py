@@ -36,6 +36,10 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     return render(request, "workflow/changes/page.html", context)
 
 
+def panel(request: HttpRequest, task_id: str) -> HttpResponse:
+    return render(request, "workflow/task/changes.html", {"task": task_for(request, task_id)})
+
+
 def step(request: HttpRequest, task_id: str) -> HttpResponse:
     return render(request, "workflow/task/step.html", {"task": task_for(request, task_id)})
 

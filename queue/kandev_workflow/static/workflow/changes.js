@@ -2,9 +2,8 @@
 
 import "./comments.js";
 import { reload } from "./diff.js";
-import "./issues.js";
+import "./discarding.js";
 import "./merging.js";
 import "./shipping.js";
-import "./undoing.js";
 
 reload();

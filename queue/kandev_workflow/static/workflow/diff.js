@@ -59,6 +59,7 @@ export const reload = coalesced(load, REST_MILLISECONDS);
 find("#reload-changes").addEventListener("click", reload);
 // The files may have been edited in another window.
 addEventListener("focus", reload);
+document.addEventListener("files-changed", reload);
 on(review, "click", "#restore", () => request("POST", `/tasks/${task}/changes/restore`).then(show, announceError));
 
 // The task's header is redrawn live, and its mark changes as turns start and end.

@@ -1,25 +1,26 @@
-/** Undo from here, and Discard. Neither asks first, since each can be taken back. */
+/** Undo from here. It does not ask first, since it can be taken back. */
 
 import { announce, announceError } from "/static/workbench/announce.js";
-import { on } from "/static/workbench/dom.js";
+import { find, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
-import { format, gettext } from "/static/workbench/i18n.js";
+import { gettext } from "/static/workbench/i18n.js";
 import { whileBusy } from "/static/workbench/sending.js";
-import { fileOf, reload, shownState, task } from "./diff.js";
+
+const { task } = find("[data-task]").dataset;
 
 /**
  * @param {string} route
  * @param {object} body
  * @param {string} outcome
  */
-async function putBack(route, body, outcome) {
+export async function putBack(route, body, outcome) {
   try {
     const { checkpoint } = await request("POST", `/api/tasks/${task}/${route}`, body);
     announce(outcome, { action: { label: gettext("Undo"), run: () => restore(checkpoint.id) } });
   } catch (error) {
     announceError(error);
   }
-  reload();
+  document.dispatchEvent(new Event("files-changed"));
 }
 
 /**
@@ -31,9 +32,3 @@ const restore = (checkpoint) => putBack(`checkpoints/${checkpoint}/restore`, {},
 on(document, "click", "[data-undoes]", (button) =>
   whileBusy(button, () => restore(button.closest("[data-checkpoint]")?.getAttribute("data-checkpoint"))),
 );
-
-on(document, "click", "[data-discards]", (button) => {
-  const path = fileOf(button).dataset.path ?? "";
-  const outcome = format(gettext("Discarded %(path)s"), { path });
-  whileBusy(button, () => putBack("changes/discard", { path, state: shownState() }, outcome));
-});

@@ -1,4 +1,4 @@
-import { find, findAll, on } from "../dom.js";
+import { find, on } from "../dom.js";
 import "../live.js";
 import { QueueClient } from "../queue/client.js";
 import { queuePanel } from "../queue/panel.js";
@@ -6,14 +6,9 @@ import { listen } from "../socket.js";
 import { activity } from "./activity.js";
 import { composer } from "./composer.js";
 import { conversation } from "./conversation.js";
+import "./panels.js";
 
 const { task, session, username, states, pauses, max_file_bytes } = JSON.parse(find("#page-data").textContent ?? "");
-
-// On a narrow screen, one column shows at a time.
-on(document, "click", "[data-shows]", (tab) => {
-  find("#workbench").dataset.showing = tab.dataset.shows;
-  for (const other of findAll("[data-shows]")) other.ariaPressed = String(other === tab);
-});
 
 const listed = document.querySelector(".task-list [aria-current]");
 // Not scrollIntoView, which would also move the place that the first Tab starts from.
@@ -28,7 +23,7 @@ if (session) {
   activity(queue, states);
   // A reload must come back to this session, and its draft, even if another has become current.
   queue.addEventListener("change", () => {
-    if (queue.status?.is_current === false && !location.search) history.replaceState(null, "", `?session=${session.id}`);
+    if (queue.status?.is_current === false && !location.search) history.replaceState(null, "", `?session=${session.id}${location.hash}`);
   });
 } else {
   listen("task.deleted", ({ task_id }) => task_id === task.id && (find("#gone").hidden = false));
