@@ -10,12 +10,11 @@ import time
 import requests
 from websockets.exceptions import WebSocketException
 
-from tests.support import audio
+from kandev_queue.timers import GO_ON
 from tests.support.client import Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
-from tests.support.forges import FakeForge
+from tests.support.night import LIMIT
 from tests.support.ntfy import Ntfy
-from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
 CUT_OFF = (OSError, requests.RequestException, WebSocketException)
@@ -110,6 +109,64 @@ class Prompts(Load):
         return {"prompts": len(self.accepted), "interrupted": interrupted, "interrupted before arriving": len(unheard)}
 
 
+class Limits(Load):
+    """Prompts for an agent that goes on by itself. Every other one meets a usage limit."""
+
+    PAUSE_SECONDS = 2
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        self.session, self.accepted, self.given_up = project.session(project.add_agent("Waits", on_limit="wait")), [], 0
+        self.step(0)
+
+    def keep_going(self):
+        """Only a fourth interruption in a row needs a person."""
+        status = self.insist(lambda: self.project.status(self.session))
+        if not status["auto_run"]:
+            assert status["paused_reason"] == "interrupted", status
+            self.given_up += 1
+            self.turn_on()
+        return status
+
+    def turn_on(self):
+        def call():
+            with Socket(self.server) as socket:
+                socket.queue("auto_run.set", self.session, enabled=True)
+
+        self.insist(call)
+
+    def step(self, number):
+        if not self.keep_going()["count"]:
+            label = f"night#{len(self.accepted)}"
+            key = label.replace("#", "-")
+            mark = "[sleep 0.5]" if len(self.accepted) % 2 else f"[once {key} {LIMIT}]"
+            self.insist(lambda: self.project.add(self.session, f"{label} {mark}", client_queue_id=key))
+            self.accepted.append(label)
+
+    def check(self):
+        def has_run_dry():
+            status = self.keep_going()
+            if status["resume_reason"] == "passing_fault":
+                # Its longest wait is two minutes.
+                self.turn_on()
+            return status["state"] == "idle" and not status["count"] and not status["resume_at"]
+
+        wait_for(has_run_dry, "the night's queue to run dry", PATIENCE_SECONDS)
+        turns = self.project.messages(self.session, "prompt")
+        assert [labels(turn["text"])[0] for turn in turns if not turn["text"].startswith(GO_ON)] == self.accepted
+        dropped = 0
+        for turn, following in zip(turns, [*turns[1:], {"text": ""}], strict=True):
+            if following["text"].startswith(GO_ON):
+                assert (turn["status"] != "completed", labels(turn["text"])) == (True, labels(following["text"]))
+            else:
+                dropped += turn["status"] != "completed"
+        assert dropped <= self.given_up, "a turn was cut off, and nothing went on with it"
+        received = [labels(text)[0] for text in self.project.prompts() if text.startswith("night#")]
+        assert received == [label for label in self.accepted if label in received]
+        limits = sum(turn["status"] == "failed" for turn in turns)
+        return {"limits": limits, "went on unasked": len(turns) - len(self.accepted), "left for a person": dropped}
+
+
 def labels(text):
     return re.findall(r"\w+#\d+", text)
 
@@ -173,7 +230,6 @@ class Titles(Load):
 class Schedules(Load):
     """Schedules that fall due between the kills. Each one's task fails a script, and a real ntfy is told of that."""
 
-    COUNT = 8
     # No cron line runs every few seconds, so the times are put in directly.
     FALL_DUE = """
 from datetime import timedelta
@@ -182,7 +238,7 @@ for number, schedule in enumerate(Schedule.objects.all()):
     Schedule.objects.filter(pk=schedule.pk).update(next_run_at=timezone.now() + timedelta(seconds=3 * number))
 """
 
-    def __init__(self, project, random):
+    def __init__(self, project, random, count):
         super().__init__(project, random)
         folder = self.server.folder / "ntfy"
         folder.mkdir()
@@ -194,7 +250,7 @@ for number, schedule in enumerate(Schedule.objects.all()):
         self.workspace = self.server.ok("POST", "/api/workspaces", **fields)["id"]
         route = f"/api/workspaces/{self.workspace}"
         step = self.server.ok("POST", f"{route}/steps", name="Run", agent_id="shell", prompt="false")["id"]
-        self.titles = [f"run#{number}" for number in range(self.COUNT)]
+        self.titles = [f"run#{number}" for number in range(count)]
         for title in self.titles:
             self.server.ok("POST", f"{route}/schedules", name=title, title=title, cron="0 0 29 2 *", step_id=step)
         self.server.command("shell", "-v0", "-c", self.FALL_DUE)
@@ -212,189 +268,3 @@ for number, schedule in enumerate(Schedule.objects.all()):
         totals = {"scheduled tasks": len(tasks), "told twice": len(told()) - len(tasks)}
         self.ntfy.stop()
         return totals
-
-
-class Tracks(Load):
-    """Recordings of one sentence each, a few of which are always waiting for the real Whisper."""
-
-    BACKLOG = 3
-
-    def __init__(self, project, random):
-        super().__init__(project, random)
-        self.clip = audio.flac(audio.clips()[1][0])
-        self.accepted, self.waiting, self.done = [], [], 0
-
-    def transcript(self, key):
-        return self.insist(lambda: self.server.ok("GET", f"/api/sessions/{key}/transcript"))
-
-    def step(self, number):
-        if len(self.waiting) < self.BACKLOG:
-            with contextlib.suppress(*CUT_OFF):
-                response = self.server.http(
-                    "POST", "/api/sessions/import", files={"file": ("talk.flac", self.clip)}, data={"language": "en"}
-                )
-                assert response.status_code == 201, response.text
-                self.accepted.append(response.json()["id"])
-                self.waiting.append(response.json()["id"])
-        elif not self.over.wait(0.5):
-            # Round and round, since one may be waiting out the lease of a transcriber that was killed.
-            key = self.waiting.pop(0)
-            if self.transcript(key)["pending_tracks"]:
-                self.waiting.append(key)
-            else:
-                self.done += 1
-
-    def check(self):
-        # An import whose answer was cut off may have happened too.
-        keys = [row["id"] for row in self.every("/api/sessions?kind=recording&", "sessions")]
-        assert set(self.accepted) <= set(keys)
-        failed = 0
-        for key in keys:
-            wait_for(lambda key=key: not self.transcript(key)["pending_tracks"], "a track", PATIENCE_SECONDS)
-            transcript = self.transcript(key)
-            # A track's third crash is final, and is shown.
-            failed += transcript["failed_tracks"]
-            heard = " ".join(block["text"] for block in transcript["blocks"])
-            assert transcript["failed_tracks"] or audio.words(heard).count("man") == 1, heard
-        assert failed < len(keys)
-        return {"tracks": len(keys), "failed after three crashes": failed}
-
-
-class GitLoad(Load):
-    PAUSE_SECONDS = 3
-    FILES = 400
-
-    def begin(self, base, script):
-        self.workspace = workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(base.folder))
-        self.task = self.server.ok("POST", "/api/tasks", workspace_id=workspace["id"], title="Git")["id"]
-        self.session = self.project.session("shell", self.task)
-        self.project.add(self.session, script)
-        self.project.until(self.session)
-        self.work = Checkout(self.server.ok("GET", f"/api/tasks/{self.task}/changes")["folder"])
-        self.totals = collections.Counter()
-
-    def files(self, version):
-        """Half of them are new in each version."""
-        return {f"src/{number}-{version if number % 2 else ''}": f"{version} {number}" for number in range(self.FILES)}
-
-    def post_and_settle(self, route, **body):
-        """The answer, or None if it was cut off."""
-        answer = None
-        self.insist(self.is_settled)
-        with contextlib.suppress(*CUT_OFF):
-            answer = self.server.http("POST", f"/api/tasks/{self.task}/{route}", json=body)
-            assert answer.ok, answer.text
-        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
-        return answer
-
-    def is_settled(self):
-        return not self.project.status(self.session)["hold"]
-
-
-class Merges(GitLoad):
-    """Rewrites many files in a task's worktree and merges them, into a checkout that has edits of its owner's."""
-
-    def __init__(self, project, random):
-        super().__init__(project, random)
-        self.base = Checkout.create(self.server.folder / "repository", self.files("first") | {"mine.txt": ""})
-        self.base.write({"mine.txt": "edited", "draft.txt": "new"})
-        self.begin(self.base, "true")
-        self.merged = "first"
-
-    def is_writing(self):
-        """Git first removes the files that go."""
-        return not (self.base.folder / f"src/1-{self.merged}").exists()
-
-    def step(self, number):
-        for old in self.work.folder.glob("src/*"):
-            old.unlink()
-        self.work.write(self.files(number))
-        state = self.insist(lambda: self.server.ok("GET", f"/api/tasks/{self.task}/changes"))["state"]
-        answer = self.post_and_settle("merge", state=state)
-
-        found = {f"src/{path.name}": path.read_text() for path in self.base.folder.glob("src/*")}
-        landed = found == self.files(number)
-        assert landed or (answer is None and found == self.files(self.merged))
-        self.merged = number if landed else self.merged
-        assert self.base.git("status", "--short") == "M mine.txt\n?? draft.txt"
-        assert not [*self.base.folder.glob(".git/*.lock"), *self.base.folder.glob(".git/kandev-*")]
-        assert (self.work.git("status", "--short") == "") == landed
-        self.totals["merges" if answer else "merges cut off and " + ("finished" if landed else "not made")] += 1
-
-    def check(self):
-        assert self.merged != "first"
-        self.base.git("fsck", "--no-dangling")
-        return self.totals
-
-
-class Restores(GitLoad):
-    """Goes back and forth between two turns' files."""
-
-    def __init__(self, project, random):
-        super().__init__(project, random)
-        base = Checkout.create(self.server.folder / "undone", self.files("first"))
-        self.begin(base, "rm src/*; echo second > src/only; git commit -qam Second")
-        [turn] = self.server.ok("GET", f"/api/tasks/{self.task}/checkpoints")["checkpoints"]
-        second = self.found()
-        undo = self.server.ok("POST", f"/api/tasks/{self.task}/checkpoints/{turn['id']}/restore")["checkpoint"]
-        self.states = [(turn["id"], self.found()), (undo["id"], second)]
-
-    def found(self):
-        files = {path.name: path.read_text() for path in self.work.folder.glob("src/*")}
-        return files, self.work.git("rev-parse", "HEAD")
-
-    def is_writing(self):
-        """Git removes and writes files in the order of their names."""
-        return (self.work.folder / "src/0-").exists() != (self.work.folder / "src/98-").exists()
-
-    def step(self, number):
-        (_, before), (checkpoint, wanted) = self.states
-        answer = self.post_and_settle(f"checkpoints/{checkpoint}/restore")
-        landed = self.found() == wanted
-        assert landed or (answer is None and self.found() == before)
-        self.states = self.states[::-1] if landed else self.states
-        self.totals["restores" if answer else "restores cut off and " + ("finished" if landed else "not made")] += 1
-
-    def check(self):
-        assert self.totals["restores"]
-        return self.totals
-
-
-class SlowForge(FakeForge):
-    """Slow enough for a kill to fall between a call and its answer."""
-
-    def add_pull(self, sent):
-        pull = super().add_pull(sent)
-        time.sleep(0.2)
-        return pull
-
-
-class PullRequests(GitLoad):
-    """Pushes a change and opens a pull request, again and again. Each is closed once Kandev has confirmed it."""
-
-    def __init__(self, project, random):
-        super().__init__(project, random)
-        base, self.remote = Checkout.create(self.server.folder / "shipped", {"a": "a"}), self.server.folder / "remote"
-        base.git("clone", "--bare", ".", str(self.remote))
-        base.git("remote", "add", "origin", str(self.remote))
-        self.begin(base, "true")
-        self.forge = self.server.cleanup.enter_context(SlowForge("github"))
-        settings = {"kind": "github", "url": self.forge.url, "token": self.forge.TOKEN}
-        self.server.ok("PUT", f"/api/workspaces/{self.workspace['id']}/forge", **settings)
-
-    def step(self, number):
-        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
-        self.work.write({"a": str(number)})
-        answer = self.insist(lambda: self.server.http("POST", f"/api/tasks/{self.task}/pull-request"))
-        assert answer.ok or "on its way" in answer.text, answer.text
-        branch = self.work.git("branch", "--show-current")
-        assert Checkout(self.remote).git("show", f"{branch}:a") == str(number)
-        assert sum(pull["state"] == "open" for pull in self.forge.pulls) <= 1
-        if answer.ok:
-            assert answer.json()["number"] == len(self.forge.pulls)
-            self.forge.pulls[-1]["state"] = "closed"
-            self.totals["pull requests"] += 1
-
-    def check(self):
-        assert len(self.forge.pulls) - self.totals["pull requests"] in (0, 1)
-        return self.totals

@@ -10,7 +10,9 @@ from random import Random
 
 import psutil
 
-from tests.crash.loads import PATIENCE_SECONDS, Merges, Prompts, PullRequests, Restores, Schedules, Titles, Tracks
+from tests.crash.git_loads import Merges, PullRequests, Restores
+from tests.crash.loads import PATIENCE_SECONDS, Limits, Prompts, Schedules, Titles
+from tests.crash.recording_loads import Minutes, Tracks
 from tests.support import audio
 from tests.support.project import Project
 from tests.support.waiting import wait_for
@@ -97,8 +99,14 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     tracks = Tracks(project, Random(f"{SEED} tracks"))
     loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
     git_loads = [Merges(project, Random(f"{SEED} merges")), Restores(project, Random(f"{SEED} restores"))]
-    loads += [Titles(project, Random(f"{SEED} titles")), tracks, *git_loads, Schedules(project, Random(SEED))]
-    loads.append(PullRequests(project, Random(f"{SEED} pull requests")))
+    loads += [
+        Titles(project, Random(f"{SEED} titles")),
+        tracks,
+        *git_loads,
+        Minutes(project, Random(f"{SEED} minutes")),
+    ]
+    loads += [PullRequests(project, Random(f"{SEED} pull requests")), Limits(project, Random(f"{SEED} limits"))]
+    loads.append(Schedules(project, Random(SEED), count=KILLS))
     killer = Killer(project, tracks, git_loads, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:

@@ -1,0 +1,150 @@
+"""Loads that have git write: merges, restores and pull requests."""
+
+import collections
+import contextlib
+import time
+
+from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, Load
+from tests.support.forges import FakeForge
+from tests.support.repositories import Checkout
+from tests.support.waiting import wait_for
+
+
+class GitLoad(Load):
+    PAUSE_SECONDS = 3
+    FILES = 400
+
+    def begin(self, base, script):
+        self.workspace = workspace = self.server.ok("POST", "/api/workspaces", name="Git", path=str(base.folder))
+        self.task = self.server.ok("POST", "/api/tasks", workspace_id=workspace["id"], title="Git")["id"]
+        self.session = self.project.session("shell", self.task)
+        self.project.add(self.session, script)
+        self.project.until(self.session)
+        self.work = Checkout(self.server.ok("GET", f"/api/tasks/{self.task}/changes")["folder"])
+        self.totals = collections.Counter()
+
+    def files(self, version):
+        """Half of them are new in each version."""
+        return {f"src/{number}-{version if number % 2 else ''}": f"{version} {number}" for number in range(self.FILES)}
+
+    def post_and_settle(self, route, **body):
+        """The answer, or None if it was cut off."""
+        answer = None
+        self.insist(self.is_settled)
+        with contextlib.suppress(*CUT_OFF):
+            answer = self.server.http("POST", f"/api/tasks/{self.task}/{route}", json=body)
+            assert answer.ok, answer.text
+        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
+        return answer
+
+    def is_settled(self):
+        return not self.project.status(self.session)["hold"]
+
+
+class Merges(GitLoad):
+    """Rewrites many files in a task's worktree and merges them, into a checkout that has edits of its owner's."""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        self.base = Checkout.create(self.server.folder / "repository", self.files("first") | {"mine.txt": ""})
+        self.base.write({"mine.txt": "edited", "draft.txt": "new"})
+        self.begin(self.base, "true")
+        self.merged = "first"
+
+    def is_writing(self):
+        """Git first removes the files that go."""
+        return not (self.base.folder / f"src/1-{self.merged}").exists()
+
+    def step(self, number):
+        for old in self.work.folder.glob("src/*"):
+            old.unlink()
+        self.work.write(self.files(number))
+        state = self.insist(lambda: self.server.ok("GET", f"/api/tasks/{self.task}/changes"))["state"]
+        answer = self.post_and_settle("merge", state=state)
+
+        found = {f"src/{path.name}": path.read_text() for path in self.base.folder.glob("src/*")}
+        landed = found == self.files(number)
+        assert landed or (answer is None and found == self.files(self.merged))
+        self.merged = number if landed else self.merged
+        assert self.base.git("status", "--short") == "M mine.txt\n?? draft.txt"
+        assert not [*self.base.folder.glob(".git/*.lock"), *self.base.folder.glob(".git/kandev-*")]
+        assert (self.work.git("status", "--short") == "") == landed
+        self.totals["merges" if answer else "merges cut off and " + ("finished" if landed else "not made")] += 1
+
+    def check(self):
+        assert self.merged != "first"
+        self.base.git("fsck", "--no-dangling")
+        return self.totals
+
+
+class Restores(GitLoad):
+    """Goes back and forth between two turns' files."""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        base = Checkout.create(self.server.folder / "undone", self.files("first"))
+        self.begin(base, "rm src/*; echo second > src/only; git commit -qam Second")
+        [turn] = self.server.ok("GET", f"/api/tasks/{self.task}/checkpoints")["checkpoints"]
+        second = self.found()
+        undo = self.server.ok("POST", f"/api/tasks/{self.task}/checkpoints/{turn['id']}/restore")["checkpoint"]
+        self.states = [(turn["id"], self.found()), (undo["id"], second)]
+
+    def found(self):
+        files = {path.name: path.read_text() for path in self.work.folder.glob("src/*")}
+        return files, self.work.git("rev-parse", "HEAD")
+
+    def is_writing(self):
+        """Git removes and writes files in the order of their names."""
+        return (self.work.folder / "src/0-").exists() != (self.work.folder / "src/98-").exists()
+
+    def step(self, number):
+        (_, before), (checkpoint, wanted) = self.states
+        answer = self.post_and_settle(f"checkpoints/{checkpoint}/restore")
+        landed = self.found() == wanted
+        assert landed or (answer is None and self.found() == before)
+        self.states = self.states[::-1] if landed else self.states
+        self.totals["restores" if answer else "restores cut off and " + ("finished" if landed else "not made")] += 1
+
+    def check(self):
+        assert self.totals["restores"]
+        return self.totals
+
+
+class SlowForge(FakeForge):
+    """Slow enough for a kill to fall between a call and its answer."""
+
+    def add_pull(self, sent):
+        pull = super().add_pull(sent)
+        time.sleep(0.2)
+        return pull
+
+
+class PullRequests(GitLoad):
+    """Pushes a change and opens a pull request, again and again. Each is closed once Kandev has confirmed it."""
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        base, self.remote = Checkout.create(self.server.folder / "shipped", {"a": "a"}), self.server.folder / "remote"
+        base.git("clone", "--bare", ".", str(self.remote))
+        base.git("remote", "add", "origin", str(self.remote))
+        self.begin(base, "true")
+        self.forge = self.server.cleanup.enter_context(SlowForge("github"))
+        settings = {"kind": "github", "url": self.forge.url, "token": self.forge.TOKEN}
+        self.server.ok("PUT", f"/api/workspaces/{self.workspace['id']}/forge", **settings)
+
+    def step(self, number):
+        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
+        self.work.write({"a": str(number)})
+        answer = self.insist(lambda: self.server.http("POST", f"/api/tasks/{self.task}/pull-request"))
+        assert answer.ok or "on its way" in answer.text, answer.text
+        branch = self.work.git("branch", "--show-current")
+        assert Checkout(self.remote).git("show", f"{branch}:a") == str(number)
+        assert sum(pull["state"] == "open" for pull in self.forge.pulls) <= 1
+        if answer.ok:
+            assert answer.json()["number"] == len(self.forge.pulls)
+            self.forge.pulls[-1]["state"] = "closed"
+            self.totals["pull requests"] += 1
+
+    def check(self):
+        assert len(self.forge.pulls) - self.totals["pull requests"] in (0, 1)
+        return self.totals
