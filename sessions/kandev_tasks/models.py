@@ -76,6 +76,7 @@ class Workspace(models.Model):
     use_worktrees = models.BooleanField(_("give each task its own git worktree"), default=True)
     use_checkpoints = models.BooleanField(_("save the files before each turn"), default=True)
     setup_command = models.TextField(_("set-up command for each new worktree"), blank=True, max_length=4000)
+    run_command = models.TextField(blank=True, max_length=4000)
     sandbox = models.BooleanField(default=False)
     # As on a profile.
     shares = models.JSONField(default=list, blank=True)

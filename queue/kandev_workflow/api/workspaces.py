@@ -46,6 +46,7 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     use_worktrees = Flag(required=False)
     use_checkpoints = Flag(required=False)
     setup_command = Text(max_length=4000, allow_blank=True, required=False)
+    run_command = Text(max_length=4000, allow_blank=True, required=False)
     sandbox = Flag(required=False)
     shares = Shares()
     max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])
