@@ -2,7 +2,7 @@
 
 import asyncio
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -10,6 +10,7 @@ from typing import IO, Any, Protocol
 import psutil
 
 from kandev_execution import processes
+from kandev_execution.mounts import Access
 from kandev_execution.shares import Share
 
 # A server that was started from a git hook has these, and they outrank the folder.
@@ -38,6 +39,9 @@ class Executor(Protocol):
     def open(self, path: Path) -> IO[bytes]:
         """For reading a file that its programs may have written. One that they could not read is not found."""
 
+    def access(self) -> Callable[[Path], Access]:
+        """Tells what its programs may do at a path that has no link in it."""
+
 
 @dataclass(frozen=True)
 class Direct:
@@ -61,6 +65,9 @@ class Direct:
 
     def open(self, path: Path) -> IO[bytes]:
         return path.open("rb")
+
+    def access(self) -> Callable[[Path], Access]:
+        return lambda path: Access.WRITE
 
 
 DIRECT: Executor = Direct()

@@ -44,7 +44,10 @@ class Mounts:
         self.access[str(path)], self.stand_ins[str(path)] = Access.READ, str(source)
 
     def shows(self, real_path: PurePath) -> bool:
-        return (self.access.get(str(real_path)) or self._above(str(real_path))) in (Access.READ, Access.WRITE)
+        return self.access_to(real_path) != Access.NONE
+
+    def access_to(self, real_path: PurePath) -> Access:
+        return self.access.get(str(real_path)) or self._above(str(real_path)) or Access.NONE
 
     def arguments(self) -> list[str]:
         words, emptied = [], []

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -106,6 +106,9 @@ class Sandbox:
             return opened.open("rb")
         finally:
             os.close(handle)
+
+    def access(self) -> Callable[[Path], Access]:
+        return self._mounts([]).access_to
 
     def _prepare(
         self, command: Sequence[str], folder: Path, token: str, env: Mapping[str, str]

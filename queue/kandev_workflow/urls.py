@@ -2,6 +2,7 @@ from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
 from kandev_workflow.api import checkpoints, review, sessions, shipping, tasks, workspaces
+from kandev_workflow.api import files as files_api
 from kandev_workflow.api import steps as steps_api
 from kandev_workflow.views import board, changes, forge, removal, steps, task_lists
 
@@ -52,6 +53,9 @@ urlpatterns = [
     path("api/tasks/<id:task_id>/changes/discard", checkpoints.DiscardView.as_view()),
     path("api/tasks/<id:task_id>/checkpoints", checkpoints.CheckpointsView.as_view()),
     path("api/tasks/<id:task_id>/checkpoints/<id:checkpoint_id>/restore", checkpoints.RestoreView.as_view()),
+    path("api/tasks/<id:task_id>/files", files_api.FolderView.as_view()),
+    path("api/tasks/<id:task_id>/files/search", files_api.SearchView.as_view()),
+    path("api/tasks/<id:task_id>/files/content", files_api.ContentView.as_view()),
     path("api/tasks/<id:task_id>/review", review.ReviewView.as_view()),
     path("api/tasks/<id:task_id>/review/<id:comment_id>", review.DraftView.as_view()),
     path("api/tasks/<id:task_id>/merge", review.MergeView.as_view()),

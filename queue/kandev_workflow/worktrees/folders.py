@@ -55,7 +55,7 @@ def prepare_folder(task_id: str) -> Folder:
     worktree = Worktree.objects.filter(task=task).first() or _plan(task)
     notices = follow_workspace(worktree, task.workspace)
     if worktree.stage == Stage.IN_PLACE:
-        path = _existing(task.workspace.path)
+        path = existing_folder(task.workspace.path)
         enter(worktree, task.workspace)
         return Folder(path, executor=worktree.executor)
     was_removed = worktree.was_created and not worktree.is_on_disk
@@ -85,7 +85,7 @@ def is_repository(workspace: Workspace) -> bool:
     return Path(workspace.path, ".git").is_file() or Path(workspace.path, ".git/HEAD").exists()
 
 
-def _existing(path: str) -> Path:
+def existing_folder(path: str) -> Path:
     if not Path(path).is_dir():
         raise FolderUnavailable(
             _("The folder %s does not exist. Create it, or change the workspace's folder in Settings.") % path
@@ -96,7 +96,7 @@ def _existing(path: str) -> Path:
 def _plan(task: Task) -> Worktree:
     """Decided once, or an agent that makes a repository's first commit would lose sight of its other files."""
     workspace = task.workspace
-    _existing(workspace.path)
+    existing_folder(workspace.path)
     fields = {"stage": Stage.IN_PLACE.value}
     if workspace.use_worktrees and is_repository(workspace) and Git(workspace.path).commit("HEAD"):
         name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
@@ -112,7 +112,7 @@ def _plan(task: Task) -> Worktree:
 
 
 def _create(worktree: Worktree) -> list[str]:
-    _existing(worktree.repository)
+    existing_folder(worktree.repository)
     notices = []
     with writing_to(worktree.repository) as git:
         # The sweep, or an earlier start, may have held the lock before this one.
