@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from importlib import import_module
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -10,10 +11,9 @@ from kandev.core.imports import hiding
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["send"]:
-        from kandev import send
-
-        return send.main(sys.argv[2:])
+    if sys.argv[1:2] in (["new"], ["send"], ["tasks"]):
+        import_module(f"kandev.{sys.argv[1]}").main(sys.argv[2:])
+        return None
 
     if sys.argv[1:2] == ["demo"]:
         from kandev.demo import command

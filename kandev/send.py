@@ -1,71 +1,37 @@
-"""`kandev send`: a REST client. It needs no data folder, so it runs without Django's settings."""
+"""`kandev send`: queue a prompt, and follow its turn."""
 
 import argparse
-import os
+import re
 import sys
 import time
 import uuid
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
-import requests
+from kandev.client import Client, text_of
 
 POLL_SECONDS = 0.25
-# Long enough for the server to restart.
-PATIENCE_SECONDS = 30
-# The server is there, and its answer names the cause.
-OUTAGES = ("NO_SPACE", "DATABASE_LOCKED")
+ADDRESS = re.compile(r"(?P<server>https?://[^/?#]+)?[^?#]*?/tasks/(?P<task>[^/?#]+)[^?#]*(\?(?P<query>[^#]*))?(#.*)?")
 HOLDS = {
     "not_current": "Waiting for the prompt's session to be the task's current one.",
     "other_turn": "Waiting for the work in another of the task's sessions.",
 }
 
 
-class Client:
-    def __init__(self) -> None:
-        self.url = os.environ.get("KANDEV_URL", "http://127.0.0.1:8000").rstrip("/")
-        self.token = os.environ.get("KANDEV_TOKEN", "").strip()
-        self.patience = 0
-        if not self.token:
-            sys.exit("kandev: Set KANDEV_TOKEN. Make a token in Settings, or with: kandev token NAME")
-
-    def call(self, method: str, route: str, **options: Any) -> Any:
-        """Every call here is safe to repeat: the prompt carries a client_queue_id, and a spare session does no harm."""
-        deadline = time.monotonic() + self.patience
-        headers = {"Authorization": f"Bearer {self.token}"}
-        while True:
-            try:
-                response = requests.request(method, self.url + route, headers=headers, timeout=60, **options)
-                if response.status_code < 500 or any(code in response.text for code in OUTAGES):
-                    answer = response.json()
-                    break
-            except (requests.RequestException, UnicodeError):
-                pass
-            if time.monotonic() >= deadline:
-                sys.exit(f"kandev: Kandev does not answer at {self.url}. Start it, or set KANDEV_URL.")
-            time.sleep(1)
-        if not response.ok:
-            sys.exit(f"kandev: {answer.get('error')} ({method} {route})")
-        self.patience = PATIENCE_SECONDS
-        return answer
-
-
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("kandev send", description="Queue a prompt through KANDEV_URL and KANDEV_TOKEN.")
-    parser.add_argument("task", help="the task's id, as at the end of its page's address")
+    parser.add_argument("task", help="the task's id, or its page's address")
     parser.add_argument("prompt", help="the text, or - to read standard input")
     parser.add_argument("--wait", action="store_true", help="print the answer, and fail if the turn does")
     parser.add_argument(
         "--shell", action="store_true", help="run it in Shell, once the task's agent has nothing to start"
     )
     options = parser.parse_args(arguments)
-    try:
-        content = sys.stdin.buffer.read().decode("utf-8-sig") if options.prompt == "-" else options.prompt
-    except UnicodeDecodeError:
-        sys.exit("kandev: Standard input is not UTF-8 text. Convert it, for example with iconv.")
+    content = text_of(options.prompt)
 
     client = Client()
-    session = choose_session(client, options.task, shell=options.shell)
+    task_id, session_id = read_address(client, options.task)
+    session = choose_session(client, task_id, shell=options.shell, session_id=session_id)
     route = f"/api/sessions/{session['id']}"
     body = {
         "session_incarnation_id": session["queue_incarnation_id"],
@@ -80,7 +46,23 @@ def main(arguments: list[str]) -> None:
         print(entry["id"])
 
 
-def choose_session(client: Client, task_id: str, *, shell: bool) -> Any:
+def read_address(client: Client, task: str) -> tuple[str, str]:
+    """The ids of the task, and of the session if the address names one."""
+    if "/" not in task:
+        return task, ""
+    if not (address := ADDRESS.fullmatch(task.strip())):
+        sys.exit("kandev: That is not a task's address, which has /tasks/ and then the task's id.")
+    # A pasted address never decides who gets the token.
+    if address["server"] and server_of(address["server"]) != server_of(client.url):
+        print(f"kandev: Looking for this task at {client.url}. For another server, set KANDEV_URL.", file=sys.stderr)
+    return address["task"], parse_qs(address["query"] or "").get("session", [""])[0]
+
+
+def server_of(url: str) -> str:
+    return url.lower().replace("//localhost", "//127.0.0.1")
+
+
+def choose_session(client: Client, task_id: str, *, shell: bool, session_id: str = "") -> Any:
     """The session that was current last. Shell is current during a test step, and would run words as a script."""
     route = f"/api/tasks/{quote(task_id, safe='')}/sessions"
     sessions = client.call("GET", route, params={"limit": 100})["sessions"]
@@ -89,7 +71,7 @@ def choose_session(client: Client, task_id: str, *, shell: bool) -> Any:
         return wanted[0] if wanted else client.call("POST", route, json={"agent_id": "shell", "current": False})
     if not sessions:
         sys.exit("kandev: This task has no such session yet. Open its page and choose an agent.")
-    session = (wanted or sessions)[0]
+    session = next((session for session in wanted if session["id"] == session_id), (wanted or sessions)[0])
     if not session["is_current"]:
         print("kandev: The task is in another session now. The prompt waits until its own is current.", file=sys.stderr)
     return session

@@ -5,13 +5,13 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from kandev.accounts.models import User
+from kandev.accounts.models import Token, User
 from kandev.accounts.scopes import check_request
 from kandev.accounts.tokens import note_use, token_of
 
 
 class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None] | None:
+    def authenticate(self, request: Request) -> tuple[User, Token] | None:
         authorization = request.headers.get("Authorization", "")
         # A proxy's Basic credentials may ride along with a cookie.
         if not authorization.lower().startswith("bearer "):
@@ -20,7 +20,7 @@ class BearerAuthentication(BaseAuthentication):
             note_use(token)
             # Here, since a view may replace the permission classes.
             check_request(token, request)
-            return token.user, None
+            return token.user, token
         raise AuthenticationFailed
 
     def authenticate_header(self, request: Request) -> str:

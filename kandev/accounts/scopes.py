@@ -17,7 +17,8 @@ ROUTES = {
     # The webhook's settings hold its secret, with which requests can be filed. The others call out with credentials.
     Scope.READ: [rf"GET (?!/api/(routing/webhook|tasks/{ID}/base|workspaces/{ID}/issue)$).*"],
     Scope.SEND: [
-        rf"GET /api/workspaces/(?P<workspace_id>{ID})",
+        "GET /api/workspaces",
+        rf"GET /api/workspaces/(?P<workspace_id>{ID})(/agents)?",
         r"(GET|POST) /api/tasks",
         rf"GET /api/tasks/(?P<task_id>{ID})",
         rf"(GET|POST) /api/tasks/(?P<task_id>{ID})/sessions",
@@ -55,7 +56,8 @@ def check_request(token: Token, request: Request) -> None:
     matches = (re.fullmatch(route, f"{method} {request.path_info}") for route in ROUTES[Scope(token.scope)])
     if not (match := next(filter(None, matches), None)):
         raise OutOfScope
-    if token.scope == Scope.SEND:
+    # The list of workspaces narrows itself to the token's.
+    if token.scope == Scope.SEND and match[0] != "GET /api/workspaces":
         sent = request.query_params if method == "GET" else request.data
         _check_workspace(token, match.groupdict() or _named(sent, "workspace_id"))
 

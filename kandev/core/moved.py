@@ -12,6 +12,7 @@ from typing import Any
 
 # The old name, and the modules that now hold what it held. It may still exist, having lost only some of its names.
 MOVED: dict[str, list[str]] = {
+    "kandev.send": ["kandev.client"],
     "kandev.workbench.starting": ["kandev_workflow.starting"],
     "kandev_recordings.archives": ["kandev_recordings.intake.archives"],
     "kandev_recordings.attention": ["kandev_recordings.showing.attention"],

@@ -17,7 +17,6 @@ from kandev.core.api import Items, Text, validated
 from kandev.joins.action_items import make_task
 from kandev.joins.dictation import dictate
 from kandev.joins.excerpts import excerpt_of, queue_on_new_task, queue_on_task
-from kandev.workbench.forms.tasks import usual_agent
 from kandev.workbench.overview import open_tasks, session_url
 from kandev_recordings.access import recording_for
 from kandev_recordings.api import BYTES, body_of
@@ -27,6 +26,7 @@ from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import AgentProfile, Workspace
+from kandev_workflow.starting import usual_agent
 
 LISTED_TASKS = 50
 

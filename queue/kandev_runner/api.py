@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -20,7 +21,7 @@ from kandev_runner.permissions import answer_permission
 from kandev_sessions.api import PrivateView
 from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import AgentProfile
+from kandev_tasks.models import AgentProfile, Workspace
 from kandev_tasks.profiles import delete_profile, save_profile
 from kandev_tasks.shares import Shares
 
@@ -146,6 +147,23 @@ class PermissionView(PrivateView):
 class Options(Payload):
     models = Items(child=serializers.DictField(child=Text()), source="models_offered")
     plan_mode = Flag(source="has_plan_mode")
+
+
+class AgentAtHand(Payload):
+    id = Text()
+    name = Text()
+
+
+class AgentsAtHand(Payload):
+    agents = AgentAtHand(many=True)
+
+
+class WorkspaceAgentsView(PrivateView):
+    @extend_schema(responses=AgentsAtHand)
+    def get(self, request: Request, workspace_id: str) -> Response:
+        """The agents that a task here can start with."""
+        get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+        return Response(AgentsAtHand({"agents": AgentProfile.objects.all()}).data)
 
 
 class OptionsView(PrivateView):

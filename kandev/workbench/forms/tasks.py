@@ -7,18 +7,11 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
 from kandev_sessions.models import Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import SHELL, AgentProfile, Task, Workspace
 from kandev_workflow.order.waits import DELETED
+from kandev_workflow.starting import usual_agent
 
 OFFERED_TASKS = 30
-
-
-def usual_agent(workspace: Workspace) -> str:
-    """The one that last started here, else any. Shell comes last: it would run a sentence as a script."""
-    used = Session.objects.filter(task__workspace=workspace).exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
-    others = AgentProfile.objects.conversing()
-    return used.values_list("agent", flat=True).first() or others.values_list("pk", flat=True).first() or SHELL
 
 
 class AgentChoiceForm(forms.Form):

@@ -16,7 +16,7 @@ from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
 from kandev.core.repeats import once
 from kandev.core.text import storable
-from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm, NewSessionForm, NewTaskForm, usual_agent
+from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm, NewSessionForm, NewTaskForm
 from kandev.workbench.overview import with_activity
 from kandev.workbench.views.conversation import latest_page
 from kandev_queue import controls
@@ -30,7 +30,7 @@ from kandev_tasks.models import Task, Workspace
 from kandev_workflow import handing_over, sessions
 from kandev_workflow.access import task_for
 from kandev_workflow.removal import unarchive_task
-from kandev_workflow.starting import begin_session, begin_task
+from kandev_workflow.starting import begin_session, begin_task, usual_agent
 from kandev_workflow.tasks import update_task
 
 LISTED_TASKS = 100

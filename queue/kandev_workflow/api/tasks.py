@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
@@ -9,23 +10,26 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from kandev.core.accounts import signed_in
+from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, Items, Text, Time, Whole, page_of, validated
 from kandev.core.errors import Invalid
+from kandev.core.repeats import made_once
 from kandev.core.resources import Resource
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.models import PendingMove
-from kandev_queue.payloads import Content, Id, Payload
-from kandev_queue.prompts import Sender
+from kandev_queue.payloads import AttachmentId, Content, Id, Payload
+from kandev_queue.prompts import MAX_ATTACHMENTS, Sender
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task, Workspace
+from kandev_workflow.access import agent_of
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.moves import request_move, withdraw_move
 from kandev_workflow.order.slots import place_task
 from kandev_workflow.order.waits import MOST_WAITS
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
-from kandev_workflow.tasks import create_task, update_task
+from kandev_workflow.starting import Extras, begin_task, unnamed_agent
+from kandev_workflow.tasks import update_task
 from kandev_workflow.worktrees.folders import require_branch
 
 
@@ -76,6 +80,15 @@ class TaskSerializer(serializers.Serializer[Task]):
         return next((PendingMoveSerializer(move).data for move in moves), None)
 
 
+class NewTaskSerializer(TaskSerializer):
+    agent_id = Id(write_only=True, required=False, help_text="Starts a session with this agent.")
+    prompt = Content(write_only=True, required=False, help_text="With no agent_id, for the agent that was used last.")
+    model = Id(write_only=True, required=False, allow_blank=True)
+    plan_mode = Flag(write_only=True, required=False)
+    attachments = Items(child=AttachmentId(), max_length=MAX_ATTACHMENTS, write_only=True, required=False)
+    request_id = Id(write_only=True, required=False, help_text="A repeat with this id gets the same task.")
+
+
 class TaskQuery(Payload):
     workspace_id = Id(required=False)
     archived = serializers.BooleanField(default=False)
@@ -99,11 +112,25 @@ class MoveResult(Payload):
     deferred = serializers.BooleanField()
 
 
+def _make_task(user: User, workspace: Workspace, agent_id: str = "", prompt: str = "", **fields: Any) -> str:
+    files = [file["attachment_id"] for file in fields.pop("attachments", ())]
+    extras = Extras(tuple(files), **{name: fields.pop(name) for name in ("model", "plan_mode") if name in fields})
+    agent = None
+    if agent_id:
+        agent = agent_of(agent_id)
+    elif prompt.strip() or files:
+        agent = unnamed_agent(workspace)
+    return begin_task(user, workspace, prompt=prompt, agent=agent, extras=extras, **fields).pk
+
+
 @extend_schema_view(list=extend_schema(parameters=[TaskQuery]), destroy=extend_schema(parameters=[Confirmation]))
 class TaskViewSet(Resource):
     serializer_class = TaskSerializer
     pagination_class = page_of("tasks")
     queryset = Task.objects.none()
+
+    def get_serializer_class(self) -> type[TaskSerializer]:
+        return NewTaskSerializer if self.action == "create" else TaskSerializer
 
     def get_queryset(self) -> QuerySet[Task]:
         tasks = Task.objects.visible_to(signed_in(self.request))
@@ -114,13 +141,14 @@ class TaskViewSet(Resource):
         return with_prompt_counts(tasks).prefetch_related(sessions, "waits").order_by("-created_at", "pk")
 
     def perform_create(self, serializer: Any) -> None:
-        fields = serializer.validated_data
-        workspace = get_object_or_404(
-            Workspace.objects.visible_to(signed_in(self.request)), pk=fields.pop("workspace_id")
-        )
+        user, fields = signed_in(self.request), serializer.validated_data
+        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=fields.pop("workspace_id"))
         if fields.get("base_branch"):
             require_branch(workspace.path, fields["base_branch"])
-        serializer.instance = self.get_queryset().get(pk=create_task(workspace, **fields).pk)
+        request_id = fields.pop("request_id", None)
+        make = partial(_make_task, user, workspace, **fields)
+        task_id = made_once(f"task {user.pk} {workspace.pk} {request_id}", make)[0] if request_id else make()
+        serializer.instance = get_object_or_404(self.get_queryset(), pk=task_id)
 
     def perform_update(self, serializer: Any) -> None:
         task, fields = serializer.instance, serializer.validated_data

@@ -68,7 +68,11 @@ class WorkspaceViewSet(Resource):
     queryset = Workspace.objects.none()
 
     def get_queryset(self) -> QuerySet[Workspace]:
-        return Workspace.objects.managed_by(signed_in(self.request)).prefetch_related("steps", "members")
+        workspaces = Workspace.objects.managed_by(signed_in(self.request))
+        # A token may be for one workspace.
+        if own := getattr(self.request.auth, "workspace_id", None):
+            workspaces = workspaces.filter(pk=own)
+        return workspaces.prefetch_related("steps", "members")
 
     def perform_destroy(self, instance: Workspace) -> None:
         delete_workspace(instance.pk, confirm_in(self.request))

@@ -1,0 +1,80 @@
+"""What the commands that call a running server share. They run without Django's settings or a data folder."""
+
+import os
+import sys
+import time
+from typing import Any
+
+import requests
+
+# Long enough for the server to restart.
+PATIENCE_SECONDS = 30
+# The server is there, and its answer names the cause.
+OUTAGES = ("NO_SPACE", "DATABASE_LOCKED")
+
+
+class Client:
+    def __init__(self) -> None:
+        self.url = os.environ.get("KANDEV_URL", "http://127.0.0.1:8000").rstrip("/")
+        self.token = os.environ.get("KANDEV_TOKEN", "").strip()
+        self.patience = 0
+        if not self.token:
+            sys.exit("kandev: Set KANDEV_TOKEN. Make a token in Settings, or with: kandev token NAME")
+
+    def call(self, method: str, route: str, **options: Any) -> Any:
+        """Every call here is safe to repeat: a prompt or a task carries an id, and a spare session does no harm."""
+        deadline = time.monotonic() + self.patience
+        headers = {"Authorization": f"Bearer {self.token}"}
+        while True:
+            try:
+                response = requests.request(method, self.url + route, headers=headers, timeout=60, **options)
+                if response.status_code < 500 or any(code in response.text for code in OUTAGES):
+                    answer = response.json()
+                    break
+            except (requests.RequestException, UnicodeError):
+                pass
+            if time.monotonic() >= deadline:
+                sys.exit(f"kandev: Kandev does not answer at {self.url}. Start it, or set KANDEV_URL.")
+            time.sleep(1)
+        if not response.ok:
+            sys.exit(f"kandev: {answer.get('error')} ({method} {route})")
+        self.patience = PATIENCE_SECONDS
+        return answer
+
+    def every(self, route: str, key: str, **query: Any) -> list[dict[str, Any]]:
+        """All the pages of a list. A row that a newer one pushes onto the next page counts once."""
+        rows: dict[str, Any] = {}
+        offset, total = 0, 1
+        while offset < total:
+            page = self.call("GET", route, params=query | {"limit": 100, "offset": offset})
+            rows |= {row["id"]: row for row in page[key]}
+            offset, total = offset + page["limit"], page["total"]
+        return list(rows.values())
+
+
+def named(kind: str, name: str | None, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The row with this id or name. With no name, the only one."""
+    found = rows
+    if name is not None:
+        exact = [row for row in rows if name in (row["id"], row["name"])]
+        found = exact or [row for row in rows if row["name"].casefold() == name.casefold()]
+    if len(found) == 1:
+        return found[0]
+    if not rows:
+        sys.exit(f"kandev: This account has no {kind}. An admin adds one in Settings.")
+    problem = f"No {kind} is named “{name}”." if not found else f"More than one {kind} fits."
+    choices = ", ".join(f"{row['name']} ({row['id']})" for row in found or rows)
+    sys.exit(printable(f"kandev: {problem} Give --{kind} a name or an id from: {choices}"))
+
+
+def text_of(argument: str) -> str:
+    """A dash stands for standard input."""
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if argument == "-" else argument
+    except UnicodeDecodeError:
+        sys.exit("kandev: Standard input is not UTF-8 text. Convert it, for example with iconv.")
+
+
+def printable(text: str) -> str:
+    """Other people's words, on one line and with no terminal codes."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,15 @@
+from types import ModuleType
+
+from django.core.management.base import BaseCommand
+
+
+class ClientCommand(BaseCommand):
+    """Here for `kandev help`. `kandev.cli` runs these itself, before Django would make a data folder."""
+
+    module: ModuleType
+
+    def print_help(self, prog_name: str, subcommand: str) -> None:
+        self.module.main(["--help"])
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        self.module.main(argv[2:])
