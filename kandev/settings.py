@@ -90,7 +90,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
+    "kandev.server.static.StaticFilesMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
@@ -189,7 +189,7 @@ FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler
 
 MEDIA_ROOT = HOME / "files"
 STATIC_URL = "/static/"
-SERVESTATIC_USE_FINDERS = True
+SERVESTATIC_USE_FINDERS = True  # only a released name: the finders are always used
 # Names carry no hash, so this is also how long a browser may keep old scripts after an upgrade.
 SERVESTATIC_MAX_AGE = 60
 

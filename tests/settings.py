@@ -27,5 +27,3 @@ if not ON_POSTGRESQL:
     # A file, because races need real connections.
     DATABASES["default"]["TEST"] = {"NAME": str(SCRATCH / "test.sqlite3")}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-# Or each test client would begin by listing every static file.
-SERVESTATIC_AUTOREFRESH = True

@@ -26,7 +26,7 @@ LIBRARIES = """
     django.contrib.postgres.fields django.contrib.staticfiles.finders django.core.asgi django.core.management
     django.db.backends.sqlite3.base django.db.migrations.executor django.template.defaulttags django.test
     django.views.generic environ filelock markdown_it mcp mcp.server nh3 platformdirs psycopg psycopg_pool
-    pygments.formatters.html pygments.lexers requests rest_framework.compat servestatic.middleware
+    pygments.formatters.html pygments.lexers requests rest_framework.compat
     twisted.internet.asyncioreactor twisted.internet.endpoints twisted.web.http yaml
 """.split()  # noqa: SIM905
 # What an interpreter reads as it starts, and so a fork cannot change.
