@@ -31,8 +31,8 @@ def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         # `web.Server` turns it on again once everything is loaded.
         gc.disable()
-        # For fields that Kandev does not have, it would load psycopg: a twelfth of the start, and 9 MB.
-        with hiding("django.contrib.postgres"):
+        # It loads these for fields, a browsable API and a test client that Kandev does not use: a sixth of the start.
+        with hiding("django.contrib.postgres", "markdown", "pygments", "requests"):
             import rest_framework.compat  # noqa: F401
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"
     from django.conf import settings

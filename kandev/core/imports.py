@@ -4,14 +4,14 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def hiding(name: str) -> Iterator[None]:
-    """For importing a library that loads this module merely because it is there. Afterwards anybody may import it."""
-    if name in sys.modules:
-        yield
-        return
-    # Python's documented way to make an import fail.
-    sys.modules[name] = None  # type: ignore[assignment]
+def hiding(name: str, *others: str) -> Iterator[None]:
+    """For importing a library that loads these merely because they are there. Afterwards anybody may import them."""
+    hidden = {name, *others} - sys.modules.keys()
+    for each in hidden:
+        # Python's documented way to make an import fail.
+        sys.modules[each] = None  # type: ignore[assignment]
     try:
         yield
     finally:
-        del sys.modules[name]
+        for each in hidden:
+            del sys.modules[each]

@@ -1,10 +1,14 @@
 import contextlib
+import pkgutil
 from collections.abc import Iterator
+from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 from filelock import FileLock
 
 from kandev.core.outages import NoSpace, outage_behind
@@ -18,6 +22,9 @@ def migrate() -> None:
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(_one_at_a_time())
+            # By their names alone. To load every migration would slow each start.
+            if set(MigrationRecorder(connection).applied_migrations()) == _on_disk():
+                return
             executor = MigrationExecutor(connection)
         except DatabaseError as error:
             if isinstance(outage_behind(error), NoSpace):
@@ -31,6 +38,11 @@ def migrate() -> None:
             )
         if executor.migration_plan(loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _on_disk() -> set[tuple[str, str]]:
+    folders = {app.label: str(Path(app.path, "migrations")) for app in apps.get_app_configs()}
+    return {(label, module.name) for label, folder in folders.items() for module in pkgutil.iter_modules([folder])}
 
 
 @contextlib.contextmanager

@@ -10,8 +10,8 @@ from typing import Any
 
 from kandev.core.imports import hiding
 
-# Kandev speaks no TLS, and Twisted's would be a twelfth of the start, and 6 MB.
-with hiding("OpenSSL"):
+# It would load these for TLS and coloured logs, neither of which Kandev uses: a tenth of the start.
+with hiding("OpenSSL", "click"):
     # This installs the asyncio reactor, so it comes before Twisted.
     import daphne.server
 

@@ -6,7 +6,14 @@ import sys
 
 import pytest
 
-ONLY_WHEN_USED = {"OpenSSL", "acp", "av", "boto3", "markdown_it", "mcp", "numpy", "psycopg", "pydantic", "redis"}
+from kandev.server import schema
+
+ONLY_WHEN_USED = {
+    *("OpenSSL", "aiohttp", "apprise", "boto3", "httpx2", "ijson", "psycopg", "pywebpush", "redis", "requests"),
+    *("acp", "cronsim", "h11", "mcp", "pydantic"),
+    *("chardet", "click", "markdown", "markdown_it", "nh3", "pygments"),
+    *("av", "ctranslate2", "faster_whisper", "huggingface_hub", "numpy", "onnxruntime", "tqdm"),
+}
 START = """
 import contextlib, io, sys
 from kandev import cli
@@ -15,7 +22,7 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     cli.main()
 import kandev.asgi, kandev.urls
 print(*sys.modules)
-import OpenSSL, django.contrib.postgres
+import OpenSSL, django.contrib.postgres, pygments, requests
 """
 
 
@@ -25,3 +32,9 @@ def test_it_loads_no_library_that_only_a_feature_needs_and_hides_none(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", START], env=env, text=True).split()
     assert "twisted" in loaded
     assert ONLY_WHEN_USED & set(loaded) == set()
+
+
+@pytest.mark.django_db
+def test_a_database_that_is_up_to_date_loads_no_migration(monkeypatch):
+    monkeypatch.setattr(schema, "MigrationExecutor", lambda connection: pytest.fail("It loaded the migrations."))
+    schema.migrate()

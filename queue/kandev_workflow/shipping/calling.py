@@ -4,9 +4,8 @@ import json
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import requests
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -14,6 +13,9 @@ from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.text import storable_json
 from kandev_workflow.models import Forge
+
+if TYPE_CHECKING:
+    import requests
 
 SECONDS = 20
 MAX_BODY = 8 * 2**20
@@ -51,6 +53,8 @@ class Caller:
                 return
 
     def _call(self, method: str, path: str, **options: Any) -> tuple[Any, bool]:
+        import requests
+
         if self.forge.retry_at and self.forge.retry_at > timezone.now():
             raise self._limited()
         token = self.forge.token
@@ -75,7 +79,7 @@ class Caller:
             # The cause may quote the token.
             raise ForgeUnreachable(_("%s gave no answer that could be read.") % self.forge.url) from None
 
-    def _check(self, response: requests.Response, body: bytes) -> None:
+    def _check(self, response: "requests.Response", body: bytes) -> None:
         status, headers = response.status_code, response.headers
         is_spent = "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
         if status == 429 or (status == 403 and is_spent):

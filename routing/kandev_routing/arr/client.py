@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import requests
 from django.utils.translation import gettext as _
 
 from kandev.core.database import release_connection
@@ -14,6 +13,9 @@ from kandev_routing.arr.titles import Title, parse_title, positive_id, text
 from kandev_routing.arr.transport import Answer, NoAnswer, exchange, exchange_list
 from kandev_routing.models import SeerrConnection, Server, ServerKind
 from kandev_routing.reasons import Reason
+
+if TYPE_CHECKING:
+    import requests
 
 
 class ArrUnreachable(Refusal):
@@ -157,11 +159,13 @@ class Arr:
         except NoAnswer:
             return None
 
-    def _request(self, method: str, route: str, **options: Any) -> requests.Request:
+    def _request(self, method: str, route: str, **options: Any) -> "requests.Request":
         return keyed_request(method, f"{self.server.url}/api/v3/{route}", self.server, **options)
 
 
-def keyed_request(method: str, url: str, owner: Server | SeerrConnection, **options: Any) -> requests.Request:
+def keyed_request(method: str, url: str, owner: Server | SeerrConnection, **options: Any) -> "requests.Request":
+    import requests
+
     if not is_readable(owner, "api_key"):
         raise ArrUnauthorized(WrongKey.message)
     # Every slow call passes here, so none can keep a pooled connection from the rest of Kandev.

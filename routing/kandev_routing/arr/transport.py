@@ -1,17 +1,16 @@
 """One HTTP exchange: no redirect, no retry, a capped body and a deadline for the whole call."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
-import socket
-import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import requests
-from requests.adapters import HTTPAdapter
+if TYPE_CHECKING:
+    import requests
 
 DEADLINES = {"GET": 10.0, "POST": 30.0, "PUT": 30.0}
 MAX_BODY = 2 * 2**20
@@ -54,8 +53,10 @@ def exchange_list(request: requests.Request, keep: Callable[[Any], Any]) -> Answ
 
 @contextlib.contextmanager
 def _response_to(request: requests.Request, seconds: float) -> Iterator[requests.Response]:
+    from kandev_routing.arr.deadline import DeadlineAdapter
+
     # A Session would read the body of a redirect without a cap, and pick up proxies and .netrc.
-    with contextlib.closing(_DeadlineAdapter(seconds)) as adapter:
+    with contextlib.closing(DeadlineAdapter(seconds)) as adapter:
         try:
             trusted = os.environ.get("REQUESTS_CA_BUNDLE") or True
             with adapter.send(request.prepare(), stream=True, timeout=seconds, verify=trusted) as response:
@@ -74,45 +75,3 @@ def _chunks(response: requests.Response, limit: int) -> Iterator[bytes]:
         if limit < 0:
             raise NoAnswer
         yield chunk
-
-
-class _DeadlineAdapter(HTTPAdapter):
-    """Shuts the socket at the deadline. The timeout of requests is for each read, so a trickle would never meet it."""
-
-    def __init__(self, seconds: float) -> None:
-        super().__init__()
-        self.deadline = time.monotonic() + seconds
-        self.watches = contextlib.ExitStack()
-
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
-
-    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
-        watch = self.watch
-
-        class Connection(pool.ConnectionCls):  # type: ignore[misc]
-            def _new_conn(self) -> socket.socket:
-                return watch(super()._new_conn())
-
-        pool.ConnectionCls = Connection
-        return pool
-
-    def watch(self, connected: socket.socket) -> socket.socket:
-        # TLS takes the original object over, so the timer gets its own handle.
-        handle = self.watches.enter_context(connected.dup())
-        timer = threading.Timer(self.seconds_left(), _shut, [handle])
-        timer.daemon = True
-        timer.start()
-        self.watches.callback(timer.join)
-        self.watches.callback(timer.cancel)
-        return connected
-
-    def close(self) -> None:
-        self.watches.close()
-        super().close()
-
-
-def _shut(connected: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        connected.shutdown(socket.SHUT_RDWR)

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import chardet
-
 from kandev.core.text import storable
 from kandev_recordings.errors import Unusable
 from kandev_recordings.intake import captions
@@ -66,6 +64,8 @@ class _Shown:
 
 
 def _decoded(data: bytes) -> tuple[str, str]:
+    import chardet
+
     found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_SUBTITLE_BYTES)
     encoding = found["encoding"] or "utf-8"
     return data.decode(encoding, "replace").replace("\ufeff", ""), encoding.lower()
