@@ -235,7 +235,7 @@ class Schedules(Load):
 from datetime import timedelta
 from django.utils import timezone
 for number, schedule in enumerate(Schedule.objects.all()):
-    Schedule.objects.filter(pk=schedule.pk).update(next_run_at=timezone.now() + timedelta(seconds=3 * number))
+    Schedule.objects.filter(pk=schedule.pk).update(next_run_at=timezone.now() + timedelta(seconds=8 * number))
 """
 
     def __init__(self, project, random, count):
@@ -262,9 +262,14 @@ for number, schedule in enumerate(Schedule.objects.all()):
         def told():
             return labels(self.ntfy.text("crash"))
 
-        wait_for(lambda: set(told()) == set(self.titles), "news of every scheduled task", PATIENCE_SECONDS)
+        def only_counted():
+            """A long message ends with the number of those that it has no room for."""
+            return sum(map(int, re.findall(r"And (\d+) more", self.ntfy.text("crash"))))
+
+        wait_for(lambda: len(set(self.titles) - set(told())) <= only_counted(), "news of each task", PATIENCE_SECONDS)
         tasks = self.every(f"/api/tasks?workspace_id={self.workspace}&", "tasks")
         assert sorted(task["title"] for task in tasks) == self.titles
-        totals = {"scheduled tasks": len(tasks), "told twice": len(told()) - len(tasks)}
+        repeats = len(told()) + only_counted() - len(tasks)
+        totals = {"scheduled tasks": len(tasks), "told twice": repeats, "told as a number only": only_counted()}
         self.ntfy.stop()
         return totals

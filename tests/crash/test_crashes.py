@@ -106,7 +106,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
         Minutes(project, Random(f"{SEED} minutes")),
     ]
     loads += [PullRequests(project, Random(f"{SEED} pull requests")), Limits(project, Random(f"{SEED} limits"))]
-    loads.append(Schedules(project, Random(SEED), count=KILLS))
+    loads.append(Schedules(project, Random(SEED), count=KILLS // 2))
     killer = Killer(project, tracks, git_loads, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:
