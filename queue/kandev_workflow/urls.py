@@ -4,7 +4,7 @@ from rest_framework.routers import SimpleRouter
 from kandev_workflow.api import checkpoints, review, sessions, shipping, tasks, workspaces
 from kandev_workflow.api import files as files_api
 from kandev_workflow.api import steps as steps_api
-from kandev_workflow.views import board, changes, forge, removal, steps, task_lists
+from kandev_workflow.views import board, changes, files, forge, removal, steps, task_lists
 
 router = SimpleRouter(trailing_slash=False)
 router.register("api/workspaces", workspaces.WorkspaceViewSet, "api-workspace")
@@ -36,6 +36,10 @@ task_pages = [
     path("changes/image", changes.image, name="task-changes-image"),
     path("changes/resolve", changes.resolve),
     path("changes/restore", changes.restore),
+    path("files/panel", files.panel, name="task-files-panel"),
+    path("files/folder", files.folder),
+    path("files/file", files.file),
+    path("files/image", files.image, name="task-image"),
 ]
 
 urlpatterns = [

@@ -150,7 +150,7 @@ def test_find_ranks_names_and_follows_the_folder(files, checkout, tmp_path, monk
     (checkout.folder / "view.gone").unlink()
     checkout.write({"view/.env": "ignored"})
     assert files.find("VIEW") == names
-    assert sorted(files.find("py  a/ view")) == names[2:4]
+    assert files.find("py  a/ view") == names[2:4]
     assert (files.find("i/v"), files.find(".*")) == (names[:1], [])
     assert files.get("/search", q="", limit=1) == {"paths": ["app.py"], "more": True}
 

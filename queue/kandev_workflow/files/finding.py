@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -35,7 +35,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Names:
-    """In one string, as `/NAME` and a NUL for each, so that no loop in Python goes through them all."""
+    """In one string, as `/NAME` and a NUL for each, so that a regular expression can go through them."""
 
     text: str
     listed_at: float
@@ -60,21 +60,27 @@ class Names:
             return False
 
     def matching(self, query: str) -> Iterator[str]:
-        """Those with every word, best first: a whole name, its start, a part of it, and a part of the path."""
+        """Those with every word, by the last: a whole name, its start, a part of it, and a part of the path."""
         words = query.replace("İ", "i").lower().split() or ["/"]
-        rarest = min(words, key=self.lowered.count) if words[1:] else words[0]
-        word, seen = re.escape(rarest), set()
+        candidates = self._narrowed(words) if words[1:] else self
+        word, seen = re.escape(words[-1]), set()
         for pattern in (f"/{word}\0", f"/{word}[^/\0]*\0", f"{word}[^/\0]*\0", f"{word}[^\0]*\0"):
-            names = (name for name in self._with(pattern, words) if name not in seen)
+            names = (name for name in candidates._with(pattern) if name not in seen)
             for name in sorted(set(islice(names, MOST_RANKED)), key=lambda name: (len(name), name)):
                 seen.add(name)
                 yield name
 
-    def _with(self, pattern: str, words: list[str]) -> Iterator[str]:
+    def _with(self, pattern: str) -> Iterator[str]:
         for match in re.finditer(pattern, self.lowered):
-            start, end = self.lowered.rfind("\0", 0, match.start()) + 1, match.end() - 1
-            if all(word in self.lowered[start:end] for word in words):
-                yield self.text[start + 1 : end]
+            yield self.text[self.lowered.rfind("\0", 0, match.start()) + 2 : match.end() - 1]
+
+    def _narrowed(self, words: list[str]) -> "Names":
+        lowered = self.lowered.split("\0")
+        places: Sequence[int] = range(len(lowered))
+        for word in sorted(set(words), key=len, reverse=True):
+            places = [place for place in places if word in lowered[place]]
+        names = self.text.split("\0") if places else []
+        return Names("".join(f"{names[place]}\0" for place in places), self.listed_at)
 
 
 _kept: dict[tuple[Path, bool], Names] = {}

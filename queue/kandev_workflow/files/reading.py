@@ -57,6 +57,10 @@ class File:
     def version(self) -> str:
         return hashlib.sha256(self.content).hexdigest()[:32]
 
+    @property
+    def is_small_text(self) -> bool:
+        return len(self.content) <= MAX_BYTES and b"\0" not in self.content
+
     @cached_property
     def text(self) -> str:
         if b"\0" in self.content:

@@ -57,8 +57,8 @@ class Root:
             raise Outside
         try:
             path = real(self.path / asked)
-        except (OSError, RecursionError):
-            # A link went while it was read, or there is no end of links.
+        except (OSError, RecursionError, ValueError):
+            # A link went while it was read, there is no end of links, or the name has a NUL.
             raise Vanished from None
         if not self.shows(path):
             raise Outside

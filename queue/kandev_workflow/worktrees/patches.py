@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, zip_longest
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -83,6 +83,20 @@ def highlighted(patch: str, path: str) -> list[Hunk]:
                 for piece in _pieces(side):
                     _highlight(piece, lexer)
     return hunks
+
+
+def highlighted_file(texts: list[str], path: str) -> list[Line]:
+    """A long file is in colour only at its start."""
+    lines = [Line("same", number, _shown(text)) for number, text in enumerate(texts, 1)]
+    lexer, start, size, room = _lexer(PurePosixPath(path).name), 0, 0, MAX_HIGHLIGHTED_CHARACTERS
+    for line, following in zip_longest(lines, lines[1:]):
+        size += len(line.text) + 1
+        # Where a definition begins, a cut is least likely to fall inside a string or a comment.
+        at_rest = size > PIECE_CHARACTERS / 2 and not line.text and following and following.text[:1].strip()
+        if lexer and room > 0 and (at_rest or following is None or size > 2 * PIECE_CHARACTERS):
+            _highlight(lines[start : line.number], lexer)
+            start, size, room = line.number, 0, room - size
+    return lines
 
 
 def with_changed_words(hunks: list[Hunk]) -> list[Hunk]:
