@@ -22,7 +22,14 @@ def details(call: Call, known: dict[str, Any]) -> dict[str, Any]:
     # Most agents say the same in both forms, and the raw one is the harder to read.
     if not (content or known.keys() & {"output", "diffs"}):
         output = call.raw_output if isinstance(call.raw_output, str) else _as_json(call.raw_output)
-    parts = {"kind": call.kind, "input": clip(_as_json(call.raw_input)), "output": clip(output), "diffs": diffs}
+    parts = {
+        "call_id": clip(call.tool_call_id, 200),
+        "kind": call.kind,
+        "input": clip(_as_json(call.raw_input)),
+        "output": clip(output),
+        "diffs": diffs,
+        "locations": [{"path": clip(at.path, 1000), "line": at.line} for at in (call.locations or [])[:MAX_DIFFS]],
+    }
     return known | {name: value for name, value in parts.items() if value}
 
 

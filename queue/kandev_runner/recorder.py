@@ -52,6 +52,7 @@ class Recorder:
         self.generation, self.size, self.is_cut = generation, 0, False
         self.last: Draft | None = None
         self.single: dict[str, Draft] = {}
+        self.asked: dict[str, dict[str, Any]] = {}
         # A tool's last update may come after its turn has ended.
         self.earlier_tools, self.tools = self.tools, {}
         # The end of the answer, kept even past the limit, for whoever has to fix a failure.
@@ -97,6 +98,11 @@ class Recorder:
         tool = self.tools.get(call.tool_call_id)
         draft = self._new(Kind.PERMISSION, self.title_of(call), "pending")
         draft.data = details(call, tool.data if tool else {})
+        # Once it is answered, the call's row stands for both, and some agents send the diff only here.
+        asked = self.asked[call.tool_call_id] = {name: part for name, part in draft.data.items() if name != "output"}
+        if tool and not self.is_cut:
+            tool.data = asked | tool.data
+            self._touch(tool)
         draft.data["options"] = [{"id": o.option_id, "name": clip(o.name, 200), "kind": o.kind} for o in options[:20]]
         return draft
 
@@ -114,8 +120,8 @@ class Recorder:
         tool = self.tools.get(call.tool_call_id)
         return clip(plain(call.title or (tool.text if tool else "")), 1000)
 
-    def notice(self, text: str) -> None:
-        self._new(Kind.NOTICE, text, "info")
+    def notice(self, text: str, **data: str) -> None:
+        self._new(Kind.NOTICE, text, "info").data = data
 
     def end(self) -> None:
         if self.tail_is_unshown:
@@ -165,6 +171,7 @@ class Recorder:
             if self.is_cut:
                 return
             draft = self.tools[call.tool_call_id] = self._new(Kind.TOOL, status="pending")
+            draft.data = self.asked.get(call.tool_call_id, {})
         draft.status = call.status or draft.status
         self._touch(draft)
         if not self.is_cut:

@@ -128,7 +128,8 @@ class RunningTurn:
         if self.assignment.approve_all and allow:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}
-            self.ledger.recorder.notice(_("Approved automatically: %s") % request.text)
+            approved = _("Approved automatically: %s") % request.text
+            self.ledger.recorder.notice(approved, call_id=request.data.get("call_id", ""))
             await self.ledger.flush()
             return allow[0]
         return await self.wait_for_answer(request)

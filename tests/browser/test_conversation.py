@@ -60,7 +60,7 @@ def test_tools_unfold_and_a_permission_request_calls_for_a_person(tabs, project,
     expect(page).to_have_title("Needs permission · Task · Kandev")
     expect(task.messages).not_to_contain_text("too short")
     task.press(page.get_by_text("Thought"))
-    task.press(page.get_by_text("Edit greeting.py"))
+    task.press(page.locator("summary", has_text="Edit greeting.py"))
     expect(task.messages).to_contain_text("The greeting is too short.")
     expect(task.messages.locator("ins")).to_have_text("+print('hello')")
     assert_sound(page)

@@ -153,9 +153,17 @@ class Turn:
         """Asks for permission once that file exists, whether or not the turn is over."""
         threading.Thread(target=lambda: self.hold(name) or self.ask(""), daemon=True).start()
 
-    def ask(self, until):
+    def change(self, name):
+        """Announces an edit of this file's second line, by its whole path, and asks for it."""
+        path, key = str(Path(name).absolute()), {"toolCallId": f"call-{next(numbers)}"}
+        places = [{"path": path, "line": 2}]
+        update(self.session, "tool_call", **key, title=f"Edit {path}", kind="edit", locations=places)
+        self.ask("", key | {"content": [{"type": "diff", "path": path, "oldText": "old\n", "newText": "new\n"}]})
+        update(self.session, "tool_call_update", **key, status="completed")
+
+    def ask(self, until, call=None):
         """With a name, the request is withdrawn once that file exists."""
-        call = {"toolCallId": f"call-{next(numbers)}", "title": "Run make clean", "kind": "execute"}
+        call = call or {"toolCallId": f"call-{next(numbers)}", "title": "Run make clean", "kind": "execute"}
         options = [
             {"optionId": "no", "name": "Reject", "kind": "reject_once"},
             {"optionId": "yes", "name": "Allow once", "kind": "allow_once"},

@@ -232,3 +232,24 @@ def test_an_edit_keeps_out_of_a_restore_and_is_reviewed_and_merged(files, board,
     assert (review_of(task).file_count, review_of(task).added) == (1, 1)
     merge_task(task, board.user)
     assert repository.read("notes.txt") == "notes\nmine\n"
+
+
+@one_database
+def test_the_tab_shows_a_file_as_text_and_only_to_members(files, checkout, client, member, stranger):
+    long = "".join(f'def f{number}():\n    """One\n\n    two"""\n\n' for number in range(2001))
+    checkout.write({"long.py": long, "page.html": "<script>", "a.svg": "<svg/>", "logo.bin": b"\0"})
+
+    def get(route, path):
+        return client.get(f"/tasks/{files.task.pk}/files/{route}", {"path": path})
+
+    client.force_login(member)
+    shown = get("file", "long.py").text
+    assert "first 10000 lines" in shown
+    assert (shown.count('class="nf"') > 1900, '<span class="n">two' in shown) == (True, False)
+    assert "<script" not in get("file", "page.html").text
+    assert "binary" in get("file", "logo.bin").text
+    assert "moved or deleted" in get("file", "\0").text
+    assert get("image", "page.html").status_code == 409
+    assert "sandbox" in get("image", "a.svg")["Content-Security-Policy"]
+    client.force_login(stranger)
+    assert {get(route, "a.svg").status_code for route in ("panel", "folder", "file", "image")} == {404}

@@ -2,16 +2,19 @@
 
 import difflib
 import json
+import re
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from django import template
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
 
 from kandev.core.stored_text import translated
 from kandev.core.terminal import CODE, plain
 from kandev.workbench.colours import render_output
+from kandev.workbench.tool_paths import PATH_ARGUMENTS, Link, TaskFolder
 from kandev_runner.questions import QuestionForm, answers
 from kandev_sessions.models import Message
 
@@ -32,6 +35,16 @@ TOOL_ICONS = {"read": "file", "edit": "edit", "delete": "trash", "search": "sear
 class Ends:
     start: str
     end: str
+
+
+@dataclass(frozen=True)
+class Title:
+    """Of a tool call. Its `path` is left out where the link beside it says the same."""
+
+    before: str
+    link: Link | None = None
+    path: str = ""
+    after: str = ""
 
 
 @register.filter
@@ -77,6 +90,41 @@ def arguments(text: str) -> list[tuple[str, str]]:
 @register.filter
 def tool_icon(data: dict[str, Any]) -> str:
     return TOOL_ICONS.get(data.get("kind", ""), "settings")
+
+
+@register.simple_tag
+def tool_title(folder: TaskFolder, call: Message) -> Title:
+    text, kind = folder.shorten(call.text) or _("Tool call"), call.data.get("kind")
+    link = next(iter(folder.links(call.data)), None) if kind != "execute" else None
+    named = link and re.search(rf"(?<!\S)[`'\"]?{re.escape(link.path)}[`'\"]?(?![^\s:,])", text)
+    if not named:
+        return Title(text, link)
+    verb = {"read": _("Read"), "edit": _("Edit")}.get(kind, _("Tool call"))
+    return Title(text[: named.start()] or f"{verb} ", link, named[0], text[named.end() :])
+
+
+@register.filter
+def asked_for(request: Message, folder: TaskFolder) -> str:
+    """A command is allowed as it is written. After a `cd`, a shorter path would be another."""
+    is_about_files = request.data.get("kind") in ("read", "edit", "delete", "move", "search")
+    return (folder.shorten(request.text) if is_about_files else request.text) or _("Tool call")
+
+
+@register.filter
+def link_in(path: str, folder: TaskFolder) -> Link | None:
+    return folder.link(path)
+
+
+@register.filter
+def other_links(data: dict[str, Any], folder: TaskFolder) -> list[Link]:
+    """Those that head no diff."""
+    shown = {link.path for link in folder.links({"diffs": data.get("diffs", [])})}
+    return [link for link in folder.links(data) if link.path not in shown]
+
+
+@register.filter
+def with_short_paths(pairs: list[tuple[str, str]], folder: TaskFolder) -> list[tuple[str, str]]:
+    return [(name, folder.shorten(value) if name in PATH_ARGUMENTS else value) for name, value in pairs]
 
 
 @register.filter

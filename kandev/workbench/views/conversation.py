@@ -11,6 +11,7 @@ from django.views.decorators.cache import never_cache
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Refusal
 from kandev.core.terminal import plain
+from kandev.workbench.tool_paths import TaskFolder
 from kandev_sessions.access import session_for
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.messages import changes, fitting
@@ -27,7 +28,8 @@ class Place(forms.Form):
 
 
 def as_html(session: Session, messages: list[Message]) -> str:
-    return render_to_string("workbench/conversation/messages.html", {"session": session, "items": messages})
+    context = {"session": session, "items": messages, "folder": TaskFolder(session)}
+    return render_to_string("workbench/conversation/messages.html", context)
 
 
 def latest_page(session: Session, before: int | None = None) -> dict[str, Any]:
@@ -62,7 +64,8 @@ def unfolded(request: HttpRequest, session_id: str, incarnation: str, message_id
     """The inside of a folded message. Most are never opened, and they are the bulk of a conversation."""
     session = life_of(request, session_id, incarnation)
     item = get_object_or_404(session.messages, pk=message_id)
-    return render(request, "workbench/conversation/unfolded.html", {"session": session, "item": item})
+    context = {"session": session, "item": item, "folder": TaskFolder(session)}
+    return render(request, "workbench/conversation/unfolded.html", context)
 
 
 @never_cache

@@ -7,6 +7,7 @@ import { gettext } from "../i18n.js";
 import { coalesced } from "../live.js";
 import { inOrder, whileBusy } from "../sending.js";
 import { listen } from "../socket.js";
+import { joinCall, joinCalls } from "./calls.js";
 
 const NEAR_END = 40;
 const RETRY_AFTER = 3000;
@@ -58,13 +59,15 @@ export function conversation(queue) {
         fold.open = true;
       }
       shown.replaceWith(message);
-      if (hadFocus) (message.querySelector("summary") ?? scroller).focus({ preventScroll: true });
+      const row = joinCall(message);
+      if (hadFocus) (row.querySelector("summary") ?? scroller).focus({ preventScroll: true });
     } else if (older.hidden || idOf(message) > idOf(list.firstElementChild)) {
       // Changes come in order of revision, and messages stand in order of id.
       let above = list.lastElementChild;
       while (above && idOf(above) > idOf(message)) above = above.previousElementSibling;
       if (above) above.after(message);
       else list.prepend(message);
+      joinCall(message);
     }
   }
 
@@ -83,12 +86,14 @@ export function conversation(queue) {
   async function fetchOlder() {
     const first = /** @type {Element} */ (list.firstElementChild);
     const page = await fetchMessages(`before=${idOf(first)}`);
-    const top = first.getBoundingClientRect().top;
+    // Measured at the end, since the first row may be joined to an older one.
+    const bottom = list.getBoundingClientRect().bottom;
     following = false;
     list.prepend(...page.messages);
+    joinCalls(list);
     if (!page.more && older.contains(document.activeElement)) scroller.focus({ preventScroll: true });
     older.hidden = !page.more;
-    scroller.scrollTop += first.getBoundingClientRect().top - top;
+    scroller.scrollTop += list.getBoundingClientRect().bottom - bottom;
   }
   on(older, "click", "button", () => inTurn(fetchOlder).catch(announceError));
 
@@ -130,6 +135,7 @@ export function conversation(queue) {
     true,
   );
   addCopyButtons(list);
+  joinCalls(list);
 
   /** @param {HTMLElement} button */
   const messageOf = (button) => idOf(button.closest("[data-id]"));

@@ -1,0 +1,99 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.test_review import PIXEL
+from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.repositories import Checkout
+from tests.support.task_page import TaskPage
+
+CODE = "def one():\r\n    return '<img src=x>'\r\n\r\nfence = '```'\r\n"
+SVG = """<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><script>localStorage.ran = 1</script></svg>"""
+
+
+def shot(page, name):
+    page.screenshot(path=f"/tmp/files-shots/{name}-{page.viewport_size['width']}.png")
+
+
+def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device, tabs):
+    Checkout.create(project.folder, {"src/a & b.py": CODE, "dot.gif": PIXEL, "art.svg": SVG, "data.bin": b"\0"})
+    session, requested = project.session(), []
+    page.on("request", lambda request: requested.append(request.url))
+    task = TaskPage(page, session)
+    panel, search = page.get_by_role("region", name="Files"), page.get_by_role("searchbox", name="Find a file")
+
+    def rows():
+        return task.messages.locator(".tool, .permission").filter(visible=True)
+
+    task.send("[change src/a & b.py]")
+    expect(rows()).to_have_text([re.compile(r"Edit src/a & b.py.*Allow once", re.DOTALL)])
+    shot(page, "ask")
+    task.press(task.button("Allow once"))
+    project.until(session)
+    for _drawn in ("live", "afresh"):
+        expect(rows()).to_have_text(["Edit Allow once · admin src/a & b.py"], use_inner_text=True)
+        assert_sound(page) if _drawn == "live" else task.press(rows().locator("summary"))
+        page.reload() if _drawn == "live" else expect(rows().locator("ins")).to_have_text("+new")
+    task.press(rows().locator("summary"))
+    shot(page, "row")
+    assert not [url for url in requested if "workflow/files" in url or (device == "phone" and "/changes" in url)]
+
+    task.press(rows().get_by_role("link", name="src/a & b.py"))
+    expect(panel.locator(".chosen .k")).to_have_text("return")
+    panel.get_by_role("link", name="4", exact=True).click(modifiers=[] if device == "phone" else ["Shift"])
+    page.reload()
+    expect(panel.locator(".chosen")).to_have_count(3)
+    assert_sound(page)
+    shot(page, "file")
+    task.press(task.button("Quote"))
+    expect(task.box).to_have_value(
+        re.compile(r"src/a & b.py:2-4\n````\n    return '<img src=x>'\n\nfence = '```'\n````")
+    )
+
+    # The edit outlasts a reload, and a newer version.
+    checkout = Checkout(project.log("session/new")[0]["cwd"])
+    task.press(task.button("Files"))
+    task.press(panel.get_by_role("button", name="Edit"))
+    editor = panel.get_by_role("textbox", name="src/a & b.py")
+    expect(editor).to_be_focused()
+    task.type("# mine\n")
+    checkout.write({"src/a & b.py": "theirs\r\n"})
+    page.reload()
+    tabs.expect_error("status of 409")
+    task.press(task.button("Save"))
+    expect(panel.get_by_role("alert")).to_contain_text("has changed since")
+    expect(panel.locator(".source")).to_have_text("1theirs")
+    assert_sound(page)
+    shot(page, "conflict")
+    task.press(task.button("Replace the version below"))
+    expect(panel.locator(".source")).to_contain_text("# mine")
+    assert (checkout.folder / "src/a & b.py").read_bytes().decode() == CODE.replace("\n", "\n# mine\r\n", 1)
+
+    task.press(panel.get_by_role("link", name="Back to the folder"))
+    expect(panel.get_by_role("link", name="a & b.py")).to_be_focused()
+    assert_sound(page)
+    if device == "phone":
+        assert_touch_targets(page, "#workbench")
+    shot(page, "tree")
+    (checkout.folder / "data.bin").unlink()
+    task.press(panel.get_by_role("link", name="data.bin"))
+    expect(panel).to_contain_text("moved or deleted")
+    search.fill("a")
+    expect(panel.get_by_role("link", name="art.svg")).to_be_visible()
+    shot(page, "search")
+    for name, width in [("dot", 1), ("art", 9)]:
+        search.fill(name)
+        search.press("Enter")
+        expect(panel.get_by_role("img", name=name)).to_have_js_property("naturalWidth", width)
+    shot(page, "svg")
+
+    # A browser that showed the picture as a page, instead of saving it, would not run its script either.
+    def as_a_page(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, headers=answer.headers | {"content-disposition": "inline"})
+
+    tabs.expect_error("Blocked script execution")
+    page.route("**/files/image?*", as_a_page)
+    page.goto(panel.get_by_role("img", name="art").get_attribute("src"))
+    page.go_back()
+    assert page.evaluate("localStorage.ran") is None
