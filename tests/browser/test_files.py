@@ -11,10 +11,6 @@ CODE = "def one():\r\n    return '<img src=x>'\r\n\r\nfence = '```'\r\n"
 SVG = """<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><script>localStorage.ran = 1</script></svg>"""
 
 
-def shot(page, name):
-    page.screenshot(path=f"/tmp/files-shots/{name}-{page.viewport_size['width']}.png")
-
-
 def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device, tabs):
     Checkout.create(project.folder, {"src/a & b.py": CODE, "dot.gif": PIXEL, "art.svg": SVG, "data.bin": b"\0"})
     session, requested = project.session(), []
@@ -27,15 +23,16 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device,
 
     task.send("[change src/a & b.py]")
     expect(rows()).to_have_text([re.compile(r"Edit src/a & b.py.*Allow once", re.DOTALL)])
-    shot(page, "ask")
     task.press(task.button("Allow once"))
     project.until(session)
-    for _drawn in ("live", "afresh"):
-        expect(rows()).to_have_text(["Edit Allow once · admin src/a & b.py"], use_inner_text=True)
-        assert_sound(page) if _drawn == "live" else task.press(rows().locator("summary"))
-        page.reload() if _drawn == "live" else expect(rows().locator("ins")).to_have_text("+new")
+    row = "Edit Allow once · admin src/a & b.py"
+    expect(rows()).to_have_text([row], use_inner_text=True)
+    page.reload()
+    expect(rows()).to_have_text([row], use_inner_text=True)
     task.press(rows().locator("summary"))
-    shot(page, "row")
+    expect(rows().locator("ins")).to_have_text("+new")
+    task.press(rows().locator("summary"))
+    assert_sound(page)
     assert not [url for url in requested if "workflow/files" in url or (device == "phone" and "/changes" in url)]
 
     task.press(rows().get_by_role("link", name="src/a & b.py"))
@@ -44,11 +41,10 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device,
     page.reload()
     expect(panel.locator(".chosen")).to_have_count(3)
     assert_sound(page)
-    shot(page, "file")
+    page.evaluate("document.addEventListener('quote', (event) => (window.quoted = event.detail.text))")
     task.press(task.button("Quote"))
-    expect(task.box).to_have_value(
-        re.compile(r"src/a & b.py:2-4\n````\n    return '<img src=x>'\n\nfence = '```'\n````")
-    )
+    expect(task.box).to_be_visible()
+    assert page.evaluate("quoted") == "src/a & b.py:2-4\n````\n    return '<img src=x>'\n\nfence = '```'\n````"
 
     # The edit outlasts a reload, and a newer version.
     checkout = Checkout(project.log("session/new")[0]["cwd"])
@@ -64,7 +60,6 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device,
     expect(panel.get_by_role("alert")).to_contain_text("has changed since")
     expect(panel.locator(".source")).to_have_text("1theirs")
     assert_sound(page)
-    shot(page, "conflict")
     task.press(task.button("Replace the version below"))
     expect(panel.locator(".source")).to_contain_text("# mine")
     assert (checkout.folder / "src/a & b.py").read_bytes().decode() == CODE.replace("\n", "\n# mine\r\n", 1)
@@ -74,18 +69,15 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device,
     assert_sound(page)
     if device == "phone":
         assert_touch_targets(page, "#workbench")
-    shot(page, "tree")
     (checkout.folder / "data.bin").unlink()
     task.press(panel.get_by_role("link", name="data.bin"))
     expect(panel).to_contain_text("moved or deleted")
     search.fill("a")
     expect(panel.get_by_role("link", name="art.svg")).to_be_visible()
-    shot(page, "search")
     for name, width in [("dot", 1), ("art", 9)]:
         search.fill(name)
         search.press("Enter")
         expect(panel.get_by_role("img", name=name)).to_have_js_property("naturalWidth", width)
-    shot(page, "svg")
 
     # A browser that showed the picture as a page, instead of saving it, would not run its script either.
     def as_a_page(route):

@@ -29,8 +29,11 @@ def test_a_new_message_id_begins_a_new_message():
 
 def test_raw_output_is_kept_only_where_there_is_nothing_better():
     resource = {"type": "content", "content": {"type": "resource", "resource": {"uri": "file:///a", "text": "read"}}}
-    assert recorded(tool(rawOutput="raw"))[0].data == {"output": "raw"}
-    assert recorded(tool(content=[resource]), tool(rawOutput={"text": "read"}))[0].data == {"output": "read"}
+    assert recorded(tool(rawOutput="raw"))[0].data == {"call_id": "call", "output": "raw"}
+    assert recorded(tool(content=[resource]), tool(rawOutput={"text": "read"}))[0].data == {
+        "call_id": "call",
+        "output": "read",
+    }
 
 
 @given(st.integers(0, 9999))

@@ -7,6 +7,7 @@ import { coalesced } from "/static/workbench/live.js";
 import { addressOf, task } from "./place.js";
 
 const box = find("#file-search", document, HTMLInputElement);
+const panel = find("#files");
 const matches = find("#file-matches");
 const [list, note] = [find("ul", matches), find("p", matches)];
 let [answered, opensFirst] = ["", false];
@@ -58,10 +59,10 @@ box.addEventListener("keydown", (event) => event.key === "Enter" && !event.isCom
 on(matches, "click", "a", () => endSearch());
 
 // The arrow keys go through the box and the rows under it.
-on(find("#files"), "keydown", "#file-search, .tree :is(a, summary)", (from, event) => {
+on(panel, "keydown", "#file-search, .tree :is(a, summary)", (from, event) => {
   const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   if (!by || event.isComposing) return;
-  const rows = [box, ...findAll("#files .tree :is(a, summary)").filter((each) => each.checkVisibility())];
+  const rows = [box, ...findAll(".tree :is(a, summary)", panel).filter((each) => each.checkVisibility())];
   event.preventDefault();
   rows[rows.indexOf(from) + by]?.focus();
 });
