@@ -3,8 +3,6 @@
 import stat
 from typing import Any
 
-from csp.constants import NONE, UNSAFE_INLINE
-from csp.decorators import csp
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
@@ -18,6 +16,11 @@ from kandev_workflow.files.roots import root_of
 from kandev_workflow.worktrees.patches import highlighted_file
 
 MAX_SHOWN_LINES = 10_000
+# An SVG that is opened by its address would be a page. It is saved instead, and in any case runs no script.
+NO_PAGE = {
+    "Content-Disposition": "attachment",
+    "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+}
 
 
 def panel(request: HttpRequest, task_id: str) -> HttpResponse:
@@ -62,10 +65,8 @@ def _contents(task: Task, path: str) -> dict[str, Any]:
     return context
 
 
-# An SVG that is opened by its address is a page. This one runs no script, loads nothing and has no origin.
-@csp({"default-src": [NONE], "style-src": [UNSAFE_INLINE], "img-src": ["data:"], "sandbox": True})
 @never_cache
 def image(request: HttpRequest, task_id: str) -> HttpResponse:
     root, path = root_of(task_for(request, task_id)), request.GET.get("path", "")
     content = read_image(root, path).content
-    return HttpResponse(content, image_type(path), headers={"Content-Disposition": "attachment"})
+    return HttpResponse(content, image_type(path), headers=NO_PAGE)
