@@ -136,6 +136,7 @@ def test_home_lists_what_waits_for_this_person(client, desk, admin):
 def test_more_tasks_and_messages_take_no_more_queries(client, desk):
     line = desk.busy_line("waiting")
     desk.paused_line("waiting"), desk.busy_line("waiting").finish("failed")
+    record(line, Message(kind="tool", text="The first one has the task's folder looked up"))
 
     def queries():
         with CaptureQueriesContext(connection) as made:
