@@ -12,22 +12,37 @@ from django.utils.translation import gettext as _
 from rest_framework import exceptions, pagination, parsers, permissions, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.validators import ProhibitSurrogateCharactersValidator
 
 from kandev.core.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
 from kandev.core.outages import reported
+from kandev.core.text import UNSTORABLE
 
 
 def iso(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat()
 
 
+class _NoSurrogates(ProhibitSurrogateCharactersValidator):
+    """DRF's own loops over every character in Python."""
+
+    def __call__(self, value: Any) -> None:
+        if UNSTORABLE.search(value):
+            super().__call__(value)
+
+
 class Text(serializers.CharField):
     """A JSON string and nothing else. DRF's own field takes numbers too."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        slow = ProhibitSurrogateCharactersValidator
+        self.validators = [_NoSurrogates() if isinstance(each, slow) else each for each in self.validators]
 
     def to_internal_value(self, data: Any) -> str:
         if not isinstance(data, str):
             self.fail("invalid")
-        # Before DRF's validators, one of which reads every character.
+        # Before the validators, which read every character.
         if self.max_length is not None and len(data) > self.max_length:
             self.fail("max_length", max_length=self.max_length)
         return super().to_internal_value(data)

@@ -16,6 +16,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 LONGEST_REST_SECONDS = 0.5
+REST_PER_WRITE_SECONDS = 0.025
 
 # SQLite has one writer at a time, and waiting in line here is cheaper than its busy-wait.
 executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_name_prefix="database")
@@ -23,11 +24,17 @@ executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_
 side_executor = ThreadPoolExecutor(2, thread_name_prefix="side") if connection.vendor == "sqlite" else executor
 # Every agent may be waiting for a checkout at once. In asyncio's small pool, that would hold up Stop.
 slow_executor = ThreadPoolExecutor(settings.MAX_AGENTS + 8, thread_name_prefix="slow")
+_writes_in_line: set[object] = set()
 
 
 async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run one whole transaction on a database thread. Nothing slow belongs here: sockets and the runner share them."""
-    return await _run(executor, partial(function, *args, **kwargs))
+    call = partial(function, *args, **kwargs)
+    _writes_in_line.add(call)
+    try:
+        return await _run(executor, call)
+    finally:
+        _writes_in_line.remove(call)
 
 
 async def ahead_of_writes(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -60,8 +67,9 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
 
 
 async def give_way(began: float, at_least: float = 0) -> None:
-    """Rest after background work that began at this monotonic time. The slower it was, the busier the database is."""
-    await asyncio.sleep(min(at_least + 8 * (time.monotonic() - began), LONGEST_REST_SECONDS))
+    """Rest after background work that began at this monotonic time. Longer, if it was slow or writes are waiting."""
+    busy = 8 * (time.monotonic() - began) + REST_PER_WRITE_SECONDS * len(_writes_in_line)
+    await asyncio.sleep(min(at_least + busy, LONGEST_REST_SECONDS))
 
 
 def release_connection() -> None:
