@@ -12,6 +12,7 @@ from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import reported
 from kandev_queue import admission, controls, editing, payloads, policy, reads, status, stopping, transfer
 from kandev_queue.prompts import Prompt, Sender
+from kandev_queue.sharing import current_status
 from kandev_queue.status import Json
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
@@ -79,7 +80,9 @@ def _ids(attachments: list[Json]) -> list[str]:
 
 @action("message.queue.get", payloads.Get)
 def get(user: User, identity: SessionIdentity, entry_id: str = "", offset: int = 0) -> Json:
-    return status.read_entry(identity, entry_id) if entry_id else status.read_status(identity, offset)
+    if entry_id:
+        return status.read_entry(identity, entry_id)
+    return status.read_status(identity, offset) if offset else current_status(identity).in_active_language()
 
 
 @action("message.queue.add", payloads.Add)

@@ -15,10 +15,10 @@ from kandev.core.accounts import User
 from kandev.core.api import iso, parse_json
 from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.errors import InternalError, Invalid, Refusal
-from kandev.core.stored_text import translated
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
 from kandev_queue.actions import ACTIONS, NEVER_IN_LINE, parse, perform
+from kandev_queue.sharing import Status
 from kandev_queue.status import Json
 from kandev_queue.subscriptions import SessionSubscription, Subscription, WorkspaceSubscription
 
@@ -102,11 +102,17 @@ class QueueConsumer(AsyncWebsocketConsumer):
     async def notify(self, action: str, payload: Json) -> None:
         if payload.get("paused_detail"):
             with translation.override(self.language):
-                payload = payload | {"paused_detail": translated(payload["paused_detail"])}
+                payload = (payload if isinstance(payload, Status) else Status(payload)).in_active_language()
         await self.send_frame(type="notification", action=action, payload=payload)
 
     async def send_frame(self, **frame: Any) -> None:
-        await self.send(json.dumps(frame | {"timestamp": iso(timezone.now())}, ensure_ascii=False))
+        frame["timestamp"] = iso(timezone.now())
+        if isinstance(frame.get("payload"), Status):
+            # It can be most of a megabyte, and is encoded once for all sockets.
+            status = frame.pop("payload").as_json
+            await self.send(f'{json.dumps(frame, ensure_ascii=False)[:-1]}, "payload": {status}}}')
+        else:
+            await self.send(json.dumps(frame, ensure_ascii=False))
 
 
 def _echoable(value: Any) -> bool:

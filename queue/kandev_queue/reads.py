@@ -74,13 +74,24 @@ def first_page(session_id: str) -> QuerySet[Entry]:
     return Entry.objects.filter(session=session_id, state=WAITING)[:PAGE]
 
 
+def _install_marks() -> list[Subquery]:
+    shown = ("max_per_session", "merge_enabled", "auto_merge_revision")
+    return [Subquery(QueueSettings.objects.values(name)) for name in shown]
+
+
+@Prepared
+def status_marks(task_id: str, session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
+    """While these stay the same, so does the status, but for a hold from outside the session."""
+    session = Session.objects.filter(task=task_id, pk=session_id, queue_incarnation_id=incarnation_id)
+    standing = ("state", "is_current", "task__archived_at", "task__held_for", "task__is_waiting")
+    return session.values_list("queue_state__status_generation", *standing, *_install_marks())
+
+
 @Prepared
 def revisions(session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
     """The conversation's revision, then values of which at least one changes whenever the status does."""
-    shown = ("max_per_session", "merge_enabled", "auto_merge_revision")
-    install = [Subquery(QueueSettings.objects.values(name)) for name in shown]
     session = Session.objects.filter(pk=session_id, queue_incarnation_id=incarnation_id)
-    return session.values_list("message_revision", "queue_state__status_generation", *install)
+    return session.values_list("message_revision", "queue_state__status_generation", *_install_marks())
 
 
 @Prepared

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from django.db.models import Count, IntegerField, OuterRef, QuerySet, Subquery
@@ -12,7 +13,7 @@ from kandev.core.stored_text import translated
 from kandev.core.text import new_id
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound
-from kandev_queue.holds import why_held
+from kandev_queue.holds import Hold, why_held
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.queues import LIVE, Queue
@@ -64,36 +65,43 @@ def describe_policy(identity: SessionIdentity, policy: AutoMerge | None, generat
 
 
 def read_status(identity: SessionIdentity, offset: int = 0) -> Json:
-    def work(queue: Queue, policy: AutoMerge | None) -> Json:
-        page = list(queue.waiting[offset : offset + reads.PAGE]) if offset else reads.first_page(queue.session.pk)
-        count = queue.counts()[Entry.State.WAITING] if offset or len(page) == reads.PAGE else len(page)
-        starting = [describe(entry, identity, 0) for entry in reads.reserved(queue.session.pk)]
-        fitted = _fit(starting + [describe(entry, identity, place) for place, entry in enumerate(page, offset + 1)])
-        entries, hold = fitted[len(starting) :], why_held(queue)
-        unfinished = unfinished_prompt(queue) if queue.state.paused_reason else None
-        return describe_policy(identity, policy, queue.state.status_generation) | {
-            "entries": entries,
-            "starting": fitted[: len(starting)],
-            "count": count,
-            "next_offset": offset + len(entries) if offset + len(entries) < count else None,
-            "max": queue.settings.capacity,
-            "merge_enabled": queue.settings.merge_enabled,
-            "auto_run": queue.state.auto_run,
-            "paused_reason": queue.state.paused_reason or None,
-            "paused_detail": translated(queue.state.paused_detail),
-            "unfinished_message_id": unfinished and unfinished.pk,
-            "resume_at": queue.state.resume_at and iso(queue.state.resume_at),
-            "resume_reason": queue.state.resume_reason or None,
-            "limit_resets_at": queue.state.limit_resets_at and iso(queue.state.limit_resets_at),
-            "hold": hold and {"reason": hold.reason.value, "session_id": hold.session_id},
-            "turn_generation": queue.state.turn_generation,
-            "state": queue.session.state,
-            "is_current": queue.session.is_current,
-            "is_shell": queue.session.is_shell,
-            "is_archived": queue.task.archived_at is not None,
-        }
+    status = with_policy(identity, "status", partial(describe_queue, offset=offset), viewed_queue)
+    return status | {"paused_detail": translated(status["paused_detail"])}
 
-    return with_policy(identity, "status", work, viewed_queue)
+
+def describe_queue(queue: Queue, policy: AutoMerge | None, offset: int = 0) -> Json:
+    identity = queue.identity
+    page = list(queue.waiting[offset : offset + reads.PAGE]) if offset else reads.first_page(queue.session.pk)
+    count = queue.counts()[Entry.State.WAITING] if offset or len(page) == reads.PAGE else len(page)
+    starting = [describe(entry, identity, 0) for entry in reads.reserved(queue.session.pk)]
+    fitted = _fit(starting + [describe(entry, identity, place) for place, entry in enumerate(page, offset + 1)])
+    entries = fitted[len(starting) :]
+    unfinished = unfinished_prompt(queue) if queue.state.paused_reason else None
+    return describe_policy(identity, policy, queue.state.status_generation) | {
+        "entries": entries,
+        "starting": fitted[: len(starting)],
+        "count": count,
+        "next_offset": offset + len(entries) if offset + len(entries) < count else None,
+        "max": queue.settings.capacity,
+        "merge_enabled": queue.settings.merge_enabled,
+        "auto_run": queue.state.auto_run,
+        "paused_reason": queue.state.paused_reason or None,
+        "paused_detail": queue.state.paused_detail,
+        "unfinished_message_id": unfinished and unfinished.pk,
+        "resume_at": queue.state.resume_at and iso(queue.state.resume_at),
+        "resume_reason": queue.state.resume_reason or None,
+        "limit_resets_at": queue.state.limit_resets_at and iso(queue.state.limit_resets_at),
+        "hold": describe_hold(why_held(queue)),
+        "turn_generation": queue.state.turn_generation,
+        "state": queue.session.state,
+        "is_current": queue.session.is_current,
+        "is_shell": queue.session.is_shell,
+        "is_archived": queue.task.archived_at is not None,
+    }
+
+
+def describe_hold(hold: Hold | None) -> Json | None:
+    return {"reason": hold.reason.value, "session_id": hold.session_id} if hold else None
 
 
 def _fit(entries: list[Json]) -> list[Json]:

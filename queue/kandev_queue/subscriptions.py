@@ -17,7 +17,8 @@ from kandev.core.wakeups import Listener, listening
 from kandev_queue import reads
 from kandev_queue.actions import authorize, require
 from kandev_queue.events import roster_topic, status_topic
-from kandev_queue.status import Json, read_status
+from kandev_queue.sharing import current_status, shelf_of
+from kandev_queue.status import Json
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.messages import messages_topic
 from kandev_tasks.models import Task, Workspace
@@ -81,16 +82,17 @@ class SessionSubscription(Subscription):
 
     async def open(self, key: str) -> Json:
         self.identity = await ahead_of_writes(authorize, self.user, key)
+        self.shelf = shelf_of(self.identity)
         # A status is too dear for every idle socket to poll. The one query for revisions finds its lost wake-ups too.
         self.queue_listener = self.follow(status_topic(self.identity), self.look_at_queue, polls=False)
         self.follow(messages_topic(self.identity), self.look_at_revisions)
         async with self.opening:
             self.revision, *self.status_marks = await ahead_of_writes(self.read_revisions)
-            self.status = await ahead_of_writes(read_status, self.identity)
+            self.status = await ahead_of_writes(current_status, self.identity)
         return asdict(self.identity) | {"revision": self.revision}
 
     async def look_at_queue(self) -> None:
-        status = await ahead_of_writes(lambda: read_status(require(self.user, self.identity)))
+        status = await ahead_of_writes(lambda: current_status(require(self.user, self.identity)))
         if status != self.status:
             self.status = status
             await self.push("message.queue.status_changed", status)

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from kandev.core.errors import Refusal
 from kandev_queue.policy import save_settings
 from kandev_queue.queues import locked_queue
+from kandev_queue.sharing import shelf_of
 from kandev_workflow.finishing import fail_to_start
 
 CAPACITY = 4
@@ -37,6 +38,10 @@ class Model:
     auto_run: bool = True
     reason: str | None = None
     auto_merge: bool = False
+
+    def __post_init__(self):
+        # As if it had a subscriber, so that a status which was kept too long shows.
+        self.shelf = shelf_of(self.line.identity)
 
     def having(self, *states):
         return [item for item in self.items if item.state in states]
