@@ -9,7 +9,7 @@ from django.utils import timezone
 from kandev.core.accounts import User
 from kandev_notifications.models import Bookmark
 from kandev_queue.models import Turn
-from kandev_queue.spending import Usage, usage_of
+from kandev_queue.spending import Usage, usage_by_task, usage_of
 from kandev_tasks.models import Task
 from kandev_workflow.models import Checkpoint, Merge, Review
 
@@ -57,11 +57,12 @@ def summary_for(user: User) -> Summary | None:
     sums = checkpoints.values_list("task").annotate(plus=Sum("added"), minus=Sum("removed"))
     lines = {task_id: (plus, minus) for task_id, plus, minus in sums}
     agents = list(turns.filter(task__in=ids).values_list("task", "session__agent__name").distinct())
+    usages = usage_by_task(turns.filter(task__in=ids))
     stories = [
         Story(
             tasks[task_id],
             sorted(name for key, name in agents if key == task_id),
-            usage_of(turns.filter(task=task_id)),
+            usages.get(task_id, Usage()),
             failed_turns,
             reviews.get(task_id),
             *lines.get(task_id, (0, 0)),

@@ -50,6 +50,11 @@ def usage_of(turns: QuerySet[Turn]) -> Usage:
     return _add_up(list(_by(turns, "currency")))
 
 
+def usage_by_task(turns: QuerySet[Turn]) -> dict[str, Usage]:
+    rows = list(_by(turns, "task", "currency"))
+    return {task: _add_up([row for row in rows if row["task"] == task]) for task in {row["task"] for row in rows}}
+
+
 def usage_by_day(turns: QuerySet[Turn]) -> dict[date, Usage]:
     """The last two weeks, oldest first, in UTC."""
     days = [timezone.now().date() - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
