@@ -101,7 +101,8 @@ class Handler(BaseHTTPRequestHandler):
             headers = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "99999999999"}
             return self.reply(*((403, {}, headers) if forge.kind == "github" else (429, {}, {"Retry-After": "60"})))
         if own := re.fullmatch(r"/(?:pulls|merge_requests)(?:/(\d+))?", path):
-            body = forge.pulls[int(own[1]) - 1] if own[1] else forge.pulls
+            # Both list the newest first.
+            body = forge.pulls[int(own[1]) - 1] if own[1] else forge.pulls[::-1]
         else:
             body = forge.answers.get(path.rpartition("/")[2] if "/issues/" not in path else path, [])
         if not isinstance(body, list):
