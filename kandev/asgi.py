@@ -1,4 +1,5 @@
 import os
+from typing import Any
 
 from channels.routing import ProtocolTypeRouter
 from django.core.asgi import get_asgi_application
@@ -10,4 +11,12 @@ http = get_asgi_application()
 from kandev.accounts.sockets import SignedInSockets  # noqa: E402
 from kandev_queue.consumer import QueueConsumer  # noqa: E402
 
-application = ProtocolTypeRouter({"http": http, "websocket": SignedInSockets(QueueConsumer.as_asgi())})
+
+async def _terminal(scope: Any, receive: Any, send: Any) -> None:
+    from kandev_programs.consumer import TerminalSocket
+
+    await TerminalSocket(scope, receive, send).serve()
+
+
+sockets = SignedInSockets(QueueConsumer.as_asgi(), {"/ws/terminal": _terminal})
+application = ProtocolTypeRouter({"http": http, "websocket": sockets})

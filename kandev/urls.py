@@ -22,6 +22,7 @@ urlpatterns = [
     path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),
     path("", include("kandev_runner.urls")),
+    path("", include("kandev_programs.urls")),
     path("", include("kandev_queue.urls")),
     path("", include("kandev_minutes.urls")),
     path("", include("kandev_recordings.urls")),

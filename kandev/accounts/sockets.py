@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from django.conf import settings
 from django.contrib import auth
@@ -39,18 +39,32 @@ class Access:
     token: Token | None = None
 
 
+@dataclass(frozen=True)
+class SignIn:
+    """A socket's credentials, for what outlives the socket but must end with them."""
+
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, headers: dict[str, str]) -> Self:
+        return cls(tuple((name, headers.get(name, "")) for name in ("authorization", "cookie", "host", "origin")))
+
+    def holds(self) -> bool:
+        return _check(dict(self.headers)) is not None
+
+
 class SignedInSockets:
-    def __init__(self, inner: Application) -> None:
-        self.inner = inner
+    def __init__(self, inner: Application, others: Mapping[str, Application] | None = None) -> None:
+        """`inner` serves /ws, and `others` are by their paths."""
+        self.inner, self.others = inner, others or {}
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        access = await ahead_of_writes(_check, headers) if scope["path"] == "/ws" else None
-        if access:
+        inner = self.inner if scope["path"] == "/ws" else self.others.get(scope["path"])
+        if inner and (access := await ahead_of_writes(_check, headers)):
             check = partial(check_action, access.token) if access.token and access.token.scope else None
-            serving = asyncio.ensure_future(
-                self.inner(scope | {"user": access.user, "check_action": check}, receive, send)
-            )
+            known = {"user": access.user, "check_action": check, "sign_in": SignIn.of(headers)}
+            serving = asyncio.ensure_future(inner(scope | known, receive, send))
             watching = asyncio.create_task(_until_revoked(headers, access, send))
             try:
                 await asyncio.wait([serving, watching], return_when=asyncio.FIRST_COMPLETED)

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from kandev.core.text import storable
 from kandev_runner.pipe import TAIL_BYTES, AgentError
 from kandev_workflow.worktrees.folders import Folder
+from kandev_workflow.worktrees.setting_up import bash
 
 SETUP_SECONDS = 30 * 60
 
@@ -18,7 +19,7 @@ async def run_setup(folder: Folder, token: str) -> None:
     with tempfile.TemporaryFile() as output:
         try:
             script = await folder.executor.spawn(
-                ["bash", "-e", "-o", "pipefail", "-c", folder.setup_command.replace("\r\n", "\n")],
+                bash(folder.setup_command),
                 folder.path,
                 token,
                 folder.variables,

@@ -39,6 +39,7 @@ from kandev_workflow.briefing import briefing
 from kandev_workflow.finishing import fail_to_start, finish_turn
 from kandev_workflow.tools.door import open_door
 from kandev_workflow.worktrees.folders import mark_set_up, prepare_folder
+from kandev_workflow.worktrees.setting_up import turn_to_set_up
 
 logger = logging.getLogger(__name__)
 
@@ -232,8 +233,10 @@ class Worker:
             await self.ledger.do(_note, notice)
         if folder.setup_command:
             await self.ledger.do(_note, _("Running the workspace's set-up command in the new worktree."))
-            await run_setup(folder, self.claim.token)
-            await self.ledger.do(lambda queue: mark_set_up(queue.task.pk))
+            async with turn_to_set_up(folder.path) as is_due:
+                if is_due:
+                    await run_setup(folder, self.claim.token)
+                    await self.ledger.do(lambda queue: mark_set_up(queue.task.pk))
         await self.files.start()
         return folder.path
 

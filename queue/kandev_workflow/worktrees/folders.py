@@ -11,6 +11,7 @@ from django.conf import settings
 from django.utils.text import slugify
 from django.utils.translation import gettext as _
 
+from kandev.core.database import release_connection
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
@@ -25,6 +26,7 @@ from kandev_workflow.sandboxes.exchange import inside_of, try_exchange
 from kandev_workflow.saved_work import fetch_saved, put_saved_files_back
 from kandev_workflow.worktrees.checking_out import add_worktree, check_out_submodules
 from kandev_workflow.worktrees.git import Git, writing_to
+from kandev_workflow.worktrees.setting_up import SANDBOX, lock_on
 
 Stage = Worktree.Stage
 
@@ -48,11 +50,20 @@ class Folder:
 
 
 def prepare_folder(task_id: str) -> Folder:
-    """Called before each start of an agent. Git runs only if the worktree has yet to be made."""
+    """Called before each start of an agent, a terminal or the app. Git runs only if the worktree has yet to be made."""
     task = Task.objects.select_related("workspace").filter(pk=task_id).first()
     if task is None:
         raise SessionNotFound
     worktree = Worktree.objects.filter(task=task).first() or _plan(task)
+    if not (worktree.sandboxed or task.workspace.sandbox):
+        return _prepare(task, worktree)
+    release_connection()
+    # Two at once would each write the sandbox's clone and its settings.
+    with lock_on(worktree.path or task.workspace.path, SANDBOX):
+        return _prepare(task, Worktree.objects.filter(pk=worktree.pk).first() or worktree)
+
+
+def _prepare(task: Task, worktree: Worktree) -> Folder:
     notices = follow_workspace(worktree, task.workspace)
     if worktree.stage == Stage.IN_PLACE:
         path = existing_folder(task.workspace.path)
@@ -64,7 +75,7 @@ def prepare_folder(task_id: str) -> Folder:
         announce(workspace_topic(task.workspace_id))
     enter(worktree, task.workspace)
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
-        mark_set_up(task_id)
+        mark_set_up(task.pk)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
     variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
     exchange = partial(try_exchange, worktree) if worktree.sandboxed else None

@@ -1,6 +1,7 @@
 """Clears away the worktrees of deleted and archived tasks."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -11,10 +12,14 @@ from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.clones import remove_folder, remove_sandbox, sweep_sandboxes
 from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
+from kandev_workflow.worktrees.setting_up import forget_locks
 from kandev_workflow.worktrees.submodules import has_submodules
 from kandev_workflow.worktrees.unmerged import work_in
 
 logger = logging.getLogger(__name__)
+
+# Each is called with a worktree's path, and ends what still runs there.
+before_removal: list[Callable[[str], None]] = []
 
 
 def release_worktrees() -> None:
@@ -39,6 +44,8 @@ def _due() -> QuerySet[Worktree]:
 
 
 def _release(git: Git, worktree: Worktree) -> None:
+    for vacate in list(before_removal):
+        vacate(worktree.path)
     clear_half_made(git, worktree)
     discard = worktree.release == Worktree.Release.DISCARD
     # The agent may have written more between the question and its own end.
@@ -65,6 +72,7 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
         return False
     forget_if_gone(git, worktree)
     remove_sandbox(git, worktree)
+    forget_locks(worktree.path)
     # Refused if the user has checked the branch out, and then it stays.
     git.attempt("branch", "--delete", "--force", worktree.branch)
     return True

@@ -8,6 +8,7 @@ from kandev.accounts.people import setup_secret
 from kandev.server import cluster, web
 from kandev.server.home import own_data_folder
 from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS, run_loops
+from kandev_programs.host import keep_hosting
 from kandev_runner.supervisor import run_beside_server
 
 EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}
@@ -36,7 +37,7 @@ class Command(BaseCommand):
             self.stdout.write(f"Create the admin account at {url}/setup/{secret}")
         self.stdout.flush()
         connection.close()
-        loops = [run_beside_server, *BESIDE_AGENTS, *FOR_RECORDINGS]
+        loops = [run_beside_server, keep_hosting, *BESIDE_AGENTS, *FOR_RECORDINGS]
         web.Server(listener, lambda: run_loops([] if web_only else loops)).run()
 
     def name_of(self, host: str, port: int) -> str:

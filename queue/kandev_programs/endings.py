@@ -1,0 +1,75 @@
+"""Why a program may not start, or must end."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Conflict
+from kandev_queue.errors import TaskArchived
+from kandev_queue.models import Turn
+from kandev_tasks.models import Task, Workspace
+from kandev_workflow.models import Worktree
+
+MESSAGES = {
+    "stopped": "",
+    "exited": "",
+    "task_deleted": _("The task was deleted."),
+    "task_archived": _("The task is archived."),
+    "not_a_member": _("The person who started it is no longer a member."),
+    "signed_out": _("The sign-in that opened it has ended."),
+    "settings_changed": _("The workspace's folder or sandbox was changed."),
+    "folder_removed": _("The task's folder was removed."),
+    "idle": _("It was idle for a day."),
+    "shutdown": _("The server is shutting down."),
+}
+
+
+class SandboxChanging(Conflict):
+    code = "sandbox_changing"
+    message = _("The sandbox setting has changed, and the running turn still has the old one. Try again after it.")
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a program was started under."""
+
+    path: str
+    sandbox: bool
+    shares: list[Any]
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        return cls(workspace.path, workspace.sandbox, workspace.shares if workspace.sandbox else [])
+
+
+def require_startable(task: Task) -> None:
+    if task.archived_at:
+        raise TaskArchived
+    # A start takes the folder into its sandbox or out of it, which must not happen under an agent at work.
+    lagging = Worktree.objects.filter(task=task).exclude(sandboxed=task.workspace.sandbox)
+    if (
+        lagging.exclude(stage=Worktree.Stage.PLANNED).exists()
+        and Turn.objects.filter(task=task, closed_at=None).exists()
+    ):
+        raise SandboxChanging
+
+
+def why_end(task_id: str, user_id: int, confinement: Confinement) -> str:
+    task = Task.objects.select_related("workspace").filter(pk=task_id).first()
+    if task is None:
+        return "task_deleted"
+    if task.archived_at:
+        return "task_archived"
+    if not task.workspace.members.filter(pk=user_id, is_active=True).exists():
+        return "not_a_member"
+    return "" if Confinement.of(task.workspace) == confinement else "settings_changed"
+
+
+def inode_of(folder: Path) -> int | None:
+    """A folder that was made again is not the one that a program stands in."""
+    try:
+        return folder.stat().st_ino
+    except OSError:
+        return None

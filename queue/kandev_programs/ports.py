@@ -1,0 +1,63 @@
+"""The ports that apps listen on."""
+
+import contextlib
+import errno
+import socket
+import zlib
+from collections.abc import Collection, Iterable
+from ipaddress import ip_address
+
+import psutil
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+
+# Below the ports that the kernel gives to outgoing connections, so none of those takes one before its app does.
+PORTS = range(20000, 27000)
+LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
+
+
+def free_port(task_id: str, taken: Collection[int]) -> int:
+    """The same one each time while it is free, so that a bookmark or a tunnel goes on working."""
+    first = zlib.crc32(task_id.encode())
+    for step in range(200):
+        port = PORTS[(first + step) % len(PORTS)]
+        if port not in taken and _is_free(port):
+            return port
+    raise Conflict(_("The server has no free port for the app."))
+
+
+def _is_free(port: int) -> bool:
+    for family in LOOPBACK:
+        try:
+            with socket.socket(family) as trial:
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.bind(("", port))
+        except OSError as error:
+            # Any other error is a machine without IPv6.
+            if error.errno == errno.EADDRINUSE:
+                return False
+    return True
+
+
+def answers(port: int) -> bool:
+    """By connecting, since the one that listens may be no child of the app, as with Docker."""
+    for family, address in LOOPBACK.items():
+        with contextlib.suppress(OSError), socket.socket(family) as probe:
+            probe.settimeout(0.5)
+            probe.connect((address, port))
+            return True
+    return False
+
+
+def listened_on(family: Iterable[psutil.Process]) -> dict[int, bool]:
+    """Each port, and whether other machines can reach it."""
+    found: dict[int, bool] = {}
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            for each in process.net_connections("tcp"):
+                if each.status == psutil.CONN_LISTEN and each.laddr:
+                    # Java listens on ::ffff:127.0.0.1.
+                    is_open = not ip_address(each.laddr.ip.removeprefix("::ffff:")).is_loopback
+                    found[each.laddr.port] = found.get(each.laddr.port, False) or is_open
+    return found

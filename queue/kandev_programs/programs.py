@@ -1,0 +1,186 @@
+"""The life that a terminal and an app have in common."""
+
+import asyncio
+import contextlib
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+from django.db import DatabaseError
+from django.utils import translation
+
+from kandev.core.database import ahead_of_writes, in_thread
+from kandev.core.errors import InternalError, Refusal
+from kandev.core.outages import outage_behind
+from kandev.core.text import new_id
+from kandev.core.wakeups import account_topic, deliver, listening
+from kandev_execution import processes
+from kandev_programs.endings import MESSAGES, Confinement, inode_of, why_end
+from kandev_programs.ptys import Pty, Size
+from kandev_programs.scrollback import Scrollback
+from kandev_programs.watchdog import watched
+from kandev_queue.events import roster_topic
+from kandev_tasks.models import Task
+from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.worktrees.folders import Folder, prepare_folder
+
+logger = logging.getLogger(__name__)
+
+RECHECK_SECONDS = 15
+# A busy board wakes every program of its workspace, and each then reads its rows.
+REST_SECONDS = 0.25
+# Endless output gets this much of the event loop, and no more.
+BYTES_PER_SECOND, BETWEEN_READS = 4 * 2**20, 0.008
+
+
+class Program(ABC):
+    """Make one in a thread, where it may read its task, and hand it to the host."""
+
+    key: Hashable
+    life: asyncio.Task[None]
+    kept_bytes: int
+    # After its end, for its log.
+    is_remembered = False
+
+    def __init__(self, task: Task, user_id: int, size: Size) -> None:
+        self.task_id, self.workspace_id, self.user_id, self.size = task.pk, task.workspace_id, user_id, size
+        self.confinement = Confinement.of(task.workspace)
+        self.language = translation.get_language()
+        self.token = new_id()
+        self.output = Scrollback(self.kept_bytes)
+        self.pty: Pty | None = None
+        self.folder: Folder | None = None
+        self.inode: int | None = None
+        # A key of MESSAGES, or "failed". It is set as the program begins to end.
+        self.ending = ""
+        self.failure = ""
+        self.exit_code: int | None = None
+
+    @abstractmethod
+    async def run(self, folder: Folder) -> int:
+        """Until it exits by itself."""
+
+    @property
+    def message(self) -> str:
+        return self.failure if self.ending == "failed" else str(MESSAGES.get(self.ending, ""))
+
+    def is_in(self, path: str) -> bool:
+        return self.folder is not None and self.folder.path == Path(path)
+
+    def end(self, code: str) -> None:
+        self.ending = self.ending or code
+        deliver([self.token])
+
+    async def gone(self) -> None:
+        # A caller that is cancelled must not cancel the ending.
+        await asyncio.wait([self.life])
+
+    def show(self, data: bytes) -> None:
+        self.output.add(data)
+
+    def say(self, text: str) -> None:
+        """A line of Kandev's own."""
+        self.drain()
+        self.show(f"\x1b[2m{text}\x1b[22m\n".replace("\n", "\r\n").encode(errors="replace"))
+
+    def drain(self) -> None:
+        # More than the kernel holds, but not all that a background job may go on writing.
+        for _piece in range(4):
+            if self.pty and (data := self.pty.take()):
+                self.show(data)
+
+    async def execute(self, command: Sequence[str], env: Mapping[str, str], *, reads: bool = True) -> int:
+        assert self.folder
+        assert self.pty
+        process = await self.folder.executor.spawn(
+            command,
+            self.folder.path,
+            self.token,
+            {**self.folder.variables, **env},
+            stdin=self.pty.slave if reads else asyncio.subprocess.DEVNULL,
+            stdout=self.pty.slave,
+            stderr=self.pty.slave,
+        )
+        return await process.wait()
+
+    async def live(self) -> None:
+        translation.activate(self.language)
+        try:
+            # Before any wait, so that the first keys find it.
+            self.pty = Pty(self.size)
+            self.pumping = asyncio.create_task(self._pump(self.pty))
+            try:
+                async with watched(self.token):
+                    await self._live()
+            finally:
+                await self.hang_up()
+        except Exception as error:
+            self._fail(error)
+
+    async def _live(self) -> None:
+        working = asyncio.create_task(self._work())
+        try:
+            await self._watch(working)
+        finally:
+            working.cancel()
+            await asyncio.wait([working])
+            await self.end_processes()
+
+    async def _work(self) -> None:
+        try:
+            self.folder = folder = await in_thread(translation.override(self.language)(prepare_folder), self.task_id)
+            self.inode = inode_of(folder.path)
+            for notice in folder.notices:
+                self.say(notice)
+            self.exit_code = await self.run(folder)
+            self.end("exited")
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not isinstance(error, Refusal | OSError):
+            logger.error("A terminal or an app failed", exc_info=error, extra={"operation": "program"})
+            error = outage_behind(error) or InternalError()
+        self.failure = str(error)
+        self.end("failed")
+
+    async def _watch(self, working: asyncio.Task[None]) -> None:
+        topics = workspace_topic(self.workspace_id), roster_topic(self.workspace_id), account_topic(self.user_id)
+        with listening(self.token, *topics) as listener:
+            while not self.ending:
+                with contextlib.suppress(DatabaseError):
+                    if code := await self.why_end():
+                        self.end(code)
+                        return
+                await asyncio.wait([working], timeout=REST_SECONDS)
+                await listener.wait(RECHECK_SECONDS)
+
+    async def why_end(self) -> str:
+        code = await ahead_of_writes(why_end, self.task_id, self.user_id, self.confinement)
+        return code or ("folder_removed" if self.folder and inode_of(self.folder.path) != self.inode else "")
+
+    async def _pump(self, pty: Pty) -> None:
+        while True:
+            data = await pty.read()
+            self.show(data)
+            await self.rest(len(data))
+
+    async def rest(self, count: int) -> None:
+        """After reading this many bytes. Meanwhile the kernel's buffer fills, and then holds the program back."""
+        await asyncio.sleep(max(BETWEEN_READS, count / BYTES_PER_SECOND))
+
+    async def hang_up(self) -> None:
+        assert self.pty
+        self.pumping.cancel()
+        await asyncio.wait([self.pumping])
+        self.drain()
+        self.pty.close()
+
+    async def family(self) -> set[psutil.Process]:
+        return await in_thread(processes.family, self.token)
+
+    async def end_processes(self, noted: Iterable[psutil.Process] = ()) -> None:
+        if self.folder:
+            await in_thread(self.folder.executor.end, self.token, noted)
