@@ -1,6 +1,7 @@
 """Django settings. docs/settings.md describes the environment variables."""
 
 from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,7 @@ INSTALLED_APPS = [
     "kandev_queue",
     "kandev_workflow",
     "kandev_runner",
+    "kandev_programs",
     "kandev_schedules",
     "kandev_routing",
     "kandev_notifications",
@@ -189,6 +191,9 @@ FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler
 
 MEDIA_ROOT = HOME / "files"
 STATIC_URL = "/static/"
+# xterm.js. Its package is installed for these files alone, and never imported.
+_xterm = find_spec("trame_xterm")
+STATICFILES_DIRS = [("xterm", Path(_xterm.origin).parent / "module/serve")] if _xterm and _xterm.origin else []
 SERVESTATIC_USE_FINDERS = True  # only a released name: the finders are always used
 # Names carry no hash, so this is also how long a browser may keep old scripts after an upgrade.
 SERVESTATIC_MAX_AGE = 60

@@ -267,6 +267,9 @@ class Socket(WebSocketProtocol, Outflow):
         # A client that never makes room misses Daphne's next ping too, and is dropped for that.
         if message["type"] == "websocket.send":
             await self.room()
+            # Once it has begun to close, Autobahn would raise.
+            if self.state == self.STATE_CLOSING:
+                return
         await self.server.handle_reply(self, message)
 
     def onClose(self, *details: Any) -> None:

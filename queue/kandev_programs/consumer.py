@@ -101,8 +101,10 @@ class TerminalSocket:
                 self.terminal.resize(viewer, Size(**parse(RESIZE, payload)))
             case {"action": "terminal.drawn", "payload": payload}:
                 self.terminal.drawn(viewer, parse(DRAWN, payload)["count"])
+            case {"action": "terminal.close"}:
+                self.terminal.end("stopped")
             case _:
-                raise UnknownAction(_("Send keys in binary frames, and terminal.resize or terminal.drawn in text."))
+                raise UnknownAction(_("There is no such action. Keys go in binary frames."))
 
     async def show(self, viewer: Viewer) -> None:
         terminal, output = self.terminal, self.terminal.output
@@ -142,8 +144,7 @@ class TerminalSocket:
         data, viewer.position = self.terminal.output.replay(), self.terminal.output.end
         viewer.size, viewer.replaying = self.terminal.size, viewer.undrawn + len(data)
         await self.notify("terminal.reset", **viewer.size._asdict())
-        if data:
-            await self.send_output(viewer, data)
+        await self.send_output(viewer, data)
 
     async def send_output(self, viewer: Viewer, data: bytes) -> None:
         viewer.undrawn += len(data)

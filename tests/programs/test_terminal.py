@@ -171,6 +171,10 @@ def test_it_is_for_members_with_full_rights_and_ends_with_what_allowed_it(worksh
     assert ends(terminal) == 4401
 
     terminal = with_a_runaway(workshop, task)
+    terminal.tell("close")
+    assert ends(terminal) == "stopped"
+
+    terminal = with_a_runaway(workshop, task)
     workshop.set(sandbox=True)
     assert ends(terminal) == "settings_changed"
 

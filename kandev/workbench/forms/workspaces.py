@@ -72,6 +72,13 @@ class WorkspaceForm(EditForm, FolderForm):
         widget=forms.Textarea(CODE | {"rows": 2}),
         help_text=_("Runs once in each new worktree, which has no ignored files such as .venv or .env."),
     )
+    run_command = Lines(
+        label=_("Run command"),
+        required=False,
+        max_length=4000,
+        widget=forms.Textarea(CODE | {"rows": 2, "placeholder": "npm run dev -- --port $PORT"}),
+        help_text=_("Starts the project from a task's App tab. It must listen on $PORT, and stay in the foreground."),
+    )
     shares = SharesField()
     max_turn_minutes = forms.FloatField(
         label=_("Longest turn, in minutes"),
@@ -88,4 +95,14 @@ class WorkspaceForm(EditForm, FolderForm):
         ),
     )
 
-    field_order = ["path", "name", "members", "use_worktrees", "use_checkpoints", "setup_command", "sandbox", "shares"]
+    field_order = [
+        "path",
+        "name",
+        "members",
+        "use_worktrees",
+        "use_checkpoints",
+        "setup_command",
+        "run_command",
+        "sandbox",
+        "shares",
+    ]
