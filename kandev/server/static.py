@@ -2,6 +2,7 @@
 
 import gzip
 import mimetypes
+import posixpath
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -50,7 +51,10 @@ class StaticFilesMiddleware(MiddlewareMixin):
 def _files() -> dict[str, Path]:
     """By address. Only what is listed here can be reached, and of two with one name, the first."""
     found = [entry for finder in finders.get_finders() for entry in finder.list([])]
-    return {settings.STATIC_URL + name: Path(storage.path(name)) for name, storage in reversed(found)}
+    return {
+        posixpath.join(settings.STATIC_URL, getattr(storage, "prefix", None) or "", name): Path(storage.path(name))
+        for name, storage in reversed(found)
+    }
 
 
 @lru_cache(maxsize=500)

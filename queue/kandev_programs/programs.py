@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
+from django.conf import settings
 from django.db import DatabaseError
 from django.utils import translation
 
@@ -47,7 +48,7 @@ class Program(ABC):
     def __init__(self, task: Task, user_id: int, size: Size) -> None:
         self.task_id, self.workspace_id, self.user_id, self.size = task.pk, task.workspace_id, user_id, size
         self.confinement = Confinement.of(task.workspace)
-        self.language = translation.get_language()
+        self.language = translation.get_language() or settings.LANGUAGE_CODE
         self.token = new_id()
         self.output = Scrollback(self.kept_bytes)
         self.pty: Pty | None = None
