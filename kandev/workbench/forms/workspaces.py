@@ -77,7 +77,7 @@ class WorkspaceForm(EditForm, FolderForm):
         required=False,
         max_length=4000,
         widget=forms.Textarea(CODE | {"rows": 2, "placeholder": "npm run dev -- --port $PORT"}),
-        help_text=_("Starts the project from a task's App tab. It must listen on $PORT, and stay in the foreground."),
+        help_text=_("Starts the project from a task's App tab. It must listen on $PORT, and run in the foreground."),
     )
     shares = SharesField()
     max_turn_minutes = forms.FloatField(
