@@ -16,16 +16,18 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--workspace", metavar="NAME", help="its name or id; not needed if there is only one")
     parser.add_argument("--agent", metavar="NAME", help="its name or id; for a prompt, by default the one used last")
     parser.add_argument("--prompt", metavar="TEXT", help="the first prompt, or - to read standard input")
-    parser.add_argument("--model", metavar="ID", help="the model for the first prompt")
-    parser.add_argument("--plan", action="store_true", help="send the first prompt in plan mode")
+    parser.add_argument("--model", metavar="ID", default="", help="the model for the first prompt")
+    parser.add_argument("--effort", metavar="LEVEL", default="", help="its reasoning effort, such as high")
+    parser.add_argument("--plan", action="store_true", help="have the agent plan, then wait for approval")
     parser.add_argument("--base", metavar="BRANCH", default="", help="the branch to cut the task's worktree from")
     options = parser.parse_args(arguments)
-    if options.prompt is None and (options.model or options.plan):
-        parser.error("--model and --plan go with --prompt")
+    if options.prompt is None and (options.model or options.effort or options.plan):
+        parser.error("--model, --effort and --plan go with --prompt")
 
     body: dict[str, Any] = {"title": options.title, "base_branch": options.base, "request_id": str(uuid.uuid4())}
     if options.prompt is not None:
-        body |= {"prompt": text_of(options.prompt), "model": options.model or "", "plan_mode": options.plan}
+        body |= {"prompt": text_of(options.prompt), "model": options.model, "effort": options.effort}
+        body |= {"plan_mode": options.plan, "await_approval": options.plan}
         if not body["prompt"].strip():
             sys.exit("kandev: The prompt is empty, so no task was made.")
     client = Client()

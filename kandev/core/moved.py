@@ -13,7 +13,9 @@ from typing import Any
 # The old name, and the modules that now hold what it held. It may still exist, having lost only some of its names.
 MOVED: dict[str, list[str]] = {
     "kandev.send": ["kandev.client"],
+    "kandev.workbench.forms.tasks": ["kandev_workflow.start_forms"],
     "kandev.workbench.starting": ["kandev_workflow.starting"],
+    "kandev.workbench.views.tasks": ["kandev_workflow.views.starting"],
     "kandev_recordings.archives": ["kandev_recordings.intake.archives"],
     "kandev_recordings.attention": ["kandev_recordings.showing.attention"],
     "kandev_recordings.blobs": ["kandev_recordings.storage.blobs"],
@@ -38,7 +40,9 @@ MOVED: dict[str, list[str]] = {
     "kandev_recordings.voice": ["kandev_recordings.transcription.voice"],
     "kandev_recordings.whisper": ["kandev_recordings.transcription.whisper"],
     "kandev_runner.processes": ["kandev_execution.processes"],
+    "kandev_workflow.forms": ["kandev_workflow.start_forms"],
     "kandev_workflow.sessions": ["kandev_workflow.handing_over"],
+    "kandev_workflow.views.board": ["kandev_workflow.views.starting"],
 }
 
 

@@ -20,7 +20,7 @@ from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import transcript_of
 from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.sessions import start_session
-from kandev_workflow.starting import begin_task
+from kandev_workflow.starting import NO_EXTRAS, Extras, begin_task
 
 
 @dataclass(frozen=True)
@@ -53,27 +53,46 @@ def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_u
 
 @transaction.atomic
 def queue_on_new_task(
-    user: User, excerpt: Excerpt, workspace: Workspace, agent: AgentProfile | None, request_id: str = ""
+    user: User,
+    excerpt: Excerpt,
+    workspace: Workspace,
+    agent: AgentProfile | None,
+    request_id: str = "",
+    extras: Extras = NO_EXTRAS,
+    base_branch: str = "",
 ) -> Session:
     title = Truncator(excerpt.instruction.partition("\n")[0].strip()[:200]).chars(80)
     description = f"{excerpt.instruction}\n\n{excerpt.source}"
     task = begin_task(
-        user, workspace, title, excerpt.prompt, _listener(agent), description=description, request_id=request_id
+        user,
+        workspace,
+        title,
+        excerpt.prompt,
+        _listener(agent),
+        description=description,
+        request_id=request_id,
+        extras=extras,
+        base_branch=base_branch,
     )
     # A repeat is checked against the first request's prompt.
-    return queue_on_task(user, excerpt, task, agent, request_id) if request_id else task.sessions.get()
+    return queue_on_task(user, excerpt, task, agent, request_id, extras) if request_id else task.sessions.get()
 
 
 @transaction.atomic
 def queue_on_task(
-    user: User, excerpt: Excerpt, task: Task, agent: AgentProfile | None, request_id: str = ""
+    user: User,
+    excerpt: Excerpt,
+    task: Task,
+    agent: AgentProfile | None,
+    request_id: str = "",
+    extras: Extras = NO_EXTRAS,
 ) -> Session:
     """On the task's current session or, if it has none, on a new one with this agent."""
     with locked_queues(tasks=[task.pk]) as queues:
         current = queues.current(queues.task(task.pk))
     agent = _listener(current.session.agent if current else agent)
     session = current.session if current else start_session(task.pk, agent)
-    admit(session.identity, Prompt(Sender.person(user), excerpt.prompt), client_queue_id=request_id)
+    admit(session.identity, extras.on(Prompt(Sender.person(user), excerpt.prompt)), client_queue_id=request_id)
     return session
 
 

@@ -13,7 +13,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Items, Text, validated
+from kandev.core.api import Flag, Items, Text, validated
 from kandev.joins.action_items import make_task
 from kandev.joins.dictation import dictate
 from kandev.joins.excerpts import excerpt_of, queue_on_new_task, queue_on_task
@@ -26,7 +26,8 @@ from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import AgentProfile, Workspace
-from kandev_workflow.starting import usual_agent
+from kandev_workflow.starting import Extras, usual_agent
+from kandev_workflow.worktrees.folders import is_repository, require_branch
 
 LISTED_TASKS = 50
 
@@ -64,6 +65,10 @@ class ExcerptSerializer(serializers.Serializer[Any]):
     workspace = Id()
     task = Id(required=False)
     agent = Id(required=False)
+    model = Id(default="", allow_blank=True)
+    effort = Id(default="", allow_blank=True)
+    plan_mode = Flag(default=False)
+    base_branch = Text(max_length=200, default="", allow_blank=True)
     request_id = Id(default="")
     time_zone = Zone()
 
@@ -79,11 +84,14 @@ class QueueExcerpt(PrivateView):
         excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url, body.get("time_zone", UTC))
         workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace"])
         agent = AgentProfile.objects.filter(pk=body.get("agent")).first()
+        extras = Extras((), body["model"], body["effort"], body["plan_mode"], await_approval=body["plan_mode"])
         if "task" in body:
             task = get_object_or_404(workspace.tasks, pk=body["task"])
-            session = queue_on_task(user, excerpt, task, agent, body["request_id"])
+            session = queue_on_task(user, excerpt, task, agent, body["request_id"], extras)
         else:
-            session = queue_on_new_task(user, excerpt, workspace, agent, body["request_id"])
+            if base := body["base_branch"]:
+                require_branch(workspace.path, base)
+            session = queue_on_new_task(user, excerpt, workspace, agent, body["request_id"], extras, base)
         return Response({"url": session_url(session)}, status=201)
 
 
@@ -120,6 +128,7 @@ def excerpt_targets(request: HttpRequest) -> HttpResponse:
     workspaces = Workspace.objects.visible_to(user).prefetch_related("members", newest)
     context = {
         "workspaces": [(workspace, usual_agent(workspace)) for workspace in workspaces],
+        "with_branches": [each for each in workspaces if each.use_worktrees and is_repository(each)],
         "agents": AgentProfile.objects.conversing(),
     }
     return render(request, "joins/excerpt_targets.html", context)

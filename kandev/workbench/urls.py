@@ -8,20 +8,23 @@ from kandev.workbench.views import (
     access,
     account,
     agents,
+    composer,
     conversation,
     first_run,
     home,
     people,
+    saved_prompts,
     tasks,
     usage,
     workspaces,
 )
+from kandev_workflow.views import starting
 
 task = [
     path("header", tasks.header, name="task-header"),
     path("list", tasks.task_list, name="task-list"),
     path("edit", tasks.edit, name="task-edit"),
-    path("new-session", tasks.start_session, name="task-start-session"),
+    path("new-session", starting.start_session, name="task-start-session"),
     path("hand-over", tasks.hand_over, name="task-hand-over"),
     path("make-current", tasks.make_current, name="task-make-current"),
     path("stop/<id:session_id>/<id:incarnation>/<int:generation>", tasks.stop, name="task-stop"),
@@ -33,11 +36,17 @@ messages = [
     path("messages", conversation.messages, name="conversation"),
     path("messages/<int:message_id>", conversation.unfolded),
     path("messages/<int:message_id>/text", conversation.whole_text, name="message-text"),
+    path("prompts", composer.own_prompts, name="own-prompts"),
+    path("progress", composer.progress, name="turn-progress"),
 ]
 
 settings = [
     path("account", account.account, name="settings-account"),
     path("language", account.language, name="settings-language"),
+    path("prompts", saved_prompts.overview, name="settings-prompts"),
+    path("prompts/new", saved_prompts.edit, name="settings-prompt-add"),
+    path("prompts/<id:prompt_id>", saved_prompts.edit, name="settings-prompt"),
+    path("prompts/<id:prompt_id>/delete", saved_prompts.delete, name="settings-prompt-delete"),
     path("tokens", account.tokens, name="settings-tokens"),
     path("tokens/<int:token_id>/revoke", account.revoke, name="settings-token-revoke"),
     path("agents", agents.agents, name="settings-agents"),
@@ -65,7 +74,7 @@ urlpatterns = [
     path("setup/folder", first_run.folder, name="first-folder"),
     path("setup/agent/<id:workspace_id>", first_run.agent, name="first-agent"),
     path("setup/<id:secret>", first_run.account),
-    path("tasks/new", tasks.new, name="task-new"),
+    path("tasks/new", starting.new, name="task-new"),
     path("tasks/<id:task_id>", tasks.page, name="task"),
     path("tasks/<id:task_id>/", include(task)),
     path("conversations/<id:session_id>/<id:incarnation>/", include(messages)),

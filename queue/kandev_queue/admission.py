@@ -16,7 +16,7 @@ from kandev_queue.attachments import claim
 from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
 from kandev_queue.models import Entry, QueueState, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
-from kandev_queue.prompts import Prompt, Sender, can_fold, can_join, checked, excess, join
+from kandev_queue.prompts import OPTIONS, Prompt, Sender, can_fold, can_join, checked, excess, join
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.status import describe
 from kandev_queue.timers import try_now
@@ -164,7 +164,8 @@ def _digest(prompt: Prompt, attachment_ids: Sequence[str]) -> str:
     # A change of username must not turn a repeat into a conflict.
     fields = asdict(replace(prompt, sender=replace(prompt.sender, name="")))
     # Nor must a field that stored receipts were made without.
-    if not prompt.aside:
-        del fields["aside"]
+    for name in ("aside", *OPTIONS):
+        if not fields[name]:
+            del fields[name]
     request = [fields, list(attachment_ids)]
     return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()

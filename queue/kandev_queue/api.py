@@ -22,7 +22,9 @@ from kandev.core.files import read_in_pieces
 from kandev_queue import attachments, controls, payloads
 from kandev_queue.actions import authorize, perform
 from kandev_queue.models import QueueSettings
+from kandev_queue.plans import approve_plan
 from kandev_queue.policy import save_settings
+from kandev_queue.prompts import Sender
 from kandev_queue.status import read_entry, read_receipt, read_status
 from kandev_sessions.api import PrivateView
 from kandev_sessions.identity import SessionIdentity
@@ -97,6 +99,19 @@ class ResumeAtView(PrivateView):
         """Hold the queue until a time. Gives its status."""
         identity = claimed_identity(request, session_id, request.data)
         controls.resume_at(identity, validated(ResumeTime, request.data)["at"])
+        return Response(read_status(identity))
+
+
+class Approval(Incarnation):
+    turn_generation = Whole(help_text="Of the turn that made the plan.")
+
+
+class ApprovePlanView(PrivateView):
+    @extend_schema(request=Approval, responses=JSON)
+    def post(self, request: Request, session_id: str) -> Response:
+        """Have the agent carry out the plan that waits. Gives the queue's status."""
+        identity = claimed_identity(request, session_id, request.data)
+        approve_plan(identity, Sender.person(signed_in(request)), validated(Approval, request.data)["turn_generation"])
         return Response(read_status(identity))
 
 

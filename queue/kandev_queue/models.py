@@ -130,7 +130,9 @@ class Entry(Sent):
     queued_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True)
     model = models.CharField(max_length=200, blank=True)
+    effort = models.CharField(max_length=200, blank=True)
     plan_mode = models.BooleanField(default=False)
+    await_approval = models.BooleanField(default=False)
     coalesce_key = models.CharField(max_length=200, blank=True)
     aside = models.BooleanField(default=False)
     attachments = models.JSONField(default=list)
@@ -222,6 +224,22 @@ class PendingMove(Sent):
     to_step = models.ForeignKey(Step, models.CASCADE, related_name="+")
     prompt = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
+
+
+class SavedPrompt(models.Model):
+    """Words that a person keeps at hand, and calls up in the composer by their name."""
+
+    id = models.CharField(primary_key=True, max_length=36, default=new_id)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="saved_prompts", db_index=False)
+    name = models.CharField(max_length=50)
+    text = models.TextField()
+
+    class Meta:
+        ordering: ClassVar = ["name"]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["owner", "name"], name="one_saved_prompt_per_name")]
+
+    def __str__(self) -> str:
+        return f"/{self.name}"
 
 
 class Attachment(models.Model):

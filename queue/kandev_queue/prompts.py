@@ -24,6 +24,8 @@ AGENT_NAME, WORKFLOW_NAME = RESERVED_NAMES
 # One word after the slash. With a second slash or a dot it is a path, and so are the folders that every system has.
 COMMAND = re.compile(r"\s*/(?!(?:bin|dev|etc|home|lib|mnt|opt|proc|root|srv|sys|tmp|usr|var)(?!\S))\w[\w:-]*(?!\S)")
 KEPT_WITH_MESSAGE = ("attachments", "entity_references", "context_files", "model", "plan_mode")
+# Kept and shown only when they are set.
+OPTIONS = ("effort", "await_approval")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,16 +82,22 @@ class Prompt:
     coalesce_key: str = ""
     # It runs though its session is not current, when the current one has nothing to start.
     aside: bool = False
+    # How hard the model is to think, in the agent's own terms.
+    effort: str = ""
+    # In plan mode: the plan is for a person to approve, and not the end of the step's work.
+    await_approval: bool = False
 
     @classmethod
     def of_message(cls, message: Message, sender: Sender) -> "Prompt":
-        return cls(sender, message.text, **{key: message.data[key] for key in message.data.keys() & KEPT_WITH_MESSAGE})
+        kept = message.data.keys() & {*KEPT_WITH_MESSAGE, *OPTIONS}
+        return cls(sender, message.text, **{key: message.data[key] for key in kept})
 
     def as_message(self, status: str, turn_generation: int | None = None) -> Message:
         return Message(
             kind=Message.Kind.PROMPT,
             text=self.content,
-            data={name: getattr(self, name) for name in KEPT_WITH_MESSAGE},
+            data={name: getattr(self, name) for name in KEPT_WITH_MESSAGE}
+            | {name: value for name in OPTIONS if (value := getattr(self, name))},
             status=status,
             sender=self.sender.name,
             account_id=self.sender.account_id,
@@ -136,6 +144,8 @@ def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
         entity_references=list(references.values()),
         context_files=[file for index, file in enumerate(files) if file not in files[:index]],
         model=earlier.model or later.model,
+        effort=earlier.effort or later.effort,
+        await_approval=earlier.await_approval or later.await_approval,
         # What was only to be planned must not be carried out.
         plan_mode=earlier.plan_mode or later.plan_mode,
         # With the key, the next coalescing prompt would overwrite what was joined on.
@@ -155,6 +165,7 @@ def can_fold(tail: Prompt, new: Prompt) -> bool:
     return (
         tail.sender.same_as(new.sender)
         and (tail.model, tail.plan_mode, tail.aside) == (new.model, new.plan_mode, new.aside)
+        and (tail.effort, tail.await_approval) == (new.effort, new.await_approval)
         and can_join(tail, new)
         and not (tail.coalesce_key or new.coalesce_key)
         and excess(join(tail, new)) is None

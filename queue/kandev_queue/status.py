@@ -16,6 +16,7 @@ from kandev_queue.errors import EntryNotFound
 from kandev_queue.holds import Hold, why_held
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
+from kandev_queue.prompts import OPTIONS
 from kandev_queue.queues import LIVE, Queue
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_queue.viewing import viewed_queue
@@ -33,7 +34,7 @@ Json = dict[str, Any]
 
 
 def describe(entry: Entry, identity: SessionIdentity, position: int) -> Json:
-    metadata = ("entity_references", "context_files", "coalesce_key", "sender_task_id", "aside")
+    metadata = ("entity_references", "context_files", "coalesce_key", "sender_task_id", "aside", *OPTIONS)
     return {
         "id": entry.pk,
         "session_id": identity.session_id,

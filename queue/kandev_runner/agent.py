@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from pydantic import ValidationError
 
 from kandev.core.terminal import plain
-from kandev_runner.choices import PLAN, Choice, read_choice, read_models, read_modes, short_name
+from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
 from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
 from kandev_runner.failures import AUTH_REQUIRED, UNAUTHORIZED, Failure  # noqa: F401
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
@@ -53,6 +53,11 @@ class Agent:
         self.has_answered = False
         self.dialect = Dialect(pipe.launch.env)
         self.model, self.mode, self.planning = Choice(category="model"), Choice(), Choice()
+        self.effort = Choice(category=EFFORT)
+        # By model. Each is noted before any prompt has changed it.
+        self.default_efforts: dict[str, str] = {}
+        self.commands: list[dict[str, str]] | None = None
+        self.on_commands: Callable[[], None] | None = None
         pipe.translate = self._translate
 
     @property
@@ -66,6 +71,18 @@ class Agent:
     @property
     def resume_id(self) -> str:
         return self.dialect.resume_id or self.session_id
+
+    @property
+    def offered(self) -> dict[str, Any]:
+        """The fields of an `Offer`. The commands come some time after the start, and are left out until then."""
+        usual = self.default_efforts.get(self.model.current, self.effort.current)
+        return {
+            "models_offered": self.model.listed(),
+            "modes": self.mode.listed(),
+            "default_model": self.default_model,
+            "efforts": {self.model.current: {"default": usual, "levels": self.effort.listed()}},
+            "has_plan_mode": self.has_plan_mode,
+        } | ({} if self.commands is None else {"commands": self.commands})
 
     async def start(self, earlier_id: str = "", tools: list[Any] | None = None) -> bool:
         """Whether the earlier conversation was taken up. Otherwise a new one begins."""
@@ -82,15 +99,15 @@ class Agent:
         self.default_model, self.default_mode = self.model.current, self.mode.current
         return resumed
 
-    async def select(self, model: str, plan_mode: bool) -> None:
-        """A model that the agent does not offer means its default."""
+    async def select(self, model: str, plan_mode: bool, effort: str = "") -> None:
+        """A model or an effort that the agent does not offer means its default."""
         choice = self._plan_choice
         plan = choice.find(PLAN)
         if plan_mode and plan is None:
             raise AgentError(_("This agent has no plan mode. Remove the prompt, and queue it without plan mode."))
         usual = choice.find(self.default_mode if choice is self.mode else "default") or ""
         async with self._explained(START_SECONDS):
-            await self._set(self.model, model if model in self.model.names else self.default_model)
+            await self._set_model(model if model in self.model.names else self.default_model, effort)
             # Any other mode was chosen through one of the agent's own permission requests, and stays.
             if plan and (plan_mode or choice.current == plan):
                 await self._set(self._plan_choice, plan if plan_mode else usual)
@@ -121,6 +138,10 @@ class Agent:
             self._read_options(update.config_options)
         elif isinstance(update, schema.CurrentModeUpdate):
             self.mode.current = update.current_mode_id
+        elif isinstance(update, schema.AvailableCommandsUpdate):
+            self.commands = read_commands(update.available_commands)
+            if self.on_commands:
+                self.on_commands()
         elif self.on_update:
             self.on_update(update)
 
@@ -205,6 +226,9 @@ class Agent:
         self.model = read_choice("model", options) or self.model
         self.mode = read_choice("mode", options) or self.mode
         self.planning = read_choice(self.dialect.plan_category, options) or self.planning
+        # The efforts belong to the model, and the next one may have none.
+        if options:
+            self.effort = read_choice(EFFORT, options) or Choice(category=EFFORT)
 
     @property
     def _plan_choice(self) -> Choice:
@@ -218,11 +242,23 @@ class Agent:
         text = _("The agent has no mode “%(mode)s”. In Settings, clear it or choose from: %(modes)s.")
         raise AgentError(text % {"mode": name, "modes": ", ".join(map(short_name, self.mode.names))})
 
+    async def _set_model(self, model: str, effort: str) -> None:
+        if model != self.model.current:
+            # The agent would carry the last prompt's effort over, and it would pass for the next model's default.
+            await self._set(self.effort, self._usual_effort())
+            await self._set(self.model, model)
+        usual = self._usual_effort()
+        await self._set(self.effort, effort if effort in self.effort.names else usual)
+
+    def _usual_effort(self) -> str:
+        return self.effort.current and self.default_efforts.setdefault(self.model.current, self.effort.current)
+
     async def _set(self, choice: Choice, value: str) -> None:
         if value == choice.current or value not in choice.names:
             return
         if choice.config_id:
-            await self.connection.set_config_option(config_id=choice.config_id, session_id=self.session_id, value=value)
+            ids = {"config_id": choice.config_id, "session_id": self.session_id}
+            self._read_options((await self.connection.set_config_option(**ids, value=value)).config_options)
         elif choice.category == "model":
             await self._request("session/set_model", {"sessionId": self.session_id, "modelId": value})
         else:

@@ -15,13 +15,13 @@ from kandev.core.resources import Resource
 from kandev_queue.actions import authorize
 from kandev_queue.api import Incarnation, claimed_identity
 from kandev_queue.payloads import Payload
-from kandev_runner.models import AgentContext
+from kandev_runner.offers import offer_of
 from kandev_runner.orders import launch_of
 from kandev_runner.permissions import answer_permission
 from kandev_sessions.api import PrivateView
 from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import AgentProfile, Workspace
+from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_tasks.profiles import delete_profile, save_profile
 from kandev_tasks.shares import Shares
 
@@ -40,6 +40,7 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
     env = serializers.DictField(child=Argument(), write_only=True, required=False)
     env_names = serializers.SerializerMethodField()
     mode = Text(max_length=100, allow_blank=True, required=False)
+    model = Text(max_length=200, allow_blank=True, required=False, help_text="For a prompt that names none.")
     approve_all = Flag(required=False)
     shares = Shares()
     on_limit = Choice(AgentProfile.OnLimit.values, required=False)
@@ -92,7 +93,7 @@ class AgentViewSet(Resource):
 
         launch, sandbox = launch_of(self.get_object()), trial_sandbox()
         release_connection()
-        return Response(try_agent(launch, sandbox))
+        return Response(try_agent(launch, sandbox, pk))
 
 
 class MessageSerializer(serializers.Serializer[Message]):
@@ -144,14 +145,36 @@ class PermissionView(PrivateView):
         return Response(MessageSerializer(message).data)
 
 
-class Options(Payload):
-    models = Items(child=serializers.DictField(child=Text()), source="models_offered")
+class Named(Payload):
+    id = Text()
+    name = Text()
+
+
+class Efforts(Payload):
+    default = Text()
+    levels = Named(many=True)
+
+
+class Offered(Payload):
+    models = Named(many=True, source="models_offered")
+    default_model = Text(help_text="The one that a prompt gets if it names none.")
+    efforts = serializers.DictField(child=Efforts(), help_text="By the id of each model that the agent has used.")
     plan_mode = Flag(source="has_plan_mode")
 
 
-class AgentAtHand(Payload):
-    id = Text()
+class AgentCommand(Payload):
     name = Text()
+    description = Text()
+    hint = Text(help_text="What to type after it.")
+
+
+class Options(Offered):
+    commands = AgentCommand(many=True)
+
+
+class AgentAtHand(Named):
+    is_shell = Flag()
+    options = Offered(allow_null=True, help_text="Null until it has run, or passed its test.")
 
 
 class AgentsAtHand(Payload):
@@ -161,15 +184,19 @@ class AgentsAtHand(Payload):
 class WorkspaceAgentsView(PrivateView):
     @extend_schema(responses=AgentsAtHand)
     def get(self, request: Request, workspace_id: str) -> Response:
-        """The agents that a task here can start with."""
+        """The agents that a task here can start with, and what each offers."""
         get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
-        return Response(AgentsAtHand({"agents": AgentProfile.objects.all()}).data)
+        agents = []
+        for agent in AgentProfile.objects.all():
+            offer = offer_of(agent, workspace_id)
+            options = offer if offer.is_known else None
+            agents.append({"id": agent.pk, "name": agent.name, "is_shell": agent.is_shell, "options": options})
+        return Response(AgentsAtHand({"agents": agents}).data)
 
 
 class OptionsView(PrivateView):
     @extend_schema(responses=Options)
     def get(self, request: Request, session_id: str) -> Response:
         """What this session's agent offered when it last ran, in this session or another."""
-        authorize(signed_in(request), session_id)
-        contexts = AgentContext.objects.filter(session__agent__sessions=session_id)
-        return Response(Options(contexts.order_by("session__started_at").last() or AgentContext()).data)
+        task = get_object_or_404(Task, pk=authorize(signed_in(request), session_id).task_id)
+        return Response(Options(offer_of(get_object_or_404(AgentProfile, sessions=session_id), task.workspace_id)).data)

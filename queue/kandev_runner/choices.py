@@ -1,4 +1,4 @@
-"""An agent's models and modes. It offers them as config options or in older lists of their own."""
+"""What an agent offers. Models and modes come as config options, or in older lists of their own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,11 @@ from typing import Any
 
 from acp import schema
 
+from kandev_runner.content import clip
+
 PLAN = "plan"
+EFFORT = "thought_level"
+MOST_COMMANDS = 500
 
 
 @dataclass
@@ -20,6 +24,9 @@ class Choice:
     def find(self, name: str) -> str | None:
         """The id of that name. The protocol's well-known modes may be URLs that end in it."""
         return name if name in self.names else next((key for key in self.names if short_name(key) == name), None)
+
+    def listed(self) -> list[dict[str, str]]:
+        return [{"id": key, "name": name} for key, name in self.names.items()]
 
 
 def short_name(key: str) -> str:
@@ -38,6 +45,18 @@ def read_modes(modes: schema.SessionModeState | None) -> Choice | None:
     if modes is None:
         return None
     return Choice(None, modes.current_mode_id, {mode.id: mode.name for mode in modes.available_modes})
+
+
+def read_commands(commands: Sequence[schema.AvailableCommand]) -> list[dict[str, str]]:
+    return [
+        {
+            "name": command.name.removeprefix("/"),
+            "description": clip(command.description, 300),
+            "hint": clip(command.input.root.hint, 100) if command.input else "",
+        }
+        for command in commands[:MOST_COMMANDS]
+        if len(command.name) <= 100
+    ]
 
 
 def read_models(result: Any) -> Choice | None:

@@ -35,6 +35,8 @@ class Assignment:
     confinement: tuple[bool, list[Any]] = (False, [])
     # The key does not open the profile's environment, so `launch` is empty.
     has_wrong_key: bool = False
+    # The profile's.
+    default_model: str = ""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def read_orders(queue: Queue) -> Orders:
         converses=profile.abilities.converses,
         confinement=(workspace.sandbox, workspace.shares),
         has_wrong_key=not readable,
+        default_model=profile.model,
     )
     return Orders(assignment, False)
 

@@ -11,10 +11,12 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from kandev.core.database import in_database
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox, SandboxUnavailable
 from kandev_runner.agent import Agent
+from kandev_runner.offers import save_offer
 from kandev_runner.pipe import AgentError, Launch, Pipe
 from kandev_tasks.models import Workspace
 
@@ -26,15 +28,20 @@ def trial_sandbox() -> Sandbox | None:
     return Sandbox(Path(), Path(), hidden=hidden) if any(on for _path, on in workspaces) else None
 
 
-def try_agent(launch: Launch, sandbox: Sandbox | None = None) -> dict[str, Any]:
+def try_agent(launch: Launch, sandbox: Sandbox | None = None, agent_id: str = "") -> dict[str, Any]:
     async def last_report() -> dict[str, Any]:
-        return [report async for report in watch_agent_start(launch, sandbox)][-1]
+        return [report async for report in watch_agent_start(launch, sandbox, agent_id)][-1]
 
     return asyncio.run(last_report())
 
 
-async def watch_agent_start(launch: Launch, sandbox: Sandbox | None = None) -> AsyncIterator[dict[str, Any]]:
-    """Each second's `seconds`, `answered` and `output`, and then the result, which has `ok`. Cancel it to give up."""
+async def watch_agent_start(
+    launch: Launch, sandbox: Sandbox | None = None, agent_id: str = ""
+) -> AsyncIterator[dict[str, Any]]:
+    """Each second's `seconds`, `answered` and `output`, and then the result, which has `ok`. Cancel it to give up.
+
+    What the agent offers is kept for the profile with this id.
+    """
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "task")).mkdir()
@@ -48,6 +55,8 @@ async def watch_agent_start(launch: Launch, sandbox: Sandbox | None = None) -> A
             if not report["ok"]:
                 break
     result, *inside = results
+    if (offered := result.pop("offered", None)) and agent_id:
+        await in_database(save_offer, agent_id, None, offered)
     for report in inside:
         result["sandbox"] = {"ok": report["ok"], "error": report["error"]}
         if not report["ok"]:
@@ -71,7 +80,8 @@ async def _watch(launch: Launch, folder: Path, executor: Executor) -> AsyncGener
     except (AgentError, SandboxUnavailable) as error:
         yield {"ok": False, "error": str(error), "models": [], "modes": []}
         return
-    yield {"ok": True, "error": None, "models": list(agent.model.names), "modes": list(agent.mode.names)} | _age(agent)
+    found = {"models": list(agent.model.names), "modes": list(agent.mode.names), "offered": agent.offered}
+    yield {"ok": True, "error": None} | found | _age(agent)
 
 
 def _age(agent: Agent) -> dict[str, str]:

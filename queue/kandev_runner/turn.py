@@ -38,6 +38,8 @@ class Ending:
     keep_agent: bool = True
     failure: Failure | None = None
     setback: Setback | None = None
+    # It was to end with a plan for a person, who has yet to approve it.
+    plan_is_open: bool = False
 
 
 class RunningTurn:
@@ -46,6 +48,7 @@ class RunningTurn:
         self.questions: dict[int, asyncio.Future[str | None]] = {}
         self.withdrawn: list[int] = []
         self.watch = Watch(ledger, assignment.max_minutes)
+        self.plan_is_open = assignment.prompt.plan_mode and assignment.prompt.await_approval
 
     async def run(self, blocks: list[Any]) -> Ending:
         self.agent.on_update, self.agent.ask, self.agent.question = self.hear, self.ask, self.question
@@ -62,7 +65,7 @@ class RunningTurn:
                 if cancel:
                     return await self.cancel(prompting, cancel)
             ending = _ending(prompting)
-            return replace(ending, setback=self.setback_in(ending))
+            return replace(ending, setback=self.setback_in(ending), plan_is_open=self.plan_is_open)
         finally:
             self.drop_questions()
             prompting.cancel()
@@ -125,6 +128,11 @@ class RunningTurn:
         allow = [
             option.option_id for kind in ("allow_once", "allow_always") for option in options if option.kind == kind
         ]
+        # Some agents ask for a plan's approval themselves, and then carry it out in the same turn.
+        if self.plan_is_open and request.data.get("kind") == "switch_mode":
+            chosen = await self.wait_for_answer(request)
+            self.plan_is_open = chosen not in allow
+            return chosen
         if self.assignment.approve_all and allow:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}

@@ -29,6 +29,7 @@ from kandev_runner.file_watch import FileWatch
 from kandev_runner.leases import Claim, LeaseLost, release
 from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
+from kandev_runner.offer_keeper import OfferKeeper
 from kandev_runner.orders import Assignment, Orders, confirm_sending, mark_briefed, read_context, read_orders
 from kandev_runner.pipe import AgentError, Pipe
 from kandev_runner.setting_up import run_setup
@@ -59,7 +60,8 @@ class Worker:
         self.executor = DIRECT
         self.exchange: Callable[[], None] | None = None
         self.started_for: Assignment | None = None
-        # Set from an agent's start until its first prompt is sent.
+        self.offers = OfferKeeper(self.ledger)
+        # Set from an agent's start, or its first use of a model, until a prompt is sent.
         self.new_context: AgentContext | None = None
         self.context_was_lost = False
         self.generation: int | None = None
@@ -77,8 +79,10 @@ class Worker:
             with listening(turn_topic(self.claim.identity)) as self.listener:
                 async with open_door(self.claim.identity) as self.tools, asyncio.TaskGroup() as group:
                     writer = group.create_task(self.ledger.keep_writing())
+                    keeper = group.create_task(self.offers.keep_saving())
                     await self.work()
                     writer.cancel()
+                    keeper.cancel()
         except* (LeaseLost, SessionNotFound):
             pass
         except* Exception as errors:
@@ -150,8 +154,10 @@ class Worker:
             recorder.notice(_("The agent could not resume this conversation, so its context was lost."))
         if assignment.needs_briefing:
             recorder.notice(_("The agent was told about the task, its conversation so far and the changed files."))
-        if (model := assignment.prompt.model) and model not in agent.model.names:
+        if (model := assignment.prompt.model or assignment.default_model) and model not in agent.model.names:
             recorder.notice(_("The agent does not offer the model “%s”, so it uses its default.") % model)
+        if (effort := assignment.prompt.effort) and effort not in agent.effort.names:
+            recorder.notice(_("The model does not offer the effort “%s”, so it uses its default.") % effort)
         self.new_context, self.context_was_lost = None, False
 
     async def get_ready(self, assignment: Assignment) -> list[Any] | None:
@@ -176,7 +182,7 @@ class Worker:
         if agent and self.exchange:
             await in_thread(self.exchange)
         agent = agent or await self.start_despite_races(assignment)
-        await agent.select(assignment.prompt.model, assignment.prompt.plan_mode)
+        await self.choose(agent, assignment)
         scratch = processes.scratch_folder(self.claim.token)
         prompt = assignment.prompt
         # A script or a command would not run with words in front of it.
@@ -186,6 +192,15 @@ class Worker:
             prompt = replace(prompt, content=f"{await in_thread(briefing, self.claim.identity)}\n\n{prompt.content}")
         blocks = partial(content_blocks, prompt, agent.folder, scratch, takes_images=agent.takes_images)
         return await asyncio.to_thread(blocks) if assignment.prompt.attachments else blocks()
+
+    async def choose(self, agent: Agent, assignment: Assignment) -> None:
+        prompt, known = assignment.prompt, dict(agent.default_efforts)
+        model = prompt.model if prompt.model in agent.model.names else assignment.default_model
+        await agent.select(model, prompt.plan_mode, prompt.effort)
+        if self.new_context or agent.default_efforts != known:
+            self.new_context = _context_of(agent)
+        if assignment.converses:
+            await self.offers.follow(agent)
 
     def suits(self, assignment: Assignment) -> bool:
         """Whether the running agent is alive, in its folder, and what the profile and workspace still ask for."""
@@ -212,16 +227,10 @@ class Worker:
         resumed = await agent.start(earlier.agent_session_id if earlier else "", [self.tools])
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.
-            agent.default_model = earlier.default_model
+            agent.default_model, agent.default_efforts = earlier.default_model, earlier.default_efforts
             agent.default_mode = assignment.launch.mode or earlier.default_mode
         self.started_for, self.context_was_lost = assignment, earlier is not None and not resumed
-        self.new_context = AgentContext(
-            agent_session_id=agent.session_id,
-            models_offered=[{"id": key, "name": name} for key, name in agent.model.names.items()],
-            has_plan_mode=agent.has_plan_mode,
-            default_model=agent.default_model,
-            default_mode=agent.default_mode,
-        )
+        self.new_context = _context_of(agent)
         return agent
 
     async def ready_folder(self) -> Path:
@@ -248,6 +257,17 @@ class Worker:
         self.agent = self.started_for = None
 
 
+def _context_of(agent: Agent) -> AgentContext:
+    return AgentContext(
+        agent_session_id=agent.resume_id,
+        models_offered=agent.model.listed(),
+        has_plan_mode=agent.has_plan_mode,
+        default_model=agent.default_model,
+        default_mode=agent.default_mode,
+        default_efforts=dict(agent.default_efforts),
+    )
+
+
 def _note(queue: Queue, text: str) -> None:
     queue.record(Message(kind=Message.Kind.NOTICE, text=text))
 
@@ -257,5 +277,7 @@ def _follow_conversation(queue: Queue, agent_session_id: str) -> None:
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:
-    finish_turn(queue, generation, ending.outcome, ending.reason, output, ending.setback)
+    finish_turn(
+        queue, generation, ending.outcome, ending.reason, output, ending.setback, plan_is_open=ending.plan_is_open
+    )
     return read_orders(queue)

@@ -51,7 +51,11 @@ SILENT = Q(Exists(Turn.objects.filter(task=OuterRef("pk"), closed_at=None, silen
 
 
 def attention_label(task: Task) -> str:
-    labels: dict[str, str] = {Task.Attention.NO_CHANGES: _("No changes"), Task.Attention.NOT_MERGED: _("Not merged")}
+    labels: dict[str, str] = {
+        Task.Attention.NO_CHANGES: _("No changes"),
+        Task.Attention.NOT_MERGED: _("Not merged"),
+        Task.Attention.PLAN: _("Plan ready"),
+    }
     return labels.get(task.attention, _("Loop stopped"))
 
 
@@ -60,6 +64,8 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
     answers = said.filter(kind=Message.Kind.ANSWER)
     errors = said.filter(kind=Message.Kind.NOTICE, status="error")
     tasks = tasks.order_by("-entered_at")
+    for each in tasks.filter(attention=Task.Attention.PLAN)[:most]:
+        yield _need(each, "plan", attention_label(each), each.get_attention_display())
     unchanged = tasks.filter(attention=Task.Attention.NO_CHANGES)
     for task in unchanged.annotate(words=Subquery(answers.values("text")[:1]))[:most]:
         yield _need(task, "info", _("No changes"), task.words or task.get_attention_display())

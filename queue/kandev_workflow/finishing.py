@@ -1,6 +1,7 @@
 """The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
 
 from kandev_queue.models import QueueState, Turn
+from kandev_queue.plans import note_plan
 from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
@@ -23,6 +24,8 @@ def finish_turn(
     reason: str = "",
     output: str = "",
     setback: Setback | None = None,
+    *,
+    plan_is_open: bool = False,
 ) -> TransitionToken | None:
     """Close a sent turn and decide what comes next. `reason` says why it failed, and `output` is what it last said."""
     turn = open_turn_of(queue, generation)
@@ -50,7 +53,10 @@ def finish_turn(
     failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
     # Neither a guard nor a setback says anything about the step's work.
     is_cut_off = not carried and sees_to(queue, turn, setback, reason)
-    own = None if move or carried or is_cut_off else own_move(heir or queue, outcome, failure)
+    # Prompts that were lined up behind a plan are the person's answer to it.
+    plan_is_open = plan_is_open and outcome == Turn.Outcome.COMPLETED and not (move or heir or queue.tail())
+    note_plan(queue, is_open=plan_is_open)
+    own = None if move or carried or is_cut_off or plan_is_open else own_move(heir or queue, outcome, failure)
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):
         tell_if_at_rest(queue.queues, queue.task, failed=outcome == Turn.Outcome.FAILED)

@@ -4,10 +4,9 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.editing import EditForm
-from kandev.core.forms import LongText, refusals_on
+from kandev.core.forms import LongText
 from kandev_tasks.models import AgentProfile, Step, Workspace
 from kandev_workflow.steps import template_steps
-from kandev_workflow.worktrees.folders import is_repository, require_branch
 
 MERGING = _(
     "Only if its tests passed on exactly its files. If the base has moved, it is updated and tested again first."
@@ -27,28 +26,6 @@ class BoardForm(forms.Form):
         for field in self.fields.values():
             if isinstance(field, StepChoice):
                 cast(Any, field).queryset = workspace.steps.all()
-
-
-class NewCardForm(BoardForm):
-    title = forms.CharField(label=_("Title"), max_length=200, widget=forms.TextInput({"autofocus": True}))
-    description = LongText(5, label=_("Description"), required=False)
-    step = StepChoice(label=_("Step"), empty_label=None, help_text=_("A step that has an agent starts it at once."))
-    base_branch = forms.CharField(
-        label=_("Base branch"), max_length=200, required=False, help_text=_("Empty takes the one that is checked out.")
-    )
-
-    def __init__(self, workspace: Workspace, data: Any = None, **options: Any) -> None:
-        super().__init__(workspace, data, **options)
-        self.folder = workspace.path
-        if not (workspace.use_worktrees and is_repository(workspace)):
-            del self.fields["base_branch"]
-
-    def clean_base_branch(self) -> str:
-        name: str = self.cleaned_data["base_branch"]
-        with refusals_on(self, "base_branch"):
-            if name:
-                require_branch(self.folder, name)
-        return name
 
 
 class StepForm(EditForm, BoardForm):

@@ -23,6 +23,8 @@ from kandev_tasks.workspaces import locked_workspace
 from kandev_workflow.sessions import start_session
 from kandev_workflow.tasks import create_task
 
+CHOICES = ("model", "effort", "plan_mode", "await_approval")
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -30,10 +32,12 @@ class Extras:
 
     attachment_ids: Sequence[str] = ()
     model: str = ""
+    effort: str = ""
     plan_mode: bool = False
+    await_approval: bool = False
 
     def on(self, prompt: Prompt) -> Prompt:
-        return replace(prompt, model=self.model, plan_mode=self.plan_mode)
+        return replace(prompt, **{name: getattr(self, name) for name in CHOICES})
 
 
 NO_EXTRAS = Extras()

@@ -4,7 +4,7 @@ from rest_framework.routers import SimpleRouter
 from kandev_workflow.api import checkpoints, review, sessions, shipping, tasks, workspaces
 from kandev_workflow.api import files as files_api
 from kandev_workflow.api import steps as steps_api
-from kandev_workflow.views import board, changes, files, forge, removal, steps, task_lists
+from kandev_workflow.views import board, changes, files, forge, removal, starting, steps, task_lists
 
 router = SimpleRouter(trailing_slash=False)
 router.register("api/workspaces", workspaces.WorkspaceViewSet, "api-workspace")
@@ -12,7 +12,8 @@ router.register("api/tasks", tasks.TaskViewSet, "api-task")
 
 workspace_pages = [
     path("columns", board.columns, name="board-columns"),
-    path("new-task", board.new_task, name="board-new-task"),
+    path("new-task", starting.new_task, name="board-new-task"),
+    path("branches", starting.branches, name="workspace-branches"),
     path("new-tasks", task_lists.new_tasks, name="board-new-tasks"),
     path("archived", board.archived, name="archived-tasks"),
     path("delete", removal.delete_workspace, name="workspace-delete"),

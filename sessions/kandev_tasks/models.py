@@ -31,6 +31,8 @@ class AgentProfile(models.Model):
     # Holds keys, so its values are never shown.
     env = EncryptedDict(_("environment"), default=dict, blank=True)
     mode = models.CharField(_("starting mode"), max_length=100, blank=True)
+    # For a prompt that names none. Blank leaves it to the agent.
+    model = models.CharField(_("default model"), max_length=200, blank=True)
     approve_all = models.BooleanField(_("approve every request"), default=False)
     on_limit = models.CharField(_("at a usage limit"), max_length=10, choices=OnLimit, default=OnLimit.PAUSE)
     fallback_agent = models.ForeignKey(
@@ -148,6 +150,7 @@ class Task(models.Model):
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
         NOT_MERGED = "not_merged", _("Its step could not merge it.")
         NO_CHANGES = "no_changes", _("The agent changed no file, so the task stays in its step.")
+        PLAN = "plan", _("The plan is ready for your review.")
 
     class Slot(models.TextChoices):
         WANTED = "wanted"

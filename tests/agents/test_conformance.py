@@ -1,5 +1,6 @@
 """The same cases on each real agent, from its preset. `make agents` runs all six, and writes the manual's table."""
 
+import json
 import re
 
 import pytest
@@ -93,6 +94,38 @@ def test_a_choice_of_model_lasts_for_one_prompt(case, record_property):
         record_property("remark", "offers none")
         assert (used["one"], offered) == (False, [])
         assert "does not offer the model" in case.messages("notice")[0]["text"]
+
+
+@pytest.mark.only("codex", "opencode")
+def test_an_effort_lasts_for_one_prompt_and_commands_and_context_are_told(case):
+    model = case.agent.other_model[0]
+    case.run("one", model=model, effort="high")
+    case.run("two", model=model)
+    case.run("three")
+    hard = {request.said: bool(re.search('effort":"high"', request.body)) for request in case.model.requests}
+    assert hard == {"one": True, "two": False, "three": False}
+    options = case.server.ok("GET", f"/api/sessions/{case.session['session_id']}/options")
+    assert {"id": "high", "name": "High"} in options["efforts"][model]["levels"]
+    assert "review" in [command["name"] for command in options["commands"]]
+    report = case.messages("usage")[-1]["details"]
+    assert report["used"] == 1200 < report["size"]
+
+
+@pytest.mark.only("codex", "opencode")
+def test_a_plan_waits_for_approval(case):
+    session, task = case.session, f"/api/tasks/{case.session['task_id']}"
+    case.add("PROPOSE", plan_mode=True, await_approval=True)
+    # Codex asks by itself, and OpenCode just ends its turn.
+    if case.agent.preset == "codex":
+        request = case.project.answer(session, "reject_once")["details"]
+        assert (request["kind"], json.loads(request["input"])) == ("switch_mode", {"plan": "Peel the quinces.\n"})
+    generation = case.settle()["turn_generation"]
+    assert case.server.ok("GET", task)["attention"] == "plan"
+    case.server.ok("POST", f"/api/sessions/{session['session_id']}/approve-plan", turn_generation=generation, **session)
+    assert case.run()[-1] == "You said: The plan is approved. Carry it out."
+    if case.agent.preset == "codex":
+        assert "approved plan" in case.run("PROPOSE", plan_mode=True, await_approval=True)[-1]
+    assert case.server.ok("GET", task)["attention"] == ""
 
 
 def assert_fails_and_holds(case, prompt):

@@ -44,7 +44,7 @@ def test_the_board_by_mouse(project, desktop):
     assert_sound(desktop)
     board.button("New task").click()
     desktop.get_by_label("Title").fill("<b>Fix</b> it")
-    board.button("Add task").click()
+    board.button("Add to board").click()
     board.shows("Backlog", "<b>Fix</b> it")
     task = board.card("<b>Fix</b> it").get_attribute("data-task")
 
@@ -173,5 +173,5 @@ def test_the_step_editor_and_its_template(project, page):
     board.button("New task").click()
     page.get_by_label("Title").fill("Go")
     page.get_by_label("Step", exact=True).select_option(label="Implement")
-    board.button("Add task").click()
+    board.button("Add to board").click()
     board.shows("Review", "Go")

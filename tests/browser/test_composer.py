@@ -131,7 +131,7 @@ def test_enter_files_and_options_make_the_prompt(page, project, device):
     task.box.press("Enter") if device == "desktop" else task.press(task.button("Send"))
     expect(task.messages.locator(".prompt").get_by_role("link")).to_have_text(["pasted.txt", "dropped.txt", "kept"])
 
-    page.get_by_label("Model").select_option("Deep")
+    page.locator("#composer").get_by_label("Model").select_option("Deep")
     page.get_by_role("switch", name="Plan").check()
     task.send("three")
     expect(task.messages).to_contain_text("Echo: three")

@@ -24,7 +24,7 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     other.on("request", lambda request: methods.append(request.method))
     project.server.process.suspend()
     try:
-        other.get_by_role("button", name="Create task").evaluate(CLICK_TWICE)
+        other.get_by_role("button", name="Start").evaluate(CLICK_TWICE)
     finally:
         project.server.process.resume()
     task = TaskPage(other)
@@ -92,7 +92,7 @@ def test_a_first_prompt_outlasts_a_reload_but_not_its_task(desktop, project):
     box.fill("Tidy up")
     desktop.reload()
     expect(box).to_have_value("Tidy up")
-    desktop.get_by_role("button", name="Create task").click()
+    desktop.get_by_role("button", name="Start").click()
     expect(TaskPage(desktop).messages.locator(".answer")).to_have_text("Echo: Tidy up")
     desktop.goto(form)
     expect(box).to_have_value("")

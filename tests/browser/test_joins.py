@@ -36,6 +36,8 @@ def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, ser
         dialog.get_by_label("Task", exact=True).select_option(label=task)
         for absent in ("Shell", "Scripts"):
             expect(dialog).not_to_contain_text(absent)
+        if task.startswith("New task"):
+            dialog.get_by_label("Model").select_option("Deep")
         assert_sound(page)
         dialog.get_by_role("button", name="Add to the queue").click()
         expect(dialog).to_be_hidden()
@@ -49,6 +51,7 @@ def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, ser
 
     link = f"{server.url}{url}?t=65.50"
     assert link in queue("Add a cache", "New task in Work", "1:05")
+    assert [each["model"] for each in project.log("prompt")] == ["fast", "deep"]
     page.get_by_role("button", name="Open the task").last.click()
     expect(page).to_have_title(re.compile("Add a cache"))
     page.goto(TaskPage(page).messages.locator(".typed").get_by_role("link", name=link).get_attribute("href"))

@@ -195,7 +195,7 @@ def test_from_a_pasted_issue_to_a_pull_request_and_its_comment(project, phone):
         for key in ("Control+a", "Control+x", "Control+v"):
             phone.keyboard.press(key)
         expect(dialog.get_by_label("Title")).to_have_value("Crash")
-        dialog.get_by_role("button", name="Add task").click()
+        dialog.get_by_role("button", name="Add to board").click()
         task = phone.locator(".task-card").get_attribute("data-task")
         session = project.session(task=task)
         project.add(session, "[sh echo two > app.py]")

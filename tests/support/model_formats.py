@@ -39,7 +39,7 @@ class ChatCompletions:
         if call:
             function = {"name": call.name, "arguments": json.dumps(call.arguments)}
             yield chunk({"tool_calls": [{"index": 0, "id": new_id(), "type": "function", "function": function}]})
-        yield chunk({}, "tool_calls" if call else "stop")
+        yield chunk({}, "tool_calls" if call else "stop") | {"usage": {"prompt_tokens": 1200, "completion_tokens": 0}}
         yield "[DONE]"
 
 
@@ -77,7 +77,8 @@ class Responses:
                 yield {"type": "response.output_text.delta", "delta": piece}
             item["content"] = [{"type": "output_text", "text": said}]
         yield {"type": "response.output_item.done", "item": item}
-        yield {"type": "response.completed", "response": {"id": "reply"}}
+        usage = {"input_tokens": 1200, "output_tokens": 0, "total_tokens": 1200}
+        yield {"type": "response.completed", "response": {"id": "reply", "usage": usage}}
 
 
 class Messages:

@@ -56,11 +56,15 @@ def gemini(url, home):
 
 def opencode(url, home):
     provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{url}/v1", "apiKey": KEY}}
+    models = {
+        "first": {"limit": {"context": 200_000, "output": 1000}},
+        "second": {"reasoning": True, "variants": {level: {"reasoningEffort": level} for level in ("low", "high")}},
+    }
     config = {
         "model": "mock/first",
         "enabled_providers": ["mock"],
         "share": "disabled",
-        "provider": {"mock": provider | {"models": {"first": {}, "second": {}}}},
+        "provider": {"mock": provider | {"models": models}},
     }
     unwanted = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{part}": "1" for part in unwanted}

@@ -18,7 +18,13 @@ from pathlib import Path
 
 FOLDER = Path(sys.argv[1])
 CHOICES = {"model": ["fast", "deep"], "mode": ["default", "plan"]}
-chosen = {name: values[0] for name, values in CHOICES.items()}
+# Only the deep model has these. The last one stays over a change of model, and in a resumed session.
+EFFORTS = ["medium", "low", "high"]
+COMMANDS = [
+    {"name": "compact", "description": "Shorten the <b>conversation</b>"},
+    {"name": "review", "description": "Review a branch", "input": {"hint": "branch name"}},
+]
+chosen = {name: values[0] for name, values in CHOICES.items()} | {"thought_level": EFFORTS[0]}
 writing, cancelled, replies = threading.Lock(), threading.Event(), queue.Queue()
 numbers = itertools.count(1)
 noise = []
@@ -149,6 +155,17 @@ class Turn:
         update(self.session, "usage_update", used=1200, size=200_000)
         self.say("It now says hello.")
 
+    def propose(self, _):
+        """Asks for its plan's approval, as Codex does."""
+        call = {"toolCallId": "plan", "title": "Implement this plan?", "kind": "switch_mode"}
+        options = [
+            {"optionId": "go", "name": "Yes, implement this plan", "kind": "allow_once"},
+            {"optionId": "revise", "name": "No, and say what to change", "kind": "reject_once"},
+        ]
+        params = {"sessionId": self.session, "toolCall": call | {"rawInput": {"plan": "# Steps"}}, "options": options}
+        send(id=f"plan-{next(numbers)}", method="session/request_permission", params=params)
+        log("permission", answer=replies.get()["result"]["outcome"].get("optionId"))
+
     def linger(self, name):
         """Asks for permission once that file exists, whether or not the turn is over."""
         threading.Thread(target=lambda: self.hold(name) or self.ask(""), daemon=True).start()
@@ -187,7 +204,7 @@ def options():
             "currentValue": chosen[name],
             "options": [{"value": value, "name": value.title()} for value in values],
         }
-        for name, values in CHOICES.items()
+        for name, values in (CHOICES | ({"thought_level": EFFORTS} if chosen["model"] == "deep" else {})).items()
     ]
 
 
@@ -199,6 +216,7 @@ def answer(method, params):
         return {"result": {"protocolVersion": 1, "agentCapabilities": able, "agentInfo": info}}
     if method == "session/set_config_option":
         chosen[params["configId"]] = params["value"]
+        (FOLDER / "effort").write_text(chosen["thought_level"])
         return {"result": {"configOptions": options()}}
     log(method, cwd=params["cwd"], tools=params.get("mcpServers"), env=sorted(os.environ))
     while (FOLDER / "hold-start").exists():
@@ -209,6 +227,8 @@ def answer(method, params):
         return {"result": {"sessionId": os.urandom(6).hex(), "configOptions": options()}}
     if (FOLDER / "forgetful").exists():
         return {"error": {"code": -32002, "message": "Unknown session"}}
+    if (FOLDER / "effort").exists():
+        chosen["thought_level"] = (FOLDER / "effort").read_text()
     if method == "session/load":
         update(params["sessionId"], "agent_message_chunk", content=text("Replayed history"))
     return {"result": {"configOptions": options()}}
@@ -229,4 +249,6 @@ for line in sys.stdin:
         case "session/cancel":
             cancelled.set()
         case method:
-            send(id=message["id"], **answer(method, message["params"]))
+            send(id=message["id"], **(answered := answer(method, message["params"])))
+            if session := answered.get("result", {}).get("sessionId"):
+                update(session, "available_commands_update", availableCommands=COMMANDS)

@@ -2,6 +2,7 @@
 
     CALL tool {"argument": 1}   calls the tool whose name ends so, then repeats its result; one call a line, in turn
     SAY words                   says those words alone
+    PROPOSE                     a plan, in the tags by which Codex knows one
     FAIL 500                    answers with that HTTP status
     BLOCKED                     Gemini's safety block
     FULL                        OpenAI's report of a full context
@@ -71,6 +72,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.stream(wire.reply([f"The tool said: {results[0]}"], None))
         if status := re.search(r"FAIL (\d+)", said):
             return self.refuse(int(status[1]))
+        if "PROPOSE" in said:
+            return self.stream(wire.reply(["<proposed_plan>\nPeel the quinces.\n</proposed_plan>\n"], None))
         if "BLOCKED" in said:
             return self.stream([{"candidates": [{"finishReason": "SAFETY"}]}])
         if "FULL" in said:

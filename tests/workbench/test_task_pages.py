@@ -106,7 +106,7 @@ def test_a_title_is_offered_as_the_first_prompt_to_any_agent_but_shell(client, d
     route = f"/tasks/{desk.task('Remove the cache').pk}"
     assert client.get(route).context["new_session"].initial["prompt"] == "Remove the cache"
     AgentProfile.objects.exclude(pk=SHELL).delete()
-    assert client.get(route).context["new_session"].initial == {"agent": SHELL, "prompt": ""}
+    assert client.get(route).context["new_session"].initial == {"agent": SHELL, "prompt": "", "base_branch": ""}
 
 
 def test_home_lists_what_waits_for_this_person(client, desk, admin):

@@ -2,9 +2,14 @@ import io
 
 import pytest
 
+from kandev_queue.models import Entry
 from kandev_sessions.models import Session
 from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.folders import prepare_folder
+from tests.support.forms import Tab, browser_of
 from tests.support.queues import Line
+from tests.support.repositories import Checkout
 
 
 @pytest.fixture
@@ -49,3 +54,46 @@ def test_a_step_that_starts_by_itself_gets_all_that_was_chosen(desk, post, note)
     assert "20,000" in post(prompt="x" * 20_001).json()["error"]
     post(description="Slow", prompt="Fix it", model="deep", plan_mode=True, attachments=[note])
     assert first_prompt(desk) == ("Plan: Slow\n\nFix it", "deep", True, [note])
+
+
+def test_the_form_is_the_same_on_the_board_on_a_task_and_on_its_own_page(desk, member):
+    client, board, task = browser_of(member), f"/workspaces/{desk.workspace.pk}", f"/tasks/{desk.task().pk}"
+    tabs = [
+        Tab(client, "/tasks/new"),
+        Tab(client, board, f"{board}/new-task"),
+        Tab(client, task, f"/tasks/new?workspace={desk.workspace.pk}"),
+        Tab(client, task, f"{task}/new-session"),
+    ]
+    for tab in tabs:
+        for _ in range(2):
+            place = tab.save(prompt="Fix it", model="deep", effort="low", plan_mode="on", when="now")["Location"]
+        [entry] = Line(desk, Session.objects.get(task=place.removeprefix("/tasks/"))).status()["starting"]
+        assert (entry["model"], entry["metadata"]) == ("deep", {"effort": "low", "await_approval": True})
+    assert Task.objects.count() == Session.objects.count() == Entry.objects.count() == len(tabs)
+
+
+def test_a_card_starts_nothing_and_drops_no_file(desk, member, note):
+    client, route = browser_of(member), f"/workspaces/{desk.workspace.pk}/new-task"
+    with_file = {"prompt": "Fix it", "when": "later", "attachments": note["attachment_id"]}
+    answer = client.post(route, with_file, headers={"X-Requested-With": "fetch"})
+    assert "Start the task, or remove them" in answer.json()["errors"]["__all__"]
+    client.post(route, {"title": "As in release 1", "description": "Words"})
+    assert (Task.objects.get().description, Session.objects.exists()) == ("Words", False)
+
+
+def test_a_base_is_chosen_from_the_branches_until_the_worktree_is_cut(desk, member, stranger, tmp_path, settings):
+    settings.WORKTREES = tmp_path / "worktrees"
+    checkout = Checkout.create(tmp_path, {"a.txt": "a"})
+    checkout.git("update-ref", "refs/remotes/origin/fix/login", "HEAD")
+    checkout.git("remote", "add", "origin", str(tmp_path))
+    client, route, task = browser_of(member), f"/workspaces/{desk.workspace.pk}/branches", desk.task()
+    assert client.get(route).json() == {"branches": ["main", "fix/login"]}
+    assert browser_of(stranger).get(route).status_code == 404
+
+    late, tab = (Tab(client, f"/tasks/{task.pk}/new-session") for _ in range(2))
+    assert "no branch named" in tab.save(base_branch="nowhere").text
+    tab.save(base_branch="fix/login")
+    prepare_folder(task.pk)
+    assert Worktree.objects.get().base_branch == "fix/login"
+    assert "cut from its base already" in late.save(base_branch="main").text
+    assert Session.objects.count() == 1

@@ -11,6 +11,7 @@ from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.secret_inputs import SecretTextarea
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import SharesField
+from kandev_runner.offers import offer_of
 from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.profiles import BAD_NAME, PRESETS, VARIABLE_NAME, Preset, split_variables
 
@@ -88,8 +89,10 @@ class AgentForm(EditForm, forms.Form):
         label=_("Starting mode"),
         required=False,
         max_length=100,
-        help_text=_("One of the agent's own modes. Empty leaves it to the agent."),
+        widget=forms.Select,
+        help_text=_("How freely the agent acts. Its modes and models are listed once it has run, or passed its test."),
     )
+    model = forms.CharField(label=_("Default model"), required=False, max_length=200, widget=forms.Select)
     approve_all = forms.BooleanField(
         label=_("Approve every request"),
         required=False,
@@ -109,13 +112,23 @@ class AgentForm(EditForm, forms.Form):
     def __init__(self, data: Any, profile: AgentProfile) -> None:
         self.has_wrong_key = not is_readable(profile, "env")
         self.saved = {} if self.has_wrong_key else profile.env
-        initial = forms.model_to_dict(profile, ["name", "mode", "approve_all", "on_limit", "fallback_agent", "shares"])
+        shown = ["name", "mode", "model", "approve_all", "on_limit", "fallback_agent", "shares"]
+        initial = forms.model_to_dict(profile, shown)
         super().__init__(data, initial=initial | {"command": shlex.join(profile.command), "kept": list(self.saved)})
         self.fields["kept"].choices = [(name, name) for name in self.saved]  # type: ignore[attr-defined]
+        offer = offer_of(profile)
+        # A mode's id may be a URL that ends in its name.
+        self._list("mode", {mode["id"].rpartition("#")[2]: mode["name"] for mode in offer.modes})
+        self._list("model", {model["id"]: model["name"] for model in offer.models_offered})
         if self.has_wrong_key:
             self.fields["env"].help_text = WrongKey.message
         if not self.saved:
             del self.fields["kept"]
+
+    def _list(self, field: str, names: dict[str, str]) -> None:
+        """A value that the agent has not offered stays in the list, or saving would drop it."""
+        unlisted = {each: each for each in (self.initial[field], self.data.get(field)) if each and each not in names}
+        self.fields[field].widget.choices = [("", _("The agent's own default")), *(names | unlisted).items()]
 
     def clean_env(self) -> dict[str, str]:
         # Saving none would destroy those that the right key still opens.

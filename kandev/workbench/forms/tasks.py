@@ -1,15 +1,13 @@
 from typing import Any
 
 from django import forms
-from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
 from kandev_sessions.models import Session
-from kandev_tasks.models import SHELL, AgentProfile, Task, Workspace
+from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.order.waits import DELETED
-from kandev_workflow.starting import usual_agent
 
 OFFERED_TASKS = 30
 
@@ -23,33 +21,6 @@ class HandOverForm(AgentChoiceForm):
         """It starts on an agent that could take over from those present, and on Shell only if there is none."""
         others = AgentProfile.objects.conversing().exclude(pk__in=[each.agent_id for each in present if each])
         super().__init__(data, initial={"agent": others.first() or SHELL}, auto_id="hand-over-%s")
-
-
-class NewSessionForm(AgentChoiceForm):
-    prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
-    prompt.widget.attrs["data-draft"] = True
-    field_order = ["prompt", "agent"]
-
-
-class NewTaskForm(NewSessionForm):
-    title = forms.CharField(
-        label=_("Title"), required=False, max_length=200, help_text=_("Empty takes the prompt's first line.")
-    )
-
-    def __init__(self, data: Any, workspace: Workspace) -> None:
-        super().__init__(data, initial={"agent": usual_agent(workspace)}, auto_id="new-task-%s")
-        step = workspace.steps.first()
-        if step and step.agent and step.prompt:
-            del self.fields["agent"]
-            self.fields["prompt"].label = _("Description")
-            self.fields["prompt"].help_text = _("The workspace's first step starts its own agent on this.")
-
-    def clean_title(self) -> str:
-        first_line = self.cleaned_data.get("prompt", "").partition("\n")[0].strip()
-        title = self.cleaned_data["title"] or Truncator(first_line[:200]).chars(80)
-        if not title and "prompt" not in self.errors:
-            raise forms.ValidationError(_("Give a prompt or a title."))
-        return title
 
 
 class EditTaskForm(EditForm, forms.Form):

@@ -47,6 +47,16 @@ class Title:
     after: str = ""
 
 
+@dataclass(frozen=True)
+class ProposedPlan:
+    """An agent's request to carry out its plan, with its options by what they mean."""
+
+    text: str
+    approve: dict[str, str]
+    revise: dict[str, str]
+    others: list[dict[str, str]]
+
+
 @register.filter
 def markdown(text: str) -> SafeString:
     from kandev.workbench.markup import render_markdown  # imports the parser and Pygments
@@ -125,6 +135,18 @@ def other_links(data: dict[str, Any], folder: TaskFolder) -> list[Link]:
 @register.filter
 def with_short_paths(pairs: list[tuple[str, str]], folder: TaskFolder) -> list[tuple[str, str]]:
     return [(name, folder.shorten(value) if name in PATH_ARGUMENTS else value) for name, value in pairs]
+
+
+@register.filter
+def proposed_plan(data: dict[str, Any]) -> ProposedPlan | None:
+    text = dict(arguments(data.get("input", ""))).get("plan") if data.get("kind") == "switch_mode" else None
+    first = {option["kind"]: option for option in reversed(data["options"])}
+    approve, revise = first.get("allow_once"), first.get("reject_once")
+    if not (text and approve and revise):
+        return None
+    return ProposedPlan(
+        text, approve, revise, [option for option in data["options"] if option not in (approve, revise)]
+    )
 
 
 @register.filter

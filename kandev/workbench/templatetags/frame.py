@@ -66,7 +66,8 @@ def sections(request: HttpRequest) -> list[Link]:
 
 @register.simple_tag
 def settings_tabs(request: HttpRequest) -> list[Link]:
-    tabs = {"notifications": str(NotificationsConfig.verbose_name), "tokens": _("Tokens"), "account": _("Account")}
+    tabs = {"notifications": str(NotificationsConfig.verbose_name), "prompts": _("Prompts")}
+    tabs |= {"tokens": _("Tokens"), "account": _("Account")}
     if signed_in(request).is_superuser:
         tabs = {"minutes": str(MinutesConfig.verbose_name)} | tabs
         tabs = {"agents": _("Agents"), "workspaces": _("Workspaces"), "people": _("People")} | tabs

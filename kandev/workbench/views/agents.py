@@ -48,7 +48,7 @@ def test(request: HttpRequest, agent_id: str) -> StreamingHttpResponse:
 
     launch, sandbox = launch_of(get_object_or_404(AgentProfile, pk=agent_id)), trial_sandbox()
     release_connection()
-    lines = (f"{json.dumps(report)}\n" async for report in watch_agent_start(launch, sandbox))
+    lines = (f"{json.dumps(report)}\n" async for report in watch_agent_start(launch, sandbox, agent_id))
     return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers={"X-Accel-Buffering": "no"})
 
 

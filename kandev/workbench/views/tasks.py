@@ -12,12 +12,12 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import signed_in
-from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
 from kandev.core.text import storable
-from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm, NewSessionForm, NewTaskForm
+from kandev.workbench.forms.saved_prompts import SavedPromptForm
+from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm
 from kandev.workbench.overview import with_activity
+from kandev.workbench.views.composer import last_choices
 from kandev.workbench.views.conversation import latest_page
 from kandev_queue import controls
 from kandev_queue.holds import Reason
@@ -25,13 +25,13 @@ from kandev_queue.models import QueueState
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_tasks.abilities import abilities_of
-from kandev_tasks.models import Task, Workspace
+from kandev_tasks.models import Task
 from kandev_workflow import handing_over, sessions
 from kandev_workflow.access import task_for
 from kandev_workflow.removal import unarchive_task
-from kandev_workflow.starting import begin_session, begin_task, usual_agent
+from kandev_workflow.start_forms import NewTaskForm
 from kandev_workflow.tasks import update_task
+from kandev_workflow.views.starting import session_form
 
 LISTED_TASKS = 100
 
@@ -51,6 +51,7 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
         "current": current,
         "busy": busy,
         "talker": talker,
+        "has_open_plan": task.attention == Task.Attention.PLAN and shown is not None and shown is talker,
         "waits": task.waits.filter(is_met=False).select_related("other"),
     }
 
@@ -69,23 +70,19 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     session: Session | None = context["session"]
     if session is None and request.GET.get("session"):
         return redirect("task", task.pk)
-    new_task = NewTaskForm(None, task.workspace)
-    agent = new_task.initial["agent"]
-    first = {
-        "agent": agent,
-        "prompt": "" if session or not abilities_of(agent).converses else task.description or task.title,
-    }
     context |= {
         "conversation": session and latest_page(session),
-        "new_task": new_task,
+        "new_task": NewTaskForm(None, task.workspace),
         "edit_task": EditTaskForm(task=task, auto_id="edit-task-%s"),
-        "new_session": NewSessionForm(initial=first, auto_id="new-session-%s"),
+        "new_session": session_form(task, is_first=session is None),
         "hand_over": HandOverForm(None, context["current"], context["talker"]),
+        "saved_prompt": SavedPromptForm(auto_id="save-prompt-%s"),
         "holds": dict(Reason.choices),
         "page_data": {
             "task": {"id": task.pk, "workspace_id": task.workspace_id},
             "session": session
             and {"id": session.pk, "task_id": task.pk, "queue_incarnation_id": session.queue_incarnation_id},
+            "chosen": session and last_choices(signed_in(request), task, session),
             "username": signed_in(request).username,
             "states": dict(Session.State.choices),
             "pauses": dict(QueueState.Pause.choices),
@@ -108,22 +105,6 @@ def form_page(request: HttpRequest, form: forms.Form, heading: str, verb: str, b
     return render(request, "workbench/task/form.html", {"form": form, "heading": heading, "verb": verb, "back": back})
 
 
-@once
-def new(request: HttpRequest) -> HttpResponse:
-    user = signed_in(request)
-    workspaces = Workspace.objects.visible_to(user)
-    named = storable(request.GET.get("workspace", ""))
-    workspace = (workspaces.filter(pk=named) if named else workspaces).first()
-    if workspace is None:
-        raise NotFound
-    form = NewTaskForm(request.POST or None, workspace)
-    if form.is_valid():
-        with refusals_on(form):
-            return redirect("task", begin_task(user, workspace, **form.cleaned_data).pk)
-    heading = _("New task in %(workspace)s") % {"workspace": workspace.name}
-    return form_page(request, form, heading, _("Create task"), f"/workspaces/{workspace.pk}")
-
-
 def edit(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     form = EditTaskForm(request.POST or None, task=task)
@@ -132,17 +113,6 @@ def edit(request: HttpRequest, task_id: str) -> HttpResponse:
             update_task(task, **form.changes)
             return redirect("task", task.pk)
     return form_page(request, form, _("Edit task"), _("Save"), f"/tasks/{task.pk}")
-
-
-@once
-def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
-    task = task_for(request, task_id)
-    form = NewSessionForm(request.POST or None, initial={"agent": usual_agent(task.workspace)})
-    if form.is_valid():
-        with refusals_on(form):
-            begin_session(signed_in(request), task, **form.cleaned_data)
-            return redirect("task", task.pk)
-    return form_page(request, form, _("New session"), _("Start"), f"/tasks/{task.pk}")
 
 
 def hand_over(request: HttpRequest, task_id: str) -> HttpResponse:

@@ -28,7 +28,7 @@ from kandev_workflow.moves import request_move, withdraw_move
 from kandev_workflow.order.slots import place_task
 from kandev_workflow.order.waits import MOST_WAITS
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
-from kandev_workflow.starting import Extras, begin_task, unnamed_agent
+from kandev_workflow.starting import CHOICES, Extras, begin_task, unnamed_agent
 from kandev_workflow.tasks import update_task
 from kandev_workflow.worktrees.folders import require_branch
 
@@ -84,7 +84,9 @@ class NewTaskSerializer(TaskSerializer):
     agent_id = Id(write_only=True, required=False, help_text="Starts a session with this agent.")
     prompt = Content(write_only=True, required=False, help_text="With no agent_id, for the agent that was used last.")
     model = Id(write_only=True, required=False, allow_blank=True)
+    effort = Id(write_only=True, required=False, allow_blank=True)
     plan_mode = Flag(write_only=True, required=False)
+    await_approval = Flag(write_only=True, required=False)
     attachments = Items(child=AttachmentId(), max_length=MAX_ATTACHMENTS, write_only=True, required=False)
     request_id = Id(write_only=True, required=False, help_text="A repeat with this id gets the same task.")
 
@@ -114,7 +116,7 @@ class MoveResult(Payload):
 
 def _make_task(user: User, workspace: Workspace, agent_id: str = "", prompt: str = "", **fields: Any) -> str:
     files = [file["attachment_id"] for file in fields.pop("attachments", ())]
-    extras = Extras(tuple(files), **{name: fields.pop(name) for name in ("model", "plan_mode") if name in fields})
+    extras = Extras(tuple(files), **{name: fields.pop(name) for name in CHOICES if name in fields})
     agent = None
     if agent_id:
         agent = agent_of(agent_id)

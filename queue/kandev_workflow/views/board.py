@@ -3,17 +3,13 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
-from kandev.core import repeats
 from kandev.core.accounts import signed_in
-from kandev.core.forms import refusals_on
 from kandev_tasks.models import Workspace
 from kandev_workflow.access import task_for
 from kandev_workflow.cards import columns_of
-from kandev_workflow.forms import NewCardForm
-from kandev_workflow.tasks import create_task
+from kandev_workflow.start_forms import NewCardForm
 
 # A cookie, because the session is a row, and opening a page must not need the database to take a write.
 LAST_BOARD = "kandev_board"
@@ -46,25 +42,6 @@ def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
 
 def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:
     return render(request, "workflow/board/columns.html", _columns(request, _workspace(request, workspace_id)))
-
-
-def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    workspace = _workspace(request, workspace_id)
-    form = NewCardForm(workspace, request.POST or None)
-    # Before the transaction, since it may run git.
-    is_valid = form.is_valid()
-
-    @repeats.once
-    def create(request: HttpRequest) -> HttpResponse:
-        if is_valid:
-            with refusals_on(form):
-                create_task(workspace, **form.cleaned_data)
-                return redirect("board", workspace.pk)
-        back = f"/workspaces/{workspace.pk}"
-        context = {"form": form, "heading": _("New task"), "verb": _("Add task"), "back": back}
-        return render(request, "workbench/task/form.html", context)
-
-    return create(request)
 
 
 def archived(request: HttpRequest, workspace_id: str) -> HttpResponse:

@@ -6,6 +6,7 @@ import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { newId, request } from "/static/workbench/http.js";
 import { format, gettext, ngettext } from "/static/workbench/i18n.js";
 import { whileBusy } from "/static/workbench/sending.js";
+import { agentsIn, Choices, offerOf } from "/static/workbench/task/choices.js";
 
 const bar = find("#picked");
 const dialog = find("#excerpt", document, HTMLDialogElement);
@@ -17,6 +18,8 @@ const target = () => find("#excerpt-target", form, HTMLSelectElement).selectedOp
 let picked = [];
 let lastPicked = -1;
 let requestId = "";
+/** @type {Choices} */
+let choices;
 
 function count() {
   picked = boxes().flatMap((box) => (box.checked ? [box.value] : []));
@@ -42,11 +45,21 @@ function clear() {
 }
 
 function showTarget() {
-  const { workspace, agent } = target();
+  const { workspace, agent, takesBase } = target();
   for (const notice of findAll("[data-audience]", form)) notice.hidden = notice.dataset.audience !== workspace;
   const select = find("#excerpt-agent", form, HTMLSelectElement);
   find("#excerpt-agent-field", form).hidden = select.disabled = agent === undefined;
   if ([...select.options].some((option) => option.value === agent)) select.value = agent ?? "";
+  find("#excerpt-choices", form).hidden = agent === undefined;
+  find("#excerpt-base-field", form).hidden = find("#excerpt-base", form, HTMLInputElement).disabled = takesBase === undefined;
+  showOffer();
+}
+
+async function showOffer() {
+  const { workspace = "" } = target();
+  const agents = await agentsIn(workspace);
+  const { value } = find("#excerpt-agent", form, HTMLSelectElement);
+  if (workspace === target().workspace) choices.offer(offerOf(agents.find(({ id }) => id === value)));
 }
 
 on(document, "click", ".pick input", (box, event) => {
@@ -65,6 +78,11 @@ on(bar, "click", "#queue-picked", async () => {
   } catch (error) {
     return announceError(error);
   }
+  choices = new Choices({
+    model: find("#excerpt-model", form, HTMLSelectElement),
+    effort: find("#excerpt-effort", form, HTMLSelectElement),
+    plan: find("#excerpt-plan", form, HTMLInputElement),
+  });
   showTarget();
   problem.hidden = true;
   // Sent again after a lost answer, it is queued once.
@@ -72,14 +90,17 @@ on(bar, "click", "#queue-picked", async () => {
   dialog.showModal();
 });
 on(form, "change", "#excerpt-target", showTarget);
+on(form, "change", "#excerpt-agent", showOffer);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   whileBusy(form, send);
 });
 
 async function send() {
-  const { workspace, task } = target();
-  const body = { ...Object.fromEntries(new FormData(form)), workspace, task, passages: picked, request_id: requestId, time_zone: timeZone };
+  const { workspace, task, agent } = target();
+  const { model, effort, plan } = choices.chosen;
+  const first = agent === undefined ? {} : { model, effort, plan_mode: plan };
+  const body = { ...Object.fromEntries(new FormData(form)), ...first, workspace, task, passages: picked, request_id: requestId, time_zone: timeZone };
   try {
     const { url } = await request("POST", form.action, body);
     dialog.close();

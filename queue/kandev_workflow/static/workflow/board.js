@@ -7,7 +7,7 @@ import { speak } from "/static/workbench/announce.js";
 import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { format, gettext } from "/static/workbench/i18n.js";
 import "/static/workbench/live.js";
-import "./issues.js";
+import "./start.js";
 import { moveTask, taskOf } from "./moves.js";
 
 const DRAG_FROM_PIXELS = 6;

@@ -6,13 +6,13 @@ import { request } from "/static/workbench/http.js";
 
 const ISSUE = /^https?:\/\/\S+\/(issues|work_items)\/\d+\/?([?#]\S*)?$/;
 
-on(document, "input", "#new-task :is([name=title], textarea)", async (_box, event) => {
-  const dialog = find("#new-task");
-  const fields = [find("[name=title]", dialog, HTMLInputElement), find("textarea", dialog, HTMLTextAreaElement)];
+on(document, "input", "[data-starts]:has([name=title]) :is([name=title], textarea)", async (box, event) => {
+  const form = /** @type {HTMLElement} */ (box.closest("[data-starts]"));
+  const fields = [find("[name=title]", form, HTMLInputElement), find("textarea", form, HTMLTextAreaElement)];
   const url = fields.find((field) => field === event.target)?.value.trim() ?? "";
   if (!(event instanceof InputEvent) || event.inputType !== "insertFromPaste" || !ISSUE.test(url)) return;
   try {
-    const route = `/api/workspaces/${find("[data-watches]").dataset.watches}/issue`;
+    const route = `/api/workspaces/${form.dataset.starts}/issue`;
     const { title, description } = await request("GET", `${route}?${new URLSearchParams({ url })}`);
     for (const [number, field] of fields.entries()) {
       // What the person has typed stays.

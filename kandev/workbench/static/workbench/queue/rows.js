@@ -57,6 +57,7 @@ function fill(row, entry, username) {
   const notes = [
     entry.queued_by !== username && entry.queued_by,
     entry.model,
+    /** @type {string | undefined} */ (entry.metadata.effort),
     entry.plan_mode && gettext("Plan mode"),
     ...entry.attachments.map((attachment) => attachment.name),
   ];

@@ -30,7 +30,7 @@ export function activity(queue, states) {
     stop.hidden = state === "idle";
     line.hidden = state === "idle";
     find("#talk").dataset.state = state;
-    find("span:last-child", line).textContent = states[state];
+    find("#doing").textContent = states[state];
     if (!status) return;
     find(".dock").hidden = status.is_archived;
 

@@ -2,47 +2,56 @@
  * The prompt box. Send empties it into the outbox at once, so a prompt is what the box held at the keypress.
  *
  * Just before that, the form fires "taking". A listener with words still to come sets `detail.addition`.
+ * Another part of the page adds a paragraph to the draft by firing "quote" on the document, with `detail.text`.
  */
 
 import { find } from "../dom.js";
 import { request } from "../http.js";
 import { prependText } from "../sending.js";
 import { Tray } from "./attachments.js";
+import { Choices } from "./choices.js";
+import { completions } from "./completions.js";
 import { keepDraft } from "./drafts.js";
-import { submitsOnEnter } from "./keys.js";
+import { replaceText, submitsOnEnter } from "./keys.js";
 import { outbox } from "./outbox.js";
+import { Recall } from "./recall.js";
+import { savingPrompts, suggestions } from "./suggestions.js";
 
 /** @typedef {import("./drafts.js").Draft} Draft */
 
 /**
  * @param {import("../queue/client.js").QueueClient} queue
- * @param {{username: string, destination: import("./attachments.js").Destination, sent: () => void}} page
+ * @param {{username: string, destination: import("./attachments.js").Destination, chosen: import("./choices.js").Chosen,
+ *   sent: () => void}} page
  */
-export function composer(queue, { username, destination, sent }) {
+export function composer(queue, { username, destination, chosen, sent }) {
   const form = find("#composer", document, HTMLFormElement);
   const box = find("textarea", form, HTMLTextAreaElement);
-  const model = find("#model", form, HTMLSelectElement);
-  const plan = find("#plan", form, HTMLInputElement);
-  const sessionId = queue.identity.session_id;
+  const { session_id: sessionId, task_id: taskId } = queue.identity;
   const tray = new Tray(form, find("#talk"), destination, () => draft.save());
-  // Apart from the controls, which are empty until the agent has said what it offers.
-  const chosen = { model: "", plan: false };
+  const choices = new Choices({
+    model: find("#model", form, HTMLSelectElement),
+    effort: find("#effort", form, HTMLSelectElement),
+    plan: find("#plan", form, HTMLInputElement),
+  });
+  choices.want(chosen);
+
+  // In a script, a slash or an at sign means something else.
+  if (box.ariaAutoComplete) {
+    completions(box, suggestions(taskId, async () => (await loadOptions())?.commands ?? []));
+    savingPrompts(box);
+  }
+  const recall = new Recall(box, async () => (await request("GET", form.dataset.recalls ?? "")).prompts, () => draft.save());
 
   /** @type {() => Draft} */
-  const read = () => ({ text: box.value, files: tray.files, ...chosen });
+  const read = () => ({ text: box.value, parked: recall.parked, files: tray.files, ...choices.wanted });
 
   /** @param {Partial<Draft>} shown */
-  function show({ text = "", files = [], ...options }) {
+  function show({ text = "", parked = "", files = [], ...options }) {
     box.value = text;
+    recall.parked = parked;
     tray.files = files;
-    chosen.model = options.model ?? chosen.model;
-    chosen.plan = options.plan ?? chosen.plan;
-    showChosen();
-  }
-
-  function showChosen() {
-    model.selectedIndex = Math.max(0, [...model.options].findIndex((option) => option.value === chosen.model));
-    plan.checked = chosen.plan && !find("#plan-pill").hidden;
+    choices.want(options);
   }
 
   /** @param {Pick<Draft, "text" | "files">} taken */
@@ -57,16 +66,12 @@ export function composer(queue, { username, destination, sent }) {
   const draft = keepDraft(`kandev.draft.${username}.${sessionId}`, { read, show });
   const send = outbox(queue, `kandev.outbox.${username}.${sessionId}`, { sent, takeBack });
 
-  /** An agent tells its models and modes only once it has started. */
+  /** An agent tells what it offers only once it has started. */
   async function loadOptions() {
     const options = await request("GET", `/api/sessions/${sessionId}/options`).catch(() => undefined);
-    if (!options) return;
-    /** @type {{id: string, name: string}[]} */
-    const models = options.models;
-    model.replaceChildren(model.options[0], ...models.map(({ id, name }) => new Option(name, id)));
-    model.hidden = !models.length;
-    find("#plan-pill").hidden = !options.plan_mode;
-    showChosen();
+    // With nothing known yet, the choices that the task began with must stand.
+    if (options?.models.length || options?.plan_mode) choices.offer(options);
+    return options;
   }
 
   let state = "";
@@ -82,20 +87,28 @@ export function composer(queue, { username, destination, sent }) {
     const detail = {};
     form.dispatchEvent(new CustomEvent("taking", { detail }));
     if (!box.value.trim() && !tray.files.length && !detail.addition) return;
-    send({ ...read(), model: model.value, plan: plan.checked }, detail.addition);
+    const { parked } = recall;
+    send({ text: box.value, files: tray.files, ...choices.chosen }, detail.addition);
     draft.sent();
-    show({});
+    show({ text: parked });
     draft.save();
   });
-  form.addEventListener("input", ({ target }) => {
-    if (target === model) chosen.model = model.value;
-    if (target === plan) chosen.plan = plan.checked;
-    draft.save();
+  form.addEventListener("input", draft.save);
+  document.addEventListener("quote", (event) => {
+    const { text } = /** @type {CustomEvent<{text: string}>} */ (event).detail;
+    const end = box.value.trimEnd().length;
+    replaceText(box, end, box.value.length, `${end ? "\n\n" : ""}${text.trimEnd()}\n\n`);
   });
   submitsOnEnter(box);
   if (typedEarly) box.value = typedEarly;
   find("#send", form, HTMLButtonElement).disabled = false;
   if (matchMedia("(pointer: fine)").matches) box.focus();
 
-  return { takeBack };
+  /** @param {boolean} plan */
+  function keepPlanning(plan) {
+    choices.want({ plan });
+    draft.save();
+  }
+
+  return { takeBack, keepPlanning };
 }

@@ -1,7 +1,7 @@
 /**
  * What is in the composer, kept over reloads. Each tab has its own draft, and a new tab starts from the latest.
  *
- * @typedef {{text: string, files: import("./attachments.js").Upload[], model: string, plan: boolean}} Draft
+ * @typedef {{text: string, files: import("./attachments.js").Upload[], parked?: string} & import("./choices.js").Chosen} Draft
  */
 
 import { newId } from "../http.js";
@@ -31,13 +31,13 @@ export function keepDraft(name, box) {
     const files = draft.files.filter((file) => file.attachment_id);
     own = true;
     sessionStorage.setItem(name, id);
-    if (draft.text || files.length || draft.model || draft.plan) shelf.put({ ...draft, files, id, at: Date.now() });
+    if (draft.text || draft.parked || files.length || draft.model || draft.effort || draft.plan) shelf.put({ ...draft, files, id, at: Date.now() });
     else shelf.remove(id);
   }
 
   /** Call this before the box is emptied: other tabs that show the same draft then empty theirs. */
   function sent() {
-    shelf.put({ ...box.read(), text: "", files: [], id, at: Date.now(), sent: true });
+    shelf.put({ ...box.read(), text: "", parked: "", files: [], id, at: Date.now(), sent: true });
     shelf.remove(id);
     id = newId();
   }
@@ -51,7 +51,7 @@ export function keepDraft(name, box) {
   const mine = stored.find((draft) => draft.id === id);
   const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
   const others = id && arrival?.type === "reload" ? [] : stored;
-  const found = mine ?? others.findLast((draft) => draft.text || draft.files.length) ?? others.at(-1);
+  const found = mine ?? others.findLast((draft) => draft.text || draft.parked || draft.files.length) ?? others.at(-1);
   [id, own] = [found?.id ?? newId(), Boolean(mine)];
   if (found) box.show(found);
   return { save, sent };

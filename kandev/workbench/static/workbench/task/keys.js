@@ -1,13 +1,29 @@
 /**
+ * Safari ends a composition before the keydown that ended it, and marks that with 229 alone.
+ * @param {KeyboardEvent} event
+ */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
+/**
+ * As if it had been typed, so that Ctrl+Z takes it back. Only the old command keeps a box's undo history.
+ * @type {(box: HTMLTextAreaElement, start: number, end: number, text: string) => void}
+ */
+export function replaceText(box, start, end, text) {
+  box.focus();
+  box.setSelectionRange(start, end);
+  if (document.activeElement === box && document.execCommand("insertText", false, text)) return;
+  box.setRangeText(text, start, end, "end");
+  box.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+/**
  * Enter submits the box's form and Shift+Enter breaks the line. On a touch screen Enter breaks it too.
  * @param {HTMLTextAreaElement} box
  */
 export function submitsOnEnter(box) {
   box.addEventListener("keydown", (event) => {
-    // Safari ends a composition before this event, and marks the Enter that ended it with 229 alone.
-    const composing = event.isComposing || event.keyCode === 229;
     const touch = matchMedia("(pointer: coarse)").matches && !event.ctrlKey && !event.metaKey;
-    if (event.key !== "Enter" || event.shiftKey || composing || touch) return;
+    if (event.key !== "Enter" || event.shiftKey || isComposing(event) || touch) return;
     event.preventDefault();
     box.form?.requestSubmit();
   });

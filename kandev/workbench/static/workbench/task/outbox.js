@@ -98,7 +98,10 @@ export function outbox(queue, name, { sent, takeBack }) {
       content,
       attachments,
       model: prompt.model || undefined,
+      effort: prompt.effort || undefined,
       plan_mode: prompt.plan,
+      // One that an earlier version of this page stored must be repeated as it was.
+      await_approval: prompt.plan && "effort" in prompt,
       after_stop: prompt.afterStop,
       resume_if_empty: true,
     });

@@ -7,8 +7,10 @@ import { activity } from "./activity.js";
 import { composer } from "./composer.js";
 import { conversation } from "./conversation.js";
 import "./panels.js";
+import { plans } from "./plans.js";
+import { progress } from "./progress.js";
 
-const { task, session, username, states, pauses, max_file_bytes } = JSON.parse(find("#page-data").textContent ?? "");
+const { task, session, chosen, username, states, pauses, max_file_bytes } = JSON.parse(find("#page-data").textContent ?? "");
 
 const listed = document.querySelector(".task-list [aria-current]");
 // Not scrollIntoView, which would also move the place that the first Tab starts from.
@@ -18,9 +20,11 @@ if (session) {
   const queue = new QueueClient(task, session);
   const { follow } = conversation(queue);
   const destination = { workspaceId: task.workspace_id, maxFileBytes: max_file_bytes };
-  const { takeBack } = composer(queue, { username, destination, sent: follow });
+  const { takeBack, keepPlanning } = composer(queue, { username, destination, chosen, sent: follow });
   queuePanel(queue, { username, pauses, destination, rescue: takeBack });
   activity(queue, states);
+  progress(queue, `/conversations/${session.id}/${session.queue_incarnation_id}/progress`);
+  plans(queue, keepPlanning);
   // A reload must come back to this session, and its draft, even if another has become current.
   queue.addEventListener("change", () => {
     if (queue.status?.is_current === false && !location.search) history.replaceState(null, "", `?session=${session.id}${location.hash}`);

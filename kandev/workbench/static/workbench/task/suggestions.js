@@ -1,0 +1,81 @@
+/**
+ * What the composer's list is filled with, and the dialog that saves a prompt for it.
+ *
+ * @typedef {import("./completions.js").Completion} Completion
+ * @typedef {{name: string, description: string, hint: string}} Command
+ */
+
+import { announce } from "../announce.js";
+import { find, on } from "../dom.js";
+import { request } from "../http.js";
+import { format, gettext } from "../i18n.js";
+import { whileBusy } from "../sending.js";
+
+// Each search may list a whole repository, so it waits for a gap in the typing.
+const GAP = 80;
+
+/**
+ * @param {string} taskId
+ * @param {() => Promise<Command[]>} loadCommands
+ * @returns {(token: import("./completions.js").Token, isNew: boolean) => Promise<Completion[]>}
+ */
+export function suggestions(taskId, loadCommands) {
+  /** @type {Promise<[Command[], {name: string, text: string}[]]> | undefined} */
+  let named;
+  let latest = 0;
+
+  const loadSaved = async () => (await request("GET", "/api/saved-prompts?limit=100")).saved_prompts;
+
+  /** @param {string} query */
+  async function files(query) {
+    const mine = ++latest;
+    await new Promise((resolve) => setTimeout(resolve, GAP));
+    if (mine !== latest) return [];
+    /** @type {{paths: string[]}} */
+    const { paths } = await request("GET", `/api/tasks/${taskId}/files/search?${new URLSearchParams({ q: query, limit: "20" })}`);
+    return paths.map((path) => {
+      const cut = path.lastIndexOf("/") + 1;
+      return { name: path.slice(cut), note: path.slice(0, cut), text: `@${/\s/.test(path) ? JSON.stringify(path) : path} ` };
+    });
+  }
+
+  return async ({ sign, query, start }, isNew) => {
+    if (sign === "@") return files(query);
+    if (isNew || !named) named = Promise.all([loadCommands(), loadSaved()]);
+    const [commands, saved] = await named;
+    /** @type {Completion[]} */
+    const all = [
+      // An agent knows a command only at the start of a prompt.
+      ...(start ? [] : commands).map(({ name, description, hint }) => ({
+        name: `/${name}`,
+        note: [hint && `‹${hint}›`, description].filter(Boolean).join(" "),
+        text: `/${name} `,
+      })),
+      ...saved.map(({ name, text }) => ({ name: `/${name}`, note: text.slice(0, 200), badge: gettext("Saved"), text })),
+    ];
+    const typed = query.toLowerCase();
+    /** @param {Completion} each The whole name comes first, then by how early it matches. */
+    const rank = ({ name }) => (name.toLowerCase() === `/${typed}` ? 0 : name.toLowerCase().indexOf(typed, 1));
+    return all.filter((each) => rank(each) >= 0).sort((a, b) => rank(a) - rank(b));
+  };
+}
+
+/** @param {HTMLTextAreaElement} box */
+export function savingPrompts(box) {
+  const dialog = find("#save-prompt", document, HTMLDialogElement);
+  const [form, problem] = [find("form", dialog, HTMLFormElement), find(".errorlist", dialog)];
+  on(document, "click", "[data-opens=save-prompt]", () => (find("textarea", form, HTMLTextAreaElement).value = box.value));
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    whileBusy(form, async () => {
+      try {
+        const fields = [find("input[name=name]", form, HTMLInputElement), find("textarea", form, HTMLTextAreaElement)];
+        const { name } = await request("POST", "/api/saved-prompts", { name: fields[0].value, text: fields[1].value });
+        dialog.close();
+        announce(format(gettext("Saved as /%(name)s"), { name }));
+      } catch (error) {
+        [problem.textContent, problem.hidden] = [/** @type {Error} */ (error).message, false];
+      }
+    });
+  });
+}

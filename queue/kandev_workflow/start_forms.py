@@ -1,0 +1,114 @@
+"""The form that puts an agent to work, on a new task or on one that is there."""
+
+from typing import Any, cast
+
+from django import forms
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.forms import LongText, refusals_on
+from kandev.core.text import storable
+from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
+from kandev_tasks.models import AgentProfile, Step, Workspace
+from kandev_workflow.starting import Extras, starts_by_itself, usual_agent
+from kandev_workflow.worktrees.folders import is_repository, require_branch
+
+
+class AttachmentIds(forms.Field):
+    """Of files that the page's script has uploaded."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> tuple[str, ...]:
+        if len(value or ()) > MAX_ATTACHMENTS:
+            raise forms.ValidationError(Excess.ATTACHMENTS.value)
+        return tuple(map(storable, value or ()))
+
+
+class StepSelect(forms.Select):
+    def create_option(self, name: str, value: Any, *args: Any, **options: Any) -> dict[str, Any]:
+        option = super().create_option(name, value, *args, **options)
+        if starts_by_itself(value.instance):
+            option["attrs"]["data-agent"] = value.instance.agent_id
+        return option
+
+
+class NewSessionForm(forms.Form):
+    prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
+    prompt.widget.attrs["data-draft"] = True
+    agent = forms.ModelChoiceField(AgentProfile.objects.all(), label=_("Agent"), empty_label=None)
+
+
+class StartForm(NewSessionForm):
+    """`start.js` fills in what the chosen agent offers. A model that it lacks falls back, so none is refused here."""
+
+    template_name = "workflow/start/fields.html"
+    max_file_bytes = MAX_ATTACHMENT_BYTES
+
+    attachments = AttachmentIds(required=False)
+    model = forms.CharField(label=_("Model"), max_length=200, required=False, widget=forms.Select)
+    effort = forms.CharField(label=_("Reasoning effort"), max_length=200, required=False, widget=forms.Select)
+    plan_mode = forms.BooleanField(label=_("Plan first, and wait for my approval"), required=False)
+    base_branch = forms.CharField(
+        label=_("Base branch"),
+        max_length=200,
+        required=False,
+        widget=forms.TextInput({"autocapitalize": "none", "autocomplete": "off", "spellcheck": "false"}),
+        help_text=_("Empty takes the one that is checked out."),
+    )
+
+    def __init__(self, data: Any, workspace: Workspace, *, takes_base: bool = True, **options: Any) -> None:
+        super().__init__(data, **options)
+        self.workspace = workspace
+        if "agent" not in self.initial:
+            self.initial["agent"] = usual_agent(workspace)
+        if not (takes_base and workspace.use_worktrees and is_repository(workspace)):
+            del self.fields["base_branch"]
+
+    def clean_base_branch(self) -> str:
+        name: str = self.cleaned_data["base_branch"]
+        with refusals_on(self, "base_branch"):
+            if name:
+                require_branch(self.workspace.path, name)
+        return name
+
+    @property
+    def extras(self) -> Extras:
+        files, model, effort, plan = map(self.cleaned_data.__getitem__, ("attachments", "model", "effort", "plan_mode"))
+        return Extras(files, model, effort, plan_mode=plan, await_approval=plan)
+
+
+class NewTaskForm(StartForm):
+    title = forms.CharField(
+        label=_("Title"), required=False, max_length=200, help_text=_("Empty takes the prompt's first line.")
+    )
+    step = forms.ModelChoiceField(
+        Step.objects.none(), label=_("Step"), required=False, empty_label=None, widget=StepSelect
+    )
+
+    def __init__(self, data: Any, workspace: Workspace, **options: Any) -> None:
+        options.setdefault("auto_id", "new-task-%s")
+        super().__init__(data, workspace, **options)
+        cast(Any, self.fields["step"]).queryset = workspace.steps.all()
+        # A step may bring its own, and a card needs none.
+        self.fields["agent"].required = False
+
+    def clean_title(self) -> str:
+        first_line = self.cleaned_data.get("prompt", "").partition("\n")[0].strip()
+        title = self.cleaned_data["title"] or Truncator(first_line[:200]).chars(80)
+        if not title and "prompt" not in self.errors:
+            raise forms.ValidationError(_("Give a prompt or a title."))
+        return title
+
+    def clean_step(self) -> Step | None:
+        return self.cleaned_data["step"] or self.workspace.steps.first()
+
+
+class NewCardForm(NewTaskForm):
+    """The board's. In release 1 it posted a description in place of the prompt."""
+
+    def __init__(self, workspace: Workspace, data: Any = None, **options: Any) -> None:
+        if data and "description" in data:
+            data = data.copy()
+            data["prompt"] = data["description"]
+        super().__init__(data, workspace, **options)

@@ -1,0 +1,112 @@
+/** The form that puts an agent to work. It is sent from here, so that a refusal leaves it as it is, files and all. */
+
+import { element, find, findAll, on } from "/static/workbench/dom.js";
+import { markBusy } from "/static/workbench/forms.js";
+import { request } from "/static/workbench/http.js";
+import { untilDone, whileBusy } from "/static/workbench/sending.js";
+import { arrived, Tray } from "/static/workbench/task/attachments.js";
+import { agentsIn, Choices, offerOf } from "/static/workbench/task/choices.js";
+import "./issues.js";
+
+/** @type {(form: HTMLFormElement, workspaceId: string) => void} */
+function offerChoices(form, workspaceId) {
+  /** @param {string} name */
+  const select = (name) => find(`[name=${name}]`, form, HTMLSelectElement);
+  const [agent, step] = [select("agent"), form.querySelector("[name=step]") && select("step")];
+  const choices = new Choices({ model: select("model"), effort: select("effort"), plan: find("[name=plan_mode]", form, HTMLInputElement) });
+  /** @type {import("/static/workbench/task/choices.js").Agent[]} */
+  let agents = [];
+  let own = agent.value;
+
+  function draw() {
+    const steps = step?.selectedOptions[0]?.dataset.agent;
+    [agent.value, agent.disabled] = [steps ?? own, Boolean(steps)];
+    const known = agents.find(({ id }) => id === agent.value);
+    choices.offer(offerOf(known));
+    find("[data-note=step]", form).hidden = !steps;
+    find("[data-note=unknown]", form).hidden = !known || known.is_shell || Boolean(known.options);
+  }
+
+  async function load() {
+    agents = await agentsIn(workspaceId);
+    draw();
+  }
+
+  const dialog = form.closest("dialog");
+  if (dialog) on(document, "click", `[data-opens=${dialog.id}]`, load);
+  else load();
+  agent.addEventListener("input", () => (own = agent.value));
+  for (const control of [agent, step]) control?.addEventListener("change", draw);
+  form.addEventListener("reset", () =>
+    setTimeout(() => {
+      own = agent.value;
+      choices.want({ model: "", effort: "", plan: false });
+      draw();
+    }),
+  );
+  draw();
+}
+
+/** @type {(form: HTMLFormElement, url: string) => void} */
+function offerBranches(form, url) {
+  const box = form.querySelector("[name=base_branch]");
+  if (!box) return;
+  const list = element("datalist", { id: `${box.id}-list` });
+  box.setAttribute("list", list.id);
+  box.after(list);
+  const load = untilDone(async () => {
+    /** @type {{branches: string[]}} */
+    const { branches } = await request("GET", url);
+    list.append(...branches.map((name) => new Option("", name)));
+  });
+  box.addEventListener("focus", () => load().catch(() => {}));
+}
+
+/** @type {(form: HTMLFormElement, errors: Record<string, string>) => void} */
+function showErrors(form, errors) {
+  const lines = Object.entries(errors).map(([name, text]) => {
+    const label = form.querySelector(`.field:has([name=${name}]) > label`)?.textContent;
+    return label ? `${label}: ${text}` : text;
+  });
+  const problem = find(".errorlist[role=alert]", form);
+  [problem.textContent, problem.hidden] = [lines.join(" "), !lines.length];
+  for (const old of findAll("ul.errorlist", form)) old.remove();
+  for (const field of findAll(".field [name]", form)) field.ariaInvalid = (field.getAttribute("name") ?? "") in errors ? "true" : null;
+  findAll("[aria-invalid]", form)[0]?.focus();
+  problem.scrollIntoView({ block: "nearest" });
+}
+
+for (const fields of findAll("[data-starts]")) {
+  const form = /** @type {HTMLFormElement} */ (fields.closest("form"));
+  const workspaceId = fields.dataset.starts ?? "";
+  const tray = new Tray(form, form, { workspaceId, maxFileBytes: Number(fields.dataset.maxFileBytes) });
+  offerChoices(form, workspaceId);
+  offerBranches(form, fields.dataset.branches ?? "");
+  on(form, "click", "[data-closes]", () => (tray.files = []));
+
+  /** @param {string} when */
+  async function send(when) {
+    // Read now: the dialog may be closed, and so reset, before the files have arrived.
+    const body = new FormData(form);
+    body.set("when", when);
+    for (const { attachment_id = "" } of await arrived(tray.files)) body.append("attachments", attachment_id);
+    // The form's token makes a repeat harmless, so one that got no answer can be sent again.
+    return request("POST", form.action, body);
+  }
+
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const when = event.submitter?.getAttribute("value") ?? "now";
+    const answer = await whileBusy(form, () => send(when).catch((error) => ({ errors: { __all__: error.message } })));
+    if (answer?.location) {
+      markBusy(form);
+      location.assign(answer.location);
+    } else if (answer) {
+      // Submitting dropped the draft that outlasts a reload.
+      find("textarea", form).dispatchEvent(new Event("input"));
+      const dialog = form.closest("dialog");
+      if (dialog && !dialog.open) dialog.showModal();
+      showErrors(form, answer.errors);
+    }
+  });
+}

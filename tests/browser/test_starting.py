@@ -1,0 +1,105 @@
+"""From the New task form, through a plan, to the composer's lists."""
+
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.line import Line
+from tests.support.task_page import TaskPage
+
+COMPOSING = "(box, key) => box.dispatchEvent(new KeyboardEvent('keydown', {key, isComposing: true, bubbles: true}))"
+
+
+def test_a_refused_form_keeps_everything_and_its_plan_waits_for_approval(tabs, phone, project):
+    project.server.ok("POST", f"/api/agents/{project.agent}/test")
+    phone.goto("/board")
+    phone.get_by_role("button", name="New task").tap()
+    dialog = phone.get_by_role("dialog")
+    start = dialog.get_by_role("button", name="Start")
+    dialog.get_by_label("Model").select_option("Deep")
+    dialog.get_by_label("Plan first").check()
+    dialog.locator("[type=file]").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"x"})
+    start.tap()
+    expect(dialog.get_by_role("alert")).to_have_text("Title: Give a prompt or a title.")
+    assert_sound(phone)
+    assert_touch_targets(phone, "#new-task")
+
+    # The server makes the task, and its answer is lost.
+    tabs.expect_error("ERR_FAILED")
+    phone.route("**/new-task", lambda route: (route.fetch(), route.abort()), times=1)
+    dialog.get_by_label("First prompt").fill("Fix it")
+    start.tap()
+    expect(dialog.get_by_role("alert")).to_have_text("The server cannot be reached.")
+    start.tap()
+    phone.wait_for_url("**/tasks/*")
+    task = TaskPage(phone)
+    expect(task.button("Approve")).to_be_visible()
+    expect(phone.locator("#composer").get_by_label("Model")).to_have_value("deep")
+    assert_sound(phone)
+
+    task.press(task.button("Request changes"))
+    expect(task.box).to_be_focused()
+    phone.locator("#composer").get_by_label("Reasoning effort").select_option("High")
+    task.send("[propose]")
+    expect(task.messages.get_by_role("group", name="Plan")).to_contain_text("Steps")
+    task.press(task.messages.get_by_role("button", name="Request changes"))
+    task.press(phone.locator("#plan-review").get_by_role("button", name="Approve"))
+    expect(task.messages).to_contain_text("Echo: The plan is approved.")
+    expect(phone.get_by_role("switch", name="Plan")).not_to_be_checked()
+    expect(task.button("Approve")).to_be_hidden()
+    sent = [(len(each["files"]), each["model"], each["thought_level"], each["mode"]) for each in project.log("prompt")]
+    assert sent == [(1, "deep", "medium", "plan"), (0, "deep", "high", "plan"), (0, "deep", "high", "default")]
+    assert project.server.ok("GET", "/api/tasks")["total"] == 1
+
+
+def test_the_box_completes_and_recalls_by_keyboard_while_a_turn_shows_its_progress(desktop, project):
+    for name in ("login.py", "long name.txt"):
+        (project.folder / name).touch()
+    session = project.session()
+    project.add(session, "first\nin two lines", "[work][hold gate]")
+    task, press, options = TaskPage(desktop, session), desktop.keyboard.press, desktop.locator("#completions li")
+    expect(desktop.locator("#activity")).to_contain_text("1% of context")
+    expect(desktop.get_by_role("timer")).not_to_have_text("0:00")
+    expect(desktop.locator("#model option:checked")).to_have_text("Fast (default)")
+
+    task.type("Check the <i>tests</i>")
+    task.button("Save a prompt").click()
+    task.type("recheck\n")
+    expect(task.toasts).to_contain_text("Saved as /recheck")
+    task.box.fill("")
+    task.type("/")
+    expect(options).to_contain_text(["Shorten the <b>conversation</b>", "branch name", "Check the <i>tests</i>"])
+    assert_sound(desktop)
+    task.box.evaluate(COMPOSING, "Enter")
+    task.type("re")
+    expect(options).to_have_count(2)
+    press("ArrowDown")
+    task.type("\n in @lo")
+    expect(options).to_have_count(2)
+    with Line(desktop).slow_requests("search"):
+        task.type("ng")
+        press("Tab")
+    expect(task.box).to_have_value('Check the <i>tests</i> in @"long name.txt" ')
+    task.type("@lo")
+    expect(options).to_have_count(2)
+    press("Escape")
+    task.type("g")
+    expect(options).to_have_count(0)
+
+    task.box.fill("a draft")
+    task.box.evaluate(COMPOSING, "ArrowUp")
+    for key, text in [("Up", "[work][hold gate]"), ("Up", "first\nin two lines"), ("Down", "[work][hold gate]")]:
+        press(f"Arrow{key}")
+        expect(task.box).to_have_value(text)
+    desktop.reload()
+    task.settled()
+    task.type(" again\n")
+    task.shows("[work][hold gate] again")
+    expect(task.box).to_have_value("a draft")
+
+    desktop.evaluate("document.dispatchEvent(new CustomEvent('quote', {detail: {text: 'login.py:1'}}))")
+    expect(task.box).to_have_value("a draft\n\nlogin.py:1\n\n")
+    task.box.fill("")
+    task.type("/compact")
+    expect(options).to_have_count(1)
+    press("Enter")
+    task.shows("[work][hold gate] again", "/compact")

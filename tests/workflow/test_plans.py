@@ -1,0 +1,72 @@
+import pytest
+
+from kandev_queue.models import Turn
+from kandev_queue.queues import locked_queue
+from kandev_tasks.models import Task
+from kandev_workflow.finishing import finish_turn
+from tests.support.forms import browser_of
+
+
+@pytest.fixture
+def line(desk):
+    """In a step that moves on when its agent is done."""
+    first, second = desk.workspace.steps.all()[:2]
+    first.on_done = second
+    first.save()
+    return desk.line()
+
+
+def plan(line, *behind, outcome=Turn.Outcome.COMPLETED):
+    line.add("Plan it", plan_mode=True, await_approval=True, model="deep", effort="high")
+    line.send()
+    for text in behind:
+        line.add(text)
+    with locked_queue(line.identity) as queue:
+        finish_turn(queue, line.generation(), outcome, plan_is_open=True)
+    return line.generation()
+
+
+def approve(client, line, generation):
+    body = {"session_incarnation_id": line.identity.session_incarnation_id, "turn_generation": generation}
+    return client.post(f"/api/sessions/{line.identity.session_id}/approve-plan", body)
+
+
+def test_a_plan_keeps_the_task_in_its_step_until_it_is_carried_out_once(line, api, member, stranger):
+    generation = plan(line)
+    assert Task.objects.values_list("attention", "step__position").get() == ("plan", 0)
+    assert [need.label for need in browser_of(member).get("/").context["needs"]] == ["Plan ready"]
+
+    line.do("auto_run.set", enabled=False)
+    assert approve(api(stranger), line, generation).status_code == 404
+    [entry] = approve(api(member), line, generation).json()["starting"]
+    assert (entry["model"], entry["plan_mode"], entry["metadata"]) == ("deep", False, {"effort": "high"})
+    assert approve(api(member), line, generation).json()["code"] == "no_open_plan"
+    assert line.run_dry() == ["Plan it", "The plan is approved. Carry it out."]
+    assert Task.objects.values_list("attention", "step__position").get() == ("", 1)
+
+
+def test_a_tab_that_shows_an_earlier_plan_approves_nothing(line, api, member):
+    earlier, _later = plan(line), plan(line)
+    assert approve(api(member), line, earlier).status_code == 409
+
+
+def test_a_plan_that_is_being_changed_is_not_approved(line, api, member):
+    generation = plan(line)
+    line.do("auto_run.set", enabled=False)
+    line.add("Leave the tests alone", plan_mode=True, await_approval=True)
+    assert approve(api(member), line, generation).status_code == 409
+
+
+def test_a_failed_plan_and_one_with_prompts_behind_it_ask_for_nobody(line):
+    plan(line, outcome=Turn.Outcome.FAILED)
+    assert Task.objects.get().attention == ""
+    plan(line, "Now do it")
+    assert (Task.objects.get().attention, line.starting()) == ("", ["Now do it"])
+
+
+def test_prompts_with_other_choices_are_not_folded(desk):
+    line = desk.busy_line()
+    line.do("auto_merge.set", enabled=True)
+    for fields in ({"effort": "high"}, {"effort": "high"}, {}, {"await_approval": True}):
+        line.add("A", **fields)
+    assert line.waiting() == ["A\n\nA", "A", "A"]
