@@ -2,6 +2,7 @@ import os
 from typing import Any
 
 from channels.routing import ProtocolTypeRouter
+from django.conf import settings
 from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "kandev.settings")
@@ -19,4 +20,17 @@ async def _terminal(scope: Any, receive: Any, send: Any) -> None:
 
 
 sockets = SignedInSockets(QueueConsumer.as_asgi(), {"/ws/terminal": _terminal})
-application = ProtocolTypeRouter({"http": http, "websocket": sockets})
+own = ProtocolTypeRouter({"http": http, "websocket": sockets})
+
+
+async def _with_apps(scope: Any, receive: Any, send: Any) -> None:
+    host = dict(scope["headers"]).get(b"host", b"").decode("latin-1").lower()
+    if host.partition(".")[2] == str(settings.APP_URL).partition("://")[2]:
+        from kandev_programs.proxy import gate
+
+        await gate.serve(scope, receive, send)
+    else:
+        await own(scope, receive, send)
+
+
+application: Any = _with_apps if settings.APP_URL else own

@@ -1,6 +1,7 @@
 """Reads KANDEV_* settings. A bad value is one line that names it, and never shows it."""
 
 import os
+import re
 import secrets
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -93,6 +94,25 @@ def origin(text: str) -> str:
     if not split_domain_port(url.netloc)[0]:
         raise ValueError
     return f"{url.scheme}://{url.netloc.removesuffix(f':{default_port}')}"
+
+
+def app_url(public_url: str | None) -> str | None:
+    url = setting("KANDEV_APP_URL", _domain, "a URL with a domain name and no path, such as https://apps.example")
+    if url and not public_url:
+        raise ImproperlyConfigured("KANDEV_APP_URL needs KANDEV_PUBLIC_URL, where people sign in.")
+    # A script in an app could set cookies for each domain above its own.
+    shorter, longer = sorted((f".{urlsplit(each or '').hostname}" for each in (url, public_url)), key=len)
+    if url and longer.endswith(shorter):
+        raise ImproperlyConfigured("KANDEV_APP_URL needs a domain apart from that of KANDEV_PUBLIC_URL.")
+    return url
+
+
+def _domain(text: str) -> str:
+    """An origin that can have names under it."""
+    url = origin(text)
+    if not re.fullmatch(r"[a-z\d.-]*[a-z][a-z\d-]*", urlsplit(url).hostname or ""):
+        raise ValueError
+    return url
 
 
 def networks(text: str) -> list[IPv4Network | IPv6Network]:

@@ -20,6 +20,7 @@ PUBLIC_URL = setting(
     "KANDEV_PUBLIC_URL", environment.origin, "a URL in ASCII with no path or underscore, such as https://kandev.example"
 )
 HTTPS = bool(PUBLIC_URL and PUBLIC_URL.startswith("https:"))
+APP_URL = environment.app_url(PUBLIC_URL)
 TRUSTED_PROXIES = (
     setting("KANDEV_TRUSTED_PROXIES", environment.networks, "addresses such as 127.0.0.1,10.0.0.0/8") or []
 )

@@ -166,7 +166,9 @@ class Request(WebRequest):
             try:
                 if self.channel:
                     self.registerProducer(self.outflow, True)
-                    await application(scope, receive, self.send)
+                    # For the proxy to tasks' apps. ASGI has no words for these.
+                    extras = {"make_way": self.make_way, "abort": self.transport.abortConnection}
+                    await application(scope | extras, receive, self.send)
             except OSError as error:
                 # Django copies the body before any of its error handling is in place.
                 if self.startedWriting or not reported(error):

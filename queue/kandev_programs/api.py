@@ -15,6 +15,7 @@ class RunSerializer(Payload):
     command = Text(help_text="That of the last start, or else the workspace's.")
     port = serializers.IntegerField(allow_null=True)
     url = Text(allow_null=True, help_text="Once it listens. It opens only on the server's machine.")
+    proxy_url = Text(allow_null=True, help_text="With KANDEV_APP_URL: where members open it from any machine.")
     is_exposed = Flag(help_text="It listens on more than loopback, so the network reaches it with no sign-in.")
     other_ports = Items(child=serializers.IntegerField(), help_text="While it is starting: where it listens instead.")
     exit_code = serializers.IntegerField(allow_null=True)

@@ -56,9 +56,9 @@ class Host:
             raise TooManyPrograms
         for key in [program.key, *ended[:-MAX_PROGRAMS]]:
             self.programs.pop(key, None)
-        self.programs[program.key] = program
         # It outlives the request, so it takes none of that request's context.
         program.life = asyncio.create_task(program.live(), context=contextvars.Context())
+        self.programs[program.key] = program
         if not program.is_remembered:
             program.life.add_done_callback(lambda life: self._forget(program))
         return program

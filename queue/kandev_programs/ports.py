@@ -40,14 +40,14 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def answers(port: int) -> bool:
-    """By connecting, since the one that listens may be no child of the app, as with Docker."""
+def answers(port: int) -> str:
+    """The address at which it does, if any. By connecting, since with Docker the listener is no child of the app."""
     for family, address in LOOPBACK.items():
         with contextlib.suppress(OSError), socket.socket(family) as probe:
             probe.settimeout(0.5)
             probe.connect((address, port))
-            return True
-    return False
+            return address
+    return ""
 
 
 def listened_on(family: Iterable[psutil.Process]) -> dict[int, bool]:

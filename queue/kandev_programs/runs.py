@@ -4,11 +4,12 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import cast
 
+from django.conf import settings
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from kandev.core.database import in_database, in_thread
-from kandev.core.errors import Conflict
+from kandev.core.errors import Conflict, NotFound
 from kandev_programs import ports
 from kandev_programs.endings import require_startable
 from kandev_programs.host import host
@@ -20,6 +21,8 @@ from kandev_workflow.worktrees.setting_up import bash, turn_to_set_up
 
 # It writes to a terminal, or most programs would hold their output back. But nobody is at that terminal.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
+# The one path of an app's host that the proxy keeps for itself.
+ENTRANCE = "/.kandev/enter"
 
 
 class NoRunCommand(Conflict):
@@ -33,6 +36,7 @@ class Report:
     state: str = "stopped"
     port: int | None = None
     url: str | None = None
+    proxy_url: str | None = None
     is_exposed: bool = False
     other_ports: list[int] = field(default_factory=list)
     exit_code: int | None = None
@@ -49,8 +53,19 @@ class Run(Program):
         self.key = _key(task)
         self.command = task.workspace.run_command
         self.port: int | None = None
-        # Once it has listened. A dev server that reloads keeps its address meanwhile.
-        self.has_listened = self.is_exposed = False
+        self.name = f"task-{hashlib.sha256(task.pk.encode()).hexdigest()[:12]}"
+        # Set once it has listened, and kept while a dev server reloads.
+        self.address = ""
+        self.is_exposed = False
+
+    @property
+    def local_origin(self) -> str:
+        """A browser takes any name under localhost to its own machine, and sends it no cookie of another name."""
+        return f"http://{self.name}.localhost:{self.port}"
+
+    @property
+    def proxy_origin(self) -> str:
+        return settings.APP_URL.replace("://", f"://{self.name}.") if settings.APP_URL else ""
 
     async def run(self, folder: Folder) -> int:
         if folder.setup_command:
@@ -59,37 +74,43 @@ class Run(Program):
                 if is_due and (code := await self.execute(bash(folder.setup_command), PLAIN, reads=False)):
                     raise Conflict(_("The set-up command failed with exit code %d.") % code)
                 await in_database(mark_set_up, self.task_id)
-        others = [each for each in host().programs.values() if isinstance(each, Run) and not each.life.done()]
-        self.port = ports.free_port(self.task_id, {each.port for each in others if each.port})
+        self.port = ports.free_port(self.task_id, {each.port for each in _runs() if each.port})
         # With an input that stays open: some dev servers exit at its end.
         return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
 
     async def report(self) -> Report:
-        other_ports = await self._look() if self.port and not self.has_listened and not self.ending else []
+        other_ports = [] if self.address or self.ending else await self.look()
         log = self.output.text()
         if self.life.done():
             state = "failed" if self.ending == "failed" or self.exit_code else "stopped"
             return Report(self.command, state, exit_code=self.exit_code, message=self.message, log=log)
         if self.ending:
             return Report(self.command, "stopping", self.port, log=log)
-        if not self.has_listened:
+        if not self.address:
             return Report(self.command, "starting", self.port, other_ports=other_ports, log=log)
-        url = f"http://{host_name(self.task_id)}:{self.port}/"
-        return Report(self.command, "running", self.port, url, self.is_exposed, log=log)
+        urls = f"{self.local_origin}/", f"{self.proxy_origin}/" if self.proxy_origin else None
+        return Report(self.command, "running", self.port, *urls, self.is_exposed, log=log)
 
-    async def _look(self) -> list[int]:
+    async def look(self) -> list[int]:
         """Only when somebody asks, so an app that never listens costs nothing. Returns its other ports."""
-        assert self.port
-        answers = await in_thread(ports.answers, self.port)
+        if not self.port:
+            return []
+        address = await in_thread(ports.answers, self.port)
         found = await in_thread(ports.listened_on, await self.family())
-        if answers:
-            self.has_listened, self.is_exposed = True, found.get(self.port, False)
+        if address:
+            self.address, self.is_exposed = address, found.get(self.port, False)
         return sorted(found.keys() - {self.port})
 
 
-def host_name(task_id: str) -> str:
-    """Browsers take any name under localhost to this machine, and send it no cookie of Kandev's or another task's."""
-    return f"task-{hashlib.sha256(task_id.encode()).hexdigest()[:12]}.localhost"
+def _runs() -> list[Run]:
+    # A copy, since a request's thread may be the one that asks.
+    return [each for each in list(host().programs.values()) if isinstance(each, Run) and not each.life.done()]
+
+
+def run_named(name: str) -> Run:
+    if run := next((each for each in _runs() if each.name == name and not each.ending), None):
+        return run
+    raise NotFound(_("This app is not running. Start it in its task's App tab."))
 
 
 def start_app(task: Task, user_id: int) -> tuple[Report, bool]:

@@ -1,4 +1,4 @@
-"""Each is a page of its own, which the task's page frames. So that one's content security policy stays as strict."""
+"""The terminal and the app are pages that the task's page frames, so its own content security policy stays strict."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,15 @@ from typing import Any
 from csp.constants import SELF, UNSAFE_INLINE
 from csp.decorators import csp_replace
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.utils.encoding import iri_to_uri
+from django.views.decorators.cache import never_cache
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_safe
 
+from kandev.core.accounts import signed_in
+from kandev.core.errors import NotFound
+from kandev_programs.host import host
 from kandev_workflow.access import task_for
 
 # The types of django-csp allow a view no arguments.
@@ -36,3 +41,18 @@ def terminal(request: HttpRequest, task_id: str) -> HttpResponse:
 @app_policy
 def app(request: HttpRequest, task_id: str) -> HttpResponse:
     return render(request, "programs/app.html", {"task": task_for(request, task_id)})
+
+
+@require_safe
+@never_cache
+def ticket(request: HttpRequest, name: str) -> HttpResponse:
+    """The proxy sends a browser here, where it has Kandev's cookie, and a member's goes back with a ticket."""
+    from kandev_programs.proxy.passes import Pass, issue_ticket
+    from kandev_programs.runs import ENTRANCE, run_named
+
+    run = run_named(name)
+    if not run.proxy_origin:
+        raise NotFound
+    admits = Pass(task_for(request, run.task_id).pk, signed_in(request).pk, request.session.session_key or "")
+    target = "/" + iri_to_uri(request.GET.get("to", "")).removeprefix("/")
+    return redirect(f"{run.proxy_origin}{ENTRANCE}?ticket={host().call(issue_ticket(admits, target))}")

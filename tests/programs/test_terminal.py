@@ -1,6 +1,8 @@
 import contextlib
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -102,11 +104,17 @@ def test_tabs_share_a_persons_shell_and_only_the_one_in_use_answers_it(workshop)
     assert third.run("echo clean") == "clean"
     assert b"not found" not in third.seen
 
-    workshop.touch()
-    workshop.until(session)
     first.type("exit 3\r")
     assert second.notified("terminal.ended") == {"reason": "exited", "message": "", "exit_code": 3}
-    assert Terminal(server, task).run("echo $kept") == ""
+
+    workshop.set(sandbox=True)
+    assert refusal_of(server, task) == "sandbox_changing"
+    workshop.touch()
+    workshop.until(session)
+    # Both at once, so each would take the folder into its sandbox.
+    with ThreadPoolExecutor() as both:
+        fresh = list(both.map(partial(Terminal, server, task), ("admin", "member")))
+    assert [each.run("echo $kept; git log --oneline | wc -l") for each in fresh] == ["\n1"] * 2
 
 
 @pytest.mark.one_database
@@ -140,6 +148,11 @@ def test_endless_output_is_bounded_and_a_stalled_tab_or_an_unread_paste_keeps_no
     assert late.run("echo $?") == "130"
     stalled.expect("<130>")
     assert stalled.resets > 1
+
+    # As an editor that has written more than is kept, and draws its screen again when the size changes.
+    late.type("(trap 'echo re${x}drawn' WINCH; printf '\\e[?1049h'; seq 60000; while :; do sleep 0.1; done)\r")
+    late.expect("\n60000")
+    Terminal(server, task).expect("redrawn")
 
 
 def test_it_is_for_members_with_full_rights_and_ends_with_what_allowed_it(workshop):

@@ -10,6 +10,7 @@ import { inOrder, whileBusy } from "/static/workbench/sending.js";
  * @property {keyof typeof STATES} state
  * @property {number | null} port
  * @property {string | null} url
+ * @property {string | null} proxy_url
  * @property {boolean} is_exposed
  * @property {number[]} other_ports
  * @property {number | null} exit_code
@@ -71,11 +72,11 @@ function draw(run) {
   if (hadFocus) find(isOver ? "#start" : "#stop").focus();
   find("#about").hidden = !isOver || Boolean(run.log);
 
-  Object.assign(find("#open"), { hidden: !run.url }, run.url && { href: run.url });
+  Object.assign(find("#open"), { hidden: !run.url }, run.url && { href: (!isLocal && run.proxy_url) || run.url });
   const shown = (isLocal && run.url) || "about:blank";
   find("#reload").hidden = preview.hidden = shown === "about:blank";
   if ((preview.src || "about:blank") !== shown) preview.src = shown;
-  reaching.hidden = !run.url;
+  reaching.hidden = !run.url || Boolean(run.proxy_url);
   write(find("#tunnel"), `ssh -N -L ${run.port}:localhost:${run.port} ${isLocal ? "SERVER" : location.hostname.replace(/[[\]]/g, "")}`);
 
   find("#output").hidden = isOver && !run.log;
