@@ -48,7 +48,9 @@ class Scrollback:
     def text(self) -> str:
         """Without colours, and with the last state of a line that was written over, as a progress bar is."""
         lines = SEQUENCE.sub("", self.kept.decode(errors="replace")).split("\n")
-        return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+        # Some programs clear the screen with empty lines.
+        return re.sub("\n{3,}", "\n\n", text).lstrip("\n")
 
     def _drop(self, at_least: int) -> None:
         cut = CUT.match(self.kept, at_least)

@@ -37,7 +37,8 @@ def test_any_bytes_make_a_log_without_control_characters(pieces):
         (b"\x1b[1;32mready\x1b[0m\r\n", "ready\n"),
         (b"10%\r55%\r100%\r\ndone", "100%\ndone"),
         (b"\x1b]0;title\x07\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\", "link"),
-        (b"\x1b]unended\r\nnext", "\nnext"),
+        (b"\x1b]unended\r\nnext", "next"),
+        (b"\r\n\r\na" + b"\r\n" * 40 + b"b", "a\n\nb"),
         (b"\x1b(Bcaf\xc3\xa9 \xff\0", "café \ufffd"),
     ],
 )
