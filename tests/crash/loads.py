@@ -268,7 +268,7 @@ for number, schedule in enumerate(Schedule.objects.all()):
 
         wait_for(lambda: len(set(self.titles) - set(told())) <= only_counted(), "news of each task", PATIENCE_SECONDS)
         tasks = self.every(f"/api/tasks?workspace_id={self.workspace}&", "tasks")
-        assert sorted(task["title"] for task in tasks) == self.titles
+        assert sorted(task["title"] for task in tasks) == sorted(self.titles)
         repeats = len(told()) + only_counted() - len(tasks)
         totals = {"scheduled tasks": len(tasks), "told twice": repeats, "told as a number only": only_counted()}
         self.ntfy.stop()

@@ -90,6 +90,9 @@ def test_tasks_are_locked_before_sessions_and_both_before_anything_else(desk, li
 
     assert [table for table, sql in order[first - 1 : first + 1]] == ["task", "session"]
     lock = " FOR UPDATE" if action in calls else " FOR NO KEY UPDATE"
+    if action == "message.queue.get":
+        # It reads from one snapshot.
+        lock = ""
     for table, sql in order[first - 1 : first + 1]:
         assert sql.endswith(f'_{table}"."id" ASC' + lock * (connection.vendor == "postgresql"))
 
