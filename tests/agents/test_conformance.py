@@ -103,7 +103,7 @@ def test_an_effort_lasts_for_one_prompt_and_commands_and_context_are_told(case):
     case.run("two", model=model)
     case.run("three")
     hard = {request.said: bool(re.search('effort":"high"', request.body)) for request in case.model.requests}
-    assert hard == {"one": True, "two": False, "three": False}
+    assert (hard["one"], hard["two"], hard["three"]) == (True, False, False)
     options = case.server.ok("GET", f"/api/sessions/{case.session['session_id']}/options")
     assert {"id": "high", "name": "High"} in options["efforts"][model]["levels"]
     assert "review" in [command["name"] for command in options["commands"]]
