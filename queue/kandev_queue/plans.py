@@ -9,7 +9,7 @@ from kandev_queue.models import Entry
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import Queue, locked_queue
 from kandev_sessions.identity import SessionIdentity
-from kandev_sessions.models import Message
+from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import person_acted
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
@@ -34,13 +34,20 @@ def note_plan(queue: Queue, *, is_open: bool) -> None:
         tell(Event.REVIEW, task, Task.Attention.PLAN.label)
 
 
+def open_plan(task: Task, session: Session) -> Message | None:
+    """The prompt whose plan waits for an answer in this session."""
+    if task.attention != Task.Attention.PLAN:
+        return None
+    last = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).last()
+    return last if last and last.data.get("await_approval") and last.status == "completed" else None
+
+
 def approve_plan(identity: SessionIdentity, sender: Sender, turn_generation: int) -> Entry:
     """Have the agent carry out the plan of this turn, with the model that made it, even if Auto-run is off."""
     with locked_queue(identity) as queue:
-        asked = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation=turn_generation).first()
+        asked = open_plan(queue.task, queue.session)
         # A second click, or a tab that still shows an earlier plan.
-        is_latest = queue.task.attention == Task.Attention.PLAN and queue.state.turn_generation == turn_generation
-        if not (is_latest and asked and asked.data.get("await_approval")):
+        if asked is None or asked.turn_generation != turn_generation:
             raise NoOpenPlan
         person_acted(queue.task)
         planning = Prompt.of_message(asked, sender)

@@ -48,7 +48,9 @@ class RunningTurn:
         self.questions: dict[int, asyncio.Future[str | None]] = {}
         self.withdrawn: list[int] = []
         self.watch = Watch(ledger, assignment.max_minutes)
-        self.plan_is_open = assignment.prompt.plan_mode and assignment.prompt.await_approval
+        prompt = assignment.prompt
+        # The switch may still be on for a command such as /compact, which makes no plan.
+        self.plan_is_open = prompt.plan_mode and prompt.await_approval and not prompt.is_command
 
     async def run(self, blocks: list[Any]) -> Ending:
         self.agent.on_update, self.agent.ask, self.agent.question = self.hear, self.ask, self.question

@@ -18,7 +18,10 @@ def test_a_refused_form_keeps_everything_and_its_plan_waits_for_approval(tabs, p
     dialog.get_by_label("Model").select_option("Deep")
     dialog.get_by_label("Plan first").check()
     dialog.locator("[type=file]").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"x"})
-    start.tap()
+    with Line(phone).slow_requests("new-task"):
+        start.tap()
+        phone.keyboard.press("Escape")
+        expect(phone.locator("#new-task-model")).to_have_value("")
     expect(dialog.get_by_role("alert")).to_have_text("Title: Give a prompt or a title.")
     assert_sound(phone)
     assert_touch_targets(phone, "#new-task")

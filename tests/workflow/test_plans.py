@@ -57,6 +57,14 @@ def test_a_plan_that_is_being_changed_is_not_approved(line, api, member):
     assert approve(api(member), line, generation).status_code == 409
 
 
+def test_only_the_session_that_made_a_plan_offers_to_approve_it(desk, line, member):
+    plan(line)
+    desk.line(line.identity.task_id)
+    client, route = browser_of(member), f"/tasks/{line.identity.task_id}/header"
+    assert "data-plan" not in client.get(route).text
+    assert 'data-plan="1"' in client.get(route, {"session": line.identity.session_id}).text
+
+
 def test_a_failed_plan_and_one_with_prompts_behind_it_ask_for_nobody(line):
     plan(line, outcome=Turn.Outcome.FAILED)
     assert Task.objects.get().attention == ""

@@ -22,6 +22,7 @@ from kandev.workbench.views.conversation import latest_page
 from kandev_queue import controls
 from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState
+from kandev_queue.plans import open_plan
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
@@ -51,7 +52,7 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
         "current": current,
         "busy": busy,
         "talker": talker,
-        "has_open_plan": task.attention == Task.Attention.PLAN and shown is not None and shown is talker,
+        "open_plan": shown and open_plan(task, shown),
         "waits": task.waits.filter(is_met=False).select_related("other"),
     }
 

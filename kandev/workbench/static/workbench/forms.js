@@ -53,14 +53,20 @@ on(document, "submit", "form[data-any-account]", (form) => {
 
 // Drafts and dialogs
 
+/** @param {HTMLFormElement} form */
+const draftKey = (form) => `kandev.draft.${form.action}`;
+
+/** @param {HTMLFormElement} form A script that sends it calls this once the server has taken it. */
+export const discardDraft = (form) => sessionStorage.removeItem(draftKey(form));
+
 for (const box of document.querySelectorAll("textarea")) {
   if (!box.form || !box.matches("[data-draft]")) continue;
-  const key = `kandev.draft.${box.form.action}`;
+  const key = draftKey(box.form);
   const restore = () => (box.value = sessionStorage.getItem(key) ?? box.value);
   const discard = () => sessionStorage.removeItem(key);
   restore();
   box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
-  box.form.addEventListener("submit", discard);
+  addEventListener("submit", (event) => event.target === box.form && !event.defaultPrevented && discard());
   on(box.form, "click", "[data-closes]", discard);
   // Escape is too easily pressed to cost a long prompt.
   box.closest("dialog")?.addEventListener("close", restore);

@@ -1,7 +1,7 @@
 /** The form that puts an agent to work. It is sent from here, so that a refusal leaves it as it is, files and all. */
 
 import { element, find, findAll, on } from "/static/workbench/dom.js";
-import { markBusy } from "/static/workbench/forms.js";
+import { discardDraft, markBusy } from "/static/workbench/forms.js";
 import { request } from "/static/workbench/http.js";
 import { untilDone, whileBusy } from "/static/workbench/sending.js";
 import { arrived, Tray } from "/static/workbench/task/attachments.js";
@@ -62,6 +62,22 @@ function offerBranches(form, url) {
   box.addEventListener("focus", () => load().catch(() => {}));
 }
 
+/**
+ * A dialog that was closed while it waited has been reset.
+ * @type {(form: HTMLFormElement, sent: FormData) => void}
+ */
+function reopen(form, sent) {
+  const dialog = form.closest("dialog");
+  if (!dialog || dialog.open) return;
+  dialog.showModal();
+  for (const field of findAll(".field [name]", form)) {
+    const value = sent.get(field.getAttribute("name") ?? "");
+    if (value === null) continue;
+    Object.assign(field, field.matches("[type=checkbox]") ? { checked: true } : { value });
+    for (const type of ["input", "change"]) field.dispatchEvent(new Event(type));
+  }
+}
+
 /** @type {(form: HTMLFormElement, errors: Record<string, string>) => void} */
 function showErrors(form, errors) {
   const lines = Object.entries(errors).map(([name, text]) => {
@@ -84,11 +100,8 @@ for (const fields of findAll("[data-starts]")) {
   offerBranches(form, fields.dataset.branches ?? "");
   on(form, "click", "[data-closes]", () => (tray.files = []));
 
-  /** @param {string} when */
-  async function send(when) {
-    // Read now: the dialog may be closed, and so reset, before the files have arrived.
-    const body = new FormData(form);
-    body.set("when", when);
+  /** @param {FormData} body */
+  async function send(body) {
     for (const { attachment_id = "" } of await arrived(tray.files)) body.append("attachments", attachment_id);
     // The form's token makes a repeat harmless, so one that got no answer can be sent again.
     return request("POST", form.action, body);
@@ -96,16 +109,15 @@ for (const fields of findAll("[data-starts]")) {
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const when = event.submitter?.getAttribute("value") ?? "now";
-    const answer = await whileBusy(form, () => send(when).catch((error) => ({ errors: { __all__: error.message } })));
+    const body = new FormData(form);
+    body.set("when", event.submitter?.getAttribute("value") ?? "now");
+    const answer = await whileBusy(form, () => send(body).catch((error) => ({ errors: { __all__: error.message } })));
     if (answer?.location) {
+      discardDraft(form);
       markBusy(form);
       location.assign(answer.location);
     } else if (answer) {
-      // Submitting dropped the draft that outlasts a reload.
-      find("textarea", form).dispatchEvent(new Event("input"));
-      const dialog = form.closest("dialog");
-      if (dialog && !dialog.open) dialog.showModal();
+      reopen(form, body);
       showErrors(form, answer.errors);
     }
   });

@@ -40,6 +40,7 @@ export function composer(queue, { username, destination, chosen, sent }) {
   if (box.ariaAutoComplete) {
     completions(box, suggestions(taskId, async () => (await loadOptions())?.commands ?? []));
     savingPrompts(box);
+    if (matchMedia("(pointer: fine) and (height > 540px)").matches) box.placeholder += `\n${find("#prompt-keys").textContent}`;
   }
   const recall = new Recall(box, async () => (await request("GET", form.dataset.recalls ?? "")).prompts, () => draft.save());
 

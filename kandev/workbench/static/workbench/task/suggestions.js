@@ -13,6 +13,11 @@ import { whileBusy } from "../sending.js";
 
 // Each search may list a whole repository, so it waits for a gap in the typing.
 const GAP = 80;
+// After this long, the commands and prompts that are known are listed without waiting for fresh ones.
+const PATIENCE = 300;
+
+/** @param {number} milliseconds */
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /**
  * @param {string} taskId
@@ -20,16 +25,20 @@ const GAP = 80;
  * @returns {(token: import("./completions.js").Token, isNew: boolean) => Promise<Completion[]>}
  */
 export function suggestions(taskId, loadCommands) {
-  /** @type {Promise<[Command[], {name: string, text: string}[]]> | undefined} */
-  let named;
+  /** @type {Command[]} */
+  let commands = [];
+  /** @type {{name: string, text: string}[]} */
+  let saved = [];
   let latest = 0;
 
-  const loadSaved = async () => (await request("GET", "/api/saved-prompts?limit=100")).saved_prompts;
+  const loadSaved = () => request("GET", "/api/saved-prompts?limit=100").then((page) => (saved = page.saved_prompts), () => {});
+  /** @type {Promise<unknown>} Early, or on a slow line a saved prompt's name would be sent in place of its text. */
+  let refreshing = loadSaved();
 
   /** @param {string} query */
   async function files(query) {
     const mine = ++latest;
-    await new Promise((resolve) => setTimeout(resolve, GAP));
+    await pause(GAP);
     if (mine !== latest) return [];
     /** @type {{paths: string[]}} */
     const { paths } = await request("GET", `/api/tasks/${taskId}/files/search?${new URLSearchParams({ q: query, limit: "20" })}`);
@@ -41,8 +50,11 @@ export function suggestions(taskId, loadCommands) {
 
   return async ({ sign, query, start }, isNew) => {
     if (sign === "@") return files(query);
-    if (isNew || !named) named = Promise.all([loadCommands(), loadSaved()]);
-    const [commands, saved] = await named;
+    if (isNew) {
+      const fresh = Promise.all([loadSaved(), loadCommands().then((loaded) => (commands = loaded))]);
+      refreshing = Promise.race([fresh, pause(PATIENCE).then(() => commands.length || saved.length || fresh)]);
+    }
+    await refreshing;
     /** @type {Completion[]} */
     const all = [
       // An agent knows a command only at the start of a prompt.
