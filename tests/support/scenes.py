@@ -1,0 +1,402 @@
+"""Real rows, files and servers for each route of the API, so that a request to it can succeed.
+
+A scene's attributes are named as the fields that they fill in. Each is made when it is first named.
+"""
+
+import re
+import uuid
+from datetime import timedelta
+from functools import cached_property
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from kandev_minutes import jobs as minutes
+from kandev_minutes.models import Writer
+from kandev_minutes.writing import write
+from kandev_queue.queues import locked_queue
+from kandev_recordings.models import Job, Upload
+from kandev_recordings.transcription import jobs
+from kandev_recordings.voices.attribution import Turn
+from kandev_runner.permissions import show_need
+from kandev_sessions.models import Message, Session, Speaker
+from kandev_workflow.checkpoints.watching import Watcher
+from kandev_workflow.worktrees.folders import prepare_folder
+from tests.support import audio
+from tests.support.fake_arr import seerr_notice
+from tests.support.queues import Line
+from tests.support.recordings import SUBTITLES
+from tests.support.repositories import Checkout
+
+
+def unique():
+    return uuid.uuid4().hex
+
+
+class Scene:
+    """A workspace in a plain folder, with a task and a queue."""
+
+    # The optional fields without which the route refuses.
+    needs = ()
+    # Fields that name a program, a folder or a host. Nothing that is generated ever takes their place.
+    pinned = ("command", "env", "setup_command", "test_command", "run_command", "shares", "path", "url")
+
+    title = text = content = prompt = "Words"
+    setup_command = test_command = run_command = "true"
+    env, shares = {}, []
+    position, line, offset, size, cron = 0, 1, 0, 100, "0 3 * * *"
+    started_at = "2026-01-01T00:00:00Z"
+    client_queue_id = "first"
+    name = property(lambda self: unique())
+
+    def __init__(self, world):
+        self.world = world
+        self.command, self.path, self.url = world.agent_command, str(world.folder), world.radarr.url
+
+    def call(self, method, route, format="json", **body):  # noqa: A002
+        response = getattr(self.world.client, method)(f"/api/{route}", body, format=format)
+        assert response.status_code < 300, (route, response.content)
+        return response.json()
+
+    def post(self, route, **body):
+        return self.call("post", route, **body)
+
+    def prepare(self):
+        """What the route needs, and no field names."""
+
+    @cached_property
+    def agent_id(self):
+        return self.post("agents", name=unique(), command=self.command)["id"]
+
+    @cached_property
+    def workspace(self):
+        return self.post("workspaces", name=unique(), path=self.folder, run_command=self.run_command)
+
+    @cached_property
+    def task_id(self):
+        return self.post("tasks", workspace_id=self.workspace_id, title="Task")["id"]
+
+    @cached_property
+    def session(self):
+        return Session.objects.get(pk=self.post(f"tasks/{self.task_id}/sessions", agent_id=self.agent_id)["id"])
+
+    @cached_property
+    def entry_id(self):
+        fields = {name: getattr(self, name) for name in ("session_incarnation_id", "content", "client_queue_id")}
+        return self.post(f"sessions/{self.session_id}/queue", **fields)["id"]
+
+    @cached_property
+    def turn(self):
+        """One that has been sent. The scene plays the runner."""
+        assert self.entry_id
+        line = Line(None, self.session)
+        line.send()
+        return line
+
+    @cached_property
+    def attachment_id(self):
+        return self.post("attachments", format="multipart", workspace_id=self.workspace_id, file=self.file)[
+            "attachment_id"
+        ]
+
+    @cached_property
+    def schedule_id(self):
+        return self.post(f"workspaces/{self.workspace_id}/schedules", name="Nightly", cron=self.cron, title="Task")[
+            "id"
+        ]
+
+    @cached_property
+    def upload_id(self):
+        # An account may have only so many.
+        Upload.objects.all().delete()
+        return self.post("uploads", name="talk.wav", size=10**6)["id"]
+
+    folder = property(lambda self: str(self.world.folder))
+    file = property(lambda self: SimpleUploadedFile("talk.vtt", SUBTITLES.encode()))
+    body = property(lambda self: audio.encode(audio.tone(1)))
+    workspace_id = property(lambda self: self.workspace["id"])
+    step_id = on_done_id = on_failure_id = property(lambda self: self.workspace["steps"][1]["id"])
+    session_id = property(lambda self: self.session.pk)
+    session_incarnation_id = property(lambda self: self.session.queue_incarnation_id)
+
+
+class Prompt(Scene):
+    needs = ("content",)
+
+
+class Queued(Scene):
+    def prepare(self):
+        assert self.entry_id
+
+
+class Later(Scene):
+    at = property(lambda self: (timezone.now() + timedelta(days=1)).isoformat())
+
+
+class Permission(Scene):
+    option_id = "yes"
+
+    @cached_property
+    def message_id(self):
+        options = [{"id": "yes", "name": "Allow", "kind": "allow_once"}]
+        request = Message(kind="permission", status="pending", data={"options": options}, turn_generation=1)
+        with locked_queue(self.turn.identity) as queue:
+            queue.record(request)
+            show_need(queue)
+        return request.pk
+
+
+class Talked(Scene):
+    def prepare(self):
+        self.turn.finish()
+        # So that the next one to be named is another.
+        del self.agent_id
+
+
+class Target(Scene):
+    def __init__(self, world):
+        super().__init__(world)
+        self.url = f"{world.receiver.url}/{unique()}"
+
+    @cached_property
+    def target_id(self):
+        return self.post("notification-targets", url=self.url)["id"]
+
+
+class Work(Scene):
+    """A task in a repository with a remote, whose one turn has changed app.py."""
+
+    # Here it names one of the task's files, and is what is being tried.
+    pinned = tuple(set(Scene.pinned) - {"path"})
+    comment_id = "first"
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.path = "app.py"
+
+    @cached_property
+    def folder(self):
+        return str(self.world.new_repository())
+
+    def prepare(self):
+        checkout, watcher = Checkout(prepare_folder(self.task_id).path), Watcher.of(self.session.identity)
+        watcher.record(watcher.look_if_needed(), began=self.turn.generation())
+        checkout.write({"app.py": f"{unique()}\n"})
+        watcher.record(watcher.look(), ended=self.turn.generation())
+        watcher.close()
+        self.turn.finish()
+
+    @cached_property
+    def checkpoint_id(self):
+        return self.call("get", f"tasks/{self.task_id}/checkpoints")["checkpoints"][0]["id"]
+
+
+class Edited(Work):
+    """The same, by hand, which is quicker."""
+
+    def prepare(self):
+        Checkout(prepare_folder(self.task_id).path).write({"app.py": f"{unique()}\n"})
+
+    @property
+    def version(self):
+        return self.call("get", f"tasks/{self.task_id}/files/content", path=self.path)["version"]
+
+
+class Commented(Edited):
+    def prepare(self):
+        assert self.session
+        self.call("put", f"tasks/{self.task_id}/review/{self.comment_id}", path=self.path, line=1, text="Why?")
+
+
+class Forged(Scene):
+    needs, kind = ("token",), "github"
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.url, self.token = world.forge.url, world.forge.TOKEN
+
+    def prepare(self):
+        self.call("put", f"workspaces/{self.workspace_id}/forge", kind=self.kind, url=self.url, token=self.token)
+
+
+class Issue(Forged):
+    def prepare(self):
+        super().prepare()
+        self.url += "/issues/7"
+
+
+class Shippable(Edited, Forged):
+    def prepare(self):
+        Edited.prepare(self)
+        Forged.prepare(self)
+
+
+class Shipped(Shippable):
+    def prepare(self):
+        super().prepare()
+        assert self.session
+        self.post(f"tasks/{self.task_id}/pull-request")
+        self.id = self.post(f"tasks/{self.task_id}/pull-request/refresh")["reviews"][0]["id"]
+
+
+class Recording(Scene):
+    """Imported subtitles."""
+
+    extension, kind, usernames, tags = "vtt", "decision", ["member"], ["budget"]
+    participants = [{"discord_user_id": "1", "display_name": "Chair"}]
+    speaker_id = "1"
+
+    @cached_property
+    def session_id(self):
+        return self.post("sessions/import", format="multipart", file=self.file)["id"]
+
+    @cached_property
+    def sentence_id(self):
+        return self.call("get", f"sessions/{self.session_id}/sentences")["sentences"][0]["id"]
+
+
+class Import(Recording):
+    needs = ("file",)
+
+
+class Open(Recording):
+    @cached_property
+    def session_id(self):
+        return self.post("sessions", participants=self.participants)["id"]
+
+
+class Heard(Open):
+    """With sound. The scene plays the transcriber, which finds two voices."""
+
+    voices, into = 2, "1"
+
+    def prepare(self):
+        Job.objects.all().delete()
+        route = f"sessions/{self.session_id}"
+        self.world.client.put(f"/api/{route}/tracks/1/audio?voices=2", self.body, content_type="audio/wav")
+        self.post(f"{route}/close")
+        jobs.save_progress(job := jobs.claim("scene"), [(0, 0.5, "Done?"), (0.5, 1, "Yes.")], 1, "en")
+        jobs.complete(job, jobs.Measurements(1))
+        jobs.complete_voices(jobs.claim("scene"), [Turn(0, 0.5, 0), Turn(0.5, 1, 1)])
+
+
+class Voices(Heard):
+    def prepare(self):
+        super().prepare()
+        voices = Speaker.objects.filter(session=self.session_id).values_list("speaker_id", flat=True)
+        self.speaker_id, self.into = voices
+
+
+class Minutes(Recording):
+    def prepare(self):
+        Writer.objects.get_or_create(defaults={"url": self.world.endpoint.url, "model": "small"})
+        self.post(f"sessions/{self.session_id}/minutes")
+        while job := minutes.claim():
+            self.world.run(write(job))
+        self.item_id = self.call("get", f"sessions/{self.session_id}/minutes")["items"][-1]["id"]
+
+
+class Routing(Scene):
+    needs = ("tmdb_id", "genres")
+    kind, media_type, term, genres = "radarr", "movie", "Matrix", ["Drama"]
+    quality_profile_id, root_folder_path = 1, "/movies"
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.api_key = world.radarr.api_key
+
+    @cached_property
+    def tmdb_id(self):
+        return self.world.new_title()
+
+    @cached_property
+    def server_id(self):
+        return self.post("routing/servers", name=unique(), kind=self.kind, url=self.url, api_key=self.api_key)["id"]
+
+    @cached_property
+    def library_id(self):
+        fields = {name: getattr(self, name) for name in ("server_id", "root_folder_path", "quality_profile_id")}
+        return self.post("routing/libraries", name=unique(), media_type="movie", **fields)["id"]
+
+    @cached_property
+    def rule_id(self):
+        return self.post("routing/rules", name="Rule", library_id=self.library_id, genres=self.genres)["id"]
+
+    @cached_property
+    def media_request_id(self):
+        return self.post("queue/tasks", media_type="movie", title="Film", tmdb_id=self.tmdb_id)["id"]
+
+    @cached_property
+    def history_id(self):
+        self.world.radarr.has(self.tmdb_id, f"/movies/{self.tmdb_id}", monitored=False)
+        route = f"queue/tasks/{self.media_request_id}/classify"
+        return self.post(route, library_id=self.library_id)["classificationId"]
+
+
+class Cancelled(Routing):
+    def prepare(self):
+        self.post(f"queue/tasks/{self.media_request_id}/cancel")
+
+
+class Seerr(Routing):
+    def __init__(self, world):
+        super().__init__(world)
+        self.url, self.api_key = world.seerr.url, world.seerr.api_key
+
+    def prepare(self):
+        self.call("put", "routing/seerr", url=self.url, api_key=self.api_key)
+
+
+class Webhook(Routing):
+    body = property(lambda self: seerr_notice(request_id=(number := self.world.new_title()), tmdbId=str(number)))
+
+    def prepare(self):
+        self.headers = {"Authorization": self.call("get", "routing/webhook")["secret"]}
+
+
+# The first pattern that is found in "METHOD /path" decides.
+SCENES = {
+    "/webhook/request": Webhook,
+    "/routing/seerr": Seerr,
+    "/queue/tasks/.*/restore": Cancelled,
+    "/routing/|/queue/tasks": Routing,
+    "/notification-targets": Target,
+    "/issue": Issue,
+    "/forge": Forged,
+    "POST .*/pull-request$": Shippable,
+    "/pull-request": Shipped,
+    "/checkpoints": Work,
+    "/review|/comments": Commented,
+    "/tasks/.*/(base|changes|files|merge|push|update-from-base)": Edited,
+    "/hand-over": Talked,
+    "/permissions": Permission,
+    "/resume-at": Later,
+    "/receipt": Queued,
+    "POST .*/queue$": Prompt,
+    "/sessions/.*/(queue|messages|make-current|options)": Scene,
+    "/minutes": Minutes,
+    "/import": Import,
+    "/tracks/.*/merge": Voices,
+    "(PUT|PATCH) .*/audio|/close": Open,
+    "/audio|/tracks|/requeue": Heard,
+    "/api/sessions": Recording,
+    "": Scene,
+}
+# What `{id}` stands for, by the word before it.
+IDS = {
+    "agents": "agent_id",
+    "notification-targets": "target_id",
+    "workspaces": "workspace_id",
+    "api/tasks": "task_id",
+    "queue/tasks": "media_request_id",
+    "history": "history_id",
+    "libraries": "library_id",
+    "rules": "rule_id",
+    "servers": "server_id",
+}
+
+
+def scene_for(label, world):
+    scene = next(kind for pattern, kind in SCENES.items() if re.search(pattern, label))(world)
+    scene.prepare()
+    return scene
