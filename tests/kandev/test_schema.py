@@ -1,7 +1,7 @@
 """Every route of the API gets a request that must succeed, then that request with odd values, then Schemathesis's.
 
-FUZZ_EXAMPLES is how many odd values each field gets, and how many valid and invalid requests are generated for each
-route. FUZZ_ROUTES is a pattern that chooses routes. No runner is there, so no generated prompt is ever run.
+FUZZ_EXAMPLES is how many valid requests are generated for each route, and as many invalid. With it set, each field gets
+every odd value and not just one. FUZZ_ROUTES is a pattern that chooses routes. There is no runner, so no prompt is run.
 """
 
 import contextlib
@@ -52,12 +52,11 @@ def fuzz(route, operation):
         route.aim(case)
         note(case.call(headers=route.headers).status_code, (case.path_parameters, case.query, case.body))
 
-    for place, name, value in route.spoilers(EXAMPLES):
+    for place, name, value in route.spoilers(every=IS_LONG):
         parts = route.sound()
         parts[place][name] = value
         note(route.send(parts).status_code, {name: value})
-    if EXAMPLES:
-        generate(operation, send)
+    generate(operation, send)
     return answers
 
 
@@ -81,7 +80,7 @@ def test_every_route_can_succeed_and_no_request_is_a_server_error(world):
     succeeded = sum(status < 300 for status, _request in answers)
     print(f"{len(operations)} routes, {len(answers)} odd or generated requests, of which {succeeded} succeeded")
     assert [request for status, request in answers if status >= 500] == []
-    assert refused == {}, "Give each a scene in tests/support/scenes.py."
+    assert refused == {}, "Give each a scene in tests/support/scenes/."
 
 
 def test_the_schema_is_valid_and_generates_with_no_warning(tmp_path):

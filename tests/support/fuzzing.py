@@ -24,7 +24,8 @@ from tests.support.minutes import Endpoint
 from tests.support.project import AGENT
 from tests.support.receivers import Receiver
 from tests.support.repositories import Checkout
-from tests.support.scenes import IDS, scene_for, unique
+from tests.support.scenes import IDS, scene_for
+from tests.support.scenes.tasks import unique
 
 # Values that pass for their type, and then trouble a database, git, a clock or a path.
 ODD = {
@@ -131,15 +132,15 @@ class Route:
             parts["body"] = self.scene.body
         return parts
 
-    def spoilers(self, most):
-        """For each field, at most so many odd values."""
+    def spoilers(self, every):
+        """For each field, every odd value or one of them."""
         for (place, name), schema in self.fields.items():
             if name not in self.scene.pinned:
                 values = self.odd(schema)
                 values = values + OF_ANOTHER_TYPE if place == "body" else values
                 if place != "body" or self.media_type != "application/json":
                     values = [str(value) for value in values if value != "\ud800"]
-                yield from ((place, name, value) for value in self.random.sample(values, min(most, len(values))))
+                yield from ((place, name, value) for value in (values if every else [self.random.choice(values)]))
 
     def odd(self, schema):
         schema = self.followed(schema)

@@ -57,7 +57,8 @@ panel.addEventListener("shown", () => {
   const place = placeInAddress();
   if (place) {
     endSearch();
-    return inTurn(() => go(place)).catch(announceError);
+    panel.classList.add("fetching");
+    return inTurn(() => go(place)).catch(announceError).finally(() => panel.classList.remove("fetching"));
   }
   // So that Back and a reload lead here.
   history.replaceState(null, "", addressOf(path, path && chosenLines()));

@@ -1,9 +1,5 @@
-"""Real rows, files and servers for each route of the API, so that a request to it can succeed.
+"""Workspaces, queues, worktrees and forges."""
 
-A scene's attributes are named as the fields that they fill in. Each is made when it is first named.
-"""
-
-import re
 import uuid
 from datetime import timedelta
 from functools import cached_property
@@ -11,19 +7,13 @@ from functools import cached_property
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from kandev_minutes import jobs as minutes
-from kandev_minutes.models import Writer
-from kandev_minutes.writing import write
 from kandev_queue.queues import locked_queue
-from kandev_recordings.models import Job, Upload
-from kandev_recordings.transcription import jobs
-from kandev_recordings.voices.attribution import Turn
+from kandev_recordings.models import Upload
 from kandev_runner.permissions import show_need
-from kandev_sessions.models import Message, Session, Speaker
+from kandev_sessions.models import Message, Session
 from kandev_workflow.checkpoints.watching import Watcher
 from kandev_workflow.worktrees.folders import prepare_folder
 from tests.support import audio
-from tests.support.fake_arr import seerr_notice
 from tests.support.queues import Line
 from tests.support.recordings import SUBTITLES
 from tests.support.repositories import Checkout
@@ -237,166 +227,3 @@ class Shipped(Shippable):
         assert self.session
         self.post(f"tasks/{self.task_id}/pull-request")
         self.id = self.post(f"tasks/{self.task_id}/pull-request/refresh")["reviews"][0]["id"]
-
-
-class Recording(Scene):
-    """Imported subtitles."""
-
-    extension, kind, usernames, tags = "vtt", "decision", ["member"], ["budget"]
-    participants = [{"discord_user_id": "1", "display_name": "Chair"}]
-    speaker_id = "1"
-
-    @cached_property
-    def session_id(self):
-        return self.post("sessions/import", format="multipart", file=self.file)["id"]
-
-    @cached_property
-    def sentence_id(self):
-        return self.call("get", f"sessions/{self.session_id}/sentences")["sentences"][0]["id"]
-
-
-class Import(Recording):
-    needs = ("file",)
-
-
-class Open(Recording):
-    @cached_property
-    def session_id(self):
-        return self.post("sessions", participants=self.participants)["id"]
-
-
-class Heard(Open):
-    """With sound. The scene plays the transcriber, which finds two voices."""
-
-    voices, into = 2, "1"
-
-    def prepare(self):
-        Job.objects.all().delete()
-        route = f"sessions/{self.session_id}"
-        self.world.client.put(f"/api/{route}/tracks/1/audio?voices=2", self.body, content_type="audio/wav")
-        self.post(f"{route}/close")
-        jobs.save_progress(job := jobs.claim("scene"), [(0, 0.5, "Done?"), (0.5, 1, "Yes.")], 1, "en")
-        jobs.complete(job, jobs.Measurements(1))
-        jobs.complete_voices(jobs.claim("scene"), [Turn(0, 0.5, 0), Turn(0.5, 1, 1)])
-
-
-class Voices(Heard):
-    def prepare(self):
-        super().prepare()
-        voices = Speaker.objects.filter(session=self.session_id).values_list("speaker_id", flat=True)
-        self.speaker_id, self.into = voices
-
-
-class Minutes(Recording):
-    def prepare(self):
-        Writer.objects.get_or_create(defaults={"url": self.world.endpoint.url, "model": "small"})
-        self.post(f"sessions/{self.session_id}/minutes")
-        while job := minutes.claim():
-            self.world.run(write(job))
-        self.item_id = self.call("get", f"sessions/{self.session_id}/minutes")["items"][-1]["id"]
-
-
-class Routing(Scene):
-    needs = ("tmdb_id", "genres")
-    kind, media_type, term, genres = "radarr", "movie", "Matrix", ["Drama"]
-    quality_profile_id, root_folder_path = 1, "/movies"
-
-    def __init__(self, world):
-        super().__init__(world)
-        self.api_key = world.radarr.api_key
-
-    @cached_property
-    def tmdb_id(self):
-        return self.world.new_title()
-
-    @cached_property
-    def server_id(self):
-        return self.post("routing/servers", name=unique(), kind=self.kind, url=self.url, api_key=self.api_key)["id"]
-
-    @cached_property
-    def library_id(self):
-        fields = {name: getattr(self, name) for name in ("server_id", "root_folder_path", "quality_profile_id")}
-        return self.post("routing/libraries", name=unique(), media_type="movie", **fields)["id"]
-
-    @cached_property
-    def rule_id(self):
-        return self.post("routing/rules", name="Rule", library_id=self.library_id, genres=self.genres)["id"]
-
-    @cached_property
-    def media_request_id(self):
-        return self.post("queue/tasks", media_type="movie", title="Film", tmdb_id=self.tmdb_id)["id"]
-
-    @cached_property
-    def history_id(self):
-        self.world.radarr.has(self.tmdb_id, f"/movies/{self.tmdb_id}", monitored=False)
-        route = f"queue/tasks/{self.media_request_id}/classify"
-        return self.post(route, library_id=self.library_id)["classificationId"]
-
-
-class Cancelled(Routing):
-    def prepare(self):
-        self.post(f"queue/tasks/{self.media_request_id}/cancel")
-
-
-class Seerr(Routing):
-    def __init__(self, world):
-        super().__init__(world)
-        self.url, self.api_key = world.seerr.url, world.seerr.api_key
-
-    def prepare(self):
-        self.call("put", "routing/seerr", url=self.url, api_key=self.api_key)
-
-
-class Webhook(Routing):
-    body = property(lambda self: seerr_notice(request_id=(number := self.world.new_title()), tmdbId=str(number)))
-
-    def prepare(self):
-        self.headers = {"Authorization": self.call("get", "routing/webhook")["secret"]}
-
-
-# The first pattern that is found in "METHOD /path" decides.
-SCENES = {
-    "/webhook/request": Webhook,
-    "/routing/seerr": Seerr,
-    "/queue/tasks/.*/restore": Cancelled,
-    "/routing/|/queue/tasks": Routing,
-    "/notification-targets": Target,
-    "/issue": Issue,
-    "/forge": Forged,
-    "POST .*/pull-request$": Shippable,
-    "/pull-request": Shipped,
-    "/checkpoints": Work,
-    "/review|/comments": Commented,
-    "/tasks/.*/(base|changes|files|merge|push|update-from-base)": Edited,
-    "/hand-over": Talked,
-    "/permissions": Permission,
-    "/resume-at": Later,
-    "/receipt": Queued,
-    "POST .*/queue$": Prompt,
-    "/sessions/.*/(queue|messages|make-current|options)": Scene,
-    "/minutes": Minutes,
-    "/import": Import,
-    "/tracks/.*/merge": Voices,
-    "(PUT|PATCH) .*/audio|/close": Open,
-    "/audio|/tracks|/requeue": Heard,
-    "/api/sessions": Recording,
-    "": Scene,
-}
-# What `{id}` stands for, by the word before it.
-IDS = {
-    "agents": "agent_id",
-    "notification-targets": "target_id",
-    "workspaces": "workspace_id",
-    "api/tasks": "task_id",
-    "queue/tasks": "media_request_id",
-    "history": "history_id",
-    "libraries": "library_id",
-    "rules": "rule_id",
-    "servers": "server_id",
-}
-
-
-def scene_for(label, world):
-    scene = next(kind for pattern, kind in SCENES.items() if re.search(pattern, label))(world)
-    scene.prepare()
-    return scene
