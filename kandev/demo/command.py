@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("kandev demo", description="Serve samples from a folder that is deleted on exit.")
     parser.add_argument("--port", type=int, default=8000)
     port = parser.parse_args(arguments).port
-    for name in [name for name in os.environ if name.startswith("KANDEV_") and name != "KANDEV_WHISPER_MODEL"]:
+    for name in [name for name in os.environ if name.startswith("KANDEV_") and not name.endswith("_MODEL")]:
         del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="kandev-demo-", ignore_cleanup_errors=True) as folder:
         os.environ |= {"KANDEV_HOME": f"{folder}/data", "DJANGO_SETTINGS_MODULE": "kandev.settings"}
@@ -34,7 +34,8 @@ def _serve(folder: Path, port: int) -> None:
     migrate()
     # Any account has a shell, so even this one's password cannot be guessable.
     password = secrets.token_hex(6)
-    add_samples(create_account("demo", password, admin=True), folder / "project")
+    add_samples(create_account("demo", password, admin=True), folder / "shop", f"http://127.0.0.1:{port}")
     print(f"Everything here is a sample. It is in {folder} until you press Ctrl+C.")
+    print("The agents, the model that writes minutes and Radarr are scripts. Notifications are printed here.")
     print(f"Sign in as demo, with the password {password}")
     call_command("serve", port=port)

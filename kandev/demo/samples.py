@@ -1,14 +1,16 @@
-"""What the demo starts with. It goes through the same functions as a person's own work, and Shell really runs it."""
+"""What the demo starts with. It goes through the same functions as a person's own work, and really runs."""
 
 import io
-import shutil
-import subprocess
 from pathlib import Path
 
 from kandev.core.accounts import User
+from kandev.demo.board import add_board
+from kandev.demo.meeting import SUBTITLES
 from kandev.demo.radarr import CATALOGUE, FOLDERS, SampleRadarr
-from kandev_queue.admission import admit
-from kandev_queue.prompts import Prompt, Sender
+from kandev.demo.services import SampleServices
+from kandev_minutes.jobs import ask_for_minutes
+from kandev_minutes.models import Writer
+from kandev_notifications.targets import add_url
 from kandev_recordings.intake.importing import Details, import_file
 from kandev_routing.classifying import classify
 from kandev_routing.intake import add_request
@@ -16,72 +18,20 @@ from kandev_routing.libraries import save_library
 from kandev_routing.models import Library, Rule, Server
 from kandev_routing.rules import save_rule
 from kandev_routing.servers import save_server
-from kandev_tasks.models import SHELL, AgentProfile
-from kandev_tasks.workspaces import create_workspace
-from kandev_workflow.moves import request_move
-from kandev_workflow.starting import begin_session
-from kandev_workflow.tasks import create_task
-
-FILES = {
-    "greet.sh": 'echo "Hi, ${1:-world}"\n',
-    "check.sh": 'set -x\n[ "$(sh greet.sh)" = "Hello, world" ]\n',
-}
-
-# Title, step, and the prompts for Shell.
-TASKS = [
-    ("Try an agent of your own", 0, []),
-    (
-        "Three prompts run in order",
-        1,
-        [
-            f'for second in $(seq 30); do echo "{part}: $second of 30"; sleep 1; done'
-            for part in ("Lint", "Test", "Build")
-        ],
-    ),
-    ("A failure holds the queue", 1, ["sh check.sh", "echo 'This waited for you to turn Auto-run back on.'"]),
-    ("A change to review and merge", 2, ["echo 'echo \"Hello, ${1:-world}\"' > greet.sh", "sh check.sh"]),
-]
-
-MEETING = """WEBVTT
-
-00:00.000 --> 00:06.000
-<v Speaker A>This is a sample, made from subtitles, so it has no sound.
-
-00:07.000 --> 00:14.000
-<v Speaker B>The greeting still says hi, and the check expects hello.
-
-00:15.000 --> 00:22.000
-<v Speaker A>Select those words and queue them on a task.
-
-00:40.000 --> 00:47.000
-<v Speaker B>Then upload a recording of your own. It is transcribed on this machine.
-"""
 
 
-def add_samples(user: User, folder: Path) -> None:
-    _add_tasks(user, folder)
-    import_file(user, io.BytesIO(MEETING.encode()), "sample.vtt", Details(title="Sample: a short meeting"))
+def add_samples(user: User, folder: Path, origin: str) -> None:
+    services = SampleServices()
+    add_board(user, folder)
+    _add_meeting(user, services.model_url)
     _add_requests(user)
+    add_url(user, services.webhook_url, name="Sample: the demo's terminal", origin=origin)
 
 
-def _add_tasks(user: User, folder: Path) -> None:
-    folder.mkdir()
-    for name, text in FILES.items():
-        (folder / name).write_text(text)
-    if shutil.which("git"):
-        settings = {"user.name": "Kandev demo", "user.email": "demo@localhost", "commit.gpgsign": "false"}
-        configure = [["config", *setting] for setting in settings.items()]
-        for arguments in (["init"], *configure, ["add", "."], ["commit", "--no-verify", "--message=Add the sample"]):
-            subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
-    workspace = create_workspace(user, name="Sample project", path=str(folder))
-    steps, sender = list(workspace.steps.all()), Sender.person(user)
-    for title, step, prompts in TASKS:
-        task = create_task(workspace, f"Sample: {title}")
-        if prompts:
-            request_move(task.pk, steps[step].pk, sender)
-            session = begin_session(user, task, AgentProfile.objects.get(pk=SHELL))
-            for prompt in prompts:
-                admit(session.identity, Prompt(sender, prompt))
+def _add_meeting(user: User, model_url: str) -> None:
+    Writer.objects.create(url=model_url, model="sample (a fixed text)")
+    details = Details(title="Sample: a short meeting")
+    ask_for_minutes(import_file(user, io.BytesIO(SUBTITLES.encode()), "sample.vtt", details))
 
 
 def _add_requests(user: User) -> None:

@@ -102,9 +102,11 @@ def running_tasks(user: User) -> list[Any]:
 
 
 def recent_tasks(user: User) -> QuerySet[Task]:
-    """Those at rest, last active first, with their last turn's outcome."""
+    """Those at rest, last active first, with their last turn's outcome and the time at which they go on."""
     last_turn = Turn.objects.filter(session__task=OuterRef("pk"), session__is_current=True).order_by("-generation")
+    queue = QueueState.objects.filter(session__task=OuterRef("pk"), session__is_current=True)
     tasks = with_activity(open_tasks(user)).annotate(
+        resume_at=Subquery(queue.values("resume_at")[:1]),
         active_at=Coalesce(Subquery(last_turn.values("closed_at")[:1]), "created_at"),
         outcome=Subquery(last_turn.values("outcome")[:1]),
     )

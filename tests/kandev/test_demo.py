@@ -1,4 +1,5 @@
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -8,21 +9,46 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.slow
-def test_the_demo_shows_all_three_parts_and_leaves_nothing(tmp_path):
+@pytest.mark.one_database
+def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
     with Server(tmp_path, "postgresql://a-real-install.invalid/kandev") as server:
         server.spawn("demo", "--port", str(server.port))
         wait_for(server.answers, "the demo to start")
         folder, password = re.search(r"It is in (\S+) .*password (\w+)", server.log.read_text(), re.S).groups()
         browser = server.sign_in("demo", password)
 
-        def page(route):
-            return browser.get(server.url + route).text
+        def get(route):
+            return browser.get(server.url + route)
 
-        wait_for(lambda: "The script failed" in page("/"), "the sample's failure to reach Home")
-        assert "Sample: a short meeting" in page("/sessions")
-        assert "Sample: The General" in page("/routing")
-        assert "Sample: Nosferatu" in page("/routing/history?state=routed")
-        wait_for(lambda: "8 of 8 titles like this went to Sample: Cartoons" in page("/routing"), "a suggestion")
+        def shows(route, words):
+            # Asking without a rest would take the processor from the samples.
+            wait_for(lambda: words in get(route).text or time.sleep(0.5), f"{words} at {route}")
+
+        tasks = get("/api/tasks").json()["tasks"]
+        assert all(task["title"].startswith("Sample: ") for task in tasks)
+
+        def task(words):
+            return next(f"/tasks/{task['id']}" for task in tasks if words in task["title"])
+
+        wait_for(lambda: "ready to merge" in server.log.read_text(), "a notification", 120)
+        shows(f"/api{task('ready to merge')}/changes", '"passed":true')
+        moves = get(f"/api{task('ready to merge')}/history").text
+        assert "test_free_shipping" in moves
+        shows("/board", "Waits for Sample: tested")
+        shows(task("undo a turn"), "I removed the prices")
+        shows(task("asks first"), "Needs permission")
+        assert "Usage limit reached" in server.log.read_text()
+        shows("/", "The script failed")
+        recent = get("/").text.partition("Recent tasks")[2]
+        assert ("Waiting · " in recent, "Failed" in recent) == (True, False)
+        shows(f"/workspaces/{tasks[0]['workspace_id']}/schedules", "Sample: every Monday")
+
+        [meeting] = get("/api/sessions?kind=recording").json()["sessions"]
+        shows(f"/sessions/{meeting['id']}", "Orders of 50.00 or more will ship free.")
+
+        shows("/routing", "Sample: The General")
+        shows("/routing/history?state=routed", "Sample: Nosferatu")
+        shows("/routing", "8 of 8 titles like this went to Sample: Cartoons")
         assert Path(folder).exists()
         server.stop()
         assert (server.process.returncode, Path(folder).exists(), server.home.exists()) == (0, False, False)

@@ -1,0 +1,66 @@
+"""The demo's workspace: one task for each thing that a board can do."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from kandev.core.accounts import User
+from kandev.demo import shop
+from kandev_execution.sandbox import sandbox_problem
+from kandev_queue.admission import admit
+from kandev_queue.policy import set_auto_merge
+from kandev_queue.prompts import Prompt, Sender
+from kandev_schedules.schedules import save_schedule
+from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.profiles import save_profile
+from kandev_tasks.workspaces import create_workspace
+from kandev_workflow.starting import begin_session
+from kandev_workflow.steps import apply_template, save_step
+from kandev_workflow.tasks import create_task
+
+
+def add_board(user: User, folder: Path) -> None:
+    _write_project(folder)
+    workspace = create_workspace(
+        user, name="Sample shop", path=str(folder), run_command=shop.RUN_COMMAND, sandbox=not sandbox_problem()
+    )
+    # A limit holds every session of its profile, so that sample has a profile of its own.
+    agent, limited = _add_agent("Sample agent"), _add_agent("Sample agent with a limit")
+    apply_template(workspace.pk, agent, shop.TEST_COMMAND, strict=True)
+    implement = workspace.steps.get(agent=agent)
+    by_hand = save_step(workspace.pk, name="By hand", position=1)
+
+    def line_up(title: str, profile: AgentProfile, *prompts: str) -> None:
+        session = begin_session(user, create_task(workspace, f"Sample: {title}", step=by_hand), profile)
+        set_auto_merge(session.identity, enabled=False)
+        for prompt in prompts:
+            admit(session.identity, Prompt(Sender.person(user), prompt))
+
+    create_task(workspace, "Sample: try an agent of your own", "Add one in Settings, Agents, and start it here.")
+    line_up("a usage limit is waited out", limited, shop.PROOFREAD)
+    line_up("a failure holds the queue", AgentProfile.objects.get(pk=SHELL), "ls missing", "echo This had to wait.")
+    line_up("an agent asks first", agent, shop.DESCRIBE)
+    line_up("undo a turn, and run the app", agent, shop.COFFEE, shop.TIDY)
+    line_up("prompts run in order", agent, shop.DISCOUNT, *shop.AFTER_DISCOUNT)
+    tested = create_task(workspace, "Sample: tested, fixed and ready to merge", shop.FREE_SHIPPING, implement)
+    create_task(workspace, "Sample: starts after that merge", shop.ANNOUNCE, implement, waits_for=[tested.pk])
+    save_schedule(
+        user, workspace.pk, name="Sample: every Monday", cron="0 2 * * MON", title="Sample: update the dependencies"
+    )
+
+
+def _write_project(folder: Path) -> None:
+    folder.mkdir()
+    for name, text in shop.FILES.items():
+        (folder / name).write_text(text)
+    if shutil.which("git"):
+        settings = {"user.name": "Kandev demo", "user.email": "demo@localhost", "commit.gpgsign": "false"}
+        start = [["init", "--initial-branch=main"], *(["config", *setting] for setting in settings.items())]
+        for arguments in (*start, ["add", "."], ["commit", "--no-verify", "--message=Add the sample"]):
+            subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def _add_agent(name: str) -> AgentProfile:
+    command = [sys.executable, "-P", "-m", "kandev.demo.agent"]
+    return save_profile(AgentProfile(), name=name, command=command, on_limit=AgentProfile.OnLimit.WAIT)
