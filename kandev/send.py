@@ -71,6 +71,8 @@ def choose_session(client: Client, task_id: str, *, shell: bool, session_id: str
         return wanted[0] if wanted else client.call("POST", route, json={"agent_id": "shell", "current": False})
     if not sessions:
         sys.exit("kandev: This task has no such session yet. Open its page and choose an agent.")
+    if session_id and session_id not in [session["id"] for session in wanted]:
+        sys.exit("kandev: That address names Shell or a deleted session. Use --shell, or leave out ?session=.")
     session = next((session for session in wanted if session["id"] == session_id), (wanted or sessions)[0])
     if not session["is_current"]:
         print("kandev: The task is in another session now. The prompt waits until its own is current.", file=sys.stderr)

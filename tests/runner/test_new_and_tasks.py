@@ -35,6 +35,7 @@ def test_a_token_that_only_sends_makes_lists_and_prompts_a_task(project, server)
     project.session(task=task)
     server.command("send", address, "for the first session")
     assert project.waiting({"session_id": started["current_session_id"]}) == ["for the first session"]
+    assert "a deleted session" in server.run("send", f"{started['url']}?session=gone", "for nobody else").stderr
     elsewhere = server.run("send", f"http://127.0.0.1:1/tasks/{task}", "go", "--wait")
     assert (elsewhere.stdout, "set KANDEV_URL" in elsewhere.stderr) == ("Echo: go", True)
 
