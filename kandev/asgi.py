@@ -10,6 +10,7 @@ http = get_asgi_application()
 
 # These need the models, which the line above has loaded.
 from kandev.accounts.sockets import SignedInSockets  # noqa: E402
+from kandev.server.limits import is_for_an_app  # noqa: E402
 from kandev_queue.consumer import QueueConsumer  # noqa: E402
 
 
@@ -24,8 +25,7 @@ own = ProtocolTypeRouter({"http": http, "websocket": sockets})
 
 
 async def _with_apps(scope: Any, receive: Any, send: Any) -> None:
-    host = dict(scope["headers"]).get(b"host", b"").decode("latin-1").lower()
-    if host.partition(".")[2] == str(settings.APP_URL).partition("://")[2]:
+    if is_for_an_app(dict(scope["headers"]).get(b"host", b"").decode("latin-1")):
         from kandev_programs.proxy import gate
 
         await gate.serve(scope, receive, send)

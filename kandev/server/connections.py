@@ -21,7 +21,7 @@ from django.db import DatabaseError
 from kandev.core.database import ahead_of_writes, release_connection
 from kandev.core.errors import TooLarge
 from kandev.core.outages import NoSpace, reported
-from kandev.server.limits import MIB, body_limit, may_upload, stated_limit
+from kandev.server.limits import MIB, body_limit, is_for_an_app, may_upload, stated_limit
 
 Message = dict[str, Any]
 
@@ -76,7 +76,9 @@ class Request(WebRequest):
         """The head is complete. A chunked body has no length."""
         # Twisted tells the request its method and path only once the whole body is in.
         method, target = self.channel._command.decode("latin-1"), self.channel._path.decode("latin-1")
-        self.route = method, target.partition("?")[0]
+        # A task's app may have routes of the same names as our uploads.
+        is_ours = not is_for_an_app((self.getHeader(b"Host") or b"").decode("latin-1"))
+        self.route = method, target.partition("?")[0] if is_ours else ""
         self.limit = body_limit(*self.route)
         try:
             super().gotLength(length)

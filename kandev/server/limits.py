@@ -35,6 +35,10 @@ def stated_limit(method: str, path: str) -> int:
     return next(limits, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
 
+def is_for_an_app(host: str) -> bool:
+    return bool(settings.APP_URL) and host.lower().partition(".")[2] == str(settings.APP_URL).partition("://")[2]
+
+
 def may_upload(authorization: str, cookie: str) -> bool:
     """Keeps strangers from filling the disk with bodies. The view still makes its own, full check."""
     session = SessionStore(parse_cookie(cookie).get(settings.SESSION_COOKIE_NAME))

@@ -78,6 +78,7 @@ def test_the_proxy_serves_an_app_to_members_alone_and_for_as_long_as_they_are(wo
     assert (seen["method"], seen["target"], seen["size"]) == ("PUT", "/api/tasks/a%2Fb?c=%26", 3 * 2**20)
     assert (f"http://{seen['host']}/", f"{seen['origin']}/", seen["cookie"]) == (run["url"], run["url"], "a=1")
     assert "x-forwarded-host" not in seen
+    assert visitor.ask("/api/attachments", "POST", headers, data=b"x" * 3 * 2**20).json()["size"] == 3 * 2**20
     moved = visitor.ask("/move")
     assert (moved.headers["Location"], moved.headers["Set-Cookie"]) == (f"{visitor.origin}/there", "own=1; Path=/")
     assert "Content-Security-Policy" not in moved.headers
