@@ -11,6 +11,7 @@ from kandev_queue.errors import TaskArchived
 from kandev_queue.models import Turn
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.folders import require_not_early
 
 MESSAGES = {
     "stopped": "",
@@ -47,6 +48,7 @@ class Confinement:
 def require_startable(task: Task) -> None:
     if task.archived_at:
         raise TaskArchived
+    require_not_early(task)
     # A start takes the folder into its sandbox or out of it, which must not happen under an agent at work.
     lagging = Worktree.objects.filter(task=task).exclude(sandboxed=task.workspace.sandbox)
     if (

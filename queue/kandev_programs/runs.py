@@ -1,5 +1,6 @@
 """Runs a workspace's `run_command` in a task's folder."""
 
+import asyncio
 import hashlib
 from dataclasses import dataclass, field
 from typing import cast
@@ -17,7 +18,7 @@ from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
 from kandev_workflow.worktrees.folders import Folder, mark_set_up
-from kandev_workflow.worktrees.setting_up import bash, turn_to_set_up
+from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash, turn_to_set_up
 
 # It writes to a terminal, or most programs would hold their output back. But nobody is at that terminal.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
@@ -71,12 +72,25 @@ class Run(Program):
         if folder.setup_command:
             self.say(_("Running the workspace's set-up command in the new worktree."))
             async with turn_to_set_up(folder.path) as is_due:
-                if is_due and (code := await self.execute(bash(folder.setup_command), PLAIN, reads=False)):
-                    raise Conflict(_("The set-up command failed with exit code %d.") % code)
-                await in_database(mark_set_up, self.task_id)
+                if is_due:
+                    await self.set_up(folder)
         self.port = ports.free_port(self.task_id, {each.port for each in _runs() if each.port})
         # With an input that stays open: some dev servers exit at its end.
         return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
+
+    async def set_up(self, folder: Folder) -> None:
+        """A prompt may be waiting to run it next, so it has a limit, and a failure leaves nothing running."""
+        code = None
+        try:
+            code = await asyncio.wait_for(self.execute(bash(folder.setup_command), PLAIN, reads=False), SETUP_SECONDS)
+        except TimeoutError:
+            raise Conflict(_("The set-up command did not finish in 30 minutes.")) from None
+        finally:
+            if code != 0:
+                await self.end_processes()
+        if code:
+            raise Conflict(_("The set-up command failed with exit code %d.") % code)
+        await in_database(mark_set_up, self.task_id)
 
     async def report(self) -> Report:
         other_ports = [] if self.address or self.ending else await self.look()

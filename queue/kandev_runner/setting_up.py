@@ -9,9 +9,7 @@ from django.utils.translation import gettext as _
 from kandev.core.text import storable
 from kandev_runner.pipe import TAIL_BYTES, AgentError
 from kandev_workflow.worktrees.folders import Folder
-from kandev_workflow.worktrees.setting_up import bash
-
-SETUP_SECONDS = 30 * 60
+from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash
 
 
 async def run_setup(folder: Folder, token: str) -> None:

@@ -96,6 +96,18 @@ def test_a_sandboxed_app_is_reached_says_what_went_wrong_and_is_gone_before_its_
     wait_for(lambda: not list(server.home.glob("worktrees/task-*")), "the folder to go", 10)
 
 
+def test_a_failed_set_up_leaves_nothing_and_a_waiting_task_gets_no_folder_early(workshop):
+    server, first = workshop.server, workshop.task()
+    workshop.set(setup_command="sleep 600 & exit 4", run_command="true")
+    server.ok("POST", f"/api/tasks/{first}/run")
+    until(server, first, "failed")
+    assert not workshop.running("sleep")
+
+    later = server.ok("POST", "/api/tasks", workspace_id=workshop.workspace["id"], title="Later", waits_for=[first])
+    assert "waits for other tasks" in server.http("POST", f"/api/tasks/{later['id']}/run").json()["error"]
+    assert not list(server.home.glob("worktrees/later-*"))
+
+
 def test_a_port_that_is_taken_is_passed_over():
     first = ports.free_port("task", ())
     assert ports.free_port("task", ()) == first

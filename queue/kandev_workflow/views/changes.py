@@ -20,7 +20,7 @@ from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.reviewing import ask_to_resolve, drafts_of
 from kandev_workflow.shipping.remotes import remote_of
 from kandev_workflow.worktrees.changes import MAX_LINES, Changes, FileChange, NoWorktree, merges_of
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.worktrees.folders import prepare_folder, require_not_early
 from kandev_workflow.worktrees.merge_checks import obstacle
 from kandev_workflow.worktrees.patches import Hunk, highlighted, with_changed_words
 
@@ -129,5 +129,7 @@ def resolve(request: HttpRequest, task_id: str) -> HttpResponse:
 
 @require_POST
 def restore(request: HttpRequest, task_id: str) -> HttpResponse:
-    prepare_folder(task_for(request, task_id).pk)
+    task = task_for(request, task_id)
+    require_not_early(task)
+    prepare_folder(task.pk)
     return redirect("task-changes-files", task_id)

@@ -63,6 +63,13 @@ def prepare_folder(task_id: str) -> Folder:
         return _prepare(task, Worktree.objects.filter(pk=worktree.pk).first() or worktree)
 
 
+def require_not_early(task: Task) -> None:
+    """For a person who asks for the folder. Cut now, a worktree would lack the work that its task waits for."""
+    makes_worktree = task.workspace.use_worktrees and is_repository(task.workspace)
+    if task.is_waiting and makes_worktree and not Worktree.objects.filter(task=task).exists():
+        raise FolderUnavailable(_("This task waits for other tasks, and gets its folder once they are finished."))
+
+
 def _prepare(task: Task, worktree: Worktree) -> Folder:
     notices = follow_workspace(worktree, task.workspace)
     if worktree.stage == Stage.IN_PLACE:

@@ -14,6 +14,7 @@ from kandev.core.database import ahead_of_writes
 from kandev_workflow.models import Worktree
 
 SET_UP, SANDBOX = "set-up", "sandbox"
+SETUP_SECONDS = 30 * 60
 
 
 def bash(script: str) -> list[str]:
