@@ -71,7 +71,7 @@ def admit(
 
 
 def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
-    accept_sender(queue, prompt.sender)
+    accept_sender(queue, prompt.sender, is_command=prompt.is_command)
     superseded, counts = _same_key(queue, prompt), queue.counts()
     if attachment_ids and not superseded:
         _require_room(queue, counts)
@@ -94,7 +94,7 @@ def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_id
 
 def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
     """What a person says after Stop is about the stopped turn, so it runs while the backlog stays held."""
-    accept_sender(queue, prompt.sender)
+    accept_sender(queue, prompt.sender, is_command=prompt.is_command)
     # A full backlog must not keep the first of them out.
     if queue.passing():
         _require_room(queue, queue.counts())
@@ -107,7 +107,7 @@ def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) ->
 def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
     """The entry that holds the text, and whether that is the sender's earlier one."""
     with locked_queue(identity) as queue:
-        accept_sender(queue, checked(prompt).sender)
+        accept_sender(queue, checked(prompt).sender, is_command=prompt.is_command)
         tail = queue.tail()
         own = tail and tail.sender.same_as(prompt.sender) and can_join(tail.prompt, prompt)
         if tail and own and not excess(joined := join(tail.prompt, prompt, RULE)):
@@ -137,9 +137,9 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, *, keep_o
         return entry
 
 
-def accept_sender(queue: Queue, sender: Sender) -> None:
+def accept_sender(queue: Queue, sender: Sender, *, is_command: bool = False) -> None:
     if sender.is_person:
-        person_acted(queue.task)
+        person_acted(queue.task, answers_plan=queue.session.abilities.converses and not is_command)
     elif sender.is_agent and queue.refuses_agents:
         raise AgentsRefused
 

@@ -6,8 +6,8 @@ from kandev.core.errors import Conflict
 from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_queue.models import Entry
-from kandev_queue.prompts import Prompt, Sender
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.prompts import COMMAND, Prompt, Sender
+from kandev_queue.queues import LIVE, Queue, locked_queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import person_acted
@@ -22,24 +22,50 @@ class NoOpenPlan(Conflict):
     message = _("That plan has been answered, or the conversation has gone on since.")
 
 
-def note_plan(queue: Queue, *, is_open: bool) -> None:
-    """After each turn: ask for a person if it left a plan open, and stop asking if an earlier one did."""
+class PlanAwaited(Conflict):
+    code = "plan_awaited"
+    message = _("That task waits for a person to approve its plan.")
+
+
+def is_answered(queue: Queue) -> bool:
+    """Prompts that were lined up behind a plan are the person's answer to it. A command such as /compact is none."""
+    return any(not entry.prompt.is_command for entry in queue.waiting)
+
+
+def note_plan(queue: Queue, *, is_new: bool) -> bool:
+    """After each turn: ask for a person if it made a plan, or stop if it went on from one. Says whether one is open."""
     task = queue.task
-    # A script that ran on the side has not answered the plan.
-    if is_open or (task.attention == Task.Attention.PLAN and queue.session.abilities.converses):
+    was_open = task.attention == Task.Attention.PLAN
+    # Neither a script that ran on the side nor a command has gone on from the plan.
+    is_open = is_new or (was_open and (not queue.session.abilities.converses or bool(open_plan(task, queue.session))))
+    if is_open != was_open:
         task.attention = Task.Attention.PLAN if is_open else ""
         task.save(update_fields=["attention"])
         announce(workspace_topic(task.workspace_id))
-    if is_open:
+    if is_new:
         tell(Event.REVIEW, task, Task.Attention.PLAN.label)
+    return is_open
 
 
 def open_plan(task: Task, session: Session) -> Message | None:
     """The prompt whose plan waits for an answer in this session."""
     if task.attention != Task.Attention.PLAN:
         return None
-    last = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).last()
+    sent = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).reverse()
+    last = next((message for message in sent.iterator(10) if not COMMAND.match(message.text)), None)
     return last if last and last.data.get("await_approval") and last.status == "completed" else None
+
+
+def require_no_plan(queue: Queue) -> None:
+    """Another agent's prompt would run behind the plan and outside plan mode, before any person had seen it."""
+    if (
+        queue.task.attention == Task.Attention.PLAN
+        or queue.entries.filter(state__in=LIVE, plan_mode=True, await_approval=True).exists()
+        or queue.session.messages.filter(
+            turn_generation=queue.state.turn_generation, status="sent", data__plan_mode=True, data__await_approval=True
+        ).exists()
+    ):
+        raise PlanAwaited
 
 
 def approve_plan(identity: SessionIdentity, sender: Sender, turn_generation: int) -> Entry:
@@ -47,7 +73,7 @@ def approve_plan(identity: SessionIdentity, sender: Sender, turn_generation: int
     with locked_queue(identity) as queue:
         asked = open_plan(queue.task, queue.session)
         # A second click, or a tab that still shows an earlier plan.
-        if asked is None or asked.turn_generation != turn_generation:
+        if asked is None or not (asked.turn_generation or 0) <= turn_generation <= queue.state.turn_generation:
             raise NoOpenPlan
         person_acted(queue.task)
         planning = Prompt.of_message(asked, sender)

@@ -35,7 +35,7 @@ def answer_permission(
         request.data |= {"chosen": option_id, "answered_by": user.username}
         queue.record(request)
         show_need(queue)
-        person_acted(queue.task)
+        person_acted(queue.task, answers_plan=False)
         queue.wake_agent()
         return request
 

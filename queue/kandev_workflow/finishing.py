@@ -1,7 +1,7 @@
 """The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
 
 from kandev_queue.models import QueueState, Turn
-from kandev_queue.plans import note_plan
+from kandev_queue.plans import is_answered, note_plan
 from kandev_queue.queues import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
@@ -11,7 +11,7 @@ from kandev_workflow.moves import take_pending_move, try_move
 from kandev_workflow.own_moves import own_move, works_on_step
 from kandev_workflow.resting import tell_if_at_rest
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
-from kandev_workflow.transitions import TransitionToken
+from kandev_workflow.transitions import TransitionToken, note_unsent
 from kandev_workflow.verdicts import record_test
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
@@ -53,9 +53,13 @@ def finish_turn(
     failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
     # Neither a guard nor a setback says anything about the step's work.
     is_cut_off = not carried and sees_to(queue, turn, setback, reason)
-    # Prompts that were lined up behind a plan are the person's answer to it.
-    plan_is_open = plan_is_open and outcome == Turn.Outcome.COMPLETED and not (move or heir or queue.tail())
-    note_plan(queue, is_open=plan_is_open)
+    is_new_plan = plan_is_open and outcome == Turn.Outcome.COMPLETED
+    is_new_plan = is_new_plan and not (heir or (move and move.sender.is_person) or is_answered(queue))
+    plan_is_open = note_plan(queue, is_new=is_new_plan)
+    # An agent cannot approve its own plan by moving on.
+    if plan_is_open and move and not move.sender.is_person:
+        note_unsent(queue, move.prompt)
+        move = None
     own = None if move or carried or is_cut_off or plan_is_open else own_move(heir or queue, outcome, failure)
     # A failure that the step handles does not pause the queue.
     if own and (token := try_move(queue.queues, queue.task, own)):

@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid
 from kandev_queue.admission import admit
 from kandev_queue.errors import AgentsRefused
+from kandev_queue.plans import require_no_plan
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionIdentity
@@ -24,6 +25,7 @@ def send_prompt(caller: SessionIdentity, task_id: str, text: str) -> dict[str, A
         queue = conversation(queues, task)
         if queue is None:
             raise AgentsRefused if queues.of(task) else Conflict(_("A person has yet to put an agent on that task."))
+        require_no_plan(queue)
         if allow_agent_prompt(task):
             return admit(queue.identity, Prompt(Sender.agent(caller.task_id), text))
     # Outside the transaction, which has to keep the task's call for attention.

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
@@ -24,6 +25,12 @@ from kandev_workflow.sessions import start_session
 from kandev_workflow.tasks import create_task
 
 CHOICES = ("model", "effort", "plan_mode", "await_approval")
+
+
+class NoFirstPrompt(Invalid):
+    message = gettext_lazy(
+        "Attachments, a model, an effort and planning go with a first prompt. Start with one, or leave them out."
+    )
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,8 @@ def begin_session(
     session = start_session(task.pk, agent)
     if prompt.strip() or extras.attachment_ids:
         admit(session.identity, extras.on(Prompt(Sender.person(user), prompt)), extras.attachment_ids, request_id)
+    elif extras != NO_EXTRAS:
+        raise NoFirstPrompt
     return session
 
 
@@ -118,5 +127,5 @@ def _add_to_steps_prompt(user: User, task: Task, extras: Extras) -> None:
         if queue and (entry := queue.entries.first()):
             files = claim(queue, Sender.person(user), extras.attachment_ids)
             queue.rewrite(entry, checked(replace(extras.on(entry.prompt), attachments=files)))
-        elif extras.attachment_ids:
-            raise Invalid(_("Attachments go with a first prompt. Start the task, or remove them."))
+        else:
+            raise NoFirstPrompt

@@ -8,9 +8,10 @@ from kandev_tasks.workspaces import workspace_topic
 LOOP_LIMIT = 5
 
 
-def person_acted(task: Task) -> None:
-    if task.automatic_moves or task.agent_prompts or task.attention:
-        task.automatic_moves, task.agent_prompts, task.attention = {}, 0, ""
+def person_acted(task: Task, *, answers_plan: bool = True) -> None:
+    attention = task.attention if task.attention == Task.Attention.PLAN and not answers_plan else ""
+    if task.automatic_moves or task.agent_prompts or task.attention != attention:
+        task.automatic_moves, task.agent_prompts, task.attention = {}, 0, attention
         _save(task)
 
 

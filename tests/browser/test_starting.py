@@ -54,6 +54,24 @@ def test_a_refused_form_keeps_everything_and_its_plan_waits_for_approval(tabs, p
     assert project.server.ok("GET", "/api/tasks")["total"] == 1
 
 
+def test_cancel_during_an_upload_starts_nothing(desktop, project):
+    held = []
+    desktop.route("**/api/attachments", lambda route: held.append(route))
+    desktop.goto("/board")
+    desktop.get_by_role("button", name="New task").click()
+    dialog = desktop.get_by_role("dialog")
+    start = desktop.locator("#new-task [value=now]")
+    dialog.get_by_label("First prompt").fill("Never mind")
+    with desktop.expect_request("**/api/attachments"):
+        dialog.locator("[type=file]").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"x"})
+    start.click()
+    expect(desktop.locator("#new-task form")).to_have_attribute("aria-busy", "true")
+    dialog.get_by_role("button", name="Cancel").click()
+    held[0].continue_()
+    expect(desktop.locator("#new-task form")).not_to_have_attribute("aria-busy", "true")
+    assert project.server.ok("GET", "/api/tasks")["total"] == 0
+
+
 def test_the_box_completes_and_recalls_by_keyboard_while_a_turn_shows_its_progress(desktop, project):
     for name in ("login.py", "long name.txt"):
         (project.folder / name).touch()

@@ -1,10 +1,17 @@
 import pytest
 
 from kandev_queue.models import Turn
+from kandev_queue.plans import PlanAwaited
+from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
-from kandev_tasks.models import Task
+from kandev_sessions.models import Session
+from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.finishing import finish_turn
+from kandev_workflow.messaging import send_prompt
+from kandev_workflow.moves import request_move
+from kandev_workflow.sessions import start_session
 from tests.support.forms import browser_of
+from tests.support.queues import Line
 
 
 @pytest.fixture
@@ -78,3 +85,49 @@ def test_prompts_with_other_choices_are_not_folded(desk):
     for fields in ({"effort": "high"}, {"effort": "high"}, {}, {"await_approval": True}):
         line.add("A", **fields)
     assert line.waiting() == ["A\n\nA", "A", "A"]
+
+
+def test_a_command_before_or_after_the_end_of_planning_leaves_the_plan_open(line, api, member):
+    plan(line, "/compact")
+    line.run_dry()
+    line.add("/context")
+    assert line.run_dry() == ["Plan it", "/compact", "/context"]
+    assert Task.objects.values_list("attention", "step__position").get() == ("plan", 0)
+    assert 'data-plan="3"' in browser_of(member).get(f"/tasks/{line.identity.task_id}/header").text
+    assert approve(api(member), line, 3).status_code == 200
+
+
+def test_a_script_on_the_side_leaves_the_plan_open(desk, line, api, member):
+    generation = plan(line)
+    shell = Line(desk, start_session(line.identity.task_id, AgentProfile.objects.get(pk=SHELL), current=False))
+    shell.add("git status", aside=True)
+    assert shell.run_dry() == ["git status"]
+    assert approve(api(member), line, generation).status_code == 200
+
+
+def test_no_agent_gets_around_the_approval_of_a_plan(desk, line):
+    other, task_id = desk.line().identity, line.identity.task_id
+
+    def assert_refused():
+        with pytest.raises(PlanAwaited):
+            send_prompt(other, task_id, "Go ahead")
+
+    line.add("Plan it", plan_mode=True, await_approval=True)
+    assert_refused()
+    line.send()
+    assert_refused()
+    assert request_move(task_id, desk.workspace.steps.all()[1].pk, Sender.agent(task_id), "", line.identity)
+    with locked_queue(line.identity) as queue:
+        finish_turn(queue, line.generation(), Turn.Outcome.COMPLETED, plan_is_open=True)
+    assert Task.objects.values_list("attention", "step__position").get(pk=task_id) == ("plan", 0)
+    assert_refused()
+
+
+@pytest.mark.parametrize("choice", [{"plan_mode": "on"}, {"model": "deep"}])
+def test_choices_with_no_prompt_to_go_with_are_refused_and_not_dropped(desk, member, choice):
+    line, client = desk.line(), browser_of(member)
+    fields = {"title": "Later", "agent": Session.objects.get().agent_id, **choice}
+    for when in ("later", "now"):
+        answer = client.post(f"/workspaces/{desk.workspace.pk}/new-task", fields | {"when": when})
+        assert "go with a first prompt" in answer.text
+    assert Task.objects.get().pk == line.identity.task_id

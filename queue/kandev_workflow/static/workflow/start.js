@@ -98,11 +98,14 @@ for (const fields of findAll("[data-starts]")) {
   const tray = new Tray(form, form, { workspaceId, maxFileBytes: Number(fields.dataset.maxFileBytes) });
   offerChoices(form, workspaceId);
   offerBranches(form, fields.dataset.branches ?? "");
-  on(form, "click", "[data-closes]", () => (tray.files = []));
+  let cancels = 0;
+  on(form, "click", "[data-closes]", () => ([tray.files, cancels] = [[], cancels + 1]));
 
   /** @param {FormData} body */
   async function send(body) {
+    const before = cancels;
     for (const { attachment_id = "" } of await arrived(tray.files)) body.append("attachments", attachment_id);
+    if (cancels > before) return undefined;
     // The form's token makes a repeat harmless, so one that got no answer can be sent again.
     return request("POST", form.action, body);
   }

@@ -12,7 +12,7 @@ import { whileBusy } from "../sending.js";
 export function plans(queue, keepPlanning) {
   const bar = find("#plan-review");
   const { session_id, session_incarnation_id } = queue.identity;
-  /** The turn that made the plan, as the live header names it. */
+  /** The last turn, if the live header says that a plan was open after it. */
   const planned = () => Number(find(".task-header").dataset.plan);
 
   function draw() {
