@@ -131,9 +131,9 @@ class TestHearing:
         assert "le seul participant" in maker.said(url)[0][1]
 
     def test_a_term_is_spelled_as_given_and_not_left_out(self, maker):
-        url = maker.imported(flac(prompt("vm-login")), terms="Komedian Mail, Kandev", language="en")
+        url = maker.imported(flac(prompt("vm-login")), terms="ComedianMail, Kandev", language="en")
         work_until_idle("a")
-        assert maker.said(url)[0][1].startswith("Komedian Mail")
+        assert maker.said(url)[0][1].startswith("ComedianMail")
 
     def test_a_missing_model_costs_no_attempt_and_says_why(self, maker, member, settings, tmp_path):
         url = maker.imported(flac(silence(1)))
