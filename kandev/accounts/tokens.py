@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.accounts.models import Token, User
+from kandev.core.database import impatiently
 from kandev.core.errors import Invalid
 from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, announce
@@ -51,8 +52,8 @@ def token_of(authorization: str) -> Token | None:
 def note_use(token: Token) -> None:
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
-        # Reading goes on when the disk is full.
-        with contextlib.suppress(DatabaseError):
+        # Reading goes on when the disk is full, or the write lock is held.
+        with contextlib.suppress(DatabaseError), impatiently(0.5):
             Token.objects.filter(pk=token.pk).update(last_used_at=now)
 
 

@@ -102,12 +102,13 @@ def impatiently(seconds: float) -> Iterator[None]:
         yield
         return
 
-    def wait_at_most(seconds: float) -> None:
+    def timeout(setting: str = "") -> int:
         with connection.cursor() as cursor:
-            cursor.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+            return int(cursor.execute(f"PRAGMA busy_timeout {setting}").fetchone()[0])
 
-    wait_at_most(seconds)
+    before = timeout()
+    timeout(f"= {min(before, round(seconds * 1000))}")
     try:
         yield
     finally:
-        wait_at_most(connection.settings_dict["OPTIONS"]["timeout"])
+        timeout(f"= {before}")

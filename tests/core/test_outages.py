@@ -11,6 +11,7 @@ from kandev.core.database import impatiently
 from kandev.core.storage import WholeUploads
 from tests.support.disks import small_disk
 from tests.support.memory import MIB
+from tests.support.races import Racer
 
 pytestmark = pytest.mark.one_database
 
@@ -25,6 +26,8 @@ def test_a_write_that_meets_another_programs_lock_says_so(desk, api, client):
         assert "has locked the database" in client.post("/sign-out").content.decode()
         for route in ("/", "/board", f"/tasks/{task.pk}", "/sessions", "/routing", "/settings", "/api/tasks"):
             assert client.get(route, follow=True).status_code == 200
+        # On a connection that would wait for 30 seconds, with a token whose use has yet to be noted.
+        assert Racer(lambda: rest.get("/api/tasks")).outcome.result(25).status_code == 200
 
 
 def test_a_file_that_fills_the_disk_as_it_is_stored_is_not_left(settings, tmp_path):
