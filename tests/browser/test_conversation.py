@@ -33,7 +33,9 @@ def test_hostile_markdown_titles_and_file_names_stay_text(page, project):
     task = TaskPage(page, session)
     task.send(*(f"\n\n{text}" for text in HOSTILE), "[hold gate]")
     expect(task.messages.locator(".answer")).to_have_count(4)
-    page.locator("#composer [type=file]").set_input_files({"name": FILE_NAME, "mimeType": "text/html", "buffer": b"<script>"})
+    page.locator("#composer [type=file]").set_input_files(
+        {"name": FILE_NAME, "mimeType": "text/html", "buffer": b"<script>"}
+    )
     task.send(HOSTILE[0])
     task.shows(HOSTILE[0])
     expect(task.rows).to_contain_text([FILE_NAME])

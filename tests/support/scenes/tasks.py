@@ -7,11 +7,13 @@ from functools import cached_property
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from kandev_queue.models import Turn
 from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Upload
 from kandev_runner.permissions import show_need
 from kandev_sessions.models import Message, Session
 from kandev_workflow.checkpoints.watching import Watcher
+from kandev_workflow.finishing import finish_turn
 from kandev_workflow.worktrees.folders import prepare_folder
 from tests.support import audio
 from tests.support.queues import Line
@@ -96,6 +98,10 @@ class Scene:
         ]
 
     @cached_property
+    def saved_prompt_id(self):
+        return self.post("saved-prompts", name=unique(), text=self.text)["id"]
+
+    @cached_property
     def upload_id(self):
         # An account may have only so many.
         Upload.objects.all().delete()
@@ -141,6 +147,17 @@ class Talked(Scene):
         self.turn.finish()
         # So that the next one to be named is another.
         del self.agent_id
+
+
+class Planned(Scene):
+    turn_generation = 1
+
+    def prepare(self):
+        fields = {"session_incarnation_id": self.session_incarnation_id, "plan_mode": True, "await_approval": True}
+        self.entry_id = self.post(f"sessions/{self.session_id}/queue", content=self.content, **fields)["id"]
+        generation = self.turn.generation()
+        with locked_queue(self.session.identity) as queue:
+            finish_turn(queue, generation, Turn.Outcome.COMPLETED, plan_is_open=True)
 
 
 class Target(Scene):
