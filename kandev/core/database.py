@@ -29,12 +29,18 @@ _writes_in_line: set[object] = set()
 
 async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run one whole transaction on a database thread. Nothing slow belongs here: sockets and the runner share them."""
-    call = partial(function, *args, **kwargs)
-    _writes_in_line.add(call)
+    with in_line():
+        return await _run(executor, partial(function, *args, **kwargs))
+
+
+@contextmanager
+def in_line() -> Iterator[None]:
+    """Counts a write that is waited for, so that background work gives way to it."""
+    _writes_in_line.add(write := object())
     try:
-        return await _run(executor, call)
+        yield
     finally:
-        _writes_in_line.remove(call)
+        _writes_in_line.remove(write)
 
 
 async def ahead_of_writes(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -23,6 +23,8 @@ Handler = Callable[..., Json]
 ACTIONS: dict[str, tuple[payloads.Payload, Handler]] = {}
 # These are answered even while writes are held up.
 NEVER_IN_LINE = {"message.queue.get", "agent.cancel"}
+# These come in bursts, and write nothing but rows.
+BATCHED = {"message.queue.add"}
 
 
 def action(name: str, shape: type[payloads.Payload] = payloads.Triplet) -> Callable[[Handler], Handler]:

@@ -13,11 +13,12 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
 from kandev.core.api import iso, parse_json
+from kandev.core.batches import in_batch
 from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.errors import InternalError, Invalid, Refusal
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
-from kandev_queue.actions import ACTIONS, NEVER_IN_LINE, parse, perform
+from kandev_queue.actions import ACTIONS, BATCHED, NEVER_IN_LINE, parse, perform
 from kandev_queue.sharing import Status
 from kandev_queue.status import Json
 from kandev_queue.subscriptions import SessionSubscription, Subscription, WorkspaceSubscription
@@ -74,7 +75,7 @@ class QueueConsumer(AsyncWebsocketConsumer):
         if self.check_action:
             await ahead_of_writes(translation.override(self.language)(self.check_action), action, payload)
         if action in ACTIONS:
-            run = ahead_of_writes if action in NEVER_IN_LINE else in_database
+            run = ahead_of_writes if action in NEVER_IN_LINE else in_batch if action in BATCHED else in_database
             return await run(translation.override(self.language)(perform), self.user, action, payload)
         subject, _dot, verb = action.partition(".")
         if subject not in SUBSCRIBABLE or verb not in ("subscribe", "unsubscribe"):
