@@ -47,7 +47,7 @@ def utterances():
 def make(path, minutes, speech_share):
     """Write a track of utterances in a seeded order, with silence between them, and return its text."""
     everything, said = utterances(), []
-    np.random.default_rng(minutes).shuffle(everything)
+    np.random.default_rng(int(minutes)).shuffle(everything)
 
     def blocks():
         length = 0
@@ -72,13 +72,13 @@ def plain(model, path):
     return time.process_time() - start, text
 
 
-def kandev(model, path):
+def kandev(model, path, clock=time.process_time):
     migrate()
     with Path(path).open("rb") as file:
         import_file(create_account("maker", None, admin=False), file, "track")
-    start = time.process_time()
+    start = clock()
     work_until_idle("benchmark")
-    return time.process_time() - start, " ".join(Segment.objects.order_by("start").values_list("text", flat=True))
+    return clock() - start, " ".join(Segment.objects.order_by("start").values_list("text", flat=True))
 
 
 def run_side(side, folder, path):

@@ -147,6 +147,18 @@ class TestHearing:
         assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("silent", [])
 
 
+@pytest.mark.slow
+def test_two_lanes_hear_what_one_does_and_keep_to_the_first_language(monkeypatch):
+    english, french = clips()[0][0], prompt("conf-onlyperson", "fr_CA_f_June")
+    blocks = [(at * RATE, sound.astype(np.float32) / 2**15) for at, sound in ((0, english), (60, french))]
+    monkeypatch.setattr(whisper, "find_speech", lambda blocks: (whisper.Clip(*block) for block in blocks))
+    monkeypatch.setattr(whisper, "windows", lambda clips: ([clip] for clip in clips))
+    monkeypatch.setattr(whisper, "BATCH", 1)
+    one, two = (list(whisper.transcribe(model_store._load(whisper_folder(), 1, lanes), blocks)) for lanes in (1, 2))
+    assert [step.language for step in two] == ["en", "en"]
+    assert one == two
+
+
 def test_a_pause_that_a_recorder_left_out_keeps_later_speech_in_its_place():
     file = io.BytesIO()
     with av.open(file, "w", "webm") as output:

@@ -22,19 +22,22 @@ MAX_THREADS = 8
 CUBLAS = "libcublas.so.12"
 
 
-def load_model() -> WhisperModel:
+def load_model(*, for_tracks: bool = False) -> WhisperModel:
     """The model, on the device that KANDEV_WHISPER_DEVICE names. It stays in this process's memory."""
+    # With 0, CTranslate2 goes by the variable.
+    threads = 0 if "OMP_NUM_THREADS" in os.environ else min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
+    # Decoding gains little from more threads, so a long track is quicker in two lanes that have half of them each.
+    lanes = 2 if for_tracks and threads and threads % 2 == 0 and device() == "cpu" else 1
     try:
-        return _load(settings.WHISPER_MODEL)
+        return _load(settings.WHISPER_MODEL, threads // lanes, lanes)
     except Exception as error:
         raise ModelUnavailable.of(settings.WHISPER_MODEL, error) from error
 
 
 @functools.lru_cache(maxsize=1)
-def _load(name: str) -> WhisperModel:
-    # With 0, CTranslate2 goes by the variable.
-    threads = 0 if "OMP_NUM_THREADS" in os.environ else min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
-    return WhisperModel(str(model_folder(name)), device(), compute_type="int8", cpu_threads=threads)
+def _load(name: str, threads: int, lanes: int) -> WhisperModel:
+    folder = str(model_folder(name))
+    return WhisperModel(folder, device(), compute_type="int8", cpu_threads=threads, num_workers=lanes)
 
 
 def device() -> str:

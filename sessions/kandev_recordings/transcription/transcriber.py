@@ -100,7 +100,7 @@ def _model() -> "WhisperModel | None":
     from kandev_recordings.transcription.model_store import load_model
 
     try:
-        model = load_model()
+        model = load_model(for_tracks=True)
     except ModelUnavailable as problem:
         logger.warning("The Whisper model cannot be had", extra={"cause": str(problem)})
         jobs.note_model_wait(str(problem))

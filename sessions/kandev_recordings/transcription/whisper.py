@@ -1,7 +1,9 @@
 """Turning speech into timed sentences."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from typing import NamedTuple
@@ -47,10 +49,19 @@ def transcribe(
     first = round(position * RATE)
     rest = ((max(at, first), samples[max(0, first - at) :]) for at, samples in blocks if at + len(samples) > first)
     packed = windows(find_speech(rest))
-    while batch := list(islice(packed, BATCH)):
-        words, language = _hear_all(model, batch, language, terms)
-        groups = list(_sentences(words))
-        yield Step([_joined(group) for group in groups], batch[-1][-1].end / RATE, language, groups)
+    lanes = model.model.num_workers
+    with ThreadPoolExecutor(lanes) as pool:
+        while taken := list(islice(packed, lanes * BATCH)):
+            size, known = math.ceil(len(taken) / lanes), language
+            batches = [taken[at : at + size] for at in range(0, len(taken), size)]
+            hearings = [pool.submit(_hear_all, model, batch, known, terms) for batch in batches]
+            for batch, hearing in zip(batches, hearings, strict=True):
+                words, found = hearing.result()
+                # The lane before this one has settled the language meanwhile.
+                if language not in (known, found):
+                    words, found = _hear_all(model, batch, language, terms)
+                groups, language = list(_sentences(words)), found
+                yield Step([_joined(group) for group in groups], batch[-1][-1].end / RATE, language, groups)
 
 
 def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str, terms: str) -> tuple[list[Sentence], str]:
