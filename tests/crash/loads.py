@@ -129,11 +129,7 @@ class Limits(Load):
         return status
 
     def turn_on(self):
-        def call():
-            with Socket(self.server) as socket:
-                socket.queue("auto_run.set", self.session, enabled=True)
-
-        self.insist(call)
+        self.insist(lambda: Socket(self.server).queue("auto_run.set", self.session, enabled=True))
 
     def step(self, number):
         if not self.keep_going()["count"]:
