@@ -218,7 +218,8 @@ class Titles(Load):
         assert set(adds.values()) == {1}, "a title was added twice"
         routed = {films[row["task_id"]] for row in history if row["state"] == "routed"}
         assert self.said_routed <= routed <= adds.keys()
-        assert {row["method"] for row in history} == {"manual_classification", "rule"}
+        # The rule may win every race.
+        assert {row["method"] for row in history} - {"manual_classification"} == {"rule"}
         assert {row["state"] for row in history} <= {"routed", "unconfirmed"}
         return {"titles": len(history), "unconfirmed": len(history) - len(routed)}
 
