@@ -66,9 +66,10 @@ def works_on_step(queue: Queue) -> bool:
 
 
 def _answers_failure(queue: Queue) -> bool:
-    """The loop limit kept a failed test from going back, and the agent has now done what a person told it instead."""
+    """A failed test kept the task in its step, and the agent has now done what a person told it about that."""
     step, siblings = queue.task.step, queue.queues.of(queue.task)
-    if not (step.abilities.gives_verdicts and step.on_failure_id and queue.session.abilities.converses):
+    converses = queue.session.abilities.converses
+    if not (step.abilities.gives_verdicts and (step.on_failure_id or step.retests) and converses):
         return False
     results = [_script_result(each) for each in siblings if each.session.agent_id == step.agent_id]
     return Turn.Outcome.FAILED in results and not queue.waiting.exists()

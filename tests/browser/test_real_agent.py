@@ -39,11 +39,14 @@ def test_from_a_bad_turn_to_a_merged_pull_request(phone, project, server, monkey
     server.ok("PATCH", f"/api/agents/{agent}", approve_all=True)
     resolve = json.dumps(bash("git commit -am Mine; git merge main; echo both > app.py; git commit -am Both"))[1:-1]
     answer = Handler.answer
-    monkeypatch.setattr(
-        Handler,
-        "answer",
-        lambda *given: answer(*given[:2], given[2].replace("resolve the conflicts and commit.", resolve)),
-    )
+
+    def answer_as_a_model_would(handler, wire, body):
+        # The agent is told which prompt was undone, and the script would take that quotation for an order.
+        if "touch broken" in body:
+            body = body.replace(json.dumps(bash("rm app.py; touch junk"))[1:-1], "the bad one")
+        return answer(handler, wire, body.replace("resolve the conflicts and commit.", resolve))
+
+    monkeypatch.setattr(Handler, "answer", answer_as_a_model_would)
     steps = server.ok("POST", f"{route}/apply-template", agent_id=agent, test_command="test ! -e broken", strict=True)
     steps = {step["name"]: step["id"] for step in steps["steps"]}
     server.ok("PATCH", f"{route}/steps/{steps['Test']}", on_failure_id=None)

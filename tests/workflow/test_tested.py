@@ -11,6 +11,7 @@ from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.cards import columns_of
 from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.removal import archive_task
+from kandev_workflow.sessions import make_current
 from kandev_workflow.steps import apply_template
 from kandev_workflow.sweeping import sweep
 from kandev_workflow.templatetags.workflow import work_mark
@@ -60,6 +61,19 @@ def test_a_fix_that_breaks_the_tests_cannot_look_ready(board, task, api, checkpo
     assert (board.where(task), on_card(board).verdict, needs(board)) == ("Test", "changed", [])
     board.work(task, outcome="failed")
     assert (board.where(task), on_card(board).verdict, on_card(board).added) == ("Implement", "failed", 3)
+
+
+@one_database
+def test_a_fix_for_a_failure_that_stays_in_its_step_is_tested_again(board, task):
+    board.workspace.steps.update(on_failure=None)
+    agent = board.current(task)
+    board.work(task, "echo broken >> app.py")
+    board.work(task, outcome="failed")
+    make_current(agent.identity)
+    agent.add("Fix it")
+    board.work(task, "echo fixed >> app.py")
+    board.work(task)
+    assert (board.where(task), on_card(board).verdict) == ("Review", "passed")
 
 
 def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
