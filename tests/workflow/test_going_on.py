@@ -179,6 +179,17 @@ def test_a_start_time_holds_any_queue_and_null_lets_it_go(board, api):
     assert line.starting() == ["A"]
 
 
+def test_a_time_that_is_put_off_just_as_it_comes_still_holds(board, api):
+    line, later = board.line(), (timezone.now() + timedelta(hours=1)).isoformat()
+    set_time(api, line, later)
+    line.add("A")
+    QueueState.objects.update(resume_at=timezone.now())
+    clock = Racer(tick, pause_at="^BEGIN|FOR NO KEY UPDATE")
+    set_time(api, line, later)
+    clock.result()
+    assert hold(line) == "start_time"
+
+
 def report(line, total):
     assert line.send()
     data = {"used": 700, "size": 1000, "cost": total and {"amount": total, "currency": "USD"}}
