@@ -52,7 +52,8 @@ export function suggestions(taskId, loadCommands) {
     if (sign === "@") return files(query);
     if (isNew) {
       const fresh = Promise.all([loadSaved(), loadCommands().then((loaded) => (commands = loaded))]);
-      refreshing = Promise.race([fresh, pause(PATIENCE).then(() => commands.length || saved.length || fresh)]);
+      const known = pause(PATIENCE).then(() => (commands.length || saved.length ? undefined : fresh));
+      refreshing = Promise.race([fresh, known]);
     }
     await refreshing;
     /** @type {Completion[]} */
