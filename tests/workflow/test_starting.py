@@ -76,7 +76,7 @@ def test_a_card_starts_nothing_and_drops_no_file(desk, member, note):
     client, route = browser_of(member), f"/workspaces/{desk.workspace.pk}/new-task"
     with_file = {"prompt": "Fix it", "when": "later", "attachments": note["attachment_id"]}
     answer = client.post(route, with_file, headers={"X-Requested-With": "fetch"})
-    assert "Start the task, or remove them" in answer.json()["errors"]["__all__"]
+    assert "Start with one, or leave them out" in answer.json()["errors"]["__all__"]
     client.post(route, {"title": "As in release 1", "description": "Words"})
     assert (Task.objects.get().description, Session.objects.exists()) == ("Words", False)
 

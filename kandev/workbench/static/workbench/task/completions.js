@@ -3,6 +3,8 @@
  *
  * @typedef {{name: string, note?: string, badge?: string, text: string}} Completion `text` replaces what was typed.
  * @typedef {{sign: string, query: string, start: number}} Token
+ * @typedef {(token: Token, isNew: boolean, again: () => void) => Promise<Completion[]>} Search It calls `again` if it
+ *   learns more after it has answered.
  */
 
 import { speak } from "../announce.js";
@@ -27,7 +29,7 @@ function tokenIn({ value, selectionStart, selectionEnd }) {
 /**
  * Call this before anything else listens to the box's keys.
  * @param {HTMLTextAreaElement} box
- * @param {(token: Token, isNew: boolean) => Promise<Completion[]>} search
+ * @param {Search} search
  */
 export function completions(box, search) {
   const list = find("#completions");
@@ -80,8 +82,13 @@ export function completions(box, search) {
     const isNew = now.start !== before?.start || now.sign !== before.sign;
     if (!isNew && now.query === before?.query) return;
     if (isNew) show([]);
+    look(now, isNew);
+  }
+
+  /** @type {(now: Token, isNew: boolean) => void} */
+  function look(now, isNew) {
     token = now;
-    searching = search(now, isNew)
+    searching = search(now, isNew, () => token && look({ ...token }, false))
       .catch(() => [])
       .then((found) => {
         if (token !== now) return;

@@ -22,7 +22,7 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 /**
  * @param {string} taskId
  * @param {() => Promise<Command[]>} loadCommands
- * @returns {(token: import("./completions.js").Token, isNew: boolean) => Promise<Completion[]>}
+ * @returns {import("./completions.js").Search}
  */
 export function suggestions(taskId, loadCommands) {
   /** @type {Command[]} */
@@ -48,11 +48,16 @@ export function suggestions(taskId, loadCommands) {
     });
   }
 
-  return async ({ sign, query, start }, isNew) => {
+  return async ({ sign, query, start }, isNew, again) => {
     if (sign === "@") return files(query);
     if (isNew) {
       const fresh = Promise.all([loadSaved(), loadCommands().then((loaded) => (commands = loaded))]);
-      const known = pause(PATIENCE).then(() => (commands.length || saved.length ? undefined : fresh));
+      const known = pause(PATIENCE).then(() => {
+        if (!commands.length && !saved.length) return fresh;
+        const listed = JSON.stringify([commands, saved]);
+        fresh.then(() => JSON.stringify([commands, saved]) !== listed && again(), () => {});
+        return undefined;
+      });
       refreshing = Promise.race([fresh, known]);
     }
     await refreshing;
