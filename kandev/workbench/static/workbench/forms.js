@@ -60,14 +60,14 @@ const draftKey = (form) => `kandev.draft.${form.action}`;
 export const discardDraft = (form) => sessionStorage.removeItem(draftKey(form));
 
 for (const box of document.querySelectorAll("textarea")) {
-  if (!box.form || !box.matches("[data-draft]")) continue;
-  const key = draftKey(box.form);
+  const { form } = box;
+  if (!form || !box.matches("[data-draft]")) continue;
+  const key = draftKey(form);
   const restore = () => (box.value = sessionStorage.getItem(key) ?? box.value);
-  const discard = () => sessionStorage.removeItem(key);
   restore();
   box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
-  addEventListener("submit", (event) => event.target === box.form && !event.defaultPrevented && discard());
-  on(box.form, "click", "[data-closes]", discard);
+  addEventListener("submit", (event) => event.target === form && !event.defaultPrevented && discardDraft(form));
+  on(form, "click", "[data-closes]", () => discardDraft(form));
   // Escape is too easily pressed to cost a long prompt.
   box.closest("dialog")?.addEventListener("close", restore);
 }
