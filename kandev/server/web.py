@@ -1,6 +1,7 @@
 """Daphne, with background loops beside it."""
 
 import asyncio
+import contextlib
 import errno
 import gc
 import socket
@@ -10,8 +11,8 @@ from typing import Any
 
 from kandev.core.imports import hiding
 
-# It would load these for TLS and coloured logs, neither of which Kandev uses: a tenth of the start.
-with hiding("OpenSSL", "click"):
+# It would load these for TLS, coloured logs and WAMP, none of which Kandev uses: a tenth of the start.
+with hiding("OpenSSL", "click", "cbor2"):
     # This installs the asyncio reactor, so it comes before Twisted.
     import daphne.server
 
@@ -29,7 +30,11 @@ reactor: Any = _reactor
 
 # How long a shutdown waits for requests that are being answered.
 DRAIN_SECONDS = 10
+# How long housekeeping waits for the first answer.
+HEAD_START_SECONDS = 0.25
 GOING_AWAY = 1001
+
+Job = Callable[[], Coroutine[Any, Any, None]]
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -54,10 +59,11 @@ class Factory(HTTPFactory):
 class Server(daphne.server.Server):
     """Serves until a signal, then lets requests finish and the background work clean up."""
 
-    def __init__(self, listener: socket.socket, background: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, listener: socket.socket, background: Job, housekeeping: Job | None = None) -> None:
         from kandev.asgi import application
 
-        self.listener, self.background = listener, background
+        self.listener, self.background, self.housekeeping = listener, background, housekeeping
+        self.has_answered = asyncio.Event()
         # Daphne closes a socket on a message past its cap, so the cap sits above what the consumer refuses politely.
         cap = 4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         super().__init__(
@@ -79,7 +85,7 @@ class Server(daphne.server.Server):
         return_large_blocks()
         self.collector = Collector()
         self.ws_factory.protocol = Socket
-        self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background))
+        self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background, self.keep_house))
         self.life.add_done_callback(lambda task: self.stop())
 
     def run(self) -> None:
@@ -96,13 +102,24 @@ class Server(daphne.server.Server):
             port.stopListening()
             await self.drain()
 
+    async def keep_house(self) -> None:
+        """Every loop begins with a round of queries, which a request that sat through the start need not wait for."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.has_answered.wait(), HEAD_START_SECONDS)
+        if self.housekeeping:
+            await self.housekeeping()
+
     def create_application(self, protocol: Request | Socket, scope: Message) -> asyncio.Queue[Message]:
         """Daphne's own gives the application a `receive` and a `send` that never wait."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
         task = self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
-        task.add_done_callback(lambda task: self.collector.collect_if_grown())
+        task.add_done_callback(self.after_answer)
         return inbox
+
+    def after_answer(self, task: asyncio.Task[None]) -> None:
+        self.has_answered.set()
+        self.collector.collect_if_grown()
 
     def running(self) -> list[asyncio.Task[None]]:
         return [task for details in self.connections.values() if (task := details.get("application_instance"))]

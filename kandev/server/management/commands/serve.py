@@ -37,8 +37,11 @@ class Command(BaseCommand):
             self.stdout.write(f"Create the admin account at {url}/setup/{secret}")
         self.stdout.flush()
         connection.close()
-        loops = [run_beside_server, keep_hosting, *BESIDE_AGENTS, *FOR_RECORDINGS]
-        web.Server(listener, lambda: run_loops([] if web_only else loops)).run()
+        web.Server(
+            listener,
+            background=lambda: run_loops([] if web_only else [run_beside_server, keep_hosting]),
+            housekeeping=lambda: run_loops([] if web_only else [*BESIDE_AGENTS, *FOR_RECORDINGS]),
+        ).run()
 
     def name_of(self, host: str, port: int) -> str:
         """How this machine's browser names the host. Kandev answers to no name but loopback's and its public one."""
