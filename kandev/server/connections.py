@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import time
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -35,6 +36,7 @@ LINGER_SECONDS = 5
 BACKLOG_MESSAGES, BACKLOG_BYTES = 64, MIB
 # A socket whose frames take longer than this to parse rests for ten times as long, so that others get their turn.
 BUSY_SECONDS = 0.005
+LARGE_TEXT = 32 * 1024
 NO_ROOM = "The server's temporary folder has no room for this upload. Free some space, or set TMPDIR to a larger one."
 
 
@@ -274,8 +276,17 @@ class Socket(WebSocketProtocol, Outflow):
             # Once it has begun to close, Autobahn would raise.
             if self.state == self.STATE_CLOSING:
                 return
+            if self.state == self.STATE_OPEN and len(message.get("text") or "") > LARGE_TEXT:
+                self.sendPreparedMessage(_framed(self.factory, message["text"]))
+                return
         await self.server.handle_reply(self, message)
 
     def onClose(self, *details: Any) -> None:
         self.stopProducing()
         super().onClose(*details)
+
+
+@lru_cache(maxsize=4)
+def _framed(factory: Any, text: str) -> Any:
+    """Sockets that are sent one text share its bytes, where each would hold a copy until its client had read it."""
+    return factory.prepareMessage(text.encode(), doNotCompress=True)

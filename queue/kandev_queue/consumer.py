@@ -104,16 +104,23 @@ class QueueConsumer(AsyncWebsocketConsumer):
         if payload.get("paused_detail"):
             with translation.override(self.language):
                 payload = (payload if isinstance(payload, Status) else Status(payload)).in_active_language()
-        await self.send_frame(type="notification", action=action, payload=payload)
+        if isinstance(payload, Status):
+            # It can be most of a megabyte, so every socket gets the very same text.
+            payload.notification = payload.notification or _encode(type="notification", action=action, payload=payload)
+            await self.send(payload.notification)
+        else:
+            await self.send_frame(type="notification", action=action, payload=payload)
 
     async def send_frame(self, **frame: Any) -> None:
-        frame["timestamp"] = iso(timezone.now())
-        if isinstance(frame.get("payload"), Status):
-            # It can be most of a megabyte, and is encoded once for all sockets.
-            status = frame.pop("payload").as_json
-            await self.send(f'{json.dumps(frame, ensure_ascii=False)[:-1]}, "payload": {status}}}')
-        else:
-            await self.send(json.dumps(frame, ensure_ascii=False))
+        await self.send(_encode(**frame))
+
+
+def _encode(**frame: Any) -> str:
+    frame["timestamp"] = iso(timezone.now())
+    if isinstance(frame.get("payload"), Status):
+        status = frame.pop("payload").as_json
+        return f'{json.dumps(frame, ensure_ascii=False)[:-1]}, "payload": {status}}}'
+    return json.dumps(frame, ensure_ascii=False)
 
 
 def _echoable(value: Any) -> bool:

@@ -28,6 +28,8 @@ class Status(dict[str, Any]):
     def __init__(self, members: Json) -> None:
         super().__init__(members)
         self.translations: dict[str, Status] = {}
+        # The frame that tells subscribers of it, once the first has been told.
+        self.notification = ""
 
     @cached_property
     def as_json(self) -> str:

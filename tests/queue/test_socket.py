@@ -75,6 +75,19 @@ def test_a_full_queue_of_the_longest_prompts_shows_and_runs(project):
     assert project.prompts()[1:] == texts
 
 
+def test_subscribers_to_long_prompts_each_get_their_own_sessions_status_whole(project):
+    sessions = [project.busy_session(), project.busy_session()]
+    watchers = [(Socket(project.server), session) for session in sessions * 2]
+    for socket, session in watchers:
+        socket.ask("session.subscribe", session_id=session["session_id"])
+    for socket, session in watchers[:2]:
+        socket.add(session, f"é{session['session_id']}" * 2000)
+
+    for socket, session in watchers:
+        [entry] = socket.notified(STATUS, lambda status: status["count"])["entries"]
+        assert entry["content"] == f"é{session['session_id']}" * 2000
+
+
 def test_requests_sent_without_waiting_run_in_order(project):
     session, socket = project.session(), Socket(project.server)
     project.server.ok("PATCH", "/api/settings/queue", max_per_session=0)
