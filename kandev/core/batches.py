@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.db import DatabaseError, connection, transaction
 
+from kandev.core import database
 from kandev.core.database import in_database, in_line
 
 P = ParamSpec("P")
@@ -20,10 +21,10 @@ MAX_CALLS = 16
 
 
 class _Batch:
-    def __init__(self) -> None:
-        self.calls: list[Callable[[], Any]] = []
+    def __init__(self, first: Callable[[], Any]) -> None:
+        self.calls = [first]
         self.guard, self.has_begun = threading.Lock(), False
-        self.outcomes = asyncio.ensure_future(in_database(self._run))
+        self.outcomes = asyncio.get_running_loop().run_in_executor(database.executor, self._run)
 
     def join(self, call: Callable[[], Any]) -> int | None:
         """The call's place, or None if it is too late."""
@@ -50,8 +51,8 @@ async def in_batch(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     if connection.vendor != "sqlite":
         return await in_database(function, *args, **kwargs)
     call = partial(function, *args, **kwargs)
-    while _latest is None or (place := _latest.join(call)) is None:
-        _latest = _Batch()
+    if _latest is None or (place := _latest.join(call)) is None:
+        _latest, place = _Batch(call), 0
     with in_line():
         # One caller's leaving must not cancel the others.
         result: T = (await asyncio.shield(_latest.outcomes))[place].result()

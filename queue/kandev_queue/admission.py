@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from django.utils import timezone
@@ -161,8 +161,9 @@ def _renew(queue: Queue, entry: Entry, prompt: Prompt) -> Entry:
 
 
 def _digest(prompt: Prompt, attachment_ids: Sequence[str]) -> str:
+    fields = {name: getattr(prompt, name) for name in Prompt.__dataclass_fields__}
     # A change of username must not turn a repeat into a conflict.
-    fields = asdict(replace(prompt, sender=replace(prompt.sender, name="")))
+    fields["sender"] = {"name": "", "account_id": prompt.sender.account_id, "task_id": prompt.sender.task_id}
     # Nor must a field that stored receipts were made without.
     for name in ("aside", *OPTIONS):
         if not fields[name]:

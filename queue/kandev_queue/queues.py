@@ -251,7 +251,8 @@ class Queue:
 
     def save(self) -> None:
         self.state.status_generation += 1
-        write(self.state)
+        stored, self._state_as_read = self._state_as_read or {}, dict(vars(self.state))
+        write(self.state, *(name for name, value in vars(self.state).items() if value != stored.get(name)))
         publish(QueueEvent(self.task.workspace_id, self.identity))
 
 

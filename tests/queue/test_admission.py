@@ -1,7 +1,7 @@
 import pytest
 
 from kandev.core.errors import Invalid
-from kandev_queue.admission import admit
+from kandev_queue.admission import _digest, admit
 from kandev_queue.errors import AgentsRefused, QueueFull, QueueIdConflict
 from kandev_queue.policy import save_settings
 from kandev_queue.prompts import Prompt, Sender
@@ -154,3 +154,9 @@ def test_an_agents_prompt_names_its_task_and_never_reaches_a_session_that_asks_n
     for agent in (AgentProfile.objects.get(pk=SHELL), AgentProfile.objects.create(name="Yes", approve_all=True)):
         with pytest.raises(AgentsRefused):
             admit(desk.line(agent=agent).identity, prompt)
+
+
+def test_a_repeat_matches_the_receipt_that_release_1_stored():
+    details = {"entity_references": [{"ref": "a", "n": 1}], "context_files": ["b", {"path": "c"}]}
+    prompt = Prompt(Sender("renamed", 7), "Olá", model="m", plan_mode=True, **details)
+    assert _digest(prompt, ["x"]) == "99c916e6ef67b8b50320256ae312462fa83386b841095174f443db34ac61869c"
