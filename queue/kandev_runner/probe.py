@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from kandev.core.database import in_database
+from kandev.core.scratch import scratch_folder
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox, SandboxUnavailable
@@ -43,7 +43,7 @@ async def watch_agent_start(
     What the agent offers is kept for the profile with this id.
     """
     results = []
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         (folder := Path(scratch, "task")).mkdir()
         confined = [replace(sandbox, folder=folder, home=Path(scratch, "home"))] if sandbox else []
         for executor in (DIRECT, *confined):

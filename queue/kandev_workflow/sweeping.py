@@ -1,6 +1,7 @@
 """Clears away what has expired. Any number of processes may do so at once."""
 
 from kandev.core.database import in_thread
+from kandev.core.scratch import delete_abandoned
 from kandev.core.wakeups import LEAVERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
 from kandev_queue.editing import forget_removed
@@ -29,6 +30,7 @@ def sweep() -> None:
     release_worktrees()
     close_cut_off()
     follow_bases()
+    delete_abandoned()
 
 
 def sweep_leavers() -> None:

@@ -10,6 +10,7 @@ from random import Random
 
 import psutil
 
+from kandev.core import scratch
 from tests.crash.git_loads import Merges, PullRequests, Restores
 from tests.crash.loads import PATIENCE_SECONDS, Limits, Prompts, Schedules, Titles
 from tests.crash.recording_loads import Minutes, Tracks
@@ -95,6 +96,8 @@ def working_in(folder):
 
 def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     install.env["KANDEV_WHISPER_MODEL"] = audio.whisper_folder()
+    (temporary := install.folder / "tmp").mkdir()
+    install.env["TMPDIR"] = str(temporary)
     project, totals = Project(install.start()), collections.Counter()
     tracks = Tracks(project, Random(f"{SEED} tracks"))
     loads = [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
@@ -115,6 +118,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
             for kill in range(1, KILLS + 1):
                 moment = killer.wait_for_a_moment(time.monotonic())
                 killer.kill()
+                abandoned = list(temporary.glob(f"{scratch.PREFIX}*"))
                 install.spawn("serve", "--port", str(install.port))
                 totals[f"kills {moment}"] += 1
                 print(f"kill {kill} of {KILLS}, {moment}", flush=True)
@@ -129,6 +133,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     wait_for(install.answers, "the last start", PATIENCE_SECONDS)
     for load in loads:
         totals.update(load.check())
+    wait_for(lambda: not any(map(os.path.exists, abandoned)), "the sweep of temporary folders", PATIENCE_SECONDS)
     install.stop()
     assert working_in(install.folder) == []
     print(f"seed {SEED}: {dict(sorted(totals.items()))}")
