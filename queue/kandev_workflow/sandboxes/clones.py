@@ -17,7 +17,15 @@ from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes import git_settings
-from kandev_workflow.sandboxes.exchange import exchange, fetch_out, inside_of, outside_of, show_outside, try_exchange
+from kandev_workflow.sandboxes.exchange import (
+    exchange,
+    fetch_out,
+    inside_of,
+    outside_of,
+    show_outside,
+    stock,
+    try_exchange,
+)
 from kandev_workflow.sandboxes.layout import FOLDER, Layout, write_whole
 from kandev_workflow.worktrees.git import Git, GitFailed
 
@@ -75,9 +83,8 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
     # Locked until it has its files, which marks it as half made.
     repository.run("worktree", "add", "--quiet", "--no-checkout", "--lock", worktree.path, worktree.branch)
     layout = Layout.of(worktree)
-    if not layout.has_clone:
-        _make_clone(worktree)
-    filters = git_settings.filters_in(_carry_settings(repository, layout))
+    carried = _carry_settings(repository, layout) if layout.has_clone else _make_clone(worktree)
+    filters = git_settings.filters_in(carried)
     for leftover in ("index", "index.lock"):
         (layout.clone / leftover).unlink(missing_ok=True)
     try:
@@ -151,8 +158,11 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _make_clone(worktree: Worktree) -> None:
-    """What `git clone --shared` makes, but of a shallow repository too, and with the worktree's own index and HEAD."""
+def _make_clone(worktree: Worktree) -> dict[str, str]:
+    """What `git clone --shared` makes, but of a shallow repository too, and with the worktree's own index and HEAD.
+
+    Returns the settings of its filters.
+    """
     layout, folder = Layout.of(worktree), outside_of(worktree).at(worktree.path)
     own, common, draft = folder.own_folder(), _common_folder(folder), layout.root / "git.new"
     shutil.rmtree(draft, ignore_errors=True)
@@ -183,9 +193,10 @@ def _make_clone(worktree: Worktree) -> None:
     layout.note("adopted", [str(path) for path in [own / "modules"] if path.is_dir()])
     for name in ("seen", "mirrored", "tried"):
         layout.note(name, None)
-    _carry_settings(outside_of(worktree), layout)
+    filters = _carry_settings(outside_of(worktree), layout)
     folder.run("update-ref", layout.pin("start"), head or worktree.start_commit)
     folder.run("update-ref", layout.pin("work"), folder.tip(worktree.branch) or worktree.start_commit)
+    stock(draft, worktree)
     # An earlier time in the sandbox has left its clone.
     if os.path.lexists(layout.clone / "modules"):
         (layout.clone / "modules").rename(draft / "modules")
@@ -193,6 +204,7 @@ def _make_clone(worktree: Worktree) -> None:
         layout.clone.rename(layout.root / f"git-{new_id()[:8]}")
     draft.rename(layout.clone)
     write_whole(layout.pointer, f"gitdir: {layout.clone}\n")
+    return filters
 
 
 def _carry_settings(repository: Git, layout: Layout, *also: Path) -> dict[str, str]:

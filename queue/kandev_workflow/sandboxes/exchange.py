@@ -63,6 +63,20 @@ def exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
             layout.note("seen", [*sources, _traces(layout.clone, base), _traces(common, own)])
 
 
+def stock(draft: Path, worktree: Worktree) -> None:
+    """Spares a new clone its first exchange. No agent has had the draft yet, so git needs no sandbox there."""
+    layout, outside = Layout.of(worktree), outside_of(worktree)
+    common, base, own = Path(layout.recall("common")), worktree.base_branch, worktree.branch
+    git = outside.at(worktree.path).having(GIT_DIR=str(draft))
+    # Noted first, so that what moves meanwhile is exchanged later.
+    base_before, own_before = _traces(common, base), _traces(common, own)
+    with contextlib.suppress(GitFailed):
+        _mirror(git, outside, layout)
+        _bring_base(git, outside, worktree, layout)
+        if git.tip(own) == outside.tip(own):
+            layout.note("seen", [base_before, _traces(draft, own), _traces(draft, base), own_before])
+
+
 def try_exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
     """A turn goes on even so, since the agent may be the one to repair its clone."""
     try:
