@@ -13,6 +13,7 @@ from typing import Any
 # The old name, and the modules that now hold what it held. It may still exist, having lost only some of its names.
 MOVED: dict[str, list[str]] = {
     "kandev.send": ["kandev.client"],
+    "kandev.server.loops": ["kandev.server.running"],
     "kandev.workbench.forms.tasks": ["kandev_workflow.start_forms"],
     "kandev.workbench.starting": ["kandev_workflow.starting"],
     "kandev.workbench.views.tasks": ["kandev_workflow.views.starting"],

@@ -10,7 +10,7 @@ from django.core.files.storage import default_storage
 from django.core.management import CommandError
 from django.db import connection
 
-from kandev.server.loops import Loop, run_loops, until_signalled
+from kandev.server.running import Loop, run_loops, until_signalled
 from kandev.server.schema import migrate
 
 # Keys that each machine generated for itself would differ.

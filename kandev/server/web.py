@@ -22,15 +22,15 @@ from django.core.management import CommandError
 from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
-from kandev.server.loops import until_signalled
 from kandev.server.memory import Collector, return_large_blocks
+from kandev.server.running import until_signalled
 from kandev_execution.processes import end_orphans
 
 reactor: Any = _reactor
 
 # How long a shutdown waits for requests that are being answered.
 DRAIN_SECONDS = 10
-# How long housekeeping waits for the first answer.
+# How long the rest of the start waits for the first answer.
 HEAD_START_SECONDS = 0.25
 GOING_AWAY = 1001
 
@@ -78,14 +78,12 @@ class Server(daphne.server.Server):
         self.endpoints: list[str] = []
 
     def start(self) -> None:
-        import_module(settings.ROOT_URLCONF)
-        # What is loaded by now stays for good, so the collector need never pause to walk it.
-        gc.freeze()
-        gc.enable()
         return_large_blocks()
         self.collector = Collector()
         self.ws_factory.protocol = Socket
-        self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background, self.keep_house))
+        self.life = asyncio.get_event_loop().create_task(
+            until_signalled(self.listen, self.background, self.finish_starting)
+        )
         self.life.add_done_callback(lambda task: self.stop())
 
     def run(self) -> None:
@@ -102,10 +100,14 @@ class Server(daphne.server.Server):
             port.stopListening()
             await self.drain()
 
-    async def keep_house(self) -> None:
-        """Every loop begins with a round of queries, which a request that sat through the start need not wait for."""
+    async def finish_starting(self) -> None:
+        """The runner, the sockets and a request that sat through the start need not wait for all this to load."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.has_answered.wait(), HEAD_START_SECONDS)
+        import_module("kandev.routes")
+        # What is loaded by now stays for good, so the collector need never pause to walk it.
+        gc.freeze()
+        gc.enable()
         if self.housekeeping:
             await self.housekeeping()
 

@@ -22,6 +22,8 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     cli.main()
 import kandev.asgi, kandev.urls
 print(*sys.modules)
+import kandev.routes, kandev.server.loops
+print(*sys.modules)
 import OpenSSL, django.contrib.postgres, pygments, requests
 """
 
@@ -29,8 +31,10 @@ import OpenSSL, django.contrib.postgres, pygments, requests
 @pytest.mark.slow
 def test_it_loads_no_library_that_only_a_feature_needs_and_hides_none(tmp_path):
     env = os.environ | {"KANDEV_HOME": str(tmp_path)}
-    loaded = subprocess.check_output([sys.executable, "-c", START], env=env, text=True).split()
-    assert "twisted" in loaded
+    lines = subprocess.check_output([sys.executable, "-c", START], env=env, text=True).splitlines()
+    at_first, loaded = map(str.split, lines)
+    assert "twisted" in at_first
+    assert {"kandev.routes", "kandev.server.loops"} & set(at_first) == set()
     assert ONLY_WHEN_USED & set(loaded) == set()
 
 

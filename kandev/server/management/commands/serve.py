@@ -7,11 +7,17 @@ from django.db import connection
 from kandev.accounts.people import setup_secret
 from kandev.server import cluster, web
 from kandev.server.home import own_data_folder
-from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS, run_loops
+from kandev.server.running import run_loops
 from kandev_programs.host import keep_hosting
 from kandev_runner.supervisor import run_beside_server
 
 EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}
+
+
+async def keep_house() -> None:
+    from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
+
+    await run_loops([*BESIDE_AGENTS, *FOR_RECORDINGS])
 
 
 class Command(BaseCommand):
@@ -40,7 +46,7 @@ class Command(BaseCommand):
         web.Server(
             listener,
             background=lambda: run_loops([] if web_only else [run_beside_server, keep_hosting]),
-            housekeeping=lambda: run_loops([] if web_only else [*BESIDE_AGENTS, *FOR_RECORDINGS]),
+            housekeeping=None if web_only else keep_house,
         ).run()
 
     def name_of(self, host: str, port: int) -> str:

@@ -1,0 +1,50 @@
+"""Keeps background loops running until the process is asked to end."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any
+
+from django.utils.module_loading import import_string
+
+logger = logging.getLogger(__name__)
+
+# An async function that runs until it is cancelled.
+Loop = Callable[[], Awaitable[None]]
+
+
+def path_of(loop: Loop) -> str:
+    return f"{loop.__module__}.{loop.__name__}"
+
+
+async def run_loops(names: Iterable[Loop | str]) -> None:
+    """Each is a loop, or its dotted path."""
+    async with asyncio.TaskGroup() as group:
+        for name in names:
+            loop = import_string(name) if isinstance(name, str) else name
+            group.create_task(_keep_running(loop), name=path_of(loop))
+
+
+async def _keep_running(loop: Loop) -> None:
+    """A loop outlives a database that is briefly away."""
+    while True:
+        try:
+            await loop()
+        except Exception:
+            logger.exception("A background loop failed and will start again", extra={"operation": loop.__module__})
+        await asyncio.sleep(2)
+
+
+async def until_signalled(*jobs: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run these until the process is asked to end, then cancel them and wait while they clean up."""
+    asked = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a closed terminal is no reason to end.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, asked.set)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(job()) for job in jobs]
+        await asked.wait()
+        for task in tasks:
+            task.cancel()
