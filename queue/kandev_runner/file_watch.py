@@ -45,6 +45,9 @@ class FileWatch:
         await self.catch_up()
         self.close()
         self.watcher = await self._try(Watcher.of, self.ledger.claim.identity)
+        if self.watcher:
+            # While the agent starts.
+            self.recording = asyncio.create_task(self._try(self.watcher.copy_index))
 
     def close(self) -> None:
         """The sweep closes a checkpoint that this leaves open."""

@@ -59,12 +59,16 @@ class Watcher:
         task = self._read_task()
         return self.look() if task and (self.saves or not knows_entry(task)) else None
 
-    def look(self) -> Look:
+    def copy_index(self) -> None:
+        """The part of a look that may be done ahead of it."""
         signature = _signature(self.own_index)
         if signature != self.copy_of:
             self.stack.close()
             self.copy = self.stack.enter_context(self.git.on_spare_index())
             self.index, self.copy_of, self.is_warm = read_index(self.copy), signature, False
+
+    def look(self) -> Look:
+        self.copy_index()
         with ExitStack() as stack:
             files = stack.enter_context(snapshot_of(self.copy, keep=self.saves, index=self.index, plain=self.git))
             return Look(files, self.saves, stack.pop_all())
