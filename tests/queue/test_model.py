@@ -38,6 +38,8 @@ class Model:
     auto_run: bool = True
     reason: str | None = None
     auto_merge: bool = False
+    # What was said after Stop, and runs while the rest is held.
+    let_through: list = field(default_factory=list)
 
     def __post_init__(self):
         # As if it had a subscriber, so that a status which was kept too long shows.
@@ -51,9 +53,14 @@ class Model:
         return items[number % len(items)] if items else None
 
     def switch(self, on, reason=None):
-        self.auto_run, self.reason = on, reason
+        self.auto_run, self.reason, self.let_through = on, reason, []
+
+    def resume_if_empty(self):
+        if self.reason and not self.having("waiting"):
+            self.switch(True)
 
     def pause(self, reason):
+        self.let_through = []
         if self.auto_run and self.having("waiting"):
             self.switch(False, reason)
 
@@ -69,7 +76,7 @@ class Model:
             self.pause(reason)
 
     def settle(self):
-        if self.turn == "idle" and self.auto_run and (head := self.pick(0)):
+        if self.turn == "idle" and (head := self.pick(0)) and (self.auto_run or head in self.let_through):
             head.state, self.turn = "reserved", "starting"
 
 
@@ -107,6 +114,28 @@ class Queues(RuleBasedStateMachine):
                 self.repeats.append((model, request, answer))
             model.settle()
 
+    @precondition(lambda self: any(model.reason for model in self.models))
+    @rule(events=runner_events)
+    def add_as_the_page_does(self, events):
+        side, model = next((side, model) for side, model in enumerate(self.models) if model.reason)
+        word, live = next(self.words), model.having("waiting", "reserved")
+        goes_ahead = model.reason == "stopped" and model.having("waiting")
+        passing = [item for item in model.let_through if item in live]
+        folds = not goes_ahead and model.auto_merge and (tail := model.pick(-1)) and tail.sender == self.people[0]
+        full = len(live) >= CAPACITY and not folds and (passing or not goes_ahead)
+        if answer := attempt(model, "add", full and "queue_full", content=word, after_stop=True, resume_if_empty=True):
+            model.resume_if_empty()
+            item = Item(answer["id"], word, self.people[0])
+            if folds:
+                tail.text += f"\n\n{word}"
+            elif goes_ahead:
+                model.let_through = [*passing, item]
+                model.items = model.let_through + [each for each in model.items if each not in passing]
+            else:
+                model.items.append(item)
+            model.settle()
+        self.run(side, events)
+
     @precondition(lambda self: self.repeats)
     @rule(number=picks)
     def repeat(self, number):
@@ -114,8 +143,13 @@ class Queues(RuleBasedStateMachine):
         alive = any(model is each for each in self.models)
         assert attempt(model, "add", not alive and "NOT_FOUND", **request) == (first if alive else None)
 
-    @rule(side=sides, number=picks, action=st.sampled_from(["remove", "restore", "update", "merge", "cancel"]))
-    def edit(self, side, number, action):
+    @rule(
+        side=sides,
+        number=picks,
+        action=st.sampled_from(["remove", "restore", "update", "merge", "cancel"]),
+        resumes=st.booleans(),
+    )
+    def edit(self, side, number, action, resumes):
         model, me = self.models[side], self.people[0]
         item = model.pick(number, "removed" if action == "restore" else "waiting")
         if item is None:
@@ -134,9 +168,11 @@ class Queues(RuleBasedStateMachine):
                 above.text += f"\n\n{item.text}"
                 model.items.remove(item)
         else:
-            model.line.do(action, entry_id=item.id)
+            model.line.do(action, entry_id=item.id, resume_if_empty=resumes)
             for each in [item] if action == "remove" else model.having("waiting"):
                 each.state = "removed"
+            if resumes:
+                model.resume_if_empty()
 
     @rule(side=sides, random=st.randoms(use_true_random=False))
     def reorder(self, side, random):
