@@ -8,12 +8,14 @@ import select
 import socket
 import sqlite3
 import time
+from pathlib import Path
 
 import pytest
 from websockets.frames import Frame, Opcode
 
 from tests.support.client import Socket
 from tests.support.memory import MIB, Growth
+from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.one_database, pytest.mark.xdist_group("guards")]
 
@@ -76,6 +78,19 @@ def flood(connection, data, megabytes, seconds=3):
             connection.sendall(data)
             sent += len(data)
     return sent / MIB
+
+
+def until_it_stops_reading(connection):
+    """A ping is then left in the server's end of the connection, which Linux lists with its unread bytes."""
+    ports = [f"{address[1]:04X}" for address in (connection.getpeername(), connection.getsockname())]
+
+    def leaves_a_ping():
+        connection.sendall(frame(b"", Opcode.PING))
+        time.sleep(0.5)
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        return any([row[1][-4:], row[2][-4:]] == ports and int(row[4][-8:], 16) for row in rows)
+
+    wait_for(leaves_a_ping, "the server to stop reading", 10)
 
 
 def upload(project, size):
@@ -178,6 +193,22 @@ class TestSockets:
         with contextlib.closing(sqlite3.connect(server.home / "kandev.sqlite3", timeout=60)) as slow_writer:
             slow_writer.execute("BEGIN IMMEDIATE")
             assert flood(raw_socket, request, 60, seconds=20) < 30
+
+    @pytest.mark.parametrize("ahead", [frame(b"") * 65, frame(b" " * (MIB + 1))], ids=["many", "large"])
+    def test_reading_stops_at_the_stated_backlog(self, project, server, raw_socket, ahead):
+        request = request_frame("message.queue.add", **project.session(), content="x")
+        with contextlib.closing(sqlite3.connect(server.home / "kandev.sqlite3", timeout=60)) as slow_writer:
+            slow_writer.execute("BEGIN IMMEDIATE")
+            raw_socket.sendall(request + ahead)
+            until_it_stops_reading(raw_socket)
+
+    def test_pings_are_not_read_while_answers_wait(self, project, server, raw_socket):
+        session, other = project.session(), Socket(server)
+        other.queue("auto_run.set", session, enabled=False)
+        for _ in range(4):
+            other.add(session, "x" * 200_000)
+        raw_socket.sendall(request_frame("message.queue.get", **session) * 40)
+        until_it_stops_reading(raw_socket)
 
     def test_tiny_frames_do_not_pile_up(self, server, raw_socket):
         growth = Growth(server.process)
