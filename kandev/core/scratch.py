@@ -20,14 +20,22 @@ def scratch_folder() -> Iterator[Path]:
         try:
             yield folder
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(folder)
 
 
 def delete_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
         # It may be in use, just gone, or another account's.
         with suppress(OSError), _locked(folder):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(folder)
+
+
+def remove_folder(folder: Path) -> None:
+    """Go's module cache, for one, is made of folders that cannot be written to."""
+    with suppress(OSError):
+        for _path, _folders, _files, descriptor in os.fwalk(folder):
+            os.fchmod(descriptor, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,3 +55,11 @@ def test_the_sweep_follows_no_link_and_takes_nothing_else(tmp_path):
     (tmp_path / f"{scratch.PREFIX}link").symlink_to(work)
     delete_abandoned()
     assert (work / "notes").exists()
+
+
+def test_a_folder_that_cannot_be_written_to_goes_too(tmp_path):
+    script = f"{HOLD}    (folder / 'cache/module').mkdir(parents=True); (folder / 'cache').chmod(0o555)"
+    # Root would delete it anyway.
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    subprocess.run([*as_a_user, sys.executable, "-c", script], input=b"\n", check=True)
+    assert list(tmp_path.iterdir()) == []

@@ -1,6 +1,5 @@
 """Takes a task's folder into its sandbox, and out again when the workspace's sandbox is turned off."""
 
-import contextlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
+from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
@@ -148,14 +148,6 @@ def sweep_sandboxes() -> None:
     for root in list((settings.WORKTREES / FOLDER).glob("in-place-*")):
         if not Worktree.objects.filter(pk=root.name.removeprefix("in-place-")).exists():
             remove_folder(root)
-
-
-def remove_folder(folder: Path) -> None:
-    """Go's module cache, for one, is made of folders that cannot be written to."""
-    with contextlib.suppress(OSError):
-        for _path, _folders, _files, descriptor in os.fwalk(folder):
-            os.fchmod(descriptor, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _make_clone(worktree: Worktree) -> dict[str, str]:

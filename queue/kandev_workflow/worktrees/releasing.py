@@ -6,10 +6,11 @@ from pathlib import Path
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from kandev.core.scratch import remove_folder
 from kandev_queue.models import Turn
 from kandev_workflow.checkpoints.records import forget_checkpoints
 from kandev_workflow.models import Worktree
-from kandev_workflow.sandboxes.clones import remove_folder, remove_sandbox, sweep_sandboxes
+from kandev_workflow.sandboxes.clones import remove_sandbox, sweep_sandboxes
 from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
 from kandev_workflow.worktrees.setting_up import forget_locks

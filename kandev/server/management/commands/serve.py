@@ -1,3 +1,4 @@
+import asyncio
 from typing import Any
 
 from django.conf import settings
@@ -5,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 
 from kandev.accounts.people import setup_secret
+from kandev.core.scratch import delete_abandoned
 from kandev.server import cluster, web
 from kandev.server.home import own_data_folder
 from kandev.server.running import run_loops
@@ -46,7 +48,7 @@ class Command(BaseCommand):
         web.Server(
             listener,
             background=lambda: run_loops([] if web_only else [run_beside_server, keep_hosting]),
-            housekeeping=None if web_only else keep_house,
+            housekeeping=(lambda: asyncio.to_thread(delete_abandoned)) if web_only else keep_house,
         ).run()
 
     def name_of(self, host: str, port: int) -> str:
