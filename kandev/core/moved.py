@@ -14,6 +14,7 @@ from typing import Any
 MOVED: dict[str, list[str]] = {
     "kandev.send": ["kandev.client"],
     "kandev.server.loops": ["kandev.server.running"],
+    "kandev.urls": ["kandev.routes"],
     "kandev.workbench.forms.tasks": ["kandev_workflow.start_forms"],
     "kandev.workbench.starting": ["kandev_workflow.starting"],
     "kandev.workbench.views.tasks": ["kandev_workflow.views.starting"],

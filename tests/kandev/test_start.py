@@ -22,6 +22,9 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     cli.main()
 import kandev.asgi, kandev.urls
 print(*sys.modules)
+from django.urls import path
+path("<id:pk>", kandev.urls.views.healthz)
+from kandev.urls import swagger_policy
 import kandev.routes, kandev.server.loops
 print(*sys.modules)
 import OpenSSL, django.contrib.postgres, pygments, requests
