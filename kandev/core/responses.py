@@ -28,3 +28,10 @@ def response_of(pieces: Iterator[str], content_type: str, headers: dict[str, str
     if len(first) < BATCH_BYTES:
         return HttpResponse(first, content_type, headers=headers)
     return StreamingHttpResponse(stream(first), content_type, headers=headers)
+
+
+class Broadcast(str):
+    """A message for many sockets. They share its bytes, where each would hold a copy until its client had read it."""
+
+    # Set by the server, as it first sends this.
+    framed: object = None

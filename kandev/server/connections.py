@@ -9,7 +9,6 @@ import contextlib
 import io
 import json
 import time
-from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -22,6 +21,7 @@ from django.db import DatabaseError
 from kandev.core.database import ahead_of_writes, release_connection
 from kandev.core.errors import TooLarge
 from kandev.core.outages import NoSpace, reported
+from kandev.core.responses import Broadcast
 from kandev.server.limits import MIB, body_limit, is_for_an_app, may_upload, stated_limit
 
 Message = dict[str, Any]
@@ -36,7 +36,6 @@ LINGER_SECONDS = 5
 BACKLOG_MESSAGES, BACKLOG_BYTES = 64, MIB
 # A socket whose frames take longer than this to parse rests for ten times as long, so that others get their turn.
 BUSY_SECONDS = 0.005
-LARGE_TEXT = 32 * 1024
 NO_ROOM = "The server's temporary folder has no room for this upload. Free some space, or set TMPDIR to a larger one."
 
 
@@ -276,17 +275,12 @@ class Socket(WebSocketProtocol, Outflow):
             # Once it has begun to close, Autobahn would raise.
             if self.state == self.STATE_CLOSING:
                 return
-            if self.state == self.STATE_OPEN and len(message.get("text") or "") > LARGE_TEXT:
-                self.sendPreparedMessage(_framed(self.factory, message["text"]))
+            if self.state == self.STATE_OPEN and isinstance(text := message.get("text"), Broadcast):
+                text.framed = text.framed or self.factory.prepareMessage(text.encode(), doNotCompress=True)
+                self.sendPreparedMessage(text.framed)
                 return
         await self.server.handle_reply(self, message)
 
     def onClose(self, *details: Any) -> None:
         self.stopProducing()
         super().onClose(*details)
-
-
-@lru_cache(maxsize=4)
-def _framed(factory: Any, text: str) -> Any:
-    """Sockets that are sent one text share its bytes, where each would hold a copy until its client had read it."""
-    return factory.prepareMessage(text.encode(), doNotCompress=True)

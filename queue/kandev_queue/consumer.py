@@ -16,6 +16,7 @@ from kandev.core.api import iso, parse_json
 from kandev.core.batches import in_batch
 from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.errors import InternalError, Invalid, Refusal
+from kandev.core.responses import Broadcast
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
 from kandev_queue.actions import ACTIONS, BATCHED, NEVER_IN_LINE, parse, perform
@@ -48,8 +49,9 @@ class QueueConsumer(AsyncWebsocketConsumer):
         try:
             await super().__call__(scope, receive, send)
         finally:
-            for subscription in self.subscriptions.values():
-                subscription.close()
+            # Each refers back to this, and would keep its status until a collection.
+            while self.subscriptions:
+                self.subscriptions.popitem()[1].close()
 
     async def dispatch(self, message: Any) -> None:
         # Channels would first wait for the one thread that every socket shares.
@@ -105,8 +107,9 @@ class QueueConsumer(AsyncWebsocketConsumer):
             with translation.override(self.language):
                 payload = (payload if isinstance(payload, Status) else Status(payload)).in_active_language()
         if isinstance(payload, Status):
-            # It can be most of a megabyte, so every socket gets the very same text.
-            payload.notification = payload.notification or _encode(type="notification", action=action, payload=payload)
+            # It can be most of a megabyte.
+            if not payload.notification:
+                payload.notification = Broadcast(_encode(type="notification", action=action, payload=payload))
             await self.send(payload.notification)
         else:
             await self.send_frame(type="notification", action=action, payload=payload)
