@@ -84,9 +84,12 @@ def kandev(model, path, clock=time.process_time):
 def run_side(side, folder, path):
     settings.WHISPER_MODEL = folder
     seconds, text = {"plain": plain, "kandev": kandev}[side](load_model(), path)
+    print(json.dumps({"seconds": seconds, "text": text, "peak": peak_kib()}))
+
+
+def peak_kib():
     # Not getrusage, whose peak is inherited from the parent.
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    print(json.dumps({"seconds": seconds, "text": text, "peak": peak}))
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def together(folder, *runs):

@@ -36,6 +36,7 @@ def run_side(side, folder, path):
     transcription.settings.WHISPER_MODEL = folder
     model = transcription.load_model(for_tracks=side == "kandev")
     result = batched(model, path) if side == "batched" else transcription.kandev(model, path, time.perf_counter)
+    print(f"{side}: peak {transcription.peak_kib() // 1024} MiB", file=sys.stderr)
     print(json.dumps(result))
 
 
