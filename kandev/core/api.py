@@ -16,7 +16,7 @@ from rest_framework.validators import ProhibitSurrogateCharactersValidator
 
 from kandev.core.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
 from kandev.core.outages import reported
-from kandev.core.text import UNSTORABLE
+from kandev.core.text import UNSTORABLE, storable
 
 
 def iso(moment: datetime) -> str:
@@ -188,7 +188,9 @@ def handle_exception(error: Exception, context: Any) -> Response | None:
             refusal = outage
         case _:
             return None
-    return Response({**refusal.details, "error": str(refusal.message), "code": refusal.code}, status=refusal.status)
+    # A library's message may quote what was sent, and half of a surrogate pair cannot be encoded.
+    text = storable(str(refusal.message))
+    return Response({**refusal.details, "error": text, "code": refusal.code}, status=refusal.status)
 
 
 def _stock_error(error: exceptions.APIException) -> Response:

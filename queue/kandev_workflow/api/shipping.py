@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Flag, IsAdminOrReading, Items, Text, validated
+from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, validated
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.models import Workspace
@@ -70,7 +70,7 @@ class NoteChoice(Payload):
 
 
 class ForgeSerializer(Payload):
-    kind = serializers.ChoiceField(Forge.Kind.values)
+    kind = Choice(Forge.Kind.values)
     url = Text(max_length=500, help_text="The repository's web address.")
     token = Text(max_length=1000, write_only=True, required=False, help_text="Needed for a new address.")
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from kandev_notifications import models as notifications
 from kandev_queue.models import Turn
 from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Upload
@@ -164,6 +165,8 @@ class Target(Scene):
     def __init__(self, world):
         super().__init__(world)
         self.url = f"{world.receiver.url}/{unique()}"
+        # A long run fills the account's twenty places.
+        notifications.Target.objects.all().delete()
 
     @cached_property
     def target_id(self):
