@@ -226,9 +226,11 @@ class Socket(WebSocketProtocol, Outflow):
         super().connectionMade()
 
     def dataReceived(self, data: bytes) -> None:
-        # Pings, empty fragments and bytes sent ahead of the handshake's answer all escape the cap on a message.
+        # A client must wait for the handshake's answer. Daphne would start one more consumer for each early piece.
+        is_early = self.state == self.STATE_CONNECTING and self.since_last_message > 0
+        # Pings and empty fragments escape the cap on a message.
         self.since_last_message += len(data)
-        if self.since_last_message > (MIB if self.state == self.STATE_CONNECTING else 2 * self.maxMessagePayloadSize):
+        if is_early or self.since_last_message > 2 * self.maxMessagePayloadSize:
             self.dropConnection(abort=True)
             return
         started = time.thread_time()

@@ -10,6 +10,7 @@ import sqlite3
 import time
 from pathlib import Path
 
+import psycopg
 import pytest
 from websockets.frames import Frame, Opcode
 
@@ -18,6 +19,9 @@ from tests.support.memory import MIB, Growth
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.one_database, pytest.mark.xdist_group("guards")]
+
+KEY = "AAAAAAAAAAAAAAAAAAAAAA=="
+UPGRADE = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec_WebSocket_Version": 13, "Sec_WebSocket_Key": KEY}
 
 
 @pytest.fixture
@@ -47,9 +51,7 @@ def begin(server):
 
 @pytest.fixture
 def raw_socket(begin):
-    key = "AAAAAAAAAAAAAAAAAAAAAA=="
-    upgrade = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec_WebSocket_Version": 13, "Sec_WebSocket_Key": key}
-    connection = begin("GET /ws", "admin", **upgrade)
+    connection = begin("GET /ws", "admin", **UPGRADE)
     assert connection.recv(4096).startswith(b"HTTP/1.1 101")
     return connection
 
@@ -244,6 +246,21 @@ class TestFramesThatNeverMakeAMessage:
         assert server.answers()
         assert growth.peak < 30
         assert "Traceback" not in server.log.read_text()
+
+    @pytest.mark.postgresql
+    def test_a_client_that_sends_ahead_of_the_handshake_is_dropped(self, server, begin):
+        # Only PostgreSQL can hold a read up, and so the handshake's answer.
+        with psycopg.connect(server.env["KANDEV_DATABASE_URL"]) as slow_database:
+            slow_database.execute("LOCK TABLE accounts_token")
+            connection = begin("GET /ws", "admin", **UPGRADE)
+            waiting = "SELECT 1 FROM pg_locks WHERE relation = 'accounts_token'::regclass AND NOT granted"
+            waiting += " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+            wait_for(lambda: slow_database.execute(waiting).fetchone(), "the token to be looked up")
+            connection.sendall(frame(b"early"))
+            # Before the handshake's own five seconds are up.
+            assert select.select([connection], [], [], 4)[0]
+            with contextlib.suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
 
 
 def test_none_of_that_was_an_error_in_the_server(server):
