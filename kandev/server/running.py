@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 
 # An async function that runs until it is cancelled.
 Loop = Callable[[], Awaitable[None]]
+Job = Callable[[], Coroutine[Any, Any, None]]
 
 
 def path_of(loop: Loop) -> str:
@@ -36,7 +37,7 @@ async def _keep_running(loop: Loop) -> None:
         await asyncio.sleep(2)
 
 
-async def until_signalled(*jobs: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def until_signalled(*jobs: Job) -> None:
     """Run these until the process is asked to end, then cancel them and wait while they clean up."""
     asked = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

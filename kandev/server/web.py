@@ -5,7 +5,6 @@ import contextlib
 import errno
 import gc
 import socket
-from collections.abc import Callable, Coroutine
 from importlib import import_module
 from typing import Any
 
@@ -23,7 +22,7 @@ from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
 from kandev.server.memory import Collector, return_large_blocks
-from kandev.server.running import until_signalled
+from kandev.server.running import Job, until_signalled
 from kandev_execution.processes import end_orphans
 
 reactor: Any = _reactor
@@ -33,8 +32,6 @@ DRAIN_SECONDS = 10
 # How long the rest of the start waits for the first answer.
 HEAD_START_SECONDS = 0.25
 GOING_AWAY = 1001
-
-Job = Callable[[], Coroutine[Any, Any, None]]
 
 
 def bind(host: str, port: int) -> socket.socket:
