@@ -12,7 +12,7 @@ PREFIX = "kandev-scratch-"
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def temporary_folder() -> Iterator[Path]:
     made = Path(tempfile.mkdtemp())
     with _locked(made):
         # Under this name before it is locked, a sweep could take it for abandoned.

@@ -11,7 +11,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from kandev.core.database import in_database
-from kandev.core.scratch import scratch_folder
+from kandev.core.scratch import temporary_folder
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox, SandboxUnavailable
@@ -43,7 +43,7 @@ async def watch_agent_start(
     What the agent offers is kept for the profile with this id.
     """
     results = []
-    with scratch_folder() as scratch:
+    with temporary_folder() as scratch:
         (folder := Path(scratch, "task")).mkdir()
         confined = [replace(sandbox, folder=folder, home=Path(scratch, "home"))] if sandbox else []
         for executor in (DIRECT, *confined):

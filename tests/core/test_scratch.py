@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from kandev.core import scratch
-from kandev.core.scratch import delete_abandoned, scratch_folder
+from kandev.core.scratch import delete_abandoned, temporary_folder
 
 HOLD = """
-from kandev.core.scratch import scratch_folder
-with scratch_folder() as folder:
+from kandev.core.scratch import temporary_folder
+with temporary_folder() as folder:
     (folder / "index").touch()
     print(folder, flush=True)
     input()
@@ -43,7 +43,7 @@ def test_a_folder_outlives_a_sweep_as_it_is_made_and_goes_after_use(tmp_path, mo
         return locked(folder)
 
     monkeypatch.setattr(scratch, "_locked", sweep_first)
-    with scratch_folder() as folder:
+    with temporary_folder() as folder:
         delete_abandoned()
         (folder / "index").touch()
     assert list(tmp_path.iterdir()) == []

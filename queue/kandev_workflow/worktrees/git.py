@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
-from kandev.core.scratch import scratch_folder
+from kandev.core.scratch import temporary_folder
 from kandev.core.terminal import plain
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT, GIT_LOCATIONS, Executor
@@ -156,7 +156,7 @@ class Git:
         index, objects = self.variables.get("GIT_INDEX_FILE", ""), ""
         if spare_objects or not index:
             index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
-        with scratch_folder() as folder:
+        with temporary_folder() as folder:
             executor = self.executor.sharing(Share(folder, writable=True))
             git = replace(self.having(GIT_INDEX_FILE=f"{folder}/index"), executor=executor)
             with suppress(FileNotFoundError), self.executor.open(Path(self.folder, index)) as source:
