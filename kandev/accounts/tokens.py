@@ -57,12 +57,6 @@ def note_use(token: Token) -> None:
             Token.objects.filter(pk=token.pk).update(last_used_at=now)
 
 
-def owner_of(authorization: str) -> User | None:
-    """The active account behind an Authorization header, if the token has all of its rights."""
-    token = token_of(authorization)
-    return token.user if token and not token.scope else None
-
-
 @Prepared
 def _token(digest: str) -> QuerySet[Token]:
     return Token.objects.filter(digest=digest)

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 from django.http import HttpRequest, HttpResponse
 
 from kandev.core.errors import Forbidden
-from kandev.core.senders import RESERVED_NAMES
 
 if TYPE_CHECKING:
     from kandev.accounts.models import User
 else:
     from django.contrib.auth.models import AbstractUser as User
 
-__all__ = ["RESERVED_NAMES", "User", "View", "admins_only", "signed_in"]
+__all__ = ["User", "View", "admins_only", "signed_in"]
 
 View = Callable[..., HttpResponse]
 

@@ -9,8 +9,9 @@ from typing import Any, TypedDict
 
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.accounts import RESERVED_NAMES, User
+from kandev.core.accounts import User
 from kandev.core.errors import Invalid
+from kandev.core.senders import RESERVED_NAMES
 from kandev_sessions.models import Message
 
 MAX_CHARACTERS = 200_000

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from kandev.core.terminal import plain
 from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
 from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
-from kandev_runner.failures import AUTH_REQUIRED, UNAUTHORIZED, Failure  # noqa: F401
+from kandev_runner.failures import Failure
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
 from kandev_workflow.tools.door import over_http
 
