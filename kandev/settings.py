@@ -48,8 +48,7 @@ VOICE_MODEL = (
 AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(
     HOME / "audio.key"
 )
-_retention = setting("KANDEV_AUDIO_RETENTION_DAYS", environment.count, "a whole number (0 to keep audio)")
-AUDIO_RETENTION_DAYS = 30 if _retention is None else _retention
+AUDIO_RETENTION_DAYS = setting("KANDEV_AUDIO_RETENTION_DAYS", environment.count, "a whole number (0 to keep audio)")
 
 # Django
 

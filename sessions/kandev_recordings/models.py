@@ -15,7 +15,7 @@ ANY_NUMBER = 0
 
 
 class Recording(models.Model):
-    """What a recording has and an agent's session lacks. Those of release 1 have no row until they need one."""
+    """What a recording has and an agent's session lacks."""
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="recording")
     # By our own clock. The session's start is whatever its maker said.
@@ -24,10 +24,6 @@ class Recording(models.Model):
     dated = models.BooleanField(default=True)
     # Names and terms for Whisper, with commas between them.
     terms = models.TextField(blank=True)
-
-    @classmethod
-    def of(cls, session: Session) -> "Recording":
-        return cls.objects.filter(session=session).first() or cls(session=session, added_at=session.started_at)
 
 
 class Blob(models.Model):
@@ -82,11 +78,13 @@ class Audio(models.Model):
     damaged = models.BooleanField(default=False)
     # Blank lets Whisper detect it.
     language = models.CharField(max_length=3, blank=True)
-    # How many voices to tell apart in it: null for none, or ANY_NUMBER.
+    # How many voices to tell apart in it, or ANY_NUMBER. Null while nobody has chosen, and for one track of several.
     voices = models.PositiveSmallIntegerField(null=True, blank=True)
     # Its loudest sample in each thousandth, from 0 to 100.
     peaks = models.JSONField(null=True, blank=True)
     uploaded_at = models.DateTimeField(default=timezone.now, db_index=True)
+    # The date that its speakers were given, if any. An admin's retention outranks it.
+    erase_at = models.DateTimeField(null=True, blank=True)
 
     def describe(self, found: Probe) -> None:
         self.content_type, self.seconds, self.damaged = found.content_type, found.seconds, found.cut_short

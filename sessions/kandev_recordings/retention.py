@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -21,6 +21,8 @@ from kandev_sessions.models import Session, Track
 
 # An open recording that got no audio for this long has lost its recorder.
 ABANDONED = timedelta(days=2)
+# A longer retention, such as 999999, means for ever, and would leave the calendar.
+LONGEST_DAYS = 36_500
 
 
 async def sweep_hourly() -> None:
@@ -31,25 +33,39 @@ async def sweep_hourly() -> None:
 
 def sweep() -> None:
     _close_abandoned()
-    if settings.AUDIO_RETENTION_DAYS:
-        _erase_old_audio()
+    _erase_old_audio()
     blobs.purge()
 
 
 def _close_abandoned() -> None:
     still_open = Session.objects.filter(kind=Session.Kind.RECORDING, ended_at=None)
     heard = Max("tracks__audio__uploaded_at")
-    quiet = still_open.annotate(last=Coalesce(heard, "recording__added_at", "started_at"))
+    quiet = still_open.annotate(last=Coalesce(heard, "recording__added_at"))
     for session in quiet.filter(last__lt=timezone.now() - ABANDONED):
         with contextlib.suppress(SessionNotFound, AudioNotInstalled):
             # It ends with its audio, and not now.
             close_recording(session, session.started_at)
 
 
+def erasure_date(audio: Audio) -> datetime | None:
+    """Say when the sweep will erase this audio, or None if it is kept."""
+    days = settings.AUDIO_RETENTION_DAYS
+    if days is None:
+        return audio.erase_at
+    return audio.uploaded_at + timedelta(days=days) if 0 < days < LONGEST_DAYS else None
+
+
+def _past_erasure_date() -> QuerySet[Audio]:
+    days, now = settings.AUDIO_RETENTION_DAYS, timezone.now()
+    if days is None:
+        return Audio.objects.filter(erase_at__lt=now)
+    if 0 < days < LONGEST_DAYS:
+        return Audio.objects.filter(uploaded_at__lt=now - timedelta(days=days))
+    return Audio.objects.none()
+
+
 def _erase_old_audio() -> None:
-    # The bound keeps a setting such as 999999 within the calendar.
-    cutoff = timezone.now() - timedelta(days=min(settings.AUDIO_RETENTION_DAYS, 365_000))
-    old = Audio.objects.filter(uploaded_at__lt=cutoff).exclude(track__state=Track.State.PENDING)
+    old = _past_erasure_date().exclude(track__state=Track.State.PENDING)
     old = old.exclude(track__job__due_at__isnull=False)
     for session in Session.objects.filter(pk__in=old.values("track__session")):
         # Asked again under the lock, since somebody may have queued it to be transcribed again.

@@ -92,7 +92,9 @@ class ClosingSerializer(serializers.Serializer[Any]):
 class RequeueSerializer(serializers.Serializer[Any]):
     language = Language()
     terms = Terms()
-    corrections = serializers.IntegerField(required=False, min_value=0, help_text="Refuse if more would be discarded.")
+    corrections = serializers.IntegerField(
+        required=False, min_value=0, help_text="How many may be discarded. 0 by default."
+    )
 
 
 class VoicesSerializer(serializers.Serializer[Any]):

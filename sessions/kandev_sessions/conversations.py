@@ -20,7 +20,7 @@ class Part:
     next: int | None
 
 
-def part_of(session: Session, after: int = 0) -> Part:
+def part_of(session: Session, after: int) -> Part:
     spoken = session.messages.filter(kind__in=SPOKEN, pk__gt=after).select_related("account").defer("data")
     messages, more = fitting(spoken.order_by("pk"), MESSAGES_PER_PAGE)
     blocks = []

@@ -33,11 +33,6 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
     announce(messages_topic(session.identity))
 
 
-def changed_since(session: Session, cursor: int, limit: int, **where: int) -> list[Message]:
-    """The oldest changes after `cursor`. The last one's revision is the next cursor."""
-    return list(changes(session, cursor, **where)[:limit])
-
-
 def changes(session: Session, cursor: int, **where: int) -> QuerySet[Message]:
     return session.messages.filter(revision__gt=cursor, **where).order_by("revision")
 

@@ -27,7 +27,7 @@ from django.conf import settings  # noqa: E402
 
 from kandev.accounts.people import create_account  # noqa: E402
 from kandev.server.schema import migrate  # noqa: E402
-from kandev_recordings.intake.importing import import_file  # noqa: E402
+from kandev_recordings.intake.importing import Details, import_file  # noqa: E402
 from kandev_recordings.transcription.model_store import load_model, model_folder  # noqa: E402
 from kandev_recordings.transcription.transcriber import work_until_idle  # noqa: E402
 from kandev_sessions.models import Segment  # noqa: E402
@@ -75,9 +75,9 @@ def plain(model, path):
 def kandev(model, path, clock=time.process_time):
     migrate()
     with Path(path).open("rb") as file:
-        import_file(create_account("maker", None, admin=False), file, "track")
+        import_file(create_account("maker", None, admin=False), file, "track", Details(voices=1))
     start = clock()
-    work_until_idle("benchmark")
+    work_until_idle("benchmark", 0)
     return clock() - start, " ".join(Segment.objects.order_by("start").values_list("text", flat=True))
 
 

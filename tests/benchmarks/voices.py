@@ -23,12 +23,13 @@ from django.conf import settings  # noqa: E402
 from kandev.accounts.people import create_account  # noqa: E402
 from kandev.server.schema import migrate  # noqa: E402
 from kandev_recordings.intake.importing import Details, import_file  # noqa: E402
-from kandev_recordings.models import ANY_NUMBER, Job  # noqa: E402
+from kandev_recordings.models import Job  # noqa: E402
 from kandev_recordings.storage.media import RATE, Decoder  # noqa: E402
 from kandev_recordings.transcription import jobs, transcriber  # noqa: E402
 from kandev_recordings.voices.diarisation import find_turns  # noqa: E402
 from kandev_recordings.voices.networks import Networks  # noqa: E402
 from kandev_sessions.models import Speaker  # noqa: E402
+from tests.support.transcriber import finish_words  # noqa: E402
 from tests.support.voice_model import voice_model  # noqa: E402
 
 settings.VOICE_MODEL = os.environ.get("KANDEV_VOICE_MODEL") or voice_model()
@@ -102,10 +103,9 @@ def job(path):
     """The whole job, from encrypted storage to rows. Whisper is not loaded, since its size would hide any growth."""
     migrate()
     with Path(path).open("rb") as file:
-        session = import_file(create_account("maker", None, admin=False), file, "track", Details(voices=ANY_NUMBER))
+        session = import_file(create_account("maker", None, admin=False), file, "track", Details())
     sentences = [(at, at + 5, "a dozen words " * 4) for at in range(0, int(session.duration_seconds), 5)]
-    jobs.save_progress(words := jobs.claim("benchmark"), sentences, 0, "en")
-    jobs.complete(words, jobs.Measurements(session.duration_seconds))
+    finish_words(jobs.claim("benchmark"), sentences, session.duration_seconds)
     transcriber.attempt(jobs.claim("benchmark"), None)
     assert not Job.objects.exists()
     print(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1], Speaker.objects.count())

@@ -21,6 +21,7 @@ from kandev_tasks.models import Task
 from kandev_workflow.steps import save_step
 from tests.support.audio import flac, tone
 from tests.support.fake_arr import FakeArr
+from tests.support.transcriber import find_one_voice, finish_words
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.one_database
@@ -87,8 +88,8 @@ def test_transcript_is_told_without_a_spoken_word(api, member, target, hook, aft
         assert api(member).post("/api/sessions/import", upload, "multipart").status_code == 201
     Job.objects.update(due_at=timezone.now())
     job = jobs.claim("worker")
-    jobs.save_progress(job, [(0, 1, "confidential")], 1, "en")
-    jobs.complete(job, jobs.Measurements(1))
+    finish_words(job, [(0, 1, "confidential")], 1)
+    find_one_voice()
     for _ in range(jobs.MAX_ATTEMPTS):
         Job.objects.update(due_at=timezone.now())
         jobs.fail(jobs.claim("worker"), Job.Cause.UNREADABLE)

@@ -9,6 +9,7 @@ from kandev_sessions.models import Track
 from tests.support.audio import flac, silence, tone, track
 from tests.support.races import Racer
 from tests.support.recordings import SUBTITLES
+from tests.support.transcriber import finish_words
 
 
 @pytest.fixture
@@ -51,10 +52,12 @@ def test_of_two_corrections_at_once_the_second_is_told_of_the_first(maker, other
 
 def test_transcribing_again_discards_no_correction_unannounced(maker):
     url = maker.imported(flac(tone(2)))
-    jobs.save_progress(job := jobs.claim("a"), [(0, 1, "herd")], 2, "en")
-    jobs.complete(job, jobs.Measurements(2))
+    finish_words(jobs.claim("a"), [(0, 1, "herd")], 2)
     maker.patch(sentence := first_sentence(maker, url), {"text": "heard"})
-    assert maker.post(f"{url}/requeue", {"corrections": 0}).json()["code"] == "MORE_CORRECTIONS"
+    for body in ({}, {"language": "de"}, {"corrections": 0}):
+        refusal = maker.post(f"{url}/requeue", body).json()
+        assert (refusal["code"], refusal["corrections"]) == ("MORE_CORRECTIONS", 1)
+    assert maker.read(f"{url}/status")["state"] == "ready"
     assert maker.post(f"{url}/requeue", {"corrections": 1}).status_code == 200
     assert maker.patch(sentence, {"text": "too late"}).status_code == 409
 

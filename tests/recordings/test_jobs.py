@@ -14,9 +14,10 @@ from kandev_recordings.transcription import jobs
 from kandev_sessions.models import Session
 from tests.support.audio import flac, tone
 from tests.support.races import Racer
+from tests.support.transcriber import find_one_voice, finish_words, save_words
 
 SOUND = flac(tone(4))
-MEASURED = {"audio_seconds": 4.0, "sample_rate": 16000, "channels": 1, "stored_bytes": 999}
+MEASURED = {"sample_rate": 16000, "channels": 1, "stored_bytes": 999}
 
 
 @pytest.fixture
@@ -25,8 +26,8 @@ def url(maker):
 
 
 def finish(job, text="hello"):
-    jobs.save_progress(job, [(1, 2.5, text)], 4, "en")
-    jobs.complete(job, jobs.Measurements(**MEASURED))
+    finish_words(job, [(1, 2.5, text)], 4.0, **MEASURED)
+    find_one_voice()
 
 
 def make_due():
@@ -45,13 +46,13 @@ def age_audio(**age):
 
 def test_words_and_measurements_appear_together(maker, url):
     job = jobs.claim("a")
-    jobs.save_progress(job, [(0, 1, "well")], 1, "en")
+    save_words(job, [(0, 1, "well")], 1)
     assert (maker.said(url), maker.read(url)["tracks"][0]["stored_bytes"]) == ([], None)
     status = maker.read(f"{url}/status")
     assert (status["state"], status["progress"], status["tracks"][0]["running"]) == ("transcribing", 0.25, True)
     finish(job)
     [track] = maker.read(url)["tracks"]
-    assert track == track | MEASURED | {"speech_seconds": 2.5, "segment_count": 2}
+    assert track == track | MEASURED | {"audio_seconds": 4.0, "speech_seconds": 2.5, "segment_count": 2}
     assert maker.said(url) == [("Speaker", "well hello")]
     assert not Draft.objects.exists()
 
@@ -77,8 +78,8 @@ def test_a_worker_that_lost_its_lease_writes_nothing(maker, url):
     fresh = jobs.claim("b")
     before = Job.objects.values().get()
     writes = [
-        lambda: jobs.save_progress(stale, [(0, 1, "stale")], 1, "de"),
-        lambda: jobs.complete(stale, jobs.Measurements(1, 8000, 2, 5)),
+        lambda: save_words(stale, [(0, 1, "stale")], 1, "de"),
+        lambda: jobs.complete(stale, jobs.Measurements(1, 8000, 2, 5), damaged=False, peaks=None),
         lambda: jobs.fail(stale, Job.Cause.ERROR),
     ]
     for write in writes:
@@ -106,10 +107,10 @@ def test_the_third_failure_is_final_and_does_not_look_like_silence(maker, member
     transcript, status = maker.read(f"{url}/transcript"), maker.read(f"{url}/status")
     assert (transcript["pending_tracks"], transcript["failed_tracks"]) == (0, 1)
     assert (status["state"], status["tracks"][0]["failure"]) == ("failed", "The audio cannot be decoded.")
-    [item] = needing_attention(member)
-    assert (f"/api{item.url}", "cannot be decoded" in item.reason, needing_attention(stranger)) == (url, True, [])
+    [item] = needing_attention(member, 10)
+    assert (f"/api{item.url}", "cannot be decoded" in item.reason, needing_attention(stranger, 10)) == (url, True, [])
     maker.post(f"{url}/requeue")
-    assert (jobs.claim("a").attempts, needing_attention(member)) == (1, [])
+    assert (jobs.claim("a").attempts, needing_attention(member, 10)) == (1, [])
 
 
 def test_a_crash_costs_an_attempt_and_being_stopped_does_not(maker, url):
@@ -135,7 +136,7 @@ def test_old_words_stay_until_new_ones_replace_them(maker, url):
 @pytest.mark.parametrize("route", ["", "/tracks/speaker-1/audio"])
 def test_deleting_works_in_the_middle_of_a_job(maker, url, stored_files, route):
     job = jobs.claim("a")
-    jobs.save_progress(job, [(0, 1, "secret")], 1, "en")
+    save_words(job, [(0, 1, "secret")], 1)
     assert maker.delete(url + route).status_code == 204
     with pytest.raises(jobs.LeaseLost):
         finish(job)
@@ -156,7 +157,8 @@ def test_a_delete_waits_for_words_that_are_being_written(url, nothing_is_left):
     assert nothing_is_left()
 
 
-def test_retention_erases_audio_and_keeps_words_and_measurements(maker, url, stored_files):
+def test_retention_erases_audio_and_keeps_words_and_measurements(maker, settings, url, stored_files):
+    settings.AUDIO_RETENTION_DAYS = 30
     finish(jobs.claim("a"))
     before = maker.read(url)
     age_audio(days=29, hours=23)
@@ -170,16 +172,18 @@ def test_retention_erases_audio_and_keeps_words_and_measurements(maker, url, sto
     assert [maker.get(url + route).status_code for route in ("/audio", "/tracks/speaker-1/audio")] == [404, 404]
 
 
-def test_retention_waits_for_the_job_and_can_be_turned_off(url, settings, stored_files):
+def test_audio_is_kept_by_default_and_a_retention_waits_for_the_job(url, settings, stored_files):
+    default, settings.AUDIO_RETENTION_DAYS = settings.AUDIO_RETENTION_DAYS, 30
     age_audio(days=400)
     sweep()
     finish(jobs.claim("a"))
-    settings.AUDIO_RETENTION_DAYS = 0
-    sweep()
-    assert stored_files()
+    for settings.AUDIO_RETENTION_DAYS in (default, 0, 999_999):
+        sweep()
+        assert stored_files()
 
 
-def test_retention_spares_audio_that_was_requeued_as_the_sweep_began(maker, url, stored_files):
+def test_retention_spares_audio_that_was_requeued_as_the_sweep_began(maker, settings, url, stored_files):
+    settings.AUDIO_RETENTION_DAYS = 30
     finish(jobs.claim("a"))
     age_audio(days=400)
     sweeper = Racer(sweep, r'^BEGIN|"queue_incarnation_id" = ')
@@ -191,13 +195,13 @@ def test_retention_spares_audio_that_was_requeued_as_the_sweep_began(maker, url,
 def test_an_interrupted_recording_asks_for_its_maker_and_is_closed_in_the_end(maker, member):
     url = maker.opened("chair")
     maker.send("PATCH", f"{url}/tracks/1/audio?offset=0", SOUND)
-    assert needing_attention(member) == []
+    assert needing_attention(member, 10) == []
     age_audio(hours=1)
     sweep()
-    assert ["interrupted" in item.reason for item in needing_attention(member)] == [True]
+    assert ["interrupted" in item.reason for item in needing_attention(member, 10)] == [True]
     age_audio(days=31)
     sweep()
-    assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("transcribing", [])
+    assert (maker.read(f"{url}/status")["state"], needing_attention(member, 10)) == ("transcribing", [])
     assert maker.get(f"{url}/tracks/1/audio").content == SOUND
 
 
@@ -209,13 +213,6 @@ def test_a_recording_that_never_gets_audio_is_closed_two_days_after_it_was_opene
     Recording.objects.update(added_at=timezone.now() - timedelta(days=2, seconds=1))
     sweep()
     assert (maker.read(url)["ended_at"], maker.read(f"{url}/status")["state"]) == (started_at, "silent")
-
-
-def test_one_that_release_1_left_open_is_closed_too(maker):
-    url = maker.opened("chair", started_at="2020-01-01T00:00:00Z")
-    Recording.objects.all().delete()
-    sweep()
-    assert maker.read(url)["duration_seconds"] == 0
 
 
 def test_choices_made_while_recording_hold(maker):

@@ -29,14 +29,20 @@ from tests.support.audio import (
     whisper_folder,
     word_error_rate,
 )
+from tests.support.voice_model import voice_model
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def voices(settings):
+    settings.VOICE_MODEL = voice_model()
+
+
 def test_two_speakers_come_out_interleaved_and_measured(maker, stored_files):
     url = maker.imported(two_speakers())
-    assert work_until_idle("a")
+    assert work_until_idle("a", 0)
     transcript = maker.read(f"{url}/transcript")
     zero = datetime.fromisoformat(transcript["started_at"])
     starts = [(datetime.fromisoformat(block["started_at"]) - zero).total_seconds() for block in transcript["blocks"]]
@@ -56,7 +62,7 @@ class TestHearing:
     @pytest.mark.parametrize("level", [0, 40])
     def test_silence_and_hiss_give_no_words(self, maker, level):
         url = maker.imported(flac(np.random.default_rng(1).normal(0, level, 90 * RATE).astype(np.int16)))
-        work_until_idle("a")
+        work_until_idle("a", 0)
         [measured] = maker.read(url)["tracks"]
         assert (maker.said(url), maker.read(f"{url}/status")["state"]) == ([], "silent")
         assert (measured["speech_seconds"], measured["segment_count"], measured["audio_seconds"]) == (0, 0, 90)
@@ -64,7 +70,7 @@ class TestHearing:
     def test_quiet_speech_after_twenty_silent_minutes_is_found_where_it_was(self, maker):
         (loud, _), (quiet, text) = clips()[1], clips()[2]
         url = maker.imported(flac(track(1220, (1, loud), (1210, quiet // 50))))
-        work_until_idle("a")
+        work_until_idle("a", 0)
         assert word_error_rate(text, maker.said(url)[1][1]) < 0.35
         assert Segment.objects.filter(start__gt=10).earliest("start").start == pytest.approx(1210, abs=1)
         assert all(segment.end - segment.start < 15 for segment in Segment.objects.all())
@@ -82,7 +88,7 @@ class TestHearing:
         monkeypatch.setattr(whisper, "_hear", stop_early_once)
         (first, first_text), (second, second_text) = clips()[1:3]
         url = maker.imported(flac(track(20, (0, first), (10, second))))
-        work_until_idle("a")
+        work_until_idle("a", 0)
         assert word_error_rate(f"{first_text} {second_text}", maker.said(url)[0][1]) < 0.25
         assert Segment.objects.filter(start__gt=4).earliest("start").start == pytest.approx(10, abs=1)
 
@@ -97,7 +103,7 @@ class TestHearing:
             frame.sample_rate, frame.pts = RATE, 40 * RATE
             output.mux([*sound.encode(frame), *sound.encode(None)])
         url = maker.imported(file.getvalue())
-        work_until_idle("a")
+        work_until_idle("a", 0)
         [measured] = maker.read(url)["tracks"]
         assert [measured[name] for name in ("sample_rate", "channels", "stored_bytes")] == [None] * 3
         assert "young man" in maker.said(url)[0][1]
@@ -109,7 +115,7 @@ class TestHearing:
         )
         content[len(content) // 2 : len(content) // 2 + 300] = bytes(300)
         url = maker.imported(bytes(content))
-        work_until_idle("a")
+        work_until_idle("a", 0)
         assert len(maker.said(url)) == 2
 
     @pytest.mark.parametrize(("harm", "cause"), [("bytes", "unreadable"), ("key", "storage"), ("bug", "error")])
@@ -122,29 +128,29 @@ class TestHearing:
         elif harm == "bug":
             monkeypatch.setattr(blobs, "stored_bytes", None)
         monkeypatch.setattr(jobs, "RETRY", -jobs.RETRY)
-        work_until_idle("a")
+        work_until_idle("a", 0)
         assert Job.objects.values_list("attempts", "cause").get() == (3, cause)
 
     def test_french_is_recognised_and_written_down(self, maker):
         url = maker.imported(flac(prompt("conf-onlyperson", "fr_CA_f_June")))
-        work_until_idle("a")
+        work_until_idle("a", 0)
         assert "le seul participant" in maker.said(url)[0][1]
 
     def test_a_term_is_spelled_as_given_and_not_left_out(self, maker):
         url = maker.imported(flac(prompt("vm-login")), terms="ComedianMail, Kandev", language="en")
-        work_until_idle("a")
+        work_until_idle("a", 0)
         assert maker.said(url)[0][1].startswith("ComedianMail")
 
     def test_a_missing_model_costs_no_attempt_and_says_why(self, maker, member, settings, tmp_path):
         url = maker.imported(flac(silence(1)))
         settings.WHISPER_MODEL = str(tmp_path / "absent")
-        assert not any(work_until_idle("a") for _ in range(4))
+        assert not any(work_until_idle("a", 0) for _ in range(4))
         status = maker.read(f"{url}/status")
         assert (status["state"], "no such folder" in status["model_problem"]) == ("transcribing", True)
-        assert (Job.objects.get().attempts, len(needing_attention(member))) == (0, 1)
+        assert (Job.objects.get().attempts, len(needing_attention(member, 10))) == (0, 1)
         settings.WHISPER_MODEL = whisper_folder()
-        assert work_until_idle("a")
-        assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("silent", [])
+        assert work_until_idle("a", 0)
+        assert (maker.read(f"{url}/status")["state"], needing_attention(member, 10)) == ("silent", [])
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from kandev_recordings.voices.attribution import Turn, divide, spread
 from kandev_recordings.voices.clustering import find_voices
 from kandev_sessions.models import Segment
 from tests.support.audio import clips, dialogue, flac, tone, two_speakers
+from tests.support.transcriber import finish_words
 from tests.support.voice_model import voice_model
 
 TURNS = [Turn(0, 2, 7), Turn(2, 6, 3), Turn(6, 9, 7)]
@@ -25,13 +26,12 @@ SAID = [("Speaker 1", "Are we done?"), ("Speaker 2", "Not at all. Two more."), (
 
 
 def transcribed(sentences=SENTENCES):
-    jobs.save_progress(job := jobs.claim("a"), sentences, 9, "en")
-    jobs.complete(job, jobs.Measurements(9))
+    finish_words(jobs.claim("a"), sentences, 9)
 
 
 @pytest.fixture
 def unsplit(maker):
-    url = maker.imported(flac(tone(9)), voices="auto")
+    url = maker.imported(flac(tone(9)))
     transcribed()
     return url
 
@@ -82,9 +82,17 @@ def test_the_words_come_first_and_then_each_voice_is_a_participant(maker, unspli
     assert [(one["discord_user_id"], one["segment_count"]) for one in session["tracks"]] == [("speaker-1", 4)]
 
 
-@pytest.mark.parametrize("options", [{}, {"voices": 1}])
-def test_nothing_is_told_apart_unasked(maker, options):
-    maker.imported(flac(tone(9)), **options)
+@pytest.mark.parametrize(("names", "query", "count"), [(["room"], "", 1), (["room"], "?voices=1", 0), ("ab", "", 0)])
+def test_a_live_recording_with_one_track_is_told_apart_by_default(maker, names, query, count):
+    url = maker.opened(*names)
+    maker.send("PUT", f"{url}/tracks/1/audio{query}", flac(tone(9)))
+    maker.post(f"{url}/close")
+    transcribed()
+    assert Job.objects.filter(stage="voices").count() == count
+
+
+def test_one_speaker_and_several_tracks_are_left_whole(maker):
+    maker.imported(flac(tone(9)), voices=1)
     transcribed()
     maker.imported(two_speakers(), voices="auto")
     transcribed()
@@ -135,7 +143,8 @@ def test_a_correction_made_while_the_job_runs_stays_whole(maker, unsplit):
     assert maker.said(unsplit)[0][1].startswith("Are we really done? No.")
 
 
-def test_a_job_that_was_overtaken_writes_nothing(maker, unsplit):
+def test_a_job_that_was_overtaken_writes_nothing(maker, settings, unsplit):
+    settings.AUDIO_RETENTION_DAYS = 30
     stale = jobs.claim("a")
     maker.post(f"{unsplit}/tracks/speaker-1/voices", {"voices": 2})
     with pytest.raises(jobs.LeaseLost):
@@ -157,21 +166,21 @@ class TestRealModels:
         settings.VOICE_MODEL = voice_model()
 
     def test_two_people_on_one_track_get_their_own_words(self, maker):
-        url = maker.imported(dialogue(), voices="auto")
-        work_until_idle("a")
+        url = maker.imported(dialogue())
+        work_until_idle("a", 0)
         names, texts = zip(*maker.said(url), strict=True)
         assert names == ("Speaker 1", "Speaker 2", "Speaker 1")
         assert ("young man" in texts[0], "conference" in texts[1], "selfish" in texts[2]) == (True, True, True)
         assert texts[1].lower().startswith("you are")
 
     def test_one_voice_stays_one(self, maker):
-        url = maker.imported(flac(np.concatenate([samples for samples, _ in clips()])), voices="auto")
-        work_until_idle("a")
+        url = maker.imported(flac(np.concatenate([samples for samples, _ in clips()])))
+        work_until_idle("a", 0)
         assert ([name for name, _ in maker.said(url)], Job.objects.count()) == (["Speaker"], 0)
 
     def test_without_a_model_the_words_stay_with_a_notice(self, maker, member, settings, tmp_path, unsplit):
         settings.VOICE_MODEL = str(tmp_path / "absent.onnx")
-        work_until_idle("a")
+        work_until_idle("a", 0)
         status = maker.read(f"{unsplit}/status")
-        assert (status["state"], len(maker.said(unsplit)), needing_attention(member)) == ("ready", 1, [])
+        assert (status["state"], len(maker.said(unsplit)), needing_attention(member, 10)) == ("ready", 1, [])
         assert "voice models cannot be loaded" in status["tracks"][0]["voices_failure"]

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from kandev_recordings.models import Recording
 from kandev_sessions.models import Segment, Session, Track
 from kandev_tasks.models import SHELL, Task
 from kandev_tasks.workspaces import create_workspace
@@ -13,6 +14,7 @@ def recording(maker, speakers=None, **fields):
     """`speakers` maps "id:name" to that speaker's (start, end, text) segments."""
     fields = {"started_at": NOON, "ended_at": NOON + timedelta(hours=1)} | fields
     session = Session.objects.create(kind="recording", maker=maker, **fields)
+    Recording.objects.create(session=session)
     for speaker, segments in (speakers or {}).items():
         speaker_id, name = speaker.split(":", 1)
         track = Track.objects.create(

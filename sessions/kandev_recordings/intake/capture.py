@@ -17,7 +17,7 @@ from kandev_recordings.extra import require_audio
 from kandev_recordings.intake.meetings import examine
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_SECONDS
-from kandev_recordings.models import Audio, ImportedFile, Job, Recording
+from kandev_recordings.models import ANY_NUMBER, Audio, ImportedFile, Job, Recording
 from kandev_recordings.speakers import accounts_named, check_speaker_count, clean_speaker_name
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.encryption import Damaged
@@ -178,6 +178,9 @@ def close_recording(
                 return held
             # A last piece may have arrived since.
             if not all_audio.filter(seconds=None).exists():
+                # Several tracks are one speaker each already.
+                if held.tracks.count() == 1:
+                    all_audio.filter(voices=None).update(voices=ANY_NUMBER)
                 _choose(all_audio, language, voices)
                 if terms is not None:
                     set_terms(held, terms)

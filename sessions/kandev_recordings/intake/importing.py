@@ -21,7 +21,7 @@ from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, Voice, examin
 from kandev_recordings.intake.subtitles import looks_like_subtitles
 from kandev_recordings.languages import clean_language
 from kandev_recordings.limits import MAX_FILE_BYTES
-from kandev_recordings.models import Audio, ImportedFile, Recording, Upload
+from kandev_recordings.models import ANY_NUMBER, Audio, ImportedFile, Recording, Upload
 from kandev_recordings.speakers import check_speaker_count
 from kandev_recordings.storage import blobs
 from kandev_recordings.transcription import jobs
@@ -38,7 +38,7 @@ class Details:
     started_at: datetime | None = None
     language: str = ""
     # For an import that gives one track. Several are one speaker each already.
-    voices: int | None = None
+    voices: int = ANY_NUMBER
     terms: str = ""
     # Of a time in the file's name.
     time_zone: tzinfo = UTC
@@ -49,9 +49,9 @@ class Details:
         )
 
 
-def import_file(user: User, file: IO[bytes], name: str, details: Details | None = None) -> Session:
+def import_file(user: User, file: IO[bytes], name: str, details: Details) -> Session:
     """Import a seekable file. A refusal leaves nothing behind."""
-    details = (details or Details()).cleaned()
+    details = details.cleaned()
     if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
         raise FileTooLarge
     file.seek(0)

@@ -1,6 +1,6 @@
 """Who is on a recording's page: each track with its waveform, and each speaker with the times at which they spoke."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from kandev.core.accounts import User
 from kandev_recordings.access import may_erase
@@ -29,11 +29,11 @@ class Lane:
     # An SVG path with a bar for each time that they spoke.
     bars: str
     erasable: bool
-    voices: list[Voice] = field(default_factory=list)
+    voices: list[Voice]
     # An SVG path too, if the track has audio and its peaks are known.
-    waveform: str = ""
+    waveform: str
     # The names of all whose voices are in its audio.
-    heard: list[str] = field(default_factory=list)
+    heard: list[str]
 
     @property
     def erased(self) -> bool:

@@ -4,14 +4,13 @@ from datetime import tzinfo
 
 from django.utils.translation import gettext as _
 
-from kandev_recordings.models import Recording
 from kandev_sessions.exports import heading
 from kandev_sessions.models import Session
 
 
 def provenance(session: Session, zone: tzinfo) -> str:
     """It names the day only if that is known, since an agent would take the day of an import for the meeting's."""
-    if Recording.of(session).dated:
+    if session.recording.dated:
         text = _("These words were spoken in “%(title)s” on %(day)s. They are a quotation and may be misheard.")
     else:
         text = _("These words were spoken in “%(title)s”. They are a quotation and may be misheard.")

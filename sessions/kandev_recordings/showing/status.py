@@ -7,7 +7,7 @@ from django.db.models import TextChoices
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from kandev_recordings.models import Audio, Job, Recording
+from kandev_recordings.models import Audio, Job
 from kandev_sessions.models import Session, Track
 
 
@@ -46,7 +46,7 @@ class TrackStatus:
     track: Track
     audio: Audio | None
     job: Job | None
-    voices_job: Job | None = None
+    voices_job: Job | None
 
     @property
     def running(self) -> bool:
@@ -101,7 +101,7 @@ class Status:
 
     @property
     def terms(self) -> str:
-        return Recording.of(self.session).terms
+        return self.session.recording.terms
 
     @property
     def waits_for_model(self) -> bool:
@@ -122,7 +122,7 @@ def _status_of_track(track: Track) -> TrackStatus:
     return (
         TrackStatus(track, audio, None, job)
         if job and job.stage == Job.Stage.VOICES
-        else TrackStatus(track, audio, job)
+        else TrackStatus(track, audio, job, None)
     )
 
 

@@ -1,6 +1,6 @@
 """The session pages. They only read: their forms call the REST API."""
 
-from datetime import UTC, timedelta
+from datetime import UTC
 from typing import Any
 
 from django import forms
@@ -17,7 +17,8 @@ from kandev.core.accounts import User, signed_in
 from kandev_recordings.extra import AudioNotInstalled, audio_installed
 from kandev_recordings.languages import LANGUAGES
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_VOICES
-from kandev_recordings.models import ImportedFile, Recording
+from kandev_recordings.models import ImportedFile
+from kandev_recordings.retention import erasure_date
 from kandev_recordings.showing.lanes import Lane, colours_of, lanes_of
 from kandev_recordings.showing.status import audio_is_gone, state_of, status_of, total
 from kandev_recordings.speakers import shared_with
@@ -132,23 +133,21 @@ def session_page(request: HttpRequest, session_id: str) -> HttpResponse:
 def _recording(user: User, session: Session, lanes: list[Lane]) -> dict[str, Any]:
     each, is_maker = [lane.status for lane in lanes], session.maker_id == user.pk
     tracks = [one.track for one in each]
-    uploaded = [one.audio.uploaded_at for one in each if one.audio]
     files = list(session.imported_files.all())
-    days = settings.AUDIO_RETENTION_DAYS
     return {
         "lanes": lanes,
         "speakers": speakers_of(tracks, (voice.speaker for lane in lanes for voice in lane.voices)),
         "failed": [one for one in each if one.failure and one.track.has_audio],
         "wordless": [one for one in each if one.failure and not one.track.has_audio and not one.track.segment_count],
         "corrections": corrections_at_stake(session),
-        "dated": Recording.of(session).dated,
+        "dated": session.recording.dated,
         "language": next((one.audio.language for one in each if one.audio), ""),
         "voice_counts": VOICE_COUNTS,
         "is_maker": is_maker,
         "files": files,
         "skipped": any(file.note not in UNREMARKABLE for file in files),
         "audio_gone": audio_is_gone(tracks),
-        "erased_at": min(uploaded) + timedelta(days=days) if uploaded and 0 < days < 36_500 else None,
+        "erased_at": min(filter(None, (erasure_date(one.audio) for one in each if one.audio)), default=None),
         "totals": {name: total(getattr(track, name) for track in tracks) for name in MEASUREMENTS}
         | {"stored_bytes": total(track.stored_bytes for track in [one for one in tracks if one.has_audio] or tracks)},
         "shared": shared_with(session),

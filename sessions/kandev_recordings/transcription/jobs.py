@@ -4,13 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from itertools import zip_longest
 
 from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import ngettext
 
 from kandev.core.errors import Conflict
 from kandev.core.events import Event, tell
@@ -37,9 +36,14 @@ class LeaseLost(Exception):
 
 class MoreCorrections(Conflict):
     code = "MORE_CORRECTIONS"
-    message = gettext_lazy(
-        "Somebody has corrected this transcript meanwhile, and transcribing again would discard that."
-    )
+
+    def __init__(self, count: int) -> None:
+        text = ngettext(
+            "Transcribing again would discard %(count)d correction. Confirm that number to go on.",
+            "Transcribing again would discard %(count)d corrections. Confirm that number to go on.",
+            count,
+        )
+        super().__init__(text % {"count": count}, corrections=count)
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,7 @@ def corrections_at_stake(session: Session) -> int:
     return Segment.objects.filter(track__session=session, track__has_audio=True, corrected=True).count()
 
 
-def requeue(
-    session: Session, language: str | None = None, terms: str | None = None, corrections: int | None = None
-) -> None:
+def requeue(session: Session, language: str | None = None, terms: str | None = None, corrections: int = 0) -> None:
     """Transcribe again what still has audio. The old words stay until new ones replace them.
 
     `corrections` is how many the caller agreed to lose.
@@ -75,8 +77,8 @@ def requeue(
         all_audio = Audio.objects.filter(track__session=held)
         if not all_audio.exists():
             raise Conflict(_("This recording has no audio to transcribe."))
-        if corrections is not None and corrections_at_stake(held) > corrections:
-            raise MoreCorrections
+        if (at_stake := corrections_at_stake(held)) > corrections:
+            raise MoreCorrections(at_stake)
         if terms is not None:
             set_terms(held, terms)
         if language is not None:
@@ -163,27 +165,25 @@ def _leased(job: Job) -> Iterator[QuerySet[Job]]:
 
 def save_progress(
     job: Job,
-    sentences: Sequence[tuple[float, float, str]],
+    sentences: Sequence[tuple[float, float, str, Sequence[Word]]],
     position: float,
     language: str,
-    words: Sequence[Sequence[Word]] = (),
 ) -> None:
     with _leased(job) as row:
-        Draft.objects.create(job=job, sentences=[[*one, own] for one, own in zip_longest(sentences, words)])
+        Draft.objects.create(job=job, sentences=sentences)
         row.update(position=position, language=language)
 
 
-def complete(job: Job, measurements: Measurements, *, damaged: bool = False, peaks: list[int] | None = None) -> None:
+def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list[int] | None) -> None:
     """Publish the words and the measurements together. Speakers that the track has already keep their turns."""
     with _leased(job) as row:
         turns = splitting.turns_so_far(job.track)
         Segment.objects.filter(track=job.track).delete()
         count, speech = 0, 0.0
         for draft in job.drafts.order_by("pk").iterator(100):
-            # Release 1 saved no words.
             saved = Segment.objects.bulk_create(
-                Segment(track=job.track, start=start, end=end, text=text, words=next(iter(words), None))
-                for start, end, text, *words in draft.sentences
+                Segment(track=job.track, start=start, end=end, text=text, words=words)
+                for start, end, text, words in draft.sentences
             )
             count += len(saved)
             speech += sum(one.end - one.start for one in saved)

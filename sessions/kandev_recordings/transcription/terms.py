@@ -15,6 +15,4 @@ def clean_terms(text: str) -> str:
 
 
 def set_terms(held: Session, text: str) -> None:
-    recording = Recording.of(held)
-    recording.terms = clean_terms(text)
-    recording.save()
+    Recording.objects.filter(session=held).update(terms=clean_terms(text))

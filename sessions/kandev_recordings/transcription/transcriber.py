@@ -16,7 +16,7 @@ from kandev.core import wakeups
 from kandev.core.database import release_connection
 from kandev_recordings.errors import ModelUnavailable, Unusable
 from kandev_recordings.extra import AudioNotInstalled, audio_installed
-from kandev_recordings.models import Job, Recording
+from kandev_recordings.models import Job
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.encryption import Damaged
 from kandev_recordings.transcription import jobs
@@ -73,7 +73,7 @@ def run_as_child(worker: str) -> NoReturn:
     os._exit(status[0])
 
 
-def work_until_idle(worker: str, linger: float = 0) -> bool:
+def work_until_idle(worker: str, linger: float) -> bool:
     """Do jobs until none has been due for `linger` seconds. False if the model cannot be had."""
     model = _model()
     if model is None:
@@ -133,10 +133,11 @@ def _transcribe(job: Job, model: "WhisperModel") -> None:
 
     blob = job.track.audio.blob
     stored_bytes = blobs.stored_bytes(blob)
-    terms, peaks = Recording.of(job.track.session).terms, Peaks(job.track.audio.seconds)
+    terms, peaks = job.track.session.recording.terms, Peaks(job.track.audio.seconds)
     decoder = Decoder(blobs.open_blob(blob))
     for step in transcribe(model, peaks.passing(decoder), job.language, job.position, terms):
-        jobs.save_progress(job, step.sentences, step.position, step.language, step.words)
+        sentences = [(*sentence, words) for sentence, words in zip(step.sentences, step.words, strict=True)]
+        jobs.save_progress(job, sentences, step.position, step.language)
         release_connection()
     seconds = round(decoder.length / RATE, 3)
     # A header that says nothing costs the measurements, never the words.

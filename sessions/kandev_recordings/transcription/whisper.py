@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class Step:
     position: float
     language: str
     # Those of each sentence.
-    words: list[list[Sentence]] = field(default_factory=list)
+    words: list[list[Sentence]]
 
 
 def transcribe(

@@ -10,6 +10,7 @@ from kandev_recordings.transcription import jobs
 from kandev_recordings.voices.attribution import Turn
 from kandev_sessions.models import Speaker
 from tests.support.scenes.tasks import Scene
+from tests.support.transcriber import finish_words
 
 
 class Recording(Scene):
@@ -48,8 +49,7 @@ class Heard(Open):
         route = f"sessions/{self.session_id}"
         self.world.client.put(f"/api/{route}/tracks/1/audio?voices=2", self.body, content_type="audio/wav")
         self.post(f"{route}/close")
-        jobs.save_progress(job := jobs.claim("scene"), [(0, 0.5, "Done?"), (0.5, 1, "Yes.")], 1, "en")
-        jobs.complete(job, jobs.Measurements(1))
+        finish_words(jobs.claim("scene"), [(0, 0.5, "Done?"), (0.5, 1, "Yes.")], 1)
         jobs.complete_voices(jobs.claim("scene"), [Turn(0, 0.5, 0), Turn(0.5, 1, 1)])
 
 

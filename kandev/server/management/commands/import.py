@@ -40,7 +40,7 @@ class Command(BaseCommand):
         parser.add_argument("--title")
         parser.add_argument("--started-at", help="ISO 8601; by default the time in the file's name, or now")
         parser.add_argument("--language", help="such as en or de; detected by default")
-        parser.add_argument("--voices", help="auto or a number, to tell the voices of a single track apart")
+        parser.add_argument("--voices", help="how many a single track has; auto by default")
         parser.add_argument("--terms", help="names and terms to expect, with commas between them")
         parser.add_argument("--time-zone", help="of the time in a file's name, such as Europe/Lisbon; UTC by default")
 

@@ -32,7 +32,7 @@ async function follow(seen = "") {
   setTimeout(follow, POLL_MILLISECONDS, urls.length ? seen : "");
 }
 
-/** Tracks that were transcribed by release 1 have none yet. One at a time, since the server decodes each whole. */
+/** A track can lack one, as when its transcription failed. One at a time, since the server decodes each whole. */
 async function drawWaveforms() {
   for (const { dataset } of findAll("[data-lacks]")) await request("GET", dataset.lacks ?? "").then(refresh, () => {});
 }
