@@ -17,6 +17,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
 from kandev_execution import processes, toolchains
+from kandev_execution.git_folders import git_folders_in
 from kandev_execution.logins import login_of
 from kandev_execution.mounts import Access, Mounts
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
@@ -82,6 +83,7 @@ class Sandbox:
         """With no network, and no home."""
         require_sandbox()
         mounts = self._mounts(toolchains.system_for_git())
+        self._protect_git_folders(mounts, cached=True)
         if self.git_settings:
             words = ["-c", f"include.path={self.git_settings}", *PLAIN_GIT, *words]
         # It dies with the server, so it needs none of the server's locks.
@@ -121,8 +123,9 @@ class Sandbox:
         for own in (attachments, self.home):
             own.mkdir(parents=True, exist_ok=True)
         from_home = [*login_of(command), *map(Share, toolchains.managed()), *self.shares]
-        whole = replace(self, shares=(*from_home, Share(self.home, writable=True), Share(attachments)))
+        whole = replace(self, shares=(*from_home, Share(self.home, writable=True, private=True), Share(attachments)))
         mounts = whole._mounts(toolchains.system())
+        whole._protect_git_folders(mounts, cached=False)
         mounts.offer([*toolchains.own_python(), *toolchains.program_of(command, env.get("PATH"))])
         # A profile may name a home of its own, which counts only if it is shared.
         writable = [share.path for share in self.shares if share.writable]
@@ -143,6 +146,17 @@ class Sandbox:
             if home and not any(path.is_relative_to(each) for each in private):
                 private.append(path)
                 yield from (str(self.home / path.relative_to(home)), str(path))
+
+    def _protect_git_folders(self, mounts: Mounts, *, cached: bool) -> None:
+        """Make the repositories in shared folders read-only, or an agent could move their branches and add hooks."""
+        hidden = frozenset(path for path, access in mounts.access.items() if access == Access.NONE)
+        for folder in {real(share.path) for share in self.shares if share.writable and not share.private}:
+            for path in git_folders_in(folder, hidden, cached=cached):
+                if path.is_symlink():
+                    text = _("%s is a link, which a sandbox cannot protect. Move it out of the shared folder.")
+                    raise SandboxUnavailable(text % path)
+                if mounts.access_to(path) == Access.WRITE:
+                    mounts.share(path, Access.READ)
 
     def _mounts(self, system: list[Path]) -> Mounts:
         if real(self.folder) in {Path("/"), *user_homes(), *data_folders()}:

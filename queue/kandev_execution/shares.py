@@ -13,6 +13,7 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev_execution.git_folders import is_git_folder
 
 MAX_SHARES = 50
 SYSTEM = tuple(map(Path, ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/sys"]))
@@ -32,6 +33,8 @@ RUN_FROM_HOME = """
 class Share:
     path: Path
     writable: bool = False
+    # It belongs to this sandbox alone. In any other, git folders are read-only.
+    private: bool = False
 
 
 def stored_shares(stored: Iterable[Mapping[str, Any]]) -> tuple[Share, ...]:
@@ -63,7 +66,7 @@ def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
 def _is_run_outside(path: Path) -> bool:
     in_homes = [home / name for home in user_homes() for name in RUN_FROM_HOME.split()]
     programs = [*search_path(), Path(sys.prefix), Path(__file__).parents[1]]
-    is_git = ".git" in path.parts or os.path.lexists(path / ".git")
+    is_git = any(map(is_git_folder, [path, *path.parents])) or os.path.lexists(path / ".git")
     return is_git or overlaps(path, map(real, [*SYSTEM, *in_homes, *programs]))
 
 

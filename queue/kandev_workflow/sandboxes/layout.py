@@ -77,11 +77,12 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
     if not worktree.path and workspace:
         folder = Path(workspace.path)
-        return Sandbox(folder, layout.home, (*shares, Share(folder / ".git")), hidden, (), layout.git_settings)
+        shares += [Share(folder, writable=True), Share(folder / ".git")]
+        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings)
     folder = Path(worktree.path)
-    shares.append(Share(layout.clone, writable=True))
+    shares.append(Share(layout.clone, writable=True, private=True))
     # The submodules of a task that began outside the sandbox.
-    shares += [Share(Path(path), writable=True) for path in layout.recall("adopted") or []]
+    shares += [Share(Path(path), writable=True, private=True) for path in layout.recall("adopted") or []]
     hidden += (Path(worktree.repository),)
     return Sandbox(
         folder, layout.home, tuple(shares), hidden, ((folder / ".git", layout.pointer),), layout.git_settings

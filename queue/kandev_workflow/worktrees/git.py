@@ -20,7 +20,7 @@ from kandev.core.errors import Conflict
 from kandev.core.scratch import temporary_folder
 from kandev.core.terminal import plain
 from kandev.core.text import storable
-from kandev_execution.executors import DIRECT, GIT_LOCATIONS, Executor
+from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import SandboxUnavailable
 from kandev_execution.shares import Share
 from kandev_workflow.models import Worktree
@@ -28,7 +28,6 @@ from kandev_workflow.models import Worktree
 COMMAND_SECONDS = 600
 # A whole board of tasks may start at once, each with a checkout of a large repository.
 LOCK_SECONDS = 900
-LOCATIONS = GIT_LOCATIONS
 QUOTED_BYTES = 2000
 QUOTED_LINES = 12
 # For a repository that takes in sandboxed work, whose tracked hooks and submodule addresses are an agent's.
@@ -157,7 +156,7 @@ class Git:
         if spare_objects or not index:
             index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
         with temporary_folder() as folder:
-            executor = self.executor.sharing(Share(folder, writable=True))
+            executor = self.executor.sharing(Share(folder, writable=True, private=True))
             git = replace(self.having(GIT_INDEX_FILE=f"{folder}/index"), executor=executor)
             with suppress(FileNotFoundError), self.executor.open(Path(self.folder, index)) as source:
                 with Path(folder, "index").open("wb") as copy:
