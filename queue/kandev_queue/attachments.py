@@ -4,6 +4,7 @@ import contextlib
 import mimetypes
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 
 from django.core.files.uploadedfile import UploadedFile
 from django.db import DatabaseError
@@ -14,6 +15,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.database import release_connection
 from kandev.core.errors import Invalid, TooLarge
+from kandev.core.rounds import run_each
 from kandev.core.text import storable
 from kandev_queue.models import Attachment
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, AttachedFile, Excess, Sender
@@ -73,7 +75,11 @@ def readable_by(user: User) -> QuerySet[Attachment]:
 
 def delete_unused() -> None:
     expired = Q(claimed=False, staged_at__lte=timezone.now() - STAGED_FOR)
-    for attachment in Attachment.objects.filter(expired | Q(claimed=True, entry=None, sent_to=None)):
-        # The file goes first: after a crash in between, the row leads the next sweep here again.
-        attachment.file.delete(save=False)
-        attachment.delete()
+    unused = Attachment.objects.filter(expired | Q(claimed=True, entry=None, sent_to=None))
+    run_each(*(partial(_delete, attachment) for attachment in unused))
+
+
+def _delete(attachment: Attachment) -> None:
+    # The file goes first: after a crash in between, the row leads the next sweep here again.
+    attachment.file.delete(save=False)
+    attachment.delete()

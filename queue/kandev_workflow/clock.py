@@ -6,6 +6,7 @@ from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from kandev.core.database import in_thread
+from kandev.core.rounds import run_each
 from kandev.core.wakeups import listening
 from kandev_queue.events import CLOCK_TOPIC
 from kandev_queue.holds import Reason
@@ -23,17 +24,23 @@ POLL_SECONDS = 30
 def tick() -> datetime | None:
     """Returns the next time at which there is something to do."""
     began = timezone.now()
-    timed = QueueState.objects.filter(resume_at__isnull=False)
-    limited = timed.filter(resume_reason=Reason.USAGE_LIMIT)
+    run_each(_release_due, _release_to_fallbacks, deal_slots)
+    later = QueueState.objects.filter(resume_at__gt=began)
+    soonest: datetime | None = later.aggregate(soonest=Min("resume_at"))["soonest"]
+    return soonest
+
+
+def _release_due() -> None:
     # A limit also ends early, when a person's try has worked.
     lifted = Q(resume_reason=Reason.USAGE_LIMIT) & ~Q(session__agent__in=Limit.objects.values("agent"))
-    _release(timed.filter(Q(resume_at__lte=began) | lifted))
+    _release(QueueState.objects.filter(Q(resume_at__lte=timezone.now()) | lifted, resume_at__isnull=False))
+
+
+def _release_to_fallbacks() -> None:
+    limited = QueueState.objects.filter(resume_at__isnull=False, resume_reason=Reason.USAGE_LIMIT)
     for agent in AgentProfile.objects.filter(on_limit=AgentProfile.OnLimit.HAND_OVER, limit__isnull=False):
         if fallback := fallback_of(agent):
             _release(limited.filter(session__agent=agent, session__is_current=True, auto_run=True), fallback)
-    deal_slots()
-    soonest: datetime | None = timed.filter(resume_at__gt=began).aggregate(soonest=Min("resume_at"))["soonest"]
-    return soonest
 
 
 def _release(states: QuerySet[QueueState], fallback: AgentProfile | None = None) -> None:

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 
 from django.db import InterfaceError, OperationalError
 
+from kandev.core.errors import Refusal
+
 logger = logging.getLogger(__name__)
 
 
@@ -14,5 +16,7 @@ def failing_alone(operation: str) -> Iterator[None]:
         yield
     except (InterfaceError, OperationalError):
         raise
+    except Refusal as refusal:
+        logger.warning("Will try this task again", extra={"operation": operation, "cause": str(refusal)})
     except Exception:
         logger.exception("Will try this task again", extra={"operation": operation})

@@ -15,6 +15,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import allow_automatic_move, person_acted
 from kandev_tasks.models import Step, Task
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.sessions import active_task, conversation
 from kandev_workflow.transitions import (
     Move,
@@ -115,7 +116,7 @@ def sweep_moves() -> None:
     expired = PendingMove.objects.filter(created_at__lte=timezone.now() - PENDING_FOR)
     stranded = PendingMove.objects.filter(session__state=Session.State.IDLE)
     for task_id in set((expired | stranded).values_list("session__task", flat=True)):
-        with locked_queues(tasks=[task_id]) as queues:
+        with failing_alone("moves"), locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
                 drop_moves(queues, task, expired)
                 if not queues.busy(task) and (move := take_pending_move(queues, task)):

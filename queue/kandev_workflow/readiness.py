@@ -1,6 +1,5 @@
 """How a task's work stands: its size, its last test, and how it fits its base. It is kept for the board to show."""
 
-import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,11 +14,10 @@ from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.checkpoints.saving import NOBODY
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Review
 from kandev_workflow.worktrees.changes import Changes, changes_of, with_squashed
 from kandev_workflow.worktrees.git import Git
-
-logger = logging.getLogger(__name__)
 
 MOST_CONFLICTS = 20
 AT_REST = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
@@ -103,10 +101,9 @@ def follow_bases() -> None:
     for review in list(waiting.exclude(base_commit="").select_related("task__worktree", "task__workspace")):
         worktree = review.task.worktree
         base = worktree.repository, worktree.base_branch
-        try:
+        # A base or a folder that is gone is no news: Changes says so.
+        with failing_alone("review"), suppress(Conflict):
             tips[base] = tips.get(base) or Git(worktree.repository).tip(worktree.base_branch)
             if tips[base] != review.base_commit and worktree.is_on_disk:
                 with changes_of(review.task) as changes:
                     brought_up_to_date(review, changes)
-        except Conflict as error:
-            logger.debug("Cannot look at a task's base", extra={"operation": "review", "cause": str(error)})

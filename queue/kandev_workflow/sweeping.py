@@ -1,6 +1,7 @@
 """Clears away what has expired. Any number of processes may do so at once."""
 
 from kandev.core.database import in_thread
+from kandev.core.rounds import run_each
 from kandev.core.scratch import delete_abandoned
 from kandev.core.wakeups import LEAVERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
@@ -11,6 +12,7 @@ from kandev_queue.models import Entry, PendingMove
 from kandev_queue.queues import locked_queues
 from kandev_workflow.checkpoints.restoring import settle_restores
 from kandev_workflow.checkpoints.watching import close_cut_off
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.moves import sweep_moves
 from kandev_workflow.readiness import follow_bases
 from kandev_workflow.transitions import drop_moves
@@ -21,23 +23,25 @@ EVERY_SECONDS = 60
 
 
 def sweep() -> None:
-    settle_merges()
-    settle_restores()
-    sweep_leavers()
-    sweep_moves()
-    forget_removed()
-    delete_unused()
-    release_worktrees()
-    close_cut_off()
-    follow_bases()
-    delete_abandoned()
+    run_each(
+        settle_merges,
+        settle_restores,
+        sweep_leavers,
+        sweep_moves,
+        forget_removed,
+        delete_unused,
+        release_worktrees,
+        close_cut_off,
+        follow_bases,
+        delete_abandoned,
+    )
 
 
 def sweep_leavers() -> None:
     entries = from_leavers(Entry.objects.filter(state=Entry.State.WAITING))
     moves = from_leavers(PendingMove.objects.all())
     for task_id in {*entries.values_list("session__task", flat=True), *moves.values_list("session__task", flat=True)}:
-        with locked_queues(tasks=[task_id]) as queues:
+        with failing_alone("leavers"), locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
                 drop_moves(queues, task, moves)
                 for queue in queues.of(task):

@@ -1,6 +1,5 @@
 """Undoing turns and discarding a file, by claim, act, confirm. Each saves a checkpoint first, and so can be undone."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -25,6 +24,7 @@ from kandev_workflow.checkpoints.putting_back import (
 )
 from kandev_workflow.checkpoints.records import close_checkpoints, find_checkpoint, measured, still_open, summary
 from kandev_workflow.checkpoints.saving import Saved, save
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.readiness import take_stock
 from kandev_workflow.sandboxes.exchange import try_exchange
@@ -36,7 +36,6 @@ from kandev_workflow.worktrees.merging import ChangesMoved
 from kandev_workflow.worktrees.rollback import changes_between, clear_locks
 from kandev_workflow.worktrees.snapshots import GITLINK, Snapshot, snapshot_of
 
-logger = logging.getLogger(__name__)
 Kind = Checkpoint.Kind
 # By the prefix of each repository in the folder.
 Plans = dict[str, Plan]
@@ -93,11 +92,8 @@ def settle_restores() -> None:
     """For the sweep: undo the restores whose server was killed."""
     held = Worktree.objects.filter(task__held_for=Task.HeldFor.RESTORE)
     for worktree in list(held):
-        try:
-            with writing_to(worktree.repository) as repository:
-                _settle_abandoned(repository, worktree)
-        except Conflict as error:
-            logger.warning("Will try again to undo a restore", extra={"operation": "restore", "cause": str(error)})
+        with failing_alone("restore"), writing_to(worktree.repository) as repository:
+            _settle_abandoned(repository, worktree)
 
 
 def _plans_for(files: Snapshot, target: Saved) -> Plans:

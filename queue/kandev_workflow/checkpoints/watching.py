@@ -1,6 +1,5 @@
 """Looks at a task's files between its turns. Only `look` has to finish before the next turn is sent."""
 
-import logging
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,20 +7,18 @@ from pathlib import Path
 
 from django.db.models import Exists, OuterRef
 
-from kandev.core.errors import Conflict
 from kandev_queue.models import Turn
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
 from kandev_workflow.checkpoints.records import close_checkpoints, open_checkpoint, still_open
 from kandev_workflow.checkpoints.saving import save
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.readiness import brought_up_to_date, knows_entry, note_entry, review_of, take_stock
 from kandev_workflow.worktrees.changes import changes_in
 from kandev_workflow.worktrees.folders import git_in, is_repository
 from kandev_workflow.worktrees.git import Git
 from kandev_workflow.worktrees.snapshots import Index, Snapshot, read_index, snapshot_of
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -132,11 +129,9 @@ def close_cut_off() -> None:
         task_id = worktree.task_id or ""
         # Those of turns that had ended before the look.
         cut_off = list(still_open(task_id).filter(~is_busy).values_list("pk", flat=True))
-        try:
+        with failing_alone("checkpoint"):
             if cut_off and worktree.task and worktree.is_on_disk:
                 git, review = git_in(worktree), review_of(worktree.task)
                 with snapshot_of(git, keep=True) as files:
                     close_checkpoints(still_open(task_id).filter(pk__in=cut_off), git, save(worktree, files))
                     brought_up_to_date(review, changes_in(worktree, files))
-        except Conflict as error:
-            logger.warning("Cannot close a checkpoint", extra={"operation": "checkpoint", "cause": str(error)})

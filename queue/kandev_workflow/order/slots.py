@@ -1,7 +1,5 @@
 """A step that limits how many of its tasks run at once. The rest start in the column's order."""
 
-import contextlib
-
 from django.db.models import QuerySet
 
 from kandev.core.errors import NotFound
@@ -11,13 +9,14 @@ from kandev_sessions.locks import locked
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.isolation import failing_alone
 
 LINE = ("rank", "entered_at", "id")
 
 
 def deal_slots() -> None:
     for step in Step.objects.filter(pk__in=Task.objects.exclude(slot="").values("step")):
-        with contextlib.suppress(NotFound):
+        with failing_alone("slots"):
             while _deal_one(step):
                 pass
 

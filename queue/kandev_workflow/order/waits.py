@@ -83,7 +83,7 @@ def release_waiting() -> None:
 
 def _settle(waits: QuerySet[Wait], **fields: bool) -> None:
     for task_id in list(dict.fromkeys(waits.order_by("task__created_at").values_list("task", flat=True))):
-        with locked_queues(tasks=[task_id]) as queues:
+        with failing_alone("waits"), locked_queues(tasks=[task_id]) as queues:
             # Another runner may have been here first.
             for task in queues.locks.tasks.values() if waits.filter(task=task_id).update(**fields) else ():
                 _note_waiting(task)

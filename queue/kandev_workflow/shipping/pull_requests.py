@@ -20,6 +20,7 @@ from kandev_queue.prompts import Prompt, Sender
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Merge, PullRequest, Worktree
 from kandev_workflow.reviewing import tell_agent
 from kandev_workflow.shipping.calling import ForgeRefused
@@ -150,7 +151,8 @@ def follow_pull_requests() -> None:
     for row in list(due.select_related("task")):
         # Another runner may have taken it.
         if due.filter(pk=row.pk).update(checked_at=timezone.now()):
-            refresh(row)
+            with failing_alone("pull request"):
+                refresh(row)
 
 
 async def keep_following() -> None:

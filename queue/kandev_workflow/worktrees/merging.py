@@ -3,7 +3,6 @@
 Both commits are built beside the branches and the files. Only a finished merge moves anything.
 """
 
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.sandboxes.exchange import fetch_out, refuse_git_commands, try_exchange
 from kandev_workflow.worktrees.changes import fork_point, with_squashed, worktree_of
@@ -28,8 +28,6 @@ from kandev_workflow.worktrees.merge_checks import obstacle
 from kandev_workflow.worktrees.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
 from kandev_workflow.worktrees.snapshots import GITLINK, snapshot_of
 from kandev_workflow.worktrees.unmerged import MOST_NAMED
-
-logger = logging.getLogger(__name__)
 
 FAST_FORWARD = ("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
 
@@ -129,11 +127,8 @@ def settle_merges() -> None:
     uncleared = Worktree.objects.filter(task=None).values("repository")
     Merge.objects.filter(task=None, merged_at__isnull=False).exclude(repository__in=uncleared).delete()
     for folder in set(Merge.objects.filter(merged_at=None).values_list("repository", flat=True)):
-        try:
-            with writing_to(folder) as repository:
-                _settle_abandoned(repository)
-        except GitFailed as error:
-            logger.warning("Will try again to settle a merge", extra={"operation": "merge", "cause": str(error)})
+        with failing_alone("merge"), writing_to(folder) as repository:
+            _settle_abandoned(repository)
 
 
 def _claim(task: Task, worktree: Worktree, *, unmoved: bool) -> Merge:

@@ -9,10 +9,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from kandev.core.scratch import remove_folder
 from kandev_queue.models import Turn
 from kandev_workflow.checkpoints.records import forget_checkpoints
+from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.clones import remove_sandbox, sweep_sandboxes
 from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, git_in
-from kandev_workflow.worktrees.git import Git, GitFailed, writing_to
+from kandev_workflow.worktrees.git import Git, writing_to
 from kandev_workflow.worktrees.setting_up import forget_locks
 from kandev_workflow.worktrees.submodules import has_submodules
 from kandev_workflow.worktrees.unmerged import work_in
@@ -25,15 +26,13 @@ before_removal: list[Callable[[str], None]] = []
 
 def release_worktrees() -> None:
     Worktree.objects.filter(task=None, stage=Worktree.Stage.IN_PLACE).delete()
-    sweep_sandboxes()
+    with failing_alone("sandboxes"):
+        sweep_sandboxes()
     for pk, repository in list(_due().values_list("pk", "repository")):
-        try:
-            with writing_to(repository) as git:
-                # The task may have been unarchived, and its agent started, while this waited for the lock.
-                if worktree := _due().filter(pk=pk).first():
-                    _release(git, worktree)
-        except GitFailed as error:
-            logger.warning("Will try again to remove a worktree", extra={"operation": "release", "cause": str(error)})
+        with failing_alone("release"), writing_to(repository) as git:
+            # The task may have been unarchived, and its agent started, while this waited for the lock.
+            if worktree := _due().filter(pk=pk).first():
+                _release(git, worktree)
 
 
 def _due() -> QuerySet[Worktree]:
