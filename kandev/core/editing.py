@@ -1,6 +1,7 @@
-"""Forms that edit what somebody else may be editing too."""
+"""Forms and API calls that edit what somebody else may be editing too."""
 
 import hashlib
+import json
 from typing import Any
 
 from django import forms
@@ -10,7 +11,35 @@ from django.utils.http import urlencode
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
+from kandev.core.errors import Conflict
+
 LONGEST_QUOTE = 2000
+
+
+class ChangedMeanwhile(Conflict):
+    code = "CHANGED_MEANWHILE"
+
+
+def check_unchanged(stored: str, previous: str | None, wanted: str) -> None:
+    """Refuse to overwrite a text that somebody else has changed. `previous` is what the sender saw, if they say."""
+    if previous is not None and stored not in (previous, wanted):
+        raise ChangedMeanwhile(_changed_to(stored))
+
+
+def version_of(shown: object) -> str:
+    """Digest what a page shows, for a button that replaces or deletes it to send back."""
+    return _digest(json.dumps(shown, default=str))
+
+
+def check_version(stored: str, seen: str | None) -> None:
+    """Refuse to replace or delete what has changed. `seen` is the version that the sender saw, if they say."""
+    if seen not in (None, stored):
+        raise ChangedMeanwhile(_("Somebody changed this meanwhile, so nothing was done. Look at it again first."))
+
+
+def _changed_to(value: str) -> str:
+    text = _("This was changed to “%(value)s” while the form was open. Save again to replace that with yours.")
+    return text % {"value": value}
 
 
 class EditForm(forms.BaseForm):
@@ -36,8 +65,7 @@ class EditForm(forms.BaseForm):
         contested = self._catch_up(self.data) if isinstance(self.data, QueryDict) else []
         super().full_clean()
         for field in contested:
-            text = _("This was changed to “%(value)s” while the form was open. Save again to replace that with yours.")
-            self.add_error(field.name, text % {"value": _quoted(field)})
+            self.add_error(field.name, _changed_to(_quoted(field)))
 
     def _catch_up(self, posted: QueryDict) -> list[forms.BoundField]:
         shown = QueryDict(posted.get("shown", ""))

@@ -2,11 +2,12 @@
 
 from django.utils.translation import gettext as _
 
+from kandev.core.editing import check_unchanged
 from kandev.core.errors import Conflict, Invalid, NotFound, TooLarge
 from kandev_minutes.models import MAX_ITEM_CHARS, MAX_ITEMS, Item, Minutes
 from kandev_sessions.access import holding
 from kandev_sessions.models import Session
-from kandev_sessions.naming import check_unchanged, checked, one_line
+from kandev_sessions.naming import checked, one_line
 
 
 def item_of(session: Session, item_id: int) -> Item:

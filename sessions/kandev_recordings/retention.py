@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.conf import settings
 from django.db.models import Max, QuerySet
@@ -10,6 +11,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from kandev.core.database import in_thread
+from kandev.core.rounds import run_each
 from kandev_recordings.extra import AudioNotInstalled
 from kandev_recordings.intake.capture import close_recording
 from kandev_recordings.models import Audio
@@ -32,19 +34,20 @@ async def sweep_hourly() -> None:
 
 
 def sweep() -> None:
-    _close_abandoned()
-    _erase_old_audio()
-    blobs.purge()
+    run_each(_close_abandoned, _erase_old_audio, blobs.purge)
 
 
 def _close_abandoned() -> None:
     still_open = Session.objects.filter(kind=Session.Kind.RECORDING, ended_at=None)
     heard = Max("tracks__audio__uploaded_at")
     quiet = still_open.annotate(last=Coalesce(heard, "recording__added_at"))
-    for session in quiet.filter(last__lt=timezone.now() - ABANDONED):
-        with contextlib.suppress(SessionNotFound, AudioNotInstalled):
-            # It ends with its audio, and not now.
-            close_recording(session, session.started_at)
+    run_each(*(partial(_close, session) for session in quiet.filter(last__lt=timezone.now() - ABANDONED)))
+
+
+def _close(session: Session) -> None:
+    with contextlib.suppress(SessionNotFound, AudioNotInstalled):
+        # It ends with its audio, and not now.
+        close_recording(session, session.started_at)
 
 
 def erasure_date(audio: Audio) -> datetime | None:
@@ -67,7 +70,10 @@ def _past_erasure_date() -> QuerySet[Audio]:
 def _erase_old_audio() -> None:
     old = _past_erasure_date().exclude(track__state=Track.State.PENDING)
     old = old.exclude(track__job__due_at__isnull=False)
-    for session in Session.objects.filter(pk__in=old.values("track__session")):
+
+    def erase(session: Session) -> None:
         # Asked again under the lock, since somebody may have queued it to be transcribed again.
         with contextlib.suppress(SessionNotFound), holding(session):
             let_go(old.filter(track__session=session))
+
+    run_each(*(partial(erase, session) for session in Session.objects.filter(pk__in=old.values("track__session"))))

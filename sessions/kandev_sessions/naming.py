@@ -4,7 +4,8 @@ import re
 
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Conflict, Invalid
+from kandev.core.editing import check_unchanged
+from kandev.core.errors import Invalid
 from kandev_sessions.access import holding, same_life
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import MAX_DESCRIPTION_CHARS, MAX_TITLE_CHARS, Session
@@ -13,17 +14,6 @@ from kandev_sessions.models import MAX_DESCRIPTION_CHARS, MAX_TITLE_CHARS, Sessi
 HIDDEN = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 # Python also counts the four separator controls as whitespace. Unicode does not.
 WHITESPACE = re.compile(r"[^\S\x1c-\x1f]+")
-
-
-class ChangedMeanwhile(Conflict):
-    code = "CHANGED_MEANWHILE"
-
-
-def check_unchanged(stored: str, previous: str | None, wanted: str) -> None:
-    """Keeps two people's edits from overwriting each other. `previous` is what this one saw, if they say."""
-    if previous is not None and stored not in (previous, wanted):
-        text = _("This was changed to “%(value)s” while the form was open. Save again to replace that with yours.")
-        raise ChangedMeanwhile(text % {"value": stored})
 
 
 def one_line(text: str) -> str:
