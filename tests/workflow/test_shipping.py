@@ -90,6 +90,29 @@ def test_a_task_names_its_base(board, repository, colleague, api):
 
 
 @one_database
+@pytest.mark.parametrize("setting", ["remote.pushDefault", "branch.main.pushRemote"])
+def test_a_push_goes_to_the_fork_and_the_base_comes_from_upstream(ship, repository, colleague, tmp_path, setting):
+    repository.git("config", "branch.main.remote", "origin")
+    repository.git("config", setting, "fork")
+    repository.git("push", "origin", f":{ship.branch}")
+    ship.checkout.write({"app.py": "mine\n"})
+    assert setting in ship.post("push")["error"]
+    repository.git("clone", "--bare", str(tmp_path / "origin"), str(tmp_path / "fork"))
+    repository.git("remote", "add", "fork", str(tmp_path / "fork"))
+    assert ship.post("push")["remote"] == "fork"
+    assert colleague.git("ls-remote", "origin", ship.branch) == ""
+
+    colleague.commit("On main", {"notes.txt": "theirs\n"})
+    colleague.git("push", "origin", "main")
+    colleague.git("fetch", str(tmp_path / "fork"), ship.branch)
+    colleague.git("switch", "--detach", "FETCH_HEAD")
+    colleague.commit("A suggestion", {"suggested.txt": ""})
+    colleague.git("push", str(tmp_path / "fork"), f"HEAD:{ship.branch}")
+    ship.post("update-from-base")
+    assert (ship.files(), ship.checkout.read("notes.txt")) == (["app.py", "suggested.txt"], "theirs\n")
+
+
+@one_database
 def test_a_push_never_overwrites_and_an_update_brings_everything_in(ship, repository, colleague):
     ship.checkout.write({"app.py": "mine\n"})
     pushed = ship.post("push", message="Work")

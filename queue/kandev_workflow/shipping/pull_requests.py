@@ -27,7 +27,7 @@ from kandev_workflow.shipping.calling import ForgeRefused
 from kandev_workflow.shipping.connecting import forge_of
 from kandev_workflow.shipping.forges import Client, Pull, talking_to
 from kandev_workflow.shipping.pushing import pull_base, push_task
-from kandev_workflow.shipping.remotes import required_remote
+from kandev_workflow.shipping.remotes import push_remote, required_remote
 from kandev_workflow.worktrees.changes import worktree_of
 
 State = PullRequest.State
@@ -122,7 +122,7 @@ def _land(row: PullRequest, worktree: Worktree, pull: Pull) -> None:
     if not (COMMIT.fullmatch(pull.commit) and base and git.has(base, pull.commit)):
         raise Conflict(_("It is merged there. Pull %s in the workspace's folder to finish.") % worktree.base_branch)
     # Others may have pushed commits that never came here.
-    pushed = git.commit(remote.tracking(worktree.branch)) or worktree.start_commit
+    pushed = git.commit(push_remote(worktree).tracking(worktree.branch)) or worktree.start_commit
     work = pull.head if COMMIT.fullmatch(pull.head) and git.commit(pull.head) else pushed
     is_tip = work == pull.commit
     before = (git.run("merge-base", worktree.start_commit, work) if is_tip else git.commit(f"{pull.commit}^")) or base

@@ -16,7 +16,7 @@ from kandev_workflow.checkpoints.updating import update_from_base
 from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.reviewing import ask_to_resolve
 from kandev_workflow.sandboxes.exchange import try_exchange
-from kandev_workflow.shipping.remotes import Remote, remote_of, required_remote
+from kandev_workflow.shipping.remotes import Remote, push_remote, remote_of
 from kandev_workflow.worktrees.changes import worktree_of
 from kandev_workflow.worktrees.git import GitFailed
 from kandev_workflow.worktrees.merging import ChangesMoved, MergeConflict, commit_work, fast_forward_base
@@ -48,7 +48,7 @@ class Updated:
 def push_task(task: Task, by: User, message: str = "", state: str = "") -> Pushed:
     """Commit what is uncommitted, and push. It is never forced, so a repeat after a lost answer does no harm."""
     worktree = worktree_of(task)
-    remote, branch = required_remote(worktree), worktree.branch
+    remote, branch = push_remote(worktree), worktree.branch
     if Turn.objects.filter(task=task, closed_at=None).exists():
         raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
     commit = _commit_files(task, by, message.strip() or task.title, state)
@@ -93,8 +93,8 @@ def update_task_from_base(task: Task, by: User) -> Updated:
     if (remote := remote_of(worktree)) and worktree.base_branch:
         if not pull_base(worktree, remote):
             sources.append(remote.tracking(worktree.base_branch))
-        if remote.fetch(worktree.branch):
-            sources.append(remote.tracking(worktree.branch))
+        if (pushed_to := push_remote(worktree)).fetch(worktree.branch):
+            sources.append(pushed_to.tracking(worktree.branch))
         try_exchange(worktree, every_ref=True)
     updated = False
     for source in sources:

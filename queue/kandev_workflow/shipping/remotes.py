@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_execution import processes
+from kandev_execution.executors import DIRECT
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.exchange import outside_of
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled
@@ -52,9 +53,13 @@ class Remote:
         return self.git.commit(self.tracking(branch))
 
 
+def _repository_of(worktree: Worktree) -> Git:
+    return outside_of(worktree) if worktree.sandboxed else Git(worktree.repository, DIRECT)
+
+
 def remote_of(worktree: Worktree) -> Remote | None:
-    """The one that the base follows, else origin, else the only one."""
-    git = outside_of(worktree) if worktree.sandboxed else Git(worktree.repository)
+    """Find where the base comes from: the remote that it follows, else origin, else the only one."""
+    git = _repository_of(worktree)
     names = git.run("remote").split()
     followed = names and git.run("config", f"branch.{worktree.base_branch}.remote", ok=(0, 1))
     name = next((each for each in (followed, "origin", *names[: len(names) == 1]) if each in names), None)
@@ -66,6 +71,19 @@ def required_remote(worktree: Worktree) -> Remote:
     if remote is None:
         raise NoRemote(_("The repository has no remote. Add one named origin in the workspace's folder."))
     return remote
+
+
+def push_remote(worktree: Worktree) -> Remote:
+    """Find where `git push` would send the task's branch, which has its base's settings unless it has its own."""
+    git = _repository_of(worktree)
+    own, base = f"branch.{worktree.branch}", f"branch.{worktree.base_branch}"
+    for setting in (f"{own}.pushRemote", f"{base}.pushRemote", "remote.pushDefault"):
+        if name := git.run("config", setting, ok=(0, 1)):
+            # The next choice could be upstream, which this setting is there to avoid.
+            if name not in git.run("remote").split():
+                raise NoRemote(_("Git's setting %s names no remote. Correct it in the workspace's folder.") % setting)
+            return Remote(git, name)
+    return required_remote(worktree)
 
 
 def behind_remote(worktree: Worktree) -> int | None:
