@@ -21,7 +21,7 @@ from django.utils.translation import gettext as _
 from kandev.core.terminal import plain
 from kandev.core.text import storable, storable_json
 from kandev_execution import processes
-from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.executors import Executor
 from kandev_execution.shares import stored_shares
 from kandev_runner.failures import Failure
 from kandev_tasks.profiles import split_variables
@@ -70,9 +70,7 @@ class Launch:
 
 
 class Pipe:
-    def __init__(
-        self, process: asyncio.subprocess.Process, launch: Launch, token: str, executor: Executor = DIRECT
-    ) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, launch: Launch, token: str, executor: Executor) -> None:
         self.process, self.launch, self.token, self.executor = process, launch, token, executor
         self.tail = b""
         # Output that is not yet a whole line, and how much of it is known to have no line break.
@@ -84,7 +82,7 @@ class Pipe:
         self.helpers = [asyncio.create_task(self._drain_stderr()), asyncio.create_task(self._watch_exit())]
 
     @classmethod
-    async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor = DIRECT) -> "Pipe":
+    async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor) -> "Pipe":
         launch = launch.as_meant()
         try:
             process = await executor.sharing(*stored_shares(launch.shares)).spawn(

@@ -1,5 +1,6 @@
 """How a task's work stands: its size, its last test, and how it fits its base. It is kept for the board to show."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,8 +8,8 @@ from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef
 
 from kandev.core.errors import Conflict
-from kandev.core.text import storable
 from kandev.core.wakeups import announce
+from kandev_execution.executors import DIRECT
 from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
@@ -18,6 +19,7 @@ from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Review
 from kandev_workflow.worktrees.changes import Changes, changes_of, with_squashed
 from kandev_workflow.worktrees.git import Git
+from kandev_workflow.worktrees.names import display_name
 
 MOST_CONFLICTS = 20
 AT_REST = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
@@ -50,7 +52,7 @@ def stock_of(changes: Changes) -> Stock:
             # A conflict gives a tree, its files and then an empty item. Any other failure is Merge's to explain.
             merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
             names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
-            conflicts = [storable(name.decode(errors="replace")) for name in names if name]
+            conflicts = [display_name(os.fsdecode(name)) for name in names if name]
     return Stock(changes.state, changes.total, changes.added, changes.removed, base, behind, conflicts)
 
 
@@ -103,7 +105,7 @@ def follow_bases() -> None:
         base = worktree.repository, worktree.base_branch
         # A base or a folder that is gone is no news: Changes says so.
         with failing_alone("review"), suppress(Conflict):
-            tips[base] = tips.get(base) or Git(worktree.repository).tip(worktree.base_branch)
+            tips[base] = tips.get(base) or Git(worktree.repository, DIRECT).tip(worktree.base_branch)
             if tips[base] != review.base_commit and worktree.is_on_disk:
                 with changes_of(review.task) as changes:
                     brought_up_to_date(review, changes)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from kandev_tasks.models import SHELL, AgentProfile
 from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.patches import highlighted, read_patch
 from tests.support.repositories import Checkout
 
@@ -81,9 +82,19 @@ def test_odd_names_and_contents_are_shown_as_what_they_are(review, tmp_path):
 
 
 @pytest.mark.skipif(os.uname().sysname == "Darwin", reason="its file system takes only UTF-8 names")
-def test_a_name_that_is_not_utf8_can_be_read(review):
-    review.checkout.write({os.fsdecode(b"caf\xe9.txt"): "latin\n"})
-    assert review.patch(*review.files()).data["patch"].endswith("+latin")
+def test_each_name_that_is_not_utf8_has_its_own_patch_and_is_discarded_alone(review):
+    names = {r"\xe8": b"\xe8", r"\xe9": b"\xe9", r"\x5cxe8": rb"\xe8"}
+    review.checkout.write({os.fsdecode(name): f"in {shown}\n" for shown, name in names.items()})
+    for shown in names:
+        assert review.patch(shown).data["patch"].endswith(f"+in {shown}")
+    review.client.post(f"{review.route}/changes/discard", {"path": r"\xe9"})
+    assert set(review.files()) == {r"\xe8", r"\x5cxe8"}
+
+
+@given(st.lists(st.sampled_from([b"\\", b"x", b"e8", b"5c", b"\xe8", b"\xc3", b"\xa9", b"a"])).map(b"".join))
+def test_a_shown_name_tells_its_bytes(name):
+    shown = display_name(os.fsdecode(name)).encode()
+    assert re.sub(rb"\\x([89a-f][0-9a-f]|5c)", lambda code: bytes.fromhex(code[1].decode()), shown) == name
 
 
 def test_a_file_that_became_a_link_or_a_folder_is_shown(review):

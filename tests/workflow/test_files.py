@@ -51,7 +51,7 @@ def test_a_folder_lists_and_each_odd_file_gets_a_plain_message(files, checkout, 
     assert files.kinds() == {
         "folder": ["alias", "src"],
         "file": [".env", ".gitignore", "app.py", "Big.txt", "logo.bin", "notes.txt", "old.txt"],
-        "other": ["caf\ufffd", "loop", "pipe"],
+        "other": ["caf\\xe9", "loop", "pipe"],
     }
     assert files.list("alias/")["entries"] == [{"name": "é #?.py", "path": "alias/é #?.py", "kind": "file", "size": 8}]
     assert files.read("alias/é #?.py")["text"] == "one\r\n"

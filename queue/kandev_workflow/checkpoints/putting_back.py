@@ -8,10 +8,10 @@ from pathlib import Path
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
-from kandev.core.text import storable
 from kandev_workflow.checkpoints.saving import Part, pin
 from kandev_workflow.models import Worktree
 from kandev_workflow.worktrees.git import Git
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.rollback import ABSENT, Change, changes_between
 from kandev_workflow.worktrees.snapshots import GITLINK, LARGE_BYTES, Snapshot
 
@@ -25,7 +25,7 @@ class CannotRestore(Conflict):
 
 class NotSaved(CannotRestore):
     def __init__(self, names: list[str]) -> None:
-        named = [storable(name) for name in names[:50]]
+        named = [display_name(name) for name in names[:50]]
         text = _("This would overwrite %s, which no checkpoint can hold. Move it away first.")
         super().__init__(text % ", ".join(named[:10]), files=named)
 

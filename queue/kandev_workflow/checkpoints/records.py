@@ -8,7 +8,6 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import NotFound
-from kandev.core.text import storable
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
@@ -19,6 +18,7 @@ from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.worktrees.changes import Changes, Diff, FileChange, changes_in_merge, changes_of, worktree_of
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git
+from kandev_workflow.worktrees.names import display_name
 
 MOST_LEFT_OUT = 20
 
@@ -71,7 +71,7 @@ def measured(git: Git, before: Saved, after: Saved) -> dict[str, object]:
         "file_count": len(files),
         "added": sum(file.added or 0 for file in files),
         "removed": sum(file.removed or 0 for file in files),
-        "left_out": [storable(name) for name in after.left_out[:MOST_LEFT_OUT]],
+        "left_out": [display_name(name) for name in after.left_out[:MOST_LEFT_OUT]],
     }
 
 

@@ -33,6 +33,7 @@ from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
 from kandev_workflow.worktrees.holding import hold, let_go
 from kandev_workflow.worktrees.merging import ChangesMoved
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.rollback import changes_between, clear_locks
 from kandev_workflow.worktrees.snapshots import GITLINK, Snapshot, snapshot_of
 
@@ -134,7 +135,7 @@ class Job:
                 self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
             # From here on, a failure or a kill leads back to this.
             self.checkpoint.write(before=save(self.worktree, files).dumps())
-            self.names = [prefix + change.name for prefix, plan in plans.items() for change in plan.changes]
+            self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
             return self._carry_out(plans, self._published)
 
     def confirm(self, notice: str, for_agent: str) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kandev.core.errors import Refusal
 from kandev.core.text import storable
+from kandev_execution.executors import DIRECT
 from kandev_tasks.models import Task
 from kandev_workflow.files.reading import status_of
 from kandev_workflow.files.roots import NotPrepared, Root, as_refusal, root_of
@@ -91,7 +92,7 @@ def find_files(task: Task, query: str, limit: int) -> Found:
         root = root_of(task)
     except NotPrepared:
         # What git tracks is what the sandbox will show.
-        git = Git(task.workspace.path, HOOKS_OFF)
+        git = Git(task.workspace.path, DIRECT, HOOKS_OFF)
         names = _named(git.attempt("ls-files", "-z").stdout, time.time()).matching(query)
     else:
         # Git also names files that were deleted, and an agent can put any name into its index.

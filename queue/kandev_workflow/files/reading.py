@@ -14,6 +14,7 @@ from kandev.core.errors import Conflict, Refusal
 from kandev.core.text import storable
 from kandev_workflow.files.roots import Root, is_git
 from kandev_workflow.worktrees.changes import IMAGE_TYPES, MAX_BYTES, MAX_IMAGE_BYTES
+from kandev_workflow.worktrees.names import display_name
 
 MAX_ENTRIES = 2000
 
@@ -82,15 +83,17 @@ def list_folder(root: Root, name: str) -> Listing:
 
 
 def _entry(root: Root, path: PurePosixPath, found: os.DirEntry[str]) -> Entry:
-    name, shown = storable(found.name), storable(str(path))
+    # No request can spell a name that is not UTF-8.
+    if storable(found.name) != found.name:
+        return Entry(display_name(found.name), display_name(str(path)), "other")
+    name, shown = found.name, str(path)
     try:
         status = status_of(root, str(path)) if found.is_symlink() else found.stat(follow_symlinks=False)
     except (OSError, Refusal):
         return Entry(name, shown, "other")
-    # No request can spell a name that is not UTF-8.
-    if name == found.name and stat.S_ISDIR(status.st_mode):
+    if stat.S_ISDIR(status.st_mode):
         return Entry(name, shown, "folder")
-    if name == found.name and stat.S_ISREG(status.st_mode):
+    if stat.S_ISREG(status.st_mode):
         return Entry(name, shown, "file", status.st_size)
     return Entry(name, shown, "other")
 

@@ -46,7 +46,7 @@ class NotPrepared(Conflict):
 class Root:
     # With no link in it.
     path: Path
-    executor: Executor = DIRECT
+    executor: Executor
     # None until the task has a folder. Meanwhile the workspace's stands in, for reading.
     worktree: Worktree | None = None
 
@@ -102,7 +102,7 @@ def root_of(task: Task) -> Root:
     # The workspace's own folder has files, such as .env, that the sandbox will hide.
     if task.workspace.sandbox:
         raise NotPrepared
-    return Root(folder)
+    return Root(folder, DIRECT)
 
 
 def is_git(name: str) -> bool:

@@ -12,6 +12,7 @@ from kandev.core.errors import Conflict
 from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
+from kandev_execution.executors import DIRECT
 from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import workspace_topic
@@ -220,7 +221,7 @@ def _guard_in_place(folder: Path, layout: Layout) -> dict[str, str]:
         pointer.mkdir(exist_ok=True)
     if pointer.is_dir() and not (pointer / "HEAD").exists():
         return {}
-    git = Git(str(folder))
+    git = Git(str(folder), DIRECT)
     return _carry_settings(git, layout, _common_folder(git))
 
 

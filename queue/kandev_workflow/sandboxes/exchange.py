@@ -18,11 +18,12 @@ from django.utils.translation import gettext as _
 from filelock import FileLock
 
 from kandev.core.errors import Conflict
-from kandev.core.text import storable
+from kandev_execution.executors import DIRECT
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.git_settings import run_by_git
 from kandev_workflow.sandboxes.layout import Layout
 from kandev_workflow.worktrees.git import HOOKS_OFF, Git, GitFailed
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.snapshots import GITLINK
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def inside_of(worktree: Worktree) -> Git:
 
 
 def outside_of(worktree: Worktree) -> Git:
-    return Git(worktree.repository, HOOKS_OFF)
+    return Git(worktree.repository, DIRECT, HOOKS_OFF)
 
 
 def exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
@@ -192,7 +193,7 @@ def refuse_git_commands(worktree: Worktree, incoming: Iterable[str]) -> None:
             "The task changes %(file)s, which git runs or obeys outside the sandbox. "
             "Review it, and merge %(branch)s by hand."
         )
-        raise Conflict(text % {"file": storable(names[0]), "branch": worktree.branch})
+        raise Conflict(text % {"file": display_name(names[0]), "branch": worktree.branch})
 
 
 def _copy_large_files(worktree: Worktree) -> None:
@@ -228,4 +229,4 @@ def _require_encrypted(outside: Git, commit: str) -> None:
         for blob in written[name] if used.startswith("git-crypt") else ():
             if outside.attempt("cat-file", "blob", blob).stdout[: len(ENCRYPTED)] not in (ENCRYPTED, b""):
                 text = _("A commit of this task holds %s unencrypted. Ask the agent to make its commits again.")
-                raise Unencrypted(text % storable(name))
+                raise Unencrypted(text % display_name(name))

@@ -10,11 +10,13 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict, NotFound
 from kandev.core.text import storable
+from kandev_execution.executors import DIRECT
 from kandev_tasks.models import Task
 from kandev_workflow.checkpoints.saving import NOBODY
 from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.worktrees.folders import git_in, is_repository
 from kandev_workflow.worktrees.git import Git
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.snapshots import Snapshot, snapshot_of
 from kandev_workflow.worktrees.submodules import inner_repositories
 
@@ -82,11 +84,11 @@ class FileChange:
 
     @property
     def name(self) -> str:
-        return storable(self.path)
+        return display_name(self.path)
 
     @property
     def old_name(self) -> str:
-        return storable(self.old_path)
+        return display_name(self.old_path)
 
     @property
     def image_type(self) -> str:
@@ -198,7 +200,7 @@ def changes_in_merge(task: Task, merge_id: str) -> Iterator[Changes]:
     merge = merges_of(task).filter(pk=storable(merge_id)).first()
     if merge is None:
         raise NotFound
-    git = Git(merge.repository)
+    git = Git(merge.repository, DIRECT)
     yield Changes(git, merge.base_commit, None, list(Diff(git, merge.base_commit, merge.commit).files()))
 
 

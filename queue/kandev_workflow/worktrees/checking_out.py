@@ -6,10 +6,10 @@ from pathlib import Path
 
 from django.utils.translation import gettext as _
 
-from kandev.core.text import storable
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.clones import add_confined_worktree
 from kandev_workflow.worktrees.git import Git, GitFailed
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.snapshots import GITLINK
 
 # Where git-crypt keeps the keys of one checkout.
@@ -78,7 +78,7 @@ def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
         except (GitFailed, OSError) as error:
             shutil.rmtree(partial, ignore_errors=True)
             text = _("The submodule %(name)s could not be checked out. %(cause)s")
-            yield text % {"name": storable(prefix + name), "cause": error}
+            yield text % {"name": display_name(prefix + name), "cause": error}
 
 
 def _copy(source: Git, partial: Path, commit: str) -> None:

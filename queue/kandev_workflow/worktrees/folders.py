@@ -38,11 +38,11 @@ class FolderUnavailable(Conflict):
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    executor: Executor
     # To be run there before any agent, and then reported with `mark_set_up`.
     setup_command: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     was_restored: bool = False
-    executor: Executor = DIRECT
     # What went wrong in making it, and keeps no agent from working.
     notices: tuple[str, ...] = ()
     # To be called before and after each turn, if the folder's branches are not the repository's own.
@@ -75,7 +75,7 @@ def _prepare(task: Task, worktree: Worktree) -> Folder:
     if worktree.stage == Stage.IN_PLACE:
         path = existing_folder(task.workspace.path)
         enter(worktree, task.workspace)
-        return Folder(path, executor=worktree.executor)
+        return Folder(path, worktree.executor)
     was_removed = worktree.was_created and not worktree.is_on_disk
     if was_removed or worktree.release or not worktree.was_created:
         notices += _create(worktree)
@@ -86,7 +86,7 @@ def _prepare(task: Task, worktree: Worktree) -> Folder:
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
     variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
     exchange = partial(try_exchange, worktree) if worktree.sandboxed else None
-    return Folder(Path(worktree.path), command, variables, was_removed, worktree.executor, tuple(notices), exchange)
+    return Folder(Path(worktree.path), worktree.executor, command, variables, was_removed, tuple(notices), exchange)
 
 
 def mark_set_up(task_id: str) -> None:
@@ -116,7 +116,7 @@ def _plan(task: Task) -> Worktree:
     workspace = task.workspace
     existing_folder(workspace.path)
     fields = {"stage": Stage.IN_PLACE.value}
-    if workspace.use_worktrees and is_repository(workspace) and Git(workspace.path).commit("HEAD"):
+    if workspace.use_worktrees and is_repository(workspace) and Git(workspace.path, DIRECT).commit("HEAD"):
         name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
         fields = {
             "stage": Stage.PLANNED,
@@ -166,7 +166,7 @@ def _check_out(git: Git, worktree: Worktree) -> list[str]:
 
 def require_branch(folder: str, name: str) -> str:
     """The ref of this branch, or of a remote's that has its name."""
-    git = Git(folder)
+    git = Git(folder, DIRECT)
     is_name = Path(folder, ".git").exists() and not git.attempt("check-ref-format", f"refs/heads/{name}").returncode
     if is_name and not name.startswith("-"):
         for ref in (f"refs/heads/{name}", *(f"refs/remotes/{remote}/{name}" for remote in git.run("remote").split())):

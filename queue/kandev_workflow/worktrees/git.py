@@ -49,14 +49,14 @@ class GitKilled(GitFailed):
 
 @dataclass(frozen=True)
 class Git:
-    """One checkout. A name that is not UTF-8 survives the trip out and in, and is `storable` only for showing."""
+    """One checkout. A name that is not UTF-8 survives the trip out and in, and is escaped only for showing."""
 
     folder: str
+    # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
+    executor: Executor
     variables: Mapping[str, str] = field(default_factory=dict)
     # Passed on to git, so that one which outlives a killed server holds the repository's lock until it ends.
     locks: tuple[int, ...] = ()
-    # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
-    executor: Executor = DIRECT
     # For each command, in place of COMMAND_SECONDS.
     seconds: int = 0
 
@@ -210,4 +210,4 @@ def writing_to(repository: str) -> Iterator[Git]:
     except OSError as error:
         raise GitFailed(_("Cannot write to the folder for worktrees, KANDEV_WORKTREES: %s") % error) from None
     with held:
-        yield Git(repository, variables, locks=tuple(descriptors))
+        yield Git(repository, DIRECT, variables, locks=tuple(descriptors))

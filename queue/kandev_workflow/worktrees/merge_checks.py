@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from django.utils.translation import gettext as _
 
-from kandev.core.text import storable
 from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.snapshots import Snapshot
 from kandev_workflow.worktrees.submodules import inner_repositories
 
@@ -40,17 +40,17 @@ def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
         yield _("The task's worktree is on a branch that has no commit. Ask the agent to switch back.")
     for name in files.written_over:
         text = _("%s is a submodule that is not checked out, so files in it cannot be merged. Move them out of it.")
-        yield text % storable(name)
+        yield text % display_name(name)
     for inner in inner_repositories(files, since):
         if inner.has_own_work():
             text = _(
                 "%s is a git repository with work that exists nowhere else. Commit and push it there. "
                 "If it is no submodule, remove its .git to merge its files."
             )
-            yield text % storable(inner.prefix.removesuffix("/"))
+            yield text % display_name(inner.prefix.removesuffix("/"))
     if name := _unencrypted(files, since):
         text = _("%s would be committed unencrypted. Run git-crypt unlock in the workspace's folder.")
-        yield text % storable(name)
+        yield text % display_name(name)
 
 
 def _unencrypted(files: Snapshot, since: str) -> str:

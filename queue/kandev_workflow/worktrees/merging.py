@@ -12,7 +12,6 @@ from django.utils.translation import gettext_lazy
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
-from kandev.core.text import storable
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
@@ -25,6 +24,7 @@ from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
 from kandev_workflow.worktrees.holding import hold, let_go
 from kandev_workflow.worktrees.merge_checks import obstacle
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
 from kandev_workflow.worktrees.snapshots import GITLINK, snapshot_of
 from kandev_workflow.worktrees.unmerged import MOST_NAMED
@@ -38,7 +38,7 @@ class CannotMerge(Conflict):
 
 class FilesInTheWay(Conflict):
     def __init__(self, message: str, worktree: Worktree, files: list[str]) -> None:
-        named = [storable(file) for file in files[:MOST_NAMED]]
+        named = [display_name(file) for file in files[:MOST_NAMED]]
         listed = ", ".join(named[:10]) + (", …" if len(files) > 10 else "")
         super().__init__(message % {"base": worktree.base_branch, "files": listed}, files=named)
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from kandev.core.text import storable
 from kandev_workflow.worktrees.git import Git
+from kandev_workflow.worktrees.names import display_name
 
 # An untracked file above this, such as a data set, is known by its size and time alone.
 LARGE_BYTES = 32 * 2**20
@@ -82,7 +82,7 @@ class Snapshot:
 
     def every_ignored(self) -> list[str]:
         """A folder that is ignored whole is named once."""
-        return [storable(prefix + name) for prefix, files in self.walk() for name in files.ignored]
+        return [display_name(prefix + name) for prefix, files in self.walk() for name in files.ignored]
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, "Snapshot"]]:
         """This and each repository inside it, with what goes before the names of its files."""

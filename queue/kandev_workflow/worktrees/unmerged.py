@@ -9,11 +9,12 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict
-from kandev.core.text import storable
+from kandev_execution.executors import DIRECT
 from kandev_workflow.models import Merge, Worktree
 from kandev_workflow.worktrees.changes import fork_point, squashed
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed
+from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.snapshots import snapshot_of
 from kandev_workflow.worktrees.submodules import inner_repositories
 
@@ -61,7 +62,7 @@ def work_in(worktree: Worktree, *, count_ignored: bool = False) -> Work | None:
         if Path(worktree.path).exists() and not worktree.is_half_made:
             work = _in_folder(worktree, count_ignored)
         elif Path(worktree.repository, ".git").exists():
-            work = Work(worktree, [], _commits(Git(worktree.repository), worktree))
+            work = Work(worktree, [], _commits(Git(worktree.repository, DIRECT), worktree))
         else:
             return None
     except GitFailed as error:
@@ -71,11 +72,11 @@ def work_in(worktree: Worktree, *, count_ignored: bool = False) -> Work | None:
 
 def _in_folder(worktree: Worktree, count_ignored: bool) -> Work:
     with snapshot_of(git_in(worktree)) as files:
-        names = [storable(prefix + name) for prefix, part in files.walk() for name in part.uncommitted]
+        names = [display_name(prefix + name) for prefix, part in files.walk() for name in part.uncommitted]
         # The agent may have left the task's branch for another, or for none.
         commits = _commits(files.git, worktree, files.head)
         for inner in inner_repositories(files, fork_point(worktree, files)):
-            commits += [f"{storable(inner.prefix)} {commit}" for commit in inner.own_commits()]
+            commits += [f"{display_name(inner.prefix)} {commit}" for commit in inner.own_commits()]
         return Work(worktree, names, commits, ignored=files.every_ignored() if count_ignored else [])
 
 

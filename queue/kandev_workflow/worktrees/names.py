@@ -1,0 +1,12 @@
+"""File names as text. A name on disk is any bytes, while pages, JSON and the database take only Unicode."""
+
+import os
+import re
+
+# A backslash that would be read as the start of an escape.
+LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:[89a-f][0-9a-f]|5c))")
+
+
+def display_name(name: str) -> str:
+    r"""Write each byte that is not UTF-8 as in `\xe8`. No two names give the same text."""
+    return LOOKS_ESCAPED.sub(rb"\\x5c", os.fsencode(name)).decode(errors="backslashreplace")
