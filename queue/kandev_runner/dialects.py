@@ -10,10 +10,12 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from django.utils.translation import gettext as _
 
+from kandev_runner import opencode
 from kandev_runner.content import MAX_FIELD_CHARACTERS
 from kandev_runner.failures import Failure
 
@@ -75,6 +77,10 @@ class Dialect:
     def enrich(self, failure: Failure) -> Failure:
         """An error that the agent answered with, and what else it has said about it."""
         return failure
+
+    def find_silent_failure(self, pid: int, folder: Path) -> Failure | None:
+        """Ask a quiet agent whether it is waiting out a failure with its turn open. This may block."""
+        return None
 
     async def sign_in(self, request: Request, *, refused: bool) -> bool:
         """Whether it did. Called before a session is opened, and again if that was refused for want of a key."""
@@ -144,7 +150,7 @@ class Codex(Dialect):
         return output
 
     def enrich(self, failure: Failure) -> Failure:
-        return replace(failure, kind=_word(failure.data, "codexErrorInfo"))
+        return replace(failure, kind=_word(failure.data, "codexErrorInfo"), has_local_times=True)
 
     async def sign_in(self, request: Request, *, refused: bool) -> bool:
         if refused:
@@ -241,6 +247,16 @@ class Goose(Dialect):
         return update
 
 
+class OpenCode(Dialect):
+    """It obeys a provider's Retry-After however long that is, and says nothing of it over ACP."""
+
+    port: int | None = None
+
+    def find_silent_failure(self, pid: int, folder: Path) -> Failure | None:
+        self.port = self.port or opencode.find_port(pid)
+        return opencode.fetch_long_wait(self.port, folder, {**os.environ, **self.env}) if self.port else None
+
+
 class Qwen(Dialect):
     """It asks its questions in a permission request, and takes the answers as text, by their number."""
 
@@ -310,6 +326,7 @@ DIALECTS: dict[str, type[Dialect]] = {
     "copilot": Copilot,
     "gemini-cli": Gemini,
     "goose": Goose,
+    "opencode": OpenCode,
     "qwen-code": Qwen,
 }
 

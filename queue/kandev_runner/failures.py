@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 AUTH_REQUIRED, UNAUTHORIZED = -32000, 401
@@ -19,6 +20,10 @@ class Failure:
     http_status: int | None = None
     # Claude's latest report: `status`, `resetsAt` in epoch seconds, `rateLimitType` and `utilization`.
     rate_limit: Mapping[str, Any] | None = None
+    # When the provider said to try again, if the agent gives that as a time and not in words.
+    resets_at: datetime | None = None
+    # The agent wrote any time in the message itself, in its own zone.
+    has_local_times: bool = False
 
     @property
     def needs_key(self) -> bool:

@@ -10,6 +10,8 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from kandev.core.terminal import plain
+from kandev.core.text import storable
 from kandev.core.wakeups import Listener
 from kandev.core.zones import find_zone
 from kandev_queue.models import Turn
@@ -29,6 +31,7 @@ from kandev_workflow.going_on import PASSING_FAULT, Setback
 
 POLL_SECONDS = 5
 CANCEL_SECONDS = 5
+QUIET_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class RunningTurn:
                     self.questions.pop(message_id).set_result(option_id)
                 if cancel:
                     return await self.cancel(prompting, cancel)
+                if ending := await self.end_if_stalled(prompting):
+                    return replace(ending, setback=self.setback_in(ending))
             ending = _ending(prompting)
             return replace(ending, setback=self.setback_in(ending), plan_is_open=self.plan_is_open)
         finally:
@@ -75,6 +80,18 @@ class RunningTurn:
     def hear(self, update: Any) -> None:
         self.watch.hear()
         self.ledger.recorder.add(update)
+
+    async def end_if_stalled(self, prompting: asyncio.Task[str]) -> Ending | None:
+        """Fail a turn that the agent holds open while it waits out a failure, so that the queue decides what to do."""
+        agent, pipe = self.agent, self.agent.pipe
+        if self.questions or self.watch.quiet_seconds < QUIET_SECONDS:
+            return None
+        failure = await asyncio.to_thread(agent.dialect.find_silent_failure, pipe.process.pid, agent.folder)
+        if failure is None:
+            return None
+        obeyed = await self.interrupt(prompting)
+        reason = clip(pipe.without_secrets(plain(storable(failure.words))), 4000)
+        return Ending(Turn.Outcome.FAILED, reason, obeyed, failure)
 
     def setback_in(self, ending: Ending) -> Setback | None:
         # What a script printed, or how it failed, is the project's business.
@@ -87,12 +104,16 @@ class RunningTurn:
         return classify(ending.failure, timezone.now(), ZoneInfo(zone))
 
     async def cancel(self, prompting: asyncio.Task[str], why: str) -> Ending:
+        obeyed = await self.interrupt(prompting)
+        # Stop leaves no process behind. Send Now wants the same agent again at once.
+        return Ending(Turn.Outcome.STOPPED, keep_agent=obeyed and why == Turn.Cancel.SEND_NOW)
+
+    async def interrupt(self, prompting: asyncio.Task[str]) -> bool:
+        """Ask the agent to end its turn, and return whether it did."""
         await self.agent.cancel()
         self.drop_questions()
         await asyncio.wait([prompting], timeout=CANCEL_SECONDS)
-        obeyed = prompting.done() and prompting.exception() is None
-        # Stop leaves no process behind. Send Now wants the same agent again at once.
-        return Ending(Turn.Outcome.STOPPED, keep_agent=obeyed and why == Turn.Cancel.SEND_NOW)
+        return prompting.done() and prompting.exception() is None
 
     def drop_questions(self) -> None:
         self.agent.ask, self.agent.question = self.refuse, self.leave_unanswered

@@ -29,6 +29,10 @@ class Watch:
     def hear(self) -> None:
         self.heard_at = time.monotonic()
 
+    @property
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self.heard_at
+
     async def look(self, *, asking: bool) -> None:
         now = time.monotonic()
         if self.was_asking:

@@ -35,13 +35,19 @@ class Setback:
 
     is_limit: bool
     resets_at: datetime | None = None
+    # A guessed reset may shorten the back-off, and never lengthens it.
+    is_guess: bool = False
+
+    @property
+    def known_end(self) -> datetime | None:
+        return self.resets_at + AFTER_RESET if self.resets_at and not self.is_guess else None
 
 
 PASSING_FAULT = Setback(is_limit=False)
 
 
 def note_ending(queue: Queue, turn: Turn, setback: Setback | None) -> None:
-    queue.state.limit_resets_at = setback.resets_at + AFTER_RESET if setback and setback.resets_at else None
+    queue.state.limit_resets_at = setback.known_end if setback else None
     if turn.outcome == Turn.Outcome.COMPLETED:
         queue.state.tries = 0
         limit = reads.limit.first(queue.session.agent_id or "")
@@ -78,7 +84,7 @@ def _wait_out(queue: Queue, setback: Setback) -> bool:
     """False once a passing fault has had its tries."""
     if setback.is_limit:
         assert queue.session.agent
-        limit = _note_limit(queue.session.agent, setback.resets_at)
+        limit = _note_limit(queue.session.agent, setback)
         # A try that meets the same limit is no news, unless it brings a much later reset.
         if limit.repeats <= 1 or limit.until > limit.hit_at + LONGEST_DELAY:
             tell(Event.LIMIT, queue.task, until=None if fallback_of(queue.session.agent) else limit.until)
@@ -100,17 +106,19 @@ def _hold(queue: Queue, until: datetime, reason: Reason) -> None:
         queue.set_timer(until, reason, goes_on=True)
 
 
-def _note_limit(agent: AgentProfile, resets_at: datetime | None) -> Limit:
+def _note_limit(agent: AgentProfile, setback: Setback) -> Limit:
     now = timezone.now()
     limit, _new = Limit.objects.select_for_update().get_or_create(agent=agent, defaults={"until": now})
     if limit.until <= now:
         # Sessions that fail together count once.
         limit.until = now + min(FIRST_DELAY * 2 ** min(limit.repeats, 10), LONGEST_DELAY)
         limit.repeats += 1
-    if resets_at:
+        if setback.resets_at and setback.is_guess:
+            limit.until = min(limit.until, setback.resets_at + AFTER_RESET)
+    if end := setback.known_end:
         # A quota that lasts may say "in 20 seconds" all night.
         trusted = limit.repeats <= TRUSTED_RESETS
-        limit.until = resets_at + AFTER_RESET if trusted else max(resets_at + AFTER_RESET, limit.until)
+        limit.until = end if trusted else max(end, limit.until)
     limit.hit_at = now
     limit.save()
     return limit

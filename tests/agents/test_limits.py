@@ -1,4 +1,4 @@
-"""A usage limit as the agent's own provider states it. These wait for the real reset, so CI leaves them out."""
+"""A usage limit as the agent's own provider states it."""
 
 import json
 import os
@@ -8,10 +8,40 @@ from datetime import datetime
 import pytest
 
 from kandev_queue.timers import GO_ON
+from tests.support.client import Socket
 from tests.support.scripted_model import Handler
 from tests.support.waiting import wait_for
 
 
+@pytest.fixture
+def waiting(case):
+    case.server.ok("PATCH", f"/api/agents/{case.profile}", on_limit="wait")
+    yield case
+    Socket(case.server).ask("agent.cancel", **case.session)
+    case.server.ok("PATCH", f"/api/agents/{case.profile}", on_limit="pause")
+
+
+@pytest.mark.only("codex")
+@pytest.mark.parametrize(
+    ("code", "words", "held_for"),
+    [("server_is_overloaded", "at capacity", "passing_fault"), ("insufficient_quota", "Quota exceeded", None)],
+)
+def test_codex_waits_out_a_full_model_but_not_an_unpaid_bill(waiting, code, words, held_for):
+    waiting.add(f"FAIL {code}", "SAY two")
+    status = wait_for(lambda: ((now := waiting.status())["resume_at"] or now["paused_reason"]) and now, "it", 120)
+    assert (status["resume_reason"] or None) == held_for
+    assert words in str(waiting.project.messages(waiting.session)[waiting.seen :])
+
+
+@pytest.mark.only("opencode")
+def test_opencodes_silent_wait_is_a_usage_limit(waiting):
+    waiting.add("LIMITED", "SAY two")
+    status = wait_for(lambda: (now := waiting.status())["resume_at"] and now, "the limit", 120)
+    assert (status["resume_reason"], status["count"], waiting.outcomes()) == ("usage_limit", 1, ["failed"])
+    assert datetime.fromisoformat(status["resume_at"]).timestamp() - time.time() == pytest.approx(4 * 3600, abs=60)
+
+
+# It waits for the real reset, so CI leaves it out.
 @pytest.mark.only(*(["claude", "codex"] if "TEST_AGENTS" in os.environ else []))
 def test_it_goes_on_after_a_usage_limit(case, monkeypatch):
     # Codex names only the minute.

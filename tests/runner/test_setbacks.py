@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev_runner.failures import Failure
-from kandev_runner.reset_times import reset_in
+from kandev_runner.reset_times import read_reset
 from kandev_runner.setbacks import classify
 
 NOW = datetime(2026, 12, 27, 1, 0, tzinfo=UTC)
@@ -26,6 +26,14 @@ REJECTED = {"status": "rejected", "resetsAt": NOW.timestamp() + 600}
         (Failure("exceeded retry limit, last status: 429 Too Many Requests", kind="systemError"), "limit"),
         (Failure("402 You have no quota", http_status=402), "limit"),
         (Failure("Internal error", -32603, {"details": "Rate limit reached"}), "limit"),
+        (Failure("You've hit your org's monthly spend limit"), "limit"),
+        (Failure("You’ve hit your monthly spend limit", kind="billing_error"), "limit"),
+        (Failure("You exceeded your current quota, please check your plan and billing details.", 429), "limit"),
+        (Failure("Quota exceeded. Check your plan and billing details.", kind="usageLimitExceeded"), None),
+        (Failure("To use Codex with your ChatGPT plan, upgrade to Plus", kind="usageLimitExceeded"), None),
+        (Failure("Check your plan and billing details. Read the docs: https://platform.openai.com/docs", 429), None),
+        (Failure("Insufficient balance or no resource package. Please recharge.", 429), None),
+        (Failure("Selected model is at capacity. Please try a different model.", kind="systemError"), "fault"),
         (Failure("usage limit reached", kind="overloaded"), "fault"),
         (Failure("Something", kind="server_error"), "fault"),
         (Failure("Something", http_status=503), "fault"),
@@ -52,7 +60,7 @@ def test_the_protocol_decides_first_and_the_text_second(failure, expected):
         ("resets 3pm", "2026-12-27 15:00"),
         ("resets 11:30am (Asia/Colombo)", "2026-12-27 06:00"),
         ("resets 6pm (America/Los_Angeles)", "2026-12-27 02:00"),
-        ("Your limit will reset at 12am.", "2026-12-28 00:00"),
+        ("Your limit will reset at 12pm.", "2026-12-27 12:00"),
         ("try again at 12:02 PM.", "2026-12-27 12:02"),
         ("try again at 12:02\u202fPM.", "2026-12-27 12:02"),
         ("resets at 15:45 UTC", "2026-12-27 15:45"),
@@ -66,6 +74,20 @@ def test_the_protocol_decides_first_and_the_text_second(failure, expected):
         ("try again in 4 days 2 hours 5 minutes.", "2026-12-31 03:05"),
         ("Your quota will reset after 2h3m60s.", "2026-12-27 03:04"),
         ("Please retry in 59.5s500ms", "2026-12-27 01:01"),
+        ("resets at 11:00 PM GMT-3", "2026-12-27 02:00"),
+        ("resets at 11:00 PM (UTC\u221203:00)", "2026-12-27 02:00"),
+        ("resets 9am GMT+5:30", "2026-12-27 03:30"),
+        ("resets 1pm (Etc/GMT+5)", "2026-12-27 18:00"),
+        ("resets 6 p.m. PST", "2026-12-27 02:00"),
+        ("resets 6pm PT.", "2026-12-27 02:00"),
+        ("It will reset at 2026-12-27 10:00:00 +0800 CST.", "2026-12-27 02:00"),
+        ("resets at 2026-12-27T05:00:00Z", "2026-12-27 05:00"),
+        ("resets Monday 9am", "2026-12-28 09:00"),
+        ("resets on Sat at 9:30 PM America/New_York", "2026-12-27 02:30"),
+        ("resets tomorrow at 9am", "2026-12-28 09:00"),
+        ("retry after Mon, 28 Dec 2026 09:00:00 GMT", "2026-12-28 09:00"),
+        ("resets 3pm at the latest", "2026-12-27 15:00"),
+        ("resets 3pm XYZT", None),
         ("try again in 3 months", None),
         ("retry 3 of 5", None),
         ("resets 3pm (Nowhere/Else)", None),
@@ -74,14 +96,28 @@ def test_the_protocol_decides_first_and_the_text_second(failure, expected):
     ],
 )
 def test_a_reset_is_read_as_people_are_told_it(text, expected):
-    assert reset_in(text, NOW) == (expected and datetime.fromisoformat(f"{expected}Z"))
+    assert read_reset(text, NOW, UTC, is_local=True) == (expected and (datetime.fromisoformat(f"{expected}Z"), False))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Usage limit reached for 5 hour. Your limit will reset at 2026-12-27 10:00:00", "2026-12-27 10:00"),
+        ("resets 9am (Pacific Time)", "2026-12-27 09:00"),
+        ("resets 10am CST", "2026-12-27 02:00"),
+        ("resets 12:30am (UTC)", "2026-12-28 00:30"),
+        ("resets Sunday 12:30am UTC", "2027-01-03 00:30"),
+    ],
+)
+def test_a_reset_whose_zone_or_day_is_open_is_a_guess(text, expected):
+    setback = classify(Failure(text, kind="rate_limit"), NOW)
+    assert (setback.resets_at, setback.is_guess) == (datetime.fromisoformat(f"{expected}Z"), True)
 
 
 def test_a_time_without_a_zone_is_the_agents_own_and_follows_daylight_saving():
     before_the_change = datetime(2027, 3, 27, 23, 0, tzinfo=UTC)
-    assert reset_in("resets 9am", before_the_change, ZoneInfo("Europe/Berlin")) == before_the_change + timedelta(
-        hours=8
-    )
+    reset = read_reset("resets 9am", before_the_change, ZoneInfo("Europe/Berlin"), is_local=True)
+    assert reset.at == before_the_change + timedelta(hours=8)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +135,7 @@ def test_a_reported_reset_comes_before_a_written_one_and_an_unlikely_one_is_drop
 
 
 PIECES = ["resets ", "try again ", "at ", "in ", "Feb ", "pm", "h", ":", ", ", " (", ")", "|", "-", "T", "UTC", " "]
+PIECES += ["GMT", "+", "CST", "Monday ", "9:00", "2027-01-01", "9999-12-31 23:59", "/"]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.integers(0, 10**10).map(str) | st.text(max_size=2)).map("".join))

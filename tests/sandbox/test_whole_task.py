@@ -25,7 +25,8 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
     model = server.cleanup.enter_context(ScriptedModel())
     command = [str(opencode.folder / "node_modules/.bin/opencode"), "acp"]
     env = opencode.environment(model.url, tmp_path / "unused")
-    session = project.session(project.add_agent("OpenCode", command=command, env=env, approve_all=True))
+    profile = project.add_agent("OpenCode", command=command, env=env, approve_all=True)
+    session = project.session(profile)
     task = f"/api/tasks/{session['task_id']}"
 
     def turn(*calls):
@@ -50,7 +51,12 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
     assert not server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"]["ok"]
     server.ok("PATCH", f"/api/agents/{project.agent}", shares=[{"path": str(project.script), "writable": True}])
     assert server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"] == {"ok": True, "error": None}
-    next_one = server.ok("POST", f"{task}/hand-over", agent_id=project.agent, context=True)
+
+    # OpenCode would sit out this limit in silence.
+    server.ok("PATCH", f"/api/agents/{profile}", on_limit="hand_over", fallback_agent_id=project.agent)
+    project.add(session, "LIMITED")
+    wait_for(project.prompts, "the hand-over", 120)
+    next_one = server.ok("GET", f"/api/sessions/{server.ok('GET', task)['current_session_id']}")
     session = session | {"session_id": next_one["id"], "session_incarnation_id": next_one["queue_incarnation_id"]}
     turn("Go on")
     assert "greeting.txt" in project.prompts()[0]

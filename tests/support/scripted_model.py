@@ -4,6 +4,8 @@
     SAY words                   says those words alone
     PROPOSE                     a plan, in the tags by which Codex knows one
     FAIL 500                    answers with that HTTP status
+    FAIL insufficient_quota     OpenAI's failure with that code, in the stream
+    LIMITED                     a 429 that asks for a wait of four hours
     BLOCKED                     Gemini's safety block
     FULL                        OpenAI's report of a full context
     ENDLESS                     streams until the agent hangs up
@@ -64,6 +66,8 @@ class Handler(BaseHTTPRequestHandler):
         results = [text for _, text in itertools.takewhile(lambda item: item[0] == "tool", reversed(heard))]
         self.server.requests.append(Request(self.path, self.headers["Authorization"], body, said, tools))
 
+        if "LIMITED" in said:
+            return self.refuse(429, seconds=4 * 3600)
         if calls := re.findall(r"CALL ([\w.-]+) (\{.*\})", said)[len(results) :]:
             ending, arguments = calls[0]
             name = min((name for name in tools if name.endswith(ending)), key=len, default=ending)
@@ -76,8 +80,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.stream(wire.reply(["<proposed_plan>\nPeel the quinces.\n</proposed_plan>\n"], None))
         if "BLOCKED" in said:
             return self.stream([{"candidates": [{"finishReason": "SAFETY"}]}])
-        if "FULL" in said:
-            error = {"code": "context_length_exceeded", "message": "Too long"}
+        if code := re.search(r"FAIL ([a-z_]+)|FULL", said):
+            error = {"code": code[1] or "context_length_exceeded", "message": "Scripted failure"}
             return self.stream([{"type": "response.failed", "response": {"id": "reply", "error": error}}])
         if "ENDLESS" in said:
             return self.stream(wire.reply(("more " for _ in iter(lambda: self.server.closing.wait(0.1), True)), None))
@@ -93,15 +97,15 @@ class Handler(BaseHTTPRequestHandler):
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
 
-    def refuse(self, status):
+    def refuse(self, status, seconds=0):
         error = {"type": ERRORS.get(status, "api_error"), "code": status, "message": f"Scripted failure {status}"}
         body = json.dumps({"type": "error", "error": error}).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         # An agent would otherwise spend minutes on its retries.
-        self.send_header("Retry-After-Ms", "1")
-        self.send_header("Retry-After", "0")
+        self.send_header("Retry-After-Ms", str(1000 * seconds + 1))
+        self.send_header("Retry-After", str(seconds))
         self.end_headers()
         self.wfile.write(body)
 

@@ -101,6 +101,16 @@ def test_without_a_stated_reset_the_delay_grows_and_the_request_to_go_on_does_no
     assert len(set(line.sent()[1:])) == 1
 
 
+def test_a_guessed_reset_may_shorten_the_delay_and_never_lengthens_it(board):
+    line, minutes = board.busy_line(), []
+    for guess in (540, 540, 540, 3):
+        suffer(line, Setback(is_limit=True, resets_at=timezone.now() + timedelta(minutes=guess), is_guess=True))
+        minutes.append(round((resume_at(line) - timezone.now()).total_seconds() / 60))
+        assert line.status()["limit_resets_at"] is None
+        let_time_pass()
+    assert minutes == [1, 2, 4, 3]
+
+
 @pytest.mark.parametrize("action", ["drain", "auto_run.set", "send_now"])
 def test_a_person_can_try_now_and_a_success_frees_the_others(board, action):
     line, other = board.busy_line("B"), board.line()

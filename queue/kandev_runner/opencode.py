@@ -1,0 +1,45 @@
+"""What OpenCode tells only its own HTTP server: that it is waiting to retry a request, for up to 24 days."""
+
+import contextlib
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import psutil
+
+from kandev_runner.failures import Failure
+
+# Its own back-off stays below this, and so does a provider's limit per minute.
+LONGEST_WAIT = timedelta(seconds=60)
+
+
+def find_port(pid: int) -> int | None:
+    """Find the server's port. The process may be npx or the sandbox, with OpenCode below it."""
+    with contextlib.suppress(psutil.Error):
+        first = psutil.Process(pid)
+        for process in (first, *first.children(recursive=True)):
+            # The project's own servers are among its children, and must not be sent its password.
+            if "opencode" in process.name():
+                for each in process.net_connections("tcp4"):
+                    if each.status == psutil.CONN_LISTEN:
+                        return each.laddr.port
+    return None
+
+
+def fetch_long_wait(port: int, folder: Path, env: Mapping[str, str]) -> Failure | None:
+    """Return the refusal that the turn or one of its subagents is waiting out, if the wait is long."""
+    import requests
+
+    login = env.get("OPENCODE_SERVER_USERNAME", "opencode"), env.get("OPENCODE_SERVER_PASSWORD", "")
+    with contextlib.suppress(OSError, ValueError, OverflowError, AttributeError), requests.Session() as http:
+        # Not through the machine's proxy.
+        http.trust_env = False
+        url = f"http://127.0.0.1:{port}/session/status"
+        answer = http.get(url, params={"directory": str(folder)}, auth=login, timeout=2, allow_redirects=False)
+        for status in answer.json().values():
+            match status:
+                case {"type": "retry", "message": str(words), "next": int(milliseconds) | float(milliseconds)}:
+                    retry_at = datetime.fromtimestamp(milliseconds / 1000, UTC)
+                    if retry_at > datetime.now(UTC) + LONGEST_WAIT:
+                        return Failure(words, kind="rate_limit", resets_at=retry_at)
+    return None
