@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> None:
     body: dict[str, Any] = {"title": options.title, "base_branch": options.base, "request_id": str(uuid.uuid4())}
     if options.prompt is not None:
         body |= {"prompt": text_of(options.prompt), "model": options.model, "effort": options.effort}
-        body |= {"plan_mode": options.plan, "await_approval": options.plan}
+        body |= {"plan_mode": options.plan}
         if not body["prompt"].strip():
             sys.exit("kandev: The prompt is empty, so no task was made.")
     client = Client()

@@ -27,7 +27,7 @@ def add_board(user: User, folder: Path) -> None:
     )
     # A limit holds every session of its profile, so that sample has a profile of its own.
     agent, limited = _add_agent("Sample agent"), _add_agent("Sample agent with a limit")
-    apply_template(workspace.pk, agent, shop.TEST_COMMAND, strict=True)
+    apply_template(workspace.pk, agent, shop.TEST_COMMAND)
     implement = workspace.steps.get(agent=agent)
     by_hand = save_step(workspace.pk, name="By hand", position=1)
 

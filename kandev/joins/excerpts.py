@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, tzinfo
 
 from django.db import transaction
+from django.shortcuts import get_object_or_404
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
+from kandev.core.repeats import made_once
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
@@ -20,7 +22,7 @@ from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import transcript_of
 from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.sessions import start_session
-from kandev_workflow.starting import NO_EXTRAS, Extras, begin_task
+from kandev_workflow.starting import Extras, begin_task
 
 
 @dataclass(frozen=True)
@@ -51,41 +53,29 @@ def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_u
     return Excerpt(instruction, f"{source}\n{page_url}?t={chosen[0][1].start:.2f}", "\n>\n".join(lines))
 
 
-@transaction.atomic
 def queue_on_new_task(
     user: User,
     excerpt: Excerpt,
     workspace: Workspace,
     agent: AgentProfile | None,
-    request_id: str = "",
-    extras: Extras = NO_EXTRAS,
-    base_branch: str = "",
+    request_id: str,
+    extras: Extras,
+    base_branch: str,
 ) -> Session:
     title = Truncator(excerpt.instruction.partition("\n")[0].strip()[:200]).chars(80)
-    description = f"{excerpt.instruction}\n\n{excerpt.source}"
-    task = begin_task(
-        user,
-        workspace,
-        title,
-        excerpt.prompt,
-        _listener(agent),
-        description=description,
-        request_id=request_id,
-        extras=extras,
-        base_branch=base_branch,
-    )
-    # A repeat is checked against the first request's prompt.
-    return queue_on_task(user, excerpt, task, agent, request_id, extras) if request_id else task.sessions.get()
+    fields = {"description": f"{excerpt.instruction}\n\n{excerpt.source}", "base_branch": base_branch}
+
+    def make() -> str:
+        task = begin_task(user, workspace, title, excerpt.prompt, _listener(agent), extras=extras, **fields)
+        return task.sessions.get().pk
+
+    key = f"excerpt {user.pk} {workspace.pk} {request_id} {excerpt.prompt}"
+    return get_object_or_404(Session, pk=made_once(key, make)[0] if request_id else make())
 
 
 @transaction.atomic
 def queue_on_task(
-    user: User,
-    excerpt: Excerpt,
-    task: Task,
-    agent: AgentProfile | None,
-    request_id: str = "",
-    extras: Extras = NO_EXTRAS,
+    user: User, excerpt: Excerpt, task: Task, agent: AgentProfile | None, request_id: str, extras: Extras
 ) -> Session:
     """On the task's current session or, if it has none, on a new one with this agent."""
     with locked_queues(tasks=[task.pk]) as queues:

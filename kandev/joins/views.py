@@ -84,7 +84,7 @@ class QueueExcerpt(PrivateView):
         excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url, body.get("time_zone", UTC))
         workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace"])
         agent = AgentProfile.objects.filter(pk=body.get("agent")).first()
-        extras = Extras((), body["model"], body["effort"], body["plan_mode"], await_approval=body["plan_mode"])
+        extras = Extras((), body["model"], body["effort"], body["plan_mode"])
         if "task" in body:
             task = get_object_or_404(workspace.tasks, pk=body["task"])
             session = queue_on_task(user, excerpt, task, agent, body["request_id"], extras)

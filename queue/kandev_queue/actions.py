@@ -88,10 +88,12 @@ def get(user: User, identity: SessionIdentity, entry_id: str = "", offset: int =
 
 
 @action("message.queue.add", payloads.Add)
-def add(user: User, identity: SessionIdentity, client_queue_id: str = "", **fields: Any) -> Json:
+def add(
+    user: User, identity: SessionIdentity, client_queue_id: str = "", after_stop: bool = False, **fields: Any
+) -> Json:
     attachment_ids = _ids(fields.pop("attachments", []))
-    options = {name: fields.pop(name, False) for name in ("after_stop", "resume_if_empty")}
-    return admission.admit(identity, Prompt(Sender.person(user), **fields), attachment_ids, client_queue_id, **options)
+    prompt = Prompt(Sender.person(user), **fields)
+    return admission.admit(identity, prompt, attachment_ids, client_queue_id, after_stop=after_stop)
 
 
 @action("message.queue.append", payloads.Append)
@@ -101,8 +103,8 @@ def append(user: User, identity: SessionIdentity, content: str) -> Json:
 
 
 @action("message.queue.resend", payloads.Resend)
-def resend(user: User, identity: SessionIdentity, message_id: int, keep_off: bool = False) -> Json:
-    return {"entry_id": admission.resend(identity, Sender.person(user), message_id, keep_off=keep_off).pk}
+def resend(user: User, identity: SessionIdentity, message_id: int) -> Json:
+    return {"entry_id": admission.resend(identity, Sender.person(user), message_id).pk}
 
 
 @action("message.queue.update", payloads.Update)
@@ -112,16 +114,14 @@ def update(user: User, identity: SessionIdentity, entry_id: str, **changes: Any)
     return {"entry_id": entry_id}
 
 
-@action("message.queue.remove", payloads.Remove)
-def remove(user: User, identity: SessionIdentity, entry_id: str, resume_if_empty: bool = False) -> Json:
-    return {"entry_id": entry_id} | _lifted(editing.remove(identity, entry_id, resume_if_empty=resume_if_empty))
+@action("message.queue.remove", payloads.OneEntry)
+def remove(user: User, identity: SessionIdentity, entry_id: str) -> Json:
+    return {"entry_id": entry_id} | _lifted(editing.remove(identity, entry_id))
 
 
 @action("message.queue.cancel", payloads.Clear)
-def cancel(
-    user: User, identity: SessionIdentity, entry_ids: list[str] | None = None, resume_if_empty: bool = False
-) -> Json:
-    removal = editing.discard(identity, entry_ids, resume_if_empty=resume_if_empty)
+def cancel(user: User, identity: SessionIdentity, entry_ids: list[str] | None = None) -> Json:
+    removal = editing.discard(identity, entry_ids)
     return {"removed": len(removal.entry_ids), "entry_ids": removal.entry_ids} | _lifted(removal)
 
 
@@ -156,12 +156,8 @@ def send_now(
     scope: str,
     entry_id: str | None = None,
     entry_ids: list[str] | None = None,
-    keep_apart: bool = False,
 ) -> Json:
-    return {
-        "dispatched": True,
-        "sent_count": controls.send_now(identity, entry_id, only=entry_ids, keep_apart=keep_apart),
-    }
+    return {"dispatched": True, "sent_count": controls.send_now(identity, entry_id, only=entry_ids)}
 
 
 @action("message.queue.auto_run.set", payloads.Switch)

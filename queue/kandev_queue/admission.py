@@ -35,13 +35,11 @@ def admit(
     client_queue_id: str = "",
     *,
     after_stop: bool = False,
-    resume_if_empty: bool = False,
 ) -> dict[str, Any]:
     """Add a prompt, and describe the entry that holds it. A repeated `client_queue_id` gets the first answer."""
 
     def accept(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
-        if resume_if_empty:
-            queue.resume_if_empty()
+        queue.lift_empty_pause()
         if after_stop and queue.state.paused_reason == QueueState.Pause.STOPPED:
             return _admit_ahead(queue, prompt, attachment_ids)
         return _admit(queue, policy, prompt, attachment_ids)
@@ -63,7 +61,8 @@ def admit(
                 result=kept,
             )
             write(receipt)
-        if receipt.digest != digest:
+        # Stored receipts of plans may have been made with one more member.
+        elif receipt.digest not in (digest, _digest(prompt, attachment_ids, await_approval=True)):
             raise QueueIdConflict
         return {"content": prompt.content, **receipt.result}
 
@@ -108,6 +107,7 @@ def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
     """The entry that holds the text, and whether that is the sender's earlier one."""
     with locked_queue(identity) as queue:
         accept_sender(queue, checked(prompt).sender, is_command=prompt.is_command)
+        queue.lift_empty_pause()
         tail = queue.tail()
         own = tail and tail.sender.same_as(prompt.sender) and can_join(tail.prompt, prompt)
         if tail and own and not excess(joined := join(tail.prompt, prompt, RULE)):
@@ -116,10 +116,10 @@ def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
         return queue.insert(prompt), False
 
 
-def resend(identity: SessionIdentity, sender: Sender, message_id: int, *, keep_off: bool = False) -> Entry:
-    """Send again: put a prompt that did not complete back at the head, and turn Auto-run on.
+def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
+    """Send again: put a prompt that did not complete back at the head, and lift the pause.
 
-    With `keep_off`, a person's own Off stays, and this prompt alone runs.
+    A person's own Off stays, and this prompt alone runs.
     """
     with locked_queue(identity) as queue:
         accept_sender(queue, sender)
@@ -130,7 +130,7 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, *, keep_o
             raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
         entry = queue_again(message, sender, queue, queue)
         try_now(queue)
-        if keep_off and not (queue.state.auto_run or queue.state.paused_reason):
+        if not (queue.state.auto_run or queue.state.paused_reason):
             queue.let_through(entry)
         else:
             queue.set_auto_run(True)
@@ -160,8 +160,8 @@ def _renew(queue: Queue, entry: Entry, prompt: Prompt) -> Entry:
     return queue.rewrite(entry, prompt)
 
 
-def _digest(prompt: Prompt, attachment_ids: Sequence[str]) -> str:
-    fields = {name: getattr(prompt, name) for name in Prompt.__dataclass_fields__}
+def _digest(prompt: Prompt, attachment_ids: Sequence[str], **more: bool) -> str:
+    fields = {name: getattr(prompt, name) for name in Prompt.__dataclass_fields__} | more
     # A change of username must not turn a repeat into a conflict.
     fields["sender"] = {"name": "", "account_id": prompt.sender.account_id, "task_id": prompt.sender.task_id}
     # Nor must a field that stored receipts were made without.

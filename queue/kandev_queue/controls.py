@@ -9,7 +9,6 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev_queue.errors import (
     AttachmentOverflow,
-    CommandStandsAlone,
     QueueEmpty,
     ReferenceOverflow,
     SendNowConflict,
@@ -17,7 +16,7 @@ from kandev_queue.errors import (
 )
 from kandev_queue.holds import Reason, why_held
 from kandev_queue.models import Entry, QueueState, Turn
-from kandev_queue.prompts import Excess, can_join, excess, join
+from kandev_queue.prompts import Excess, belong_together, excess, join
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.timers import end_wait, try_now
 from kandev_queue.turns import cancel_turn, halt, withdraw
@@ -73,13 +72,11 @@ def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
         return True
 
 
-def send_now(
-    identity: SessionIdentity, entry_id: str | None, *, only: Sequence[str] | None = None, keep_apart: bool = False
-) -> int:
+def send_now(identity: SessionIdentity, entry_id: str | None, *, only: Sequence[str] | None = None) -> int:
     """Run one entry, or with None all of them as one prompt, in place of the open turn. Returns how many.
 
-    `only` narrows "all" to the entries that the caller has seen. `keep_apart` takes just those at the head that belong
-    together, and the rest follow as turns of their own.
+    `only` narrows "all" to these entries. Just those at the head that belong together are joined, and the rest
+    follow as turns of their own.
     """
     with locked_queue(identity) as queue:
         _require_own_go(queue)
@@ -89,8 +86,7 @@ def send_now(
             if entry_id
             else list(queue.waiting if only is None else queue.waiting.filter(pk__in=only))
         )
-        if keep_apart:
-            entries = _belonging_together(queue, entries)
+        entries = _belonging_together(queue, entries)
         _require_one_prompt(entries)
         entry_ids = [entry.pk for entry in entries]
         end_wait(queue)
@@ -108,10 +104,7 @@ def _belonging_together(queue: Queue, entries: list[Entry]) -> list[Entry]:
     if not entries or not queue.session.abilities.takes_joined_prompts:
         return entries[:1]
     first, *rest = entries
-    return [
-        first,
-        *takewhile(lambda each: each.sender.same_as(first.sender) and can_join(first.prompt, each.prompt), rest),
-    ]
+    return [first, *takewhile(lambda each: belong_together(first.prompt, each.prompt), rest)]
 
 
 def _require_own_go(queue: Queue) -> None:
@@ -128,8 +121,6 @@ def _require_own_go(queue: Queue) -> None:
 def _require_one_prompt(entries: list[Entry]) -> None:
     if not entries:
         raise QueueEmpty
-    if not can_join(*(entry.prompt for entry in entries)):
-        raise CommandStandsAlone
     prompt = entries[0].prompt
     for entry in entries[1:]:
         prompt = join(prompt, entry.prompt)

@@ -51,24 +51,20 @@ class Removal:
     lifted_pause: str | None
 
 
-def discard(identity: SessionIdentity, entry_ids: Sequence[str] | None, *, resume_if_empty: bool = False) -> Removal:
+def discard(identity: SessionIdentity, entry_ids: Sequence[str] | None) -> Removal:
     """Remove those of these entries that are waiting, or with None all of them."""
     with locked_queue(identity) as queue:
         chosen = queue.waiting if entry_ids is None else queue.waiting.filter(pk__in=entry_ids)
         removed = list(chosen.values_list("pk", flat=True))
         queue.set_aside(chosen)
-        return Removal(removed, queue.resume_if_empty() if resume_if_empty and removed else None)
+        return Removal(removed, queue.lift_empty_pause() if removed else None)
 
 
-def remove(identity: SessionIdentity, entry_id: str, *, resume_if_empty: bool = False) -> Removal:
-    removal = discard(identity, [entry_id], resume_if_empty=resume_if_empty)
+def remove(identity: SessionIdentity, entry_id: str) -> Removal:
+    removal = discard(identity, [entry_id])
     if not removal.entry_ids:
         raise EntryNotFound
     return removal
-
-
-def clear(identity: SessionIdentity) -> list[str]:
-    return discard(identity, None).entry_ids
 
 
 def restore(identity: SessionIdentity, entry_ids: Sequence[str], paused_reason: str = "") -> int:

@@ -132,7 +132,6 @@ class Entry(Sent):
     model = models.CharField(max_length=200, blank=True)
     effort = models.CharField(max_length=200, blank=True)
     plan_mode = models.BooleanField(default=False)
-    await_approval = models.BooleanField(default=False)
     coalesce_key = models.CharField(max_length=200, blank=True)
     aside = models.BooleanField(default=False)
     attachments = models.JSONField(default=list)

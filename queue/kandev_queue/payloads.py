@@ -95,10 +95,8 @@ class Add(Editable):
     model = Id(required=False, allow_blank=True)
     effort = Id(required=False, allow_blank=True)
     plan_mode = Flag(required=False)
-    await_approval = Flag(required=False)
     aside = Flag(required=False)
     after_stop = Flag(required=False)
-    resume_if_empty = Flag(required=False)
     context_files = Items(child=ContextFile(), max_length=prompts.MAX_CONTEXT_FILES, required=False)
 
 
@@ -111,13 +109,8 @@ class Append(Triplet):
     content = Content()
 
 
-class Remove(OneEntry):
-    resume_if_empty = Flag(required=False)
-
-
 class Clear(Triplet):
     entry_ids = Items(child=Id(), max_length=MAX_IDS, required=False)
-    resume_if_empty = Flag(required=False)
 
 
 class Restore(Triplet):
@@ -131,7 +124,6 @@ class Reorder(Triplet):
 
 class Resend(Triplet):
     message_id = Whole(max_value=2**63 - 1)
-    keep_off = Flag(required=False)
 
 
 class Stop(Triplet):
@@ -146,7 +138,6 @@ class SendNow(Triplet):
     scope = Choice(["entry", "all"])
     entry_id = Id(required=False)
     entry_ids = Items(child=Id(), max_length=MAX_IDS, required=False)
-    keep_apart = Flag(required=False)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("entry_id" in attrs) != (attrs["scope"] == "entry"):

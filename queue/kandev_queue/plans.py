@@ -53,16 +53,16 @@ def open_plan(task: Task, session: Session) -> Message | None:
         return None
     sent = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).reverse()
     last = next((message for message in sent.iterator(10) if not COMMAND.match(message.text)), None)
-    return last if last and last.data.get("await_approval") and last.status == "completed" else None
+    return last if last and last.data.get("plan_mode") and last.status == "completed" else None
 
 
 def require_no_plan(queue: Queue) -> None:
     """Another agent's prompt would run behind the plan and outside plan mode, before any person had seen it."""
     if (
         queue.task.attention == Task.Attention.PLAN
-        or queue.entries.filter(state__in=LIVE, plan_mode=True, await_approval=True).exists()
+        or queue.entries.filter(state__in=LIVE, plan_mode=True).exists()
         or queue.session.messages.filter(
-            turn_generation=queue.state.turn_generation, status="sent", data__plan_mode=True, data__await_approval=True
+            turn_generation=queue.state.turn_generation, status="sent", data__plan_mode=True
         ).exists()
     ):
         raise PlanAwaited

@@ -26,7 +26,7 @@ AGENT_NAME, WORKFLOW_NAME = RESERVED_NAMES
 COMMAND = re.compile(r"\s*/(?!(?:bin|dev|etc|home|lib|mnt|opt|proc|root|srv|sys|tmp|usr|var)(?!\S))\w[\w:-]*(?!\S)")
 KEPT_WITH_MESSAGE = ("attachments", "entity_references", "context_files", "model", "plan_mode")
 # Kept and shown only when they are set.
-OPTIONS = ("effort", "await_approval")
+OPTIONS = ("effort",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,14 +79,13 @@ class Prompt:
     entity_references: Sequence[dict[str, Any]] = ()
     context_files: Sequence[str | dict[str, Any]] = ()
     model: str = ""
+    # The agent only plans, and its plan waits for a person's approval.
     plan_mode: bool = False
     coalesce_key: str = ""
     # It runs though its session is not current, when the current one has nothing to start.
     aside: bool = False
     # How hard the model is to think, in the agent's own terms.
     effort: str = ""
-    # In plan mode: the plan is for a person to approve, and not the end of the step's work.
-    await_approval: bool = False
 
     @classmethod
     def of_message(cls, message: Message, sender: Sender) -> "Prompt":
@@ -146,7 +145,6 @@ def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
         context_files=[file for index, file in enumerate(files) if file not in files[:index]],
         model=earlier.model or later.model,
         effort=earlier.effort or later.effort,
-        await_approval=earlier.await_approval or later.await_approval,
         # What was only to be planned must not be carried out.
         plan_mode=earlier.plan_mode or later.plan_mode,
         # With the key, the next coalescing prompt would overwrite what was joined on.
@@ -162,12 +160,19 @@ def join_all(prompts: Sequence[Prompt]) -> Prompt:
     return reduce(join, prompts)
 
 
+def belong_together(one: Prompt, other: Prompt) -> bool:
+    """Say whether the two can be one prompt that still means what each of them meant."""
+    return (
+        one.sender.same_as(other.sender)
+        and (one.model, one.effort, one.plan_mode) == (other.model, other.effort, other.plan_mode)
+        and can_join(one, other)
+    )
+
+
 def can_fold(tail: Prompt, new: Prompt) -> bool:
     return (
-        tail.sender.same_as(new.sender)
-        and (tail.model, tail.plan_mode, tail.aside) == (new.model, new.plan_mode, new.aside)
-        and (tail.effort, tail.await_approval) == (new.effort, new.await_approval)
-        and can_join(tail, new)
+        belong_together(tail, new)
+        and tail.aside == new.aside
         and not (tail.coalesce_key or new.coalesce_key)
         and excess(join(tail, new)) is None
     )

@@ -69,10 +69,6 @@ class Queue:
         """Whether its own rows were written. Nobody has to say so."""
         return self.writes > 0 or (self._state_as_read is not None and self._state_as_read != vars(self.state))
 
-    @changed.setter
-    def changed(self, changed: bool) -> None:
-        self.writes += changed
-
     @cached_property
     def settings(self) -> QueueSettings:
         return reads.settings()[0]
@@ -179,7 +175,7 @@ class Queue:
         if self.state.auto_run and self.waiting.exists():
             self.set_auto_run(False, reason, detail)
 
-    def resume_if_empty(self) -> str | None:
+    def lift_empty_pause(self) -> str | None:
         """Lift a pause that has nothing left to hold, and say which it was. A person's own Off stays."""
         reason = self.state.paused_reason
         if not reason or self.waiting.exists():

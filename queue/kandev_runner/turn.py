@@ -53,7 +53,7 @@ class RunningTurn:
         self.watch = Watch(ledger, assignment.max_minutes)
         prompt = assignment.prompt
         # The switch may still be on for a command such as /compact, which makes no plan.
-        self.plan_is_open = prompt.plan_mode and prompt.await_approval and not prompt.is_command
+        self.plan_is_open = prompt.plan_mode and not prompt.is_command
 
     async def run(self, blocks: list[Any]) -> Ending:
         self.agent.on_update, self.agent.ask, self.agent.question = self.hear, self.ask, self.question

@@ -11,7 +11,7 @@ from kandev_workflow.moves import take_pending_move, try_move
 from kandev_workflow.own_moves import own_move, works_on_step
 from kandev_workflow.resting import tell_if_at_rest
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
-from kandev_workflow.transitions import TransitionToken, note_unsent
+from kandev_workflow.transitions import Move, TransitionToken, note_unsent
 from kandev_workflow.verdicts import record_test
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
@@ -31,46 +31,85 @@ def finish_turn(
     turn = open_turn_of(queue, generation)
     if turn is None:
         return None
-    if turn.cancel == Turn.Cancel.TOO_LONG and outcome != Turn.Outcome.COMPLETED:
-        outcome, reason = Turn.Outcome.FAILED, str(QueueState.Pause.TURN_TOO_LONG.label)
-    elif turn.cancel in (Turn.Cancel.STOP, Turn.Cancel.SEND_NOW):
-        # However the agent then let go, a person ended this turn.
-        outcome, reason = Turn.Outcome.STOPPED, ""
-    if reason:
-        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=generation))
-    close_turn(queue, turn, outcome)
-    note_ending(queue, turn, setback)
-    if works_on_step(queue):
-        record_test(queue, generation, outcome)
+    outcome, reason = _outcome_of(turn, outcome, reason)
+    _record_ending(queue, turn, outcome, reason, setback)
     if turn.cancel == Turn.Cancel.SEND_NOW:
         queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
         return None
-
-    move = take_pending_move(queue.queues, queue.task)
-    heir = heir_of(queue)
-    # The task was handed over while this turn ran, so the new agent gets its try.
-    carried = heir and heir.session.pk == queue.task.briefing_for and carry_unfinished(queue, heir)
-    failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
-    # Neither a guard nor a setback says anything about the step's work.
-    is_cut_off = not carried and sees_to(queue, turn, setback, reason)
-    is_new_plan = plan_is_open and outcome == Turn.Outcome.COMPLETED
-    is_new_plan = is_new_plan and not (heir or (move and move.sender.is_person) or is_answered(queue))
-    plan_is_open = note_plan(queue, is_new=is_new_plan)
-    # An agent cannot approve its own plan by moving on.
-    if plan_is_open and move and not move.sender.is_person:
-        note_unsent(queue, move.prompt)
-        move = None
-    own = None if move or carried or is_cut_off or plan_is_open else own_move(heir or queue, outcome, failure)
-    # A failure that the step handles does not pause the queue.
-    if own and (token := try_move(queue.queues, queue.task, own)):
-        tell_if_at_rest(queue.queues, queue.task, failed=outcome == Turn.Outcome.FAILED)
-        return token
-    if outcome in PAUSES and not is_cut_off:
-        queue.pause(PAUSES[outcome], reason)
-    token = try_move(queue.queues, queue.task, move) if move else None
     if outcome == Turn.Outcome.COMPLETED:
-        tell_if_at_rest(queue.queues, queue.task)
+        return _go_on_after_completion(queue, made_plan=plan_is_open)
+    return _go_on_after_failure(queue, turn, reason, output, setback)
+
+
+def _outcome_of(turn: Turn, reported: Turn.Outcome, reason: str) -> tuple[Turn.Outcome, str]:
+    """Name the cause of a turn that Kandev ended, however the agent then let go."""
+    if turn.cancel in (Turn.Cancel.STOP, Turn.Cancel.SEND_NOW):
+        return Turn.Outcome.STOPPED, ""
+    if turn.cancel == Turn.Cancel.TOO_LONG and reported != Turn.Outcome.COMPLETED:
+        return Turn.Outcome.FAILED, str(QueueState.Pause.TURN_TOO_LONG.label)
+    return reported, reason
+
+
+def _record_ending(queue: Queue, turn: Turn, outcome: Turn.Outcome, reason: str, setback: Setback | None) -> None:
+    if reason:
+        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=turn.generation))
+    close_turn(queue, turn, outcome)
+    note_ending(queue, turn, setback)
+    if works_on_step(queue):
+        record_test(queue, turn.generation, outcome)
+
+
+def _go_on_after_completion(queue: Queue, *, made_plan: bool) -> TransitionToken | None:
+    """Wait for a plan's approval, or make the move that was asked for, or else the step's own."""
+    asked, heir = take_pending_move(queue.queues, queue.task), heir_of(queue)
+    # A person who has handed the task over, moved it or lined up a prompt has answered the plan already.
+    needs_approval = made_plan and not (heir or (asked and asked.sender.is_person) or is_answered(queue))
+    if note_plan(queue, is_new=needs_approval):
+        move = _drop_unless_from_person(queue, asked)
+    else:
+        move = asked or own_move(heir or queue, Turn.Outcome.COMPLETED, "")
+    token = _try(queue, move)
+    tell_if_at_rest(queue.queues, queue.task)
     return token
+
+
+def _go_on_after_failure(
+    queue: Queue, turn: Turn, reason: str, output: str, setback: Setback | None
+) -> TransitionToken | None:
+    """Try the prompt again, or let the step handle the failure, or else pause. A move that was asked for is made."""
+    outcome, asked = Turn.Outcome(turn.outcome), take_pending_move(queue.queues, queue.task)
+    plan_waits = note_plan(queue, is_new=False)
+    if plan_waits:
+        asked = _drop_unless_from_person(queue, asked)
+    # Neither a hand-over, a guard nor a setback says anything about the step's work.
+    if _carry_to_heir(queue) or sees_to(queue, turn, setback, reason):
+        return _try(queue, asked)
+    failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
+    own = None if asked or plan_waits else own_move(heir_of(queue) or queue, outcome, failure)
+    if token := _try(queue, own):
+        tell_if_at_rest(queue.queues, queue.task, failed=True)
+        return token
+    if outcome in PAUSES:
+        queue.pause(PAUSES[outcome], reason)
+    return _try(queue, asked)
+
+
+def _carry_to_heir(queue: Queue) -> bool:
+    """Give the prompt to the agent that the task was handed over to while this turn ran, if there is one."""
+    heir = heir_of(queue)
+    return heir is not None and heir.session.pk == queue.task.briefing_for and carry_unfinished(queue, heir)
+
+
+def _drop_unless_from_person(queue: Queue, move: Move | None) -> Move | None:
+    """Keep an agent from approving its own plan by moving on."""
+    if move and not move.sender.is_person:
+        note_unsent(queue, move.prompt)
+        return None
+    return move
+
+
+def _try(queue: Queue, move: Move | None) -> TransitionToken | None:
+    return try_move(queue.queues, queue.task, move) if move else None
 
 
 def fail_to_start(queue: Queue, generation: int, reason: str) -> None:

@@ -79,7 +79,7 @@ class StepForm(EditForm, BoardForm):
 
 
 class TemplateForm(EditForm, forms.Form):
-    """Shows what the board has now, if `workspace` is given."""
+    """Shows what the board has now."""
 
     agent = forms.ModelChoiceField(
         AgentProfile.objects.conversing(), label=_("Agent that implements"), empty_label=None
@@ -89,9 +89,9 @@ class TemplateForm(EditForm, forms.Form):
     )
     merge = forms.BooleanField(label=_("Merge without review"), required=False, help_text=MERGING)
 
-    def __init__(self, *args: Any, workspace: Workspace | None = None, **options: Any) -> None:
+    def __init__(self, *args: Any, workspace: Workspace, **options: Any) -> None:
         super().__init__(*args, **options)
-        implement, self.test, _review = template_steps(list(workspace.steps.all()) if workspace else [])
+        implement, self.test, _review = template_steps(list(workspace.steps.all()))
         if implement and implement.agent_id and implement.abilities.converses:
             self.initial["agent"] = implement.agent_id
         if self.test and self.test.prompt and not self.test.abilities.converses:

@@ -135,7 +135,7 @@ def fall_back(queue: Queue, fallback: AgentProfile) -> None:
     heir = queue_for(queue.queues, queue.task, fallback)
     if queue.state.goes_on:
         ask_to_go_on(queue, heir)
-    pass_task(queue.queues, queue.task, fallback, context=True, carry=False)
+    pass_task(queue.queues, queue.task, fallback)
     text = _("%(old)s is at its usage limit, so %(new)s has taken over.") % {
         "old": queue.session.agent,
         "new": fallback,

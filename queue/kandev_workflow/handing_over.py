@@ -12,28 +12,30 @@ from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.sessions import active_task, conversation, pass_to, queue_for, switch_to
 
 
-def hand_over(task_id: str, agent: AgentProfile, context: bool = False) -> Session:
-    """A running turn finishes first. With `context`, the new agent is briefed, and gets the unfinished prompt."""
+def hand_over(task_id: str, agent: AgentProfile) -> Session:
+    """A running turn finishes first. The new agent is briefed, and gets the unfinished prompt."""
     with locked_queues(tasks=[task_id]) as queues:
         task = active_task(queues, task_id)
         current = queues.current(task)
         if current and current.session.agent_id == agent.pk:
             raise Invalid(_("The task is already with this agent."))
         person_acted(task)
-        return pass_task(queues, task, agent, context=context, carry=context).session
+        leaving = conversation(queues, task)
+        heir = pass_task(queues, task, agent)
+        if leaving and heir_of(leaving) is heir:
+            carry_unfinished(leaving, heir)
+        return heir.session
 
 
-def pass_task(queues: Queues, task: Task, agent: AgentProfile, *, context: bool, carry: bool) -> Queue:
+def pass_task(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
     current, leaving = queues.current(task), conversation(queues, task)
     heir = pass_to(queue_for(queues, task, agent))
     if not agent.abilities.converses:
         return heir
     if leaving and leaving is not heir:
         _stand_in(task, leaving.session.agent_id or "", agent.pk)
-        task.briefing_for = heir.session.pk if context else ""
+        task.briefing_for = heir.session.pk
         task.save(update_fields=["stand_ins", "briefing_for"])
-        if carry:
-            carry_unfinished(leaving, heir)
     # A test that has yet to start must still run. The heir is current once the task leaves that step.
     if current and current.session.agent_id == task.step.agent_id and _has_script_to_run(current):
         switch_to(current)

@@ -43,9 +43,7 @@ def _step_after(task: Task) -> Step | None:
     if task.step.merges_on_entry:
         # The merge comes first, and then makes the move.
         return None
-    # A step that merges sent it to be tested on a newer base.
-    sent_by = task.step_changes.values_list("from_step", flat=True).last()
-    return Step.objects.filter(workspace=task.workspace_id, name=sent_by).first() or task.step.on_done
+    return task.merging_step or task.step.on_done
 
 
 def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:

@@ -33,18 +33,15 @@ class StepSelect(forms.Select):
         return option
 
 
-class NewSessionForm(forms.Form):
-    prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
-    prompt.widget.attrs["data-draft"] = True
-    agent = forms.ModelChoiceField(AgentProfile.objects.all(), label=_("Agent"), empty_label=None)
-
-
-class StartForm(NewSessionForm):
+class StartForm(forms.Form):
     """`start.js` fills in what the chosen agent offers. A model that it lacks falls back, so none is refused here."""
 
     template_name = "workflow/start/fields.html"
     max_file_bytes = MAX_ATTACHMENT_BYTES
 
+    prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)
+    prompt.widget.attrs["data-draft"] = True
+    agent = forms.ModelChoiceField(AgentProfile.objects.all(), label=_("Agent"), empty_label=None)
     attachments = AttachmentIds(required=False)
     model = forms.CharField(label=_("Model"), max_length=200, required=False, widget=forms.Select)
     effort = forms.CharField(label=_("Reasoning effort"), max_length=200, required=False, widget=forms.Select)
@@ -75,7 +72,7 @@ class StartForm(NewSessionForm):
     @property
     def extras(self) -> Extras:
         files, model, effort, plan = map(self.cleaned_data.__getitem__, ("attachments", "model", "effort", "plan_mode"))
-        return Extras(files, model, effort, plan_mode=plan, await_approval=plan)
+        return Extras(files, model, effort, plan_mode=plan)
 
 
 class NewTaskForm(StartForm):
@@ -102,13 +99,3 @@ class NewTaskForm(StartForm):
 
     def clean_step(self) -> Step | None:
         return self.cleaned_data["step"] or self.workspace.steps.first()
-
-
-class NewCardForm(NewTaskForm):
-    """The board's. In release 1 it posted a description in place of the prompt."""
-
-    def __init__(self, workspace: Workspace, data: Any = None, **options: Any) -> None:
-        if data and "description" in data:
-            data = data.copy()
-            data["prompt"] = data["description"]
-        super().__init__(data, workspace, **options)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -14,17 +13,15 @@ from kandev.core.errors import Invalid
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.admission import admit
 from kandev_queue.attachments import claim
-from kandev_queue.models import Receipt
 from kandev_queue.prompts import Prompt, Sender, checked
 from kandev_queue.queues import locked_queues
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import SHELL, AgentProfile, Step, Task, Workspace
-from kandev_tasks.workspaces import locked_workspace
 from kandev_workflow.sessions import start_session
 from kandev_workflow.tasks import create_task
 
-CHOICES = ("model", "effort", "plan_mode", "await_approval")
+CHOICES = ("model", "effort", "plan_mode")
 
 
 class NoFirstPrompt(Invalid):
@@ -41,7 +38,6 @@ class Extras:
     model: str = ""
     effort: str = ""
     plan_mode: bool = False
-    await_approval: bool = False
 
     def on(self, prompt: Prompt) -> Prompt:
         return replace(prompt, **{name: getattr(self, name) for name in CHOICES})
@@ -73,12 +69,10 @@ def unnamed_agent(workspace: Workspace) -> AgentProfile | None:
 
 
 @transaction.atomic
-def begin_session(
-    user: User, task: Task, agent: AgentProfile, prompt: str = "", request_id: str = "", extras: Extras = NO_EXTRAS
-) -> Session:
+def begin_session(user: User, task: Task, agent: AgentProfile, prompt: str = "", extras: Extras = NO_EXTRAS) -> Session:
     session = start_session(task.pk, agent)
     if prompt.strip() or extras.attachment_ids:
-        admit(session.identity, extras.on(Prompt(Sender.person(user), prompt)), extras.attachment_ids, request_id)
+        admit(session.identity, extras.on(Prompt(Sender.person(user), prompt)), extras.attachment_ids)
     elif extras != NO_EXTRAS:
         raise NoFirstPrompt
     return session
@@ -92,13 +86,12 @@ def begin_task(
     agent: AgentProfile | None = None,
     *,
     description: str | None = None,
-    request_id: str = "",
     extras: Extras = NO_EXTRAS,
     **placing: Any,
 ) -> Task:
     """The prompt is the description, unless one is given. Without an agent, the step's own starts on the task.
 
-    A repeated `request_id` gets the task whose first prompt carried it. `placing` goes to `create_task`.
+    `placing` goes to `create_task`.
     """
     if agent is None:
         # The step's agent hears of the person's words only through the description.
@@ -107,14 +100,10 @@ def begin_task(
             raise Invalid(_("This step takes the prompt as the description, which holds at most 20,000 characters."))
     elif description is None:
         description = prompt[:MAX_LONG_TEXT]
-    # A repeat may arrive while the first request is still at work.
-    with locked_workspace(workspace.pk):
-        receipts = Receipt.objects.filter(session__task=OuterRef("pk"), client_queue_id=request_id)
-        if request_id and (earlier := workspace.tasks.filter(Exists(receipts)).first()):
-            return earlier
+    with transaction.atomic():
         task = create_task(workspace, title, description, automate=agent is None, **placing)
         if agent:
-            begin_session(user, task, agent, prompt, request_id, extras)
+            begin_session(user, task, agent, prompt, extras)
         elif extras != NO_EXTRAS:
             _add_to_steps_prompt(user, task, extras)
         return task

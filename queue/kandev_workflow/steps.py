@@ -60,13 +60,10 @@ def delete_step(workspace_id: str, step_id: str) -> None:
         step.delete()
 
 
-def apply_template(
-    workspace_id: str, agent: AgentProfile, test_command: str, *, strict: bool = False, merge: bool = False
-) -> None:
+def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *, merge: bool = False) -> None:
     """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none.
 
-    `strict` turns on Implement's `requires_changes` and Test's `retests`. With `merge`, a task that passes goes past
-    Review to Done, which merges it.
+    With `merge`, a task that passes goes past Review to Done, which merges it.
     """
     if not agent.abilities.converses:
         raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
@@ -82,9 +79,7 @@ def apply_template(
         implement.on_done_id, implement.on_failure_id = test.pk, None
         test.agent_id, test.prompt = SHELL, test_command
         test.on_done_id, test.on_failure_id = review.pk, implement.pk
-        test.is_test = True
-        if strict:
-            implement.requires_changes = test.retests = True
+        implement.requires_changes = test.is_test = test.retests = True
         if merge:
             done = _named(steps, "Done", _("Done")) or _add(steps, workspace_id, len(steps))
             done.name, done.merges_on_entry, done.is_done = done.name or _("Done"), True, True

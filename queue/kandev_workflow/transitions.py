@@ -80,11 +80,12 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     task.transition_generation += 1
     if origin != move.step:
         task.slot, task.rank = "", 0
-    task.merge_due = move.step.merges_on_entry and not move.sender.is_agent
+    task.merge_due, task.merging_step = move.step.merges_on_entry and not move.sender.is_agent, None
     if move.step.merges_on_entry and move.sender.is_agent:
         task.attention = Task.Attention.NOT_MERGED
         tell(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
-    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank", "merge_due", "attention"])
+    placing = ["step", "entered_at", "transition_generation", "slot", "rank"]
+    task.save(update_fields=[*placing, "merge_due", "merging_step", "attention"])
     if task.merge_due or move.step.is_done:
         announce(ORDER_TOPIC)
     StepChange.objects.create(
@@ -142,8 +143,7 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
     if target is None:
         return
     # A pause holds a backlog. With none left, it would only hold this step.
-    if target.state.paused_reason and not target.waiting.exists():
-        target.set_auto_run(True)
+    target.lift_empty_pause()
     pass_to(target)
     if move.prompt:
         target.insert(Prompt(move.sender, move.prompt), first=True)

@@ -189,6 +189,8 @@ class Task(models.Model):
     rank = models.IntegerField(default=0)
     # It has entered a step that merges, and that has yet to be tried.
     merge_due = models.BooleanField(default=False)
+    # The step that sent it to be tested on a newer base, and merges it if it passes.
+    merging_step = models.ForeignKey(Step, models.SET_NULL, null=True, blank=True, related_name="+")
 
     objects = TaskQuerySet.as_manager()
 

@@ -114,7 +114,7 @@ def test_an_effort_lasts_for_one_prompt_and_commands_and_context_are_told(case):
 @pytest.mark.only("codex", "opencode")
 def test_a_plan_waits_for_approval(case):
     session, task = case.session, f"/api/tasks/{case.session['task_id']}"
-    case.add("PROPOSE", plan_mode=True, await_approval=True)
+    case.add("PROPOSE", plan_mode=True)
     # Codex asks by itself, and OpenCode just ends its turn.
     if case.agent.preset == "codex":
         request = case.project.answer(session, "reject_once")["details"]
@@ -124,7 +124,7 @@ def test_a_plan_waits_for_approval(case):
     case.server.ok("POST", f"/api/sessions/{session['session_id']}/approve-plan", turn_generation=generation, **session)
     assert case.run()[-1] == "You said: The plan is approved. Carry it out."
     if case.agent.preset == "codex":
-        assert "approved plan" in case.run("PROPOSE", plan_mode=True, await_approval=True)[-1]
+        assert "approved plan" in case.run("PROPOSE", plan_mode=True)[-1]
     assert case.server.ok("GET", task)["attention"] == ""
 
 

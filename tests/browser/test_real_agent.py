@@ -47,7 +47,7 @@ def test_from_a_bad_turn_to_a_merged_pull_request(phone, project, server, monkey
         return answer(handler, wire, body.replace("resolve the conflicts and commit.", resolve))
 
     monkeypatch.setattr(Handler, "answer", answer_as_a_model_would)
-    steps = server.ok("POST", f"{route}/apply-template", agent_id=agent, test_command="test ! -e broken", strict=True)
+    steps = server.ok("POST", f"{route}/apply-template", agent_id=agent, test_command="test ! -e broken")
     steps = {step["name"]: step["id"] for step in steps["steps"]}
     server.ok("PATCH", f"{route}/steps/{steps['Test']}", on_failure_id=None)
 

@@ -109,7 +109,7 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     lines = "".join(f"line_{number} = {number}\n" for number in range(1, 60))
     Checkout.create(project.folder, {"app.py": lines})
     route = f"/api/workspaces/{project.workspace['id']}"
-    template = {"agent_id": project.agent, "test_command": "! grep -q broken app.py", "strict": True}
+    template = {"agent_id": project.agent, "test_command": "! grep -q broken app.py"}
     steps = {
         step["name"]: step["id"] for step in project.server.ok("POST", f"{route}/apply-template", **template)["steps"]
     }

@@ -3,6 +3,7 @@ import pytest
 from kandev.core.errors import Invalid
 from kandev_queue.admission import _digest, admit
 from kandev_queue.errors import AgentsRefused, QueueFull, QueueIdConflict
+from kandev_queue.models import Receipt
 from kandev_queue.policy import save_settings
 from kandev_queue.prompts import Prompt, Sender
 from kandev_tasks.models import SHELL, AgentProfile
@@ -154,6 +155,14 @@ def test_an_agents_prompt_names_its_task_and_never_reaches_a_session_that_asks_n
     for agent in (AgentProfile.objects.get(pk=SHELL), AgentProfile.objects.create(name="Yes", approve_all=True)):
         with pytest.raises(AgentsRefused):
             admit(desk.line(agent=agent).identity, prompt)
+
+
+def test_a_repeat_matches_a_stored_receipt_that_asked_for_approval(desk):
+    line = desk.paused_line()
+    first = line.add("Plan it", plan_mode=True, client_queue_id="one")
+    prompt = Prompt(Sender.person(desk.user), "Plan it", plan_mode=True)
+    Receipt.objects.update(digest=_digest(prompt, [], await_approval=True))
+    assert line.add("Plan it", plan_mode=True, client_queue_id="one") == first
 
 
 def test_a_repeat_matches_the_receipt_that_release_1_stored():

@@ -48,8 +48,8 @@ def test_send_again_runs_one_prompt_past_a_persons_off(desk):
     line = desk.busy_line("a")
     line.do("auto_run.set", enabled=False)
     line.finish("failed")
-    line.add("b", after_stop=True, resume_if_empty=True)
-    line.do("resend", message_id=line.prompts().get().pk, keep_off=True)
+    line.add("b", after_stop=True)
+    line.do("resend", message_id=line.prompts().get().pk)
     assert (run(line), line.waiting(), line.status()["auto_run"]) == (["running"], ["a", "b"], False)
 
 
@@ -57,15 +57,14 @@ def test_a_pause_ends_with_its_last_entry_and_undo_brings_both_back(desk):
     line = desk.busy_line("a", "b")
     line.finish("failed")
     a, b = (entry["id"] for entry in line.status()["entries"])
-    assert "lifted_pause" not in line.do("cancel", entry_ids=[a], resume_if_empty=True)
-    lifted = line.do("remove", entry_id=b, resume_if_empty=True)["lifted_pause"]
+    assert "lifted_pause" not in line.do("cancel", entry_ids=[a])
+    lifted = line.do("remove", entry_id=b)["lifted_pause"]
     assert line.status()["auto_run"]
     line.do("restore", entry_ids=[a, b], paused_reason=lifted)
     assert (run(line), line.status()["paused_reason"]) == ([], "turn_failed")
 
     line.do("cancel")
-    assert not line.status()["auto_run"]
-    line.add("c", resume_if_empty=True)
+    line.add("c")
     assert run(line) == ["c"]
 
 
@@ -73,7 +72,7 @@ def test_sending_all_keeps_people_scripts_and_latecomers_apart(desk, member):
     line = desk.paused_line("a", "b")
     line.add("theirs", by=member)
     line.add("c")
-    assert line.do("send_now", scope="all", keep_apart=True)["sent_count"] == 2
+    assert line.do("send_now", scope="all")["sent_count"] == 2
     assert run(line) == ["a\n\nb", "theirs", "c"]
     assert list(line.prompts().values_list("sender", flat=True)) == ["admin", "member", "admin"]
 
@@ -86,10 +85,42 @@ def test_sending_all_keeps_people_scripts_and_latecomers_apart(desk, member):
     shell.do("auto_run.set", enabled=False)
     for script in ("false", "ls"):
         shell.add(script)
-    shell.do("send_now", scope="all", keep_apart=True)
+    shell.do("send_now", scope="all")
     shell.send()
     shell.finish("failed")
     assert shell.waiting() == ["ls"]
+
+
+@pytest.mark.parametrize("choice", [{"model": "deep"}, {"effort": "high"}, {"plan_mode": True}])
+def test_sending_all_runs_each_prompt_as_it_was_meant_to_run(desk, choice):
+    line = desk.paused_line("a", "b")
+    line.add("c", **choice)
+    line.do("send_now", scope="all")
+    assert run(line) == ["a\n\nb", "c"]
+    assert [choice.items() <= message.data.items() for message in line.prompts()] == [False, True]
+
+
+def test_members_that_an_action_does_not_know_are_ignored(desk, api):
+    line, client = desk.busy_line("a"), api(desk.user)
+    unknown = dict.fromkeys(("await_approval", "keep_apart", "resume_if_empty", "keep_off", "strict", "context"), False)
+    body = {"session_incarnation_id": line.identity.session_incarnation_id, "content": "b", **unknown}
+    assert client.post(f"/api/sessions/{line.identity.session_id}/queue", body).status_code == 201
+    line.finish("failed")
+    line.do("resend", message_id=line.prompts().get().pk, **unknown)
+    line.do("remove", entry_id=line.add("c", **unknown)["id"], **unknown)
+    line.do("cancel", entry_ids=[line.id_of("a")], **unknown)
+    assert line.do("send_now", scope="all", **unknown)["sent_count"] == 2
+
+    other = AgentProfile.objects.create(name="Other", command=["never-started"])
+    body = {"workspace_id": desk.workspace.pk, "title": "T", "prompt": "P", "agent_id": other.pk, "test_command": "x"}
+    for route in (
+        "tasks",
+        f"tasks/{line.identity.task_id}/hand-over",
+        f"workspaces/{desk.workspace.pk}/apply-template",
+    ):
+        assert client.post(f"/api/{route}", body | unknown).status_code in (200, 201)
+    assert desk.workspace.steps.get(name="Implement").requires_changes
+    assert desk.workspace.tasks.get(pk=line.identity.task_id).briefing_for
 
 
 def test_an_edit_does_not_drop_a_file_that_was_folded_in_unseen(desk):

@@ -34,8 +34,8 @@ def test_a_command_joins_nothing_in_any_way(desk):
     for name, payload in [
         ("merge", {"entry_id": line.id_of("/compact")}),
         ("merge", {"entry_id": line.id_of("done")}),
-        ("send_now", {"scope": "all"}),
     ]:
         with pytest.raises(CommandStandsAlone):
             line.do(name, **payload)
+    assert line.do("send_now", scope="all")["sent_count"] == 1
     assert line.run_dry() == ["running", *expected]

@@ -55,7 +55,7 @@ class Model:
     def switch(self, on, reason=None):
         self.auto_run, self.reason, self.let_through = on, reason, []
 
-    def resume_if_empty(self):
+    def lift_empty_pause(self):
         if self.reason and not self.having("waiting"):
             self.switch(True)
 
@@ -106,6 +106,8 @@ class Queues(RuleBasedStateMachine):
             full = not joins and len(model.having("waiting", "reserved")) >= CAPACITY
             request = {"by": by, "content": word, "client_queue_id": word}
             answer = attempt(model, action, full and "queue_full", **request)
+            if answer:
+                model.lift_empty_pause()
             if joins:
                 tail.text += ("\n\n---\n\n" if action == "append" else "\n\n") + word
             elif answer:
@@ -123,8 +125,8 @@ class Queues(RuleBasedStateMachine):
         passing = [item for item in model.let_through if item in live]
         folds = not goes_ahead and model.auto_merge and (tail := model.pick(-1)) and tail.sender == self.people[0]
         full = len(live) >= CAPACITY and not folds and (passing or not goes_ahead)
-        if answer := attempt(model, "add", full and "queue_full", content=word, after_stop=True, resume_if_empty=True):
-            model.resume_if_empty()
+        if answer := attempt(model, "add", full and "queue_full", content=word, after_stop=True):
+            model.lift_empty_pause()
             item = Item(answer["id"], word, self.people[0])
             if folds:
                 tail.text += f"\n\n{word}"
@@ -147,9 +149,8 @@ class Queues(RuleBasedStateMachine):
         side=sides,
         number=picks,
         action=st.sampled_from(["remove", "restore", "update", "merge", "cancel"]),
-        resumes=st.booleans(),
     )
-    def edit(self, side, number, action, resumes):
+    def edit(self, side, number, action):
         model, me = self.models[side], self.people[0]
         item = model.pick(number, "removed" if action == "restore" else "waiting")
         if item is None:
@@ -168,11 +169,10 @@ class Queues(RuleBasedStateMachine):
                 above.text += f"\n\n{item.text}"
                 model.items.remove(item)
         else:
-            model.line.do(action, entry_id=item.id, resume_if_empty=resumes)
+            model.line.do(action, entry_id=item.id)
             for each in [item] if action == "remove" else model.having("waiting"):
                 each.state = "removed"
-            if resumes:
-                model.resume_if_empty()
+            model.lift_empty_pause()
 
     @rule(side=sides, random=st.randoms(use_true_random=False))
     def reorder(self, side, random):
@@ -194,7 +194,8 @@ class Queues(RuleBasedStateMachine):
     def send_now(self, side, number, events):
         model = self.models[side]
         item = None if number is None else model.pick(number)
-        items = [item] if item else model.having("waiting", "reserved")
+        live = model.having("waiting", "reserved")
+        items = [item] if item else list(itertools.takewhile(lambda each: each.sender == live[0].sender, live))
         refusal = "send_now_conflict" if model.sending_now else not items and "queue_empty"
         if attempt(model, "send_now", refusal, **{"scope": "entry", "entry_id": item.id} if item else {"scope": "all"}):
             model.withdraw()

@@ -55,7 +55,7 @@ def test_a_task_without_a_session_gets_one_and_a_repeat_is_queued_once(queue, sh
 
 
 def test_a_repeat_that_overtakes_its_original_makes_one_new_task(queue):
-    first = Racer(lambda: queue(request_id="one"), '^INSERT INTO "kandev_queue_receipt"')
+    first = Racer(lambda: queue(request_id="one"), '^INSERT INTO "kandev_queue_entry"')
     second = Racer(lambda: queue(request_id="one"))
     assert second.blocks()
     assert first.result().json() == second.result().json()

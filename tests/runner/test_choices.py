@@ -6,7 +6,6 @@ from kandev_runner.models import AgentContext
 from kandev_runner.offers import offer_of, save_offer
 from kandev_tasks.workspaces import create_workspace
 from tests.support.forms import Tab, browser_of
-from tests.support.waiting import wait_for
 
 OFFERED = {"models_offered": [{"id": "deep", "name": "Deep"}], "efforts": {}}
 
@@ -55,12 +54,10 @@ def test_a_test_lists_the_models_and_an_unattended_agent_still_waits_for_its_pla
 
     session = project.session()
     for kind, attention in [("reject_once", "plan"), ("allow_once", "")]:
-        project.add(session, "[propose]", plan_mode=True, await_approval=True)
+        project.add(session, "[propose]", plan_mode=True)
         project.answer(session, kind)
         project.until(session)
         assert server.ok("GET", f"/api/tasks/{session['task_id']}")["attention"] == attention
-    project.add(session, "[propose]", plan_mode=True)
-    wait_for(lambda: len(project.log("permission")) == 3, "a caller who asked for no approval to need none")
 
 
 def test_one_workspaces_commands_never_show_in_another(desk, admin, tmp_path):

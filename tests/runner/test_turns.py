@@ -204,7 +204,7 @@ def test_after_a_hand_over_the_new_agent_is_briefed_once_and_gets_the_unfinished
     server.crash(), server.start(), project.touch()
     project.until(session)
     heir = project.add_agent("Heir")
-    heir = identity_of(server.ok("POST", f"/api/tasks/{session['task_id']}/hand-over", agent_id=heir, context=True))
+    heir = identity_of(server.ok("POST", f"/api/tasks/{session['task_id']}/hand-over", agent_id=heir))
     project.until(heir)
 
     _failed, briefed, plain = project.prompts()

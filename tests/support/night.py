@@ -27,7 +27,7 @@ def live_through_a_night(project, kill_and_restart):
     server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="wait")
     tests = f"test ! -e broken\nif test -e 5; then touch {gate}.began; until test -e {gate}; do sleep 0.1; done; fi"
     route = f"/api/workspaces/{project.workspace['id']}/apply-template"
-    steps = server.ok("POST", route, agent_id=project.agent, test_command=tests, strict=True, merge=True)["steps"]
+    steps = server.ok("POST", route, agent_id=project.agent, test_command=tests, merge=True)["steps"]
     steps = {step["name"]: step["id"] for step in steps}
     tasks = []
     for title, work in WORK.items():

@@ -17,8 +17,8 @@ def task(board):
     return task
 
 
-def give(board, task, context=True):
-    return Line(board, hand_over(board.fresh(task).pk, board.other_agent(), context))
+def give(board, task):
+    return Line(board, hand_over(board.fresh(task).pk, board.other_agent()))
 
 
 def needs_briefing(line):
@@ -26,24 +26,16 @@ def needs_briefing(line):
         return read_orders(queue).assignment.needs_briefing
 
 
-@pytest.mark.parametrize(
-    ("context", "outcome", "runs"),
-    [
-        (True, "failed", ["A", "B"]),
-        (True, "interrupted", ["A", "B"]),
-        (True, "stopped", ["B"]),
-        (False, "failed", ["B"]),
-    ],
-)
-def test_the_unfinished_prompt_goes_along_only_with_context(board, context, outcome, runs):
+@pytest.mark.parametrize(("outcome", "runs"), [("failed", ["A", "B"]), ("interrupted", ["A", "B"]), ("stopped", ["B"])])
+def test_the_new_agent_is_briefed_and_gets_the_unfinished_prompt(board, outcome, runs):
     line = board.line()
     line.add("A", attachments=[board.stage()]), line.send(), line.add("B")
     if outcome == "stopped":
         line.do("stop")
     line.finish(outcome)
 
-    heir = give(board, line, context)
-    assert needs_briefing(heir) == context
+    heir = give(board, line)
+    assert needs_briefing(heir)
     assert heir.run_dry() == runs
     assert bool(heir.prompts()[0].data["attachments"]) == bool(line.prompts()[0].data.get("resent")) == ("A" in runs)
 

@@ -8,6 +8,7 @@ from kandev_workflow.checkpoints.updating import update_from_base
 from kandev_workflow.moves import request_move
 from kandev_workflow.order.landing import merge_due_tasks
 from kandev_workflow.readiness import take_stock
+from kandev_workflow.steps import save_step
 from kandev_workflow.worktrees.changes import changes_of
 from kandev_workflow.worktrees.merging import merge_task
 from tests.support.races import Racer
@@ -53,8 +54,9 @@ def test_a_moved_base_is_taken_in_and_tested_before_the_merge(board, repository,
     assert (board.where(task), notes(repository)) == ("Test", "notes\n")
     assert (board.checkout(task).folder / "other.txt").exists()
 
+    save_step(board.workspace.pk, board.step("Done").pk, name="Shipped")
     pass_test(board, task), merge_due_tasks()
-    assert (board.where(task), notes(repository), board.fresh(task).attention) == ("Done", "the task's\n", "")
+    assert (board.where(task), notes(repository), board.fresh(task).attention) == ("Shipped", "the task's\n", "")
 
 
 def test_a_conflict_goes_back_to_the_agent(board, repository, task):

@@ -207,7 +207,7 @@ def test_hand_over_lifts_the_pause_of_a_usage_limit(board, api):
 
     route = f"/api/tasks/{line.identity.task_id}/hand-over"
     assert api(board.user).post(route, {"agent_id": other.pk}).data["id"] == board.current(line).identity.session_id
-    assert board.current(line).run_dry() == ["a", "b"]
+    assert board.current(line).run_dry() == ["running", "a", "b"]
     assert api(board.user).post(route, {"agent_id": other.pk}).status_code == 400
 
 

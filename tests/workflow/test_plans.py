@@ -24,7 +24,7 @@ def line(desk):
 
 
 def plan(line, *behind, outcome=Turn.Outcome.COMPLETED):
-    line.add("Plan it", plan_mode=True, await_approval=True, model="deep", effort="high")
+    line.add("Plan it", plan_mode=True, model="deep", effort="high")
     line.send()
     for text in behind:
         line.add(text)
@@ -60,7 +60,7 @@ def test_a_tab_that_shows_an_earlier_plan_approves_nothing(line, api, member):
 def test_a_plan_that_is_being_changed_is_not_approved(line, api, member):
     generation = plan(line)
     line.do("auto_run.set", enabled=False)
-    line.add("Leave the tests alone", plan_mode=True, await_approval=True)
+    line.add("Leave the tests alone", plan_mode=True)
     assert approve(api(member), line, generation).status_code == 409
 
 
@@ -82,7 +82,7 @@ def test_a_failed_plan_and_one_with_prompts_behind_it_ask_for_nobody(line):
 def test_prompts_with_other_choices_are_not_folded(desk):
     line = desk.busy_line()
     line.do("auto_merge.set", enabled=True)
-    for fields in ({"effort": "high"}, {"effort": "high"}, {}, {"await_approval": True}):
+    for fields in ({"effort": "high"}, {"effort": "high"}, {}, {"plan_mode": True}):
         line.add("A", **fields)
     assert line.waiting() == ["A\n\nA", "A", "A"]
 
@@ -112,7 +112,7 @@ def test_no_agent_gets_around_the_approval_of_a_plan(desk, line):
         with pytest.raises(PlanAwaited):
             send_prompt(other, task_id, "Go ahead")
 
-    line.add("Plan it", plan_mode=True, await_approval=True)
+    line.add("Plan it", plan_mode=True)
     assert_refused()
     line.send()
     assert_refused()

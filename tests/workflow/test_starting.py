@@ -68,7 +68,7 @@ def test_the_form_is_the_same_on_the_board_on_a_task_and_on_its_own_page(desk, m
         for _ in range(2):
             place = tab.save(prompt="Fix it", model="deep", effort="low", plan_mode="on", when="now")["Location"]
         [entry] = Line(desk, Session.objects.get(task=place.removeprefix("/tasks/"))).status()["starting"]
-        assert (entry["model"], entry["metadata"]) == ("deep", {"effort": "low", "await_approval": True})
+        assert (entry["model"], entry["metadata"]) == ("deep", {"effort": "low"})
     assert Task.objects.count() == Session.objects.count() == Entry.objects.count() == len(tabs)
 
 
@@ -77,7 +77,7 @@ def test_a_card_starts_nothing_and_drops_no_file(desk, member, note):
     with_file = {"prompt": "Fix it", "when": "later", "attachments": note["attachment_id"]}
     answer = client.post(route, with_file, headers={"X-Requested-With": "fetch"})
     assert "Start with one, or leave them out" in answer.json()["errors"]["__all__"]
-    client.post(route, {"title": "As in release 1", "description": "Words"})
+    client.post(route, {"title": "A card", "prompt": "Words"})
     assert (Task.objects.get().description, Session.objects.exists()) == ("Words", False)
 
 

@@ -12,7 +12,6 @@ from kandev_workflow.cards import columns_of
 from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import make_current
-from kandev_workflow.steps import apply_template
 from kandev_workflow.sweeping import sweep
 from kandev_workflow.templatetags.workflow import work_mark
 from kandev_workflow.worktrees.changes import changes_of
@@ -24,7 +23,7 @@ one_database = pytest.mark.one_database
 
 @pytest.fixture
 def task(board, repository):
-    apply_template(board.workspace.pk, board.agent, "make test", strict=True)
+    board.use_template()
     task = board.task()
     board.move(task, "Implement")
     return task
@@ -95,9 +94,9 @@ def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
 
 
 @one_database
-def test_a_board_without_the_switches_keeps_its_ways(board, repository, api):
-    fields = {"agent_id": board.agent.pk, "test_command": "make test"}
-    api(board.user).post(f"/api/workspaces/{board.workspace.pk}/apply-template", fields)
+def test_a_board_without_the_switches_keeps_its_ways(board, repository):
+    board.use_template()
+    board.workspace.steps.update(requires_changes=False, retests=False)
     task = board.task()
     board.move(task, "Implement")
     board.work(task)

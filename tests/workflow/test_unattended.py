@@ -85,7 +85,7 @@ def test_two_tasks_at_once_each_fail_their_tests_get_fixed_and_merge(flow):
 @pytest.mark.one_database
 def test_a_task_that_never_passes_stops_at_the_loop_limit_and_shows_on_home(flow):
     flow.use_template("false")
-    task = flow.begin("Square the circle")
+    task = flow.begin("Square the circle", "[sh echo again >> tries]")
     wait_for(lambda: flow.get(task)["attention"] == "move_loop", "the loop to stop", 180)
     assert flow.history(task) == ["Implement", *["Test", "Implement"] * 5]
 

@@ -121,7 +121,7 @@ def hand_over(request: HttpRequest, task_id: str) -> HttpResponse:
     form = HandOverForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            handing_over.hand_over(task.pk, form.cleaned_data["agent"], context=True)
+            handing_over.hand_over(task.pk, form.cleaned_data["agent"])
             return redirect("task", task.pk)
     return form_page(request, form, _("Hand over"), _("Hand over"), f"/tasks/{task.pk}")
 

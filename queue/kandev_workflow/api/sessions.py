@@ -29,11 +29,6 @@ class NewSession(AgentChoice):
     current = Flag(default=True, help_text="False leaves the task's current session as it is.")
 
 
-class HandOver(AgentChoice):
-    # Declared fields are taken off the class, so this one does not hide the serializer's own `context`.
-    context = Flag(default=False, help_text="Brief the new agent.")  # type: ignore[assignment]
-
-
 class TaskSessionsView(GenericAPIView[Session]):
     serializer_class = SessionSerializer
     pagination_class = page_of("sessions")
@@ -57,11 +52,11 @@ class TaskSessionsView(GenericAPIView[Session]):
 
 
 class HandOverView(APIView):
-    @extend_schema(request=HandOver, responses=SessionSerializer)
+    @extend_schema(request=AgentChoice, responses=SessionSerializer)
     def post(self, request: Request, task_id: str) -> Response:
         """Continue the task, and its queue, with another agent."""
-        task, fields = task_for(request, task_id), validated(HandOver, request.data)
-        return _show(request, hand_over(task.pk, agent_of(fields["agent_id"]), fields["context"]))
+        task, fields = task_for(request, task_id), validated(AgentChoice, request.data)
+        return _show(request, hand_over(task.pk, agent_of(fields["agent_id"])))
 
 
 class MakeCurrentView(APIView):

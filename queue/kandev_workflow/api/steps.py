@@ -36,7 +36,6 @@ class StepList(serializers.Serializer[Workspace]):
 class Template(Payload):
     agent_id = Id()
     test_command = Text(max_length=MAX_LONG_TEXT)
-    strict = Flag(default=False, help_text="Turn on `requires_changes` for Implement, and `retests` for Test.")
     merge = Flag(default=False, help_text="Send a task that passes to Done, which merges it.")
 
 

@@ -86,7 +86,6 @@ class NewTaskSerializer(TaskSerializer):
     model = Id(write_only=True, required=False, allow_blank=True)
     effort = Id(write_only=True, required=False, allow_blank=True)
     plan_mode = Flag(write_only=True, required=False)
-    await_approval = Flag(write_only=True, required=False)
     attachments = Items(child=AttachmentId(), max_length=MAX_ATTACHMENTS, write_only=True, required=False)
     request_id = Id(write_only=True, required=False, help_text="A repeat with this id gets the same task.")
 

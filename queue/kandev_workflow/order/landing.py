@@ -103,9 +103,9 @@ def _conclude(queues: Queues, task: Task, move: Move | None, failure: str) -> No
         # Each such round follows another task's merge, so it is no loop. The task comes back here if it passes.
         apply_move(queues, task, move)
         task.automatic_moves.pop(step.pk, None)
-        task.merge_due = True
+        task.merge_due, task.merging_step = True, step
     elif move or step.on_done:
         try_move(queues, task, move or Move(step.on_done or step, WORKFLOW))
-    task.save(update_fields=["merge_due", "attention", "automatic_moves"])
+    task.save(update_fields=["merge_due", "merging_step", "attention", "automatic_moves"])
     publish(QueueEvent(task.workspace_id, task_id=task.pk))
     tell_if_at_rest(queues, task)

@@ -3,8 +3,6 @@
 import hashlib
 
 from django import template
-from django.conf import settings
-from django.utils import translation
 from django.utils.http import urlencode
 
 from kandev_queue.models import PendingMove, Turn
@@ -26,17 +24,6 @@ def work_mark(task: Task) -> str:
     review = Review.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
     pull = PullRequest.objects.filter(task=task).values_list("number", "state", "checks", "reviews", "problem").first()
     return hashlib.sha256(ascii((turn, review, pull, task.transition_generation, task.held_for)).encode()).hexdigest()
-
-
-@register.filter
-def means_done(step: Step) -> bool:
-    """By its name, in any of the languages that the board may have been made in."""
-    return any(step.is_named(_in(language, "Done")) for language, _name in settings.LANGUAGES)
-
-
-def _in(language: str, text: str) -> str:
-    with translation.override(language):
-        return translation.gettext(text)
 
 
 @register.simple_tag(takes_context=True)

@@ -9,7 +9,7 @@ from kandev.core.accounts import signed_in
 from kandev_tasks.models import Workspace
 from kandev_workflow.access import task_for
 from kandev_workflow.cards import columns_of
-from kandev_workflow.start_forms import NewCardForm
+from kandev_workflow.start_forms import NewTaskForm
 
 # A cookie, because the session is a row, and opening a page must not need the database to take a write.
 LAST_BOARD = "kandev_board"
@@ -34,7 +34,7 @@ def _columns(request: HttpRequest, workspace: Workspace) -> dict[str, Any]:
 @never_cache
 def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = _workspace(request, workspace_id)
-    context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewCardForm(workspace)}
+    context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewTaskForm(None, workspace)}
     response = render(request, "workflow/board/page.html", context | _columns(request, workspace))
     response.set_signed_cookie(LAST_BOARD, workspace.pk, max_age=365 * 24 * 3600, httponly=True, samesite="Lax")
     return response

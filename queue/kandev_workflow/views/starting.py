@@ -16,7 +16,7 @@ from kandev_tasks.abilities import abilities_of
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.access import task_for
 from kandev_workflow.models import Worktree
-from kandev_workflow.start_forms import NewCardForm, NewTaskForm, StartForm
+from kandev_workflow.start_forms import NewTaskForm, StartForm
 from kandev_workflow.starting import begin_session, begin_task, starts_by_itself
 from kandev_workflow.tasks import update_task
 from kandev_workflow.worktrees.branches import branch_names
@@ -33,7 +33,7 @@ def new(request: HttpRequest) -> HttpResponse:
 
 def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
     """From the board."""
-    return _make_task(request, NewCardForm(_workspace(request, workspace_id), request.POST or None), "later")
+    return _make_task(request, NewTaskForm(request.POST or None, _workspace(request, workspace_id)), "later")
 
 
 def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpResponse:

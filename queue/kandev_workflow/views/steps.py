@@ -17,7 +17,7 @@ def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
     form = TemplateForm(request.POST or None, workspace=workspace)
     if form.is_valid():
         with refusals_on(form):
-            apply_template(workspace.pk, **form.cleaned_data, strict=True)
+            apply_template(workspace.pk, **form.cleaned_data)
             messages.success(request, _("The steps are ready. Move a task to Implement to start it."))
             return redirect("steps", workspace.pk)
     steps = workspace.steps.select_related("agent", "on_done", "on_failure")

@@ -154,7 +154,7 @@ class Planned(Scene):
     turn_generation = 1
 
     def prepare(self):
-        fields = {"session_incarnation_id": self.session_incarnation_id, "plan_mode": True, "await_approval": True}
+        fields = {"session_incarnation_id": self.session_incarnation_id, "plan_mode": True}
         self.entry_id = self.post(f"sessions/{self.session_id}/queue", content=self.content, **fields)["id"]
         generation = self.turn.generation()
         with locked_queue(self.session.identity) as queue:

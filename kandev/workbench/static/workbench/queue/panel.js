@@ -106,7 +106,7 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     retry: () => perform("resend", { message_id: queue.status?.unfinished_message_id }, gettext("Sent")),
     "send-all": async () => {
       const count = entries().length;
-      const outcome = await queue.mutate("send_now", { scope: "all", entry_ids: shown(), keep_apart: true });
+      const outcome = await queue.mutate("send_now", { scope: "all", entry_ids: shown() });
       if (outcome?.sent_count < count) announce(gettext("These prompts cannot be joined, so they run one after another."));
       else if (outcome) speak(gettext("Sent"));
     },
@@ -122,12 +122,12 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     up: (_, id, index) => move(id, index - 1),
     down: (_, id, index) => move(id, index + 1),
     remove: async (_, id) => {
-      const outcome = await queue.mutate("remove", { entry_id: id, resume_if_empty: true });
+      const outcome = await queue.mutate("remove", { entry_id: id });
       if (outcome) offerUndo(gettext("Prompt removed"), [id], outcome.lifted_pause);
     },
     clear: async () => {
       panel.focus();
-      const outcome = await queue.mutate("cancel", { entry_ids: shown(), resume_if_empty: true }, []);
+      const outcome = await queue.mutate("cancel", { entry_ids: shown() }, []);
       const count = outcome?.removed;
       if (!count) return;
       const text = format(ngettext("%(count)s prompt removed", "%(count)s prompts removed", count), { count });

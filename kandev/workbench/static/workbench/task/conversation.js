@@ -153,7 +153,7 @@ export function conversation(queue) {
     whileBusy(form, () => reply(form, { option_id: "accept", values }));
   });
   on(list, "click", "[data-resend]", (button) => {
-    queue.mutate("resend", { message_id: messageOf(button), keep_off: true }).then(() => speak(gettext("Prompt queued")), announceError);
+    queue.mutate("resend", { message_id: messageOf(button) }).then(() => speak(gettext("Prompt queued")), announceError);
   });
 
   return { follow };

@@ -100,10 +100,7 @@ export function outbox(queue, name, { sent, takeBack }) {
       model: prompt.model || undefined,
       effort: prompt.effort || undefined,
       plan_mode: prompt.plan,
-      // One that an earlier version of this page stored must be repeated as it was.
-      await_approval: prompt.plan && "effort" in prompt,
       after_stop: prompt.afterStop,
-      resume_if_empty: true,
     });
     remove(prompt.id);
     if (entry.folded) announce(format(gettext("Added to #%(number)s"), { number: entry.position }));
