@@ -43,7 +43,7 @@ REPLACE = 'here="$PWD"; cd ..; mv "$here" origin; '
 SET_UPS = {
     "a branch named kandev": "git branch kandev; git tag main",
     "hooks that fail or linger": """
-        for hook in pre-commit commit-msg post-merge; do printf '#!/bin/sh\nexit 1' > .git/hooks/$hook; done
+        printf '#!/bin/sh\nexit 1' > .git/hooks/post-merge
         printf '#!/bin/sh\n(for _ in $(seq 9000); do [ -e b.bin ] && exit; sleep .1; done) &\nexit 1' \
             > .git/hooks/post-checkout
         chmod +x .git/hooks/*""",

@@ -53,6 +53,8 @@ class Plan:
     changes: list[Change]
     # None leaves the branch alone.
     target: Part | None = None
+    # Kandev has just made the target's commit. Once it is pushed, no undo may rewind it.
+    is_new_commit: bool = False
 
     def carry_out(self) -> None:
         if not self.changes:
@@ -105,9 +107,9 @@ def _is_no_folder(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
 
 
-def move_branch(git: Git, worktree: Worktree, now: Snapshot, target: Part, published: list[str]) -> bool:
+def move_branch(git: Git, worktree: Worktree, plan: Plan, target: Part, published: list[str]) -> bool:
     """Check out the target's commit, and leave the files. False if that would rewind what was pushed or merged."""
-    branch = target.branch
+    now, branch = plan.files, target.branch
     if branch != now.branch and (branch == worktree.base_branch or _is_checked_out(git, branch)):
         branch = ""
     tip = git.tip(branch)
@@ -116,7 +118,8 @@ def move_branch(git: Git, worktree: Worktree, now: Snapshot, target: Part, publi
     if tip and tip != now.head:
         pin(git, worktree, tip)
     ref = f"refs/heads/{branch}" if branch else "HEAD"
-    git.run("update-ref", "-m", "restore: a checkpoint", "--no-deref", ref, target.head)
+    reason = "kandev: commit" if plan.is_new_commit else "restore: a checkpoint"
+    git.run("update-ref", "-m", reason, "--no-deref", ref, target.head)
     if branch:
         git.run("symbolic-ref", "HEAD", ref)
     return True

@@ -178,7 +178,7 @@ class Job:
             if plan.target is None:
                 git.attempt("reset", "--quiet", "--", *(f":(literal){change.name}" for change in plan.changes))
             else:
-                moved &= move_branch(git, self.worktree, plan.files, plan.target, published(prefix, git))
+                moved &= move_branch(git, self.worktree, plan, plan.target, published(prefix, git))
                 reset_index(git)
         try_exchange(self.worktree)
         with snapshot_of(self.git, keep=True) as files:

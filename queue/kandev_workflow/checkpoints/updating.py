@@ -27,16 +27,16 @@ def update_from_base(task: Task, by: User | None = None, source: str = "") -> Ch
         return None
     with claimed(task, Checkpoint.Kind.UPDATE) as job:
         work = commit_work(job.worktree, by, task.title)
-        merged = merge_into_task(work.git, job.worktree, work.commit, work.git.commit(ref), f"Merge {base}")
+        theirs = work.git.commit(ref)
+        merged = merge_into_task(work.git, job.worktree, work.commit, theirs, f"Merge {base}")
         tree = work.git.run("rev-parse", f"{merged}^{{tree}}")
 
         def plans(files: Snapshot) -> dict[str, Plan]:
             if files.state != work.state:
                 raise ChangesMoved
-            changes = changes_between(files.git, files.tree, tree)
-            # A file too large for a checkpoint is in the commit, and on disk already.
-            own = [change for change in changes if change.name not in files.left_out]
-            return {"": Plan(files, own, Part(tree, merged, files.branch, merged))}
+            # From the commit, which has the files that are too large for a checkpoint.
+            changes = changes_between(files.git, work.commit, tree)
+            return {"": Plan(files, changes, Part(tree, merged, files.branch, merged), is_new_commit=merged != theirs)}
 
         job.run(plans)
         job.confirm(_("The task was updated from %s.") % base, f"Your work was committed, and {base} was merged in.")

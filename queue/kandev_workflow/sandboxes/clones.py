@@ -27,6 +27,7 @@ from kandev_workflow.sandboxes.exchange import (
     stock,
     try_exchange,
 )
+from kandev_workflow.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting
 from kandev_workflow.sandboxes.layout import FOLDER, Layout, write_whole
 from kandev_workflow.worktrees.git import Git, GitFailed
 
@@ -70,6 +71,7 @@ def enter(worktree: Worktree, workspace: Workspace) -> None:
         if not layout.has_clone:
             _make_clone(worktree)
         filters = _carry_settings(outside_of(worktree), layout)
+        copy_hooks(worktree)
     else:
         filters = _guard_in_place(Path(workspace.path), layout)
     try_exchange(worktree, every_ref=True)
@@ -184,7 +186,7 @@ def _make_clone(worktree: Worktree) -> dict[str, str]:
         if tip := folder.tip(name):
             folder.having(GIT_DIR=str(draft)).run("update-ref", f"refs/heads/{name}", tip)
     layout.note("adopted", [str(path) for path in [own / "modules"] if path.is_dir()])
-    for name in ("seen", "mirrored", "tried"):
+    for name in ("seen", "mirrored", "tried", "hooks"):
         layout.note(name, None)
     filters = _carry_settings(outside_of(worktree), layout)
     folder.run("update-ref", layout.pin("start"), head or worktree.start_commit)
@@ -203,6 +205,8 @@ def _make_clone(worktree: Worktree) -> dict[str, str]:
 def _carry_settings(repository: Git, layout: Layout, *also: Path) -> dict[str, str]:
     """Returns those of its filters."""
     carried, common = git_settings.carried_settings(repository), _common_folder(repository)
+    if hooks := hooks_setting(repository.folder):
+        carried["core.hookspath"] = str(hooks_copy(layout)) if Path(hooks).is_absolute() else hooks
     write_whole(layout.git_settings, git_settings.as_file(carried))
     borrowed = [*_object_folders(common / "objects"), common / "lfs/objects", _keys(repository), *also]
     borrowed += [*common.glob("modules/*/git-crypt"), *git_settings.pattern_files(carried)]

@@ -45,12 +45,16 @@ def outside_of(worktree: Worktree) -> Git:
     return Git(worktree.repository, DIRECT, HOOKS_OFF)
 
 
+def exchange_lock(layout: Layout) -> FileLock:
+    return FileLock(settings.WORKTREES / ".locks" / layout.root.name)
+
+
 def exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
     """Unless the base or the task's branch has moved, this runs no git. `every_ref` looks at the other refs too."""
     layout = Layout.of(worktree)
     if not (worktree.sandboxed and layout.has_clone and worktree.is_on_disk):
         return
-    with FileLock(settings.WORKTREES / ".locks" / layout.root.name):
+    with exchange_lock(layout):
         common, base, own = Path(layout.recall("common")), worktree.base_branch, worktree.branch
         # Noted first, so that what moves during the exchange is looked at next time.
         sources = [_traces(common, base), _traces(layout.clone, own)]

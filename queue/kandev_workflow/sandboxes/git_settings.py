@@ -16,7 +16,7 @@ CARRIED = (
     r"|precomposeunicode|whitespace)$)"
 )
 # The agent may change these.
-STARTING = r"^(core\.(hookspath|sparsecheckout|sparsecheckoutcone)|index\.sparse)$"
+STARTING = r"^(core\.(sparsecheckout|sparsecheckoutcone)|index\.sparse)$"
 COMMANDS = r"^(include(if\..+)?\.path|(filter|merge|diff|credential|gpg)\..+|core\.(fsmonitor|sshcommand))$"
 PATTERN_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 

@@ -1,5 +1,6 @@
 """Pushing a task's branch, and taking in what others have pushed."""
 
+import re
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
@@ -15,10 +16,11 @@ from kandev_workflow.checkpoints.saving import Part
 from kandev_workflow.checkpoints.updating import update_from_base
 from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.reviewing import ask_to_resolve
-from kandev_workflow.sandboxes.exchange import try_exchange
+from kandev_workflow.sandboxes.exchange import inside_of, try_exchange
 from kandev_workflow.shipping.remotes import Remote, push_remote, remote_of
 from kandev_workflow.worktrees.changes import worktree_of
 from kandev_workflow.worktrees.git import GitFailed
+from kandev_workflow.worktrees.hooks import Hooks
 from kandev_workflow.worktrees.merging import ChangesMoved, MergeConflict, commit_work, fast_forward_base
 from kandev_workflow.worktrees.snapshots import Snapshot
 
@@ -29,6 +31,10 @@ class CannotPush(Conflict):
 
 class PushRejected(Conflict):
     code = "push_rejected"
+
+    def __init__(self, remote: Remote) -> None:
+        text = _("The branch on %s has commits that the task lacks. Press Update from base, then push again.")
+        super().__init__(text % remote.name)
 
 
 @dataclass(frozen=True)
@@ -52,21 +58,37 @@ def push_task(task: Task, by: User, message: str = "", state: str = "") -> Pushe
     if Turn.objects.filter(task=task, closed_at=None).exists():
         raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
     commit = _commit_files(task, by, message.strip() or task.title, state)
+    _run_pre_push(worktree, remote, commit)
     if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
-        # Its pre-push hook is off.
+        # Its hook, which ran inside, cannot reach the remote.
         remote.call("lfs", "push", remote.name, commit)
     try:
-        flags = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        flags = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
         remote.call("push", *flags, "--", remote.name, f"{commit}:refs/heads/{branch}")
     except GitFailed as error:
         # By the words that git prints in any language.
         if "[rejected]" not in str(error):
             raise
-        text = _("The branch on %s has commits that the task lacks. Press Update from base, then push again.")
-        raise PushRejected(text % remote.name) from None
+        raise PushRejected(remote) from None
     # A clone of one branch would not note it, and an undo has to know what was pushed.
     remote.git.run("update-ref", remote.tracking(branch), commit)
     return Pushed(remote.name, branch, commit)
+
+
+def _run_pre_push(worktree: Worktree, remote: Remote, commit: str) -> None:
+    """Run the hook on the task's files. Git would run it on those of the workspace's own folder."""
+    hooks = Hooks.of(worktree)
+    if not hooks.find("pre-push"):
+        return
+    theirs, ref = remote.fetch(worktree.branch), f"refs/heads/{worktree.branch}"
+    if theirs and not remote.git.has(commit, theirs):
+        raise PushRejected(remote)
+    git, url = inside_of(worktree), remote.git.run("remote", "get-url", "--push", "--", remote.name)
+    if worktree.sandboxed:
+        try_exchange(worktree, every_ref=True)
+        # The address may hold a password.
+        git, url = git.having(GIT_LFS_SKIP_PUSH="1"), re.sub(r"(?<=://)[^/]*@", "", url)
+    hooks.run(git, "pre-push", remote.name, url, stdin=f"{ref} {commit} {ref} {theirs or '0' * len(commit)}\n")
 
 
 def _commit_files(task: Task, by: User, message: str, state: str) -> str:
@@ -79,7 +101,7 @@ def _commit_files(task: Task, by: User, message: str, state: str) -> str:
         def plans(files: Snapshot) -> dict[str, Plan]:
             if files.state != work.state:
                 raise ChangesMoved
-            return {"": Plan(files, [], Part(files.tree, work.commit, files.branch, work.commit))}
+            return {"": Plan(files, [], Part(files.tree, work.commit, files.branch, work.commit), is_new_commit=True)}
 
         job.run(plans)
         job.confirm(_("The task's files were committed, to be pushed."), "Your work was committed.")

@@ -23,9 +23,11 @@ from kandev_workflow.worktrees.changes import fork_point, with_squashed, worktre
 from kandev_workflow.worktrees.folders import git_in
 from kandev_workflow.worktrees.git import Git, GitFailed, GitKilled, writing_to
 from kandev_workflow.worktrees.holding import hold, let_go
+from kandev_workflow.worktrees.hooks import Hooks
 from kandev_workflow.worktrees.merge_checks import obstacle
 from kandev_workflow.worktrees.names import display_name
 from kandev_workflow.worktrees.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
+from kandev_workflow.worktrees.signatures import sign_commits
 from kandev_workflow.worktrees.snapshots import GITLINK, snapshot_of
 from kandev_workflow.worktrees.unmerged import MOST_NAMED
 
@@ -56,6 +58,10 @@ class ChangesMoved(Conflict):
     message = gettext_lazy("The task's files have changed since you looked. Review them again.")
 
 
+class HookChangedFiles(ChangesMoved):
+    message = gettext_lazy("The repository's pre-commit hook changed files, and they were committed. Review them.")
+
+
 class BaseMoved(Conflict):
     code = "base_moved"
 
@@ -74,6 +80,7 @@ class Committed:
     git: Git
     head: str
     commit: str
+    # After the hooks.
     state: str
 
 
@@ -93,7 +100,9 @@ def merge_task(
             merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
             if up_to_date and work.git.attempt("merge-base", "--is-ancestor", merge.base_commit, merge.work).returncode:
                 raise BaseMoved
-            text = (message.strip() or task.title) if squash else f"Merge {task.title}"
+            text = f"Merge {task.title}"
+            if squash:
+                text = Hooks.of(worktree).check_message(git_in(worktree), message.strip() or task.title)
             merge.write(commit=_merge_into_base(work.git, worktree, merge, text, squash))
             _advance_base(repository, worktree, merge)
         except Exception as error:
@@ -153,15 +162,30 @@ def _with_author(git: Git, user: User | None) -> Git:
 
 
 def commit_work(worktree: Worktree, by: User | None, message: str, state: str = "") -> Committed:
-    with snapshot_of(git_in(worktree), keep=True) as files:
+    """Build the commit that can leave the task: checked by the user's hooks, and signed if git is set to sign."""
+    with snapshot_of(folder := git_in(worktree), keep=True) as files:
         if state and state != files.state:
             raise ChangesMoved
         if reason := obstacle(worktree, files, fork_point(worktree, files)):
             raise CannotMerge(reason)
-        head, state, tree = files.head, files.state, files.whole_tree()
+        head, now, shown = files.head, files.state, files.whole_tree()
+        tree, committed = shown, folder.run("rev-parse", f"{head}^{{tree}}")
+        if tree != committed:
+            hooks = Hooks.of(worktree)
+            if hooks.run(files.git, "pre-commit"):
+                with snapshot_of(folder) as after:
+                    tree, now = files.git.run("write-tree"), after.state
+            message = hooks.check_message(files.git, message)
     git = _with_author(fetch_out(worktree, head, tree), by)
-    is_committed = tree == git.run("rev-parse", f"{head}^{{tree}}")
-    return Committed(git, head, head if is_committed else _commit(git, tree, message, head), state)
+    merged = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).values_list("work", flat=True)
+    signed = sign_commits(git, head, [*merged, *git.tip(worktree.base_branch).split()])
+    commit = signed if tree == committed else _commit(git, tree, message, signed)
+    if state not in ("", now) and tree != shown:
+        # Committed, or a hook that changes a file each time would never let the task go.
+        _move_task_branch(folder, head, commit)
+        try_exchange(worktree)
+        raise HookChangedFiles
+    return Committed(git, head, commit, now)
 
 
 def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
@@ -289,5 +313,9 @@ def _take_commit(git: Git, merge: Merge, killed: bool) -> None:
     """The task's branch moves to the new commit. Its files are that commit already, and are not touched."""
     if killed:
         clear_locks(git, git.branch(), merge.started_at)
-    git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", merge.work, merge.head)
+    _move_task_branch(git, merge.head, merge.work)
+
+
+def _move_task_branch(git: Git, head: str, commit: str) -> None:
+    git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", commit, head)
     git.attempt("reset", "--quiet")
