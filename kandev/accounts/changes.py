@@ -1,6 +1,7 @@
 """Changes to an account. Saving one makes its open sockets check their access again."""
 
 from django.contrib.auth.models import Permission
+from django.contrib.sessions.backends.base import SessionBase
 from django.db import transaction
 
 from kandev.accounts.models import User
@@ -16,10 +17,10 @@ def set_rights(user: User, *, active: bool, admin: bool, classifies: bool) -> No
     change(*Permission.objects.filter(**CLASSIFY))
 
 
-def set_password(user: User, password: str) -> None:
-    """Ends every sign-in that used the old one."""
+def set_password(user: User, password: str, kept_session: SessionBase | None = None) -> None:
+    """End every sign-in that used the old one. The caller renews `kept_session`."""
     user.set_password(password)
-    user.save(update_fields=["password"])
+    user.save(update_fields=["password"], kept_session=kept_session)
 
 
 def set_language(user: User, language: str) -> None:

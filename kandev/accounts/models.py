@@ -3,11 +3,13 @@ from typing import Any, ClassVar
 from axes.models import AccessAttempt
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.accounts import sign_ins_ended
 from kandev.core.senders import RESERVED_NAMES
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
 
@@ -16,6 +18,8 @@ class User(AbstractUser):
     """An admin is a superuser."""
 
     language = models.CharField(_("language"), max_length=10, blank=True)
+    # When it was last deactivated or reactivated. No cookie from before that is taken.
+    sign_ins_ended_at = models.DateTimeField(null=True, blank=True, editable=False)
 
     class Meta:
         verbose_name, verbose_name_plural = _("account"), _("accounts")
@@ -27,15 +31,36 @@ class User(AbstractUser):
             )
         ]
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
+    @transaction.atomic
+    def save(self, *args: Any, kept_session: Any = None, **kwargs: Any) -> None:
+        """Also end the credentials that the change outdates, but for the browser that has `kept_session`.
+
+        It is done here because Django's admin and commands also deactivate accounts and set passwords.
+        """
         has_new_password = self._password is not None  # type: ignore[attr-defined]
+        stored = User.objects.filter(pk=self.pk)
+        # Either way: a token that was issued during the deactivation must not work afterwards.
+        is_toggled = "is_active" in (kwargs.get("update_fields") or ["is_active"]) and bool(
+            stored.exclude(is_active=self.is_active)
+        )
         super().save(*args, **kwargs)
-        # Here, because Django's admin and commands also deactivate accounts and set passwords.
+        if is_toggled:
+            self.sign_ins_ended_at = timezone.now()
+            stored.update(sign_ins_ended_at=self.sign_ins_ended_at)
+            self.tokens.all().delete()
+        if is_toggled or has_new_password:
+            sign_ins_ended.send(User, user=self, kept_session=kept_session)
         announce(account_topic(self.pk))
         if not self.is_active:
             announce(LEAVERS_TOPIC)
         if has_new_password:
             AccessAttempt.objects.filter(username=self.username).delete()
+
+    def get_session_auth_hash(self) -> str:
+        of_password = super().get_session_auth_hash()
+        if self.sign_ins_ended_at is None:
+            return of_password
+        return salted_hmac(of_password, self.sign_ins_ended_at.isoformat(), algorithm="sha256").hexdigest()
 
     def clean(self) -> None:
         super().clean()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, cast
 
+from django.dispatch import Signal
 from django.http import HttpRequest, HttpResponse
 
 from kandev.core.errors import Forbidden
@@ -13,9 +14,12 @@ if TYPE_CHECKING:
 else:
     from django.contrib.auth.models import AbstractUser as User
 
-__all__ = ["User", "View", "admins_only", "signed_in"]
+__all__ = ["User", "View", "admins_only", "sign_ins_ended", "signed_in"]
 
 View = Callable[..., HttpResponse]
+
+# Every browser of `user` is signed out, but the one with `kept_session`, which may be None.
+sign_ins_ended = Signal()
 
 
 def signed_in(request: HttpRequest) -> User:

@@ -10,7 +10,9 @@ class NotificationsConfig(AppConfig):
     verbose_name = _("Notifications")
 
     def ready(self) -> None:
+        from kandev.core.accounts import sign_ins_ended
         from kandev_notifications import outbox, targets
 
         events.listeners.append(outbox.record)
         user_logged_out.connect(targets.forget_browser)
+        sign_ins_ended.connect(targets.forget_browsers)

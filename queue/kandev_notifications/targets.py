@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.contrib.sessions.backends.base import SessionBase
 from django.db import transaction
 from django.http import HttpRequest
 from django.utils.translation import get_language
@@ -80,6 +81,12 @@ def forget_browser(request: HttpRequest, **signal: Any) -> None:
     """Signing out ends this browser's pushes, or the next person at it would read them."""
     if target_id := request.session.get(BROWSER):
         remove(Target(pk=target_id))
+
+
+def forget_browsers(user: User, kept_session: SessionBase | None, **signal: Any) -> None:
+    """End the pushes of browsers that were signed out from elsewhere, as a lost phone is."""
+    kept = kept_session.get(BROWSER, "") if kept_session else ""
+    Target.objects.filter(user=user, kind=Target.Kind.PUSH).exclude(pk=kept).delete()
 
 
 def _unquoted(url: str) -> str:

@@ -6,7 +6,14 @@ from axes.models import AccessAttempt
 from django.db.models import F
 from django.test import Client
 
+from kandev.accounts.models import User
+from kandev.accounts.sockets import SignIn
+from kandev.accounts.tokens import issue_token
 from kandev.server.sign_ins import client_address
+from kandev_notifications.models import Target
+from kandev_notifications.targets import BROWSER
+from kandev_programs.proxy.passes import Pass
+from tests.support.forms import browser_of
 from tests.support.server import PASSWORD
 
 # Addresses that are set aside for examples. They appear only as text in a request.
@@ -64,3 +71,51 @@ def test_behind_a_named_proxy_each_client_counts_alone(member, settings):
 def test_whose_address_counts(rf, settings, peer, forwarded, client):
     settings.TRUSTED_PROXIES = [ip_network("10.0.0.0/8")]
     assert client_address(rf.get("/", REMOTE_ADDR=peer, headers={"X-Forwarded-For": forwarded})) == client
+
+
+def add_push(user, browser):
+    target = Target.objects.create(user=user, kind=Target.Kind.PUSH, url="https://push.invalid/1")
+    session = browser.session
+    session[BROWSER] = target.pk
+    session.save()
+    return target
+
+
+@pytest.mark.parametrize("deactivated_by", ["the form", "SQL"])
+def test_reactivating_an_account_revives_only_its_password(desk, admin, member, deactivated_by):
+    browser, admins, form = browser_of(member), browser_of(admin), f"/settings/people/{member.pk}"
+    bearer, key = {"authorization": f"Bearer {issue_token(member)}"}, browser.session.session_key
+    cookie = {"cookie": f"kandev_session={key}", "host": "localhost", "origin": "http://localhost"}
+    app_pass = Pass(desk.task().pk, member.pk, key)
+    add_push(member, browser)
+    Target.objects.create(user=member, kind=Target.Kind.APPRISE, url="json://127.0.0.1/hook")
+
+    def works():
+        return [
+            app_pass.holds(),
+            SignIn.of(cookie).holds(),
+            SignIn.of(bearer).holds(),
+            browser.get("/api/tasks").status_code == 200,
+            Client().get("/api/tasks", headers=bearer).status_code == 200,
+            Target.objects.filter(kind=Target.Kind.PUSH).exists(),
+        ]
+
+    admins.post(form, {"active": "on", "classifies": "on"})
+    assert all(works())
+    if deactivated_by == "SQL":
+        User.objects.filter(pk=member.pk).update(is_active=False)
+    else:
+        admins.post(form, {"password": ""})
+    admins.post(form, {"active": "on"})
+    assert not any(works())
+    assert Target.objects.get().kind == Target.Kind.APPRISE
+    browser.post("/sign-in", {"username": "member", "password": PASSWORD})
+    assert browser.get("/api/tasks").status_code == 200
+
+
+def test_a_new_password_ends_the_pushes_of_the_other_browsers(member):
+    here, lost = browser_of(member), browser_of(member)
+    kept = add_push(member, here)
+    add_push(member, lost)
+    here.post("/settings/account", {"current": PASSWORD, "password": "another good phrase"})
+    assert list(Target.objects.all()) == [kept]

@@ -53,7 +53,7 @@ class PersonForm(EditForm, RightsForm):
     active = forms.BooleanField(
         label=_("Active"),
         required=False,
-        help_text=_("An inactive account cannot sign in, and its tokens stop working."),
+        help_text=_("Deactivating signs the account out everywhere, and deletes its tokens."),
     )
     password = new_password(
         label=_("New password"), required=False, help_text=_("Leave empty to keep the current one.")

@@ -23,7 +23,7 @@ def account(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     password = OwnPasswordForm(request.POST or None, user)
     if password.is_valid():
-        set_password(user, password.cleaned_data["password"])
+        set_password(user, password.cleaned_data["password"], request.session)
         update_session_auth_hash(request, user)
         messages.success(request, _("Your password is changed, and your other browsers are signed out."))
         return redirect("settings-account")
