@@ -1,12 +1,39 @@
-from django.urls import path
+"""Every app's routes."""
+
+from csp.decorators import csp_update
+from django.contrib import admin
+from django.urls import include, path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 import kandev.core.converters  # noqa: F401
 from kandev.server import views
+from kandev.workbench.views.access import sign_out
+
+# Swagger UI styles itself inline and draws its icons from data: URLs.
+swagger_policy = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]})
 
 urlpatterns = [
     path("healthz", views.healthz),
-    # What `include` returns, but with the module yet to be imported. The views are a fifth of the start.
-    path("", ("kandev.routes", None, None)),  # type: ignore[arg-type]
+    path("resume", views.resume_copy, name="resume-copy"),
+    path("admin", RedirectView.as_view(url="/admin/")),
+    path("admin/logout/", sign_out),
+    path("admin/", admin.site.urls),
+    path("api/schema", SpectacularAPIView.as_view(), name="schema"),
+    path("api/docs", swagger_policy(SpectacularSwaggerSplitView.as_view()), name="api-docs"),
+    path("", include("kandev.workbench.urls")),
+    path("", include("kandev.joins.urls")),
+    path("", include("kandev_workflow.urls")),
+    path("", include("kandev_runner.urls")),
+    path("", include("kandev_programs.urls")),
+    path("", include("kandev_queue.urls")),
+    path("", include("kandev_minutes.urls")),
+    path("", include("kandev_recordings.urls")),
+    path("", include("kandev_sessions.urls")),
+    path("", include("kandev.session_routes")),
+    path("", include("kandev_routing.urls")),
+    path("", include("kandev_schedules.urls")),
+    path("", include("kandev_notifications.urls")),
 ]
 
 handler400 = views.bad_request

@@ -1,5 +1,7 @@
 import asyncio
+import os
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from django.core.files import File
 
@@ -9,3 +11,12 @@ async def read_in_pieces(file: "File[bytes]") -> AsyncIterator[bytes]:
     with file:
         while piece := await asyncio.to_thread(file.read, 2**18):
             yield piece
+
+
+def sync_to_disk(path: Path) -> None:
+    """Make a file, or the names in a folder, outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

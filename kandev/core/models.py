@@ -7,3 +7,13 @@ class Submission(models.Model):
     digest = models.CharField(primary_key=True, max_length=64)
     location = models.TextField()
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+
+class Install(models.Model):
+    """What tells this database from a copy of it. There is one row, from the first start on."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
+    # Something about where it is stored that no copy keeps. Blank until a server has started on it.
+    mark = models.CharField(max_length=200, blank=True)
+    # It is a restored copy, and no admin has resumed it yet.
+    is_suspended = models.BooleanField(default=False)

@@ -23,6 +23,7 @@ from filelock import FileLock
 from kandev.core.api import iso
 from kandev.core.encrypted import any_unreadable
 from kandev.core.errors import Refusal
+from kandev.core.files import sync_to_disk
 from kandev.server.home import own_data_folder
 from kandev.server.passphrases import SALT_BYTES, SHORTEST, Encrypting, ask_passphrase, decrypt
 from kandev.server.schema import migrate
@@ -44,7 +45,7 @@ KEYS = {"secret.key": "SECRET_KEY", "audio.key": "AUDIO_KEY"}
 SNAPSHOT = ".backup"
 
 
-def back_up(target: Path, *, passphrase: str | None = None, with_work: bool = False) -> None:
+def back_up(target: Path, *, passphrase: str | None = None) -> None:
     _require_sqlite("pg_dump")
     if passphrase is not None and len(passphrase) < SHORTEST:
         raise CommandError(f"A passphrase needs at least {SHORTEST} characters.")
@@ -58,12 +59,12 @@ def back_up(target: Path, *, passphrase: str | None = None, with_work: bool = Fa
             try:
                 draft.touch(mode=0o600)
                 _take_snapshot(snapshot)
-                missed = _save_work(snapshot / saved_work.FOLDER) if with_work else []
+                missed = _save_work(snapshot / saved_work.FOLDER)
                 _write_archive(snapshot, draft, passphrase)
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
-        _sync(target.parent)
+        sync_to_disk(target.parent)
     except (OSError, sqlite3.Error) as error:
         raise CommandError(f"Cannot write the backup ({error}).") from None
     if not _key_opens_audio():
@@ -91,7 +92,8 @@ def _is_migrated() -> bool:
 def _save_work(folder: Path) -> list[str]:
     """Returns why some could not be saved. One broken repository must not cost the rest their backup."""
     if not _is_migrated():
-        raise CommandError("Start this version of Kandev once, or back up without --with-work.")
+        advice = "Start this version of Kandev once, and back up again."
+        return [f"{settings.WORKTREES}: {advice}"] if any(settings.WORKTREES.glob("[!.]*")) else []
     folder.mkdir()
     missed = []
     for worktree in Worktree.objects.filter(task__isnull=False).exclude(path=""):
@@ -151,7 +153,7 @@ def _write_archive(snapshot: Path, path: Path, passphrase: str | None) -> None:
                     stream = Encrypting(member, passphrase, os.urandom(SALT_BYTES))
                     _write_members(snapshot, cast(IO[bytes], stream))
                     stream.finish()
-    _sync(path)
+    sync_to_disk(path)
 
 
 def _write_members(snapshot: Path, target: IO[bytes]) -> None:
@@ -203,7 +205,7 @@ def restore(source: Path, *, passphrase: str | None = None) -> int:
             for leftover in home.glob(f"{DATABASE}-*"):
                 leftover.unlink()
             (unpacked / DATABASE).replace(home / DATABASE)
-            _sync(home)
+            sync_to_disk(home)
         except OSError as error:
             raise CommandError(f"Cannot restore the backup ({error}).") from None
     return paused
@@ -262,11 +264,3 @@ def _scratch(folder: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

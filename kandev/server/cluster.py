@@ -10,6 +10,7 @@ from django.core.files.storage import default_storage
 from django.core.management import CommandError
 from django.db import connection
 
+from kandev.server.copies import take_over_if_copied
 from kandev.server.running import Loop, run_loops, until_signalled
 from kandev.server.schema import migrate
 
@@ -37,9 +38,10 @@ def connect() -> None:
         _reach_redis(settings.REDIS_URL)
         Relay().start()
     migrate()
+    take_over_if_copied()
 
 
-def run_worker(command: str, loops: Iterable[Loop | str]) -> None:
+def run_worker(command: str, loops: Iterable[Loop]) -> None:
     """The whole life of a process that only runs these loops."""
     require_shared_settings(command)
     connect()

@@ -1,6 +1,11 @@
 """The background work that shares the server's event loop."""
 
-from kandev.server.running import Loop, path_of
+from functools import wraps
+
+from kandev.core.database import ahead_of_writes
+from kandev.core.wakeups import listening
+from kandev.server.running import Loop
+from kandev.server.takeover import RESUMED_TOPIC, is_suspended
 from kandev_minutes.writing import keep_writing
 from kandev_notifications.sending import keep_sending
 from kandev_recordings.retention import sweep_hourly
@@ -12,18 +17,27 @@ from kandev_workflow.order.keeping import keep_order
 from kandev_workflow.shipping.pull_requests import keep_following
 from kandev_workflow.sweeping import keep_sweeping
 
-# These run wherever agents do, beside their supervisor.
+POLL_SECONDS = 5
+
+
+def once_resumed(loop: Loop) -> Loop:
+    """Hold a loop back in a restored copy. Any loop that acts outside the database, unasked, needs this."""
+
+    @wraps(loop)
+    async def wait_and_run() -> None:
+        with listening(RESUMED_TOPIC) as listener:
+            while await ahead_of_writes(is_suspended):
+                await listener.wait(POLL_SECONDS)
+        await loop()
+
+    return wait_and_run
+
+
+# These run wherever agents do, beside their supervisor. `take_over` leaves the first two nothing to do.
 BESIDE_AGENTS: list[Loop] = [
-    keep_sweeping,
-    run_rules,
     schedules.keep_running,
-    keep_sending,
     keep_time,
-    keep_order,
-    keep_following,
+    *map(once_resumed, [keep_sweeping, run_rules, keep_sending, keep_order, keep_following]),
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
-FOR_RECORDINGS: list[Loop] = [supervise, sweep_hourly, keep_writing]
-
-# The same by dotted path, as release 1 had them.
-RUNNER_LOOPS, TRANSCRIBER_LOOPS = list(map(path_of, BESIDE_AGENTS)), list(map(path_of, FOR_RECORDINGS))
+FOR_RECORDINGS: list[Loop] = [supervise, keep_writing, once_resumed(sweep_hourly)]

@@ -6,8 +6,6 @@ import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any
 
-from django.utils.module_loading import import_string
-
 logger = logging.getLogger(__name__)
 
 # An async function that runs until it is cancelled.
@@ -15,16 +13,10 @@ Loop = Callable[[], Awaitable[None]]
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
-def path_of(loop: Loop) -> str:
-    return f"{loop.__module__}.{loop.__name__}"
-
-
-async def run_loops(names: Iterable[Loop | str]) -> None:
-    """Each is a loop, or its dotted path."""
+async def run_loops(loops: Iterable[Loop]) -> None:
     async with asyncio.TaskGroup() as group:
-        for name in names:
-            loop = import_string(name) if isinstance(name, str) else name
-            group.create_task(_keep_running(loop), name=path_of(loop))
+        for loop in loops:
+            group.create_task(_keep_running(loop), name=f"{loop.__module__}.{loop.__name__}")
 
 
 async def _keep_running(loop: Loop) -> None:

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from kandev.core.models import Install
+from kandev.core.wakeups import announce
 from kandev_minutes.models import Minutes
 from kandev_notifications.models import Notice
 from kandev_queue.models import Entry, PendingMove, QueueState
@@ -21,6 +24,11 @@ from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.transitions import drop_moves
 
 RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
+SUSPENDED = (
+    "This is a restored copy, so its queues are paused, its schedules are off and its background work is suspended. "
+    "Once the original is stopped, run: kandev resume"
+)
+RESUMED_TOPIC = "resumed"
 
 
 def take_over() -> int:
@@ -38,7 +46,24 @@ def take_over() -> int:
     Task.objects.filter(merge_due=True).update(merge_due=False, attention=Task.Attention.NOT_MERGED)
     paused = _pause_queues()
     _leave_the_rest_to_a_person()
+    # Last, so that a start that is cut short does it all again. The next start makes a new mark.
+    Install.objects.update_or_create(defaults={"mark": "", "is_suspended": True})
     return paused
+
+
+def is_suspended() -> bool:
+    return Install.objects.filter(is_suspended=True).exists()
+
+
+@transaction.atomic
+def resume() -> bool:
+    """Let a restored copy's background work start. Return False if it was not suspended."""
+    if not Install.objects.filter(is_suspended=True).update(is_suspended=False):
+        return False
+    # The original may have routed what came in meanwhile.
+    _leave_requests_to_a_person()
+    announce(RESUMED_TOPIC)
+    return True
 
 
 def _pause_queues() -> int:
@@ -66,6 +91,10 @@ def _leave_the_rest_to_a_person() -> None:
     Notice.objects.all().delete()
     Minutes.objects.exclude(due_at=None).update(due_at=None, lease_token="", cause=Minutes.Cause.CRASH)
     Classification.objects.exclude(waiting="").update(waiting="")
+    _leave_requests_to_a_person()
+
+
+def _leave_requests_to_a_person() -> None:
     MediaRequest.objects.exclude(rules_due_at=None).update(left_to_a_person=True)
     # What changed in Seerr before a connection was made is not routed by rule.
-    SeerrConnection.objects.update(created_at=timezone.now())
+    SeerrConnection.objects.update(created_at=timezone.now(), due_at=timezone.now())

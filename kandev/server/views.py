@@ -2,14 +2,19 @@
 
 import sys
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 from django.views import defaults
+from django.views.decorators.http import require_POST
 
+from kandev.core.accounts import admins_only
 from kandev.core.errors import InternalError, NotFound, Refusal
 from kandev.core.outages import disk_is_full, outage_behind, reported
+from kandev.server.takeover import resume
 from kandev.workbench.middleware import outage_response
 
 
@@ -22,6 +27,15 @@ def healthz(request: HttpRequest) -> HttpResponse:
         return JsonResponse({"error": "The database does not answer.", "code": "UNAVAILABLE"}, status=503)
     # Still 200, or a proxy would take away the pages and with them Stop.
     return JsonResponse({"status": "disk_full" if disk_is_full() else "ok"})
+
+
+@admins_only
+@require_POST
+def resume_copy(request: HttpRequest) -> HttpResponse:
+    resume()
+    text = _("Background work has resumed. Paused queues and schedules stay off until you turn each on.")
+    messages.success(request, text)
+    return redirect("/")
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

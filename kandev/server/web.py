@@ -1,7 +1,6 @@
 """Daphne, with background loops beside it."""
 
 import asyncio
-import contextlib
 import errno
 import gc
 import socket
@@ -29,8 +28,6 @@ reactor: Any = _reactor
 
 # How long a shutdown waits for requests that are being answered.
 DRAIN_SECONDS = 10
-# How long the rest of the start waits for the first answer.
-HEAD_START_SECONDS = 0.25
 GOING_AWAY = 1001
 
 
@@ -56,11 +53,12 @@ class Factory(HTTPFactory):
 class Server(daphne.server.Server):
     """Serves until a signal, then lets requests finish and the background work clean up."""
 
-    def __init__(self, listener: socket.socket, background: Job, housekeeping: Job | None = None) -> None:
+    def __init__(self, listener: socket.socket, background: Job) -> None:
         from kandev.asgi import application
 
-        self.listener, self.background, self.housekeeping = listener, background, housekeeping
-        self.has_answered = asyncio.Event()
+        # Now, or the first request would wait for the views to load.
+        import_module(settings.ROOT_URLCONF)
+        self.listener, self.background = listener, background
         # Daphne closes a socket on a message past its cap, so the cap sits above what the consumer refuses politely.
         cap = 4 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         super().__init__(
@@ -76,11 +74,12 @@ class Server(daphne.server.Server):
 
     def start(self) -> None:
         return_large_blocks()
+        # What is loaded by now stays for good, so the collector need never pause to walk it.
+        gc.freeze()
+        gc.enable()
         self.collector = Collector()
         self.ws_factory.protocol = Socket
-        self.life = asyncio.get_event_loop().create_task(
-            until_signalled(self.listen, self.background, self.finish_starting)
-        )
+        self.life = asyncio.get_event_loop().create_task(until_signalled(self.listen, self.background))
         self.life.add_done_callback(lambda task: self.stop())
 
     def run(self) -> None:
@@ -97,28 +96,13 @@ class Server(daphne.server.Server):
             port.stopListening()
             await self.drain()
 
-    async def finish_starting(self) -> None:
-        """The runner, the sockets and a request that sat through the start need not wait for all this to load."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.has_answered.wait(), HEAD_START_SECONDS)
-        import_module("kandev.routes")
-        # What is loaded by now stays for good, so the collector need never pause to walk it.
-        gc.freeze()
-        gc.enable()
-        if self.housekeeping:
-            await self.housekeeping()
-
     def create_application(self, protocol: Request | Socket, scope: Message) -> asyncio.Queue[Message]:
         """Daphne's own gives the application a `receive` and a `send` that never wait."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
         task = self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
-        task.add_done_callback(self.after_answer)
+        task.add_done_callback(lambda task: self.collector.collect_if_grown())
         return inbox
-
-    def after_answer(self, task: asyncio.Task[None]) -> None:
-        self.has_answered.set()
-        self.collector.collect_if_grown()
 
     def running(self) -> list[asyncio.Task[None]]:
         return [task for details in self.connections.values() if (task := details.get("application_instance"))]

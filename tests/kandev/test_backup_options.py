@@ -12,8 +12,10 @@ from tests.support.server import Server
 pytestmark = pytest.mark.one_database
 
 
-def test_a_passphrase_and_unmerged_work_bring_everything_back(project, tmp_path):
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_a_passphrase_and_unmerged_work_bring_everything_back(project, tmp_path, sandbox):
     server, repository = project.server, Checkout.create(project.folder, {"a.txt": "a", "gone.txt": "gone"})
+    server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=sandbox)
     project.add_agent("Keyed", env={"API_KEY": "swordfish"})
     session, merged = project.session("shell"), project.session("shell")
     project.add(
@@ -25,7 +27,7 @@ def test_a_passphrase_and_unmerged_work_bring_everything_back(project, tmp_path)
     # As Notepad saves it, with the accent in two parts.
     (tmp_path / "passphrase").write_text("\ufeffcafe\u0301 au lait\r\n")
     assert "at least 8" in server.run("backup", "kandev.zip", "--passphrase-file", "-", input="short").stderr
-    server.command("backup", "kandev.zip", "--passphrase-file", "passphrase", "--with-work")
+    server.command("backup", "kandev.zip", "--passphrase-file", "passphrase")
     assert (server.home / "audio.key").read_bytes() not in (tmp_path / "kandev.zip").read_bytes()
     assert zipfile.ZipFile(tmp_path / "kandev.zip").namelist() == ["kandev-backup.json", "archive.encrypted"]
 

@@ -22,11 +22,6 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     cli.main()
 import kandev.asgi, kandev.urls
 print(*sys.modules)
-from django.urls import path
-path("<id:pk>", kandev.urls.views.healthz)
-from kandev.urls import swagger_policy
-import kandev.routes, kandev.server.loops
-print(*sys.modules)
 import OpenSSL, django.contrib.postgres, pygments, requests
 """
 
@@ -34,10 +29,8 @@ import OpenSSL, django.contrib.postgres, pygments, requests
 @pytest.mark.slow
 def test_it_loads_no_library_that_only_a_feature_needs_and_hides_none(tmp_path):
     env = os.environ | {"KANDEV_HOME": str(tmp_path)}
-    lines = subprocess.check_output([sys.executable, "-c", START], env=env, text=True).splitlines()
-    at_first, loaded = map(str.split, lines)
-    assert "twisted" in at_first
-    assert {"kandev.routes", "kandev.server.loops"} & set(at_first) == set()
+    loaded = subprocess.check_output([sys.executable, "-c", START], env=env, text=True).split()
+    assert "twisted" in loaded
     assert ONLY_WHEN_USED & set(loaded) == set()
 
 

@@ -108,7 +108,7 @@ def test_every_event_has_words():
 @pytest.mark.slow
 def test_idle_server_imports_none_of_the_libraries():
     script = (
-        "import django, sys; django.setup(); import kandev.routes, kandev_notifications.sending, "
+        "import django, sys; django.setup(); import kandev.urls, kandev_notifications.sending, "
         "kandev_schedules.running; print({'aiohttp', 'apprise', 'cronsim', 'pywebpush'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

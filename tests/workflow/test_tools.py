@@ -239,7 +239,7 @@ def test_the_door_takes_http_with_the_same_credential(board):
 
 def test_neither_the_server_nor_a_worker_imports_mcp_before_an_agent_connects():
     code = (
-        "import django, sys; django.setup(); import kandev.routes, kandev_runner.worker; sys.exit('mcp' in sys.modules)"
+        "import django, sys; django.setup(); import kandev.urls, kandev_runner.worker; sys.exit('mcp' in sys.modules)"
     )
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"DJANGO_SETTINGS_MODULE": "kandev.settings"}, check=True

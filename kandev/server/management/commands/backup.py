@@ -1,3 +1,4 @@
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,15 @@ from kandev.server.passphrases import add_passphrase_file, ask_passphrase, read_
 
 
 class Command(BaseCommand):
-    help = "Write one archive of the database, the stored files and the keys. Kandev may be running."
+    help = "Write one archive of the database, the stored files, the keys and unmerged work. Kandev may be running."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path, help="such as kandev.zip; an earlier backup of that name is replaced")
         parser.add_argument("--passphrase", action="store_true", help="ask for one, and encrypt the archive with it")
         add_passphrase_file(parser)
-        parser.add_argument("--with-work", action="store_true", help="add tasks' unmerged commits and files")
+        # The work is always saved, but a cron line that asks for it must not fail.
+        parser.add_argument("--with-work", action="store_true", help=argparse.SUPPRESS)
 
     def handle(self, *args: str, file: Path, **options: Any) -> None:
         passphrase = None
@@ -24,7 +26,7 @@ class Command(BaseCommand):
             passphrase = read_passphrase(options["passphrase_file"])
         elif options["passphrase"]:
             passphrase = ask_passphrase(twice=True)
-        back_up(file, passphrase=passphrase, with_work=options["with_work"])
+        back_up(file, passphrase=passphrase)
         advice = (
             "Nothing opens it without its passphrase." if passphrase else "It holds Kandev's keys, so keep it private."
         )

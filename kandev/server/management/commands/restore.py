@@ -6,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from kandev.server.backups import restore
 from kandev.server.passphrases import add_passphrase_file, read_passphrase
+from kandev.server.takeover import SUSPENDED
 
 
 class Command(BaseCommand):
@@ -20,5 +21,6 @@ class Command(BaseCommand):
         named = options["passphrase_file"]
         paused = restore(file, passphrase=None if named is None else read_passphrase(named))
         self.stdout.write(f"Restored into {settings.HOME}. Start it with: kandev serve")
+        self.stdout.write(SUSPENDED)
         if paused:
             self.stdout.write(f"Queues that are paused, since their prompts may have run after the backup: {paused}")

@@ -8,18 +8,14 @@ from django.db import connection
 from kandev.accounts.people import setup_secret
 from kandev.core.scratch import delete_abandoned
 from kandev.server import cluster, web
+from kandev.server.copies import keep_renewing_mark, renew_mark
 from kandev.server.home import own_data_folder
+from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
 from kandev.server.running import run_loops
 from kandev_programs.host import keep_hosting
 from kandev_runner.supervisor import run_beside_server
 
 EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]"}
-
-
-async def keep_house() -> None:
-    from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
-
-    await run_loops([*BESIDE_AGENTS, *FOR_RECORDINGS])
 
 
 class Command(BaseCommand):
@@ -45,11 +41,12 @@ class Command(BaseCommand):
             self.stdout.write(f"Create the admin account at {url}/setup/{secret}")
         self.stdout.flush()
         connection.close()
-        web.Server(
-            listener,
-            background=lambda: run_loops([] if web_only else [run_beside_server, keep_hosting]),
-            housekeeping=(lambda: asyncio.to_thread(delete_abandoned)) if web_only else keep_house,
-        ).run()
+        if web_only:
+            web.Server(listener, lambda: asyncio.to_thread(delete_abandoned)).run()
+        else:
+            loops = [run_beside_server, keep_hosting, keep_renewing_mark, *BESIDE_AGENTS, *FOR_RECORDINGS]
+            web.Server(listener, lambda: run_loops(loops)).run()
+            renew_mark()
 
     def name_of(self, host: str, port: int) -> str:
         """How this machine's browser names the host. Kandev answers to no name but loopback's and its public one."""
