@@ -27,7 +27,11 @@ MINUTES = {
     "decisions": [{"line": 3, "text": "Orders of 50.00 or more will ship free."}],
     "action_items": [{"line": 4, "text": "Speaker B shows the price of shipping in the cart, this week."}],
 }
-NO_MODEL = {"summary": ["The demo has no model, and knows only its own meeting. Choose one in Settings, Minutes."]}
+NO_MODEL = {
+    "summary": ["The demo has no model, and knows only its own meeting. Choose one in Settings, Minutes."],
+    "decisions": [],
+    "action_items": [],
+}
 
 
 def minutes_of(transcript: str) -> dict[str, Any]:

@@ -16,9 +16,15 @@ from kandev_minutes import editing, jobs
 from kandev_minutes.models import Item
 from kandev_minutes.reading import as_markdown, reading_of
 from kandev_recordings.access import recording_for
+from kandev_recordings.serializers import Id
 from kandev_sessions.api import FileView, PrivateView
 from kandev_sessions.exports import heading
 from kandev_sessions.serializers import OptionalText, RawText
+
+
+class ReplacedPointSerializer(serializers.Serializer[Any]):
+    text = Text()
+    moment = serializers.FloatField(allow_null=True)
 
 
 class MinutesItemSerializer(serializers.Serializer[Any]):
@@ -27,6 +33,8 @@ class MinutesItemSerializer(serializers.Serializer[Any]):
     text = Text()
     moment = serializers.FloatField(allow_null=True, help_text="Seconds into the recording.")
     edited = serializers.BooleanField(help_text="A person wrote or changed it. Otherwise it is the model's.")
+    replaces = ReplacedPointSerializer(many=True, help_text="Earlier points and other wordings that it stands for.")
+    version = Text()
 
 
 class MinutesSerializer(serializers.Serializer[Any]):
@@ -37,15 +45,21 @@ class MinutesSerializer(serializers.Serializer[Any]):
     model = OptionalText(source="minutes.model")
     written_at = Time(source="minutes.written_at", allow_null=True)
     items = MinutesItemSerializer(many=True)
+    version = Text()
 
 
-class AskingSerializer(serializers.Serializer[Any]):
+class SeenVersionSerializer(serializers.Serializer[Any]):
+    if_version = Id(required=False, help_text="Refuse unless it still has this version.")
+
+
+class AskingSerializer(SeenVersionSerializer):
     destination = Text(required=False, help_text="Refuse unless the words would go to this host.")
 
 
 class NewItemSerializer(serializers.Serializer[Any]):
     kind = Choice(Item.Kind.values)
     text = RawText()
+    request_id = Id(required=False, help_text="A repeat with this id gets the same point.")
 
 
 class ItemChangeSerializer(serializers.Serializer[Any]):
@@ -60,14 +74,15 @@ class MinutesDetail(PrivateView):
 
     @extend_schema(request=AskingSerializer, responses={202: MinutesSerializer})
     def post(self, request: Request, session_id: str) -> Response:
-        """Send the transcript to the model. Its minutes replace any earlier ones."""
+        """Send the transcript to the model. Its minutes replace earlier ones, but for edited points and tasks."""
         session = recording_for(signed_in(request), session_id)
         jobs.ask_for_minutes(session, **validated(AskingSerializer, request.data))
         return Response(MinutesSerializer(reading_of(session)).data, status=202)
 
-    @extend_schema(responses={204: None})
+    @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})
     def delete(self, request: Request, session_id: str) -> Response:
-        editing.delete_minutes(recording_for(signed_in(request), session_id))
+        session = recording_for(signed_in(request), session_id)
+        editing.delete_minutes(session, **validated(SeenVersionSerializer, request.query_params))
         return Response(status=204)
 
 
@@ -105,7 +120,8 @@ class ItemDetail(PrivateView):
         item = editing.change_item(session, item_id, **validated(ItemChangeSerializer, request.data))
         return Response(MinutesItemSerializer(item).data)
 
-    @extend_schema(responses={204: None})
+    @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})
     def delete(self, request: Request, session_id: str, item_id: int) -> Response:
-        editing.remove_item(recording_for(signed_in(request), session_id), item_id)
+        session = recording_for(signed_in(request), session_id)
+        editing.remove_item(session, item_id, **validated(SeenVersionSerializer, request.query_params))
         return Response(status=204)

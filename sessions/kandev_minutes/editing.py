@@ -2,9 +2,11 @@
 
 from django.utils.translation import gettext as _
 
-from kandev.core.editing import check_unchanged
-from kandev.core.errors import Conflict, Invalid, NotFound, TooLarge
+from kandev.core.editing import check_unchanged, check_version
+from kandev.core.errors import Invalid, NotFound, TooLarge
+from kandev.core.repeats import made_once
 from kandev_minutes.models import MAX_ITEM_CHARS, MAX_ITEMS, Item, Minutes
+from kandev_minutes.reading import reading_of
 from kandev_sessions.access import holding
 from kandev_sessions.models import Session
 from kandev_sessions.naming import checked, one_line
@@ -17,17 +19,23 @@ def item_of(session: Session, item_id: int) -> Item:
     return item
 
 
-def add_item(session: Session, kind: str, text: str) -> Item:
-    with holding(session):
-        minutes = _editable(session)
+def add_item(session: Session, kind: str, text: str, request_id: str = "") -> Item:
+    """Add a point. A repeat of the same one under the same `request_id` gets the first."""
+    text = _clean(text)
+
+    def add() -> str:
+        minutes = _written(session)
         if minutes.items.count() >= MAX_ITEMS:
             raise TooLarge(_("Minutes may have at most %d points.") % MAX_ITEMS)
-        return minutes.items.create(kind=kind, text=_clean(text), edited=True)
+        return str(minutes.items.create(kind=kind, text=text, edited=True).pk)
+
+    with holding(session):
+        item_id = made_once(f"point {session.pk} {request_id} {kind} {text}", add)[0] if request_id else add()
+        return item_of(session, int(item_id))
 
 
 def change_item(session: Session, item_id: int, text: str | None = None, previous_text: str | None = None) -> Item:
     with holding(session):
-        _editable(session)
         item = item_of(session, item_id)
         if text is not None and (text := _clean(text)) != item.text:
             check_unchanged(item.text, previous_text, text)
@@ -36,22 +44,25 @@ def change_item(session: Session, item_id: int, text: str | None = None, previou
     return item
 
 
-def remove_item(session: Session, item_id: int) -> None:
+def remove_item(session: Session, item_id: int, if_version: str | None = None) -> None:
     with holding(session):
-        _editable(session).items.filter(pk=item_id).delete()
+        item = _written(session).items.filter(pk=item_id).first()
+        # Minutes that were written again have its successor under another id.
+        check_version(item.version if item else "", if_version)
+        if item:
+            item.delete()
 
 
-def delete_minutes(session: Session) -> None:
+def delete_minutes(session: Session, if_version: str | None = None) -> None:
     with holding(session):
+        check_version(reading_of(session).version, if_version)
         Minutes.objects.filter(session=session).delete()
 
 
-def _editable(session: Session) -> Minutes:
+def _written(session: Session) -> Minutes:
     minutes = Minutes.objects.filter(session=session).exclude(written_at=None).first()
     if minutes is None:
         raise NotFound(_("This recording has no minutes."))
-    if minutes.due_at:
-        raise Conflict(_("The minutes are being written again, which would discard this change."))
     return minutes
 
 

@@ -9,11 +9,14 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from kandev.core.editing import check_version
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_minutes.models import Item, Minutes, Writer
 from kandev_minutes.parts import Point
+from kandev_minutes.reading import reading_of
+from kandev_minutes.succession import succeeding
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Segment, Session, Track
@@ -32,13 +35,14 @@ class LeaseLost(Exception):
     """The job was stopped, its recording was deleted, or another process has it now."""
 
 
-def ask_for_minutes(session: Session, destination: str | None = None) -> None:
-    """`destination` is where the person was told that the words will go. Asking twice is asking once."""
+def ask_for_minutes(session: Session, destination: str | None = None, if_version: str | None = None) -> None:
+    """Queue the job, once. `destination` and `if_version` are the host and the minutes that the person was shown."""
     with holding(session) as held:
         if (writer := Writer.objects.first()) is None:
             raise NoWriter
         if destination not in (None, writer.destination):
             raise Conflict(_("The endpoint has been changed. See where the words will go now, and ask again."))
+        check_version(reading_of(held).version, if_version)
         unfinished = not held.ended_at or held.tracks.filter(state=Track.State.PENDING).exists()
         if unfinished or not Segment.objects.filter(track__session=held).exists():
             raise Conflict(_("Minutes need a finished transcript with words in it."))
@@ -85,14 +89,15 @@ def fail(job: Minutes, cause: Minutes.Cause) -> None:
 
 
 def complete(job: Minutes, model: str, points: Sequence[Point]) -> None:
-    """The new minutes replace the old, which stayed until now."""
+    """Replace the old minutes, which stayed until now, and keep people's work in them."""
     try:
         with holding(job.session):
             if not _leased(job).update(lease_token="", due_at=None, answers={}, model=model, written_at=timezone.now()):
                 raise LeaseLost
+            items = succeeding(list(job.items.all()), points)
             job.items.all().delete()
-            Item.objects.bulk_create(
-                Item(minutes=job, kind=one.kind, text=one.text, moment=one.moment) for one in points
-            )
+            for item in items:
+                item.minutes = job
+            Item.objects.bulk_create(items)
     except SessionNotFound:
         raise LeaseLost from None

@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.editing import version_of
 from kandev.core.encrypted import EncryptedText
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
@@ -42,6 +43,7 @@ class Minutes(models.Model):
         REFUSED = "refused", _("The endpoint answered with an error. Its own log has the cause.")
         CONTEXT = "context", _("The model's context is too small. An admin can give its real size in Settings.")
         MALFORMED = "malformed", _("The model did not answer in the form that was asked for. A larger one may.")
+        EMPTY = "empty", _("The model noted nothing at all. Try again, or with a larger one.")
         MOVED = "moved", _("The endpoint was changed meanwhile, and the words were not sent to the new one.")
         CRASH = "crash", _("The server kept stopping while it wrote them. Its log has the cause.")
 
@@ -77,6 +79,12 @@ class Item(models.Model):
     # A person wrote or changed it.
     edited = models.BooleanField(default=False)
     task = models.ForeignKey(Task, models.SET_NULL, null=True, blank=True, related_name="+")
+    # Other wordings, and earlier points that it reverses or changes, as {"moment", "text"}.
+    replaces = models.JSONField(default=list, blank=True)
 
     class Meta:
         ordering: ClassVar = ["id"]
+
+    @property
+    def version(self) -> str:
+        return version_of([self.pk, self.text, self.task_id])

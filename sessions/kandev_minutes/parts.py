@@ -1,12 +1,13 @@
 """A transcript as numbered lines that fit a model's context, and the model's answer as points."""
 
-import json
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from kandev_minutes.models import MAX_ITEM_CHARS, Item
+from kandev_minutes.models import MAX_ITEM_CHARS
+from kandev_minutes.questions import KEYS, POINTS, Malformed, lists_in
 from kandev_sessions.naming import label
 from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import Transcript
@@ -16,7 +17,6 @@ BYTES_A_TOKEN = 3
 # The rest is for the instruction and the answer.
 SHARE_OF_CONTEXT = 0.5
 LONGEST_LINE_CHARS = 600
-KEYS = {"summary": Item.Kind.SUMMARY, "decisions": Item.Kind.DECISION, "action_items": Item.Kind.ACTION}
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class Line:
 @dataclass(frozen=True)
 class Point(Line):
     kind: str
+    # Earlier points that it reverses, changes or says again.
+    replaces: tuple[Line, ...] = ()
+
+
+AnyLine = TypeVar("AnyLine", bound=Line)
 
 
 def lines_of(transcript: Transcript) -> Iterator[Line]:
@@ -38,16 +43,25 @@ def lines_of(transcript: Transcript) -> Iterator[Line]:
                 yield Line(passage.start, f"{block.speaker.display_name}: {text[first : first + LONGEST_LINE_CHARS]}")
 
 
-def in_parts(lines: Iterable[Line], context_tokens: int) -> list[list[Line]]:
-    parts: list[list[Line]] = []
-    room = 0.0
+def room_in(context_tokens: int) -> int:
+    """Say how many bytes of lines one question may have."""
+    return round(context_tokens * SHARE_OF_CONTEXT * BYTES_A_TOKEN)
+
+
+def size_of(lines: Iterable[Line]) -> int:
+    return sum(len(f"[1000] {line.text}\n".encode()) for line in lines)
+
+
+def in_parts(lines: Iterable[AnyLine], room: int) -> list[list[AnyLine]]:
+    parts: list[list[AnyLine]] = []
+    left = 0
     for line in lines:
-        size = len(f"[1000] {line.text}\n".encode())
-        if size > room:
+        size = size_of([line])
+        if size > left:
             parts.append([])
-            room = context_tokens * SHARE_OF_CONTEXT * BYTES_A_TOKEN
+            left = room
         parts[-1].append(line)
-        room -= size
+        left -= size
     return parts
 
 
@@ -55,24 +69,20 @@ def numbered(lines: Sequence[Line]) -> str:
     return "\n".join(f"[{number}] {line.text}" for number, line in enumerate(lines, 1))
 
 
-def points_in(answer: str, lines: Sequence[Line]) -> list[Point] | None:
-    """None if it is not the object that was asked for. A point that names no line of these keeps no moment."""
-    # Models put their thoughts before the object, and a code fence around it.
-    text = answer.rpartition("</think>")[2]
-    try:
-        found, _end = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
-    except (ValueError, RecursionError):
-        return None
-    if not KEYS.keys() & found.keys():
-        return None
-    listed = ((kind, found.get(key)) for key, kind in KEYS.items())
-    entries = ((kind, entry) for kind, some in listed for entry in (some if isinstance(some, list) else [some]))
-    return [point for kind, entry in entries if (point := _point(kind, entry, lines))]
+def number_in(value: Any) -> int:
+    """Read a line's number, or 0 if it is none."""
+    return int(match[1]) if (match := re.fullmatch(r"\[?([0-9]{1,9})]?", str(value))) else 0
 
 
-def _point(kind: str, entry: Any, lines: Sequence[Line]) -> Point | None:
+def points_in(answer: str, lines: Sequence[Line]) -> list[Point]:
+    """Read every entry, or raise Malformed. A point that names no line of these keeps no moment."""
+    lists = lists_in(answer, POINTS)
+    return [point for key, kind in KEYS.items() for entry in lists[key] for point in _points(kind, entry, lines)]
+
+
+def _points(kind: str, entry: Any, lines: Sequence[Line]) -> list[Point]:
     text, line = (entry.get("text"), entry.get("line")) if isinstance(entry, dict) else (entry, None)
-    if not isinstance(text, str) or not (text := label(text, MAX_ITEM_CHARS)):
-        return None
-    number = int(match[1]) if (match := re.fullmatch(r"\[?([0-9]{1,9})]?", str(line))) else 0
-    return Point(lines[number - 1].moment if 1 <= number <= len(lines) else None, text, kind)
+    if not isinstance(text, str):
+        raise Malformed
+    moment = lines[number - 1].moment if 1 <= (number := number_in(line)) <= len(lines) else None
+    return [Point(moment, piece, kind) for piece in textwrap.wrap(label(text, len(text)), MAX_ITEM_CHARS)]

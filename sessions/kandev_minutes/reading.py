@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
 
+from kandev.core.editing import version_of
 from kandev_minutes.models import Item, Minutes, Writer
 from kandev_sessions.exports import clock, escaped_markdown, heading
 from kandev_sessions.models import Session
@@ -21,6 +22,10 @@ class Reading:
     def state(self) -> str:
         minutes = self.minutes
         return "writing" if minutes.due_at else "failed" if minutes.cause else "ready" if minutes.written_at else "none"
+
+    @property
+    def version(self) -> str:
+        return version_of([item.version for item in self.items])
 
     @property
     def sections(self) -> list[tuple[Item.Kind, list[Item]]]:
@@ -53,4 +58,10 @@ def as_markdown(session: Session, reading: Reading) -> Iterator[str]:
         if items:
             yield f"\n## {kind.label}\n\n"
         for item in items:
-            yield f"- {escaped_markdown(item.text)}" + ("\n" if item.moment is None else f" ({clock(item.moment)})\n")
+            yield f"- {_timed(item.text, item.moment)}\n"
+            for other in item.replaces:
+                yield f"  - {_('In place of:')} {_timed(**other)}\n"
+
+
+def _timed(text: str, moment: float | None) -> str:
+    return escaped_markdown(text) + ("" if moment is None else f" ({clock(moment)})")

@@ -3,19 +3,26 @@
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from kandev.core.database import in_database, in_thread
 from kandev.core.wakeups import listening
 from kandev_minutes import jobs
-from kandev_minutes.endpoint import MOST_POINTS, Failed, ask
-from kandev_minutes.models import MAX_ITEMS, Item, Minutes, Writer
-from kandev_minutes.parts import Line, Point, in_parts, lines_of, numbered, points_in
+from kandev_minutes.endpoint import Asker, Failed
+from kandev_minutes.models import Item, Minutes, Writer
+from kandev_minutes.parts import Line, Point, in_parts, lines_of, numbered, points_in, room_in, size_of
+from kandev_minutes.questions import POINTS, REPLACEMENTS, Malformed, Question
+from kandev_minutes.settlement import groups_to_compare, in_order, replacements_in, settled
 from kandev_sessions.transcripts import transcript_of
 
+Read = TypeVar("Read")
+
 POLL_SECONDS = 15
-# How often a part that the model finds too long is halved, and how often summaries are summed up in turn.
-HALVINGS, ROUNDS = 3, 4
+# A longer summary is summed up in turn, up to this many times.
+SUMMARY_POINTS, ROUNDS = 5, 4
 
 
 async def keep_writing() -> None:
@@ -45,25 +52,28 @@ async def write(job: Minutes) -> None:
 
 class _Draft:
     def __init__(self, job: Minutes) -> None:
-        self.job = job
+        self.job, self.asker = job, Asker()
+        # The most bytes of lines in one question. It shrinks when the endpoint finds one too long.
+        self.room = 0
 
     async def finish(self) -> None:
         lines = await in_thread(lambda: list(lines_of(transcript_of(self.job.session))))
         writer = await self._writer()
-        parts = in_parts(lines, writer.context_tokens)
-        points: list[Point] = []
+        self.room = room_in(writer.context_tokens)
+        parts = in_parts(lines, self.room)
+        answers: list[list[Point]] = []
         for number, part in enumerate(parts, 1):
-            points += await self._points(part)
+            answers += await self._points(part)
             await in_database(jobs.renew, self.job, progress=number / (len(parts) + 1))
-        summary = _summary_in(points)
-        for _ in range(ROUNDS if len(parts) > 1 else 0):
-            if len(summary) > MOST_POINTS["summary"]:
-                summed_up = [await self._points(part) for part in in_parts(summary, writer.context_tokens)]
-                summary = _summary_in(point for some in summed_up for point in some) or summary
-        distinct: dict[tuple[str, str], Point] = {}
-        for point in [*summary, *(point for point in points if point.kind != Item.Kind.SUMMARY)]:
-            distinct.setdefault((point.kind, point.text), point)
-        await in_database(jobs.complete, self.job, writer.model, list(distinct.values())[:MAX_ITEMS])
+        if not any(answers):
+            # Or asking again would only get the saved answers.
+            await in_database(jobs.renew, self.job, answers={})
+            raise Failed(Minutes.Cause.EMPTY)
+        summary, replacements = _summary_in(answers), {}
+        agreed = [point for some in answers for point in in_order(some) if point.kind != Item.Kind.SUMMARY]
+        if len(answers) > 1:
+            summary, replacements = await self._summed_up(summary), await self._replacements(agreed)
+        await in_database(jobs.complete, self.job, writer.model, settled(summary, {}) + settled(agreed, replacements))
 
     async def _writer(self) -> Writer:
         """Read before each question, since an admin may take the endpoint away."""
@@ -72,22 +82,54 @@ class _Draft:
             raise Failed(Minutes.Cause.MOVED)
         return writer
 
-    async def _points(self, lines: Sequence[Line], halvings: int = HALVINGS) -> list[Point]:
-        writer, question = await self._writer(), numbered(lines)
-        digest = hashlib.sha256(f"{writer.model}\n{question}".encode()).hexdigest()
+    async def _points(self, lines: Sequence[Line]) -> list[list[Point]]:
+        """Get the points of each question that these lines take."""
+        if len(lines) == 1 or size_of(lines) <= self.room:
+            try:
+                return [await self._ask(POINTS, lines, partial(points_in, lines=lines))]
+            except Failed as failure:
+                self._shrink(failure, lines, fewest=1)
+        middle = len(lines) // 2
+        return await self._points(lines[:middle]) + await self._points(lines[middle:])
+
+    async def _summed_up(self, summary: list[Point]) -> list[Point]:
+        for _ in range(ROUNDS):
+            if len(summary) > SUMMARY_POINTS:
+                parts, summary = in_parts(summary, self.room), []
+                for part in parts:
+                    summary += _summary_in(await self._points(part)) or part
+        return summary
+
+    async def _replacements(self, points: Sequence[Point]) -> dict[int, int]:
+        named = [replace(point, text=f"{point.kind}: {point.text}") for point in points]
+        found: dict[int, int] = {}
+        for places in groups_to_compare(named, self.room) if len(named) > 1 else ():
+            lines = [named[place] for place in places]
+            try:
+                found |= await self._ask(REPLACEMENTS, lines, partial(replacements_in, places=places))
+            except Failed as failure:
+                self._shrink(failure, lines, fewest=2)
+                return await self._replacements(points)
+        return found
+
+    def _shrink(self, failure: Failed, lines: Sequence[Line], fewest: int) -> None:
+        """Make later questions shorter, or raise the failure if that cannot help."""
+        if failure.cause != Minutes.Cause.CONTEXT or len(lines) <= fewest:
+            raise failure
+        self.room = min(self.room, size_of(lines)) * 3 // 4
+
+    async def _ask(self, question: Question, lines: Sequence[Line], read: Callable[[str], Read]) -> Read:
+        writer, text = await self._writer(), numbered(lines)
+        digest = hashlib.sha256(f"{writer.model}\n{question.name}\n{text}".encode()).hexdigest()
+        answer = self.job.answers.get(digest) or await self.asker.ask(writer, question, text)
         try:
-            answer = self.job.answers.get(digest) or await ask(writer, question)
-        except Failed as failure:
-            if failure.cause != Minutes.Cause.CONTEXT or not halvings or len(lines) < 2:
-                raise
-            halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-            return [point for half in halves for point in await self._points(half, halvings - 1)]
-        if (points := points_in(answer, lines)) is None:
-            raise Failed(Minutes.Cause.MALFORMED)
+            found = read(answer)
+        except Malformed:
+            raise Failed(Minutes.Cause.MALFORMED) from None
         self.job.answers[digest] = answer
         await in_database(jobs.renew, self.job, answers=self.job.answers)
-        return points
+        return found
 
 
-def _summary_in(points: Iterable[Point]) -> list[Point]:
-    return [point for point in points if point.kind == Item.Kind.SUMMARY]
+def _summary_in(answers: Iterable[list[Point]]) -> list[Point]:
+    return [point for some in answers for point in some if point.kind == Item.Kind.SUMMARY]

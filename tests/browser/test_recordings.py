@@ -149,7 +149,7 @@ def test_an_empty_transcript_says_which_kind_of_empty_it_is(desktop, server):
     with desktop.expect_response(re.compile("requeue")) as asked:
         button(desktop, "Transcribe").click()
     assert asked.value.ok
-    assert asked.value.request.post_data_json.keys() == {"corrections", "language", "time_zone"}
+    assert asked.value.request.post_data_json.keys() == {"corrections", "language", "time_zone", "request_id"}
 
 
 def test_an_upload_resumes_after_a_reload_and_survives_a_lost_answer(desktop, tabs, server, tmp_path):

@@ -6,7 +6,7 @@ import time
 
 from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, Load, labels
 from tests.support import audio
-from tests.support.minutes import Endpoint, said
+from tests.support.minutes import NOTHING, Endpoint, said
 from tests.support.waiting import wait_for
 
 
@@ -72,7 +72,7 @@ class Minutes(Load):
     def answer(self, question):
         # Slow enough for a kill to fall between a question and its answer.
         time.sleep(0.2)
-        return said({"action_items": labels(question["messages"][1]["content"])})
+        return said(NOTHING | {"action_items": labels(question["messages"][1]["content"]), "replaced": []})
 
     def minutes(self, key):
         return self.insist(lambda: self.server.ok("GET", f"/api/sessions/{key}/minutes", "member"))

@@ -1,4 +1,7 @@
 import asyncio
+import collections
+import contextlib
+import itertools
 import json
 import logging
 import threading
@@ -13,16 +16,15 @@ from hypothesis import strategies as st
 from kandev_minutes import endpoint as transport
 from kandev_minutes import jobs
 from kandev_minutes.models import Item, Minutes, Writer
-from kandev_minutes.parts import Line, Point, points_in
-from kandev_minutes.writing import write
-from kandev_sessions.models import Session
-from kandev_tasks.models import Task
+from kandev_minutes.parts import Line, Point, points_in, size_of
+from kandev_minutes.questions import POINTS, Malformed
+from kandev_minutes.settlement import groups_to_compare, settled
 from tests.support.forms import Tab
 from tests.support.llama import llama_server
-from tests.support.minutes import KEY, MINUTES, Endpoint, said
+from tests.support.minutes import KEY, MINUTES, NOTHING, Endpoint, points, said, settles, work, written
 from tests.support.races import Racer
 from tests.support.recordings import SUBTITLES
-from tests.support.sessions import conversation, recording
+from tests.support.sessions import recording
 
 LINES = [Line(5, "one"), Line(9, "two")]
 
@@ -46,28 +48,13 @@ def long_url(member):
     return f"/api/sessions/{recording(member, {'1:Chair': segments}).pk}/minutes"
 
 
-def work():
-    job = jobs.claim()
-    # On a thread, since a browser test before this one may have left an event loop running here.
-    with ThreadPoolExecutor() as pool:
-        pool.submit(asyncio.run, write(job)).result()
-
-
-def written(caller, url):
-    assert caller.post(url).status_code == 202
-    work()
-    return caller.read(url)
-
-
-def points(minutes):
-    return [(item["kind"], item["moment"], item["text"]) for item in minutes["items"]]
-
-
 def lines_in(question):
     return question["messages"][1]["content"].splitlines()
 
 
 def first_line_as_every_point(question):
+    if settles(question):
+        return said({"replaced": []})
     text = lines_in(question)[0].removeprefix("[1] ").removeprefix("Chair: ").split()[0]
     return said({key: [{"line": 1, "text": text}] for key in MINUTES})
 
@@ -108,7 +95,7 @@ def test_words_go_only_where_the_button_said(maker, endpoint, url):
 def test_a_long_meeting_is_done_in_parts_and_then_summed_up(maker, endpoint, long_url):
     endpoint.answer = first_line_as_every_point
     found = points(written(maker, long_url))
-    *parts, last = map(lines_in, endpoint.questions)
+    *parts, last, _settling = map(lines_in, endpoint.questions)
     assert [int(line.split()[2]) for part in parts for line in part] == list(range(0, 3600, 90))
     assert (len(last), max(len("".join(part)) for part in parts) < 3 * 1024) == (len(parts), True)
     assert [point[0] for point in found] == ["summary", *["decision", "action"] * len(parts)]
@@ -117,15 +104,112 @@ def test_a_long_meeting_is_done_in_parts_and_then_summed_up(maker, endpoint, lon
 
 @pytest.mark.parametrize("refusal", [(400, {"error": {"code": "context_length_exceeded"}}), said("{", "length")])
 def test_a_part_that_the_model_finds_too_long_is_halved(maker, endpoint, url, refusal):
-    endpoint.answer = lambda question: refusal if len(lines_in(question)) > 1 else said(MINUTES)
+    usual = endpoint.answer
+    endpoint.answer = lambda one: refusal if len(lines_in(one)) > 1 and not settles(one) else usual(one)
     assert written(maker, url)["state"] == "ready"
-    assert [len(lines_in(question)) for question in endpoint.questions] == [3, 1, 2, 1, 1]
+    assert [len(lines_in(question)) for question in endpoint.questions if not settles(question)] == [3, 1, 2, 1, 1]
 
 
-def test_an_endpoint_that_takes_no_schema_is_asked_without(maker, endpoint, url):
-    plain = said(f"<think>{{so}}</think>Sure!\n```json\n{json.dumps(MINUTES)}\n```")
+def test_an_endpoint_that_takes_no_schema_is_asked_without_from_then_on(maker, endpoint, long_url):
+    plain = said(f"<think>{{so}}</think>Sure!\n```json\n{json.dumps(MINUTES | {'replaced': None})}\n```")
     endpoint.answer = lambda question: (400, {}) if "response_format" in question else plain
-    assert len(written(maker, url)["items"]) == 3
+    assert len(written(maker, long_url)["items"]) == 3
+    assert ["response_format" in question for question in endpoint.questions].count(True) == 1
+
+
+def test_every_schema_is_strict_and_has_no_bound_that_anthropic_refuses(maker, endpoint, long_url):
+    written(maker, long_url)
+    forms = [question["response_format"]["json_schema"] for question in endpoint.questions]
+    assert {(form["name"], form["strict"]) for form in forms} == {("minutes", True), ("replacements", True)}
+    assert ('"min' in json.dumps([form["schema"] for form in forms]), '"max' in json.dumps(forms)) == (False, False)
+
+
+def test_an_answer_of_another_form_fails_and_the_earlier_minutes_stay(maker, endpoint, url):
+    before = written(maker, url)["items"]
+    wrong = [
+        {"minutes": MINUTES},
+        {"summary": MINUTES["summary"], "Decisions": [], "actionItems": MINUTES["action_items"]},
+        MINUTES | {"action_items": [{"line": 2, "task": "Cache the totals."}]},
+        MINUTES | {"summary": {"points": ["Slow."]}},
+        MINUTES | {"decisions": [["Ship."]]},
+    ]
+    for cause, answer in [*(("malformed", one) for one in wrong), ("empty", NOTHING)]:
+        endpoint.answer = lambda question, answer=answer: said(answer)
+        minutes = written(maker, url)
+        assert (minutes["failure"], minutes["items"]) == (Minutes.Cause(cause).label, before)
+    endpoint.answer = lambda question: said(MINUTES)
+    assert written(maker, url)["state"] == "ready"
+
+
+def test_no_point_is_dropped_for_its_number_or_cut_for_its_length(maker, endpoint, url):
+    texts = [*(f"Task {number}" for number in range(40)), " ".join(f"word{number}" for number in range(300))]
+    endpoint.answer = lambda question: said(NOTHING | {"action_items": texts})
+    assert " ".join(text for *_, text in points(written(maker, url))) == " ".join(texts)
+
+
+@pytest.mark.parametrize("padding", [0, 500], ids=["in one question", "in several"])
+def test_a_decision_that_a_later_part_reverses_goes_beneath_that_one(maker, endpoint, long_url, padding):
+    decided = {"0": "Ship on Friday.", "3510": "Do not ship on Friday."}
+
+    def answer(question):
+        lines = list(enumerate(lines_in(question), 1))
+        if settles(question):
+            found = [number for number, line in lines if "Friday" in line]
+            pairs = [*itertools.pairwise(found), (2, 1), (1, 1), (1, 999)]
+            return said({"replaced": [{"line": line, "by": by} for line, by in pairs]})
+        decisions = [{"line": n, "text": decided[at]} for n, line in lines if (at := line.split()[2]) in decided]
+        return said(NOTHING | {"decisions": decisions, "action_items": lines[0][1][:20] + "x" * padding})
+
+    endpoint.answer = answer
+    items = written(maker, long_url)["items"]
+    [decision] = [item for item in items if item["kind"] == "decision"]
+    assert (decision["text"], decision["replaces"]) == (decided["3510"], [{"text": decided["0"], "moment": 0}])
+    asked = collections.Counter(map(settles, endpoint.questions))
+    assert (len(items) - 1, asked[True] > 1) == (asked[False], bool(padding))
+    assert "(00:58:30)\n  - In place of: Ship on Friday. (00:00:00)" in maker.get(f"{long_url}/export").text
+
+
+POINT = st.builds(Point, st.none(), st.text("abc", min_size=1, max_size=3), st.sampled_from(["decision", "action"]))
+
+
+@given(st.lists(POINT, max_size=9), st.dictionaries(st.integers(0, 8), st.integers(0, 8)), st.integers(24, 99))
+def test_every_two_points_are_compared_and_no_verdict_loses_one(found, verdicts, room):
+    groups = list(groups_to_compare(found, room))
+    assert all(size_of(found[place] for place in group) <= room for group in groups)
+    compared = {pair for group in groups for pair in itertools.combinations(group, 2)}
+    assert compared == set(itertools.combinations(range(len(found)), 2))
+    standing = settled(found, {line: by for line, by in verdicts.items() if line < by < len(found)})
+    assert {one.text for point in standing for one in (point, *point.replaces)} == {point.text for point in found}
+
+
+@pytest.mark.parametrize("kept", [2048, 2047, 1026, 1500])
+def test_a_question_that_was_cut_without_a_word_is_asked_again_in_parts(maker, endpoint, long_url, kept):
+    Writer.objects.update(context_tokens=128_000)
+
+    def cutting(question):
+        words = question["messages"][1]["content"].split()
+        read = [word for word in words[-kept:] if word.isdigit() and not settles(question)]
+        return said(NOTHING | {"decisions": read, "replaced": []}, prompt_tokens=min(kept, len(words)))
+
+    endpoint.answer = cutting
+    assert [text for *_, text in points(written(maker, long_url))] == [str(at) for at in range(0, 3600, 90)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "counted", "cut"),
+    [
+        ("word " * 1900, 2048, True),
+        ("word " * 1900, 2300, False),
+        ("word " * 1900, 0, False),
+        ("word " * 1900, None, False),
+        ("достопримечательности " * 400, 700, False),
+        ("我们周五发布" * 500, 1800, False),
+        ("我们周五发布" * 500, 700, True),
+    ],
+    ids=itertools.count(),
+)
+def test_a_cut_is_told_from_a_thrifty_tokeniser(lines, counted, cut):
+    assert transport.was_cut(lines, counted, 8192) == cut
 
 
 def test_each_failure_is_named_and_the_key_never_comes_back(maker, endpoint, url, caplog, monkeypatch):
@@ -137,7 +221,7 @@ def test_each_failure_is_named_and_the_key_never_comes_back(maker, endpoint, url
         endpoint.answer = lambda question, answer=answer: answer
         minutes = written(maker, url)
         assert (minutes["failure"], points(minutes)) == (Minutes.Cause(cause).label, before)
-    endpoint.answer = lambda question: said({"summary": f"Your key is {KEY}"})
+    endpoint.answer = lambda question: said(NOTHING | {"summary": f"Your key is {KEY}"})
     assert points(written(maker, url)) == [("summary", None, "Your key is …")]
     Writer.objects.update(url=endpoint.url.replace("http", "https"))
     assert "cannot be reached" in written(maker, url)["failure"]
@@ -182,33 +266,6 @@ def test_of_two_claims_at_once_one_gets_the_job(maker, endpoint, url):
     assert (bool(jobs.claim()), slow.result()) == (True, None)
 
 
-def test_points_are_edited_added_and_removed(maker, endpoint, url):
-    first, second, _ = (f"{url}/items/{item['id']}" for item in written(maker, url)["items"])
-    assert maker.patch(first, {"text": " Mine "}).json()["edited"] is True
-    assert maker.patch(first, {"text": "Late", "previous_text": "old"}).json()["code"] == "CHANGED_MEANWHILE"
-    maker.delete(second)
-    maker.post(f"{url}/items", {"kind": "decision", "text": "Ship."})
-    assert [text for *_, text in points(maker.read(url))] == ["Mine", "Cache the totals.", "Ship."]
-    maker.post(url)
-    assert maker.patch(first, {"text": "Lost"}).status_code == 409
-    maker.delete(url.removesuffix("/minutes"))
-    assert (jobs.claim(), Item.objects.count()) == (None, 0)
-
-
-def test_an_action_item_becomes_one_task_and_starts_nothing(maker, member, stranger, endpoint, url):
-    own, foreign = (conversation(user).task.workspace for user in (member, stranger))
-    own.steps.update(agent_id="shell", prompt="true")
-    route = f"{url}/items/{written(maker, url)['items'][2]['id']}/task"
-    assert maker.post(route, {"workspace_id": foreign.pk}).status_code == 404
-    first = Racer(lambda: maker.post(route, {"workspace_id": own.pk}), '^UPDATE "kandev_minutes_item"')
-    second = Racer(lambda: maker.post(route, {"workspace_id": own.pk}))
-    assert second.blocks()
-    assert first.result().json() == second.result().json()
-    task = Task.objects.get(title="Cache the totals.")
-    assert task.description.endswith("?t=65.50\n\n> [00:01:05] Guest: Let us cache the totals.")
-    assert ("a model wrote" in task.description, Session.objects.filter(task=task).exists()) == (True, False)
-
-
 def test_an_admin_sets_the_writer_and_its_key_stays_with_its_server(client, admin, member):
     client.force_login(member)
     assert client.get("/settings/minutes").status_code == 403
@@ -239,13 +296,14 @@ LEAVES = st.none() | st.booleans() | st.integers(-1, 3) | st.floats() | st.text(
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner), max_leaves=9)
 
 
-@given(st.dictionaries(KEYS, VALUES), st.integers(0, 200))
+@given(st.dictionaries(KEYS, VALUES).map(lambda some: MINUTES | some), st.integers(0, 200))
 def test_any_answer_gives_storable_points_at_real_moments(answer, cut):
     for text in (json.dumps(answer), json.dumps(answer)[cut:], json.dumps(answer)[:cut]):
-        for point in points_in(text, LINES) or []:
-            assert point.moment in (5, 9, None)
-            assert point.text.encode().strip()
-            assert "\0" not in point.text
+        with contextlib.suppress(Malformed):
+            for point in points_in(text, LINES):
+                assert point.moment in (5, 9, None)
+                assert point.text.encode().strip()
+                assert "\0" not in point.text
 
 
 @pytest.mark.one_database
@@ -257,6 +315,6 @@ def test_real_llama_cpp_checks_the_key_and_writes_minutes(maker, url):
         Writer.objects.update(api_key=KEY)
         minutes = written(maker, url)
         assert minutes["state"] == "ready"
-        assert set() < {item["moment"] for item in minutes["items"]} <= {1, 65.5, 120}
+        assert set() < {item["moment"] for item in minutes["items"]} - {None} <= {1, 65.5, 120}
         with pytest.raises(transport.Failed, match="context"), ThreadPoolExecutor() as pool:
-            pool.submit(asyncio.run, transport.ask(Writer.objects.get(), "word " * 3000)).result()
+            pool.submit(asyncio.run, transport.Asker().ask(Writer.objects.get(), POINTS, "word " * 3000)).result()

@@ -1,8 +1,13 @@
-"""An endpoint for minutes that answers as a test tells it to."""
+"""An endpoint for minutes that answers as a test tells it to, and a way to run the job that asks it."""
 
+import asyncio
 import http.server
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from kandev_minutes import jobs
+from kandev_minutes.writing import write
 
 KEY = "sk-a-key-that-must-stay-secret"
 MINUTES = {
@@ -10,11 +15,36 @@ MINUTES = {
     "decisions": [{"line": 99, "text": "Nothing is\0 private."}],
     "action_items": [{"line": 2, "text": "Cache the totals."}],
 }
+NOTHING = {key: [] for key in MINUTES}
 
 
-def said(content, finish_reason="stop"):
+def work():
+    job = jobs.claim()
+    # On a thread, since a browser test before this one may have left an event loop running here.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, write(job)).result()
+
+
+def written(caller, url):
+    assert caller.post(url).status_code == 202
+    work()
+    return caller.read(url)
+
+
+def points(minutes):
+    return [(item["kind"], item["moment"], item["text"]) for item in minutes["items"]]
+
+
+def settles(question):
+    return '"replaced"' in question["messages"][0]["content"]
+
+
+def said(content, finish_reason="stop", **usage):
     text = content if isinstance(content, str) else json.dumps(content)
-    return 200, {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}]}
+    return 200, {
+        "choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}],
+        "usage": usage,
+    }
 
 
 class Endpoint(http.server.ThreadingHTTPServer):
@@ -24,7 +54,7 @@ class Endpoint(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url, self.questions, self.keys = f"http://{self.host}/v1", [], set()
-        self.answer = lambda question: said(MINUTES)
+        self.answer = lambda question: said({"replaced": []} if settles(question) else MINUTES)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *error):

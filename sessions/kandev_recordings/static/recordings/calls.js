@@ -10,7 +10,7 @@
 import { announceError, speak } from "/static/workbench/announce.js";
 import { confirmed } from "/static/workbench/confirm.js";
 import { find, findAll, on } from "/static/workbench/dom.js";
-import { Refusal, request } from "/static/workbench/http.js";
+import { Refusal, newId, request } from "/static/workbench/http.js";
 import { gettext } from "/static/workbench/i18n.js";
 import { changedFields, inOrder, takeText, whileBusy } from "/static/workbench/sending.js";
 import { refresh } from "./regions.js";
@@ -18,6 +18,8 @@ import { timeZone } from "./zone.js";
 
 /** Forms that were told of somebody else's change, and whose next Save replaces it. */
 const insisting = new WeakSet();
+/** Each form's `request_id`, kept until it is taken, so that sending it again after a lost answer acts once. */
+const requestIds = new WeakMap();
 const inTurn = inOrder();
 
 /** @param {HTMLFormElement} form */
@@ -36,7 +38,8 @@ function fieldsOf(form) {
     const name = field.getAttribute("name") ?? "";
     if (fields.get(name) === field.dataset.chosen) fields.delete(name);
   }
-  return { ...Object.fromEntries([...fields, ...exact]), time_zone: timeZone };
+  if (!requestIds.has(form)) requestIds.set(form, newId());
+  return { ...Object.fromEntries([...fields, ...exact]), time_zone: timeZone, request_id: requestIds.get(form) };
 }
 
 /**
@@ -68,6 +71,7 @@ on(document, "submit", "form[data-call]", async (element, event) => {
   if (ask && !(await confirmed(ask, event.submitter?.textContent?.trim()))) return;
   const send = () => request(method, url, edits === undefined ? fieldsOf(form) : editsIn(form));
   const taken = await whileBusy(form, () => attempt(form, send));
+  if (taken) requestIds.delete(form);
   if (taken && then) return location.assign(then);
   if (taken) form.closest("dialog")?.close();
   // After a refusal too, which often means that the page is out of date.

@@ -18,8 +18,11 @@ const state = () => find("#state").dataset.state;
 const leaveIfGone = (error) => error instanceof Refusal && error.code === "NOT_FOUND" && location.reload();
 
 async function follow(seen = "") {
-  const urls = findAll("[data-follows]").map(({ dataset }) => dataset.follows ?? "");
-  if (urls.length && !document.hidden) {
+  // Audio that somebody has erased must not go on playing from the buffer, in a hidden tab either.
+  const playing = [...document.querySelectorAll("audio")].filter((audio) => !audio.paused);
+  const followed = findAll("[data-follows]").map(({ dataset }) => dataset.follows);
+  const urls = [...new Set([...followed, ...playing.map(({ dataset }) => dataset.status)])].map(String);
+  if (playing.length || (urls.length && !document.hidden)) {
     try {
       const [before, now] = [state(), JSON.stringify(await Promise.all(urls.map((url) => request("GET", url))))];
       if (now !== seen) await refresh();
