@@ -1,13 +1,15 @@
-"""Makes a folder's files and branches those of a checkpoint. Git does all the writing."""
+"""Makes a folder's files and branches those of a checkpoint."""
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
+from kandev_workflow.checkpoints.details import folders_of, restore_details
+from kandev_workflow.checkpoints.moved_files import find_moved, move_back
 from kandev_workflow.checkpoints.saving import Part, pin
 from kandev_workflow.models import Worktree
 from kandev_workflow.worktrees.git import Git
@@ -35,14 +37,10 @@ class Names:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.own = {name.removesuffix("/") for name in names}
-        self.folders = {folder for name in self.own for folder in _folders_of(name)}
+        self.folders = {folder for name in self.own for folder in folders_of(name)}
 
     def cover(self, name: str) -> bool:
-        return name in self.own or not self.own.isdisjoint(_folders_of(name))
-
-
-def _folders_of(name: str) -> list[str]:
-    return [name[:place] for place, letter in enumerate(name) if letter == "/"]
+        return name in self.own or not self.own.isdisjoint(folders_of(name))
 
 
 @dataclass
@@ -55,10 +53,26 @@ class Plan:
     target: Part | None = None
     # Kandev has just made the target's commit. Once it is pushed, no undo may rewind it.
     is_new_commit: bool = False
+    # What the target did not save: where it stays, and where it goes back to if it was moved.
+    spared: Names = field(default_factory=lambda: Names([]))
+    moved: dict[str, str] = field(default_factory=dict)
 
-    def carry_out(self) -> None:
-        if not self.changes:
-            return
+    def carry_out(self, worktree: Worktree, prefix: str, now: Part) -> None:
+        if self.changes:
+            self._write_changes()
+        move_back(worktree, prefix, self.moved)
+        if self.target:
+            restore_details(
+                worktree,
+                prefix,
+                self.files,
+                now=now.details,
+                goal=self.target.details,
+                written={change.name for change in self.changes},
+                is_spared=self.spared.cover,
+            )
+
+    def _write_changes(self) -> None:
         git = self.files.git
         with git.on_spare_index() as spare:
             # Removals first, since a file may make way for a folder.
@@ -71,11 +85,13 @@ class Plan:
         git.run("read-tree", "-m", "-u", "--no-recurse-submodules", "--no-sparse-checkout", self.files.tree, goal)
 
 
-def plan_for(files: Snapshot, target: Part) -> Plan:
+def plan_for(worktree: Worktree, prefix: str, files: Snapshot, target: Part) -> Plan:
     """What was there and was not saved, as an ignored file that is no longer ignored, stays."""
-    spared = Names(target.unsaved(files.git))
     changes = changes_between(files.git, files.tree, target.tree)
-    return Plan(files, [each for each in changes if each.new_mode != ABSENT or not spared.cover(each.name)], target)
+    moved = find_moved(worktree, prefix, files, target, [each.name for each in changes if each.new_mode == ABSENT])
+    spared = Names([*target.unsaved(files.git), *moved])
+    changes = [each for each in changes if each.new_mode != ABSENT or not spared.cover(each.name)]
+    return Plan(files, changes, target, spared=spared, moved=moved)
 
 
 def take_in_what_is_overwritten(plan: Plan, prefix: str) -> None:
@@ -90,7 +106,7 @@ def take_in_what_is_overwritten(plan: Plan, prefix: str) -> None:
         if change.new_mode == GITLINK or (change.old_mode == GITLINK and change.new_mode == ABSENT):
             continue
         is_file = path.is_symlink() or path.is_file()
-        in_the_way = [each for each in _folders_of(name) if each not in going and _is_no_folder(folder / each)]
+        in_the_way = [each for each in folders_of(name) if each not in going and _is_no_folder(folder / each)]
         if beyond.cover(name) or in_the_way:
             refused += in_the_way or [name]
         elif change.new_mode != ABSENT and (name in beyond.folders or name in ignored.folders):

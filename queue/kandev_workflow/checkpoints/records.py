@@ -8,11 +8,13 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import NotFound
+from kandev.core.scratch import remove_folder
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
+from kandev_workflow.checkpoints.detail_store import DetailStore
 from kandev_workflow.checkpoints.saving import Saved, unpin_all
 from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.worktrees.changes import Changes, Diff, FileChange, changes_in_merge, changes_of, worktree_of
@@ -121,6 +123,7 @@ def chosen_changes(task: Task, checkpoint: str = "", merge: str = "") -> Abstrac
 def forget_checkpoints(repository: Git, worktree: Worktree) -> None:
     """For a worktree that has gone."""
     unpin_all(repository, worktree)
+    remove_folder(DetailStore.of(worktree).folder)
     with locked_queues(tasks=filter(None, [worktree.task_id])) as queues:
         for task in queues.locks.tasks.values():
             if task.checkpoints.all().delete()[0]:

@@ -56,7 +56,7 @@ def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
     with claimed(task, Kind.RESTORE) as job:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
-        branch_restored = job.run(lambda files: _plans_for(files, target))
+        branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
         notice = [_("The files were put back as they were at an earlier point.")]
         if not branch_restored:
             notice.append(_("The branch stays where it is, since its commits were pushed or merged."))
@@ -97,12 +97,12 @@ def settle_restores() -> None:
             _settle_abandoned(repository, worktree)
 
 
-def _plans_for(files: Snapshot, target: Saved) -> Plans:
+def _plans_for(worktree: Worktree, files: Snapshot, target: Saved) -> Plans:
     parts = {prefix: part for prefix, part in files.walk() if prefix in target.parts}
     for prefix, part in parts.items():
         if not part.git.commit(target.parts[prefix].commit):
             raise CannotRestore(_("Git no longer has this checkpoint in %s.") % storable(part.git.folder))
-    return {prefix: plan_for(part, target.parts[prefix]) for prefix, part in parts.items()}
+    return {prefix: plan_for(worktree, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
 
 
 def _what_was_undone(checkpoint: Checkpoint) -> str:
@@ -134,9 +134,10 @@ class Job:
                 # A lock that a stopped agent left would otherwise fail this after the files have changed.
                 self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
             # From here on, a failure or a kill leads back to this.
-            self.checkpoint.write(before=save(self.worktree, files).dumps())
+            before = save(self.worktree, files)
+            self.checkpoint.write(before=before.dumps())
             self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
-            return self._carry_out(plans, self._published)
+            return self._carry_out(plans, before, self._published)
 
     def confirm(self, notice: str, for_agent: str) -> None:
         names = ", ".join(self.names[:MOST_TOLD]) + (", …" if len(self.names) > MOST_TOLD else "")
@@ -152,11 +153,11 @@ class Job:
                 for branch in {part.branch, inner.branch()}:
                     clear_locks(inner, branch, checkpoint.created_at)
             with snapshot_of(self.git, keep=True) as files:
-                plans = self._checked(files, lambda files: _plans_for(files, target))
+                plans = self._checked(files, lambda files: _plans_for(self.worktree, files, target))
                 # A person may have typed in these files meanwhile.
                 half = save(self.worktree, files)
                 if not half.is_like(target):
-                    self._carry_out(plans, lambda prefix, git: [])
+                    self._carry_out(plans, half, lambda prefix, git: [])
                     self._close(notice, half)
                     return
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
@@ -169,9 +170,9 @@ class Job:
         # Again, since the snapshot may hold more now.
         return plans_for(files)
 
-    def _carry_out(self, plans: Plans, published: Callable[[str, Git], list[str]]) -> bool:
-        for plan in plans.values():
-            plan.carry_out()
+    def _carry_out(self, plans: Plans, now: Saved, published: Callable[[str, Git], list[str]]) -> bool:
+        for prefix, plan in plans.items():
+            plan.carry_out(self.worktree, prefix, now.parts[prefix])
         moved = True
         for prefix, plan in plans.items():
             git = self.git.at(plan.files.git.folder)

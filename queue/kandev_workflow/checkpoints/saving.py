@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from kandev_workflow.checkpoints.details import Details, save_details
 from kandev_workflow.models import Worktree
 from kandev_workflow.worktrees.git import Git
 from kandev_workflow.worktrees.snapshots import Snapshot
@@ -25,6 +26,9 @@ class Part:
     branch: str
     # Holds the tree and the head. Its message lists what was there and was not saved.
     commit: str
+    # As in `Details`. Blank if there are none, and then a restore leaves them as git writes them.
+    details: str = ""
+    identities: str = ""
 
     def unsaved(self, git: Git) -> list[str]:
         """Ignored, large and unreadable files. A folder's name ends in a slash."""
@@ -39,8 +43,8 @@ class Saved:
     left_out: list[str]
 
     def is_like(self, other: "Saved") -> bool:
-        def heads(saved: Saved) -> dict[str, tuple[str, str]]:
-            return {prefix: (part.head, part.branch) for prefix, part in saved.parts.items()}
+        def heads(saved: Saved) -> dict[str, tuple[str, str, str]]:
+            return {prefix: (part.head, part.branch, part.details) for prefix, part in saved.parts.items()}
 
         return self.state == other.state and heads(self) == heads(other)
 
@@ -59,14 +63,19 @@ def refs_of(worktree: Worktree) -> str:
 
 
 def save(worktree: Worktree, files: Snapshot) -> Saved:
-    """The snapshot must have been taken with `keep`."""
+    """Store a snapshot that was just taken, with `keep`."""
+    return save_with(worktree, files, save_details(worktree, files))
+
+
+def save_with(worktree: Worktree, files: Snapshot, details: dict[str, Details]) -> Saved:
+    """Store one whose details are saved already. This reads no file, so an agent may be at work."""
     parts, left_out = {}, []
     for prefix, part in files.walk():
         message = f"Checkpoint\n\n{json.dumps([*part.ignored, *part.left_out])}\n"
         parents = ["-p", part.head] if part.head else []
         commit = part.git.having(**NOBODY).run("commit-tree", "--no-gpg-sign", *parents, part.tree, stdin=message)
         pin(part.git, worktree, commit)
-        parts[prefix] = Part(part.tree, part.head, part.branch, commit)
+        parts[prefix] = Part(part.tree, part.head, part.branch, commit, *details[prefix])
         left_out += [prefix + name for name in part.left_out]
     return Saved(files.state, parts, left_out)
 

@@ -10,8 +10,9 @@ from django.db.models import Exists, OuterRef
 from kandev_queue.models import Turn
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
+from kandev_workflow.checkpoints.details import Details, save_details
 from kandev_workflow.checkpoints.records import close_checkpoints, open_checkpoint, still_open
-from kandev_workflow.checkpoints.saving import save
+from kandev_workflow.checkpoints.saving import save, save_with
 from kandev_workflow.isolation import failing_alone
 from kandev_workflow.models import Checkpoint, Worktree
 from kandev_workflow.readiness import brought_up_to_date, knows_entry, note_entry, review_of, take_stock
@@ -24,7 +25,8 @@ from kandev_workflow.worktrees.snapshots import Index, Snapshot, read_index, sna
 @dataclass
 class Look:
     files: Snapshot
-    is_kept: bool
+    # None unless it is to be a checkpoint.
+    details: dict[str, Details] | None
     stack: ExitStack
     taken_at: float = field(default_factory=time.monotonic)
 
@@ -68,14 +70,15 @@ class Watcher:
         self.copy_index()
         with ExitStack() as stack:
             files = stack.enter_context(snapshot_of(self.copy, keep=self.saves, index=self.index, plain=self.git))
-            return Look(files, self.saves, stack.pop_all())
+            details = save_details(self.worktree, files) if self.saves and self.worktree else None
+            return Look(files, details, stack.pop_all())
 
     def record(self, look: Look, ended: int | None = None, began: int | None = None) -> None:
         """Of the generations of the turns before and after the look, either may be missing."""
         task_id = self.identity.task_id
         with look.stack:
-            if look.is_kept and self.worktree:
-                saved, earlier = save(self.worktree, look.files), still_open(task_id)
+            if look.details and self.worktree:
+                saved, earlier = save_with(self.worktree, look.files, look.details), still_open(task_id)
                 if began:
                     open_checkpoint(self.identity, began, saved)
                     earlier = earlier.exclude(session=self.identity.session_id, turn_generation=began)

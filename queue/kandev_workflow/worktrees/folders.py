@@ -20,6 +20,7 @@ from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.checkpoints.detail_store import DetailStore
 from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.clones import enter, follow_workspace
 from kandev_workflow.sandboxes.exchange import inside_of, try_exchange
@@ -137,11 +138,13 @@ def _create(worktree: Worktree) -> list[str]:
         if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
             raise SessionNotFound
         worktree.refresh_from_db()
-        if not worktree.is_on_disk:
+        if is_new := not worktree.is_on_disk:
             worktree.write(stage=Stage.CREATED if worktree.was_created else Stage.PLANNED)
             notices += _check_out(git, worktree)
         if worktree.stage != Stage.READY:
             notices += check_out_submodules(git, _own_git(git, worktree))
+            if is_new:
+                DetailStore.of(worktree).record_checkout()
             notices += put_saved_files_back(git, _own_git(git, worktree), worktree)
         worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
     return notices

@@ -1,0 +1,58 @@
+"""Reaches a path in a task's folder from outside its sandbox. No link is followed, since an agent may have made it."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@contextmanager
+def open_folder(top: str | Path, name: str, *, create: bool = False) -> Iterator[int]:
+    """Yield its descriptor. A link on the way raises `OSError`."""
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts:
+        raise FileNotFoundError(name)
+    handle = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for part in path.parts:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=handle)
+            handle, above = os.open(part, FOLDER, dir_fd=handle), handle
+            os.close(above)
+        yield handle
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def open_parent(top: str | Path, name: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """Yield the descriptor of the folder that holds this path, and its name in there."""
+    folder, _slash, leaf = name.removesuffix("/").rpartition("/")
+    with open_folder(top, folder, create=create) as handle:
+        yield handle, leaf
+
+
+def open_file(top: str | Path, name: str) -> IO[bytes]:
+    """Open a plain file for reading. Anything else, such as a pipe, is not found."""
+    with open_parent(top, name) as (folder, leaf):
+        handle = os.open(leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(os.fstat(handle).st_mode):
+        os.close(handle)
+        raise FileNotFoundError(name)
+    return os.fdopen(handle, "rb")
+
+
+def create_file(folder: int, name: str) -> IO[bytes]:
+    """Open a new file that only its owner can read."""
+    return os.fdopen(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb")
+
+
+def stat_or_none(top: str | Path, name: str) -> os.stat_result | None:
+    with suppress(OSError), open_parent(top, name) as (folder, leaf):
+        return os.stat(leaf, dir_fd=folder, follow_symlinks=False)
+    return None
