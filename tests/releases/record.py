@@ -1,6 +1,7 @@
 """Fills an install with samples, and keeps its data folder, its backup and what it answered about both.
 
-To record a release, run this in its checkout, with espeak-ng installed:
+To record a release, run this in its checkout, with espeak-ng installed. The checkout's path gets into
+the samples, so put it in a plain place, such as /tmp/kandev-release:
 
 RELEASE=tests/releases/NUMBER pytest tests/releases/record.py
 """
@@ -9,6 +10,7 @@ import json
 import os
 import shutil
 import subprocess
+import tarfile
 import wave
 import zipfile
 from pathlib import Path
@@ -19,10 +21,14 @@ from tests.releases.stored import ROOT, read, serve
 from tests.support import audio
 from tests.support.client import Socket
 from tests.support.fake_arr import FakeArr, seerr_notice
+from tests.support.fake_seerr import FakeSeerr
+from tests.support.forges import FakeForge
+from tests.support.minutes import KEY, Endpoint
 from tests.support.project import AGENT, Project
 from tests.support.recordings import SUBTITLES
 from tests.support.repositories import Checkout
 from tests.support.server import Server
+from tests.support.voice_model import voice_model
 from tests.support.waiting import wait_for
 
 
@@ -73,12 +79,44 @@ def add_tasks(server):
     return {"waiting": waiting, "agent": project.agent, "workspace": project.workspace["id"]}
 
 
-def spoken(words):
-    subprocess.run(["espeak-ng", "-s", "140", "-w", ROOT / "spoken.wav", words], check=True)
+def add_sandboxed_task(server, forge):
+    """With a pull request, two checkpoints, a stash, and files that are not committed."""
+    project, repository = Project(server), Checkout.create(ROOT / "shop", {"app.py": "one\n", ".gitignore": "*.db\n"})
+    repository.git("clone", "--bare", ".", str(ROOT / "remote"))
+    repository.git("remote", "add", "origin", str(ROOT / "remote"))
+    server.ok("DELETE", f"/api/workspaces/{project.workspace['id']}")
+    server.ok("DELETE", f"/api/agents/{project.agent}")
+    choices = {"sandbox": True, "use_checkpoints": True, "daily_budget": 12, "max_turn_minutes": 45}
+    project.workspace = server.ok("POST", "/api/workspaces", name="Shop", path=str(repository.folder), **choices)
+    workspace, session = f"/api/workspaces/{project.workspace['id']}", project.session("shell", project.task("Boxed"))
+    task = f"/api/tasks/{session['task_id']}"
+    project.add(session, "echo two >> app.py; git commit -qam Two")
+    project.until(session)
+    server.ok("PUT", f"{workspace}/forge", kind="github", url=forge.url, token=forge.TOKEN)
+    server.ok("POST", f"{task}/pull-request", title="Add two")
+    project.add(session, "echo aside >> app.py; git stash -q; echo three >> app.py; echo new > new.txt; echo x > a.db")
+    project.until(session)
+    wait_for(lambda: len(server.ok("GET", f"{task}/checkpoints")["checkpoints"]) == 2, "the checkpoints")
+    server.ok("PUT", f"{task}/review/first", path="app.py", line=2, text="Why two?")
+    project.task("Afterwards", waits_for=[session["task_id"]])
+
+    nightly = {"name": "Nightly", "cron": "30 2 * * 1-5", "timezone": "Europe/Lisbon", "title": "Update packages"}
+    server.ok("POST", f"{workspace}/schedules", **nightly, description="Carefully")
+    # Or it would be due by the time that the samples are opened.
+    server.command("shell", "-c", "Schedule.objects.update(next_run_at='2999-01-01T02:30Z')")
+    return {"sandboxed": session, "shop": project.workspace["id"], "forge_token": forge.TOKEN}
+
+
+def spoken(words, voice="en"):
+    subprocess.run(["espeak-ng", "-v", voice, "-s", "140", "-w", ROOT / "spoken.wav", words], check=True)
     with wave.open(str(ROOT / "spoken.wav")) as file:
         samples, rate = np.frombuffer(file.readframes(file.getnframes()), np.int16), file.getframerate()
     moments = np.arange(0, len(samples), rate / audio.RATE)
-    return audio.encode(np.interp(moments, np.arange(len(samples)), samples).astype(np.int16), "ogg", "libopus")
+    return np.interp(moments, np.arange(len(samples)), samples).astype(np.int16)
+
+
+def opus(*clips):
+    return audio.encode(np.concatenate(clips), "ogg", "libopus")
 
 
 def add_recordings(server):
@@ -94,7 +132,7 @@ def add_recordings(server):
     opening = {"participants": people, "channel_name": "standup", "started_at": "2026-08-21T12:00:00Z"}
     route = "/api/sessions/" + server.ok("POST", "/api/sessions", **opening)["id"]
     for n, words in enumerate(["Good morning, everybody.", "The tests are green.", "Thank you very much."], 1):
-        track, sound = f"{route}/tracks/{100 * n}/audio", spoken(words)
+        track, sound = f"{route}/tracks/{100 * n}/audio", opus(spoken(words))
         query = {"started_at": f"2026-08-21T12:00:{20 * n - 20:02}Z", "language": "en"}
         if n == 2:
             server.http("PATCH", track, params=query | {"offset": 0}, data=sound[:3000]).raise_for_status()
@@ -105,6 +143,34 @@ def add_recordings(server):
     wait_for(lambda: server.ok("GET", f"{route}/status")["state"] == "ready", "the transcript", 900)
     server.ok("PUT", f"{route}/name", title="With audio", description="Synthesized speech")
     server.ok("DELETE", f"{route}/tracks/300/audio")
+
+
+def add_voices_and_minutes(server, endpoint):
+    one = spoken("The budget page is slow today. We should make it faster.")
+    other = spoken("I will look at it on Monday. Thank you very much.", "en-us+Annie")
+    sound = opus(one, audio.silence(2), other)
+    form = {"files": {"file": ("call.ogg", sound)}, "data": {"title": "Two voices", "language": "en", "voices": 2}}
+    route = "/api/sessions/" + server.http("POST", "/api/sessions/import", **form).json()["id"]
+    wait_for(lambda: server.ok("GET", f"{route}/status")["state"] == "ready", "the words", 900)
+    wait_for(lambda: not server.ok("GET", f"{route}/status")["voices_pending"], "the voices", 900)
+    first, *others = server.ok("GET", f"{route}/sentences")["sentences"]
+    last = next(each for each in others if each["discord_user_id"] != first["discord_user_id"])
+    server.ok("PATCH", f"{route}/tracks/{last['discord_user_id']}", display_name="Caller", username="member")
+    server.ok("PATCH", f"{route}/sentences/{first['id']}", text="The budget page is slow, as corrected.")
+    server.command("shell", "-c", f"Writer.objects.create(url={endpoint.url!r}, model='small', api_key={KEY!r})")
+    server.ok("POST", f"{route}/minutes")
+    wait_for(lambda: server.ok("GET", f"{route}/minutes")["state"] == "ready", "the minutes")
+    server.ok("POST", f"{route}/minutes/items", kind="decision", text="Added by a person.")
+    return {"minutes": route, "minutes_key": KEY}
+
+
+def add_settings(server, seerr):
+    server.ok("POST", "/api/saved-prompts", name="tidy", text="Tidy up.")
+    server.ok("PUT", "/api/routing/seerr", url=seerr.url, api_key=seerr.api_key)
+    # No sample has this event, so nothing is sent.
+    target = {"url": "json://127.0.0.1/sample-hook", "name": "Hook", "events": ["loop_stopped"]}
+    server.ok("POST", "/api/notification-targets", **target)
+    server.tokens["reader"] = server.command("token", "member", "--scope", "read", "--label", "Dashboard")
 
 
 def add_routing(server, radarr):
@@ -130,10 +196,14 @@ def add_routing(server, radarr):
     return {"radarr": arr["id"], "radarr_key": radarr.api_key, "films": films}
 
 
-def questions(server):
+def questions(server, held):
     """Who asks for which route."""
     yield from (("admin", f"/api/{name}") for name in ("agents", "workspaces", "settings/queue", "queue/tasks"))
     yield from (("admin", f"/api/routing/{name}") for name in ("servers", "libraries", "rules", "history", "webhook"))
+    yield from (("admin", f"/api/{name}") for name in ("saved-prompts", "notification-targets", "routing/seerr"))
+    yield from (("admin", f"/api/workspaces/{held['shop']}/{part}") for part in ("schedules", "forge"))
+    for part in ("checkpoints", "pull-request", "review"):
+        yield "admin", f"/api/tasks/{held['sandboxed']['task_id']}/{part}"
     for user in server.tokens:
         yield from ((user, f"/api/{name}") for name in ("sessions", "tags", "tasks", "tasks?archived=true"))
     yield "member", "/api/sessions?q=%E9%A0%90"
@@ -151,26 +221,43 @@ def questions(server):
                     ("admin", f"/api/attachments/{one['attachment_id']}") for one in prompt.get("attachments", ())
                 )
         else:
-            parts += ["status", "shares", "export/vtt"]
+            parts += ["status", "shares", "sentences", "minutes"]
             parts += [f"tracks/{track['discord_user_id']}/audio" for track in session["tracks"]]
         yield from (("admin", f"/api/sessions/{session['id']}/{part}") for part in parts)
+
+
+def only_what_matters(member):
+    """Leave out git's sample hooks, and a sandbox's links to this machine's toolchains."""
+    return None if member.issym() or member.name.endswith(".sample") else member
 
 
 def test_record():
     target = Path(os.environ["RELEASE"]).resolve()
     ROOT.mkdir()
-    with Server(ROOT) as server, FakeArr("radarr") as radarr:
+    with (
+        Server(ROOT) as server,
+        FakeArr("radarr") as radarr,
+        FakeSeerr() as seerr,
+        FakeForge("github") as forge,
+        Endpoint() as endpoint,
+    ):
+        server.env["KANDEV_VOICE_MODEL"] = voice_model()
         server.env |= {"KANDEV_WHISPER_MODEL": audio.whisper_folder(), "KANDEV_AUDIO_RETENTION_DAYS": "0"}
         server.add_people()
         add_recordings(server.start())
-        held = {"tokens": server.tokens} | add_routing(server, radarr) | add_tasks(server)
-        asked = list(questions(server))
-        server.command("backup", target / "backup.zip")
+        add_settings(server, seerr)
+        held = {"tokens": server.tokens} | add_voices_and_minutes(server, endpoint) | add_routing(server, radarr)
+        held |= add_sandboxed_task(server, forge) | add_tasks(server)
+        asked = list(questions(server, held))
+        server.command("backup", target / "backup.zip", "--with-work")
     (target / "backup.zip").chmod(0o644)
     with zipfile.ZipFile(target / "folder.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for pattern in ("kandev.sqlite3*", "*.key", "files/**/*"):
             for file in sorted(server.home.glob(pattern)):
                 archive.write(file, file.relative_to(server.home))
+    with tarfile.open(target / "git.tar.xz", "w:xz") as archive:
+        for folder in ("shop", "work", "home/worktrees"):
+            archive.add(ROOT / folder, folder, filter=only_what_matters)
     shutil.rmtree(ROOT)
 
     for form in ("folder", "backup"):
