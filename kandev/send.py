@@ -62,7 +62,7 @@ def server_of(url: str) -> str:
     return url.lower().replace("//localhost", "//127.0.0.1")
 
 
-def choose_session(client: Client, task_id: str, *, shell: bool, session_id: str = "") -> Any:
+def choose_session(client: Client, task_id: str, *, shell: bool, session_id: str) -> Any:
     """The session that was current last. Shell is current during a test step, and would run words as a script."""
     route = f"/api/tasks/{quote(task_id, safe='')}/sessions"
     sessions = client.call("GET", route, params={"limit": 100})["sessions"]

@@ -54,9 +54,9 @@ class SignIn:
 
 
 class SignedInSockets:
-    def __init__(self, inner: Application, others: Mapping[str, Application] | None = None) -> None:
+    def __init__(self, inner: Application, others: Mapping[str, Application]) -> None:
         """`inner` serves /ws, and `others` are by their paths."""
-        self.inner, self.others = inner, others or {}
+        self.inner, self.others = inner, others
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}

@@ -20,7 +20,7 @@ from kandev_routing.rules import save_rule
 from kandev_routing.servers import save_server
 
 
-def add_samples(user: User, folder: Path, origin: str = "http://127.0.0.1:8000") -> None:
+def add_samples(user: User, folder: Path, origin: str) -> None:
     services = SampleServices()
     add_board(user, folder)
     _add_meeting(user, services.model_url)

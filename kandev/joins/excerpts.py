@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 
 from django.db import transaction
 from django.shortcuts import get_object_or_404
@@ -37,7 +37,7 @@ class Excerpt:
         return f"{self.instruction}\n\n{self.source}\n\n{self.quotation}"
 
 
-def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_url: str, zone: tzinfo = UTC) -> Excerpt:
+def excerpt_of(session: Session, keys: Collection[str], instruction: str, page_url: str, zone: tzinfo) -> Excerpt:
     wanted = set(keys)
     chosen = [
         (block.speaker.display_name, passage)

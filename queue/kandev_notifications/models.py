@@ -44,7 +44,7 @@ class Target(models.Model):
     url = EncryptedText(max_length=MAX_URL)
     # What a browser gave with its endpoint, to encrypt for it.
     keys = EncryptedDict(default=dict, blank=True)
-    # Null is every event, those of later releases too.
+    # Null is every event, those that are added later too.
     events = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 

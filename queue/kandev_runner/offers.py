@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
-from kandev_runner.models import AgentContext, Offer
+from kandev_runner.models import Offer
 from kandev_tasks.models import AgentProfile
 
 
@@ -24,19 +24,10 @@ def offer_of(agent: AgentProfile, workspace_id: str | None = None) -> Offer:
     """Not to be saved. Another workspace's stands in for a missing one, but for its commands, which may be private."""
     known = list(Offer.objects.filter(agent=agent).order_by("-saved_at"))
     near = [offer for offer in known if offer.workspace_id in (workspace_id, None)]
-    offer = next(iter(near if workspace_id and near else known), None) or _from_a_session(agent)
+    offer = next(iter(near if workspace_id and near else known), None) or Offer()
     own = [each for each in near if each.workspace_id] or near
     offer.commands = own[0].commands if own else []
     offer.efforts = {model: levels for each in reversed(known) for model, levels in each.efforts.items()}
     if agent.model in [model["id"] for model in offer.models_offered]:
         offer.default_model = agent.model
     return offer
-
-
-def _from_a_session(agent: AgentProfile) -> Offer:
-    """For an agent that has not started since an upgrade from release 1."""
-    context = AgentContext.objects.filter(session__agent=agent).order_by("session__started_at").last()
-    if context is None:
-        return Offer()
-    shared = ("models_offered", "has_plan_mode", "default_model")
-    return Offer(agent=agent, **{name: getattr(context, name) for name in shared})

@@ -1,6 +1,9 @@
 """What an agent offers, and how a prompt's choices reach it."""
 
+from importlib import import_module
+
 import pytest
+from django.apps import apps
 
 from kandev_runner.models import AgentContext
 from kandev_runner.offers import offer_of, save_offer
@@ -68,9 +71,12 @@ def test_one_workspaces_commands_never_show_in_another(desk, admin, tmp_path):
     assert offer_of(desk.agent, other.pk).commands == [{"name": "private"}]
 
 
-def test_what_release_1_noted_is_offered_until_the_next_start(desk):
-    AgentContext.objects.create(session_id=desk.line().identity.session_id, has_plan_mode=True)
-    assert offer_of(desk.agent, desk.workspace.pk).has_plan_mode
+def test_an_upgrade_makes_an_offer_of_what_the_latest_session_noted(desk):
+    for model in ("earlier", "latest"):
+        AgentContext.objects.create(session_id=desk.line().identity.session_id, default_model=model)
+    for _ in range(2):
+        import_module("kandev_runner.migrations.0003_offers_from_sessions").copy_offers(apps, None)
+    assert offer_of(desk.agent, desk.workspace.pk).default_model == "latest"
 
 
 def test_the_profiles_lists_hold_what_is_offered_and_what_was_stored(desk, admin):

@@ -107,9 +107,9 @@ class TokenForm(forms.Form):
         required=False,
     )
 
-    def __init__(self, data: Any = None, *args: Any, user: User | None = None, **options: Any) -> None:
-        super().__init__(data, *args, **options)
-        self.workspaces = {each.pk: each for each in Workspace.objects.visible_to(user)} if user else {}
+    def __init__(self, data: Any = None, *, user: User) -> None:
+        super().__init__(data)
+        self.workspaces = {each.pk: each for each in Workspace.objects.visible_to(user)}
         plain = [choice for choice in Token.Scope.choices if choice[0] != Token.Scope.SEND]
         sending = [(f"send:{pk}", _("Send prompts in %s") % each.name) for pk, each in self.workspaces.items()]
         self.fields["scope"].choices = plain + sending  # type: ignore[attr-defined]

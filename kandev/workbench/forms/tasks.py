@@ -33,15 +33,13 @@ class EditTaskForm(EditForm, forms.Form):
         help_text=_("Its prompts are held until these tasks are merged, or done with nothing to merge."),
     )
 
-    def __init__(self, *args: Any, task: Task | None = None, **options: Any) -> None:
+    def __init__(self, *args: Any, task: Task, **options: Any) -> None:
         super().__init__(*args, **options)
-        choices = {}
-        if task:
-            others = task.workspace.tasks.filter(archived_at=None, step__is_done=False).exclude(pk=task.pk)
-            # A deleted task has no id, and is listed so that it can be unticked.
-            awaited = {wait.other_id or DELETED: str(wait) for wait in task.waits.select_related("other")}
-            choices = awaited | dict(others.order_by("-created_at").values_list("pk", "title")[:OFFERED_TASKS])
-            self.initial = {**forms.model_to_dict(task), "waits_for": list(awaited)}
+        others = task.workspace.tasks.filter(archived_at=None, step__is_done=False).exclude(pk=task.pk)
+        # A deleted task has no id, and is listed so that it can be unticked.
+        awaited = {wait.other_id or DELETED: str(wait) for wait in task.waits.select_related("other")}
+        choices = awaited | dict(others.order_by("-created_at").values_list("pk", "title")[:OFFERED_TASKS])
+        self.initial = {**forms.model_to_dict(task), "waits_for": list(awaited)}
         self.fields["waits_for"].choices = list(choices.items())  # type: ignore[attr-defined]
         if not choices:
             del self.fields["waits_for"]

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from kandev.core.stored_text import translated
-from kandev.core.terminal import CODE, plain
+from kandev.core.terminal import plain
 from kandev.workbench.colours import render_output
 from kandev.workbench.tool_paths import PATH_ARGUMENTS, Link, TaskFolder
 from kandev_runner.questions import QuestionForm, answers
@@ -27,7 +27,6 @@ register.filter("translated", translated)
 MAX_SHOWN_CHARACTERS = 60_000
 # Matching lines takes quadratic time at worst.
 MAX_COMPARED_LINES = 3000
-TERMINAL_CODE = CODE
 TOOL_ICONS = {"read": "file", "edit": "edit", "delete": "trash", "search": "search", "execute": "terminal"}
 
 
