@@ -66,6 +66,22 @@ def test_a_conflict_goes_back_to_the_agent(board, repository, task):
     assert "conflicts with main" in board.play(task)
 
 
+def test_a_hooks_refusal_goes_to_the_agent(board, repository, task):
+    repository.hook("pre-commit", "echo notes.txt has a key in it; exit 1")
+    board.move(task, "Done"), merge_due_tasks()
+    assert (board.where(task), notes(repository)) == ("Implement", "notes\n")
+    assert "notes.txt has a key in it" in board.play(task)
+
+
+def test_what_a_hook_changes_is_tested_before_the_merge(board, repository, task):
+    repository.hook("pre-commit", "echo formatted > notes.txt; git add notes.txt")
+    board.move(task, "Done"), merge_due_tasks()
+    assert (board.where(task), notes(repository)) == ("Test", "notes\n")
+    pass_test(board, task)
+    board.move(task, "Done"), merge_due_tasks()
+    assert notes(repository) == "formatted\n"
+
+
 def test_neither_an_agents_move_nor_untested_files_merge(board, repository, task):
     request_move(task.pk, board.step("Done").pk, Sender.agent(task.pk))
     merge_due_tasks()

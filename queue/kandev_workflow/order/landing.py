@@ -1,6 +1,7 @@
 """A step that merges the tasks which enter it, if their tests passed on exactly what would be merged."""
 
 import hashlib
+from contextlib import suppress
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
@@ -25,7 +26,8 @@ from kandev_workflow.resting import tell_if_at_rest
 from kandev_workflow.reviewing import conflict_prompt
 from kandev_workflow.transitions import Move, apply_move
 from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.merging import BaseMoved, MergeConflict, merge_task
+from kandev_workflow.worktrees.hooks import HookRefused
+from kandev_workflow.worktrees.merging import BaseMoved, HookChangedFiles, MergeConflict, merge_task
 from kandev_workflow.worktrees.unmerged import find_work
 
 
@@ -72,17 +74,19 @@ def _merge_or_send_back(task: Task) -> Move | None:
     if test is None or not review.has_passed:
         raise Conflict(_("Only work that has passed its tests is merged: %s.") % review.verdict.label)
     try:
-        merge_task(task, None, state=review.state, up_to_date=True)
-        return None
-    except BaseMoved:
-        pass
-    try:
+        with suppress(BaseMoved):
+            merge_task(task, None, state=review.state, up_to_date=True)
+            return None
         if update_from_base(task) is None:
             raise Conflict(Task.Attention.NOT_MERGED.label)
-    except MergeConflict:
+    except HookChangedFiles as changed:
+        # As a failure, so that the limit on loops counts it.
+        return Move(test, WORKFLOW, failure=str(changed))
+    except (MergeConflict, HookRefused) as refusal:
         if test.on_failure is None:
             raise
-        return Move(test.on_failure, WORKFLOW, failure=conflict_prompt(task))
+        failure = conflict_prompt(task) if isinstance(refusal, MergeConflict) else str(refusal)
+        return Move(test.on_failure, WORKFLOW, failure=failure)
     return Move(test, WORKFLOW)
 
 
