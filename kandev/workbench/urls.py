@@ -57,6 +57,7 @@ settings = [
     path("agents/<id:agent_id>/usage", usage.of_agent, name="settings-agent-usage"),
     path("workspaces", workspaces.workspaces, name="settings-workspaces"),
     path("workspaces/new", workspaces.add, name="settings-workspace-add"),
+    path("env-files", workspaces.env_files, name="settings-env-files"),
     path("workspaces/<id:workspace_id>", workspaces.edit, name="settings-workspace"),
     path("people", people.people, name="settings-people"),
     path("people/new", people.add, name="settings-person-add"),

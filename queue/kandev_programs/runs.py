@@ -18,7 +18,7 @@ from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
 from kandev_workflow.worktrees.folders import Folder, mark_set_up
-from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash, turn_to_set_up
+from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash, hidden_path_advice, turn_to_set_up
 
 # It writes to a terminal, or most programs would hold their output back. But nobody is at that terminal.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
@@ -89,7 +89,9 @@ class Run(Program):
             if code != 0:
                 await self.end_processes()
         if code:
-            raise Conflict(_("The set-up command failed with exit code %d.") % code)
+            script, output = folder.setup_command, self.output.text()[-4000:]
+            hidden = await in_thread(hidden_path_advice, folder.executor, script, folder.variables, output)
+            raise Conflict(" ".join([_("The set-up command failed with exit code %d.") % code, hidden]).strip())
         await in_database(mark_set_up, self.task_id)
 
     async def report(self) -> Report:

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from kandev.core.text import storable
 from kandev_runner.pipe import TAIL_BYTES, AgentError
 from kandev_workflow.worktrees.folders import Folder
-from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash
+from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash, hidden_path_advice
 
 
 async def run_setup(folder: Folder, token: str) -> None:
@@ -36,5 +36,8 @@ async def run_setup(folder: Folder, token: str) -> None:
             failure = _("The set-up command failed with exit code %d.") % code
         output.seek(max(0, output.seek(0, os.SEEK_END) - TAIL_BYTES))
         tail = storable(output.read(TAIL_BYTES).decode(errors="replace")).strip()
+    hidden = await asyncio.to_thread(hidden_path_advice, folder.executor, folder.setup_command, folder.variables, tail)
     advice = _("Correct it in the workspace's settings, then resume the queue.")
+    if hidden:
+        advice = _("%s Then resume the queue.") % hidden
     raise AgentError(f"{failure} {advice}\n\n{tail}".strip())

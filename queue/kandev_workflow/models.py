@@ -69,6 +69,10 @@ class Worktree(Written):
     release = models.CharField(max_length=10, choices=Release, blank=True)
     # It follows the workspace's setting at the next start of an agent.
     sandboxed = models.BooleanField(default=False)
+    # A fingerprint of each ignored file or folder that the set-up command made.
+    setup_files = models.JSONField(default=dict)
+    # The ignored files that a person saw named, when they archived or deleted the task.
+    given_up_files = models.JSONField(default=list)
 
     @property
     def executor(self) -> Executor:

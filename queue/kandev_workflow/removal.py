@@ -1,7 +1,6 @@
 """Archiving and deleting. Rows go in one transaction; a runner that finds its session gone ends the agent.
 
-Where a worktree holds uncommitted or unmerged work, `confirm` must be the value from the refusal that named it.
-With `count_ignored`, the same goes for ignored files.
+Where a worktree holds anything that exists nowhere else, `confirm` must be the value from the refusal that named it.
 """
 
 from collections.abc import Iterable
@@ -17,18 +16,18 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.models import Worktree
 from kandev_workflow.sessions import conversation, switch_to
-from kandev_workflow.worktrees.unmerged import confirmed_work
+from kandev_workflow.worktrees.unmerged import Work, confirmed_work
 
 
-def archive_task(task_id: str, confirm: str = "", *, count_ignored: bool = False) -> None:
+def archive_task(task_id: str, confirm: str = "") -> None:
     """A worktree that holds work stays. Any other is removed."""
     worktree = Worktree.objects.filter(task=task_id)
-    confirmed_work(worktree, confirm, count_ignored=count_ignored)
+    ignored = [name for work in confirmed_work(worktree, confirm) for name in work.ignored]
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
         task.archived_at = task.archived_at or timezone.now()
         task.save(update_fields=["archived_at"])
-        worktree.update(release=Worktree.Release.IF_MERGED)
+        worktree.update(release=Worktree.Release.IF_MERGED, given_up_files=ignored)
         PendingMove.objects.filter(session__task=task).delete()
         for queue in queues.of(task):
             halt(queue)
@@ -58,8 +57,8 @@ def delete_session(identity: SessionIdentity) -> None:
         publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))
 
 
-def delete_task(task_id: str, confirm: str = "", *, count_ignored: bool = False) -> None:
-    given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm, count_ignored=count_ignored)
+def delete_task(task_id: str, confirm: str = "") -> None:
+    given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm)
     with locked_queues(tasks=[task_id], deleting=True) as queues:
         task = queues.task(task_id)
         _let_go(queues.of(task))
@@ -69,11 +68,9 @@ def delete_task(task_id: str, confirm: str = "", *, count_ignored: bool = False)
         announce(roster_topic(task.workspace_id))
 
 
-def delete_workspace(workspace_id: str, confirm: str = "", *, count_ignored: bool = False) -> None:
+def delete_workspace(workspace_id: str, confirm: str = "") -> None:
     """The workspace's own folder is never touched."""
-    given_up = confirmed_work(
-        Worktree.objects.filter(task__workspace=workspace_id), confirm, count_ignored=count_ignored
-    )
+    given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
     with (
         locked_workspace(workspace_id) as workspace,
         locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues,
@@ -84,8 +81,9 @@ def delete_workspace(workspace_id: str, confirm: str = "", *, count_ignored: boo
         announce(roster_topic(workspace_id), workspace_topic(workspace_id))
 
 
-def _discard(worktree_ids: list[int]) -> None:
-    Worktree.objects.filter(pk__in=worktree_ids).update(release=Worktree.Release.DISCARD)
+def _discard(works: list[Work]) -> None:
+    for work in works:
+        work.worktree.write(release=Worktree.Release.DISCARD if work.is_unmerged else "", given_up_files=work.ignored)
 
 
 def _let_go(doomed: Iterable[Queue]) -> None:

@@ -1,6 +1,7 @@
 """A task's unmerged work as a git bundle, for backups.
 
 The bundle has one commit, which holds the files as they were. Its first parent is the commit that was checked out.
+A sandbox's side branches and stashes are further refs in it, and come back as branches.
 """
 
 from pathlib import Path
@@ -9,12 +10,14 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from kandev_workflow.models import Worktree
+from kandev_workflow.sandboxes.clones import side_refs
 from kandev_workflow.sandboxes.exchange import NOBODY, fetch_out
 from kandev_workflow.worktrees.git import Git, GitFailed
 from kandev_workflow.worktrees.snapshots import snapshot_of
 
 # In an archive, and after a restore in the data folder.
 FOLDER = "work"
+SIDE = ".side/"
 
 
 def bundle_name(worktree: Worktree) -> str:
@@ -33,17 +36,20 @@ def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) ->
         return
     shared = sorted({repository.tip(worktree.base_branch), repository.commit(worktree.start_commit)} - {""})
     is_committed = tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
-    if is_committed and not git.run("rev-list", "--max-count=1", *parents, "--not", *shared, "--"):
+    side = dict(side_refs(folder, worktree)) if git is folder and worktree.sandboxed else {}
+    if is_committed and not git.run("rev-list", "--max-count=1", *parents, *side.values(), "--not", *shared, "--"):
         return
     flags = [word for parent in parents for word in ("-p", parent)]
     commit = git.having(**NOBODY).run("commit-tree", *flags, "-m", "Uncommitted files, from a backup", tree)
-    if git is folder:
-        fetch_out(worktree, commit)
-    repository.run("update-ref", _ref(worktree), commit)
+    refs = {_ref(worktree): commit} | {f"{_ref(worktree)}{SIDE}{name}": tip for name, tip in side.items()}
     try:
-        repository.run("bundle", "create", "--quiet", str(target), _ref(worktree), "--not", *shared)
+        for ref, tip in refs.items():
+            if git is folder:
+                fetch_out(worktree, tip)
+            repository.run("update-ref", ref, tip)
+        repository.run("bundle", "create", "--quiet", str(target), *refs, "--not", *shared)
     finally:
-        repository.run("update-ref", "-d", _ref(worktree))
+        repository.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs))
 
 
 def restored_bundle(worktree: Worktree) -> Path | None:
@@ -56,13 +62,18 @@ def fetch_saved(repository: Git, worktree: Worktree) -> None:
     if not (bundle := restored_bundle(worktree)):
         return
     try:
-        commit = repository.run("bundle", "unbundle", str(bundle)).split()[0]
+        refs = [line.split(" ", 1) for line in repository.run("bundle", "unbundle", str(bundle)).split("\n")]
     except GitFailed as error:
         text = _(
             "The task's work in %(file)s builds on commits that the repository lacks. "
             "Fetch them, or move that file away. %(cause)s"
         )
         raise GitFailed(text % {"file": bundle, "cause": error}) from None
+    commit = next(tip for tip, ref in refs if SIDE not in ref)
+    for tip, ref in refs:
+        # Refused if the branch is there already.
+        if SIDE in ref:
+            repository.attempt("branch", "--no-track", "--", ref.partition(SIDE)[2], tip)
     head, tip = repository.commit(f"{commit}^"), repository.tip(worktree.branch)
     if not tip or (tip != head and repository.attempt("merge-base", "--is-ancestor", tip, head).returncode == 0):
         repository.run("branch", "--force", "--no-track", worktree.branch, head)

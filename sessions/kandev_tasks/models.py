@@ -77,6 +77,8 @@ class Workspace(models.Model):
     members = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="workspaces", verbose_name=_("members"))
     use_worktrees = models.BooleanField(_("give each task its own git worktree"), default=True)
     use_checkpoints = models.BooleanField(_("save the files before each turn"), default=True)
+    # Paths and globs, from the top of the folder.
+    copy_files = models.JSONField(default=list, blank=True)
     setup_command = models.TextField(_("set-up command for each new worktree"), blank=True, max_length=4000)
     run_command = models.TextField(blank=True, max_length=4000)
     sandbox = models.BooleanField(default=False)

@@ -137,7 +137,6 @@ def test_a_missing_folder_or_git_names_the_fix(board, repository, monkeypatch):
 def test_a_task_with_no_work_deletes_plainly_and_leaves_nothing(board, repository, api):
     before, task = repository.snapshot(), board.task()
     checkout = board.checkout(task)
-    checkout.write({".env": "ignored"})
     repository.commit("The base moves on", {"later.txt": ""})
     assert api(board.user).delete(f"/api/tasks/{task.pk}").status_code == 204
     release_worktrees()

@@ -8,6 +8,7 @@ from kandev.accounts.models import User
 from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
 from kandev.core.forms import Lines
+from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import SandboxField, SharesField
 from kandev_tasks.workspaces import clean_folder
@@ -23,6 +24,7 @@ class FolderForm(forms.Form):
     name = forms.CharField(
         label=_("Name"), max_length=100, required=False, help_text=_("Empty takes the folder's name.")
     )
+    copy_files = CopyFilesField()
     sandbox = SandboxField()
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -101,6 +103,7 @@ class WorkspaceForm(EditForm, FolderForm):
         "members",
         "use_worktrees",
         "use_checkpoints",
+        "copy_files",
         "setup_command",
         "run_command",
         "sandbox",

@@ -66,6 +66,8 @@ def folder(request: HttpRequest) -> HttpResponse:
         earlier = Workspace.objects.visible_to(user).filter(path=form.cleaned_data["path"]).first()
         if earlier and "name" in form.changed_data:
             update_workspace(earlier, name=form.cleaned_data["name"])
+        if earlier and form.cleaned_data["copy_files"]:
+            update_workspace(earlier, copy_files=form.cleaned_data["copy_files"])
         if earlier and form.cleaned_data["sandbox"]:
             update_workspace(earlier, sandbox=True)
         return redirect("first-agent", (earlier or create_workspace(user, **form.cleaned_data)).pk)

@@ -1,22 +1,33 @@
 from django.contrib import messages
 from django.db import transaction
 from django.forms import model_to_dict
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import admins_only, signed_in
+from kandev.core.errors import Conflict, Invalid
 from kandev.core.repeats import once
 from kandev.workbench.forms.workspaces import WorkspaceForm
 from kandev_tasks.models import Workspace
-from kandev_tasks.workspaces import create_workspace, update_workspace
+from kandev_tasks.workspaces import clean_folder, create_workspace, update_workspace
 from kandev_workflow.models import Worktree
+from kandev_workflow.worktrees.copied_files import env_files_in
 
 
 @admins_only
 def workspaces(request: HttpRequest) -> HttpResponse:
     found = Workspace.objects.managed_by(signed_in(request)).prefetch_related("members")
     return render(request, "workbench/settings/workspaces.html", {"workspaces": found})
+
+
+@admins_only
+def env_files(request: HttpRequest) -> HttpResponse:
+    """Name the files that the form offers to copy, for a path that may be half typed."""
+    try:
+        return JsonResponse({"files": env_files_in(clean_folder(request.GET.get("path", "")))})
+    except (Invalid, Conflict):
+        return JsonResponse({"files": []})
 
 
 @admins_only

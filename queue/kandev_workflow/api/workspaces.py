@@ -10,6 +10,7 @@ from rest_framework import serializers
 from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
 from kandev.core.resources import Resource
+from kandev_tasks.copy_files import MAX_PATHS, validate_copy_files
 from kandev_tasks.models import Workspace
 from kandev_tasks.shares import Shares
 from kandev_tasks.workspaces import create_workspace, update_workspace
@@ -45,6 +46,7 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     members = Usernames(max_length=1000, required=False)
     use_worktrees = Flag(required=False)
     use_checkpoints = Flag(required=False)
+    copy_files = Items(child=Text(), max_length=MAX_PATHS, required=False, validators=[validate_copy_files])
     setup_command = Text(max_length=4000, allow_blank=True, required=False)
     run_command = Text(max_length=4000, allow_blank=True, required=False)
     sandbox = Flag(required=False)

@@ -124,14 +124,29 @@ def _fetch_all(worktree: Worktree, folder: Git) -> None:
         folder.run("update-ref", "--no-deref", "HEAD", head)
 
 
+def side_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
+    """List a clone's own branches, tags and stashes, each by the branch name that it would get outside."""
+    shared = {f"refs/heads/{worktree.branch}", f"refs/heads/{worktree.base_branch}"}
+    shared.update(Layout.of(worktree).recall("mirrored") or {})
+    listing = inside.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
+    names: set[str] = set()
+    for key, ref in (line.split(" ", 1) for line in listing.split("\n") if line):
+        if ref not in shared and (commit := inside.commit(key)):
+            name = f"{worktree.branch}-{ref.split('/', 2)[2].replace('/', '-')}"
+            yield f"{name}-{commit[:8]}" if name in names else name, commit
+            names.add(name)
+    for commit in stashes(inside, "%H"):
+        yield f"{worktree.branch}-stash-{commit[:8]}", commit
+
+
+def stashes(git: Git, placeholder: str) -> list[str]:
+    """Unlike `git stash list`, this needs no folder."""
+    log = ("log", "-z", "--walk-reflogs", "--no-show-signature", f"--format={placeholder}", "refs/stash", "--")
+    return git.items(*log) if git.commit("refs/stash") else []
+
+
 def _own_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
-    """Under the names that they get outside, where none may take the place of another's."""
-    for line in inside.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads").splitlines():
-        commit, name = line.split(" refs/heads/", 1)
-        if name not in (worktree.branch, worktree.base_branch):
-            yield f"refs/heads/{worktree.branch}-{name.replace('/', '-')}", commit
-    for commit in inside.run("stash", "list", "--format=%H").split():
-        yield f"refs/heads/{worktree.branch}-stash-{commit[:8]}", commit
+    yield from ((f"refs/heads/{name}", commit) for name, commit in side_refs(inside, worktree))
     checkpoints = f"refs/kandev/checkpoints/{Path(worktree.path).name}"
     for commit in inside.run("for-each-ref", "--format=%(objectname)", checkpoints).split():
         yield f"{checkpoints}/{commit}", commit

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from django.conf import settings
@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 ENCRYPTED = b"\0GITCRYPT\0"
+# It names the ignored files that go into each new worktree, so a task that changed it could take more.
+INCLUDE_FILE = ".worktreeinclude"
 NOBODY = {f"GIT_{who}_{what}": "kandev" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
@@ -190,9 +192,16 @@ def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
     return outside
 
 
-def refuse_git_commands(worktree: Worktree, incoming: Iterable[str]) -> None:
+def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
     """Before these files go into the user's checkout, where git would run them at once."""
-    if worktree.sandboxed and (names := run_by_git(outside_of(worktree), sorted(incoming))):
+    if not worktree.sandboxed:
+        return
+    if INCLUDE_FILE in incoming:
+        text = _(
+            "The task changes %(file)s, which lets files into the sandbox. Review it, and merge %(branch)s by hand."
+        )
+        raise Conflict(text % {"file": INCLUDE_FILE, "branch": worktree.branch})
+    if names := run_by_git(outside_of(worktree), sorted(incoming)):
         text = _(
             "The task changes %(file)s, which git runs or obeys outside the sandbox. "
             "Review it, and merge %(branch)s by hand."

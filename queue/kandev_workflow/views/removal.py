@@ -12,7 +12,7 @@ from kandev_queue.models import Entry, Turn
 from kandev_workflow import removal
 from kandev_workflow.access import administered_workspace, task_for
 from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.unmerged import WorkNotMerged, confirmation_of, find_work
+from kandev_workflow.worktrees.unmerged import WorkNotMerged, confirmation_of, find_losses
 
 
 def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
@@ -67,7 +67,7 @@ def _done(request: HttpRequest, remove: Callable[..., None], pk: str) -> bool:
     if request.method != "POST":
         return False
     try:
-        remove(pk, request.POST.get("confirm", ""), count_ignored=True)
+        remove(pk, request.POST.get("confirm", ""))
     except WorkNotMerged:
         if "confirm" in request.POST:
             messages.warning(request, _("The work has changed since you were asked. Look at it again."))
@@ -76,7 +76,7 @@ def _done(request: HttpRequest, remove: Callable[..., None], pk: str) -> bool:
 
 
 def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], **words: str) -> HttpResponse:
-    works = find_work(worktrees, count_ignored=True)
+    works = find_losses(worktrees)
     context = {
         "works": [work.describe() for work in works],
         "is_unmerged": any(work.is_unmerged for work in works),

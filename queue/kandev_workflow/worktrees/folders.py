@@ -26,6 +26,7 @@ from kandev_workflow.sandboxes.clones import enter, follow_workspace
 from kandev_workflow.sandboxes.exchange import inside_of, try_exchange
 from kandev_workflow.saved_work import fetch_saved, put_saved_files_back
 from kandev_workflow.worktrees.checking_out import add_worktree, check_out_submodules
+from kandev_workflow.worktrees.copied_files import copy_ignored_files
 from kandev_workflow.worktrees.git import Git, writing_to
 from kandev_workflow.worktrees.setting_up import SANDBOX, lock_on
 
@@ -82,6 +83,8 @@ def _prepare(task: Task, worktree: Worktree) -> Folder:
         notices += _create(worktree)
         announce(workspace_topic(task.workspace_id))
     enter(worktree, task.workspace)
+    if worktree.stage == Stage.CREATED:
+        notices += copy_ignored_files(worktree, task.workspace.copy_files)
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
         mark_set_up(task.pk)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""

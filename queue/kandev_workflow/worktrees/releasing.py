@@ -16,7 +16,7 @@ from kandev_workflow.worktrees.folders import clear_half_made, forget_if_gone, g
 from kandev_workflow.worktrees.git import Git, writing_to
 from kandev_workflow.worktrees.setting_up import forget_locks
 from kandev_workflow.worktrees.submodules import has_submodules
-from kandev_workflow.worktrees.unmerged import work_in
+from kandev_workflow.worktrees.unmerged import losses_in
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def _release(git: Git, worktree: Worktree) -> None:
     clear_half_made(git, worktree)
     discard = worktree.release == Worktree.Release.DISCARD
     # The agent may have written more between the question and its own end.
-    removed = (discard or not work_in(worktree)) and _remove(git, worktree, force=discard)
+    removed = (discard or _has_nothing_to_keep(worktree)) and _remove(git, worktree, force=discard)
     if removed or worktree.task_id is None:
         forget_checkpoints(git, worktree)
     if worktree.task_id is None:
@@ -58,6 +58,11 @@ def _release(git: Git, worktree: Worktree) -> None:
         worktree.delete()
     else:
         worktree.write(release="", stage=Worktree.Stage.PLANNED if removed else worktree.stage)
+
+
+def _has_nothing_to_keep(worktree: Worktree) -> bool:
+    work = losses_in(worktree)
+    return work is None or (not work.is_unmerged and {*work.ignored} <= {*worktree.given_up_files})
 
 
 def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
