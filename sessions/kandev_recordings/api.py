@@ -180,9 +180,16 @@ class TrackVoices(PrivateView):
     def post(self, request: Request, session_id: str, speaker_id: str) -> Response:
         """Tell the voices within a track apart."""
         session = own_recording(signed_in(request), session_id)
-        voices = validated(serializers.VoicesSerializer, request.data)["voices"]
-        jobs.tell_voices_apart(session, track_of(session, speaker_id), voices)
+        body = validated(serializers.VoicesSerializer, request.data)
+        jobs.tell_voices_apart(session, track_of(session, speaker_id), **body)
         return Response(serializers.StatusSerializer(status_of(session)).data, status=202)
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Dismiss a doubt, a failure or a question about the voices, and leave them as they are."""
+        session = own_recording(signed_in(request), session_id)
+        jobs.keep_voices(session, track_of(session, speaker_id))
+        return Response(status=204)
 
 
 class Waveform(PrivateView):

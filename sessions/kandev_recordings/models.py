@@ -80,6 +80,8 @@ class Audio(models.Model):
     language = models.CharField(max_length=3, blank=True)
     # How many voices to tell apart in it, or ANY_NUMBER. Null while nobody has chosen, and for one track of several.
     voices = models.PositiveSmallIntegerField(null=True, blank=True)
+    # A number of voices that was nearly as likely as the one found, until somebody has settled it.
+    voices_alternative = models.PositiveSmallIntegerField(null=True, blank=True)
     # Its loudest sample in each thousandth, from 0 to 100.
     peaks = models.JSONField(null=True, blank=True)
     uploaded_at = models.DateTimeField(default=timezone.now, db_index=True)
@@ -91,7 +93,7 @@ class Audio(models.Model):
 
 
 class Job(models.Model):
-    """Work on a track that is waiting, running or has failed for good. Success deletes the row."""
+    """Work on a track that is waiting, running, asks a person or has failed for good. Success deletes the row."""
 
     class Stage(models.TextChoices):
         WORDS = "words"
@@ -119,6 +121,9 @@ class Job(models.Model):
     # Where the next attempt starts, and in which language.
     position = models.FloatField(default=0)
     language = models.CharField(max_length=3, blank=True)
+    # The ids of the voices that it may remove with their names, and of those for whose sake it stopped to ask.
+    discard = models.JSONField(default=list, blank=True)
+    at_stake = models.JSONField(default=list, blank=True)
 
 
 class Draft(models.Model):

@@ -99,6 +99,7 @@ class RequeueSerializer(serializers.Serializer[Any]):
 
 class VoicesSerializer(serializers.Serializer[Any]):
     voices = Voices()
+    discard = Items(child=Id(), default=list, max_length=MAX_SPEAKERS, help_text="Voices that may be removed, by id.")
 
 
 class MergeSerializer(serializers.Serializer[Any]):
@@ -197,6 +198,11 @@ class SharesSerializer(serializers.Serializer[Any]):
     usernames = Items(child=Text(), max_length=MAX_SPEAKERS)
 
 
+class VoiceSerializer(serializers.Serializer[Any]):
+    discord_user_id = Text(source="speaker_id")
+    display_name = Text(source="__str__")
+
+
 class TrackStatusSerializer(serializers.Serializer[Any]):
     discord_user_id = Text(source="track.speaker_id")
     state = Text(source="track.state", help_text=", ".join(Track.State.values))
@@ -205,6 +211,8 @@ class TrackStatusSerializer(serializers.Serializer[Any]):
     failure = Text(allow_null=True)
     voices_progress = serializers.FloatField(allow_null=True)
     voices_failure = Text(allow_null=True)
+    voices_alternative = serializers.IntegerField(allow_null=True, help_text="A number that is nearly as likely.")
+    voices_at_stake = VoiceSerializer(many=True, help_text="Nothing was changed, since these would have been removed.")
 
 
 class StatusSerializer(serializers.Serializer[Any]):

@@ -9,6 +9,7 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, TooLarge
 from kandev_recordings.access import speaker_of
 from kandev_recordings.limits import MAX_SPEAKERS
+from kandev_recordings.models import Audio
 from kandev_sessions.access import holding
 from kandev_sessions.models import MAX_SPEAKER_CHARS, Segment, Session, Share, Speaker, Track
 from kandev_sessions.naming import checked, one_line
@@ -60,6 +61,8 @@ def merge_speaker(session: Session, speaker_id: str, into: str) -> Track | Speak
         other.display_name, other.account = other.display_name or voice.display_name, other.account or voice.account
         other.save(update_fields=["display_name", "account"])
         Segment.objects.filter(track__session=session, speaker_id=speaker_id).update(speaker_id=into)
+        Speaker.objects.filter(session=session, speaker_id=into).update(merged=True)
+        Audio.objects.filter(track=voice.track_id).update(voices_alternative=None)
         voice.delete()
     return other
 

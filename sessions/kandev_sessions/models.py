@@ -252,6 +252,8 @@ class Speaker(models.Model):
     # Blank until somebody names it.
     display_name = models.CharField(max_length=MAX_SPEAKER_CHARS, blank=True)
     account = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+    # Somebody said that another voice is this person too.
+    merged = models.BooleanField(default=False)
 
     class Meta:
         ordering: ClassVar = ["number"]

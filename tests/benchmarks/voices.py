@@ -1,8 +1,11 @@
 """Telling voices apart: `python -m tests.benchmarks.voices {errors,time,memory} FOLDER`.
 
 FOLDER holds FLAC files and their speakers' turns in labels.rttm. `errors` needs pyannote.metrics.
+
+`counts {tuning,held-out} [SHARE]` counts the voices in the conversations of dialogues.py.
 """
 
+import collections
 import itertools
 import os
 import re
@@ -26,9 +29,10 @@ from kandev_recordings.intake.importing import Details, import_file  # noqa: E40
 from kandev_recordings.models import Job  # noqa: E402
 from kandev_recordings.storage.media import RATE, Decoder  # noqa: E402
 from kandev_recordings.transcription import jobs, transcriber  # noqa: E402
-from kandev_recordings.voices.diarisation import find_turns  # noqa: E402
+from kandev_recordings.voices.diarisation import find_turns, listen  # noqa: E402
 from kandev_recordings.voices.networks import Networks  # noqa: E402
 from kandev_sessions.models import Speaker  # noqa: E402
+from tests.benchmarks.dialogues import dialogue  # noqa: E402
 from tests.support.transcriber import finish_words  # noqa: E402
 from tests.support.voice_model import voice_model  # noqa: E402
 
@@ -43,6 +47,24 @@ def sounds_in(folder):
     return sounds
 
 
+def hear(networks, sound):
+    return find_turns(listen(networks, [(0, sound)], lambda seconds: None), None)
+
+
+def counts(split, share="/usr/share"):
+    networks, tally = Networks(), collections.defaultdict(list)
+    for number in range(120):
+        talk = dialogue(share, split, number)
+        (turns, alternative), people = hear(networks, talk.sound), len(talk.speakers)
+        right = len({turn.voice for turn in turns}) == people
+        for row in ("all", talk.line, f"{people} speaking", "doubted" if alternative else "not doubted"):
+            tally[row].append(right)
+        if not right:
+            tally["wrong, and the offered number was right"].append(alternative == people)
+    for row, results in sorted(tally.items()):
+        print(f"{row}: {sum(results)} of {len(results)}")
+
+
 def errors(folder):
     from pyannote.core import Annotation, Segment, Timeline
     from pyannote.database.util import load_rttm
@@ -52,7 +74,7 @@ def errors(folder):
     told, as_one = (DiarizationErrorRate(collar=0.25, skip_overlap=True) for _ in range(2))
     for name, sound in sounds_in(folder).items():
         found, whole = Annotation(), Timeline([Segment(0, len(sound) / RATE)])
-        for turn in find_turns(networks, [(0, sound)]):
+        for turn in hear(networks, sound)[0]:
             found[Segment(turn.start, turn.end)] = turn.voice
         as_one(labels[name], found.rename_labels(dict.fromkeys(found.labels(), 0)), uem=whole)
         rate = told(labels[name], found, uem=whole)
@@ -71,7 +93,7 @@ def timing(folder):
     start = time.process_time()
     list(transcribe(model, blocks))
     middle = time.process_time()
-    find_turns(networks, blocks)
+    hear(networks, blocks[0][1])
     words, voices = middle - start, time.process_time() - middle
     print(f"voices {voices:.1f} s, whisper-small {words:.1f} s, {voices / words:.2f} times")
 
@@ -112,4 +134,4 @@ def job(path):
 
 
 if __name__ == "__main__":
-    {"errors": errors, "time": timing, "memory": memory, "job": job}[sys.argv[1]](*sys.argv[2:])
+    {"counts": counts, "errors": errors, "time": timing, "memory": memory, "job": job}[sys.argv[1]](*sys.argv[2:])

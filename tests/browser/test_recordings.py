@@ -1,6 +1,7 @@
 """Upload to transcript, playback and naming, with the real Whisper."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -68,12 +69,13 @@ def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server)
     assert 15 <= heard_from(page) < 25
 
     expect(page.locator(".lane.wave")).to_have_count(2)
-    for name in ("chair", "guest"):
-        button(page, f"Actions for {name}").click()
-        page.locator(".menu:popover-open").get_by_text("Erase the audio").click()
-        page.locator("#confirm [value=yes]").click()
-        expect(page.locator("#measurements tr", has_text=name)).to_contain_text("Audio erased")
-        assert page.locator("audio").evaluate_all("all => all.every(audio => audio.paused && !audio.buffered.length)")
+    page.locator("audio").evaluate("audio => (audio.loop = true)")
+    server.ok("DELETE", f"/api{urlsplit(page.url).path}/tracks/100/audio")
+    expect(page.locator("#measurements tr", has_text="chair")).to_contain_text("Audio erased")
+    assert page.locator("audio").evaluate("audio => audio.paused && !audio.buffered.length")
+    button(page, "Actions for guest").click()
+    page.locator(".menu:popover-open").get_by_text("Erase the audio").click()
+    page.locator("#confirm [value=yes]").click()
     expect(page.locator("#state")).to_contain_text("The audio is gone")
     expect(page.locator("#player")).to_be_hidden()
     expect(page.locator(".block")).to_have_count(4)
@@ -291,6 +293,22 @@ def test_one_file_comes_out_as_its_voices(desktop, server):
     button(page, "Save").click()
     expect(page.locator(".speaker")).to_have_text(["Speaker 1"])
 
+    def tell_apart(menu, voices):
+        button(page, f"Actions for {menu}").last.click()
+        button(page, "Tell voices apart").click()
+        page.get_by_role("dialog").get_by_label("Voices").select_option(voices)
+        page.get_by_role("dialog").get_by_role("button", name="Tell voices apart").click()
+
+    tell_apart("Speaker 1", "2")
+    expect(page.locator(".speaker")).to_have_text(["Speaker 1", "Speaker 2", "Speaker 1"], timeout=600_000)
+    server.ok("PATCH", f"/api{urlsplit(page.url).path}/tracks/voice-2", display_name="Guest")
+    tell_apart("Speaker 1, Speaker 2", "1")
+    expect(page.locator("#state")).to_contain_text("this would remove Guest", timeout=600_000)
+    expect(page.locator(".speaker")).to_have_text(["Speaker 1", "Guest", "Speaker 1"])
+    assert_sound(page)
+    button(page, "Remove and go on").dblclick()
+    expect(page.locator(".speaker")).to_have_text(["Speaker 1"], timeout=600_000)
+
 
 def test_minutes_are_set_up_written_edited_and_become_a_task(phone, server, tmp_path):
     page = phone
@@ -319,3 +337,37 @@ def test_minutes_are_set_up_written_edited_and_become_a_task(phone, server, tmp_
     button(page, "Make a task in Site").click()
     page.get_by_role("link", name="Open the task").click()
     expect(page.locator("#talk h1")).to_have_text("Cache the yearly totals.")
+
+
+def test_minutes_survive_an_older_page_and_a_lost_answer(desktop, tabs, server):
+    tabs.expect_error("ERR_FAILED|status of 409")
+    page, url = desktop, imported(server, SUBTITLES)
+    api, points = f"/api{url}/minutes", desktop.locator(".point > p")
+    with Endpoint() as endpoint:
+        server.command("shell", "-v0", "-c", f"Writer.objects.create(url={endpoint.url!r}, model='small')")
+        page.goto(url)
+        server.ok("POST", api)
+        action = wait_for(lambda: server.ok("GET", api)["items"], "minutes")[-1]
+        server.ok("PATCH", f"{api}/items/{action['id']}", text="Cache them by May.")
+        button(page, f"Write minutes at {endpoint.host}").click()
+        expect(page.locator("#toasts")).to_contain_text("Somebody changed this meanwhile")
+        expect(points.last).to_have_text("Cache them by May. Edited")
+        assert len(endpoint.questions) == 1
+        button(page, "Actions for the minutes").click()
+        button(page, f"Write minutes at {endpoint.host}").click()
+        page.locator("#confirm [value=yes]").click()
+        expect(page.locator(".point").last).to_contain_text("In place of: Cache the totals.")
+    assert_sound(page)
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/minutes/items", lose_the_answer, times=1)
+    button(page, "Actions for the minutes").click()
+    button(page, "Add a point").click()
+    page.get_by_role("dialog").get_by_label("Text").fill("Ship.")
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("The server cannot be reached.")
+    button(page, "Save").click()
+    expect(points.filter(has_text="Ship.")).to_have_count(1)

@@ -8,14 +8,16 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kandev import settings as defaults
 from kandev_recordings.models import Audio, Job
 from kandev_recordings.retention import sweep
+from kandev_recordings.revisions import REVISIONS
 from kandev_recordings.showing.attention import needing_attention
 from kandev_recordings.transcription import jobs
 from kandev_recordings.transcription.transcriber import work_until_idle
 from kandev_recordings.voices.attribution import Turn, divide, spread
 from kandev_recordings.voices.clustering import find_voices
-from kandev_sessions.models import Segment
+from kandev_sessions.models import Segment, Speaker
 from tests.support.audio import clips, dialogue, flac, tone, two_speakers
 from tests.support.transcriber import finish_words
 from tests.support.voice_model import voice_model
@@ -38,7 +40,7 @@ def unsplit(maker):
 
 @pytest.fixture
 def url(unsplit):
-    jobs.complete_voices(jobs.claim("a"), TURNS)
+    jobs.complete_voices(jobs.claim("a"), TURNS, None)
     return unsplit
 
 
@@ -61,20 +63,40 @@ def test_dividing_loses_no_word(text, starts):
     assert "".join(word[2] for _, words in divide(spread(3, 15, text), turns) for word in words) == text.rstrip()
 
 
+def voices_of(counts, shared, noise, wanted=None):
+    """Prints of voices that have `shared` of their length in common, as a telephone line gives them."""
+    random, size = np.random.default_rng(1), sum(counts)
+    own = np.repeat(np.eye(len(counts), 64), counts, axis=0) + shared * np.eye(64)[-1]
+    prints = random.permutation(own + random.normal(0, noise, own.shape)).astype(np.float32)
+    prints /= np.linalg.norm(prints, axis=1, keepdims=True)
+    return find_voices(prints, np.full(size, 0.7, np.float32), np.arange(2 * size).reshape(-1, 2), wanted)
+
+
 @pytest.mark.parametrize(("wanted", "found"), [(None, 3), (2, 2), (3, 3), (4, 4)])
 def test_prints_fall_into_their_voices_and_a_stray_one_is_none(wanted, found):
-    random = np.random.default_rng(1)
-    voices = np.repeat(np.eye(4, 64), [900, 500, 60, 1], axis=0)
-    prints = random.permutation(voices + random.normal(0, 0.1, voices.shape)).astype(np.float32)
-    means = find_voices(prints / np.linalg.norm(prints, axis=1, keepdims=True), np.full(len(prints), 0.7), wanted)
-    assert len(means) == found
-    assert found == 2 or set(means.argmax(axis=1)) == {0, 1, 2}
+    voices = voices_of([900, 500, 60, 1], 0, 0.1, wanted)
+    assert (len(voices.means), voices.alternative) == (found, None)
+    assert found == 2 or set(voices.means.argmax(axis=1)) == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("counts", "shared", "noise", "found"),
+    [([30, 30], 1.3, 0.15, 2), ([60], 0, 0.25, 1), ([1], 0, 0.1, 1), ([9] * 20, 0, 0.1, 20), ([9] * 23, 0, 0.1, 20)],
+    ids=["two that are alike", "one that varies", "one print", "twenty", "more than the limit"],
+)
+def test_the_number_of_voices_comes_from_the_recording_itself(counts, shared, noise, found):
+    assert len(voices_of(counts, shared, noise).means) == found
+
+
+def test_a_close_call_names_the_other_number():
+    found = [voices_of([30, 30], shared, 0.15) for shared in (1, 2, 2.5, 5)]
+    assert [(len(one.means), one.alternative) for one in found] == [(2, None), (2, 1), (1, 2), (1, None)]
 
 
 def test_the_words_come_first_and_then_each_voice_is_a_participant(maker, unsplit):
     status = maker.read(f"{unsplit}/status")
     assert (status["state"], status["voices_pending"], len(maker.said(unsplit))) == ("ready", True, 1)
-    jobs.complete_voices(jobs.claim("a"), TURNS)
+    jobs.complete_voices(jobs.claim("a"), TURNS, None)
     session, ids = maker.read(unsplit), ["voice-1", "voice-2"]
     assert maker.said(unsplit) == SAID
     assert [one["discord_user_id"] for one in session["other_participants"]] == ids
@@ -128,18 +150,76 @@ def test_names_outlast_a_second_transcription_and_a_second_split(maker, url):
     transcribed([(0, 4, "Are we gone? Not at all."), (7, 9, "Go on.")])
     assert maker.said(url) == [("Speaker 1", "Are we gone?"), ("Guest", "Not at all."), ("Speaker 1", "Go on.")]
     assert maker.post(f"{url}/tracks/speaker-1/voices", {"voices": 3}).status_code == 202
-    jobs.complete_voices(jobs.claim("a"), [Turn(0, 2, 0), Turn(2, 6, 1), Turn(6, 9, 2)])
+    jobs.complete_voices(jobs.claim("a"), [Turn(0, 2, 0), Turn(2, 6, 1), Turn(6, 9, 2)], None)
     assert [name for name, _ in maker.said(url)][1] == "Guest"
     assert len(maker.read(url)["other_participants"]) == 3
-    maker.post(f"{url}/tracks/speaker-1/voices", {"voices": "auto"})
-    jobs.complete_voices(jobs.claim("a"), [Turn(0, 9, 0)])
-    assert maker.said(url) == [("Speaker", "Are we gone? Not at all. Go on.")]
+
+
+def again(maker, url, turns, alternative=None, **body):
+    """Tell the voices apart again, and return the names of those at stake."""
+    assert maker.post(f"{url}/tracks/speaker-1/voices", {"voices": "auto"} | body).status_code == 202
+    jobs.complete_voices(jobs.claim("a"), turns, alternative)
+    return [one["display_name"] for one in maker.read(f"{url}/status")["tracks"][0]["voices_at_stake"]]
+
+
+@pytest.mark.parametrize("work", ["name", "link", "correction"])
+@pytest.mark.parametrize(
+    "turns", [[], [Turn(0, 9, 0)], [Turn(0, 5, 0), Turn(5, 7, 1), Turn(7, 9, 0)]], ids=["none", "one", "others"]
+)
+def test_work_that_cannot_follow_its_voice_is_asked_about_first(maker, stranger, url, work, turns):
+    sentence = f"sentences/{Segment.objects.get(text='Two more.').pk}"
+    if work == "correction":
+        Segment.objects.filter(text="Two more.").update(speaker_id="voice-1")
+    route, change = {
+        "name": ("tracks/voice-2", {"display_name": "Speaker 2"}),
+        "link": ("tracks/voice-2", {"username": stranger.username}),
+        "correction": (sentence, {"discord_user_id": "voice-2"}),
+    }[work]
+    assert maker.patch(f"{url}/{route}", change).status_code < 300
+    before = maker.read(f"{url}/transcript")
+    assert again(maker, url, turns) == again(maker, url, turns, discard=["voice-1"]) == ["Speaker 2"]
+    assert (maker.read(f"{url}/transcript"), maker.read(f"{url}/status")["voices_pending"]) == (before, False)
+    assert again(maker, url, turns, discard=["voice-2"]) == []
+    assert not Speaker.objects.filter(speaker_id="voice-2").exists()
+
+
+def test_a_name_and_a_link_stay_with_the_one_voice_that_is_left(maker, other, stranger, url):
+    maker.patch(f"{url}/tracks/voice-1", {"display_name": "Chair", "username": stranger.username})
+    assert again(maker, url, [Turn(0, 2, 0), Turn(6, 9, 0)], voices=1) == []
+    assert other.said(url) == [("Chair", " ".join(text for *_, text in SENTENCES))]
+
+
+def test_voices_that_nobody_has_touched_become_one_unasked(maker, url):
+    assert (again(maker, url, [], voices=1), [name for name, _ in maker.said(url)]) == ([], ["Speaker"])
+
+
+def test_a_merge_stays_until_a_number_is_given(maker, url):
+    maker.post(f"{url}/tracks/voice-2/merge", {"into": "voice-1"})
+    assert (again(maker, url, TURNS), len(maker.said(url))) == ([], 1)
+    assert (again(maker, url, TURNS, voices=2), len(maker.said(url))) == ([], 3)
+
+
+def test_a_doubt_is_shown_until_it_is_answered(maker, member, client, url):
+    client.force_login(member)
+
+    def doubt():
+        offered = "Make it 3 speakers" in client.get(url.removeprefix("/api")).text
+        return maker.read(f"{url}/status")["tracks"][0]["voices_alternative"], offered
+
+    again(maker, url, TURNS, 3)
+    assert doubt() == (3, True)
+    assert maker.delete(f"{url}/tracks/speaker-1/voices").status_code == 204
+    assert (doubt(), maker.said(url)) == ((None, False), SAID)
+
+
+def test_every_default_model_has_a_revision():
+    assert {"openai/whisper-small", defaults.SEGMENTATION_MODEL, defaults.VOICE_MODEL} == REVISIONS.keys()
 
 
 def test_a_correction_made_while_the_job_runs_stays_whole(maker, unsplit):
     job = jobs.claim("a")
     maker.patch(f"{unsplit}/sentences/{Segment.objects.earliest('start').pk}", {"text": "Are we really done? No."})
-    jobs.complete_voices(job, TURNS)
+    jobs.complete_voices(job, TURNS, None)
     assert maker.said(unsplit)[0][1].startswith("Are we really done? No.")
 
 
@@ -148,13 +228,13 @@ def test_a_job_that_was_overtaken_writes_nothing(maker, settings, unsplit):
     stale = jobs.claim("a")
     maker.post(f"{unsplit}/tracks/speaker-1/voices", {"voices": 2})
     with pytest.raises(jobs.LeaseLost):
-        jobs.complete_voices(stale, TURNS)
+        jobs.complete_voices(stale, TURNS, None)
     Audio.objects.update(uploaded_at=timezone.now() - timedelta(days=99))
     sweep()
     fresh = jobs.claim("a")
     maker.delete(f"{unsplit}/tracks/speaker-1/audio")
     with pytest.raises(jobs.LeaseLost):
-        jobs.complete_voices(fresh, TURNS)
+        jobs.complete_voices(fresh, TURNS, None)
     assert len(maker.said(unsplit)) == 1
 
 

@@ -16,4 +16,4 @@ def finish_words(job, sentences, seconds, **measured):
 
 def find_one_voice():
     for job in Job.objects.filter(stage=Job.Stage.VOICES):
-        jobs.complete_voices(job, [])
+        jobs.complete_voices(job, [], None)

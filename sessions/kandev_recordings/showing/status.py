@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev_recordings.models import Audio, Job
-from kandev_sessions.models import Session, Track
+from kandev_sessions.models import Session, Speaker, Track
 
 
 class State(TextChoices):
@@ -68,6 +68,15 @@ class TrackStatus:
     @property
     def voices_failure(self) -> str | None:
         return str(self.voices_job.get_cause_display()) if self.voices_job and self.voices_job.cause else None
+
+    @property
+    def voices_at_stake(self) -> list[Speaker]:
+        job = self.voices_job
+        return list(self.track.speakers.filter(speaker_id__in=job.at_stake)) if job and job.at_stake else []
+
+    @property
+    def voices_alternative(self) -> int | None:
+        return self.audio.voices_alternative if self.audio else None
 
     @property
     def seconds(self) -> float:

@@ -87,19 +87,28 @@ def requeue(session: Session, language: str | None = None, terms: str | None = N
             enqueue(audio)
 
 
-def tell_voices_apart(session: Session, track: Track, voices: int) -> None:
+def tell_voices_apart(session: Session, track: Track, voices: int, discard: Sequence[str]) -> None:
+    """Queue the job. `discard` has the ids of the voices that the caller agreed to lose."""
     with holding(session):
-        if not Audio.objects.filter(track=track).update(voices=voices):
+        if not Audio.objects.filter(track=track).update(voices=voices, voices_alternative=None):
             raise NoAudio
         if not Track.objects.filter(pk=track.pk, state=Track.State.DONE).exists():
             raise Conflict(_("This track has to be transcribed first."))
         Job.objects.filter(track=track).delete()
-        _enqueue_voices(track)
+        _enqueue_voices(track, discard)
 
 
-def _enqueue_voices(track: Track) -> None:
+def keep_voices(session: Session, track: Track) -> None:
+    """Answer a doubt, a failure or a question about a track's voices by leaving them as they are."""
+    with holding(session):
+        Job.objects.filter(track=track, stage=Job.Stage.VOICES, due_at=None).delete()
+        Audio.objects.filter(track=track).update(voices_alternative=None)
+        announce(TOPIC)
+
+
+def _enqueue_voices(track: Track, discard: Sequence[str]) -> None:
     if track.segments.exists():
-        Job.objects.create(track=track, stage=Job.Stage.VOICES)
+        Job.objects.create(track=track, stage=Job.Stage.VOICES, discard=discard)
         announce(TOPIC)
 
 
@@ -196,7 +205,7 @@ def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list
         if turns:
             splitting.hand_out(job.track, turns)
         elif audio.exclude(voices=None).exclude(voices=1).exists():
-            _enqueue_voices(job.track)
+            _enqueue_voices(job.track, [])
         if not job.track.session.tracks.filter(has_audio=True).exclude(state=Track.State.DONE).exists():
             tell(Event.TRANSCRIPT_DONE, job.track.session)
         announce(TOPIC)
@@ -208,10 +217,18 @@ def save_position(job: Job, position: float) -> None:
         row.update(position=position)
 
 
-def complete_voices(job: Job, turns: Sequence[Turn[int]]) -> None:
+def complete_voices(job: Job, turns: Sequence[Turn[int]], alternative: int | None) -> None:
+    """Give the words to their voices, or stop and ask if that would lose somebody's work."""
     with _leased(job) as row:
-        splitting.split(job.track, turns)
-        row.delete()
+        audio = job.track.audio
+        # A number is how a wrong merge is undone.
+        if at_stake := splitting.split(job.track, turns, job.discard, keeps_merges=not audio.voices):
+            row.update(lease_token="", due_at=None, at_stake=at_stake)
+        else:
+            found = job.track.speakers.all()
+            settled = alternative == (len(found) or 1) or any(one.merged for one in found)
+            Audio.objects.filter(pk=audio.pk).update(voices_alternative=None if settled else alternative)
+            row.delete()
         announce(TOPIC)
 
 

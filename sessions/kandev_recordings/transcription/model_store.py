@@ -15,6 +15,7 @@ from filelock import FileLock
 from huggingface_hub import snapshot_download
 
 from kandev_recordings.errors import ModelUnavailable
+from kandev_recordings.revisions import REVISIONS
 from kandev_recordings.transcription.conversion import WEIGHTS, convert
 
 FILES = ["*config.json", "tokenizer.json", "vocabulary.*", "model.bin", *WEIGHTS]
@@ -62,7 +63,7 @@ def model_folder(name: str) -> Path:
     with FileLock(converted.with_suffix(".lock")):
         if not converted.is_dir():
             if not source.is_dir():
-                source = Path(snapshot_download(name, allow_patterns=FILES))
+                source = Path(snapshot_download(name, revision=REVISIONS.get(name), allow_patterns=FILES))
             if (source / "model.bin").exists():
                 return source
             draft = converted.with_suffix(".new")

@@ -147,7 +147,7 @@ def _transcribe(job: Job, model: "WhisperModel") -> None:
 
 def _tell_voices_apart(job: Job) -> None:
     from kandev_recordings.storage.media import Decoder
-    from kandev_recordings.voices.diarisation import find_turns
+    from kandev_recordings.voices.diarisation import find_turns, listen
     from kandev_recordings.voices.networks import Networks
 
     reported = 0.0
@@ -160,4 +160,5 @@ def _tell_voices_apart(job: Job) -> None:
 
     audio = job.track.audio
     decoder = Decoder(blobs.open_blob(audio.blob))
-    jobs.complete_voices(job, [] if audio.voices == 1 else find_turns(Networks(), decoder, audio.voices, reached))
+    heard = [] if audio.voices == 1 else listen(Networks(), decoder, reached)
+    jobs.complete_voices(job, *find_turns(heard, audio.voices))

@@ -77,14 +77,33 @@ def _may_cut(before: list[Word], after: list[Word]) -> bool:
     return min(run[-1][1] - run[0][0] for run in (before, after)) >= SCRAP_SECONDS
 
 
-def matches(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> dict[Who, Other]:
-    """Pairs the voices of two hearings of one track, those that spoke together the longest first."""
+def _together(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> Counter[tuple[Who, Other]]:
+    """Count the milliseconds for which each voice of one hearing of a track speaks with each of another."""
     together: Counter[tuple[Who, Other]] = Counter()
     for turn in new:
         for voice, seconds in _overlaps(turn.start, turn.end, old):
             together[turn.voice, voice] += max(0, round(seconds * 1000))
+    return +together
+
+
+def origins(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> dict[Who, Other]:
+    """Map each new voice to the old one that had at least half of its speech, if one did."""
+    together = _together(new, old)
+    totals: Counter[Who] = Counter()
+    for (one, _), milliseconds in together.items():
+        totals[one] += milliseconds
+    return {one: other for (one, other), milliseconds in together.items() if 2 * milliseconds >= totals[one]}
+
+
+def matches(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> dict[Who, Other]:
+    """Pair the voices of two hearings, the longest together first. One of a pair lies mostly within the other."""
+    came_from, went_to = origins(new, old), origins(old, new)
     pairs: dict[Who, Other] = {}
-    for (one, other), milliseconds in together.most_common():
-        if milliseconds and one not in pairs and other not in pairs.values():
+    for (one, other), _ in _together(new, old).most_common():
+        if (
+            one not in pairs
+            and other not in pairs.values()
+            and (came_from.get(one) == other or went_to.get(other) == one)
+        ):
             pairs[one] = other
     return pairs

@@ -28,7 +28,7 @@ RELIABLE_SECONDS = 0.8
 
 
 @dataclass(frozen=True, slots=True)
-class _Heard:
+class Heard:
     """A piece of one person's speech, as frames of a window."""
 
     window: int
@@ -37,24 +37,29 @@ class _Heard:
     seconds: float
 
 
-def find_turns(
-    networks: Networks,
-    blocks: Iterable[tuple[int, Samples]],
-    wanted: int | None = None,
-    reached: Callable[[float], None] = lambda seconds: None,
-) -> list[Turn[int]]:
-    """Turns in order, which do not overlap. `wanted` is the number of voices, if it is known."""
-    heard: list[_Heard] = []
+def listen(networks: Networks, blocks: Iterable[tuple[int, Samples]], reached: Callable[[float], None]) -> list[Heard]:
+    """Take a print of each piece of speech, and report the seconds done on the way."""
+    heard: list[Heard] = []
     for number, samples in enumerate(_windows(blocks)):
         if np.abs(samples).max() > SILENCE:
             heard += _listen(networks, number, samples)
         reached(number * HOP * FRAME / RATE)
+    return heard
+
+
+def find_turns(heard: list[Heard], wanted: int | None) -> tuple[list[Turn[int]], int | None]:
+    """Return turns in order, which do not overlap, and another number of voices if that is nearly as likely.
+
+    `wanted` is the number of voices, if it is known.
+    """
     if not heard:
-        return []
+        return [], None
     reliable = [one for one in heard if one.seconds >= RELIABLE_SECONDS] or heard
     # Each moment was heard twice.
     seconds = np.array([max(one.seconds, 0.1) / 2 for one in reliable], np.float32)
-    return list(_turns(heard, find_voices(np.stack([one.voiceprint for one in reliable]), seconds, wanted)))
+    spans = np.array([one.frames[[0, -1]].astype(np.intp) + one.window * HOP for one in reliable])
+    voices = find_voices(np.stack([one.voiceprint for one in reliable]), seconds, spans, wanted)
+    return list(_turns(heard, voices.means)), voices.alternative
 
 
 def _windows(blocks: Iterable[tuple[int, Samples]]) -> Iterator[Samples]:
@@ -70,7 +75,7 @@ def _windows(blocks: Iterable[tuple[int, Samples]]) -> Iterator[Samples]:
     yield np.pad(held, (0, WINDOW - len(held)))
 
 
-def _listen(networks: Networks, window: int, samples: Samples) -> Iterator[_Heard]:
+def _listen(networks: Networks, window: int, samples: Samples) -> Iterator[Heard]:
     """The segmentation model often takes two like voices for one, so each short piece gets a print of its own."""
     activity = networks.activity(samples)
     frames = samples[MARGIN:][: len(activity) * FRAME].reshape(-1, FRAME)
@@ -79,7 +84,7 @@ def _listen(networks: Networks, window: int, samples: Samples) -> Iterator[_Hear
         for piece in _pieces(np.flatnonzero(speaking)):
             clear = piece[alone[piece]]
             sound = frames[clear if len(clear) >= SHORTEST else piece].ravel()
-            yield _Heard(window, piece.astype(np.int16), networks.voiceprint(sound), len(clear) * FRAME / RATE)
+            yield Heard(window, piece.astype(np.int16), networks.voiceprint(sound), len(clear) * FRAME / RATE)
 
 
 def _pieces(frames: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
@@ -88,7 +93,7 @@ def _pieces(frames: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
             yield from np.array_split(run, max(1, round(len(run) / PIECE)))
 
 
-def _turns(heard: list[_Heard], voices: Samples) -> Iterator[Turn[int]]:
+def _turns(heard: list[Heard], voices: Samples) -> Iterator[Turn[int]]:
     frame = 0
     for voice, run in groupby(_speaker_of_each_frame(heard, voices)):
         first, frame = frame, frame + sum(1 for _ in run)
@@ -96,7 +101,7 @@ def _turns(heard: list[_Heard], voices: Samples) -> Iterator[Turn[int]]:
             yield Turn((first * FRAME + MARGIN) / RATE, (frame * FRAME + MARGIN) / RATE, voice)
 
 
-def _speaker_of_each_frame(heard: list[_Heard], voices: Samples) -> Iterator[int]:
+def _speaker_of_each_frame(heard: list[Heard], voices: Samples) -> Iterator[int]:
     """-1 is nobody. Two windows vote on each frame, and the one whose middle is nearer counts for more."""
     by_window = {window: list(people) for window, people in groupby(heard, lambda one: one.window)}
     say = np.hamming(FRAMES)

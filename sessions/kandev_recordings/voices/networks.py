@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnxruntime import InferenceSession, SessionOptions
 
 from kandev_recordings.errors import ModelUnavailable
+from kandev_recordings.revisions import REVISIONS
 from kandev_recordings.storage.media import RATE, Samples
 
 # Who speaks in each of the segmentation model's seven classes: nobody, one of three, or two of them.
@@ -55,7 +56,8 @@ def _load(name: str) -> InferenceSession:
     try:
         path = Path(name).expanduser()
         if not path.is_absolute() and not path.is_file():
-            path = Path(hf_hub_download("/".join(path.parts[:2]), "/".join(path.parts[2:])))
+            repository, file = "/".join(path.parts[:2]), "/".join(path.parts[2:])
+            path = Path(hf_hub_download(repository, file, revision=REVISIONS.get(name)))
         return InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:
         raise ModelUnavailable.of(name, error) from error

@@ -1,9 +1,12 @@
 """Giving a track's stored sentences to its speakers. The caller holds the recording's lock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import count, islice
 
-from kandev_recordings.voices.attribution import Turn, Who, Word, divide, matches, spread, voice_of
+from django.db.models import Q
+
+from kandev_recordings.limits import MAX_SECONDS
+from kandev_recordings.voices.attribution import Turn, Who, Word, divide, matches, origins, spread, voice_of
 from kandev_sessions.models import Segment, Speaker, Track
 
 BATCH = 500
@@ -15,19 +18,43 @@ def turns_so_far(track: Track) -> list[Turn[str]]:
     return [Turn(*one) for one in said] if track.speakers.exists() else []
 
 
-def split(track: Track, found: Sequence[Turn[int]]) -> None:
-    """Make a speaker of each voice that has words. One that was known before keeps its name and its account."""
-    own = set(track.speakers.values_list("speaker_id", flat=True))
-    ids = matches(found, [turn for turn in turns_so_far(track) if turn.voice in own])
-    voices = list(dict.fromkeys(voice for one in _segments(track) for voice, _ in _parts(one, found))) if found else []
-    # One voice stays the person whom the track stands for.
-    voices = voices if len(voices) > 1 else []
-    ids = {voice: ids.get(voice, "") for voice in voices}
-    for lost in own - set(ids.values()):
-        Segment.objects.filter(track__session=track.session_id, speaker_id=lost).update(speaker_id="")
-        track.speakers.filter(speaker_id=lost).delete()
+def split(track: Track, found: Sequence[Turn[int]], discard: Collection[str], *, keeps_merges: bool) -> list[str]:
+    """Make a speaker of each voice that has words. One that was known before keeps its name, account and corrections.
+
+    If that would remove a speaker who has any of those and is not in `discard`, change nothing and return all such.
+    """
+    found = found or [Turn(0, MAX_SECONDS, 0)]
+    own, tended = set(track.speakers.values_list("speaker_id", flat=True)), _tended(track)
+    ids = _known_voices(track, found, own, keeps_merges=keeps_merges)
+    # One voice stays the person whom the track stands for, unless somebody has said who it is.
+    if len(ids) == 1 and set(ids.values()) <= {"", *own - tended}:
+        ids = {}
+    lost = own - set(ids.values())
+    if (lost & tended).difference(discard):
+        return sorted(lost & tended)
+    Segment.objects.filter(track__session=track.session_id, speaker_id__in=lost).update(speaker_id="")
+    track.speakers.filter(speaker_id__in=lost).delete()
     ids = {voice: known or _new_speaker(track).speaker_id for voice, known in ids.items()}
     hand_out(track, [Turn(turn.start, turn.end, ids[turn.voice]) for turn in found if turn.voice in ids])
+    return []
+
+
+def _tended(track: Track) -> set[str]:
+    """Find the voices that somebody has named, linked, merged another into, or corrected a sentence of."""
+    corrected = Segment.objects.filter(track__session=track.session_id, corrected=True).values("speaker_id")
+    tended = ~Q(display_name="") | Q(account__isnull=False) | Q(merged=True) | Q(speaker_id__in=corrected)
+    return set(track.speakers.filter(tended).values_list("speaker_id", flat=True))
+
+
+def _known_voices(track: Track, found: Sequence[Turn[int]], own: set[str], *, keeps_merges: bool) -> dict[int, str]:
+    """Map each voice that has words to the speaker who it was before, or to "" if it is new."""
+    before = turns_so_far(track)
+    merged = set(track.speakers.filter(merged=True).values_list("speaker_id", flat=True)) if keeps_merges else set()
+    # A voice may have been merged into a speaker of another track, too.
+    ids = {voice: one for voice, one in origins(found, before).items() if one in merged or one not in own}
+    free = own - set(ids.values())
+    ids = {voice: one for voice, one in matches(found, before).items() if one in free} | ids
+    return {voice: ids.get(voice, "") for one in _segments(track) for voice, _ in _parts(one, found)}
 
 
 def hand_out(track: Track, turns: Sequence[Turn[str]]) -> None:

@@ -50,7 +50,7 @@ class Heard(Open):
         self.world.client.put(f"/api/{route}/tracks/1/audio?voices=2", self.body, content_type="audio/wav")
         self.post(f"{route}/close")
         finish_words(jobs.claim("scene"), [(0, 0.5, "Done?"), (0.5, 1, "Yes.")], 1)
-        jobs.complete_voices(jobs.claim("scene"), [Turn(0, 0.5, 0), Turn(0.5, 1, 1)])
+        jobs.complete_voices(jobs.claim("scene"), [Turn(0, 0.5, 0), Turn(0.5, 1, 1)], None)
 
 
 class Voices(Heard):

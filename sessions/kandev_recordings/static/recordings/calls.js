@@ -1,7 +1,8 @@
 /**
  * The forms of a session's page, which call the REST API.
  *
- * `data-call="METHOD URL"` sends the fields as JSON. With `data-edits` it sends only those that were changed, each with
+ * `data-call="METHOD URL"` sends the fields as JSON, those with `data-many` as a list.
+ * With `data-edits` it sends only those that were changed, each with
  * what it showed. `data-ask` asks first, and `data-then` is where to go afterwards. A field that still has the value
  * of its `data-chosen` is left out, since somebody else may have chosen another.
  * `data-list="URL"` adds the text of its box to a list, and its `data-removes` buttons take an item out.
@@ -38,8 +39,11 @@ function fieldsOf(form) {
     const name = field.getAttribute("name") ?? "";
     if (fields.get(name) === field.dataset.chosen) fields.delete(name);
   }
+  const lists = findAll("[data-many]", form).map((field) => field.getAttribute("name") ?? "");
+  const listed = lists.map((name) => [name, fields.getAll(name)]);
   if (!requestIds.has(form)) requestIds.set(form, newId());
-  return { ...Object.fromEntries([...fields, ...exact]), time_zone: timeZone, request_id: requestIds.get(form) };
+  const values = Object.fromEntries([...fields, ...exact, ...listed]);
+  return { ...values, time_zone: timeZone, request_id: requestIds.get(form) };
 }
 
 /**
