@@ -6,12 +6,21 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "kandev.settings")
-http = get_asgi_application()
+django_application = get_asgi_application()
 
 # These need the models, which the line above has loaded.
 from kandev.accounts.sockets import SignedInSockets  # noqa: E402
 from kandev.server.limits import is_for_an_app  # noqa: E402
 from kandev_queue.consumer import QueueConsumer  # noqa: E402
+
+
+async def _http(scope: Any, receive: Any, send: Any) -> None:
+    if scope["path"].startswith(settings.STATIC_URL):
+        from kandev.server import static
+
+        await static.application(scope, receive, send)
+    else:
+        await django_application(scope, receive, send)
 
 
 async def _terminal(scope: Any, receive: Any, send: Any) -> None:
@@ -21,7 +30,7 @@ async def _terminal(scope: Any, receive: Any, send: Any) -> None:
 
 
 sockets = SignedInSockets(QueueConsumer.as_asgi(), {"/ws/terminal": _terminal})
-own = ProtocolTypeRouter({"http": http, "websocket": sockets})
+own = ProtocolTypeRouter({"http": _http, "websocket": sockets})
 
 
 async def _with_apps(scope: Any, receive: Any, send: Any) -> None:

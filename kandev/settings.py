@@ -92,7 +92,6 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "kandev.server.static.StaticFilesMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
@@ -194,9 +193,6 @@ STATIC_URL = "/static/"
 # xterm.js. Its package is installed for these files alone, and never imported.
 _xterm = find_spec("trame_xterm")
 STATICFILES_DIRS = [("xterm", Path(_xterm.origin).parent / "module/serve")] if _xterm and _xterm.origin else []
-SERVESTATIC_USE_FINDERS = True  # only a released name: the finders are always used
-# Names carry no hash, so this is also how long a browser may keep old scripts after an upgrade.
-SERVESTATIC_MAX_AGE = 60
 
 # Access
 

@@ -10,7 +10,7 @@ from kandev.server import schema
 
 ONLY_WHEN_USED = {
     *("OpenSSL", "aiohttp", "apprise", "boto3", "httpx2", "ijson", "psycopg", "pywebpush", "redis", "requests"),
-    *("acp", "cronsim", "h11", "mcp", "pydantic"),
+    *("acp", "cronsim", "mcp", "pydantic", "starlette"),
     *("chardet", "click", "markdown", "markdown_it", "nh3", "pygments"),
     *("av", "ctranslate2", "faster_whisper", "huggingface_hub", "numpy", "onnxruntime", "tqdm"),
 }

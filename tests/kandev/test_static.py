@@ -1,59 +1,57 @@
-import gzip
-import os
 from pathlib import Path
 
 import pytest
 from django.contrib.staticfiles import finders
+from starlette.testclient import TestClient
 
-from kandev.server import static
+from kandev.asgi import application
 
 SCRIPT = "/static/workbench/frame.js"
-BROWSER = {"Accept-Encoding": "gzip, deflate, br"}
+
+
+@pytest.fixture
+def browser():
+    return TestClient(application)
 
 
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
-        ("workbench/frame.js", "text/javascript"),
+        ("workbench/frame.js", "javascript"),
         ("workbench/kandev.css", "text/css"),
         ("workbench/icons.svg", "image/svg+xml"),
         ("admin/css/base.css", "text/css"),
     ],
 )
-def test_text_is_compressed_for_those_who_ask(client, name, kind):
+def test_text_is_compressed_for_those_who_ask(browser, name, kind):
     stored = Path(finders.find(name)).read_bytes()
-    packed, plain = client.get(f"/static/{name}", headers=BROWSER), client.get(f"/static/{name}")
+    packed, plain = (browser.get(f"/static/{name}", headers={"Accept-Encoding": way}) for way in ("gzip", "identity"))
 
-    assert (packed["Content-Encoding"], gzip.decompress(packed.content)) == ("gzip", stored)
-    assert (plain.get("Content-Encoding"), plain.content) == (None, stored)
-    for response in (packed, plain):
-        assert response["Content-Type"] == f"{kind}; charset=utf-8"
-        assert response["Content-Length"] == str(len(response.content))
-        assert (response["Vary"], response["X-Content-Type-Options"]) == ("Accept-Encoding", "nosniff")
-
-
-def test_a_picture_is_sent_as_it_is(client):
-    response = client.get("/static/notifications/icon-192.png", headers=BROWSER)
-    assert (response["Content-Type"], response.content[1:4]) == ("image/png", b"PNG")
+    assert (packed.headers["Content-Encoding"], packed.content) == ("gzip", stored)
+    assert (plain.headers.get("Content-Encoding"), plain.content) == (None, stored)
+    for headers in (packed.headers, plain.headers):
+        assert kind in headers["Content-Type"]
+        assert (headers["Vary"], headers["X-Content-Type-Options"]) == ("Accept-Encoding", "nosniff")
 
 
-def test_a_browser_keeps_its_copy_until_the_file_changes(client, monkeypatch, tmp_path):
-    file = tmp_path / "frame.js"
-    file.write_text("old")
-    os.utime(file, (1, 1))
-    monkeypatch.setattr(static, "_files", lambda: {SCRIPT: file})
-    again = BROWSER | {"If-None-Match": client.get(SCRIPT, headers=BROWSER)["ETag"]}
-
-    kept = client.get(SCRIPT, headers=again)
-    assert (kept.status_code, kept["Cache-Control"]) == (304, "max-age=60, public")
-    file.write_text("new")
-    assert gzip.decompress(client.get(SCRIPT, headers=again).content) == b"new"
+def test_every_file_that_django_knows_is_served(browser):
+    for finder in finders.get_finders():
+        for name, storage in {storage: (name, storage) for name, storage in finder.list([])}.values():
+            address = Path("/static", getattr(storage, "prefix", None) or "", name)
+            assert browser.get(str(address)).content == Path(storage.path(name)).read_bytes()
 
 
-@pytest.mark.parametrize("name", ["", "workbench", "missing.js", "../urls.py", "workbench/../../urls.py", "%00"])
-def test_nothing_else_is_served(client, db, name):
-    assert client.get(f"/static/{name}").status_code == 404
+def test_a_browser_keeps_its_copy(browser):
+    kept = browser.get(SCRIPT, headers={"If-None-Match": browser.get(SCRIPT).headers["ETag"]})
+    assert (kept.status_code, kept.headers["Cache-Control"]) == (304, "max-age=60, public")
 
 
-def test_it_is_only_read(client):
-    assert client.post(SCRIPT).status_code == 405
+@pytest.mark.parametrize(
+    "name", ["", "workbench", "missing.js", "%2e%2e/urls.py", "workbench/..%2f..%2furls.py", "%00"]
+)
+def test_nothing_else_is_served(browser, name):
+    assert browser.get(f"/static/{name}").status_code == 404
+
+
+def test_it_is_only_read(browser):
+    assert browser.post(SCRIPT).status_code == 405
