@@ -1,16 +1,19 @@
 """What the commands that call a running server share. They run without Django's settings or a data folder."""
 
+import contextlib
+import json
 import os
 import sys
 import time
 from typing import Any
 
-import requests
+from kandev.core import http
 
 # Long enough for the server to restart.
 PATIENCE_SECONDS = 30
 # The server is there, and its answer names the cause.
-OUTAGES = ("NO_SPACE", "DATABASE_LOCKED")
+OUTAGES = (b"NO_SPACE", b"DATABASE_LOCKED")
+MAX_ANSWER_BYTES = 2**30
 
 
 class Client:
@@ -24,19 +27,17 @@ class Client:
     def call(self, method: str, route: str, **options: Any) -> Any:
         """Every call here is safe to repeat: a prompt or a task carries an id, and a spare session does no harm."""
         deadline = time.monotonic() + self.patience
-        headers = {"Authorization": f"Bearer {self.token}"}
+        request = http.Request(method, self.url + route, {"Authorization": f"Bearer {self.token}"}, **options)
         while True:
-            try:
-                response = requests.request(method, self.url + route, headers=headers, timeout=60, **options)
-                if response.status_code < 500 or any(code in response.text for code in OUTAGES):
-                    answer = response.json()
+            with contextlib.suppress(http.NoAnswer, ValueError):
+                response = http.call(request, seconds=60, max_bytes=MAX_ANSWER_BYTES)
+                if response.status < 500 or any(code in response.body for code in OUTAGES):
+                    answer = json.loads(response.body)
                     break
-            except (requests.RequestException, UnicodeError):
-                pass
             if time.monotonic() >= deadline:
                 sys.exit(f"kandev: Kandev does not answer at {self.url}. Start it, or set KANDEV_URL.")
             time.sleep(1)
-        if not response.ok:
+        if response.status >= 400:
             sys.exit(f"kandev: {answer.get('error')} ({method} {route})")
         self.patience = PATIENCE_SECONDS
         return answer

@@ -1,14 +1,11 @@
 """Sending by Web Push. Any account may name an endpoint, so only HTTPS on public addresses is ever called."""
 
-import asyncio
 import ipaddress
 import json
-import socket
-import ssl
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -17,6 +14,7 @@ from django.core.validators import URLValidator
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 
+from kandev.core import http
 from kandev.core.errors import Invalid
 from kandev_notifications.failures import DEADLINE_SECONDS, Undelivered
 from kandev_notifications.models import Problem
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
 KEPT_SECONDS = 24 * 3600
 # Half of what services allow, in case this clock is fast.
 SIGNED_SECONDS = 12 * 3600
+MAX_ANSWER_BYTES = 2**20
 GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -99,31 +98,19 @@ def send(endpoint: str, keys: dict[str, str], message: Message) -> None:
     # The strict check refuses a URL with a port, which the standard allows.
     headers = Vapid(_private_key(), conf={"no-strict": True}).sign(claims)
     headers |= {"Content-Encoding": "aes128gcm", "TTL": str(KEPT_SECONDS), "Urgency": "high"}
-    status = asyncio.run(_post(endpoint, body, headers))
+    # Not pywebpush's own call, which follows redirects and reads an answer of any length.
+    request = http.Request("POST", endpoint, headers, data=body, use_proxy=False, check_address=_require_public)
+    try:
+        status = http.call(request, seconds=DEADLINE_SECONDS, max_bytes=MAX_ANSWER_BYTES).status
+    except http.NoAnswer:
+        raise Undelivered(Problem.UNREACHABLE) from None
     if status in (404, 410):
         raise Undelivered(Problem.GONE)
     if status >= 300:
         raise Undelivered(Problem.REFUSED, status)
 
 
-async def _post(endpoint: str, body: bytes, headers: dict[str, str]) -> int:
-    """Not pywebpush's own call, which follows redirects and reads an answer of any length."""
-    import aiohttp
-
-    connector = aiohttp.TCPConnector(socket_factory=_public_socket, ssl=ssl.create_default_context())
-    try:
-        async with (
-            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(DEADLINE_SECONDS)) as session,
-            session.post(endpoint, data=body, headers=headers, allow_redirects=False) as response,
-        ):
-            return response.status
-    except (aiohttp.ClientError, TimeoutError):
-        raise Undelivered(Problem.UNREACHABLE) from None
-
-
-def _public_socket(found: tuple[Any, ...]) -> socket.socket:
-    """Checks the very address that is about to be dialled. A name may resolve otherwise a second time."""
-    family, kind, protocol, _name, address = found
-    if not is_public(address[0]):
+def _require_public(address: str) -> None:
+    """Check the very address that is about to be dialled. A name may resolve otherwise a second time."""
+    if not is_public(address):
         raise Undelivered(Problem.NOT_PUBLIC)
-    return socket.socket(family, kind, protocol)

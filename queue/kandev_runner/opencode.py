@@ -1,12 +1,15 @@
 """What OpenCode tells only its own HTTP server: that it is waiting to retry a request, for up to 24 days."""
 
 import contextlib
+import json
+from base64 import b64encode
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
 
+from kandev.core import http
 from kandev_runner.failures import Failure
 
 # Its own back-off stays below this, and so does a provider's limit per minute.
@@ -28,15 +31,12 @@ def find_port(pid: int) -> int | None:
 
 def fetch_long_wait(port: int, folder: Path, env: Mapping[str, str]) -> Failure | None:
     """Return the refusal that the turn or one of its subagents is waiting out, if the wait is long."""
-    import requests
-
-    login = env.get("OPENCODE_SERVER_USERNAME", "opencode"), env.get("OPENCODE_SERVER_PASSWORD", "")
-    with contextlib.suppress(OSError, ValueError, OverflowError, AttributeError), requests.Session() as http:
-        # Not through the machine's proxy.
-        http.trust_env = False
-        url = f"http://127.0.0.1:{port}/session/status"
-        answer = http.get(url, params={"directory": str(folder)}, auth=login, timeout=2, allow_redirects=False)
-        for status in answer.json().values():
+    login = f"{env.get('OPENCODE_SERVER_USERNAME', 'opencode')}:{env.get('OPENCODE_SERVER_PASSWORD', '')}"
+    headers = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
+    url = f"http://127.0.0.1:{port}/session/status"
+    request = http.Request("GET", url, headers, {"directory": str(folder)}, use_proxy=False)
+    with contextlib.suppress(http.NoAnswer, OSError, ValueError, OverflowError, AttributeError):
+        for status in json.loads(http.call(request, seconds=2, max_bytes=2**20).body).values():
             match status:
                 case {"type": "retry", "message": str(words), "next": int(milliseconds) | float(milliseconds)}:
                     retry_at = datetime.fromtimestamp(milliseconds / 1000, UTC)

@@ -3,12 +3,12 @@
 Nothing of a refusal is kept or logged but its status, since providers quote the key in theirs.
 """
 
-import asyncio
 import json
 import logging
 import re
 from typing import Any
 
+from kandev.core import http
 from kandev.core.encrypted import is_readable
 from kandev.core.text import storable
 from kandev_minutes.models import Minutes, Writer
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 Cause = Minutes.Cause
 # A large model on a CPU is this slow.
-ANSWER_SECONDS, CONNECT_SECONDS = 1200, 10
+ANSWER_SECONDS = 1200
 MAX_ANSWER_BYTES = 2**20
 CAUSES = {401: Cause.KEY, 403: Cause.KEY, 402: Cause.BUSY, 404: Cause.NOT_FOUND, 429: Cause.BUSY, 503: Cause.BUSY}
 TOO_LONG = re.compile(rb"context[ _](size|length|window)|too long|too many tokens", re.IGNORECASE)
@@ -74,25 +74,18 @@ def was_cut(lines: str, prompt_tokens: object, context_tokens: int) -> bool:
 
 async def _post(writer: Writer, question: dict[str, Any]) -> tuple[int, bytes]:
     """It follows no redirect: the words go to the host that the button named, or nowhere."""
-    import httpx2
-
     headers = {"Authorization": f"Bearer {writer.api_key}"} if writer.api_key else {}
-    body = bytearray()
+    request = http.Request("POST", f"{writer.url}/chat/completions", headers, json=question)
     try:
-        async with (
-            asyncio.timeout(ANSWER_SECONDS),
-            httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS), headers=headers) as client,
-            client.stream("POST", f"{writer.url}/chat/completions", json=question) as response,
-        ):
-            async for piece in response.aiter_bytes():
-                if len(body := body + piece) > MAX_ANSWER_BYTES:
-                    raise Failed(Cause.MALFORMED)
-    except TimeoutError:
+        response = await http.fetch(request, seconds=ANSWER_SECONDS, max_bytes=MAX_ANSWER_BYTES)
+    except http.TooSlow:
         raise Failed(Cause.SLOW) from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        logger.warning("The endpoint for minutes cannot be reached", extra={"cause": type(error).__name__})
+    except http.TooLong:
+        raise Failed(Cause.MALFORMED) from None
+    except http.NoAnswer as error:
+        logger.warning("The endpoint for minutes cannot be reached", extra={"cause": str(error)})
         raise Failed(Cause.UNREACHABLE) from None
-    return response.status_code, bytes(body)
+    return response.status, response.body
 
 
 def _text_in(body: bytes, writer: Writer, lines: str) -> str:

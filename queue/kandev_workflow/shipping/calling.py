@@ -1,21 +1,18 @@
 """HTTP calls to a forge. The token goes to the forge's own address and nowhere else."""
 
 import json
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from kandev.core import http
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.text import storable_json
 from kandev_workflow.models import Forge
-
-if TYPE_CHECKING:
-    import requests
 
 SECONDS = 20
 MAX_BODY = 8 * 2**20
@@ -53,45 +50,32 @@ class Caller:
                 return
 
     def _call(self, method: str, path: str, **options: Any) -> tuple[Any, bool]:
-        import requests
-
         if self.forge.retry_at and self.forge.retry_at > timezone.now():
             raise self._limited()
-        token = self.forge.token
-
-        def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            request.headers["Authorization"] = f"{self.scheme} {token}"
-            return request
-
+        request = http.Request(
+            method, self.root + path, {"Authorization": f"{self.scheme} {self.forge.token}"}, **options
+        )
         release_connection()
-        deadline, body = time.monotonic() + SECONDS, b""
         try:
-            with requests.request(
-                method, self.root + path, auth=sign, timeout=SECONDS, stream=True, allow_redirects=False, **options
-            ) as response:
-                for chunk in response.iter_content(2**14):
-                    body += chunk
-                    if len(body) > MAX_BODY or time.monotonic() > deadline:
-                        raise TimeoutError
-            self._check(response, body)
-            return storable_json(json.loads(body)), "next" in response.links
-        except (OSError, ValueError, RecursionError):
-            # The cause may quote the token.
+            response = http.call(request, seconds=SECONDS, max_bytes=MAX_BODY)
+            self._check(response)
+            return storable_json(json.loads(response.body)), response.has_next
+        except (http.NoAnswer, ValueError, RecursionError):
             raise ForgeUnreachable(_("%s gave no answer that could be read.") % self.forge.url) from None
 
-    def _check(self, response: "requests.Response", body: bytes) -> None:
-        status, headers = response.status_code, response.headers
+    def _check(self, response: http.Response) -> None:
+        status, headers = response.status, response.headers
         is_spent = "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
         if status == 429 or (status == 403 and is_spent):
             self.forge.write(retry_at=_retry_time(headers))
             raise self._limited()
         if status >= 500:
-            raise ConnectionError
+            raise http.NoAnswer
         if status in (401, 403, 404) or 300 <= status < 400:
             text = _("%(url)s answered %(number)d. Check the forge's address, and that its token may use it.")
             raise ForgeRefused(text % {"url": self.forge.url, "number": status})
         if status >= 400:
-            said = storable_json(body.decode(errors="replace")).replace(self.forge.token, "…")[:400]
+            said = storable_json(response.body.decode(errors="replace")).replace(self.forge.token, "…")[:400]
             raise ForgeRefused(_("The forge refused: %s") % said)
 
     def _limited(self) -> ForgeRefused:
