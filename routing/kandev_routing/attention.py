@@ -15,7 +15,7 @@ from kandev_routing.reasons import State
 FAILURES_SHOWN_FOR = timedelta(days=7)
 
 
-def needing_attention(user: User, limit: int = 10) -> list[Need]:
+def needing_attention(user: User, limit: int) -> list[Need]:
     """One row for the whole queue, then unconfirmed and failed routings that nobody reprocessed, newest first."""
     if not user.has_perm(CLASSIFY):
         return []

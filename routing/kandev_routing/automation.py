@@ -16,11 +16,13 @@ from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.classifying import classify
 from kandev_routing.holdings import keep_reading_holdings, media_types_with_a_choice
 from kandev_routing.intake import RULES_TOPIC, id_names
-from kandev_routing.models import MediaRequest, RequestStatus
+from kandev_routing.models import Library, MediaRequest, MediaType, RequestStatus
+from kandev_routing.reasons import LookupProblem
 from kandev_routing.rules import Suggestion, rules_in_force, suggest
 from kandev_routing.seerr_connection import keep_catching_up
 from kandev_routing.sending import keep_sending
 from kandev_routing.servers import ask_any_server
+from kandev_routing.whereabouts import Whereabouts, fetch_holders
 
 POLL_SECONDS = 5
 # Also how long a request waits for another lookup after one that failed.
@@ -72,18 +74,30 @@ def apply_rules(request: MediaRequest) -> None:
 def _may_route(request: MediaRequest, suggestion: Suggestion) -> bool:
     # Saving a rule must not sweep up the backlog, and whoever reprocesses a title means to choose for it.
     is_new = suggestion.rule.saved_at <= request.created_at and request.reprocess_of_id is None
-    return suggestion.rule.is_automatic and is_new and not (suggestion.provisional or request.left_to_a_person)
+    if not (suggestion.rule.is_automatic and is_new) or suggestion.provisional or request.left_to_a_person:
+        return False
+    return Whereabouts().library_for(request, suggestion.rule.library) in (None, suggestion.rule.library)
 
 
 def _look_up(request: MediaRequest) -> dict[str, Any]:
     """The fields to store. Details are empty for a title that the server does not know, and None without an answer."""
     try:
         hit = ask_any_server(request.media_type, lambda arr: identify(arr, request))
-    except (ArrUnreachable, Conflict):
-        return {"details": None}
-    if hit and hit.title and _has_corrected_ids(request):
-        return {"details": hit.details, "title": hit.title, "folded_title": hit.title.casefold(), "year": hit.year}
-    return {"details": hit.details if hit else {}}
+    except ArrUnreachable as error:
+        return {"details": None, "lookup_problem": error.code}
+    except Conflict:
+        # Libraries that send nothing need no server.
+        is_missed = Library.objects.filter(media_type=request.media_type, server__isnull=False).exists()
+        return {"details": None, "lookup_problem": LookupProblem.NO_SERVER if is_missed else ""}
+    if not hit:
+        return {"details": {}, "lookup_problem": LookupProblem.UNKNOWN_TITLE if request.has_id else ""}
+    found: dict[str, Any] = {"details": hit.details, "lookup_problem": ""}
+    external_id = hit.tmdb_id if request.media_type == MediaType.MOVIE else hit.tvdb_id
+    if external_id and media_types_with_a_choice().filter(media_type=request.media_type).exists():
+        found["held_by"] = fetch_holders(request.media_type, external_id)
+    if hit.title and _has_corrected_ids(request):
+        found |= {"title": hit.title, "folded_title": hit.title.casefold(), "year": hit.year}
+    return found
 
 
 def _has_corrected_ids(request: MediaRequest) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db import Error, transaction
 from django.utils import timezone
+from django.utils.functional import lazy
 
 from kandev.core.accounts import User
 from kandev.core.events import Event, tell
@@ -17,7 +18,7 @@ from kandev_routing.errors import InvalidMediaType, LibraryNotFound
 from kandev_routing.intake import facts_of, lock_pending
 from kandev_routing.models import GRACE, Classification, Library, RequestStatus, Rule
 from kandev_routing.payloads import without_routing
-from kandev_routing.reasons import ARRIVED, NOT_ATTEMPTED, Reason, State, error_of, message_for, state_of
+from kandev_routing.reasons import ARRIVED, AS_SET_UP, NOT_ATTEMPTED, Reason, State, explain, message_for, state_of
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Routing:
     recorded: bool
     reason: Reason
     in_doubt: bool
+    found_in: Library | None = None
 
     @property
     def routed(self) -> bool:
@@ -43,7 +45,7 @@ class Routing:
 
     @property
     def error(self) -> str | None:
-        return error_of(self.reason)
+        return None if self.routed else explain(self.reason, self.found_in)
 
     @property
     def state(self) -> State:
@@ -79,6 +81,7 @@ def send(attempt: Classification, library: Library | None) -> Routing:
         recorded=recorded,
         reason=outcome.reason if recorded else Reason.UNEXPECTED_ERROR,
         in_doubt=outcome.in_doubt,
+        found_in=outcome.found_in,
     )
 
 
@@ -132,8 +135,8 @@ def busy_after(outcome: Outcome) -> datetime | None:
 
 
 def tell_of_trouble(attempt: Classification, outcome: Outcome) -> None:
-    if outcome.reason not in (*ARRIVED, Reason.NO_MAPPING):
-        tell(Event.ROUTING_FAILED, attempt, outcome.standing.label)
+    if outcome.reason not in ARRIVED + AS_SET_UP:
+        tell(Event.ROUTING_FAILED, attempt, lazy(explain, str)(outcome.standing, outcome.found_in))
 
 
 def record_outcome(attempt: Classification, outcome: Outcome) -> bool:
@@ -147,6 +150,7 @@ def record_outcome(attempt: Classification, outcome: Outcome) -> bool:
                 routing=outcome.reason,
                 external_id=outcome.external_id,
                 in_doubt=outcome.in_doubt,
+                found_in=outcome.found_in,
                 settled_at=timezone.now(),
                 busy_until=busy_after(outcome),
             )

@@ -37,3 +37,13 @@ class InvalidMediaType(Invalid):
 class NothingToMonitor(Conflict):
     code = "invalid_state"
     message = _("Nothing was sent: this title is not known to be unmonitored, or Monitor is already under way.")
+
+
+class StillUnderWay(Conflict):
+    code = "invalid_state"
+    message = _("The server may still be working on this title. Wait for the outcome, five minutes at most.")
+
+
+class NothingToRefile(Conflict):
+    code = "invalid_state"
+    message = _("Nothing was sent: this title is not known to be in that library, or it has been reprocessed already.")

@@ -1,14 +1,18 @@
-"""Check and Reprocess. Neither changes a routing's record, or anything on a server."""
+"""Check, Reprocess and Refile. None changes a routing's record."""
 
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.accounts import User
-from kandev_routing.arr.adapter import identify, observe
+from kandev_routing.arr.adapter import Outcome, identify, observe
 from kandev_routing.arr.titles import Title
-from kandev_routing.intake import add_unless_waiting, correct_request, facts_of, id_names
+from kandev_routing.arr.wishes import Wish
+from kandev_routing.classifying import Routing, classify_later
+from kandev_routing.errors import NothingToRefile, StillUnderWay
+from kandev_routing.intake import add_unless_waiting, correct_request, facts_of, id_names, same_title
 from kandev_routing.models import Classification, MediaRequest, Observation, RequestStatus
 from kandev_routing.payloads import without_routing
 from kandev_routing.reasons import UNMONITORED, Reason
@@ -19,13 +23,14 @@ def check(past: Classification, operator: User) -> Observation:
     """Ask the server that was used whether it has the title."""
     began, was_busy = timezone.now(), Classification.objects.get(pk=past.pk).is_busy
     if past.server and past.server.is_active:
-        reason = observe(past.request, past.server, past.root_folder_path, past.external_id, past.monitor)
+        wish = Wish(past.server, past.root_folder_path, past.request.seasons, past.monitor)
+        seen = observe(past.request, wish, past.external_id)
     else:
-        reason = Reason.NO_MAPPING if past.routing == Reason.NO_MAPPING else Reason.CONFIG_MISSING_OR_INACTIVE
+        seen = Outcome(Reason.NO_MAPPING if past.routing == Reason.NO_MAPPING else Reason.CONFIG_MISSING_OR_INACTIVE)
     # To call it failed while a write may yet land would invite a second one.
-    if was_busy and reason in (Reason.NOT_IN_ARR, *UNMONITORED):
-        reason = Reason.STILL_WORKING
-    return past.observations.create(reason=reason, operator=operator, observed_at=began)
+    if was_busy and seen.reason in (Reason.NOT_IN_ARR, Reason.LEFT_UNMONITORED, *UNMONITORED):
+        seen = Outcome(Reason.STILL_WORKING)
+    return past.observations.create(reason=seen.reason, found_in=seen.found_in, operator=operator, observed_at=began)
 
 
 def resolve(past: Classification, **corrected_ids: Any) -> Title | None:
@@ -38,6 +43,8 @@ def resolve(past: Classification, **corrected_ids: Any) -> Title | None:
 def reprocess(past: Classification, **corrected_ids: Any) -> MediaRequest:
     """Put the title back in the queue, as a new request. If it waits there already, that request is the one."""
     Classification.objects.select_for_update().get(pk=past.pk)
+    if is_being_sent(past):
+        raise StillUnderWay
     facts = corrected_facts(past.request, corrected_ids)
     if earlier := past.reprocessed_as.select_for_update().filter(status=RequestStatus.PENDING).first():
         return correct_request(earlier.pk, **facts) if corrected_ids and facts != facts_of(earlier) else earlier
@@ -46,6 +53,25 @@ def reprocess(past: Classification, **corrected_ids: Any) -> MediaRequest:
         again.reprocess_of = past
         again.save(update_fields=["reprocess_of"])
     return again
+
+
+def is_being_sent(past: Classification) -> bool:
+    """Check whether a write for this title may yet land, by this routing or another. A second could add it twice."""
+    twins = same_title(past.request).filter(is_4k=past.request.is_4k)
+    related = Q(pk=past.pk) | Q(request__reprocess_of=past) | Q(request__in=twins)
+    return Classification.objects.busy().filter(related).exists()
+
+
+def refile(past: Classification, library_id: int, operator: User) -> Routing:
+    """Reprocess a title into the library that turned out to have it. The runner makes the attempt."""
+    with transaction.atomic():
+        Classification.objects.select_for_update().get(pk=past.pk)
+        # Read after the lock, to see what its last holder did.
+        past = Classification.objects.for_display().get(pk=past.pk)
+        if not (past.may_refile and past.other_library and past.other_library.pk == library_id):
+            raise NothingToRefile
+        again = reprocess(past)
+    return classify_later(again.pk, library_id, operator)
 
 
 def corrected_facts(request: MediaRequest, corrections: dict[str, Any]) -> dict[str, Any]:

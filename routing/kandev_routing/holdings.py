@@ -9,8 +9,7 @@ from django.utils import timezone
 from kandev.core.database import in_database, in_thread
 from kandev.core.wakeups import announce, listening
 from kandev_routing.arr.client import Arr, ArrUnreachable
-from kandev_routing.arr.paths import is_below_root
-from kandev_routing.arr.titles import Title
+from kandev_routing.arr.wishes import holder_of
 from kandev_routing.models import Holdings, Library, Server
 
 HOLDINGS_TOPIC = "routing:holdings"
@@ -61,21 +60,13 @@ def read_holdings(server: Server) -> None:
     libraries = list(server.libraries.all())
     held: dict[Library, dict[str, object]] = {library: {} for library in libraries}
     for title in titles:
-        if (library := _holder(title, libraries)) and (external_id := arr.external_id(title)):
+        if (library := holder_of(title, libraries)) and (external_id := arr.external_id(title)):
             held[library][str(external_id)] = title.details | {"is_4k": title.is_4k}
     with transaction.atomic():
         # A library may have been saved meanwhile, which asks for another reading, or deleted.
         if _unchanged(server).update(holdings_due_at=timezone.now() + FRESH_FOR):
             for library in server.libraries.select_for_update():
                 Holdings(library=library, titles=held.get(library, {})).save()
-
-
-def _holder(title: Title, libraries: list[Library]) -> Library | None:
-    around = [library for library in libraries if is_below_root(title.path, library.root_folder_path)]
-    if len(around) > 1:
-        # Libraries that share a folder differ by their profile.
-        around = [library for library in around if library.quality_profile_id == title.quality_profile_id]
-    return around[0] if len(around) == 1 else None
 
 
 def _unchanged(server: Server) -> QuerySet[Server]:

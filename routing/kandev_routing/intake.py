@@ -62,12 +62,13 @@ def correct_request(request_id: int, **fields: Any) -> MediaRequest:
     for name, value in fields.items():
         setattr(request, name, value)
     # The details may be another title's now. The new time also voids a lookup that is under way.
-    request.details, request.rules_due_at = None, timezone.now()
+    request.details, request.lookup_problem, request.held_by = None, "", []
+    request.rules_due_at = timezone.now()
     return _save(request)
 
 
 @transaction.atomic
-def cancel_request(request_id: int, by: User | None = None) -> MediaRequest:
+def cancel_request(request_id: int, by: User) -> MediaRequest:
     request = lock_pending(request_id)
     request.status, request.cancelled_at, request.cancelled_by = RequestStatus.CANCELLED, timezone.now(), by
     request.save(update_fields=["status", "cancelled_at", "cancelled_by"])

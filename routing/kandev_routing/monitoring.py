@@ -43,12 +43,12 @@ def finish_monitoring(past: Classification) -> Observation:
     claim = past.observations.filter(action=Observation.Action.MONITOR).latest("id")
     outcome = Outcome(Reason.CONFIG_MISSING_OR_INACTIVE)
     if (server := past.server) and server.is_active:
-        wish = Wish(past.root_folder_path, past.request.seasons, past.monitor)
-        outcome = guarded(past, lambda: start_monitoring(past.request, server, wish, past.external_id))
+        wish = Wish(server, past.root_folder_path, past.request.seasons, past.monitor)
+        outcome = guarded(past, lambda: start_monitoring(past.request, wish, past.external_id))
     # Stamped now, so that it outranks any check that was made meanwhile.
-    claim.reason, claim.observed_at = outcome.standing, timezone.now()
+    claim.reason, claim.found_in, claim.observed_at = outcome.standing, outcome.found_in, timezone.now()
     with transaction.atomic():
-        claim.save(update_fields=["reason", "observed_at"])
+        claim.save(update_fields=["reason", "found_in", "observed_at"])
         Classification.objects.filter(pk=past.pk).update(busy_until=busy_after(outcome))
         tell_of_trouble(past, outcome)
     return claim

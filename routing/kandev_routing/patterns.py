@@ -24,7 +24,7 @@ COMMONEST_WORDS = 100
 LEAST_SHARE, LEAST_BOUND = 0.85, 0.7
 
 
-def traits_of(details: dict[str, Any], requester: str = "") -> Traits:
+def traits_of(details: dict[str, Any], requester: str) -> Traits:
     single = {field: details.get(name) for field, name in WORDS.items()} | {name: details.get(name) for name in STEPS}
     known = {field: [value] for field, value in single.items() if value}
     return known | {"genres": details.get("genres", []), "requesters": [requester]}

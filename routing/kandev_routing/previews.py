@@ -30,7 +30,7 @@ def preview_rule(rule: Rule) -> Preview:
     """A rule that is not saved counts as the last."""
     check_rule(rule)
     media_type = rule.library.media_type
-    history = Classification.objects.filter(request__media_type=media_type, reprocessed_as=None)
+    history = Classification.objects.filter(request__media_type=media_type).filed()
     recent = list(history.select_related("request").defer("metadata", "request__payload")[:LOOKED_AT])
     _fill_in_details(recent, media_type)
     earlier = [each for each in rules_in_force() if not rule.pk or (each.position < rule.position and each != rule)]

@@ -51,6 +51,10 @@ class Reason(models.TextChoices):
         "not_monitored",
         _("The server has the title but does not monitor it, so it will not be fetched. Use Monitor."),
     )
+    LEFT_UNMONITORED = (
+        "left_unmonitored",
+        _("The title is in the library, which monitors nothing, so it will not be fetched. Use Monitor to fetch it."),
+    )
     SEASONS_NOT_MONITORED = (
         "seasons_not_monitored",
         _("Sonarr has the series but does not monitor all of the requested seasons. Use Monitor."),
@@ -92,6 +96,21 @@ class Reason(models.TextChoices):
     NOT_IN_ARR = "not_in_arr", _("The server does not have the title. Use Reprocess to route it again.")
 
 
+class LookupProblem(models.TextChoices):
+    """Why a waiting request has no details."""
+
+    UNREACHABLE = (
+        Reason.ARR_UNREACHABLE.value,
+        _("The title could not be looked up, since no server gave a usable answer. Kandev keeps trying."),
+    )
+    UNAUTHORIZED = (
+        Reason.ARR_UNAUTHORIZED.value,
+        _("The title could not be looked up, since the server refused the API key. Correct it under Set-up."),
+    )
+    NO_SERVER = "no_server", _("The title could not be looked up, since no server is in use. Turn one on under Set-up.")
+    UNKNOWN_TITLE = "unknown_title", _("The server knows no title with these ids.")
+
+
 class State(models.TextChoices):
     ROUTED = "routed", _("Routed")
     FAILED = "failed", _("Failed")
@@ -103,11 +122,12 @@ UNCONFIRMED = (Reason.PENDING, Reason.UNEXPECTED_ERROR, Reason.STILL_WORKING)
 NOT_ATTEMPTED = (Reason.NO_MAPPING, Reason.MISSING_ARR_ID, Reason.CONFIG_MISSING_OR_INACTIVE)
 # What Monitor can mend.
 UNMONITORED = (Reason.NOT_MONITORED, Reason.SEASONS_NOT_MONITORED, Reason.MONITOR_REFUSED)
+# Nothing will be fetched, as the library is set up. That needs nobody's attention.
+AS_SET_UP = (Reason.NO_MAPPING, Reason.LEFT_UNMONITORED)
+# The server has the title in the library's folder, whether or not it will fetch it.
+IN_THE_LIBRARY = (*ARRIVED, *UNMONITORED, Reason.LEFT_UNMONITORED, Reason.SEASON_NOT_LISTED, Reason.SEARCH_NOT_STARTED)
 # What a check or Monitor says when it really saw the server's list.
-CONCLUSIVE = (
-    *(Reason.ALREADY_IN_ARR, Reason.MONITORED, Reason.WRONG_FOLDER, Reason.NOT_IN_ARR, Reason.SEASON_NOT_LISTED),
-    *(Reason.SEARCH_NOT_STARTED, *UNMONITORED),
-)
+CONCLUSIVE = (*IN_THE_LIBRARY, Reason.WRONG_FOLDER, Reason.NOT_IN_ARR)
 
 
 def state_of(reason: str) -> State:
@@ -116,8 +136,11 @@ def state_of(reason: str) -> State:
     return State.UNCONFIRMED if reason in UNCONFIRMED else State.FAILED
 
 
-def error_of(reason: str) -> str | None:
-    return None if reason in ARRIVED else str(Reason(reason).label)
+def explain(reason: str, found_in: object | None) -> str:
+    """Give the reason's text, which names the library that turned out to have the title."""
+    if reason == Reason.WRONG_FOLDER and found_in:
+        return str(_("The title is already in %s, and Kandev moved nothing.") % found_in)
+    return str(Reason(reason).label)
 
 
 def message_for(reason: str, title: object, library: str) -> str:
@@ -127,6 +150,9 @@ def message_for(reason: str, title: object, library: str) -> str:
         State.FAILED: _("%(title)s: saved to %(library)s, but routing failed."),
         State.UNCONFIRMED: _("%(title)s: saved to %(library)s, but routing is unconfirmed."),
     }
-    saved_only = _("%(title)s: saved to %(library)s, which sends nothing.")
-    text = saved_only if reason == Reason.NO_MAPPING else texts[state_of(reason)]
+    as_set_up: dict[str, object] = {
+        Reason.NO_MAPPING: _("%(title)s: saved to %(library)s, which sends nothing."),
+        Reason.LEFT_UNMONITORED: _("%(title)s: saved to %(library)s, which does not monitor it."),
+    }
+    text = str(as_set_up.get(reason) or texts[state_of(reason)])
     return text % {"title": title, "library": library}

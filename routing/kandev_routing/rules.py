@@ -38,6 +38,12 @@ class Suggestion:
     why: str
     # An earlier rule could still match once a server has supplied the details.
     provisional: bool
+    # The library has the title already. The rule then only names it.
+    has_the_title: bool = False
+
+    @property
+    def may_be_adopted(self) -> bool:
+        return not self.rule.pk and not takes_everything(self.rule)
 
 
 @transaction.atomic
@@ -67,10 +73,17 @@ def adopt_rule(library: Library, **conditions: Any) -> tuple[Rule, bool]:
     """Keep a learned suggestion as a rule that only suggests, unless there is one like it. Says whether it is new."""
     Library.objects.select_for_update().get(pk=library.pk)
     rule = Rule(library=library, **conditions)
+    if takes_everything(rule):
+        raise Invalid(_("This rule would take every request. If you want that, add it under Rules."))
     for other in library.rules.filter(is_active=True):
         if conditions_of(other) == conditions_of(rule):
             return other, False
     return save_rule(rule, name=describe(rule)[:100]), True
+
+
+def takes_everything(rule: Rule) -> bool:
+    """Check for a rule after which nothing is learned. Nearly every request is not 4K, so that narrows nothing."""
+    return conditions_of(rule) in ({}, {"is_4k": False})
 
 
 def conditions_of(rule: Rule) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 import secrets
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -15,8 +16,9 @@ from django.utils.translation import gettext as _
 
 from kandev.core.encrypted import is_readable
 from kandev.core.errors import Invalid
+from kandev.core.events import Event, tell
 from kandev.core.text import storable
-from kandev_routing.intake import add_request
+from kandev_routing.intake import add_request, correct_request
 from kandev_routing.models import MAX_ID, MAX_SEASON, MediaRequest, MediaType, RequestStatus, Webhook
 
 APPROVALS = ("MEDIA_APPROVED", "MEDIA_AUTO_APPROVED")
@@ -64,7 +66,8 @@ def receive(body: Any) -> MediaRequest | None:
     if body.get("notification_type") not in APPROVALS:
         return None
     notice = parse_notice(body)
-    return queue_once(notice.key, payload=body, **notice.facts)
+    queued = queue_once(notice.key, payload=body, **notice.facts)
+    return queued or approve_again(notice.key, timezone.now(), **notice.facts)
 
 
 def queue_once(key: str, **fields: Any) -> MediaRequest | None:
@@ -74,6 +77,22 @@ def queue_once(key: str, **fields: Any) -> MediaRequest | None:
     except IntegrityError:
         # Approvals repeat, at times side by side.
         return None
+
+
+@transaction.atomic
+def approve_again(key: str, declined_before: datetime, **fields: Any) -> MediaRequest | None:
+    """Queue a request that a decline had cancelled, as it is now. One that a person has dismissed stays so."""
+    request = MediaRequest.objects.select_for_update().filter(seerr_key=key, is_declined=True).first()
+    if not request or (request.cancelled_at and request.cancelled_at > declined_before):
+        return None
+    record = MediaRequest.objects.filter(pk=request.pk)
+    record.update(is_declined=False)
+    if request.status != RequestStatus.CANCELLED or request.cancelled_by_id:
+        return None
+    record.update(status=RequestStatus.PENDING, cancelled_at=None)
+    request = correct_request(request.pk, **fields)
+    tell(Event.CLASSIFY, request)
+    return request
 
 
 def decline(key: str) -> None:

@@ -69,15 +69,19 @@ def claim_connection() -> SeerrConnection | None:
 def catch_up(connection: SeerrConnection) -> None:
     """It is safe to stop anywhere and start again, because a request's key is queued only once."""
     api, since = Seerr(connection), connection.caught_up_to or _first_heard(connection)
+    began = timezone.now()
     try:
         changed = list(api.requests_since(since))
         for request in reversed(changed):
+            # Connecting must not route a backlog unasked.
+            is_old = request.changed_at < connection.created_at
             if request.is_declined:
                 seerr.decline(request.key)
-            elif request.is_wanted and not _is_known(request.key):
+            elif request.is_wanted and _is_known(request.key):
+                # A decline that came after the list was read is the newer news.
+                seerr.approve_again(request.key, began, left_to_a_person=is_old, **request.facts)
+            elif request.is_wanted:
                 name = api.name_of(request.facts["media_type"], request.facts["tmdb_id"])
-                # Connecting must not route a backlog unasked.
-                is_old = request.changed_at < connection.created_at
                 seerr.queue_once(request.key, left_to_a_person=is_old, **name, **request.facts)
     except ArrUnreachable as error:
         logger.warning("Seerr could not be read", extra={"error": error.code})

@@ -36,7 +36,7 @@ async def keep_sending() -> None:
                 await listener.wait(POLL_SECONDS)
 
 
-def claim_work(full_servers: Collection[int] = ()) -> Classification | None:
+def claim_work(full_servers: Collection[int]) -> Classification | None:
     """The oldest record with work waiting. Its `waiting` still says which."""
     waiting = Classification.objects.exclude(waiting="").exclude(server__in=full_servers).order_by("id")
     while past := waiting.select_related("request", "server", "library__server").first():

@@ -54,15 +54,10 @@ def clean_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api/v3')}"
 
 
-def lookup_server(media_type: str) -> Server | None:
-    """The one that is asked first."""
-    return _in_use(media_type).first()
-
-
 def ask_any_server(media_type: str, question: Callable[[Arr], T]) -> T:
     """Any server of the kind knows the same titles, so each is tried in turn, the oldest first."""
     failures = []
-    for server in _in_use(media_type):
+    for server in servers_in_use(media_type):
         try:
             return question(Arr(server))
         except ArrUnreachable as error:
@@ -78,5 +73,5 @@ def search_titles(media_type: str, term: str) -> list[Title]:
     return [hit for hit in ask_any_server(media_type, lambda arr: arr.search(term)) if hit.title][:20]
 
 
-def _in_use(media_type: str) -> QuerySet[Server]:
+def servers_in_use(media_type: str) -> QuerySet[Server]:
     return Server.objects.filter(kind=KIND_FOR[media_type], is_active=True).order_by("id")

@@ -1,28 +1,34 @@
-"""What is suggested for a request: by a rule, or else by where titles like it went. Only a rule ever routes."""
+"""What is suggested for a request: where its title is, a rule, or where titles like it went. Only a rule routes."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
 from django.db.models import Count, Max
 from django.utils.translation import gettext as _
 
-from kandev_routing.models import Classification, Holdings, Library, MediaRequest, RequestStatus, Rule
+from kandev_routing.models import Classification, Holdings, Library, MediaRequest, Observation, RequestStatus, Rule
 from kandev_routing.patterns import Pattern, Precedents, Traits, traits_of
 from kandev_routing.rules import Suggestion, conditions_of, describe, rules_in_force, suggest
+from kandev_routing.whereabouts import Whereabouts
 
 
 class Adviser:
     """For one page or answer. It reads what it needs once, however many requests it is asked about."""
 
-    def __init__(self, rules: Iterable[Rule] | None = None) -> None:
-        self._rules = list(rules_in_force() if rules is None else rules)
+    def __init__(self) -> None:
+        self._rules = list(rules_in_force())
+        self._whereabouts = Whereabouts()
 
     def suggest(self, request: MediaRequest) -> Suggestion | None:
         if request.status != RequestStatus.PENDING:
             return None
-        return suggest(request, self._rules) or self._learned(request)
+        found = suggest(request, self._rules) or self._learned(request)
+        holder = self._whereabouts.library_for(request, found.rule.library if found else None)
+        if not holder or (found and found.rule.pk and found.rule.library == holder):
+            return found
+        why = _("The title is already in %s.") % holder
+        return Suggestion(Rule(library=holder), why, provisional=False, has_the_title=True)
 
     @cached_property
     def _libraries(self) -> list[Library]:
@@ -31,7 +37,8 @@ class Adviser:
     @cached_property
     def _version(self) -> tuple[Any, ...]:
         return (
-            *Classification.objects.aggregate(Count("id"), Max("recorded_at")).values(),
+            *Classification.objects.aggregate(Count("id"), Max("recorded_at"), Max("settled_at")).values(),
+            *Observation.objects.aggregate(Count("id"), Max("observed_at")).values(),
             *Holdings.objects.aggregate(Count("pk"), Max("read_at")).values(),
             *(library.pk for library in self._libraries),
         )
@@ -72,7 +79,7 @@ def _precedents(media_type: str, version: object) -> dict[bool, Precedents]:
     held = list(Holdings.objects.filter(library__media_type=media_type).select_related("library"))
     chosen = list(
         Classification.objects.filter(library__media_type=media_type)
-        .exclude(reprocessed_as__status=RequestStatus.COMPLETED)
+        .filed()
         .order_by("id")
         .values_list(
             *("id", "library_id", "server_id", "external_id"),

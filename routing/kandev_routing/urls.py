@@ -23,6 +23,7 @@ pages = [
     path("routing/history/<int:pk>", history.entry, name="routing-entry"),
     path("routing/history/<int:pk>/check", history.check, name="routing-check"),
     path("routing/history/<int:pk>/monitor", history.monitor, name="routing-monitor"),
+    path("routing/history/<int:pk>/refile/<int:library_id>", history.refile, name="routing-refile"),
     path("routing/history/<int:pk>/row", history.row, name="routing-row"),
     path("routing/dismissed", history.dismissed, name="routing-dismissed"),
     path("routing/dismissed/<int:pk>/restore", history.restore, name="routing-restore"),

@@ -115,7 +115,7 @@ def test_the_queue_is_worked_by_keyboard_and_outcomes_leave_the_focus_alone(desk
     press(page, "Add to the queue")
     expect(row(page, "The Matrix (1999)")).to_be_focused()
     page.keyboard.press("2")
-    expect(row(page, "The Matrix (1999)")).to_contain_text("another folder")
+    expect(row(page, "The Matrix (1999)")).to_contain_text("already in Movies, and Kandev moved nothing")
 
 
 def test_a_choice_whose_answer_is_lost_is_never_sent_again(desktop, tabs, server, radarr, libraries):
@@ -162,12 +162,49 @@ def test_choices_are_saved_at_the_keypress_while_the_server_hangs(desktop, serve
     add_task(server, "Next", MADE_UP_IDS + 99)
     page.get_by_role("link", name="Requests").click()
     expect(row(page, "Next")).to_contain_text("9 of 9 titles like this went to Movies.")
-    row(page, "Next").press("r")
-    expect(row(page, "Next")).to_contain_text(re.compile("The rule .* suggests Movies"))
+    expect(page.get_by_role("button", name="Make it a rule")).to_have_count(0)
 
 
-def test_monitor_is_one_key_in_the_queue_and_in_history(desktop, server, radarr, libraries):
+def test_a_title_that_another_library_has_is_filed_there_with_one_key(desktop, server, radarr, libraries):
     page = desktop
+    for title, tmdb_id in (("The Matrix", 603), ("Spirited Away", 129)):
+        radarr.has(tmdb_id, f"/kids/{title}")
+        add_task(server, title, tmdb_id)
+    page.goto("/routing")
+    expect(row(page, "The title is already in Kids.")).to_have_count(2)
+    for title in ("Spirited Away", "The Matrix"):
+        row(page, title).press("1")
+        expect(row(page, title)).to_contain_text("File it in Kids")
+    assert_sound(page)
+    page.keyboard.type("ff")
+    expect(row(page, "The Matrix")).to_contain_text(re.compile("Saved to Kids.*Routed", re.S))
+
+    row(page, "Spirited Away").get_by_role("link", name="Open history").click()
+    page.wait_for_url("**/history/*")
+    assert_sound(page)
+    page.keyboard.press("f")
+    expect(page.locator("#record")).to_contain_text(re.compile("Routed.*Saved to Kids", re.S))
+    expect(page.get_by_role("button", name="Reprocess", exact=True)).to_be_visible()
+    assert server.ok("GET", "/api/routing/history")["total"] == 4
+
+
+def test_a_learned_suggestion_becomes_a_rule_with_one_key(desktop, server, radarr):
+    for number in range(20):
+        root, genre = ("/kids", "Family") if number % 2 else ("/movies", "Drama")
+        radarr.has(MADE_UP_IDS + number, f"{root}/{number}", genres=[genre])
+    radarr.catalogue[0] = radarr.catalogue[0] | {"genres": ["Drama"]}
+    add_library(server, radarr, "Movies", "/movies")
+    add_library(server, radarr, "Kids", "/kids")
+    add_task(server, "The Matrix", 603)
+    desktop.goto("/routing")
+    expect(row(desktop, "The Matrix")).to_contain_text("10 of 10 titles like this went to Movies.")
+    row(desktop, "The Matrix").press("r")
+    expect(row(desktop, "The Matrix")).to_contain_text(re.compile("The rule .* suggests Movies"))
+
+
+def test_monitor_is_one_key_in_the_queue_and_in_history(desktop, server, radarr):
+    page = desktop
+    add_library(server, radarr, monitor_existing=False)
     for title, tmdb_id in (("The Matrix", 603), ("Spirited Away", 129)):
         radarr.has(tmdb_id, f"/movies/{title}", monitored=False)
         add_task(server, title, tmdb_id)
@@ -187,8 +224,9 @@ def test_monitor_is_one_key_in_the_queue_and_in_history(desktop, server, radarr,
     assert [route for route, _ in radarr.writes] == ["movie/editor", "command"] * 2
 
 
-def test_history_tells_the_three_outcomes_apart_and_mends_them(desktop, server, radarr, libraries):
-    page = desktop
+def test_history_tells_the_three_outcomes_apart_and_mends_them(desktop, server, radarr):
+    # With one library no title is looked for beforehand, so the script meets only the routings' reads.
+    page, libraries = desktop, [add_library(server, radarr)]
     radarr.script("GET", "movie", None, None, None, Reply(503))
     for title, tmdb_id in (("The Matrix", 603), ("Spirited Away", 129), ("Nameless", None)):
         server.ok("POST", f"/api/queue/tasks/{add_task(server, title, tmdb_id)}/classify", library_id=libraries[0])

@@ -35,8 +35,8 @@ def test_saved_and_routed_are_reported_apart(rest, matrix, movies, operator, pre
     assert (past.operator, past.method, past.request.status) == (operator, "manual_classification", "completed")
 
 
-def test_refusals_come_in_order_and_change_nothing(rest, matrix, movies, shows, library_on, radarr, sonarr):
-    cancelled = cancel_request(MediaRequest.objects.create(media_type="movie", title="Gone").pk)
+def test_refusals_come_in_order_and_change_nothing(rest, matrix, movies, shows, library_on, radarr, sonarr, operator):
+    cancelled = cancel_request(MediaRequest.objects.create(media_type="movie", title="Gone").pk, operator)
     off = save_library(library_on(radarr), is_active=False)
     cases = [
         *((2**70, body, 400, "invalid_library_id") for body in ({}, [], {"library_id": "x"}, {"library_id": True})),
@@ -71,7 +71,7 @@ def test_a_rival_waits_for_the_first_choice_and_is_refused(matrix, movies, opera
         return classify(matrix.pk, movies.pk, operator)
 
     first = Racer(choose, pause_at="INSERT INTO .kandev_routing_classification")
-    second = Racer(choose if rival == "classify" else lambda: cancel_request(matrix.pk))
+    second = Racer(choose if rival == "classify" else lambda: cancel_request(matrix.pk, operator))
     blocked = second.blocks()
     assert first.result().routed
     with pytest.raises(InvalidState):
@@ -165,8 +165,8 @@ def test_an_outcome_that_cannot_be_written_is_unconfirmed(post_classify, matrix,
 def test_a_choice_that_does_not_wait_is_begun_by_one_runner(post_classify, matrix, movies, radarr):
     response = post_classify(matrix, movies, wait=False)
     assert (response.status_code, response.json()["state"], radarr.calls) == (202, "unconfirmed", [])
-    slow = Racer(claim_work, pause_at="^UPDATE")
-    do_work(claim_work())
+    slow = Racer(lambda: claim_work([]), pause_at="^UPDATE")
+    do_work(claim_work([]))
     assert slow.result() is None
     assert (Classification.objects.get().routing, len(radarr.posts)) == ("routed", 1)
 
@@ -182,7 +182,7 @@ def test_a_choice_that_does_not_wait_is_begun_by_one_runner(post_classify, matri
 def test_a_waiting_choice_follows_its_library(post_classify, matrix, movies, radarr, change, reason, root):
     post_classify(matrix, movies, wait=False)
     save_library(movies, **change) if change else delete_library(movies)
-    do_work(claim_work())
+    do_work(claim_work([]))
     assert Classification.objects.values_list("routing", "root_folder_path").get() == (reason, root)
     assert len(radarr.posts) == (reason == "routed")
 

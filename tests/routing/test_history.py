@@ -5,11 +5,12 @@ from django.utils import timezone
 
 from kandev_routing.attention import needing_attention
 from kandev_routing.automation import apply_rules, claim_request
-from kandev_routing.classifying import classify, save_choice
+from kandev_routing.classifying import classify, classify_later, save_choice
 from kandev_routing.history import check, reprocess
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest, Server
+from kandev_routing.sending import claim_work, do_work
 from kandev_routing.servers import delete_server, save_server
 from tests.support.fake_arr import Reply
 from tests.support.forms import browser_of
@@ -138,6 +139,24 @@ def test_reprocessing_twice_makes_one_request_which_the_record_names(rest, uncon
     assert rest.get(f"/api/routing/history/{unconfirmed.pk}").json()["reprocessed_as"] == [waiting.pk]
 
 
+def test_no_title_is_reprocessed_while_an_add_of_it_may_yet_land(rest, matrix, movies, radarr, operator):
+    radarr.script("POST", "movie", Reply(400), Reply(504))
+    failed = classify(matrix.pk, movies.pk, operator).classification
+    later = classify_later(reprocess(failed).pk, movies.pk, operator).classification
+
+    def answers():
+        return [rest.post(f"/api/routing/history/{past.pk}/reprocess").status_code for past in (later, failed)]
+
+    browser, page = browser_of(operator), f"/routing/history/{later.pk}"
+    assert answers() == [409, 409]
+    assert "once the server has finished" in browser.get(page).text
+    assert browser.post(page, {"tmdb_id": 603}).status_code == 409
+    do_work(claim_work([]))
+    assert answers() == [409, 409]
+    Classification.objects.update(busy_until=timezone.now())
+    assert answers() == [201, 201]
+
+
 def test_reprocess_takes_over_a_request_that_already_waits_for_the_title(unconfirmed):
     waiting = add_request(media_type="movie", title="The Matrix", tmdb_id=603)
     assert reprocess(unconfirmed) == waiting == unconfirmed.successor
@@ -181,7 +200,7 @@ def test_an_add_that_may_have_worked_is_not_called_failed(
 
 
 def attention(user):
-    return [(item.title, item.reason) for item in needing_attention(user)]
+    return [(item.title, item.reason) for item in needing_attention(user, 10)]
 
 
 @pytest.mark.parametrize("remedy", [check, lambda past, operator: reprocess(past)])

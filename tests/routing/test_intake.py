@@ -113,6 +113,20 @@ def test_a_dismissal_or_a_decline_can_be_undone(rest, webhook):
     assert rest.get(route).json()["status"] == "pending"
 
 
+def test_an_approval_after_a_decline_queues_the_request_as_it_is_now(rest, webhook):
+    def notify(kind, seasons):
+        return webhook(seerr_notice(f"MEDIA_{kind}", media_type="tv", seasons=seasons))
+
+    steps = [("APPROVED", "1, 2"), ("DECLINED", "1, 2"), ("APPROVED", "2"), ("APPROVED", "2")]
+    assert [notify(*step) for step in steps] == [202, 200, 202, 200]
+    assert MediaRequest.objects.values_list("status", "seasons", "is_declined").get() == ("pending", [2], False)
+    notify("DECLINED", "2")
+    route = f"/api/queue/tasks/{MediaRequest.objects.get(status='cancelled').pk}"
+    rest.post(f"{route}/restore")
+    rest.post(f"{route}/cancel")
+    assert (notify("APPROVED", "2"), rest.get(route).json()["status"]) == (200, "cancelled")
+
+
 def test_two_people_who_add_one_title_make_one_request(movies):
     first = Racer(lambda: add_unless_waiting(**MATRIX), pause_at="INSERT INTO .kandev_routing_mediarequest")
     second = Racer(lambda: add_unless_waiting(**MATRIX))

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from kandev.core import events
+from kandev_routing.attention import needing_attention
 from kandev_routing.classifying import classify
 from kandev_routing.errors import NothingToMonitor
 from kandev_routing.history import check
@@ -15,6 +16,12 @@ from tests.support.fake_arr import Reply
 from tests.support.races import Racer
 
 SERIES, PATH = 81189, "/tv/Breaking Bad"
+
+
+@pytest.fixture
+def library_on(library_on):
+    """Most of these tests press Monitor themselves."""
+    return lambda arr, name="Library", **fields: library_on(arr, name, **{"monitor_existing": False} | fields)
 
 
 @pytest.fixture
@@ -47,7 +54,8 @@ def episodes_on(sonarr):
         ({}, "movieOnly", "not_monitored"),
         ({"hasFile": True}, "movieOnly", "already_in_arr"),
         ({"movieFileId": 7}, "movieOnly", "already_in_arr"),
-        ({}, "none", "already_in_arr"),
+        ({}, "none", "left_unmonitored"),
+        ({"hasFile": True}, "none", "already_in_arr"),
     ],
 )
 def test_an_unmonitored_movie_is_not_routed(matrix, library_on, radarr, operator, fields, wanted, reason):
@@ -61,7 +69,8 @@ def test_an_unmonitored_movie_is_not_routed(matrix, library_on, radarr, operator
     ("fields", "on_disk", "wanted", "seasons", "reason"),
     [
         ({"monitored": False}, False, "all", (), "not_monitored"),
-        ({"monitored": False}, False, "none", (), "already_in_arr"),
+        ({"monitored": False}, False, "none", (), "left_unmonitored"),
+        ({"monitors": []}, False, "none", (), "left_unmonitored"),
         ({"monitored": False}, False, "none", (1,), "seasons_not_monitored"),
         ({"monitored": False}, True, "all", (), "not_monitored"),
         ({"monitored": False, "ended": True}, True, "all", (), "already_in_arr"),
@@ -94,22 +103,39 @@ def test_monitor_turns_a_movie_on_and_searches_once(rest, unmonitored, radarr):
     assert (entry["state"], entry["routing"], entry["last_check"]) == ("routed", "not_monitored", seen)
 
 
+def test_an_unreleased_movie_is_monitored_without_a_search(unmonitored, radarr, operator):
+    radarr.titles[603]["isAvailable"] = False
+    assert monitor(unmonitored, operator).reason == "monitored"
+    assert [route for route, _ in radarr.writes] == ["movie/editor"]
+
+
+def test_a_library_that_monitors_nothing_is_neither_routed_nor_trouble(
+    matrix, library_on, radarr, operator, monkeypatch
+):
+    told = []
+    monkeypatch.setattr(events, "listeners", [told.append])
+    routing = classify(matrix.pk, library_on(radarr, monitor="none", monitor_existing=True).pk, operator)
+    assert (routing.routed, routing.message) == (
+        False,
+        "The Matrix (1999): saved to Library, which does not monitor it.",
+    )
+    assert (radarr.titles[603]["monitored"], told, needing_attention(operator, 10)) == (False, [], [])
+    assert monitor(routing.classification, operator).reason == "monitored"
+    assert check(routing.classification, operator).routed
+
+
 @pytest.mark.parametrize(
-    ("seasons", "reason", "search"),
-    [
-        ((3,), "monitored", {"name": "SeasonSearch", "seriesId": 1, "seasonNumber": 3}),
-        ((3, 4), "monitored", {"name": "MissingEpisodeSearch", "seriesId": 1}),
-        ((3, 9), "season_not_listed", {"name": "SeasonSearch", "seriesId": 1, "seasonNumber": 3}),
-    ],
+    ("seasons", "reason"), [((3,), "monitored"), ((3, 4), "monitored"), ((3, 9), "season_not_listed")]
 )
-def test_monitor_turns_on_later_seasons_alone(ask_for, shows, sonarr, operator, seasons, reason, search):
+def test_monitor_turns_on_later_seasons_alone(ask_for, shows, sonarr, operator, seasons, reason):
     sonarr.has(SERIES, PATH, monitors=[1])
     assert monitor(ask_for(shows, *seasons).classification, operator).reason == reason
     expected = [1, *(number for number in seasons if number != 9)]
     assert [each["seasonNumber"] for each in sonarr.titles[SERIES]["seasons"] if each["monitored"]] == expected
     assert episodes_on(sonarr) == sorted(expected * 2)
-    assert [route for route, _ in sonarr.writes] == ["seasonpass", "episode/monitor", "command"]
-    assert sonarr.writes[-1][1] == search
+    assert [route for route, _ in sonarr.writes[:2]] == ["seasonpass", "episode/monitor"]
+    searches = [{"name": "SeasonSearch", "seriesId": 1, "seasonNumber": number} for number in expected[1:]]
+    assert [body for _, body in sonarr.writes[2:]] == searches
 
 
 def test_a_season_that_is_on_is_not_routed_while_its_episodes_are_off(ask_for, shows, sonarr, operator):
@@ -174,13 +200,13 @@ def test_two_presses_make_one_attempt(unmonitored, radarr, operator):
 
 def test_an_attempt_that_was_cut_off_is_unconfirmed_until_a_later_check(unmonitored, radarr, operator):
     monitor_later(unmonitored, operator)
-    assert claim_work() == unmonitored
-    assert claim_work() is None
+    assert claim_work([]) == unmonitored
+    assert claim_work([]) is None
     assert check(Classification.objects.get(), operator).reason == "still_working"
     assert standing() == ("unconfirmed", "manual_routing_pending")
     Classification.objects.update(busy_until=timezone.now())
     assert check(Classification.objects.get(), operator).reason == "not_monitored"
     assert radarr.writes == []
     monitor_later(unmonitored, operator)
-    do_work(claim_work())
+    do_work(claim_work([]))
     assert standing() == ("routed", "monitored")

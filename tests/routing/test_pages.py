@@ -55,7 +55,7 @@ def test_every_page_keeps_text_as_text_and_hides_the_key(site, admin, library_on
     rule = save_rule(Rule(), name=HOSTILE, library=library, requesters=[HOSTILE])
     done, _ = (add_request(media_type="movie", title=HOSTILE, tmdb_id=603, requester=HOSTILE) for _ in range(2))
     past = classify(done.pk, library.pk, rule).classification
-    cancel_request(add_request(media_type="movie", title=HOSTILE).pk)
+    cancel_request(add_request(media_type="movie", title=HOSTILE).pk, admin)
     for path in (
         *(f"?with={done.pk}", "/dismissed"),
         *("", "/search?media_type=movie&term=img", "/history", f"/history/{past.pk}", "/rules", f"/rules/{rule.pk}"),

@@ -247,8 +247,11 @@ def test_a_library_that_wants_everything_gets_future_seasons_too(reason_for, sho
         ({"monitored": False}, [1], "seasons_not_monitored"),
     ],
 )
-def test_a_series_that_is_there_must_monitor_the_chosen_seasons(reason_for, shows, sonarr, fields, seasons, reason):
+def test_a_series_that_is_there_must_monitor_the_chosen_seasons(
+    reason_for, library_on, sonarr, fields, seasons, reason
+):
     sonarr.has(81189, "/tv/Breaking Bad", **fields)
+    shows = library_on(sonarr, monitor_existing=False)
     assert reason_for(series(tvdb_id=81189, seasons=seasons), shows) == reason
     assert sonarr.methods == ["GET"]
 

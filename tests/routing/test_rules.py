@@ -96,7 +96,7 @@ def test_the_first_rule_in_force_suggests_and_says_why(api, admin, rest, movies,
     assert suggestion()["library_id"] == movies.pk
     save_library(movies, is_active=False)
     assert suggestion()["library_id"] == kids.pk
-    assert radarr.methods == ["GET"]
+    assert [call.route for call in radarr.calls] == ["movie/lookup", "movie"]
 
 
 def test_years_in_the_wrong_order_are_refused(api, admin, movies):
@@ -155,9 +155,9 @@ def test_turning_something_back_on_does_not_route_what_piled_up(kids, radarr, pa
     assert Classification.objects.get().request == new
 
 
-def test_a_restored_request_waits_for_a_person(movies, radarr):
+def test_a_restored_request_waits_for_a_person(movies, radarr, operator):
     rule(movies, is_automatic=True)
-    restore_request(cancel_request(spirited_away().pk).pk)
+    restore_request(cancel_request(spirited_away().pk, operator).pk)
     run_rules()
     assert MediaRequest.objects.get().status == "pending"
 

@@ -76,6 +76,16 @@ def test_missed_requests_are_picked_up_once_each(connected, seerr):
     assert set(seerr.methods) == {"GET"}
 
 
+def test_a_missed_approval_undoes_a_decline_but_an_outdated_list_does_not(connected, seerr):
+    receive(seerr_notice())
+    seerr.ask(1)
+    reading = Racer(read_seerr, pause_at="AS .a. FROM .kandev_routing_mediarequest")
+    receive(seerr_notice("MEDIA_DECLINED"))
+    assert reading.result() == {1: "cancelled"}
+    seerr.ask(1)
+    assert read_seerr() == {1: "pending"}
+
+
 def test_a_long_outage_is_read_page_by_page_and_a_failure_loses_nothing(connected, seerr):
     receive(seerr_notice(request_id=1))
     for number in range(1, PAGE + 3):

@@ -140,6 +140,7 @@ def test_each_route_needs_its_permission(api, rest, stranger):
         *("GET queue/tasks", "POST queue/tasks", "POST queue/tasks/1/classify", "POST queue/tasks/1/cancel"),
         *("GET routing/history", "POST routing/history/1/check", "POST routing/history/1/reprocess"),
         *("POST routing/history/1/monitor", "GET routing/history/1/resolve", "POST queue/tasks/1/restore"),
+        "POST routing/history/1/refile",
         *("GET routing/lookup", "GET routing/health", "GET routing/libraries", "GET routing/rules"),
     ]
     for_admins = [

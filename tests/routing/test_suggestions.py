@@ -8,14 +8,16 @@ import pytest
 from kandev_routing.arr import transport
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classifying import classify
+from kandev_routing.history import check
 from kandev_routing.holdings import claim_server, read_again, read_holdings
-from kandev_routing.intake import add_request
+from kandev_routing.intake import add_request, correct_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Classification, Holdings, MediaRequest, Rule
 from kandev_routing.patterns import Precedents, traits_of
 from kandev_routing.rules import conditions_met
 from kandev_routing.suggestions import Adviser
 from tests.support.fake_arr import EVERYTHING, MADE_UP_IDS, Reply
+from tests.support.forms import browser_of
 from tests.support.made_up_history import file_history, made_up_request, score
 from tests.support.races import Racer
 
@@ -71,8 +73,10 @@ def looked_up(tmdb_id=129, **fields):
     ],
 )
 def test_it_speaks_only_when_sure(history, asked, expected):
-    precedents = Precedents((library, traits_of(details)) for count, library, details in history for _ in range(count))
-    found = precedents.pattern_for(traits_of(asked))
+    precedents = Precedents(
+        (library, traits_of(details, "")) for count, library, details in history for _ in range(count)
+    )
+    found = precedents.pattern_for(traits_of(asked, ""))
     assert (found and (found.library_id, found.agreeing, found.total)) == expected
 
 
@@ -116,6 +120,35 @@ def test_each_choice_counts_at_once_and_each_title_once(anime, operator):
     assert [choose(number) for number in (1, 2, 3, 3)] == [None] * 4
     read_holdings(claim_server())
     assert choose(4).why == "4 of 4 titles like this went to Anime."
+
+
+def test_only_a_routing_that_arrived_counts_and_no_rule_for_everything_is_offered(api, admin, anime, radarr):
+    radarr.script("POST", "movie", *[Reply(400)] * 4)
+    failed = [classify(looked_up(MADE_UP_IDS + number).pk, anime.pk, admin).classification for number in range(4)]
+    request, manage, rule = looked_up(MADE_UP_IDS + 99), api(admin), {"library_id": anime.pk}
+    assert Adviser().suggest(request) is None
+    assert manage.post("/api/routing/rules/preview", rule).json()["agreed"] == 0
+    for past in failed:
+        radarr.has(past.request.tmdb_id, f"/kids/{past.pk}")
+        check(past, admin)
+    page = browser_of(admin).get("/routing").text
+    assert ("4 of 4 titles like this went to Anime." in page, "Make it a rule" in page) == (True, False)
+    assert {manage.post("/api/routing/rules/adopt", rule | more).status_code for more in ({}, {"is_4k": False})} == {
+        400
+    }
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [(Reply(503), "no server gave a usable"), (Reply(401), "refused the API key"), (Reply(200, []), "knows no title")],
+)
+def test_a_row_says_why_its_lookup_failed_until_one_works(admin, anime, radarr, reply, words):
+    radarr.script("GET", "movie/lookup", reply)
+    request = looked_up()
+    assert words in browser_of(admin).get("/routing").text
+    correct_request(request.pk)
+    apply_rules(claim_request())
+    assert words not in browser_of(admin).get("/routing").text
 
 
 @pytest.mark.one_database

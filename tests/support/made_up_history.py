@@ -59,7 +59,9 @@ def file_history(count, seed, noise=0.05):
         request.status, name = "completed", habit(request)
         if random.random() < noise:
             name = random.choice([other for other in LIBRARIES if other != name])
-        history.append(Classification(request=request, library=libraries[name], library_name=name))
+        history.append(
+            Classification(request=request, library=libraries[name], library_name=name, routing="no_mapping")
+        )
     MediaRequest.objects.bulk_create(requests)
     Classification.objects.bulk_create(history)
 

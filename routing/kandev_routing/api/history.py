@@ -11,7 +11,12 @@ from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Text, page_of, validated
 from kandev_routing import history, monitoring
 from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
-from kandev_routing.api.tasks import LookupHitSerializer, MediaRequestSerializer
+from kandev_routing.api.tasks import (
+    ClassifiedSerializer,
+    LibraryChoiceSerializer,
+    LookupHitSerializer,
+    MediaRequestSerializer,
+)
 from kandev_routing.models import MAX_ID, Classification, MediaRequest, Observation
 from kandev_routing.reasons import State
 
@@ -36,6 +41,9 @@ class ClassificationSerializer(Strict):
     explanation = Text()
     state = Choice(State.choices, help_text="By the recorded reason, or by a later check that reached the server.")
     under_way = serializers.BooleanField(help_text="It is unconfirmed only because the attempt has not ended.")
+    other_library_id = serializers.IntegerField(
+        source="other_library.pk", allow_null=True, help_text="The library that turned out to have the title."
+    )
     last_check = ObservationSerializer(allow_null=True)
     reprocessed_as: Any = serializers.PrimaryKeyRelatedField(many=True, read_only=True, help_text="Task ids.")
 
@@ -43,16 +51,8 @@ class ClassificationSerializer(Strict):
         model = Classification
         fields = (
             *("id", "task_id", "title", "library_id", "library_name", "method", "operator", "rule_name"),
-            *(
-                "routing",
-                "explanation",
-                "state",
-                "last_check",
-                "metadata",
-                "recorded_at",
-                "under_way",
-                "reprocessed_as",
-            ),
+            *("routing", "explanation", "state", "last_check", "metadata", "recorded_at", "under_way"),
+            *("reprocessed_as", "other_library_id"),
         )
 
 
@@ -120,3 +120,11 @@ class History(viewsets.ReadOnlyModelViewSet[Classification]):
         """Queue the title again as a new task, with any ids corrected."""
         again = history.reprocess(self.get_object(), **validated(CorrectedIdsSerializer, request.data))
         return Response(MediaRequestSerializer(again).data, 201)
+
+    @extend_schema(request=LibraryChoiceSerializer, responses={202: ClassifiedSerializer})
+    @action(detail=True, methods=["post"])
+    def refile(self, request: Request, pk: int) -> Response:
+        """Reprocess the title into `other_library_id`, which already has it. History gets the outcome."""
+        choice = validated(LibraryChoiceSerializer, request.data)
+        routing = history.refile(self.get_object(), choice["library_id"], signed_in(request))
+        return Response(ClassifiedSerializer(routing).data, 202)

@@ -15,23 +15,24 @@ from kandev_routing import intake
 from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
 from kandev_routing.classifying import classify, classify_later
 from kandev_routing.errors import InvalidLibraryId, TaskNotFound
-from kandev_routing.models import MAX_SEASON, MAX_SEASONS, MediaRequest, MediaType, RequestStatus, Rule
+from kandev_routing.models import MAX_SEASON, MAX_SEASONS, MediaRequest, MediaType, RequestStatus
 from kandev_routing.reasons import State
-from kandev_routing.rules import Suggestion, conditions_of, rules_in_force
+from kandev_routing.rules import Suggestion, conditions_of
 from kandev_routing.servers import search_titles
 from kandev_routing.suggestions import Adviser
 
 
 class SuggestionSerializer(serializers.Serializer[Any]):
     library_id = serializers.IntegerField(source="rule.library_id")
-    rule_id = serializers.IntegerField(source="rule.pk", allow_null=True, help_text="Null if it was learned.")
+    rule_id = serializers.IntegerField(source="rule.pk", allow_null=True, help_text="Null unless a rule made it.")
     why = Text()
     conditions = serializers.DictField(
         required=False, help_text="If it was learned: those of a rule that does the same."
     )
 
     def to_representation(self, instance: Suggestion) -> dict[str, Any]:
-        learned = {} if instance.rule.pk else {"conditions": conditions_of(instance.rule)}
+        is_learned = not (instance.rule.pk or instance.has_the_title)
+        learned = {"conditions": conditions_of(instance.rule)} if is_learned else {}
         return super().to_representation(instance) | learned
 
 
@@ -43,7 +44,15 @@ class MediaRequestSerializer(Strict):
 
     class Meta:
         model = MediaRequest
-        read_only_fields = ("status", "details", "payload", "created_at", "cancelled_at", "is_declined")
+        read_only_fields = (
+            "status",
+            "details",
+            "lookup_problem",
+            "payload",
+            "created_at",
+            "cancelled_at",
+            "is_declined",
+        )
         fields = ("id", *intake.FACTS, "suggestion", *read_only_fields)
         extra_kwargs = {"imdb_id": {"allow_null": True}}
 
@@ -51,12 +60,8 @@ class MediaRequestSerializer(Strict):
         return imdb_id or ""
 
     @cached_property
-    def rules(self) -> list[Rule]:
-        return list(rules_in_force())
-
-    @cached_property
     def adviser(self) -> Adviser:
-        return Adviser(self.rules)
+        return Adviser()
 
     @extend_schema_field(SuggestionSerializer(allow_null=True))
     def get_suggestion(self, request: MediaRequest) -> Any:

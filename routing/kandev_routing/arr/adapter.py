@@ -1,13 +1,14 @@
 """Makes each write at most once, and believes nothing but a fresh read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from kandev_routing.arr.client import Arr, ArrUnreachable
 from kandev_routing.arr.titles import Title
 from kandev_routing.arr.transport import Answer
-from kandev_routing.arr.wishes import Wish, fault_of, idle_episodes, idle_seasons
-from kandev_routing.models import Library, MediaRequest, MediaType, MovieMonitor, SeriesMonitor, Server
+from kandev_routing.arr.wishes import Wish, fault_of, holder_of, idle_episodes, idle_seasons
+from kandev_routing.models import MONITORS_FOR, Library, MediaRequest, MediaType, MovieMonitor, SeriesMonitor
 from kandev_routing.reasons import UNMONITORED, Reason
 
 DUPLICATE_CODES = ("MovieExistsValidator", "SeriesExistsValidator")
@@ -23,6 +24,8 @@ class Outcome:
     external_id: int | None = None
     # A write may have taken effect, or may yet.
     in_doubt: bool = False
+    # With WRONG_FOLDER: the library that has the title, if any does.
+    found_in: Library | None = None
 
     @property
     def standing(self) -> Reason:
@@ -44,28 +47,27 @@ def route(request: MediaRequest, library: Library) -> Outcome:
         return Outcome(Reason(error.code), external_id)
 
 
-def observe(request: MediaRequest, server: Server, root: str, external_id: int | None, monitor: str = "") -> Reason:
+def observe(request: MediaRequest, wish: Wish, external_id: int | None) -> Outcome:
     """Whether the title is there now, and will be fetched. It only reads."""
-    arr = Arr(server)
-    try:
-        if not (external_id := external_id or _external_id(arr, request)):
-            return _no_id(request)
-        if not (title := arr.find(external_id)):
-            return Reason.NOT_IN_ARR
-        return fault_of(arr, title, Wish(root, request.seasons, monitor)) or Reason.ALREADY_IN_ARR
-    except ArrUnreachable as error:
-        return Reason(error.code)
+    return _take_again(request, wish, external_id, monitor=False)
 
 
-def start_monitoring(request: MediaRequest, server: Server, wish: Wish, external_id: int | None) -> Outcome:
+def start_monitoring(request: MediaRequest, wish: Wish, external_id: int | None) -> Outcome:
     """Turn on what is wished for on a title that the server has, and search for it. It adds nothing."""
-    arr = Arr(server)
+    if wish.monitor == SeriesMonitor.NONE:
+        # A person has asked, so the library's "nothing" does not count.
+        wish = replace(wish, monitor=MONITORS_FOR[request.media_type].values[0])
+    return _take_again(request, wish, external_id, monitor=True)
+
+
+def _take_again(request: MediaRequest, wish: Wish, external_id: int | None, *, monitor: bool) -> Outcome:
+    arr = Arr(wish.server)
     try:
         if not (external_id := external_id or _external_id(arr, request)):
             return Outcome(_no_id(request))
         if not (title := arr.find(external_id)):
             return Outcome(Reason.NOT_IN_ARR)
-        return _take_existing(arr, title, wish, monitor=True, search=True)
+        return _take_existing(arr, title, wish, monitor=monitor, search=monitor)
     except ArrUnreachable as error:
         return Outcome(Reason(error.code))
 
@@ -90,7 +92,7 @@ def _no_id(request: MediaRequest) -> Reason:
 
 
 def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) -> Outcome:
-    wish = Wish(library.root_folder_path, request.seasons, library.monitor)
+    wish = Wish(arr.server, library.root_folder_path, request.seasons, library.monitor)
     if present := arr.find(external_id):
         return _take_existing(arr, present, wish, monitor=library.monitor_existing, search=library.search_on_add)
 
@@ -121,13 +123,13 @@ def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) ->
         return _not_done(answer, Reason.ARR_ADD_FAILED)
     if duplicate:
         return _take_existing(arr, added, wish, monitor=library.monitor_existing, search=library.search_on_add)
-    return Outcome(fault_of(arr, added, wish, just_added=True) or Reason.ROUTED)
+    return _found(added, wish, fault_of(arr, added, wish, just_added=True) or Reason.ROUTED)
 
 
 def _take_existing(arr: Arr, title: Title, wish: Wish, *, monitor: bool, search: bool) -> Outcome:
     fault = fault_of(arr, title, wish)
     if fault not in UNMONITORED or not monitor:
-        return Outcome(fault or Reason.ALREADY_IN_ARR)
+        return _found(title, wish, fault or Reason.ALREADY_IN_ARR)
 
     seasons, episodes = idle_seasons(title, wish), idle_episodes(arr, title, wish)
     answer: Answer | None = Answer(200, None)
@@ -146,9 +148,22 @@ def _take_existing(arr: Arr, title: Title, wish: Wish, *, monitor: bool, search:
         return _not_done(answer, Reason.MONITOR_REFUSED)
     # The seasons that Sonarr does list are still worth the search.
     worth_a_search = search and fault in (None, Reason.SEASON_NOT_LISTED)
-    if worth_a_search and not _is_success(arr.start_search(title, wish.missing_seasons(title))):
+    if worth_a_search and not all(_is_success(arr.start_search(title, each)) for each in _searches(title, wish)):
         return Outcome(Reason.SEARCH_NOT_STARTED)
-    return Outcome(fault or Reason.MONITORED)
+    return _found(changed or title, wish, fault or Reason.MONITORED)
+
+
+def _searches(title: Title, wish: Wish) -> Sequence[int | None]:
+    """List the seasons to search for. None stands for the whole title."""
+    # Radarr takes a search by its API for a person's own, and would fetch whatever passes for an unreleased movie.
+    if not title.is_available:
+        return []
+    seasons = wish.missing_seasons(title)
+    return seasons if wish.seasons or len(seasons) == 1 else [None]
+
+
+def _found(title: Title, wish: Wish, reason: Reason) -> Outcome:
+    return Outcome(reason, found_in=holder_of(title, wish.libraries) if reason == Reason.WRONG_FOLDER else None)
 
 
 def _not_done(answer: Answer | None, refused: Reason) -> Outcome:

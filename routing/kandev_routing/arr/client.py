@@ -127,14 +127,15 @@ class Arr:
     def monitor_episodes(self, ids: list[int]) -> Answer | None:
         return self._write("PUT", "episode/monitor", {"episodeIds": ids, "monitored": True})
 
-    def start_search(self, title: Title, seasons: list[int]) -> Answer | None:
+    def start_search(self, title: Title, season: int | None) -> Answer | None:
+        """Search for one season, or with None for all that the title monitors and lacks."""
         command: dict[str, Any]
         if self.server.kind == ServerKind.RADARR:
             command = {"name": "MoviesSearch", "movieIds": [title.id]}
-        elif len(seasons) == 1:
-            command = {"name": "SeasonSearch", "seriesId": title.id, "seasonNumber": seasons[0]}
-        else:
+        elif season is None:
             command = {"name": "MissingEpisodeSearch", "seriesId": title.id}
+        else:
+            command = {"name": "SeasonSearch", "seriesId": title.id, "seasonNumber": season}
         return self._write("POST", "command", command)
 
     def external_id(self, title: Title) -> int | None:

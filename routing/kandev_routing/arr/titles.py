@@ -27,17 +27,19 @@ class Title:
     id: int | None
     path: str
     monitored: bool
-    has_file: bool = False
-    is_4k: bool = False
-    quality_profile_id: int | None = None
+    # Radarr: the movie has reached its minimum availability.
+    is_available: bool
+    has_file: bool
+    is_4k: bool
+    quality_profile_id: int | None
     # Seasons with a file for every episode, and those with an episode that is neither on disk nor due.
-    complete: frozenset[int] = frozenset()
-    patchy: frozenset[int] = frozenset()
+    complete: frozenset[int]
+    patchy: frozenset[int]
     # A lookup gives these too.
-    ended: bool = False
-    studio: str = ""
-    network: str = ""
-    runtime: int | None = None
+    ended: bool
+    studio: str
+    network: str
+    runtime: int | None
 
     def __str__(self) -> str:
         return f"{self.title} ({self.year})" if self.year else self.title
@@ -68,6 +70,7 @@ def parse_title(item: dict[str, Any]) -> Title:
         id=positive_id(item.get("id")),
         path=text(item.get("path"), 4096),
         monitored=item.get("monitored") is not False,
+        is_available=item.get("isAvailable") is not False,
         has_file=item.get("hasFile") is True or bool(positive_id(item.get("movieFileId"))),
         is_4k=_resolution(item) >= 2160,
         quality_profile_id=positive_id(item.get("qualityProfileId")),

@@ -1,20 +1,31 @@
 """Whether a title on a server will bring what was asked for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from kandev_routing.arr.client import Arr
 from kandev_routing.arr.paths import is_below_root
 from kandev_routing.arr.titles import Title
-from kandev_routing.models import SeriesMonitor
+from kandev_routing.models import Library, SeriesMonitor, Server
 from kandev_routing.reasons import Reason
 
 
 @dataclass(frozen=True)
 class Wish:
+    server: Server
     root: str
     # The request's own. Without any, the library's `monitor` says what is wanted.
     seasons: list[int]
     monitor: str
+
+    @cached_property
+    def libraries(self) -> list[Library]:
+        return list(self.server.libraries.all())
+
+    def is_in_its_folder(self, title: Title) -> bool:
+        """Check that the title is below the root, and not in another library's folder inside that."""
+        inner = [each.root_folder_path for each in self.libraries if is_below_root(each.root_folder_path, self.root)]
+        return is_below_root(title.path, self.root) and not any(is_below_root(title.path, root) for root in inner)
 
     def missing_seasons(self, title: Title) -> list[int]:
         """Those that are wanted whole, and that the server lists but lacks files of."""
@@ -29,10 +40,25 @@ class Wish:
         return [number for number in wanted if number in title.seasons and number not in title.complete]
 
 
+def holder_of(title: Title, libraries: list[Library]) -> Library | None:
+    """Find which of a server's libraries has the title: the one with the innermost folder around it."""
+    around = [library for library in libraries if is_below_root(title.path, library.root_folder_path)]
+    roots = [library.root_folder_path for library in around]
+    nearest = [each for each in around if not any(is_below_root(root, each.root_folder_path) for root in roots)]
+    if len(nearest) > 1:
+        # Libraries that share a folder differ by their profile.
+        nearest = [library for library in nearest if library.quality_profile_id == title.quality_profile_id]
+    return nearest[0] if len(nearest) == 1 else None
+
+
 def fault_of(arr: Arr, title: Title, wish: Wish, *, just_added: bool = False) -> Reason | None:
-    if not is_below_root(title.path, wish.root):
+    if not wish.is_in_its_folder(title):
         return Reason.WRONG_FOLDER
-    if not title.monitored and _needs_monitoring(title, wish):
+    # Movies spell it the same.
+    if wish.monitor == SeriesMonitor.NONE and not wish.seasons:
+        fetches = title.monitored and (not title.seasons or any(title.seasons.values()))
+        return None if fetches or _has_it_all(title) else Reason.LEFT_UNMONITORED
+    if not title.monitored and (wish.missing_seasons(title) if wish.seasons else not _has_it_all(title)):
         return Reason.SEASONS_NOT_MONITORED if wish.seasons else Reason.NOT_MONITORED
     # Sonarr fills in a new series' episodes only after it has answered.
     if idle_seasons(title, wish) or (not just_added and idle_episodes(arr, title, wish)):
@@ -50,9 +76,5 @@ def idle_episodes(arr: Arr, title: Title, wish: Wish) -> list[int]:
     return [episode for number in doubtful for episode in arr.unmonitored_episodes(title, number)]
 
 
-def _needs_monitoring(title: Title, wish: Wish) -> bool:
-    if wish.seasons:
-        return bool(wish.missing_seasons(title))
-    has_it_all = title.has_file or (title.ended and title.seasons.keys() - {0} <= title.complete)
-    # Movies spell it the same.
-    return wish.monitor != SeriesMonitor.NONE and not has_it_all
+def _has_it_all(title: Title) -> bool:
+    return title.has_file or (title.ended and title.seasons.keys() - {0} <= title.complete)

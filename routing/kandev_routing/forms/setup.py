@@ -110,8 +110,6 @@ class LibraryForm(EditForm, Draft):
         super().__init__(data, library)
         self.problem = ""
         self.chosen_server = self._server_in(chosen)
-        if not library.pk:
-            self.initial["monitor_existing"] = True
         used = {"name", "server", "is_active"}
         if self.chosen_server:
             used |= self._offer_options(self.chosen_server)

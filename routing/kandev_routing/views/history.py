@@ -7,9 +7,10 @@ from django.core.paginator import Paginator
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
-from django_htmx.http import trigger_client_event
+from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Conflict
@@ -21,12 +22,12 @@ from kandev_routing.errors import InvalidState, NothingToMonitor
 from kandev_routing.forms.queue import IdsForm
 from kandev_routing.intake import id_names, restore_request, same_title
 from kandev_routing.models import Classification, MediaRequest, RequestStatus
-from kandev_routing.reasons import Reason, State
+from kandev_routing.reasons import AS_SET_UP, Reason, State
 from kandev_routing.views.base import operators_only, page, posted
 from kandev_routing.views.queue import place_in_queue, to_queue
 
-# The API counts a library that sends nothing as failed. The pages do not.
-SAVED_ONLY = "saved"
+# The API counts these as failed. The pages do not.
+AS_SET_UP_FILTERS = {"saved": Reason.NO_MAPPING, "unmonitored": Reason.LEFT_UNMONITORED}
 
 
 @require_safe
@@ -34,14 +35,14 @@ SAVED_ONLY = "saved"
 def listing(request: HttpRequest) -> HttpResponse:
     state, words = request.GET.get("state"), _words(request)
     found = Classification.objects.for_display()
-    if state == SAVED_ONLY:
-        found = found.filter(routing=Reason.NO_MAPPING)
+    if state in AS_SET_UP_FILTERS:
+        found = found.filter(latest_reason=AS_SET_UP_FILTERS[state])
     elif state in State.values:
-        found = found.in_state(state).exclude(routing=Reason.NO_MAPPING)
+        found = found.in_state(state).exclude(latest_reason__in=AS_SET_UP)
     if words:
         found = found.filter(request__folded_title__contains=words.casefold())
     shown = Paginator(found, 30).get_page(request.GET.get("page"))
-    states = [*State.choices, (SAVED_ONLY, _("Saved only"))]
+    states = [*State.choices, ("saved", _("Saved only")), ("unmonitored", _("Not monitored"))]
     return page(request, "history", tab="history", page=shown, states=states, state=state, words=words)
 
 
@@ -75,6 +76,7 @@ def entry(request: HttpRequest, pk: int) -> HttpResponse:
             return _reprocess(request, past=past, corrections=form.cleaned_data | title)
         found = _resolve(past, form.ids)
     others = Classification.objects.for_display().filter(request__in=same_title(past.request))[:10]
+    found["is_being_sent"] = history.is_being_sent(past)
     return page(request, "entry", tab="history", past=past, form=form, in_full=True, others=others, **found)
 
 
@@ -125,6 +127,16 @@ def monitor(request: HttpRequest, pk: int) -> HttpResponse:
         return _row(request, _past(pk), str(refusal.message))
     past = _past(pk)
     return _row(request, past, "" if past.under_way else past.latest_explanation)
+
+
+@require_POST
+@operators_only
+def refile(request: HttpRequest, pk: int, library_id: int) -> HttpResponse:
+    try:
+        routing = history.refile(_past(pk), library_id, signed_in(request))
+    except Conflict as refusal:
+        return _row(request, _past(pk), str(refusal.message))
+    return HttpResponseClientRedirect(reverse("routing-entry", args=[routing.classification.pk]))
 
 
 @require_safe

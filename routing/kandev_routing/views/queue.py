@@ -45,8 +45,9 @@ class Row:
     @property
     def learned_rule(self) -> str:
         """What "Make it a rule" sends, so that it keeps the rule that was shown."""
-        if not self.suggestion or (rule := self.suggestion.rule).pk:
+        if not (self.suggestion and self.suggestion.may_be_adopted):
             return ""
+        rule = self.suggestion.rule
         return json.dumps({"library_id": rule.library_id, **conditions_of(rule)})
 
 
@@ -63,7 +64,7 @@ def queue(request: HttpRequest, start: int = 0) -> HttpResponse:
     named = re.findall("[0-9]{1,15}", request.GET.get("with", ""))[-5 * SHOWN :]
     shown = list(MediaRequest.objects.filter(Q(pk__in=first[:SHOWN]) | Q(pk__in=named)).select_related("cancelled_by"))
     done = [each.pk for each in shown if each.status == RequestStatus.COMPLETED]
-    history = {past.request_id: past for past in Classification.objects.for_display().filter(request__in=done)}
+    history = {past.request_id: _latest(past) for past in Classification.objects.for_display().filter(request__in=done)}
     choices, adviser = {kind: _numbered_libraries(kind) for kind in MediaType.values}, Adviser()
     return page(
         request,
@@ -75,6 +76,13 @@ def queue(request: HttpRequest, start: int = 0) -> HttpResponse:
         has_libraries=any(choices.values()),
         search=SearchForm(),
     )
+
+
+def _latest(past: Classification) -> Classification:
+    """Follow a routing to the one that has taken its place."""
+    while (again := past.successor) and again.status == RequestStatus.COMPLETED:
+        past = Classification.objects.for_display().get(request=again)
+    return past
 
 
 def _numbered_libraries(media_type: str) -> list[tuple[int, Library]]:

@@ -26,7 +26,7 @@ class Routing(Scene):
     @cached_property
     def library_id(self):
         fields = {name: getattr(self, name) for name in ("server_id", "root_folder_path", "quality_profile_id")}
-        return self.post("routing/libraries", name=unique(), media_type="movie", **fields)["id"]
+        return self.post("routing/libraries", name=unique(), media_type="movie", monitor_existing=False, **fields)["id"]
 
     @cached_property
     def rule_id(self):
@@ -41,6 +41,20 @@ class Routing(Scene):
         self.world.radarr.has(self.tmdb_id, f"/movies/{self.tmdb_id}", monitored=False)
         route = f"queue/tasks/{self.media_request_id}/classify"
         return self.post(route, library_id=self.library_id)["classificationId"]
+
+
+class Misfiled(Routing):
+    """The title was sent to another library than the one that has it."""
+
+    @cached_property
+    def history_id(self):
+        self.world.radarr.has(self.tmdb_id, f"/movies/{self.tmdb_id}")
+        place = {"server_id": self.server_id, "root_folder_path": "/kids", "quality_profile_id": 1}
+        other = self.post("routing/libraries", name=unique(), media_type="movie", **place)["id"]
+        return self.post(f"queue/tasks/{self.media_request_id}/classify", library_id=other)["classificationId"]
+
+    def prepare(self):
+        assert self.library_id
 
 
 class Cancelled(Routing):

@@ -67,6 +67,11 @@ on(list, "click", "[data-monitors]", (button) => {
   act(button, `/api/routing/history/${button.dataset.monitors}/monitor`, { wait: false });
 });
 
+on(list, "click", "[data-refiles]", (button) => {
+  followed.add(rowOf(button));
+  act(button, `/api/routing/history/${button.dataset.refiles}/refile`, { library_id: Number(button.dataset.into) });
+});
+
 on(list, "click", "[data-dismisses]", async (button) => {
   const row = rowOf(button);
   if (!(await act(button, taskUrl(button, "cancel")))) return;
@@ -106,7 +111,7 @@ const STEPS = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
 /** @type {(row: HTMLElement, event: KeyboardEvent) => HTMLElement | null} */
 function targetOf(row, { key, target }) {
   if (key === "Enter") return target === row ? row.querySelector("[data-library].primary") : null;
-  return /^[1-9xmur]$/.test(key) ? row.querySelector(`[aria-keyshortcuts="${key}"]`) : null;
+  return /^[1-9xmurf]$/.test(key) ? row.querySelector(`[aria-keyshortcuts="${key}"]`) : null;
 }
 
 const firstOpen = () => rows().find((row) => row.querySelector("[data-dismisses]")) ?? rows()[0];
@@ -150,7 +155,8 @@ function update(row, fresh) {
     if (!part.isEqualNode(parts[index])) part.replaceWith(parts[index]);
   }
   row.toggleAttribute("data-final", "final" in fresh.dataset);
-  if (fresh.dataset.news && followed.delete(row)) announce(fresh.dataset.news, { error: !("final" in fresh.dataset) });
+  const error = !fresh.matches("[data-final], [data-as-set-up]");
+  if (fresh.dataset.news && followed.delete(row)) announce(fresh.dataset.news, { error });
 }
 
 async function redraw() {
