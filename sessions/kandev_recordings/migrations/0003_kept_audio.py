@@ -1,10 +1,11 @@
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import migrations, models
 
 
-def keep_erasure_dates(apps, schema_editor):
+def keep_erasure_dates(apps: Any, schema_editor: Any) -> None:
     """The speakers were told that their audio goes after 30 days, unless an admin had set a retention."""
     if settings.AUDIO_RETENTION_DAYS is None:
         apps.get_model("kandev_recordings", "Audio").objects.update(
@@ -12,14 +13,14 @@ def keep_erasure_dates(apps, schema_editor):
         )
 
 
-def add_recordings(apps, schema_editor):
+def add_recordings(apps: Any, schema_editor: Any) -> None:
     recording = apps.get_model("kandev_recordings", "Recording")
     lacking = apps.get_model("kandev_sessions", "Session").objects.filter(kind="recording", recording=None)
     rows = [recording(session_id=pk, added_at=start) for pk, start in lacking.values_list("pk", "started_at")]
     recording.objects.bulk_create(rows, batch_size=500)
 
 
-def pad_drafts(apps, schema_editor):
+def pad_drafts(apps: Any, schema_editor: Any) -> None:
     """Give a sentence that was saved without its words' times a null in their place."""
     drafts = apps.get_model("kandev_recordings", "Draft").objects
     for pk in list(drafts.values_list("pk", flat=True)):

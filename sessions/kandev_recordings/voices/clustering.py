@@ -100,7 +100,8 @@ def _needed_gaps(heard: Samples) -> Samples:
 
 
 def _members(labels: Labels) -> Samples:
-    return (labels[:, None] == np.unique(labels)).astype(np.float32)
+    members: Samples = (labels[:, None] == np.unique(labels)).astype(np.float32)
+    return members
 
 
 def _means(weighted: Samples, labels: Labels) -> Samples:
