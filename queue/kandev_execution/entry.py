@@ -1,8 +1,13 @@
-"""The first program in an agent's sandbox: `entry.py [LINK TARGET]... -- COMMAND...`. Standard library only."""
+"""The first program in a sandbox: `entry.py HOME [link|seed PLACE SOURCE]... -- COMMAND...`.
+
+Standard library only.
+"""
 
 # Pathlib would add to the start of every agent.
 
+import contextlib
 import ctypes
+import itertools
 import os
 import signal
 import struct
@@ -13,51 +18,80 @@ ASK_VERSION, FIRST_WITH_SCOPES = 1, 6
 ABSTRACT_SOCKETS = 1
 
 
+def landlock_version() -> int:
+    """Return a negative number if the kernel has no Landlock."""
+    return system_call(CREATE_RULESET, None, 0, ASK_VERSION)
+
+
 def blocks_abstract_sockets() -> bool:
-    return _call(CREATE_RULESET, None, 0, ASK_VERSION) >= FIRST_WITH_SCOPES
+    return landlock_version() >= FIRST_WITH_SCOPES
 
 
 def block_abstract_sockets() -> None:
     """They belong to the network, which is shared. Landlock keeps those from outside out of reach."""
     scopes = struct.pack("QQQ", 0, 0, ABSTRACT_SOCKETS)
-    ruleset = _call(CREATE_RULESET, scopes, len(scopes), 0)
-    if ruleset < 0 or _call(RESTRICT_SELF, ruleset, 0) < 0:
+    ruleset = system_call(CREATE_RULESET, scopes, len(scopes), 0)
+    if ruleset < 0 or system_call(RESTRICT_SELF, ruleset, 0) < 0:
         sys.exit(f"Landlock failed: {os.strerror(ctypes.get_errno())}")
 
 
-def _call(*arguments: int | bytes | None) -> int:
+def system_call(*arguments: int | bytes | None) -> int:
     longs = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
     return int(ctypes.CDLL(None, use_errno=True).syscall(*longs))
 
 
 def link(name: str, target: str) -> None:
-    """Made from in here, since the home is the agent's and may hold links of its own."""
-    if os.path.islink(name):
-        if os.readlink(name) == target:
-            return
-        os.unlink(name)
-    elif os.path.isfile(name):
-        # The agent renewed its token by replacing the link, and the old token may have died with that.
-        if os.access(target, os.W_OK) and os.path.getmtime(name) > os.path.getmtime(target):
-            with open(name, "rb") as renewed, open(target, "wb") as shared:
-                shared.write(renewed.read())
-        os.unlink(name)
-    os.makedirs(os.path.dirname(name), exist_ok=True)
-    os.symlink(target, name)
+    if not os.path.islink(name) or os.readlink(name) != target:
+        make_room(name)
+        # Another program of the task may be starting too.
+        with contextlib.suppress(FileExistsError):
+            os.symlink(target, name)
+
+
+def seed(name: str, source: str) -> None:
+    """Copy a file of the user's. What the task makes of it stays, until the user's own has changed."""
+    last_given, content = os.path.join(os.path.dirname(name), f".given{os.path.basename(name)}"), read(source)
+    if os.path.islink(name) or not os.path.exists(name) or read(last_given) != content:
+        for path in (name, last_given):
+            make_room(path)
+            with open(path, "wb") as file:
+                file.write(content)
+
+
+def read(path: str) -> bytes:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read()
+    return b""
+
+
+def make_room(name: str) -> None:
+    """Make the folders above it, and remove what an earlier start left in their place or in its own."""
+    for folder in itertools.accumulate(name.split("/")[:-1], os.path.join):
+        if os.path.islink(folder):
+            os.unlink(folder)
+        os.makedirs(folder, exist_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        os.rmdir(name) if os.path.isdir(name) and not os.path.islink(name) else os.unlink(name)
+
+
+def restore_signals() -> None:
+    """Python ignores these, and a program would inherit that."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def main(words: list[str]) -> None:
-    links, command = words[: words.index("--")], words[words.index("--") + 1 :]
+    (home, *steps), command = words[: words.index("--")], words[words.index("--") + 1 :]
     if blocks_abstract_sockets():
         block_abstract_sockets()
-    for name, target in zip(links[::2], links[1::2], strict=True):
-        try:
-            link(name, target)
-        except OSError as error:
-            print(f"{target} is shared, but not as {name}: {error.strerror}", file=sys.stderr)
-    # Python ignores these, and a program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    # Done from in here, since the home is the agent's and may hold links of its own.
+    with contextlib.chdir(home):
+        for verb, name, target in zip(steps[::3], steps[1::3], steps[2::3], strict=True):
+            try:
+                {"link": link, "seed": seed}[verb](name, target)
+            except OSError as error:
+                print(f"{target} is shared, but not as ~/{name}: {error.strerror}", file=sys.stderr)
+    restore_signals()
     try:
         os.execvp(command[0], command)
     except OSError as error:

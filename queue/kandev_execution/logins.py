@@ -1,38 +1,132 @@
-"""What each known agent needs from the user's home to stay signed in.
+"""Keeps a sandboxed agent signed in. It gets a copy of its login with no refresh token, which is renewed outside.
 
-A file is writable only if the agent renews its token there and it can name no command, hook or server.
+Nothing is ever copied back, so nothing inside can change the user's own login.
 """
 
+import asyncio
+import json
+import os
 import re
-from collections.abc import Sequence
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from kandev_execution.shares import Share
+from kandev_execution import processes, renewal
 
-# By the name of the package or program: the files to write, and the files and folders to read.
-LOGINS = {
-    "claude": ([".claude/.credentials.json"], [".claude/CLAUDE.md"]),
-    "codex": ([".codex/auth.json"], [".codex/config.toml", ".codex/AGENTS.md"]),
-    "gemini": ([".gemini/oauth_creds.json"], [".gemini/settings.json", ".gemini/google_accounts.json"]),
-    "opencode": (
-        [],
-        [
-            ".local/share/opencode/auth.json",
-            ".config/opencode/opencode.json",
-            ".config/opencode/opencode.jsonc",
-            ".cache/opencode/models.json",
-        ],
-    ),
-    "qwen": ([], [".qwen/oauth_creds.json", ".qwen/settings.json"]),
-    "copilot": ([], [".copilot/config.json"]),
-    "goose": ([], [".config/goose/config.yaml", ".config/goose/secrets.yaml"]),
-}
-LAUNCHERS = {"npx", "bunx", "pnpx", "node", "env"}
+POLL_SECONDS = 1
+RETRY_SECONDS = 30
+NETWORK_VARIABLE = re.compile(r"(?i).+_proxy|SSL_CERT_.+|" + "|".join(renewal.CERTIFICATES))
+# Some agents refuse a file in which this member is missing or empty.
+PLACEHOLDER = "kept-outside-the-sandbox"
 
 
-def login_of(command: Sequence[str]) -> list[Share]:
-    """Later words are the agent's own arguments, where another agent's name may be that of a model."""
-    names = (word.rpartition("/")[2] for word in command if not word.startswith("-") and "=" not in word)
-    program = next((name for name in names if name not in LAUNCHERS), "")
-    writable, readable = LOGINS.get(re.split("[-@]", program)[0], ([], []))
-    return [Share(Path.home() / name, name in writable) for name in [*writable, *readable]]
+@dataclass
+class Login:
+    # Its usual place below the home, which tells its format.
+    name: str
+    source: Path
+    copy: Path
+    # The profile's, for its proxy.
+    env: Mapping[str, str]
+    copied: Any = None
+
+    def update_copy(self) -> None:
+        """Copy what has changed. A file that is being written keeps its last copy."""
+        with suppress(OSError, ValueError):
+            login = json.loads(self.source.read_bytes()) if self.source.exists() else {}
+            if login != self.copied:
+                write_copy(self.copy, json.dumps(without_refresh_tokens(login)))
+                self.copied = login
+
+    @property
+    def seconds_left(self) -> float:
+        grant = renewal.GRANTS.get(self.name)
+        return grant.expiry(self.copied) - time.time() if grant else float("inf")
+
+
+@dataclass
+class Attempt:
+    process: subprocess.Popen[bytes]
+    login: Any
+    began: float = field(default_factory=time.monotonic)
+
+
+# The latest for each file. They only spare the provider repeated calls: the renewal takes its own lock.
+_attempts: dict[Path, Attempt] = {}
+# By the token of the agent that has the copies.
+_kept: dict[str, tuple[Sequence[Login], asyncio.Task[None]]] = {}
+
+
+def without_refresh_tokens(value: Any) -> Any:
+    if isinstance(value, list):
+        return [without_refresh_tokens(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    # OpenCode keeps a key that never expires under this name, as for GitHub Copilot.
+    if value.get("expires") == 0:
+        return value
+    kept = {name: without_refresh_tokens(each) for name, each in value.items() if not name.endswith("efreshToken")}
+    return kept | {name: PLACEHOLDER for name in ("refresh", "refresh_token") if value.get(name)}
+
+
+def write_copy(path: Path, text: str) -> None:
+    """Write by renaming, which follows no link that the agent has put there."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(os.fsencode(text))
+    Path(draft.name).replace(path)
+
+
+async def renew_and_copy(logins: Sequence[Login]) -> None:
+    """Wait only for a token that is all but spent. If it cannot be renewed, the agent says that it is signed out."""
+    for login in logins:
+        login.update_copy()
+        if login.seconds_left < renewal.EARLY_SECONDS:
+            process = _start_renewal(login)
+            while process.poll() is None and login.seconds_left < 60:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            login.update_copy()
+
+
+def keep_fresh(logins: Sequence[Login], token: str, agent: asyncio.subprocess.Process) -> None:
+    """Follow the user's files for as long as the agent lives, since one turn can outlast a token."""
+
+    async def follow() -> None:
+        try:
+            while agent.returncode is None:
+                await renew_and_copy(logins)
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            if _kept.get(token, [None])[0] is logins:
+                del _kept[token]
+
+    if logins:
+        _kept[token] = logins, asyncio.create_task(follow())
+
+
+async def renew_before_prompt(token: str) -> None:
+    """Do not wait for the next poll: the machine may just have woken."""
+    if token in _kept:
+        await renew_and_copy(_kept[token][0])
+
+
+def _start_renewal(login: Login) -> subprocess.Popen[bytes]:
+    last = _attempts.get(login.source)
+    if last and last.process.poll() is None:
+        return last.process
+    # A token that has expired since is worth a new try. One that merely has a short life is not.
+    is_new = last is None or (last.login != login.copied and login.seconds_left < 60)
+    if last and not is_new and time.monotonic() - last.began < RETRY_SECONDS:
+        return last.process
+    env = processes.inherited() | {name: value for name, value in login.env.items() if NETWORK_VARIABLE.fullmatch(name)}
+    env.pop(processes.MARK, None)
+    command = [sys.executable, "-P", "-m", renewal.__name__, login.name, str(login.source)]
+    # Not asyncio's, which kills a process when its loop ends. A failure is told in the server's own output.
+    process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, start_new_session=True)
+    _attempts[login.source] = Attempt(process, login.copied)
+    return process

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 # As the kernel has it.
 MAX_LINKS = 40
+# Only inside, where each process has its own.
+OWN_COPIES, OWN_PROGRAMS = Path("/run/kandev/copies"), Path("/run/kandev/bin")
 
 
 class Access(Enum):
@@ -39,9 +41,14 @@ class Mounts:
             if target and target != "/" and self._above(target) in (None, Access.NONE):
                 self.access.setdefault(target, Access.READ)
 
-    def replace(self, path: PurePath, source: PurePath) -> None:
-        """Show another file in this one's place, read-only."""
-        self.access[str(path)], self.stand_ins[str(path)] = Access.READ, str(source)
+    def replace(self, path: PurePath, source: PurePath, access: Access = Access.READ) -> None:
+        """Show another file in this one's place."""
+        self.access[str(path)], self.stand_ins[str(path)] = access, str(source)
+
+    def resolve(self, path: PurePath) -> Path | None:
+        """Return its real path, or None if it is missing or lies behind a link that agents can write."""
+        target, _links = self._trace(path)
+        return Path(target) if target else None
 
     def shows(self, real_path: PurePath) -> bool:
         return self.access_to(real_path) != Access.NONE
@@ -78,7 +85,12 @@ class Mounts:
         return any(path.startswith(f"{folder}/") for path, access in self.access.items() if access != Access.NONE)
 
     def _follow(self, path: PurePath) -> str | None:
-        """Its real path, noting each link on the way. None if it is missing, or a link is one that agents can write."""
+        """Resolve it, and keep each link on the way, so that it is found by the same name inside."""
+        target, links = self._trace(path)
+        self.links |= links
+        return target
+
+    def _trace(self, path: PurePath) -> tuple[str | None, dict[str, str]]:
         reached, names, links = "", str(path).split("/")[::-1], {}
         for _link in range(MAX_LINKS):
             while names and not os.path.islink(step := os.path.normpath(f"{reached}/{names[-1]}")):
@@ -87,14 +99,11 @@ class Mounts:
             if not names:
                 break
             if self._above(step) == Access.WRITE:
-                return None
+                return None, {}
             target = links[step] = os.readlink(step)
             names[-1:] = target.split("/")[::-1]
             reached = "" if target.startswith("/") else reached
-        if names or not os.path.exists(reached):
-            return None
-        self.links |= links
-        return reached
+        return (None, {}) if names or not os.path.exists(reached) else (reached, links)
 
 
 def _parents(path: str) -> Iterator[str]:

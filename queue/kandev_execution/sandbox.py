@@ -16,10 +16,14 @@ import psutil
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
-from kandev_execution import processes, toolchains
+from kandev.core.text import new_id
+from kandev_execution import logins, processes, toolchains
 from kandev_execution.git_folders import git_folders_in
-from kandev_execution.logins import login_of
+from kandev_execution.home import Home
+from kandev_execution.known_agents import KnownAgent, known_agent
+from kandev_execution.missing import Missing, find_missing
 from kandev_execution.mounts import Access, Mounts
+from kandev_execution.npx import installed_command
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
 
 ENTRY = Path(__file__).with_name("entry.py")
@@ -30,13 +34,18 @@ CONFINED = (
     *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"),
 )
 PLAIN_GIT = ("--no-replace-objects", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
-# All that is kept of the server's environment.
+# What every program keeps of the server's environment. `Home` adds what tools and agents need.
 PASSED = {
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "USER", "LOGNAME", "SHELL"),
     *(name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")),
-    *("JAVA_HOME", "GOROOT", *toolchains.CERTIFICATES),
+    *("NODE_USE_ENV_PROXY", *toolchains.CERTIFICATES),
 }
-HOMES = ("HOME", "TMPDIR", *(f"XDG_{kind}_HOME" for kind in ("CACHE", "CONFIG", "DATA", "STATE")))
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+APPARMOR_CURE = (
+    "sudo apt install apparmor-profiles"
+    " && sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/"
+    " && sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
 
 _working: set[str] = set()
 
@@ -56,6 +65,8 @@ class Sandbox:
     stand_ins: tuple[tuple[Path, Path], ...] = ()
     # For Kandev's own git: a file of settings that outrank the repository's, which the agent can change.
     git_settings: Path | None = None
+    # The workspace's own folder, for which an agent may have settings.
+    workspace: Path | None = None
 
     def sharing(self, *shares: Share) -> "Sandbox":
         return replace(self, shares=(*self.shares, *shares))
@@ -63,15 +74,36 @@ class Sandbox:
     async def spawn(
         self, command: Sequence[str], folder: Path, token: str, env: Mapping[str, str], **streams: Any
     ) -> asyncio.subprocess.Process:
-        words, inside = await asyncio.to_thread(self._prepare, command, folder, token, env)
-        with _kept_from_ps(words) as file:
-            return await asyncio.create_subprocess_exec(
-                *(_bubblewrap(), "--args", str(file.fileno()), *inside),
+        await asyncio.to_thread(require_sandbox)
+        if not shutil.which(folder / command[0] if "/" in command[0] else command[0], path=env.get("PATH")):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        agent = known_agent(command)
+        command = await installed_command(command, folder, token, await asyncio.to_thread(self._safe_outside, env))
+        home = await asyncio.to_thread(self._furnish_home, agent, command, token, env)
+        await logins.renew_and_copy(home.logins)
+        variables = {"HOME": str(self.home), **home.variables, **processes.mark(token)}
+        options = [*CONFINED, *home.mounts.arguments(), "--chdir", str(folder), *_setting(variables)]
+        entry = [sys.executable, "-I", "-S", str(ENTRY), str(self.home), *home.entry_arguments()]
+        with _kept_from_ps(options) as file:
+            process = await asyncio.create_subprocess_exec(
+                *(_bubblewrap(), "--args", str(file.fileno()), *entry, "--", *command),
                 env=processes.mark(token),
                 pass_fds=[file.fileno()],
                 start_new_session=True,
                 **streams,
             )
+        logins.keep_fresh(home.logins, token, process)
+        return process
+
+    def missing_for(self, command: Sequence[str], env: Mapping[str, str], error: str) -> list[Missing]:
+        """List what this agent has outside and lacks in here. `error` is what it said, if it did not start."""
+        agent, token = known_agent(command), new_id()
+        try:
+            home = self._furnish_home(agent, command, token, env)
+            home.variables = {name: os.environ[name] for name in PASSED & set(os.environ)} | home.variables
+            return find_missing(home, agent, [*command, *error.split()], self.workspace)
+        finally:
+            shutil.rmtree(processes.scratch_folder(token), ignore_errors=True)
 
     def end(self, token: str, noted: Iterable[psutil.Process] = ()) -> None:
         # When bubblewrap ends, all inside are killed at once, and git would leave its locks behind.
@@ -112,40 +144,30 @@ class Sandbox:
     def access(self) -> Callable[[Path], Access]:
         return self._mounts([]).access_to
 
-    def _prepare(
-        self, command: Sequence[str], folder: Path, token: str, env: Mapping[str, str]
-    ) -> tuple[list[str], list[str]]:
-        """Bubblewrap's options, and the command for it."""
-        require_sandbox()
-        if not shutil.which(folder / command[0] if "/" in command[0] else command[0], path=env.get("PATH")):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        attachments = processes.scratch_folder(token)
-        for own in (attachments, self.home):
-            own.mkdir(parents=True, exist_ok=True)
-        from_home = [*login_of(command), *map(Share, toolchains.managed()), *self.shares]
-        whole = replace(self, shares=(*from_home, Share(self.home, writable=True, private=True), Share(attachments)))
-        mounts = whole._mounts(toolchains.system())
-        whole._protect_git_folders(mounts, cached=False)
-        mounts.offer([*toolchains.own_python(), *toolchains.program_of(command, env.get("PATH"))])
-        # A profile may name a home of its own, which counts only if it is shared.
-        writable = [share.path for share in self.shares if share.writable]
-        env = {
+    def _safe_outside(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Drop each variable that names a place which the sandbox can write, such as a home with its own .npmrc."""
+        access_to = self.access()
+        return {
             name: value
             for name, value in env.items()
-            if name not in HOMES or any(Path(value).is_relative_to(path) for path in writable)
+            if not any(
+                access_to(real(Path(path))) == Access.WRITE for path in value.split(os.pathsep) if path[:1] == "/"
+            )
         }
-        variables = {"HOME": str(self.home), **env, **processes.mark(token)}
-        options = [*CONFINED, *mounts.arguments(), "--chdir", str(folder), *_setting(variables)]
-        return options, [sys.executable, "-I", "-S", str(ENTRY), *self._home_links(from_home), "--", *command]
 
-    def _home_links(self, shares: list[Share]) -> Iterator[str]:
-        """What is shared from the user's home is found at the same place in the sandbox's."""
-        private = [*data_folders(), *self.hidden]
-        for path in sorted({share.path for share in shares if share.path.exists()}):
-            home = next((home for home in (Path.home(), real(Path.home())) if path.is_relative_to(home)), None)
-            if home and not any(path.is_relative_to(each) for each in private):
-                private.append(path)
-                yield from (str(self.home / path.relative_to(home)), str(path))
+    def _furnish_home(self, agent: KnownAgent, command: Sequence[str], token: str, env: Mapping[str, str]) -> Home:
+        scratch = processes.scratch_folder(token)
+        for own in (scratch, self.home):
+            own.mkdir(parents=True, exist_ok=True)
+        whole = self.sharing(Share(self.home, writable=True, private=True), Share(scratch))
+        program = toolchains.program_of(command, env.get("PATH"))
+        mounts = whole._mounts([*toolchains.system(), *toolchains.own_python()], program)
+        whole._protect_git_folders(mounts, cached=False)
+        home = Home(mounts, env, scratch)
+        home.add_tools()
+        home.add_agent(agent, self.workspace)
+        home.add_shares(self.shares, self.hidden)
+        return home
 
     def _protect_git_folders(self, mounts: Mounts, *, cached: bool) -> None:
         """Make the repositories in shared folders read-only, or an agent could move their branches and add hooks."""
@@ -158,13 +180,18 @@ class Sandbox:
                 if mounts.access_to(path) == Access.WRITE:
                     mounts.share(path, Access.READ)
 
-    def _mounts(self, system: list[Path]) -> Mounts:
+    def _mounts(self, system: list[Path], program: Sequence[Path] = ()) -> Mounts:
         if real(self.folder) in {Path("/"), *user_homes(), *data_folders()}:
             raise SandboxUnavailable(
                 _("A sandbox in %s would hide nothing. Give the workspace another folder.") % self.folder
             )
         mounts = Mounts()
         mounts.hide([*user_homes(), *data_folders(), *self.hidden, *toolchains.private_settings()])
+        private = [
+            *toolchains.private_parts(tools := toolchains.toolchains()),
+            *toolchains.private_parts(tuple(program)),
+        ]
+        mounts.hide(path for path in private if not real(path).is_relative_to(real(self.folder)))
         mounts.share(self.folder, Access.WRITE)
         # Writable ones first, so that no link in one of them is followed.
         for share in sorted(self.shares, key=lambda share: (not share.writable, share.path)):
@@ -175,7 +202,7 @@ class Sandbox:
         for path in [*search_path(), *toolchains.own_python()]:
             if real(self.folder) in path.parents:
                 mounts.share(path, Access.READ)
-        mounts.offer([*system, *toolchains.toolchains()])
+        mounts.offer([*system, *tools, *program])
         return mounts
 
 
@@ -198,6 +225,9 @@ def require_sandbox() -> None:
         failure = done.returncode and (done.stderr.decode(errors="replace").strip()[-300:] or done.returncode)
     except (OSError, subprocess.TimeoutExpired) as error:
         failure = str(error)
+    if failure and APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1":
+        text = _("The sandbox cannot start on the server (%(cause)s), since AppArmor forbids it. To allow it: %(cure)s")
+        raise SandboxUnavailable(text % {"cause": failure, "cure": APPARMOR_CURE})
     if failure:
         text = _(
             "The sandbox cannot start on the server (%s). It needs bubblewrap 0.8 or later, and user namespaces "

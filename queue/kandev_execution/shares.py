@@ -52,7 +52,7 @@ def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         if not typed.is_absolute() or not os.path.exists(typed):
             raise Invalid(_("Cannot share %s. Give the full path of a file or folder on the server.") % text)
         path = real(typed)
-        if any(own.is_relative_to(path) for own in user_homes()) or overlaps(path, [*data_folders(), *KERNEL]):
+        if undoes_sandbox(path):
             raise Invalid(_("Sharing %s would undo the sandbox. Share only the files that the agent needs.") % text)
         if writable and _is_run_outside(path):
             refusal = _("Programs outside the sandbox run what they find in %s, so it can only be shared read-only.")
@@ -61,6 +61,10 @@ def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     if len(cleaned) > MAX_SHARES:
         raise Invalid(_("At most %d paths can be shared.") % MAX_SHARES)
     return [{"path": str(path), "writable": writable} for path, writable in cleaned.items()]
+
+
+def undoes_sandbox(path: Path) -> bool:
+    return any(own.is_relative_to(path) for own in user_homes()) or overlaps(path, [*data_folders(), *KERNEL])
 
 
 def _is_run_outside(path: Path) -> bool:

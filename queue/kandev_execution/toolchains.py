@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 import sys
@@ -11,20 +12,38 @@ from pathlib import Path
 
 from django.conf import settings
 
-from kandev_execution.shares import SYSTEM, real, search_path, user_homes
+from kandev_execution.mounts import Access, Mounts
+from kandev_execution.shares import SYSTEM, overlaps, real, search_path, undoes_sandbox, user_homes
 
-# A folder with one of these is an installation, and nothing else.
-WHOLE = ("pyvenv.cfg", "conda-meta", "go.env", "jmods")
+# A folder with one of these was installed or unpacked, and is not somebody's own. All of it is needed.
+INSTALLED = re.compile(
+    r"(?i)licen[cs]e(\.\w+)?|copying|version|pyvenv\.cfg|conda-meta|go\.env|jmods|cellar|installs|versions"
+)
+# But for what its users put there. Homebrew's databases are in `var`.
+PRIVATE = re.compile(
+    r"(?i)var|.*(credential|secret|token|history).*|\.(condarc|env|netrc|npmrc|pypirc).*|(auth|config)\.\w+|.*\.key"
+)
 # Of any other folder above a `bin`, only these parts: ~/.cargo and ~/.docker also hold credentials.
-PARTS = ("lib", "lib64", "libexec", "include", "share", "versions", "version", "installs", "plugins")
-# What a version manager looks for in the home, by a name in its folder on PATH.
+PARTS = ("lib", "lib64", "libexec", "include", "share")
+# What a tool writes in its own folder. A task has its own.
+WRITTEN = ("cache", "downloads", "log", "tmp")
+# What a version manager looks for elsewhere in the home, by a name in its folder on PATH.
 MANAGED = {
-    ".cargo": [".rustup"],
-    ".asdf": [".asdf/installs", ".asdf/plugins", ".tool-versions"],
-    "mise": [".local/share/mise/installs", ".config/mise/config.toml"],
+    ".cargo": [".rustup/settings.toml", ".rustup/toolchains"],
+    ".asdf": [".tool-versions", ".asdfrc"],
+    "mise": [".config/mise/config.toml", ".tool-versions"],
     ".volta": [".volta/tools"],
 }
-CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"),
+    *("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"),
+)
+CERTIFICATE_FOLDERS = ("/etc/ssl", "/etc/pki", "/etc/ca-certificates")
+# Variables that tell where a tool is, or which version to run. Those that name a place to write are left out.
+LOCATION = re.compile(r"(?!CARGO_HOME|GOPATH|CONDA_PREFIX|XDG_|.*CACHE)\w*(ROOT|HOME|DIR|PREFIX|CELLAR|PATH)")
+VERSION = re.compile(r"(\w+ENV|ASDF_\w+|MISE_\w+)_VERSION|RUSTUP_TOOLCHAIN")
+# A search for links gives up after this many files.
+MAX_SEARCHED = 20_000
 
 
 def toolchains() -> tuple[Path, ...]:
@@ -41,12 +60,73 @@ def _toolchains(folders: tuple[tuple[Path, int], ...]) -> tuple[Path, ...]:
         if real(folder) not in (Path("/usr/bin"), Path("/usr/sbin")):
             with contextlib.suppress(OSError):
                 found += [path for link in folder.iterdir() if link.is_symlink() for path in _program(link)]
-    return tuple(dict.fromkeys(found))
+    return tuple(dict.fromkeys([*found, *_managed()]))
 
 
-def managed() -> list[Path]:
+def _managed() -> list[Path]:
     names = {part for folder in search_path() for part in folder.parts}
     return [Path.home() / path for name, paths in MANAGED.items() if name in names for path in paths]
+
+
+def private_parts(paths: tuple[Path, ...]) -> Iterator[Path]:
+    """Yield what a user has put at the top of the installations among these, and must not be read."""
+    for folder in _installations_among(paths):
+        for entry in _entries(folder):
+            if not entry.is_symlink() and (PRIVATE.fullmatch(entry.name) or _is_kept_from_others(entry, folder)):
+                yield Path(entry)
+        yield folder / "etc/npmrc"
+
+
+@lru_cache(maxsize=8)
+def _installations_among(paths: tuple[Path, ...]) -> list[Path]:
+    return [path for path in paths if _is_installed(path) and not overlaps(real(path), SYSTEM)]
+
+
+def in_home() -> Iterator[tuple[str, Path]]:
+    """Yield what the tools on PATH may look for below $HOME, each with its place there."""
+    paths = _managed()
+    for prefix in _installations_among(tuple(dict.fromkeys(folder.parent for folder in search_path()))):
+        # Part by part, so that the tool can write beside them.
+        paths += [Path(entry) for entry in _entries(prefix) if entry.name not in WRITTEN]
+    for path in paths:
+        home = next((home for home in (Path.home(), real(Path.home())) if path.is_relative_to(home)), None)
+        if home and (place := str(path.relative_to(home))).startswith(".") and os.path.exists(path):
+            yield place, path
+
+
+def user_packages() -> Iterator[tuple[str, Path]]:
+    """Yield where `pip install --user` has put packages, each with its place below the home."""
+    for folder in Path.home().glob(".local/lib/python3*/site-packages"):
+        yield str(folder.relative_to(Path.home())), folder
+
+
+def variables(mounts: Mounts) -> dict[str, str]:
+    """Return the server's variables that choose a version, or that name only what the sandbox can read."""
+
+    def is_readable(path: str) -> bool:
+        return path.startswith("/") and mounts.access_to(real(Path(path))) == Access.READ
+
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if VERSION.fullmatch(name)
+        or (LOCATION.fullmatch(name) and value and all(map(is_readable, filter(None, value.split(os.pathsep)))))
+    }
+
+
+def links_in(folder: Path) -> Iterator[Path]:
+    """Yield the links that lead out of a folder, and out of the folders that those lead to."""
+    waiting, inside = [real(folder)], [real(folder)]
+    for count, entry in enumerate(entry for each in waiting for entry in _entries(each)):
+        if count > MAX_SEARCHED:
+            return
+        if not entry.is_symlink():
+            waiting += [Path(entry)] * (entry.is_dir() and entry.name not in ("node_modules", ".git"))
+        elif not any((target := real(Path(entry))).is_relative_to(each) for each in [*inside, *SYSTEM]):
+            yield Path(entry)
+            if not undoes_sandbox(target):
+                waiting.append(target)
+                inside.append(target)
 
 
 @cache
@@ -85,17 +165,44 @@ def _installation(folder: Path) -> list[Path]:
         return [folder, *_packages(folder)]
     if prefix in user_homes() or prefix == Path("/"):
         return [folder]
-    if any(os.path.lexists(prefix / name) for name in WHOLE):
+    if _is_installed(prefix):
         return [folder, prefix]
     # ~/.local/share is where every program keeps its data.
     parts = [prefix / name for name in PARTS if (prefix.name, name) != (".local", "share")]
     return [folder, *(part for part in parts if real(part).is_relative_to(prefix))]
 
 
+def _is_installed(folder: Path) -> bool:
+    is_everyones = folder.name == ".local" or folder == Path("/") or real(folder) in user_homes()
+    return not is_everyones and any(INSTALLED.fullmatch(entry.name) for entry in _entries(folder))
+
+
+def _is_kept_from_others(entry: os.DirEntry[str], folder: Path) -> bool:
+    """Compare it with its folder, since a strict umask keeps everything from others."""
+    return bool(folder.stat().st_mode & ~entry.stat().st_mode & stat.S_IROTH)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError):
+        return list(os.scandir(folder))
+    return []
+
+
 def system() -> list[Path]:
     certificates = [Path(os.environ[name]) for name in CERTIFICATES if os.environ.get(name, "").startswith("/")]
     # On most systems, the resolver's file is a link into /run.
-    return [*SYSTEM, Path("/etc/resolv.conf"), *certificates]
+    return [*SYSTEM, Path("/etc/resolv.conf"), *certificates, *_certificate_links(*certificates)]
+
+
+@cache
+def _certificate_links(*named: Path) -> list[Path]:
+    """On openSUSE they lead into /var/lib. A link to a key leads to something that not everybody can read."""
+    links = (link for folder in [*map(Path, CERTIFICATE_FOLDERS), *named] for link in links_in(folder))
+    return [
+        link
+        for link in links
+        if link.exists() and all(each.stat().st_mode & stat.S_IROTH for each in (link, link.parent))
+    ]
 
 
 def system_for_git() -> list[Path]:

@@ -22,6 +22,8 @@ from kandev_workflow.tools.door import over_http
 START_SECONDS = 300
 # How long an agent that has printed something other than ACP still gets to answer.
 GARBAGE_SECONDS = 15
+# Those of Codex, of Goose, and of the rest.
+ASKING_MODES = ("read-only", "approve", "default")
 CLIENT = schema.Implementation(name="kandev", version="1")
 CAPABILITIES = schema.ClientCapabilities(
     elicitation=schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities()),
@@ -92,6 +94,8 @@ class Agent:
                 resumed = await self._sign_in_and_open(earlier_id, tools or [])
                 if self.pipe.launch.mode:
                     await self._set(self.mode, self._starting_mode(self.pipe.launch.mode))
+                elif self.pipe.launch.asks:
+                    await self._set(self.mode, next(filter(None, map(self.mode.find, ASKING_MODES)), ""))
         except AgentError as error:
             if self.pipe.process.returncode and LOST_A_RACE.search(self.pipe.last_output):
                 raise LostRace(error) from None

@@ -15,6 +15,7 @@ from kandev.core.resources import Resource
 from kandev_queue.actions import authorize
 from kandev_queue.api import Incarnation, claimed_identity
 from kandev_queue.payloads import Payload
+from kandev_runner.agent_shares import add_share
 from kandev_runner.offers import offer_of
 from kandev_runner.orders import launch_of
 from kandev_runner.permissions import answer_permission
@@ -62,9 +63,21 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
         return save_profile(instance, **validated_data)
 
 
+class MissingInside(Payload):
+    kind = Choice(["path", "variable", "tokens"], help_text="With `tokens`, the file is there without them.")
+    name = Text()
+    named_in = Text(help_text="The file of settings that names it, if one does.")
+
+
 class SandboxTest(Payload):
     ok = Flag()
     error = Text(allow_null=True)
+    missing = MissingInside(many=True)
+
+
+class NewShare(Payload):
+    path = Text(max_length=4096, required=False)
+    variable = Text(max_length=200, required=False, help_text="One of the server's, to copy to the profile.")
 
 
 class AgentTest(Payload):
@@ -94,6 +107,12 @@ class AgentViewSet(Resource):
         launch, sandbox = launch_of(self.get_object()), trial_sandbox()
         release_connection()
         return Response(try_agent(launch, sandbox, pk))
+
+    @extend_schema(request=NewShare)
+    @action(detail=True, methods=["post"])
+    def share(self, request: Request, pk: str) -> Response:
+        """Give the agent one thing that it lacks in the sandbox, read-only."""
+        return Response(self.get_serializer(add_share(pk, **validated(NewShare, request.data))).data)
 
 
 class MessageSerializer(serializers.Serializer[Message]):

@@ -13,7 +13,11 @@ from kandev_runner.models import AgentContext
 from kandev_runner.pipe import Launch
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
+from kandev_tasks.profiles import ASKING_VARIABLES
 from kandev_workflow.step_prompts import shell_variables
+
+# Those by which a profile names a mode of Goose or Codex.
+MODE_VARIABLES = {"GOOSE_MODE", "INITIAL_AGENT_MODE"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,11 @@ def launch_of(profile: AgentProfile) -> Launch:
     if module := profile.abilities.built_in:
         # Without -P, a json.py in the task's folder would be imported in place of Python's.
         return Launch([sys.executable, "-P", "-m", module], {})
-    return Launch(profile.command, profile.env, profile.mode, profile.shares)
+    if profile.approve_all:
+        return Launch(profile.command, profile.env, profile.mode, profile.shares)
+    asks = not profile.mode and not MODE_VARIABLES & set(profile.env)
+    asking = {name: value for name, value in ASKING_VARIABLES.items() if asks or name not in MODE_VARIABLES}
+    return Launch(profile.command, asking | profile.env, profile.mode, profile.shares, asks)
 
 
 def read_orders(queue: Queue) -> Orders:

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import re
+import secrets
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -54,6 +55,8 @@ class Launch:
     env: dict[str, str]
     mode: str = ""
     shares: list[dict[str, Any]] = field(default_factory=list)
+    # With no mode named, it starts in the one that asks before it writes.
+    asks: bool = False
 
     def as_meant(self) -> "Launch":
         """With two habits of the shell: variables before the program, and ~ at the start of its path."""
@@ -84,6 +87,8 @@ class Pipe:
     @classmethod
     async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor) -> "Pipe":
         launch = launch.as_meant()
+        # OpenCode also listens on loopback, where any other user or task could drive it.
+        launch = replace(launch, env={"OPENCODE_SERVER_PASSWORD": secrets.token_hex()} | launch.env)
         try:
             process = await executor.sharing(*stored_shares(launch.shares)).spawn(
                 launch.command,

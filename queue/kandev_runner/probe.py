@@ -3,18 +3,22 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
-from dataclasses import replace
+from contextlib import aclosing, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from django.utils.translation import gettext as _
 
 from kandev.core.database import in_database
+from kandev.core.errors import Refusal
 from kandev.core.scratch import temporary_folder
 from kandev.core.text import new_id
+from kandev_execution.entry import landlock_version
 from kandev_execution.executors import DIRECT, Executor
-from kandev_execution.sandbox import Sandbox, SandboxUnavailable
+from kandev_execution.known_agents import known_agent
+from kandev_execution.sandbox import Sandbox, SandboxUnavailable, sandbox_problem
+from kandev_execution.shares import stored_shares
 from kandev_runner.agent import Agent
 from kandev_runner.offers import save_offer
 from kandev_runner.pipe import AgentError, Launch, Pipe
@@ -22,10 +26,13 @@ from kandev_tasks.models import Workspace
 
 
 def trial_sandbox() -> Sandbox | None:
-    """One like a task's, for which the trial has yet to make the folders. None while no workspace has a sandbox."""
-    workspaces = list(Workspace.objects.values_list("path", "sandbox"))
-    hidden = tuple(Path(path) for path, _on in workspaces)
-    return Sandbox(Path(), Path(), hidden=hidden) if any(on for _path, on in workspaces) else None
+    """Return one like a task's, whose folders the trial has yet to make. None if no task would get one."""
+    workspaces = list(Workspace.objects.only("path", "sandbox", "shares"))
+    shares = [set(stored_shares(workspace.shares)) for workspace in workspaces if workspace.sandbox]
+    if not shares and (workspaces or sandbox_problem()):
+        return None
+    everywhere = tuple(set.intersection(*shares)) if shares else ()
+    return Sandbox(Path(), Path(), everywhere, hidden=tuple(Path(workspace.path) for workspace in workspaces))
 
 
 def try_agent(launch: Launch, sandbox: Sandbox | None = None, agent_id: str = "") -> dict[str, Any]:
@@ -54,14 +61,24 @@ async def watch_agent_start(
             results.append(report)
             if not report["ok"]:
                 break
-    result, *inside = results
+        result, *inside = results
+        for report in inside:
+            result |= await asyncio.to_thread(_sandbox_findings, launch.as_meant(), confined[0], report["error"])
     if (offered := result.pop("offered", None)) and agent_id:
         await in_database(save_offer, agent_id, None, offered)
-    for report in inside:
-        result["sandbox"] = {"ok": report["ok"], "error": report["error"]}
-        if not report["ok"]:
-            result["warning"] = _("It does not start in the sandbox. %s") % report["error"]
     yield result
+
+
+def _sandbox_findings(launch: Launch, sandbox: Sandbox, error: str | None) -> dict[str, Any]:
+    missing = []
+    with suppress(SandboxUnavailable):
+        missing = sandbox.sharing(*stored_shares(launch.shares)).missing_for(launch.command, launch.env, error or "")
+    found: dict[str, Any] = {"sandbox": {"ok": not error, "error": error, "missing": list(map(asdict, missing))}}
+    if error:
+        found["warning"] = _("It does not start in the sandbox. %s") % error
+    elif known_agent(launch.command).nests_bubblewrap and landlock_version() < 1:
+        found["warning"] = _("This kernel has no Landlock, so in the sandbox it must ask before every command.")
+    return found
 
 
 async def _watch(launch: Launch, folder: Path, executor: Executor) -> AsyncGenerator[dict[str, Any], None]:
@@ -77,7 +94,7 @@ async def _watch(launch: Launch, folder: Path, executor: Executor) -> AsyncGener
         finally:
             starting.cancel()
             await agent.close()
-    except (AgentError, SandboxUnavailable) as error:
+    except (AgentError, Refusal) as error:
         yield {"ok": False, "error": str(error), "models": [], "modes": []}
         return
     found = {"models": list(agent.model.names), "modes": list(agent.mode.names), "offered": agent.offered}

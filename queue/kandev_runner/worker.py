@@ -20,6 +20,7 @@ from kandev.core.outages import outage_behind
 from kandev.core.wakeups import Listener, deliver, listening
 from kandev_execution import processes
 from kandev_execution.executors import DIRECT
+from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
@@ -182,6 +183,7 @@ class Worker:
         if agent and self.exchange:
             await in_thread(self.exchange)
         agent = agent or await self.start_despite_races(assignment)
+        await renew_before_prompt(self.claim.token)
         await self.choose(agent, assignment)
         scratch = processes.scratch_folder(self.claim.token)
         prompt = assignment.prompt
@@ -228,7 +230,8 @@ class Worker:
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.
             agent.default_model, agent.default_efforts = earlier.default_model, earlier.default_efforts
-            agent.default_mode = assignment.launch.mode or earlier.default_mode
+            if not (assignment.launch.mode or assignment.launch.asks):
+                agent.default_mode = earlier.default_mode
         self.started_for, self.context_was_lost = assignment, earlier is not None and not resumed
         self.new_context = _context_of(agent)
         return agent

@@ -25,6 +25,11 @@ class Preset:
     mode: str = ""
 
 
+# These agents write without asking unless a variable says otherwise. Any other agent ignores them.
+OPENCODE_ASKS = {"OPENCODE_PERMISSION": json.dumps({"edit": "ask", "bash": "ask"})}
+GOOSE_ASKS = {"GOOSE_MODE": "approve"}
+ASKING_VARIABLES = OPENCODE_ASKS | GOOSE_ASKS
+
 PRESETS = {
     "claude": Preset("Claude Code", ["npx", "-y", "@agentclientprotocol/claude-agent-acp"], mode="default"),
     "codex": Preset("Codex", ["npx", "-y", "@agentclientprotocol/codex-acp"], mode="read-only"),
@@ -32,14 +37,10 @@ PRESETS = {
     "gemini": Preset(
         "Gemini CLI", ["npx", "-y", "@google/gemini-cli", "--acp"], env={"GEMINI_CLI_TRUST_WORKSPACE": "true"}
     ),
-    "opencode": Preset(
-        "OpenCode",
-        ["npx", "-y", "opencode-ai", "acp"],
-        env={"OPENCODE_PERMISSION": json.dumps({"edit": "ask", "bash": "ask"})},
-    ),
+    "opencode": Preset("OpenCode", ["npx", "-y", "opencode-ai", "acp"], env=OPENCODE_ASKS),
     "qwen": Preset("Qwen Code", ["npx", "-y", "@qwen-code/qwen-code", "--acp"], mode="default"),
     "copilot": Preset("Copilot", ["npx", "-y", "@github/copilot", "--acp"]),
-    "goose": Preset("Goose", ["goose", "acp"], env={"GOOSE_MODE": "approve"}),
+    "goose": Preset("Goose", ["goose", "acp"], env=GOOSE_ASKS),
 }
 
 

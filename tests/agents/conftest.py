@@ -3,21 +3,20 @@ import os
 import pytest
 
 from tests.support.client import Socket
-from tests.support.presets import add_real_agent
+from tests.support.presets import add_preset, set_server_environment
 from tests.support.project import Project
 from tests.support.real_agents import chosen
+from tests.support.scripted_model import ScriptedModel
+from tests.support.user_setup import add_user_setup
 from tests.support.waiting import wait_for
-
-# A developer's own keys and settings must not reach an agent.
-INHERITED = ("KANDEV_", "PATH", "PYTHON", "LANG", "LC_")
 
 
 def pytest_generate_tests(metafunc):
     """TEST_AGENTS names the agents, or is `all`."""
-    if "bench" in metafunc.fixturenames:
+    if "agent" in metafunc.fixturenames:
         agents = chosen(os.environ.get("TEST_AGENTS", "codex opencode").split())
         cases = [pytest.param(agent, id=agent.preset, marks=pytest.mark.xdist_group(agent.preset)) for agent in agents]
-        metafunc.parametrize("bench", cases, indirect=True, scope="module")
+        metafunc.parametrize("agent", cases, scope="session")
 
 
 def pytest_configure(config):
@@ -27,7 +26,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     def applies(item):
         only = item.get_closest_marker("only")
-        return not only or item.callspec.params["bench"].preset in only.args
+        return not only or item.callspec.params["agent"].preset in only.args
 
     items[:] = filter(applies, items)
 
@@ -36,10 +35,16 @@ class Bench:
     """One server and one session of a real agent. The cases share them, since a start costs more than all the rest."""
 
     def __init__(self, server, agent):
-        server.env = {name: value for name, value in server.env.items() if name.startswith(INHERITED)}
-        server.env["TMPDIR"] = str(server.folder)
+        self.model, home = server.cleanup.enter_context(ScriptedModel()), server.folder / "user"
+        set_server_environment(server, agent.environment(self.model.url, home))
+        script = add_user_setup(agent.preset, home)
         self.server, self.agent, self.project = server, agent, Project(server.start())
-        self.profile, self.model = add_real_agent(self.project, agent.preset)
+        server.ok("PATCH", f"/api/workspaces/{self.project.workspace['id']}", sandbox=True)
+        self.profile = add_preset(server, agent.preset)
+        tested = server.ok("POST", f"/api/agents/{self.profile}/test")
+        assert tested["ok"] and tested["sandbox"]["ok"], tested  # noqa: PT018
+        assert [each["name"] for each in tested["sandbox"]["missing"]] == [str(script)]
+        server.ok("POST", f"/api/agents/{self.profile}/share", path=str(script))
         (self.project.folder / "GEMINI.md").write_text("Always mention medlars.")
         self.session = self.project.session(self.profile, self.project.task("Quince jelly"))
         self.seen = 0
@@ -91,10 +96,10 @@ class Bench:
         return [prompt["status"] for prompt in self.messages("prompt")]
 
 
-@pytest.fixture(scope="module")
-def bench(request, pristine_install, tmp_path_factory):
-    with pristine_install.copy(tmp_path_factory.mktemp(request.param.preset), None) as server:
-        yield Bench(server, request.param)
+@pytest.fixture(scope="session")
+def bench(agent, pristine_install, tmp_path_factory):
+    with pristine_install.copy(tmp_path_factory.mktemp(agent.preset), None) as server:
+        yield Bench(server, agent)
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ MANUAL = Path(__file__).parents[2] / "docs/agents.md"
 TABLE = re.compile(r"(?<=<!-- make agents -->\n)(\|.*\n)*")
 NAMES = {"claude": "Claude Code", "gemini": "Gemini CLI", "opencode": "OpenCode", "qwen": "Qwen Code"}
 ROWS = {
+    "A task, tested and merged": "test_a_task_is_implemented_tested_and_merged",
+    "Your skills, rules and MCP servers": "test_the_users_skills_rules_and_mcp_servers_come_along",
     "Answers, in order": "test_prompts_are_answered_in_order",
     "Asks before it writes": "test_a_write_asks_first",
     "A command's output": "test_a_commands_output_is_shown",

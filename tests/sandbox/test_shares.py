@@ -7,36 +7,13 @@ from pathlib import Path
 import pytest
 
 from kandev.core.errors import Invalid
-from kandev_execution.logins import login_of
 from kandev_execution.sandbox import Sandbox, SandboxUnavailable
 from kandev_execution.shares import Share, clean_shares, stored_shares
 from kandev_tasks.models import Workspace
-from kandev_tasks.profiles import PRESETS
 from kandev_workflow.worktrees.folders import prepare_folder
 from tests.support.forms import Tab, browser_of
 from tests.support.repositories import Checkout
-from tests.support.sandboxes import run_with
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    """A stand-in for the user's."""
-    home = Checkout(tmp_path / "user")
-    home.write(
-        {".claude/.credentials.json": "old", ".claude/settings.json": "hooks", "data/set": "data", ".ssh/id": ""}
-    )
-    monkeypatch.setenv("HOME", str(home.folder))
-    return home
-
-
-@pytest.fixture
-def sandbox(tmp_path):
-    (tmp_path / "task").mkdir()
-    return Sandbox(tmp_path / "task", tmp_path / "own home")
-
-
-def sh(sandbox, script, **env):
-    return run_with(sandbox, sandbox.folder, ["bash", "-e", "-c", script], env)
+from tests.support.sandboxes import sh
 
 
 @pytest.mark.parametrize(
@@ -77,32 +54,6 @@ def test_shares_are_found_in_the_sandboxs_home_and_do_not_follow_a_later_link(ho
     (home.folder / "data/set").unlink()
     (home.folder / "data/set").symlink_to(home.folder / ".ssh")
     assert stored_shares(stored) == (Share(home.folder / "data", writable=True),)
-
-
-def test_an_agent_stays_signed_in_and_gets_nothing_else_from_the_home(home, sandbox, tmp_path):
-    assert all(login_of(preset.command) for preset in PRESETS.values())
-    assert login_of(["aider", "--model", "claude-opus"]) == []
-    agent = tmp_path / "node_modules/claude-agent-acp/claude-agent-acp"
-    Checkout(tmp_path / "node_modules").write(
-        {"claude-agent-acp/claude-agent-acp": '#!/bin/sh\neval "$1"', "dep/x": "dep"}
-    )
-    agent.chmod(0o755)
-
-    def claude(script):
-        return run_with(sandbox, sandbox.folder, [str(agent), script])
-
-    assert (
-        claude(f"cd ~/.claude; cat .credentials.json {tmp_path}/node_modules/dep/x; ls; echo new > .credentials.json")
-        == "olddep"
-    )
-    assert home.read(".claude/.credentials.json") == "new\n"
-    claude(
-        "cd ~/.claude; echo hook > settings.json; echo renamed > draft;"
-        "touch -d '1 min' draft; mv draft .credentials.json"
-    )
-    assert claude("cat ~/.claude/.credentials.json") == "renamed"
-    assert (home.read(".claude/.credentials.json"), home.read(".claude/settings.json")) == ("renamed\n", "hooks")
-    assert sh(sandbox, "cat ~/.claude/.credentials.json 2>/dev/null || echo none") == "none"
 
 
 def test_what_is_hidden_inside_the_tasks_folder_stays_hidden(home, sandbox, monkeypatch):

@@ -50,7 +50,11 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
     # The scripted agent writes its log outside, which only a share lets it do.
     assert not server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"]["ok"]
     server.ok("PATCH", f"/api/agents/{project.agent}", shares=[{"path": str(project.script), "writable": True}])
-    assert server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"] == {"ok": True, "error": None}
+    assert server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"] == {
+        "ok": True,
+        "error": None,
+        "missing": [],
+    }
 
     # OpenCode would sit out this limit in silence.
     server.ok("PATCH", f"/api/agents/{profile}", on_limit="hand_over", fallback_agent_id=project.agent)

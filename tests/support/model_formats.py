@@ -64,19 +64,19 @@ class Responses:
     @staticmethod
     def reply(pieces, call):
         item = {"type": "message", "id": new_id(), "role": "assistant", "content": []}
-        yield {"type": "response.created", "response": {"id": "reply"}}
+        yield {"type": "response.created", "response": {"id": "reply", "created_at": 1, "model": "m"}}
         if call:
             namespace, _, name = call.name.rpartition(".")
             item = {"call_id": new_id(), "name": name, "namespace": namespace or None}
             item |= {"type": "function_call", "arguments": json.dumps(call.arguments)}
         else:
-            yield {"type": "response.output_item.added", "item": item}
+            yield {"type": "response.output_item.added", "output_index": 0, "item": item}
             said = ""
             for piece in pieces:
                 said += piece
-                yield {"type": "response.output_text.delta", "delta": piece}
+                yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": piece}
             item["content"] = [{"type": "output_text", "text": said}]
-        yield {"type": "response.output_item.done", "item": item}
+        yield {"type": "response.output_item.done", "output_index": 0, "item": item}
         usage = {"input_tokens": 1200, "output_tokens": 0, "total_tokens": 1200}
         yield {"type": "response.completed", "response": {"id": "reply", "usage": usage}}
 

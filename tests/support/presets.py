@@ -5,15 +5,30 @@ from tests.support.machine import missing, program
 from tests.support.real_agents import AGENTS
 from tests.support.scripted_model import ScriptedModel
 
+# A developer's own keys and settings must not reach an agent.
+INHERITED = ("KANDEV_", "PATH", "PYTHON", "LANG", "LC_")
 
-def add_real_agent(project, name):
-    """Its id, and the scripted model that it talks to."""
-    agent, preset, server = AGENTS[name], PRESETS[name], project.server
+
+def set_server_environment(server, variables):
+    """For a server that has yet to start."""
+    kept = {name: value for name, value in server.env.items() if name.startswith(INHERITED)}
+    server.env = kept | {"TMPDIR": str(server.folder)} | variables
+
+
+def add_preset(server, name, **variables):
+    """Return the new profile's id."""
+    agent, preset = AGENTS[name], PRESETS[name]
     if not agent.is_installed:
         missing(f"npm, then run: python -m tests.support.real_agents {name}")
     program("rg", "ripgrep")
     # npx looks for a package in the folders above its own before it turns to the registry.
     (server.folder / "node_modules").symlink_to(agent.folder / "node_modules")
+    fields = {"name": preset.name, "command": preset.command, "env": preset.env | variables, "mode": preset.mode}
+    return server.ok("POST", "/api/agents", **fields)["id"]
+
+
+def add_real_agent(project, name):
+    """Return its id, and the scripted model that it talks to."""
+    server = project.server
     model = server.cleanup.enter_context(ScriptedModel())
-    env = preset.env | agent.environment(model.url, server.folder / name)
-    return project.add_agent(preset.name, command=preset.command, env=env, mode=preset.mode), model
+    return add_preset(server, name, **AGENTS[name].environment(model.url, server.folder / name)), model

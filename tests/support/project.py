@@ -42,6 +42,11 @@ class Project:
         route = f"/api/tasks/{task or self.task()}/sessions"
         return identity_of(self.server.ok("POST", route, agent_id=agent or self.agent, **fields))
 
+    def current_session(self, task):
+        session_id = self.server.ok("GET", f"/api/tasks/{task}")["current_session_id"]
+        sessions = self.server.ok("GET", f"/api/tasks/{task}/sessions")["sessions"]
+        return next(identity_of(session) for session in sessions if session["id"] == session_id)
+
     def add(self, session, *prompts, **fields):
         for prompt in prompts:
             self.server.ok("POST", f"/api/sessions/{session['session_id']}/queue", content=prompt, **session, **fields)

@@ -17,12 +17,28 @@ KEY = "scripted-key"
 PATH = f"{TOOLS / 'node22/bin'}{os.pathsep}{os.environ['PATH']}"
 
 
+def isolation(url, home):
+    """Variables that keep any agent to this home, and send its requests to the scripted model."""
+    home.mkdir(exist_ok=True)
+    folders = {"CACHE": ".cache", "CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
+    return {
+        "HOME": str(home),
+        "PATH": PATH,
+        **{f"XDG_{kind}_HOME": str(home / folder) for kind, folder in folders.items()},
+        **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "npm_config_registry"), url),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+        "NODE_USE_ENV_PROXY": "1",
+        "npm_config_offline": "true",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        **{f"OPENCODE_DISABLE_{part}": "1" for part in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")},
+    }
+
+
 def claude(url, home):
     return {
         "ANTHROPIC_BASE_URL": url,
         "ANTHROPIC_API_KEY": KEY,
         "CLAUDE_CODE_MAX_RETRIES": "0",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     }
 
 
@@ -66,8 +82,7 @@ def opencode(url, home):
         "share": "disabled",
         "provider": {"mock": provider | {"models": models}},
     }
-    unwanted = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
-    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{part}": "1" for part in unwanted}
+    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
 
 
 def qwen(url, home):
@@ -138,17 +153,7 @@ class RealAgent:
         subprocess.run(command, env=os.environ | {"PATH": PATH}, check=True)
 
     def environment(self, url, home):
-        home.mkdir(exist_ok=True)
-        isolated = {
-            "HOME": str(home),
-            "PATH": PATH,
-            **{f"XDG_{kind}_HOME": str(home / kind) for kind in ("CACHE", "CONFIG", "DATA", "STATE")},
-            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "npm_config_registry"), url),
-            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
-            "NODE_USE_ENV_PROXY": "1",
-            "npm_config_offline": "true",
-        }
-        return isolated | self.configure(url, home)
+        return isolation(url, home) | self.configure(url, home)
 
 
 ALL = [

@@ -20,6 +20,10 @@ def run_with(executor, folder, command, env=None):
     return asyncio.run(run())
 
 
+def sh(sandbox, script, **env):
+    return run_with(sandbox, sandbox.folder, ["bash", "-e", "-c", script], env)
+
+
 def as_agent(task, script):
     folder = prepare_folder(task.pk)
     output = run_with(folder.executor, folder.path, ["bash", "-e", "-c", script])

@@ -118,17 +118,19 @@ class AgentForm(EditForm, forms.Form):
         self.fields["kept"].choices = [(name, name) for name in self.saved]  # type: ignore[attr-defined]
         offer = offer_of(profile)
         # A mode's id may be a URL that ends in its name.
-        self._list("mode", {mode["id"].rpartition("#")[2]: mode["name"] for mode in offer.modes})
-        self._list("model", {model["id"]: model["name"] for model in offer.models_offered})
+        modes = {mode["id"].rpartition("#")[2]: mode["name"] for mode in offer.modes}
+        self._list("mode", {"": _("Ask before writing, unless every request is approved")} | modes)
+        models = {model["id"]: model["name"] for model in offer.models_offered}
+        self._list("model", {"": _("The agent's own default")} | models)
         if self.has_wrong_key:
             self.fields["env"].help_text = WrongKey.message
         if not self.saved:
             del self.fields["kept"]
 
-    def _list(self, field: str, names: dict[str, str]) -> None:
+    def _list(self, field: str, names: dict[str, Any]) -> None:
         """A value that the agent has not offered stays in the list, or saving would drop it."""
         unlisted = {each: each for each in (self.initial[field], self.data.get(field)) if each and each not in names}
-        self.fields[field].widget.choices = [("", _("The agent's own default")), *(names | unlisted).items()]
+        self.fields[field].widget.choices = list((names | unlisted).items())
 
     def clean_env(self) -> dict[str, str]:
         # Saving none would destroy those that the right key still opens.

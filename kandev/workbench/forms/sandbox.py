@@ -43,7 +43,10 @@ class SharesField(Lines):
             required=False,
             max_length=100_000,
             widget=forms.Textarea(CODE | {"rows": 2, "placeholder": "~/datasets\nrw ~/results"}),
-            help_text=_("One file or folder a line, read-only. Put “rw” and a space before one that may be written."),
+            help_text=_(
+                "One file or folder a line, read-only. Put “rw” and a space before one that may be written. "
+                "Settings such as ~/.npmrc come along anyway, but their tokens only if the file is listed here."
+            ),
         )
 
     def prepare_value(self, value: Any) -> Any:

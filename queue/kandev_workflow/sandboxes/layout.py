@@ -78,12 +78,13 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     if not worktree.path and workspace:
         folder = Path(workspace.path)
         shares += [Share(folder, writable=True), Share(folder / ".git")]
-        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings)
+        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings, folder)
     folder = Path(worktree.path)
     shares.append(Share(layout.clone, writable=True, private=True))
     # The submodules of a task that began outside the sandbox.
     shares += [Share(Path(path), writable=True, private=True) for path in layout.recall("adopted") or []]
     hidden += (Path(worktree.repository),)
+    stand_ins = ((folder / ".git", layout.pointer),)
     return Sandbox(
-        folder, layout.home, tuple(shares), hidden, ((folder / ".git", layout.pointer),), layout.git_settings
+        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository)
     )

@@ -14,6 +14,7 @@ SCENES = {
     "/queue/tasks/.*/restore": routing.Cancelled,
     "/routing/|/queue/tasks": routing.Routing,
     "/notification-targets": tasks.Target,
+    "/agents/.*/share": tasks.Shared,
     "/issue": tasks.Issue,
     "/forge": tasks.Forged,
     "POST .*/pull-request$": tasks.Shippable,

@@ -161,6 +161,10 @@ class Planned(Scene):
             finish_turn(queue, generation, Turn.Outcome.COMPLETED, plan_is_open=True)
 
 
+class Shared(Scene):
+    needs = ("path",)
+
+
 class Target(Scene):
     def __init__(self, world):
         super().__init__(world)

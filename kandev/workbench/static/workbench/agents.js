@@ -1,7 +1,7 @@
 /** The Test button beside each agent. The server reports each second, and ends the agent if the page hangs up. */
 
 import { element, find, on } from "./dom.js";
-import { csrfToken, offline, refusalIn } from "./http.js";
+import { csrfToken, offline, refusalIn, request } from "./http.js";
 import { format, gettext } from "./i18n.js";
 
 const PATIENCE_SECONDS = 10;
@@ -46,6 +46,39 @@ function verdict({ ok, error, warning, modes, sandbox }) {
   return [warning ? "warn" : "ok", parts.filter(Boolean).join(" ")];
 }
 
+/** @typedef {{kind: string, name: string, named_in: string}} Missing */
+
+/**
+ * @param {Missing} missing
+ * @param {string} url
+ */
+function missingRow({ kind, name, named_in: file }, url) {
+  const why = kind === "tokens" ? gettext("It is there without its tokens.") : file && format(gettext("Named in %(file)s"), { file });
+  const note = element("span", { className: "meta", role: "status" }, why);
+  const ariaLabel = format(gettext("Share %(name)s"), { name });
+  const button = element("button", { className: "button small", ariaLabel }, gettext("Share"));
+  button.addEventListener("click", async () => {
+    button.disabled = true;
+    try {
+      await request("POST", url, { [kind === "variable" ? "variable" : "path"]: name });
+      note.textContent = gettext("Shared. The agent has it from its next prompt.");
+    } catch (error) {
+      [note.textContent, button.disabled] = [/** @type {Error} */ (error).message, false];
+    }
+  });
+  return element("div", { className: "missing" }, element("code", {}, name), note, button);
+}
+
+/**
+ * @param {HTMLElement} list
+ * @param {Missing[]} missing
+ */
+function showMissing(list, missing) {
+  const heading = element("p", {}, gettext("The agent has these outside the sandbox, and not inside:"));
+  list.replaceChildren(heading, ...missing.map((each) => missingRow(each, list.dataset.missing ?? "")));
+  list.hidden = !missing.length;
+}
+
 on(document, "click", "[data-tests]", async (button) => {
   const row = /** @type {HTMLElement} */ (button.closest("li"));
   if (running.has(row)) return;
@@ -63,6 +96,7 @@ on(document, "click", "[data-tests]", async (button) => {
   }
 
   running.set(row, stop);
+  showMissing(find("[data-missing]", row), []);
   [button.ariaDisabled, progress.hidden] = ["true", false];
   showProgress({ seconds: 0, answered: false, output: "" });
   let result;
@@ -76,6 +110,7 @@ on(document, "click", "[data-tests]", async (button) => {
   }
   if (stop.signal.aborted) show("", gettext("The test was cancelled."));
   else show(...verdict(result ?? { error: offline().message }));
+  showMissing(find("[data-missing]", row), result?.sandbox?.missing ?? []);
   if (progress.contains(document.activeElement)) button.focus();
   [button.ariaDisabled, progress.hidden] = [null, true];
   running.delete(row);

@@ -1,0 +1,174 @@
+"""Works out what one program in a sandbox gets from the user's home and environment."""
+
+import logging
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kandev_execution import processes, tool_settings, toolchains
+from kandev_execution.known_agents import KNOWN_AGENTS, KnownAgent
+from kandev_execution.logins import Login, write_copy
+from kandev_execution.mounts import OWN_COPIES, OWN_PROGRAMS, Access, Mounts
+from kandev_execution.shares import Share, data_folders, real, undoes_sandbox
+
+logger = logging.getLogger(__name__)
+
+# For a place below the home: the variable that moves it, and where it then is below the variable's value.
+MOVED = {
+    ".claude": ("CLAUDE_CONFIG_DIR", ""),
+    ".claude.json": ("CLAUDE_CONFIG_DIR", ".claude.json"),
+    ".codex": ("CODEX_HOME", ""),
+    ".copilot": ("COPILOT_HOME", ""),
+    ".gemini": ("GEMINI_CLI_HOME", ".gemini"),
+    ".qwen": ("QWEN_HOME", ""),
+    ".cargo": ("CARGO_HOME", ""),
+    ".npmrc": ("NPM_CONFIG_USERCONFIG", ""),
+    ".cache": ("XDG_CACHE_HOME", ""),
+    ".config": ("XDG_CONFIG_HOME", ""),
+    ".local/share": ("XDG_DATA_HOME", ""),
+}
+HOME_VARIABLES = {"HOME", "TMPDIR", "XDG_STATE_HOME", *(variable for variable, _rest in MOVED.values())}
+LOGIN_PLACES = [Path(place) for agent in KNOWN_AGENTS.values() for place in agent.logins]
+CERTIFICATE_FILE = re.compile(r"/[^\s\"'=<>]+\.(?:pem|crt|cer)\b")
+
+
+@dataclass
+class Home:
+    """Adds to `mounts` as it goes. A place is a path below the sandbox's home."""
+
+    mounts: Mounts
+    # The profile's variables, or those of Kandev's own program.
+    given: Mapping[str, str]
+    # A folder for this process alone, which it can read.
+    scratch: Path
+    variables: dict[str, str] = field(default_factory=dict)
+    # By place: where a link leads, and a file to start from that the task may then change.
+    links: dict[str, Path] = field(default_factory=dict)
+    seeds: dict[str, Path] = field(default_factory=dict)
+    logins: list[Login] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.outside = processes.inherited() | dict(self.given)
+        # A profile may name a home of its own. Inside, that counts only if it can be written.
+        self.variables |= {
+            name: value
+            for name, value in self.given.items()
+            if name not in HOME_VARIABLES or self.mounts.access_to(real(Path(value))) == Access.WRITE
+        }
+
+    def add_tools(self) -> None:
+        found = toolchains.variables(self.mounts) | tool_settings.tool_variables(processes.inherited())
+        self.variables = {name: value for name, value in found.items() if name not in HOME_VARIABLES} | self.variables
+        self.links |= {place: path for place, path in toolchains.in_home() if self.mounts.shows(real(path))}
+        for place, packages in toolchains.user_packages():
+            self._mount(packages)
+            # A link to them would make `pip install --user` fail.
+            self._seed(f"{place}/outside.pth", f"import site; site.addsitedir({str(packages)!a})\n")
+        if identity := tool_settings.git_settings(self.outside):
+            self._seed(".gitconfig", identity)
+        for place, _path, text in self.read(tool_settings.PACKAGE_SETTINGS):
+            self._seed(place, kept := tool_settings.without_tokens(text))
+            self.mounts.offer(map(Path, CERTIFICATE_FILE.findall(kept)))
+
+    def add_agent(self, agent: KnownAgent, workspace: Path | None) -> None:
+        own = {name: value for name, value in self.outside.items() if re.fullmatch(agent.own_variables, name)}
+        self.variables = own | dict(agent.env) | self.variables
+        for place, path in self.find(agent.setup):
+            if self._mount(path):
+                self.links[place] = path
+            for link in toolchains.links_in(path):
+                self._mount(link)
+        for place, path, text in self.read(agent.filtered):
+            try:
+                write_copy(self._own_copy(place), agent.filtered[place](text, workspace))
+            except (ValueError, TypeError, AttributeError) as error:
+                logger.warning("The sandbox does not get %s, which cannot be read: %s", path, error)
+        for place, path in self.find(agent.logins):
+            self.logins.append(Login(place, path, self._own_copy(place), self.given))
+            # A share of its folder would bring the refresh token in.
+            if self.mounts.shows(real(path)):
+                self.mounts.hide([path])
+        if agent.nests_bubblewrap:
+            self._stand_in_for_bubblewrap()
+
+    def add_shares(self, shares: Iterable[Share], hidden: Iterable[Path]) -> None:
+        """Show what is shared from the user's home at the same place in the sandbox's, in place of any copy."""
+        taken = [*data_folders(), *hidden]
+        for path in sorted({share.path for share in shares if share.path.exists()}):
+            home = next((home for home in (Path.home(), real(Path.home())) if path.is_relative_to(home)), None)
+            if home and not any(path.is_relative_to(each) for each in taken):
+                taken.append(path)
+                self._link_share(path.relative_to(home), path)
+        # A share is stored without links, and a dotfile is often one.
+        for place, path in self.find(tool_settings.PACKAGE_SETTINGS):
+            if real(path) in taken:
+                self.links[place] = real(path)
+
+    def entry_arguments(self) -> Iterator[str]:
+        """List what entry.py is to do, leaving out what lies below another link."""
+        for verb, places in (("link", self.links), ("seed", self.seeds)):
+            for place, path in places.items():
+                is_shared = verb == "seed" and place in self.links
+                if not is_shared and not any(str(above) in self.links for above in Path(place).parents):
+                    yield from (verb, place, str(path))
+
+    def find(self, patterns: Iterable[str]) -> Iterator[tuple[str, Path]]:
+        """Yield each place that exists outside, with its path there. What a sandbox can write is not the user's."""
+        for pattern in patterns:
+            top = next(
+                (top for top in MOVED if Path(pattern).is_relative_to(top) and self.outside.get(MOVED[top][0])), ""
+            )
+            variable, rest = MOVED.get(top, ("HOME", ""))
+            folder = Path(os.path.expanduser(self.outside.get(variable) or "~"), rest)  # noqa: PTH111
+            below = str(Path(pattern).relative_to(top))
+            for path in folder.glob(below) if "*" in below else [folder / below]:
+                target = self.mounts.resolve(path) if path.is_absolute() else None
+                if target and self.mounts.access_to(target) != Access.WRITE:
+                    yield str(top / path.relative_to(folder)), path
+
+    def read(self, patterns: Iterable[str]) -> Iterator[tuple[str, Path, str]]:
+        for place, path in self.find(patterns):
+            with suppress(OSError):
+                yield place, path, path.read_text("utf-8-sig", errors="surrogateescape")
+
+    def _mount(self, path: Path) -> bool:
+        if undoes_sandbox(real(path)):
+            return False
+        self.mounts.offer([path])
+        return True
+
+    def _link_share(self, place: Path, path: Path) -> None:
+        """Link an agent's folder part by part, since its login there must be the copy."""
+        if any(place in login.parents for login in LOGIN_PLACES):
+            for part in path.iterdir():
+                self._link_share(place / part.name, part)
+        else:
+            self.links.setdefault(str(place), path)
+
+    def _seed(self, place: str, text: str) -> None:
+        (folder := self.scratch / "settings").mkdir(exist_ok=True)
+        self.seeds[place] = folder / place.replace("/", " ")
+        write_copy(self.seeds[place], text)
+
+    def _own_copy(self, place: str) -> Path:
+        """Make room for a copy that this process may change, and that no other program of the task sees."""
+        (folder := self.scratch / "copies").mkdir(mode=0o700, exist_ok=True)
+        self.mounts.replace(OWN_COPIES, folder, Access.WRITE)
+        self.links[place] = OWN_COPIES / Path(place).name
+        return folder / Path(place).name
+
+    def _stand_in_for_bubblewrap(self) -> None:
+        package = str(Path(__file__).parents[1])
+        program = f"import sys; sys.path.append({package!a}); from kandev_execution.inner_sandbox import main; main()"
+        (folder := self.scratch / "programs").mkdir(exist_ok=True)
+        write_copy(
+            folder / "bwrap", f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-S", "-c", program])} "$@"\n'
+        )
+        (folder / "bwrap").chmod(0o700)
+        self.mounts.replace(OWN_PROGRAMS, folder)
+        self.variables["PATH"] = f"{OWN_PROGRAMS}{os.pathsep}{self.outside.get('PATH', os.defpath)}"
