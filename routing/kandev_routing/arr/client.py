@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.utils.translation import gettext as _
 
 from kandev.core.database import release_connection
 from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.errors import Refusal
+from kandev.core.http import NoAnswer, Request
 from kandev_routing.arr.titles import Title, parse_title, positive_id, text
-from kandev_routing.arr.transport import Answer, NoAnswer, exchange, exchange_list
+from kandev_routing.arr.transport import Answer, exchange, exchange_list
 from kandev_routing.models import SeerrConnection, Server, ServerKind
 from kandev_routing.reasons import Reason
-
-if TYPE_CHECKING:
-    import requests
 
 
 class ArrUnreachable(Refusal):
@@ -160,18 +158,17 @@ class Arr:
         except NoAnswer:
             return None
 
-    def _request(self, method: str, route: str, **options: Any) -> "requests.Request":
+    def _request(self, method: str, route: str, **options: Any) -> Request:
         return keyed_request(method, f"{self.server.url}/api/v3/{route}", self.server, **options)
 
 
-def keyed_request(method: str, url: str, owner: Server | SeerrConnection, **options: Any) -> "requests.Request":
-    import requests
-
+def keyed_request(method: str, url: str, owner: Server | SeerrConnection, **options: Any) -> Request:
     if not is_readable(owner, "api_key"):
         raise ArrUnauthorized(WrongKey.message)
     # Every slow call passes here, so none can keep a pooled connection from the rest of Kandev.
     release_connection()
-    return requests.Request(method, url, headers={"X-Api-Key": owner.api_key, "Accept": "application/json"}, **options)
+    headers = {"X-Api-Key": owner.api_key, "Accept": "application/json"}
+    return Request(method, url, headers, use_proxy=False, **options)
 
 
 def body_of(read: Callable[[], Answer]) -> Any:
