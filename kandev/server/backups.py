@@ -100,7 +100,8 @@ def _save_work(folder: Path) -> list[str]:
         target = folder / saved_work.bundle_name(worktree)
         try:
             if waiting := saved_work.restored_bundle(worktree):
-                shutil.copyfile(waiting, target)
+                for saved in waiting.parent.glob(f"{waiting.stem}.*"):
+                    shutil.copyfile(saved, folder / saved.name)
             elif worktree.was_created:
                 with writing_to(worktree.repository) as repository:
                     saved_work.save_work(repository, git_in(worktree), worktree, target)

@@ -1,5 +1,6 @@
 """Makes a restored database this install's own. The one that was backed up has gone on since, and may still run."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -7,6 +8,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from kandev.core.errors import Refusal
 from kandev.core.models import Install
 from kandev.core.wakeups import announce
 from kandev_minutes.models import Minutes
@@ -22,6 +24,7 @@ from kandev_tasks.models import Task
 from kandev_workflow.finishing import abandon_turn
 from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.transitions import drop_moves
+from kandev_workflow.worktrees.relocation import adopt_copied_folder
 
 RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
 SUSPENDED = (
@@ -37,6 +40,9 @@ def take_over() -> int:
     Lease.objects.all().delete()
     for worktree in Worktree.objects.exclude(path=""):
         worktree.write(path=str(settings.WORKTREES / Path(worktree.path).name))
+        # The task's next start tries again, and says what is in the way.
+        with suppress(Refusal):
+            adopt_copied_folder(worktree)
     Merge.objects.filter(merged_at=None).delete()
     Checkpoint.objects.filter(after="").delete()
     Task.objects.exclude(held_for="").update(held_for="")

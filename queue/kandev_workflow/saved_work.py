@@ -1,9 +1,11 @@
 """A task's unmerged work as a git bundle, for backups.
 
 The bundle has one commit, which holds the files as they were. Its first parent is the commit that was checked out.
-A sandbox's side branches and stashes are further refs in it, and come back as branches.
+A sandbox's side branches and stashes are further refs in it, and come back as branches. What git does not hold is in a
+tar file beside it.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -13,11 +15,12 @@ from kandev_workflow.models import Worktree
 from kandev_workflow.sandboxes.clones import side_refs
 from kandev_workflow.sandboxes.exchange import NOBODY, fetch_out
 from kandev_workflow.worktrees.git import Git, GitFailed
+from kandev_workflow.worktrees.loose_files import restore_loose_files, save_loose_files
 from kandev_workflow.worktrees.snapshots import snapshot_of
 
 # In an archive, and after a restore in the data folder.
 FOLDER = "work"
-SIDE = ".side/"
+SIDE, LOOSE = ".side/", ".tgz"
 
 
 def bundle_name(worktree: Worktree) -> str:
@@ -26,16 +29,18 @@ def bundle_name(worktree: Worktree) -> str:
 
 def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) -> None:
     """Writes nothing if the base has all of it. The task's files, index and branch stay as they are."""
+    has_loose_files = False
     if worktree.is_on_disk:
         with snapshot_of(git := folder, keep=True) as files:
             head, tree = files.head, files.whole_tree()
+            has_loose_files = save_loose_files(worktree, files, target.with_suffix(LOOSE))
     else:
         git, head = repository, repository.tip(worktree.branch)
         tree = head and git.run("rev-parse", f"{head}^{{tree}}")
     if not (parents := list(dict.fromkeys(filter(None, [head, git.tip(worktree.branch)])))):
         return
     shared = sorted({repository.tip(worktree.base_branch), repository.commit(worktree.start_commit)} - {""})
-    is_committed = tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
+    is_committed = not has_loose_files and tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
     side = dict(side_refs(folder, worktree)) if git is folder and worktree.sandboxed else {}
     if is_committed and not git.run("rev-list", "--max-count=1", *parents, *side.values(), "--not", *shared, "--"):
         return
@@ -84,11 +89,15 @@ def put_saved_files_back(repository: Git, folder: Git, worktree: Worktree) -> li
     """Once it is made. Returns what to tell."""
     if not (bundle := restored_bundle(worktree)):
         return []
-    commit, notices = repository.tip(_branch(worktree)), []
+    commit, loose, notices = repository.tip(_branch(worktree)), bundle.with_suffix(LOOSE), []
     if commit and repository.commit(f"{commit}^") == folder.commit("HEAD") and not folder.uncommitted():
         folder.run("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
         folder.run("reset", "--quiet")
         repository.run("branch", "--delete", "--force", _branch(worktree))
+        # On an error the file stays, and is named below.
+        with suppress(OSError):
+            restore_loose_files(worktree, loose)
+            loose.unlink()
     elif commit:
         notices = [
             _("The task has gone on since the backup. Its files as they were then are on the branch %s.")
@@ -96,6 +105,10 @@ def put_saved_files_back(repository: Git, folder: Git, worktree: Worktree) -> li
         ]
     else:
         return []
+    if loose.exists():
+        notices.append(
+            _("The backup's ignored files and work in submodules were not put back. They are in %s.") % loose
+        )
     bundle.unlink()
     return notices
 

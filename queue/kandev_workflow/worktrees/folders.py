@@ -28,6 +28,7 @@ from kandev_workflow.saved_work import fetch_saved, put_saved_files_back
 from kandev_workflow.worktrees.checking_out import add_worktree, check_out_submodules
 from kandev_workflow.worktrees.copied_files import copy_ignored_files
 from kandev_workflow.worktrees.git import Git, writing_to
+from kandev_workflow.worktrees.relocation import adopt_copied_folder
 from kandev_workflow.worktrees.setting_up import SANDBOX, lock_on
 
 Stage = Worktree.Stage
@@ -73,6 +74,7 @@ def require_not_early(task: Task) -> None:
 
 
 def _prepare(task: Task, worktree: Worktree) -> Folder:
+    adopt_copied_folder(worktree)
     notices = follow_workspace(worktree, task.workspace)
     if worktree.stage == Stage.IN_PLACE:
         path = existing_folder(task.workspace.path)

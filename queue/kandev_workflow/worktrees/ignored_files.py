@@ -59,7 +59,7 @@ def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
                     yield name
 
 
-def _files_under(worktree: Worktree, name: str) -> Iterator[tuple[str, os.stat_result]]:
+def files_under(worktree: Worktree, name: str) -> Iterator[tuple[str, os.stat_result]]:
     """Yield its files and links, without the bytecode that Python writes wherever it reads."""
     found = stat_or_none(worktree.path, name)
     if found and not stat.S_ISDIR(found.st_mode):
@@ -77,7 +77,7 @@ def _files_under(worktree: Worktree, name: str) -> Iterator[tuple[str, os.stat_r
 
 def _fingerprint(worktree: Worktree, name: str) -> str:
     digest = hashlib.sha256()
-    for path, found in _files_under(worktree, name):
+    for path, found in files_under(worktree, name):
         digest.update(ascii((path, found.st_size, found.st_mtime_ns)).encode())
     return digest.hexdigest()[:32]
 
@@ -89,7 +89,7 @@ def _is_from_setup(worktree: Worktree, name: str) -> bool:
 
 def _has_twin(worktree: Worktree, name: str) -> bool:
     try:
-        return all(_is_same(worktree, path, found) for path, found in _files_under(worktree, name))
+        return all(_is_same(worktree, path, found) for path, found in files_under(worktree, name))
     except OSError:
         return False
 
