@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 
 import pytest
 from django.conf import settings as django_settings
@@ -15,6 +16,7 @@ from kandev_tasks.apps import create_shell_profile
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
 from tests.support.queues import Desk
+from tests.support.schema import migrated_database
 from tests.support.server import PASSWORD, Server
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -73,6 +75,14 @@ def cluster():
 def django_db_modify_db_settings(cluster):
     if cluster:
         django_settings.DATABASES["default"]["PORT"] = cluster.port
+    else:
+        shutil.copy(migrated_database(), django_settings.DATABASES["default"]["TEST"]["NAME"])
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Use the copy that is there."""
+    return not django_settings.ON_POSTGRESQL
 
 
 def empty_tables(case):
@@ -128,6 +138,9 @@ def desk(admin, member, tmp_path):
 @pytest.fixture(scope="session")
 def pristine_install(tmp_path_factory, cluster):
     install = Server(tmp_path_factory.mktemp("pristine"), cluster and cluster.create_database())
+    if not cluster:
+        install.home.mkdir(mode=0o700)
+        shutil.copy(migrated_database(), install.home / "kandev.sqlite3")
     install.add_people()
     return install
 
