@@ -5,8 +5,12 @@ MAX_REQUEST_BYTES = 110 * 2**20
 MAX_PIECE_BYTES = 16 * 2**20
 MAX_FILE_BYTES = 8 * 2**30
 MAX_SUBTITLE_BYTES = 20 * 2**20
+# The unpacked body of a Word document.
+MAX_DOCUMENT_BYTES = 64 * 2**20
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_MEMBERS = 1000
+# Of files that were joined end to end. Any more are read as part of the last.
+MAX_JOINS = 5000
 MAX_SPEAKERS = 500
 MAX_SECONDS = 48 * 3600
 MAX_OPEN_UPLOADS = 20

@@ -65,6 +65,7 @@ class Probe:
     seconds: float
     cut_short: bool
     audio_streams: int
+    joins: list[tuple[int, float]]
 
 
 class Audio(models.Model):
@@ -76,6 +77,8 @@ class Audio(models.Model):
     content_type = models.CharField(max_length=40, blank=True)
     seconds = models.FloatField(null=True, blank=True)
     damaged = models.BooleanField(default=False)
+    # In files that were joined end to end: the byte and the second at which each further one begins. Null if unknown.
+    joins = models.JSONField(null=True, blank=True)
     # Blank lets Whisper detect it.
     language = models.CharField(max_length=3, blank=True)
     # How many voices to tell apart in it, or ANY_NUMBER. Null while nobody has chosen, and for one track of several.
@@ -90,6 +93,7 @@ class Audio(models.Model):
 
     def describe(self, found: Probe) -> None:
         self.content_type, self.seconds, self.damaged = found.content_type, found.seconds, found.cut_short
+        self.joins = found.joins
 
 
 class Job(models.Model):

@@ -6,6 +6,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.editing import check_unchanged
 from kandev.core.errors import Invalid
+from kandev.core.terminal import CODE
 from kandev_sessions.access import holding, same_life
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import MAX_DESCRIPTION_CHARS, MAX_TITLE_CHARS, Session
@@ -30,7 +31,7 @@ def checked(field: str, text: str, limit: int) -> str:
 
 def label(text: str, limit: int) -> str:
     """A name taken from a file, made fit to show. Nobody typed it, so there is nobody to refuse."""
-    return one_line(HIDDEN.sub(" ", text))[:limit].rstrip()
+    return one_line(HIDDEN.sub(" ", CODE.sub("", text)))[:limit].rstrip()
 
 
 def clean_title(text: str | None) -> str:

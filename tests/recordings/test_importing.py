@@ -18,9 +18,10 @@ from kandev_recordings.intake import archives
 from kandev_recordings.intake.dates import moment_in
 from kandev_recordings.intake.layouts import read_craig_info
 from kandev_recordings.languages import LANGUAGES
-from kandev_recordings.models import Job
+from kandev_recordings.models import Audio, Job
+from kandev_recordings.storage.joins import find_starts
 from kandev_recordings.storage.media import Decoder, probe
-from tests.support.audio import RATE, encode, flac, silence, tone, zipped
+from tests.support.audio import RATE, encode, flac, silence, tone, track, zipped
 
 SOUND = flac(tone(2))
 SRT = "1\n00:00:01,000 --> 00:00:03,000\nChair: hello\n\n2\n00:00:04,000 --> 00:00:06,000\nGuest: hi\n"
@@ -342,6 +343,34 @@ def test_a_recording_is_dated_by_its_name(maker, name, inside, began):
 def test_any_digits_in_a_name_give_a_moment_or_none(name):
     moment = moment_in([name], UTC)
     assert moment is None or (moment.tzinfo == UTC and 1999 <= moment.year <= 2100)
+
+
+JOINABLE = {name: FORMATS[name] for name in ("wav", "flac", "ogg", "webm", "mp4")}
+JOINABLE |= {"aiff": {"codec": "pcm_s16be"}, "mpegts": {"codec": "mp2", "rate": 48_000}}
+
+
+@pytest.mark.parametrize("container", JOINABLE)
+def test_files_that_were_joined_play_whole(maker, container):
+    parts = [track(12, (2, tone(1))), track(6, (3, tone(1))), track(3, (1, tone(1)))]
+    url = maker.imported(b"".join(encode(part, container, **JOINABLE[container]) for part in parts))
+    assert (maker.read(url)["duration_seconds"], Audio.objects.get().damaged) == (pytest.approx(21, abs=0.5), False)
+
+    def is_loud(second):
+        at = 44 + 2 * round(second * RATE)
+        answer = maker.get(f"{url}/audio", headers={"Range": f"bytes={at}-{at + 1999}"})
+        return np.abs(np.frombuffer(answer.getvalue(), np.int16)).max() > 2000
+
+    for _known_or_not in range(2):
+        assert [is_loud(second) for second in (2.5, 13.5, 15.5, 17, 19.6)] == [True, False, True, False, True]
+        Audio.objects.update(joins=None)
+
+
+@given(st.sampled_from(list(JOINABLE)), st.integers(0, 400), st.binary(max_size=8), st.integers(0, 400))
+def test_any_damage_to_joined_files_gives_rising_offsets_inside_them(container, at, junk, dropped):
+    data = encode(tone(0.01), container, **JOINABLE[container]) * 3
+    damaged = data[:at] + junk + data[at + dropped :]
+    starts = [0, *find_starts(io.BytesIO(damaged)), len(damaged) + 1]
+    assert starts == sorted(set(starts))
 
 
 @pytest.mark.parametrize("header", ["0", "1"])

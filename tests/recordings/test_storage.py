@@ -116,7 +116,7 @@ def test_the_mix_places_each_track_at_its_start_and_can_leave_one_out(maker):
 )
 def test_a_seek_in_the_mix_lands_on_the_moment(options):
     speech = clips()[0][0]
-    mix = Mix([Part(io.BytesIO(encode(track(50, (40, speech)), **options)), 0, 50)], 50)
+    mix = Mix([Part(io.BytesIO(encode(track(50, (40, speech)), **options)), 0, 50, [])], 50)
     mix.seek(44 + 2 * 41 * RATE)
     heard = np.frombuffer(mix.read(2 * RATE), np.int16).astype(float)
     lag = np.fft.irfft(np.fft.rfft(speech, 2**17) * np.fft.rfft(heard, 2**17).conj()).argmax() - RATE

@@ -246,3 +246,36 @@ def test_any_damage_to_captions_gives_cues_or_a_refusal(at, junk, dropped):
     with contextlib.suppress(Unusable):
         cues = read_subtitles((CAPTIONS[:at] + junk + CAPTIONS[at + dropped :]).encode()).cues
         assert all(0 <= cue.start <= cue.end and cue.text for cue in cues)
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        (r"<s>one</s>\Ntwo\hthree", "one two three"),
+        (r"{b}one{/b}<br/>{y:i}two\nthree", "one two three"),
+        ('<span style="color: red"><em>one</em></span>&lrm; <lang en>two</lang>', "one two"),
+        ("<ruby>漢<rt>kan</rt>字<rt>ji</ruby>", "漢字"),
+        (r"{\p1}m 0 0 l 10 10{\p0}{\c&H00FF00&}one", "one"),
+        (r"see C:\home\New\notes or \\host\new, {a: b} and \n", r"see C:\home\New\notes or \\host\new, {a: b} and \n"),
+    ],
+)
+def test_markup_goes_and_words_that_look_like_it_stay(line, text):
+    assert cues_of("Well.", "So.", line)[-1].text == text
+
+
+def test_a_terminals_colours_reach_neither_words_nor_names():
+    assert cues_of("\x1b[1;31mBüro\x1b[0m: \x1b[38;5;71mGrüße\x1b[0m\x1b[K") == [Cue(0, 1, "Büro", "Grüße")]
+
+
+def test_rolling_lines_count_once_whatever_their_markup_unless_another_says_them():
+    lines = ["one", "<c.colorE5E5E5>one</c>\ntwo", "one\n<i>two</i>\nthree", "<v Guest>three\nfour"]
+    assert [cue.text for cue in cues_of(*lines)] == ["one", "two", "three", "three four"]
+
+
+MARKS = ["<s>", "</s>", "<c.red>", "</c>", r"{\an8}", r"\N", r"\h", "<00:01.000>", "\x1b[31m", "<br>", "&nbsp;", ""]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["yes", "R&D", "a<b", "{x}", "你好"]), st.sampled_from(MARKS)), min_size=1))
+def test_any_markup_between_words_leaves_the_words(parts):
+    (cue,) = cues_of("".join(f"{word} {mark}" for word, mark in parts))
+    assert cue.text == " ".join(word for word, _mark in parts)

@@ -5,7 +5,6 @@ import io
 import re
 import unicodedata
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -15,6 +14,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid, TooLarge
 from kandev_recordings.errors import Unusable
 from kandev_recordings.extra import require_audio
+from kandev_recordings.intake.documents import BODY, DAMAGE, METHODS, PASSWORD_FLAG, looks_like_archive
 from kandev_recordings.intake.layouts import (
     CraigInfo,
     Source,
@@ -33,14 +33,17 @@ Note = ImportedFile.Note
 Store = Callable[[blobs.Read], Blob]
 
 BOOKKEEPING = {"raw.dat", "recording.conf", "playback.m3u", "thumbs.db", "desktop.ini", ".ds_store", ".aup"}
-# Python unpacks the other methods without a bound on memory.
-METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
-UTF8_FLAG, PASSWORD_FLAG = 0x800, 0x1
+UTF8_FLAG = 0x800
+# Meet saves its chat in a format for subtitles.
+CHAT = re.compile(r".* - Chat(\.sbv|\.txt)?")
 
 
-def looks_like_archive(head: bytes) -> bool:
-    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+def is_document(file: IO[bytes]) -> bool:
+    """Check whether a zip is a Word document."""
+    with _opened(file) as archive:
+        found = BODY in archive.namelist()
+    file.seek(0)
+    return found
 
 
 def read_archive(file: IO[bytes], store: Store) -> Meeting:
@@ -113,6 +116,11 @@ def _reason_to_skip(path: PurePosixPath, member: zipfile.ZipInfo) -> str:
     return "" if member.file_size else Note.EMPTY
 
 
+def _preference(path: PurePosixPath) -> tuple[bool, bool]:
+    """Rank files that tell the same. Zoom's transcript and saved captions have names, and subtitles have end times."""
+    return not re.search(r"\.transcript\.|_saved_", path.name), path.suffix not in (".vtt", ".srt")
+
+
 class _Reader:
     def __init__(self, archive: zipfile.ZipFile, store: Store) -> None:
         self.archive, self.store, self.meeting = archive, store, Meeting()
@@ -137,8 +145,7 @@ class _Reader:
         has_sound = bool(self.meeting.voices)
         if not has_sound:
             check_one_recording(self.subtitles)
-        # Of two that tell the same, Zoom's transcript has the names, and so has the file that was saved by hand.
-        for path in sorted(self.subtitles, key=lambda path: not re.search(r"\.transcript\.|_saved_", path.name)):
+        for path in sorted(self.subtitles, key=_preference):
             repeats = has_sound or same_words(path) in self.worded
             self._skip(path, Note.DUPLICATE) if repeats else self._read_words(path)
 
@@ -153,8 +160,12 @@ class _Reader:
             if path.name == "info.txt" and (craig := read_craig_info(head.decode("utf-8-sig", "replace"))):
                 self.craig = craig
                 self.meeting.account_for(str(path), used=True)
+            elif CHAT.fullmatch(path.name) and looks_like_subtitles(head):
+                self._skip(path, Note.HOUSEKEEPING)
+            elif looks_like_subtitles(head) or (path.suffix == ".docx" and looks_like_archive(head)):
+                self.subtitles.append(path)
             else:
-                (self.subtitles if looks_like_subtitles(head) else self.media).append(path)
+                self.media.append(path)
 
     def _hear(self, source: Source) -> None:
         with self._skipping_unusable(source.path), self.archive.open(self.members[source.path]) as file:

@@ -194,7 +194,7 @@ def _examine_appended(audio: Audio) -> None:
         # Its job fails with the cause, and the other speakers keep their words.
         audio.content_type, audio.seconds = "application/octet-stream", 0
     Audio.objects.filter(blob=audio.blob, uploaded_at=audio.uploaded_at).update(
-        content_type=audio.content_type, seconds=audio.seconds, damaged=audio.damaged
+        content_type=audio.content_type, seconds=audio.seconds, damaged=audio.damaged, joins=audio.joins
     )
 
 

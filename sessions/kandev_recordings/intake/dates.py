@@ -1,30 +1,73 @@
-"""When a meeting began, from the name that its recorder gave to a file or a folder."""
+"""When a meeting began, from the name that its recorder gave to a file or a folder, or from a transcript's heading."""
 
+import contextlib
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, tzinfo
 
-# Zoom's "2026-12-01 10.00.00 Weekly" and "GMT20261201-100000_Recording", Teams' "Weekly-20261201_100000-Meeting",
-# Meet's "Weekly (2026-12-01 10_00 GMT+1)" and OBS's "2026-12-01 10-00-00".
-STAMP = re.compile(
-    r"(?P<utc>GMT)?(?<!\d)(?P<year>20\d\d)[-_]?(?P<month>\d\d)[-_]?(?P<day>\d\d)(?:[ _T-]| at )"
-    r"(?P<hour>\d\d)[-_.: ]?(?P<minute>\d\d)(?:[-_.: ]?(?P<second>\d\d))?(?!\d)"
-    r"(?: ?(?P<half>[AP])M\b)?"
-    r"(?: ?(?P<marked>GMT|UTC|Z\b)(?:(?P<sign>[+-])(?P<hours>\d\d?)(?:[_:]?(?P<minutes>\d\d))?)?)?",
-    re.ASCII,
+from kandev.core.zones import ABBREVIATIONS, REGIONS, possible_zones
+
+# A slash or a colon in a title becomes any of these in a file's name.
+GAP = r"[-_.:/ \uff0f\uff1a\ua789]?"
+DATES = (
+    rf"(?P<year>20\d\d)(?:{GAP}|\u5e74)(?P<month>\d\d)(?:{GAP}|\u6708)(?P<day>\d\d)\u65e5?",
+    # An iPhone's screen recording. Elsewhere, 01-12-2026 could be either of two days.
+    r"(?<=ScreenRecording_)(?P<month>\d\d)-(?P<day>\d\d)-(?P<year>20\d\d)",
+    # Samsung's phones and hand-held recorders.
+    r"(?P<year>[1-3]\d)(?P<month>\d\d)(?P<day>\d\d)(?=[-_]\d{4})",
 )
+# macOS and WhatsApp put a word between the two, in the user's language.
+BETWEEN = r"(?:[ _T-]|,? [^\W\d]{1,3}(?: las?)? |, | - |(?=\d{6}(?!\d)))"
+TIME = (
+    rf"(?P<hour>\d\d|\d(?=[.:_]\d\d))(?:{GAP}|[\u70b9\u65f6])(?P<minute>\d\d)\u5206?"
+    rf"(?:{GAP}(?P<second>\d\d)(?:\.?\d{{3}})?)?(?!\d)"
+    r"(?:\s?(?P<half>[AaPp])\.?[Mm](?![A-Za-z]))?"
+)
+ZONE = (
+    r"(?:[ _]?\(?(?P<zone>(?:GMT|UTC)(?:[+\u2212-]\d\d?(?:[_:]?[0-5]\d)?(?!\d))?(?![A-Za-z])"
+    r"|(?<=\d)Z\b|[+-](?:0\d|1[0-4])[_:]?(?:00|30|45)(?!\d)"
+    # In a title, such letters are followed by more of it.
+    rf"|(?:{'|'.join([*ABBREVIATIONS, *REGIONS])})(?= ?[-\u2013_.()]|$)))?"
+)
+STAMPS = [re.compile(rf"(?P<utc>GMT|PXL_)?(?<!\d){date}{BETWEEN}{TIME}{ZONE}") for date in DATES]
+# Webex writes UTC, without saying so.
+WEBEX = re.compile(r"-20\d{6} \d{4}-\d(?!\d)")
+ZOOM_FOLDER = re.compile(r"\d{4}-\d\d-\d\d \d\d\.\d\d\.\d\d [A-Z]+")
+# Teams writes one of these below a transcript's title, in UTC.
+TEAMS_DATES = ("%B %d, %Y, %I:%M%p", "%d %B %Y, %I:%M%p")
 
 
 def moment_in(names: Iterable[str], zone: tzinfo) -> datetime | None:
-    """The first that a name holds. One that names no zone is read in `zone`."""
-    for match in (match for name in names for match in STAMP.finditer(name)):
+    """Return the first that a name holds. One that names no zone is read in `zone`."""
+    for match in (match for name in names for stamp in STAMPS for match in stamp.finditer(name)):
         fields = {key: int(match[key] or 0) for key in ("year", "month", "day", "hour", "minute", "second")}
+        fields["year"] = 2000 + fields["year"] % 100
         if match["half"]:
-            fields["hour"] = fields["hour"] % 12 + 12 * (match["half"] == "P")
-        ahead = timedelta(hours=int(match["hours"] or 0), minutes=int(match["minutes"] or 0))
-        try:
-            stated = timezone(-ahead if match["sign"] == "-" else ahead) if match["utc"] or match["marked"] else None
-            return datetime(**fields, tzinfo=stated or zone).astimezone(UTC)
-        except ValueError:
-            continue
+            fields["hour"] = fields["hour"] % 12 + 12 * (match["half"] in "Pp")
+        with contextlib.suppress(ValueError):
+            local = datetime(**fields, tzinfo=zone)
+            return local.replace(tzinfo=_zone_of(match, local)).astimezone(UTC)
     return None
+
+
+def _zone_of(match: re.Match[str], local: datetime) -> tzinfo | None:
+    if match["utc"] or WEBEX.match(match.string, max(0, match.start() - 1)):
+        return UTC
+    label = match["zone"] or ""
+    # After Zoom's time comes the meeting's title. After a minus comes a file's number, unless the form is ISO's.
+    if ZOOM_FOLDER.fullmatch(match[0]) or (label.startswith("-") and not re.search(r"\dT\d|\.\d{3}-", match[0])):
+        return local.tzinfo
+    meanings = possible_zones(label)
+    # CST and IST each stand for several zones, and the importer's own is the likeliest.
+    own = [each for each in meanings if local.replace(tzinfo=each) == local]
+    return next(iter(own + meanings), local.tzinfo)
+
+
+def moment_in_heading(lines: list[str]) -> datetime | None:
+    """Find the start in a transcript's first lines, where it is given with a zone or as Teams gives it."""
+    for line in lines:
+        for form in TEAMS_DATES:
+            with contextlib.suppress(ValueError):
+                moment = datetime.strptime(line, form).replace(tzinfo=UTC)
+                return moment if 2000 <= moment.year < 2100 else None
+    return moment_in([line for line in lines if (found := STAMPS[0].search(line)) and found["zone"]], UTC)

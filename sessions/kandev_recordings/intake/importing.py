@@ -14,8 +14,9 @@ from kandev.core.accounts import User
 from kandev.core.errors import NotFound
 from kandev.core.text import new_id
 from kandev_recordings.errors import FileTooLarge, Unusable
-from kandev_recordings.intake.archives import Store, looks_like_archive, read_archive
+from kandev_recordings.intake.archives import Store, is_document, read_archive
 from kandev_recordings.intake.dates import moment_in
+from kandev_recordings.intake.documents import looks_like_archive
 from kandev_recordings.intake.layouts import speaker_in
 from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, Voice, examine
 from kandev_recordings.intake.subtitles import looks_like_subtitles
@@ -87,9 +88,9 @@ def _read(file: IO[bytes], name: str, store_member: Store, store_whole: Store) -
     if not head:
         raise Unusable(ImportedFile.Note.EMPTY)
     meeting = Meeting()
-    if looks_like_archive(head):
+    if looks_like_archive(head) and not is_document(file):
         meeting = read_archive(file, store_member)
-    elif looks_like_subtitles(head):
+    elif looks_like_archive(head) or looks_like_subtitles(head):
         meeting.add_subtitles(name, file)
     else:
         found = examine(file)

@@ -52,6 +52,7 @@ class Meeting:
         if len(data) > MAX_SUBTITLE_BYTES:
             raise TooLarge(_("Subtitles may be at most %d MiB.") % (MAX_SUBTITLE_BYTES // 2**20))
         subtitles = read_subtitles(data)
+        self.started_at = self.started_at or subtitles.started_at
         voices: dict[str, Voice] = {}
         for cue in subtitles.cues:
             voices.setdefault(cue.speaker, Voice(cue.speaker or speaker)).cues.append(cue)

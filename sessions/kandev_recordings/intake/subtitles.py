@@ -1,16 +1,20 @@
-"""Reading WebVTT and SRT, which differ only in details that people mix up anyway, and Zoom's saved captions."""
+"""Reading who said what and when from a text. WebVTT and SRT differ only in details that people mix up anyway."""
 
-import html
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import pairwise
 
+from kandev.core.terminal import CODE
 from kandev.core.text import storable
 from kandev_recordings.errors import Unusable
-from kandev_recordings.intake import captions
+from kandev_recordings.intake import captions, transcripts
+from kandev_recordings.intake.dates import moment_in_heading
+from kandev_recordings.intake.documents import looks_like_archive, read_document
+from kandev_recordings.intake.markup import HIGHLIGHT, VOICE, shown_lines, without_markup
 from kandev_recordings.limits import MAX_SECONDS, MAX_SUBTITLE_BYTES
 from kandev_recordings.models import ImportedFile
 from kandev_sessions.models import MAX_SPEAKER_CHARS
@@ -22,18 +26,17 @@ STAMP = r"(?:(\d{1,4}):)?(\d{1,3}):(\d{1,2})(?:[.,](\d{1,6}))?"
 TIMING = re.compile(rf"{STAMP} *--> *{STAMP}(?![\d:.,])")
 BROKEN_TIMING = re.compile(r"-?\d+:(?:\S{1,16} *-->.*|[\d:.,]* *-*)")
 NOT_A_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?: |$)")
-VOICE = re.compile(r"<v(?:\.[^ <>]*)?( [^<>]*)>")
-HIGHLIGHT = re.compile(r"(.*)</(?:[biuc]|font)>", re.IGNORECASE)
-# Only the tags that subtitles have, so that "a <b and c> d" and List<String> keep their words.
-MARKUP = re.compile(
-    r"</?(?:[biucv]|ruby|rt)(?:\.[^ <>]*)?>|</?(?:font|lang)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.IGNORECASE
-)
-# With their semicolon only. Browsers would also read "&copy" in an address.
-ENTITY = re.compile(r"&#?\w{1,32};")
+COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+# SubViewer, which Google's players save.
+SBV_TIMING = re.compile(r"^(\d{1,2}:\d\d:\d\d\.\d{3}),(?=\d{1,2}:\d\d:\d\d\.\d{3}\s*$)", re.MULTILINE)
+# Google Meet's captions have the name on a line of its own, and a dash before the next speaker's.
+BRACKETED = re.compile(r"(?:\A|\n-\n\n?|\n\n)\(([^\n<>]{0,200})\)(?=\n|\Z)")
 NAMED = re.compile(r"(?:- |>> )?([^:?!\N{FULLWIDTH COLON}]{1,200}?) ?(?:: |\N{FULLWIDTH COLON} ?)(.+)")
 NEXT_SPEAKER = re.compile(r"\n(?=(?:-|>>) [^:?!\n]{1,200}: )")
 # Captions mark a new speaker so, with or without a name.
 DASHES = ("- ", ">> ")
+# Of rolling captions, at once.
+MOST_ROWS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +51,7 @@ class Cue:
 class Subtitles:
     cues: list[Cue]
     note: str
+    started_at: datetime | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,52 +68,88 @@ class _Shown:
 
 
 def _decoded(data: bytes) -> tuple[str, str]:
+    """Return the text without a terminal's colour codes, and its encoding."""
     import chardet
 
-    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_SUBTITLE_BYTES)
+    # The codes would make it look like binary data.
+    sample = COLOUR.sub(b"", data)
+    found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_SUBTITLE_BYTES)
     encoding = found["encoding"] or "utf-8"
-    return data.decode(encoding, "replace").replace("\ufeff", ""), encoding.lower()
+    text = CODE.sub("", data.decode(encoding, "replace").replace("\ufeff", ""))
+    return unicodedata.normalize("NFC", SBV_TIMING.sub(r"\1 --> ", text)), encoding.lower()
 
 
 def _lines(text: str) -> list[str]:
-    return [one_line(line) for line in re.split(r"\r*\n|\r", unicodedata.normalize("NFC", storable(text)))]
+    return [one_line(line) for line in re.split(r"\r*\n|\r", storable(text))]
 
 
 def looks_like_subtitles(head: bytes) -> bool:
     """Whether a file starts as text and comes to a cue. Media can hold subtitles too, after binary headers."""
     text = re.split(r"[\x00-\x08]", _decoded(head)[0], maxsplit=1)[0]
-    return "WEBVTT" in text[:16] or bool(TIMING.search(text.replace("\t", " "))) or captions.begin(text)
+    return _has_cues(text) or captions.begin(text) or bool(transcripts.read(text))
+
+
+def _has_cues(text: str) -> bool:
+    return "WEBVTT" in text[:16] or bool(TIMING.search(text.replace("\t", " ")))
 
 
 def read_subtitles(data: bytes) -> Subtitles:
-    text, encoding = _decoded(data)
+    """Read subtitles, saved captions or a transcript, as text or in a Word document."""
+    is_document = looks_like_archive(data)
+    text, encoding = _decoded(read_document(data).encode() if is_document else data)
+    lines, damaged, started_at = _lines(text), False, None
     if captions.begin(text):
-        shown, damaged = [_Shown(*caption) for caption in captions.read(_lines(text))], False
+        shown = [_Shown(*caption) for caption in captions.read(lines)]
+    elif _has_cues(text) and any(map(TIMING.match, lines)):
+        shown, damaged = _timed(lines, is_document=is_document)
     else:
-        shown, damaged = _timed(_lines(text))
+        turns = transcripts.read(storable(text))
+        shown = [_Shown(start, end, name or None, words) for start, end, name, words in turns]
+        started_at = moment_in_heading([line for line in lines if line][:2])
     if not shown:
         raise Unusable(Note.NOT_AUDIO)
     if max(one.end for one in shown) > MAX_SECONDS:
         raise Unusable(Note.TOO_LONG)
     cues = list(_attributed(_with_names(_without_highlights(shown))))
     if damaged or text.endswith("\ufffd"):
-        return Subtitles(cues, Note.CUT_SHORT)
-    return Subtitles(cues, "" if encoding.startswith(("ascii", "utf")) else Note.ENCODING_GUESSED)
+        return Subtitles(cues, Note.CUT_SHORT, started_at)
+    return Subtitles(cues, "" if encoding.startswith(("ascii", "utf")) else Note.ENCODING_GUESSED, started_at)
 
 
-def _timed(lines: list[str]) -> tuple[list[_Shown], bool]:
+def _timed(lines: list[str], *, is_document: bool) -> tuple[list[_Shown], bool]:
     """The sound cues, and whether there are others."""
     blocks = [(TIMING.match(timing), payload) for timing, payload in _blocks(lines)]
     sound = [(match, payload) for match, payload in blocks if match]
     times = _times([match for match, _payload in sound])
+    payloads = _with_voice_tags([shown_lines(payload) for _match, payload in sound], is_document=is_document)
     shown: list[_Shown] = []
-    last_line, last_end = "", -1.0
-    for (start, end), (_match, payload) in zip(times, sound, strict=True):
-        # Rolling captions show each line again: above the next one, and alone for an instant.
-        repeats = (payload[0], start) == (last_line, last_end) and (len(payload) > 1 or end - start < 0.05)
+    last: list[str] = []
+    last_end = -1.0
+    for (start, end), payload in zip(times, payloads, strict=True):
+        repeats = _repeated_lines(last, payload, is_instant=end - start < 0.05) if start == last_end else 0
         shown += _voices(start, max(start, end), payload[repeats:])
-        last_line, last_end = MARKUP.sub("", payload[-1]), end
+        last, last_end = payload, end
     return shown, len(sound) < len(blocks) or bool(TIMING.match(next(filter(None, reversed(lines)), "")))
+
+
+def _with_voice_tags(payloads: list[list[str]], *, is_document: bool) -> list[list[str]]:
+    """Rewrite the names of a file that gives each on a line above the words. One "(laughter)" is no name."""
+    if 2 * sum(len(lines) > 1 and bool(BRACKETED.match(lines[0])) for lines in payloads) > len(payloads):
+        return [BRACKETED.sub(r"\n<v \1>", "\n".join(lines)).strip().split("\n") for lines in payloads]
+    # Teams' older documents.
+    if is_document and all(len(lines) > 1 and _is_name(lines[0], 0) and ":" not in lines[0] for lines in payloads):
+        return [[f"<v {name}>", *said] for name, *said in payloads]
+    return payloads
+
+
+def _repeated_lines(last: list[str], payload: list[str], *, is_instant: bool) -> int:
+    """Count the lines that rolling captions show again: above the next one, or alone for an instant."""
+    before, now = ([without_markup(line) for line in lines[:MOST_ROWS]] for lines in (last[::-1], payload))
+    for count in range(min(len(before), len(now) - (not is_instant)), 0, -1):
+        same_voices = set(VOICE.findall("".join(payload[:count]))) <= set(VOICE.findall("".join(last)))
+        if before[:count][::-1] == now[:count] and any(now[:count]) and same_voices:
+            return count
+    return 0
 
 
 def _blocks(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -162,16 +202,16 @@ def _voices(start: float, end: float, payload: list[str]) -> Iterator[_Shown]:
     for turn in NEXT_SPEAKER.split(whole) if whole.startswith(DASHES) else [whole]:
         parts = ["", *VOICE.split(turn.replace("\n", " "))]
         for speaker, said in zip(parts[::2], parts[1::2], strict=True):
-            if text := _plain(said):
+            if text := without_markup(said):
                 # Italics from end to end highlight nothing.
                 marked = HIGHLIGHT.match(said) if not re.fullmatch(r" *<[^<>]*>[^<>]*</\w+> *", said) else None
                 yield _Shown(
-                    start, end, _plain(speaker) if speaker else None, text, len(_plain(marked[1])) if marked else 0
+                    start,
+                    end,
+                    without_markup(speaker) if speaker else None,
+                    text,
+                    len(without_markup(marked[1])) if marked else 0,
                 )
-
-
-def _plain(text: str) -> str:
-    return one_line(ENTITY.sub(lambda entity: html.unescape(entity[0]), MARKUP.sub("", text)))
 
 
 def _without_highlights(shown: list[_Shown]) -> list[_Shown]:

@@ -35,7 +35,7 @@ def start_upload(user: User, name: str, size: int) -> Upload:
         raise Unusable(ImportedFile.Note.EMPTY)
     if size > MAX_FILE_BYTES:
         raise FileTooLarge
-    if not name.lower().endswith((".vtt", ".srt", ".txt")):
+    if not name.lower().endswith((".vtt", ".srt", ".sbv", ".txt", ".md", ".docx")):
         require_audio()
     if _uploads_of(user).count() >= MAX_OPEN_UPLOADS:
         raise Conflict(_("You have too many unfinished uploads. Finish some, or wait two days for them to expire."))

@@ -24,6 +24,7 @@ class Part:
     file: IO[bytes]
     start: float
     end: float
+    joins: list[Any]
 
 
 class Mix(io.RawIOBase):
@@ -47,17 +48,17 @@ class Mix(io.RawIOBase):
         mixed = np.zeros((wanted - len(head) + skip + 1) // SAMPLE_BYTES, np.float32)
         for part in self.parts:
             if len(mixed) and part.start * RATE < first + len(mixed) and first < part.end * RATE:
-                _add(mixed, part.file, first - round(part.start * RATE))
+                _add(mixed, part, first - round(part.start * RATE))
         sound = (np.clip(mixed, -1, 1) * 32767).round().astype("<i2").tobytes()
         buffer[:wanted] = (head + sound[skip:])[:wanted]
         self.position += wanted
         return wanted
 
 
-def _add(mixed: Samples, file: IO[bytes], first: int) -> None:
+def _add(mixed: Samples, part: Part, first: int) -> None:
     """Add a track's samples from number `first` on."""
     try:
-        for at, samples in Decoder(file, max(0, first / RATE)):
+        for at, samples in Decoder(part.file, max(0, first / RATE), part.joins):
             into, skip = max(0, at - first), max(0, first - at)
             wanted = samples[skip:][: max(0, len(mixed) - into)]
             mixed[into : into + len(wanted)] += wanted

@@ -64,12 +64,13 @@ def play_mix(request: HttpRequest, session: Session, muted: list[str]) -> HttpRe
         raise NoAudio
     require_audio()
     from kandev_recordings.showing.mixing import Mix, Part
+    from kandev_recordings.storage.media import joins_of
 
-    parts = [
-        Part(blobs.open_blob(one.blob), start := offset(session, one.track.started_at), start + (one.seconds or 0))
-        for one in all_audio
-        if one.track.speaker_id not in muted
-    ]
+    parts = []
+    for one in all_audio:
+        if one.track.speaker_id not in muted:
+            start, joins = offset(session, one.track.started_at), joins_of(one)
+            parts.append(Part(blobs.open_blob(one.blob), start, start + (one.seconds or 0), joins))
     mix: Any = Mix(parts, session.duration_seconds)
     return _ranged(request, mix, "audio/wav", MIX_ANSWER_BYTES)
 

@@ -2,8 +2,11 @@
 
 import contextlib
 import io
+import math
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, islice, pairwise
 from typing import IO, Any
 
 import av
@@ -12,8 +15,10 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from kandev_recordings.errors import Unusable
-from kandev_recordings.limits import MAX_SECONDS
-from kandev_recordings.models import ImportedFile, Probe
+from kandev_recordings.limits import MAX_JOINS, MAX_SECONDS
+from kandev_recordings.models import Audio, ImportedFile, Probe
+from kandev_recordings.storage import blobs
+from kandev_recordings.storage.joins import UNKNOWN_SIZE, Window, find_starts
 
 RATE = 16_000
 # Clocks in a file wobble by less than this. A longer jump is a pause that the recorder left out.
@@ -24,6 +29,7 @@ WARM_UP_SECONDS = 0.5
 TAG_BYTES = 2**16
 BARE_STREAMS = {"aac", "ac3", "amr", "dts", "eac3", "loas"}
 MP3_FRAME_BYTES = 2900
+TS_PACKET_BYTES = 188
 CONTENT_TYPES = {
     "aac": "audio/aac",
     "aiff": "audio/aiff",
@@ -45,20 +51,6 @@ CONTENT_TYPES = {
 Samples = NDArray[np.float32]
 
 
-class _Nameless:
-    """Hides a file's name, so that only its content says what it is."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.read, self.tell = file, file.read, file.tell
-
-    def seek(self, offset: int, whence: int) -> int:
-        try:
-            return self.file.seek(offset, whence)
-        except (OSError, ValueError):
-            # A damaged index may point before the start. FFmpeg copes with a refusal, but not with an exception.
-            return -1
-
-
 @contextlib.contextmanager
 def _opened(file: IO[bytes]) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     # A playlist is media too. With no protocol allowed, it can name no other file and no URL.
@@ -67,9 +59,8 @@ def _opened(file: IO[bytes]) -> Iterator[tuple[InputContainer, av.AudioStream]]:
         # Its recorder stopped before it had brought the header up to date.
         options["ignore_length"] = "1"
     file.seek(0)
-    source: Any = _Nameless(file)
     try:
-        container = av.open(source, "r", container_options=options, metadata_errors="ignore")
+        container = av.open(file, "r", container_options=options, metadata_errors="ignore")
     except av.FFmpegError:
         raise Unusable(ImportedFile.Note.NOT_AUDIO) from None
     with container:
@@ -80,18 +71,62 @@ def _opened(file: IO[bytes]) -> Iterator[tuple[InputContainer, av.AudioStream]]:
 
 def probe(file: IO[bytes]) -> Probe:
     """Check that a file holds sound, and find where it really ends, without decoding it all."""
-    with contextlib.closing(Decoder(file).frames()) as frames:
-        if next(frames, None) is None:
-            raise Unusable(ImportedFile.Note.NOT_AUDIO)
+    starts = [0, *islice(_restarts(file) if _is_transport_stream(file) else find_starts(file), MAX_JOINS)]
+    parts = [_probe_part(part) for part in _parts(file, starts)]
+    if not (sound := [part for part in parts if part]):
+        raise Unusable(ImportedFile.Note.NOT_AUDIO)
+    *begins, seconds = (round(end, 3) for end in accumulate(part.seconds if part else 0 for part in parts))
+    if seconds > MAX_SECONDS:
+        raise Unusable(ImportedFile.Note.TOO_LONG)
+    cut_short = any(not part or part.cut_short for part in parts)
+    return replace(sound[0], seconds=seconds, cut_short=cut_short, joins=list(zip(starts[1:], begins, strict=True)))
+
+
+def joins_of(audio: Audio) -> list[Any]:
+    """Return a track's joins. If they are unknown, find and store them."""
+    if audio.joins is None:
+        audio.joins = []
+        with contextlib.suppress(Unusable):
+            audio.joins = probe(blobs.open_blob(audio.blob)).joins
+        Audio.objects.filter(blob=audio.blob).update(joins=audio.joins)
+    return list(audio.joins)
+
+
+def _parts(file: IO[bytes], starts: list[int]) -> list[Any]:
+    return [Window(file, start, end) for start, end in pairwise([*starts, file.seek(0, io.SEEK_END)])]
+
+
+def _is_transport_stream(file: IO[bytes]) -> bool:
+    file.seek(0)
+    return file.read(3 * TS_PACKET_BYTES)[::TS_PACKET_BYTES] == b"GGG"
+
+
+def _restarts(file: IO[bytes]) -> Iterator[int]:
+    """Yield where the clock of an MPEG-TS file starts over, since its parts have no header to be known by."""
+    last = None
+    with _opened(_parts(file, [0])[0]) as (container, stream), contextlib.suppress(av.FFmpegError):
+        for packet in container.demux(stream):
+            if packet.pts is not None and packet.time_base and packet.pos:
+                moment = float(packet.pts * packet.time_base)
+                # FFmpeg takes a long step back for the clock running over, and makes it a step of a day ahead.
+                if last is not None and not last - JITTER_SECONDS < moment < last + 12 * 3600:
+                    yield packet.pos
+                last = moment
+
+
+def _probe_part(file: IO[bytes]) -> Probe | None:
+    try:
+        with contextlib.closing(Decoder(file).frames()) as frames:
+            next(frames)
+    except (StopIteration, Unusable):
+        return None
     with _opened(file) as (container, _):
         content_type = CONTENT_TYPES.get(container.format.name.partition(",")[0], "application/octet-stream")
         declared, streams = (container.duration or 0) / av.time_base, len(container.streams.audio)
         if not _states_length(container, file):
             declared = 0
     seconds = (declared > 10 and _last_moment(file, declared - 10)) or _last_moment(file, 0)
-    if seconds > MAX_SECONDS:
-        raise Unusable(ImportedFile.Note.TOO_LONG)
-    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _wav_surplus(file) < 0, streams)
+    return Probe(content_type, round(seconds, 3), seconds < declared - 1 or _wav_surplus(file) < 0, streams, [])
 
 
 def _states_length(container: InputContainer, file: IO[bytes]) -> bool:
@@ -121,16 +156,15 @@ def _wav_surplus(file: IO[bytes]) -> int:
     file.seek(0)
     head = file.read(12)
     stated = int.from_bytes(head[4:8], "little")
-    # One that was written to a pipe claims 2 GiB or more.
-    states_size = head.startswith(b"RIFF") and head.endswith(b"WAVE") and stated < 0x7FFF0000
+    states_size = head.startswith(b"RIFF") and head.endswith(b"WAVE") and stated < UNKNOWN_SIZE
     return file.seek(0, io.SEEK_END) - stated if states_size else 0
 
 
 class Decoder:
     """A file as 16 kHz mono, a few seconds at a time, and what it learns on the way. It begins at or before `start`."""
 
-    def __init__(self, file: IO[bytes], start: float = 0) -> None:
-        self.file, self.start = file, start
+    def __init__(self, file: IO[bytes], start: float = 0, joins: Sequence[Sequence[Any]] = ()) -> None:
+        self.file, self.start, self.joins = file, start, joins
         self.length = 0
         self.damaged = False
         # The original's, or None where its header does not say.
@@ -175,11 +209,18 @@ class Decoder:
 
     def frames(self) -> Generator[tuple[float, av.AudioFrame], None, None]:
         """Decoded frames as they are, each with its moment. What cannot be decoded is left out."""
-        with _opened(self.file) as (container, stream):
+        parts = _parts(self.file, [0, *(offset for offset, _second in self.joins)])
+        spans = pairwise([0, *(second for _offset, second in self.joins), math.inf])
+        for part, (begins, ends) in zip(parts, spans, strict=True):
+            if ends > max(begins, self.start - WARM_UP_SECONDS):
+                yield from self._frames_of(part, begins)
+
+    def _frames_of(self, part: IO[bytes], begins: float) -> Iterator[tuple[float, av.AudioFrame]]:
+        with _opened(part) as (container, stream):
             self.sample_rate, self.channels = stream.sample_rate or None, stream.channels or None
-            zero = (container.start_time or 0) / av.time_base
+            zero = (container.start_time or 0) / av.time_base - begins
             try:
-                if self.start > 2 * WARM_UP_SECONDS:
+                if self.start - begins > 2 * WARM_UP_SECONDS:
                     container.seek(int((zero + self.start - WARM_UP_SECONDS) * av.time_base))
                 for packet in container.demux(stream):
                     try:

@@ -8,7 +8,7 @@ import numpy as np
 from kandev_recordings.errors import Unusable
 from kandev_recordings.models import Audio
 from kandev_recordings.storage import blobs
-from kandev_recordings.storage.media import RATE, Decoder, Samples
+from kandev_recordings.storage.media import RATE, Decoder, Samples, joins_of
 
 COLUMNS = 1000
 # Below this a track is drawn as the near silence that it is, and not stretched to the full height.
@@ -39,7 +39,7 @@ def draw(audio: Audio) -> list[int]:
     """For a track that has none yet. Transcribing draws one on its way."""
     peaks = Peaks(audio.seconds)
     with contextlib.suppress(Unusable):
-        for _block in peaks.passing(Decoder(blobs.open_blob(audio.blob))):
+        for _block in peaks.passing(Decoder(blobs.open_blob(audio.blob), joins=joins_of(audio))):
             pass
     Audio.objects.filter(blob=audio.blob).update(peaks=peaks.heights())
     return peaks.heights()

@@ -127,14 +127,14 @@ def attempt(job: Job, model: "WhisperModel") -> None:
 
 
 def _transcribe(job: Job, model: "WhisperModel") -> None:
-    from kandev_recordings.storage.media import RATE, Decoder
+    from kandev_recordings.storage.media import RATE, Decoder, joins_of
     from kandev_recordings.storage.waveform import Peaks
     from kandev_recordings.transcription.whisper import transcribe
 
     blob = job.track.audio.blob
     stored_bytes = blobs.stored_bytes(blob)
     terms, peaks = job.track.session.recording.terms, Peaks(job.track.audio.seconds)
-    decoder = Decoder(blobs.open_blob(blob))
+    decoder = Decoder(blobs.open_blob(blob), joins=joins_of(job.track.audio))
     for step in transcribe(model, peaks.passing(decoder), job.language, job.position, terms):
         sentences = [(*sentence, words) for sentence, words in zip(step.sentences, step.words, strict=True)]
         jobs.save_progress(job, sentences, step.position, step.language)
@@ -146,7 +146,7 @@ def _transcribe(job: Job, model: "WhisperModel") -> None:
 
 
 def _tell_voices_apart(job: Job) -> None:
-    from kandev_recordings.storage.media import Decoder
+    from kandev_recordings.storage.media import Decoder, joins_of
     from kandev_recordings.voices.diarisation import find_turns, listen
     from kandev_recordings.voices.networks import Networks
 
@@ -159,6 +159,6 @@ def _tell_voices_apart(job: Job) -> None:
             release_connection()
 
     audio = job.track.audio
-    decoder = Decoder(blobs.open_blob(audio.blob))
+    decoder = Decoder(blobs.open_blob(audio.blob), joins=joins_of(audio))
     heard = [] if audio.voices == 1 else listen(Networks(), decoder, reached)
     jobs.complete_voices(job, *find_turns(heard, audio.voices))

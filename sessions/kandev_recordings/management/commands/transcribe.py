@@ -23,13 +23,13 @@ class Command(BaseCommand):
     def handle(self, *args: str, file: str, language: str, **options: Any) -> None:
         try:
             require_audio()
-            from kandev_recordings.storage.media import Decoder
+            from kandev_recordings.storage.media import Decoder, probe
             from kandev_recordings.transcription.model_store import load_model
             from kandev_recordings.transcription.whisper import transcribe
 
             code = clean_language(language)
             with io.BytesIO(sys.stdin.buffer.read()) if file == "-" else Path(file).open("rb") as source:
-                for step in transcribe(load_model(), Decoder(source), code):
+                for step in transcribe(load_model(), Decoder(source, joins=probe(source).joins), code):
                     for sentence in step.sentences:
                         self.stdout.write(sentence.text)
         except ModelUnavailable as problem:
