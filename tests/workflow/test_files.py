@@ -8,6 +8,7 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rest_framework.test import APIClient
 
 from kandev.accounts.tokens import issue_token
 from kandev_tasks.models import Task
@@ -38,6 +39,17 @@ def checkout(board, line):
 @pytest.fixture
 def files(api, member, board, line, checkout):
     return Files(api(member), board.fresh(line))
+
+
+@one_database
+def test_a_token_that_only_reads_gets_no_ignored_file(files, checkout, member):
+    Checkout.create(checkout.folder / "inner", {"lib.py": "lib"})
+    checkout.write({".env": "KEY", ".gitignore": ".env\ninner/\n"})
+    (checkout.folder / "link").symlink_to(".env")
+    reader = Files(APIClient(headers={"Authorization": f"Bearer {issue_token(member, scope='read')}"}), files.task)
+    assert (reader.read("notes.txt")["text"], files.read(".env")["text"]) == ("notes\n", "KEY")
+    for path in (".env", "link", "inner/lib.py"):
+        assert "files that git ignores" in reader.read(path)["error"]
 
 
 @one_database

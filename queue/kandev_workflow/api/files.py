@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -7,11 +8,12 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.api import Flag, Items, Text, validated
+from kandev.core.errors import Forbidden
 from kandev_queue.payloads import Id, Payload
 from kandev_workflow.access import task_for
 from kandev_workflow.api.review import FileQuery
 from kandev_workflow.files.editing import save_file, why_read_only
-from kandev_workflow.files.finding import find_files
+from kandev_workflow.files.finding import find_files, is_ignored
 from kandev_workflow.files.reading import File, list_folder, read_file
 from kandev_workflow.files.roots import root_of
 from kandev_workflow.worktrees.changes import MAX_BYTES
@@ -81,6 +83,9 @@ class ContentView(APIView):
     def get(self, request: Request, task_id: str) -> Response:
         task, path = task_for(request, task_id), validated(FileQuery, request.query_params.dict())["path"]
         root = root_of(task)
+        # Secrets are kept in such files, and a token with a scope has no shell with which to read them anyway.
+        if getattr(request.auth, "scope", "") and is_ignored(root, root.resolve(path)):
+            raise Forbidden(_("A token with a scope cannot read files that git ignores. Use one that has no scope."))
         file = read_file(root, path)
         return Response(_content(path, file, why_read_only(task, root, file)))
 

@@ -101,6 +101,17 @@ def find_files(task: Task, query: str, limit: int) -> Found:
     return Found(paths[:limit], len(paths) > limit)
 
 
+def is_ignored(root: Root, path: Path) -> bool:
+    """Tell whether git ignores this resolved file. Outside a repository, tell whether its path has a hidden name."""
+    tops = (folder for folder in path.parents if folder.is_relative_to(root.path))
+    top = next((folder for folder in tops if (folder / ".git").is_file() or (folder / ".git/HEAD").exists()), None)
+    if top is None:
+        return any(part.startswith(".") for part in path.relative_to(root.path).parts)
+    asked = Git(str(top), root.executor).attempt("check-ignore", "--quiet", "--", f"./{path.relative_to(top)}")
+    # A repository may lie in an ignored folder.
+    return asked.returncode != 1 or (top != root.path and is_ignored(root, top))
+
+
 def _is_file(root: Root, name: str) -> bool:
     try:
         return stat.S_ISREG(status_of(root, name).st_mode)
