@@ -65,7 +65,7 @@ def _changed_files(task: Task) -> str:
     try:
         with changes_of(task) as changes:
             lines = [f"{file.status} {file.name[:200]}" for file in changes.files[:MOST_FILES]]
-            more = changes.total - len(lines)
+            more = changes.file_count - len(lines)
     except Refusal:
         # Outside git there is no list, and the prompt can do without.
         return ""

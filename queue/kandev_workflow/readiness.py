@@ -53,7 +53,7 @@ def stock_of(changes: Changes) -> Stock:
             merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
             names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
             conflicts = [display_name(os.fsdecode(name)) for name in names if name]
-    return Stock(changes.state, changes.total, changes.added, changes.removed, base, behind, conflicts)
+    return Stock(changes.state, changes.file_count, changes.added, changes.removed, base, behind, conflicts)
 
 
 def review_of(task: Task) -> Review:

@@ -82,6 +82,21 @@ def test_pre_push_sees_the_tasks_files_and_commits_and_only_what_the_task_may(ta
     assert post("push").data["output"] == f"KEY\norigin {pushed}"
 
 
+def test_git_lfs_own_hook_lets_a_push_through_with_its_large_files(task, post, repository, origin):
+    program("git-lfs", "git-lfs")
+    repository.git("lfs", "install", "--local")
+    repository.commit("Large files", {".gitattributes": "*.bin filter=lfs -text\n"})
+    as_agent(task, "echo large > a.bin")
+    assert post("push").status_code == 200
+    assert [path.read_text() for path in origin.folder.glob("lfs/objects/*/*/*")] == ["large\n"]
+
+
+def test_a_stored_clone_whose_hooks_were_off_gets_them(confined, repository):
+    as_agent(task := confined.task(), "git config core.hooksPath /dev/null")
+    repository.hook("pre-commit", "echo refused; exit 1")
+    assert as_agent(task, "! git commit -q --allow-empty -m Try 2>&1") == "refused"
+
+
 def test_what_a_hook_changes_is_reviewed_before_it_is_merged(task, post, repository, api, board):
     def state():
         return api(board.user).get(f"/api/tasks/{task.pk}/changes").data["state"]

@@ -3,6 +3,7 @@ import pytest
 from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.checkpoints.records import checkpoints_of
 from kandev_workflow.checkpoints.restoring import restore_checkpoint
+from kandev_workflow.checkpoints.watching import Watcher
 from kandev_workflow.readiness import review_of
 from kandev_workflow.worktrees.changes import changes_of
 from tests.support.sandboxes import as_agent
@@ -99,3 +100,17 @@ def test_a_link_leads_no_undo_out_of_the_folder(turns, tmp_path):
     turns.play(f"mv app/local.db rows; rm -r up app; ln -s {outside} app; ln -s {outside} up; echo up >> .gitignore")
     turns.undo()
     assert (list(outside.iterdir()), turns.checkout.read("app/local.db")) == ([], "rows\n")
+
+
+def test_a_checkpoint_has_the_bytes_from_before_a_quick_agent_wrote(turns):
+    turns.checkout.write({"a.nb": "in\nout 1\n"})
+    turns.line.add("work")
+    watcher = Watcher.of(turns.line.identity)
+    look = watcher.look_if_needed()
+    turns.line.send()
+    turns.checkout.write({"a.nb": "in\nout 2\n"})
+    watcher.record(look, began=turns.line.generation())
+    watcher.close()
+    turns.line.finish()
+    turns.undo()
+    assert turns.checkout.read("a.nb") == "in\nout 1\n"

@@ -109,7 +109,7 @@ def test_links_lead_kandev_nowhere_and_malformed_work_stays_inside(confined, rep
     )
     with changes_of(task) as changes:
         assert "secret-name" not in changes.git.run("ls-files")
-        assert changes.patch(changes.find("link")).split("\n")[-2] == f"+{private.folder}/secret-name"
+        assert changes.patch(changes.find("link"), 3).split("\n")[-2] == f"+{private.folder}/secret-name"
         with pytest.raises(FileNotFoundError):
             changes.git.executor.open(Path(changes.git.folder, "link"))
 

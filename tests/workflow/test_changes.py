@@ -91,10 +91,10 @@ def test_each_name_that_is_not_utf8_has_its_own_patch_and_is_discarded_alone(rev
     assert set(review.files()) == {r"\xe8", r"\x5cxe8"}
 
 
-@given(st.lists(st.sampled_from([b"\\", b"x", b"e8", b"5c", b"\xe8", b"\xc3", b"\xa9", b"a"])).map(b"".join))
+@given(st.lists(st.sampled_from([b"\\", b"x", b"e8", b"5c", b"0d", b"\r", b"\xe8", b"\xc3", b"\xa9"])).map(b"".join))
 def test_a_shown_name_tells_its_bytes(name):
     shown = display_name(os.fsdecode(name)).encode()
-    assert re.sub(rb"\\x([89a-f][0-9a-f]|5c)", lambda code: bytes.fromhex(code[1].decode()), shown) == name
+    assert re.sub(rb"\\x([89a-f][0-9a-f]|5c|0d)", lambda code: bytes.fromhex(code[1].decode()), shown) == name
 
 
 def test_a_file_that_became_a_link_or_a_folder_is_shown(review):

@@ -49,7 +49,7 @@ def test_a_moved_base_is_taken_in_and_tested_before_the_merge(board, repository,
     move_base(repository, "other.txt")
     board.move(task, "Done")
     if killed_after_the_update:
-        update_from_base(task)
+        update_from_base(task, None)
     merge_due_tasks()
     assert (board.where(task), notes(repository)) == ("Test", "notes\n")
     assert (board.checkout(task).folder / "other.txt").exists()
@@ -104,7 +104,7 @@ def test_a_task_that_is_taken_back_meanwhile_is_not_merged(board, repository, ta
 
 def test_an_update_can_be_undone(board, repository, task):
     move_base(repository, "other.txt")
-    checkout, checkpoint = board.checkout(task), update_from_base(task)
-    assert (checkout.git("status", "--porcelain"), update_from_base(task)) == ("", None)
+    checkout, checkpoint = board.checkout(task), update_from_base(task, None)
+    assert (checkout.git("status", "--porcelain"), update_from_base(task, None)) == ("", None)
     restore_checkpoint(task, str(checkpoint.pk))
     assert ((checkout.folder / "other.txt").exists(), notes(checkout)) == (False, "the task's\n")

@@ -83,7 +83,7 @@ def test_a_conflict_names_its_files_and_merges_once_resolved(board, task, checko
     checkout.git("merge", "main", check=False)
     refused(CannotMerge, "unfinished")
     with changes_of(task) as changes:
-        assert "+<<<<<<<" in changes.patch(changes.find("app.py"))
+        assert "+<<<<<<<" in changes.patch(changes.find("app.py"), 3)
     checkout.commit("Resolved", {"app.py": "both\n", "nova pasta/ação.txt": "both\n"})
     merge_task(task, board.user)
     assert repository.read("app.py") == "both\n"

@@ -24,7 +24,7 @@ COMMIT = "git add .; git -c user.name=Tester -c user.email=tester@example.org co
 
 def shown(task):
     with changes_of(task) as changes:
-        return {file.path: changes.patch(file).split("\n") for file in changes.files}
+        return {file.path: changes.patch(file, 3).split("\n") for file in changes.files}
 
 
 def named_by_archive(task):

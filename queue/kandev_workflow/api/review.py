@@ -48,7 +48,7 @@ class ChangedFiles(serializers.Serializer[Any]):
     branch = Text(source="worktree.branch", allow_null=True)
     base_branch = Text(source="worktree.base_branch", allow_null=True)
     files = ChangedFile(many=True, help_text="The first 500.")
-    total = serializers.IntegerField()
+    total = serializers.IntegerField(source="file_count")
     state = Text(help_text="A digest of the task's files, to pass to merge.")
 
 

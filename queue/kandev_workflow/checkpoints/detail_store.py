@@ -4,14 +4,14 @@ It lies outside the repository, since a filter may be there to keep these very b
 """
 
 import hashlib
-import io
 import json
 import os
 import shutil
 import tempfile
 from dataclasses import dataclass
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from django.conf import settings
 
@@ -38,9 +38,9 @@ class DetailStore:
             os.utime(stamp, (0, 0))
         return stamp.stat()
 
-    def add(self, source: IO[bytes]) -> str:
+    def add(self, source: BufferedIOBase) -> str:
         source.seek(0)
-        digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(source, "sha256").hexdigest()
         if not (self.folder / digest).exists():
             source.seek(0)
             with tempfile.TemporaryDirectory(dir=self.folder) as drafts:
@@ -53,7 +53,7 @@ class DetailStore:
         return digest
 
     def add_json(self, value: Any) -> str:
-        return self.add(io.BytesIO(json.dumps(value, sort_keys=True).encode()))
+        return self.add(BytesIO(json.dumps(value, sort_keys=True).encode()))
 
     def read_json(self, digest: str) -> Any:
         """Give None if it is not here, as after a restore from a backup."""

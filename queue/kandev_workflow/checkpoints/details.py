@@ -9,7 +9,8 @@ import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
+from io import BufferedIOBase
+from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
@@ -109,9 +110,9 @@ def folders_of(name: str) -> list[str]:
     return [name[:place] for place, letter in enumerate(name) if letter == "/"]
 
 
-def _blob_id(file: IO[bytes], size: int, like: str) -> str:
+def _blob_id(file: BufferedIOBase, size: int, like: str) -> str:
     start = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % size)
-    return hashlib.file_digest(file, lambda: start).hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, lambda: start).hexdigest()
 
 
 def restore_details(

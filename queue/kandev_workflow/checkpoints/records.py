@@ -110,7 +110,7 @@ def changes_in_checkpoint(task: Task, checkpoint_id: str) -> Iterator[Changes]:
     checkpoint, worktree = find_checkpoint(task, checkpoint_id), worktree_of(task)
     git, before = git_in(worktree), Saved.loads(checkpoint.before)
     files = _files_between(git, before, Saved.loads(checkpoint.after or checkpoint.before))
-    yield Changes(git, before.parts[""].tree, worktree, list(files))
+    yield Changes(git, before.parts[""].tree, worktree, list(files), None)
 
 
 def chosen_changes(task: Task, checkpoint: str = "", merge: str = "") -> AbstractContextManager[Changes]:

@@ -15,7 +15,7 @@ from kandev_workflow.worktrees.rollback import changes_between
 from kandev_workflow.worktrees.snapshots import Snapshot
 
 
-def update_from_base(task: Task, by: User | None = None, source: str = "") -> Checkpoint | None:
+def update_from_base(task: Task, by: User | None, source: str = "") -> Checkpoint | None:
     """None if the task has all of its base. A conflict raises `MergeConflict`, and changes nothing.
 
     `source` is a remote's ref to take in place of the base.

@@ -77,7 +77,7 @@ def _merge_or_send_back(task: Task) -> Move | None:
         with suppress(BaseMoved):
             merge_task(task, None, state=review.state, up_to_date=True)
             return None
-        if update_from_base(task) is None:
+        if update_from_base(task, None) is None:
             raise Conflict(Task.Attention.NOT_MERGED.label)
     except HookChangedFiles as changed:
         # As a failure, so that the limit on loops counts it.

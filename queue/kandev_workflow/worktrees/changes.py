@@ -124,7 +124,7 @@ class Changes:
     # None for a task that shares the workspace's folder.
     worktree: Worktree | None
     every_file: list[FileChange]
-    snapshot: Snapshot | None = None
+    snapshot: Snapshot | None
 
     @property
     def state(self) -> str:
@@ -140,10 +140,8 @@ class Changes:
         return self.every_file[:MAX_FILES]
 
     @property
-    def total(self) -> int:
+    def file_count(self) -> int:
         return len(self.every_file)
-
-    file_count = total
 
     @property
     def added(self) -> int:
@@ -159,7 +157,7 @@ class Changes:
             raise NotFound(_("This file is no longer among the changes."))
         return file
 
-    def patch(self, file: FileChange, context: int = 3) -> str:
+    def patch(self, file: FileChange, context: int) -> str:
         if file.hidden or file.diff is None:
             return ""
         # A folder has taken this file's place, or the other way round, and the path would match both.
@@ -201,7 +199,7 @@ def changes_in_merge(task: Task, merge_id: str) -> Iterator[Changes]:
     if merge is None:
         raise NotFound
     git = Git(merge.repository, DIRECT)
-    yield Changes(git, merge.base_commit, None, list(Diff(git, merge.base_commit, merge.commit).files()))
+    yield Changes(git, merge.base_commit, None, list(Diff(git, merge.base_commit, merge.commit).files()), None)
 
 
 def merges_of(task: Task) -> QuerySet[Merge]:

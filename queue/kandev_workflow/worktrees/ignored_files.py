@@ -5,8 +5,8 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
 
 from kandev_workflow.checkpoints.detail_store import DetailStore
 from kandev_workflow.models import Worktree
@@ -105,5 +105,5 @@ def _is_same(worktree: Worktree, name: str, found: os.stat_result) -> bool:
         return _digest(own) == _digest(other)
 
 
-def _digest(file: IO[bytes]) -> bytes:
-    return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+def _digest(file: BufferedIOBase) -> bytes:
+    return hashlib.file_digest(file, "sha256").digest()

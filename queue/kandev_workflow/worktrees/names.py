@@ -4,9 +4,11 @@ import os
 import re
 
 # A backslash that would be read as the start of an escape.
-LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:[89a-f][0-9a-f]|5c))")
+LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:[89a-f][0-9a-f]|5c|0d))")
 
 
 def display_name(name: str) -> str:
     r"""Write each byte that is not UTF-8 as in `\xe8`. No two names give the same text."""
-    return LOOKS_ESCAPED.sub(rb"\\x5c", os.fsencode(name)).decode(errors="backslashreplace")
+    escaped = LOOKS_ESCAPED.sub(rb"\\x5c", os.fsencode(name))
+    # A browser reads a carriage return as a line feed.
+    return escaped.replace(b"\r", rb"\x0d").decode(errors="backslashreplace")

@@ -4,8 +4,8 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -37,7 +37,7 @@ def open_parent(top: str | Path, name: str, *, create: bool = False) -> Iterator
         yield handle, leaf
 
 
-def open_file(top: str | Path, name: str) -> IO[bytes]:
+def open_file(top: str | Path, name: str) -> BufferedIOBase:
     """Open a plain file for reading. Anything else, such as a pipe, is not found."""
     with open_parent(top, name) as (folder, leaf):
         handle = os.open(leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -47,7 +47,7 @@ def open_file(top: str | Path, name: str) -> IO[bytes]:
     return os.fdopen(handle, "rb")
 
 
-def create_file(folder: int, name: str) -> IO[bytes]:
+def create_file(folder: int, name: str) -> BufferedIOBase:
     """Open a new file that only its owner can read."""
     return os.fdopen(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb")
 
