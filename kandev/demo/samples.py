@@ -39,7 +39,7 @@ def _add_requests(user: User) -> None:
     server = save_server(
         Server(), name="Sample: not a real Radarr", kind="radarr", url=SampleRadarr().url, api_key="any"
     )
-    common = {"media_type": "movie", "server": server, "quality_profile_id": 1}
+    common = {"media_type": "movie", "server": server, "quality_profile_id": 1, "monitor_existing": False}
     _, silent, _ = (
         save_library(Library(), name=f"Sample: {name}", root_folder_path=path, **common)
         for name, path in FOLDERS.items()

@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib import messages
 from django.core import signing
 from django.core.paginator import Paginator
-from django.db.models import F
+from django.db.models import F, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -36,9 +36,9 @@ def listing(request: HttpRequest) -> HttpResponse:
     state, words = request.GET.get("state"), _words(request)
     found = Classification.objects.for_display()
     if state in AS_SET_UP_FILTERS:
-        found = found.filter(latest_reason=AS_SET_UP_FILTERS[state])
+        found = found.filter(Q(latest_reason=AS_SET_UP_FILTERS[state]))
     elif state in State.values:
-        found = found.in_state(state).exclude(latest_reason__in=AS_SET_UP)
+        found = found.in_state(state).exclude(Q(latest_reason__in=AS_SET_UP))
     if words:
         found = found.filter(request__folded_title__contains=words.casefold())
     shown = Paginator(found, 30).get_page(request.GET.get("page"))

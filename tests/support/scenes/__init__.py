@@ -12,6 +12,7 @@ SCENES = {
     "/webhook/request": routing.Webhook,
     "/routing/seerr": routing.Seerr,
     "/queue/tasks/.*/restore": routing.Cancelled,
+    "/refile": routing.Misfiled,
     "/routing/|/queue/tasks": routing.Routing,
     "/notification-targets": tasks.Target,
     "/agents/.*/share": tasks.Shared,
