@@ -142,7 +142,9 @@ class Sandbox:
             os.close(handle)
 
     def access(self) -> Callable[[Path], Access]:
-        return self._mounts([]).access_to
+        mounts = self._mounts([])
+        self._protect_git_folders(mounts, cached=True)
+        return mounts.access_to
 
     def _safe_outside(self, env: Mapping[str, str]) -> dict[str, str]:
         """Drop each variable that names a place which the sandbox can write, such as a home with its own .npmrc."""

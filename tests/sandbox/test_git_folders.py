@@ -2,8 +2,10 @@
 
 import pytest
 
+from kandev_execution.mounts import Access
 from kandev_execution.sandbox import SandboxUnavailable
 from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.worktrees.folders import prepare_folder
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
@@ -34,6 +36,8 @@ def test_no_git_folder_in_a_shared_folder_is_writable(confined, tmp_path, shared
     script = f'cd "{shared}"; echo two > deep/er/api/api.py; git -C deep/er/api status --short'
     assert as_agent(task, script + "".join(f"; ! {each} || echo {each}" for each in attempts)) == "M api.py"
     assert clone.git("log", "--format=%s") == "Begin"
+    # Files edits by this.
+    assert prepare_folder(task.pk).executor.access()(shared / "backup/config") == Access.READ
 
     (shared / "deep/.git").symlink_to(clone.folder / ".git")
     with pytest.raises(SandboxUnavailable, match=r"deep/\.git is a link"):
