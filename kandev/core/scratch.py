@@ -5,15 +5,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 PREFIX = "kandev-scratch-"
 
 
 @contextmanager
-def temporary_folder() -> Iterator[Path]:
-    made = Path(tempfile.mkdtemp())
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    made = Path(tempfile.mkdtemp(dir=parent))
     with _locked(made):
         # Under this name before it is locked, a sweep could take it for abandoned.
         folder = made.rename(made.with_name(PREFIX + made.name))
@@ -23,8 +23,19 @@ def temporary_folder() -> Iterator[Path]:
             remove_folder(folder)
 
 
+def socket_folder() -> AbstractContextManager[Path]:
+    return temporary_folder(_socket_parent())
+
+
+def _socket_parent() -> Path:
+    # The whole path of a Unix socket may have only 103 bytes on macOS, and 107 on Linux.
+    usual = Path(tempfile.gettempdir()).resolve()
+    return usual if len(bytes(usual)) <= 64 else Path("/tmp")
+
+
 def delete_abandoned() -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
+    parents = {Path(tempfile.gettempdir()), _socket_parent()}
+    for folder in [folder for parent in parents for folder in parent.glob(f"{PREFIX}*")]:
         # It may be in use, just gone, or another account's.
         with suppress(OSError), _locked(folder):
             remove_folder(folder)

@@ -16,7 +16,7 @@ from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_comman
 from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
 from kandev_runner.failures import Failure
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
-from kandev_workflow.tools.door import over_http
+from kandev_workflow.tools.door import Door
 
 # The first start through npx downloads the agent.
 START_SECONDS = 300
@@ -86,12 +86,12 @@ class Agent:
             "has_plan_mode": self.has_plan_mode,
         } | ({} if self.commands is None else {"commands": self.commands})
 
-    async def start(self, earlier_id: str = "", tools: list[Any] | None = None) -> bool:
+    async def start(self, earlier_id: str = "", door: Door | None = None) -> bool:
         """Whether the earlier conversation was taken up. Otherwise a new one begins."""
         try:
             async with self._explained(START_SECONDS):
                 await self._initialize()
-                resumed = await self._sign_in_and_open(earlier_id, tools or [])
+                resumed = await self._sign_in_and_open(earlier_id, [await self._tools_at(door)] if door else [])
                 if self.pipe.launch.mode:
                     await self._set(self.mode, self._starting_mode(self.pipe.launch.mode))
                 elif self.pipe.launch.asks:
@@ -187,6 +187,11 @@ class Agent:
         self.dialect = dialect_of(self.info.name if self.info else "", self.pipe.launch.env)
         self.pipe.translate_back = self.dialect.speak
 
+    async def _tools_at(self, door: Door) -> schema.HttpMcpServer | schema.McpServerStdio:
+        if self.dialect.tools_over_http:
+            return await door.start_http(self.pipe.executor, self.folder)
+        return door.over_stdio()
+
     async def _sign_in_and_open(self, earlier_id: str, tools: list[Any]) -> bool:
         # An agent that cannot say how it is signed in may still open a session.
         with contextlib.suppress(acp.RequestError):
@@ -199,8 +204,7 @@ class Agent:
         return await self._open(earlier_id, tools)
 
     async def _open(self, earlier_id: str, tools: list[Any]) -> bool:
-        servers = [over_http(server) for server in tools] if self.dialect.tools_over_http else tools
-        where: dict[str, Any] = {"cwd": str(self.folder), "mcp_servers": servers, **self.dialect.session_meta}
+        where: dict[str, Any] = {"cwd": str(self.folder), "mcp_servers": tools, **self.dialect.session_meta}
         response = await self._take_up(earlier_id, where) if earlier_id else None
         resumed, self.session_id = response is not None, earlier_id
         if response is None:

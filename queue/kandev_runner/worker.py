@@ -39,7 +39,7 @@ from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
 from kandev_workflow.briefing import briefing
 from kandev_workflow.finishing import fail_to_start, finish_turn
-from kandev_workflow.tools.door import open_door
+from kandev_workflow.tools.door import Door, open_door
 from kandev_workflow.worktrees.folders import mark_set_up, prepare_folder
 from kandev_workflow.worktrees.setting_up import turn_to_set_up
 
@@ -51,7 +51,7 @@ RACES = 3
 
 class Worker:
     listener: Listener
-    tools: Any
+    door: Door
     folder_inode: int
 
     def __init__(self, claim: Claim) -> None:
@@ -78,7 +78,7 @@ class Worker:
         failure = ""
         try:
             with listening(turn_topic(self.claim.identity)) as self.listener:
-                async with open_door(self.claim.identity) as self.tools, asyncio.TaskGroup() as group:
+                async with open_door(self.claim.identity) as self.door, asyncio.TaskGroup() as group:
                     writer = group.create_task(self.ledger.keep_writing())
                     keeper = group.create_task(self.offers.keep_saving())
                     await self.work()
@@ -224,9 +224,10 @@ class Worker:
         await self.end_agent()
         folder = await self.ready_folder()
         earlier = await self.ledger.do(read_context)
-        agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, self.executor), folder)
+        executor = self.executor.sharing(self.door.share)
+        agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, executor), folder)
         self.folder_inode = folder.stat().st_ino
-        resumed = await agent.start(earlier.agent_session_id if earlier else "", [self.tools])
+        resumed = await agent.start(earlier.agent_session_id if earlier else "", self.door)
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.
             agent.default_model, agent.default_efforts = earlier.default_model, earlier.default_efforts

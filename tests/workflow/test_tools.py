@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 import requests
 from mcp import Client, StdioServerParameters
 
 from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev_execution import sandbox
+from kandev_execution.executors import DIRECT
 from kandev_queue.errors import AgentsRefused, QueueFull, TaskArchived
 from kandev_queue.policy import save_settings
 from kandev_sessions.identity import SessionNotFound
@@ -16,8 +19,10 @@ from kandev_sessions.models import Message
 from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import start_session
+from kandev_workflow.tools import relay
 from kandev_workflow.tools.catalog import TOOLS
-from kandev_workflow.tools.door import open_door, over_http
+from kandev_workflow.tools.door import open_door
+from tests.support.machine import missing
 from tests.support.queues import Desk, every_row
 from tests.support.races import Racer
 
@@ -164,7 +169,8 @@ def test_an_archived_tasks_agent_has_no_tools(board):
         call(line, "create_task", title="New")
 
 
-def launch(offer, **changes):
+def launch(door, **changes):
+    offer = door.over_stdio()
     env = {variable.name: variable.value for variable in offer.env} | changes
     return StdioServerParameters(command=offer.command, args=offer.args, env=env)
 
@@ -174,8 +180,8 @@ def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
     line = board.busy_line()
 
     async def converse():
-        async with open_door(line.identity) as offer, Client(launch(offer)) as client:
-            assert not [variable for variable in offer.env if variable.name.startswith("KANDEV_")]
+        async with open_door(line.identity) as door, Client(launch(door)) as client:
+            assert not [name for name in launch(door).env if name.startswith("KANDEV_")]
             assert [tool.name for tool in (await client.list_tools()).tools] == list(TOOLS)
             moved = await client.call_tool("move_task", {"step": "Done", "prompt": "é" * 200_000})
             assert json.loads(moved.content[0].text) == {"step": "Done", "deferred": True}
@@ -214,7 +220,7 @@ def test_the_door_answers_only_to_its_own_credential(board):
 
 
 @pytest.mark.one_database
-def test_the_door_takes_http_with_the_same_credential(board):
+def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
     line, other = board.busy_line(), board.line()
     arguments = {"step": "Done", "prompt": "é" * 200_000}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "move_task", "arguments": arguments}}
@@ -232,9 +238,37 @@ def test_the_door_takes_http_with_the_same_credential(board):
 
     async def knock():
         async with open_door(line.identity) as mine, open_door(other.identity) as theirs:
-            await asyncio.to_thread(visit, over_http(mine), over_http(theirs))
+            # The second takes the first one's place, as when an agent starts again.
+            offers = [await door.start_http(DIRECT, tmp_path) for door in (mine, mine, theirs)]
+            await asyncio.to_thread(visit, *offers[1:])
+            assert len(relays()) == 2
+        assert (relays(), mine.folder.exists()) == ([], False)
+
+    def relays():
+        return [child for child in psutil.Process().children() if relay.__file__ in " ".join(child.cmdline())]
 
     asyncio.run(knock())
+
+
+@pytest.mark.one_database
+def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypatch):
+    if problem := sandbox.sandbox_problem():
+        missing(problem)
+    monkeypatch.setattr(sandbox, "CONFINED", (*sandbox.CONFINED, "--unshare-net"))
+    line = board.busy_line()
+
+    async def ping():
+        async with open_door(line.identity) as door:
+            (tmp_path / "task").mkdir()
+            executor, server = sandbox.Sandbox(tmp_path / "task", tmp_path / "home").sharing(door.share), launch(door)
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = await executor.spawn([server.command, *server.args], tmp_path / "task", "a", server.env, **pipes)
+            process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+            answer = await process.stdout.readline()
+            await process.communicate(b"")
+            return json.loads(answer)
+
+    assert asyncio.run(ping()) == {"jsonrpc": "2.0", "id": 1, "result": {}}
 
 
 def test_neither_the_server_nor_a_worker_imports_mcp_before_an_agent_connects():

@@ -1,12 +1,13 @@
-"""The tools over MCP's streamable HTTP: one request to a connection, answered in JSON, with no state in between."""
+"""The tools over MCP's streamable HTTP: each request is answered in JSON, with no state in between."""
 
-import asyncio
 import contextlib
-from collections.abc import MutableMapping
+from collections.abc import AsyncIterator, MutableMapping
+from pathlib import Path
 from typing import Any
 
-import h11
+from aiohttp import web
 from django.conf import settings
+from django.utils.crypto import constant_time_compare
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from kandev_sessions.identity import SessionIdentity
@@ -15,49 +16,38 @@ from kandev_workflow.tools.server import server_for
 Event = MutableMapping[str, Any]
 
 
-class Exchange:
-    """A connection, as the two ASGI callables that the library's transport takes."""
+@contextlib.asynccontextmanager
+async def serving(caller: SessionIdentity, path: Path, credential: str) -> AsyncIterator[None]:
+    async def post(request: web.Request) -> web.Response:
+        if not constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {credential}"):
+            raise web.HTTPForbidden
+        return await _answer(caller, request)
 
-    def __init__(self, head: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.http, self.reader, self.writer = h11.Connection(h11.SERVER), reader, writer
-        self.http.receive_data(head)
-
-    async def receive(self) -> Event:
-        with contextlib.suppress(h11.RemoteProtocolError, ConnectionError):
-            while (event := self.http.next_event()) is h11.NEED_DATA:
-                self.http.receive_data(await self.reader.read(2**16))
-            if isinstance(event, h11.Data):
-                return {"type": "http.request", "body": bytes(event.data), "more_body": True}
-            if isinstance(event, h11.EndOfMessage):
-                return {"type": "http.request"}
-        return {"type": "http.disconnect"}
-
-    async def send(self, event: Event) -> None:
-        if event["type"] == "http.response.start":
-            headers = [*event.get("headers", []), (b"connection", b"close")]
-            self.writer.write(self.http.send(h11.Response(status_code=event["status"], headers=headers)))
-        else:
-            self.writer.write(self.http.send(h11.Data(event.get("body", b""))))
-            if not event.get("more_body"):
-                self.writer.write(self.http.send(h11.EndOfMessage()))
-
-
-async def serve(
-    caller: SessionIdentity, head: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    exchange = Exchange(head, reader, writer)
+    # A GET asks for a stream of the server's own messages. There are none, so it gets 405.
+    application = web.Application(client_max_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+    application.router.add_post("/mcp", post)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
     try:
-        request = exchange.http.next_event()
-    except h11.RemoteProtocolError:
-        return
-    assert isinstance(request, h11.Request)
-    if request.method != b"POST":
-        # A GET asks for a stream of the server's own messages, and there are none.
-        writer.write(
-            b"HTTP/1.1 405 Method Not Allowed\r\nAllow: POST\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-        )
-        return
-    scope = {"type": "http", "method": "POST", "path": "/mcp", "query_string": b"", "headers": list(request.headers)}
+        await web.UnixSite(runner, path).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _answer(caller: SessionIdentity, request: web.Request) -> web.Response:
+    """Put a request to the MCP library, which speaks ASGI."""
+    unread: list[Event] = [{"type": "http.request", "body": await request.read()}]
+    sent: list[Event] = []
+
+    async def receive() -> Event:
+        return unread.pop() if unread else {"type": "http.disconnect"}
+
+    async def send(event: Event) -> None:
+        sent.append(event)
+
+    headers = [(name.lower(), value) for name, value in request.raw_headers]
+    scope = {"type": "http", "method": "POST", "path": request.path, "query_string": b"", "headers": headers}
     manager = StreamableHTTPSessionManager(
         server_for(caller),
         json_response=True,
@@ -65,4 +55,10 @@ async def serve(
         max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
     )
     async with manager.run():
-        await manager.handle_request(scope, exchange.receive, exchange.send)
+        await manager.handle_request(scope, receive, send)
+    start, *pieces = sent
+    return web.Response(
+        status=start["status"],
+        headers=[(name.decode(), value.decode()) for name, value in start["headers"]],
+        body=b"".join(piece.get("body", b"") for piece in pieces),
+    )
