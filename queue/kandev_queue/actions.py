@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from rest_framework.exceptions import ValidationError
 
 from kandev.core.accounts import User
-from kandev.core.api import as_invalid
+from kandev.core.api import as_invalid, iso
 from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import reported
-from kandev_queue import admission, controls, editing, payloads, policy, reads, status, stopping, transfer
+from kandev_queue import admission, controls, editing, payloads, plans, policy, reads, status, stopping, transfer
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.sharing import current_status
+from kandev_queue.shown import ANYTHING, Shown
 from kandev_queue.status import Json
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
@@ -89,11 +91,16 @@ def get(user: User, identity: SessionIdentity, entry_id: str = "", offset: int =
 
 @action("message.queue.add", payloads.Add)
 def add(
-    user: User, identity: SessionIdentity, client_queue_id: str = "", after_stop: bool = False, **fields: Any
+    user: User,
+    identity: SessionIdentity,
+    client_queue_id: str = "",
+    after_stop: bool = False,
+    shown: Shown = ANYTHING,
+    **fields: Any,
 ) -> Json:
     attachment_ids = _ids(fields.pop("attachments", []))
     prompt = Prompt(Sender.person(user), **fields)
-    return admission.admit(identity, prompt, attachment_ids, client_queue_id, after_stop=after_stop)
+    return admission.admit(identity, prompt, attachment_ids, client_queue_id, after_stop=after_stop, shown=shown)
 
 
 @action("message.queue.append", payloads.Append)
@@ -103,8 +110,8 @@ def append(user: User, identity: SessionIdentity, content: str) -> Json:
 
 
 @action("message.queue.resend", payloads.Resend)
-def resend(user: User, identity: SessionIdentity, message_id: int) -> Json:
-    return {"entry_id": admission.resend(identity, Sender.person(user), message_id).pk}
+def resend(user: User, identity: SessionIdentity, message_id: int, shown: Shown = ANYTHING) -> Json:
+    return {"entry_id": admission.resend(identity, Sender.person(user), message_id, shown).pk}
 
 
 @action("message.queue.update", payloads.Update)
@@ -115,13 +122,13 @@ def update(user: User, identity: SessionIdentity, entry_id: str, **changes: Any)
 
 
 @action("message.queue.remove", payloads.OneEntry)
-def remove(user: User, identity: SessionIdentity, entry_id: str) -> Json:
-    return {"entry_id": entry_id} | _lifted(editing.remove(identity, entry_id))
+def remove(user: User, identity: SessionIdentity, entry_id: str, shown: Shown = ANYTHING) -> Json:
+    return {"entry_id": entry_id} | _lifted(editing.remove(identity, entry_id, shown))
 
 
 @action("message.queue.cancel", payloads.Clear)
-def cancel(user: User, identity: SessionIdentity, entry_ids: list[str] | None = None) -> Json:
-    removal = editing.discard(identity, entry_ids)
+def cancel(user: User, identity: SessionIdentity, entry_ids: list[str] | None = None, shown: Shown = ANYTHING) -> Json:
+    removal = editing.discard(identity, entry_ids, shown)
     return {"removed": len(removal.entry_ids), "entry_ids": removal.entry_ids} | _lifted(removal)
 
 
@@ -135,18 +142,18 @@ def restore(user: User, identity: SessionIdentity, entry_ids: list[str], paused_
 
 
 @action("message.queue.merge", payloads.OneEntry)
-def merge(user: User, identity: SessionIdentity, entry_id: str) -> Json:
-    return {"entry_id": editing.merge(identity, Sender.person(user), entry_id).pk}
+def merge(user: User, identity: SessionIdentity, entry_id: str, shown: Shown = ANYTHING) -> Json:
+    return {"entry_id": editing.merge(identity, Sender.person(user), entry_id, shown).pk}
 
 
 @action("message.queue.reorder", payloads.Reorder)
-def reorder(user: User, identity: SessionIdentity, ordered_ids: list[str]) -> Json:
-    return {"reordered": editing.reorder(identity, ordered_ids)}
+def reorder(user: User, identity: SessionIdentity, ordered_ids: list[str], shown: Shown = ANYTHING) -> Json:
+    return {"reordered": editing.reorder(identity, ordered_ids, shown)}
 
 
-@action("message.queue.drain")
-def drain(user: User, identity: SessionIdentity) -> Json:
-    return {"drained": controls.drain(identity)}
+@action("message.queue.drain", payloads.AsShown)
+def drain(user: User, identity: SessionIdentity, shown: Shown = ANYTHING) -> Json:
+    return {"drained": controls.drain(identity, shown)}
 
 
 @action("message.queue.send_now", payloads.SendNow)
@@ -156,18 +163,30 @@ def send_now(
     scope: str,
     entry_id: str | None = None,
     entry_ids: list[str] | None = None,
+    shown: Shown = ANYTHING,
 ) -> Json:
-    return {"dispatched": True, "sent_count": controls.send_now(identity, entry_id, only=entry_ids)}
+    return {"dispatched": True, "sent_count": controls.send_now(identity, entry_id, entry_ids, shown)}
 
 
-@action("message.queue.auto_run.set", payloads.Switch)
-def set_auto_run(user: User, identity: SessionIdentity, enabled: bool) -> Json:
-    return {"auto_run": enabled, "dispatched": controls.set_auto_run(identity, enabled)}
+@action("message.queue.auto_run.set", payloads.AutoRun)
+def set_auto_run(user: User, identity: SessionIdentity, enabled: bool, shown: Shown = ANYTHING) -> Json:
+    return {"auto_run": enabled, "dispatched": controls.set_auto_run(identity, enabled, shown)}
 
 
 @action("message.queue.auto_merge.set", payloads.Switch)
 def set_auto_merge(user: User, identity: SessionIdentity, enabled: bool) -> Json:
     return status.describe_policy(identity, *policy.set_auto_merge(identity, enabled))
+
+
+@action("message.queue.resume_at", payloads.ResumeAt)
+def resume_at(user: User, identity: SessionIdentity, at: datetime | None, shown: Shown = ANYTHING) -> Json:
+    controls.resume_at(identity, at, shown)
+    return {"resume_at": at and iso(at)}
+
+
+@action("message.queue.approve_plan", payloads.Approval)
+def approve_plan(user: User, identity: SessionIdentity, turn_generation: int) -> Json:
+    return {"entry_id": plans.approve_plan(identity, Sender.person(user), turn_generation).pk}
 
 
 @action("message.queue.transfer", payloads.Transfer)

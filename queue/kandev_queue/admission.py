@@ -18,6 +18,7 @@ from kandev_queue.models import Entry, QueueState, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.prompts import OPTIONS, Prompt, Sender, can_fold, can_join, checked, excess, join
 from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.shown import ANYTHING, Shown
 from kandev_queue.status import describe
 from kandev_queue.timers import try_now
 from kandev_queue.unfinished import queue_again
@@ -35,14 +36,16 @@ def admit(
     client_queue_id: str = "",
     *,
     after_stop: bool = False,
+    shown: Shown = ANYTHING,
 ) -> dict[str, Any]:
     """Add a prompt, and describe the entry that holds it. A repeated `client_queue_id` gets the first answer."""
 
     def accept(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
         queue.lift_empty_pause()
+        marked = queue.recognise_command(prompt)
         if after_stop and queue.state.paused_reason == QueueState.Pause.STOPPED:
-            return _admit_ahead(queue, prompt, attachment_ids)
-        return _admit(queue, policy, prompt, attachment_ids)
+            return _admit_ahead(queue, marked, attachment_ids)
+        return _admit(queue, policy, marked, attachment_ids, shown)
 
     def work(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
         if not client_queue_id:
@@ -69,14 +72,16 @@ def admit(
     return with_policy(identity, "add", work)
 
 
-def _admit(queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
+def _admit(
+    queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_ids: Sequence[str], shown: Shown
+) -> dict[str, Any]:
     accept_sender(queue, prompt.sender, is_command=prompt.is_command)
     superseded, counts = _same_key(queue, prompt), queue.counts()
     if attachment_ids and not superseded:
         _require_room(queue, counts)
     prompt = checked(replace(prompt, attachments=claim(queue, prompt.sender, attachment_ids)))
     tail = queue.tail() if policy and policy.enabled and queue.session.abilities.takes_joined_prompts else None
-    folds = tail is not None and can_fold(tail.prompt, prompt)
+    folds = tail is not None and can_fold(tail.prompt, prompt) and shown.has_seen(queue, tail)
     if superseded:
         entry = _renew(queue, superseded, prompt)
     elif tail and folds:
@@ -106,7 +111,8 @@ def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) ->
 def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
     """The entry that holds the text, and whether that is the sender's earlier one."""
     with locked_queue(identity) as queue:
-        accept_sender(queue, checked(prompt).sender, is_command=prompt.is_command)
+        prompt = queue.recognise_command(checked(prompt))
+        accept_sender(queue, prompt.sender, is_command=prompt.is_command)
         queue.lift_empty_pause()
         tail = queue.tail()
         own = tail and tail.sender.same_as(prompt.sender) and can_join(tail.prompt, prompt)
@@ -116,7 +122,7 @@ def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
         return queue.insert(prompt), False
 
 
-def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
+def resend(identity: SessionIdentity, sender: Sender, message_id: int, shown: Shown) -> Entry:
     """Send again: put a prompt that did not complete back at the head, and lift the pause.
 
     A person's own Off stays, and this prompt alone runs.
@@ -128,6 +134,8 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int) -> Entry:
         # A second click must not run it twice.
         if message is None or message.data.get("resent"):
             raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
+        if queue.state.paused_reason or queue.state.resume_at:
+            shown.require_hold(queue)
         entry = queue_again(message, sender, queue, queue)
         try_now(queue)
         if not (queue.state.auto_run or queue.state.paused_reason):

@@ -1,12 +1,9 @@
 from dataclasses import asdict, replace
-from datetime import datetime, timedelta
 from typing import Any
 
 from django.http import StreamingHttpResponse
 from django.shortcuts import get_object_or_404
-from django.utils import timezone
 from django.utils.http import content_disposition_header
-from django.utils.translation import gettext as _
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -16,15 +13,13 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Flag, IsAdminOrReading, Time, Whole, validated
+from kandev.core.api import Flag, IsAdminOrReading, Whole, validated
 from kandev.core.database import release_connection
 from kandev.core.files import read_in_pieces
-from kandev_queue import attachments, controls, payloads
+from kandev_queue import attachments, payloads
 from kandev_queue.actions import authorize, perform
 from kandev_queue.models import QueueSettings
-from kandev_queue.plans import approve_plan
 from kandev_queue.policy import save_settings
-from kandev_queue.prompts import Sender
 from kandev_queue.status import read_entry, read_receipt, read_status
 from kandev_sessions.api import PrivateView
 from kandev_sessions.identity import SessionIdentity
@@ -51,9 +46,7 @@ class QueueView(PrivateView):
     @extend_schema(request=NewEntry, responses={201: JSON})
     def post(self, request: Request, session_id: str) -> Response:
         """Queue a prompt."""
-        user = signed_in(request)
-        payload = asdict(authorize(user, session_id)) | validated(NewEntry, request.data)
-        return Response(perform(user, "message.queue.add", payload), status=201)
+        return Response(_perform(request, session_id, "message.queue.add"), status=201)
 
 
 class EntryView(PrivateView):
@@ -84,35 +77,34 @@ def claimed_identity(request: Request, session_id: str, fields: Any) -> SessionI
     return replace(authorize(signed_in(request), session_id), **validated(Incarnation, fields))
 
 
-class ResumeTime(Incarnation):
-    at = Time(allow_null=True, help_text="Null cancels. A time without an offset is in UTC.")
-
-    def validate_at(self, at: datetime | None) -> datetime | None:
-        if at and at > timezone.now() + timedelta(days=366):
-            raise serializers.ValidationError(_("Choose a time within a year."))
-        return at
+class ResumeTime(payloads.ResumeAt):
+    task_id = session_id = None  # type: ignore[assignment]
 
 
 class ResumeAtView(PrivateView):
     @extend_schema(request=ResumeTime, responses=JSON)
     def post(self, request: Request, session_id: str) -> Response:
         """Hold the queue until a time. Gives its status."""
-        identity = claimed_identity(request, session_id, request.data)
-        controls.resume_at(identity, validated(ResumeTime, request.data)["at"])
-        return Response(read_status(identity))
+        _perform(request, session_id, "message.queue.resume_at")
+        return Response(read_status(claimed_identity(request, session_id, request.data)))
 
 
-class Approval(Incarnation):
-    turn_generation = Whole(help_text="Of the turn that made the plan.")
+class Approval(payloads.Approval):
+    task_id = session_id = None  # type: ignore[assignment]
 
 
 class ApprovePlanView(PrivateView):
     @extend_schema(request=Approval, responses=JSON)
     def post(self, request: Request, session_id: str) -> Response:
         """Have the agent carry out the plan that waits. Gives the queue's status."""
-        identity = claimed_identity(request, session_id, request.data)
-        approve_plan(identity, Sender.person(signed_in(request)), validated(Approval, request.data)["turn_generation"])
-        return Response(read_status(identity))
+        _perform(request, session_id, "message.queue.approve_plan")
+        return Response(read_status(claimed_identity(request, session_id, request.data)))
+
+
+def _perform(request: Request, session_id: str, action: str) -> dict[str, Any]:
+    """Run one of the socket's actions, with the body as its payload."""
+    identity = claimed_identity(request, session_id, request.data)
+    return perform(signed_in(request), action, {**request.data, **asdict(identity)})
 
 
 class QueueSettingsChange(payloads.Payload):

@@ -18,6 +18,7 @@ from kandev_queue.holds import Reason, why_held
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import Excess, belong_together, excess, join
 from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.shown import Shown
 from kandev_queue.timers import end_wait, try_now
 from kandev_queue.turns import cancel_turn, halt, withdraw
 from kandev_queue.unfinished import unfinished_prompt
@@ -26,28 +27,32 @@ from kandev_sessions.identity import SessionIdentity
 OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Excess.REFERENCES: ReferenceOverflow}
 
 
-def set_auto_run(identity: SessionIdentity, enabled: bool) -> bool:
+def set_auto_run(identity: SessionIdentity, enabled: bool, shown: Shown) -> bool:
     """Whether that started the head."""
     with locked_queue(identity) as queue:
+        if enabled:
+            shown.require_hold(queue)
         # Off ends a wait too. The request to go on then waits at the head, so that On does not skip it.
         try_now(queue)
         queue.set_auto_run(enabled)
         return queue.start_next()
 
 
-def drain(identity: SessionIdentity) -> bool:
+def drain(identity: SessionIdentity, shown: Shown) -> bool:
     with locked_queue(identity) as queue:
         if queue.queues.busy(queue.task):
             raise SessionBusy
+        shown.require_hold(queue)
         try_now(queue)
         queue.set_auto_run(True)
         return queue.start_next()
 
 
-def resume_at(identity: SessionIdentity, at: datetime | None) -> None:
+def resume_at(identity: SessionIdentity, at: datetime | None, shown: Shown) -> None:
     """Hold the queue until then. None takes a start time away, and turns a wait after a failure into a pause."""
     with locked_queue(identity) as queue:
         queue.require_active()
+        shown.require_hold(queue)
         state = queue.state
         if at:
             cut_off = state.paused_reason and unfinished_prompt(queue)
@@ -72,7 +77,7 @@ def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
         return True
 
 
-def send_now(identity: SessionIdentity, entry_id: str | None, *, only: Sequence[str] | None = None) -> int:
+def send_now(identity: SessionIdentity, entry_id: str | None, only: Sequence[str] | None, shown: Shown) -> int:
     """Run one entry, or with None all of them as one prompt, in place of the open turn. Returns how many.
 
     `only` narrows "all" to these entries. Just those at the head that belong together are joined, and the rest
@@ -80,15 +85,18 @@ def send_now(identity: SessionIdentity, entry_id: str | None, *, only: Sequence[
     """
     with locked_queue(identity) as queue:
         _require_own_go(queue)
+        shown.require_turn(queue)
+        shown.require_hold(queue)
         withdraw(queue)
-        entries = (
-            [queue.find(entry_id)]
-            if entry_id
-            else list(queue.waiting if only is None else queue.waiting.filter(pk__in=only))
-        )
-        entries = _belonging_together(queue, entries)
-        _require_one_prompt(entries)
+        if entry_id:
+            entries = [queue.find(entry_id)]
+        else:
+            named = queue.waiting if only is None else queue.waiting.filter(pk__in=only)
+            entries = _belonging_together(queue, shown.narrow(queue, list(named)))
         entry_ids = [entry.pk for entry in entries]
+        shown.require_text(queue, *entries)
+        shown.require_order(entry_ids)
+        _require_one_prompt(entries)
         end_wait(queue)
         queue.set_auto_run(True)
         if running := queue.turn():

@@ -14,16 +14,19 @@ from kandev_queue.errors import CommandStandsAlone, EntryNotFound, MergeDisabled
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.prompts import WORKFLOW_NAME, Sender, can_join, checked, join
 from kandev_queue.queues import locked_queue
+from kandev_queue.shown import ANYTHING, Shown
 from kandev_sessions.identity import SessionIdentity
 
 UNDO_FOR = timedelta(minutes=10)
+IDS_PER_STATEMENT = 10_000
 
 
 def update(
     identity: SessionIdentity,
     sender: Sender,
     entry_id: str,
-    attachment_ids: Sequence[str] | None = None,
+    attachment_ids: Sequence[str] | None,
+    shown: Shown = ANYTHING,
     if_content: str | None = None,
     if_attachment_ids: Sequence[str] | None = None,
     **changes: Any,
@@ -32,10 +35,11 @@ def update(
         entry = queue.find(entry_id)
         if not entry.sender.same_as(sender):
             raise EntryNotFound
+        shown.require_text(queue, entry)
         # A prompt may have been folded in since the caller last saw this entry.
         held = [file["attachment_id"] for file in entry.attachments]
         if if_content not in (None, entry.content) or if_attachment_ids not in (None, held):
-            raise QueueChanged(_("That prompt has just changed. Save it again."))
+            raise QueueChanged(_("That prompt has just changed. Save it again."), changed="text")
         if attachment_ids is not None:
             files = {file["attachment_id"]: file for file in entry.attachments}
             added = claim(queue, sender, [key for key in attachment_ids if key not in files])
@@ -51,17 +55,20 @@ class Removal:
     lifted_pause: str | None
 
 
-def discard(identity: SessionIdentity, entry_ids: Sequence[str] | None) -> Removal:
+def discard(identity: SessionIdentity, entry_ids: Sequence[str] | None, shown: Shown) -> Removal:
     """Remove those of these entries that are waiting, or with None all of them."""
     with locked_queue(identity) as queue:
-        chosen = queue.waiting if entry_ids is None else queue.waiting.filter(pk__in=entry_ids)
-        removed = list(chosen.values_list("pk", flat=True))
-        queue.set_aside(chosen)
+        named = queue.waiting if entry_ids is None else queue.waiting.filter(pk__in=entry_ids)
+        chosen = shown.narrow(queue, list(named.only("revision")))
+        shown.require_text(queue, *chosen)
+        removed = [entry.pk for entry in chosen]
+        for start in range(0, len(removed), IDS_PER_STATEMENT):
+            queue.set_aside(queue.waiting.filter(pk__in=removed[start : start + IDS_PER_STATEMENT]))
         return Removal(removed, queue.lift_empty_pause() if removed else None)
 
 
-def remove(identity: SessionIdentity, entry_id: str) -> Removal:
-    removal = discard(identity, [entry_id])
+def remove(identity: SessionIdentity, entry_id: str, shown: Shown) -> Removal:
+    removal = discard(identity, [entry_id], shown)
     if not removal.entry_ids:
         raise EntryNotFound
     return removal
@@ -87,7 +94,7 @@ def forget_removed() -> None:
     Entry.objects.filter(removed_at__lte=timezone.now() - 2 * UNDO_FOR).delete()
 
 
-def merge(identity: SessionIdentity, sender: Sender, entry_id: str) -> Entry:
+def merge(identity: SessionIdentity, sender: Sender, entry_id: str, shown: Shown) -> Entry:
     """Join an entry to the one above it, which survives."""
     with locked_queue(identity) as queue:
         if not queue.settings.merge_enabled:
@@ -96,6 +103,8 @@ def merge(identity: SessionIdentity, sender: Sender, entry_id: str) -> Entry:
         above = queue.waiting.filter(rank__lt=entry.rank).last()
         if above is None:
             raise Invalid(_("There is no prompt above this one."))
+        shown.require_order([above.pk, entry.pk], adjacent=True)
+        shown.require_text(queue, above, entry)
         if not (above.sender.same_as(entry.sender) and (entry.sender.is_agent or entry.sender.same_as(sender))):
             raise Invalid(_("Only two of your own prompts, or two from one agent, can be merged."))
         if not can_join(above.prompt, entry.prompt):
@@ -107,11 +116,12 @@ def merge(identity: SessionIdentity, sender: Sender, entry_id: str) -> Entry:
         return above
 
 
-def reorder(identity: SessionIdentity, ordered_ids: Sequence[str]) -> int:
+def reorder(identity: SessionIdentity, ordered_ids: Sequence[str], shown: Shown) -> int:
     with locked_queue(identity) as queue:
         ranks = dict(queue.waiting.values_list("pk", "rank"))
         if sorted(ordered_ids) != sorted(ranks):
-            raise QueueChanged
+            raise QueueChanged(changed="order")
+        shown.require_order(list(ranks))
         # The same ranks are dealt out again, so reserved and removed entries keep their places among them.
         dealt = zip(ordered_ids, ranks.values(), strict=True)
         queue.entries.bulk_update([Entry(pk=pk, rank=rank) for pk, rank in dealt if ranks[pk] != rank], ["rank"], 200)

@@ -62,6 +62,8 @@ class QueueState(models.Model):
     let_through = models.JSONField(default=list)
     status_generation = models.PositiveBigIntegerField(default=0)
     turn_generation = models.PositiveIntegerField(default=0)
+    # Rises with each pause, Off and timer.
+    hold_generation = models.PositiveIntegerField(default=0)
     last_rank = models.PositiveBigIntegerField(default=0)
     # The timer: until when the queue is held, why, and whether its agent is then asked to go on with its last prompt.
     resume_at = models.DateTimeField(null=True)
@@ -129,11 +131,14 @@ class Entry(Sent):
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
     queued_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True)
+    # Rises with each edit, fold and merge.
+    revision = models.PositiveIntegerField(default=0)
     model = models.CharField(max_length=200, blank=True)
     effort = models.CharField(max_length=200, blank=True)
     plan_mode = models.BooleanField(default=False)
     coalesce_key = models.CharField(max_length=200, blank=True)
     aside = models.BooleanField(default=False)
+    offered_command = models.BooleanField(default=False)
     attachments = models.JSONField(default=list)
     entity_references = models.JSONField(default=list)
     context_files = models.JSONField(default=list)

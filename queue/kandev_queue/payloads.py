@@ -1,20 +1,24 @@
 """The shape of each action's payload."""
 
 import json
+from datetime import datetime, timedelta
 from typing import Any
 
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.serializers import ValidationError
 
-from kandev.core.api import Choice, Flag, Items, Text, Whole
+from kandev.core.api import Choice, Flag, Items, Text, Time, Whole
 from kandev.core.text import UNSTORABLE
 from kandev_queue import prompts
 from kandev_queue.models import QueueState
+from kandev_queue.shown import Shown
 
 MAX_ITEM_CHARACTERS = 2000
 MAX_IDS = 10_000
+MAX_OWN_PROMPTS = 100
 
 
 class Payload(serializers.Serializer[Any]):
@@ -74,16 +78,39 @@ class Triplet(Payload):
     session_incarnation_id = Id()
 
 
+class ShownRow(Payload):
+    id = Id()
+    revision = Whole()
+
+
+class ShownStatus(Payload):
+    """These members of a status. A whole status will do."""
+
+    starting = Items(child=ShownRow(), max_length=MAX_IDS, required=False)
+    entries = Items(child=ShownRow(), max_length=MAX_IDS, required=False)
+    client_queue_ids = Items(child=Id(), max_length=MAX_OWN_PROMPTS, required=False)
+    turn_generation = Whole(required=False)
+    hold_generation = Whole(required=False)
+    queue_status_generation = Whole(max_value=2**63 - 1, required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> Shown:
+        return Shown.of_status(**attrs)
+
+
+class AsShown(Triplet):
+    shown = ShownStatus(required=False)
+
+
 class Get(Triplet):
     entry_id = Id(required=False)
     offset = Whole(required=False)
 
 
-class OneEntry(Triplet):
+class OneEntry(AsShown):
     entry_id = Id()
 
 
-class Editable(Triplet):
+class Editable(AsShown):
     content = Content(required=False)
     attachments = Items(child=AttachmentId(), max_length=prompts.MAX_ATTACHMENTS, required=False)
     entity_references = Items(child=Reference(), max_length=prompts.MAX_REFERENCES, required=False)
@@ -109,7 +136,7 @@ class Append(Triplet):
     content = Content()
 
 
-class Clear(Triplet):
+class Clear(AsShown):
     entry_ids = Items(child=Id(), max_length=MAX_IDS, required=False)
 
 
@@ -118,11 +145,11 @@ class Restore(Triplet):
     paused_reason = Choice(QueueState.Pause.values, required=False)
 
 
-class Reorder(Triplet):
+class Reorder(AsShown):
     ordered_ids = Items(child=Id(), max_length=MAX_IDS)
 
 
-class Resend(Triplet):
+class Resend(AsShown):
     message_id = Whole(max_value=2**63 - 1)
 
 
@@ -134,7 +161,11 @@ class Switch(Triplet):
     enabled = Flag()
 
 
-class SendNow(Triplet):
+class AutoRun(Switch, AsShown):
+    pass
+
+
+class SendNow(AsShown):
     scope = Choice(["entry", "all"])
     entry_id = Id(required=False)
     entry_ids = Items(child=Id(), max_length=MAX_IDS, required=False)
@@ -143,6 +174,19 @@ class SendNow(Triplet):
         if ("entry_id" in attrs) != (attrs["scope"] == "entry"):
             raise ValidationError(_("The scope “entry” needs an entry_id, and “all” takes none."))
         return attrs
+
+
+class ResumeAt(AsShown):
+    at = Time(allow_null=True, help_text="Null cancels. A time without an offset is in UTC.")
+
+    def validate_at(self, at: datetime | None) -> datetime | None:
+        if at and at > timezone.now() + timedelta(days=366):
+            raise ValidationError(_("Choose a time within a year."))
+        return at
+
+
+class Approval(Triplet):
+    turn_generation = Whole(help_text="Of the turn that made the plan.")
 
 
 class Transfer(Triplet):

@@ -6,7 +6,7 @@ from kandev.core.errors import Conflict
 from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_queue.models import Entry
-from kandev_queue.prompts import COMMAND, Prompt, Sender
+from kandev_queue.prompts import WORKFLOW, Prompt, Sender
 from kandev_queue.queues import LIVE, Queue, locked_queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
@@ -52,7 +52,7 @@ def open_plan(task: Task, session: Session) -> Message | None:
     if task.attention != Task.Attention.PLAN:
         return None
     sent = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).reverse()
-    last = next((message for message in sent.iterator(10) if not COMMAND.match(message.text)), None)
+    last = next((message for message in sent.iterator(10) if not Prompt.of_message(message, WORKFLOW).is_command), None)
     return last if last and last.data.get("plan_mode") and last.status == "completed" else None
 
 

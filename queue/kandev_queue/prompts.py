@@ -26,7 +26,7 @@ AGENT_NAME, WORKFLOW_NAME = RESERVED_NAMES
 COMMAND = re.compile(r"\s*/(?!(?:bin|dev|etc|home|lib|mnt|opt|proc|root|srv|sys|tmp|usr|var)(?!\S))\w[\w:-]*(?!\S)")
 KEPT_WITH_MESSAGE = ("attachments", "entity_references", "context_files", "model", "plan_mode")
 # Kept and shown only when they are set.
-OPTIONS = ("effort",)
+OPTIONS = ("effort", "offered_command")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +86,8 @@ class Prompt:
     aside: bool = False
     # How hard the model is to think, in the agent's own terms.
     effort: str = ""
+    # It looks like a path, as /speckit.plan does, but starts with a command that its agent offers.
+    offered_command: bool = False
 
     @classmethod
     def of_message(cls, message: Message, sender: Sender) -> "Prompt":
@@ -107,7 +109,7 @@ class Prompt:
     @property
     def is_command(self) -> bool:
         """Such as /compact. An agent knows one only at the start of a prompt, and takes the rest for its argument."""
-        return COMMAND.match(self.content) is not None
+        return self.offered_command or COMMAND.match(self.content) is not None
 
 
 class Excess(enum.Enum):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from kandev_queue.errors import EntryNotFound, TaskArchived
 from kandev_queue.events import CLOCK_TOPIC, RUNNER_TOPIC, QueueEvent, publish, turn_topic
 from kandev_queue.holds import Hold, Reason, why_held
 from kandev_queue.models import Attachment, Entry, QueueSettings, QueueState, Turn
-from kandev_queue.prompts import Prompt
+from kandev_queue.prompts import COMMAND, Prompt
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.locks import Locks, locked
 from kandev_sessions.messages import save_messages
@@ -130,6 +131,15 @@ class Queue:
         if self.task.archived_at:
             raise TaskArchived
 
+    def recognise_command(self, prompt: Prompt) -> Prompt:
+        """Mark a prompt whose first word only its agent's list can tell from a path."""
+        text, offered = prompt.content.lstrip(), False
+        if text.startswith("/") and not COMMAND.match(text) and self.session.agent:
+            lists = self.session.agent.offers.values_list("commands", flat=True)
+            word = text.split(maxsplit=1)[0]
+            offered = any(word == f"/{command['name']}" for commands in lists for command in commands)
+        return prompt if offered == prompt.offered_command else replace(prompt, offered_command=offered)
+
     # Writing
 
     def write(self, row: Model) -> None:
@@ -144,7 +154,7 @@ class Queue:
     def insert(self, prompt: Prompt, *, first: bool = False) -> Entry:
         self.require_active()
         entry = Entry(session=self.session, rank=-self.next_rank() if first else self.next_rank())
-        entry.prompt = prompt
+        entry.prompt = self.recognise_command(prompt)
         self.write(entry)
         _hold_attachments(entry)
         return entry
@@ -152,7 +162,8 @@ class Queue:
     def rewrite(self, entry: Entry, prompt: Prompt) -> Entry:
         if entry.attachments:
             Attachment.objects.filter(entry=entry).update(entry=None)
-        entry.prompt = prompt
+        entry.prompt = self.recognise_command(prompt)
+        entry.revision += 1
         self.write(entry)
         _hold_attachments(entry)
         return entry
@@ -163,6 +174,7 @@ class Queue:
 
     def set_auto_run(self, enabled: bool, reason: str = "", detail: str = "") -> None:
         self.state.auto_run, self.state.paused_reason, self.state.paused_detail = enabled, reason, detail
+        self.state.hold_generation += not enabled
         self.state.let_through = []
 
     def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
@@ -172,7 +184,8 @@ class Queue:
         # A start time must not run the backlog past what has just gone wrong.
         self.clear_timer()
         self.state.let_through = []
-        if self.state.auto_run and self.waiting.exists():
+        # A prompt that ran past an earlier pause leaves its own reason.
+        if (self.state.auto_run or self.state.paused_reason) and self.waiting.exists():
             self.set_auto_run(False, reason, detail)
 
     def lift_empty_pause(self) -> str | None:
@@ -195,6 +208,7 @@ class Queue:
 
     def set_timer(self, at: datetime, reason: Reason, *, goes_on: bool = False) -> None:
         self.state.resume_at, self.state.resume_reason, self.state.goes_on = at, reason, goes_on
+        self.state.hold_generation += 1
         announce(CLOCK_TOPIC)
 
     def clear_timer(self) -> None:

@@ -32,7 +32,7 @@ class AgentContext(models.Model):
 class Offer(models.Model):
     """What an agent offered when it last started in a workspace or, with none, in its test."""
 
-    agent = models.ForeignKey(AgentProfile, models.CASCADE, related_name="+", db_index=False)
+    agent = models.ForeignKey(AgentProfile, models.CASCADE, related_name="offers", db_index=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="+")
     saved_at = models.DateTimeField(auto_now=True)
     # Each of these two is [{id, name}].

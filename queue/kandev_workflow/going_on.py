@@ -65,7 +65,8 @@ def sees_to(queue: Queue, turn: Turn, setback: Setback | None, reason: str) -> b
         setback = PASSING_FAULT
     if setback is None or turn.cancel or not _waits_out(queue):
         return False
-    if not _wait_out(queue, setback):
+    # A queue that is paused already gets no timer, so it has to say that this turn failed.
+    if not _wait_out(queue, setback) or (queue.state.paused_reason and not queue.state.resume_at):
         queue.pause(QueueState.Pause.TURN_FAILED if reason else QueueState.Pause.INTERRUPTED, reason)
     return True
 

@@ -1,15 +1,124 @@
-"""The options that make an action do what a page showed."""
+"""An action does what its sender was shown, or nothing."""
 
 import pytest
 
 from kandev_queue.errors import QueueChanged, QueueFull
+from kandev_queue.models import Turn
 from kandev_queue.policy import save_settings
+from kandev_queue.queues import locked_queue
 from kandev_tasks.models import SHELL, AgentProfile
+from kandev_workflow.finishing import finish_turn
+from kandev_workflow.going_on import PASSING_FAULT
+from tests.support.queues import every_row
 
 
 def run(line):
     before = len(line.sent())
     return line.run_dry()[before:]
+
+
+def refused(line, name, **payload):
+    """What the refusal says has changed."""
+    before = every_row()
+    with pytest.raises(QueueChanged) as refusal:
+        line.do(name, **payload)
+    assert every_row() == before
+    return refusal.value.details["changed"]
+
+
+def test_words_that_were_folded_in_unseen_are_not_removed_replaced_joined_or_sent(desk):
+    line = desk.busy_line("a", "b")
+    line.do("auto_merge.set", enabled=True)
+    shown, b = line.status(), line.id_of("b")
+    line.add("RIGHT idea")
+    for name, payload in [
+        ("remove", {"entry_id": b}),
+        ("cancel", {}),
+        ("update", {"entry_id": b, "content": "mine"}),
+        ("merge", {"entry_id": b}),
+        ("send_now", {"scope": "entry", "entry_id": b}),
+        ("send_now", {"scope": "all"}),
+    ]:
+        assert refused(line, name, shown=shown, **payload) == "text"
+    assert not line.add("c", shown=shown)["folded"]
+    line.do("remove", entry_id=line.id_of("a"), shown=shown)
+    assert line.waiting() == ["b\n\nRIGHT idea", "c"]
+
+
+def test_nothing_is_joined_or_moved_in_an_order_that_was_not_shown(desk):
+    line = desk.busy_line("Fix the login", "Deploy", "...but only on staging")
+    shown = line.status()
+    fix, deploy, staging = (entry["id"] for entry in shown["entries"])
+    line.do("reorder", ordered_ids=[deploy, fix, staging])
+    assert refused(line, "merge", entry_id=staging, shown=shown) == "order"
+    assert refused(line, "reorder", ordered_ids=[fix, staging, deploy], shown=shown) == "order"
+    assert refused(line, "send_now", scope="all", shown=shown) == "order"
+
+
+def test_send_now_leaves_a_turn_that_nobody_saw_start(desk):
+    line = desk.busy_line("a", "b")
+    shown, b = line.status(), line.id_of("b")
+    line.finish(), line.send()
+    assert refused(line, "send_now", scope="entry", entry_id=b, shown=shown) == "turn"
+    assert refused(line, "send_now", scope="all", shown=shown) == "turn"
+
+
+def test_no_button_lifts_a_later_pause(desk):
+    line = desk.busy_line("test", "deploy")
+    line.finish("failed")
+    shown = line.status()
+    line.do("auto_run.set", enabled=True, shown=shown)
+    line.send(), line.finish("failed")
+    for name, payload in [
+        ("auto_run.set", {"enabled": True}),
+        ("drain", {}),
+        ("resend", {"message_id": shown["unfinished_message_id"]}),
+        ("send_now", {"scope": "all"}),
+        ("resume_at", {"at": "2020-01-01T00:00Z"}),
+    ]:
+        assert refused(line, name, shown=shown, **payload) == "hold"
+    # Off can only hold more, so it is never refused.
+    line.do("auto_run.set", enabled=False, shown=shown)
+
+
+def test_all_is_the_starting_row_the_listed_ones_and_the_senders_own_on_their_way(desk):
+    line = desk.line()
+    line.add("1"), line.add("2")
+    line.do("auto_merge.set", enabled=True)
+    shown = line.status() | {"client_queue_ids": ["three", "four"]}
+    assert line.add("3", client_queue_id="three", shown=shown)["folded"]
+    line.do("auto_merge.set", enabled=False)
+    line.add("4", client_queue_id="four"), line.add("unseen")
+    line.do("send_now", scope="all", shown=shown)
+    assert run(line) == ["1\n\n2\n\n3\n\n4", "unseen"]
+
+
+def test_an_own_fold_does_not_vouch_for_one_before_it(desk):
+    line = desk.busy_line("a")
+    line.do("auto_merge.set", enabled=True)
+    shown = line.status() | {"client_queue_ids": ["own"]}
+    line.add("from another device"), line.add("own", client_queue_id="own")
+    assert refused(line, "send_now", scope="all", shown=shown) == "text"
+
+
+def test_clear_all_takes_unlisted_entries_only_while_their_count_is_the_latest_word(desk):
+    line = desk.busy_line("a", "b", "c")
+    first_only = line.status() | {"entries": line.status()["entries"][:1]}
+    line.do("restore", entry_ids=line.do("cancel", shown=first_only)["entry_ids"])
+    assert len(line.waiting()) == 3
+    assert (line.do("cancel", shown=first_only)["removed"], line.waiting()) == (1, ["b", "c"])
+    assert line.do("cancel", shown=line.status() | {"entries": []})["removed"] == 2
+
+
+@pytest.mark.parametrize("setback", [None, PASSING_FAULT])
+def test_a_failure_after_stop_is_named_as_one(desk, setback):
+    AgentProfile.objects.update(on_limit="wait")
+    line = desk.busy_line("held")
+    line.do("stop"), line.finish()
+    line.add("undo that", after_stop=True), line.send()
+    with locked_queue(line.identity) as queue:
+        finish_turn(queue, line.generation(), Turn.Outcome.FAILED, "No key", setback=setback)
+    assert line.status("paused_reason", "paused_detail") == ("turn_failed", "No key")
 
 
 def test_a_late_stop_leaves_the_next_turn_and_the_queue_running(desk):

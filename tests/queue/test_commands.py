@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from kandev_queue.errors import CommandStandsAlone
 from kandev_queue.prompts import Prompt, Sender, can_fold
+from kandev_runner.models import Offer
 
 ONE = Sender("one", 1)
 
@@ -39,3 +40,16 @@ def test_a_command_joins_nothing_in_any_way(desk):
             line.do(name, **payload)
     assert line.do("send_now", scope="all")["sent_count"] == 1
     assert line.run_dry() == ["running", *expected]
+
+
+@pytest.mark.parametrize("name", ["speckit.plan", "frontend/component", "$skill", "dev"])
+def test_whatever_the_agent_offers_is_a_command(desk, name):
+    Offer.objects.create(agent=desk.agent, workspace=desk.workspace, commands=[{"name": name}])
+    line = desk.busy_line()
+    line.do("auto_merge.set", enabled=True)
+    line.add("first"), line.add(f"/{name} the login"), line.add("then"), line.add(f"/{name}.bak is a file")
+    line.do("append", content=f"/{name}")
+    assert line.waiting() == ["first", f"/{name} the login", f"then\n\n/{name}.bak is a file", f"/{name}"]
+    line.do("update", entry_id=line.id_of(f"/{name}"), content="words after all")
+    line.add("and more")
+    assert line.waiting()[-1] == "words after all\n\nand more"

@@ -1,6 +1,7 @@
 """No action works on, or tells anything about, a session other than the one that its triplet names."""
 
 import re
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 import pytest
@@ -8,6 +9,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from kandev_queue.actions import ACTIONS, perform
+from kandev_queue.plans import NoOpenPlan
 from kandev_sessions.identity import SessionNotFound
 from kandev_workflow.removal import delete_session, delete_task, delete_workspace
 from tests.support.queues import announcements, every_row
@@ -36,6 +38,8 @@ def payloads(line):
         "merge": {"entry_id": b},
         "reorder": {"ordered_ids": [b, a]},
         "drain": {},
+        "resume_at": {"at": None},
+        "approve_plan": {"turn_generation": 1},
         "send_now": {"scope": "all"},
         "auto_run.set": {"enabled": True},
         "auto_merge.set": {"enabled": True},
@@ -63,13 +67,14 @@ def test_a_stale_or_foreign_triplet_gets_the_one_answer_and_changes_nothing(desk
             assert (refusal.value.code, refusal.value.message) == ("NOT_FOUND", "Session not found")
     assert (every_row(), topics) == (before, [])
     assert (caplog.records[0].session_id, caplog.records[0].operation) == (own.session_id, action)
-    # The payload itself was sound.
-    perform(desk.user, action, asdict(own) | payload)
+    # The payload itself was sound, though there is no plan to approve.
+    with suppress(NoOpenPlan):
+        perform(desk.user, action, asdict(own) | payload)
 
 
 def locking_order(call):
     """The tables that the call's transaction names, in order, with each statement's lock."""
-    with CaptureQueriesContext(connection) as captured:
+    with CaptureQueriesContext(connection) as captured, suppress(NoOpenPlan):
         call()
     statements = [query["sql"] for query in captured]
     inside = statements[next(n for n, sql in enumerate(statements) if sql.startswith("BEGIN")) + 1 :]

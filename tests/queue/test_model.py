@@ -61,7 +61,7 @@ class Model:
 
     def pause(self, reason):
         self.let_through = []
-        if self.auto_run and self.having("waiting"):
+        if (self.auto_run or self.reason) and self.having("waiting"):
             self.switch(False, reason)
 
     def withdraw(self):
