@@ -53,9 +53,15 @@ class EditForm(forms.BaseForm):
     @property
     def shown(self) -> str:
         """The hidden input that `{{ form }}` includes."""
+        return format_html('<input type="hidden" name="shown" value="{}">', self._digests())
+
+    def require_unchanged(self, posted: QueryDict) -> None:
+        """Refuse a Delete button, whose own form includes `shown`, if any saved value has changed since."""
+        check_version(self._digests(), posted.get("shown"))
+
+    def _digests(self) -> str:
         whole = [field for field in self if not isinstance(field.field.widget, forms.MultiWidget)]
-        digests = {field.name: [_digest(each) for each in _saved(field)] or [""] for field in whole}
-        return format_html('<input type="hidden" name="shown" value="{}">', urlencode(digests, doseq=True))
+        return urlencode({field.name: [_digest(each) for each in _saved(field)] or [""] for field in whole}, doseq=True)
 
     @property
     def changes(self) -> dict[str, Any]:

@@ -49,5 +49,7 @@ def preview(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, workspace_id: str, schedule_id: str) -> HttpResponse:
-    delete_schedule(schedule_for(request, workspace_id, schedule_id))
+    schedule = schedule_for(request, workspace_id, schedule_id)
+    ScheduleForm(schedule.workspace, initial=model_to_dict(schedule)).require_unchanged(request.POST)
+    delete_schedule(schedule)
     return redirect("schedules", workspace_id)

@@ -81,6 +81,9 @@ def _check_fallback(profile: AgentProfile) -> None:
 def delete_profile(profile: AgentProfile) -> None:
     if profile.abilities.built_in:
         raise Conflict(_("The Shell agent is built in and cannot be changed."))
+    relying = AgentProfile.objects.filter(on_limit=AgentProfile.OnLimit.HAND_OVER, fallback_agent=profile)
+    if other := relying.first():
+        raise Conflict(_("%s hands over to this agent at its usage limit. Change that first.") % other.name)
     try:
         profile.delete()
     except ProtectedError:

@@ -54,3 +54,21 @@ def test_twice_is_once_and_cancelled_is_gone(tabs, desktop, project):
         tab.get_by_label("Password").fill(PASSWORD)
         tab.get_by_role("button", name="Sign in").dblclick()
         expect(tab.get_by_role("button", name=f"Account: {name}")).to_be_visible()
+
+
+def test_back_to_a_saved_form_does_not_make_its_changes_again(desktop, project):
+    server, route = project.server, f"/api/workspaces/{project.workspace['id']}"
+    desktop.goto(f"/settings/workspaces/{project.workspace['id']}")
+    desktop.get_by_label("stranger").check()
+    desktop.get_by_role("button", name="Save").click()
+    expect(desktop.get_by_text("Saved.")).to_be_visible()
+    server.ok("PATCH", route, members=["admin", "member"], name="Theirs")
+
+    desktop.evaluate("history.back()")
+    name = desktop.get_by_label("Name", exact=True)
+    expect(name).to_have_value("Theirs")
+    name.fill("Mine")
+    desktop.get_by_role("button", name="Save").click()
+    expect(desktop.get_by_text("Saved.")).to_be_visible()
+    saved = server.ok("GET", route)
+    assert (saved["name"], sorted(saved["members"])) == ("Mine", ["admin", "member"])

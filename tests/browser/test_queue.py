@@ -17,6 +17,8 @@ NO_PUSHES = """WebSocket = class extends WebSocket {
     }
 }"""
 
+KEEP_SOCKET = "WebSocket = class extends WebSocket { constructor(url) { window.lastSocket = super(url); } }"
+
 
 def drag(task, number, onto):
     """With the mouse or, on a phone, with a finger, to the top edge of another row."""
@@ -133,7 +135,12 @@ def test_two_tabs_stay_in_step(desktop, phone, project):
 
     # Nothing sends the old text past an open edit. If it starts all the same, Enter queues nothing.
     here.choose(1, "Edit")
+    here.attach("notes.txt", within=".editor")
+    here.editor.press("Enter")
+    expect(here.editor).to_be_hidden()
+    here.choose(1, "Edit")
     here.editor.fill("a, but")
+    here.editor.press("Escape")
     here.button("Send all now").click()
     expect(here.toasts).to_contain_text("Save or cancel your edit first.")
     project.touch()
@@ -146,6 +153,9 @@ def test_two_tabs_stay_in_step(desktop, phone, project):
     expect(here.box).to_have_value("a, but better")
     expect(here.rows).to_have_count(0)
     assert len(project.prompts()) == 3
+    here.box.press("Enter")
+    wait_for(lambda: len(project.prompts()) == 4, "the rescued prompt")
+    assert [file["name"] for file in project.log("prompt")[-1]["files"]] == ["notes.txt"]
 
 
 def test_an_edit_is_never_spliced_with_another_even_one_that_the_page_has_not_heard_of(desktop, project):
@@ -200,6 +210,43 @@ def test_stop_acts_on_the_turn_that_was_shown_and_the_next_words_run_at_once(des
     task.button("Undo").click()
     task.shows("held")
     expect(task.queue).to_contain_text("The last turn was stopped.")
+
+
+def test_requests_keep_the_order_of_the_actions_and_undo_outlasts_a_lost_connection(tabs, desktop, project):
+    tabs.expect_error("net::ERR_FAILED")
+    session = project.busy_session("keep", "wrong", "worse")
+    project.server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=True)
+    desktop.add_init_script(KEEP_SOCKET)
+    task = TaskPage(desktop, session)
+    with Line(desktop).slow_socket():
+        for row in (1, 2):
+            task.rows.nth(row).get_by_role("button", name="Remove").click()
+        task.box.click()
+        task.type("RIGHT idea\n")
+    task.shows("keep RIGHT idea")
+    expect(task.button("Undo")).to_have_count(2)
+
+    desktop.route("**/signed-in", lambda route: route.abort())
+    desktop.evaluate("lastSocket.close()")
+    expect(desktop.get_by_text("Reconnecting")).to_be_visible()
+    task.button("Undo").last.click()
+    expect(task.toasts).to_contain_text("once the server can be reached")
+    desktop.unroute("**/signed-in")
+    task.shows("keep RIGHT idea", "worse")
+
+
+def test_send_all_takes_the_prompt_that_is_starting_too(desktop, project):
+    project.touch("hold-start")
+    task = TaskPage(desktop, project.session())
+    task.send("1", "2", "3")
+    task.shows("2", "3")
+    with Line(desktop).slow_socket():
+        task.box.fill("4")
+        task.box.press("Enter")
+        task.button("Send all now").click()
+    expect(desktop.locator("#starting > li")).to_have_count(4)
+    project.untouch("hold-start")
+    expect(task.messages.locator(".answer")).to_have_text(["Echo: 1 2 3 4"])
 
 
 def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(page, project):

@@ -41,6 +41,10 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
         page.keyboard.press(key)
     expect(dialog.get_by_role("heading")).to_have_text("app.py:2")
     page.keyboard.type("Return a number")
+    for key in ("Escape", "Enter"):
+        page.keyboard.press(key)
+        expect(dialog).to_be_visible(visible=key == "Enter")
+    expect(dialog.get_by_role("textbox")).to_have_value("Return a number")
     dialog.get_by_role("button", name="Queue comment").click()
     wait_for(lambda: len(project.prompts()) == 2, "the comment to reach the agent")
     quoted = "```\n    return '<img src=x>'\n```"

@@ -45,7 +45,12 @@ def test_a_refused_form_keeps_everything_and_its_plan_waits_for_approval(tabs, p
     task.send("[propose]")
     expect(task.messages.get_by_role("group", name="Plan")).to_contain_text("Steps")
     task.press(task.messages.get_by_role("button", name="Request changes"))
+    other = tabs.open(project.server)
+    expect(phone.locator("#plan-review")).to_be_visible()
+    other.goto(phone.url)
+    expect(other.get_by_role("switch", name="Plan")).to_be_checked()
     task.press(phone.locator("#plan-review").get_by_role("button", name="Approve"))
+    expect(other.get_by_role("switch", name="Plan")).not_to_be_checked()
     expect(task.messages).to_contain_text("Echo: The plan is approved.")
     expect(phone.get_by_role("switch", name="Plan")).not_to_be_checked()
     expect(task.button("Approve")).to_be_hidden()
@@ -130,3 +135,11 @@ def test_the_box_completes_and_recalls_by_keyboard_while_a_turn_shows_its_progre
     expect(options).to_have_count(1)
     press("Enter")
     task.shows("[work][hold gate] again", "/compact")
+
+    # Sent without being taken from the list, and before the list has come.
+    project.server.ok("POST", "/api/saved-prompts", name="late", text="Saved words")
+    with Line(desktop).slow_requests("saved-prompts"):
+        task.type("/late")
+        task.button("Send").click()
+    task.send("/recheck too")
+    task.shows("[work][hold gate] again", "/compact", "Saved words", "Check the <i>tests</i> too")

@@ -8,8 +8,9 @@ from django.db import connection
 
 from kandev.accounts.models import User
 from kandev.workbench.views import people
+from kandev_queue.models import SavedPrompt
 from kandev_sessions.models import Session
-from kandev_tasks.models import Task, Workspace
+from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.models import Worktree
 from tests.support.forms import Tab, browser_of
 from tests.support.server import PASSWORD
@@ -112,3 +113,28 @@ def test_a_change_of_folder_says_which_tasks_stay_behind(desk, admin):
     Worktree.objects.create(task=desk.task(), stage=Worktree.Stage.READY)
     assert "stay in this folder" in client.get(route).text
     assert f"stay in {desk.workspace.path}," in client.get(Tab(client, route).save(path="/").url).text
+
+
+@pytest.mark.parametrize("kind", ["step", "saved prompt", "schedule", "agent"])
+def test_delete_leaves_what_was_changed_since_the_page_was_drawn(desk, admin, kind):
+    home, step = f"/workspaces/{desk.workspace.pk}", desk.workspace.steps.last()
+    timing = {"name": "N", "cron": "@daily", "timezone": "UTC", "title": "T", "step": step}
+    row, page = {
+        "step": lambda: (step, f"{home}/steps"),
+        "saved prompt": lambda: (SavedPrompt.objects.create(owner=admin, name="n", text="t"), "/settings/prompts"),
+        "schedule": lambda: (desk.workspace.schedules.create(author=admin, **timing), f"{home}/schedules"),
+        "agent": lambda: (desk.agent, "/settings/agents"),
+    }[kind]()
+    rows, route = type(row).objects.filter(pk=row.pk), f"{page}/{row.pk}"
+    stale = Tab(browser_of(admin), route, f"{route}/delete")
+    rows.update(name="theirs")
+    stale.save()
+    assert rows.exists()
+    Tab(browser_of(admin), route, f"{route}/delete").save()
+    assert not rows.exists()
+
+
+def test_an_agent_that_another_hands_over_to_is_not_deleted(desk, admin, api):
+    AgentProfile.objects.create(name="First", command=["x"], on_limit="hand_over", fallback_agent=desk.agent)
+    answer = api(admin).delete(f"/api/agents/{desk.agent.pk}")
+    assert (answer.status_code, answer.json()["error"].startswith("First hands over")) == (409, True)

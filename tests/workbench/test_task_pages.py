@@ -3,14 +3,23 @@ import re
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from hypothesis import given
+from hypothesis import strategies as st
 
+from kandev.core.text import fenced
+from kandev.workbench.fences import Part, split_at_fences
 from kandev.workbench.views.conversation import PAGE
+from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Job
 from kandev_routing.intake import add_request
 from kandev_sessions.models import Message, Session, Track
 from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_tasks.workspaces import create_workspace
+from kandev_workflow.moves import request_move
 from kandev_workflow.removal import archive_task
+from kandev_workflow.steps import apply_template
+from kandev_workflow.tasks import create_task
 from tests.support.queues import Line, every_row
 from tests.support.sessions import recording
 
@@ -149,3 +158,36 @@ def test_more_tasks_and_messages_take_no_more_queries(client, desk):
         desk.busy_line("waiting"), desk.paused_line("waiting"), desk.busy_line("waiting").finish("failed")
         record(line, *(Message(kind=kind, text="text") for kind in ("answer", "tool", "thought", "prompt")))
     assert queries() == few
+
+
+def test_a_task_opens_on_its_agent_while_a_step_runs_its_script(client, desk):
+    apply_template(desk.workspace.pk, desk.agent, "make test")
+    line = desk.line()
+    request_move(line.identity.task_id, desk.workspace.steps.get(name="Test").pk, Sender.person(desk.user))
+    page, shell = f"/tasks/{line.identity.task_id}", Session.objects.get(is_current=True, agent=SHELL)
+    answer = client.get(page)
+    assert answer.context["session"].pk == line.identity.session_id
+    assert f'id="open-current" href="{page}?session={shell.pk}"' in answer.text
+    assert client.get(page, {"session": shell.pk}).context["session"] == shell
+
+
+def test_board_leads_to_the_tasks_own_workspace(client, desk, admin, member, tmp_path):
+    other = create_workspace(admin, name="Zed", path=str(tmp_path), members=[member])
+    links = client.get(f"/tasks/{create_task(other, 'Task').pk}").text
+    assert (f'href="/workspaces/{other.pk}"' in links, 'href="/board"' in links) == (True, False)
+
+
+def test_a_prompts_fenced_code_is_a_block_and_the_rest_stays_as_typed(client, desk):
+    line = desk.line()
+    line.add("*a*\n\n" + fenced("```\n<b>") + "\n\n```unclosed"), line.send()
+    html = client.get(messages_url(line), {"after": 0}).json()["html"]
+    assert re.findall(r'<(?:code|p class="typed")[^>]*>(.*?)</', html, re.DOTALL) == [
+        "*a*",
+        "```\n&lt;b&gt;",
+        "```unclosed",
+    ]
+
+
+@given(st.text("`a \n"), st.text("`a \n"))
+def test_whatever_kandev_fences_is_shown_whole_as_code(code, after):
+    assert split_at_fences(f"words\n\n{fenced(code)}\n{after}")[:2] == [Part("words", False), Part(code, True)]

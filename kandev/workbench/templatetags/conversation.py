@@ -14,12 +14,15 @@ from django.utils.translation import gettext as _
 from kandev.core.stored_text import translated
 from kandev.core.terminal import plain
 from kandev.workbench.colours import render_output
+from kandev.workbench.fences import split_at_fences
 from kandev.workbench.tool_paths import PATH_ARGUMENTS, Link, TaskFolder
+from kandev_queue.plans import APPROVAL
 from kandev_runner.questions import QuestionForm, answers
 from kandev_sessions.models import Message
 
 register = template.Library()
 register.filter("in_colour", render_output)
+register.filter("split_at_fences", split_at_fences)
 register.filter("answers", answers)
 register.filter("translated", translated)
 
@@ -151,6 +154,13 @@ def proposed_plan(data: dict[str, Any]) -> ProposedPlan | None:
 @register.filter
 def chosen_option(data: dict[str, Any]) -> dict[str, str] | None:
     return next((option for option in data["options"] if option["id"] == data.get("chosen")), None)
+
+
+@register.filter
+def approves_plan(message: Message) -> bool:
+    if message.data.get("kind") == "switch_mode" and message.kind == Message.Kind.PERMISSION:
+        return (chosen_option(message.data) or {}).get("kind", "").startswith("allow")
+    return message.kind == Message.Kind.PROMPT and message.text == APPROVAL
 
 
 @register.filter

@@ -15,6 +15,7 @@ from kandev.core.accounts import signed_in
 from kandev_minutes.apps import MinutesConfig
 from kandev_notifications.apps import NotificationsConfig
 from kandev_recordings.apps import RecordingsConfig
+from kandev_tasks.models import Task, Workspace
 
 register = template.Library()
 
@@ -48,13 +49,21 @@ class Link:
 
 
 @register.simple_tag
-def sections(request: HttpRequest) -> list[Link]:
+def sections(request: HttpRequest, task: Task | str, workspace: Workspace | str) -> list[Link]:
+    """Board leads to that of the page's own task or workspace. A template gives "" for one that it lacks."""
     first = request.path.split("/")[1]
+    on_board = first in ("board", "workspaces", "tasks")
+    workspace_id = getattr(task, "workspace_id", None) or getattr(workspace, "pk", None)
+    # An admin may be editing the steps of a workspace whose board they cannot see.
+    is_own = (
+        on_board and workspace_id and Workspace.objects.visible_to(signed_in(request)).filter(pk=workspace_id).exists()
+    )
+    board = reverse("board", args=[workspace_id]) if is_own else "/board"
     # A meeting's page and an agent's transcript share their address.
     meeting = first in ("meetings", "recordings") or getattr(request, "shows_meeting", False)
     found = [
         Link(_("Home"), "/", first == "", "home"),
-        Link(_("Board"), "/board", first in ("board", "workspaces", "tasks"), "board"),
+        Link(_("Board"), board, on_board, "board"),
         Link(_("Sessions"), "/sessions", first == "sessions" and not meeting, "sessions"),
         Link(str(RecordingsConfig.section_name), "/meetings", meeting, "microphone"),
         Link(_("Routing"), "/routing", first == "routing", "routing"),

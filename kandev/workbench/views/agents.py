@@ -55,6 +55,8 @@ def test(request: HttpRequest, agent_id: str) -> StreamingHttpResponse:
 @admins_only
 @require_POST
 def delete(request: HttpRequest, agent_id: str) -> HttpResponse:
-    delete_profile(get_object_or_404(AgentProfile, pk=agent_id))
+    profile = get_object_or_404(AgentProfile, pk=agent_id)
+    AgentForm(None, profile).require_unchanged(request.POST)
+    delete_profile(profile)
     messages.success(request, _("The agent is deleted."))
     return redirect("settings-agents")

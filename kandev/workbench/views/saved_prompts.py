@@ -33,6 +33,8 @@ def edit(request: HttpRequest, prompt_id: str | None = None) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, prompt_id: str) -> HttpResponse:
-    get_object_or_404(SavedPrompt, pk=prompt_id, owner=signed_in(request)).delete()
+    prompt = get_object_or_404(SavedPrompt, pk=prompt_id, owner=signed_in(request))
+    SavedPromptForm(initial=model_to_dict(prompt)).require_unchanged(request.POST)
+    prompt.delete()
     messages.success(request, _("The saved prompt is deleted."))
     return redirect("settings-prompts")

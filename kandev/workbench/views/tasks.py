@@ -38,13 +38,16 @@ LISTED_TASKS = 100
 
 
 def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
-    """The session is the one that the address names, else the current one."""
+    """The session is the one that the address names, else the current one, unless that is a step's Shell."""
     own = list(task.sessions.select_related("agent").order_by("-started_at"))
     current = next((session for session in own if session.is_current), None)
     named = request.GET.get("session")
-    shown = next((session for session in own if session.pk == named), None) if named else current
     busy = next((session for session in own if session.state != Session.State.IDLE), None)
     talker = max((session for session in own if session.abilities.converses), key=attrgetter("recency"), default=None)
+    # A person who opens a task during its test means to talk to the agent, and their words would run as a script.
+    is_testing = current and not current.abilities.converses and current.agent_id == task.step.agent_id
+    usual = talker if talker and is_testing else current
+    shown = next((session for session in own if session.pk == named), None) if named else usual
     return {
         "task": task,
         "sessions": own,
@@ -132,8 +135,9 @@ def make_current(request: HttpRequest, task_id: str) -> HttpResponse:
     # A button may name another session than the page's own.
     named = request.GET if "incarnation" in request.GET else request.POST
     session_id, incarnation = (storable(named.get(name, "")) for name in ("session", "incarnation"))
-    sessions.make_current(SessionIdentity(task.pk, session_id, incarnation))
-    return redirect("task", task.pk)
+    session = sessions.make_current(SessionIdentity(task.pk, session_id, incarnation))
+    query = {} if session.abilities.converses else {"session": session.pk}
+    return redirect(reverse("task", args=[task.pk], query=query))
 
 
 @require_POST

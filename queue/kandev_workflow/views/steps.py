@@ -44,5 +44,8 @@ def reorder(request: HttpRequest, workspace_id: str, step_id: str, position: int
 
 @require_POST
 def delete(request: HttpRequest, workspace_id: str, step_id: str) -> HttpResponse:
-    delete_step(administered_workspace(request, workspace_id).pk, step_id)
+    workspace = administered_workspace(request, workspace_id)
+    step = get_object_or_404(workspace.steps.all(), pk=step_id)
+    StepForm(workspace, initial=model_to_dict(step)).require_unchanged(request.POST)
+    delete_step(workspace.pk, step_id)
     return redirect("steps", workspace_id)

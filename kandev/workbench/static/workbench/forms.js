@@ -1,6 +1,7 @@
 /** What holds for every form and button, on the pages outside the frame too: twice is once, and cancelled is gone. */
 
 import { findAll, on } from "./dom.js";
+import "./saved_forms.js";
 
 // Double clicks
 
@@ -68,15 +69,20 @@ for (const box of document.querySelectorAll("textarea")) {
   box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
   addEventListener("submit", (event) => event.target === form && !event.defaultPrevented && discardDraft(form));
   on(form, "click", "[data-closes]", () => discardDraft(form));
-  // Escape is too easily pressed to cost a long prompt.
   box.closest("dialog")?.addEventListener("close", restore);
 }
 
+/** @type {WeakSet<EventTarget>} */
+const escaped = new WeakSet();
+document.addEventListener("cancel", ({ target }) => target && escaped.add(target), true);
 document.addEventListener(
   "close",
   ({ target }) => {
     if (!(target instanceof HTMLDialogElement) || target.open) return;
+    // Escape is too easily pressed to cost a long text. Cancel drops it.
+    const kept = escaped.delete(target) ? [...target.querySelectorAll("textarea")].map((box) => ({ box, text: box.value })) : [];
     for (const form of target.querySelectorAll("form")) form.reset();
+    for (const { box, text } of kept) box.value = text;
     for (const problem of findAll(".errorlist[role=alert]", target)) problem.hidden = true;
   },
   true,

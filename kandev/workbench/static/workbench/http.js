@@ -17,6 +17,9 @@ export class Refusal extends Error {
 
 export const offline = () => new Refusal("OFFLINE", gettext("The server cannot be reached."));
 
+/** @param {unknown} error */
+export const isOffline = (error) => error instanceof Refusal && error.code === "OFFLINE";
+
 /** @param {string} body */
 export function refusalIn(body) {
   try {
@@ -57,4 +60,11 @@ export async function request(method, url, body) {
   if (response.status === 401) location.reload();
   if (!response.ok) throw refusalIn(text);
   return response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : text;
+}
+
+/** @param {string} url Resolves to the file's bytes, or rejects with a Refusal. */
+export async function download(url) {
+  const response = await fetch(url).catch(() => Promise.reject(offline()));
+  if (!response.ok) throw refusalIn(await response.text());
+  return response.blob();
 }

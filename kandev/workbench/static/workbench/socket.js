@@ -35,9 +35,10 @@ export function ask(action, payload) {
  * Listen for a push by its action, or for "open" and "close". Subscribe again on each "open".
  * @param {string} action
  * @param {(payload: any) => unknown} listener
+ * @param {AddEventListenerOptions} [options]
  */
-export function listen(action, listener) {
-  events.addEventListener(action, (event) => listener(/** @type {CustomEvent} */ (event).detail));
+export function listen(action, listener, options) {
+  events.addEventListener(action, (event) => listener(/** @type {CustomEvent} */ (event).detail), options);
   if (action === "open" && isOpen()) listener(undefined);
 }
 

@@ -18,6 +18,10 @@ let place = null;
 // Sending again after a lost answer adds nothing: a draft keeps its id, and a queued comment has one for each text.
 let [draftId, queueId] = ["", ""];
 
+/** @type {Map<string, string>} What was typed and left with Escape, by line or by draft. */
+const unsent = new Map();
+let unsentKey = "";
+
 const dialog = dialogFor("#comment", async (button) => {
   const comment = { ...place, text: box.value };
   if (button === sendAlone) {
@@ -30,6 +34,7 @@ const dialog = dialogFor("#comment", async (button) => {
   }
 });
 box.addEventListener("input", () => (queueId = ""));
+dialog.addEventListener("cancel", () => unsent.set(unsentKey, box.value));
 
 /**
  * @param {Place} at
@@ -37,7 +42,9 @@ box.addEventListener("input", () => (queueId = ""));
  */
 function open(at, draft) {
   [place, draftId, queueId] = [at, draft?.dataset.draftId ?? newId(), ""];
-  box.value = draft ? (find("p", draft).textContent ?? "") : "";
+  unsentKey = draft ? draftId : JSON.stringify(at);
+  box.value = unsent.get(unsentKey) ?? (draft && find("p", draft).textContent) ?? "";
+  unsent.delete(unsentKey);
   sendAlone.hidden = Boolean(draft);
   find("h2", dialog).textContent = `${at.path}:${at.line}`;
   find("pre", dialog).textContent = at.code.trim().slice(0, 400);

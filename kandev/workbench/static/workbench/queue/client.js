@@ -1,16 +1,30 @@
-/** One session's queue: the socket on one side, the state module on the other. */
+/**
+ * One session's queue: the socket on one side, the state module on the other.
+ *
+ * Every action goes through here, and two rules hold for all. Requests leave in the order of the person's actions, and
+ * the server runs them in that order. Each names what the page showed, and is refused if that matters and has changed.
+ *
+ * @typedef {{id: string, revision: number}} Row
+ * @typedef {{starting?: Row[], entries: Row[], client_queue_ids?: string[], turn_generation?: number,
+ *   hold_generation?: number, queue_status_generation?: number}} Shown
+ */
 
-import { Refusal } from "../http.js";
+import { offline, Refusal } from "../http.js";
 import { gettext } from "../i18n.js";
 import { inOrder } from "../sending.js";
 import { ask, isOpen, listen } from "../socket.js";
 import { QueueState } from "./state.js";
 
+const OWN_PROMPTS = 100;
+
 /** Fires "change" whenever there is something new to draw, and "subscribed" after each connection. */
 export class QueueClient extends EventTarget {
   #state = new QueueState(() => this.dispatchEvent(new Event("change")));
-  #inOrder = inOrder();
+  #departures = inOrder();
+  #operations = inOrder();
   #stopping = false;
+  /** @type {string[]} */
+  #ownPrompts = [];
 
   /**
    * @param {{id: string, workspace_id: string}} task
@@ -68,20 +82,53 @@ export class QueueClient extends EventTarget {
     return this.listed(id)?.truncated ? this.ask("message.queue.get", { entry_id: id }) : this.listed(id);
   }
 
+  /** @returns {Shown} Read it when the person acts, and not after any wait. */
+  get shown() {
+    const { starting = [], entries = [], turn_generation, hold_generation, queue_status_generation } = this.status ?? {};
+    /** @param {Row[]} listed */
+    const rows = (listed) => listed.map(({ id, revision }) => ({ id, revision }));
+    return { starting: rows(starting), entries: rows(entries), turn_generation, hold_generation, queue_status_generation };
+  }
+
+  /** @returns {Shown} With the prompts that this page has sent, which the rows may not show yet. */
+  get shownAndSent() {
+    return { ...this.shown, client_queue_ids: this.#ownPrompts };
+  }
+
+  /** @param {string} clientQueueId */
+  noteOwnPrompt(clientQueueId) {
+    this.#ownPrompts = [...this.#ownPrompts, clientQueueId].slice(-OWN_PROMPTS);
+  }
+
   /** End the turn that the page shows, and no later one. Resolves to the server's answer. */
   async stop() {
     this.#stopping = true;
     try {
-      const answer = await this.ask("agent.cancel", { turn_generation: this.status?.turn_generation });
-      await this.refetch();
-      return answer;
+      const turn_generation = this.status?.turn_generation;
+      return await this.#operate(this.inOrder(() => this.ask("agent.cancel", { turn_generation })));
     } finally {
       this.#stopping = false;
     }
   }
 
   /**
-   * A request with this session's triplet, and no token: it may run beside an operation.
+   * Call `send` once every earlier request has left. Later ones wait for this one to leave, and not for its answer.
+   * @template T
+   * @param {() => Promise<T> | undefined} send
+   * @param {{after?: Promise<unknown>, awaitsConnection?: boolean}} [options] What else to wait for.
+   */
+  async inOrder(send, { after, awaitsConnection = false } = {}) {
+    if (!awaitsConnection && !isOpen()) throw offline();
+    const { answer } = await this.#departures(async () => {
+      await after;
+      if (awaitsConnection && !isOpen()) await new Promise((resolve) => listen("open", resolve, { once: true }));
+      return { answer: send() };
+    });
+    return answer;
+  }
+
+  /**
+   * Send a request with this session's triplet at once. One that writes goes through `inOrder`.
    * @param {string} action
    * @param {object} [payload]
    */
@@ -99,25 +146,26 @@ export class QueueClient extends EventTarget {
   }
 
   /**
-   * Run `message.queue.NAME` and its refetch as one operation, after those asked for before it.
+   * Run `message.queue.NAME` on what the page shows, and refetch, as one operation.
    * @param {string} name
-   * @param {object} [payload]
-   * @param {import("./state.js").Entry[]} [expected] The entries to show meanwhile.
+   * @param {object} [payload] Its own `shown` takes the place of the page's.
+   * @param {{expected?: import("./state.js").Entry[], awaitsConnection?: boolean}} [options] `expected` is shown meanwhile.
    */
-  mutate(name, payload, expected) {
-    return this.#operate(() => {
-      if (expected && isOpen()) this.#state.setEntries(this.identity.session_id, expected);
-      return this.ask(`message.queue.${name}`, payload);
-    });
+  mutate(name, payload, { expected, awaitsConnection } = {}) {
+    const request = { shown: this.shown, ...payload };
+    if (expected && isOpen()) this.#state.setEntries(this.identity.session_id, expected);
+    return this.#operate(this.inOrder(() => this.ask(`message.queue.${name}`, request), { awaitsConnection }));
   }
 
   refetch() {
     return this.#operate();
   }
 
-  /** @param {() => Promise<any>} [mutation] */
-  #operate(mutation) {
-    return this.#inOrder(() => this.#state.operate(this.identity, () => this.ask("message.queue.get"), mutation));
+  /** @param {Promise<any>} [answer] */
+  #operate(answer) {
+    // It is reported in its turn, which may come after it has failed.
+    answer?.catch(() => {});
+    return this.#operations(() => this.#state.operate(this.identity, () => this.ask("message.queue.get"), answer && (() => answer)));
   }
 
   async #subscribe() {

@@ -3,7 +3,7 @@
  * are, and nothing is saved or sent until the person has seen it.
  */
 
-import { announceError, speak } from "../announce.js";
+import { announce, announceError, speak } from "../announce.js";
 import { find, findAll, fromTemplate, on } from "../dom.js";
 import { gettext } from "../i18n.js";
 import { whileBusy } from "../sending.js";
@@ -42,15 +42,13 @@ export async function edit(queue, row, { destination, rescue }) {
   const has = (files, file) => files.some((other) => other.attachment_id === file.attachment_id);
   const droppedFiles = () => base.attachments.filter((file) => !has(tray.files, file));
   const filesChanged = () => newFiles().length + droppedFiles().length > 0;
-  /** @param {Entry} entry */
-  const version = (entry) => JSON.stringify([entry.content, entry.attachments.map((file) => file.attachment_id)]);
 
   function noteChanges() {
     form.toggleAttribute("data-changed", box.value !== base.content.replace(/\r\n?/g, "\n") || filesChanged());
   }
 
   function draw() {
-    const state = !latest ? "left" : version(latest) === version(base) ? "editing" : "conflict";
+    const state = !latest ? "left" : latest.revision === base.revision ? "editing" : "conflict";
     if (state !== form.dataset.state) requestAnimationFrame(() => form.scrollIntoView({ block: "nearest" }));
     form.dataset.state = state;
     for (const each of findAll("[data-when]", form)) each.hidden = each.dataset.when !== state;
@@ -85,12 +83,12 @@ export async function edit(queue, row, { destination, rescue }) {
 
   function moveToComposer() {
     close();
-    rescue({ text: box.value, files: newFiles() });
+    // A file belongs to one prompt, so those of the entry go along as copies.
+    rescue({ text: box.value, files: tray.files.map((file) => (file.arrive ? file : { name: file.name, copy_of: file.attachment_id })) });
   }
 
   async function save() {
-    const replaced = { if_content: base.content, if_attachment_ids: base.attachments.map((file) => file.attachment_id) };
-    const update = { entry_id: id, content: box.value, ...replaced };
+    const update = { entry_id: id, content: box.value, shown: { entries: [{ id, revision: base.revision }] } };
     const attachments = filesChanged() ? await arrived(tray.files) : undefined;
     if (open.signal.aborted || !(await queue.mutate("update", { ...update, attachments }))) return;
     close();
@@ -118,7 +116,9 @@ export async function edit(queue, row, { destination, rescue }) {
   form.addEventListener("keydown", (event) => {
     if (event.key !== "Escape" || event.isComposing) return;
     event.preventDefault();
-    close();
+    // Escape is too easily pressed to cost an edit.
+    if (form.matches("[data-changed]")) announce(gettext("Save or cancel your edit first."));
+    else close();
   });
   submitsOnEnter(box);
   queue.addEventListener("change", look, { signal: open.signal });

@@ -2,6 +2,7 @@
 
 import { announce, announceError, speak } from "../announce.js";
 import { find, findAll, on } from "../dom.js";
+import { isOffline } from "../http.js";
 import { format, gettext, ngettext } from "../i18n.js";
 import { reorderable } from "./dragging.js";
 import { edit, unsavedEdit } from "./editor.js";
@@ -24,8 +25,8 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
   const [pin, collapse] = [find("[data-does=pin]"), find("[data-does=collapse]")];
   const holds = JSON.parse(find("#hold-texts").textContent ?? "");
   const entries = () => queue.status?.entries ?? [];
-  /** What "all" means to the person: not a prompt that arrives after the click. A queue too long to list has no such limit. */
-  const shown = () => (queue.status?.count === entries().length ? entries().map((entry) => entry.id) : undefined);
+  /** @type {{reason: string, turn?: number} | undefined} The pause that went with the last entry. */
+  let lifted;
 
   /** @param {import("./state.js").Status} status */
   function drawHold(status) {
@@ -73,10 +74,39 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     find("#queue-rows").hidden = !open;
   }
 
-  /** @type {(text: string, ids: string[], pause?: string) => void} */
-  function offerUndo(text, ids, pause) {
-    const run = () => queue.mutate("restore", { entry_ids: ids, paused_reason: pause }).then(() => speak(gettext("Restored")), announceError);
-    announce(text, { action: { label: gettext("Undo"), run } });
+  /** @param {string[]} ids The server keeps them for ten minutes, so this outlasts a lost connection. */
+  async function restore(ids) {
+    const paused_reason = lifted?.turn === queue.status?.turn_generation ? lifted?.reason : undefined;
+    if (!queue.connected) announce(gettext("The prompts will be restored once the server can be reached."));
+    for (let unanswered = false; ; unanswered = true) {
+      try {
+        await queue.mutate("restore", { entry_ids: ids, paused_reason }, { awaitsConnection: true });
+        return speak(gettext("Restored"));
+      } catch (error) {
+        // Only the first try's answer was lost.
+        if (unanswered && ids.some((id) => queue.listed(id))) return speak(gettext("Restored"));
+        if (!isOffline(error)) return announceError(error);
+      }
+    }
+  }
+
+  /** @type {(name: string, payload: object, ids: string[], expected?: []) => Promise<void>} */
+  async function remove(name, payload, ids, expected) {
+    const { connected, status } = queue;
+    /** @type {(text: string, removed: string[], reason?: string | null) => void} */
+    const offerUndo = (text, removed, reason) => {
+      if (reason) lifted = { reason, turn: status?.turn_generation };
+      announce(text, { action: { label: gettext("Undo"), run: () => restore(removed) } });
+    };
+    try {
+      const outcome = await queue.mutate(name, payload, { expected });
+      const count = outcome?.removed;
+      const text = name === "remove" ? gettext("Prompt removed") : ngettext("%(count)s prompt removed", "%(count)s prompts removed", count);
+      if (outcome && count !== 0) offerUndo(format(text, { count }), outcome.entry_ids ?? ids, outcome.lifted_pause);
+    } catch (error) {
+      if (!connected || !isOffline(error)) throw error;
+      offerUndo(gettext("The connection broke, so the prompts may have been removed."), ids, status?.paused_reason);
+    }
   }
 
   /** @type {(id: string | undefined, to: number) => Promise<void>} */
@@ -84,7 +114,7 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     const from = entries().findIndex((entry) => entry.id === id);
     if (from < 0 || from === to || !entries()[to]) return;
     const order = entries().toSpliced(from, 1).toSpliced(to, 0, entries()[from]);
-    if (await queue.mutate("reorder", { ordered_ids: order.map((entry) => entry.id) }, order)) {
+    if (await queue.mutate("reorder", { ordered_ids: order.map((entry) => entry.id) }, { expected: order })) {
       speak(format(gettext("Moved to #%(number)s"), { number: to + 1 }));
     }
   }
@@ -105,8 +135,8 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     resume: () => perform("auto_run.set", { enabled: true }, gettext("Auto-run is on")),
     retry: () => perform("resend", { message_id: queue.status?.unfinished_message_id }, gettext("Sent")),
     "send-all": async () => {
-      const count = entries().length;
-      const outcome = await queue.mutate("send_now", { scope: "all", entry_ids: shown() });
+      const count = entries().length + (queue.status?.starting.length ?? 0);
+      const outcome = await queue.mutate("send_now", { scope: "all", shown: queue.shownAndSent });
       if (outcome?.sent_count < count) announce(gettext("These prompts cannot be joined, so they run one after another."));
       else if (outcome) speak(gettext("Sent"));
     },
@@ -121,17 +151,10 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     },
     up: (_, id, index) => move(id, index - 1),
     down: (_, id, index) => move(id, index + 1),
-    remove: async (_, id) => {
-      const outcome = await queue.mutate("remove", { entry_id: id });
-      if (outcome) offerUndo(gettext("Prompt removed"), [id], outcome.lifted_pause);
-    },
-    clear: async () => {
+    remove: (_, id) => remove("remove", { entry_id: id }, [id]),
+    clear: () => {
       panel.focus();
-      const outcome = await queue.mutate("cancel", { entry_ids: shown() }, []);
-      const count = outcome?.removed;
-      if (!count) return;
-      const text = format(ngettext("%(count)s prompt removed", "%(count)s prompts removed", count), { count });
-      offerUndo(text, outcome.entry_ids, outcome.lifted_pause);
+      return remove("cancel", {}, entries().map((entry) => entry.id), []);
     },
     collapse: () => expand(collapse.ariaExpanded !== "true"),
     pin: () => {

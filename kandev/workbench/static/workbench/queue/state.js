@@ -5,14 +5,15 @@
  * @typedef {{task_id: string, session_id: string, session_incarnation_id: string}} Identity
  * @typedef {{sessionIncarnationId: string, operationGeneration: number}} Token
  * @typedef {{attachment_id: string, name: string}} Attachment
- * @typedef {{id: string, position: number, content: string, truncated?: boolean, queued_by: string, model: string | null,
+ * @typedef {{id: string, revision: number, position: number, content: string, truncated?: boolean, queued_by: string, model: string | null,
  *   plan_mode: boolean, attachments: Attachment[], metadata: Record<string, unknown>}} Entry
  * @typedef {{auto_merge?: boolean, auto_merge_source?: "global" | "session", auto_merge_revision?: number}} Policy
  * @typedef {Identity & Policy & {
  *   queue_status_epoch?: string, queue_status_generation?: number, auto_merge_available?: boolean,
  *   entries: Entry[], starting: Entry[], count: number, max: number, auto_run: boolean, merge_enabled: boolean,
  *   paused_reason: string | null, paused_detail: string, state: string, is_current: boolean, is_archived: boolean,
- *   is_shell: boolean, turn_generation: number, hold: {reason: string} | null, resume_at: string | null, resume_reason: string | null,
+ *   is_shell: boolean, turn_generation: number, hold_generation: number,
+ *   hold: {reason: string} | null, resume_at: string | null, resume_reason: string | null,
  *   limit_resets_at: string | null, unfinished_message_id: number | null}} Status
  */
 

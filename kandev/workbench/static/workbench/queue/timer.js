@@ -2,7 +2,6 @@
 
 import { announceError } from "../announce.js";
 import { find, on } from "../dom.js";
-import { request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { whileBusy } from "../sending.js";
 
@@ -40,11 +39,7 @@ export function queueTimer(queue, reasons) {
   const field = find("input", form, HTMLInputElement);
 
   /** @param {string | null} at */
-  async function resumeAt(at) {
-    const { session_id, session_incarnation_id } = queue.identity;
-    await request("POST", `/api/sessions/${session_id}/resume-at`, { session_incarnation_id, at });
-    await queue.refetch();
-  }
+  const resumeAt = (at) => queue.mutate("resume_at", { at });
 
   function draw() {
     const { resume_at: at, resume_reason: reason, limit_resets_at: reset } = queue.status ?? {};

@@ -45,7 +45,7 @@ export function activity(queue, states) {
   });
   addEventListener("focus", () => flagTitle(needed ?? ""));
   stop.addEventListener("click", () => {
-    queue.stop().then(({ stopped, recorded }) => {
+    queue.stop().then(({ stopped, recorded } = {}) => {
       if (!stopped) announce(gettext("That turn had already ended."));
       if (recorded === false) announce(gettext("The agent was stopped. This page will show that once the server can save again."), { error: true });
     }, announceError);

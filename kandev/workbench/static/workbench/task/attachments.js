@@ -1,14 +1,15 @@
 /**
  * Files on their way into a prompt.
  *
- * @typedef {{name: string, attachment_id?: string, arrive?: () => Promise<void>, failed?: boolean}} Upload
- *   `arrive` resolves once the file has its id, and uploads it again after a failure.
+ * @typedef {{name: string, attachment_id?: string, copy_of?: string, arrive?: () => Promise<void>, failed?: boolean}} Upload
+ *   `arrive` resolves once the file has its id, and uploads it again after a failure. `copy_of` names a file
+ *   of another prompt, which the tray that takes it uploads again.
  * @typedef {{workspaceId: string, maxFileBytes: number}} Destination
  */
 
 import { announce, announceError, speak } from "../announce.js";
 import { find, fromTemplate, on } from "../dom.js";
-import { request } from "../http.js";
+import { download, request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { untilDone } from "../sending.js";
 
@@ -18,6 +19,7 @@ export class Tray {
   #files = [];
   #form;
   #changed;
+  #workspaceId;
 
   /**
    * @param {HTMLFormElement} form
@@ -28,6 +30,7 @@ export class Tray {
   constructor(form, area, destination, changed = () => {}) {
     this.#form = form;
     this.#changed = changed;
+    this.#workspaceId = destination.workspaceId;
     acceptFiles(form, area, (file) => this.#add(file, destination));
   }
 
@@ -35,8 +38,11 @@ export class Tray {
     return this.#files;
   }
 
-  set files(files) {
-    this.#files = files;
+  set files(given) {
+    const files = (this.#files = given.map((file) => {
+      const isToCopy = file.copy_of && !file.attachment_id && !file.arrive;
+      return isToCopy ? upload(file, () => download(`/api/attachments/${file.copy_of}`), this.#workspaceId) : file;
+    }));
     find(".chips", this.#form).replaceChildren(...files.map((file) => this.#chip(file)));
     for (const file of files) {
       const redraw = () => this.#files === files && this.#change([...files]);
@@ -52,7 +58,7 @@ export class Tray {
 
   /** @type {(file: File, destination: Destination) => void} */
   #add(file, { workspaceId, maxFileBytes }) {
-    if (file.size <= maxFileBytes) return this.#change([...this.#files, upload(file, workspaceId)]);
+    if (file.size <= maxFileBytes) return this.#change([...this.#files, upload({ name: file.name }, () => file, workspaceId)]);
     const text = gettext("%(name)s is larger than %(size)s MiB.");
     announce(format(text, { name: file.name, size: maxFileBytes / 2 ** 20 }), { error: true });
   }
@@ -72,16 +78,15 @@ export class Tray {
   }
 }
 
-/** @type {(file: File, workspaceId: string) => Upload} */
-function upload(file, workspaceId) {
-  const body = new FormData();
-  body.set("workspace_id", workspaceId);
-  body.set("file", file);
-  /** @type {Upload} */
-  const made = { name: file.name };
+/** @type {(file: Upload, content: () => Blob | Promise<Blob>, workspaceId: string) => Upload} */
+function upload(file, content, workspaceId) {
+  const made = { ...file };
   made.arrive = untilDone(async () => {
     made.failed = false;
     try {
+      const body = new FormData();
+      body.set("workspace_id", workspaceId);
+      body.set("file", await content(), file.name);
       made.attachment_id = (await request("POST", "/api/attachments", body)).attachment_id;
       speak(format(gettext("Attached %(name)s"), { name: file.name }));
     } catch (error) {

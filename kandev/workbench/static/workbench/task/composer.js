@@ -14,6 +14,7 @@ import { completions } from "./completions.js";
 import { keepDraft } from "./drafts.js";
 import { replaceText, submitsOnEnter } from "./keys.js";
 import { outbox } from "./outbox.js";
+import { lastApproval } from "./plans.js";
 import { Recall } from "./recall.js";
 import { savingPrompts, suggestions } from "./suggestions.js";
 
@@ -37,18 +38,23 @@ export function composer(queue, { username, destination, chosen, sent }) {
   choices.want(chosen);
 
   // In a script, a slash or an at sign means something else.
-  if (box.ariaAutoComplete) {
-    completions(box, suggestions(taskId, async () => (await loadOptions())?.commands ?? []));
+  const offered = box.ariaAutoComplete ? suggestions(taskId, async () => (await loadOptions())?.commands ?? []) : undefined;
+  if (offered) {
+    completions(box, offered.search);
     savingPrompts(box);
     if (matchMedia("(pointer: fine) and (height > 540px)").matches) box.placeholder += `\n${find("#prompt-keys").textContent}`;
   }
   const recall = new Recall(box, async () => (await request("GET", form.dataset.recalls ?? "")).prompts, () => draft.save());
 
+  /** The last approval of a plan that the Plan switch has taken into account. */
+  let approval = lastApproval();
+
   /** @type {() => Draft} */
-  const read = () => ({ text: box.value, parked: recall.parked, files: tray.files, ...choices.wanted });
+  const read = () => ({ text: box.value, parked: recall.parked, files: tray.files, approval, ...choices.wanted });
 
   /** @param {Partial<Draft>} shown */
-  function show({ text = "", parked = "", files = [], ...options }) {
+  function show({ text = "", parked = "", files = [], approval: known = approval, ...options }) {
+    approval = known;
     box.value = text;
     recall.parked = parked;
     tray.files = files;
@@ -89,7 +95,10 @@ export function composer(queue, { username, destination, chosen, sent }) {
     form.dispatchEvent(new CustomEvent("taking", { detail }));
     if (!box.value.trim() && !tray.files.length && !detail.addition) return;
     const { parked } = recall;
-    send({ text: box.value, files: tray.files, ...choices.chosen }, detail.addition);
+    const text = detail.addition ? box.value : (offered?.spellOut(box.value) ?? box.value);
+    const rest = { files: tray.files, ...choices.chosen };
+    if (typeof text === "string") send({ ...rest, text }, detail.addition);
+    else send({ ...rest, text: box.value }, { complete: () => text, giveBack: () => {} });
     draft.sent();
     show({ text: parked });
     draft.save();
@@ -110,6 +119,15 @@ export function composer(queue, { username, destination, chosen, sent }) {
     choices.want({ plan });
     draft.save();
   }
+
+  /** A plan that is approved anywhere ends the planning here too, unless that would change what is being written. */
+  function followApproval() {
+    if (lastApproval() <= approval) return;
+    approval = lastApproval();
+    if (choices.wanted.plan) keepPlanning(Boolean(box.value.trim()));
+  }
+  new MutationObserver(followApproval).observe(find("#messages"), { childList: true });
+  followApproval();
 
   return { takeBack, keepPlanning };
 }

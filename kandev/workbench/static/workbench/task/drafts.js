@@ -1,7 +1,8 @@
 /**
  * What is in the composer, kept over reloads. Each tab has its own draft, and a new tab starts from the latest.
  *
- * @typedef {{text: string, files: import("./attachments.js").Upload[], parked?: string} & import("./choices.js").Chosen} Draft
+ * @typedef {{text: string, files: import("./attachments.js").Upload[], parked?: string, approval?: number}
+ *   & import("./choices.js").Chosen} Draft
  */
 
 import { newId } from "../http.js";
@@ -28,7 +29,7 @@ export function keepDraft(name, box) {
 
   function save() {
     const draft = box.read();
-    const files = draft.files.filter((file) => file.attachment_id);
+    const files = draft.files.filter((file) => file.attachment_id || file.copy_of);
     own = true;
     sessionStorage.setItem(name, id);
     if (draft.text || draft.parked || files.length || draft.model || draft.effort || draft.plan) shelf.put({ ...draft, files, id, at: Date.now() });
@@ -42,7 +43,7 @@ export function keepDraft(name, box) {
     id = newId();
   }
 
-  // Version 1 kept one draft, under the bare name.
+  // A draft that is stored under the bare name joins the others.
   const single = localStorage.getItem(name);
   if (single) shelf.put({ ...JSON.parse(single), id: newId(), at: 0 });
   localStorage.removeItem(name);

@@ -4,12 +4,12 @@
  *
  * @typedef {{complete: (text: string) => Promise<string>, giveBack: () => void}} Addition Words that are still to come.
  * @typedef {import("./drafts.js").Draft & {id: string, at: number, incarnation: string, afterStop: boolean,
- *   ready: boolean, tried?: boolean, problem?: string}} Outgoing
+ *   shown: import("../queue/client.js").Shown, ready: boolean, tried?: boolean, problem?: string}} Outgoing
  */
 
 import { announce, announceError, speak } from "../announce.js";
 import { find, findAll, fromTemplate, keepingFocus, on } from "../dom.js";
-import { newId, Refusal } from "../http.js";
+import { isOffline, newId } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { arrived } from "./attachments.js";
 import { Shelf } from "./shelf.js";
@@ -28,7 +28,10 @@ export function outbox(queue, name, { sent, takeBack }) {
   const incarnation = queue.identity.session_incarnation_id;
   /** @type {Map<string, Addition | undefined>} This tab's own prompts. It alone has their files and their sound. */
   const own = new Map();
-  let delivering = false;
+  /** @type {Set<string>} Those that are being completed, or have their place among the page's requests. */
+  const underWay = new Set();
+  /** @type {Promise<unknown>} A prompt leaves once the one before it is answered, so that it cannot pass a refused one. */
+  let lastAnswer = Promise.resolve();
 
   /** @type {Shelf<Outgoing>} */
   const shelf = new Shelf(name, (id, prompt) => {
@@ -86,44 +89,61 @@ export function outbox(queue, name, { sent, takeBack }) {
   }
 
   /** @param {Outgoing} prompt */
-  async function send(prompt) {
-    const attachments = await arrived(prompt.files);
-    const addition = prompt.ready ? undefined : own.get(prompt.id);
-    const content = addition ? await addition.complete(prompt.text) : prompt.text;
-    if (!prompts.has(prompt.id)) return;
-    update(prompt, { text: content, ready: true, tried: prompt.tried || queue.connected });
+  async function complete(prompt) {
+    await arrived(prompt.files);
+    const text = (await own.get(prompt.id)?.complete(prompt.text)) ?? prompt.text;
+    update(prompt, { text, ready: true });
+  }
+
+  /** @param {string} id */
+  async function send(id) {
+    const [prompt] = prompts.values();
+    // It was discarded, or one before it has to go first.
+    if (prompt?.id !== id) return;
+    update(prompt, { tried: true });
     // The id makes a repeat harmless, from this tab or from another.
     const entry = await queue.ask("message.queue.add", {
-      client_queue_id: prompt.id,
-      content,
-      attachments,
+      client_queue_id: id,
+      content: prompt.text,
+      attachments: prompt.files.map(({ attachment_id }) => ({ attachment_id })),
       model: prompt.model || undefined,
       effort: prompt.effort || undefined,
       plan_mode: prompt.plan,
       after_stop: prompt.afterStop,
+      shown: prompt.shown,
     });
-    remove(prompt.id);
+    remove(id);
     if (entry.folded) announce(format(gettext("Added to #%(number)s"), { number: entry.position }));
     else speak(gettext("Prompt queued"));
     sent();
   }
 
-  async function deliver() {
-    const [head] = prompts.values();
-    if (delivering || !head || head.problem || obstacle(head)) return;
-    delivering = true;
+  /** @type {(prompt: Outgoing, work: Promise<unknown>) => Promise<void>} */
+  async function track(prompt, work) {
+    underWay.add(prompt.id);
     try {
-      await send(head);
+      await work;
     } catch (error) {
-      // The next connection takes it from here.
-      if (head.ready && error instanceof Refusal && error.code === "OFFLINE") return;
-      if (prompts.has(head.id)) speak(/** @type {Error} */ (error).message);
-      update(head, { problem: /** @type {Error} */ (error).message });
-      queue.refetch().catch(announceError);
-    } finally {
-      delivering = false;
+      // The next connection takes a finished one from here.
+      if (!(prompt.ready && isOffline(error))) {
+        if (prompts.has(prompt.id)) speak(/** @type {Error} */ (error).message);
+        update(prompt, { problem: /** @type {Error} */ (error).message });
+        queue.refetch().catch(announceError);
+      }
     }
-    deliver();
+    underWay.delete(prompt.id);
+    // Any behind it that were passed over line up again once all have settled, so that they keep their order.
+    if (!prompts.has(prompt.id) || ![...underWay].some((id) => prompts.get(id)?.ready)) deliver();
+  }
+
+  /** Give each prompt its place. One that waits for a file, for words or for the person holds up no button. */
+  function deliver() {
+    for (const prompt of prompts.values()) {
+      if (prompt.problem || obstacle(prompt)) return;
+      if (!prompt.ready) return void (underWay.has(prompt.id) || track(prompt, complete(prompt)));
+      if (underWay.has(prompt.id)) continue;
+      lastAnswer = track(prompt, queue.inOrder(() => send(prompt.id), { after: lastAnswer, awaitsConnection: true }));
+    }
   }
 
   on(list, "click", "[data-does]", (button) => {
@@ -133,7 +153,7 @@ export function outbox(queue, name, { sent, takeBack }) {
     if (button.dataset.does === "retry") update(prompt, { problem: "" });
     else remove(prompt.id);
     if (button.dataset.does === "edit") {
-      takeBack({ ...prompt, files: prompt.files.filter((file) => file.attachment_id || file.arrive) });
+      takeBack({ ...prompt, files: prompt.files.filter((file) => file.attachment_id || file.copy_of || file.arrive) });
       addition?.giveBack();
     }
     deliver();
@@ -149,7 +169,8 @@ export function outbox(queue, name, { sent, takeBack }) {
   /** @type {(draft: import("./drafts.js").Draft, addition?: Addition) => void} */
   return (draft, addition) => {
     const ready = !addition && draft.files.every((file) => file.attachment_id);
-    const prompt = { ...draft, id: newId(), at: Date.now(), incarnation, ready, afterStop: queue.stopped };
+    const prompt = { ...draft, id: newId(), at: Date.now(), incarnation, ready, afterStop: queue.stopped, shown: queue.shownAndSent };
+    queue.noteOwnPrompt(prompt.id);
     prompts.set(prompt.id, prompt);
     own.set(prompt.id, addition);
     update(prompt);

@@ -1,9 +1,11 @@
 /** The two ways on from a plan: in the bar after its turn, or in the request of an agent that asks by itself. */
 
 import { announceError } from "../announce.js";
-import { find, on } from "../dom.js";
-import { request } from "../http.js";
+import { find, findAll, on } from "../dom.js";
 import { whileBusy } from "../sending.js";
+
+/** The id of the latest message that approved a plan, or 0. */
+export const lastApproval = () => Number(findAll("#messages > [data-approves]").at(-1)?.dataset.id ?? 0);
 
 /**
  * @param {import("../queue/client.js").QueueClient} queue
@@ -11,7 +13,6 @@ import { whileBusy } from "../sending.js";
  */
 export function plans(queue, keepPlanning) {
   const bar = find("#plan-review");
-  const { session_id, session_incarnation_id } = queue.identity;
   /** The last turn, if the live header says that a plan was open after it. */
   const planned = () => Number(find(".task-header").dataset.plan);
 
@@ -23,9 +24,8 @@ export function plans(queue, keepPlanning) {
   }
 
   async function approve() {
-    await request("POST", `/api/sessions/${session_id}/approve-plan`, { session_incarnation_id, turn_generation: planned() });
+    await queue.mutate("approve_plan", { turn_generation: planned() });
     keepPlanning(false);
-    await queue.refetch();
   }
 
   queue.addEventListener("change", draw);

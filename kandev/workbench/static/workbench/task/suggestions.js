@@ -15,6 +15,8 @@ import { whileBusy } from "../sending.js";
 const GAP = 80;
 // After this long, the commands and prompts that are known are listed without waiting for fresh ones.
 const PATIENCE = 300;
+// Where the list offers a saved prompt, and the person may send without taking it: first word, or last line.
+const NAME = /^\s*\/(\S+)|(?<=\n)\/(\S+)\s*$/g;
 
 /** @param {number} milliseconds */
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -22,7 +24,6 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 /**
  * @param {string} taskId
  * @param {() => Promise<Command[]>} loadCommands
- * @returns {import("./completions.js").Search}
  */
 export function suggestions(taskId, loadCommands) {
   /** @type {Command[]} */
@@ -31,8 +32,16 @@ export function suggestions(taskId, loadCommands) {
   let saved = [];
   let latest = 0;
 
-  const loadSaved = () => request("GET", "/api/saved-prompts?limit=100").then((page) => (saved = page.saved_prompts), () => {});
-  /** @type {Promise<unknown>} Early, or on a slow line a saved prompt's name would be sent in place of its text. */
+  /** @type {Promise<unknown> | undefined} Set while the saved prompts are on their way. */
+  let loading;
+
+  function loadSaved() {
+    const answer = request("GET", "/api/saved-prompts?limit=100").then((page) => (saved = page.saved_prompts), () => {});
+    answer.then(() => loading === answer && (loading = undefined));
+    return (loading = answer);
+  }
+
+  /** @type {Promise<unknown>} Early, so that the first list does not wait for it. */
   let refreshing = loadSaved();
 
   /** @param {string} query */
@@ -48,7 +57,18 @@ export function suggestions(taskId, loadCommands) {
     });
   }
 
-  return async ({ sign, query, start }, isNew, again) => {
+  /** @param {string} text Put each saved prompt in place of its name. The agent's own command of that name wins. */
+  const spelledOut = (text) =>
+    text.replace(NAME, (typed, first, last) => {
+      if (commands.some(({ name }) => name === first)) return typed;
+      return saved.find(({ name }) => name === (first ?? last))?.text ?? typed;
+    });
+
+  /** @param {string} text Gives a promise only if it has to wait for the saved prompts. */
+  const spellOut = (text) => (loading && text.match(NAME) ? loading.then(() => spelledOut(text)) : spelledOut(text));
+
+  /** @type {import("./completions.js").Search} */
+  const search = async ({ sign, query, start }, isNew, again) => {
     if (sign === "@") return files(query);
     if (isNew) {
       const fresh = Promise.all([loadSaved(), loadCommands().then((loaded) => (commands = loaded))]);
@@ -76,13 +96,14 @@ export function suggestions(taskId, loadCommands) {
     const rank = ({ name }) => (name.toLowerCase() === `/${typed}` ? 0 : name.toLowerCase().indexOf(typed, 1));
     return all.filter((each) => rank(each) >= 0).sort((a, b) => rank(a) - rank(b));
   };
+  return { search, spellOut };
 }
 
 /** @param {HTMLTextAreaElement} box */
 export function savingPrompts(box) {
   const dialog = find("#save-prompt", document, HTMLDialogElement);
   const [form, problem] = [find("form", dialog, HTMLFormElement), find(".errorlist", dialog)];
-  on(document, "click", "[data-opens=save-prompt]", () => (find("textarea", form, HTMLTextAreaElement).value = box.value));
+  on(document, "click", "[data-opens=save-prompt]", () => (find("textarea", form, HTMLTextAreaElement).value ||= box.value));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     whileBusy(form, async () => {
