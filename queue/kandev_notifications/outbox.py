@@ -122,8 +122,8 @@ def _gather(target: Target, now: datetime) -> Batch | None:
         subject = found.get(notice.event, {}).get(notice.subject_id)
         if subject and subject.id not in in_view:
             news[notice.pk] = News(Event(notice.event), subject, notice.reason, notice.until)
-        elif subject and notice.event == Event.PERMISSION:
-            # They may yet walk away without answering.
+        elif subject:
+            # They may have walked away from the open page. A touch drops it, in `looks.mark_seen`.
             put_off.append(notice.pk)
         else:
             dropped.append(notice.pk)

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Any
 
 from django import forms
@@ -6,6 +7,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.templatetags.static import static
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
@@ -18,7 +20,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import admins_only, signed_in
-from kandev.core.api import Text, validated
+from kandev.core.api import Flag, Text, Whole, validated
 from kandev.core.errors import Refusal
 from kandev.core.forms import refusals_on
 from kandev.core.repeats import once
@@ -102,7 +104,10 @@ class Subscription(serializers.Serializer[Any]):
 
 class Glance(serializers.Serializer[Any]):
     tab = Text(max_length=64)
-    task_id = Text(max_length=64, allow_null=True)
+    task_id = Text(max_length=64)
+    is_looking = Flag()
+    # Since the person last touched the page.
+    idle_ms = Whole(min_value=0, max_value=10**12)
 
 
 @extend_schema(exclude=True)
@@ -122,10 +127,12 @@ class LookView(APIView):
 
     def post(self, request: Request) -> Response:
         glance = validated(Glance, request.data)
-        if glance["task_id"]:
-            looks.look(signed_in(request), **glance)
+        user = signed_in(request)
+        looks.mark_seen(user, glance["task_id"], timezone.now() - timedelta(milliseconds=glance["idle_ms"]))
+        if glance["is_looking"]:
+            looks.look(user, glance["tab"], glance["task_id"])
         else:
-            looks.look_away(signed_in(request), glance["tab"])
+            looks.look_away(user, glance["tab"])
         return Response(status=204)
 
 

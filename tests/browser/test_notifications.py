@@ -60,7 +60,7 @@ def test_settings_push_and_looking(tabs, project):
         page.goto(f"/tasks/{task}")
     assert (arrived.value.status, arrived.value.request.post_data_json["task_id"]) == (204, task)
     # Left open, with nobody at it.
-    with page.expect_request(lambda sent: sent.url.endswith("/looking") and not sent.post_data_json["task_id"]):
+    with page.expect_request(lambda sent: sent.url.endswith("/looking") and not sent.post_data_json["is_looking"]):
         page.clock.fast_forward("03:00")
 
 

@@ -14,6 +14,7 @@ from kandev_notifications.failures import Undelivered
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_sessions.models import Session
 from kandev_tasks.workspaces import update_workspace
+from tests.support.forms import browser_of
 from tests.support.races import Racer
 from tests.support.waiting import wait_for
 
@@ -109,6 +110,11 @@ def test_stranger_is_told_of_nothing(desk, stranger, admin, hook):
     assert not Notice.objects.exists()
 
 
+def report(user, task, idle_seconds, is_looking=True):
+    glance = {"tab": "one tab", "task_id": task.pk, "is_looking": is_looking, "idle_ms": idle_seconds * 1000}
+    assert browser_of(user).post("/looking", glance, content_type="application/json").status_code == 204
+
+
 def test_person_who_is_looking_is_not_pushed_but_others_are(desk, admin, member, target, hook, other_hook, after):
     targets.add_url(admin, other_hook.url)
     seen, unseen = desk.task("Seen"), desk.task("Unseen")
@@ -118,14 +124,28 @@ def test_person_who_is_looking_is_not_pushed_but_others_are(desk, admin, member,
     tell(Event.REVIEW, seen)
     tell(Event.REVIEW, unseen)
     after()
+    report(member, seen, idle_seconds=0)
     after(60)
     assert [title for title, _ in hook.told()] == ["Unseen"]
     assert [title for title, _ in other_hook.told()] == ["2 updates"]
 
 
-def test_request_that_was_seen_and_left_unanswered_is_told_after_all(desk, member, target, hook, after):
-    looks.look(member, "tab", asking(desk).pk)
+def test_person_who_walked_away_from_the_open_page_is_told_after_all(desk, member, target, hook, after):
+    report(member, task := desk.task("Left open"), idle_seconds=5)
+    tell(Event.PAUSED, task)
     after()
+    report(member, task, idle_seconds=15)
+    after(15)
+    assert hook.calls == []
+    report(member, task, idle_seconds=120, is_looking=False)
+    after(15)
+    assert [title for title, _ in hook.told()] == ["Left open"]
+
+
+def test_request_that_was_seen_and_left_unanswered_is_told_after_all(desk, member, target, hook, after):
+    looks.look(member, "tab", (task := asking(desk)).pk)
+    after()
+    report(member, task, idle_seconds=0)
     assert hook.calls == []
     after(30)
     assert hook.told()[0][1].startswith("Needs a permission")

@@ -15,7 +15,7 @@ function report(now) {
   if (!now && !looking) return;
   looking = now;
   const headers = { "X-CSRFToken": csrfToken(), "Content-Type": "application/json" };
-  const body = JSON.stringify({ tab, task_id: now ? task : null });
+  const body = JSON.stringify({ tab, task_id: task, is_looking: now, idle_ms: Math.max(0, Date.now() - stirredAt) });
   // A report that is lost only means a message more, or one that comes a little later.
   fetch("/looking", { method: "POST", headers, body, keepalive: true }).catch(() => {});
 }
