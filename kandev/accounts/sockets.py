@@ -12,7 +12,6 @@ from django.conf import settings
 from django.contrib import auth
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import DatabaseError
-from django.db.models import QuerySet
 from django.http import HttpRequest, parse_cookie
 from django.http.request import split_domain_port
 from django.utils import timezone
@@ -22,7 +21,6 @@ from kandev.accounts.scopes import check_action
 from kandev.accounts.tokens import note_use, token_of
 from kandev.core.api import iso
 from kandev.core.database import ahead_of_writes, in_database
-from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, listening
 from kandev_tasks.models import Workspace
 
@@ -112,12 +110,7 @@ def _check(headers: dict[str, str]) -> Access | None:
         user = token.user if token else None
     else:
         token, user = None, _by_cookie(headers)
-    return Access(user, {workspace_id for (workspace_id,) in _workspaces(user.pk)}, token) if user else None
-
-
-@Prepared
-def _workspaces(user_id: int) -> QuerySet[Workspace, tuple[str]]:
-    return Workspace.objects.visible_to(user_id).values_list("pk")
+    return Access(user, set(Workspace.objects.visible_to(user).values_list("pk", flat=True)), token) if user else None
 
 
 def _by_cookie(headers: dict[str, str]) -> User | None:

@@ -4,14 +4,12 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.db import DatabaseError
-from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.accounts.models import Token, User
 from kandev.core.database import impatiently
 from kandev.core.errors import Invalid
-from kandev.core.prepared import Prepared
 from kandev.core.wakeups import account_topic, announce
 from kandev_tasks.models import Workspace
 
@@ -42,11 +40,10 @@ def revoke_token(token: Token) -> None:
 def token_of(authorization: str) -> Token | None:
     """The token in an Authorization header, unless it has expired or its account is not active."""
     scheme, _space, secret = authorization.partition(" ")
-    token = _token.first(_digest(secret.strip())) if scheme.lower() == "bearer" else None
-    if token is None or token.has_expired or (user := _active.first(token.user_id)) is None:
+    if scheme.lower() != "bearer":
         return None
-    token.user = user
-    return token
+    token = Token.objects.select_related("user").filter(digest=_digest(secret.strip()), user__is_active=True).first()
+    return None if token is None or token.has_expired else token
 
 
 def note_use(token: Token) -> None:
@@ -55,16 +52,6 @@ def note_use(token: Token) -> None:
         # Reading goes on when the disk is full, or the write lock is held.
         with contextlib.suppress(DatabaseError), impatiently(0.5):
             Token.objects.filter(pk=token.pk).update(last_used_at=now)
-
-
-@Prepared
-def _token(digest: str) -> QuerySet[Token]:
-    return Token.objects.filter(digest=digest)
-
-
-@Prepared
-def _active(user_id: int) -> QuerySet[User]:
-    return User.objects.filter(pk=user_id, is_active=True)
 
 
 def _digest(secret: str) -> str:

@@ -1,6 +1,7 @@
 """SQL that is compiled once. For the queue's small statements, compiling is most of the ORM's cost.
 
-Use it only on the way of `get`, `add` or a turn, and see what it buys with tests/benchmarks/prepared.py.
+Use it only on the way of `get` or `add`, or for what a turn asks several times. tests/benchmarks/prepared.py shows
+what it buys.
 """
 
 import re

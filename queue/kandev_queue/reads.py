@@ -1,4 +1,4 @@
-"""The reads behind every `add`, status and turn."""
+"""The reads behind every `add`, status and turn. Only those that decide their speed are prepared."""
 
 from typing import Any
 
@@ -18,7 +18,6 @@ def membership(user_id: int, task_id: str) -> QuerySet[Task, tuple[str]]:
     return Task.objects.visible_to(user_id).filter(pk=task_id).values_list("pk")
 
 
-@Prepared
 def may_send(user_id: int, workspace_id: str) -> QuerySet[Workspace, tuple[str]]:
     return Workspace.objects.filter(pk=workspace_id, members=user_id, members__is_active=True).values_list("pk")
 
@@ -43,7 +42,6 @@ def receipt(session_id: str, client_queue_id: str) -> QuerySet[Receipt]:
     return Receipt.objects.filter(session=session_id, client_queue_id=client_queue_id)
 
 
-@Prepared
 def open_turn(session_id: str) -> QuerySet[Turn]:
     return Turn.objects.filter(session=session_id, closed_at=None)
 
@@ -94,19 +92,16 @@ def revisions(session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
     return session.values_list("message_revision", "queue_state__status_generation", *_install_marks())
 
 
-@Prepared
 def unsettled(session_id: str, generation: int) -> QuerySet[Message]:
     """The messages whose status the end of this turn decides."""
     kinds = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
     return Message.objects.filter(kinds, session=session_id, turn_generation=generation)
 
 
-@Prepared
 def pending_move(task_id: str) -> QuerySet[PendingMove]:
-    return PendingMove.objects.filter(session__task=task_id).order_by("-created_at")[:1]
+    return PendingMove.objects.filter(session__task=task_id).order_by("-created_at")
 
 
-@Prepared
 def profile(session_id: str) -> QuerySet[AgentProfile]:
     return AgentProfile.objects.filter(sessions=session_id)
 
@@ -116,16 +111,13 @@ def limit(agent_id: str) -> QuerySet[Limit]:
     return Limit.objects.filter(agent=agent_id).exclude(agent__on_limit=AgentProfile.OnLimit.PAUSE)
 
 
-@Prepared
 def limited_step(step_id: str) -> QuerySet[Step, tuple[str]]:
     return Step.objects.filter(pk=step_id, max_running__isnull=False).values_list("pk")
 
 
-@Prepared
 def usage_report(session_id: str, generation: int) -> QuerySet[Message]:
     return Message.objects.filter(session=session_id, turn_generation=generation, kind=Message.Kind.USAGE)
 
 
-@Prepared
 def workspace(workspace_id: str) -> QuerySet[Workspace]:
     return Workspace.objects.filter(pk=workspace_id)

@@ -50,7 +50,7 @@ def mark_sent(queue: Queue, generation: int) -> bool:
 def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """For the end of a sent turn, call the workflow's `finish_turn`, which also decides what comes next."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
-    if report := reads.usage_report.first(queue.session.pk, turn.generation):
+    if report := reads.usage_report(queue.session.pk, turn.generation).first():
         take_report(turn, queue.state, report.data)
     write(turn, "outcome", "closed_at", "context_used", "cost", "currency")
     # Only an idle task leaves room in its step, and `settle` may yet start its next prompt.

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef
 from django.utils import timezone
 
-from kandev.core.prepared import Prepared
 from kandev.core.text import new_id
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue, locked_queue
@@ -77,17 +76,12 @@ def renew(tokens: Collection[str]) -> set[str]:
     return set(held.values_list("token", flat=True))
 
 
-@Prepared
-def _held(session_id: str, token: str) -> QuerySet[Lease, tuple[str]]:
-    return Lease.objects.filter(session=session_id, token=token).values_list("token")
-
-
 @contextmanager
 def leased_queue(claim: Claim) -> Iterator[Queue]:
     """Every write that a runner makes goes through here."""
     with locked_queue(claim.identity) as queue:
         # Another runner may have claimed the session while this one was frozen.
-        if not _held(queue.session.pk, claim.token):
+        if not Lease.objects.filter(session=queue.session, token=claim.token).exists():
             raise LeaseLost
         yield queue
 

@@ -88,7 +88,7 @@ def withdraw_move(task_id: str, step_id: str = "") -> None:
 
 def take_pending_move(queues: Queues, task: Task) -> Move | None:
     """Remove the task's pending move, and return it if it still applies."""
-    pending = reads.pending_move.first(task.pk)
+    pending = reads.pending_move(task.pk).first()
     if pending is None:
         return None
     queue = queues[pending.session_id]
