@@ -21,7 +21,14 @@ def from_leavers(rows: QuerySet[Row]) -> QuerySet[Row]:
 
 def take_out(queue: Queue) -> None:
     """They stay in the conversation, where a member can send them again under their own name."""
-    for entry in from_leavers(queue.waiting):
-        queue.record(entry.prompt.as_message(UNSENT))
+    keep_as_unsent(queue, from_leavers(queue.waiting))
+
+
+def keep_as_unsent(queue: Queue, entries: QuerySet[Entry], **data: bool) -> None:
+    """Move entries out of the queue and into the conversation, with their files."""
+    for entry in entries:
+        message = entry.prompt.as_message(UNSENT)
+        message.data |= data
+        queue.record(message)
         Attachment.objects.filter(entry=entry).update(sent_to=queue.session)
         queue.entries.filter(pk=entry.pk).delete()

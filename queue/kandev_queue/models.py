@@ -202,6 +202,15 @@ class Turn(models.Model):
         indexes: ClassVar = [models.Index(fields=["closed_at"], name="turn_ends")]
 
 
+class DeletedCost(models.Model):
+    """What a turn of a deleted session cost. It counts towards the workspace's budget for as long as the turn would."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    closed_at = models.DateTimeField()
+    cost = models.FloatField()
+    currency = models.CharField(max_length=10, blank=True)
+
+
 class Receipt(models.Model):
     """Remembers an `add` by its client_queue_id, and follows its text to the turn that takes it."""
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from django.db.models import Count, DurationField, F, Max, QuerySet, Sum
+from django.db.models import Count, DurationField, F, Max, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from kandev_queue.models import QueueState, Turn
+from kandev_queue.models import DeletedCost, QueueState, Turn
 
 BUDGET_PERIOD = timedelta(hours=24)
 CHART_DAYS = 14
@@ -40,10 +40,20 @@ def take_report(turn: Turn, state: QueueState, report: dict[str, Any]) -> None:
 
 
 def spent_lately(workspace_id: str) -> float:
-    lately = Turn.objects.filter(task__workspace=workspace_id, closed_at__gt=timezone.now() - BUDGET_PERIOD)
-    spent: float | None = lately.filter(cost__isnull=False).aggregate(spent=Sum("cost"))["spent"]
+    lately = Q(closed_at__gt=timezone.now() - BUDGET_PERIOD, cost__isnull=False)
+    costs = (Turn.objects.filter(task__workspace=workspace_id), DeletedCost.objects.filter(workspace=workspace_id))
+    spent: float = sum(rows.filter(lately).aggregate(spent=Sum("cost", default=0.0))["spent"] for rows in costs)
     # Ten costs of 0.1 must reach a budget of 1.
-    return round(spent or 0, 6)
+    return round(spent, 6)
+
+
+def keep_costs(session_id: str, workspace_id: str) -> None:
+    """Save the recent costs of a session that is about to be deleted, so that deleting it frees no budget."""
+    since = timezone.now() - BUDGET_PERIOD
+    turns = Turn.objects.filter(session=session_id, closed_at__gt=since, cost__isnull=False)
+    costs = [DeletedCost(workspace_id=workspace_id, **row) for row in turns.values("closed_at", "cost", "currency")]
+    if DeletedCost.objects.bulk_create(costs):
+        DeletedCost.objects.filter(workspace=workspace_id, closed_at__lte=since).delete()
 
 
 def usage_of(turns: QuerySet[Turn]) -> Usage:

@@ -9,13 +9,17 @@ from django.utils import timezone
 
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
+from kandev_queue.leavers import keep_as_unsent
 from kandev_queue.models import PendingMove
+from kandev_queue.prompts import WORKFLOW_NAME
 from kandev_queue.queues import Queue, locked_queues
+from kandev_queue.spending import keep_costs
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.models import Worktree
 from kandev_workflow.sessions import conversation, switch_to
+from kandev_workflow.transitions import drop_moves
 from kandev_workflow.worktrees.unmerged import Work, confirmed_work
 
 
@@ -28,9 +32,10 @@ def archive_task(task_id: str, confirm: str = "") -> None:
         task.archived_at = task.archived_at or timezone.now()
         task.save(update_fields=["archived_at"])
         worktree.update(release=Worktree.Release.IF_MERGED, given_up_files=ignored)
-        PendingMove.objects.filter(session__task=task).delete()
+        drop_moves(queues, task, PendingMove.objects.all())
         for queue in queues.of(task):
             halt(queue)
+            keep_as_unsent(queue, queue.waiting.exclude(queued_by=WORKFLOW_NAME), archived=True)
             # Removed entries too, so that Undo brings nothing back after unarchiving.
             queue.entries.delete()
             queue.wake_agent()
@@ -88,6 +93,7 @@ def _discard(works: list[Work]) -> None:
 
 def _let_go(doomed: Iterable[Queue]) -> None:
     for queue in doomed:
+        keep_costs(queue.session.pk, queue.task.workspace_id)
         queue.queues.forget(queue)
         queue.wake_agent()
         # Subscribers look, find it gone, and are told so. No status is sent for it.

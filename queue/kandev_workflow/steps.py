@@ -9,9 +9,11 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.wakeups import announce
 from kandev_queue.events import CLOCK_TOPIC, ORDER_TOPIC
-from kandev_sessions.locks import locked
+from kandev_queue.models import PendingMove
+from kandev_queue.queues import locked_queues
 from kandev_tasks.models import SHELL, AgentProfile, Step, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.transitions import drop_moves
 
 MAX_STEPS = 30
 
@@ -49,13 +51,16 @@ def delete_step(workspace_id: str, step_id: str) -> None:
     """Its archived tasks go to the first step that remains, and pending moves into it are dropped."""
     tasks = Task.objects.filter(workspace=workspace_id)
     # With every task locked, none is on its way into the step.
-    with _editing(workspace_id) as steps, locked(tasks=tasks.values_list("pk", flat=True)):
+    with _editing(workspace_id) as steps, locked_queues(tasks=tasks.values_list("pk", flat=True)) as queues:
         step = _find(steps, step_id)
         steps.remove(step)
         if not steps:
             raise Conflict(_("A workspace needs at least one step."))
         if step.tasks.filter(archived_at=None).exists():
             raise Conflict(_("This step still has tasks. Move or archive them first."))
+        moves = PendingMove.objects.filter(to_step=step)
+        for task_id in list(moves.values_list("session__task", flat=True)):
+            drop_moves(queues, queues.task(task_id), moves)
         step.tasks.update(step=steps[0])
         step.delete()
 

@@ -92,7 +92,7 @@ class Line:
         return Message.objects.filter(session=self.identity.session_id, kind="prompt")
 
     def sent(self):
-        return [message.text for message in self.prompts()]
+        return [message.text for message in self.prompts().exclude(status="unsent")]
 
     def recreate(self):
         """Delete the session, and return a new one under the same id."""

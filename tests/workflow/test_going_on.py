@@ -16,6 +16,7 @@ from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.clock import tick
 from kandev_workflow.finishing import finish_turn
 from kandev_workflow.going_on import AFTER_RESET, PASSING_FAULT, Setback
+from kandev_workflow.removal import delete_task
 from tests.support.races import Racer
 
 
@@ -226,6 +227,12 @@ def test_past_the_budget_the_work_pauses_and_nothing_is_lost(board):
     update_workspace(board.workspace, daily_budget=2)
     line.do("drain")
     assert line.starting() == ["E"]
+
+    delete_task(line.identity.task_id)
+    update_workspace(board.workspace, daily_budget=1)
+    next_one = board.line()
+    next_one.add("F")
+    assert next_one.status("paused_reason") == ("over_budget",)
 
 
 def test_a_restored_copy_goes_on_with_nothing(board):

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from kandev.core.errors import Invalid
 from kandev_queue.errors import TaskArchived
-from kandev_queue.models import PendingMove
+from kandev_queue.models import Attachment, PendingMove
 from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message, Session
@@ -13,8 +13,9 @@ from kandev_tasks.models import SHELL, AgentProfile, Task
 from kandev_workflow.finishing import fail_to_start
 from kandev_workflow.handing_over import hand_over
 from kandev_workflow.moves import request_move, sweep_moves
-from kandev_workflow.removal import archive_task
+from kandev_workflow.removal import archive_task, unarchive_task
 from kandev_workflow.steps import delete_step
+from kandev_workflow.sweeping import sweep
 from tests.support.queues import every_row
 
 
@@ -76,6 +77,22 @@ def test_a_move_that_the_loop_limit_stops_keeps_its_prompt(board):
         line.send()
     assert line.sent() == ["running", *"01234"]
     assert Message.objects.get(kind="notice").text.endswith("not sent:\n\n5")
+
+
+@pytest.mark.parametrize("cause", ["archive", "deleted step"])
+def test_words_that_will_never_be_sent_stay_in_the_conversation(board, cause):
+    line = board.busy_line()
+    line.add("waiting", attachments=[board.stage()])
+    board.move(line, "Review", "with the move")
+    if cause == "archive":
+        archive_task(line.identity.task_id)
+    else:
+        delete_step(board.workspace.pk, board.step("Review").pk)
+    assert Message.objects.get(kind="notice").text.endswith("with the move")
+    if cause == "archive":
+        line.finish(), sweep(), unarchive_task(line.identity.task_id)
+        line.do("resend", message_id=line.prompts().get(status="unsent").pk)
+        assert (line.starting(), Attachment.objects.count()) == (["waiting"], 1)
 
 
 def test_the_api_shows_a_pending_move_and_withdraws_it(board, api, member, stranger):

@@ -27,7 +27,7 @@ def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
         request,
         Worktree.objects.filter(task=task),
         heading=_("Archive “%s”?") % task.title,
-        text=_("This stops its agent and removes its queued prompts. Its conversations stay."),
+        text=_("This stops its agent. Its conversations stay, and its queued prompts move there unsent."),
         fate=_("This work is not merged. It stays in the worktree until you delete the task."),
         verb=_("Archive"),
         back=f"/tasks/{task.pk}",

@@ -98,6 +98,8 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !stop.hidden && !forAnother) discard();
 });
 
+addEventListener("beforeunload", (event) => pending.length && event.preventDefault());
+
 // Send ends a dictation, and the prompt waits for its words.
 box.form?.addEventListener("taking", (event) => {
   const [taken, at] = [pending.splice(0), box.selectionEnd];

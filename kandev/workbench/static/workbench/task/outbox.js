@@ -158,6 +158,8 @@ export function outbox(queue, name, { sent, takeBack }) {
     }
     deliver();
   });
+  // Only this page has the files and the sound of a prompt that is not ready.
+  addEventListener("beforeunload", (event) => [...own.keys()].some((id) => prompts.get(id)?.ready === false) && event.preventDefault());
   queue.addEventListener("subscribed", deliver);
   queue.addEventListener("change", () => {
     draw();
