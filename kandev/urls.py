@@ -1,17 +1,12 @@
 """Every app's routes."""
 
-from csp.decorators import csp_update
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 import kandev.core.converters  # noqa: F401
 from kandev.server import views
 from kandev.workbench.views.access import sign_out
-
-# Swagger UI styles itself inline and draws its icons from data: URLs.
-swagger_policy = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]})
 
 urlpatterns = [
     path("healthz", views.healthz),
@@ -19,8 +14,8 @@ urlpatterns = [
     path("admin", RedirectView.as_view(url="/admin/")),
     path("admin/logout/", sign_out),
     path("admin/", admin.site.urls),
-    path("api/schema", SpectacularAPIView.as_view(), name="schema"),
-    path("api/docs", swagger_policy(SpectacularSwaggerSplitView.as_view()), name="api-docs"),
+    path("api/schema", views.api_schema, name="schema"),
+    path("api/docs", views.api_docs, name="api-docs"),
     path("", include("kandev.workbench.urls")),
     path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),

@@ -2,6 +2,7 @@
 
 import sys
 
+from csp.decorators import csp_update
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError, connection
@@ -27,6 +28,25 @@ def healthz(request: HttpRequest) -> HttpResponse:
         return JsonResponse({"error": "The database does not answer.", "code": "UNAVAILABLE"}, status=503)
     # Still 200, or a proxy would take away the pages and with them Stop.
     return JsonResponse({"status": "disk_full" if disk_is_full() else "ok"})
+
+
+# These two check credentials themselves, as the API does. Their library is imported late, for a quicker start.
+
+
+@login_not_required
+def api_schema(request: HttpRequest) -> HttpResponse:
+    from drf_spectacular.views import SpectacularAPIView
+
+    return SpectacularAPIView.as_view()(request)
+
+
+# Swagger UI styles itself inline and draws its icons from data: URLs.
+@csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]})
+@login_not_required
+def api_docs(request: HttpRequest) -> HttpResponse:
+    from drf_spectacular.views import SpectacularSwaggerSplitView
+
+    return SpectacularSwaggerSplitView.as_view()(request)
 
 
 @admins_only

@@ -9,7 +9,7 @@ from typing import Any
 
 from kandev.core.imports import hiding
 
-# It would load these for TLS, coloured logs and WAMP, none of which Kandev uses: a tenth of the start.
+# It would load these for TLS, coloured logs and WAMP, none of which Kandev uses. See tests/benchmarks/start.py.
 with hiding("OpenSSL", "click", "cbor2"):
     # This installs the asyncio reactor, so it comes before Twisted.
     import daphne.server

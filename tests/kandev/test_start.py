@@ -11,7 +11,7 @@ from kandev.server import schema
 ONLY_WHEN_USED = {
     *("OpenSSL", "aiohttp", "apprise", "boto3", "httpx2", "ijson", "psycopg", "pywebpush", "redis", "requests"),
     *("acp", "cronsim", "mcp", "pydantic", "starlette"),
-    *("chardet", "click", "markdown", "markdown_it", "nh3", "pygments"),
+    *("chardet", "click", "markdown", "markdown_it", "nh3", "pygments", "yaml"),
     *("av", "ctranslate2", "faster_whisper", "huggingface_hub", "numpy", "onnxruntime", "tqdm"),
 }
 START = """

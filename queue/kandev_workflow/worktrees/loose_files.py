@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +18,8 @@ from kandev_workflow.worktrees.submodules import inner_repositories
 
 def save_loose_files(worktree: Worktree, files: Snapshot, target: Path) -> bool:
     """Write them to a tar file, if there are any. Links are left out."""
+    import tarfile
+
     if not (names := sorted(set(_names(worktree, files)))):
         return False
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:
@@ -40,6 +41,8 @@ def save_loose_files(worktree: Worktree, files: Snapshot, target: Path) -> bool:
 
 
 def restore_loose_files(worktree: Worktree, saved: Path) -> None:
+    import tarfile
+
     # Not `extractall`, which would follow a link that the task's branch holds.
     with tarfile.open(saved) as archive:
         for member in archive:
