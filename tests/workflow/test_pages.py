@@ -89,7 +89,7 @@ def test_archiving_asks_first_if_it_would_stop_anything(board, client, home):
     line = board.busy_line("waiting")
     route = f"/tasks/{line.identity.task_id}/archive"
     asked = client.post(route)
-    assert ("removes its queued prompts" in asked.text, line.waiting()) == (True, ["waiting"])
+    assert ("queued prompts move there unsent" in asked.text, line.waiting()) == (True, ["waiting"])
     assert client.post(route, {"confirm": asked.context["confirm"]}).url == home
     assert titles(client.get(f"{home}/archived")) == ["Task"]
 
