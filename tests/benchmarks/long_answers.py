@@ -3,9 +3,17 @@
 import re
 import time
 
+import pytest
+
 from tests.support.memory import Growth
 from tests.support.project import Project
+from tests.support.variants import variant
 
+CHANGES = {
+    "as it is": "",
+    "without mallopt": "from kandev.server import memory; memory.return_large_blocks = lambda: None",
+    "without collecting by size": "from kandev.server import memory; memory.GROWTH_BYTES = 2**60",
+}
 FILL = """
 from kandev_sessions.messages import save_messages
 from kandev_sessions.models import Message, Session
@@ -17,8 +25,10 @@ for turn in range(50):
 """
 
 
-def test_long_answers(install):
-    install.cold = True
+@pytest.mark.parametrize("tuning", CHANGES)
+def test_long_answers(install, tuning):
+    print(f"\n{tuning}")
+    install.cold, install.program = True, variant(install.folder / "kandev", CHANGES[tuning])
     server = install.start()
     project, browser = Project(server), server.sign_in("admin")
     session = project.session()
