@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations
 
 
-def copy_offers(apps, schema_editor):
+def copy_offers(apps: Any, schema_editor: Any) -> None:
     """An agent that has not started since offers were first saved has what it offered only in its sessions."""
     offers, contexts = (apps.get_model("kandev_runner", name).objects for name in ("Offer", "AgentContext"))
     lacking = contexts.exclude(session__agent=None).exclude(session__agent__in=offers.values("agent"))
