@@ -17,7 +17,7 @@ from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
 SEEDS = range(int(os.environ.get("TEST_SEEDS", 1)))
-STEPS = 220
+ROUNDS = 50
 # Once `wire.holds`, a frame moves only when the test says so, and never past an earlier one.
 WIRE = """{
     const wire = (window.wire = {holds: false, up: [], down: [], heard: 0});
@@ -47,6 +47,8 @@ WIRE = """{
     const later = setTimeout;
     window.setTimeout = (work, delay) => (delay >= 30000 ? 0 : later(work, delay));
 }"""
+OFFERED = """selectors => selectors.filter(selector =>
+    [...document.querySelectorAll(selector)].some(each => !each.closest("[hidden], [aria-disabled]")))"""
 # Gives what the page showed, or nothing if it offers no such control now.
 ACT = """([selector, pick, text]) => {
     const rows = [...document.querySelectorAll("#starting .text, #entries .text")].map(row => row.textContent);
@@ -58,16 +60,16 @@ ACT = """([selector, pick, text]) => {
     return shown;
 }"""
 CONTROLS = {
-    "#send": ("add", 9),
+    "#send": ("add", 12),
     "#entries .menu [data-does=remove]": ("remove", 2),
     "#entries [data-does=merge]": ("merge", 3),
-    "#entries :is([data-does=up], [data-does=down])": ("reorder", 2),
-    "#entries .menu [data-does=send]": ("send_now", 2),
+    "#entries :is([data-does=up], [data-does=down])": ("reorder", 3),
+    "#entries .menu [data-does=send]": ("send_now", 4),
     "[data-does=send-all]": ("send_now", 2),
     "[data-does=clear]": ("cancel", 1),
     "#toasts button": ("restore", 1),
     "#stop": ("agent.cancel", 1),
-    "#hold [data-does=resume]": ("auto_run.set", 3),
+    "#hold [data-does=resume]": ("auto_run.set", 5),
     "#auto-merge": ("auto_merge.set", 1),
 }
 
@@ -124,7 +126,8 @@ class World:
         return self.project.said(self.session, "prompt")[-1:] if self.status["state"] == "running" else []
 
     def act(self, device):
-        [selector] = self.chance.choices(list(CONTROLS), [weight for _name, weight in CONTROLS.values()])
+        offered = device.page.evaluate(OFFERED, list(CONTROLS))
+        [selector] = self.chance.choices(offered, [CONTROLS[each][1] for each in offered])
         name, text = CONTROLS[selector][0], ""
         if name == "add":
             text = f"[hold {next(self.words)}]" + "[fail]" * (self.chance.random() < 0.3)
@@ -142,18 +145,30 @@ class World:
     def upload(self, device):
         frame = json.loads(device.page.evaluate("wire.up[0] ?? 'null'"))
         if frame is None:
-            return
+            return False
         name = frame["action"].removeprefix("message.queue.")
         if name == "get" or name.endswith(".subscribe"):
             device.page.evaluate("wire.upload()")
-            return
+            return True
         act = device.acts.popleft()
         assert name == act.name, "A request overtook an earlier one."
         before, waiting, began = self.status, self.texts(), (self.turn_began, self.hold_began)
         answer = device.page.evaluate("wire.upload()")
-        self.tally[answer["payload"].get("code") or name] += 1
+        refusal = answer["payload"] if answer["type"] == "error" else {}
+        self.tally[refusal.get("details", {}).get("changed") or refusal.get("code") or name] += 1
         self.settle()
         self.check(act, before, waiting, *began)
+        return True
+
+    def trickle(self, device):
+        for _ in range(self.chance.randrange(3)):
+            self.upload(device)
+        device.page.evaluate("count => wire.download(count)", self.chance.randrange(3))
+
+    def catch_up(self, device):
+        device.page.evaluate("wire.download(Infinity)")
+        while self.upload(device):
+            device.page.evaluate("wire.download(Infinity)")
 
     def check(self, act, before, waiting, turn_began, hold_began):
         has_new_turn = self.status["turn_generation"] != before["turn_generation"]
@@ -183,15 +198,19 @@ def test_no_page_removes_joins_or_interrupts_what_it_had_not_shown(tabs, project
     session, chance = project.session(), random.Random(seed)
     devices = [Device(tabs.open(project.server), session) for _ in range(2)]
     world = World(project, session, chance)
-    for _ in range(STEPS):
-        device = chance.choice(devices)
+    for _ in range(ROUNDS):
+        one, other = chance.sample(devices, 2)
+        for device in devices:
+            world.catch_up(device) if chance.random() < 0.6 else world.trickle(device)
+        # What the first page has yet to hear of when it acts.
         if chance.random() < 0.6:
-            world.act(device)
-        if chance.random() < 0.08:
+            world.act(other)
+            world.catch_up(other)
+        if chance.random() < 0.4:
             world.end_turn()
-        for _frame in range(chance.choice([0, 0, 1, 2, 4])):
-            world.upload(device)
-        device.page.evaluate("count => wire.download(count)", chance.choice([0, 0, 2, 20]))
+        for _action in range(chance.randint(1, 3)):
+            world.act(one)
+    for device in devices:
+        world.catch_up(device)
     print(world.tally)
-    assert world.tally["queue_changed"], "No page ever acted on a stale view, so this showed nothing."
-    assert world.tally["add"] > 10
+    assert len(world.tally.keys() & {"text", "order", "turn", "hold"}) > 1, "The pages were hardly ever out of date."
