@@ -242,9 +242,11 @@ def test_checkpoints_survive_gc_and_go_with_the_worktree(board, line, checkout, 
     board.checkout(line)
     restore(second)
     assert checkout.read("new") == "1\n"
-    restore(first)
+    restore(restore(first).checkpoint.pk)
+    merge_task(board.fresh(line), board.user)
     archive_task(line.identity.task_id)
     sweep()
+    assert list((checkout.folder.parent / ".checkpoints").iterdir()) == []
     assert (repository.git("for-each-ref", "refs/kandev"), list(checkpoints_of(board.fresh(line)))) == ("", [])
     assert not Message.objects.filter(data__has_key="checkpoint")
 
