@@ -57,7 +57,18 @@ def dialogue(share, split, number):
     random = np.random.default_rng([list(SPEAKERS).index(split), number])
     count, line, seconds = (choices[number % len(choices)] for choices in (COUNTS, LINES, SECONDS))
     speakers = [str(one) for one in random.choice(SPEAKERS[split], count, replace=False)]
-    clips = [_clips(share, pattern, random) for pattern in speakers]
+    return _build(share, speakers, line, seconds, random)
+
+
+def long_dialogue(share, split, count):
+    """Build 20 minutes of one or two Fish Fillets actors, who have enough lines to repeat none."""
+    speakers = [pattern for pattern in SPEAKERS[split] if "fillets" in pattern][:count]
+    random = np.random.default_rng([list(SPEAKERS).index(split), count, 20])
+    return _build(share, speakers, LINES[count - 1], 20 * 60, random)
+
+
+def _build(share, speakers, line, seconds, random):
+    count, clips = len(speakers), [_clips(share, pattern, random) for pattern in speakers]
     talkative, pieces, turns, at = random.uniform(1, 4, count), [], [], 0
     while at < seconds * RATE or len(turns) < 2 * count:
         # Everybody speaks twice, and then some more than others.

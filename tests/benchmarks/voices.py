@@ -2,10 +2,11 @@
 
 FOLDER holds FLAC files and their speakers' turns in labels.rttm. `errors` needs pyannote.metrics.
 
-`counts {tuning,held-out} [SHARE]` counts the voices in the conversations of dialogues.py.
+`counts {tuning,held-out} [SHARE]` counts the voices in the conversations of dialogues.py, and `long` in long ones.
 """
 
 import collections
+import dataclasses
 import itertools
 import os
 import re
@@ -29,10 +30,10 @@ from kandev_recordings.intake.importing import Details, import_file  # noqa: E40
 from kandev_recordings.models import Job  # noqa: E402
 from kandev_recordings.storage.media import RATE, Decoder  # noqa: E402
 from kandev_recordings.transcription import jobs, transcriber  # noqa: E402
-from kandev_recordings.voices.diarisation import find_turns, listen  # noqa: E402
+from kandev_recordings.voices.diarisation import FRAME, HOP, find_turns, listen  # noqa: E402
 from kandev_recordings.voices.networks import Networks  # noqa: E402
 from kandev_sessions.models import Speaker  # noqa: E402
-from tests.benchmarks.dialogues import dialogue  # noqa: E402
+from tests.benchmarks.dialogues import LINES, dialogue, long_dialogue  # noqa: E402
 from tests.support.transcriber import finish_words  # noqa: E402
 from tests.support.voice_model import voice_model  # noqa: E402
 
@@ -63,6 +64,31 @@ def counts(split, share="/usr/share"):
             tally["wrong, and the offered number was right"].append(alternative == people)
     for row, results in sorted(tally.items()):
         print(f"{row}: {sum(results)} of {len(results)}")
+
+
+def long(split, share="/usr/share"):
+    networks, pieces = Networks(), collections.defaultdict(lambda: collections.defaultdict(list))
+    for people in (1, 2):
+        turns, _ = hear(networks, long_dialogue(share, split, people).sound)
+        print(f"20 minutes, {people} speaking: {len({turn.voice for turn in turns})} found", flush=True)
+    for number in range(120):
+        talk = dialogue(share, split, number)
+        for one in listen(networks, [(0, talk.sound)], lambda seconds: None):
+            start, end = (one.frames[[0, -1]].astype(int) + one.window * HOP) * FRAME / RATE
+            _, _, who = max(talk.turns, key=lambda turn: min(end, turn[1]) - max(start, turn[0]))
+            pieces[talk.line][talk.speakers[who]].append(dataclasses.replace(one, window=one.window + 40 * number))
+    count_joined(pieces)
+
+
+def count_joined(pieces):
+    """Count the voices in all that one to six speakers said on one line, in all the short conversations."""
+    random = np.random.default_rng(0)
+    for line, people in itertools.product(LINES, range(1, 7)):
+        chosen = random.choice(sorted(pieces[line]), people, replace=False)
+        heard = sorted((one for speaker in chosen for one in pieces[line][speaker]), key=lambda one: one.window)
+        turns, alternative = find_turns(heard, None)
+        minutes, found = sum(turn.end - turn.start for turn in turns) / 60, len({turn.voice for turn in turns})
+        print(f"{minutes:.0f} minutes, {line}, {people} speaking: {found} found, {alternative} offered", flush=True)
 
 
 def errors(folder):
@@ -134,4 +160,5 @@ def job(path):
 
 
 if __name__ == "__main__":
-    {"counts": counts, "errors": errors, "time": timing, "memory": memory, "job": job}[sys.argv[1]](*sys.argv[2:])
+    commands = {"counts": counts, "long": long, "errors": errors, "time": timing, "memory": memory, "job": job}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -67,7 +67,11 @@ def voices_of(counts, shared, noise, wanted=None):
     """Prints of voices that have `shared` of their length in common, as a telephone line gives them."""
     random, size = np.random.default_rng(1), sum(counts)
     own = np.repeat(np.eye(len(counts), 64), counts, axis=0) + shared * np.eye(64)[-1]
-    prints = random.permutation(own + random.normal(0, noise, own.shape)).astype(np.float32)
+    return voices_in(random.permutation(own + random.normal(0, noise, own.shape)), wanted)
+
+
+def voices_in(prints, wanted=None):
+    prints, size = prints.astype(np.float32), len(prints)
     prints /= np.linalg.norm(prints, axis=1, keepdims=True)
     return find_voices(prints, np.full(size, 0.7, np.float32), np.arange(2 * size).reshape(-1, 2), wanted)
 
@@ -86,6 +90,30 @@ def test_prints_fall_into_their_voices_and_a_stray_one_is_none(wanted, found):
 )
 def test_the_number_of_voices_comes_from_the_recording_itself(counts, shared, noise, found):
     assert len(voices_of(counts, shared, noise).means) == found
+
+
+@pytest.mark.parametrize("size", [120, 480, 4800])
+def test_a_long_recording_does_not_turn_a_voices_moods_into_voices(size):
+    random, axes = np.random.default_rng(1), np.eye(64)
+    moods = random.integers(18, size=size)
+    assert len(voices_in(axes[moods % 2] + 0.65 * axes[2 + moods] + random.normal(0, 0.12, (size, 64))).means) == 2
+
+
+@pytest.mark.parametrize("times", [1, 3, 20])
+def test_sound_that_is_played_again_adds_no_voices(times):
+    random = np.random.default_rng(1)
+    once = np.eye(64)[np.arange(16) % 2] + random.normal(0, 0.12, (16, 64))
+    assert len(voices_in(np.tile(once, (times, 1)) + random.normal(0, 0.03, (16 * times, 64))).means) == 2
+
+
+def test_a_doubt_offers_one_voice_more_if_that_is_at_all_likely():
+    # The first two voices are barely told apart, and the last two are not.
+    random, axes = np.random.default_rng(1), np.eye(64)
+    voices = np.array(
+        [axes[0] + 0.53 * axes[1], axes[0] + 0.53 * axes[2], axes[3] + 0.3 * axes[4], axes[3] + 0.3 * axes[5]]
+    )
+    found = voices_in(np.repeat(voices, 30, axis=0) + random.normal(0, 0.09, (120, 64)))
+    assert (len(found.means), found.alternative) == (3, 4)
 
 
 def test_a_close_call_names_the_other_number():

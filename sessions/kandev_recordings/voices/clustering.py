@@ -17,10 +17,16 @@ Labels = NDArray[np.intp]
 
 # The gap that two groups need: a base, more if there is little speech to go by, and more if one dwarfs the other, since
 # the odd moments of a long speech resemble each other. tests/benchmarks/voices.py measures a change to these.
-BASE_GAP, GAP_SECONDS, GAP_PER_MULTIPLE = 0.05, 0.4, 0.008
+BASE_GAP, GAP_SECONDS, GAP_PER_MULTIPLE = 0.03, 0.4, 0.008
 LEAST_GAP, MOST_GAP = 0.14, 0.35
+# Longer speech is scaled down to this. A long recording has more moods of each voice, and they must not become voices.
+MOST_SECONDS = 100
+# Two prints that are this alike are of the same sound, played again.
+REPEAT_LIKENESS = 0.85
 # A gap that is this near to the needed one could have gone the other way.
 DOUBT = 0.04
+# Too few voices is the usual mistake, so a doubt offers one more if that misses the needed gap by less than this.
+MORE_VOICES_DOUBT = 0.12
 # How alike one voice's prints usually are, and the weight of that guess beside a group's own pairs.
 USUAL_LIKENESS, USUAL_WEIGHT = 0.55, 0.5
 # A group that was heard for less than this, or than this share of the whole, is a cough or a bad print.
@@ -54,18 +60,19 @@ def find_voices(prints: Samples, seconds: Samples, spans: NDArray[np.intp], want
         enough = [step for step in steps if len(step.means) >= wanted] or steps[:1]
         return Voices(enough[-1].means[:wanted], None)
     at = next(at for at, step in enumerate(steps) if step.margin > 0 and len(step.means) <= MAX_VOICES)
-    rivals = [(steps[at].margin, len(steps[at].means) - 1)]
-    if at and len(steps[at - 1].means) <= MAX_VOICES:
-        rivals.append((-steps[at - 1].margin, len(steps[at - 1].means)))
-    distance, alternative = min(rivals)
-    return Voices(steps[at].means, alternative if distance < DOUBT else None)
+    found, finer = steps[at], steps[at - 1]
+    shortfall = -finer.margin if at and len(finer.means) <= MAX_VOICES else np.inf
+    if min(found.margin, shortfall) >= DOUBT:
+        return Voices(found.means, None)
+    return Voices(found.means, len(finer.means) if shortfall < MORE_VOICES_DOUBT else len(found.means) - 1)
 
 
 def _groupings(prints: Samples, seconds: Samples, spans: NDArray[np.intp]) -> Iterator[_Grouping]:
     """Begin with too many groups, and join the two that are closest until one is left."""
     alike, weighted = prints @ prints.T, prints * seconds[:, None]
-    # Windows overlap, and two prints of the same sound are alike whoever made it.
+    # Windows overlap and sound may be replayed, and two prints of the same sound are alike whoever made it.
     apart = (spans[:, None, 0] >= spans[:, 1]) | (spans[:, 0] >= spans[:, None, 1])
+    apart &= alike < REPEAT_LIKENESS
     least = max(LEAST_SECONDS, LEAST_SHARE * seconds.sum())
     labels = _nearest(prints, weighted, _first_groups(alike, seconds))
     while True:
@@ -93,6 +100,7 @@ def _gaps(alike: Samples, apart: NDArray[np.bool_], shares: Samples) -> Samples:
 
 
 def _needed_gaps(heard: Samples) -> Samples:
+    heard = heard * min(1, MOST_SECONDS / heard.sum())
     scarcity = np.add.outer(1 / heard, 1 / heard)
     multiple = np.maximum.outer(heard, heard) / np.minimum.outer(heard, heard)
     needed: Samples = (BASE_GAP + GAP_SECONDS * scarcity + GAP_PER_MULTIPLE * multiple).clip(LEAST_GAP, MOST_GAP)
