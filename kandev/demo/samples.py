@@ -8,7 +8,7 @@ from kandev.demo.board import add_board
 from kandev.demo.meeting import SUBTITLES
 from kandev.demo.radarr import CATALOGUE, FOLDERS, SampleRadarr
 from kandev.demo.services import SampleServices
-from kandev_minutes.jobs import ask_for_minutes
+from kandev_minutes.jobs import enqueue_minutes
 from kandev_minutes.models import Writer
 from kandev_notifications.targets import add_url
 from kandev_recordings.intake.importing import Details, import_file
@@ -31,7 +31,7 @@ def add_samples(user: User, folder: Path, origin: str) -> None:
 def _add_meeting(user: User, model_url: str) -> None:
     Writer.objects.create(url=model_url, model="sample (a fixed text)")
     details = Details(title="Sample: a short meeting")
-    ask_for_minutes(import_file(user, io.BytesIO(SUBTITLES.encode()), "sample.vtt", details))
+    enqueue_minutes(import_file(user, io.BytesIO(SUBTITLES.encode()), "sample.vtt", details))
 
 
 def _add_requests(user: User) -> None:

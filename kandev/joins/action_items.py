@@ -9,7 +9,7 @@ from kandev.core.text import MAX_LONG_TEXT
 from kandev.joins.excerpts import excerpt_of
 from kandev_minutes.editing import item_of
 from kandev_minutes.models import Item
-from kandev_minutes.reading import attributed
+from kandev_minutes.reading import with_model_warning
 from kandev_sessions.access import holding
 from kandev_sessions.models import Session
 from kandev_sessions.passages import passages
@@ -36,7 +36,7 @@ def make_task(session: Session, item_id: int, workspace: Workspace, page_url: st
 def _description(session: Session, item: Item, page_url: str, zone: tzinfo) -> str:
     spoken = [one for block in transcript_of(session).blocks for one in passages(session, block)]
     if (moment := item.moment) is None or not spoken:
-        return f"{attributed(item)}\n\n{page_url}"
+        return f"{with_model_warning(item)}\n\n{page_url}"
     # Corrections may have moved the borders between passages since.
     nearest = min(spoken, key=lambda passage: min(abs(at - moment) for at, _said in passage.sentences))
-    return excerpt_of(session, [nearest.key], attributed(item), page_url, zone).prompt
+    return excerpt_of(session, [nearest.key], with_model_warning(item), page_url, zone).prompt

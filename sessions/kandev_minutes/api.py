@@ -76,7 +76,7 @@ class MinutesDetail(PrivateView):
     def post(self, request: Request, session_id: str) -> Response:
         """Send the transcript to the model. Its minutes replace earlier ones, but for edited points and tasks."""
         session = recording_for(signed_in(request), session_id)
-        jobs.ask_for_minutes(session, **validated(AskingSerializer, request.data))
+        jobs.enqueue_minutes(session, **validated(AskingSerializer, request.data))
         return Response(MinutesSerializer(reading_of(session)).data, status=202)
 
     @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})

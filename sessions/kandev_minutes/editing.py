@@ -24,7 +24,7 @@ def add_item(session: Session, kind: str, text: str, request_id: str = "") -> It
     text = _clean(text)
 
     def add() -> str:
-        minutes = _written(session)
+        minutes = _finished_minutes(session)
         if minutes.items.count() >= MAX_ITEMS:
             raise TooLarge(_("Minutes may have at most %d points.") % MAX_ITEMS)
         return str(minutes.items.create(kind=kind, text=text, edited=True).pk)
@@ -46,8 +46,8 @@ def change_item(session: Session, item_id: int, text: str | None = None, previou
 
 def remove_item(session: Session, item_id: int, if_version: str | None = None) -> None:
     with holding(session):
-        item = _written(session).items.filter(pk=item_id).first()
-        # Minutes that were written again have its successor under another id.
+        item = _finished_minutes(session).items.filter(pk=item_id).first()
+        # If the minutes were written again, the same point now has another id.
         check_version(item.version if item else "", if_version)
         if item:
             item.delete()
@@ -59,7 +59,7 @@ def delete_minutes(session: Session, if_version: str | None = None) -> None:
         Minutes.objects.filter(session=session).delete()
 
 
-def _written(session: Session) -> Minutes:
+def _finished_minutes(session: Session) -> Minutes:
     minutes = Minutes.objects.filter(session=session).exclude(written_at=None).first()
     if minutes is None:
         raise NotFound(_("This recording has no minutes."))

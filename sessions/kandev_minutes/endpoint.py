@@ -24,7 +24,7 @@ CAUSES = {401: Cause.KEY, 403: Cause.KEY, 402: Cause.BUSY, 404: Cause.NOT_FOUND,
 TOO_LONG = re.compile(rb"context[ _](size|length|window)|too long|too many tokens", re.IGNORECASE)
 # No tokeniser joins words across a space, or gives more than three Chinese or Japanese characters a token on average.
 AT_LEAST_A_TOKEN = re.compile(r"[\u3040-\u9fff]{1,3}|[^\s\u3040-\u9fff]+")
-# No context is smaller, so a lower count is a gateway's guess, or leaves out what was cached.
+# No model's context is smaller than this, so a lower count is a gateway's guess or leaves out cached tokens.
 SMALLEST_CONTEXT = 256
 
 
@@ -35,9 +35,9 @@ class Failed(Exception):
 
 
 class Asker:
-    """Asks the questions of one job."""
+    """Sends one job's requests to the model."""
 
-    # Not every endpoint does, and one that has refused it is not sent each question twice.
+    # Some endpoints refuse a JSON schema. After one refusal it is left out, so that no question is sent twice.
     takes_schema = True
 
     async def ask(self, writer: Writer, question: Question, lines: str) -> str:
@@ -73,7 +73,7 @@ def was_cut(lines: str, prompt_tokens: object, context_tokens: int) -> bool:
 
 
 async def _post(writer: Writer, question: dict[str, Any]) -> tuple[int, bytes]:
-    """It follows no redirect: the words go to the host that the button named, or nowhere."""
+    """Send one request. Follow no redirect, so that the transcript reaches only the host that the button named."""
     headers = {"Authorization": f"Bearer {writer.api_key}"} if writer.api_key else {}
     request = http.Request("POST", f"{writer.url}/chat/completions", headers, json=question)
     try:

@@ -48,7 +48,7 @@ class WriterForm(EditForm, forms.Form):
             usable = False
         if not usable or re.search(r"[@?#\s\\]", url):
             raise forms.ValidationError(_("Give an http or https address with no password and no query in it."))
-        # People copy the address that their server prints, which lacks it.
+        # People copy the address that their server prints, which lacks /v1.
         return url if parts.path else f"{url}/v1"
 
     def clean_api_key(self) -> str:
@@ -57,6 +57,6 @@ class WriterForm(EditForm, forms.Form):
             raise forms.ValidationError(_("A key has no spaces or accents. Copy it again."))
         if key or not self.has_key:
             return key
-        # It was given to that server, and must not follow the address to another.
+        # A saved key belongs to the saved server, and must not be sent to a new address.
         same_server = urlsplit(self.cleaned_data.get("url", ""))[:2] == urlsplit(self.writer.url)[:2]
         return self.writer.api_key if same_server else ""

@@ -16,7 +16,7 @@ from kandev.core.wakeups import announce
 from kandev_minutes.models import Item, Minutes, Writer
 from kandev_minutes.parts import Point
 from kandev_minutes.reading import reading_of
-from kandev_minutes.succession import succeeding
+from kandev_minutes.succession import merged_items
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Segment, Session, Track
@@ -35,7 +35,7 @@ class LeaseLost(Exception):
     """The job was stopped, its recording was deleted, or another process has it now."""
 
 
-def ask_for_minutes(session: Session, destination: str | None = None, if_version: str | None = None) -> None:
+def enqueue_minutes(session: Session, destination: str | None = None, if_version: str | None = None) -> None:
     """Queue the job, once. `destination` and `if_version` are the host and the minutes that the person was shown."""
     with holding(session) as held:
         if (writer := Writer.objects.first()) is None:
@@ -57,7 +57,7 @@ def stop(session: Session) -> None:
 
 
 def claim() -> Minutes | None:
-    """The attempt is counted now, so that a crash costs one."""
+    """Lease the next job that is due. Count the attempt now, so that a crash costs one."""
     now = timezone.now()
     while job := Minutes.objects.filter(due_at__lte=now).select_related("session").order_by("due_at").first():
         unchanged = Minutes.objects.filter(pk=job.pk, due_at=job.due_at)
@@ -80,7 +80,7 @@ def renew(job: Minutes, **progress: Any) -> None:
 
 
 def release(job: Minutes) -> None:
-    """The server is stopping, which is not the job's fault."""
+    """Free the job without counting the attempt, because the server is stopping."""
     _leased(job).update(lease_token="", due_at=timezone.now(), attempts=F("attempts") - 1)
 
 
@@ -94,7 +94,7 @@ def complete(job: Minutes, model: str, points: Sequence[Point]) -> None:
         with holding(job.session):
             if not _leased(job).update(lease_token="", due_at=None, answers={}, model=model, written_at=timezone.now()):
                 raise LeaseLost
-            items = succeeding(list(job.items.all()), points)
+            items = merged_items(list(job.items.all()), points)
             job.items.all().delete()
             for item in items:
                 item.minutes = job

@@ -12,9 +12,9 @@ from kandev_sessions.naming import label
 from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import Transcript
 
-# Of UTF-8, on the safe side: English takes about four, and a Chinese character is three.
+# Bytes of UTF-8 for each token, on the safe side: English takes about four, and a Chinese character is three.
 BYTES_A_TOKEN = 3
-# The rest is for the instruction and the answer.
+# The rest of the context is for the instruction and the answer.
 SHARE_OF_CONTEXT = 0.5
 LONGEST_LINE_CHARS = 600
 

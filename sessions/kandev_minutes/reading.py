@@ -15,7 +15,7 @@ from kandev_sessions.models import Session
 class Reading:
     minutes: Minutes
     items: list[Item]
-    # Where the words would go now.
+    # Where the transcript would be sent now.
     destination: str | None
 
     @property
@@ -33,7 +33,7 @@ class Reading:
 
 
 def reading_of(session: Session) -> Reading:
-    # The row before its items, so that a job that ends in between still looks unfinished.
+    # Read the row before its items, so that a job that ends in between still looks unfinished.
     minutes = Minutes.objects.defer("answers").filter(session=session).first() or Minutes(session=session)
     writer = Writer.objects.first()
     return Reading(
@@ -43,8 +43,8 @@ def reading_of(session: Session) -> Reading:
     )
 
 
-def attributed(item: Item) -> str:
-    """For a task, whose agent should not take a model's words for a person's."""
+def with_model_warning(item: Item) -> str:
+    """Return an item's text for a task, with a warning if a model wrote it and no person edited it."""
     origin = _("This is an action item from minutes that a model wrote. It can be wrong.")
     return item.text if item.edited else f"{item.text}\n\n{origin}"
 

@@ -7,11 +7,11 @@ from difflib import SequenceMatcher
 from kandev_minutes.models import Item
 from kandev_minutes.parts import Line, Point
 
-# Two wordings that rest on different passages are one point only if they are this alike.
+# Two wordings that cite different passages are one point only if they are this alike.
 ALIKE = 0.8
 
 
-def succeeding(old: Sequence[Item], new: Sequence[Point]) -> list[Item]:
+def merged_items(old: Sequence[Item], new: Sequence[Point]) -> list[Item]:
     """Build the unsaved items of the new minutes. Of two wordings of one point, one stays beneath the other."""
     pairs = _pairs(old, new)
     items = [_item(point, pairs.get(place)) for place, point in enumerate(new)]
@@ -54,7 +54,7 @@ def _beneath(stands: Line, others: Iterable[Line]) -> list[dict[str, object]]:
 def _pairs(old: Sequence[Item], new: Sequence[Point]) -> dict[int, Item]:
     """Pair new points with old items, the most alike first."""
     kept = [item for item in old if _is_kept(item)]
-    # An untouched item on the same passage takes part too, or its successor would be taken for its neighbour's.
+    # Include unedited items, or their new version could be paired with an edited item on the same passage.
     moments = {item.moment for item in kept} - {None}
     rivals = [item for item in old if not _is_kept(item) and item.moment in moments]
     scores = [(_likeness(item, point), place, item) for item in kept + rivals for place, point in enumerate(new)]

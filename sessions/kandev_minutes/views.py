@@ -12,7 +12,7 @@ from kandev_minutes.models import Writer
 
 @sensitive_post_parameters("api_key")
 @admins_only
-def writer(request: HttpRequest) -> HttpResponse:
+def edit_writer(request: HttpRequest) -> HttpResponse:
     saved = Writer.objects.first()
     form = WriterForm(request.POST or None, saved or Writer())
     if form.is_valid():

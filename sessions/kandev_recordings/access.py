@@ -36,5 +36,5 @@ def speaker_of(session: Session, speaker_id: str) -> Track | Speaker:
 
 
 def may_erase(user: User, session: Session, track: Track) -> bool:
-    """A voice cannot be taken out of its track, so whoever is heard in one may erase it whole."""
+    """Allow the maker and anyone heard in the track to erase it, since one voice cannot be cut out of it."""
     return session.maker_id == user.pk or user in [track.linked_account, *(one.account for one in track.speakers.all())]

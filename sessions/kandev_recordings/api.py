@@ -39,7 +39,7 @@ def _refuse_past(size: int, limit: int) -> None:
 
 
 def body_of(request: Request, limit: int) -> blobs.Read:
-    """Reads the raw body. DRF's own stream takes a body without Content-Length for an empty one."""
+    """Return a reader of the raw body. DRF's own stream takes a body without Content-Length for an empty one."""
     _refuse_past(int(request.headers.get("Content-Length") or 0), limit)
     taken = 0
 
@@ -114,7 +114,7 @@ def _arrival(request: Request, speaker_id: str) -> capture.Arrival:
 class TrackAudio(FileView):
     @extend_schema(responses=SOUND)
     def get(self, request: Request, session_id: str, speaker_id: str) -> HttpResponseBase:
-        """The audio as it came. Takes a Range header."""
+        """Download the audio as it was uploaded. Takes a Range header."""
         return playback.play_track(request, track_of(recording_for(signed_in(request), session_id), speaker_id))
 
     @extend_schema(parameters=[serializers.AudioQuery], request=BYTES, responses={204: None})
@@ -147,7 +147,7 @@ class TrackAudio(FileView):
 class MixedAudio(FileView):
     @extend_schema(parameters=[OpenApiParameter("mute", str, many=True, explode=True)], responses=SOUND)
     def get(self, request: Request, session_id: str) -> HttpResponseBase:
-        """All tracks mixed into one WAV file. Takes a Range header."""
+        """Download all tracks mixed into one WAV file. Takes a Range header."""
         session = recording_for(signed_in(request), session_id)
         return playback.play_mix(request, session, request.query_params.getlist("mute"))
 
@@ -181,14 +181,14 @@ class TrackVoices(PrivateView):
         """Tell the voices within a track apart."""
         session = own_recording(signed_in(request), session_id)
         body = validated(serializers.VoicesSerializer, request.data)
-        jobs.tell_voices_apart(session, track_of(session, speaker_id), **body)
+        jobs.enqueue_diarisation(session, track_of(session, speaker_id), **body)
         return Response(serializers.StatusSerializer(status_of(session)).data, status=202)
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, session_id: str, speaker_id: str) -> Response:
         """Dismiss a doubt, a failure or a question about the voices, and leave them as they are."""
         session = own_recording(signed_in(request), session_id)
-        jobs.keep_voices(session, track_of(session, speaker_id))
+        jobs.dismiss_voices_notice(session, track_of(session, speaker_id))
         return Response(status=204)
 
 
@@ -196,13 +196,13 @@ class Waveform(PrivateView):
     @extend_schema(responses=serializers.WaveformSerializer)
     def get(self, request: Request, session_id: str, speaker_id: str) -> Response:
         track = track_of(recording_for(signed_in(request), session_id), speaker_id)
-        return Response({"peaks": playback.waveform_of(track)})
+        return Response({"peaks": playback.get_or_create_waveform(track)})
 
 
 class Sentences(PrivateView):
     @extend_schema(responses=serializers.SentencesSerializer)
     def get(self, request: Request, session_id: str) -> Response:
-        """The transcript a sentence at a time, with the ids that a correction needs."""
+        """List the transcript's sentences, with the ids that a correction needs."""
         blocks = transcript_of(recording_for(signed_in(request), session_id)).blocks
         sentences = [said for block in blocks for said in block.utterances]
         return Response(serializers.SentencesSerializer({"sentences": sentences}).data)
@@ -220,7 +220,7 @@ class Sentence(PrivateView):
 class Date(PrivateView):
     @extend_schema(request=serializers.DateSerializer, responses=SessionSerializer)
     def put(self, request: Request, session_id: str) -> Response:
-        """Say when your recording began."""
+        """Set when your recording began."""
         user = signed_in(request)
         session = own_recording(user, session_id)
         moved = corrections.set_date(session, **validated(serializers.DateSerializer, request.data))
@@ -250,7 +250,7 @@ class Requeue(PrivateView):
 class Status(PrivateView):
     @extend_schema(responses=serializers.StatusSerializer)
     def get(self, request: Request, session_id: str) -> Response:
-        """How far a recording's transcription is, and why not further."""
+        """Get the progress of a recording's transcription, and what it waits for."""
         return Response(serializers.StatusSerializer(status_of(recording_for(signed_in(request), session_id))).data)
 
 

@@ -1,4 +1,4 @@
-"""Putting right what Whisper or an import got wrong: a sentence's text, its speaker, or the date."""
+"""Corrections to a sentence's text, its speaker, or the recording's date."""
 
 from datetime import datetime
 

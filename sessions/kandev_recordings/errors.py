@@ -29,6 +29,6 @@ class ModelUnavailable(Exception):
 
     @classmethod
     def of(cls, name: str, error: Exception) -> "ModelUnavailable":
-        """The hub, the converter and the runtimes share no error type."""
+        """Wrap any error from loading a model. The hub, the converter and the runtimes share no error type."""
         first_line = str(error).strip().partition("\n")[0]
         return cls(f"{name}: {first_line or type(error).__name__}")

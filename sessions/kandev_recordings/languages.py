@@ -13,7 +13,7 @@ LANGUAGES = _CODES.split()
 
 
 def clean_language(text: str) -> str:
-    """Whisper's code for a language tag such as pt-BR. Blank stays blank, for detection."""
+    """Return Whisper's code for a language tag such as pt-BR. Blank stays blank, for detection."""
     code = text.strip().lower().replace("_", "-").partition("-")[0]
     if code and code not in LANGUAGES:
         raise Invalid("language: " + _("Give a code that Whisper knows, such as en or de, or leave it out."))

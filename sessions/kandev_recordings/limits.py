@@ -9,12 +9,12 @@ MAX_SUBTITLE_BYTES = 20 * 2**20
 MAX_DOCUMENT_BYTES = 64 * 2**20
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_MEMBERS = 1000
-# Of files that were joined end to end. Any more are read as part of the last.
+# The most parts in files that were joined end to end. Any more are read as part of the last.
 MAX_JOINS = 5000
 MAX_SPEAKERS = 500
 MAX_SECONDS = 48 * 3600
 MAX_OPEN_UPLOADS = 20
-# Within one track.
+# The most voices within one track.
 MAX_VOICES = 20
 MAX_TERMS_CHARS = 500
 MAX_SENTENCE_CHARS = 10_000

@@ -27,7 +27,10 @@ class Recording(models.Model):
 
 
 class Blob(models.Model):
-    """Encrypted bytes in the file store. The row comes before its files and goes after them, so none is ever lost."""
+    """Encrypted bytes in the file store.
+
+    The row is made before its files and deleted after them, so none is orphaned.
+    """
 
     id = models.CharField(primary_key=True, max_length=36, default=new_id, editable=False)
     size = models.PositiveBigIntegerField(default=0)
@@ -59,7 +62,7 @@ class Upload(models.Model):
 
 @dataclass(frozen=True)
 class Probe:
-    """What a look into a file found."""
+    """What probing a media file found."""
 
     content_type: str
     seconds: float
@@ -69,7 +72,7 @@ class Probe:
 
 
 class Audio(models.Model):
-    """A track's sound, as it came."""
+    """A track's audio, as it was uploaded."""
 
     track = models.OneToOneField(Track, models.CASCADE, primary_key=True, related_name="audio")
     blob = models.OneToOneField(Blob, models.PROTECT)
@@ -88,7 +91,7 @@ class Audio(models.Model):
     # Its loudest sample in each thousandth, from 0 to 100.
     peaks = models.JSONField(null=True, blank=True)
     uploaded_at = models.DateTimeField(default=timezone.now, db_index=True)
-    # The date that its speakers were given, if any. An admin's retention outranks it.
+    # The erasure date that its speakers were promised, if any. An admin's retention overrides it.
     erase_at = models.DateTimeField(null=True, blank=True)
 
     def describe(self, found: Probe) -> None:
@@ -125,13 +128,13 @@ class Job(models.Model):
     # Where the next attempt starts, and in which language.
     position = models.FloatField(default=0)
     language = models.CharField(max_length=3, blank=True)
-    # The ids of the voices that it may remove with their names, and of those for whose sake it stopped to ask.
+    # The ids of named or corrected voices: those that it may remove, and those that it stopped to ask about.
     discard = models.JSONField(default=list, blank=True)
     at_stake = models.JSONField(default=list, blank=True)
 
 
 class Draft(models.Model):
-    """Sentences that a job has heard so far, as [start, end, text, words]. Readers see none until the job is done."""
+    """Sentences transcribed so far, as [start, end, text, words]. Readers see none until the job is done."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="drafts")
     sentences = models.JSONField()

@@ -1,4 +1,4 @@
-"""The hourly sweep. The retention window is about the recording, not the minutes: words stay."""
+"""The hourly sweep, which closes abandoned recordings and erases old audio. Transcripts stay."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from kandev_recordings.extra import AudioNotInstalled
 from kandev_recordings.intake.capture import close_recording
 from kandev_recordings.models import Audio
 from kandev_recordings.storage import blobs
-from kandev_recordings.storage.erasure import let_go
+from kandev_recordings.storage.erasure import delete_audio
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Session, Track
@@ -72,8 +72,8 @@ def _erase_old_audio() -> None:
     old = old.exclude(track__job__due_at__isnull=False)
 
     def erase(session: Session) -> None:
-        # Asked again under the lock, since somebody may have queued it to be transcribed again.
+        # Check again under the lock, since somebody may have queued it to be transcribed again.
         with contextlib.suppress(SessionNotFound), holding(session):
-            let_go(old.filter(track__session=session))
+            delete_audio(old.filter(track__session=session))
 
     run_each(*(partial(erase, session) for session in Session.objects.filter(pk__in=old.values("track__session"))))

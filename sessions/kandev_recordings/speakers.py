@@ -38,7 +38,10 @@ def accounts_named(usernames: Iterable[str]) -> dict[str, User]:
 
 
 def change_speaker(session: Session, speaker_id: str, **changes: str | None) -> Track | Speaker:
-    """Takes `display_name`, `username` or both. A link opens this recording to the account, and None removes it."""
+    """Set `display_name`, `username` or both.
+
+    A username shares this recording with that account, and None unlinks it.
+    """
     with holding(session):
         speaker = speaker_of(session, speaker_id)
         if "display_name" in changes:

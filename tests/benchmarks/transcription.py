@@ -28,7 +28,7 @@ from django.conf import settings  # noqa: E402
 from kandev.accounts.people import create_account  # noqa: E402
 from kandev.server.schema import migrate  # noqa: E402
 from kandev_recordings.intake.importing import Details, import_file  # noqa: E402
-from kandev_recordings.transcription.model_store import load_model, model_folder  # noqa: E402
+from kandev_recordings.transcription.model_store import fetch_model, load_model  # noqa: E402
 from kandev_recordings.transcription.transcriber import work_until_idle  # noqa: E402
 from kandev_sessions.models import Segment  # noqa: E402
 from tests.support.audio import RATE, encode, silence, word_error_rate  # noqa: E402
@@ -102,7 +102,7 @@ def together(folder, *runs):
 def compare(model="openai/whisper-tiny"):
     if not SOUNDS.is_dir():
         sys.exit("Install Debian's asterisk-core-sounds-en-g722.")
-    folder = str(model_folder(model))
+    folder = str(fetch_model(model))
     with tempfile.TemporaryDirectory() as scratch:
         short, long = Path(scratch, "short"), Path(scratch, "long")
         for name, minutes, share in (("dense speech", 8, 0.9), ("nine-tenths silence", 60, 0.1)):

@@ -66,7 +66,7 @@ def report(name, truth, runs):
 
 
 def compare():
-    folder = str(transcription.model_folder(MODEL))
+    folder = str(transcription.fetch_model(MODEL))
     with tempfile.TemporaryDirectory() as scratch:
         track = Path(scratch, "track.flac")
         for name, (minutes, share) in TRACKS.items():

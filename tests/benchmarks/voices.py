@@ -154,7 +154,7 @@ def job(path):
         session = import_file(create_account("maker", None, admin=False), file, "track", Details())
     sentences = [(at, at + 5, "a dozen words " * 4) for at in range(0, int(session.duration_seconds), 5)]
     finish_words(jobs.claim("benchmark"), sentences, session.duration_seconds)
-    transcriber.attempt(jobs.claim("benchmark"), None)
+    transcriber.run_job(jobs.claim("benchmark"), None)
     assert not Job.objects.exists()
     print(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1], Speaker.objects.count())
 

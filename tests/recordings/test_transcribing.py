@@ -76,7 +76,7 @@ class TestHearing:
         assert all(segment.end - segment.start < 15 for segment in Segment.objects.all())
 
     def test_speech_that_whisper_skips_is_heard_again(self, maker, monkeypatch):
-        hear, passes = whisper._hear, []
+        hear, passes = whisper._transcribe_windows, []
 
         def stop_early_once(*arguments):
             heard, language = hear(*arguments)
@@ -85,7 +85,7 @@ class TestHearing:
                 passes
             ) == 1 else heard, language
 
-        monkeypatch.setattr(whisper, "_hear", stop_early_once)
+        monkeypatch.setattr(whisper, "_transcribe_windows", stop_early_once)
         (first, first_text), (second, second_text) = clips()[1:3]
         url = maker.imported(flac(track(20, (0, first), (10, second))))
         work_until_idle("a", 0)

@@ -65,7 +65,7 @@ def test_dividing_loses_no_word(text, starts):
 
 def voices_of(counts, shared, noise, wanted=None):
     """Prints of voices that have `shared` of their length in common, as a telephone line gives them."""
-    random, size = np.random.default_rng(1), sum(counts)
+    random = np.random.default_rng(1)
     own = np.repeat(np.eye(len(counts), 64), counts, axis=0) + shared * np.eye(64)[-1]
     return voices_in(random.permutation(own + random.normal(0, noise, own.shape)), wanted)
 

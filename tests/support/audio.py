@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from kandev_recordings.transcription.model_store import model_folder
+from kandev_recordings.transcription.model_store import fetch_model
 from tests.support.machine import missing
 
 RATE = 16_000
@@ -32,7 +32,7 @@ def clips(folder="librivox"):
 @functools.cache
 def whisper_folder():
     """The tests' model, converted once, so that each server need not do it again."""
-    return str(model_folder("openai/whisper-tiny"))
+    return str(fetch_model("openai/whisper-tiny"))
 
 
 def two_speakers():

@@ -21,7 +21,7 @@ from kandev_recordings.intake.layouts import (
     check_one_recording,
     choices,
     read_craig_info,
-    same_words,
+    transcript_key,
 )
 from kandev_recordings.intake.meetings import HEAD_BYTES, Meeting, examine
 from kandev_recordings.intake.subtitles import looks_like_subtitles
@@ -64,7 +64,7 @@ class _TooManyMembers(TooLarge):
 
 
 class _Guarded:
-    """zipfile loads a whole directory in one read, before its entries can be counted. This refuses a huge one."""
+    """A file that refuses a huge read. zipfile loads a whole directory before its entries can be counted."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file, self.tell, self.seekable, self.listed = file, file.tell, file.seekable, False
@@ -117,7 +117,10 @@ def _reason_to_skip(path: PurePosixPath, member: zipfile.ZipInfo) -> str:
 
 
 def _preference(path: PurePosixPath) -> tuple[bool, bool]:
-    """Rank files that tell the same. Zoom's transcript and saved captions have names, and subtitles have end times."""
+    """Rank transcripts of one meeting.
+
+    Zoom's transcript and saved captions have names, and subtitles have end times.
+    """
     return not re.search(r"\.transcript\.|_saved_", path.name), path.suffix not in (".vtt", ".srt")
 
 
@@ -141,13 +144,13 @@ class _Reader:
         for sources in choices(self.media, self.craig):
             wanted = not self.meeting.voices
             for source in sources:
-                self._hear(source) if wanted else self._skip(source.path, Note.DUPLICATE)
+                self._store_audio(source) if wanted else self._skip(source.path, Note.DUPLICATE)
         has_sound = bool(self.meeting.voices)
         if not has_sound:
             check_one_recording(self.subtitles)
         for path in sorted(self.subtitles, key=_preference):
-            repeats = has_sound or same_words(path) in self.worded
-            self._skip(path, Note.DUPLICATE) if repeats else self._read_words(path)
+            repeats = has_sound or transcript_key(path) in self.worded
+            self._skip(path, Note.DUPLICATE) if repeats else self._add_transcript(path)
 
     def _sort(self, member: zipfile.ZipInfo) -> None:
         path = _path(member)
@@ -159,7 +162,7 @@ class _Reader:
             head = file.read(HEAD_BYTES)
             if path.name == "info.txt" and (craig := read_craig_info(head.decode("utf-8-sig", "replace"))):
                 self.craig = craig
-                self.meeting.account_for(str(path), used=True)
+                self.meeting.add_file_note(str(path), used=True)
             elif CHAT.fullmatch(path.name) and looks_like_subtitles(head):
                 self._skip(path, Note.HOUSEKEEPING)
             elif looks_like_subtitles(head) or (path.suffix == ".docx" and looks_like_archive(head)):
@@ -167,18 +170,18 @@ class _Reader:
             else:
                 self.media.append(path)
 
-    def _hear(self, source: Source) -> None:
+    def _store_audio(self, source: Source) -> None:
         with self._skipping_unusable(source.path), self.archive.open(self.members[source.path]) as file:
             # Stored before it is examined, since each seek in a packed member unpacks it again.
             blob = self.store(file.read)
             found = examine(blobs.open_blob(blob))
             self.meeting.add_sound(str(source.path), source.speaker, source.speaker_id, blob, found)
 
-    def _read_words(self, path: PurePosixPath) -> None:
-        several = any(same_words(other) != same_words(path) for other in self.subtitles)
+    def _add_transcript(self, path: PurePosixPath) -> None:
+        several = any(transcript_key(other) != transcript_key(path) for other in self.subtitles)
         with self._skipping_unusable(path), self.archive.open(self.members[path]) as file:
             self.meeting.add_subtitles(str(path), file, path.stem if several else "")
-            self.worded.add(same_words(path))
+            self.worded.add(transcript_key(path))
 
     @contextlib.contextmanager
     def _skipping_unusable(self, path: PurePosixPath) -> Iterator[None]:
@@ -190,4 +193,4 @@ class _Reader:
             self._skip(path, Note.UNPACKABLE)
 
     def _skip(self, path: PurePosixPath, note: str) -> None:
-        self.meeting.account_for(str(path), note, used=False)
+        self.meeting.add_file_note(str(path), note, used=False)

@@ -8,18 +8,18 @@ CLOCK = r"(?P<hours>\d{1,2}):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d)(?: (?P<ha
 NAMED = re.compile(rf"\[(?P<name>.{{0,200}})\] {CLOCK}")
 BARE = re.compile(rf"{CLOCK} (?!From |-+>)(?P<text>\S.*)")
 DAY = 24 * 3600
-# Slow speech.
+# The pace of slow speech, from which a caption's end is estimated.
 SECONDS_A_CHARACTER = 0.1
 
 
 def begin(text: str) -> bool:
-    """Whether a file begins as these do."""
+    """Check whether a file begins like Zoom's saved captions."""
     first = re.split("[\r\n]", text.lstrip(), maxsplit=1)[0].rstrip()
     return bool(NAMED.fullmatch(first) or BARE.fullmatch(first))
 
 
 def read(lines: list[str]) -> Iterator[tuple[float, float, str | None, str]]:
-    """The start, end, speaker and text of each, in seconds from the first."""
+    """Read each caption's start, end, speaker and text. Times are seconds from the first caption."""
     form = NAMED if any(map(NAMED.fullmatch, lines)) else BARE
     found: list[tuple[int, str | None, list[str]]] = []
     for line in lines:

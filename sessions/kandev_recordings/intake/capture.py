@@ -21,7 +21,7 @@ from kandev_recordings.models import ANY_NUMBER, Audio, ImportedFile, Job, Recor
 from kandev_recordings.speakers import accounts_named, check_speaker_count, clean_speaker_name
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.encryption import Damaged
-from kandev_recordings.storage.erasure import let_go
+from kandev_recordings.storage.erasure import delete_audio
 from kandev_recordings.transcription import jobs
 from kandev_recordings.transcription.terms import set_terms
 from kandev_sessions.access import holding
@@ -83,49 +83,52 @@ def _new_track(session: Session, speaker: Speaker, account: User | None = None) 
 def put_audio(session: Session, arrival: Arrival, read: blobs.Read) -> None:
     """Store a speaker's whole audio, in place of any earlier."""
     _track_for(session, arrival)
-    with blobs.scratch() as store:
+    with blobs.temporary_store() as store:
         audio = Audio(blob=store(read))
         if not audio.blob.size:
             raise Unusable(ImportedFile.Note.EMPTY)
         audio.describe(examine(blobs.open_blob(audio.blob)))
         with holding(session) as held:
-            _give(_track_for(held, arrival), audio, arrival)
+            _save_audio(_track_for(held, arrival), audio, arrival)
 
 
 def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Read) -> int:
     """Add the bytes that follow `offset` in a speaker's audio, and return how many there now are."""
     track = _track_for(session, arrival)
     audio = Audio.objects.filter(track=track.pk).select_related("blob").first()
-    # WRONG_OFFSET would have the sender start again, which would undo the erasure.
+    # WRONG_OFFSET would make the sender start again, which would undo the erasure.
     if offset and not audio and Job.objects.filter(track=track.pk, cause=Job.Cause.ERASED).exists():
         raise NoAudio(Job.Cause.ERASED.label)
     if offset != (received := audio.blob.size if audio else 0):
         raise blobs.WrongOffset(received)
     if audio is None:
-        return _begin_audio(session, arrival, read)
+        return _store_first_piece(session, arrival, read)
     with blobs.writing(audio.blob, read, MAX_FILE_BYTES) as pieces, holding(session) as held:
         _track_for(held, arrival)
         # It may have been erased or replaced while this piece was being stored.
         if not Audio.objects.filter(blob=audio.blob).update(seconds=None, uploaded_at=timezone.now()):
             raise NoAudio(Job.Cause.ERASED.label)
         blobs.attach(audio.blob, pieces)
-        _choose(Audio.objects.filter(blob=audio.blob), arrival.language or None, arrival.voices)
+        _update_options(Audio.objects.filter(blob=audio.blob), arrival.language or None, arrival.voices)
     return audio.blob.size
 
 
-def _begin_audio(session: Session, arrival: Arrival, read: blobs.Read) -> int:
-    with blobs.scratch() as store:
+def _store_first_piece(session: Session, arrival: Arrival, read: blobs.Read) -> int:
+    with blobs.temporary_store() as store:
         blob = store(read)
         with holding(session) as held:
             track = _track_for(held, arrival)
             if track.has_audio:
                 raise blobs.WrongOffset(track.audio.blob.size)
-            _give(track, Audio(blob=blob), arrival)
+            _save_audio(track, Audio(blob=blob), arrival)
     return blob.size
 
 
 def _track_for(session: Session, arrival: Arrival) -> Track:
-    """The track, perhaps not yet saved. Called before bytes are stored, to refuse early, and again under the lock."""
+    """Validate the upload and return its track, perhaps unsaved.
+
+    Runs before bytes are stored, and again under the lock.
+    """
     require_audio()
     clean_language(arrival.language)
     if session.ended_at:
@@ -140,9 +143,9 @@ def _track_for(session: Session, arrival: Arrival) -> Track:
     return _new_track(session, arrival.speaker)
 
 
-def _give(track: Track, audio: Audio, arrival: Arrival) -> None:
+def _save_audio(track: Track, audio: Audio, arrival: Arrival) -> None:
     if track.pk:
-        let_go(Audio.objects.filter(track=track))
+        delete_audio(Audio.objects.filter(track=track))
         Job.objects.filter(track=track).delete()
     blobs.keep(audio.blob)
     track.has_audio, track.state = True, Track.State.PENDING
@@ -152,7 +155,7 @@ def _give(track: Track, audio: Audio, arrival: Arrival) -> None:
     audio.save()
 
 
-def _choose(audio: QuerySet[Audio], language: str | None, voices: int | None) -> None:
+def _update_options(audio: QuerySet[Audio], language: str | None, voices: int | None) -> None:
     if language is not None:
         audio.update(language=clean_language(language))
     if voices is not None:
@@ -166,28 +169,28 @@ def close_recording(
     voices: int | None = None,
     terms: str | None = None,
 ) -> Session:
-    """End it and queue a job for each track that has audio. Closing twice changes nothing."""
+    """End the recording and queue a job for each track that has audio. Closing twice changes nothing."""
     if ended_at and not timedelta(0) <= ended_at - session.started_at <= timedelta(seconds=MAX_SECONDS):
         raise Invalid("ended_at: " + _("It must be within 48 hours after the recording's start."))
     all_audio = Audio.objects.filter(track__session=session)
     while True:
         for audio in all_audio.filter(seconds=None).select_related("blob"):
-            _examine_appended(audio)
+            _probe_and_save(audio)
         with holding(session) as held:
             if held.ended_at:
                 return held
             # A last piece may have arrived since.
             if not all_audio.filter(seconds=None).exists():
-                # Several tracks are one speaker each already.
+                # With several tracks, each is one speaker already.
                 if held.tracks.count() == 1:
                     all_audio.filter(voices=None).update(voices=ANY_NUMBER)
-                _choose(all_audio, language, voices)
+                _update_options(all_audio, language, voices)
                 if terms is not None:
                     set_terms(held, terms)
-                return _close(held, list(all_audio.select_related("track")), ended_at)
+                return _close_and_enqueue(held, list(all_audio.select_related("track")), ended_at)
 
 
-def _examine_appended(audio: Audio) -> None:
+def _probe_and_save(audio: Audio) -> None:
     try:
         audio.describe(examine(blobs.open_blob(audio.blob)))
     except (Unusable, Damaged):
@@ -198,7 +201,7 @@ def _examine_appended(audio: Audio) -> None:
     )
 
 
-def _close(session: Session, all_audio: list[Audio], ended_at: datetime | None) -> Session:
+def _close_and_enqueue(session: Session, all_audio: list[Audio], ended_at: datetime | None) -> Session:
     ends = [audio.track.started_at + timedelta(seconds=audio.seconds or 0) for audio in all_audio]
     session.started_at = min([session.started_at, *(audio.track.started_at for audio in all_audio)])
     session.ended_at = max(session.started_at, *ends, ended_at or (session.started_at if ends else timezone.now()))

@@ -30,7 +30,7 @@ ZONE = (
     rf"|(?:{'|'.join([*ABBREVIATIONS, *REGIONS])})(?= ?[-\u2013_.()]|$)))?"
 )
 STAMPS = [re.compile(rf"(?P<utc>GMT|PXL_)?(?<!\d){date}{BETWEEN}{TIME}{ZONE}") for date in DATES]
-# Webex writes UTC, without saying so.
+# Webex writes UTC, without naming the zone.
 WEBEX = re.compile(r"-20\d{6} \d{4}-\d(?!\d)")
 ZOOM_FOLDER = re.compile(r"\d{4}-\d\d-\d\d \d\d\.\d\d\.\d\d [A-Z]+")
 # Teams writes one of these below a transcript's title, in UTC.
@@ -38,7 +38,7 @@ TEAMS_DATES = ("%B %d, %Y, %I:%M%p", "%d %B %Y, %I:%M%p")
 
 
 def moment_in(names: Iterable[str], zone: tzinfo) -> datetime | None:
-    """Return the first that a name holds. One that names no zone is read in `zone`."""
+    """Return the first date and time in a name. One that names no zone is read in `zone`."""
     for match in (match for name in names for stamp in STAMPS for match in stamp.finditer(name)):
         fields = {key: int(match[key] or 0) for key in ("year", "month", "day", "hour", "minute", "second")}
         fields["year"] = 2000 + fields["year"] % 100

@@ -41,7 +41,7 @@ class Details:
     # For an import that gives one track. Several are one speaker each already.
     voices: int = ANY_NUMBER
     terms: str = ""
-    # Of a time in the file's name.
+    # The zone in which a time in the file's name is read.
     time_zone: tzinfo = UTC
 
     def cleaned(self) -> "Details":
@@ -56,21 +56,21 @@ def import_file(user: User, file: IO[bytes], name: str, details: Details) -> Ses
     if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
         raise FileTooLarge
     file.seek(0)
-    with blobs.scratch() as store:
-        meeting = _read(file, name, store, store)
+    with blobs.temporary_store() as store:
+        meeting = _parse_and_store(file, name, store, store)
         with transaction.atomic():
-            return _save(new_id(), user, meeting, details)
+            return _save_recording(new_id(), user, meeting, details)
 
 
 def import_upload(user: User, upload: Upload, details: Details) -> Session:
     """Import a finished upload, with details already cleaned. It becomes the recording with the same id."""
-    with blobs.scratch() as store:
-        meeting = _read(blobs.open_blob(upload.blob), upload.name, store, lambda read: upload.blob)
+    with blobs.temporary_store() as store:
+        meeting = _parse_and_store(blobs.open_blob(upload.blob), upload.name, store, lambda read: upload.blob)
         with transaction.atomic():
             # A client that timed out may have asked again meanwhile.
             if not Upload.objects.filter(pk=upload.pk).delete()[0]:
                 return _imported_meanwhile(upload)
-            session = _save(upload.pk, user, meeting, details)
+            session = _save_recording(upload.pk, user, meeting, details)
     blobs.drop_unless_kept([upload.pk])
     return session
 
@@ -82,7 +82,7 @@ def _imported_meanwhile(upload: Upload) -> Session:
     return session
 
 
-def _read(file: IO[bytes], name: str, store_member: Store, store_whole: Store) -> Meeting:
+def _parse_and_store(file: IO[bytes], name: str, store_member: Store, store_whole: Store) -> Meeting:
     head = file.read(HEAD_BYTES)
     file.seek(0)
     if not head:
@@ -101,7 +101,7 @@ def _read(file: IO[bytes], name: str, store_member: Store, store_whole: Store) -
     return meeting
 
 
-def _save(session_id: str, user: User, meeting: Meeting, details: Details) -> Session:
+def _save_recording(session_id: str, user: User, meeting: Meeting, details: Details) -> Session:
     names = [*(file.name for file in meeting.files if file.used), meeting.channel_name]
     known = details.started_at or meeting.started_at or moment_in(names, details.time_zone)
     started_at = known or timezone.now()
@@ -117,7 +117,7 @@ def _save(session_id: str, user: User, meeting: Meeting, details: Details) -> Se
     Recording.objects.create(session=session, dated=bool(known), terms=details.terms)
     taken, voices = {""}, details.voices if len(meeting.voices) == 1 else None
     for number, voice in enumerate(meeting.voices, 1):
-        # Ours is never a number, which an admin could one day tie to an account as a Discord id.
+        # A generated speaker id is never a number, which an admin could one day tie to an account as a Discord id.
         speaker_id = f"speaker-{number}" if voice.speaker_id in taken else voice.speaker_id
         taken.add(speaker_id)
         _save_voice(session, speaker_id, voice, details.language, voices)

@@ -41,7 +41,7 @@ class CraigInfo:
 
 
 def read_craig_info(text: str) -> CraigInfo | None:
-    """None for an info.txt that is not Craig's."""
+    """Parse Craig's info.txt. Return None if the file is not Craig's."""
     lines = text.splitlines()
     heads = [line.strip() for line in lines]
     if "Tracks:" not in heads:
@@ -73,12 +73,12 @@ def _moment(text: str) -> datetime | None:
 
 
 def choices(paths: list[PurePosixPath], craig: CraigInfo | None) -> list[list[Source]]:
-    """Every file, in sets from best to worst. The first set that gives any sound is the recording."""
+    """Group the files into sets, from best to worst. The first set that gives any sound is the recording."""
     named = _craig_tracks(paths, craig) if craig else _zoom_tracks(paths)
     taken = {source.path for source in named}
     rest = [Source(path, "" if _is_zoom_mix(path) else path.stem) for path in paths if path not in taken]
     if craig:
-        # It makes no mix, so other sound is a track that somebody renamed.
+        # Craig makes no mix, so any other audio is a track that somebody renamed.
         return [named + rest]
     check_one_recording(paths)
     sounds = {_recording(path) for path in paths if path.suffix == ".m4a"}
@@ -92,7 +92,7 @@ def choices(paths: list[PurePosixPath], craig: CraigInfo | None) -> list[list[So
 
 
 def check_one_recording(paths: list[PurePosixPath]) -> None:
-    """Zoom's recordings followed one another, and may not say when. As tracks they would all speak at once."""
+    """Refuse several consecutive Zoom recordings. They may not say when they began, so as tracks they would overlap."""
     cloud = {match[0] for path in paths if (match := ZOOM_CLOUD.match(path.name))}
     folders = {match[0] for path in paths for part in path.parent.parts[::-1] if (match := ZOOM_FOLDER.match(part))}
     local = [path for path in paths if _is_zoom_mix(path) and not ZOOM_CLOUD.match(path.name)]
@@ -101,14 +101,14 @@ def check_one_recording(paths: list[PurePosixPath]) -> None:
         raise Invalid(_("This archive holds several Zoom recordings. Import each one by itself."))
 
 
-def same_words(path: PurePosixPath) -> tuple[PurePosixPath, str]:
-    """Equal for subtitles that tell one meeting twice: talk.srt and talk.vtt, or Zoom's transcript and captions."""
+def transcript_key(path: PurePosixPath) -> tuple[PurePosixPath, str]:
+    """Return a key that is equal for duplicates: talk.srt and talk.vtt, or Zoom's transcript and captions."""
     zoom = ZOOM_CLOUD.match(path.name) or "closed_caption" in path.name
     return path.parent, "" if zoom else path.stem
 
 
 def speaker_in(path: PurePosixPath) -> str:
-    """The person whom a single file's name gives, if any."""
+    """Return the speaker whom a single file's name gives, if any."""
     return "".join(source.speaker for source in _zoom_tracks([path]))
 
 

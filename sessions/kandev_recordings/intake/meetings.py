@@ -1,4 +1,4 @@
-"""What an import finds in a file, before any of it is a row."""
+"""What an import finds in a file, before anything is saved in the database."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -38,16 +38,16 @@ class Meeting:
     voices: list[Voice] = field(default_factory=list)
     files: list[ImportedFile] = field(default_factory=list)
 
-    def account_for(self, name: str, note: str = "", *, used: bool) -> None:
+    def add_file_note(self, name: str, note: str = "", *, used: bool) -> None:
         self.files.append(ImportedFile(name=label(name, 255), used=used, note=note))
 
     def add_sound(self, name: str, speaker: str, speaker_id: str, blob: Blob, found: Probe) -> None:
         self.voices.append(Voice(speaker, speaker_id, (blob, found)))
         note = ImportedFile.Note.SEVERAL_STREAMS if found.audio_streams > 1 else ""
-        self.account_for(name, ImportedFile.Note.CUT_SHORT if found.cut_short else note, used=True)
+        self.add_file_note(name, ImportedFile.Note.CUT_SHORT if found.cut_short else note, used=True)
 
     def add_subtitles(self, name: str, file: IO[bytes], speaker: str = "") -> None:
-        """`speaker` says the cues that name nobody."""
+        """Add a file's cues. Those that name nobody go to `speaker`."""
         data = file.read(MAX_SUBTITLE_BYTES + 1)
         if len(data) > MAX_SUBTITLE_BYTES:
             raise TooLarge(_("Subtitles may be at most %d MiB.") % (MAX_SUBTITLE_BYTES // 2**20))
@@ -57,11 +57,11 @@ class Meeting:
         for cue in subtitles.cues:
             voices.setdefault(cue.speaker, Voice(cue.speaker or speaker)).cues.append(cue)
         self.voices += voices.values()
-        self.account_for(name, subtitles.note, used=True)
+        self.add_file_note(name, subtitles.note, used=True)
 
 
 def examine(file: IO[bytes]) -> Probe:
-    """Check that a file holds sound. Raises Unusable, or says what to install."""
+    """Check that a file holds sound. Raise Unusable, or an error that says what to install."""
     require_audio()
     from kandev_recordings.storage.media import probe
 

@@ -35,7 +35,7 @@ NAMED = re.compile(r"(?:- |>> )?([^:?!\N{FULLWIDTH COLON}]{1,200}?) ?(?:: |\N{FU
 NEXT_SPEAKER = re.compile(r"\n(?=(?:-|>>) [^:?!\n]{1,200}: )")
 # Captions mark a new speaker so, with or without a name.
 DASHES = ("- ", ">> ")
-# Of rolling captions, at once.
+# The most lines that rolling captions show at once.
 MOST_ROWS = 5
 
 
@@ -84,7 +84,7 @@ def _lines(text: str) -> list[str]:
 
 
 def looks_like_subtitles(head: bytes) -> bool:
-    """Whether a file starts as text and comes to a cue. Media can hold subtitles too, after binary headers."""
+    """Check that a file starts as text and has a cue. Media can hold subtitles too, after binary headers."""
     text = re.split(r"[\x00-\x08]", _decoded(head)[0], maxsplit=1)[0]
     return _has_cues(text) or captions.begin(text) or bool(transcripts.read(text))
 
@@ -117,7 +117,7 @@ def read_subtitles(data: bytes) -> Subtitles:
 
 
 def _timed(lines: list[str], *, is_document: bool) -> tuple[list[_Shown], bool]:
-    """The sound cues, and whether there are others."""
+    """Return the cues with valid times, and whether any others were left out."""
     blocks = [(TIMING.match(timing), payload) for timing, payload in _blocks(lines)]
     sound = [(match, payload) for match, payload in blocks if match]
     times = _times([match for match, _payload in sound])
@@ -153,7 +153,7 @@ def _repeated_lines(last: list[str], payload: list[str], *, is_instant: bool) ->
 
 
 def _blocks(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each timing line, sound or not, with the lines that were said."""
+    """Split the text into timing lines, valid or not, each with its spoken lines."""
     timings = [
         n
         for n, line in enumerate(lines)
@@ -171,12 +171,12 @@ def _blocks(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _is_speech(paragraph: str) -> bool:
-    """For what follows a blank line inside a cue, which people who edit by hand do leave."""
+    """Check whether text after a blank line still belongs to the cue, as it may in files edited by hand."""
     return not paragraph.isdecimal() and not NOT_A_CUE.match(paragraph.partition("\n")[0])
 
 
 def _times(timings: list[re.Match[str]]) -> list[tuple[float, float]]:
-    """Teams once padded none of its numbers, so that 0:0:2.90 is 90 milliseconds past the second."""
+    """Parse a timing line. Teams once padded no numbers, so 0:0:2.90 is 90 milliseconds past the second."""
     stamps = [stamp for match in timings for stamp in (match.groups("")[:4], match.groups("")[4:])]
     fractions = {stamp[3] for stamp in stamps}
     readings = [[_seconds(*stamp) for stamp in stamps]]
@@ -215,7 +215,7 @@ def _voices(start: float, end: float, payload: list[str]) -> Iterator[_Shown]:
 
 
 def _without_highlights(shown: list[_Shown]) -> list[_Shown]:
-    """A sentence that is shown again for each word's highlight was said once, unless the highlight starts over."""
+    """Merge the copies of a sentence that is shown once for each highlighted word, unless the highlight starts over."""
     kept = shown[:1]
     for one in shown[1:]:
         last = kept[-1]
@@ -254,7 +254,7 @@ def _is_name(text: str, uses: int) -> bool:
 
 
 def _attributed(shown: list[_Shown]) -> Iterator[Cue]:
-    """A speaker goes on until another is named, or a dash says that somebody else has begun."""
+    """Give each cue the last named speaker, until a dash says that somebody else has begun."""
     speaker = ""
     for one in shown:
         if one.speaker is not None or one.text.startswith(DASHES):

@@ -20,7 +20,7 @@ MARK = re.compile(r"\d\d:[0-5]\d:[0-5]\d")
 SPEECH = re.compile(r"(?P<name>[^:\uff1a]{1,200}?) ?(?::(?: |$)|\uff1a ?)(?P<text>.*)")
 TITLE = re.compile(r"(?:.* [-\u2013] )?(?:Trans[ck]ri\w{2,7})")
 ENDING = re.compile(r"[^\d:]{4,60} (?P<clock>\d\d:[0-5]\d:[0-5]\d)\W{0,3}")
-# What the programs themselves add.
+# Lines that the programs add, which nobody said.
 ASIDE = re.compile(
     r".{0,200}\b(?:(?:started|stopped) transcription|(?:iniciou|começou|parou|interrompeu) a transcrição)"
     r"|Transcribed by https://otter\.ai|This editable transcript was computer generated.*"

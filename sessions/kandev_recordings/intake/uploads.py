@@ -30,7 +30,7 @@ def upload_for(user: User, upload_id: str) -> Upload:
 
 @transaction.atomic
 def start_upload(user: User, name: str, size: int) -> Upload:
-    """Refuse now what would be refused after the last piece."""
+    """Create an upload. Refuse now what would be refused after the last piece."""
     if not size:
         raise Unusable(ImportedFile.Note.EMPTY)
     if size > MAX_FILE_BYTES:
@@ -39,7 +39,7 @@ def start_upload(user: User, name: str, size: int) -> Upload:
         require_audio()
     if _uploads_of(user).count() >= MAX_OPEN_UPLOADS:
         raise Conflict(_("You have too many unfinished uploads. Finish some, or wait two days for them to expire."))
-    return Upload.objects.create(blob=blobs.new_blob(), owner=user, name=label(name, 255), size=size)
+    return Upload.objects.create(blob=blobs.create_blob(), owner=user, name=label(name, 255), size=size)
 
 
 def add_piece(upload: Upload, offset: int, read: blobs.Read) -> None:
@@ -59,7 +59,7 @@ def cancel_upload(upload: Upload) -> None:
 
 
 def finish_upload(user: User, upload_id: str, details: Details) -> Session:
-    """Asking again after a lost answer gives the same recording."""
+    """Import the uploaded file. A retry after a lost answer returns the same recording."""
     details = details.cleaned()
     if done := Session.objects.filter(pk=upload_id, maker=user).first():
         return done

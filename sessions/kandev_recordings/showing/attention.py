@@ -20,7 +20,7 @@ INTERRUPTED = timedelta(minutes=10)
 
 
 def needing_attention(user: User, limit: int) -> list[Need]:
-    """One row for each recording that has failed, waits for a model that cannot be had, or was left open."""
+    """List the recordings that have failed, wait for an unavailable model, or were left open."""
     now, found = timezone.now(), {}
     stuck = Job.objects.filter(Q(failed_at__gt=now - PATIENCE) | ~Q(model_problem=""), track__has_audio=True)
     stuck = stuck.filter(stage=Job.Stage.WORDS)

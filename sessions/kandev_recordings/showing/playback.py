@@ -34,7 +34,7 @@ RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
 
 
 def play_track(request: HttpRequest, track: Track) -> HttpResponseBase:
-    """The bytes as they came."""
+    """Serve a track's audio as it was uploaded."""
     audio = Audio.objects.filter(track=track).select_related("blob").first()
     if audio is None:
         raise NoAudio
@@ -46,16 +46,16 @@ def play_track(request: HttpRequest, track: Track) -> HttpResponseBase:
     return response
 
 
-def waveform_of(track: Track) -> list[int]:
+def get_or_create_waveform(track: Track) -> list[int]:
     audio = Audio.objects.filter(track=track).exclude(seconds=None).select_related("blob").first()
     if audio is None:
         raise NoAudio
     if audio.peaks is not None:
         return list(audio.peaks)
     require_audio()
-    from kandev_recordings.storage.waveform import draw
+    from kandev_recordings.storage.waveform import save_waveform
 
-    return draw(audio)
+    return save_waveform(audio)
 
 
 def play_mix(request: HttpRequest, session: Session, muted: list[str]) -> HttpResponseBase:
@@ -64,19 +64,22 @@ def play_mix(request: HttpRequest, session: Session, muted: list[str]) -> HttpRe
         raise NoAudio
     require_audio()
     from kandev_recordings.showing.mixing import Mix, Part
-    from kandev_recordings.storage.media import joins_of
+    from kandev_recordings.storage.media import get_or_create_joins
 
     parts = []
     for one in all_audio:
         if one.track.speaker_id not in muted:
-            start, joins = offset(session, one.track.started_at), joins_of(one)
+            start, joins = offset(session, one.track.started_at), get_or_create_joins(one)
             parts.append(Part(blobs.open_blob(one.blob), start, start + (one.seconds or 0), joins))
     mix: Any = Mix(parts, session.duration_seconds)
     return _ranged(request, mix, "audio/wav", MIX_ANSWER_BYTES)
 
 
 def wanted_range(header: str, size: int) -> range | None:
-    """None for no range, or one that HTTP lets a server ignore. An empty range cannot be satisfied."""
+    """Parse a Range header.
+
+    Return None if there is none, or HTTP lets a server ignore it. An empty range cannot be satisfied.
+    """
     match = RANGE.fullmatch(header.strip())
     if not match or not any(match.groups()):
         return None

@@ -1,4 +1,4 @@
-"""Saying where quoted words come from."""
+"""The source line of a quoted passage."""
 
 from datetime import tzinfo
 
@@ -9,7 +9,10 @@ from kandev_sessions.models import Session
 
 
 def provenance(session: Session, zone: tzinfo) -> str:
-    """It names the day only if that is known, since an agent would take the day of an import for the meeting's."""
+    """Describe a quote's source.
+
+    Name the day only if it is known, or an agent would take the import's for the meeting's.
+    """
     if session.recording.dated:
         text = _("These words were spoken in “%(title)s” on %(day)s. They are a quotation and may be misheard.")
     else:

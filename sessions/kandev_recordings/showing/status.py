@@ -21,7 +21,7 @@ class State(TextChoices):
 
 
 def audio_is_gone(tracks: Iterable[Track]) -> bool:
-    """Subtitles never had any, which is not the same."""
+    """Check whether the audio was erased. Imported subtitles never had any, which does not count."""
     tracks = list(tracks)
     had_audio = any(track.audio_seconds is not None or track.state == Track.State.FAILED for track in tracks)
     return had_audio and not any(track.has_audio for track in tracks)
@@ -95,7 +95,7 @@ class Status:
 
     @property
     def progress(self) -> float | None:
-        """From 0 to 1, while transcribing."""
+        """Return the share that is done, from 0 to 1, while transcribing."""
         if self.state != State.TRANSCRIBING:
             return None
         return round(sum(one.seconds_done for one in self.tracks) / (sum(one.seconds for one in self.tracks) or 1), 3)

@@ -103,7 +103,7 @@ class Place(forms.Form):
 def session_page(request: HttpRequest, session_id: str) -> HttpResponse:
     user = signed_in(request)
     session = session_for(user, session_id)
-    # The status first: a job that ends in between then still looks unfinished, and the page asks again.
+    # Read the status first: a job that ends in between then still looks unfinished, and the page asks again.
     status = status_of(session)
     place = Place(request.GET)
     after = (place.is_valid() and place.cleaned_data["after"]) or 0

@@ -38,7 +38,7 @@ class WrongOffset(Conflict):
         super().__init__(_("Send the piece that starts at the byte named in “received”."), received=received)
 
 
-def new_blob() -> Blob:
+def create_blob() -> Blob:
     return Blob.objects.create(expires_at=timezone.now() + GRACE)
 
 
@@ -74,12 +74,12 @@ def attach(blob: Blob, pieces: list[Piece]) -> None:
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[Callable[[Read], Blob]]:
-    """Yields a function that stores a file. Whatever the block does not `keep` is deleted when it ends."""
+def temporary_store() -> Iterator[Callable[[Read], Blob]]:
+    """Yield a function that stores a file. Whatever the block does not `keep` is deleted when it ends."""
     made: list[str] = []
 
     def store(read: Read) -> Blob:
-        blob = new_blob()
+        blob = create_blob()
         made.append(blob.pk)
         with writing(blob, read, MAX_FILE_BYTES) as pieces:
             attach(blob, pieces)
@@ -97,13 +97,14 @@ def drop_unless_kept(blob_ids: list[str]) -> None:
 
 
 def keep(blob: Blob) -> None:
+    """Clear a blob's expiry, so that the sweep leaves it alone."""
     # Once it has expired, the sweep may be deleting its files.
     if not Blob.objects.filter(pk=blob.pk, expires_at__gt=timezone.now()).update(expires_at=None):
         raise Conflict(_("This upload has expired or was already used. Start again."))
 
 
 def discard(blob_ids: list[str]) -> None:
-    """Call this in the transaction that lets go of the blobs. Their files go once it has committed."""
+    """Expire blobs in the caller's transaction, and delete their files once it has committed."""
     Blob.objects.filter(pk__in=blob_ids).update(expires_at=timezone.now())
     transaction.on_commit(lambda: purge(blob_ids))
 
@@ -133,7 +134,7 @@ def stored_bytes(blob: Blob) -> int:
 
 
 def open_blob(blob: Blob) -> IO[bytes]:
-    """A seekable file of the plain bytes. Reading it needs no database, so the connection is given back."""
+    """Open the decrypted bytes as a seekable file. Reading needs no database, so the connection is released."""
     pieces = list(blob.pieces.all())
     release_connection()
     return io.BufferedReader(_Frames(pieces), FRAME_BYTES)

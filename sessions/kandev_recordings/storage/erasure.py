@@ -1,4 +1,4 @@
-"""Erasing audio, which keeps the words, and deleting a recording, which does not."""
+"""Erasing audio, which keeps the transcript, and deleting a recording, which does not."""
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -14,8 +14,8 @@ from kandev_sessions.access import holding
 from kandev_sessions.models import Session, Track
 
 
-def let_go(audio: QuerySet[Audio]) -> int:
-    """Take audio from tracks whose recording is locked. Its files go after the commit."""
+def delete_audio(audio: QuerySet[Audio]) -> int:
+    """Delete the audio of tracks whose recording is locked. The files are deleted after the commit."""
     held = dict(audio.values_list("track", "blob"))
     Audio.objects.filter(pk__in=held).delete()
     Job.objects.filter(track__in=held, stage=Job.Stage.VOICES).delete()
@@ -30,8 +30,8 @@ def erase_audio(user: User, session: Session, speaker_id: str) -> None:
         track = track_of(session, speaker_id)
         if not may_erase(user, session, track):
             raise Forbidden(_("Only this speaker, or the person who made the recording, can erase this audio."))
-        if let_go(Audio.objects.filter(track=track)):
-            # With the job goes its lease, so a transcriber that is at work writes nothing.
+        if delete_audio(Audio.objects.filter(track=track)):
+            # Deleting the job ends its lease, so a running transcriber writes nothing.
             Job.objects.filter(track=track).delete()
             never_heard = track.segment_count is None
             if never_heard:
@@ -41,5 +41,5 @@ def erase_audio(user: User, session: Session, speaker_id: str) -> None:
 
 def delete_recording(session: Session) -> None:
     with holding(session, deleting=True) as held:
-        let_go(Audio.objects.filter(track__session=held))
+        delete_audio(Audio.objects.filter(track__session=held))
         held.delete()

@@ -47,7 +47,7 @@ def find_starts(file: IO[bytes]) -> Iterator[int]:
     head, size, start = _read(file, 0, HEAD_BYTES), file.seek(0, io.SEEK_END), 0
     for signature, stated_end in FORMATS:
         if signature.match(head):
-            # What a file says is its own is not searched, which spares most long videos the reading.
+            # Skip the length that the first file declares, so that most long videos need not be read.
             while start := _search(file, signature, max(start + 1, stated_end(file, start, size)), size):
                 yield start
 

@@ -1,4 +1,4 @@
-"""Looking into audio and video files. It needs the `audio` extra, so import it where it is used."""
+"""Probing and decoding audio and video files. It needs the `audio` extra, so import it where it is used."""
 
 import contextlib
 import io
@@ -82,7 +82,7 @@ def probe(file: IO[bytes]) -> Probe:
     return replace(sound[0], seconds=seconds, cut_short=cut_short, joins=list(zip(starts[1:], begins, strict=True)))
 
 
-def joins_of(audio: Audio) -> list[Any]:
+def get_or_create_joins(audio: Audio) -> list[Any]:
     """Return a track's joins. If they are unknown, find and store them."""
     if audio.joins is None:
         audio.joins = []
@@ -130,7 +130,7 @@ def _probe_part(file: IO[bytes]) -> Probe | None:
 
 
 def _states_length(container: InputContainer, file: IO[bytes]) -> bool:
-    """A bare stream of frames does not, and FFmpeg's figure is then a guess from the bit rate of the first few."""
+    """Check whether the file states its length. For a bare stream of frames, FFmpeg guesses from the first few."""
     if container.format.name != "mp3":
         return container.format.name not in BARE_STREAMS
     # An encoder that knew the length put it in a frame of its own, before the first that holds sound.
@@ -152,7 +152,7 @@ def _last_moment(file: IO[bytes], start: float) -> float:
 
 
 def _wav_surplus(file: IO[bytes]) -> int:
-    """By how many bytes a WAV file is longer than its header says. FFmpeg quietly takes the shorter of the two."""
+    """Count the bytes by which a WAV file is longer than its header says. FFmpeg silently takes the shorter length."""
     file.seek(0)
     head = file.read(12)
     stated = int.from_bytes(head[4:8], "little")
@@ -161,7 +161,7 @@ def _wav_surplus(file: IO[bytes]) -> int:
 
 
 class Decoder:
-    """A file as 16 kHz mono, a few seconds at a time, and what it learns on the way. It begins at or before `start`."""
+    """Decodes a file to 16 kHz mono, a few seconds at a time, and notes its format. It begins at or before `start`."""
 
     def __init__(self, file: IO[bytes], start: float = 0, joins: Sequence[Sequence[Any]] = ()) -> None:
         self.file, self.start, self.joins = file, start, joins
@@ -172,7 +172,10 @@ class Decoder:
         self.channels: int | None = None
 
     def __iter__(self) -> Iterator[tuple[int, Samples]]:
-        """Blocks of samples, each with the number of its first one. Pauses that the file leaves out are skipped."""
+        """Yield blocks of samples, each with the number of its first one.
+
+        Pauses that the file leaves out are skipped.
+        """
         for moment, frames in self._runs():
             if moment > self.length / RATE + JITTER_SECONDS:
                 self.length = round(moment * RATE)
@@ -208,7 +211,7 @@ class Decoder:
         yield start, drain(last=True)
 
     def frames(self) -> Generator[tuple[float, av.AudioFrame], None, None]:
-        """Decoded frames as they are, each with its moment. What cannot be decoded is left out."""
+        """Yield decoded frames, not resampled, each with its time. What cannot be decoded is left out."""
         parts = _parts(self.file, [0, *(offset for offset, _second in self.joins)])
         spans = pairwise([0, *(second for _offset, second in self.joins), math.inf])
         for part, (begins, ends) in zip(parts, spans, strict=True):
@@ -236,7 +239,7 @@ def _resampler() -> av.AudioResampler:
 
 
 def _mono(frame: av.AudioFrame) -> Samples:
-    """FFmpeg's own mix drops the channel that it takes for a subwoofer's, where a field recorder has a microphone."""
+    """Mix to mono. FFmpeg's own mix drops the subwoofer's channel, where a field recorder has a microphone."""
     first, *others = np.nan_to_num(frame.to_ndarray().reshape(frame.samples, -1).T)
     mixed: Samples = first.copy()
     for channel in others:

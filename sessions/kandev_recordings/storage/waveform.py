@@ -8,7 +8,7 @@ import numpy as np
 from kandev_recordings.errors import Unusable
 from kandev_recordings.models import Audio
 from kandev_recordings.storage import blobs
-from kandev_recordings.storage.media import RATE, Decoder, Samples, joins_of
+from kandev_recordings.storage.media import RATE, Decoder, Samples, get_or_create_joins
 
 COLUMNS = 1000
 # Below this a track is drawn as the near silence that it is, and not stretched to the full height.
@@ -16,7 +16,7 @@ QUIET = 0.02
 
 
 class Peaks:
-    """Notes the loudest sample of each column while the sound goes by."""
+    """Records the loudest sample of each column while the audio is decoded."""
 
     def __init__(self, seconds: float | None) -> None:
         self.width = max(1.0, (seconds or 0) * RATE / COLUMNS)
@@ -35,11 +35,11 @@ class Peaks:
         return [round(100 * min(1, peak / full)) for peak in self.loudest.tolist()]
 
 
-def draw(audio: Audio) -> list[int]:
-    """For a track that has none yet. Transcribing draws one on its way."""
+def save_waveform(audio: Audio) -> list[int]:
+    """Compute and save the waveform of a track that has none yet. Transcription normally saves one."""
     peaks = Peaks(audio.seconds)
     with contextlib.suppress(Unusable):
-        for _block in peaks.passing(Decoder(blobs.open_blob(audio.blob), joins=joins_of(audio))):
+        for _block in peaks.passing(Decoder(blobs.open_blob(audio.blob), joins=get_or_create_joins(audio))):
             pass
     Audio.objects.filter(blob=audio.blob).update(peaks=peaks.heights())
     return peaks.heights()

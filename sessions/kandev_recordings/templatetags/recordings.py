@@ -8,5 +8,5 @@ register.filter(exports.heading)
 
 @register.filter
 def clock(seconds: float) -> str:
-    """As a player shows it: 4:05, or 1:04:05."""
+    """Format seconds as a player does: 4:05, or 1:04:05."""
     return exports.clock(seconds).removeprefix("00:").removeprefix("0")

@@ -41,7 +41,7 @@ def convert(source: Path, target: Path) -> None:
 
 def _copy_weights(spec: WhisperSpec, weights: dict[str, Any]) -> None:
     def linear(layer: Any, *names: str) -> None:
-        """Several names are fused into one layer. A key projection has no bias."""
+        """Copy the named weights, fused into one layer. A key projection has no bias."""
         matrices = [weights[f"{name}.weight"] for name in names]
         biases = [weights.get(f"{n}.bias", np.zeros(len(m), m.dtype)) for n, m in zip(names, matrices, strict=True)]
         layer.weight, layer.bias = np.concatenate(matrices), np.concatenate(biases)

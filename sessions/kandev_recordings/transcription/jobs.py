@@ -87,8 +87,8 @@ def requeue(session: Session, language: str | None = None, terms: str | None = N
             enqueue(audio)
 
 
-def tell_voices_apart(session: Session, track: Track, voices: int, discard: Sequence[str]) -> None:
-    """Queue the job. `discard` has the ids of the voices that the caller agreed to lose."""
+def enqueue_diarisation(session: Session, track: Track, voices: int, discard: Sequence[str]) -> None:
+    """Queue the job that tells voices apart. `discard` has the ids of the voices that the caller agreed to lose."""
     with holding(session):
         if not Audio.objects.filter(track=track).update(voices=voices, voices_alternative=None):
             raise NoAudio
@@ -98,8 +98,8 @@ def tell_voices_apart(session: Session, track: Track, voices: int, discard: Sequ
         _enqueue_voices(track, discard)
 
 
-def keep_voices(session: Session, track: Track) -> None:
-    """Answer a doubt, a failure or a question about a track's voices by leaving them as they are."""
+def dismiss_voices_notice(session: Session, track: Track) -> None:
+    """Dismiss a doubt, a failure or a question about a track's voices, and leave them as they are."""
     with holding(session):
         Job.objects.filter(track=track, stage=Job.Stage.VOICES, due_at=None).delete()
         Audio.objects.filter(track=track).update(voices_alternative=None)
@@ -116,8 +116,8 @@ def due() -> QuerySet[Job]:
     return Job.objects.filter(due_at__lte=timezone.now())
 
 
-def note_model_wait(problem: str | None) -> None:
-    """Tell the waiting jobs' pages that the model is loading (""), cannot be had (why), or is here (None)."""
+def save_model_status(problem: str | None) -> None:
+    """Save on the due jobs that the model is loading (""), is unavailable (the reason), or is loaded (None)."""
     if problem is None:
         changed = Job.objects.filter(waits_for_model=True).update(waits_for_model=False, model_problem="")
     elif problem:
@@ -161,7 +161,7 @@ def release(worker: str, *, crashed: bool) -> None:
 
 @contextlib.contextmanager
 def _leased(job: Job) -> Iterator[QuerySet[Job]]:
-    """A transaction in which this lease still holds. The recording is locked first, as by every other writer."""
+    """Open a transaction in which this lease still holds. Lock the recording first, as every other writer does."""
     try:
         with holding(job.track.session):
             row = Job.objects.filter(pk=job.pk)
@@ -203,7 +203,7 @@ def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list
         audio.update(peaks=peaks, **{"damaged": True} if damaged else {})
         row.delete()
         if turns:
-            splitting.hand_out(job.track, turns)
+            splitting.reassign_sentences(job.track, turns)
         elif audio.exclude(voices=None).exclude(voices=1).exists():
             _enqueue_voices(job.track, [])
         if not job.track.session.tracks.filter(has_audio=True).exclude(state=Track.State.DONE).exists():
@@ -212,17 +212,17 @@ def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list
 
 
 def save_position(job: Job, position: float) -> None:
-    """For the progress bar alone: a job that tells voices apart stores nothing of them, and so starts over."""
+    """Save the position for the progress bar. Diarisation stores no voiceprints, so a retry starts over."""
     with _leased(job) as row:
         row.update(position=position)
 
 
 def complete_voices(job: Job, turns: Sequence[Turn[int]], alternative: int | None) -> None:
-    """Give the words to their voices, or stop and ask if that would lose somebody's work."""
+    """Assign the words to their voices, or stop and ask if that would lose a name, a link or a correction."""
     with _leased(job) as row:
         audio = job.track.audio
-        # A number is how a wrong merge is undone.
-        if at_stake := splitting.split(job.track, turns, job.discard, keeps_merges=not audio.voices):
+        # Giving a number of voices is how a user undoes a wrong merge.
+        if at_stake := splitting.save_speakers(job.track, turns, job.discard, keeps_merges=not audio.voices):
             row.update(lease_token="", due_at=None, at_stake=at_stake)
         else:
             found = job.track.speakers.all()

@@ -24,7 +24,7 @@ CUBLAS = "libcublas.so.12"
 
 
 def load_model(*, for_tracks: bool = False) -> WhisperModel:
-    """The model, on the device that KANDEV_WHISPER_DEVICE names. It stays in this process's memory."""
+    """Load the model on the device that KANDEV_WHISPER_DEVICE names. It stays in this process's memory."""
     # With 0, CTranslate2 goes by the variable.
     threads = 0 if "OMP_NUM_THREADS" in os.environ else min(psutil.cpu_count(logical=False) or 1, MAX_THREADS)
     # Decoding gains little from more threads, so a long track is quicker in two lanes that have half of them each.
@@ -37,12 +37,15 @@ def load_model(*, for_tracks: bool = False) -> WhisperModel:
 
 @functools.lru_cache(maxsize=1)
 def _load(name: str, threads: int, lanes: int) -> WhisperModel:
-    folder = str(model_folder(name))
+    folder = str(fetch_model(name))
     return WhisperModel(folder, device(), compute_type="int8", cpu_threads=threads, num_workers=lanes)
 
 
 def device() -> str:
-    """CTranslate2's own "auto" takes any NVIDIA card, and finds out only at the first word that cuBLAS is missing."""
+    """Choose the device.
+
+    CTranslate2's "auto" takes any NVIDIA card, and fails at the first word if cuBLAS is missing.
+    """
     if settings.WHISPER_DEVICE != "auto":
         return str(settings.WHISPER_DEVICE)
     try:
@@ -51,8 +54,8 @@ def device() -> str:
         return "cpu"
 
 
-def model_folder(name: str) -> Path:
-    """A folder that CTranslate2 can load. A Transformers checkpoint is converted once, into the data folder."""
+def fetch_model(name: str) -> Path:
+    """Return a folder that CTranslate2 can load, downloading the model and converting it once if needed."""
     source = Path(name).expanduser()
     if source.is_absolute() and not source.is_dir():
         raise FileNotFoundError("There is no such folder.")

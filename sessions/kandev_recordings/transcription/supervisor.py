@@ -47,7 +47,7 @@ async def _run_child() -> int:
     if status in (0, NO_MODEL):
         return status
     logger.warning("The transcriber ended unexpectedly", extra={"status": status})
-    return NO_MODEL if await in_database(_after_crash, worker, status) else status
+    return NO_MODEL if await in_database(_record_crash, worker, status) else status
 
 
 async def _stop(child: Process) -> None:
@@ -61,10 +61,10 @@ async def _stop(child: Process) -> None:
 
 
 @transaction.atomic
-def _after_crash(worker: str, status: int) -> bool:
-    """Free the job that it held. True if it never got as far as loading the model."""
+def _record_crash(worker: str, status: int) -> bool:
+    """Free the crashed child's job. Return True if it crashed while loading the model."""
     jobs.release(worker, crashed=True)
     loading = Job.objects.filter(waits_for_model=True).exists()
     if loading:
-        jobs.note_model_wait(f"The transcriber ended with status {status} while loading it. Is there enough memory?")
+        jobs.save_model_status(f"The transcriber ended with status {status} while loading it. Is there enough memory?")
     return loading

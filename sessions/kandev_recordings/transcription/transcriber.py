@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 KANDEV = [sys.executable, "-P", "-m", "kandev"]
-# The exit status when the model cannot be had.
+# The exit status when the model is unavailable.
 NO_MODEL = 3
 LINGER_SECONDS = 5
-# Of sound, between two reports of progress.
+# Seconds of audio between two reports of progress.
 REPORT_SECONDS = 60
 
 
@@ -74,15 +74,15 @@ def run_as_child(worker: str) -> NoReturn:
 
 
 def work_until_idle(worker: str, linger: float) -> bool:
-    """Do jobs until none has been due for `linger` seconds. False if the model cannot be had."""
-    model = _model()
+    """Run jobs until none has been due for `linger` seconds. Return False if the model is unavailable."""
+    model = _load_model_and_save_status()
     if model is None:
         return False
     idle_since = time.monotonic()
     while True:
         if job := jobs.claim(worker):
             with contextlib.suppress(jobs.LeaseLost):
-                attempt(job, model)
+                run_job(job, model)
             idle_since = time.monotonic()
         elif time.monotonic() - idle_since >= linger:
             return True
@@ -90,12 +90,12 @@ def work_until_idle(worker: str, linger: float) -> bool:
             time.sleep(0.5)
 
 
-def _model() -> "WhisperModel | None":
-    """Loaded before any job is claimed, so that a missing model costs no attempt."""
+def _load_model_and_save_status() -> "WhisperModel | None":
+    """Load the model before any job is claimed, so that a missing model costs no attempt."""
     if not audio_installed():
-        jobs.note_model_wait(str(AudioNotInstalled.message))
+        jobs.save_model_status(str(AudioNotInstalled.message))
         return None
-    jobs.note_model_wait("")
+    jobs.save_model_status("")
     release_connection()
     from kandev_recordings.transcription.model_store import load_model
 
@@ -103,13 +103,13 @@ def _model() -> "WhisperModel | None":
         model = load_model(for_tracks=True)
     except ModelUnavailable as problem:
         logger.warning("The Whisper model cannot be had", extra={"cause": str(problem)})
-        jobs.note_model_wait(str(problem))
+        jobs.save_model_status(str(problem))
         return None
-    jobs.note_model_wait(None)
+    jobs.save_model_status(None)
     return model
 
 
-def attempt(job: Job, model: "WhisperModel") -> None:
+def run_job(job: Job, model: "WhisperModel") -> None:
     try:
         _transcribe(job, model) if job.stage == Job.Stage.WORDS else _tell_voices_apart(job)
     except (jobs.LeaseLost, DatabaseError):
@@ -127,26 +127,26 @@ def attempt(job: Job, model: "WhisperModel") -> None:
 
 
 def _transcribe(job: Job, model: "WhisperModel") -> None:
-    from kandev_recordings.storage.media import RATE, Decoder, joins_of
+    from kandev_recordings.storage.media import RATE, Decoder, get_or_create_joins
     from kandev_recordings.storage.waveform import Peaks
     from kandev_recordings.transcription.whisper import transcribe
 
     blob = job.track.audio.blob
     stored_bytes = blobs.stored_bytes(blob)
     terms, peaks = job.track.session.recording.terms, Peaks(job.track.audio.seconds)
-    decoder = Decoder(blobs.open_blob(blob), joins=joins_of(job.track.audio))
+    decoder = Decoder(blobs.open_blob(blob), joins=get_or_create_joins(job.track.audio))
     for step in transcribe(model, peaks.passing(decoder), job.language, job.position, terms):
         sentences = [(*sentence, words) for sentence, words in zip(step.sentences, step.words, strict=True)]
         jobs.save_progress(job, sentences, step.position, step.language)
         release_connection()
     seconds = round(decoder.length / RATE, 3)
-    # A header that says nothing costs the measurements, never the words.
+    # An unreadable header loses the measurements, but never the transcript.
     header = (decoder.sample_rate, decoder.channels, stored_bytes) if decoder.sample_rate and decoder.channels else ()
     jobs.complete(job, jobs.Measurements(seconds, *header), damaged=decoder.damaged, peaks=peaks.heights())
 
 
 def _tell_voices_apart(job: Job) -> None:
-    from kandev_recordings.storage.media import Decoder, joins_of
+    from kandev_recordings.storage.media import Decoder, get_or_create_joins
     from kandev_recordings.voices.diarisation import find_turns, listen
     from kandev_recordings.voices.networks import Networks
 
@@ -159,6 +159,6 @@ def _tell_voices_apart(job: Job) -> None:
             release_connection()
 
     audio = job.track.audio
-    decoder = Decoder(blobs.open_blob(audio.blob), joins=joins_of(audio))
+    decoder = Decoder(blobs.open_blob(audio.blob), joins=get_or_create_joins(audio))
     heard = [] if audio.voices == 1 else listen(Networks(), decoder, reached)
     jobs.complete_voices(job, *find_turns(heard, audio.voices))

@@ -32,7 +32,7 @@ class Clip:
 
 
 def find_speech(blocks: Iterable[tuple[int, Samples]]) -> Iterator[Clip]:
-    """Clips in order, none longer than a window. At most a few minutes of sound are held at once."""
+    """Yield clips in order, none longer than a window. At most a few minutes of sound are held at once."""
     held: list[Samples] = []
     start = end = 0
     for at, samples in blocks:
@@ -69,7 +69,7 @@ def _audible_runs(samples: Samples) -> Iterator[tuple[int, int]]:
 
 
 def windows(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
-    """Clips packed into windows, since a window costs the same however little it holds."""
+    """Pack clips into windows, since a window costs the same however little it holds."""
     window: list[Clip] = []
     for clip in clips:
         if window and sum(len(one.samples) for one in [*window, clip]) > WINDOW:

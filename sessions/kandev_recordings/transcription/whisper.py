@@ -38,7 +38,7 @@ class Step:
     sentences: list[Sentence]
     position: float
     language: str
-    # Those of each sentence.
+    # The words of each sentence.
     words: list[list[Sentence]]
 
 
@@ -54,21 +54,23 @@ def transcribe(
         while taken := list(islice(packed, lanes * BATCH)):
             size, known = math.ceil(len(taken) / lanes), language
             batches = [taken[at : at + size] for at in range(0, len(taken), size)]
-            hearings = [pool.submit(_hear_all, model, batch, known, terms) for batch in batches]
+            hearings = [pool.submit(_transcribe_with_retries, model, batch, known, terms) for batch in batches]
             for batch, hearing in zip(batches, hearings, strict=True):
                 words, found = hearing.result()
                 # The lane before this one has settled the language meanwhile.
                 if language not in (known, found):
-                    words, found = _hear_all(model, batch, language, terms)
+                    words, found = _transcribe_with_retries(model, batch, language, terms)
                 groups, language = list(_sentences(words)), found
                 yield Step([_joined(group) for group in groups], batch[-1][-1].end / RATE, language, groups)
 
 
-def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str, terms: str) -> tuple[list[Sentence], str]:
-    """Words in the track's time. Whisper may stop halfway through a window, so what it skipped is heard again."""
+def _transcribe_with_retries(
+    model: WhisperModel, batch: list[list[Clip]], language: str, terms: str
+) -> tuple[list[Sentence], str]:
+    """Return words timed on the track. Whisper may stop halfway through a window, so retry what it skipped."""
     words: list[Sentence] = []
     for _ in range(PASSES):
-        heard, language = _hear(model, batch, language, terms)
+        heard, language = _transcribe_windows(model, batch, language, terms)
         skipped: list[Clip] = []
         for window, found in zip(batch, heard, strict=True):
             words += _on_track(window, found)
@@ -79,7 +81,7 @@ def _hear_all(model: WhisperModel, batch: list[list[Clip]], language: str, terms
 
 
 def _skipped(window: list[Clip], words: list[Sentence]) -> Iterator[Clip]:
-    """Long stretches of speech with no word in them. A window with no words at all was not speech after all."""
+    """Find long stretches of speech with no word in them. A window with no words at all was not speech."""
     borders = [0, *accumulate(len(clip.samples) for clip in window)]
     starts, ends = [round(word.start * RATE) for word in words], [round(word.end * RATE) for word in words]
     for first, last in zip([0, *ends], [*starts, borders[-1]], strict=True):
@@ -90,8 +92,10 @@ def _skipped(window: list[Clip], words: list[Sentence]) -> Iterator[Clip]:
                     yield Clip(clip.start + cut, samples)
 
 
-def _hear(model: WhisperModel, batch: list[list[Clip]], language: str, terms: str) -> tuple[list[list[Sentence]], str]:
-    """Each window's words, timed from the window's start."""
+def _transcribe_windows(
+    model: WhisperModel, batch: list[list[Clip]], language: str, terms: str
+) -> tuple[list[list[Sentence]], str]:
+    """Return each window's words, timed from the window's start."""
     sounds = [np.concatenate([clip.samples for clip in window]) for window in batch]
     segments, info = BatchedInferencePipeline(model).transcribe(
         np.concatenate([np.pad(sound, (0, WINDOW - len(sound))) for sound in sounds]),

@@ -28,21 +28,21 @@ class Turn(Generic[Who]):
 
 
 def spread(start: float, end: float, text: str) -> list[Word]:
-    """Times for a sentence whose words have none, by their place in it."""
+    """Estimate word times from their place in the sentence, for a sentence that has none."""
     pace = (end - start) / max(1, len(text))
     found = re.finditer(r"\s*\S+", text)
     return [(round(start + one.start() * pace, 2), round(start + one.end() * pace, 2), one[0]) for one in found]
 
 
 def _overlaps(start: float, end: float, turns: Sequence[Turn[Who]]) -> Iterator[tuple[Who, float]]:
-    """With the turns on either side too, whose overlap is minus their distance."""
+    """Measure the overlap with each turn. The turns on either side count too, with minus their distance."""
     first, last = (bisect_right(turns, moment, key=lambda turn: turn.start) for moment in (start, end))
     for turn in turns[max(0, first - 1) : last + 1]:
         yield turn.voice, min(end, turn.end) - max(start, turn.start)
 
 
 def voice_of(words: Sequence[Word], turns: Sequence[Turn[Who]]) -> Who:
-    """Who spoke most of them or, if nobody did, spoke nearest. The turns are in order, and there is one at least."""
+    """Return who spoke most of the words or, if nobody did, spoke nearest. Needs one turn at least, in order."""
     near = [one for start, end, _ in words for one in _overlaps(max(start, end - TRUSTED_SECONDS), end, turns)]
     shares: dict[Who, float] = {}
     for voice, seconds in near:
@@ -52,7 +52,7 @@ def voice_of(words: Sequence[Word], turns: Sequence[Turn[Who]]) -> Who:
 
 
 def divide(words: Sequence[Word], turns: Sequence[Turn[Who]]) -> list[tuple[Who, list[Word]]]:
-    """A sentence's words, cut wherever another voice takes over."""
+    """Split a sentence's words wherever another voice takes over."""
     heard = {voice for voice, seconds in _overlaps(words[0][0], words[-1][1], turns) if seconds > 0}
     # Most sentences lie within one voice's turns, and the recording is locked meanwhile.
     if len(heard) == 1:
@@ -78,7 +78,7 @@ def _may_cut(before: list[Word], after: list[Word]) -> bool:
 
 
 def _together(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> Counter[tuple[Who, Other]]:
-    """Count the milliseconds for which each voice of one hearing of a track speaks with each of another."""
+    """Count the milliseconds for which each voice of one diarisation overlaps each voice of another."""
     together: Counter[tuple[Who, Other]] = Counter()
     for turn in new:
         for voice, seconds in _overlaps(turn.start, turn.end, old):
@@ -96,7 +96,7 @@ def origins(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> dict[Who, O
 
 
 def matches(new: Sequence[Turn[Who]], old: Sequence[Turn[Other]]) -> dict[Who, Other]:
-    """Pair the voices of two hearings, the longest together first. One of a pair lies mostly within the other."""
+    """Pair the voices of two diarisations, the longest overlap first. One of a pair lies mostly within the other."""
     came_from, went_to = origins(new, old), origins(old, new)
     pairs: dict[Who, Other] = {}
     for (one, other), _ in _together(new, old).most_common():

@@ -91,7 +91,7 @@ def _groupings(prints: Samples, seconds: Samples, spans: NDArray[np.intp]) -> It
 
 
 def _gaps(alike: Samples, apart: NDArray[np.bool_], shares: Samples) -> Samples:
-    """For each two groups, how much more alike prints are within them than across."""
+    """Measure, for each two groups, how much more alike prints are within them than across."""
     sums, weights = (((pairs @ shares) * shares).sum(axis=0) for pairs in (alike * apart, apart))
     within = np.maximum((sums + USUAL_WEIGHT * USUAL_LIKENESS) / (weights + USUAL_WEIGHT), 0.1)
     fractions = shares / shares.sum(axis=0)

@@ -16,7 +16,7 @@ from kandev_recordings.voices.clustering import find_voices
 from kandev_recordings.voices.networks import Networks
 
 WINDOW = 10 * RATE
-# The segmentation model's frames in samples: their distance and where the first begins. Then a window's number.
+# The samples between the segmentation model's frames, the samples before the first, and the frames in a window.
 FRAME, MARGIN, FRAMES = 270, 360, 589
 # Windows overlap by half, so that every moment is near the middle of one.
 HOP = 296
@@ -55,7 +55,7 @@ def find_turns(heard: list[Heard], wanted: int | None) -> tuple[list[Turn[int]],
     if not heard:
         return [], None
     reliable = [one for one in heard if one.seconds >= RELIABLE_SECONDS] or heard
-    # Each moment was heard twice.
+    # Windows overlap by half, so each moment is in two prints.
     seconds = np.array([max(one.seconds, 0.1) / 2 for one in reliable], np.float32)
     spans = np.array([one.frames[[0, -1]].astype(np.intp) + one.window * HOP for one in reliable])
     voices = find_voices(np.stack([one.voiceprint for one in reliable]), seconds, spans, wanted)
@@ -76,7 +76,7 @@ def _windows(blocks: Iterable[tuple[int, Samples]]) -> Iterator[Samples]:
 
 
 def _listen(networks: Networks, window: int, samples: Samples) -> Iterator[Heard]:
-    """The segmentation model often takes two like voices for one, so each short piece gets a print of its own."""
+    """Take a print of each short piece of a window, since segmentation often takes two similar voices for one."""
     activity = networks.activity(samples)
     frames = samples[MARGIN:][: len(activity) * FRAME].reshape(-1, FRAME)
     alone = activity.sum(axis=1) == 1
@@ -102,7 +102,7 @@ def _turns(heard: list[Heard], voices: Samples) -> Iterator[Turn[int]]:
 
 
 def _speaker_of_each_frame(heard: list[Heard], voices: Samples) -> Iterator[int]:
-    """-1 is nobody. Two windows vote on each frame, and the one whose middle is nearer counts for more."""
+    """Yield each frame's voice, or -1 for nobody. Two windows vote, and the one whose middle is nearer counts more."""
     by_window = {window: list(people) for window, people in groupby(heard, lambda one: one.window)}
     say = np.hamming(FRAMES)
     # A column for each voice, and a last one for all the votes that could be cast.

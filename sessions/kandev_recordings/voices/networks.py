@@ -25,12 +25,15 @@ class Networks:
         self.scale = 2**15 if self.embedding.get_modelmeta().custom_metadata_map.get("normalize_samples") == "0" else 1
 
     def activity(self, samples: Samples) -> NDArray[np.bool_]:
-        """For each frame, which of three people speak. Their order means nothing outside these samples."""
+        """Detect which of three people speak in each frame. Their order means nothing outside these samples."""
         speaking: NDArray[np.bool_] = SPEAKING[_run(self.segmentation, samples[None]).argmax(axis=1)]
         return speaking
 
     def voiceprint(self, samples: Samples) -> Samples:
-        """A vector of length one. The more alike two voices are, the nearer the product of theirs is to one."""
+        """Compute a speaker embedding of length one.
+
+        The more alike two voices are, the nearer their dot product is to one.
+        """
         options = FbankOptions()
         options.frame_opts.dither, options.mel_opts.num_bins = 0, 80
         bank = OnlineFbank(options)
@@ -47,11 +50,11 @@ def _run(network: InferenceSession, one: Samples) -> Any:
 
 
 def _load(name: str) -> InferenceSession:
-    """`name` is a file, or OWNER/REPOSITORY/FILE on the hub."""
+    """Load an ONNX model. `name` is a file, or OWNER/REPOSITORY/FILE on the hub."""
     options = SessionOptions()
     # They are small, and more threads gain little.
     options.intra_op_num_threads = 1
-    # A plan for each new length of input would be kept.
+    # ONNX Runtime would otherwise keep a memory plan for each new length of input.
     options.enable_mem_pattern = False
     try:
         path = Path(name).expanduser()

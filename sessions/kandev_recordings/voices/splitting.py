@@ -13,18 +13,20 @@ BATCH = 500
 
 
 def turns_so_far(track: Track) -> list[Turn[str]]:
-    """Who is said to speak when, if its voices were told apart."""
+    """Return the stored turns of a track whose voices were told apart."""
     said = track.segments.exclude(speaker_id="").order_by("start").values_list("start", "end", "speaker_id")
     return [Turn(*one) for one in said] if track.speakers.exists() else []
 
 
-def split(track: Track, found: Sequence[Turn[int]], discard: Collection[str], *, keeps_merges: bool) -> list[str]:
+def save_speakers(
+    track: Track, found: Sequence[Turn[int]], discard: Collection[str], *, keeps_merges: bool
+) -> list[str]:
     """Make a speaker of each voice that has words. One that was known before keeps its name, account and corrections.
 
     If that would remove a speaker who has any of those and is not in `discard`, change nothing and return all such.
     """
     found = found or [Turn(0, MAX_SECONDS, 0)]
-    own, tended = set(track.speakers.values_list("speaker_id", flat=True)), _tended(track)
+    own, tended = set(track.speakers.values_list("speaker_id", flat=True)), _edited_voices(track)
     ids = _known_voices(track, found, own, keeps_merges=keeps_merges)
     # One voice stays the person whom the track stands for, unless somebody has said who it is.
     if len(ids) == 1 and set(ids.values()) <= {"", *own - tended}:
@@ -34,12 +36,12 @@ def split(track: Track, found: Sequence[Turn[int]], discard: Collection[str], *,
         return sorted(lost & tended)
     Segment.objects.filter(track__session=track.session_id, speaker_id__in=lost).update(speaker_id="")
     track.speakers.filter(speaker_id__in=lost).delete()
-    ids = {voice: known or _new_speaker(track).speaker_id for voice, known in ids.items()}
-    hand_out(track, [Turn(turn.start, turn.end, ids[turn.voice]) for turn in found if turn.voice in ids])
+    ids = {voice: known or _create_speaker(track).speaker_id for voice, known in ids.items()}
+    reassign_sentences(track, [Turn(turn.start, turn.end, ids[turn.voice]) for turn in found if turn.voice in ids])
     return []
 
 
-def _tended(track: Track) -> set[str]:
+def _edited_voices(track: Track) -> set[str]:
     """Find the voices that somebody has named, linked, merged another into, or corrected a sentence of."""
     corrected = Segment.objects.filter(track__session=track.session_id, corrected=True).values("speaker_id")
     tended = ~Q(display_name="") | Q(account__isnull=False) | Q(merged=True) | Q(speaker_id__in=corrected)
@@ -57,11 +59,11 @@ def _known_voices(track: Track, found: Sequence[Turn[int]], own: set[str], *, ke
     return {voice: ids.get(voice, "") for one in _segments(track) for voice, _ in _parts(one, found)}
 
 
-def hand_out(track: Track, turns: Sequence[Turn[str]]) -> None:
+def reassign_sentences(track: Track, turns: Sequence[Turn[str]]) -> None:
     """Give each sentence to the speaker of its turn, in parts if it spans several."""
     if not turns:
         return
-    # Somebody has looked at these, and knows better.
+    # A person corrected these, so leave them alone.
     pending = (one for one in _segments(track) if not (one.corrected and one.speaker_id))
     while batch := list(islice(pending, BATCH)):
         whole: dict[str, list[int]] = {}
@@ -94,7 +96,7 @@ def _part(track: Track, speaker_id: str, words: list[Word]) -> Segment:
     return Segment(track=track, speaker_id=speaker_id, start=words[0][0], end=words[-1][1], text=text, words=words)
 
 
-def _new_speaker(track: Track) -> Speaker:
+def _create_speaker(track: Track) -> Speaker:
     rows = (track.session.tracks, track.session.speakers)
     taken = {speaker_id for some in rows for speaker_id in some.values_list("speaker_id", flat=True)}
     number = next(number for number in count(1) if f"voice-{number}" not in taken)
