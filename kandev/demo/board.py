@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kandev.core.accounts import User
 from kandev.demo import shop
-from kandev_execution.sandbox import sandbox_problem
 from kandev_queue.admission import admit
 from kandev_queue.policy import set_auto_merge
 from kandev_queue.prompts import Prompt, Sender
@@ -22,9 +21,7 @@ from kandev_workflow.tasks import create_task
 
 def add_board(user: User, folder: Path) -> None:
     _write_project(folder)
-    workspace = create_workspace(
-        user, name="Sample shop", path=str(folder), run_command=shop.RUN_COMMAND, sandbox=not sandbox_problem()
-    )
+    workspace = create_workspace(user, name="Sample shop", path=str(folder), run_command=shop.RUN_COMMAND)
     # A limit holds every session of its profile, so that sample has a profile of its own.
     agent, limited = _add_agent("Sample agent"), _add_agent("Sample agent with a limit")
     apply_template(workspace.pk, agent, shop.TEST_COMMAND)
@@ -63,4 +60,4 @@ def _write_project(folder: Path) -> None:
 
 def _add_agent(name: str) -> AgentProfile:
     command = [sys.executable, "-P", "-m", "kandev.demo.agent"]
-    return save_profile(AgentProfile(), name=name, command=command, on_limit=AgentProfile.OnLimit.WAIT)
+    return save_profile(AgentProfile(), name=name, command=command)

@@ -34,7 +34,7 @@ class AgentProfile(models.Model):
     # For a prompt that names none. Blank leaves it to the agent.
     model = models.CharField(_("default model"), max_length=200, blank=True)
     approve_all = models.BooleanField(_("approve every request"), default=False)
-    on_limit = models.CharField(_("at a usage limit"), max_length=10, choices=OnLimit, default=OnLimit.PAUSE)
+    on_limit = models.CharField(_("at a usage limit"), max_length=10, choices=OnLimit, default=OnLimit.WAIT)
     fallback_agent = models.ForeignKey(
         "self", models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("agent to hand over to")
     )
@@ -132,10 +132,6 @@ class Step(models.Model):
     def abilities(self) -> Abilities:
         """Those of its agent. A step with none gives its prompt to the task's conversation."""
         return abilities_of(self.agent_id)
-
-    @property
-    def runs_shell(self) -> bool:
-        return self.agent_id == SHELL
 
     def is_named(self, name: str) -> bool:
         return self.name.casefold() == name.casefold()

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid, NotFound
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
-from kandev_execution.sandbox import require_sandbox
+from kandev_execution.sandbox import require_sandbox, sandbox_problem
 from kandev_execution.shares import clean_shares
 from kandev_tasks.models import Step, Workspace
 
@@ -49,6 +49,8 @@ def _clean_sandbox(fields: dict[str, Any]) -> None:
 
 @transaction.atomic
 def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), **fields: Any) -> Workspace:
+    if "sandbox" not in fields:
+        fields["sandbox"] = not sandbox_problem()
     _clean_sandbox(fields)
     workspace = Workspace.objects.create(path=clean_folder(path), **fields)
     workspace.members.set({creator, *members})

@@ -39,7 +39,6 @@ class Bench:
         set_server_environment(server, agent.environment(self.model.url, home))
         script = add_user_setup(agent.preset, home)
         self.server, self.agent, self.project = server, agent, Project(server.start())
-        server.ok("PATCH", f"/api/workspaces/{self.project.workspace['id']}", sandbox=True)
         self.profile = add_preset(server, agent.preset)
         tested = server.ok("POST", f"/api/agents/{self.profile}/test")
         assert tested["ok"] and tested["sandbox"]["ok"], tested  # noqa: PT018

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.one_database
 def test_a_task_is_implemented_tested_and_merged(case, tmp_path):
     server, project = case.server, case.project
     repository = Checkout.create(tmp_path / "shop", {"README": "A shop\n"})
-    workspace = server.ok("POST", "/api/workspaces", name="Shop", path=str(repository.folder), sandbox=True)
+    workspace = server.ok("POST", "/api/workspaces", name="Shop", path=str(repository.folder))
     tests = f"grep hello greeting.txt\ntest ! -e {server.home}/audio.key"
     route = f"/api/workspaces/{workspace['id']}/apply-template"
     steps = server.ok("POST", route, agent_id=case.profile, test_command=tests)["steps"]

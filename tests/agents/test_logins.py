@@ -27,7 +27,6 @@ def test_three_tasks_and_the_users_own_command_stay_signed_in(install, agent):
     provider = install.cleanup.enter_context(Provider(install.folder))
     set_server_environment(install, isolation(provider.url, home.folder) | provider.env)
     project = Project(install.start())
-    install.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=True)
     profile = add_preset(install, agent.preset)
     inside = [project.session(profile) for _ in range(3)]
     # With no sandbox, the agent reads and renews the user's own file, as it does in their terminal.

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.machine import living_processes
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
 from tests.support.server import Server
@@ -42,7 +43,8 @@ class Site:
 
     def runner_of(self, prompt):
         [line] = wait_for(lambda: self.agent_log(prompt), "the prompt to reach an agent")
-        [runner] = [runner for runner in self.runners if line["pid"] in [process.pid for process in runner.family()]]
+        pid = living_processes()[line["pid"]]
+        [runner] = [runner for runner in self.runners if pid in [process.pid for process in runner.family()]]
         return runner
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import audio
 from tests.support.client import Refused, Socket
+from tests.support.machine import living_processes
 from tests.support.tools import call_tool
 from tests.support.waiting import wait_for
 
@@ -139,7 +140,7 @@ def test_a_killed_runners_sessions_are_taken_over_and_a_frozen_one_writes_nothin
         with suspended(other):
             project.add(session, prompts[runner], f"{name} after {prompts[runner][1:5]}")
             assert site.runner_of(prompts[runner]) is runner
-    agents = [site.agent_log(prompt)[0]["pid"] for prompt in prompts.values()]
+    agents = [living_processes()[site.agent_log(prompt)[0]["pid"]] for prompt in prompts.values()]
 
     with suspended(frozen):
         killed.crash()

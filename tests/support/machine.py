@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
@@ -27,3 +29,15 @@ def is_alive(pid):
     with contextlib.suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def living_processes():
+    """Return each process's pid here, by the name that the scripted agent gives it."""
+    found = {}
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            state, *figures = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            innermost = re.search(r"NSpid:.*\s(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+            if state != "Z":
+                found[f"{innermost}@{figures[18]}"] = pid
+    return found

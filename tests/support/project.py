@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from tests.support.machine import is_alive
+from tests.support.machine import living_processes
 from tests.support.waiting import wait_for
 
 AGENT = Path(__file__).with_name("scripted_agent.py")
@@ -33,7 +33,8 @@ class Project:
         server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=auto_merge)
 
     def add_agent(self, name, **fields):
-        return self.server.ok("POST", "/api/agents", name=name, **{"command": self.command} | fields)["id"]
+        scripted = {"command": self.command, "shares": [{"path": str(self.script), "writable": True}]}
+        return self.server.ok("POST", "/api/agents", name=name, **scripted | fields)["id"]
 
     def task(self, title="Task", **fields):
         return self.server.ok("POST", "/api/tasks", workspace_id=self.workspace["id"], title=title, **fields)["id"]
@@ -103,5 +104,4 @@ class Project:
 
     def processes(self):
         """The agents and tools that were ever started and are still alive."""
-        pids = {line.get("child", line["pid"]) for line in self.log()}
-        return [pid for pid in pids if is_alive(pid)]
+        return list({line.get("child", line["pid"]) for line in self.log()} & set(living_processes()))

@@ -30,9 +30,16 @@ numbers = itertools.count(1)
 noise = []
 
 
+def process_name(pid):
+    """A pid is only the sandbox's own, so this adds when the process began."""
+    return f"{pid}@{Path(f'/proc/{pid}/stat').read_text().rpartition(')')[2].split()[19]}"
+
+
 def log(event, **facts):
     with (FOLDER / "agent.jsonl").open("a") as file:
-        file.write(json.dumps({"event": event, "at": time.monotonic(), "pid": os.getpid(), **facts}) + "\n")
+        file.write(
+            json.dumps({"event": event, "at": time.monotonic(), "pid": process_name(os.getpid()), **facts}) + "\n"
+        )
 
 
 def send(**message):
@@ -142,7 +149,7 @@ class Turn:
     def spawn(self, _):
         """A tool in a process group of its own, that ignores SIGTERM."""
         child = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"], start_new_session=True)
-        log("child", child=child.pid)
+        log("child", child=process_name(child.pid))
 
     def work(self, _):
         call = f"call-{next(numbers)}"

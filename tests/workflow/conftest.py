@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from kandev_queue.prompts import Sender
@@ -11,6 +9,7 @@ from kandev_workflow.steps import apply_template, save_step
 from kandev_workflow.worktrees.folders import prepare_folder
 from tests.support.queues import Desk, Line
 from tests.support.repositories import Checkout
+from tests.support.sandboxes import as_agent
 
 
 class Board(Desk):
@@ -65,7 +64,7 @@ class Board(Desk):
         """Play the current session's turn, in which this script runs."""
         line = self.current(task)
         watcher = self.begin(line)
-        subprocess.run(["sh", "-ec", script], cwd=self.checkout(line).folder, check=True, capture_output=True)
+        as_agent(self.fresh(task), script)
         watcher.record(watcher.look(), ended=line.generation())
         watcher.close()
         line.finish(outcome, **ending)

@@ -156,9 +156,7 @@ class AgentForm(EditForm, forms.Form):
 
 
 def profile_from(preset: Preset) -> AgentProfile:
-    return AgentProfile(
-        name=preset.name, command=preset.command, env=preset.env, mode=preset.mode, on_limit=AgentProfile.OnLimit.WAIT
-    )
+    return AgentProfile(name=preset.name, command=preset.command, env=preset.env, mode=preset.mode)
 
 
 class FirstAgentForm(forms.Form):

@@ -29,7 +29,7 @@ def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
         profile = get_object_or_404(AgentProfile.objects.exclude(pk__in=BUILT_IN), pk=agent_id)
     else:
         preset = PRESETS.get(request.GET.get("preset", ""))
-        profile = profile_from(preset) if preset else AgentProfile(on_limit=AgentProfile.OnLimit.WAIT)
+        profile = profile_from(preset) if preset else AgentProfile()
     heading = profile.name if agent_id else _("Add an agent")
     form = AgentForm(request.POST or None, profile)
     if form.is_valid():
