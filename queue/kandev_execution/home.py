@@ -64,7 +64,7 @@ class Home:
     def add_tools(self) -> None:
         found = toolchains.variables(self.mounts) | tool_settings.tool_variables(processes.inherited())
         self.variables = {name: value for name, value in found.items() if name not in HOME_VARIABLES} | self.variables
-        self.links |= {place: path for place, path in toolchains.in_home() if self.mounts.shows(real(path))}
+        self.links |= dict(toolchains.in_home(self.mounts))
         for place, packages in toolchains.user_packages():
             self._mount(packages)
             # A link to them would make `pip install --user` fail.
@@ -119,15 +119,14 @@ class Home:
 
     def find(self, patterns: Iterable[str]) -> Iterator[tuple[str, Path]]:
         """Yield each place that exists outside, with its path there. What a sandbox can write is not the user's."""
+        moved = [top for top, (variable, _rest) in MOVED.items() if self.outside.get(variable)]
         for pattern in patterns:
-            top = next(
-                (top for top in MOVED if Path(pattern).is_relative_to(top) and self.outside.get(MOVED[top][0])), ""
-            )
+            top = next((top for top in moved if f"{pattern}/".startswith(f"{top}/")), "")
             variable, rest = MOVED.get(top, ("HOME", ""))
-            folder = Path(os.path.expanduser(self.outside.get(variable) or "~"), rest)  # noqa: PTH111
-            below = str(Path(pattern).relative_to(top))
+            folder = Path(os.path.expanduser(self.outside.get(variable) or "~"), rest)
+            below = pattern.removeprefix(top).lstrip("/")
             for path in folder.glob(below) if "*" in below else [folder / below]:
-                target = self.mounts.resolve(path) if path.is_absolute() else None
+                target = self.mounts.resolve(path) if path.is_absolute() and os.path.exists(path) else None
                 if target and self.mounts.access_to(target) != Access.WRITE:
                     yield str(top / path.relative_to(folder)), path
 

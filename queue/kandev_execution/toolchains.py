@@ -82,15 +82,18 @@ def _installations_among(paths: tuple[Path, ...]) -> list[Path]:
     return [path for path in paths if _is_installed(path) and not overlaps(real(path), SYSTEM)]
 
 
-def in_home() -> Iterator[tuple[str, Path]]:
-    """Yield what the tools on PATH may look for below $HOME, each with its place there."""
-    paths = _managed()
-    for prefix in _installations_among(tuple(dict.fromkeys(folder.parent for folder in search_path()))):
-        # Part by part, so that the tool can write beside them.
-        paths += [Path(entry) for entry in _entries(prefix) if entry.name not in WRITTEN]
-    for path in paths:
-        home = next((home for home in (Path.home(), real(Path.home())) if path.is_relative_to(home)), None)
-        if home and (place := str(path.relative_to(home))).startswith(".") and os.path.exists(path):
+def in_home(mounts: Mounts) -> Iterator[tuple[str, Path]]:
+    """Yield what the tools on PATH may look for in the home's dot-folders, each with its place there."""
+    homes, prefixes = (Path.home(), real(Path.home())), dict.fromkeys(folder.parent for folder in search_path())
+    installations = _installations_among(tuple(prefixes))
+    for path in [*_managed(), *installations]:
+        place = next((str(path.relative_to(home)) for home in homes if path.is_relative_to(home)), "")
+        if not place.startswith(".") or not os.path.exists(path) or not mounts.shows(real(path)):
+            continue
+        if path in installations:
+            # Part by part, so that the tool can write beside them.
+            yield from ((f"{place}/{entry.name}", Path(entry)) for entry in _entries(path) if entry.name not in WRITTEN)
+        else:
             yield place, path
 
 
