@@ -27,7 +27,7 @@ class Writer(models.Model):
 
     @property
     def destination(self) -> str:
-        """Where the words go, as the button names it."""
+        """Return the host that transcripts are sent to, as the button names it."""
         return urlsplit(self.url).netloc
 
 

@@ -80,7 +80,7 @@ def reassign_sentences(track: Track, turns: Sequence[Turn[str]]) -> None:
 
 
 def _segments(track: Track) -> Iterator[Segment]:
-    """In order, and a few at a time, since their words take room."""
+    """Load the sentences in order, a few at a time, since their words take much memory."""
     pks = list(track.segments.order_by("start").values_list("pk", flat=True))
     for first in range(0, len(pks), BATCH):
         yield from Segment.objects.filter(pk__in=pks[first : first + BATCH]).order_by("start")
