@@ -16,7 +16,7 @@ from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.checkpoints.saving import NOBODY
 from kandev_workflow.isolation import failing_alone
-from kandev_workflow.models import Review
+from kandev_workflow.models import Merge, Review
 from kandev_workflow.worktrees.changes import Changes, changes_of, with_squashed
 from kandev_workflow.worktrees.git import Git
 from kandev_workflow.worktrees.names import display_name
@@ -43,7 +43,9 @@ def stock_of(changes: Changes) -> Stock:
     behind, conflicts = 0, []
     if base not in ("", changes.since) and changes.worktree and changes.snapshot and changes.snapshot.head:
         files = changes.snapshot
-        behind = int(changes.git.run("rev-list", "--count", base, f"^{files.head}", "--"))
+        # The task lacks nothing for not having the commits that merged its own work.
+        own = Merge.objects.filter(task=changes.worktree.task_id).values_list("commit", flat=True)
+        behind = len(set(changes.git.run("rev-list", base, f"^{files.head}", "--").split()) - set(own))
         if changes.every_file:
             work = files.git.having(**NOBODY).run(
                 "commit-tree", "--no-gpg-sign", "-p", files.head, "-m", "", files.tree

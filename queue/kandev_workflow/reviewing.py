@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
+from kandev.core.editing import check_version, version_of
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import fenced
 from kandev_queue.admission import admit
@@ -43,16 +44,26 @@ def drafts_of(task: Task, author: User) -> QuerySet[DraftComment]:
     return DraftComment.objects.filter(task=task, author=author).order_by("path", "line", "created_at")
 
 
-def save_draft(task: Task, author: User, draft_id: str, comment: Comment) -> DraftComment:
+def save_draft(task: Task, author: User, draft_id: str, comment: Comment, version: str | None) -> DraftComment:
     """The caller chooses the id, so saving again edits the comment and adds none."""
     with locked_queues(tasks=[task.pk]) as queues:
         task = active_task(queues, task.pk)
         if drafts_of(task, author).exclude(key=draft_id).count() >= MAX_DRAFTS:
             raise Invalid(_("A review has at most 200 comments. Send it, and start another."))
+        # A repeat after a lost answer finds its own text.
+        if stored := drafts_of(task, author).filter(key=draft_id).exclude(text=comment.text).first():
+            check_version(version_of(stored.text), version)
         draft, _new = DraftComment.objects.update_or_create(
             task=task, author=author, key=draft_id, defaults=vars(comment)
         )
     return draft
+
+
+def delete_draft(task: Task, author: User, draft_id: str, version: str | None) -> None:
+    with locked_queues(tasks=[task.pk]):
+        if stored := drafts_of(task, author).filter(key=draft_id).first():
+            check_version(version_of(stored.text), version)
+            stored.delete()
 
 
 def send_review(task: Task, author: User, draft_ids: list[str] | None = None, text: str = "") -> dict[str, Any]:

@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+from kandev.core.editing import version_of
 from kandev.workbench.overview import needing_attention
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message
 from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.cards import columns_of
+from kandev_workflow.checkpoints.restoring import restore_checkpoint
 from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import make_current
@@ -146,6 +148,41 @@ def test_the_card_follows_the_base_and_a_merged_task_shows_what_it_merged(board,
         assert ("Merged into main" in shown, ">mine<" in shown) == (True, True)
         archive_task(task.pk)
         sweep()
+
+
+def test_after_a_squash_changes_describes_the_merge_and_the_task_is_not_behind_itself(board, task, repository, client):
+    caches = "mkdir __pycache__ .cache; touch __pycache__/a.pyc .cache/CACHEDIR.TAG .env"
+    board.work(task, f"echo mine > app.py; printf '.env\\n.cache\\n__pycache__\\n' > .gitignore; {caches}")
+    board.work(task)
+    client.force_login(board.user)
+    route = f"/tasks/{task.pk}/changes/files"
+    assert client.get(route).context["ignored"] == [".env"]
+
+    merge_task(task, board.user, squash=True)
+    shown = client.get(route).text
+    assert ("2 files" in shown, "0 files" in shown, "behind" in shown) == (True, False, False)
+    board.current(task).add("more")
+    board.work(task, "echo more >> app.py")
+    assert on_card(board).behind == 0
+
+
+def test_each_undo_says_what_it_undid(board, task):
+    board.work(task, "echo mine > app.py")
+    board.work(task)
+    undo = restore_checkpoint(task, str(task.checkpoints.earliest("pk").pk))
+    restore_checkpoint(task, str(undo.checkpoint.pk))
+    assert [notice.text for notice in Message.objects.filter(kind="notice")] == [
+        "The files were put back as they were before turn 1, “Task”.",
+        "An undo was taken back, so the files are as they were before it.",
+    ]
+
+
+def test_a_comment_that_another_page_has_edited_is_not_replaced_or_removed(board, task, api):
+    client, route = api(board.user), f"/api/tasks/{task.pk}/review/a"
+    comment, stale = {"path": "app.py", "line": 1}, f"{route}?version={version_of('First')}"
+    client.put(route, comment | {"text": "First"})
+    assert [client.put(stale, comment | {"text": "Second"}).status_code for _ in range(2)] == [200, 200]
+    assert (client.put(stale, comment | {"text": "Mine"}).status_code, client.delete(stale).status_code) == (409, 409)
 
 
 def test_comments_wait_for_their_author_and_go_once_as_one_prompt(board, repository, api, member, stranger):

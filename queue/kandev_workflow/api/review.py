@@ -15,7 +15,7 @@ from kandev_queue.prompts import Sender
 from kandev_workflow.access import task_for
 from kandev_workflow.checkpoints.records import chosen_changes
 from kandev_workflow.readiness import brought_up_to_date, review_of
-from kandev_workflow.reviewing import MAX_DRAFTS, Comment, add_comment, drafts_of, save_draft, send_review
+from kandev_workflow.reviewing import MAX_DRAFTS, Comment, add_comment, delete_draft, drafts_of, save_draft, send_review
 from kandev_workflow.shipping.remotes import behind_remote
 from kandev_workflow.worktrees.changes import MAX_LINES, merges_of, worktree_of
 from kandev_workflow.worktrees.merging import merge_task
@@ -153,16 +153,21 @@ class ReviewView(APIView):
         return Response(send_review(task, signed_in(request), fields.get("comment_ids"), fields["text"]), 201)
 
 
+def _version(request: Request) -> str | None:
+    """The page sends that of the text which it showed."""
+    return request.query_params.get("version")
+
+
 class DraftView(APIView):
     @extend_schema(request=LineComment, responses=Draft)
     def put(self, request: Request, task_id: str, comment_id: str) -> Response:
         """Add a comment to your review, under an id of your choice, or replace it."""
         task, comment = task_for(request, task_id), Comment(**validated(LineComment, request.data))
-        return Response(Draft(save_draft(task, signed_in(request), comment_id, comment)).data)
+        return Response(Draft(save_draft(task, signed_in(request), comment_id, comment, _version(request))).data)
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, task_id: str, comment_id: str) -> Response:
-        drafts_of(task_for(request, task_id), signed_in(request)).filter(key=comment_id).delete()
+        delete_draft(task_for(request, task_id), signed_in(request), comment_id, _version(request))
         return Response(status=204)
 
 

@@ -57,7 +57,7 @@ def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
         branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
-        notice = [_("The files were put back as they were at an earlier point.")]
+        notice = [_notice_of_undo(checkpoint)]
         if not branch_restored:
             notice.append(_("The branch stays where it is, since its commits were pushed or merged."))
         if untouched := sorted(job.after.parts.keys() ^ target.parts.keys()):
@@ -105,11 +105,28 @@ def _plans_for(worktree: Worktree, files: Snapshot, target: Saved) -> Plans:
     return {prefix: plan_for(worktree, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
 
 
+def _prompt_of(checkpoint: Checkpoint) -> str:
+    prompts = Message.objects.filter(session=checkpoint.session_id, turn_generation=checkpoint.turn_generation)
+    return prompts.filter(kind=Message.Kind.PROMPT).values_list("text", flat=True).first() or ""
+
+
+def _notice_of_undo(checkpoint: Checkpoint) -> str:
+    if checkpoint.kind == Kind.RESTORE:
+        return _("An undo was taken back, so the files are as they were before it.")
+    if checkpoint.kind == Kind.DISCARD:
+        return _("A discard was taken back, so the files are as they were before it.")
+    if checkpoint.kind == Kind.UPDATE:
+        return _("An update from the base was taken back, so the files are as they were before it.")
+    if words := " ".join(_prompt_of(checkpoint)[:400].split()):
+        turn = {"number": checkpoint.turn_generation, "prompt": Truncator(words).chars(80)}
+        return _("The files were put back as they were before turn %(number)s, “%(prompt)s”.") % turn
+    return _("The files were put back as they were at an earlier point.")
+
+
 def _what_was_undone(checkpoint: Checkpoint) -> str:
     if checkpoint.kind != Kind.TURN:
         return f"The user took back an earlier {'undo' if checkpoint.kind == Kind.RESTORE else checkpoint.kind}."
-    prompts = Message.objects.filter(session=checkpoint.session_id, turn_generation=checkpoint.turn_generation)
-    text = prompts.filter(kind=Message.Kind.PROMPT).values_list("text", flat=True).first()
+    text = _prompt_of(checkpoint)
     which = f"the prompt “{Truncator(text).chars(200)}”" if text else "an earlier prompt"
     return f"The user undid the work on {which} and all work since. The files are as they were before it."
 

@@ -5,11 +5,13 @@ import hashlib
 from django import template
 from django.utils.http import urlencode
 
+from kandev.core.editing import version_of
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
 from kandev_workflow.models import PullRequest, Review
 
 register = template.Library()
+register.filter("version", version_of)
 
 
 @register.filter

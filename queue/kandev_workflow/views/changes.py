@@ -21,6 +21,7 @@ from kandev_workflow.reviewing import ask_to_resolve, drafts_of
 from kandev_workflow.shipping.remotes import remote_of
 from kandev_workflow.worktrees.changes import MAX_LINES, Changes, FileChange, NoWorktree, merges_of
 from kandev_workflow.worktrees.folders import prepare_folder, require_not_early
+from kandev_workflow.worktrees.ignored_files import ignored_work
 from kandev_workflow.worktrees.merge_checks import obstacle
 from kandev_workflow.worktrees.patches import Hunk, highlighted, with_changed_words
 
@@ -55,7 +56,9 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
     has_nothing_new = not context.get("files") and isinstance(context.get("refusal"), NoWorktree | None)
     if merges and not past and has_nothing_new:
         try:
-            context |= _past_diff(task, {"merge": merges[-1].pk}) | {"refusal": None, "is_latest": True}
+            # The review is that of what is left, which is nothing, and not of this diff.
+            shown = {"refusal": None, "review": None, "ignored": None, "is_latest": True}
+            context |= _past_diff(task, {"merge": merges[-1].pk}) | shown
         except Conflict as refusal:
             context["refusal"] = refusal
     context["merge"] = next((each for each in merges if each.pk == context.get("chosen", {}).get("merge")), None)
@@ -82,6 +85,8 @@ def _present_diff(task: Task) -> dict[str, Any]:
     review = review_of(task)
     with chosen_changes(task) as changes:
         context: dict[str, Any] = {"changes": changes, "files": list(_with_first_patches(changes))}
+        if changes.worktree and changes.snapshot:
+            context["ignored"] = ignored_work(changes.worktree, changes.snapshot)
         if changes.worktree and changes.snapshot and changes.files:
             context["obstacle"] = obstacle(changes.worktree, changes.snapshot, changes.since)
         if changes.worktree and not context.get("obstacle") and not task.archived_at:

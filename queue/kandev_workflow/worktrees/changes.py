@@ -131,11 +131,6 @@ class Changes:
         return self.snapshot.state if self.snapshot else ""
 
     @property
-    def ignored(self) -> list[str]:
-        """What is in the task's own folder and will not be merged."""
-        return self.snapshot.every_ignored() if self.snapshot and self.worktree else []
-
-    @property
     def files(self) -> list[FileChange]:
         return self.every_file[:MAX_FILES]
 

@@ -29,6 +29,15 @@ def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
     return [name for name in names if not _is_from_setup(worktree, name) and not _has_twin(worktree, name)]
 
 
+def ignored_work(worktree: Worktree, files: Snapshot) -> list[str]:
+    """List what git ignores and somebody may have meant to merge: no cache, and nothing that the set-up made."""
+    names = (prefix + name for prefix, part in files.walk() for name in part.ignored)
+    # Tools mark a cache's folder with this file.
+    uncached = (name for name in names if not stat_or_none(worktree.path, f"{name.rstrip('/')}/CACHEDIR.TAG"))
+    shown = (display_name(name) for name in uncached if any(files_under(worktree, name)))
+    return [name for name in shown if name not in worktree.setup_files]
+
+
 def list_before_setup(folder: Path) -> list[str] | None:
     """Give None if git cannot tell."""
     with suppress(GitFailed, Worktree.DoesNotExist):

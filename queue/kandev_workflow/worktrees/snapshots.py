@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 
 from kandev_workflow.worktrees.git import Git
-from kandev_workflow.worktrees.names import display_name
 
 # An untracked file above this, such as a data set, is known by its size and time alone.
 LARGE_BYTES = 32 * 2**20
@@ -79,10 +78,6 @@ class Snapshot:
         _update(self.git, names, "--add", "--stdin")
         vars(self).pop("tree", None)
         self.ignored = sorted({*self.ignored} - {*names})
-
-    def every_ignored(self) -> list[str]:
-        """A folder that is ignored whole is named once."""
-        return [display_name(prefix + name) for prefix, files in self.walk() for name in files.ignored]
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, "Snapshot"]]:
         """This and each repository inside it, with what goes before the names of its files."""

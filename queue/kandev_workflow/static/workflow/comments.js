@@ -20,7 +20,7 @@ let [draftId, queueId] = ["", ""];
 
 /** @type {Map<string, string>} What was typed and left with Escape, by line or by draft. */
 const unsent = new Map();
-let unsentKey = "";
+let [unsentKey, ifUnchanged] = ["", ""];
 
 const dialog = dialogFor("#comment", async (button) => {
   const comment = { ...place, text: box.value };
@@ -29,8 +29,7 @@ const dialog = dialogFor("#comment", async (button) => {
     await request("POST", `/api/tasks/${task}/comments`, { ...comment, client_queue_id: queueId });
     announce(gettext("Comment queued"));
   } else {
-    await request("PUT", `${route}/${draftId}`, comment);
-    reload();
+    await request("PUT", `${route}/${draftId}${ifUnchanged}`, comment).finally(reload);
   }
 });
 box.addEventListener("input", () => (queueId = ""));
@@ -42,6 +41,7 @@ dialog.addEventListener("cancel", () => unsent.set(unsentKey, box.value));
  */
 function open(at, draft) {
   [place, draftId, queueId] = [at, draft?.dataset.draftId ?? newId(), ""];
+  ifUnchanged = draft ? `?version=${draft.dataset.version}` : "";
   unsentKey = draft ? draftId : JSON.stringify(at);
   box.value = unsent.get(unsentKey) ?? (draft && find("p", draft).textContent) ?? "";
   unsent.delete(unsentKey);
@@ -72,7 +72,7 @@ on(review, "click", "[data-removes-draft]", async (button) => {
   const draft = draftOf(button);
   const [address, comment] = [`${route}/${draft.dataset.draftId}`, { ...placeOfDraft(draft), text: find("p", draft).textContent }];
   const action = { label: gettext("Undo"), run: () => request("PUT", address, comment).then(reload, announceError) };
-  await request("DELETE", address).then(() => announce(gettext("Comment removed"), { action }), announceError);
+  await request("DELETE", `${address}?version=${draft.dataset.version}`).then(() => announce(gettext("Comment removed"), { action }), announceError);
   reload();
 });
 
