@@ -104,7 +104,7 @@ class ApprovePlanView(PrivateView):
 def _perform(request: Request, session_id: str, action: str) -> dict[str, Any]:
     """Run one of the socket's actions, with the body as its payload."""
     identity = claimed_identity(request, session_id, request.data)
-    return perform(signed_in(request), action, {**request.data, **asdict(identity)})
+    return perform(signed_in(request), action, dict(request.data) | asdict(identity))
 
 
 class QueueSettingsChange(payloads.Payload):

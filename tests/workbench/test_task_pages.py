@@ -167,7 +167,7 @@ def test_a_task_opens_on_its_agent_while_a_step_runs_its_script(client, desk):
     page, shell = f"/tasks/{line.identity.task_id}", Session.objects.get(is_current=True, agent=SHELL)
     answer = client.get(page)
     assert answer.context["session"].pk == line.identity.session_id
-    assert f'id="open-current" href="{page}?session={shell.pk}"' in answer.text
+    assert f'href="{page}?session={shell.pk}">Watch it' in answer.text
     assert client.get(page, {"session": shell.pk}).context["session"] == shell
 
 
