@@ -56,22 +56,28 @@ SECRET_KEY = setting("KANDEV_SECRET_KEY", environment.long_key, "at least 32 cha
     HOME / "secret.key"
 )
 ROOT_URLCONF = "kandev.urls"
+ASGI_APPLICATION = "kandev.asgi.application"
 APPEND_SLASH = False
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
     "kandev.core",
     "kandev.server",
+    "kandev.cli",
     "kandev.workbench",
     "kandev.joins",
     "kandev.accounts",
     "kandev_execution",
+    "kandev_git",
     "kandev_tasks",
     "kandev_sessions",
     "kandev_recordings",
     "kandev_minutes",
     "kandev_queue",
+    "kandev_worktrees",
     "kandev_workflow",
+    "kandev_forges",
+    "kandev_tools",
     "kandev_runner",
     "kandev_programs",
     "kandev_schedules",
@@ -124,7 +130,7 @@ TEMPLATES = [
     }
 ]
 
-FORM_RENDERER = "kandev.workbench.rendering.FormRenderer"
+FORM_RENDERER = "kandev.workbench.form_renderer.FormRenderer"
 
 TIME_ZONE = "UTC"
 LANGUAGE_CODE = "en"

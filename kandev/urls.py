@@ -19,6 +19,8 @@ urlpatterns = [
     path("", include("kandev.workbench.urls")),
     path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),
+    path("", include("kandev_worktrees.urls")),
+    path("", include("kandev_forges.urls")),
     path("", include("kandev_runner.urls")),
     path("", include("kandev_programs.urls")),
     path("", include("kandev_queue.urls")),

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from kandev.core.editing import EditForm
+from kandev.core.stale_edits import EditForm
 
 if TYPE_CHECKING:
     StockAdmin = admin.ModelAdmin[Any]

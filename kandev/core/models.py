@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 
 
@@ -17,3 +19,14 @@ class Install(models.Model):
     mark = models.CharField(max_length=200, blank=True)
     # It is a restored copy, and no admin has resumed it yet.
     is_suspended = models.BooleanField(default=False)
+
+
+class Written(models.Model):
+    class Meta:
+        abstract = True
+
+    def write(self, **fields: Any) -> None:
+        """Only these fields: the task may have been deleted while git ran."""
+        type(self)._default_manager.filter(pk=self.pk).update(**fields)
+        for name, value in fields.items():
+            setattr(self, name, value)

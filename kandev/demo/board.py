@@ -10,13 +10,14 @@ from kandev.demo import shop
 from kandev_queue.admission import admit
 from kandev_queue.policy import set_auto_merge
 from kandev_queue.prompts import Prompt, Sender
+from kandev_runner.profiles import save_profile
 from kandev_schedules.schedules import save_schedule
-from kandev_tasks.models import SHELL, AgentProfile
-from kandev_tasks.profiles import save_profile
-from kandev_tasks.workspaces import create_workspace
-from kandev_workflow.starting import begin_session
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
 from kandev_workflow.steps import apply_template, save_step
+from kandev_workflow.task_start import begin_session
 from kandev_workflow.tasks import create_task
+from kandev_workflow.workspaces import create_workspace
 
 
 def add_board(user: User, folder: Path) -> None:

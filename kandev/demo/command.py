@@ -28,8 +28,8 @@ def main(arguments: list[str]) -> None:
 
 def _serve(folder: Path, port: int) -> None:
     from kandev.accounts.people import create_account
+    from kandev.core.schema import migrate
     from kandev.demo.samples import add_samples
-    from kandev.server.schema import migrate
 
     migrate()
     # Any account has a shell, so even this one's password cannot be guessable.

@@ -11,8 +11,8 @@ from kandev.demo.services import SampleServices
 from kandev_minutes.jobs import enqueue_minutes
 from kandev_minutes.models import Writer
 from kandev_notifications.targets import add_url
-from kandev_recordings.intake.importing import Details, import_file
-from kandev_routing.classifying import classify
+from kandev_recordings.intake.imports import Details, import_file
+from kandev_routing.classification import classify
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Library, Rule, Server

@@ -7,9 +7,9 @@ from django.utils.text import Truncator
 
 from kandev.core.text import MAX_LONG_TEXT
 from kandev.joins.excerpts import excerpt_of
-from kandev_minutes.editing import item_of
+from kandev_minutes.display import with_model_warning
+from kandev_minutes.edits import item_of
 from kandev_minutes.models import Item
-from kandev_minutes.reading import with_model_warning
 from kandev_sessions.access import holding
 from kandev_sessions.models import Session
 from kandev_sessions.passages import passages

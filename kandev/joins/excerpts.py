@@ -11,18 +11,18 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
-from kandev.core.repeats import made_once
+from kandev.core.idempotency import made_once
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
-from kandev_recordings.showing.quoting import provenance
+from kandev_recordings.display.provenance import provenance
 from kandev_sessions.exports import clock
 from kandev_sessions.models import Session
 from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import transcript_of
 from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.sessions import start_session
-from kandev_workflow.starting import Extras, begin_task
+from kandev_workflow.task_start import Extras, begin_task
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import AgentProfile, Workspace
-from kandev_workflow.starting import Extras, usual_agent
-from kandev_workflow.worktrees.folders import is_repository, require_branch
+from kandev_workflow.task_start import Extras, usual_agent
+from kandev_worktrees.folders import is_repository, require_branch
 
 LISTED_TASKS = 50
 

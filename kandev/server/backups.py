@@ -24,17 +24,17 @@ from kandev.core.api import iso
 from kandev.core.encrypted import any_unreadable
 from kandev.core.errors import Refusal
 from kandev.core.files import sync_to_disk
+from kandev.core.schema import migrate
 from kandev.server.home import own_data_folder
 from kandev.server.passphrases import SALT_BYTES, SHORTEST, Encrypting, ask_passphrase, decrypt
-from kandev.server.schema import migrate
 from kandev.server.takeover import take_over
 from kandev_recordings.models import Audio
 from kandev_recordings.storage.blobs import open_blob
 from kandev_recordings.storage.encryption import Damaged
-from kandev_workflow import saved_work
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.folders import git_in
-from kandev_workflow.worktrees.git import writing_to
+from kandev_worktrees import bundles
+from kandev_worktrees.folders import git_in
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.repository_lock import writing_to
 
 FORMAT = 1
 # A manifest, and a whole archive of format 1 as one encrypted member.
@@ -59,7 +59,7 @@ def back_up(target: Path, *, passphrase: str | None = None) -> None:
             try:
                 draft.touch(mode=0o600)
                 _take_snapshot(snapshot)
-                missed = _save_work(snapshot / saved_work.FOLDER)
+                missed = _save_work(snapshot / bundles.FOLDER)
                 _write_archive(snapshot, draft, passphrase)
                 draft.replace(target)
             finally:
@@ -97,14 +97,14 @@ def _save_work(folder: Path) -> list[str]:
     folder.mkdir()
     missed = []
     for worktree in Worktree.objects.filter(task__isnull=False).exclude(path=""):
-        target = folder / saved_work.bundle_name(worktree)
+        target = folder / bundles.bundle_name(worktree)
         try:
-            if waiting := saved_work.restored_bundle(worktree):
+            if waiting := bundles.restored_bundle(worktree):
                 for saved in waiting.parent.glob(f"{waiting.stem}.*"):
                     shutil.copyfile(saved, folder / saved.name)
             elif worktree.was_created:
                 with writing_to(worktree.repository) as repository:
-                    saved_work.save_work(repository, git_in(worktree), worktree, target)
+                    bundles.save_work(repository, git_in(worktree), worktree, target)
         except Refusal as error:
             missed.append(f"{worktree.path}: {error}")
     return missed
@@ -164,7 +164,7 @@ def _write_members(snapshot: Path, target: IO[bytes]) -> None:
             archive.writestr(name, getattr(settings, setting))
         archive.write(snapshot / DATABASE, DATABASE, zipfile.ZIP_DEFLATED, compresslevel=1)
         # Left as they are: most of their bytes are encrypted audio, or packed by git.
-        for file in [*(snapshot / FILES).rglob("*"), *(snapshot / saved_work.FOLDER).glob("*")]:
+        for file in [*(snapshot / FILES).rglob("*"), *(snapshot / bundles.FOLDER).glob("*")]:
             archive.write(file, file.relative_to(snapshot))
 
 
@@ -196,9 +196,9 @@ def restore(source: Path, *, passphrase: str | None = None) -> int:
             files.mkdir(exist_ok=True)
             for folder in (unpacked / FILES).glob("*"):
                 shutil.move(folder, files)
-            for bundle in (unpacked / saved_work.FOLDER).glob("*"):
-                (home / saved_work.FOLDER).mkdir(exist_ok=True)
-                bundle.replace(home / saved_work.FOLDER / bundle.name)
+            for bundle in (unpacked / bundles.FOLDER).glob("*"):
+                (home / bundles.FOLDER).mkdir(exist_ok=True)
+                bundle.replace(home / bundles.FOLDER / bundle.name)
             for name in KEYS:
                 (unpacked / name).replace(home / name)
             os.sync()

@@ -10,9 +10,9 @@ from django.core.files.storage import default_storage
 from django.core.management import CommandError
 from django.db import connection
 
+from kandev.core.schema import migrate
 from kandev.server.copies import take_over_if_copied
-from kandev.server.running import Loop, run_loops, until_signalled
-from kandev.server.schema import migrate
+from kandev.server.lifecycle import Loop, run_loops, until_signalled
 
 # Keys that each machine generated for itself would differ.
 SHARED_SETTINGS = ["KANDEV_DATABASE_URL", "KANDEV_REDIS_URL", "KANDEV_SECRET_KEY", "KANDEV_AUDIO_KEY"]

@@ -10,8 +10,8 @@ from django.db import DatabaseError, connection
 from kandev.core.database import impatiently, in_thread
 from kandev.core.files import sync_to_disk
 from kandev.core.models import Install
+from kandev.core.schema import one_at_a_time
 from kandev.core.text import new_id
-from kandev.server.schema import one_at_a_time
 from kandev.server.takeover import SUSPENDED, is_suspended, take_over
 
 # In the data folder, beside an SQLite database.

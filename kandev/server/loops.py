@@ -4,18 +4,18 @@ from functools import wraps
 
 from kandev.core.database import ahead_of_writes
 from kandev.core.wakeups import listening
-from kandev.server.running import Loop
+from kandev.server.lifecycle import Loop
 from kandev.server.takeover import RESUMED_TOPIC, is_suspended
-from kandev_minutes.writing import keep_writing
-from kandev_notifications.sending import keep_sending
+from kandev_forges.pull_requests import keep_following
+from kandev_minutes.writer import keep_writing
+from kandev_notifications.sender import keep_sending
 from kandev_recordings.retention import sweep_hourly
 from kandev_recordings.transcription.supervisor import supervise
 from kandev_routing.automation import run_rules
-from kandev_schedules import running as schedules
+from kandev_schedules import scheduler as schedules
 from kandev_workflow.clock import keep_time
-from kandev_workflow.order.keeping import keep_order
-from kandev_workflow.shipping.pull_requests import keep_following
-from kandev_workflow.sweeping import keep_sweeping
+from kandev_workflow.order_loop import keep_order
+from kandev_workflow.sweep import keep_sweeping
 
 POLL_SECONDS = 5
 

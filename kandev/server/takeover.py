@@ -21,10 +21,10 @@ from kandev_runner.models import Lease
 from kandev_schedules.models import Schedule
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
-from kandev_workflow.finishing import abandon_turn
-from kandev_workflow.models import Checkpoint, Merge, Worktree
 from kandev_workflow.transitions import drop_moves
-from kandev_workflow.worktrees.relocation import adopt_copied_folder
+from kandev_workflow.turn_end import abandon_turn
+from kandev_worktrees.models import Checkpoint, Merge, Worktree
+from kandev_worktrees.relocation import adopt_copied_folder
 
 RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
 SUSPENDED = (

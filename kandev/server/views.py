@@ -14,9 +14,9 @@ from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import admins_only
 from kandev.core.errors import InternalError, NotFound, Refusal
+from kandev.core.outage_pages import outage_response
 from kandev.core.outages import disk_is_full, outage_behind, reported
 from kandev.server.takeover import resume
-from kandev.workbench.middleware import outage_response
 
 
 @login_not_required

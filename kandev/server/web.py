@@ -14,14 +14,15 @@ with hiding("OpenSSL", "click", "cbor2"):
     # This installs the asyncio reactor, so it comes before Twisted.
     import daphne.server
 
+from channels.routing import get_default_application
 from daphne.http_protocol import HTTPFactory
 from django.conf import settings
 from django.core.management import CommandError
 from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
+from kandev.server.lifecycle import Job, until_signalled
 from kandev.server.memory import Collector, return_large_blocks
-from kandev.server.running import Job, until_signalled
 from kandev_execution.processes import end_orphans
 
 reactor: Any = _reactor
@@ -54,8 +55,7 @@ class Server(daphne.server.Server):
     """Serves until a signal, then lets requests finish and the background work clean up."""
 
     def __init__(self, listener: socket.socket, background: Job) -> None:
-        from kandev.asgi import application
-
+        application = get_default_application()
         # Now, or the first request would wait for the views to load.
         import_module(settings.ROOT_URLCONF)
         self.listener, self.background = listener, background

@@ -12,18 +12,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import trans_real
 
 from kandev.core.errors import Forbidden, NotFound, Refusal
+from kandev.core.outage_pages import from_script, outage_response
 from kandev.core.outages import Outage, reported
-
-
-def from_script(request: HttpRequest) -> bool:
-    return "HX-Request" in request.headers or "X-Requested-With" in request.headers
-
-
-def outage_response(request: HttpRequest, outage: Outage) -> HttpResponse:
-    if from_script(request) or request.path.startswith("/api/"):
-        return JsonResponse({"error": str(outage.message), "code": outage.code}, status=outage.status)
-    # Not a redirect: from here the browser's Back still has what was typed.
-    return render(request, "outage.html", {"outage": outage}, status=outage.status)
 
 
 class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):

@@ -13,7 +13,7 @@ from kandev.core.attention import Need
 from kandev.core.stored_text import translated
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.status import with_prompt_counts
-from kandev_recordings.showing import attention as recordings
+from kandev_recordings.display import attention as recordings
 from kandev_routing import attention as routing
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task

@@ -8,6 +8,8 @@ from kandev.workbench.views import (
     access,
     account,
     agents,
+    board,
+    changes,
     composer,
     conversation,
     first_run,
@@ -18,13 +20,22 @@ from kandev.workbench.views import (
     usage,
     workspaces,
 )
-from kandev_workflow.views import starting
+from kandev_workflow.views import task_start
 
 task = [
+    path("history", board.history, name="task-history"),
+    path("changes", changes.page, name="task-changes"),
+    path("changes/panel", changes.panel, name="task-changes-panel"),
+    path("changes/step", changes.step, name="task-step"),
+    path("changes/files", changes.files, name="task-changes-files"),
+    path("changes/file", changes.patch),
+    path("changes/image", changes.image, name="task-changes-image"),
+    path("changes/resolve", changes.resolve),
+    path("changes/restore", changes.restore),
     path("header", tasks.header, name="task-header"),
     path("list", tasks.task_list, name="task-list"),
     path("edit", tasks.edit, name="task-edit"),
-    path("new-session", starting.start_session, name="task-start-session"),
+    path("new-session", task_start.start_session, name="task-start-session"),
     path("hand-over", tasks.hand_over, name="task-hand-over"),
     path("make-current", tasks.make_current, name="task-make-current"),
     path("stop/<id:session_id>/<id:incarnation>/<int:generation>", tasks.stop, name="task-stop"),
@@ -65,6 +76,10 @@ settings = [
 ]
 
 urlpatterns = [
+    path("board", board.last_board),
+    path("workspaces/<id:workspace_id>", board.page, name="board"),
+    path("workspaces/<id:workspace_id>/columns", board.columns, name="board-columns"),
+    path("workspaces/<id:workspace_id>/archived", board.archived, name="archived-tasks"),
     path("", home.page, name="home"),
     path("home/lists", home.lists, name="home-lists"),
     path("catalog.js", login_not_required(JavaScriptCatalog.as_view()), name="script-catalog"),
@@ -75,7 +90,7 @@ urlpatterns = [
     path("setup/folder", first_run.folder, name="first-folder"),
     path("setup/agent/<id:workspace_id>", first_run.agent, name="first-agent"),
     path("setup/<id:secret>", first_run.account),
-    path("tasks/new", starting.new, name="task-new"),
+    path("tasks/new", task_start.new, name="task-new"),
     path("tasks/<id:task_id>", tasks.page, name="task"),
     path("tasks/<id:task_id>/", include(task)),
     path("conversations/<id:session_id>/<id:incarnation>/", include(messages)),

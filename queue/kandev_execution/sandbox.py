@@ -18,10 +18,10 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_execution import logins, processes, toolchains
+from kandev_execution.gaps import Missing, find_missing
 from kandev_execution.git_folders import git_folders_in
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KnownAgent, known_agent
-from kandev_execution.missing import Missing, find_missing
 from kandev_execution.mounts import Access, Mounts
 from kandev_execution.npx import installed_command
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes

@@ -16,7 +16,7 @@ from kandev.core.events import Event
 from kandev.core.resources import Resource
 from kandev_notifications import targets
 from kandev_notifications.models import MAX_URL, Target
-from kandev_notifications.sending import send_test
+from kandev_notifications.sender import send_test
 
 
 class NotificationTargetSerializer(serializers.Serializer[Target]):

@@ -4,10 +4,10 @@ from django import forms
 from django.contrib.auth import get_user_model
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.secret_inputs import SecretInput
+from kandev.core.stale_edits import EditForm
+from kandev_notifications.message_text import LABELS
 from kandev_notifications.models import MAX_URL, Target
-from kandev_notifications.wording import LABELS
 
 
 class TargetForm(EditForm, forms.Form):

@@ -16,9 +16,9 @@ from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_notifications import subjects
 from kandev_notifications.failures import Undelivered
-from kandev_notifications.looks import tasks_in_view
+from kandev_notifications.message_text import Message, News, compose
 from kandev_notifications.models import Notice, Problem, Target
-from kandev_notifications.wording import Message, News, compose
+from kandev_notifications.presence import tasks_in_view
 from kandev_tasks.models import Task
 
 TOPIC = "notices"

@@ -8,8 +8,8 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev_notifications.failures import DEADLINE_SECONDS, Undelivered
+from kandev_notifications.message_text import Message
 from kandev_notifications.models import Problem
-from kandev_notifications.wording import Message
 
 if TYPE_CHECKING:
     from apprise import NotifyBase

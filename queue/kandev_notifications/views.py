@@ -23,12 +23,12 @@ from kandev.core.accounts import admins_only, signed_in
 from kandev.core.api import Flag, Text, Whole, validated
 from kandev.core.errors import Refusal
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.core.zones import find_zone
-from kandev_notifications import away, looks, push, targets
+from kandev_notifications import away_summary, presence, push, targets
 from kandev_notifications.forms import TargetForm
+from kandev_notifications.message_text import LABELS
 from kandev_notifications.models import MAX_URL, Target
-from kandev_notifications.wording import LABELS
 
 
 def _target(request: HttpRequest, target_id: str) -> Target:
@@ -84,7 +84,7 @@ def mark_read(request: HttpRequest) -> HttpResponse:
     form = ReadForm(request.POST)
     if not form.is_valid():
         raise Refusal
-    away.mark_read(signed_in(request), form.cleaned_data["until"])
+    away_summary.mark_read(signed_in(request), form.cleaned_data["until"])
     # Home's live part then fetches itself again.
     return trigger_client_event(HttpResponse(status=204), "workspace-changed")
 
@@ -128,11 +128,11 @@ class LookView(APIView):
     def post(self, request: Request) -> Response:
         glance = validated(Glance, request.data)
         user = signed_in(request)
-        looks.mark_seen(user, glance["task_id"], timezone.now() - timedelta(milliseconds=glance["idle_ms"]))
+        presence.mark_seen(user, glance["task_id"], timezone.now() - timedelta(milliseconds=glance["idle_ms"]))
         if glance["is_looking"]:
-            looks.look(user, glance["tab"], glance["task_id"])
+            presence.look(user, glance["tab"], glance["task_id"])
         else:
-            looks.look_away(user, glance["tab"])
+            presence.look_away(user, glance["tab"])
         return Response(status=204)
 
 

@@ -7,7 +7,7 @@ from rest_framework.views import APIView
 from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Flag, Items, Text
 from kandev_queue.payloads import Payload
-from kandev_workflow.access import task_for
+from kandev_tasks.access import task_for
 
 
 class RunSerializer(Payload):

@@ -10,8 +10,8 @@ from kandev.core.errors import Conflict
 from kandev_queue.errors import TaskArchived
 from kandev_queue.models import Turn
 from kandev_tasks.models import Task, Workspace
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.folders import require_not_early
+from kandev_worktrees.folders import require_not_early
+from kandev_worktrees.models import Worktree
 
 MESSAGES = {
     "stopped": "",

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
-from kandev_workflow.worktrees import releasing
+from kandev_worktrees import cleanup
 
 if TYPE_CHECKING:
     from kandev_programs.programs import Program
@@ -95,10 +95,10 @@ def host() -> Host:
 async def keep_hosting() -> None:
     global _host
     _host = own = Host()
-    releasing.before_removal.append(own.vacate)
+    cleanup.before_removal.append(own.vacate)
     try:
         await asyncio.Event().wait()
     finally:
         own.is_closing = True
-        releasing.before_removal.remove(own.vacate)
+        cleanup.before_removal.remove(own.vacate)
         await own.end_where(lambda program: True, "shutdown")

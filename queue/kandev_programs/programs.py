@@ -25,7 +25,7 @@ from kandev_programs.watchdog import watched
 from kandev_queue.events import roster_topic
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
-from kandev_workflow.worktrees.folders import Folder, prepare_folder
+from kandev_worktrees.folders import Folder, prepare_folder
 
 logger = logging.getLogger(__name__)
 

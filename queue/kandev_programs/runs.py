@@ -17,8 +17,8 @@ from kandev_programs.host import host
 from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
-from kandev_workflow.worktrees.folders import Folder, mark_set_up
-from kandev_workflow.worktrees.setting_up import SETUP_SECONDS, bash, hidden_path_advice, turn_to_set_up
+from kandev_worktrees.folders import Folder, mark_set_up
+from kandev_worktrees.setup import SETUP_SECONDS, bash, hidden_path_advice, turn_to_set_up
 
 # It writes to a terminal, or most programs would hold their output back. But nobody is at that terminal.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}

@@ -19,7 +19,7 @@ from kandev.core.database import ahead_of_writes
 from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
-from kandev_workflow.worktrees.folders import Folder
+from kandev_worktrees.folders import Folder
 
 LOGIN = Path(__file__).with_name("login.py")
 IDLE_SECONDS = 24 * 3600

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 from kandev.core.accounts import signed_in
 from kandev.core.errors import NotFound
 from kandev_programs.host import host
-from kandev_workflow.access import task_for
+from kandev_tasks.access import task_for
 
 # The types of django-csp allow a view no arguments.
 Policy = Callable[..., Callable[..., Any]]

@@ -11,11 +11,22 @@ from kandev.core.accounts import User
 from kandev.core.api import as_invalid, iso
 from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import reported
-from kandev_queue import admission, controls, editing, payloads, plans, policy, reads, status, stopping, transfer
+from kandev_queue import (
+    admission,
+    controls,
+    entry_edits,
+    payloads,
+    plans,
+    policy,
+    reads,
+    status,
+    transfer,
+    unrecorded_stops,
+)
 from kandev_queue.prompts import Prompt, Sender
-from kandev_queue.sharing import current_status
 from kandev_queue.shown import ANYTHING, Shown
 from kandev_queue.status import Json
+from kandev_queue.status_cache import current_status
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 
@@ -117,38 +128,38 @@ def resend(user: User, identity: SessionIdentity, message_id: int, shown: Shown 
 @action("message.queue.update", payloads.Update)
 def update(user: User, identity: SessionIdentity, entry_id: str, **changes: Any) -> Json:
     attachment_ids = _ids(changes.pop("attachments")) if "attachments" in changes else None
-    editing.update(identity, Sender.person(user), entry_id, attachment_ids, **changes)
+    entry_edits.update(identity, Sender.person(user), entry_id, attachment_ids, **changes)
     return {"entry_id": entry_id}
 
 
 @action("message.queue.remove", payloads.OneEntry)
 def remove(user: User, identity: SessionIdentity, entry_id: str, shown: Shown = ANYTHING) -> Json:
-    return {"entry_id": entry_id} | _lifted(editing.remove(identity, entry_id, shown))
+    return {"entry_id": entry_id} | _lifted(entry_edits.remove(identity, entry_id, shown))
 
 
 @action("message.queue.cancel", payloads.Clear)
 def cancel(user: User, identity: SessionIdentity, entry_ids: list[str] | None = None, shown: Shown = ANYTHING) -> Json:
-    removal = editing.discard(identity, entry_ids, shown)
+    removal = entry_edits.discard(identity, entry_ids, shown)
     return {"removed": len(removal.entry_ids), "entry_ids": removal.entry_ids} | _lifted(removal)
 
 
-def _lifted(removal: editing.Removal) -> Json:
+def _lifted(removal: entry_edits.Removal) -> Json:
     return {"lifted_pause": removal.lifted_pause} if removal.lifted_pause else {}
 
 
 @action("message.queue.restore", payloads.Restore)
 def restore(user: User, identity: SessionIdentity, entry_ids: list[str], paused_reason: str = "") -> Json:
-    return {"restored": editing.restore(identity, entry_ids, paused_reason)}
+    return {"restored": entry_edits.restore(identity, entry_ids, paused_reason)}
 
 
 @action("message.queue.merge", payloads.OneEntry)
 def merge(user: User, identity: SessionIdentity, entry_id: str, shown: Shown = ANYTHING) -> Json:
-    return {"entry_id": editing.merge(identity, Sender.person(user), entry_id, shown).pk}
+    return {"entry_id": entry_edits.merge(identity, Sender.person(user), entry_id, shown).pk}
 
 
 @action("message.queue.reorder", payloads.Reorder)
 def reorder(user: User, identity: SessionIdentity, ordered_ids: list[str], shown: Shown = ANYTHING) -> Json:
-    return {"reordered": editing.reorder(identity, ordered_ids, shown)}
+    return {"reordered": entry_edits.reorder(identity, ordered_ids, shown)}
 
 
 @action("message.queue.drain", payloads.AsShown)
@@ -199,5 +210,5 @@ def transfer_to(
 
 @action("agent.cancel", payloads.Stop)
 def stop(user: User, identity: SessionIdentity, turn_generation: int | None = None) -> Json:
-    outcome = stopping.stop_regardless(identity, turn_generation)
+    outcome = unrecorded_stops.stop_regardless(identity, turn_generation)
     return {"stopped": outcome.stopped} | ({} if outcome.recorded else {"recorded": False})

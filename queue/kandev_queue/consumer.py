@@ -20,8 +20,8 @@ from kandev.core.responses import Broadcast
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
 from kandev_queue.actions import ACTIONS, BATCHED, NEVER_IN_LINE, parse, perform
-from kandev_queue.sharing import Status
 from kandev_queue.status import Json
+from kandev_queue.status_cache import Status
 from kandev_queue.subscriptions import SessionSubscription, Subscription, WorkspaceSubscription
 
 logger = logging.getLogger(__name__)

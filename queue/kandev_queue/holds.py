@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev_queue import reads
-from kandev_queue.spending import spent_lately
+from kandev_queue.usage import spent_lately
 from kandev_tasks.models import Task
 
 if TYPE_CHECKING:

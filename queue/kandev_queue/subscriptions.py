@@ -17,8 +17,8 @@ from kandev.core.wakeups import Listener, listening
 from kandev_queue import reads
 from kandev_queue.actions import authorize, require
 from kandev_queue.events import roster_topic, status_topic
-from kandev_queue.sharing import current_status, shelf_of
 from kandev_queue.status import Json
+from kandev_queue.status_cache import current_status, shelf_of
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.messages import messages_topic
 from kandev_tasks.models import Task, Workspace

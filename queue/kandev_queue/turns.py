@@ -6,11 +6,11 @@ from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.events import CLOCK_TOPIC, SWEEP_TOPIC
-from kandev_queue.leavers import take_out
 from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt, join_all
 from kandev_queue.queues import Queue
-from kandev_queue.spending import take_report
+from kandev_queue.removed_members import take_out
+from kandev_queue.usage import take_report
 from kandev_sessions.models import Message, Session
 
 

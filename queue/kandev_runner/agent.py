@@ -16,7 +16,7 @@ from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_comman
 from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
 from kandev_runner.failures import Failure
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
-from kandev_workflow.tools.door import Door
+from kandev_tools.listener import Door
 
 # The first start through npx downloads the agent.
 START_SECONDS = 300

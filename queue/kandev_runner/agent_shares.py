@@ -6,8 +6,8 @@ from django.utils.translation import gettext as _
 from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.errors import Invalid, NotFound
 from kandev_execution import processes
+from kandev_runner.profiles import save_profile
 from kandev_tasks.models import AgentProfile
-from kandev_tasks.profiles import save_profile
 
 
 @transaction.atomic

@@ -16,15 +16,15 @@ from kandev_queue.actions import authorize
 from kandev_queue.api import Incarnation, claimed_identity
 from kandev_queue.payloads import Payload
 from kandev_runner.agent_shares import add_share
+from kandev_runner.assignments import launch_of
 from kandev_runner.offers import offer_of
-from kandev_runner.orders import launch_of
 from kandev_runner.permissions import answer_permission
+from kandev_runner.profiles import delete_profile, save_profile
 from kandev_sessions.api import PrivateView
 from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile, Task, Workspace
-from kandev_tasks.profiles import delete_profile, save_profile
-from kandev_tasks.shares import Shares
+from kandev_workflow.api.shares import Shares
 
 MESSAGES_PER_PAGE = 200
 

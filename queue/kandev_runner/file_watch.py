@@ -15,11 +15,11 @@ from kandev.core.text import storable
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner.leases import LeaseLost
-from kandev_runner.ledger import Ledger
+from kandev_runner.writer import Ledger
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
-from kandev_workflow.checkpoints.watching import Look, Watcher, mark_told, notes_for_agent
-from kandev_workflow.models import Review
+from kandev_worktrees.checkpoints.watcher import Look, Watcher, mark_told, notes_for_agent
+from kandev_worktrees.models import DiffStatus
 
 T = TypeVar("T")
 
@@ -127,7 +127,7 @@ def _has_more_to_do(queue: Queue) -> bool:
 
 def _complain(queue: Queue, cause: str) -> None:
     # The files are unknown now, so no test counts for them.
-    Review.objects.filter(task=queue.task).update(state="")
+    DiffStatus.objects.filter(task=queue.task).update(state="")
     if cause:
         queue.record(
             Message(kind=Message.Kind.NOTICE, status="info", text=_("No checkpoint was saved. %s") % storable(cause))

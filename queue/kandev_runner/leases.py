@@ -14,7 +14,7 @@ from kandev_queue.queues import Queue, locked_queue
 from kandev_runner.models import Lease
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_workflow.finishing import abandon_turn, fail_to_start
+from kandev_workflow.turn_end import abandon_turn, fail_to_start
 
 LEASE_FOR = timedelta(seconds=20)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from kandev_queue.queues import Queue
 from kandev_runner.agent import Agent
-from kandev_runner.ledger import Ledger
 from kandev_runner.offers import save_offer
+from kandev_runner.writer import Ledger
 
 
 class OfferKeeper:

@@ -25,7 +25,7 @@ from kandev_execution import processes
 from kandev_execution.executors import Executor
 from kandev_execution.shares import stored_shares
 from kandev_runner.failures import Failure
-from kandev_tasks.profiles import split_variables
+from kandev_runner.profiles import split_variables
 
 MAX_LINE_BYTES = 32 * 2**20
 TAIL_BYTES = 2000

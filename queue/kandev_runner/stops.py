@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from kandev.core.wakeups import listening
-from kandev_queue.stopping import stop_topic
+from kandev_queue.unrecorded_stops import stop_topic
 
 if TYPE_CHECKING:
     from kandev_runner.worker import Worker

@@ -16,18 +16,18 @@ from kandev.core.wakeups import Listener
 from kandev.core.zones import find_zone
 from kandev_queue.models import Turn
 from kandev_runner.agent import Agent, Reply
+from kandev_runner.assignments import Assignment, read_signals
 from kandev_runner.content import clip
 from kandev_runner.elicitation import fields_of
+from kandev_runner.failure_kinds import classify
 from kandev_runner.failures import Failure
-from kandev_runner.ledger import Ledger
-from kandev_runner.orders import Assignment, read_signals
 from kandev_runner.permissions import read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
-from kandev_runner.setbacks import classify
-from kandev_runner.watching import Watch
-from kandev_workflow.going_on import PASSING_FAULT, Setback
+from kandev_runner.turn_timer import Watch
+from kandev_runner.writer import Ledger
+from kandev_workflow.retries import PASSING_FAULT, Setback
 
 POLL_SECONDS = 5
 CANCEL_SECONDS = 5

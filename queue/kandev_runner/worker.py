@@ -25,23 +25,23 @@ from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner.agent import Agent, LostRace
+from kandev_runner.assignments import Assignment, Orders, confirm_sending, mark_briefed, read_context, read_orders
 from kandev_runner.blocks import content_blocks
 from kandev_runner.file_watch import FileWatch
 from kandev_runner.leases import Claim, LeaseLost, release
-from kandev_runner.ledger import Ledger
 from kandev_runner.models import AgentContext
 from kandev_runner.offer_keeper import OfferKeeper
-from kandev_runner.orders import Assignment, Orders, confirm_sending, mark_briefed, read_context, read_orders
 from kandev_runner.pipe import AgentError, Pipe
-from kandev_runner.setting_up import run_setup
+from kandev_runner.setup import run_setup
 from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
+from kandev_runner.writer import Ledger
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
-from kandev_workflow.briefing import briefing
-from kandev_workflow.finishing import fail_to_start, finish_turn
-from kandev_workflow.tools.door import Door, open_door
-from kandev_workflow.worktrees.folders import mark_set_up, prepare_folder
-from kandev_workflow.worktrees.setting_up import turn_to_set_up
+from kandev_tools.listener import Door, open_door
+from kandev_workflow.handover import briefing
+from kandev_workflow.turn_end import fail_to_start, finish_turn
+from kandev_worktrees.folders import mark_set_up, prepare_folder
+from kandev_worktrees.setup import turn_to_set_up
 
 logger = logging.getLogger(__name__)
 

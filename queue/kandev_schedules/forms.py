@@ -4,11 +4,11 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
 from kandev.core.forms import LongText
+from kandev.core.stale_edits import EditForm
+from kandev_schedules.cron import clean_cron, clean_zone
 from kandev_schedules.models import MAX_CRON
-from kandev_schedules.timing import clean_cron, clean_zone
 from kandev_workflow.forms import BoardForm, StepChoice
 
 

@@ -8,12 +8,12 @@ from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import signed_in
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.core.zones import zone_names
 from kandev_schedules.access import schedule_for, workspace_for
+from kandev_schedules.cron import next_runs
 from kandev_schedules.forms import ScheduleForm, TimingForm
 from kandev_schedules.schedules import delete_schedule, save_schedule
-from kandev_schedules.timing import next_runs
 
 
 def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:

@@ -10,8 +10,9 @@ from kandev.core.attention import Need
 from kandev_queue.models import Entry, Turn
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Step, Task
-from kandev_workflow.models import Review, Wait
-from kandev_workflow.order import waits
+from kandev_workflow import dependencies
+from kandev_workflow.models import Wait
+from kandev_worktrees.models import DiffStatus
 
 LAST_WORDS = 300
 
@@ -39,7 +40,7 @@ FAILED = Q(
 IN_REVIEW = Q(
     _AT_REST,
     Exists(Step.objects.filter(is_test=True, on_done=OuterRef("step"))),
-    ~Exists(Review.objects.filter(task=OuterRef("pk"), file_count=0).exclude(state="")),
+    ~Exists(DiffStatus.objects.filter(task=OuterRef("pk"), file_count=0).exclude(state="")),
     step__on_done=None,
     merge_due=False,
     attention="",
@@ -75,11 +76,11 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
     for task in unmerged.annotate(words=Subquery(errors.values("text")[:1]))[:most]:
         yield _need(task, "merge", attention_label(task), task.words or task.get_attention_display())
     for each in tasks.filter(ABANDONED)[:most]:
-        yield _need(each, "pause", _("Waiting"), str(waits.ABANDONED))
+        yield _need(each, "pause", _("Waiting"), str(dependencies.ABANDONED))
     for each in tasks.filter(SILENT)[:most]:
         yield _need(each, "clock", _("Silent"), _("The agent has said nothing for 20 minutes."))
-    for each in tasks.filter(IN_REVIEW).select_related("step", "review")[:most]:
-        yield _need(each, "merge", each.step.name, str(getattr(each, "review", Review()).verdict.label))
+    for each in tasks.filter(IN_REVIEW).select_related("step", "diff_status")[:most]:
+        yield _need(each, "merge", each.step.name, str(getattr(each, "diff_status", DiffStatus()).verdict.label))
 
 
 def _need(task: Task, icon: str, label: str, words: str) -> Need:

@@ -6,7 +6,7 @@ from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from kandev.core.database import in_thread
-from kandev.core.rounds import run_each
+from kandev.core.rounds import failing_alone, run_each
 from kandev.core.wakeups import listening
 from kandev_queue.events import CLOCK_TOPIC
 from kandev_queue.holds import Reason
@@ -14,9 +14,8 @@ from kandev_queue.models import Limit, QueueState
 from kandev_queue.queues import locked_queues
 from kandev_queue.timers import end_wait
 from kandev_tasks.models import AgentProfile
-from kandev_workflow.going_on import fall_back, fallback_of
-from kandev_workflow.isolation import failing_alone
-from kandev_workflow.order.slots import deal_slots
+from kandev_workflow.retries import fall_back, fallback_of
+from kandev_workflow.slots import deal_slots
 
 POLL_SECONDS = 30
 

@@ -3,8 +3,8 @@ from typing import Any, cast
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
+from kandev.core.stale_edits import EditForm
 from kandev_tasks.models import AgentProfile, Step, Workspace
 from kandev_workflow.steps import template_steps
 

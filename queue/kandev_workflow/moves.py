@@ -6,6 +6,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid, Refusal
+from kandev.core.rounds import failing_alone
 from kandev_queue import reads
 from kandev_queue.events import QueueEvent, publish
 from kandev_queue.models import PendingMove
@@ -15,7 +16,6 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import allow_automatic_move, person_acted
 from kandev_tasks.models import Step, Task
-from kandev_workflow.isolation import failing_alone
 from kandev_workflow.sessions import active_task, conversation
 from kandev_workflow.transitions import (
     Move,

@@ -9,18 +9,18 @@ from django.utils import timezone
 
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
-from kandev_queue.leavers import keep_as_unsent
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW_NAME
 from kandev_queue.queues import Queue, locked_queues
-from kandev_queue.spending import keep_costs
+from kandev_queue.removed_members import keep_as_unsent
 from kandev_queue.turns import halt
+from kandev_queue.usage import keep_costs
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
-from kandev_workflow.models import Worktree
 from kandev_workflow.sessions import conversation, switch_to
 from kandev_workflow.transitions import drop_moves
-from kandev_workflow.worktrees.unmerged import Work, confirmed_work
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.unmerged_work import Work, confirmed_work
 
 
 def archive_task(task_id: str, confirm: str = "") -> None:

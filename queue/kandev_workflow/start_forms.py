@@ -10,8 +10,8 @@ from kandev.core.forms import LongText, refusals_on
 from kandev.core.text import storable
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
 from kandev_tasks.models import AgentProfile, Step, Workspace
-from kandev_workflow.starting import Extras, starts_by_itself, usual_agent
-from kandev_workflow.worktrees.folders import is_repository, require_branch
+from kandev_workflow.task_start import Extras, starts_by_itself, usual_agent
+from kandev_worktrees.folders import is_repository, require_branch
 
 
 class AttachmentIds(forms.Field):

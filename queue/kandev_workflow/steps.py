@@ -11,7 +11,8 @@ from kandev.core.wakeups import announce
 from kandev_queue.events import CLOCK_TOPIC, ORDER_TOPIC
 from kandev_queue.models import PendingMove
 from kandev_queue.queues import locked_queues
-from kandev_tasks.models import SHELL, AgentProfile, Step, Task
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Step, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.transitions import drop_moves
 

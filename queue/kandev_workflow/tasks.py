@@ -10,9 +10,9 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
-from kandev_workflow.models import Worktree
-from kandev_workflow.order.waits import set_waits
+from kandev_workflow.dependencies import set_waits
 from kandev_workflow.transitions import Move, apply_move
+from kandev_worktrees.models import Worktree
 
 
 def create_task(

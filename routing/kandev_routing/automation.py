@@ -13,14 +13,14 @@ from kandev.core.errors import Conflict, Refusal
 from kandev.core.wakeups import listening
 from kandev_routing.arr.adapter import identify
 from kandev_routing.arr.client import ArrUnreachable
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.holdings import keep_reading_holdings, media_types_with_a_choice
 from kandev_routing.intake import RULES_TOPIC, id_names
 from kandev_routing.models import Library, MediaRequest, MediaType, RequestStatus
 from kandev_routing.reasons import LookupProblem
 from kandev_routing.rules import Suggestion, rules_in_force, suggest
 from kandev_routing.seerr_connection import keep_catching_up
-from kandev_routing.sending import keep_sending
+from kandev_routing.sender import keep_sending
 from kandev_routing.servers import ask_any_server
 from kandev_routing.whereabouts import Whereabouts, fetch_holders
 

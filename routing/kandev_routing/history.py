@@ -10,7 +10,7 @@ from kandev.core.accounts import User
 from kandev_routing.arr.adapter import Outcome, identify, observe
 from kandev_routing.arr.titles import Title
 from kandev_routing.arr.wishes import Wish
-from kandev_routing.classifying import Routing, classify_later
+from kandev_routing.classification import Routing, classify_later
 from kandev_routing.errors import NothingToRefile, StillUnderWay
 from kandev_routing.intake import add_unless_waiting, correct_request, facts_of, id_names, same_title
 from kandev_routing.models import Classification, MediaRequest, Observation, RequestStatus

@@ -12,9 +12,9 @@ from rest_framework.response import Response
 from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Text, Time, validated
 from kandev.core.errors import NotFound
-from kandev_minutes import editing, jobs
+from kandev_minutes import edits, jobs
+from kandev_minutes.display import as_markdown, reading_of
 from kandev_minutes.models import Item
-from kandev_minutes.reading import as_markdown, reading_of
 from kandev_recordings.access import recording_for
 from kandev_recordings.serializers import Id
 from kandev_sessions.api import FileView, PrivateView
@@ -82,7 +82,7 @@ class MinutesDetail(PrivateView):
     @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})
     def delete(self, request: Request, session_id: str) -> Response:
         session = recording_for(signed_in(request), session_id)
-        editing.delete_minutes(session, **validated(SeenVersionSerializer, request.query_params))
+        edits.delete_minutes(session, **validated(SeenVersionSerializer, request.query_params))
         return Response(status=204)
 
 
@@ -109,7 +109,7 @@ class Items(PrivateView):
     @extend_schema(request=NewItemSerializer, responses={201: MinutesItemSerializer})
     def post(self, request: Request, session_id: str) -> Response:
         session = recording_for(signed_in(request), session_id)
-        item = editing.add_item(session, **validated(NewItemSerializer, request.data))
+        item = edits.add_item(session, **validated(NewItemSerializer, request.data))
         return Response(MinutesItemSerializer(item).data, status=201)
 
 
@@ -117,11 +117,11 @@ class ItemDetail(PrivateView):
     @extend_schema(request=ItemChangeSerializer, responses=MinutesItemSerializer)
     def patch(self, request: Request, session_id: str, item_id: int) -> Response:
         session = recording_for(signed_in(request), session_id)
-        item = editing.change_item(session, item_id, **validated(ItemChangeSerializer, request.data))
+        item = edits.change_item(session, item_id, **validated(ItemChangeSerializer, request.data))
         return Response(MinutesItemSerializer(item).data)
 
     @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})
     def delete(self, request: Request, session_id: str, item_id: int) -> Response:
         session = recording_for(signed_in(request), session_id)
-        editing.remove_item(session, item_id, **validated(SeenVersionSerializer, request.query_params))
+        edits.remove_item(session, item_id, **validated(SeenVersionSerializer, request.query_params))
         return Response(status=204)

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.encrypted import is_readable
 from kandev.core.secret_inputs import SecretInput
+from kandev.core.stale_edits import EditForm
 from kandev_minutes.models import Writer
 
 

@@ -9,13 +9,13 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from kandev.core.editing import check_version
 from kandev.core.errors import Conflict
+from kandev.core.stale_edits import check_version
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
+from kandev_minutes.display import reading_of
 from kandev_minutes.models import Item, Minutes, Writer
 from kandev_minutes.parts import Point
-from kandev_minutes.reading import reading_of
 from kandev_minutes.succession import merged_items
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound

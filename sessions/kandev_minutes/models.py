@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import version_of
 from kandev.core.encrypted import EncryptedText
+from kandev.core.stale_edits import version_of
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from kandev_minutes.models import MAX_ITEM_CHARS
 from kandev_minutes.questions import KEYS, POINTS, Malformed, lists_in
-from kandev_sessions.naming import label
 from kandev_sessions.passages import passages
+from kandev_sessions.titles import label
 from kandev_sessions.transcripts import Transcript
 
 # Bytes of UTF-8 for each token, on the safe side: English takes about four, and a Chinese character is three.

@@ -12,11 +12,11 @@ from kandev.core.api import BoundedJSONParser, validated
 from kandev.core.errors import TooLarge
 from kandev_recordings import corrections, serializers, speakers
 from kandev_recordings.access import own_recording, recording_for, track_of
+from kandev_recordings.display import playback
+from kandev_recordings.display.status import status_of
 from kandev_recordings.intake import capture, uploads
-from kandev_recordings.intake.importing import Details, import_file
+from kandev_recordings.intake.imports import Details, import_file
 from kandev_recordings.limits import MAX_PIECE_BYTES, MAX_REQUEST_BYTES
-from kandev_recordings.showing import playback
-from kandev_recordings.showing.status import status_of
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.erasure import erase_audio
 from kandev_recordings.transcription import jobs

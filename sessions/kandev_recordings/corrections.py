@@ -5,14 +5,14 @@ from datetime import datetime
 from django.db.models import F
 from django.utils.translation import gettext as _
 
-from kandev.core.editing import check_unchanged
 from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev.core.stale_edits import check_unchanged
 from kandev_recordings.access import speaker_of
 from kandev_recordings.limits import MAX_SENTENCE_CHARS
 from kandev_recordings.models import Recording
 from kandev_sessions.access import holding
 from kandev_sessions.models import Segment, Session, Track
-from kandev_sessions.naming import checked, one_line
+from kandev_sessions.titles import checked, one_line
 
 
 def correct_sentence(

@@ -8,9 +8,9 @@ from rest_framework import serializers
 
 from kandev.core.api import Items, Text, Time
 from kandev.core.converters import ID_PATTERN
+from kandev_recordings.display.status import State
 from kandev_recordings.limits import MAX_SPEAKERS, MAX_VOICES
 from kandev_recordings.models import ANY_NUMBER, ImportedFile
-from kandev_recordings.showing.status import State
 from kandev_sessions.models import Track
 from kandev_sessions.serializers import OptionalText, RawText, SessionSerializer
 from kandev_sessions.zones import zone_named

@@ -12,7 +12,7 @@ from kandev_recordings.limits import MAX_SPEAKERS
 from kandev_recordings.models import Audio
 from kandev_sessions.access import holding
 from kandev_sessions.models import MAX_SPEAKER_CHARS, Segment, Session, Share, Speaker, Track
-from kandev_sessions.naming import checked, one_line
+from kandev_sessions.titles import checked, one_line
 
 MAX_USERNAME_CHARS = 150
 

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from kandev_recordings import api
-from kandev_recordings.showing import views
+from kandev_recordings.display import views
 
 urlpatterns = [
     path("api/sessions/import", api.Import.as_view()),

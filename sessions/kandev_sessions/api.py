@@ -17,7 +17,6 @@ from kandev_sessions.access import session_for
 from kandev_sessions.downloads import as_file, conversation_as_json
 from kandev_sessions.exports import FORMATS, heading
 from kandev_sessions.models import Session
-from kandev_sessions.naming import change_name, rename
 from kandev_sessions.search import details, find_sessions
 from kandev_sessions.serializers import (
     ListChangeSerializer,
@@ -31,6 +30,7 @@ from kandev_sessions.serializers import (
     TranscriptSerializer,
 )
 from kandev_sessions.tags import change_tags, replace_tags, tag_counts, tags_on
+from kandev_sessions.titles import change_name, rename
 from kandev_sessions.transcripts import transcript_of
 
 PRIVATE = "private, no-store"

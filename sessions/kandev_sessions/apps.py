@@ -2,7 +2,7 @@ from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 from django.utils.translation import gettext_lazy as _
 
-from kandev_sessions.folding import teach_sqlite
+from kandev_sessions.case_fold import teach_sqlite
 
 
 class SessionsConfig(AppConfig):

@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.accounts import User
 from kandev.core.text import new_id
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.abilities import Abilities, abilities_of
-from kandev_tasks.models import SHELL, AgentProfile, Task, Workspace
+from kandev_tasks.abilities import SHELL, Abilities, abilities_of
+from kandev_tasks.models import AgentProfile, Task, Workspace
 
 MAX_TITLE_CHARS = 200
 MAX_DESCRIPTION_CHARS = 4000

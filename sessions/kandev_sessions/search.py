@@ -8,7 +8,7 @@ from django.db.models import Func, Prefetch, Q, QuerySet, Value
 from django.db.models.lookups import Contains
 
 from kandev.core.accounts import User
-from kandev_sessions.folding import Folded, Unaccented
+from kandev_sessions.case_fold import Folded, Unaccented
 from kandev_sessions.models import Session, Share, Speaker, Tag, Track
 from kandev_sessions.tags import clean_tags
 from kandev_tasks.models import Task

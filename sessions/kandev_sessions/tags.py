@@ -10,7 +10,7 @@ from kandev.core.accounts import User
 from kandev.core.errors import Invalid
 from kandev_sessions.access import holding
 from kandev_sessions.models import MAX_TAG_CHARS, Session, Tag
-from kandev_sessions.naming import checked, one_line
+from kandev_sessions.titles import checked, one_line
 
 MAX_TAGS = 20
 

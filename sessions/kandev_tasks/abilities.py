@@ -15,8 +15,8 @@ class Abilities:
     asks_permission: bool = True
     # A turn's outcome is a test's result, and not just the end of an answer.
     gives_verdicts: bool = False
-    # The module that Kandev runs for a built-in agent, whose profile cannot be changed.
-    built_in: str = ""
+    # It is part of Kandev, so its profile cannot be changed.
+    built_in: bool = False
     icon: str = "agent"
 
 
@@ -27,7 +27,7 @@ BUILT_IN = {
         takes_joined_prompts=False,
         asks_permission=False,
         gives_verdicts=True,
-        built_in="kandev_runner.shell",
+        built_in=True,
         icon="terminal",
     )
 }

@@ -14,6 +14,7 @@ class TasksConfig(AppConfig):
 
 
 def create_shell_profile(**signal: Any) -> None:
-    from kandev_tasks.models import SHELL, AgentProfile
+    from kandev_tasks.abilities import SHELL
+    from kandev_tasks.models import AgentProfile
 
     AgentProfile.objects.get_or_create(pk=SHELL, defaults={"name": "Shell"})

@@ -8,8 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.accounts import User
 from kandev.core.encrypted import EncryptedDict
 from kandev.core.text import MAX_LONG_TEXT, new_id
-from kandev_tasks.abilities import SCRIPT_RUNNERS, Abilities, abilities_of
-from kandev_tasks.abilities import SHELL as SHELL
+from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL, Abilities, abilities_of
 
 
 class AgentProfileQuerySet(models.QuerySet["AgentProfile"]):

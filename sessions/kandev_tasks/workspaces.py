@@ -1,17 +1,10 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
 
 from django.db import transaction
-from django.utils.translation import gettext as _
 
-from kandev.core.accounts import User
-from kandev.core.errors import Invalid, NotFound
-from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
-from kandev_execution.sandbox import require_sandbox, sandbox_problem
-from kandev_execution.shares import clean_shares
-from kandev_tasks.models import Step, Workspace
+from kandev.core.errors import NotFound
+from kandev_tasks.models import Workspace
 
 
 def workspace_topic(workspace_id: str) -> str:
@@ -27,52 +20,3 @@ def locked_workspace(workspace_id: str) -> Iterator[Workspace]:
         if workspace is None:
             raise NotFound
         yield workspace
-
-
-def clean_folder(text: str) -> str:
-    """The absolute path of an existing folder, however it was typed or pasted."""
-    try:
-        path = Path(text.strip().strip("\"'")).expanduser()
-        if path.is_absolute() and path.is_dir():
-            return str(path.resolve())
-    except (OSError, RuntimeError):
-        pass
-    raise Invalid(_("There is no such folder on the server. Give the full path of a folder that exists."))
-
-
-def _clean_sandbox(fields: dict[str, Any]) -> None:
-    if fields.get("sandbox"):
-        require_sandbox()
-    if "shares" in fields:
-        fields["shares"] = clean_shares(fields["shares"])
-
-
-@transaction.atomic
-def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), **fields: Any) -> Workspace:
-    if "sandbox" not in fields:
-        fields["sandbox"] = not sandbox_problem()
-    _clean_sandbox(fields)
-    workspace = Workspace.objects.create(path=clean_folder(path), **fields)
-    workspace.members.set({creator, *members})
-    announce(*(account_topic(member.pk) for member in workspace.members.all()))
-    names = [_("Backlog"), _("In progress"), _("Review"), _("Done")]
-    Step.objects.bulk_create(
-        Step(workspace=workspace, name=name, position=n, is_done=name == names[-1]) for n, name in enumerate(names)
-    )
-    return workspace
-
-
-@transaction.atomic
-def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = None, **fields: Any) -> Workspace:
-    _clean_sandbox(fields)
-    if "path" in fields:
-        fields["path"] = clean_folder(fields["path"])
-    for name, value in fields.items():
-        setattr(workspace, name, value)
-    workspace.save(update_fields=fields)
-    if members is not None:
-        announce(LEAVERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
-        workspace.members.set(members)
-        announce(*(account_topic(member.pk) for member in workspace.members.all()))
-    announce(workspace_topic(workspace.pk))
-    return workspace

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kandev_tasks.profiles import PRESETS
+from kandev_runner.profiles import PRESETS
 from tests.support.client import Socket
 from tests.support.real_agents import call
 from tests.support.repositories import Checkout

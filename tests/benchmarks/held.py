@@ -12,7 +12,7 @@ from django.utils import timezone
 from kandev.accounts.models import User
 from kandev_queue.models import Limit
 from kandev_tasks.models import AgentProfile, Workspace
-from kandev_workflow.starting import begin_task
+from kandev_workflow.task_start import begin_task
 agent = AgentProfile.objects.create(name="Limited", command=["never-started"], on_limit="wait")
 Limit.objects.create(agent=agent, until=timezone.now() + timedelta(days=1))
 for number in range(1000):

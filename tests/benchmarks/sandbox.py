@@ -2,9 +2,9 @@
 
 import time
 
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.folders import prepare_folder
 from tests.support.queues import Desk
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import run_with

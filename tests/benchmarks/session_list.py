@@ -7,7 +7,8 @@ import pytest
 from django.db import connection
 
 from kandev_sessions.models import Session, Share, Track
-from kandev_tasks.models import SHELL, Task
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import Task
 from tests.support.sessions import NOON, conversation
 
 

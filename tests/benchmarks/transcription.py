@@ -26,8 +26,8 @@ import numpy as np  # noqa: E402
 from django.conf import settings  # noqa: E402
 
 from kandev.accounts.people import create_account  # noqa: E402
-from kandev.server.schema import migrate  # noqa: E402
-from kandev_recordings.intake.importing import Details, import_file  # noqa: E402
+from kandev.core.schema import migrate  # noqa: E402
+from kandev_recordings.intake.imports import Details, import_file  # noqa: E402
 from kandev_recordings.transcription.model_store import fetch_model, load_model  # noqa: E402
 from kandev_recordings.transcription.transcriber import work_until_idle  # noqa: E402
 from kandev_sessions.models import Segment  # noqa: E402

@@ -25,8 +25,8 @@ import numpy as np  # noqa: E402
 from django.conf import settings  # noqa: E402
 
 from kandev.accounts.people import create_account  # noqa: E402
-from kandev.server.schema import migrate  # noqa: E402
-from kandev_recordings.intake.importing import Details, import_file  # noqa: E402
+from kandev.core.schema import migrate  # noqa: E402
+from kandev_recordings.intake.imports import Details, import_file  # noqa: E402
 from kandev_recordings.models import Job  # noqa: E402
 from kandev_recordings.storage.media import RATE, Decoder  # noqa: E402
 from kandev_recordings.transcription import jobs, transcriber  # noqa: E402

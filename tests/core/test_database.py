@@ -2,7 +2,7 @@ import pytest
 from django.db import transaction
 
 from kandev_execution.executors import DIRECT
-from kandev_workflow.worktrees.git import Git
+from kandev_git.commands import Git
 
 
 def test_git_inside_a_transaction_is_an_error_and_not_a_silent_rollback(transactional_db, tmp_path):

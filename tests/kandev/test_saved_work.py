@@ -7,11 +7,11 @@ import pytest
 from kandev.core.errors import Conflict
 from kandev.server import backups
 from kandev.server.takeover import take_over
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.models import Worktree
-from kandev_workflow.saved_work import FOLDER
-from kandev_workflow.worktrees.folders import prepare_folder
-from kandev_workflow.worktrees.snapshots import LARGE_BYTES
+from kandev_git.snapshots import LARGE_BYTES
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.bundles import FOLDER
+from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.models import Worktree
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 from tests.workflow.conftest import board, repository  # noqa: F401

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from kandev.server import schema
+from kandev.core import schema
 
 ONLY_WHEN_USED = {
     *("OpenSSL", "aiohttp", "apprise", "boto3", "httpx2", "ijson", "psycopg", "pywebpush", "redis", "requests"),

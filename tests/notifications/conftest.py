@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from kandev_notifications import outbox, sending, targets
+from kandev_notifications import outbox, sender, targets
 from tests.support.ntfy import Ntfy
 from tests.support.receivers import Phone, Receiver
 
@@ -72,6 +72,6 @@ def after(clock):
     def send(seconds=10):
         clock(seconds)
         while batch := outbox.claim():
-            outbox.settle(batch, sending.deliver(batch.target, batch.message))
+            outbox.settle(batch, sender.deliver(batch.target, batch.message))
 
     return send

@@ -9,7 +9,7 @@ from kandev_notifications import targets
 from kandev_notifications.models import Notice
 from kandev_recordings.models import Job
 from kandev_recordings.transcription import jobs
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Library, Server

@@ -9,11 +9,11 @@ from django.utils.translation import gettext_lazy
 
 from kandev.core.database import in_database
 from kandev.core.events import Event, tell
-from kandev_notifications import looks, outbox, sending, targets
+from kandev_notifications import outbox, presence, sender, targets
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_sessions.models import Session
-from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.workspaces import update_workspace
 from tests.support.forms import browser_of
 from tests.support.races import Racer
 from tests.support.waiting import wait_for
@@ -118,9 +118,9 @@ def report(user, task, idle_seconds, is_looking=True):
 def test_person_who_is_looking_is_not_pushed_but_others_are(desk, admin, member, target, hook, other_hook, after):
     targets.add_url(admin, other_hook.url)
     seen, unseen = desk.task("Seen"), desk.task("Unseen")
-    looks.look(member, "one tab", seen.pk)
-    looks.look(member, "another", seen.pk)
-    looks.look_away(member, "another")
+    presence.look(member, "one tab", seen.pk)
+    presence.look(member, "another", seen.pk)
+    presence.look_away(member, "another")
     tell(Event.REVIEW, seen)
     tell(Event.REVIEW, unseen)
     after()
@@ -143,7 +143,7 @@ def test_person_who_walked_away_from_the_open_page_is_told_after_all(desk, membe
 
 
 def test_request_that_was_seen_and_left_unanswered_is_told_after_all(desk, member, target, hook, after):
-    looks.look(member, "tab", (task := asking(desk)).pk)
+    presence.look(member, "tab", (task := asking(desk)).pk)
     after()
     report(member, task, idle_seconds=0)
     assert hook.calls == []
@@ -229,7 +229,7 @@ def test_target_that_hangs_holds_up_no_other(desk, admin, target, hook, other_ho
     first, second = desk.task("First"), desk.task("Second")
 
     async def scenario():
-        loop = asyncio.create_task(sending.keep_sending())
+        loop = asyncio.create_task(sender.keep_sending())
         await in_database(tell, Event.FINISHED, first)
         await asyncio.to_thread(wait_for, lambda: hook.calls, "the send that hangs")
         await in_database(targets.add_url, admin, other_hook.url)

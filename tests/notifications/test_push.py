@@ -15,7 +15,7 @@ from kandev.core.errors import Invalid
 from kandev.core.events import Event, tell
 from kandev_notifications import push, targets
 from kandev_notifications.models import Notice, Problem, Target
-from kandev_notifications.sending import send_test
+from kandev_notifications.sender import send_test
 from tests.support.forms import browser_of
 
 pytestmark = pytest.mark.one_database

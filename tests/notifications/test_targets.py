@@ -5,8 +5,8 @@ import pytest
 from django.db import connection
 
 from kandev.core.events import Event, tell
+from kandev_notifications.message_text import LABELS, inert
 from kandev_notifications.models import Target
-from kandev_notifications.wording import LABELS, inert
 from tests.support.forms import Tab, browser_of
 from tests.support.machine import free_port
 
@@ -108,7 +108,7 @@ def test_every_event_has_words():
 @pytest.mark.slow
 def test_idle_server_imports_none_of_the_libraries():
     script = (
-        "import django, sys; django.setup(); import kandev.urls, kandev_notifications.sending, "
-        "kandev_schedules.running; print({'aiohttp', 'apprise', 'cronsim', 'pywebpush'} & set(sys.modules))"
+        "import django, sys; django.setup(); import kandev.urls, kandev_notifications.sender, "
+        "kandev_schedules.scheduler; print({'aiohttp', 'apprise', 'cronsim', 'pywebpush'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -6,7 +6,8 @@ from kandev_queue.errors import AgentsRefused, QueueFull, QueueIdConflict
 from kandev_queue.models import Receipt
 from kandev_queue.policy import save_settings
 from kandev_queue.prompts import Prompt, Sender
-from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
 from tests.support.queues import every_row
 
 

@@ -6,9 +6,10 @@ from kandev_queue.errors import QueueChanged, QueueFull
 from kandev_queue.models import Turn
 from kandev_queue.policy import save_settings
 from kandev_queue.queues import locked_queue
-from kandev_tasks.models import SHELL, AgentProfile
-from kandev_workflow.finishing import finish_turn
-from kandev_workflow.going_on import PASSING_FAULT
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
+from kandev_workflow.retries import PASSING_FAULT
+from kandev_workflow.turn_end import finish_turn
 from tests.support.queues import every_row
 
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from kandev.core.errors import Invalid
 from kandev_queue.models import Attachment, Entry
 from kandev_workflow.removal import delete_session
-from kandev_workflow.sweeping import sweep
+from kandev_workflow.sweep import sweep
 from tests.support.queues import Desk, every_row
 
 

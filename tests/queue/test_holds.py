@@ -2,7 +2,8 @@ import pytest
 
 from kandev_queue.errors import SendNowConflict
 from kandev_queue.queues import locked_queue
-from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import make_current, start_session
 from tests.support.queues import Line

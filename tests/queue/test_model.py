@@ -10,8 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from kandev.core.errors import Refusal
 from kandev_queue.policy import save_settings
 from kandev_queue.queues import locked_queue
-from kandev_queue.sharing import shelf_of
-from kandev_workflow.finishing import fail_to_start
+from kandev_queue.status_cache import shelf_of
+from kandev_workflow.turn_end import fail_to_start
 
 CAPACITY = 4
 picks, sides = st.integers(0, 11), st.sampled_from([0, 0, 0, 1])

@@ -9,13 +9,13 @@ from kandev_queue.errors import QueueFull
 from kandev_queue.models import Attachment
 from kandev_queue.policy import save_settings
 from kandev_runner import leases
-from kandev_runner.orders import confirm_sending
+from kandev_runner.assignments import confirm_sending
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task
-from kandev_tasks.workspaces import create_workspace
-from kandev_workflow.finishing import fail_to_start
 from kandev_workflow.removal import delete_session, delete_task, delete_workspace
-from kandev_workflow.sweeping import sweep
+from kandev_workflow.sweep import sweep
+from kandev_workflow.turn_end import fail_to_start
+from kandev_workflow.workspaces import create_workspace
 from tests.support.queues import announcements, every_row
 from tests.support.races import Racer
 

@@ -3,7 +3,8 @@ import pytest
 from kandev_queue.errors import EntryNotFound, TaskArchived
 from kandev_queue.events import QueueEvent, publish, status_topic
 from kandev_sessions.identity import SessionNotFound
-from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.removal import archive_task, delete_session, unarchive_task
 from tests.support.queues import announcements, every_row

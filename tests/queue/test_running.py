@@ -12,8 +12,8 @@ from kandev_queue.errors import (
 )
 from kandev_queue.models import Turn
 from kandev_queue.queues import locked_queue
-from kandev_workflow.finishing import fail_to_start
 from kandev_workflow.sessions import make_current
+from kandev_workflow.turn_end import fail_to_start
 from tests.support.queues import every_row
 
 SWITCH = ("auto_run", "paused_reason")

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone, translation
 
 from kandev.core.database import in_thread
-from kandev_queue import sharing
+from kandev_queue import status_cache
 from kandev_queue.models import Limit, QueueState
 from kandev_queue.policy import save_settings
 from kandev_queue.status import read_status
@@ -25,7 +25,7 @@ def watch():
     shelves = []
 
     def watch(line):
-        shelves.append(sharing.shelf_of(line.identity))
+        shelves.append(status_cache.shelf_of(line.identity))
         return line.status()
 
     return watch
@@ -41,7 +41,7 @@ def test_an_unchanged_status_costs_two_queries(desk, watch):
 
 def test_nothing_is_kept_without_a_subscriber(desk):
     line = desk.busy_line("A")
-    sharing.shelf_of(line.identity)
+    status_cache.shelf_of(line.identity)
     assert line.status() is not line.status()
 
 

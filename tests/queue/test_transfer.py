@@ -5,7 +5,8 @@ from kandev_queue.admission import admit
 from kandev_queue.policy import save_settings
 from kandev_queue.prompts import Prompt, Sender
 from kandev_sessions.identity import SessionNotFound
-from kandev_tasks.models import SHELL, AgentProfile
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
 from tests.support.queues import Desk
 
 

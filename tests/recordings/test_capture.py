@@ -10,7 +10,7 @@ from kandev.core.errors import Refusal
 from kandev_recordings import api
 from kandev_recordings.errors import NoAudio
 from kandev_recordings.intake import capture, uploads
-from kandev_recordings.intake.importing import Details
+from kandev_recordings.intake.imports import Details
 from kandev_recordings.models import Blob, Job
 from kandev_recordings.retention import sweep
 from kandev_recordings.storage import blobs

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from kandev_recordings.display.attention import needing_attention
+from kandev_recordings.display.status import Total, total
 from kandev_recordings.models import Audio, Draft, Job, Recording
 from kandev_recordings.retention import sweep
-from kandev_recordings.showing.attention import needing_attention
-from kandev_recordings.showing.status import Total, total
 from kandev_recordings.storage.erasure import delete_recording
 from kandev_recordings.transcription import jobs
 from kandev_sessions.models import Session

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kandev_recordings.display import playback
+from kandev_recordings.display.mix import Mix, Part
+from kandev_recordings.display.playback import wanted_range
 from kandev_recordings.models import Blob, Piece
 from kandev_recordings.retention import sweep
-from kandev_recordings.showing import playback
-from kandev_recordings.showing.mixing import Mix, Part
-from kandev_recordings.showing.playback import wanted_range
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.encryption import FRAME_BYTES, HEADER_BYTES, TAG_BYTES
 from tests.support.audio import RATE, clips, encode, flac, tone, track

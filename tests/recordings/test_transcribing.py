@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 import pytest
 
+from kandev_recordings.display.attention import needing_attention
 from kandev_recordings.models import Job
-from kandev_recordings.showing.attention import needing_attention
 from kandev_recordings.storage import blobs, media
 from kandev_recordings.transcription import jobs, model_store, whisper
 from kandev_recordings.transcription.transcriber import work_until_idle

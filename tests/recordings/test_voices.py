@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev import settings as defaults
+from kandev_recordings.display.attention import needing_attention
 from kandev_recordings.models import Audio, Job
 from kandev_recordings.retention import sweep
 from kandev_recordings.revisions import REVISIONS
-from kandev_recordings.showing.attention import needing_attention
 from kandev_recordings.transcription import jobs
 from kandev_recordings.transcription.transcriber import work_until_idle
 from kandev_recordings.voices.attribution import Turn, divide, spread
-from kandev_recordings.voices.clustering import find_voices
+from kandev_recordings.voices.clusters import find_voices
 from kandev_sessions.models import Segment, Speaker
 from tests.support.audio import clips, dialogue, flac, tone, two_speakers
 from tests.support.transcriber import finish_words

@@ -78,7 +78,7 @@ def commands():
             taken += [(f"#{place}", one.required) for place, one in enumerate(positions, 1)]
             yield name, _words(taken)
     # These run before Django's settings are loaded.
-    for module in ("kandev.new", "kandev.tasks", "kandev.send", "kandev.demo.command"):
+    for module in ("kandev.cli.new", "kandev.cli.tasks", "kandev.cli.send", "kandev.demo.command"):
         with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
             import_module(module).main(["--help"])
         yield (

@@ -3,12 +3,12 @@ import uuid
 import pytest
 from django.db import OperationalError, connection, connections, transaction
 
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.errors import InvalidState
 from kandev_routing.intake import cancel_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest
-from kandev_routing.sending import claim_work, do_work
+from kandev_routing.sender import claim_work, do_work
 from tests.support.races import Racer
 
 

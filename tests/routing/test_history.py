@@ -5,12 +5,12 @@ from django.utils import timezone
 
 from kandev_routing.attention import needing_attention
 from kandev_routing.automation import apply_rules, claim_request
-from kandev_routing.classifying import classify, classify_later, save_choice
+from kandev_routing.classification import classify, classify_later, save_choice
 from kandev_routing.history import check, reprocess
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest, Server
-from kandev_routing.sending import claim_work, do_work
+from kandev_routing.sender import claim_work, do_work
 from kandev_routing.servers import delete_server, save_server
 from tests.support.fake_arr import Reply
 from tests.support.forms import browser_of

@@ -5,13 +5,13 @@ from django.utils import timezone
 
 from kandev.core import events
 from kandev_routing.attention import needing_attention
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.errors import NothingToMonitor
 from kandev_routing.history import check
 from kandev_routing.intake import add_request
 from kandev_routing.models import Classification
-from kandev_routing.monitoring import monitor, monitor_later
-from kandev_routing.sending import claim_work, do_work
+from kandev_routing.monitors import monitor, monitor_later
+from kandev_routing.sender import claim_work, do_work
 from tests.support.fake_arr import Reply
 from tests.support.races import Racer
 

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.intake import add_request, cancel_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Library, MediaRequest, Rule, Server

@@ -2,7 +2,7 @@ import pytest
 from django.utils import timezone
 
 from kandev_routing.automation import apply_rules, claim_request
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.history import reprocess
 from kandev_routing.holdings import claim_server, read_holdings
 from kandev_routing.intake import add_request, cancel_request, correct_request, restore_request

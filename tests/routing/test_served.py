@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from kandev_routing.sending import AT_ONCE
+from kandev_routing.sender import AT_ONCE
 from tests.support.fake_arr import MADE_UP_IDS, add_library, seerr_notice
 from tests.support.project import Project
 from tests.support.waiting import wait_for

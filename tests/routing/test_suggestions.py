@@ -7,7 +7,7 @@ import pytest
 
 from kandev_routing.arr import transport
 from kandev_routing.automation import apply_rules, claim_request
-from kandev_routing.classifying import classify
+from kandev_routing.classification import classify
 from kandev_routing.history import check
 from kandev_routing.holdings import claim_server, read_again, read_holdings
 from kandev_routing.intake import add_request, correct_request

@@ -3,14 +3,14 @@
 import pytest
 
 from kandev_routing.automation import apply_rules, claim_request
-from kandev_routing.classifying import classify, classify_later
+from kandev_routing.classification import classify, classify_later
 from kandev_routing.errors import NothingToRefile
 from kandev_routing.history import check, refile
 from kandev_routing.holdings import claim_server, read_holdings
 from kandev_routing.intake import add_request
 from kandev_routing.models import Classification, MediaRequest, Rule
 from kandev_routing.rules import save_rule
-from kandev_routing.sending import claim_work, do_work
+from kandev_routing.sender import claim_work, do_work
 from kandev_routing.suggestions import Adviser
 from tests.support.fake_arr import Reply
 from tests.support.forms import browser_of

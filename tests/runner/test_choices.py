@@ -7,7 +7,7 @@ from django.apps import apps
 
 from kandev_runner.models import AgentContext
 from kandev_runner.offers import offer_of, save_offer
-from kandev_tasks.workspaces import create_workspace
+from kandev_workflow.workspaces import create_workspace
 from tests.support.forms import Tab, browser_of
 
 OFFERED = {"models_offered": [{"id": "deep", "name": "Deep"}], "efforts": {}}

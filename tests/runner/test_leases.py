@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from kandev_queue.turns import mark_sent
 from kandev_runner import leases
-from kandev_runner.ledger import Ledger
 from kandev_runner.models import Lease
 from kandev_runner.supervisor import Supervisor
+from kandev_runner.writer import Ledger
 from tests.support.queues import unreadable
 from tests.support.races import Racer
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kandev.client import named
+from kandev.cli.client import named
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.one_database

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kandev_runner.failure_kinds import classify
 from kandev_runner.failures import Failure
 from kandev_runner.reset_times import read_reset
-from kandev_runner.setbacks import classify
 
 NOW = datetime(2026, 12, 27, 1, 0, tzinfo=UTC)
 REJECTED = {"status": "rejected", "resetsAt": NOW.timestamp() + 600}

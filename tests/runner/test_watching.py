@@ -2,8 +2,8 @@ import asyncio
 
 from kandev.workbench.overview import needing_attention
 from kandev_runner import leases
-from kandev_runner.ledger import Ledger
-from kandev_runner.watching import SILENT_SECONDS, Watch
+from kandev_runner.turn_timer import SILENT_SECONDS, Watch
+from kandev_runner.writer import Ledger
 
 
 def test_silence_shows_on_home_and_a_wait_for_a_person_counts_for_nothing(desk):

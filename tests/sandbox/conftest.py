@@ -2,7 +2,7 @@ import pytest
 
 from kandev_execution.home import MOVED
 from kandev_execution.sandbox import Sandbox, sandbox_problem
-from kandev_tasks.workspaces import update_workspace
+from kandev_workflow.workspaces import update_workspace
 from tests.support.machine import missing
 from tests.support.repositories import Checkout
 from tests.workflow.conftest import board, repository  # noqa: F401

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from kandev_execution import renewal
 from kandev_execution.entry import landlock_version
+from kandev_execution.gaps import Missing
 from kandev_execution.known_agents import KnownAgent, known_agent
 from kandev_execution.logins import without_refresh_tokens
-from kandev_execution.missing import Missing
 from kandev_execution.shares import Share
+from kandev_runner.profiles import PRESETS
 from kandev_tasks.models import AgentProfile
-from kandev_tasks.profiles import PRESETS
 from tests.support.machine import missing, program
 from tests.support.provider import LOGIN_FILES, Provider
 from tests.support.repositories import Checkout

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kandev_tasks.workspaces import create_workspace, update_workspace
+from kandev_workflow.workspaces import create_workspace, update_workspace
 from tests.support.files import Files
 from tests.support.sandboxes import as_agent
 

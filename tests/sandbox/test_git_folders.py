@@ -4,8 +4,8 @@ import pytest
 
 from kandev_execution.mounts import Access
 from kandev_execution.sandbox import SandboxUnavailable
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.folders import prepare_folder
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.checkpoints.records import checkpoints_of
-from kandev_workflow.checkpoints.restoring import restore_checkpoint
-from kandev_workflow.models import Worktree
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.checkpoints.records import checkpoints_of
+from kandev_worktrees.checkpoints.restore import restore_checkpoint
+from kandev_worktrees.models import Worktree
 from tests.support.machine import program
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent

@@ -6,18 +6,18 @@ import shutil
 import pytest
 
 from kandev_runner.pipe import AgentError
-from kandev_runner.setting_up import run_setup
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.checkpoints.restoring import discard_file, restore_checkpoint
-from kandev_workflow.models import Worktree
+from kandev_runner.setup import run_setup
 from kandev_workflow.removal import archive_task
-from kandev_workflow.saved_work import FOLDER, bundle_name, save_work
-from kandev_workflow.worktrees.folders import git_in, mark_set_up, prepare_folder
-from kandev_workflow.worktrees.git import writing_to
-from kandev_workflow.worktrees.merging import merge_task
-from kandev_workflow.worktrees.releasing import release_worktrees
-from kandev_workflow.worktrees.setting_up import turn_to_set_up
-from kandev_workflow.worktrees.unmerged import find_losses, find_work
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.bundles import FOLDER, bundle_name, save_work
+from kandev_worktrees.checkpoints.restore import discard_file, restore_checkpoint
+from kandev_worktrees.cleanup import release_worktrees
+from kandev_worktrees.folders import git_in, mark_set_up, prepare_folder
+from kandev_worktrees.merges import merge_task
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.setup import turn_to_set_up
+from kandev_worktrees.unmerged_work import find_losses, find_work
 from tests.support.forms import Tab, browser_of
 from tests.support.sandboxes import as_agent
 

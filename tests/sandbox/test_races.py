@@ -2,10 +2,10 @@
 
 import pytest
 
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.sandboxes import clones, exchange
-from kandev_workflow.worktrees import folders
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees import folders
+from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.sandboxes import clones, exchange
 from tests.support.races import Racer
 from tests.support.sandboxes import as_agent
 from tests.support.waiting import wait_for

@@ -10,7 +10,7 @@ from kandev.core.errors import Invalid
 from kandev_execution.sandbox import Sandbox, SandboxUnavailable
 from kandev_execution.shares import Share, clean_shares, stored_shares
 from kandev_tasks.models import Workspace
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_worktrees.folders import prepare_folder
 from tests.support.forms import Tab, browser_of
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import sh

@@ -1,11 +1,11 @@
 import pytest
 
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.checkpoints.records import checkpoints_of
-from kandev_workflow.checkpoints.restoring import restore_checkpoint
-from kandev_workflow.checkpoints.watching import Watcher
-from kandev_workflow.readiness import review_of
-from kandev_workflow.worktrees.changes import changes_of
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.checkpoints.records import checkpoints_of
+from kandev_worktrees.checkpoints.restore import restore_checkpoint
+from kandev_worktrees.checkpoints.watcher import Watcher
+from kandev_worktrees.diff_status import diff_status_of
 from tests.support.sandboxes import as_agent
 
 pytestmark = pytest.mark.one_database
@@ -22,7 +22,7 @@ def test_a_sandboxed_turn_is_undone_with_its_commit(confined, repository):
     watcher.close()
     line.finish()
     with changes_of(task) as changes:
-        assert review_of(task).state == changes.state
+        assert diff_status_of(task).state == changes.state
 
     assert restore_checkpoint(task, str(checkpoints_of(task).get().pk)).branch_restored
     assert (checkout.read("app.py"), repository.git("log", "--branches", "--format=%s")) == ("good\n", "Begin")

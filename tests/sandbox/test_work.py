@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 
 from kandev.core.errors import Conflict
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.models import Worktree
+from kandev_git.commands import GitFailed
 from kandev_workflow.removal import delete_task
-from kandev_workflow.sandboxes.exchange import Unencrypted
-from kandev_workflow.sandboxes.git_settings import FilterFailed
-from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.folders import prepare_folder
-from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.merging import merge_task
-from kandev_workflow.worktrees.releasing import release_worktrees
-from kandev_workflow.worktrees.unmerged import WorkNotMerged
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.cleanup import release_worktrees
+from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.merges import merge_task
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandboxes.exchange import Unencrypted
+from kandev_worktrees.sandboxes.git_settings import FilterFailed
+from kandev_worktrees.unmerged_work import WorkNotMerged
 from tests.support.machine import program
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.core.errors import Invalid
-from kandev_schedules import running
+from kandev_schedules import scheduler
+from kandev_schedules.cron import clean_cron, next_runs
 from kandev_schedules.models import Schedule
 from kandev_schedules.schedules import save_schedule
-from kandev_schedules.timing import clean_cron, next_runs
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
-from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.steps import delete_step, save_step
+from kandev_workflow.workspaces import update_workspace
 from tests.support.forms import Tab, browser_of
 from tests.support.queues import Line
 from tests.support.races import Racer
@@ -37,7 +37,7 @@ def until(monkeypatch):
     def run(text):
         nonlocal now
         now = at(text)
-        while running.run_earliest() == 0:
+        while scheduler.run_earliest() == 0:
             pass
 
     return run
@@ -112,8 +112,8 @@ def test_schedule_that_fails_holds_up_no_other(desk, member, schedule, until):
 def test_two_runners_create_one_task(desk, member, until, monkeypatch):
     schedule = save_schedule(member, desk.workspace.pk, **NIGHTLY)
     monkeypatch.setattr(timezone, "now", lambda: schedule.next_run_at)
-    first = Racer(running.run_earliest, 'INSERT INTO "kandev_tasks_task"')
-    second = Racer(running.run_earliest)
+    first = Racer(scheduler.run_earliest, 'INSERT INTO "kandev_tasks_task"')
+    second = Racer(scheduler.run_earliest)
     assert second.blocks()
     first.result()
     second.result()
@@ -135,7 +135,7 @@ def test_edit_keeps_a_due_run_and_time_spent_off_is_not_made_up(desk, member, sc
 
 def test_idle_loop_makes_one_query(schedule):
     with CaptureQueriesContext(connection) as queries:
-        assert running.run_earliest() == running.POLL_SECONDS
+        assert scheduler.run_earliest() == scheduler.POLL_SECONDS
     assert len(queries) == 1
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from kandev.core.errors import Invalid
 from kandev_sessions.models import Share
-from kandev_sessions.naming import clean_description, clean_title
 from kandev_sessions.tags import replace_tags, tags_on
+from kandev_sessions.titles import clean_description, clean_title
 from tests.support.races import Racer
 from tests.support.sessions import conversation, recording
 

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from kandev_minutes import jobs
-from kandev_minutes.writing import write
+from kandev_minutes.writer import write
 
 KEY = "sk-a-key-that-must-stay-secret"
 MINUTES = {

@@ -1,6 +1,6 @@
 """A real agent in a project, started by its preset's own command."""
 
-from kandev_tasks.profiles import PRESETS
+from kandev_runner.profiles import PRESETS
 from tests.support.machine import missing, program
 from tests.support.real_agents import AGENTS
 from tests.support.scripted_model import ScriptedModel

@@ -16,11 +16,11 @@ from kandev_queue.queues import locked_queue
 from kandev_queue.turns import mark_sent
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
-from kandev_tasks.workspaces import create_workspace
-from kandev_workflow.finishing import abandon_turn, finish_turn
 from kandev_workflow.removal import delete_session
 from kandev_workflow.sessions import start_session
 from kandev_workflow.tasks import create_task
+from kandev_workflow.turn_end import abandon_turn, finish_turn
+from kandev_workflow.workspaces import create_workspace
 
 
 class Desk:

@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 
 from kandev.core.text import new_id
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_worktrees.folders import prepare_folder
 
 
 def run_with(executor, folder, command, env=None):

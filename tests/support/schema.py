@@ -26,7 +26,7 @@ def migrated_database():
             with tempfile.TemporaryDirectory(dir=KEPT) as home:
                 env = os.environ | {"KANDEV_HOME": home, "KANDEV_DATABASE_URL": ""}
                 script = f"import django.db as db; db.connection.cursor().execute('VACUUM INTO %s', ['{home}/whole'])"
-                script = f"from kandev.server.schema import migrate; migrate(); {script}"
+                script = f"from kandev.core.schema import migrate; migrate(); {script}"
                 subprocess.run([sys.executable, "-m", "kandev", "shell", "-v0", "-c", script], env=env, check=True)
                 Path(home, "whole").rename(kept)
     return kept

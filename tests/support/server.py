@@ -20,7 +20,7 @@ PASSWORD = "correct horse battery"
 PEOPLE = f"""
 from kandev.accounts.people import create_account
 from kandev.accounts.tokens import issue_token
-from kandev.server.schema import migrate
+from kandev.core.schema import migrate
 migrate()
 for name in ("admin", "member", "stranger"):
     print(name, issue_token(create_account(name, "{PASSWORD}", admin=name == "admin")))

@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from kandev_recordings.models import Recording
 from kandev_sessions.models import Segment, Session, Track
-from kandev_tasks.models import SHELL, Task
-from kandev_tasks.workspaces import create_workspace
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import Task
+from kandev_workflow.workspaces import create_workspace
 
 NOON = datetime(2026, 8, 21, 12, tzinfo=UTC)
 

@@ -11,7 +11,7 @@ from kandev.workbench.views import people
 from kandev_queue.models import SavedPrompt
 from kandev_sessions.models import Session
 from kandev_tasks.models import AgentProfile, Task, Workspace
-from kandev_workflow.models import Worktree
+from kandev_worktrees.models import Worktree
 from tests.support.forms import Tab, browser_of
 from tests.support.server import PASSWORD
 

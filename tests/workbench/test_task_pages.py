@@ -14,12 +14,13 @@ from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Job
 from kandev_routing.intake import add_request
 from kandev_sessions.models import Message, Session, Track
-from kandev_tasks.models import SHELL, AgentProfile, Task
-from kandev_tasks.workspaces import create_workspace
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.moves import request_move
 from kandev_workflow.removal import archive_task
 from kandev_workflow.steps import apply_template
 from kandev_workflow.tasks import create_task
+from kandev_workflow.workspaces import create_workspace
 from tests.support.queues import Line, every_row
 from tests.support.sessions import recording
 

@@ -3,10 +3,10 @@ import pytest
 from kandev_queue.prompts import Sender
 from kandev_sessions.models import Session
 from kandev_tasks.models import AgentProfile, Task
-from kandev_workflow.checkpoints.watching import Watcher
 from kandev_workflow.moves import request_move
 from kandev_workflow.steps import apply_template, save_step
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_worktrees.checkpoints.watcher import Watcher
+from kandev_worktrees.folders import prepare_folder
 from tests.support.queues import Desk, Line
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent

@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 from kandev.core.text import fenced
 from kandev_queue.errors import EntryNotFound
 from kandev_queue.policy import save_settings
-from kandev_tasks.models import SHELL, AgentProfile, Step, Task
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Step, Task
 from kandev_workflow.sessions import make_current
 from kandev_workflow.step_prompts import step_prompt
 from kandev_workflow.tasks import create_task

@@ -4,9 +4,9 @@ import re
 
 from django.utils.html import strip_tags
 
-from kandev_notifications import away
+from kandev_notifications import away_summary
 from kandev_queue.models import Turn
-from kandev_workflow.worktrees.merging import merge_task
+from kandev_worktrees.merges import merge_task
 from tests.support.forms import browser_of
 
 
@@ -35,17 +35,17 @@ def test_it_tells_what_ran_what_changed_how_the_tests_went_and_the_cost(board, r
 
 
 def test_marking_it_read_keeps_what_has_ended_since_the_page_was_drawn(board, admin, member, monkeypatch):
-    monkeypatch.setattr(away, "MOST_TASKS", 2)
+    monkeypatch.setattr(away_summary, "MOST_TASKS", 2)
 
     def run(title):
         line = board.line(board.task(title).pk)
         line.add("Go")
         line.run_dry()
-        return away.summary_for(member).until.isoformat()
+        return away_summary.summary_for(member).until.isoformat()
 
     stale, shown, _ = run("First"), run("Second"), run("Third")
     assert re.search("Second.*Third.*1 more task ran", summary(member))
     for until in (shown, stale):
         assert browser_of(member).post("/home/read", {"until": until}).status_code == 204
-    assert [story.task.title for story in away.summary_for(member).stories] == ["Third"]
-    assert away.summary_for(admin).usage.turns == 3
+    assert [story.task.title for story in away_summary.summary_for(member).stories] == ["Third"]
+    assert away_summary.summary_for(admin).usage.turns == 3

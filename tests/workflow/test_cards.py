@@ -1,5 +1,5 @@
+from kandev.workbench.cards import columns_of
 from kandev_queue.prompts import Sender
-from kandev_workflow.cards import columns_of
 from kandev_workflow.moves import request_move
 from tests.support.races import Racer
 

@@ -7,16 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_tasks.models import SHELL, AgentProfile
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.worktrees.names import display_name
-from kandev_workflow.worktrees.patches import highlighted, read_patch
+from kandev_git.file_names import display_name
+from kandev_git.patches import highlighted, read_patch
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
+from kandev_workflow.workspaces import update_workspace
 from tests.support.repositories import Checkout
 
 pytestmark = pytest.mark.one_database
 
 
-class Review:
+class DiffStatus:
     def __init__(self, board, client):
         self.task, self.client = board.task(), client
         self.checkout, self.route = board.checkout(self.task), f"/api/tasks/{self.task.pk}"
@@ -34,7 +35,7 @@ class Review:
 
 @pytest.fixture
 def review(board, repository, api, member):
-    return Review(board, api(member))
+    return DiffStatus(board, api(member))
 
 
 def test_changes_are_committed_staged_and_new_files_against_the_base(review, repository):
@@ -116,7 +117,7 @@ def test_a_long_list_is_cut_and_says_how_long_it_is(review):
 
 def test_without_a_worktree_the_changes_are_the_folders_own(board, api, repository):
     update_workspace(board.workspace, use_worktrees=False)
-    review = Review(board, api(board.user))
+    review = DiffStatus(board, api(board.user))
     repository.write({"new.txt": "new\n"})
     assert review.files("status") == {"new.txt": ("added",)}
     assert review.client.get(f"{review.route}/changes").data["branch"] is None

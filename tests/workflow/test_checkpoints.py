@@ -5,18 +5,18 @@ import shutil
 
 import pytest
 
+from kandev_git.commands import GitFailed
+from kandev_git.snapshots import LARGE_BYTES
 from kandev_sessions.models import Message
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.checkpoints import restoring
-from kandev_workflow.checkpoints.putting_back import CannotRestore
-from kandev_workflow.checkpoints.records import checkpoints_of
-from kandev_workflow.checkpoints.restoring import discard_file, restore_checkpoint
-from kandev_workflow.checkpoints.watching import notes_for_agent
 from kandev_workflow.removal import archive_task
-from kandev_workflow.sweeping import sweep
-from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.merging import CannotMerge, merge_task
-from kandev_workflow.worktrees.snapshots import LARGE_BYTES
+from kandev_workflow.sweep import sweep
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.checkpoints import restore as restoring
+from kandev_worktrees.checkpoints.records import checkpoints_of
+from kandev_worktrees.checkpoints.restore import discard_file, restore_checkpoint
+from kandev_worktrees.checkpoints.restore_plan import CannotRestore
+from kandev_worktrees.checkpoints.watcher import notes_for_agent
+from kandev_worktrees.merges import CannotMerge, merge_task
 from tests.support.races import Racer
 from tests.support.repositories import Checkout, before_git
 

@@ -12,13 +12,13 @@ from rest_framework.test import APIClient
 
 from kandev.accounts.tokens import issue_token
 from kandev_tasks.models import Task
-from kandev_workflow.checkpoints.records import checkpoints_of
-from kandev_workflow.checkpoints.restoring import restore_checkpoint
-from kandev_workflow.files import editing, finding, reading
-from kandev_workflow.files.line_endings import with_endings_of
-from kandev_workflow.files.roots import Root
-from kandev_workflow.readiness import review_of
-from kandev_workflow.worktrees.merging import merge_task
+from kandev_worktrees.checkpoints.records import checkpoints_of
+from kandev_worktrees.checkpoints.restore import restore_checkpoint
+from kandev_worktrees.diff_status import diff_status_of
+from kandev_worktrees.files import contents, edits, search
+from kandev_worktrees.files.line_endings import with_endings_of
+from kandev_worktrees.files.roots import Root
+from kandev_worktrees.merges import merge_task
 from tests.support.files import Files
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
@@ -82,7 +82,7 @@ def test_a_folder_lists_and_each_odd_file_gets_a_plain_message(files, checkout, 
     }.items():
         assert words in files.read(path)["error"], path
 
-    monkeypatch.setattr(reading, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(contents, "MAX_ENTRIES", 2)
     assert ([entry["name"] for entry in files.list()["entries"]], files.list()["total"]) == (["src", ".env"], 12)
     shutil.rmtree(checkout.folder)
     assert files.list()["code"] == "worktree_missing"
@@ -123,7 +123,7 @@ def test_what_is_swapped_in_during_a_read_is_not_followed(files, checkout, tmp_p
             file.symlink_to(outside.folder / "a") if swap == "link" else os.mkfifo(file)
 
     # Just after the check that it would otherwise fail.
-    owner, name = (Root, "resolve") if swap == "folder" else (reading, "_require_file")
+    owner, name = (Root, "resolve") if swap == "folder" else (contents, "_require_file")
     check = getattr(owner, name)
 
     def check_then_swap(*arguments):
@@ -166,10 +166,10 @@ def test_find_ranks_names_and_follows_the_folder(files, checkout, tmp_path, monk
     assert (files.find("i/v"), files.find(".*")) == (names[:1], [])
     assert files.get("/search", q="", limit=1) == {"paths": ["app.py"], "more": True}
 
-    time.sleep(finding.TICK_SECONDS * 2)
+    time.sleep(search.TICK_SECONDS * 2)
     files.find("view")
     with monkeypatch.context() as patch:
-        patch.delattr(finding, "_known_to_git")
+        patch.delattr(search, "_known_to_git")
         assert files.find("notes") == ["notes.txt"]
     checkout.write({"a/deep/new.txt": ""})
     assert files.find("new") == ["a/deep/new.txt"]
@@ -229,7 +229,7 @@ def test_an_edit_keeps_out_of_a_restore_and_is_reviewed_and_merged(files, board,
     task, version = files.task, files.read("app.py")["version"]
 
     # The save has found the task free when the restore claims it.
-    saver = Racer(lambda: editing.save_file(task, "app.py", "late\n", version), 'FROM "kandev_workflow_worktree"')
+    saver = Racer(lambda: edits.save_file(task, "app.py", "late\n", version), 'FROM "kandev_workflow_worktree"')
     undo = str(checkpoints_of(task).last().pk)
     restorer = Racer(lambda: restore_checkpoint(task, undo), 'UPDATE "kandev_workflow_checkpoint" SET "before"')
     assert "being merged or put back" in files.edit("app.py", "early\n")["error"]
@@ -237,11 +237,11 @@ def test_an_edit_keeps_out_of_a_restore_and_is_reviewed_and_merged(files, board,
     with pytest.raises(TimeoutError):
         saver.outcome.result(0.3)
     restorer.result()
-    with pytest.raises(editing.FileChanged):
+    with pytest.raises(edits.FileChanged):
         saver.result()
 
     files.edit("notes.txt", "notes\nmine\n")
-    assert (review_of(task).file_count, review_of(task).added) == (1, 1)
+    assert (diff_status_of(task).file_count, diff_status_of(task).added) == (1, 1)
     merge_task(task, board.user)
     assert repository.read("notes.txt") == "notes\nmine\n"
 

@@ -8,15 +8,15 @@ from django.utils import timezone
 from kandev.server.takeover import take_over
 from kandev_queue.models import Entry, Limit, QueueState, Turn
 from kandev_queue.queues import locked_queue
-from kandev_queue.spending import usage_by_day, usage_of
 from kandev_queue.timers import GO_ON
+from kandev_queue.usage import usage_by_day, usage_of
+from kandev_runner.profiles import save_profile
 from kandev_sessions.models import Message
-from kandev_tasks.profiles import save_profile
-from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.clock import tick
-from kandev_workflow.finishing import finish_turn
-from kandev_workflow.going_on import AFTER_RESET, PASSING_FAULT, Setback
 from kandev_workflow.removal import delete_task
+from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, Setback
+from kandev_workflow.turn_end import finish_turn
+from kandev_workflow.workspaces import update_workspace
 from tests.support.races import Racer
 
 

@@ -1,9 +1,8 @@
 import pytest
 
 from kandev_queue.queues import locked_queue
-from kandev_runner.orders import read_orders
-from kandev_workflow.briefing import briefing
-from kandev_workflow.handing_over import hand_over
+from kandev_runner.assignments import read_orders
+from kandev_workflow.handover import briefing, hand_over
 from kandev_workflow.sessions import make_current
 from kandev_workflow.tasks import create_task
 from tests.support.queues import Line

@@ -3,14 +3,14 @@
 import pytest
 
 from kandev_queue.prompts import Sender
-from kandev_workflow.checkpoints.restoring import restore_checkpoint
-from kandev_workflow.checkpoints.updating import update_from_base
+from kandev_workflow.merge_step import merge_due_tasks
 from kandev_workflow.moves import request_move
-from kandev_workflow.order.landing import merge_due_tasks
-from kandev_workflow.readiness import take_stock
 from kandev_workflow.steps import save_step
-from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.merging import merge_task
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.checkpoints.base_update import update_from_base
+from kandev_worktrees.checkpoints.restore import restore_checkpoint
+from kandev_worktrees.diff_status import take_stock
+from kandev_worktrees.merges import merge_task
 from tests.support.races import Racer
 
 pytestmark = pytest.mark.one_database

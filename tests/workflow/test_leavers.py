@@ -5,9 +5,9 @@ from kandev.core.wakeups import LEAVERS_TOPIC
 from kandev_queue.attachments import delete_unused, readable_by
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import Sender
-from kandev_tasks.workspaces import update_workspace
 from kandev_workflow.moves import request_move
-from kandev_workflow.sweeping import sweep_leavers
+from kandev_workflow.sweep import sweep_leavers
+from kandev_workflow.workspaces import update_workspace
 from tests.support.queues import announcements
 
 

@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
+from kandev_git.commands import GitFailed
 from kandev_queue.errors import SendNowConflict
 from kandev_sessions.models import Message
-from kandev_workflow.models import Merge
-from kandev_workflow.sweeping import sweep
-from kandev_workflow.worktrees import merging
-from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.merging import merge_task
+from kandev_workflow.sweep import sweep
+from kandev_worktrees import merges
+from kandev_worktrees.merges import merge_task
+from kandev_worktrees.models import Merge
 from tests.support.races import Racer
 from tests.support.repositories import before_git
 
@@ -61,7 +61,7 @@ def die_with_git(merge, monkeypatch):
 
     def run():
         with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
-            patch.setattr(merging, "_settle", die)
+            patch.setattr(merges, "_settle", die)
             merge()
 
     return run

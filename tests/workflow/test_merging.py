@@ -1,9 +1,9 @@
 import pytest
 
-from kandev_workflow.worktrees import merging
-from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.merging import BaseNotClean, CannotMerge, MergeConflict, merge_task
+from kandev_git.commands import GitFailed
+from kandev_worktrees import merges
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.merges import BaseNotClean, CannotMerge, MergeConflict, merge_task
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
 
@@ -155,13 +155,13 @@ def test_without_an_identity_in_git_the_account_is_the_author(board, task, check
 
 @pytest.mark.parametrize("checked_out", [True, False])
 def test_a_commit_made_to_the_base_during_a_merge_is_kept(board, task, checkout, repository, monkeypatch, checked_out):
-    def commit_first(*arguments, real=merging._advance_base):
+    def commit_first(*arguments, real=merges._advance_base):
         repository.commit("Meanwhile", {"notes.txt": "meanwhile"})
         if not checked_out:
             repository.git("switch", "--detach")
         real(*arguments)
 
-    monkeypatch.setattr(merging, "_advance_base", commit_first)
+    monkeypatch.setattr(merges, "_advance_base", commit_first)
     with pytest.raises(GitFailed):
         merge_task(task, board.user)
     assert repository.git("log", "-1", "--format=%s", "main") == "Meanwhile"

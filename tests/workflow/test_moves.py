@@ -9,13 +9,14 @@ from kandev_queue.models import Attachment, PendingMove
 from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import SHELL, AgentProfile, Task
-from kandev_workflow.finishing import fail_to_start
-from kandev_workflow.handing_over import hand_over
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Task
+from kandev_workflow.handover import hand_over
 from kandev_workflow.moves import request_move, sweep_moves
 from kandev_workflow.removal import archive_task, unarchive_task
 from kandev_workflow.steps import delete_step
-from kandev_workflow.sweeping import sweep
+from kandev_workflow.sweep import sweep
+from kandev_workflow.turn_end import fail_to_start
 from tests.support.queues import every_row
 
 

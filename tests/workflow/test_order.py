@@ -5,11 +5,11 @@ import pytest
 from kandev.core.errors import Invalid
 from kandev_tasks.models import Task
 from kandev_workflow.clock import tick
+from kandev_workflow.dependencies import release_waiting, set_waits
 from kandev_workflow.models import Wait
-from kandev_workflow.order.slots import place_task
-from kandev_workflow.order.waits import release_waiting, set_waits
 from kandev_workflow.removal import archive_task, delete_task
-from kandev_workflow.worktrees.merging import merge_task
+from kandev_workflow.slots import place_task
+from kandev_worktrees.merges import merge_task
 from tests.support.races import Racer
 
 

@@ -4,9 +4,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from kandev.workbench.cards import columns_of
 from kandev_tasks.models import Task, Workspace
-from kandev_tasks.workspaces import create_workspace
-from kandev_workflow.cards import columns_of
+from kandev_workflow.workspaces import create_workspace
 from tests.support.forms import Tab
 from tests.support.queues import every_row
 

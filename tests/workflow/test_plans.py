@@ -5,11 +5,12 @@ from kandev_queue.plans import PlanAwaited
 from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Session
-from kandev_tasks.models import SHELL, AgentProfile, Task
-from kandev_workflow.finishing import finish_turn
-from kandev_workflow.messaging import send_prompt
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Task
+from kandev_tools.agent_prompts import send_prompt
 from kandev_workflow.moves import request_move
 from kandev_workflow.sessions import start_session
+from kandev_workflow.turn_end import finish_turn
 from tests.support.forms import browser_of
 from tests.support.queues import Line
 

@@ -6,14 +6,14 @@ import subprocess
 
 import pytest
 
-from kandev_tasks.workspaces import update_workspace
+from kandev_git.commands import GitFailed
 from kandev_workflow.removal import archive_task
-from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.folders import prepare_folder
-from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.merging import CannotMerge, merge_task
-from kandev_workflow.worktrees.releasing import release_worktrees
-from kandev_workflow.worktrees.unmerged import WorkNotMerged
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.cleanup import release_worktrees
+from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.merges import CannotMerge, merge_task
+from kandev_worktrees.unmerged_work import WorkNotMerged
 from tests.support.machine import program
 from tests.support.repositories import Checkout
 

@@ -5,13 +5,15 @@ import pytest
 from django.utils import timezone
 
 from kandev.core.errors import Conflict
-from kandev_workflow.models import Merge, PullRequest, Worktree
+from kandev_forges import pull_requests
+from kandev_forges.connections import save_forge
+from kandev_forges.models import PullRequest
+from kandev_forges.pull_requests import follow_pull_requests, open_pull_request
 from kandev_workflow.removal import delete_task
-from kandev_workflow.shipping import pull_requests, remotes
-from kandev_workflow.shipping.connecting import save_forge
-from kandev_workflow.shipping.pull_requests import follow_pull_requests, open_pull_request
-from kandev_workflow.sweeping import sweep
-from kandev_workflow.worktrees.unmerged import find_work
+from kandev_workflow.sweep import sweep
+from kandev_worktrees import remotes
+from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.unmerged_work import find_work
 from tests.support.forges import FakeForge, Gitea
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for

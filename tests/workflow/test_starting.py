@@ -4,9 +4,10 @@ import pytest
 
 from kandev_queue.models import Entry
 from kandev_sessions.models import Session
-from kandev_tasks.models import SHELL, AgentProfile, Task
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Task
+from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.models import Worktree
 from tests.support.forms import Tab, browser_of
 from tests.support.queues import Line
 from tests.support.repositories import Checkout

@@ -1,9 +1,9 @@
 import pytest
 
 from kandev.core.errors import Invalid
-from kandev_tasks.workspaces import create_workspace
 from kandev_workflow.removal import archive_task
 from kandev_workflow.steps import save_step
+from kandev_workflow.workspaces import create_workspace
 from tests.support.races import Racer
 
 

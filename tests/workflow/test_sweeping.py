@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from kandev_queue.models import Attachment, Entry, PendingMove
 from kandev_workflow import moves
-from kandev_workflow.models import Merge
-from kandev_workflow.sweeping import sweep
+from kandev_workflow.sweep import sweep
+from kandev_worktrees.models import Merge
 from tests.support.queues import unreadable
 
 pytestmark = pytest.mark.one_database

@@ -4,21 +4,21 @@ import re
 
 import pytest
 
-from kandev.core.editing import version_of
+from kandev.core.stale_edits import version_of
+from kandev.workbench.cards import columns_of
 from kandev.workbench.overview import needing_attention
+from kandev.workbench.templatetags.task import work_mark
+from kandev_git.patches import highlighted, with_changed_words
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.cards import columns_of
-from kandev_workflow.checkpoints.restoring import restore_checkpoint
-from kandev_workflow.readiness import brought_up_to_date, review_of
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import make_current
-from kandev_workflow.sweeping import sweep
-from kandev_workflow.templatetags.workflow import work_mark
-from kandev_workflow.worktrees.changes import changes_of
-from kandev_workflow.worktrees.merging import merge_task
-from kandev_workflow.worktrees.patches import highlighted, with_changed_words
+from kandev_workflow.sweep import sweep
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.checkpoints.restore import restore_checkpoint
+from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.merges import merge_task
 
 one_database = pytest.mark.one_database
 
@@ -120,7 +120,7 @@ def test_a_command_typed_in_the_test_step_is_no_test(board, task):
 @one_database
 def test_a_slow_reader_does_not_overwrite_what_a_turn_found(board, task):
     board.begin(board.current(task))
-    review = review_of(task)
+    review = diff_status_of(task)
     with changes_of(task) as seen:
         board.work(task, "echo work >> app.py")
         board.work(task)

@@ -16,12 +16,13 @@ from kandev_queue.errors import AgentsRefused, QueueFull, TaskArchived
 from kandev_queue.policy import save_settings
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
-from kandev_tasks.models import SHELL, AgentProfile, Task
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Task
+from kandev_tools import relay
+from kandev_tools.catalog import TOOLS
+from kandev_tools.listener import open_door
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import start_session
-from kandev_workflow.tools import relay
-from kandev_workflow.tools.catalog import TOOLS
-from kandev_workflow.tools.door import open_door
 from tests.support.machine import missing
 from tests.support.queues import Desk, every_row
 from tests.support.races import Racer
@@ -156,7 +157,7 @@ def test_a_call_that_a_recreation_overtakes_writes_nothing(board, tool, monkeypa
             snapshots.append(every_row())
         return task
 
-    monkeypatch.setattr("kandev_workflow.tools.catalog._own_task", check_then_recreate)
+    monkeypatch.setattr("kandev_tools.catalog._own_task", check_then_recreate)
     with pytest.raises(SessionNotFound):
         WRITES[tool](line, other)
     assert [every_row()] == snapshots

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from kandev_git.commands import GitFailed
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task
-from kandev_tasks.workspaces import update_workspace
-from kandev_workflow.models import Worktree
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
-from kandev_workflow.worktrees import releasing
-from kandev_workflow.worktrees.folders import FolderUnavailable, mark_set_up, prepare_folder
-from kandev_workflow.worktrees.git import GitFailed
-from kandev_workflow.worktrees.releasing import release_worktrees
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees import cleanup
+from kandev_worktrees.cleanup import release_worktrees
+from kandev_worktrees.folders import FolderUnavailable, mark_set_up, prepare_folder
+from kandev_worktrees.models import Worktree
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
 
@@ -213,12 +213,12 @@ def test_the_sweep_spares_a_task_that_was_unarchived_while_it_waited(board, repo
     checkout = board.checkout(task)
     archive_task(task.pk)
 
-    def unarchive_first(folder, real=releasing.writing_to):
+    def unarchive_first(folder, real=cleanup.writing_to):
         unarchive_task(task.pk)
         prepare_folder(task.pk)
         return real(folder)
 
-    monkeypatch.setattr(releasing, "writing_to", unarchive_first)
+    monkeypatch.setattr(cleanup, "writing_to", unarchive_first)
     release_worktrees()
     assert checkout.folder.exists()
 
@@ -238,9 +238,9 @@ def test_no_worktree_is_made_for_a_task_that_was_deleted_after_it_was_planned(bo
     def delete_first(folder):
         delete_task(task.pk)
         release_worktrees()
-        return releasing.writing_to(folder)
+        return cleanup.writing_to(folder)
 
-    monkeypatch.setattr("kandev_workflow.worktrees.folders.writing_to", delete_first)
+    monkeypatch.setattr("kandev_worktrees.folders.writing_to", delete_first)
     with pytest.raises(SessionNotFound):
         prepare_folder(task.pk)
     assert repository.branches() == ["main"]

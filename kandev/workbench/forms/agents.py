@@ -6,14 +6,15 @@ from django import forms
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.secret_inputs import SecretTextarea
+from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import SharesField
 from kandev_runner.offers import offer_of
-from kandev_tasks.models import SHELL, AgentProfile
-from kandev_tasks.profiles import BAD_NAME, PRESETS, VARIABLE_NAME, Preset, split_variables
+from kandev_runner.profiles import BAD_NAME, PRESETS, VARIABLE_NAME, Preset, split_variables
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile
 
 ASSIGNMENT = re.compile(r"(?:export\s+)?(\w+)\s*=\s*(.*)")
 

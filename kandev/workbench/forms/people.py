@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.changes import CLASSIFY
 from kandev.accounts.models import Token, User
-from kandev.core.editing import EditForm
 from kandev.core.secret_inputs import SecretInput
+from kandev.core.stale_edits import EditForm
 from kandev_tasks.models import Workspace
 
 

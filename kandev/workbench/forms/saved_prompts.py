@@ -1,8 +1,8 @@
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
+from kandev.core.stale_edits import EditForm
 from kandev_queue.saved_prompts import LONGEST_NAME
 
 

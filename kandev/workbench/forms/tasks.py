@@ -3,11 +3,12 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.forms import LongText
+from kandev.core.stale_edits import EditForm
 from kandev_sessions.models import Session
-from kandev_tasks.models import SHELL, AgentProfile, Task
-from kandev_workflow.order.waits import DELETED
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Task
+from kandev_workflow.dependencies import DELETED
 
 OFFERED_TASKS = 30
 

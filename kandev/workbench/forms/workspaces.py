@@ -5,13 +5,13 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.models import User
-from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
 from kandev.core.forms import Lines
+from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import SandboxField, SharesField
-from kandev_tasks.workspaces import clean_folder
+from kandev_workflow.workspaces import clean_folder
 
 
 class FolderForm(forms.Form):

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from kandev.accounts.changes import set_language, set_password
 from kandev.accounts.tokens import issue_token, revoke_token
 from kandev.core.accounts import signed_in
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.workbench.forms.people import LanguageForm, OwnPasswordForm, TokenForm
 
 

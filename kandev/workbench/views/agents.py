@@ -9,12 +9,12 @@ from django.views.decorators.http import require_POST
 from kandev.core.accounts import admins_only
 from kandev.core.database import release_connection
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.workbench.forms.agents import AgentForm, profile_from
-from kandev_runner.orders import launch_of
+from kandev_runner.assignments import launch_of
+from kandev_runner.profiles import PRESETS, delete_profile, save_profile
 from kandev_tasks.abilities import BUILT_IN
 from kandev_tasks.models import AgentProfile
-from kandev_tasks.profiles import PRESETS, delete_profile, save_profile
 
 
 @admins_only

@@ -13,14 +13,16 @@ from kandev.accounts.people import create_first_admin, opens_setup, setup_secret
 from kandev.core.accounts import admins_only, signed_in
 from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.workbench.forms.agents import FirstAgentForm, profile_from
 from kandev.workbench.forms.people import AccountForm
 from kandev.workbench.forms.workspaces import FolderForm
-from kandev_tasks.models import SHELL, AgentProfile, Workspace
-from kandev_tasks.profiles import PRESETS, save_profile
-from kandev_tasks.workspaces import create_workspace, locked_workspace, update_workspace
-from kandev_workflow.starting import begin_session, begin_task
+from kandev_runner.profiles import PRESETS, save_profile
+from kandev_tasks.abilities import SHELL
+from kandev_tasks.models import AgentProfile, Workspace
+from kandev_tasks.workspaces import locked_workspace
+from kandev_workflow.task_start import begin_session, begin_task
+from kandev_workflow.workspaces import create_workspace, update_workspace
 
 
 def show(request: HttpRequest, step: int, heading: str, form: forms.Form) -> HttpResponse:

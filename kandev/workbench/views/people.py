@@ -11,7 +11,7 @@ from kandev.accounts.changes import CLASSIFY, set_password, set_rights
 from kandev.accounts.models import User
 from kandev.accounts.people import create_account
 from kandev.core.accounts import admins_only, signed_in
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.workbench.forms.people import NewPersonForm, PersonForm
 
 

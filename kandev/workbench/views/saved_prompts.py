@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import signed_in
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.workbench.forms.saved_prompts import SavedPromptForm
 from kandev_queue.models import SavedPrompt
 from kandev_queue.saved_prompts import save_prompt

@@ -26,13 +26,13 @@ from kandev_queue.plans import open_plan
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
+from kandev_tasks.access import task_for
 from kandev_tasks.models import Task
-from kandev_workflow import handing_over, sessions
-from kandev_workflow.access import task_for
+from kandev_workflow import handover, sessions
 from kandev_workflow.removal import unarchive_task
 from kandev_workflow.start_forms import NewTaskForm
 from kandev_workflow.tasks import update_task
-from kandev_workflow.views.starting import session_form
+from kandev_workflow.views.task_start import session_form
 
 LISTED_TASKS = 100
 
@@ -124,7 +124,7 @@ def hand_over(request: HttpRequest, task_id: str) -> HttpResponse:
     form = HandOverForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            handing_over.hand_over(task.pk, form.cleaned_data["agent"])
+            handover.hand_over(task.pk, form.cleaned_data["agent"])
             return redirect("task", task.pk)
     return form_page(request, form, _("Hand over"), _("Hand over"), f"/tasks/{task.pk}")
 

@@ -7,9 +7,9 @@ from django.urls import reverse
 
 from kandev.core.accounts import admins_only
 from kandev_queue.models import Turn
-from kandev_queue.spending import usage_by_day, usage_of
+from kandev_queue.usage import usage_by_day, usage_of
+from kandev_tasks.access import task_for
 from kandev_tasks.models import AgentProfile
-from kandev_workflow.access import task_for
 
 
 def of_task(request: HttpRequest, task_id: str) -> HttpResponse:

@@ -7,12 +7,12 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import admins_only, signed_in
 from kandev.core.errors import Conflict, Invalid
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.workbench.forms.workspaces import WorkspaceForm
 from kandev_tasks.models import Workspace
-from kandev_tasks.workspaces import clean_folder, create_workspace, update_workspace
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.copied_files import env_files_in
+from kandev_workflow.workspaces import clean_folder, create_workspace, update_workspace
+from kandev_worktrees.copied_files import env_files_in
+from kandev_worktrees.models import Worktree
 
 
 @admins_only

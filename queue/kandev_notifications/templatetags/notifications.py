@@ -3,7 +3,7 @@ from datetime import timedelta
 from django import template
 
 from kandev.core.accounts import User
-from kandev_notifications.away import summary_for
+from kandev_notifications.away_summary import summary_for
 from kandev_notifications.models import Target
 from kandev_sessions import exports
 

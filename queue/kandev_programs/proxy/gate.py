@@ -17,7 +17,7 @@ from kandev.core.wakeups import account_topic, listening
 from kandev_programs.programs import RECHECK_SECONDS
 from kandev_programs.proxy import passes
 from kandev_programs.proxy.exchanges import COOKIE, Exchange
-from kandev_programs.proxy.forwarding import forward_request, forward_socket
+from kandev_programs.proxy.forwarder import forward_request, forward_socket
 from kandev_programs.runs import ENTRANCE, Run, run_named
 
 

@@ -15,8 +15,8 @@ from kandev_sessions.api import session_json
 from kandev_sessions.models import Session
 from kandev_sessions.search import details, find_sessions
 from kandev_sessions.serializers import SessionSerializer
-from kandev_workflow.access import agent_of, task_for
-from kandev_workflow.handing_over import hand_over
+from kandev_tasks.access import agent_of, task_for
+from kandev_workflow.handover import hand_over
 from kandev_workflow.sessions import make_current, start_session
 
 

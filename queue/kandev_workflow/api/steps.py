@@ -8,8 +8,8 @@ from rest_framework.views import APIView
 from kandev.core.api import Flag, IsAdminOrReading, Text, Whole, validated
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id, Payload
+from kandev_tasks.access import agent_of, managed_workspace
 from kandev_tasks.models import Step, Workspace
-from kandev_workflow.access import agent_of, managed_workspace
 from kandev_workflow.steps import apply_template, delete_step, save_step
 
 

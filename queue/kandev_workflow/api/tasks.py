@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, Items, Text, Time, Whole, page_of, validated
 from kandev.core.errors import Invalid
-from kandev.core.repeats import made_once
+from kandev.core.idempotency import made_once
 from kandev.core.resources import Resource
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.models import PendingMove
@@ -21,16 +21,16 @@ from kandev_queue.payloads import AttachmentId, Content, Id, Payload
 from kandev_queue.prompts import MAX_ATTACHMENTS, Sender
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.models import Session
+from kandev_tasks.access import agent_of
 from kandev_tasks.models import Task, Workspace
-from kandev_workflow.access import agent_of
 from kandev_workflow.api.confirming import Confirmation, confirm_in
+from kandev_workflow.dependencies import MOST_WAITS
 from kandev_workflow.moves import request_move, withdraw_move
-from kandev_workflow.order.slots import place_task
-from kandev_workflow.order.waits import MOST_WAITS
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
-from kandev_workflow.starting import CHOICES, Extras, begin_task, unnamed_agent
+from kandev_workflow.slots import place_task
+from kandev_workflow.task_start import CHOICES, Extras, begin_task, unnamed_agent
 from kandev_workflow.tasks import update_task
-from kandev_workflow.worktrees.folders import require_branch
+from kandev_worktrees.folders import require_branch
 
 
 class PendingMoveSerializer(serializers.Serializer[PendingMove]):

@@ -12,11 +12,11 @@ from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
 from kandev.core.resources import Resource
 from kandev_tasks.copy_files import MAX_PATHS, validate_copy_files
 from kandev_tasks.models import Workspace
-from kandev_tasks.shares import Shares
-from kandev_tasks.workspaces import create_workspace, update_workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
+from kandev_workflow.api.shares import Shares
 from kandev_workflow.api.steps import StepSerializer
 from kandev_workflow.removal import delete_workspace
+from kandev_workflow.workspaces import create_workspace, update_workspace
 
 
 class Usernames(Items):

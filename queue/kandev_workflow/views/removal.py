@@ -9,10 +9,10 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
 from kandev_queue.models import Entry, Turn
+from kandev_tasks.access import administered_workspace, task_for
 from kandev_workflow import removal
-from kandev_workflow.access import administered_workspace, task_for
-from kandev_workflow.models import Worktree
-from kandev_workflow.worktrees.unmerged import WorkNotMerged, confirmation_of, find_losses
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.unmerged_work import WorkNotMerged, confirmation_of, find_losses
 
 
 def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:

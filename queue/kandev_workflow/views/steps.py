@@ -5,9 +5,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
-from kandev.core import repeats
+from kandev.core import idempotency
 from kandev.core.forms import refusals_on
-from kandev_workflow.access import administered_workspace
+from kandev_tasks.access import administered_workspace
 from kandev_workflow.forms import StepForm, TemplateForm
 from kandev_workflow.steps import apply_template, delete_step, save_step
 
@@ -24,7 +24,7 @@ def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
     return render(request, "workflow/steps/overview.html", {"workspace": workspace, "steps": steps, "form": form})
 
 
-@repeats.once
+@idempotency.once
 def edit(request: HttpRequest, workspace_id: str, step_id: str | None = None) -> HttpResponse:
     workspace = administered_workspace(request, workspace_id)
     step = get_object_or_404(workspace.steps.all(), pk=step_id) if step_id else None

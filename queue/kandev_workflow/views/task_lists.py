@@ -6,7 +6,7 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST
 
-from kandev.core import repeats
+from kandev.core import idempotency
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Invalid
 from kandev.core.forms import LongText, refusals_on
@@ -40,7 +40,7 @@ class NewTasksForm(BoardForm, ListForm):
     )
 
 
-@repeats.once
+@idempotency.once
 def new_tasks(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
     form = NewTasksForm(workspace, request.POST or None)
@@ -51,9 +51,9 @@ def new_tasks(request: HttpRequest, workspace_id: str) -> HttpResponse:
             text = ngettext("%(count)d task was added.", "%(count)d tasks were added.", count)
             messages.success(request, text % {"count": count})
             return redirect("board", workspace.pk)
-    return render(request, "workflow/board/list.html", {"workspace": workspace, "form": form})
+    return render(request, "workflow/task_list/page.html", {"workspace": workspace, "form": form})
 
 
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    return render(request, "workflow/board/list_preview.html", {"form": ListForm(request.POST)})
+    return render(request, "workflow/task_list/preview.html", {"form": ListForm(request.POST)})

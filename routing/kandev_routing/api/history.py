@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Text, page_of, validated
-from kandev_routing import history, monitoring
+from kandev_routing import history, monitors
 from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
 from kandev_routing.api.tasks import (
     ClassifiedSerializer,
@@ -104,8 +104,8 @@ class History(viewsets.ReadOnlyModelViewSet[Classification]):
         """Turn on what was requested of a title that is there but unmonitored, and start one search."""
         past, operator = self.get_object(), signed_in(request)
         if validated(WaitSerializer, request.data)["wait"]:
-            return Response(ObservationSerializer(monitoring.monitor(past, operator)).data)
-        return Response(ObservationSerializer(monitoring.monitor_later(past, operator)).data, 202)
+            return Response(ObservationSerializer(monitors.monitor(past, operator)).data)
+        return Response(ObservationSerializer(monitors.monitor_later(past, operator)).data, 202)
 
     @extend_schema(parameters=[IdsQuery], responses=ResolvedSerializer)
     @action(detail=True)

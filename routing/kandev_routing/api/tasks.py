@@ -13,7 +13,7 @@ from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Items, Text, page_of, validated
 from kandev_routing import intake
 from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
-from kandev_routing.classifying import classify, classify_later
+from kandev_routing.classification import classify, classify_later
 from kandev_routing.errors import InvalidLibraryId, TaskNotFound
 from kandev_routing.models import MAX_SEASON, MAX_SEASONS, MediaRequest, MediaType, RequestStatus
 from kandev_routing.reasons import State

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.editing import EditForm
 from kandev.core.errors import Invalid
 from kandev.core.secret_inputs import SecretInput
+from kandev.core.stale_edits import EditForm
 from kandev_routing.arr.client import Arr, ArrUnreachable, Option
 from kandev_routing.forms.base import Draft
 from kandev_routing.models import KIND_FOR, MONITORS_FOR, Library, MediaType, Rule, SeerrConnection, Server, ServerKind

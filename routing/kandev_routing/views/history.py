@@ -14,9 +14,9 @@ from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Conflict
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev.core.text import storable
-from kandev_routing import history, monitoring
+from kandev_routing import history, monitors
 from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.errors import InvalidState, NothingToMonitor
 from kandev_routing.forms.queue import IdsForm
@@ -122,7 +122,7 @@ def check(request: HttpRequest, pk: int) -> HttpResponse:
 @operators_only
 def monitor(request: HttpRequest, pk: int) -> HttpResponse:
     try:
-        monitoring.monitor_later(_past(pk), signed_in(request))
+        monitors.monitor_later(_past(pk), signed_in(request))
     except NothingToMonitor as refusal:
         return _row(request, _past(pk), str(refusal.message))
     past = _past(pk)

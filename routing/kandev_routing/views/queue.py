@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Conflict, Invalid
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.arr.titles import Title
 from kandev_routing.forms.queue import HitForm, SearchForm

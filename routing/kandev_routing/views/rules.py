@@ -8,7 +8,7 @@ from django_htmx.http import trigger_client_event
 from kandev.core.accounts import admins_only
 from kandev.core.errors import Invalid
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev_routing import previews, rules
 from kandev_routing.forms.setup import RuleForm
 from kandev_routing.models import Library, Rule

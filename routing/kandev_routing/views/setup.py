@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from kandev.core.accounts import admins_only
 from kandev.core.encrypted import WrongKey
 from kandev.core.forms import refusals_on
-from kandev.core.repeats import once
+from kandev.core.idempotency import once
 from kandev_routing import libraries, seerr, seerr_connection, servers, stand_in
 from kandev_routing.arr.client import Arr, ArrUnreachable
 from kandev_routing.forms.setup import LibraryForm, SeerrForm, ServerForm

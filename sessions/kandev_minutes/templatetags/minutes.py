@@ -1,6 +1,6 @@
 from django import template
 
-from kandev_minutes.reading import reading_of
+from kandev_minutes.display import reading_of
 
 register = template.Library()
 register.simple_tag(reading_of, name="minutes_of")

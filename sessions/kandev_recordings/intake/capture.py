@@ -26,7 +26,7 @@ from kandev_recordings.transcription import jobs
 from kandev_recordings.transcription.terms import set_terms
 from kandev_sessions.access import holding
 from kandev_sessions.models import MAX_TITLE_CHARS, Session, Track
-from kandev_sessions.naming import checked, one_line
+from kandev_sessions.titles import checked, one_line
 
 
 class AlreadyClosed(Conflict):

@@ -6,7 +6,7 @@ Subtitle libraries drop whatever stands between < and >, and so lose words such 
 import html
 import re
 
-from kandev_sessions.naming import HIDDEN, one_line
+from kandev_sessions.titles import HIDDEN, one_line
 
 VOICE = re.compile(r"<v(?:\.[^ <>]*)?( [^<>]*)>")
 STYLES = "[biusc]|em|strong|strike|del|ins|mark|sub|sup|small|big|tt"

@@ -11,7 +11,7 @@ from kandev_recordings.extra import require_audio
 from kandev_recordings.intake.subtitles import Cue, read_subtitles
 from kandev_recordings.limits import MAX_SUBTITLE_BYTES
 from kandev_recordings.models import Blob, ImportedFile, Probe
-from kandev_sessions.naming import label
+from kandev_sessions.titles import label
 
 # Enough of a file's start to tell what it is.
 HEAD_BYTES = 2**16

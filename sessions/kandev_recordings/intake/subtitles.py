@@ -18,7 +18,7 @@ from kandev_recordings.intake.markup import HIGHLIGHT, VOICE, shown_lines, witho
 from kandev_recordings.limits import MAX_SECONDS, MAX_SUBTITLE_BYTES
 from kandev_recordings.models import ImportedFile
 from kandev_sessions.models import MAX_SPEAKER_CHARS
-from kandev_sessions.naming import label, one_line
+from kandev_sessions.titles import label, one_line
 
 Note = ImportedFile.Note
 

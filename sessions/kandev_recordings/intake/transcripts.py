@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from kandev_recordings.intake.captions import SECONDS_A_CHARACTER
-from kandev_sessions.naming import one_line
+from kandev_sessions.titles import one_line
 
 # The start, end, speaker and words.
 Turn = tuple[float, float, str, str]

@@ -9,12 +9,12 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound, TooLarge
 from kandev_recordings.errors import FileTooLarge, Unusable
 from kandev_recordings.extra import require_audio
-from kandev_recordings.intake.importing import Details, import_upload
+from kandev_recordings.intake.imports import Details, import_upload
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_OPEN_UPLOADS
 from kandev_recordings.models import Blob, ImportedFile, Upload
 from kandev_recordings.storage import blobs
 from kandev_sessions.models import Session
-from kandev_sessions.naming import label
+from kandev_sessions.titles import label
 
 
 def _uploads_of(user: User) -> QuerySet[Upload]:

@@ -19,7 +19,7 @@ from kandev_recordings.errors import NoAudio
 from kandev_recordings.languages import clean_language
 from kandev_recordings.models import TOPIC, Audio, Draft, Job
 from kandev_recordings.transcription.terms import set_terms
-from kandev_recordings.voices import splitting
+from kandev_recordings.voices import sentence_split
 from kandev_recordings.voices.attribution import Turn, Word
 from kandev_sessions.access import holding
 from kandev_sessions.identity import SessionNotFound
@@ -186,7 +186,7 @@ def save_progress(
 def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list[int] | None) -> None:
     """Publish the words and the measurements together. Speakers that the track has already keep their turns."""
     with _leased(job) as row:
-        turns = splitting.turns_so_far(job.track)
+        turns = sentence_split.turns_so_far(job.track)
         Segment.objects.filter(track=job.track).delete()
         count, speech = 0, 0.0
         for draft in job.drafts.order_by("pk").iterator(100):
@@ -203,7 +203,7 @@ def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list
         audio.update(peaks=peaks, **{"damaged": True} if damaged else {})
         row.delete()
         if turns:
-            splitting.reassign_sentences(job.track, turns)
+            sentence_split.reassign_sentences(job.track, turns)
         elif audio.exclude(voices=None).exclude(voices=1).exists():
             _enqueue_voices(job.track, [])
         if not job.track.session.tracks.filter(has_audio=True).exclude(state=Track.State.DONE).exists():
@@ -222,7 +222,7 @@ def complete_voices(job: Job, turns: Sequence[Turn[int]], alternative: int | Non
     with _leased(job) as row:
         audio = job.track.audio
         # Giving a number of voices is how a user undoes a wrong merge.
-        if at_stake := splitting.save_speakers(job.track, turns, job.discard, keeps_merges=not audio.voices):
+        if at_stake := sentence_split.save_speakers(job.track, turns, job.discard, keeps_merges=not audio.voices):
             row.update(lease_token="", due_at=None, at_stake=at_stake)
         else:
             found = job.track.speakers.all()

@@ -5,7 +5,7 @@ import re
 from kandev_recordings.limits import MAX_TERMS_CHARS
 from kandev_recordings.models import Recording
 from kandev_sessions.models import Session
-from kandev_sessions.naming import checked, one_line
+from kandev_sessions.titles import checked, one_line
 
 
 def clean_terms(text: str) -> str:

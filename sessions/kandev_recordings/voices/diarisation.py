@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kandev_recordings.storage.media import RATE, Samples
 from kandev_recordings.voices.attribution import Turn
-from kandev_recordings.voices.clustering import find_voices
+from kandev_recordings.voices.clusters import find_voices
 from kandev_recordings.voices.networks import Networks
 
 WINDOW = 10 * RATE

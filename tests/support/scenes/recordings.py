@@ -4,7 +4,7 @@ from functools import cached_property
 
 from kandev_minutes import jobs as minutes
 from kandev_minutes.models import Writer
-from kandev_minutes.writing import write
+from kandev_minutes.writer import write
 from kandev_recordings.models import Job
 from kandev_recordings.transcription import jobs
 from kandev_recordings.voices.attribution import Turn

@@ -13,9 +13,9 @@ from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Upload
 from kandev_runner.permissions import show_need
 from kandev_sessions.models import Message, Session
-from kandev_workflow.checkpoints.watching import Watcher
-from kandev_workflow.finishing import finish_turn
-from kandev_workflow.worktrees.folders import prepare_folder
+from kandev_workflow.turn_end import finish_turn
+from kandev_worktrees.checkpoints.watcher import Watcher
+from kandev_worktrees.folders import prepare_folder
 from tests.support import audio
 from tests.support.queues import Line
 from tests.support.recordings import SUBTITLES

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from kandev.accounts.people import create_account
-from kandev.server.schema import migrate
+from kandev.core.schema import migrate
 
 
 class Command(BaseCommand):

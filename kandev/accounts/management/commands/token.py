@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from kandev.accounts.models import Token, User
 from kandev.accounts.tokens import issue_token
-from kandev.server.schema import migrate
+from kandev.core.schema import migrate
 from kandev_tasks.models import Workspace
 
 MOST_DAYS = 36500

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from kandev.accounts.models import User
 from kandev.core.api import as_invalid, validated
 from kandev.core.errors import Refusal
-from kandev.server.schema import migrate
-from kandev_recordings.intake.importing import Details, import_file
+from kandev.core.schema import migrate
+from kandev_recordings.intake.imports import Details, import_file
 from kandev_recordings.models import Job
 from kandev_recordings.serializers import DetailsSerializer
 from kandev_sessions.models import Session

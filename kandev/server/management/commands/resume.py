@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from kandev.server.schema import migrate
+from kandev.core.schema import migrate
 from kandev.server.takeover import resume
 
 

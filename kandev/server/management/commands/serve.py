@@ -10,8 +10,8 @@ from kandev.core.scratch import delete_abandoned
 from kandev.server import cluster, web
 from kandev.server.copies import keep_renewing_mark, renew_mark
 from kandev.server.home import own_data_folder
+from kandev.server.lifecycle import run_loops
 from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
-from kandev.server.running import run_loops
 from kandev_programs.host import keep_hosting
 from kandev_runner.supervisor import run_beside_server
 

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from kandev.core.schema import migrate
 from kandev.server.home import own_data_folder
-from kandev.server.schema import migrate
 from kandev.server.takeover import SUSPENDED, take_over
 
 

@@ -1,0 +1,67 @@
+"""A form that is posted twice, by a reload or after Back, acts once."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import View
+from kandev.core.models import Submission
+
+# Stored digests were made with it.
+SALT = "kandev.core.repeats"
+
+REMEMBERED = timedelta(days=7)
+
+
+def made_once(key: str, make: Callable[[], str]) -> tuple[str, bool]:
+    """Where to find what was made under this key, and whether this call made it. With no place, it is rolled back."""
+    with transaction.atomic():
+        # A repeat that overtakes the first answer waits here, on the key, until that has committed.
+        submission, new = Submission.objects.get_or_create(
+            digest=salted_hmac(SALT, key, algorithm="sha256").hexdigest()
+        )
+        if not new:
+            return submission.location, False
+        submission.location = make()
+        if submission.location:
+            submission.save()
+        else:
+            transaction.set_rollback(True)
+    Submission.objects.filter(created_at__lt=timezone.now() - REMEMBERED).delete()
+    return submission.location, True
+
+
+def once(view: View) -> View:
+    """
+    For a view that creates something, and tells of success with a Location. A repeat is sent there too.
+
+    The view runs in one transaction, so it must do no slow outside work.
+    """
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **route: Any) -> HttpResponse:
+        # Django masks this token anew for each rendering, so it tells a repeat from a fresh form with the same values.
+        if "csrfmiddlewaretoken" not in request.POST:
+            return view(request, **route)
+        response = HttpResponse()
+
+        def answer() -> str:
+            nonlocal response
+            response = view(request, **route)
+            return response.get("Location", "")
+
+        location, new = made_once(f"{request.user.pk} {request.get_full_path()} {request.POST.urlencode()}", answer)
+        if new:
+            return response
+        messages.info(request, _("That form had been sent already, so nothing was done twice."))
+        return HttpResponseRedirect(location)
+
+    return guarded

@@ -1,6 +1,0 @@
-from kandev import new
-from kandev.server.management.clients import ClientCommand
-
-
-class Command(ClientCommand):
-    module = new

@@ -1,0 +1,37 @@
+"""What the templates need beyond their context."""
+
+import hashlib
+
+from django import template
+from django.utils.http import urlencode
+
+from kandev.core.stale_edits import version_of
+from kandev_forges.models import PullRequest
+from kandev_queue.models import PendingMove, Turn
+from kandev_tasks.models import Step, Task
+from kandev_worktrees.models import DiffStatus
+
+register = template.Library()
+register.filter("version", version_of)
+
+
+@register.filter
+def pending_move(task: Task) -> PendingMove | None:
+    return PendingMove.objects.filter(session__task=task).select_related("to_step").first()
+
+
+@register.filter
+def work_mark(task: Task) -> str:
+    """Differs once the task's diff may have changed: with each turn, move, merge and undo."""
+    turn = Turn.objects.filter(task=task, sent_at__isnull=False).order_by("pk").values_list("pk", "outcome").last()
+    review = (
+        DiffStatus.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
+    )
+    pull = PullRequest.objects.filter(task=task).values_list("number", "state", "checks", "reviews", "problem").first()
+    return hashlib.sha256(ascii((turn, review, pull, task.transition_generation, task.held_for)).encode()).hexdigest()
+
+
+@register.simple_tag(takes_context=True)
+def column_page(context: template.RequestContext, step: Step, number: int) -> str:
+    """The board's address with one column turned to this page."""
+    return f"?{urlencode(context.request.GET.dict() | {step.pk: number})}#step-{step.pk}"

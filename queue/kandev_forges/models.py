@@ -1,0 +1,75 @@
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import pgettext_lazy
+
+from kandev.core.encrypted import EncryptedText
+from kandev.core.models import Written
+from kandev.core.text import new_id
+from kandev_tasks.models import Task, Workspace
+
+
+class Forge(Written):
+    """Where a workspace's pull requests are opened."""
+
+    class Kind(models.TextChoices):
+        GITHUB = "github", "GitHub"
+        GITLAB = "gitlab", "GitLab"
+        GITEA = "gitea", "Gitea / Forgejo"
+
+    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="forge")
+    kind = models.CharField(max_length=10, choices=Kind)
+    # The repository's page.
+    url = models.CharField(max_length=500)
+    token = EncryptedText(max_length=1000)
+    # Its rate limit is used up until then.
+    retry_at = models.DateTimeField(null=True)
+
+    class Meta:
+        db_table = "kandev_workflow_forge"
+
+
+class PullRequest(models.Model):
+    """A task's latest. It is claimed before the forge is asked, and has a number once that has confirmed it."""
+
+    class State(models.TextChoices):
+        OPEN = "open", pgettext_lazy("pull request", "open")
+        MERGED = "merged", pgettext_lazy("pull request", "merged")
+        CLOSED = "closed", pgettext_lazy("pull request", "closed")
+
+    task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="pull_request")
+    token = models.CharField(max_length=64, default=new_id)
+    claimed_at = models.DateTimeField(default=timezone.now)
+    number = models.PositiveBigIntegerField(null=True)
+    url = models.TextField(blank=True)
+    state = models.CharField(max_length=10, choices=State, default=State.OPEN)
+    # It is merged, and the local base has its work.
+    has_landed = models.BooleanField(default=False)
+    checks = models.JSONField(default=list)
+    reviews = models.JSONField(default=list)
+    problem = models.TextField(blank=True)
+    checked_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        db_table = "kandev_workflow_pullrequest"
+
+    @property
+    def marker(self) -> str:
+        """In its text, by which it is found after a lost answer."""
+        return f"<!-- kandev {self.token} -->"
+
+    @property
+    def check_result(self) -> str:
+        results = {check["result"] for check in self.checks}
+        return next((worst for worst in ("failed", "pending", "passed") if worst in results), "")
+
+    @property
+    def verdict(self) -> str:
+        """Each reviewer's last one counts."""
+        last = {review["name"]: review["result"] for review in self.reviews if review["result"]}
+        return next((worst for worst in ("changes_requested", "approved") if worst in last.values()), "")
+
+    @property
+    def notes(self) -> list[dict[str, str]]:
+        """What an agent could act on."""
+        failed = [check for check in self.checks if check["result"] == "failed"]
+        return [*failed, *(review for review in self.reviews if review["text"])]

@@ -1,0 +1,190 @@
+"""Running git. Arguments go as a list, never through a shell."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO
+
+from django.utils.translation import gettext as _
+
+from kandev.core.database import release_connection
+from kandev.core.errors import Conflict
+from kandev.core.scratch import temporary_folder
+from kandev.core.terminal import plain
+from kandev.core.text import storable
+from kandev_execution.executors import Executor
+from kandev_execution.sandbox import SandboxUnavailable
+from kandev_execution.shares import Share
+
+COMMAND_SECONDS = 600
+QUOTED_BYTES = 2000
+QUOTED_LINES = 12
+# For a repository that takes in sandboxed work, whose tracked hooks and submodule addresses are an agent's.
+HOOKS_OFF = {
+    "GIT_CONFIG_PARAMETERS": "'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'submodule.recurse=false' "
+    "'fetch.recurseSubmodules=no' 'push.recurseSubmodules=no'",
+    # A filter such as `python -m name` would take its module from the checkout.
+    "PYTHONSAFEPATH": "1",
+}
+
+
+class GitFailed(Conflict):
+    code = "git_failed"
+
+
+class GitKilled(GitFailed):
+    """It had no chance to remove its lock files."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """One checkout. A name that is not UTF-8 survives the trip out and in, and is escaped only for showing."""
+
+    folder: str
+    # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
+    executor: Executor
+    variables: Mapping[str, str] = field(default_factory=dict)
+    # Passed on to git, so that one which outlives a killed server holds the repository's lock until it ends.
+    locks: tuple[int, ...] = ()
+    # For each command, in place of COMMAND_SECONDS.
+    seconds: int = 0
+
+    def attempt(
+        self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        own = {
+            # A folder that has lost its .git must not be taken for part of a repository above it.
+            "GIT_CEILING_DIRECTORIES": str(Path(self.folder).parent),
+            # Looking must not take the index lock from under an agent.
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_TERMINAL_PROMPT": "0",
+        }
+        release_connection()
+        try:
+            with _notepad() as errors:
+                done = self.executor.git(
+                    words,
+                    self.folder,
+                    {**own, **self.variables},
+                    **({"input": os.fsencode(stdin)} if isinstance(stdin, str) else {"stdin": stdin}),
+                    stdout=into or subprocess.PIPE,
+                    stderr=errors,
+                    timeout=self.seconds or COMMAND_SECONDS,
+                    pass_fds=self.locks,
+                    # Out of reach of the server's Ctrl-C, and with no terminal to ask for a password on.
+                    start_new_session=True,
+                )
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - QUOTED_BYTES))
+                done.stderr = errors.read()
+                return done
+        except SandboxUnavailable as error:
+            raise GitFailed(error.message) from None
+        except FileNotFoundError:
+            raise GitFailed(
+                _("Install git on the server, or turn the workspace's worktrees off in Settings.")
+            ) from None
+        except subprocess.TimeoutExpired:
+            raise GitKilled(_("Git did not finish in ten minutes. Check the repository and its hooks.")) from None
+
+    def run(
+        self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
+    ) -> str:
+        """The output, without its last line break."""
+        done = self.attempt(*words, stdin=stdin, into=into)
+        if done.returncode not in ok:
+            raise (GitKilled if done.returncode < 0 else GitFailed)(_complaint(words, done) + _disk_note(self.folder))
+        return os.fsdecode(done.stdout or b"").removesuffix("\n")
+
+    def items(self, *words: str, ok: tuple[int, ...] = (0,)) -> list[str]:
+        """For a command that was given -z."""
+        return self.run(*words, ok=ok).split("\0")[:-1]
+
+    def commit(self, name: str) -> str:
+        """Its id, or "" if there is none."""
+        return self.run("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))
+
+    def tip(self, branch: str) -> str:
+        return self.commit(f"refs/heads/{branch}") if branch else ""
+
+    def branch(self) -> str:
+        """The one that is checked out, or "" if none is."""
+        return self.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)).removeprefix("refs/heads/")
+
+    def uncommitted(self) -> list[str]:
+        status = self.items("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=none")
+        return [line[3:] for line in status]
+
+    def own_folder(self) -> Path:
+        return Path(self.run("rev-parse", "--absolute-git-dir"))
+
+    def has(self, tip: str, commit: str) -> bool:
+        """Whether the commit is in the tip's history."""
+        return self.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
+
+    def is_on(self, setting: str) -> bool:
+        return self.run("config", "--type=bool", setting, ok=(0, 1)) == "true"
+
+    def empty_tree(self) -> str:
+        return self.run("hash-object", "-t", "tree", "--stdin")
+
+    def subjects(self, *revisions: str) -> list[str]:
+        """Each commit's short id and first line, for showing."""
+        log = ("log", "-z", "--no-show-signature", "--abbrev=8", "--format=%h %s", *revisions, "--")
+        return [storable(line) for line in self.items(*log)]
+
+    def having(self, **variables: str) -> "Git":
+        return replace(self, variables={**self.variables, **variables})
+
+    def at(self, folder: str | Path) -> "Git":
+        return replace(self, folder=str(folder))
+
+    @contextmanager
+    def on_spare_index(self, *, spare_objects: bool = False) -> Iterator["Git"]:
+        """For staging files while what the agent has staged stays as it is. Spare objects go when this ends."""
+        index, objects = self.variables.get("GIT_INDEX_FILE", ""), ""
+        if spare_objects or not index:
+            index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
+        with temporary_folder() as folder:
+            executor = self.executor.sharing(Share(folder, writable=True, private=True))
+            git = replace(self.having(GIT_INDEX_FILE=f"{folder}/index"), executor=executor)
+            with suppress(FileNotFoundError), self.executor.open(Path(self.folder, index)) as source:
+                with Path(folder, "index").open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+                # With its time, by which git knows the files that it has to read again.
+                os.utime(copy.name, ns=(0, os.fstat(source.fileno()).st_mtime_ns))
+            if spare_objects:
+                Path(folder, "objects/info").mkdir(parents=True)
+                Path(folder, "objects/info/alternates").write_bytes(bytes(Path(self.folder, objects)))
+                git = git.having(GIT_OBJECT_DIRECTORY=f"{folder}/objects")
+            yield git
+
+
+def _notepad() -> IO[bytes]:
+    """For git's errors. On a pipe, git would die with the server, and a hook's background job would keep it open."""
+    if hasattr(os, "memfd_create"):
+        # In memory, since the error may be that the disk is full.
+        return os.fdopen(os.memfd_create("git"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+def _disk_note(folder: str) -> str:
+    """Git often says only that it was unable to write."""
+    is_full = Path(folder).is_dir() and shutil.disk_usage(folder).free < 2**20
+    return "\n" + _("The disk that holds %s is full. Free some space.") % folder if is_full else ""
+
+
+def _complaint(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
+    if said := plain(storable(os.fsdecode(done.stderr))).strip():
+        return _("Git said: %s") % "\n".join(said.split("\n")[-QUOTED_LINES:])
+    command = next(word for word in words if word[0] != "-" and "=" not in word)
+    if done.returncode < 0:
+        return _("“git %(command)s” was ended by signal %(number)d.") % {"command": command, "number": -done.returncode}
+    text = _(
+        "“git %(command)s” failed with exit code %(number)d and gave no reason. A hook or a filter may have failed."
+    )
+    return text % {"command": command, "number": done.returncode}

@@ -1,0 +1,184 @@
+"""A folder's files as they are now, committed or not, read without touching its index or its branch."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from kandev_git.commands import Git
+
+# An untracked file above this, such as a data set, is known by its size and time alone.
+LARGE_BYTES = 32 * 2**20
+GITLINK = "160000"
+# In `ls-files -v --stage`: submodules, and files that git was told to overlook.
+SPECIAL = re.compile(rf"\0(. {GITLINK}|[hsS] \d+) (\w+) \d\t([^\0]+)")
+STATUS = ("status", "--porcelain=2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall")
+UPDATE = (
+    "-c",
+    "core.splitIndex=false",
+    "-c",
+    "core.safecrlf=false",
+    "-c",
+    "core.ignoreStat=false",
+    "update-index",
+    "-z",
+)
+
+
+@dataclass(frozen=True)
+class Index:
+    """What `git status` does not say."""
+
+    # The commit of each.
+    submodules: dict[str, str]
+    # Marked assume-unchanged or skip-worktree.
+    overlooked: list[str]
+
+
+@dataclass
+class Snapshot:
+    # On an index that holds the files.
+    git: Git
+    # Blank before the first commit, and on no branch.
+    head: str = ""
+    branch: str = ""
+    has_conflicts: bool = False
+    uncommitted: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    # Too large or unreadable, and so not in the tree.
+    left_out: dict[str, os.stat_result] = field(default_factory=dict)
+    # Submodules and other repositories in the folder. The tree has only their commits' ids.
+    inner: dict[str, "Snapshot"] = field(default_factory=dict)
+    # Submodules that are not checked out, and that files were written into. The tree has those files.
+    written_over: list[str] = field(default_factory=list)
+
+    @cached_property
+    def tree(self) -> str:
+        return self.git.run("-c", "core.splitIndex=false", "write-tree")
+
+    @property
+    def state(self) -> str:
+        """A digest of the files. Committing them does not change it."""
+        left_out = sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in self.left_out.items())
+        inner = sorted((name, files.state) for name, files in self.inner.items())
+        return hashlib.sha256(ascii((self.tree, left_out, inner)).encode()).hexdigest()[:32]
+
+    def whole_tree(self) -> str:
+        """With the files that were left out."""
+        _update(self.git, list(self.left_out), "--add", "--replace", "--stdin")
+        return self.git.run("write-tree")
+
+    def take_in(self, names: list[str]) -> None:
+        """Add these ignored files to the tree."""
+        _update(self.git, names, "--force-remove", "--stdin")
+        _update(self.git, names, "--add", "--stdin")
+        vars(self).pop("tree", None)
+        self.ignored = sorted({*self.ignored} - {*names})
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, "Snapshot"]]:
+        """This and each repository inside it, with what goes before the names of its files."""
+        yield prefix, self
+        for name, files in self.inner.items():
+            yield from files.walk(f"{prefix}{name}/")
+
+
+@contextmanager
+def snapshot_of(
+    git: Git, *, keep: bool = False, index: Index | None = None, plain: Git | None = None
+) -> Iterator[Snapshot]:
+    """With `keep`, the files' contents go into the repository. Otherwise nothing is written there.
+
+    `git` may be on a copy of the index, which has been read. Then `plain` is the git that is on none.
+    """
+    with ExitStack() as stack:
+        files = Snapshot(stack.enter_context(git.on_spare_index(spare_objects=not keep)))
+        folder, index = Path(git.folder), index or read_index(files.git)
+        submodules, files.ignored = index.submodules, list(index.overlooked)
+        # Git does not look into a submodule's folder, even where no submodule is.
+        suspects = [name for name in submodules if _holds_loose_files(folder / name)]
+        _update(files.git, suspects, "--force-remove", "--stdin")
+        changed, deleted, untracked = _read_status(files)
+        files.written_over = [name for name in suspects if any(each.startswith(f"{name}/") for each in untracked)]
+        innocent = [f"{GITLINK} {submodules[name]}\t{name}" for name in suspects if name not in files.written_over]
+        _update(files.git, innocent, "--index-info")
+        files.uncommitted = [name for name in files.uncommitted if name not in suspects]
+
+        repositories = [name.removesuffix("/") for name in untracked if name.endswith("/")]
+        for name in [*submodules, *repositories]:
+            if not (folder / name).is_symlink() and (folder / name / ".git").exists():
+                files.inner[name] = stack.enter_context(snapshot_of((plain or git).at(folder / name), keep=keep))
+                if files.inner[name].head not in ("", submodules.get(name)):
+                    changed.append(name)
+        new = [name for name in untracked if not name.endswith("/")]
+        taken = [*_readable(files, changed), *_readable(files, new, LARGE_BYTES)]
+        _update(files.git, deleted, "--force-remove", "--stdin")
+        _update(files.git, taken, "--add", "--remove", "--replace", "--stdin")
+        yield files
+
+
+def _update(git: Git, items: list[str], *flags: str) -> None:
+    if items:
+        git.run(*UPDATE, *flags, stdin="".join(f"{item}\0" for item in items))
+
+
+def read_index(spare: Git) -> Index:
+    submodules, overlooked = {}, []
+    for kind, key, name in SPECIAL.findall("\0" + spare.run("ls-files", "-v", "--stage", "-z")):
+        if kind.endswith(GITLINK):
+            submodules[name] = key
+        elif kind[0] == "h" or os.path.lexists(f"{spare.folder}/{name}"):
+            overlooked.append(name)
+    # With this setting git marks every file so. Without it, somebody wants these edits kept out of commits.
+    if overlooked and spare.is_on("core.ignoreStat"):
+        _update(spare, overlooked, "--no-assume-unchanged", "--stdin")
+        return Index(submodules, [])
+    return Index(submodules, overlooked)
+
+
+def _holds_loose_files(folder: Path) -> bool:
+    return folder.is_dir() and not (folder / ".git").exists() and any(folder.iterdir())
+
+
+def _read_status(files: Snapshot) -> tuple[list[str], list[str], list[str]]:
+    """The changed, deleted and untracked files. An untracked repository's name ends in a slash."""
+    changed: list[str] = []
+    deleted: list[str] = []
+    untracked = []
+    for line in files.git.items(*STATUS, "--ignored=matching", "--ignore-submodules=dirty"):
+        kind, rest = line.split(" ", 1)
+        if kind == "#":
+            header, value = rest.split(" ", 1)
+            if header == "branch.oid" and value != "(initial)":
+                files.head = value
+            elif header == "branch.head" and value != "(detached)":
+                files.branch = value
+        elif kind == "!":
+            files.ignored.append(rest)
+        elif kind == "?":
+            untracked.append(rest)
+        else:
+            letters, *_details, name = rest.split(" ", 9 if kind == "u" else 7)
+            files.uncommitted.append(name)
+            files.has_conflicts |= kind == "u"
+            if letters[1] != ".":
+                (deleted if kind == "1" and letters[1] == "D" else changed).append(name)
+    files.uncommitted += untracked
+    return changed, deleted, untracked
+
+
+def _readable(files: Snapshot, names: list[str], most_bytes: int | None = None) -> Iterator[str]:
+    for name in names:
+        path = Path(files.git.folder, name)
+        try:
+            stat = path.lstat()
+        except OSError:
+            yield name
+            continue
+        if (most_bytes and stat.st_size > most_bytes) or not (path.is_symlink() or os.access(path, os.R_OK)):
+            files.left_out[name] = stat
+        else:
+            yield name

@@ -1,0 +1,44 @@
+"""Stop must end an agent even when the database takes no write: that agent may be what is filling the disk."""
+
+from dataclasses import dataclass
+
+from django.db import DatabaseError
+
+from kandev.core.database import impatiently
+from kandev.core.outages import reported
+from kandev.core.wakeups import ORDER, announce
+from kandev_queue import controls
+from kandev_queue.read_view import viewed_queue
+from kandev_sessions.identity import SessionIdentity
+
+PATIENCE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Stopped:
+    # Whether there was a turn to stop.
+    stopped: bool
+    # If not, its runner records it with its next write, before anything else.
+    recorded: bool = True
+
+
+def stop_topic(identity: SessionIdentity) -> str:
+    return f"{ORDER}stop:{identity.session_incarnation_id}"
+
+
+def stop_regardless(identity: SessionIdentity, turn_generation: int | None = None) -> Stopped:
+    try:
+        with impatiently(PATIENCE_SECONDS):
+            return Stopped(controls.stop(identity, turn_generation))
+    except DatabaseError as error:
+        if not (outage := reported(error)):
+            raise
+    with viewed_queue(identity) as queue:
+        turn = queue.turn()
+    if turn is None or turn_generation not in (None, turn.generation):
+        return Stopped(False)
+    announce(stop_topic(identity))
+    if not turn.sent_at:
+        # No runner may have taken it yet, and then nobody has heard.
+        raise outage
+    return Stopped(True, recorded=False)

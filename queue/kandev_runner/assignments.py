@@ -1,0 +1,112 @@
+"""What a worker reads to decide its next step, and the writes around sending. Each takes a leased queue."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from kandev.core.encrypted import is_readable
+from kandev_queue import reads
+from kandev_queue.prompts import Prompt
+from kandev_queue.queues import Queue
+from kandev_queue.turns import mark_sent, reserved_prompt
+from kandev_runner.models import AgentContext
+from kandev_runner.pipe import Launch
+from kandev_runner.profiles import ASKING_VARIABLES
+from kandev_sessions.models import Message
+from kandev_tasks.models import AgentProfile
+from kandev_workflow.step_prompts import shell_variables
+
+# Those by which a profile names a mode of Goose or Codex.
+MODE_VARIABLES = {"GOOSE_MODE", "INITIAL_AGENT_MODE"}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A reserved turn, with all that it takes to send it."""
+
+    generation: int
+    prompt: Prompt
+    launch: Launch
+    workspace_path: str
+    approve_all: bool
+    # For a script, which is never filled in with the task's text.
+    variables: dict[str, str] = field(default_factory=dict)
+    # The task was handed over to this session, whose agent has yet to hear of it.
+    needs_briefing: bool = False
+    max_minutes: float | None = None
+    converses: bool = True
+    # The workspace's sandbox and shares. An agent that was started under others is started again.
+    confinement: tuple[bool, list[Any]] = (False, [])
+    # The key does not open the profile's environment, so `launch` is empty.
+    has_wrong_key: bool = False
+    # The profile's.
+    default_model: str = ""
+
+
+@dataclass(frozen=True)
+class Orders:
+    assignment: Assignment | None
+    # The session has no more use for its agent.
+    dismissed: bool
+
+
+def launch_of(profile: AgentProfile) -> Launch:
+    if profile.abilities.built_in:
+        # Without -P, a json.py in the task's folder would be imported in place of Python's.
+        return Launch([sys.executable, "-P", "-m", "kandev_runner.shell"], {})
+    if profile.approve_all:
+        return Launch(profile.command, profile.env, profile.mode, profile.shares)
+    asks = not profile.mode and not MODE_VARIABLES & set(profile.env)
+    asking = {name: value for name, value in ASKING_VARIABLES.items() if asks or name not in MODE_VARIABLES}
+    return Launch(profile.command, asking | profile.env, profile.mode, profile.shares, asks)
+
+
+def read_orders(queue: Queue) -> Orders:
+    # After `finish_turn`, this opens the next turn in the same transaction. The caller runs it, so nobody is woken.
+    queue.start_next(wake=False)
+    if queue.is_idle:
+        return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
+    [profile], [workspace] = reads.profile(queue.session.pk), reads.workspace(queue.task.workspace_id)
+    prompt = reserved_prompt(queue)
+    readable = is_readable(profile, "env")
+    assignment = Assignment(
+        queue.state.turn_generation,
+        prompt,
+        launch_of(profile) if readable else Launch([], {}),
+        workspace.path,
+        profile.approve_all,
+        {} if profile.abilities.converses else shell_variables(queue.task),
+        queue.task.briefing_for == queue.session.pk and not prompt.is_command,
+        max_minutes=workspace.max_turn_minutes,
+        converses=profile.abilities.converses,
+        confinement=(workspace.sandbox, workspace.shares),
+        has_wrong_key=not readable,
+        default_model=profile.model,
+    )
+    return Orders(assignment, False)
+
+
+def read_context(queue: Queue) -> AgentContext | None:
+    return AgentContext.objects.filter(session=queue.session).first()
+
+
+def confirm_sending(queue: Queue, generation: int, context: AgentContext | None) -> bool:
+    """The agent's session id is kept from its first prompt on: one that has had none cannot be resumed."""
+    confirmed = mark_sent(queue, generation)
+    if confirmed and context:
+        context.session = queue.session
+        context.save()
+    return confirmed
+
+
+def mark_briefed(queue: Queue) -> None:
+    if queue.task.briefing_for == queue.session.pk:
+        queue.task.briefing_for = ""
+        queue.task.save(update_fields=["briefing_for"])
+
+
+def read_signals(queue: Queue, permission_ids: list[int]) -> tuple[str, dict[int, str]]:
+    """During a turn: why to cancel it, if at all, and the answers to these permission requests."""
+    turn = queue.turn()
+    answered = Message.objects.filter(pk__in=permission_ids, status="answered")
+    return turn.cancel if turn else "", {message.pk: message.data["chosen"] for message in answered}

@@ -1,0 +1,92 @@
+"""Tasks that wait for others. One is held, and has no worktree cut, until the base has the work of each."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from graphlib import CycleError, TopologicalSorter
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.errors import Invalid
+from kandev.core.events import Event, tell
+from kandev.core.rounds import failing_alone
+from kandev.core.wakeups import announce
+from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.queues import locked_queues
+from kandev_queue.turns import withdraw
+from kandev_sessions.models import Session
+from kandev_tasks.models import Task
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.models import Wait
+from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.unmerged_work import find_work
+
+MOST_WAITS = 100
+# In a turn, or waiting to go on with one.
+AT_WORK = Exists(
+    Session.objects.filter(~Q(state=Session.State.IDLE) | Q(queue_state__goes_on=True), task=OuterRef("pk"))
+)
+# Among the ids, this keeps the waits for tasks that have been deleted.
+DELETED = "(deleted)"
+ABANDONED = gettext_lazy("It waits for a task that was archived or deleted unmerged.")
+
+
+def set_waits(task: Task, task_ids: Collection[str]) -> None:
+    """Replace what the task waits for. A turn that has been sent is left to run."""
+    # Two changes at once could each close half of a circle.
+    with locked_workspace(task.workspace_id), locked_queues(tasks=[task.pk]) as queues:
+        task = queues.task(task.pk)
+        others = dict(Task.objects.filter(workspace=task.workspace_id, pk__in=task_ids).values_list("pk", "title"))
+        if others.keys() != set(task_ids) - {DELETED}:
+            raise Invalid(_("A task can wait only for tasks of its own workspace."))
+        _refuse_circle(task, others)
+        wanted = Q(other__in=others) | Q(other=None) if DELETED in task_ids else Q(other__in=others)
+        task.waits.exclude(pk__in=task.waits.filter(wanted).values("pk")).delete()
+        kept = set(task.waits.values_list("other", flat=True))
+        Wait.objects.bulk_create(Wait(task=task, other_id=key, title=others[key]) for key in others.keys() - kept)
+        _note_waiting(task)
+        for queue in queues.of(task) if task.is_waiting else ():
+            withdraw(queue)
+        announce(ORDER_TOPIC)
+
+
+def _refuse_circle(task: Task, task_ids: Collection[str]) -> None:
+    graph = defaultdict(set, {task.pk: set(task_ids)})
+    elsewhere = Wait.objects.filter(task__workspace=task.workspace_id, other__isnull=False).exclude(task=task)
+    for waiting, other in elsewhere.values_list("task", "other"):
+        graph[waiting].add(other)
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        raise Invalid(_("These tasks would wait for each other in a circle.")) from None
+
+
+def _note_waiting(task: Task) -> None:
+    task.is_waiting = task.waits.filter(is_met=False).exists()
+    task.save(update_fields=["is_waiting"])
+    announce(workspace_topic(task.workspace_id))
+
+
+def release_waiting() -> None:
+    """It runs git, for those awaited tasks that may be finished."""
+    open_waits = Wait.objects.filter(is_met=False)
+    merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
+    awaited = Task.objects.filter(pk__in=open_waits.values("other"))
+    for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, held_for=""):
+        with failing_alone("waits"):
+            if not find_work(Worktree.objects.filter(task=other)):
+                _settle(open_waits.filter(other=other), is_met=True)
+    gone = Q(other=None) | Q(other__archived_at__isnull=False)
+    _settle(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
+    _settle(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)
+
+
+def _settle(waits: QuerySet[Wait], **fields: bool) -> None:
+    for task_id in list(dict.fromkeys(waits.order_by("task__created_at").values_list("task", flat=True))):
+        with failing_alone("waits"), locked_queues(tasks=[task_id]) as queues:
+            # Another runner may have been here first.
+            for task in queues.locks.tasks.values() if waits.filter(task=task_id).update(**fields) else ():
+                _note_waiting(task)
+                if fields.get("is_abandoned") and not task.archived_at:
+                    tell(Event.STUCK, task, ABANDONED)

@@ -1,0 +1,101 @@
+"""A reviewer's words, as prompts for the task's agent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict, Invalid
+from kandev.core.stale_edits import check_version, version_of
+from kandev.core.text import fenced
+from kandev_queue.admission import admit
+from kandev_queue.prompts import Prompt, Sender
+from kandev_queue.queues import locked_queues
+from kandev_tasks.models import Task
+from kandev_workflow.models import DraftComment
+from kandev_workflow.sessions import active_task, conversation, switch_to
+from kandev_worktrees.changes import worktree_of
+
+MAX_DRAFTS = 200
+
+
+@dataclass(frozen=True)
+class Comment:
+    path: str
+    line: int
+    text: str
+    # The line as the reviewer saw it, since the agent may have moved it by the time this runs.
+    code: str = ""
+    removed: bool = False
+
+    def as_prompt(self) -> str:
+        place = f"removed line {self.line} of the old" if self.removed else f"line {self.line} of"
+        quoted = [fenced(self.code)] if self.code.strip() else []
+        return "\n\n".join([f"Review comment on {place} {self.path}:", *quoted, self.text])
+
+
+def add_comment(task: Task, sender: Sender, comment: Comment, client_queue_id: str = "") -> dict[str, Any]:
+    return tell_agent(task, Prompt(sender, comment.as_prompt()), client_queue_id)
+
+
+def drafts_of(task: Task, author: User) -> QuerySet[DraftComment]:
+    return DraftComment.objects.filter(task=task, author=author).order_by("path", "line", "created_at")
+
+
+def save_draft(task: Task, author: User, draft_id: str, comment: Comment, version: str | None) -> DraftComment:
+    """The caller chooses the id, so saving again edits the comment and adds none."""
+    with locked_queues(tasks=[task.pk]) as queues:
+        task = active_task(queues, task.pk)
+        if drafts_of(task, author).exclude(key=draft_id).count() >= MAX_DRAFTS:
+            raise Invalid(_("A review has at most 200 comments. Send it, and start another."))
+        # A repeat after a lost answer finds its own text.
+        if stored := drafts_of(task, author).filter(key=draft_id).exclude(text=comment.text).first():
+            check_version(version_of(stored.text), version)
+        draft, _new = DraftComment.objects.update_or_create(
+            task=task, author=author, key=draft_id, defaults=vars(comment)
+        )
+    return draft
+
+
+def delete_draft(task: Task, author: User, draft_id: str, version: str | None) -> None:
+    with locked_queues(tasks=[task.pk]):
+        if stored := drafts_of(task, author).filter(key=draft_id).first():
+            check_version(version_of(stored.text), version)
+            stored.delete()
+
+
+def send_review(task: Task, author: User, draft_ids: list[str] | None = None, text: str = "") -> dict[str, Any]:
+    """Queue these of the author's comments, or all of them, as one prompt."""
+    with locked_queues(tasks=[task.pk]):
+        drafts = drafts_of(task, author) if draft_ids is None else drafts_of(task, author).filter(key__in=draft_ids)
+        comments = [Comment(each.path, each.line, each.text, each.code, each.removed) for each in drafts]
+        if not comments or (draft_ids is not None and len(comments) != len(set(draft_ids))):
+            raise Conflict(_("These comments were sent or removed already."))
+        drafts.delete()
+        parts = [text.strip(), *(comment.as_prompt() for comment in comments)]
+        return tell_agent(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
+
+
+def ask_to_resolve(task: Task, sender: Sender, source: str = "") -> dict[str, Any]:
+    return tell_agent(task, Prompt(sender, conflict_prompt(task, source), coalesce_key="resolve-conflicts"))
+
+
+def conflict_prompt(task: Task, source: str = "") -> str:
+    base = source or worktree_of(task).base_branch
+    return (
+        f"This branch conflicts with {base}. Commit your work, merge {base} into it, resolve the conflicts and commit."
+    )
+
+
+def tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
+    with locked_queues(tasks=[task.pk]) as queues:
+        task = active_task(queues, task.pk)
+        queue = conversation(queues, task)
+        if queue is None:
+            raise Invalid(_("This task has no agent to tell. Start a session with one other than Shell."))
+        # During a Shell step it waits, as other prompts do.
+        if task.step.abilities.converses:
+            switch_to(queue)
+    return admit(queue.identity, prompt, client_queue_id=client_queue_id)

@@ -1,0 +1,115 @@
+"""A step that merges the tasks which enter it, if their tests passed on exactly what would be merged."""
+
+import hashlib
+from contextlib import suppress
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils.translation import gettext as _
+from filelock import FileLock
+
+from kandev.core.errors import Conflict, NotFound
+from kandev.core.events import Event, tell
+from kandev.core.rounds import failing_alone
+from kandev_queue.events import QueueEvent, publish
+from kandev_queue.models import Entry
+from kandev_queue.prompts import WORKFLOW
+from kandev_queue.queues import Queues, locked_queues
+from kandev_sessions.models import Message
+from kandev_tasks.models import Task
+from kandev_workflow.dependencies import AT_WORK
+from kandev_workflow.line_comments import conflict_prompt
+from kandev_workflow.moves import try_move
+from kandev_workflow.transitions import Move, apply_move
+from kandev_workflow.turn_end import tell_if_at_rest
+from kandev_worktrees.changes import changes_of
+from kandev_worktrees.checkpoints.base_update import update_from_base
+from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.hooks import HookRefused
+from kandev_worktrees.merges import BaseMoved, HookChangedFiles, MergeConflict, merge_task
+from kandev_worktrees.models import Checkpoint, Worktree
+from kandev_worktrees.unmerged_work import find_work
+
+
+def _due() -> QuerySet[Task]:
+    waiting = Entry.objects.filter(session__task=OuterRef("pk"), session__is_current=True, state=Entry.State.WAITING)
+    tasks = Task.objects.filter(merge_due=True, step__merges_on_entry=True, archived_at=None, held_for="")
+    return tasks.filter(~AT_WORK, ~Exists(waiting)).select_related("workspace", "step")
+
+
+def merge_due_tasks() -> None:
+    for task_id, workspace_id in list(_due().order_by("entered_at").values_list("pk", "workspace")):
+        # Two runners would each act on what they saw before the other's merge. The lock dies with its holder.
+        with (
+            failing_alone("merge"),
+            FileLock(settings.WORKTREES / ".locks" / hashlib.sha256(workspace_id.encode()).hexdigest()),
+        ):
+            if task := _due().filter(pk=task_id).first():
+                _land(task)
+
+
+def _land(task: Task) -> None:
+    move, failure = None, ""
+    try:
+        move = _merge_or_send_back(task)
+    except (Conflict, NotFound, OSError) as refusal:
+        failure = str(refusal)
+    with locked_queues(tasks=[task.pk]) as queues:
+        for now in queues.locks.tasks.values():
+            # A person may have moved it, or given it a prompt, while git ran.
+            if now.transition_generation == task.transition_generation and not queues.busy(now):
+                _conclude(queues, now, move, failure)
+
+
+def _merge_or_send_back(task: Task) -> Move | None:
+    """None once the base has all of its work."""
+    if not find_work(Worktree.objects.filter(task=task)):
+        return None
+    review = diff_status_of(task)
+    with changes_of(task) as changes:
+        brought_up_to_date(review, changes)
+    test = review.test_step
+    if test and review.test_passed and review.test_state not in ("", review.state) and _was_just_updated(task):
+        return Move(test, WORKFLOW)
+    if test is None or not review.has_passed:
+        raise Conflict(_("Only work that has passed its tests is merged: %s.") % review.verdict.label)
+    try:
+        with suppress(BaseMoved):
+            merge_task(task, None, state=review.state, up_to_date=True)
+            return None
+        if update_from_base(task, None) is None:
+            raise Conflict(Task.Attention.NOT_MERGED.label)
+    except HookChangedFiles as changed:
+        # As a failure, so that the limit on loops counts it.
+        return Move(test, WORKFLOW, failure=str(changed))
+    except (MergeConflict, HookRefused) as refusal:
+        if test.on_failure is None:
+            raise
+        failure = conflict_prompt(task) if isinstance(refusal, MergeConflict) else str(refusal)
+        return Move(test.on_failure, WORKFLOW, failure=failure)
+    return Move(test, WORKFLOW)
+
+
+def _was_just_updated(task: Task) -> bool:
+    """As when the server was killed between the update and the move that follows it."""
+    return task.checkpoints.order_by("pk").values_list("kind", flat=True).last() == Checkpoint.Kind.UPDATE
+
+
+def _conclude(queues: Queues, task: Task, move: Move | None, failure: str) -> None:
+    step = task.step
+    task.merge_due = False
+    if failure:
+        task.attention = Task.Attention.NOT_MERGED
+        tell(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+        if queue := queues.current(task):
+            queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=failure))
+    elif move and not move.failure:
+        # Each such round follows another task's merge, so it is no loop. The task comes back here if it passes.
+        apply_move(queues, task, move)
+        task.automatic_moves.pop(step.pk, None)
+        task.merge_due, task.merging_step = True, step
+    elif move or step.on_done:
+        try_move(queues, task, move or Move(step.on_done or step, WORKFLOW))
+    task.save(update_fields=["merge_due", "merging_step", "attention", "automatic_moves"])
+    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+    tell_if_at_rest(queues, task)

@@ -1,1 +1,0 @@
-"""Taking a task's work to a remote, and following its pull request there."""

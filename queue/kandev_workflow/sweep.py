@@ -1,0 +1,54 @@
+"""Clears away what has expired. Any number of processes may do so at once."""
+
+from kandev.core.database import in_thread
+from kandev.core.rounds import failing_alone, run_each
+from kandev.core.scratch import delete_abandoned
+from kandev.core.wakeups import LEAVERS_TOPIC, listening
+from kandev_queue.attachments import delete_unused
+from kandev_queue.entry_edits import forget_removed
+from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.models import Entry, PendingMove
+from kandev_queue.queues import locked_queues
+from kandev_queue.removed_members import from_leavers, take_out
+from kandev_workflow.moves import sweep_moves
+from kandev_workflow.transitions import drop_moves
+from kandev_worktrees.checkpoints.restore import settle_restores
+from kandev_worktrees.checkpoints.watcher import close_cut_off
+from kandev_worktrees.cleanup import release_worktrees
+from kandev_worktrees.diff_status import follow_bases
+from kandev_worktrees.merges import settle_merges
+
+EVERY_SECONDS = 60
+
+
+def sweep() -> None:
+    run_each(
+        settle_merges,
+        settle_restores,
+        sweep_leavers,
+        sweep_moves,
+        forget_removed,
+        delete_unused,
+        release_worktrees,
+        close_cut_off,
+        follow_bases,
+        delete_abandoned,
+    )
+
+
+def sweep_leavers() -> None:
+    entries = from_leavers(Entry.objects.filter(state=Entry.State.WAITING))
+    moves = from_leavers(PendingMove.objects.all())
+    for task_id in {*entries.values_list("session__task", flat=True), *moves.values_list("session__task", flat=True)}:
+        with failing_alone("leavers"), locked_queues(tasks=[task_id]) as queues:
+            for task in queues.locks.tasks.values():
+                drop_moves(queues, task, moves)
+                for queue in queues.of(task):
+                    take_out(queue)
+
+
+async def keep_sweeping() -> None:
+    with listening(SWEEP_TOPIC, LEAVERS_TOPIC) as listener:
+        while True:
+            await in_thread(sweep)
+            await listener.wait(EVERY_SECONDS)

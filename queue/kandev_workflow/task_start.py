@@ -1,0 +1,120 @@
+"""Putting an agent to work in one go: the task, its session and the first prompt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.accounts import User
+from kandev.core.errors import Invalid
+from kandev.core.text import MAX_LONG_TEXT
+from kandev_queue.admission import admit
+from kandev_queue.attachments import claim
+from kandev_queue.prompts import Prompt, Sender, checked
+from kandev_queue.queues import locked_queues
+from kandev_sessions.models import Session
+from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL
+from kandev_tasks.models import AgentProfile, Step, Task, Workspace
+from kandev_workflow.sessions import start_session
+from kandev_workflow.tasks import create_task
+
+CHOICES = ("model", "effort", "plan_mode")
+
+
+class NoFirstPrompt(Invalid):
+    message = gettext_lazy(
+        "Attachments, a model, an effort and planning go with a first prompt. Start with one, or leave them out."
+    )
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What goes with a first prompt besides its words."""
+
+    attachment_ids: Sequence[str] = ()
+    model: str = ""
+    effort: str = ""
+    plan_mode: bool = False
+
+    def on(self, prompt: Prompt) -> Prompt:
+        return replace(prompt, **{name: getattr(self, name) for name in CHOICES})
+
+
+NO_EXTRAS = Extras()
+
+
+def usual_agent(workspace: Workspace) -> str:
+    """The one that last started here, else any. Shell comes last: it would run a sentence as a script."""
+    used = Session.objects.filter(task__workspace=workspace).exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
+    others = AgentProfile.objects.conversing()
+    return used.values_list("agent", flat=True).first() or others.values_list("pk", flat=True).first() or SHELL
+
+
+def starts_by_itself(step: Step | None) -> bool:
+    """Whether this step has both an agent and words for it."""
+    return bool(step and step.agent_id and step.prompt.strip())
+
+
+def unnamed_agent(workspace: Workspace) -> AgentProfile | None:
+    """For a prompt that names no agent. None leaves it to the first step, which starts its own."""
+    if starts_by_itself(workspace.steps.first()):
+        return None
+    agent = AgentProfile.objects.get(pk=usual_agent(workspace))
+    if not agent.abilities.converses:
+        raise Invalid(_("The only agent is Shell, which would run these words as a script. Name it if you mean that."))
+    return agent
+
+
+@transaction.atomic
+def begin_session(user: User, task: Task, agent: AgentProfile, prompt: str = "", extras: Extras = NO_EXTRAS) -> Session:
+    session = start_session(task.pk, agent)
+    if prompt.strip() or extras.attachment_ids:
+        admit(session.identity, extras.on(Prompt(Sender.person(user), prompt)), extras.attachment_ids)
+    elif extras != NO_EXTRAS:
+        raise NoFirstPrompt
+    return session
+
+
+def begin_task(
+    user: User,
+    workspace: Workspace,
+    title: str,
+    prompt: str,
+    agent: AgentProfile | None = None,
+    *,
+    description: str | None = None,
+    extras: Extras = NO_EXTRAS,
+    **placing: Any,
+) -> Task:
+    """The prompt is the description, unless one is given. Without an agent, the step's own starts on the task.
+
+    `placing` goes to `create_task`.
+    """
+    if agent is None:
+        # The step's agent hears of the person's words only through the description.
+        description = "\n\n".join(filter(None, (description, prompt)))
+        if len(description) > MAX_LONG_TEXT:
+            raise Invalid(_("This step takes the prompt as the description, which holds at most 20,000 characters."))
+    elif description is None:
+        description = prompt[:MAX_LONG_TEXT]
+    with transaction.atomic():
+        task = create_task(workspace, title, description, automate=agent is None, **placing)
+        if agent:
+            begin_session(user, task, agent, prompt, extras)
+        elif extras != NO_EXTRAS:
+            _add_to_steps_prompt(user, task, extras)
+        return task
+
+
+def _add_to_steps_prompt(user: User, task: Task, extras: Extras) -> None:
+    """In the transaction that queued it, so no runner has read it."""
+    with locked_queues(tasks=[task.pk]) as queues:
+        queue = queues.current(queues.task(task.pk))
+        if queue and (entry := queue.entries.first()):
+            files = claim(queue, Sender.person(user), extras.attachment_ids)
+            queue.rewrite(entry, checked(replace(extras.on(entry.prompt), attachments=files)))
+        else:
+            raise NoFirstPrompt

@@ -1,0 +1,108 @@
+"""The pages' ways to put an agent to work. They share one form."""
+
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from kandev.core.accounts import signed_in
+from kandev.core.errors import NotFound
+from kandev.core.forms import refusals_on
+from kandev.core.idempotency import once
+from kandev.core.text import storable
+from kandev_tasks.abilities import abilities_of
+from kandev_tasks.access import task_for
+from kandev_tasks.models import Task, Workspace
+from kandev_workflow.start_forms import NewTaskForm, StartForm
+from kandev_workflow.task_start import begin_session, begin_task, starts_by_itself
+from kandev_workflow.tasks import update_task
+from kandev_worktrees.branches import branch_names
+from kandev_worktrees.models import Worktree
+
+
+def new(request: HttpRequest) -> HttpResponse:
+    workspaces = Workspace.objects.visible_to(signed_in(request))
+    named = storable(request.GET.get("workspace", ""))
+    workspace = (workspaces.filter(pk=named) if named else workspaces).first()
+    if workspace is None:
+        raise NotFound
+    return _make_task(request, NewTaskForm(request.POST or None, workspace), "now")
+
+
+def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    """From the board."""
+    return _make_task(request, NewTaskForm(request.POST or None, _workspace(request, workspace_id)), "later")
+
+
+def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpResponse:
+    """`when` is for a form that was sent by neither of its buttons."""
+    workspace, board = form.workspace, reverse("board", args=[form.workspace.pk])
+    starts = request.POST.get("when", when) == "now"
+
+    def create() -> str:
+        fields = form.cleaned_data
+        agent = fields["agent"] if starts and not starts_by_itself(fields["step"]) else None
+        placing = {"step": fields["step"], "base_branch": fields.get("base_branch", "")}
+        user = signed_in(request)
+        task = begin_task(user, workspace, fields["title"], fields["prompt"], agent, extras=form.extras, **placing)
+        return reverse("task", args=[task.pk]) if starts else board
+
+    heading = _("New task in %(workspace)s") % {"workspace": workspace.name}
+    return _answer(request, form, create, heading, board)
+
+
+def session_form(task: Task, data: QueryDict | None = None, *, is_first: bool = False) -> StartForm:
+    """A task's first session is offered the task's own words, unless it would run them as a script."""
+    # A base that was sent is never passed over: `update_task` refuses it if it has come too late.
+    takes_base = "base_branch" in data if data else is_first and not Worktree.objects.filter(task=task).exists()
+    initial = {"base_branch": task.base_branch}
+    form = StartForm(data, task.workspace, takes_base=takes_base, initial=initial, auto_id="new-session-%s")
+    offers_words = is_first and abilities_of(form.initial["agent"]).converses
+    form.initial["prompt"] = task.description or task.title if offers_words else ""
+    return form
+
+
+def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
+    task = task_for(request, task_id)
+    form = session_form(task, request.POST or None, is_first=not task.sessions.exists())
+    page = reverse("task", args=[task.pk])
+
+    def create() -> str:
+        fields = form.cleaned_data
+        if "base_branch" in form.changed_data:
+            update_task(task, base_branch=fields["base_branch"])
+        begin_session(signed_in(request), task, fields["agent"], fields["prompt"], extras=form.extras)
+        return page
+
+    return _answer(request, form, create, _("New session"), page)
+
+
+def branches(request: HttpRequest, workspace_id: str) -> HttpResponse:
+    return JsonResponse({"branches": branch_names(_workspace(request, workspace_id))})
+
+
+def _workspace(request: HttpRequest, workspace_id: str) -> Workspace:
+    return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+
+
+def _answer(request: HttpRequest, form: StartForm, create: Callable[[], str], heading: str, back: str) -> HttpResponse:
+    """`start.js` gets JSON, so that its page stays as it is after a refusal, with all that was typed and attached."""
+    # Before the transaction, since it may run git.
+    is_valid = form.is_valid()
+
+    @once
+    def act(request: HttpRequest) -> HttpResponse:
+        if is_valid:
+            with refusals_on(form):
+                return redirect(create())
+        return HttpResponse()
+
+    response = act(request)
+    location = response.get("Location")
+    if request.headers.get("X-Requested-With") == "fetch":
+        errors = {name: " ".join(map(str, problems)) for name, problems in form.errors.items()}
+        return JsonResponse({"location": location} if location else {"errors": errors})
+    context = {"form": form, "heading": heading, "back": back}
+    return response if location else render(request, "workflow/start/page.html", context)

@@ -1,0 +1,128 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import Flag, Items, Text, Time, validated
+from kandev.core.text import MAX_LONG_TEXT
+from kandev_queue.payloads import Id, Payload
+from kandev_tasks.access import task_for
+from kandev_worktrees.changes import MAX_LINES, merges_of, worktree_of
+from kandev_worktrees.checkpoints.records import chosen_changes
+from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.merges import merge_task
+from kandev_worktrees.remotes import behind_remote
+
+
+class ChangedFile(serializers.Serializer[Any]):
+    path = Text(source="name")
+    old_path = Text(source="old_name")
+    status = Text(help_text="added, modified, deleted or renamed")
+    added = serializers.IntegerField(allow_null=True)
+    removed = serializers.IntegerField(allow_null=True)
+    size = serializers.IntegerField()
+    hidden = Text(allow_null=True, help_text="Why it has no patch: binary or too_large.")
+
+
+class TestResult(Payload):
+    passed = Flag()
+    state = Text(help_text="That of the files when the test ended.")
+
+
+class PastMerge(Payload):
+    id = Text()
+    base_branch = Text()
+    commit = Text()
+    merged_at = Time()
+
+
+class ChangedFiles(serializers.Serializer[Any]):
+    folder = Text(source="git.folder")
+    branch = Text(source="worktree.branch", allow_null=True)
+    base_branch = Text(source="worktree.base_branch", allow_null=True)
+    files = ChangedFile(many=True, help_text="The first 500.")
+    total = serializers.IntegerField(source="file_count")
+    state = Text(help_text="A digest of the task's files, to pass to merge.")
+
+
+class ReviewedFiles(ChangedFiles):
+    """The review's fields are left out for a checkpoint or a merge."""
+
+    test = TestResult(allow_null=True, required=False, help_text="From the last step marked `is_test`.")
+    behind = serializers.IntegerField(required=False, help_text="How many of the base's commits the task lacks.")
+    conflicts = Items(child=Text(), required=False, help_text="The first 20 files in which a merge would conflict.")
+    merges = PastMerge(many=True, required=False)
+
+
+class DiffQuery(Payload):
+    checkpoint = Id(default="", help_text="Give what this checkpoint's turn changed.")
+    merge = Id(default="", help_text="Give what this merge brought.")
+
+
+class FileQuery(Payload):
+    path = Text(max_length=4096, trim_whitespace=False)
+
+
+class PatchQuery(DiffQuery, FileQuery):
+    context = serializers.IntegerField(min_value=0, max_value=MAX_LINES, default=3)  # type: ignore[assignment]
+
+
+class FilePatch(Payload):
+    patch = Text()
+
+
+class MergeRequest(Payload):
+    squash = Flag(default=False, help_text="The base gets one commit, with the message.")
+    message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
+    state = Text(max_length=200, default="", help_text="From changes. If it differs, the answer is `changes_moved`.")
+
+
+class MergeResult(Payload):
+    base_branch = Text()
+    commit = Text()
+    behind_remote = serializers.IntegerField(required=False, help_text="If the base lacks commits of its remote.")
+
+
+class ChangesView(APIView):
+    @extend_schema(parameters=[DiffQuery], responses=ReviewedFiles)
+    def get(self, request: Request, task_id: str) -> Response:
+        task, query = task_for(request, task_id), validated(DiffQuery, request.query_params.dict())
+        review = diff_status_of(task)
+        with chosen_changes(task, **query) as changes:
+            answer = dict(ChangedFiles(changes).data)
+            if changes.snapshot:
+                review = brought_up_to_date(review, changes)
+                test = (
+                    None if review.test_passed is None else {"passed": review.test_passed, "state": review.test_state}
+                )
+                answer |= {"test": test, "behind": review.behind, "conflicts": review.conflicts}
+                answer["merges"] = PastMerge(merges_of(task), many=True).data
+        return Response(answer)
+
+
+class PatchView(APIView):
+    @extend_schema(parameters=[PatchQuery], responses=FilePatch)
+    def get(self, request: Request, task_id: str) -> Response:
+        """One file's unified diff."""
+        task, query = task_for(request, task_id), validated(PatchQuery, request.query_params.dict())
+        with chosen_changes(task, query["checkpoint"], query["merge"]) as changes:
+            return Response({"patch": changes.patch(changes.find(query["path"]), query["context"])})
+
+
+def _version(request: Request) -> str | None:
+    """The page sends that of the text which it showed."""
+    return request.query_params.get("version")
+
+
+class MergeView(APIView):
+    @extend_schema(request=MergeRequest, responses=MergeResult)
+    def post(self, request: Request, task_id: str) -> Response:
+        """Commit what is uncommitted, and merge into the base branch."""
+        task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
+        worktree, merged = worktree_of(task), merge_task(task, signed_in(request), **fields)
+        behind = behind_remote(worktree)
+        return Response(MergeResult(vars(merged) | ({"behind_remote": behind} if behind else {})).data)

@@ -1,0 +1,19 @@
+"""The branches that a task could be cut from."""
+
+from kandev.core.text import storable
+from kandev_execution.executors import DIRECT
+from kandev_git.commands import Git
+from kandev_tasks.models import Workspace
+from kandev_worktrees.folders import is_repository
+
+MOST_BRANCHES = 500
+
+
+def branch_names(workspace: Workspace) -> list[str]:
+    """The latest to change come first. A remote's are named as `require_branch` takes them, without the remote."""
+    if not is_repository(workspace):
+        return []
+    listing = ("for-each-ref", f"--count={MOST_BRANCHES}", "--sort=-committerdate", "--format=%(refname)")
+    refs = Git(workspace.path, DIRECT).run(*listing, "refs/heads", "refs/remotes").split("\n")
+    names = (ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in refs)
+    return [storable(name) for name in dict.fromkeys(names) if name not in ("", "HEAD")]

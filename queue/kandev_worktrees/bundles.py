@@ -1,0 +1,121 @@
+"""A task's unmerged work as a git bundle, for backups.
+
+The bundle has one commit, which holds the files as they were. Its first parent is the commit that was checked out.
+A sandbox's side branches and stashes are further refs in it, and come back as branches. What git does not hold is in a
+tar file beside it.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+
+from kandev_git.commands import Git, GitFailed
+from kandev_git.snapshots import snapshot_of
+from kandev_worktrees.loose_files import restore_loose_files, save_loose_files
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandboxes.clones import side_refs
+from kandev_worktrees.sandboxes.exchange import NOBODY, fetch_out
+
+# In an archive, and after a restore in the data folder.
+FOLDER = "work"
+SIDE, LOOSE = ".side/", ".tgz"
+
+
+def bundle_name(worktree: Worktree) -> str:
+    return f"{Path(worktree.path).name}.bundle"
+
+
+def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) -> None:
+    """Writes nothing if the base has all of it. The task's files, index and branch stay as they are."""
+    has_loose_files = False
+    if worktree.is_on_disk:
+        with snapshot_of(git := folder, keep=True) as files:
+            head, tree = files.head, files.whole_tree()
+            has_loose_files = save_loose_files(worktree, files, target.with_suffix(LOOSE))
+    else:
+        git, head = repository, repository.tip(worktree.branch)
+        tree = head and git.run("rev-parse", f"{head}^{{tree}}")
+    if not (parents := list(dict.fromkeys(filter(None, [head, git.tip(worktree.branch)])))):
+        return
+    shared = sorted({repository.tip(worktree.base_branch), repository.commit(worktree.start_commit)} - {""})
+    is_committed = not has_loose_files and tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
+    side = dict(side_refs(folder, worktree)) if git is folder and worktree.sandboxed else {}
+    if is_committed and not git.run("rev-list", "--max-count=1", *parents, *side.values(), "--not", *shared, "--"):
+        return
+    flags = [word for parent in parents for word in ("-p", parent)]
+    commit = git.having(**NOBODY).run("commit-tree", *flags, "-m", "Uncommitted files, from a backup", tree)
+    refs = {_ref(worktree): commit} | {f"{_ref(worktree)}{SIDE}{name}": tip for name, tip in side.items()}
+    try:
+        for ref, tip in refs.items():
+            if git is folder:
+                fetch_out(worktree, tip)
+            repository.run("update-ref", ref, tip)
+        repository.run("bundle", "create", "--quiet", str(target), *refs, "--not", *shared)
+    finally:
+        repository.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs))
+
+
+def restored_bundle(worktree: Worktree) -> Path | None:
+    path: Path = settings.HOME / FOLDER / bundle_name(worktree)
+    return path if path.exists() else None
+
+
+def fetch_saved(repository: Git, worktree: Worktree) -> None:
+    """Before its folder is made again: bring the branch up to the backup, unless it has gone on since."""
+    if not (bundle := restored_bundle(worktree)):
+        return
+    try:
+        refs = [line.split(" ", 1) for line in repository.run("bundle", "unbundle", str(bundle)).split("\n")]
+    except GitFailed as error:
+        text = _(
+            "The task's work in %(file)s builds on commits that the repository lacks. "
+            "Fetch them, or move that file away. %(cause)s"
+        )
+        raise GitFailed(text % {"file": bundle, "cause": error}) from None
+    commit = next(tip for tip, ref in refs if SIDE not in ref)
+    for tip, ref in refs:
+        # Refused if the branch is there already.
+        if SIDE in ref:
+            repository.attempt("branch", "--no-track", "--", ref.partition(SIDE)[2], tip)
+    head, tip = repository.commit(f"{commit}^"), repository.tip(worktree.branch)
+    if not tip or (tip != head and repository.attempt("merge-base", "--is-ancestor", tip, head).returncode == 0):
+        repository.run("branch", "--force", "--no-track", worktree.branch, head)
+    repository.run("branch", "--force", "--no-track", _branch(worktree), commit)
+
+
+def put_saved_files_back(repository: Git, folder: Git, worktree: Worktree) -> list[str]:
+    """Once it is made. Returns what to tell."""
+    if not (bundle := restored_bundle(worktree)):
+        return []
+    commit, loose, notices = repository.tip(_branch(worktree)), bundle.with_suffix(LOOSE), []
+    if commit and repository.commit(f"{commit}^") == folder.commit("HEAD") and not folder.uncommitted():
+        folder.run("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+        folder.run("reset", "--quiet")
+        repository.run("branch", "--delete", "--force", _branch(worktree))
+        # On an error the file stays, and is named below.
+        with suppress(OSError):
+            restore_loose_files(worktree, loose)
+            loose.unlink()
+    elif commit:
+        notices = [
+            _("The task has gone on since the backup. Its files as they were then are on the branch %s.")
+            % _branch(worktree)
+        ]
+    else:
+        return []
+    if loose.exists():
+        notices.append(
+            _("The backup's ignored files and work in submodules were not put back. They are in %s.") % loose
+        )
+    bundle.unlink()
+    return notices
+
+
+def _ref(worktree: Worktree) -> str:
+    return f"refs/kandev/backups/{Path(worktree.path).name}"
+
+
+def _branch(worktree: Worktree) -> str:
+    return f"{worktree.branch}-backup"

@@ -1,0 +1,134 @@
+"""The rows of checkpoints. One is opened as a turn is sent, and closed with the files that the turn left."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import NotFound
+from kandev.core.scratch import remove_folder
+from kandev_git.commands import Git
+from kandev_git.file_names import display_name
+from kandev_queue.models import Turn
+from kandev_queue.queues import Queues, locked_queues
+from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Message
+from kandev_tasks.models import Task
+from kandev_worktrees.changes import Changes, Diff, FileChange, changes_in_merge, changes_of, worktree_of
+from kandev_worktrees.folders import git_in
+from kandev_worktrees.models import Checkpoint, Worktree
+from kandev_worktrees.saved_files.detail_store import DetailStore
+from kandev_worktrees.saved_files.store import Saved, unpin_all
+
+MOST_LEFT_OUT = 20
+
+
+def checkpoints_of(task: Task) -> QuerySet[Checkpoint]:
+    """Oldest first. That of a turn which was cut off is among them before it has been closed."""
+    running = Turn.objects.filter(session=OuterRef("session"), generation=OuterRef("turn_generation"), closed_at=None)
+    return task.checkpoints.filter(~Q(after="") | Q(~Exists(running), kind=Checkpoint.Kind.TURN)).order_by("pk")
+
+
+def find_checkpoint(task: Task, checkpoint_id: str) -> Checkpoint:
+    is_id = checkpoint_id.isascii() and checkpoint_id.isdigit() and len(checkpoint_id) < 19
+    checkpoint = checkpoints_of(task).filter(pk=checkpoint_id).first() if is_id else None
+    if checkpoint is None:
+        raise NotFound(_("This checkpoint is gone. Checkpoints go when the task's worktree does."))
+    return checkpoint
+
+
+def open_checkpoint(identity: SessionIdentity, generation: int, before: Saved) -> None:
+    with locked_queues(identity):
+        Checkpoint.objects.create(
+            task_id=identity.task_id, session_id=identity.session_id, turn_generation=generation, before=before.dumps()
+        )
+
+
+def still_open(task_id: str) -> QuerySet[Checkpoint]:
+    return Checkpoint.objects.filter(task=task_id, kind=Checkpoint.Kind.TURN, after="")
+
+
+def close_checkpoints(checkpoints: QuerySet[Checkpoint], git: Git, after: Saved) -> None:
+    """A turn that changed nothing leaves no entry."""
+    for checkpoint in list(checkpoints):
+        before = Saved.loads(checkpoint.before)
+        if before.is_like(after):
+            checkpoint.delete()
+            continue
+        outcome = measured(git, before, after)
+        with locked_queues(tasks=[checkpoint.task_id]) as queues:
+            # The next turn, or the sweep, may have closed it meanwhile.
+            if still_open(checkpoint.task_id).filter(pk=checkpoint.pk).update(**outcome):
+                checkpoint.refresh_from_db()
+                _show(queues, checkpoint)
+
+
+def measured(git: Git, before: Saved, after: Saved) -> dict[str, object]:
+    """The fields that close a checkpoint."""
+    files = list(_files_between(git, before, after))
+    return {
+        "after": after.dumps(),
+        "file_count": len(files),
+        "added": sum(file.added or 0 for file in files),
+        "removed": sum(file.removed or 0 for file in files),
+        "left_out": [display_name(name) for name in after.left_out[:MOST_LEFT_OUT]],
+    }
+
+
+def summary(checkpoint: Checkpoint) -> dict[str, object]:
+    """What its message in the conversation carries."""
+    fields = ("file_count", "added", "removed", "left_out")
+    return {"id": str(checkpoint.pk), "task_id": checkpoint.task_id} | {
+        each: getattr(checkpoint, each) for each in fields
+    }
+
+
+def _show(queues: Queues, checkpoint: Checkpoint) -> None:
+    if checkpoint.session_id in queues.locks.sessions:
+        queue = queues[checkpoint.session_id]
+        prompts = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation=checkpoint.turn_generation)
+        for prompt in prompts:
+            prompt.data["checkpoint"] = summary(checkpoint)
+            queue.record(prompt)
+
+
+def _files_between(git: Git, before: Saved, after: Saved) -> Iterator[FileChange]:
+    for prefix, part in after.parts.items():
+        if prefix and not Path(git.folder, prefix, ".git").exists():
+            continue
+        inner = git.at(Path(git.folder, prefix))
+        old = before.parts[prefix].tree if prefix in before.parts else part.head or inner.empty_tree()
+        # The turn may have made this repository anew, without the old one's objects.
+        if old != part.tree and not (prefix and inner.attempt("cat-file", "-e", old).returncode):
+            yield from Diff(inner, old, part.tree, prefix).files()
+
+
+@contextmanager
+def changes_in_checkpoint(task: Task, checkpoint_id: str) -> Iterator[Changes]:
+    checkpoint, worktree = find_checkpoint(task, checkpoint_id), worktree_of(task)
+    git, before = git_in(worktree), Saved.loads(checkpoint.before)
+    files = _files_between(git, before, Saved.loads(checkpoint.after or checkpoint.before))
+    yield Changes(git, before.parts[""].tree, worktree, list(files), None)
+
+
+def chosen_changes(task: Task, checkpoint: str = "", merge: str = "") -> AbstractContextManager[Changes]:
+    """Those of one checkpoint, of one merge, or else all that the task has now."""
+    if checkpoint:
+        return changes_in_checkpoint(task, checkpoint)
+    return changes_in_merge(task, merge) if merge else changes_of(task)
+
+
+def forget_checkpoints(repository: Git, worktree: Worktree) -> None:
+    """For a worktree that has gone."""
+    unpin_all(repository, worktree)
+    remove_folder(DetailStore.of(worktree).folder)
+    with locked_queues(tasks=filter(None, [worktree.task_id])) as queues:
+        for task in queues.locks.tasks.values():
+            if task.checkpoints.all().delete()[0]:
+                for queue in queues.of(task):
+                    shown = list(queue.session.messages.filter(data__has_key="checkpoint"))
+                    for message in shown:
+                        del message.data["checkpoint"]
+                    queue.record(*shown)

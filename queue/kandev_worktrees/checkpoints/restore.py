@@ -1,0 +1,248 @@
+"""Undoing turns and discarding a file, by claim, act, confirm. Each saves a checkpoint first, and so can be undone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev.core.rounds import failing_alone
+from kandev.core.text import storable
+from kandev_git.commands import Git, GitFailed, GitKilled
+from kandev_git.file_names import display_name
+from kandev_git.rollback import changes_between, clear_locks
+from kandev_git.snapshots import GITLINK, Snapshot, snapshot_of
+from kandev_queue.queues import locked_queues
+from kandev_sessions.models import Message
+from kandev_tasks.models import Task
+from kandev_worktrees.changes import changes_in, worktree_of
+from kandev_worktrees.checkpoints.records import close_checkpoints, find_checkpoint, measured, still_open, summary
+from kandev_worktrees.checkpoints.restore_plan import (
+    CannotRestore,
+    NotSaved,
+    Plan,
+    move_branch,
+    plan_for,
+    reset_index,
+    take_in_what_is_overwritten,
+)
+from kandev_worktrees.diff_status import take_stock
+from kandev_worktrees.file_lock import hold, let_go
+from kandev_worktrees.folders import git_in
+from kandev_worktrees.merges import ChangesMoved
+from kandev_worktrees.models import Checkpoint, Merge, Worktree
+from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.sandboxes.exchange import try_exchange
+from kandev_worktrees.saved_files.store import Saved, save
+
+Kind = Checkpoint.Kind
+# By the prefix of each repository in the folder.
+Plans = dict[str, Plan]
+MOST_TOLD = 30
+
+
+@dataclass(frozen=True)
+class Restored:
+    # Restoring this one undoes it.
+    checkpoint: Checkpoint
+    # False if the branch has commits that were pushed or merged, and only the files were changed.
+    branch_restored: bool = True
+
+
+def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
+    """Put the files and the branch back as they were before that turn, restore or discard."""
+    with claimed(task, Kind.RESTORE) as job:
+        checkpoint = find_checkpoint(task, checkpoint_id)
+        target = Saved.loads(checkpoint.before)
+        branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
+        notice = [_notice_of_undo(checkpoint)]
+        if not branch_restored:
+            notice.append(_("The branch stays where it is, since its commits were pushed or merged."))
+        if untouched := sorted(job.after.parts.keys() ^ target.parts.keys()):
+            notice.append(_("These repositories came or went since, and were left so: %s") % ", ".join(untouched))
+        commits = "" if branch_restored else " The commits stay, since they were pushed or merged."
+        job.confirm(" ".join(notice), f"{_what_was_undone(checkpoint)}{commits}")
+    return Restored(job.checkpoint, branch_restored)
+
+
+def discard_file(task: Task, name: str, state: str = "") -> Restored:
+    """Make one file what it is in the base. `state` is that of the changes that were shown."""
+
+    def plans(files: Snapshot) -> Plans:
+        if state and state != files.state:
+            raise ChangesMoved
+        file = changes_in(job.worktree, files).find(name)
+        if file.diff is None:
+            raise NotSaved([name])
+        part, prefix = dict(files.walk())[file.diff.prefix], file.diff.prefix
+        changes = changes_between(part.git, part.tree, file.diff.old)
+        own = [each for each in changes if prefix + each.name in (file.path, file.old_path)]
+        if any(GITLINK in (each.old_mode, each.new_mode) for each in own):
+            raise CannotRestore(_("%s is a repository, and not a file. Ask the agent to change it back.") % name)
+        return {prefix: Plan(part, own)}
+
+    with claimed(task, Kind.DISCARD) as job:
+        job.run(plans)
+        job.confirm(_("The changes to %s were discarded.") % name, "The user discarded the changes to a file.")
+    return Restored(job.checkpoint)
+
+
+def settle_restores() -> None:
+    """For the sweep: undo the restores whose server was killed."""
+    held = Worktree.objects.filter(task__held_for=Task.HeldFor.RESTORE)
+    for worktree in list(held):
+        with failing_alone("restore"), writing_to(worktree.repository) as repository:
+            _settle_abandoned(repository, worktree)
+
+
+def _plans_for(worktree: Worktree, files: Snapshot, target: Saved) -> Plans:
+    parts = {prefix: part for prefix, part in files.walk() if prefix in target.parts}
+    for prefix, part in parts.items():
+        if not part.git.commit(target.parts[prefix].commit):
+            raise CannotRestore(_("Git no longer has this checkpoint in %s.") % storable(part.git.folder))
+    return {prefix: plan_for(worktree, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
+
+
+def _prompt_of(checkpoint: Checkpoint) -> str:
+    prompts = Message.objects.filter(session=checkpoint.session_id, turn_generation=checkpoint.turn_generation)
+    return prompts.filter(kind=Message.Kind.PROMPT).values_list("text", flat=True).first() or ""
+
+
+def _notice_of_undo(checkpoint: Checkpoint) -> str:
+    if checkpoint.kind == Kind.RESTORE:
+        return _("An undo was taken back, so the files are as they were before it.")
+    if checkpoint.kind == Kind.DISCARD:
+        return _("A discard was taken back, so the files are as they were before it.")
+    if checkpoint.kind == Kind.UPDATE:
+        return _("An update from the base was taken back, so the files are as they were before it.")
+    if words := " ".join(_prompt_of(checkpoint)[:400].split()):
+        turn = {"number": checkpoint.turn_generation, "prompt": Truncator(words).chars(80)}
+        return _("The files were put back as they were before turn %(number)s, “%(prompt)s”.") % turn
+    return _("The files were put back as they were at an earlier point.")
+
+
+def _what_was_undone(checkpoint: Checkpoint) -> str:
+    if checkpoint.kind != Kind.TURN:
+        return f"The user took back an earlier {'undo' if checkpoint.kind == Kind.RESTORE else checkpoint.kind}."
+    text = _prompt_of(checkpoint)
+    which = f"the prompt “{Truncator(text).chars(200)}”" if text else "an earlier prompt"
+    return f"The user undid the work on {which} and all work since. The files are as they were before it."
+
+
+class Job:
+    """One restore or discard, in a task that is held for it."""
+
+    after: Saved
+
+    def __init__(self, repository: Git, worktree: Worktree, checkpoint: Checkpoint) -> None:
+        self.repository, self.worktree, self.checkpoint = repository, worktree, checkpoint
+        self.git = replace(git_in(worktree), locks=repository.locks)
+        self.names: list[str] = []
+
+    def run(self, plans_for: Callable[[Snapshot], Plans]) -> bool:
+        """Whether each branch is now as planned."""
+        with snapshot_of(self.git, keep=True) as files:
+            if (cut_off := still_open(self.checkpoint.task_id)).exists():
+                close_checkpoints(cut_off, self.git, save(self.worktree, files))
+            plans = self._checked(files, plans_for)
+            for plan in plans.values():
+                # A lock that a stopped agent left would otherwise fail this after the files have changed.
+                self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
+            # From here on, a failure or a kill leads back to this.
+            before = save(self.worktree, files)
+            self.checkpoint.write(before=before.dumps())
+            self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
+            return self._carry_out(plans, before, self._published)
+
+    def confirm(self, notice: str, for_agent: str) -> None:
+        names = ", ".join(self.names[:MOST_TOLD]) + (", …" if len(self.names) > MOST_TOLD else "")
+        note = f"{for_agent} Read these again before you rely on them: {names}" if names else for_agent
+        self._close(notice, Saved.loads(self.checkpoint.before), note=storable(note))
+
+    def roll_back(self, notice: str, *, killed: bool) -> None:
+        checkpoint = self.checkpoint
+        if checkpoint.before and self.worktree.is_on_disk:
+            target = Saved.loads(checkpoint.before)
+            for prefix, part in target.parts.items() if killed else ():
+                inner = self.git.at(Path(self.git.folder, prefix))
+                for branch in {part.branch, inner.branch()}:
+                    clear_locks(inner, branch, checkpoint.created_at)
+            with snapshot_of(self.git, keep=True) as files:
+                plans = self._checked(files, lambda files: _plans_for(self.worktree, files, target))
+                # A person may have typed in these files meanwhile.
+                half = save(self.worktree, files)
+                if not half.is_like(target):
+                    self._carry_out(plans, half, lambda prefix, git: [])
+                    self._close(notice, half)
+                    return
+        with locked_queues(tasks=[checkpoint.task_id]) as queues:
+            checkpoint.delete()
+            let_go(queues)
+
+    def _checked(self, files: Snapshot, plans_for: Callable[[Snapshot], Plans]) -> Plans:
+        for prefix, plan in plans_for(files).items():
+            take_in_what_is_overwritten(plan, prefix)
+        # Again, since the snapshot may hold more now.
+        return plans_for(files)
+
+    def _carry_out(self, plans: Plans, now: Saved, published: Callable[[str, Git], list[str]]) -> bool:
+        for prefix, plan in plans.items():
+            plan.carry_out(self.worktree, prefix, now.parts[prefix])
+        moved = True
+        for prefix, plan in plans.items():
+            git = self.git.at(plan.files.git.folder)
+            if plan.target is None:
+                git.attempt("reset", "--quiet", "--", *(f":(literal){change.name}" for change in plan.changes))
+            else:
+                moved &= move_branch(git, self.worktree, plan, plan.target, published(prefix, git))
+                reset_index(git)
+        try_exchange(self.worktree)
+        with snapshot_of(self.git, keep=True) as files:
+            self.after = save(self.worktree, files)
+            take_stock(self.checkpoint.task_id, changes_in(self.worktree, files))
+        return moved
+
+    def _published(self, prefix: str, git: Git) -> list[str]:
+        if prefix:
+            return git.run("rev-parse", "--remotes").split()
+        merged = Merge.objects.filter(task=self.checkpoint.task_id, merged_at__isnull=False).values_list(
+            "work", flat=True
+        )
+        base = self.repository.tip(self.worktree.base_branch)
+        return [*merged, *base.split(), *self.repository.run("rev-parse", "--remotes").split()]
+
+    def _close(self, notice: str, before: Saved, note: str = "") -> None:
+        checkpoint, outcome = self.checkpoint, measured(self.git, before, self.after)
+        with locked_queues(tasks=[checkpoint.task_id]) as queues:
+            checkpoint.write(before=before.dumps(), note=note, **outcome)
+            let_go(queues, storable(notice), checkpoint=summary(checkpoint))
+
+
+@contextmanager
+def claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
+    with writing_to(worktree_of(task).repository) as repository:
+        worktree = worktree_of(task)
+        _settle_abandoned(repository, worktree)
+        with locked_queues(tasks=[task.pk]) as queues:
+            hold(queues, task.pk, Task.HeldFor.RESTORE, CannotRestore)
+            checkpoint = Checkpoint.objects.create(task=task, kind=kind)
+        job = Job(repository, worktree, checkpoint)
+        try:
+            yield job
+        except Exception as error:
+            try:
+                job.roll_back(str(error), killed=isinstance(error, GitKilled))
+            except Conflict as second:
+                text = _("The files in %(folder)s are half changed, and will be put back once this is fixed: %(cause)s")
+                raise GitFailed(text % {"folder": worktree.path, "cause": second}) from error
+            raise
+
+
+def _settle_abandoned(repository: Git, worktree: Worktree) -> None:
+    """A restore and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
+    for checkpoint in Checkpoint.objects.filter(task=worktree.task_id, after="").exclude(kind=Kind.TURN):
+        notice = _("The server stopped while files were being put back, so that was taken back.")
+        Job(repository, worktree, checkpoint).roll_back(notice, killed=True)

@@ -1,0 +1,167 @@
+"""Makes a folder's files and branches those of a checkpoint."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev_git.commands import Git
+from kandev_git.file_names import display_name
+from kandev_git.rollback import ABSENT, Change, changes_between
+from kandev_git.snapshots import GITLINK, LARGE_BYTES, Snapshot
+from kandev_worktrees.checkpoints.moved_files import find_moved, move_back
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.saved_files.details import folders_of, restore_details
+from kandev_worktrees.saved_files.store import Part, pin
+
+# In a reflog, the entries for commits that were made here, and not just moved to.
+MADE_HERE = r"^(commit|kandev|cherry-pick|revert|am)|\((pick|reword|edit|squash|fixup|continue)\)|Merge made"
+
+
+class CannotRestore(Conflict):
+    code = "cannot_restore"
+
+
+class NotSaved(CannotRestore):
+    def __init__(self, names: list[str]) -> None:
+        named = [display_name(name) for name in names[:50]]
+        text = _("This would overwrite %s, which no checkpoint can hold. Move it away first.")
+        super().__init__(text % ", ".join(named[:10]), files=named)
+
+
+class Names:
+    """Files and folders, for asking what lies in them and what lies around them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.own = {name.removesuffix("/") for name in names}
+        self.folders = {folder for name in self.own for folder in folders_of(name)}
+
+    def cover(self, name: str) -> bool:
+        return name in self.own or not self.own.isdisjoint(folders_of(name))
+
+
+@dataclass
+class Plan:
+    """For one repository of the folder."""
+
+    files: Snapshot
+    changes: list[Change]
+    # None leaves the branch alone.
+    target: Part | None = None
+    # Kandev has just made the target's commit. Once it is pushed, no undo may rewind it.
+    is_new_commit: bool = False
+    # What the target did not save: where it stays, and where it goes back to if it was moved.
+    spared: Names = field(default_factory=lambda: Names([]))
+    moved: dict[str, str] = field(default_factory=dict)
+
+    def carry_out(self, worktree: Worktree, prefix: str, now: Part) -> None:
+        if self.changes:
+            self._write_changes()
+        move_back(worktree, prefix, self.moved)
+        if self.target:
+            restore_details(
+                worktree,
+                prefix,
+                self.files,
+                now=now.details,
+                goal=self.target.details,
+                written={change.name for change in self.changes},
+                is_spared=self.spared.cover,
+            )
+
+    def _write_changes(self) -> None:
+        git = self.files.git
+        with git.on_spare_index() as spare:
+            # Removals first, since a file may make way for a folder.
+            ordered = sorted(self.changes, key=lambda change: change.new_mode != ABSENT)
+            entries = "".join(f"{change.new_mode} {change.new_blob}\t{change.name}\0" for change in ordered)
+            spare.run("update-index", "-z", "--index-info", stdin=entries)
+            goal = spare.run("write-tree")
+        # Then git refuses a file that has changed since the snapshot, but not one that was only touched.
+        git.attempt("update-index", "-q", "--refresh")
+        git.run("read-tree", "-m", "-u", "--no-recurse-submodules", "--no-sparse-checkout", self.files.tree, goal)
+
+
+def plan_for(worktree: Worktree, prefix: str, files: Snapshot, target: Part) -> Plan:
+    """What was there and was not saved, as an ignored file that is no longer ignored, stays."""
+    changes = changes_between(files.git, files.tree, target.tree)
+    moved = find_moved(worktree, prefix, files, target, [each.name for each in changes if each.new_mode == ABSENT])
+    spared = Names([*target.unsaved(files.git), *moved])
+    changes = [each for each in changes if each.new_mode != ABSENT or not spared.cover(each.name)]
+    return Plan(files, changes, target, spared=spared, moved=moved)
+
+
+def take_in_what_is_overwritten(plan: Plan, prefix: str) -> None:
+    """Add to the snapshot each ignored file that the plan replaces, or refuse if something cannot be added."""
+    files, folder = plan.files, Path(plan.files.git.folder)
+    ignored, beyond = Names(files.ignored), Names([*files.left_out, *files.inner])
+    going = {change.name for change in plan.changes if change.new_mode == ABSENT}
+    taken: list[str] = []
+    refused: list[str] = []
+    for change in plan.changes:
+        name, path = change.name, folder / change.name
+        if change.new_mode == GITLINK or (change.old_mode == GITLINK and change.new_mode == ABSENT):
+            continue
+        is_file = path.is_symlink() or path.is_file()
+        in_the_way = [each for each in folders_of(name) if each not in going and _is_no_folder(folder / each)]
+        if beyond.cover(name) or in_the_way:
+            refused += in_the_way or [name]
+        elif change.new_mode != ABSENT and (name in beyond.folders or name in ignored.folders):
+            refused.append(f"{name}/")
+        elif ignored.cover(name) and os.path.lexists(path):
+            (taken if is_file and path.lstat().st_size <= LARGE_BYTES else refused).append(name)
+    if refused:
+        raise NotSaved([prefix + name for name in dict.fromkeys(refused)])
+    if taken:
+        files.take_in(taken)
+
+
+def _is_no_folder(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
+
+
+def move_branch(git: Git, worktree: Worktree, plan: Plan, target: Part, published: list[str]) -> bool:
+    """Check out the target's commit, and leave the files. False if that would rewind what was pushed or merged."""
+    now, branch = plan.files, target.branch
+    if branch != now.branch and (branch == worktree.base_branch or _is_checked_out(git, branch)):
+        branch = ""
+    tip = git.tip(branch)
+    if not target.head or (tip and not _may_rewind(git, tip, target.head, published)):
+        return target.head == now.head
+    if tip and tip != now.head:
+        pin(git, worktree, tip)
+    ref = f"refs/heads/{branch}" if branch else "HEAD"
+    reason = "kandev: commit" if plan.is_new_commit else "restore: a checkpoint"
+    git.run("update-ref", "-m", reason, "--no-deref", ref, target.head)
+    if branch:
+        git.run("symbolic-ref", "HEAD", ref)
+    return True
+
+
+def _is_checked_out(git: Git, branch: str) -> bool:
+    return bool(branch and git.run("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"))
+
+
+def _may_rewind(git: Git, tip: str, goal: str, published: list[str]) -> bool:
+    """Commits that only came in from the base may go. `published` names the commits that others have."""
+    dropped = set(git.run("rev-list", tip, f"^{goal}", "--").split())
+    if not dropped:
+        return True
+    others = "".join(f"^{commit}\n" for commit in published)
+    private = git.run("rev-list", "--ignore-missing", "--stdin", tip, f"^{goal}", stdin=others).split()
+    shared = dropped.difference(private)
+    if not shared:
+        return True
+    log = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H", "HEAD")
+    made_here = git.run(*log, "--extended-regexp", f"--grep-reflog={MADE_HERE}", "--").split()
+    return bool(git.run(*log, "-1", "--")) and shared.isdisjoint(made_here)
+
+
+def reset_index(git: Git) -> None:
+    """This also ends a merge or a rebase that the undone turns had begun."""
+    for command in ("rebase", "cherry-pick"):
+        git.attempt(command, "--quit")
+    git.run("reset", "--quiet")

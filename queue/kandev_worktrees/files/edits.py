@@ -1,0 +1,103 @@
+"""Saving a person's edit of one file."""
+
+import codecs
+import os
+import stat
+from contextlib import suppress
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.errors import Conflict, TooLarge
+from kandev.core.text import new_id
+from kandev_execution.mounts import Access
+from kandev_tasks.models import Task
+from kandev_worktrees.changes import MAX_BYTES, changes_of
+from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.files.contents import File, read_file, read_in
+from kandev_worktrees.files.line_endings import with_endings_of
+from kandev_worktrees.files.roots import NotPrepared, Root, root_of
+from kandev_worktrees.repository_lock import writing_to
+
+
+class FileChanged(Conflict):
+    code = "file_changed"
+    message = gettext_lazy("This file has changed since you opened it, so your edit was not saved.")
+
+
+class CannotEdit(Conflict):
+    code = "cannot_edit"
+
+
+def why_read_only(task: Task, root: Root, file: File) -> str:
+    """Blank if it can be edited."""
+    if root.worktree is None:
+        return str(NotPrepared.message)
+    if task.archived_at:
+        return _("The task is archived, so its files cannot be edited.")
+    if root.access(file.location) != Access.WRITE or not file.status.st_mode & stat.S_IWUSR:
+        return _("This file is read-only.")
+    if file.text.encode() != file.content.removeprefix(codecs.BOM_UTF8):
+        return _("This file is not in UTF-8, and an edit here would damage it.")
+    return ""
+
+
+def save_file(task: Task, name: str, text: str, version: str) -> File:
+    """`version` is that of the file that was edited. An agent may be working meanwhile."""
+    _require_unheld(task)
+    worktree = root_of(task).worktree
+    # Merges, restores and other edits hold this lock while they change the folder.
+    with writing_to(worktree.repository if worktree and worktree.path else task.workspace.path):
+        # One whose server was killed holds only the task, until the sweep has taken it back.
+        _require_unheld(task)
+        root = root_of(task)
+        file = read_file(root, name)
+        if reason := why_read_only(task, root, file):
+            raise CannotEdit(reason)
+        mark = codecs.BOM_UTF8 if file.content.startswith(codecs.BOM_UTF8) else b""
+        content = mark + with_endings_of(file.text, text).encode()
+        # As when a save is repeated because its answer was lost.
+        if content == file.content:
+            return file
+        if version != file.version:
+            raise FileChanged
+        if len(content) > MAX_BYTES:
+            raise TooLarge(_("A file that is edited here may be at most %d MiB.") % (MAX_BYTES // 2**20))
+        _replace(root, file, content)
+    _show_on_board(task)
+    return File(file.location, content, file.status)
+
+
+def _require_unheld(task: Task) -> None:
+    if Task.objects.filter(pk=task.pk).exclude(held_for="").exists():
+        raise CannotEdit(_("The task's files are still being merged or put back. Try again in a moment."))
+
+
+def _replace(root: Root, file: File, content: bytes) -> None:
+    """All at once, so that a full disk or a kill leaves the old file whole."""
+    draft = f".kandev-{new_id()}"
+    with root.opened(file.location.parent) as folder:
+        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        try:
+            with os.fdopen(handle, "wb") as written:
+                written.write(content)
+                written.flush()
+                with suppress(PermissionError):
+                    os.fchown(handle, file.status.st_uid, file.status.st_gid)
+                os.fchmod(handle, file.status.st_mode & 0o777)
+                os.fsync(handle)
+            # An agent takes no lock, and may have written while the disk was busy.
+            if read_in(folder, file.location).content != file.content:
+                raise FileChanged
+            os.replace(draft, file.location.name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+
+
+def _show_on_board(task: Task) -> None:
+    """Its card must not go on saying that these files passed their test."""
+    review = diff_status_of(task)
+    if review.state:
+        with suppress(Conflict), changes_of(task) as changes:
+            brought_up_to_date(review, changes)

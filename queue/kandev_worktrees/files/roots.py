@@ -1,0 +1,121 @@
+"""The folder that a task's paths start from, and the only way to reach what is in it."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Conflict, NotFound
+from kandev.core.outages import outage_behind
+from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.mounts import Access
+from kandev_execution.shares import data_folders, real
+from kandev_tasks.models import Task
+from kandev_worktrees.changes import worktree_of
+from kandev_worktrees.folders import existing_folder
+from kandev_worktrees.models import Worktree
+
+FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Vanished(NotFound):
+    code = "no_such_file"
+    message = _("There is nothing at this path. It may have been moved or deleted.")
+
+
+class Outside(NotFound):
+    code = "outside_folder"
+    message = _("This path leads out of the task's files.")
+
+
+class Unreadable(Conflict):
+    code = "file_unavailable"
+
+
+class NotPrepared(Conflict):
+    code = "no_worktree"
+    message = _("This task has no folder of its own yet. It gets one when an agent first starts on it.")
+
+
+@dataclass(frozen=True)
+class Root:
+    # With no link in it.
+    path: Path
+    executor: Executor
+    # None until the task has a folder. Meanwhile the workspace's stands in, for reading.
+    worktree: Worktree | None = None
+
+    def resolve(self, name: str) -> Path:
+        """Where this path leads now, if that is within the folder."""
+        asked = PurePosixPath(name)
+        if asked.is_absolute() or ".." in asked.parts:
+            raise Outside
+        try:
+            path = real(self.path / asked)
+        except (OSError, RecursionError, ValueError):
+            # A link went while it was read, there is no end of links, or the name has a NUL.
+            raise Vanished from None
+        if not self.shows(path):
+            raise Outside
+        return path
+
+    def shows(self, path: Path) -> bool:
+        if not path.is_relative_to(self.path) or any(map(is_git, path.relative_to(self.path).parts)):
+            return False
+        return self.access(path) != Access.NONE and not any(map(path.is_relative_to, self._private))
+
+    @contextmanager
+    def opened(self, folder: Path) -> Iterator[int]:
+        """The descriptor of a resolved folder. A link that was swapped in since is not followed."""
+        with as_refusal():
+            handle = os.open(self.path, FOLDER)
+            try:
+                for name in folder.relative_to(self.path).parts:
+                    handle, above = os.open(name, FOLDER, dir_fd=handle), handle
+                    os.close(above)
+                yield handle
+            finally:
+                os.close(handle)
+
+    @cached_property
+    def access(self) -> Callable[[Path], Access]:
+        return self.executor.access()
+
+    @cached_property
+    def _private(self) -> list[Path]:
+        """A workspace may hold the server's own data, which a token that only reads must not get at."""
+        return [folder for folder in data_folders() if folder.is_relative_to(self.path)]
+
+
+def root_of(task: Task) -> Root:
+    worktree = Worktree.objects.filter(task=task).first()
+    if worktree and worktree.was_created:
+        return Root(real(Path(worktree_of(task).path)), worktree.executor, worktree)
+    folder = real(existing_folder(task.workspace.path))
+    if worktree and worktree.stage == Worktree.Stage.IN_PLACE:
+        return Root(folder, worktree.executor, worktree)
+    # The workspace's own folder has files, such as .env, that the sandbox will hide.
+    if task.workspace.sandbox:
+        raise NotPrepared
+    return Root(folder, DIRECT)
+
+
+def is_git(name: str) -> bool:
+    return name.lower() == ".git"
+
+
+@contextmanager
+def as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
+            raise Vanished from None
+        if outage_behind(error):
+            raise
+        raise Unreadable(_("The server cannot use this file: %s") % error.strerror) from None

@@ -1,0 +1,207 @@
+"""The folder that a task's agents work in."""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.text import slugify
+from django.utils.translation import gettext as _
+
+from kandev.core.database import release_connection
+from kandev.core.errors import Conflict, Invalid
+from kandev.core.text import new_id
+from kandev.core.wakeups import announce
+from kandev_execution.executors import DIRECT, Executor
+from kandev_git.commands import Git
+from kandev_queue.queues import locked_queues
+from kandev_sessions.identity import SessionNotFound
+from kandev_tasks.models import Task, Workspace
+from kandev_tasks.workspaces import workspace_topic
+from kandev_worktrees.bundles import fetch_saved, put_saved_files_back
+from kandev_worktrees.checkout import add_worktree, check_out_submodules
+from kandev_worktrees.copied_files import copy_ignored_files
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.relocation import adopt_copied_folder
+from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.sandboxes.clones import enter, follow_workspace
+from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
+from kandev_worktrees.saved_files.detail_store import DetailStore
+from kandev_worktrees.setup import SANDBOX, lock_on
+
+Stage = Worktree.Stage
+
+
+class FolderUnavailable(Conflict):
+    code = "folder_unavailable"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    executor: Executor
+    # To be run there before any agent, and then reported with `mark_set_up`.
+    setup_command: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+    was_restored: bool = False
+    # What went wrong in making it, and keeps no agent from working.
+    notices: tuple[str, ...] = ()
+    # To be called before and after each turn, if the folder's branches are not the repository's own.
+    exchange: Callable[[], None] | None = None
+
+
+def prepare_folder(task_id: str) -> Folder:
+    """Called before each start of an agent, a terminal or the app. Git runs only if the worktree has yet to be made."""
+    task = Task.objects.select_related("workspace").filter(pk=task_id).first()
+    if task is None:
+        raise SessionNotFound
+    worktree = Worktree.objects.filter(task=task).first() or _plan(task)
+    if not (worktree.sandboxed or task.workspace.sandbox):
+        return _prepare(task, worktree)
+    release_connection()
+    # Two at once would each write the sandbox's clone and its settings.
+    with lock_on(worktree.path or task.workspace.path, SANDBOX):
+        return _prepare(task, Worktree.objects.filter(pk=worktree.pk).first() or worktree)
+
+
+def require_not_early(task: Task) -> None:
+    """For a person who asks for the folder. Cut now, a worktree would lack the work that its task waits for."""
+    makes_worktree = task.workspace.use_worktrees and is_repository(task.workspace)
+    if task.is_waiting and makes_worktree and not Worktree.objects.filter(task=task).exists():
+        raise FolderUnavailable(_("This task waits for other tasks, and gets its folder once they are finished."))
+
+
+def _prepare(task: Task, worktree: Worktree) -> Folder:
+    adopt_copied_folder(worktree)
+    notices = follow_workspace(worktree, task.workspace)
+    if worktree.stage == Stage.IN_PLACE:
+        path = existing_folder(task.workspace.path)
+        enter(worktree, task.workspace)
+        return Folder(path, worktree.executor)
+    was_removed = worktree.was_created and not worktree.is_on_disk
+    if was_removed or worktree.release or not worktree.was_created:
+        notices += _create(worktree)
+        announce(workspace_topic(task.workspace_id))
+    enter(worktree, task.workspace)
+    if worktree.stage == Stage.CREATED:
+        notices += copy_ignored_files(worktree, task.workspace.copy_files)
+    if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
+        mark_set_up(task.pk)
+    command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
+    variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
+    exchange = partial(try_exchange, worktree) if worktree.sandboxed else None
+    return Folder(Path(worktree.path), worktree.executor, command, variables, was_removed, tuple(notices), exchange)
+
+
+def mark_set_up(task_id: str) -> None:
+    Worktree.objects.filter(task=task_id, stage=Stage.CREATED).update(stage=Stage.READY)
+
+
+def git_in(worktree: Worktree) -> Git:
+    try_exchange(worktree)
+    return inside_of(worktree)
+
+
+def is_repository(workspace: Workspace) -> bool:
+    # A sandbox leaves an empty .git in a plain folder.
+    return Path(workspace.path, ".git").is_file() or Path(workspace.path, ".git/HEAD").exists()
+
+
+def existing_folder(path: str) -> Path:
+    if not Path(path).is_dir():
+        raise FolderUnavailable(
+            _("The folder %s does not exist. Create it, or change the workspace's folder in Settings.") % path
+        )
+    return Path(path)
+
+
+def _plan(task: Task) -> Worktree:
+    """Decided once, or an agent that makes a repository's first commit would lose sight of its other files."""
+    workspace = task.workspace
+    existing_folder(workspace.path)
+    fields = {"stage": Stage.IN_PLACE.value}
+    if workspace.use_worktrees and is_repository(workspace) and Git(workspace.path, DIRECT).commit("HEAD"):
+        name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
+        fields = {
+            "stage": Stage.PLANNED,
+            "repository": workspace.path,
+            "path": str(settings.WORKTREES / name),
+            "branch": f"kandev/{name}",
+        }
+    # The row comes before the folder, so that a delete in between leaves nothing that the sweep does not know.
+    with locked_queues(tasks=[task.pk]) as queues:
+        return Worktree.objects.get_or_create(task=queues.task(task.pk), defaults=fields)[0]
+
+
+def _create(worktree: Worktree) -> list[str]:
+    existing_folder(worktree.repository)
+    notices = []
+    with writing_to(worktree.repository) as git:
+        # The sweep, or an earlier start, may have held the lock before this one.
+        if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
+            raise SessionNotFound
+        worktree.refresh_from_db()
+        if is_new := not worktree.is_on_disk:
+            worktree.write(stage=Stage.CREATED if worktree.was_created else Stage.PLANNED)
+            notices += _check_out(git, worktree)
+        if worktree.stage != Stage.READY:
+            notices += check_out_submodules(git, _own_git(git, worktree))
+            if is_new:
+                DetailStore.of(worktree).record_checkout()
+            notices += put_saved_files_back(git, _own_git(git, worktree), worktree)
+        worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
+    return notices
+
+
+def _own_git(repository: Git, worktree: Worktree) -> Git:
+    return replace(inside_of(worktree), locks=repository.locks)
+
+
+def _check_out(git: Git, worktree: Worktree) -> list[str]:
+    fetch_saved(git, worktree)
+    if not git.tip(worktree.branch):
+        base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
+        # Git cannot have both a branch `kandev` and a branch `kandev/x`.
+        branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
+        worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"), branch=branch)
+        git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
+    clear_half_made(git, worktree)
+    forget_if_gone(git, worktree)
+    return add_worktree(git, worktree)
+
+
+def require_branch(folder: str, name: str) -> str:
+    """The ref of this branch, or of a remote's that has its name."""
+    git = Git(folder, DIRECT)
+    is_name = Path(folder, ".git").exists() and not git.attempt("check-ref-format", f"refs/heads/{name}").returncode
+    if is_name and not name.startswith("-"):
+        for ref in (f"refs/heads/{name}", *(f"refs/remotes/{remote}/{name}" for remote in git.run("remote").split())):
+            if git.commit(ref):
+                return ref
+    raise Invalid(_("The repository has no branch named %s.") % name)
+
+
+def _named_base(git: Git, worktree: Worktree) -> str:
+    name = Task.objects.filter(pk=worktree.task_id or "").values_list("base_branch", flat=True).first()
+    if name and (ref := require_branch(git.folder, name)).startswith("refs/remotes/"):
+        git.run("branch", "--track", name, ref)
+    return name or ""
+
+
+def clear_half_made(git: Git, worktree: Worktree) -> None:
+    """Taken for a whole checkout, half of one would merge as the deletion of the other half."""
+    if worktree.is_half_made:
+        shutil.rmtree(worktree.path, ignore_errors=True)
+        git.attempt("worktree", "unlock", worktree.path)
+
+
+def forget_if_gone(git: Git, worktree: Worktree) -> None:
+    """`git worktree prune` would also forget the user's own worktrees, such as one on an unplugged disk."""
+    # After a restore, git knows it in the data folder that was backed up.
+    known = git.attempt("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{worktree.branch}").stdout
+    for path in {Path(worktree.path), Path(os.fsdecode(known).removesuffix("\n"))}:
+        if path.name == Path(worktree.path).name and not path.exists():
+            git.attempt("worktree", "remove", "--force", str(path))

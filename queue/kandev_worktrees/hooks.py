@@ -1,0 +1,108 @@
+"""Runs the user's git hooks for Kandev's own commits and pushes: in the task's folder, and in its sandbox if any."""
+
+import asyncio
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from django.utils.translation import gettext as _
+
+from kandev.core.database import release_connection
+from kandev.core.errors import Conflict
+from kandev.core.scratch import temporary_folder
+from kandev.core.terminal import plain
+from kandev.core.text import MAX_LONG_TEXT, new_id, storable
+from kandev_execution.shares import Share
+from kandev_git.commands import Git
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandbox_layout import Layout
+from kandev_worktrees.sandboxes.exchange import inside_of
+from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting, is_program
+
+HOOK_SECONDS = 600
+# With the words around it, this fits into what a step passes on of a failure.
+QUOTED_BYTES = 3500
+
+
+class HookRefused(Conflict):
+    code = "hook_refused"
+
+
+@dataclass(frozen=True)
+class Hooks:
+    worktree: Worktree
+    # The first that has a hook decides.
+    folders: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, worktree: Worktree) -> "Hooks":
+        git, setting = inside_of(worktree), hooks_setting(worktree.repository)
+        if worktree.sandboxed:
+            copy_hooks(worktree)
+            layout = Layout.of(worktree)
+            # The user's come first, since the agent can change the clone's. The set-up may have added some there.
+            own = git.run("config", "--local", "core.hooksPath", ok=(0, 1))
+            folders = [hooks_copy(layout), Path(worktree.path, own or layout.clone / "hooks")]
+        else:
+            folders = [Path(worktree.path, git.run("rev-parse", "--git-path", "hooks"))]
+            folders += [Path(worktree.repository, setting)] if setting else []
+        tracked = [Path(worktree.path, setting)] if setting and not Path(setting).is_absolute() else []
+        return cls(worktree, (*tracked, *folders))
+
+    def find(self, name: str) -> Path | None:
+        return next((folder / name for folder in self.folders if is_program(folder / name)), None)
+
+    def run(self, git: Git, name: str, *arguments: str, stdin: str = "") -> bool:
+        """Run one with this git's index. Return False if there is none, and raise `HookRefused` if it fails."""
+        if not (hook := self.find(name)):
+            return False
+        release_connection()
+        # Files, since a background job would hold a pipe open.
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
+            given.write(os.fsencode(stdin))
+            given.seek(0)
+            # Through a shell, which runs a script that has no #! line, as git does.
+            code = asyncio.run(_wait_for(git, ["sh", "-c", '"$0" "$@"', str(hook), *arguments], given, output))
+            output.seek(max(0, output.seek(0, os.SEEK_END) - QUOTED_BYTES))
+            said = plain(storable(output.read(QUOTED_BYTES).decode(errors="replace"))).strip()
+        if code == 0:
+            return True
+        if code is None:
+            words = [_("The repository's %s hook did not finish in ten minutes.") % name]
+        else:
+            words = [_("The repository's %s hook refused. Fix what it names, and try again.") % name]
+        if self.worktree.sandboxed:
+            words.append(_("It ran in the sandbox, so share any program or file that it misses."))
+        raise HookRefused(f"{' '.join(words)}\n\n{said}".strip(), hook=name, output=said)
+
+    def check_message(self, git: Git, message: str) -> str:
+        """Return a commit's message as the hooks have left it."""
+        if not (self.find("prepare-commit-msg") or self.find("commit-msg")):
+            return message
+        with temporary_folder() as folder:
+            (file := folder / "COMMIT_EDITMSG").write_text(f"{message}\n", encoding="utf-8")
+            git = replace(git, executor=git.executor.sharing(Share(folder, writable=True, private=True)))
+            self.run(git, "prepare-commit-msg", str(file), "message")
+            self.run(git, "commit-msg", str(file))
+            try:
+                with git.executor.open(file) as edited:
+                    return storable(edited.read(4 * MAX_LONG_TEXT).decode(errors="replace")).strip() or message
+            except FileNotFoundError:
+                return message
+
+
+async def _wait_for(git: Git, command: list[str], given: IO[bytes], output: IO[bytes]) -> int | None:
+    """Return its exit code, or None if it took too long."""
+    token, variables = new_id(), {"GIT_EDITOR": ":", "GIT_TERMINAL_PROMPT": "0", **git.variables}
+    streams = {"stdin": given, "stdout": output, "stderr": subprocess.STDOUT}
+    process = await git.executor.spawn(command, Path(git.folder), token, variables, **streams)
+    try:
+        return await asyncio.wait_for(process.wait(), HOOK_SECONDS)
+    except TimeoutError:
+        return None
+    finally:
+        await asyncio.to_thread(git.executor.end, token)
+        await process.wait()

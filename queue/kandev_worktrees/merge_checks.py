@@ -1,0 +1,65 @@
+"""What keeps a task's work from merging. Changes shows it beforehand, and Merge refuses with it."""
+
+from collections.abc import Iterator
+
+from django.utils.translation import gettext as _
+
+from kandev_git.file_names import display_name
+from kandev_git.snapshots import Snapshot
+from kandev_git.submodules import inner_repositories
+from kandev_worktrees.models import Worktree
+
+UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+def obstacle(worktree: Worktree, files: Snapshot, since: str) -> str:
+    """The first reason why these files cannot be merged, or ""."""
+    return next(_lacks_base(worktree, files), "") or next(uncommittable(files, since), "")
+
+
+def _lacks_base(worktree: Worktree, files: Snapshot) -> Iterator[str]:
+    names = {"folder": worktree.path, "branch": worktree.branch, "base": worktree.base_branch}
+    if not worktree.base_branch:
+        yield (
+            _(
+                "The task began while the workspace's folder was on no branch, so it has none to merge into. "
+                "Commit in %(folder)s and merge %(branch)s by hand."
+            )
+            % names
+        )
+    elif not files.git.tip(worktree.base_branch):
+        yield _("The branch %(base)s is gone. Commit in %(folder)s and merge %(branch)s by hand.") % names
+
+
+def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
+    """Why a commit of these files would not hold what they show."""
+    own = files.git.own_folder()
+    if files.has_conflicts or any((own / name).exists() for name in UNFINISHED):
+        yield _("A merge or rebase is unfinished in the task's worktree. Ask the agent to finish it.")
+    if not files.head:
+        yield _("The task's worktree is on a branch that has no commit. Ask the agent to switch back.")
+    for name in files.written_over:
+        text = _("%s is a submodule that is not checked out, so files in it cannot be merged. Move them out of it.")
+        yield text % display_name(name)
+    for inner in inner_repositories(files, since):
+        if inner.has_own_work():
+            text = _(
+                "%s is a git repository with work that exists nowhere else. Commit and push it there. "
+                "If it is no submodule, remove its .git to merge its files."
+            )
+            yield text % display_name(inner.prefix.removesuffix("/"))
+    if name := _unencrypted(files, since):
+        text = _("%s would be committed unencrypted. Run git-crypt unlock in the workspace's folder.")
+        yield text % display_name(name)
+
+
+def _unencrypted(files: Snapshot, since: str) -> str:
+    """Git passes a file by a filter that is not set up, and `git-crypt lock` takes its filter away."""
+    git = files.git
+    written = git.run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", since, files.tree)
+    names = written + "".join(f"{name}\0" for name in files.left_out)
+    answers = git.run("check-attr", "-z", "--stdin", "filter", stdin=names).split("\0")[:-1]
+    for name, file in dict(zip(answers[2::3], answers[::3], strict=True)).items():
+        if name.startswith("git-crypt") and not git.run("config", f"filter.{name}.clean", ok=(0, 1)):
+            return file
+    return ""

@@ -1,0 +1,322 @@
+"""Commits a task's work and merges it into its base branch, by claim, act, confirm.
+
+Both commits are built beside the branches and the files. Only a finished merge moves anything.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from kandev.core.accounts import User
+from kandev.core.errors import Conflict
+from kandev.core.rounds import failing_alone
+from kandev.core.wakeups import announce
+from kandev_git.commands import Git, GitFailed, GitKilled
+from kandev_git.file_names import display_name
+from kandev_git.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
+from kandev_git.signatures import sign_commits
+from kandev_git.snapshots import GITLINK, snapshot_of
+from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_queue.queues import locked_queues
+from kandev_tasks.models import Task
+from kandev_worktrees.changes import fork_point, with_squashed, worktree_of
+from kandev_worktrees.file_lock import hold, let_go
+from kandev_worktrees.folders import git_in
+from kandev_worktrees.hooks import Hooks
+from kandev_worktrees.merge_checks import obstacle
+from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.sandboxes.exchange import fetch_out, refuse_git_commands, try_exchange
+from kandev_worktrees.unmerged_work import MOST_NAMED
+
+FAST_FORWARD = ("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
+
+
+class CannotMerge(Conflict):
+    code = "cannot_merge"
+
+
+class FilesInTheWay(Conflict):
+    def __init__(self, message: str, worktree: Worktree, files: list[str]) -> None:
+        named = [display_name(file) for file in files[:MOST_NAMED]]
+        listed = ", ".join(named[:10]) + (", …" if len(files) > 10 else "")
+        super().__init__(message % {"base": worktree.base_branch, "files": listed}, files=named)
+
+
+class MergeConflict(FilesInTheWay):
+    code = "merge_conflict"
+
+
+class BaseNotClean(FilesInTheWay):
+    code = "base_not_clean"
+
+
+class ChangesMoved(Conflict):
+    code = "changes_moved"
+    message = gettext_lazy("The task's files have changed since you looked. Review them again.")
+
+
+class HookChangedFiles(ChangesMoved):
+    message = gettext_lazy("The repository's pre-commit hook changed files, and they were committed. Review them.")
+
+
+class BaseMoved(Conflict):
+    code = "base_moved"
+
+
+@dataclass(frozen=True)
+class Merged:
+    base_branch: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Committed:
+    """A task's files as a commit, which no branch has yet."""
+
+    # Has the repository's own branches, and an author.
+    git: Git
+    head: str
+    commit: str
+    # After the hooks.
+    state: str
+
+
+def merge_task(
+    task: Task, by: User | None, message: str = "", state: str = "", *, up_to_date: bool = False, squash: bool = False
+) -> Merged:
+    """`message` is for the commit of what is uncommitted. `state` is that of the changes that were reviewed.
+
+    With `up_to_date`, the base must end up with exactly the task's files. With `squash`, it gets one commit.
+    """
+    with writing_to(worktree_of(task).repository) as repository:
+        _settle_abandoned(repository)
+        worktree = worktree_of(task)
+        merge = _claim(task, worktree, unmoved=up_to_date)
+        try:
+            work = commit_work(worktree, by, message.strip() or task.title, state)
+            merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
+            if up_to_date and work.git.attempt("merge-base", "--is-ancestor", merge.base_commit, merge.work).returncode:
+                raise BaseMoved
+            text = f"Merge {task.title}"
+            if squash:
+                text = Hooks.of(worktree).check_message(git_in(worktree), message.strip() or task.title)
+            merge.write(commit=_merge_into_base(work.git, worktree, merge, text, squash))
+            _advance_base(repository, worktree, merge)
+        except Exception as error:
+            # Git may fail after the branch has moved, as when a hook hangs.
+            if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
+                raise
+        else:
+            if not _settle(repository, merge):
+                raise GitFailed(_("%s was changed during the merge. Try again.") % merge.base_branch)
+    return Merged(merge.base_branch, merge.commit)
+
+
+def fast_forward_base(worktree: Worktree, commit: str) -> None:
+    """To a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
+    with writing_to(worktree.repository) as repository:
+        _settle_abandoned(repository)
+        names = {"repository": worktree.repository, "base_branch": worktree.base_branch}
+        merge = Merge.objects.create(base_commit=repository.tip(worktree.base_branch), commit=commit, **names)
+        try:
+            _advance_base(repository, worktree, merge)
+        except Exception as error:
+            if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
+                raise
+        else:
+            _settle(repository, merge)
+
+
+def settle_merges() -> None:
+    """For the sweep: finish or undo the merges whose server was killed."""
+    # Until a deleted task's worktree has gone, they show that its work was squashed into the base.
+    uncleared = Worktree.objects.filter(task=None).values("repository")
+    Merge.objects.filter(task=None, merged_at__isnull=False).exclude(repository__in=uncleared).delete()
+    for folder in set(Merge.objects.filter(merged_at=None).values_list("repository", flat=True)):
+        with failing_alone("merge"), writing_to(folder) as repository:
+            _settle_abandoned(repository)
+
+
+def _claim(task: Task, worktree: Worktree, *, unmoved: bool) -> Merge:
+    with locked_queues(tasks=[task.pk]) as queues:
+        # A person may have taken it out of the step that merges, while this waited for the repository.
+        if unmoved and queues.task(task.pk).transition_generation != task.transition_generation:
+            raise ChangesMoved
+        task = hold(queues, task.pk, Task.HeldFor.MERGE, CannotMerge)
+        return Merge.objects.create(task=task, repository=worktree.repository, base_branch=worktree.base_branch)
+
+
+# Building the commits
+
+
+def _with_author(git: Git, user: User | None) -> Git:
+    """Git's own identity if it has one, and otherwise the account's."""
+    if git.attempt("var", "GIT_AUTHOR_IDENT").returncode == 0:
+        return git
+    name = user.username if user else "Kandev"
+    email = (user and user.email) or f"{name}@localhost"
+    return git.having(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email)
+
+
+def commit_work(worktree: Worktree, by: User | None, message: str, state: str = "") -> Committed:
+    """Build the commit that can leave the task: checked by the user's hooks, and signed if git is set to sign."""
+    with snapshot_of(folder := git_in(worktree), keep=True) as files:
+        if state and state != files.state:
+            raise ChangesMoved
+        if reason := obstacle(worktree, files, fork_point(worktree, files)):
+            raise CannotMerge(reason)
+        head, now, shown = files.head, files.state, files.whole_tree()
+        tree, committed = shown, folder.run("rev-parse", f"{head}^{{tree}}")
+        if tree != committed:
+            hooks = Hooks.of(worktree)
+            if hooks.run(files.git, "pre-commit"):
+                with snapshot_of(folder) as after:
+                    tree, now = files.git.run("write-tree"), after.state
+            message = hooks.check_message(files.git, message)
+    git = _with_author(fetch_out(worktree, head, tree), by)
+    merged = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).values_list("work", flat=True)
+    signed = sign_commits(git, head, [*merged, *git.tip(worktree.base_branch).split()])
+    commit = signed if tree == committed else _commit(git, tree, message, signed)
+    if state not in ("", now) and tree != shown:
+        # Committed, or a hook that changes a file each time would never let the task go.
+        _move_task_branch(folder, head, commit)
+        try_exchange(worktree)
+        raise HookChangedFiles
+    return Committed(git, head, commit, now)
+
+
+def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
+    flags = [word for parent in parents for word in ("-p", parent)]
+    # Unlike `git commit`, this command does not read the setting itself.
+    if git.is_on("commit.gpgSign"):
+        flags.append("--gpg-sign")
+    return git.run("commit-tree", *flags, tree, stdin=f"{message}\n")
+
+
+def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, squash: bool) -> str:
+    base = with_squashed(git, worktree, merge.base_commit, merge.work)
+    merged = merge_commits(git, worktree, base, merge.work, message)
+    if not squash and base == merge.base_commit:
+        return merged
+    tree = git.run("rev-parse", f"{merged}^{{tree}}")
+    if tree == git.run("rev-parse", f"{base}^{{tree}}"):
+        raise CannotMerge(_("There is nothing to merge: %s has all of this task's work.") % worktree.base_branch)
+    return _commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
+
+
+def merge_into_task(git: Git, worktree: Worktree, work: str, theirs: str, message: str) -> str:
+    stand_in = with_squashed(git, worktree, theirs, work)
+    merged = merge_commits(git, worktree, work, stand_in, message)
+    return merged if stand_in == theirs else _commit(git, f"{merged}^{{tree}}", message, work, theirs)
+
+
+def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
+    fork = git.run("merge-base", base, work, ok=(0, 1))
+    if fork == work:
+        raise CannotMerge(_("There is nothing to merge: %s has all of this task's work.") % worktree.base_branch)
+    if fork == base:
+        return work
+    # 129 is how a git that lacks --write-tree shows its usage.
+    result = git.items("merge-tree", "--write-tree", "--name-only", "-z", base, work, ok=(0, 1, 129))
+    if not result:
+        raise CannotMerge(_("Merging into a branch that has moved on needs git 2.38 or later on the server."))
+    # A clean merge gives its tree alone. A conflict adds its files, an empty item and git's messages.
+    if len(result) > 1:
+        text = _("The task conflicts with %(base)s in %(files)s. Have its agent merge %(base)s and resolve that.")
+        raise MergeConflict(text, worktree, result[1 : result.index("")])
+    return _commit(git, result[0], message, base, work)
+
+
+# Moving the base
+
+
+def _advance_base(repository: Git, worktree: Worktree, merge: Merge) -> None:
+    """By fast-forward only, so a commit that somebody made meanwhile fails this and is kept."""
+    checkout = _checkout_of(repository, merge.base_branch)
+    if checkout is None:
+        # Unlike update-ref, this also refuses a branch that is being rebased.
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        repository.run(*fetch, ".", f"{merge.commit}:refs/heads/{merge.base_branch}")
+        return
+    rollback = Rollback(checkout, merge.pk, merge.base_commit, merge.commit)
+    # Git leaves a submodule's own files alone.
+    incoming = {change.name for change in rollback.changes if {change.old_mode, change.new_mode} != {GITLINK}}
+    if in_the_way := sorted(incoming & {*checkout.uncommitted()}):
+        text = _("The checkout of %(base)s has uncommitted changes to %(files)s. Commit or stash them, then merge.")
+        raise BaseNotClean(text, worktree, in_the_way)
+    refuse_git_commands(worktree, incoming)
+    merge.write(checkout=checkout.folder)
+    rollback.prepare()
+    checkout.run(*IGNORE_CTIME, *FAST_FORWARD, merge.commit)
+
+
+def _checkout_of(repository: Git, branch: str) -> Git | None:
+    # Where .git is a file, git names the git folder as the first checkout, even of a bare repository.
+    folder = repository.run("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
+    for git in (repository, repository.at(folder)):
+        has_files = git.folder and Path(git.folder, ".git").exists()
+        if has_files and git.branch() == branch and git.run("rev-parse", "--is-inside-work-tree") == "true":
+            return git
+    return None
+
+
+# Confirming
+
+
+def _settle_abandoned(repository: Git) -> None:
+    """A merge and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
+    for merge in Merge.objects.filter(repository=repository.folder, merged_at=None):
+        _settle(repository, merge, killed=True, abandoned=True)
+
+
+def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: bool = False) -> bool:
+    """Leave the base fully merged or as it was, let the task go, and say whether it is merged."""
+    merged = bool(merge.commit) and Path(merge.repository).exists() and _settle_base(repository, merge, killed)
+    if merged and (worktree := Worktree.objects.filter(task__merges=merge).first()) and worktree.is_on_disk:
+        _take_commit(replace(git_in(worktree), locks=repository.locks), merge, killed)
+        try_exchange(worktree)
+    with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
+        if merged:
+            merge.write(merged_at=timezone.now())
+            Task.objects.filter(pk=merge.task_id, attention=Task.Attention.NOT_MERGED).update(attention="")
+            # It brings this task's card, and those of the others on this base, up to date.
+            announce(SWEEP_TOPIC, ORDER_TOPIC)
+            notice = _("The server stopped during the merge into %s, which is now complete.")
+        else:
+            merge.delete()
+            notice = _("The server stopped during the merge into %s. Nothing was merged, so merge again.")
+        let_go(queues, notice % merge.base_branch if abandoned else "")
+    return merged
+
+
+def _settle_base(repository: Git, merge: Merge, killed: bool) -> bool:
+    has_checkout = merge.checkout and Path(merge.checkout, ".git").exists()
+    git = repository.at(merge.checkout) if has_checkout else repository
+    if killed:
+        clear_locks(git, merge.base_branch, merge.started_at)
+    is_in_base = git.attempt("merge-base", "--is-ancestor", merge.commit, f"refs/heads/{merge.base_branch}")
+    merged = is_in_base.returncode == 0
+    rollback = Rollback(git, merge.pk, merge.base_commit, merge.commit)
+    if rollback.is_prepared and not merged:
+        # Somebody may have committed, or switched branches, before the server came back.
+        theirs = frozenset(change.name for change in changes_between(git, merge.base_commit, "HEAD"))
+        rollback.put_back(spared=theirs)
+        rollback.unstage(spared=theirs)
+    rollback.discard()
+    return merged
+
+
+def _take_commit(git: Git, merge: Merge, killed: bool) -> None:
+    """The task's branch moves to the new commit. Its files are that commit already, and are not touched."""
+    if killed:
+        clear_locks(git, git.branch(), merge.started_at)
+    _move_task_branch(git, merge.head, merge.work)
+
+
+def _move_task_branch(git: Git, head: str, commit: str) -> None:
+    git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", commit, head)
+    git.attempt("reset", "--quiet")

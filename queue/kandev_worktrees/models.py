@@ -1,0 +1,164 @@
+import os
+from pathlib import Path
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.models import Written
+from kandev.core.text import new_id
+from kandev_execution.executors import DIRECT, Executor
+from kandev_sessions.models import Session
+from kandev_tasks.models import Step, Task
+from kandev_worktrees.sandbox_layout import sandbox_of
+
+
+class Worktree(Written):
+    """Where a task works. The row outlives a deleted task until the sweep has cleared its folder away."""
+
+    class Stage(models.TextChoices):
+        IN_PLACE = "in_place"  # the task began in the workspace's own folder, and stays there
+        PLANNED = "planned"
+        CREATED = "created"  # the set-up command has yet to succeed
+        READY = "ready"
+
+    class Release(models.TextChoices):
+        IF_MERGED = "if_merged"
+        DISCARD = "discard"  # a person has seen its work named, and let it go
+
+    task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="worktree")
+    stage = models.CharField(max_length=10, choices=Stage)
+    repository = models.TextField(blank=True)
+    path = models.TextField(blank=True)
+    branch = models.CharField(max_length=100, blank=True)
+    # Blank if the repository was on no branch.
+    base_branch = models.TextField(blank=True)
+    start_commit = models.CharField(max_length=64, blank=True)
+    # Asks the sweep to remove the folder and the branch.
+    release = models.CharField(max_length=10, choices=Release, blank=True)
+    # It follows the workspace's setting at the next start of an agent.
+    sandboxed = models.BooleanField(default=False)
+    # A fingerprint of each ignored file or folder that the set-up command made.
+    setup_files = models.JSONField(default=dict)
+    # The ignored files that a person saw named, when they archived or deleted the task.
+    given_up_files = models.JSONField(default=list)
+
+    class Meta:
+        db_table = "kandev_workflow_worktree"
+
+    @property
+    def executor(self) -> Executor:
+        """What runs the agents, the set-up command and git in this folder."""
+        return sandbox_of(self) if self.sandboxed else DIRECT
+
+    @property
+    def was_created(self) -> bool:
+        return self.stage in (self.Stage.CREATED, self.Stage.READY)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return Path(self.path, ".git").exists() and not self.is_half_made
+
+    @property
+    def is_half_made(self) -> bool:
+        """Git writes .git first, and keeps the worktree locked until it has written the files and then the index."""
+        pointer = Path(self.path, ".git")
+        if not pointer.is_file():
+            return False
+        own = Path(self.path, os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").strip())
+        return (own / "locked").exists() and not (own / "index").exists()
+
+
+class Merge(Written):
+    """Claimed before anything moves, and deleted if it fails. Each commit is recorded once it has been made."""
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    task = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="merges")
+    repository = models.TextField()
+    base_branch = models.TextField()
+    # The folder whose files change with the base, if it is checked out.
+    checkout = models.TextField(blank=True)
+    base_commit = models.CharField(max_length=64, blank=True)
+    # The task's branch before and after its uncommitted files were committed.
+    head = models.CharField(max_length=64, blank=True)
+    work = models.CharField(max_length=64, blank=True)
+    # What the base becomes.
+    commit = models.CharField(max_length=64, blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    merged_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        db_table = "kandev_workflow_merge"
+
+
+class Checkpoint(Written):
+    """The task's files before a turn, a restore, a discard or an update from its base. Git holds their contents."""
+
+    class Kind(models.TextChoices):
+        TURN = "turn"
+        RESTORE = "restore"
+        DISCARD = "discard"
+        UPDATE = "update"
+        COMMIT = "commit"
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="checkpoints")
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.TURN)
+    session = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="+")
+    turn_generation = models.PositiveIntegerField(null=True)
+    # Each is a `Saved`. `after` is blank while the turn or the restore is under way.
+    before = models.TextField(blank=True)
+    after = models.TextField(blank=True)
+    file_count = models.PositiveIntegerField(default=0)
+    added = models.PositiveIntegerField(default=0)
+    removed = models.PositiveIntegerField(default=0)
+    left_out = models.JSONField(default=list)
+    # What was undone, until an agent has been told.
+    note = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        db_table = "kandev_workflow_checkpoint"
+
+
+class DiffStatus(models.Model):
+    """How a task's work stood when it was last looked at. A state is a digest of the files, and blank if unknown."""
+
+    class Verdict(models.TextChoices):
+        PASSED = "passed", _("Tests passed")
+        FAILED = "failed", _("Tests failed")
+        CHANGED = "changed", _("Changed since the test")
+        UNTESTED = "untested", _("Never tested")
+
+    task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="diff_status")
+    state = models.CharField(max_length=64, blank=True)
+    file_count = models.PositiveIntegerField(default=0)
+    added = models.PositiveIntegerField(default=0)
+    removed = models.PositiveIntegerField(default=0)
+    base_commit = models.CharField(max_length=64, blank=True)
+    behind = models.PositiveIntegerField(default=0)
+    conflicts = models.JSONField(default=list)
+    test_passed = models.BooleanField(null=True)
+    test_state = models.CharField(max_length=64, blank=True)
+    test_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    # Before the first turn that followed the move of this generation.
+    entered_state = models.CharField(max_length=64, blank=True)
+    entered_generation = models.PositiveIntegerField(null=True)
+
+    class Meta:
+        db_table = "kandev_workflow_review"
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.test_passed is None:
+            return self.Verdict.UNTESTED
+        if self.test_state != self.state:
+            return self.Verdict.CHANGED
+        return self.Verdict.PASSED if self.test_passed else self.Verdict.FAILED
+
+    @property
+    def has_passed(self) -> bool:
+        return self.verdict == self.Verdict.PASSED
+
+    @property
+    def verdict_tone(self) -> str:
+        return {"passed": "ok", "failed": "danger", "changed": "warn"}.get(self.verdict, "")

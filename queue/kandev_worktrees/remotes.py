@@ -1,0 +1,97 @@
+"""Git over the network, from the workspace's own repository and with the server's own credentials."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev.core.text import new_id
+from kandev_execution import processes
+from kandev_execution.executors import DIRECT
+from kandev_git.commands import Git, GitFailed, GitKilled
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandboxes.exchange import outside_of
+
+NETWORK_SECONDS = 120
+GLANCE_SECONDS = 10
+# Git has no terminal either.
+NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+
+
+class NoRemote(Conflict):
+    code = "no_remote"
+
+
+@dataclass(frozen=True)
+class Remote:
+    git: Git
+    name: str
+
+    def call(self, *words: str, seconds: int = 0, ok: tuple[int, ...] = (0,)) -> str:
+        token, seconds = new_id(), seconds or NETWORK_SECONDS
+        mark = {processes.MARK: processes.environment(token, {})[processes.MARK]}
+        try:
+            return replace(self.git, seconds=seconds).having(**NO_PROMPTS, **mark).run(*words, ok=ok)
+        except GitKilled:
+            # Its ssh or its credential helper would wait on.
+            processes.end_family(token)
+            text = _("%(remote)s did not answer in %(number)d seconds. Check the network and git's credentials.")
+            raise GitFailed(text % {"remote": self.name, "number": seconds}) from None
+
+    def tracking(self, branch: str) -> str:
+        return f"refs/remotes/{self.name}/{branch}"
+
+    def fetch(self, branch: str, seconds: int = 0) -> str:
+        """Its commit there, or "" if the remote has no such branch."""
+        ref = f"refs/heads/{branch}"
+        listed = self.call("ls-remote", "--", self.name, ref, seconds=seconds).split()
+        if ref not in listed:
+            return ""
+        flags = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        self.call("fetch", *flags, "--", self.name, f"+{ref}:{self.tracking(branch)}", seconds=seconds)
+        return self.git.commit(self.tracking(branch))
+
+
+def _repository_of(worktree: Worktree) -> Git:
+    return outside_of(worktree) if worktree.sandboxed else Git(worktree.repository, DIRECT)
+
+
+def remote_of(worktree: Worktree) -> Remote | None:
+    """Find where the base comes from: the remote that it follows, else origin, else the only one."""
+    git = _repository_of(worktree)
+    names = git.run("remote").split()
+    followed = names and git.run("config", f"branch.{worktree.base_branch}.remote", ok=(0, 1))
+    name = next((each for each in (followed, "origin", *names[: len(names) == 1]) if each in names), None)
+    return Remote(git, str(name)) if name else None
+
+
+def required_remote(worktree: Worktree) -> Remote:
+    remote = remote_of(worktree)
+    if remote is None:
+        raise NoRemote(_("The repository has no remote. Add one named origin in the workspace's folder."))
+    return remote
+
+
+def push_remote(worktree: Worktree) -> Remote:
+    """Find where `git push` would send the task's branch, which has its base's settings unless it has its own."""
+    git = _repository_of(worktree)
+    own, base = f"branch.{worktree.branch}", f"branch.{worktree.base_branch}"
+    for setting in (f"{own}.pushRemote", f"{base}.pushRemote", "remote.pushDefault"):
+        if name := git.run("config", setting, ok=(0, 1)):
+            # The next choice could be upstream, which this setting is there to avoid.
+            if name not in git.run("remote").split():
+                raise NoRemote(_("Git's setting %s names no remote. Correct it in the workspace's folder.") % setting)
+            return Remote(git, name)
+    return required_remote(worktree)
+
+
+def behind_remote(worktree: Worktree) -> int | None:
+    """How many commits the base lacks. None if it has no remote. If that does not answer, as it was last seen."""
+    remote, base = remote_of(worktree), worktree.base_branch
+    if remote is None or not remote.git.tip(base):
+        return None
+    with suppress(GitFailed):
+        remote.fetch(base, GLANCE_SECONDS)
+    theirs = remote.git.commit(remote.tracking(base))
+    return int(remote.git.run("rev-list", "--count", theirs, f"^refs/heads/{base}", "--")) if theirs else None

@@ -1,0 +1,90 @@
+"""What a task's sandbox keeps beside its folder, and the executor that follows from it."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+
+from kandev_execution.sandbox import Sandbox
+from kandev_execution.shares import Share, stored_shares
+from kandev_tasks.models import Workspace
+
+if TYPE_CHECKING:
+    from kandev_worktrees.models import Worktree
+
+FOLDER = ".sandboxes"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The agent can write in `home` and `clone`, so nothing in them is trusted. It can only read the rest."""
+
+    root: Path
+
+    @classmethod
+    def of(cls, worktree: "Worktree") -> "Layout":
+        return cls(settings.WORKTREES / FOLDER / (Path(worktree.path).name or f"in-place-{worktree.pk}"))
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def clone(self) -> Path:
+        return self.root / "git"
+
+    @property
+    def pointer(self) -> Path:
+        """The task's .git, as it is seen inside."""
+        return self.root / "pointer"
+
+    @property
+    def git_settings(self) -> Path:
+        return self.root / "settings"
+
+    @property
+    def has_clone(self) -> bool:
+        return self.pointer.exists()
+
+    def pin(self, name: str) -> str:
+        """A ref in the repository, which keeps `git gc` from what the clone borrows."""
+        return f"refs/kandev/sandboxes/{self.root.name}/{name}"
+
+    def recall(self, name: str) -> Any:
+        """A note of Kandev's own, or None."""
+        path = self.root / f"{name}.json"
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def note(self, name: str, value: Any) -> None:
+        write_whole(self.root / f"{name}.json", json.dumps(value))
+
+
+def write_whole(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(path)
+
+
+def sandbox_of(worktree: "Worktree") -> Sandbox:
+    layout = Layout.of(worktree)
+    # None once the task is deleted, when only git runs here.
+    workspace = Workspace.objects.filter(tasks=worktree.task_id).first() if worktree.task_id else None
+    shares = [*stored_shares(workspace.shares if workspace else []), Share(layout.root)]
+    shares += [Share(Path(path)) for path in layout.recall("borrowed") or []]
+    hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
+    if not worktree.path and workspace:
+        folder = Path(workspace.path)
+        shares += [Share(folder, writable=True), Share(folder / ".git")]
+        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings, folder)
+    folder = Path(worktree.path)
+    shares.append(Share(layout.clone, writable=True, private=True))
+    # The submodules of a task that began outside the sandbox.
+    shares += [Share(Path(path), writable=True, private=True) for path in layout.recall("adopted") or []]
+    hidden += (Path(worktree.repository),)
+    stand_ins = ((folder / ".git", layout.pointer),)
+    return Sandbox(
+        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository)
+    )

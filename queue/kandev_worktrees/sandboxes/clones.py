@@ -1,0 +1,261 @@
+"""Takes a task's folder into its sandbox, and out again when the workspace's sandbox is turned off."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
+from kandev.core.scratch import remove_folder
+from kandev.core.text import new_id
+from kandev.core.wakeups import announce
+from kandev_execution.executors import DIRECT
+from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
+from kandev_git.commands import Git, GitFailed
+from kandev_tasks.models import Workspace
+from kandev_tasks.workspaces import workspace_topic
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandbox_layout import FOLDER, Layout, write_whole
+from kandev_worktrees.sandboxes import git_settings
+from kandev_worktrees.sandboxes.exchange import (
+    exchange,
+    fetch_out,
+    inside_of,
+    outside_of,
+    show_outside,
+    stock,
+    try_exchange,
+)
+from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting
+
+# Of a linked worktree's own git folder. The rest, such as its index and a merge in progress, goes into the clone.
+LEFT_OUTSIDE = (
+    "commondir",
+    "gitdir",
+    "locked",
+    "config.worktree",
+    "modules",
+    "git-crypt",
+    "refs",
+    "reftable",
+    "*.lock",
+)
+FROM_THE_REPOSITORY = ("shallow", "info/exclude", "info/attributes")
+
+
+def follow_workspace(worktree: Worktree, workspace: Workspace) -> list[str]:
+    """Before the folder is made. Returns what to tell."""
+    notices: list[str] = []
+    if workspace.sandbox:
+        require_sandbox()
+    elif worktree.sandboxed and Layout.of(worktree).has_clone:
+        notices = _leave(worktree)
+    if worktree.sandboxed != workspace.sandbox:
+        if workspace.sandbox and worktree.path and worktree.is_on_disk:
+            _make_clone(worktree)
+        worktree.write(sandboxed=workspace.sandbox)
+        announce(workspace_topic(workspace.pk))
+    return notices
+
+
+def enter(worktree: Worktree, workspace: Workspace) -> None:
+    """Once the folder is there. After the first time, git runs inside only if something has changed."""
+    if not worktree.sandboxed:
+        return
+    layout = Layout.of(worktree)
+    if worktree.path:
+        # As when the folder alone was brought along after a restore.
+        if not layout.has_clone:
+            _make_clone(worktree)
+        filters = _carry_settings(outside_of(worktree), layout)
+        copy_hooks(worktree)
+    else:
+        filters = _guard_in_place(Path(workspace.path), layout)
+    try_exchange(worktree, every_ref=True)
+    if filters != (layout.recall("tried") or {}):
+        inside = Git(worktree.path or workspace.path, executor=worktree.executor)
+        git_settings.try_filters(inside, git_settings.filters_in(filters))
+        layout.note("tried", filters)
+
+
+def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
+    """Its files are written inside, since the branch may hold an agent's own attributes and filter scripts."""
+    # Locked until it has its files, which marks it as half made.
+    repository.run("worktree", "add", "--quiet", "--no-checkout", "--lock", worktree.path, worktree.branch)
+    layout = Layout.of(worktree)
+    carried = _carry_settings(repository, layout) if layout.has_clone else _make_clone(worktree)
+    filters = git_settings.filters_in(carried)
+    for leftover in ("index", "index.lock"):
+        (layout.clone / leftover).unlink(missing_ok=True)
+    try:
+        inside_of(worktree).run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+    except GitFailed as error:
+        failed = next((name for name in filters if f"filter {name} " in str(error) or f"'{name}'" in str(error)), None)
+        raise git_settings.FilterFailed(failed, error) if failed else error from None
+    show_outside(worktree)
+    repository.run("worktree", "unlock", worktree.path)
+
+
+def _leave(worktree: Worktree) -> list[str]:
+    """The clone stays until the folder goes, since submodules may have their git folders in it."""
+    layout, notices = Layout.of(worktree), []
+    if worktree.is_on_disk:
+        folder = outside_of(worktree).at(worktree.path)
+        try:
+            _fetch_all(worktree, folder)
+        except Conflict as error:
+            text = _("The task has left its sandbox. Some of its commits may be only in %(folder)s. %(cause)s")
+            notices.append(text % {"folder": layout.clone, "cause": error})
+        folder.run("read-tree", "HEAD")
+    layout.pointer.unlink()
+    return notices
+
+
+def _fetch_all(worktree: Worktree, folder: Git) -> None:
+    exchange(worktree)
+    inside = inside_of(worktree)
+    for name, commit in _own_refs(inside, worktree):
+        fetch_out(worktree, commit).run("update-ref", name, commit)
+    if (head := inside.commit("HEAD")) and head != folder.commit("HEAD"):
+        fetch_out(worktree, head)
+        folder.run("update-ref", "--no-deref", "HEAD", head)
+
+
+def side_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
+    """List a clone's own branches, tags and stashes, each by the branch name that it would get outside."""
+    shared = {f"refs/heads/{worktree.branch}", f"refs/heads/{worktree.base_branch}"}
+    shared.update(Layout.of(worktree).recall("mirrored") or {})
+    listing = inside.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
+    names: set[str] = set()
+    for key, ref in (line.split(" ", 1) for line in listing.split("\n") if line):
+        if ref not in shared and (commit := inside.commit(key)):
+            name = f"{worktree.branch}-{ref.split('/', 2)[2].replace('/', '-')}"
+            yield f"{name}-{commit[:8]}" if name in names else name, commit
+            names.add(name)
+    for commit in stashes(inside, "%H"):
+        yield f"{worktree.branch}-stash-{commit[:8]}", commit
+
+
+def stashes(git: Git, placeholder: str) -> list[str]:
+    """Unlike `git stash list`, this needs no folder."""
+    log = ("log", "-z", "--walk-reflogs", "--no-show-signature", f"--format={placeholder}", "refs/stash", "--")
+    return git.items(*log) if git.commit("refs/stash") else []
+
+
+def _own_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
+    yield from ((f"refs/heads/{name}", commit) for name, commit in side_refs(inside, worktree))
+    checkpoints = f"refs/kandev/checkpoints/{Path(worktree.path).name}"
+    for commit in inside.run("for-each-ref", "--format=%(objectname)", checkpoints).split():
+        yield f"{checkpoints}/{commit}", commit
+
+
+def remove_sandbox(repository: Git, worktree: Worktree) -> None:
+    """Once its folder is gone."""
+    layout = Layout.of(worktree)
+    if layout.root.exists():
+        for name in ("start", "base", "work"):
+            repository.attempt("update-ref", "-d", layout.pin(name))
+        remove_folder(layout.root)
+
+
+def sweep_sandboxes() -> None:
+    """Those of deleted tasks that had no worktree."""
+    for root in list((settings.WORKTREES / FOLDER).glob("in-place-*")):
+        if not Worktree.objects.filter(pk=root.name.removeprefix("in-place-")).exists():
+            remove_folder(root)
+
+
+def _make_clone(worktree: Worktree) -> dict[str, str]:
+    """What `git clone --shared` makes, but of a shallow repository too, and with the worktree's own index and HEAD.
+
+    Returns the settings of its filters.
+    """
+    layout, folder = Layout.of(worktree), outside_of(worktree).at(worktree.path)
+    own, common, draft = folder.own_folder(), _common_folder(folder), layout.root / "git.new"
+    shutil.rmtree(draft, ignore_errors=True)
+    hashing = folder.run("rev-parse", "--show-object-format")
+    init = ("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}", str(draft))
+    folder.having(GIT_DEFAULT_REF_FORMAT="files").run(*init)
+    shutil.copytree(own, draft, symlinks=True, ignore=shutil.ignore_patterns(*LEFT_OUTSIDE), dirs_exist_ok=True)
+    for name in ("info", "hooks"):
+        (draft / name).mkdir(exist_ok=True)
+    for name in FROM_THE_REPOSITORY:
+        if (common / name).is_file():
+            shutil.copyfile(common / name, draft / name)
+    (draft / "objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
+    keys = _keys(outside_of(worktree))
+    for each in (draft, own) if keys.is_dir() else ():
+        if not os.path.lexists(each / keys.name):
+            (each / keys.name).symlink_to(keys)
+    starting = {"core.bare": "false", "core.logallrefupdates": "true", "include.path": str(layout.git_settings)}
+    with (draft / "config").open("ab") as config:
+        config.write(
+            os.fsencode(git_settings.as_file(starting | git_settings.read_settings(folder, git_settings.STARTING)))
+        )
+    branch, head = folder.branch(), folder.commit("HEAD")
+    (draft / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n" if branch else f"{head}\n"))
+    for name in {branch, worktree.branch}:
+        if tip := folder.tip(name):
+            folder.having(GIT_DIR=str(draft)).run("update-ref", f"refs/heads/{name}", tip)
+    layout.note("adopted", [str(path) for path in [own / "modules"] if path.is_dir()])
+    for name in ("seen", "mirrored", "tried", "hooks"):
+        layout.note(name, None)
+    filters = _carry_settings(outside_of(worktree), layout)
+    folder.run("update-ref", layout.pin("start"), head or worktree.start_commit)
+    folder.run("update-ref", layout.pin("work"), folder.tip(worktree.branch) or worktree.start_commit)
+    stock(draft, worktree)
+    # An earlier time in the sandbox has left its clone.
+    if os.path.lexists(layout.clone / "modules"):
+        (layout.clone / "modules").rename(draft / "modules")
+    if layout.clone.exists():
+        layout.clone.rename(layout.root / f"git-{new_id()[:8]}")
+    draft.rename(layout.clone)
+    write_whole(layout.pointer, f"gitdir: {layout.clone}\n")
+    return filters
+
+
+def _carry_settings(repository: Git, layout: Layout, *also: Path) -> dict[str, str]:
+    """Returns those of its filters."""
+    carried, common = git_settings.carried_settings(repository), _common_folder(repository)
+    if hooks := hooks_setting(repository.folder):
+        carried["core.hookspath"] = str(hooks_copy(layout)) if Path(hooks).is_absolute() else hooks
+    write_whole(layout.git_settings, git_settings.as_file(carried))
+    borrowed = [*_object_folders(common / "objects"), common / "lfs/objects", _keys(repository), *also]
+    borrowed += [*common.glob("modules/*/git-crypt"), *git_settings.pattern_files(carried)]
+    layout.note("common", str(common))
+    layout.note("borrowed", [str(path) for path in borrowed])
+    return {name: value for name, value in carried.items() if name.startswith("filter.")}
+
+
+def _guard_in_place(folder: Path, layout: Layout) -> dict[str, str]:
+    """In the workspace's own folder, .git is read-only. So it has to exist, or the agent would make one."""
+    pointer = folder / ".git"
+    if pointer.is_symlink():
+        raise SandboxUnavailable(_("%s is a link, which a sandbox cannot protect. Turn worktrees on.") % pointer)
+    layout.root.mkdir(parents=True, exist_ok=True)
+    if not pointer.exists():
+        pointer.mkdir(exist_ok=True)
+    if pointer.is_dir() and not (pointer / "HEAD").exists():
+        return {}
+    git = Git(str(folder), DIRECT)
+    return _carry_settings(git, layout, _common_folder(git))
+
+
+def _common_folder(git: Git) -> Path:
+    return Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
+
+
+def _keys(repository: Git) -> Path:
+    return repository.own_folder() / "git-crypt"
+
+
+def _object_folders(objects: Path, depth: int = 5) -> Iterator[Path]:
+    """The repository may borrow objects itself, to the depth that git allows."""
+    yield objects
+    if depth and (alternates := objects / "info/alternates").is_file():
+        for line in os.fsdecode(alternates.read_bytes()).splitlines():
+            if line and not line.startswith("#"):
+                yield from _object_folders(objects / line, depth - 1)

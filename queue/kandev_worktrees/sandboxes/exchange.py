@@ -1,0 +1,245 @@
+"""Brings the repository's branches into a task's clone, and the task's commits out of it.
+
+What git says inside is the agent's word. Outside, it counts only as the id of objects that have been checked.
+"""
+
+import contextlib
+import hashlib
+import logging
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+from filelock import FileLock
+
+from kandev.core.errors import Conflict
+from kandev_execution.executors import DIRECT
+from kandev_git.commands import HOOKS_OFF, Git, GitFailed
+from kandev_git.file_names import display_name
+from kandev_git.snapshots import GITLINK
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandbox_layout import Layout
+from kandev_worktrees.sandboxes.git_settings import run_by_git
+
+logger = logging.getLogger(__name__)
+
+OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+ENCRYPTED = b"\0GITCRYPT\0"
+# It names the ignored files that go into each new worktree, so a task that changed it could take more.
+INCLUDE_FILE = ".worktreeinclude"
+NOBODY = {f"GIT_{who}_{what}": "kandev" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+
+
+class Unencrypted(Conflict):
+    code = "unencrypted"
+
+
+def inside_of(worktree: Worktree) -> Git:
+    return Git(worktree.path, executor=worktree.executor)
+
+
+def outside_of(worktree: Worktree) -> Git:
+    return Git(worktree.repository, DIRECT, HOOKS_OFF)
+
+
+def exchange_lock(layout: Layout) -> FileLock:
+    return FileLock(settings.WORKTREES / ".locks" / layout.root.name)
+
+
+def exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
+    """Unless the base or the task's branch has moved, this runs no git. `every_ref` looks at the other refs too."""
+    layout = Layout.of(worktree)
+    if not (worktree.sandboxed and layout.has_clone and worktree.is_on_disk):
+        return
+    with exchange_lock(layout):
+        common, base, own = Path(layout.recall("common")), worktree.base_branch, worktree.branch
+        # Noted first, so that what moves during the exchange is looked at next time.
+        sources = [_traces(common, base), _traces(layout.clone, own)]
+        has_moved = [*sources, _traces(layout.clone, base), _traces(common, own)] != layout.recall("seen")
+        if has_moved or every_ref:
+            inside, outside = inside_of(worktree), outside_of(worktree)
+            _mirror(inside, outside, layout)
+        if has_moved:
+            _bring_base(inside, outside, worktree, layout)
+            _exchange_branch(inside, outside, worktree, layout)
+            layout.note("seen", [*sources, _traces(layout.clone, base), _traces(common, own)])
+
+
+def stock(draft: Path, worktree: Worktree) -> None:
+    """Spares a new clone its first exchange. No agent has had the draft yet, so git needs no sandbox there."""
+    layout, outside = Layout.of(worktree), outside_of(worktree)
+    common, base, own = Path(layout.recall("common")), worktree.base_branch, worktree.branch
+    git = outside.at(worktree.path).having(GIT_DIR=str(draft))
+    # Noted first, so that what moves meanwhile is exchanged later.
+    base_before, own_before = _traces(common, base), _traces(common, own)
+    with contextlib.suppress(GitFailed):
+        _mirror(git, outside, layout)
+        _bring_base(git, outside, worktree, layout)
+        if git.tip(own) == outside.tip(own):
+            layout.note("seen", [base_before, _traces(draft, own), _traces(draft, base), own_before])
+
+
+def try_exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
+    """A turn goes on even so, since the agent may be the one to repair its clone."""
+    try:
+        exchange(worktree, every_ref=every_ref)
+    except (Conflict, OSError) as error:
+        logger.warning("Cannot fetch a task's work", extra={"operation": "exchange", "cause": str(error)})
+
+
+def _traces(git_folder: Path, branch: str) -> list[int]:
+    """Git moves a branch by replacing one of these files."""
+    found = []
+    for name in (f"refs/heads/{branch}", "packed-refs", "reftable/tables.list"):
+        with contextlib.suppress(OSError):
+            stat = (git_folder / name).lstat()
+            found += [stat.st_ino, stat.st_ctime_ns]
+    return found
+
+
+def _mirror(inside: Git, outside: Git, layout: Layout) -> None:
+    """Tags and remote branches by their own names, and the user's branches as workspace/NAME."""
+    refs, before = {}, layout.recall("mirrored") or {}
+    listing = outside.run(
+        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"
+    )
+    for line in filter(None, listing.split("\n")):
+        commit, name = line.split(" ", 1)
+        if not name.startswith(("refs/heads/kandev/", "refs/heads/kandev-")):
+            refs[name.replace("refs/heads/", "refs/remotes/workspace/", 1)] = commit
+    if refs != before:
+        # Apart, since a branch `a` may have made way for `a/b`.
+        gone = [f"delete {name}\n" for name in before if name not in refs]
+        moved = [f"update {name} {commit}\n" for name, commit in refs.items() if before.get(name) != commit]
+        for orders in filter(None, (gone, moved)):
+            inside.attempt("update-ref", "--no-deref", "--stdin", stdin="".join(orders))
+        layout.note("mirrored", refs)
+
+
+def _bring_base(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
+    name = worktree.base_branch
+    base, copy = outside.tip(name), inside.tip(name)
+    if base == copy:
+        return
+    # The agent has checked its copy out, or has committed to it. That is its own work, and gets a name of its own.
+    if copy and (inside.branch() == name or copy != outside.commit(layout.pin("base"))):
+        inside.run("branch", "--move", "--force", name, f"{name}-{copy[:8]}")
+    if base:
+        outside.run("update-ref", layout.pin("base"), base)
+    inside.run("update-ref", "--no-deref", *([f"refs/heads/{name}", base] if base else ["-d", f"refs/heads/{name}"]))
+
+
+def _exchange_branch(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
+    ref = f"refs/heads/{worktree.branch}"
+    ours, theirs = inside.tip(worktree.branch), outside.tip(worktree.branch)
+    if not ours or ours == theirs:
+        return
+    # A person has committed in the folder, outside the sandbox.
+    if theirs and theirs != (last := outside.commit(layout.pin("work"))):
+        if ours == last:
+            inside.run("update-ref", ref, theirs, ours)
+            inside.run("reset", "--quiet")
+            outside.run("update-ref", layout.pin("work"), theirs)
+            return
+        outside.run("branch", "--force", f"{worktree.branch}-{theirs[:8]}", theirs)
+    # It stays inside, where the agent can amend it. Merge and push refuse it by name.
+    with contextlib.suppress(Unencrypted):
+        fetch_out(worktree, ours)
+        orders = f"update {ref} {ours} {theirs or '0' * len(ours)}\nupdate {layout.pin('work')} {ours}\n"
+        outside.run("update-ref", "--stdin", stdin=orders)
+        show_outside(worktree)
+
+
+def show_outside(worktree: Worktree) -> None:
+    """For a person's own git in the folder. It reads no file there, and so runs no filter."""
+    git = outside_of(worktree).at(worktree.path)
+    git.run("read-tree", "HEAD")
+    # `git status` would go into each, and obey the settings that the agent has left there.
+    inner = [entry.split("\t", 1)[1] for entry in git.items("ls-files", "--stage", "-z") if entry.startswith(GITLINK)]
+    if inner:
+        git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin="".join(f"{name}\0" for name in inner))
+
+
+def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
+    """Put a commit from the task's folder, and a tree on top of it, into the repository.
+
+    Returns the git with which to go on: it has the user's own settings and the repository's own branches.
+    """
+    inside, outside = inside_of(worktree), outside_of(worktree)
+    if not worktree.sandboxed:
+        return inside
+    if not all(map(OBJECT_ID.fullmatch, [commit, tree or commit])):
+        raise GitFailed(_("Git gave no commit for the task's work. Ask the agent to repair its repository."))
+    if tree:
+        return fetch_out(worktree, inside.having(**NOBODY).run("commit-tree", "-p", commit, "-m", "Files", tree))
+    whole = ("rev-list", "--quiet", "--objects", commit, "--not", "--branches", "--")
+    if outside.attempt(*whole).returncode:
+        shared = {outside.commit(Layout.of(worktree).pin(name)) for name in ("start", "base", "work")} - {""}
+        with tempfile.TemporaryFile(dir=Layout.of(worktree).root) as pack:
+            wanted = "".join([f"{commit}\n", *(f"^{each}\n" for each in shared)])
+            inside.run("pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin=wanted, into=pack)
+            pack.seek(0)
+            # --strict refuses what is malformed, and such names as .git and .. in a tree.
+            outside.run("index-pack", "--strict", "--stdin", stdin=pack)
+        outside.run(*whole)
+    _copy_large_files(worktree)
+    _require_encrypted(outside, commit)
+    return outside
+
+
+def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
+    """Before these files go into the user's checkout, where git would run them at once."""
+    if not worktree.sandboxed:
+        return
+    if INCLUDE_FILE in incoming:
+        text = _(
+            "The task changes %(file)s, which lets files into the sandbox. Review it, and merge %(branch)s by hand."
+        )
+        raise Conflict(text % {"file": INCLUDE_FILE, "branch": worktree.branch})
+    if names := run_by_git(outside_of(worktree), sorted(incoming)):
+        text = _(
+            "The task changes %(file)s, which git runs or obeys outside the sandbox. "
+            "Review it, and merge %(branch)s by hand."
+        )
+        raise Conflict(text % {"file": display_name(names[0]), "branch": worktree.branch})
+
+
+def _copy_large_files(worktree: Worktree) -> None:
+    """Git LFS keeps them by their SHA-256, beside the objects."""
+    layout, executor = Layout.of(worktree), worktree.executor
+    store = Path(layout.recall("common"), "lfs/objects")
+    for path in layout.clone.glob("lfs/objects/??/??/" + "[0-9a-f]" * 64):
+        target = store / path.name[:2] / path.name[2:4] / path.name
+        if target.exists():
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError), tempfile.NamedTemporaryFile(dir=store) as copy:
+            with executor.open(path) as source:
+                shutil.copyfileobj(source, copy)
+            copy.seek(0)
+            if hashlib.file_digest(copy, "sha256").hexdigest() == path.name:
+                os.link(copy.name, target)
+
+
+def _require_encrypted(outside: Git, commit: str) -> None:
+    """By the attributes of the user's own checkout, since the agent can take the filter out of its clone."""
+    log = ("log", "--raw", "-z", "-c", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=")
+    items = [item for item in outside.items(*log, commit, "--not", "--branches", "--remotes", "--") if item]
+    written: dict[str, set[str]] = {}
+    for details, name in zip(items[::2], items[1::2], strict=True):
+        # The parents' modes and then its own, their blobs and then its own, and a status.
+        fields = details.lstrip("\n:").split()[:-1]
+        if fields[len(fields) // 2 - 1].startswith("100"):
+            written.setdefault(name, set()).add(fields[-1])
+    answers = outside.run("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{name}\0" for name in written))
+    parts = answers.split("\0")[:-1]
+    for name, used in zip(parts[::3], parts[2::3], strict=True):
+        for blob in written[name] if used.startswith("git-crypt") else ():
+            if outside.attempt("cat-file", "blob", blob).stdout[: len(ENCRYPTED)] not in (ENCRYPTED, b""):
+                text = _("A commit of this task holds %s unencrypted. Ask the agent to make its commits again.")
+                raise Unencrypted(text % display_name(name))

@@ -1,0 +1,1 @@
+"""Stores a folder's files for a checkpoint, in git and beside it."""

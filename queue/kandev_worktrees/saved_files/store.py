@@ -1,0 +1,93 @@
+"""Stores a snapshot in git. The row that names it is the caller's."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from kandev_git.commands import Git
+from kandev_git.snapshots import Snapshot
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.saved_files.details import Details, save_details
+
+# Fixed, so that the same files give the same commit and no second ref.
+NOBODY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in [("NAME", "Kandev"), ("EMAIL", "kandev@localhost"), ("DATE", "2000-01-01T00:00:00Z")]
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One repository of a task's folder, as it was."""
+
+    tree: str
+    head: str
+    branch: str
+    # Holds the tree and the head. Its message lists what was there and was not saved.
+    commit: str
+    # As in `Details`. Blank if there are none, and then a restore leaves them as git writes them.
+    details: str = ""
+    identities: str = ""
+
+    def unsaved(self, git: Git) -> list[str]:
+        """Ignored, large and unreadable files. A folder's name ends in a slash."""
+        return list(json.loads(git.run("cat-file", "commit", self.commit).rpartition("\n")[2]))
+
+
+@dataclass(frozen=True)
+class Saved:
+    state: str
+    # By what goes before the names of each one's files, which is "" for the task's own repository.
+    parts: dict[str, Part]
+    left_out: list[str]
+
+    def is_like(self, other: "Saved") -> bool:
+        def heads(saved: Saved) -> dict[str, tuple[str, str, str]]:
+            return {prefix: (part.head, part.branch, part.details) for prefix, part in saved.parts.items()}
+
+        return self.state == other.state and heads(self) == heads(other)
+
+    def dumps(self) -> str:
+        """As ASCII, since a name may not be valid Unicode."""
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def loads(cls, text: str) -> "Saved":
+        fields = json.loads(text)
+        return cls(fields["state"], {name: Part(**part) for name, part in fields["parts"].items()}, fields["left_out"])
+
+
+def refs_of(worktree: Worktree) -> str:
+    return f"refs/kandev/checkpoints/{Path(worktree.path).name}"
+
+
+def save(worktree: Worktree, files: Snapshot) -> Saved:
+    """Store a snapshot that was just taken, with `keep`."""
+    return save_with(worktree, files, save_details(worktree, files))
+
+
+def save_with(worktree: Worktree, files: Snapshot, details: dict[str, Details]) -> Saved:
+    """Store one whose details are saved already. This reads no file, so an agent may be at work."""
+    parts, left_out = {}, []
+    for prefix, part in files.walk():
+        message = f"Checkpoint\n\n{json.dumps([*part.ignored, *part.left_out])}\n"
+        parents = ["-p", part.head] if part.head else []
+        commit = part.git.having(**NOBODY).run("commit-tree", "--no-gpg-sign", *parents, part.tree, stdin=message)
+        pin(part.git, worktree, commit)
+        parts[prefix] = Part(part.tree, part.head, part.branch, commit, *details[prefix])
+        left_out += [prefix + name for name in part.left_out]
+    return Saved(files.state, parts, left_out)
+
+
+def pin(git: Git, worktree: Worktree, commit: str) -> None:
+    """Keep it from `git gc`. A ref named for its commit never moves, so a lock left by a kill matters to no other."""
+    ref = f"{refs_of(worktree)}/{commit}"
+    if not git.commit(ref):
+        git.run("-c", "core.hooksPath=/dev/null", "update-ref", ref, commit)
+
+
+def unpin_all(repository: Git, worktree: Worktree) -> None:
+    orders = repository.attempt("for-each-ref", "--format=delete %(refname)", refs_of(worktree)).stdout
+    if orders:
+        repository.attempt("update-ref", "--stdin", stdin=orders.decode(errors="surrogateescape"))

@@ -1,0 +1,86 @@
+"""A folder is made ready once, though a prompt, a terminal and the app may all be the first to need it."""
+
+import asyncio
+import hashlib
+import os
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from string import Template
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+from filelock import FileLock, Timeout
+
+from kandev.core.database import ahead_of_writes, in_thread
+from kandev_execution.executors import Executor
+from kandev_execution.mounts import Access
+from kandev_execution.sandbox import Sandbox
+from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
+from kandev_git.file_names import display_name
+from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
+from kandev_worktrees.models import Worktree
+
+SET_UP, SANDBOX = "set-up", "sandbox"
+SETUP_SECONDS = 30 * 60
+
+
+def bash(script: str) -> list[str]:
+    return ["bash", "-e", "-o", "pipefail", "-c", script.replace("\r\n", "\n")]
+
+
+def lock_on(folder: str | Path, purpose: str) -> FileLock:
+    name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+    return FileLock(settings.WORKTREES / ".locks" / f"{name}.{purpose}")
+
+
+def forget_locks(folder: str) -> None:
+    for purpose in (SET_UP, SANDBOX):
+        Path(lock_on(folder, purpose).lock_file).unlink(missing_ok=True)
+
+
+@asynccontextmanager
+async def turn_to_set_up(folder: Path) -> AsyncIterator[bool]:
+    """Waits for whoever is at it, and says whether the set-up command has still to run."""
+    lock = lock_on(folder, SET_UP)
+    # Polled, since a thread that waited for it could not be cancelled.
+    while True:
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+            break
+        await asyncio.sleep(0.2)
+    try:
+        is_due = await ahead_of_writes(Worktree.objects.filter(path=str(folder), stage=Worktree.Stage.CREATED).exists)
+        before = await in_thread(list_before_setup, folder) if is_due else None
+        yield is_due
+        if is_due:
+            await in_thread(record_setup_files, folder, before)
+    finally:
+        lock.release()
+
+
+def hidden_path_advice(executor: Executor, script: str, variables: Mapping[str, str], output: str) -> str:
+    """Name a path in a failed set-up's output or script that exists, and that the sandbox hides. Blank if none is."""
+    if not isinstance(executor, Sandbox):
+        return ""
+    expanded = Template(re.sub(r"(?<![\w/])~/", "$HOME/", script)).safe_substitute(variables, HOME=str(Path.home()))
+    access = executor.access()
+    for path in _paths_in(output + "\n" + expanded.replace('"', "")):
+        is_private = not overlaps(path, [*SYSTEM, *KERNEL]) and str(path) not in ("/tmp", "/var/tmp")
+        if is_private and access(real(path)) == Access.NONE:
+            if path.is_relative_to(variables["WORKSPACE_FOLDER"]):
+                text = _("The sandbox hides %s. Name what is needed under “Files to copy” in the workspace's settings.")
+            else:
+                text = _("The sandbox hides %s. If the command needs it, share it in the workspace's settings.")
+            return text % display_name(str(path))
+    return ""
+
+
+def _paths_in(text: str) -> Iterator[Path]:
+    """Yield the longest existing path that starts at each slash. One may have spaces in it."""
+    for start in re.finditer(r"(?<![\w./:-])/(?=[\w.])", text):
+        line = text[start.start() :].partition("\n")[0][:500]
+        ends = [found.start() for found in re.finditer(r"[\s'\"\u2019\u201d:;,)]|$", line)]
+        if path := next((line[:end] for end in reversed(ends) if os.path.exists(line[:end])), ""):  # noqa: PTH110
+            yield Path(path)

@@ -1,0 +1,77 @@
+"""Finds work that no merge would take and that goes with a task's folder: stashes, side branches and undone work."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from kandev_execution.executors import DIRECT
+from kandev_git.commands import Git
+from kandev_git.file_names import display_name
+from kandev_git.rollback import ABSENT, changes_between
+from kandev_git.snapshots import Snapshot
+from kandev_worktrees.models import Checkpoint, Merge, Worktree
+from kandev_worktrees.sandbox_layout import Layout
+from kandev_worktrees.sandboxes.clones import side_refs, stashes
+from kandev_worktrees.saved_files.detail_store import DetailStore
+from kandev_worktrees.saved_files.store import Part, Saved
+
+
+def _own_git(worktree: Worktree) -> Git:
+    """Reach the task's refs and objects, even if its folder has gone."""
+    if not (worktree.sandboxed and (layout := Layout.of(worktree)).has_clone):
+        return Git(worktree.repository, DIRECT)
+    return Git(str(layout.clone), worktree.executor, {"GIT_DIR": str(layout.clone)})
+
+
+def side_commits(worktree: Worktree) -> list[str]:
+    """List those that only a sandbox's clone has. Without a sandbox they are in the repository, and stay there."""
+    if not (worktree.sandboxed and Layout.of(worktree).has_clone):
+        return []
+    git = _own_git(worktree)
+    tips = sorted({commit for _name, commit in side_refs(git, worktree)})
+    merged = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).values_list("work", flat=True)
+    kept = [*filter(None, [git.tip(worktree.base_branch), git.tip(worktree.branch), *merged])]
+    if not tips:
+        return []
+    # The same commit with a signature has another id.
+    log = ("log", "-z", "--no-show-signature", "--ignore-missing", "--abbrev=8", "--format=%T %at %s%x00%h")
+    known = set(git.items(*log, *kept, f"^{worktree.start_commit}", "--")[::2])
+    own = git.items(*log, *tips, "--not", *kept, worktree.start_commit, "--remotes", "--")
+    # A stash is kept as up to three commits, of which the first names it.
+    parts = {commit[:8] for tip in stashes(git, "%P") for commit in tip.split()[1:]}
+    return [
+        display_name(f"{short} {likeness.split(' ', 2)[2]}")
+        for likeness, short in zip(own[::2], own[1::2], strict=True)
+        if likeness not in known and short[:8] not in parts
+    ]
+
+
+def undone_files(worktree: Worktree, files: Snapshot | None) -> list[str]:
+    """List the files of which an undo or a discard took away a version that only its checkpoint has."""
+    rows = Checkpoint.objects.filter(task=worktree.task_id or "").exclude(after="").order_by("pk")
+    undos = [
+        (Saved.loads(row.before), Saved.loads(row.after))
+        for row in rows.filter(kind__in=[Checkpoint.Kind.RESTORE, Checkpoint.Kind.DISCARD])
+    ]
+    now = dict(files.walk()) if files else {}
+    names: set[str] = set()
+    for number, (before, after) in enumerate(undos, 1):
+        if not any(before.is_like(later) for _before, later in undos[number:]):
+            for prefix in before.parts.keys() & after.parts.keys() & {"", *now}:
+                gone = _taken_away(worktree, prefix, before.parts[prefix], after.parts[prefix], now.get(prefix))
+                names.update(display_name(prefix + name) for name in gone)
+    return sorted(names)
+
+
+def _taken_away(worktree: Worktree, prefix: str, before: Part, after: Part, now: Snapshot | None) -> Iterator[str]:
+    git = now.git if now else _own_git(worktree)
+    if not (Path(git.folder).exists() and git.commit(before.commit)):
+        return
+    elsewhere = [after.tree, *([now.tree] if now else [])]
+    if not prefix and before.head:
+        base = git.tip(worktree.base_branch) or worktree.start_commit
+        elsewhere += git.run("merge-base", before.head, base, ok=(0, 1)).split()
+    differing = (changes_between(git, before.tree, tree) for tree in elsewhere)
+    yield from set.intersection(*({each.name for each in found if each.old_mode != ABSENT} for found in differing))
+    if before.tree == after.tree:
+        old, new = (DetailStore.of(worktree).read_json(part.details) or {} for part in (before, after))
+        yield from (name for name, (_mode, digest) in old.items() if digest not in ("", *new.get(name, [])))

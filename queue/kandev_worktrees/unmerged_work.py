@@ -1,0 +1,147 @@
+"""Work that exists only in a task's worktree or branch, and the confirmation that names it."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext_lazy as _
+
+from kandev.core.errors import Conflict
+from kandev_execution.executors import DIRECT
+from kandev_git.commands import Git, GitFailed
+from kandev_git.file_names import display_name
+from kandev_git.snapshots import Snapshot, snapshot_of
+from kandev_git.submodules import inner_repositories
+from kandev_worktrees.bundles import restored_bundle
+from kandev_worktrees.changes import fork_point, squashed
+from kandev_worktrees.folders import git_in
+from kandev_worktrees.ignored_files import only_here
+from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.side_work import side_commits, undone_files
+
+MOST_NAMED = 50
+
+
+class WorkNotMerged(Conflict):
+    code = "unmerged_work"
+    message = _("Some work or files exist only in a task's folder. To go on, repeat this with the answer's `confirm`.")
+
+
+@dataclass(frozen=True)
+class Work:
+    worktree: Worktree
+    files: list[str]
+    commits: list[str]
+    # Why git cannot tell what the folder holds.
+    problem: str = ""
+    # Files of which only a checkpoint has the version that was undone or discarded.
+    undone: list[str] = field(default_factory=list)
+    # No work to git, but they go with the folder.
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def is_unmerged(self) -> bool:
+        return bool(self.files or self.commits or self.undone or self.problem)
+
+    def describe(self) -> dict[str, Any]:
+        task = self.worktree.task
+        return {
+            "task_id": task and task.pk,
+            "title": task and task.title,
+            "folder": self.worktree.path,
+            "branch": self.worktree.branch,
+            "files": self.files[:MOST_NAMED],
+            "file_count": len(self.files),
+            "commits": self.commits[:MOST_NAMED],
+            "commit_count": len(self.commits),
+            "problem": self.problem or None,
+            "undone": self.undone[:MOST_NAMED],
+            "undone_count": len(self.undone),
+            "ignored": self.ignored[:MOST_NAMED],
+            "ignored_count": len(self.ignored),
+        }
+
+
+def work_in(worktree: Worktree) -> Work | None:
+    """Find what the task has yet to merge."""
+    work = _read(worktree, _unmerged)
+    return work if work.is_unmerged else None
+
+
+def losses_in(worktree: Worktree) -> Work | None:
+    """Find all that would be lost with the task's folder, which is more than a merge would take."""
+    work = _read(worktree, _at_stake)
+    return work if work.is_unmerged or work.ignored else None
+
+
+def _read(worktree: Worktree, reader: Callable[[Worktree, Snapshot | None], Work]) -> Work:
+    try:
+        if Path(worktree.path).exists() and not worktree.is_half_made:
+            with snapshot_of(git_in(worktree)) as files:
+                return reader(worktree, files)
+        return reader(worktree, None) if Path(worktree.repository, ".git").exists() else Work(worktree, [], [])
+    except GitFailed as error:
+        return Work(worktree, [], [], str(error))
+
+
+def _unmerged(worktree: Worktree, files: Snapshot | None) -> Work:
+    if files is None:
+        return Work(worktree, [], _commits(Git(worktree.repository, DIRECT), worktree))
+    names = [display_name(prefix + name) for prefix, part in files.walk() for name in part.uncommitted]
+    # The agent may have left the task's branch for another, or for none.
+    commits = _commits(files.git, worktree, files.head)
+    for inner in inner_repositories(files, fork_point(worktree, files)):
+        commits += [f"{display_name(inner.prefix)} {commit}" for commit in inner.own_commits()]
+    return Work(worktree, names, commits)
+
+
+def _at_stake(worktree: Worktree, files: Snapshot | None) -> Work:
+    work, bundle = _unmerged(worktree, files), restored_bundle(worktree)
+    return replace(
+        work,
+        # After a restore from a backup, the work is there until the folder is made again.
+        files=[*work.files, *([str(bundle)] if bundle else [])],
+        commits=list(dict.fromkeys([*work.commits, *side_commits(worktree)])),
+        undone=undone_files(worktree, files),
+        ignored=[display_name(name) for name in only_here(worktree, files)] if files else [],
+    )
+
+
+def _commits(git: Git, worktree: Worktree, head: str = "") -> list[str]:
+    own = {git.tip(worktree.branch), head} - {""}
+    shared = {git.tip(worktree.base_branch), worktree.start_commit} - {""}
+    # By its commit too, since a squashed task may have been deleted by now.
+    merges = Merge.objects.filter(repository=worktree.repository, merged_at__isnull=False, work__in=own)
+    shared |= {each.work for each in merges if git.has(f"refs/heads/{worktree.base_branch}", each.commit)}
+    shared.update(squashed(git, worktree, git.tip(worktree.base_branch), head or git.tip(worktree.branch)))
+    return git.subjects(*sorted(own), "--not", *shared) if own else []
+
+
+def _with_folders(worktrees: QuerySet[Worktree]) -> QuerySet[Worktree]:
+    own = worktrees.filter(stage__in=[Worktree.Stage.CREATED, Worktree.Stage.READY])
+    return own.select_related("task").order_by("pk")
+
+
+def find_work(worktrees: QuerySet[Worktree]) -> list[Work]:
+    return [work for worktree in _with_folders(worktrees) if (work := work_in(worktree))]
+
+
+def find_losses(worktrees: QuerySet[Worktree]) -> list[Work]:
+    return [work for worktree in _with_folders(worktrees) if (work := losses_in(worktree))]
+
+
+def confirmation_of(works: list[Work]) -> str:
+    """Changes when a file or a commit comes or goes, so that a yes covers only what was named."""
+    named = [(work.worktree.pk, work.files, work.commits, work.problem, work.undone, work.ignored) for work in works]
+    return hashlib.sha256(repr(named).encode()).hexdigest()[:24]
+
+
+def confirmed_work(worktrees: QuerySet[Worktree], confirm: str) -> list[Work]:
+    """Return the work that the caller has seen named. Refuse if there is anything that they have not."""
+    works = find_losses(worktrees)
+    if works and confirm != confirmation_of(works):
+        raise WorkNotMerged(work=[work.describe() for work in works], confirm=confirmation_of(works))
+    return works
