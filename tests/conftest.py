@@ -15,7 +15,7 @@ from kandev_queue.apps import create_settings_row
 from kandev_tasks.apps import create_shell_profile
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
-from tests.support.queues import Desk
+from tests.support.queues import LocalProject
 from tests.support.schema import migrated_database
 from tests.support.server import PASSWORD, Server
 
@@ -128,8 +128,8 @@ def api():
 
 
 @pytest.fixture
-def desk(admin, member, tmp_path):
-    return Desk(admin, tmp_path, [member])
+def local(admin, member, tmp_path):
+    return LocalProject(admin, tmp_path, [member])
 
 
 # In a process of its own

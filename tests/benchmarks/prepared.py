@@ -17,8 +17,8 @@ def microseconds(call):
     return (time.process_time() - began) / 20 * 1e6
 
 
-def test_each_use(desk, monkeypatch):
-    line, spare = desk.busy_line(*["x" * 200] * 10), desk.line()
+def test_each_use(local, monkeypatch):
+    session, spare = local.busy_session(*["x" * 200] * 10), local.session()
 
     def turn():
         spare.add("x")
@@ -26,10 +26,10 @@ def test_each_use(desk, monkeypatch):
         spare.finish()
 
     def add():
-        line.do("remove", entry_id=line.add("x", client_queue_id=str(time.time()))["id"])
+        session.do("remove", entry_id=session.add("x", client_queue_id=str(time.time()))["id"])
 
-    line.do("remove", entry_id=line.status()["entries"][0]["id"])
-    operations = {"get": line.status, "add and remove": add, "turn": turn}
+    session.do("remove", entry_id=session.status()["entries"][0]["id"])
+    operations = {"get": session.status, "add and remove": add, "turn": turn}
     prepared, seen, uses = Prepared.__call__, {}, collections.defaultdict(collections.Counter)
 
     def plain(self, *arguments):

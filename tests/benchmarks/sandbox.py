@@ -5,7 +5,7 @@ import time
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.folders import prepare_folder
-from tests.support.queues import Desk
+from tests.support.queues import LocalProject
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import run_with
 
@@ -22,9 +22,9 @@ def test_sandbox(admin, tmp_path, settings):
     settings.WORKTREES = tmp_path / "worktrees"
     actions = {}
     for sandbox in (False, True):
-        desk = Desk(admin, Checkout.create(tmp_path / str(sandbox), {"app.py": "one"}).folder)
-        update_workspace(desk.workspace, sandbox=sandbox)
-        task = desk.task()
+        local = LocalProject(admin, Checkout.create(tmp_path / str(sandbox), {"app.py": "one"}).folder)
+        update_workspace(local.workspace, sandbox=sandbox)
+        task = local.task()
 
         def start(task=task):
             folder = prepare_folder(task.pk)
@@ -34,7 +34,7 @@ def test_sandbox(admin, tmp_path, settings):
             with changes_of(task):
                 pass
 
-        actions["A task's first start", sandbox] = lambda desk=desk, start=start: start(desk.task())
+        actions["A task's first start", sandbox] = lambda local=local, start=start: start(local.task())
         actions["A later start", sandbox] = start
         actions["Between turns", sandbox] = prepare_folder(task.pk).exchange or (lambda: None)
         actions["Listing the changes", sandbox] = changes

@@ -49,7 +49,7 @@ def tabs(chromium, install):
 
 
 @pytest.fixture
-def slow_line(tabs):
+def slow_connection(tabs):
     tabs.delay_ms = max(tabs.delay_ms, 40)
 
 

@@ -5,11 +5,11 @@ from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
 from tests.support.client import Socket
-from tests.support.line import Line
+from tests.support.slow_connection import SlowConnection
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.usefixtures("slow_line")
+pytestmark = pytest.mark.usefixtures("slow_connection")
 
 SERVER_AWAY = r"WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)"
 GIVE_FILE = """(target, [type, name]) => {
@@ -141,7 +141,7 @@ def test_enter_files_and_options_make_the_prompt(page, project, device):
 
 def test_a_prompt_is_what_the_box_held_at_the_keypress(tabs, desktop, project):
     session = project.busy_session()
-    task, line = TaskPage(desktop, session), Line(desktop)
+    task, line = TaskPage(desktop, session), SlowConnection(desktop)
     with line.slow_requests("attachments"):
         task.type("see this")
         task.attach("slow.txt")

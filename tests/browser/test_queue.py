@@ -2,11 +2,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.line import Line
+from tests.support.slow_connection import SlowConnection
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.usefixtures("slow_line")
+pytestmark = pytest.mark.usefixtures("slow_connection")
 
 LONG = "Find every caller that retries without a key, and " + "unbroken" * 20
 NO_PUSHES = """WebSocket = class extends WebSocket {
@@ -172,7 +172,7 @@ def test_an_edit_is_never_spliced_with_another_even_one_that_the_page_has_not_he
     task.editor.press("Enter")
     assert project.waiting(session) == ["Delete the old logs\n\nand the backups"]
 
-    with Line(desktop).slow_requests("attachments"):
+    with SlowConnection(desktop).slow_requests("attachments"):
         task.attach("list.txt", within=".editor")
         task.button("Save mine instead").click()
         task.type(" too late")
@@ -192,7 +192,7 @@ def test_an_edit_is_never_spliced_with_another_even_one_that_the_page_has_not_he
 def test_stop_acts_on_the_turn_that_was_shown_and_the_next_words_run_at_once(desktop, project):
     session = project.busy_session("[hold second]", "held")
     project.server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=True)
-    task, line = TaskPage(desktop, session), Line(desktop)
+    task, line = TaskPage(desktop, session), SlowConnection(desktop)
     with line.slow_socket():
         task.button("Stop").click()
         project.touch()
@@ -218,7 +218,7 @@ def test_requests_keep_the_order_of_the_actions_and_undo_outlasts_a_lost_connect
     project.server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=True)
     desktop.add_init_script(KEEP_SOCKET)
     task = TaskPage(desktop, session)
-    with Line(desktop).slow_socket():
+    with SlowConnection(desktop).slow_socket():
         for row in (1, 2):
             task.rows.nth(row).get_by_role("button", name="Remove").click()
         task.box.click()
@@ -240,7 +240,7 @@ def test_send_all_takes_the_prompt_that_is_starting_too(desktop, project):
     task = TaskPage(desktop, project.session())
     task.send("1", "2", "3")
     task.shows("2", "3")
-    with Line(desktop).slow_socket():
+    with SlowConnection(desktop).slow_socket():
         task.box.fill("4")
         task.box.press("Enter")
         task.button("Send all now").click()

@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 
 from tests.support.audio import dialogue, flac, silence, two_speakers, whisper_folder, zipped
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.line import Line
 from tests.support.minutes import KEY, Endpoint
 from tests.support.recordings import SUBTITLES, give_microphone, imported
 from tests.support.server import PASSWORD
+from tests.support.slow_connection import SlowConnection
 from tests.support.voice_model import voice_model
 from tests.support.waiting import wait_for
 
@@ -217,7 +217,7 @@ def test_two_tabs_on_a_slow_line_change_only_what_each_changed(desktop, tabs, se
     page.goto(api.removeprefix("/api"))
     server.ok("PUT", f"{api}/tags", tags=["theirs"])
     server.ok("PUT", f"{api}/shares", usernames=[])
-    with Line(page).slow_requests():
+    with SlowConnection(page).slow_requests():
         page.get_by_label("New tag").press_sequentially("budget\nhiring\nlegal\nnex")
         page.get_by_label("Account to share with").press_sequentially("stranger\n")
     expect(page.locator("#tags .item")).to_have_text(["budget", "hiring", "legal", "theirs"])

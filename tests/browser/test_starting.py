@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.line import Line
+from tests.support.slow_connection import SlowConnection
 from tests.support.task_page import TaskPage
 
 COMPOSING = "(box, key) => box.dispatchEvent(new KeyboardEvent('keydown', {key, isComposing: true, bubbles: true}))"
@@ -18,7 +18,7 @@ def test_a_refused_form_keeps_everything_and_its_plan_waits_for_approval(tabs, p
     dialog.get_by_label("Model").select_option("Deep")
     dialog.get_by_label("Plan first").check()
     dialog.locator("[type=file]").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"x"})
-    with Line(phone).slow_requests("new-task"):
+    with SlowConnection(phone).slow_requests("new-task"):
         start.tap()
         phone.keyboard.press("Escape")
         expect(phone.locator("#new-task-model")).to_have_value("")
@@ -101,7 +101,7 @@ def test_the_box_completes_and_recalls_by_keyboard_while_a_turn_shows_its_progre
     press("ArrowDown")
     task.type("\n in @lo")
     expect(options).to_have_count(2)
-    with Line(desktop).slow_requests("search"):
+    with SlowConnection(desktop).slow_requests("search"):
         task.type("ng")
         press("Tab")
     expect(task.box).to_have_value('Check the <i>tests</i> in @"long name.txt" ')
@@ -126,7 +126,7 @@ def test_the_box_completes_and_recalls_by_keyboard_while_a_turn_shows_its_progre
     expect(task.box).to_have_value("a draft\n\nlogin.py:1\n\n")
     task.box.fill("")
     project.server.ok("POST", "/api/saved-prompts", name="elsewhere", text="From another tab")
-    with Line(desktop).slow_requests("saved-prompts"):
+    with SlowConnection(desktop).slow_requests("saved-prompts"):
         task.type("/")
         expect(options.last).to_contain_text("/recheck")
         expect(options.filter(has_text="/elsewhere")).to_have_count(0)
@@ -138,7 +138,7 @@ def test_the_box_completes_and_recalls_by_keyboard_while_a_turn_shows_its_progre
 
     # Sent without being taken from the list, and before the list has come.
     project.server.ok("POST", "/api/saved-prompts", name="late", text="Saved words")
-    with Line(desktop).slow_requests("saved-prompts"):
+    with SlowConnection(desktop).slow_requests("saved-prompts"):
         task.type("/late")
         task.button("Send").click()
     task.send("/recheck too")

@@ -16,9 +16,9 @@ from tests.support.races import Racer
 pytestmark = pytest.mark.one_database
 
 
-def test_a_write_that_meets_another_programs_lock_says_so(desk, api, client):
-    client.force_login(desk.user)
-    rest, task = api(desk.user), desk.task()
+def test_a_write_that_meets_another_programs_lock_says_so(local, api, client):
+    client.force_login(local.user)
+    rest, task = api(local.user), local.task()
     with contextlib.closing(sqlite3.connect(connection.settings_dict["NAME"])) as other, impatiently(0.01):
         other.execute("BEGIN IMMEDIATE")
         refused = rest.patch(f"/api/tasks/{task.pk}", {"title": "New"})

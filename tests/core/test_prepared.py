@@ -10,7 +10,7 @@ from kandev.core.prepared import Prepared, write
 from kandev_queue.models import Entry
 
 
-def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
+def test_it_gives_the_querysets_own_rows_whatever_the_arguments(local):
     def entries(rank, *contents):
         return Entry.objects.filter(content__in=contents, rank__gt=rank, state="waiting")
 
@@ -21,7 +21,7 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
         return [vars(row) | {"_state": (row._state.adding, row._state.db)} for row in rows]
 
     odd = "' OR 1 %s -- 😀"
-    desk.busy_line("A", odd).add("B", context_files=[{"path": "é"}], plan_mode=True)
+    local.busy_session("A", odd).add("B", context_files=[{"path": "é"}], plan_mode=True)
     prepared = Prepared(entries)
     for arguments, count in [((0, "A"), 1), ((0, odd), 1), ((2, "A", "B", odd), 2), ((0, "none"), 0)]:
         assert fields(prepared(*arguments)) == fields(entries(*arguments))
@@ -29,12 +29,12 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(desk):
     assert Prepared(counts)("A") == list(counts("A"))
 
 
-def test_an_argument_may_come_twice_beside_a_percent_sign_in_the_sql(desk):
+def test_an_argument_may_come_twice_beside_a_percent_sign_in_the_sql(local):
     def entries(rank):
         even = Entry.objects.alias(rest=F("rank") % 2).filter(rest=0, rank__gte=rank)
         return even.exclude(rank=rank).values_list("content")
 
-    desk.busy_line(*"ABCDE")
+    local.busy_session(*"ABCDE")
     assert Prepared(entries)(2) == list(entries(2)) == [("C",), ("E",)]
 
 
@@ -57,19 +57,19 @@ def test_a_value_that_would_be_frozen_is_refused(db, where):
         Prepared(lambda: Entry.objects.filter(**where()))()
 
 
-def test_the_databases_own_time_moves_on(desk):
+def test_the_databases_own_time_moves_on(local):
     queued = Prepared(lambda: Entry.objects.filter(queued_at__lte=Now() + timedelta(milliseconds=1)))
     assert queued() == []
-    desk.paused_line("A")
+    local.paused_session("A")
     assert len(queued()) == 1
 
 
-def test_a_write_stores_what_save_would_and_only_the_named_fields(desk):
+def test_a_write_stores_what_save_would_and_only_the_named_fields(local):
     def stored(entry):
         return Entry.objects.filter(pk=entry.pk).values().get() | {"id": None}
 
-    fields = {"session_id": desk.line().identity.session_id, "rank": -3, "queued_at": timezone.now()}
-    fields |= {"content": "' %s 😀", "account": desk.user, "plan_mode": True, "context_files": [{"path": "é"}]}
+    fields = {"session_id": local.session().identity.session_id, "rank": -3, "queued_at": timezone.now()}
+    fields |= {"content": "' %s 😀", "account": local.user, "plan_mode": True, "context_files": [{"path": "é"}]}
     saved, written = Entry.objects.create(**fields), Entry(**fields)
     write(written)
     assert stored(written) == stored(saved)

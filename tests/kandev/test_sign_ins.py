@@ -82,11 +82,11 @@ def add_push(user, browser):
 
 
 @pytest.mark.parametrize("deactivated_by", ["the form", "SQL"])
-def test_reactivating_an_account_revives_only_its_password(desk, admin, member, deactivated_by):
+def test_reactivating_an_account_revives_only_its_password(local, admin, member, deactivated_by):
     browser, admins, form = browser_of(member), browser_of(admin), f"/settings/people/{member.pk}"
     bearer, key = {"authorization": f"Bearer {issue_token(member)}"}, browser.session.session_key
     cookie = {"cookie": f"kandev_session={key}", "host": "localhost", "origin": "http://localhost"}
-    app_pass = Pass(desk.task().pk, member.pk, key)
+    app_pass = Pass(local.task().pk, member.pk, key)
     add_push(member, browser)
     Target.objects.create(user=member, kind=Target.Kind.APPRISE, url="json://127.0.0.1/hook")
 

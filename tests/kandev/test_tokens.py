@@ -10,16 +10,16 @@ from kandev.accounts.models import Token
 from kandev.accounts.tokens import issue_token
 from tests.support.client import Refused, Socket
 from tests.support.forms import Tab, browser_of
-from tests.support.queues import Desk
+from tests.support.queues import LocalProject
 
 
 def client_with(secret):
     return APIClient(headers={"Authorization": f"Bearer {secret}"})
 
 
-def test_each_scope_opens_its_own_routes_and_no_others(desk, admin, tmp_path):
-    own, other = desk.line().identity, Desk(admin, tmp_path).line().identity
-    workspace = desk.workspace.pk
+def test_each_scope_opens_its_own_routes_and_no_others(local, admin, tmp_path):
+    own, other = local.session().identity, LocalProject(admin, tmp_path).session().identity
+    workspace = local.workspace.pk
 
     def prompt(identity):
         return {"session_incarnation_id": identity.session_incarnation_id, "content": "hello"}
@@ -47,30 +47,30 @@ def test_each_scope_opens_its_own_routes_and_no_others(desk, admin, tmp_path):
         "record": {"record"},
         "routing": {"requests", "webhook's secret"},
     }.items():
-        client = client_with(issue_token(admin, scope=scope, workspace=desk.workspace if scope == "send" else None))
+        client = client_with(issue_token(admin, scope=scope, workspace=local.workspace if scope == "send" else None))
         answers = {name: getattr(client, method.lower())(*rest) for name, (method, *rest) in requests.items()}
         assert {name for name, answer in answers.items() if answer.status_code < 300} == expected, scope
         assert {answers[name].status_code for name in requests.keys() - expected} <= {403, 404}
 
 
-def test_a_scope_adds_no_right_and_goes_with_its_workspace(desk, member):
+def test_a_scope_adds_no_right_and_goes_with_its_workspace(local, member):
     assert client_with(issue_token(member, scope="routing")).get("/api/routing/webhook").status_code == 403
-    client = client_with(issue_token(member, scope="send", workspace=desk.workspace))
-    form = {"workspace_id": desk.workspace.pk, "file": io.BytesIO(b"note")}
+    client = client_with(issue_token(member, scope="send", workspace=local.workspace))
+    form = {"workspace_id": local.workspace.pk, "file": io.BytesIO(b"note")}
     assert client.post("/api/attachments", form, format="multipart").status_code == 201
     for body in ([], {"workspace_id": 7}, {"workspace_id": "\0"}):
         assert client.post("/api/tasks", body).json()["code"] == "OUT_OF_SCOPE"
-    desk.workspace.delete()
+    local.workspace.delete()
     assert client.get("/api/tasks").status_code == 401
 
 
-def test_settings_makes_a_limited_token_and_shows_its_last_use_and_its_end(desk, admin):
+def test_settings_makes_a_limited_token_and_shows_its_last_use_and_its_end(local, admin):
     browser = browser_of(admin)
-    answer = Tab(browser, "/settings/tokens").save(label="CI", scope=f"send:{desk.workspace.pk}", days="7")
-    client, route = client_with(answer.context["secret"]), f"/api/workspaces/{desk.workspace.pk}"
+    answer = Tab(browser, "/settings/tokens").save(label="CI", scope=f"send:{local.workspace.pk}", days="7")
+    client, route = client_with(answer.context["secret"]), f"/api/workspaces/{local.workspace.pk}"
     token = Token.objects.get()
     assert (token.workspace, (token.expires_at - timezone.now()).days, "not yet" in answer.text) == (
-        desk.workspace,
+        local.workspace,
         6,
         True,
     )

@@ -41,44 +41,44 @@ def test_real_ntfy_hears_of_a_request_and_of_nothing_that_was_said(project, ntfy
     assert "icon" not in message
 
 
-def test_stopped_loop_is_told_once(desk, target):
-    task = desk.task()
+def test_stopped_loop_is_told_once(local, target):
+    task = local.task()
     for _ in range(LOOP_LIMIT + 3):
         allow_agent_prompt(task)
     assert told() == [("loop_stopped", Task.Attention.MESSAGE_LOOP.label)]
 
 
-def test_restored_copy_repeats_no_message_and_no_schedule(desk, admin, target):
-    test_stopped_loop_is_told_once(desk, target)
-    desk.busy_line("waiting")
-    save_schedule(admin, desk.workspace.pk, name="Nightly", cron="@daily", title="Task")
+def test_restored_copy_repeats_no_message_and_no_schedule(local, admin, target):
+    test_stopped_loop_is_told_once(local, target)
+    local.busy_session("waiting")
+    save_schedule(admin, local.workspace.pk, name="Nightly", cron="@daily", title="Task")
     take_over()
     assert told() == []
     assert Schedule.objects.values_list("is_active", "last_outcome").get() == (False, "restored")
 
 
-def test_task_is_ready_for_review_only_when_its_work_has_run_out(desk, target):
-    line = desk.busy_line("second")
-    line.finish()
+def test_task_is_ready_for_review_only_when_its_work_has_run_out(local, target):
+    session = local.busy_session("second")
+    session.finish()
     assert told() == []
-    line.run_dry()
+    session.run_dry()
     assert told() == [("review", "")]
 
 
-def test_failed_last_turn_is_told_without_its_output_and_a_stop_is_not(desk, target):
-    stopped = desk.busy_line("second")
+def test_failed_last_turn_is_told_without_its_output_and_a_stop_is_not(local, target):
+    stopped = local.busy_session("second")
     stopped.do("stop")
     stopped.finish("stopped")
-    desk.busy_line().finish("failed", reason="The agent said something private")
+    local.busy_session().finish("failed", reason="The agent said something private")
     assert told() == [("paused", "The last turn failed.")]
 
 
 @pytest.mark.parametrize(("prompt", "events"), [("Fix it", []), ("", ["paused"])])
-def test_failure_that_a_step_takes_is_told_only_if_nothing_runs_there(desk, target, prompt, events):
-    first, second = desk.workspace.steps.all()[:2]
-    save_step(desk.workspace.pk, second.pk, prompt=prompt)
-    save_step(desk.workspace.pk, first.pk, on_failure_id=second.pk)
-    desk.busy_line().finish("failed")
+def test_failure_that_a_step_takes_is_told_only_if_nothing_runs_there(local, target, prompt, events):
+    first, second = local.workspace.steps.all()[:2]
+    save_step(local.workspace.pk, second.pk, prompt=prompt)
+    save_step(local.workspace.pk, first.pk, on_failure_id=second.pk)
+    local.busy_session().finish("failed")
     assert [event for event, _ in told()] == events
 
 

@@ -19,16 +19,16 @@ from tests.support.races import Racer
 from tests.support.waiting import wait_for
 
 
-def asking(desk):
-    line = desk.busy_line()
+def asking(local):
+    session = local.busy_session()
     Session.objects.update(state=Session.State.NEEDS_PERMISSION)
-    task = desk.workspace.tasks.get(pk=line.identity.task_id)
+    task = local.workspace.tasks.get(pk=session.identity.task_id)
     tell(Event.PERMISSION, task)
     return task
 
 
-def test_message_has_the_title_what_happened_and_a_link(desk, target, hook, after):
-    task = desk.task("Fix the login")
+def test_message_has_the_title_what_happened_and_a_link(local, target, hook, after):
+    task = local.task("Fix the login")
     tell(Event.PAUSED, task, "The last turn failed.")
     after(2)
     after(3600)
@@ -38,20 +38,20 @@ def test_message_has_the_title_what_happened_and_a_link(desk, target, hook, afte
     assert outbox.next_due() is None
 
 
-def test_event_that_is_rolled_back_is_never_told(desk, target):
+def test_event_that_is_rolled_back_is_never_told(local, target):
     with contextlib.suppress(ZeroDivisionError), transaction.atomic():
-        tell(Event.FINISHED, desk.task())
+        tell(Event.FINISHED, local.task())
         assert Notice.objects.count() == 1
         raise ZeroDivisionError
     assert not Notice.objects.exists()
 
 
-def test_each_person_reads_their_own_language_and_time(desk, member, target, hook, after, settings):
+def test_each_person_reads_their_own_language_and_time(local, member, target, hook, after, settings):
     settings.PUBLIC_URL = "https://kandev.example"
     member.language = "pt"
     member.save()
     targets.change(target, timezone="asia/tokyo")
-    task = desk.task()
+    task = local.task()
     tell(Event.LIMIT, task, gettext_lazy("Paused"), until=datetime(2031, 1, 5, 18, tzinfo=UTC))
     after()
     [(_, body)] = hook.told()
@@ -61,12 +61,12 @@ def test_each_person_reads_their_own_language_and_time(desk, member, target, hoo
     )
 
 
-def test_burst_becomes_one_message_with_the_pressing_news_first(desk, target, hook, after):
-    tell(Event.FINISHED, desk.task("First"))
+def test_burst_becomes_one_message_with_the_pressing_news_first(local, target, hook, after):
+    tell(Event.FINISHED, local.task("First"))
     after(2)
     for number in range(40):
-        tell(Event.REVIEW, desk.task(f"Task {number}"))
-    stuck = desk.task("Broken")
+        tell(Event.REVIEW, local.task(f"Task {number}"))
+    stuck = local.task("Broken")
     tell(Event.PAUSED, stuck)
     tell(Event.PAUSED, stuck)
     after(9)
@@ -79,21 +79,21 @@ def test_burst_becomes_one_message_with_the_pressing_news_first(desk, target, ho
     assert len(body) < 2000
 
 
-def test_only_chosen_events_are_told(desk, target, hook, after):
-    tell(Event.REVIEW, desk.task("Chosen at the time"))
+def test_only_chosen_events_are_told(local, target, hook, after):
+    tell(Event.REVIEW, local.task("Chosen at the time"))
     targets.change(target, events=["paused"])
-    tell(Event.FINISHED, desk.task("Never chosen"))
-    tell(Event.PAUSED, desk.task("Chosen"))
+    tell(Event.FINISHED, local.task("Never chosen"))
+    tell(Event.PAUSED, local.task("Chosen"))
     after()
     assert [title for title, _ in hook.told()] == ["Chosen"]
 
 
 @pytest.mark.parametrize("loss", ["membership", "account", "task"])
-def test_access_is_checked_again_when_sending(desk, admin, member, target, hook, after, loss):
-    task = desk.task()
+def test_access_is_checked_again_when_sending(local, admin, member, target, hook, after, loss):
+    task = local.task()
     tell(Event.FINISHED, task)
     if loss == "membership":
-        update_workspace(desk.workspace, members=[admin])
+        update_workspace(local.workspace, members=[admin])
     elif loss == "account":
         member.is_active = False
         member.save()
@@ -103,9 +103,9 @@ def test_access_is_checked_again_when_sending(desk, admin, member, target, hook,
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
-def test_stranger_is_told_of_nothing(desk, stranger, admin, hook):
+def test_stranger_is_told_of_nothing(local, stranger, admin, hook):
     targets.add_url(stranger, hook.url)
-    tell(Event.FINISHED, desk.task())
+    tell(Event.FINISHED, local.task())
     tell(Event.TRANSCRIPT_DONE, Session.objects.create(kind="recording", maker=admin))
     assert not Notice.objects.exists()
 
@@ -115,9 +115,9 @@ def report(user, task, idle_seconds, is_looking=True):
     assert browser_of(user).post("/looking", glance, content_type="application/json").status_code == 204
 
 
-def test_person_who_is_looking_is_not_pushed_but_others_are(desk, admin, member, target, hook, other_hook, after):
+def test_person_who_is_looking_is_not_pushed_but_others_are(local, admin, member, target, hook, other_hook, after):
     targets.add_url(admin, other_hook.url)
-    seen, unseen = desk.task("Seen"), desk.task("Unseen")
+    seen, unseen = local.task("Seen"), local.task("Unseen")
     presence.look(member, "one tab", seen.pk)
     presence.look(member, "another", seen.pk)
     presence.look_away(member, "another")
@@ -130,8 +130,8 @@ def test_person_who_is_looking_is_not_pushed_but_others_are(desk, admin, member,
     assert [title for title, _ in other_hook.told()] == ["2 updates"]
 
 
-def test_person_who_walked_away_from_the_open_page_is_told_after_all(desk, member, target, hook, after):
-    report(member, task := desk.task("Left open"), idle_seconds=5)
+def test_person_who_walked_away_from_the_open_page_is_told_after_all(local, member, target, hook, after):
+    report(member, task := local.task("Left open"), idle_seconds=5)
     tell(Event.PAUSED, task)
     after()
     report(member, task, idle_seconds=15)
@@ -142,8 +142,8 @@ def test_person_who_walked_away_from_the_open_page_is_told_after_all(desk, membe
     assert [title for title, _ in hook.told()] == ["Left open"]
 
 
-def test_request_that_was_seen_and_left_unanswered_is_told_after_all(desk, member, target, hook, after):
-    presence.look(member, "tab", (task := asking(desk)).pk)
+def test_request_that_was_seen_and_left_unanswered_is_told_after_all(local, member, target, hook, after):
+    presence.look(member, "tab", (task := asking(local)).pk)
     after()
     report(member, task, idle_seconds=0)
     assert hook.calls == []
@@ -151,16 +151,16 @@ def test_request_that_was_seen_and_left_unanswered_is_told_after_all(desk, membe
     assert hook.told()[0][1].startswith("Needs a permission")
 
 
-def test_request_that_was_answered_meanwhile_is_not_told(desk, target, hook, after):
-    asking(desk)
+def test_request_that_was_answered_meanwhile_is_not_told(local, target, hook, after):
+    asking(local)
     Session.objects.update(state=Session.State.RUNNING)
     after()
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
-def test_failing_target_is_retried_ever_more_slowly_and_says_why(desk, target, hook, after, caplog):
+def test_failing_target_is_retried_ever_more_slowly_and_says_why(local, target, hook, after, caplog):
     hook.status = 503
-    tell(Event.FINISHED, desk.task())
+    tell(Event.FINISHED, local.task())
     for seconds, calls in [(2, 1), (9, 1), (1, 2), (19, 2), (1, 3)]:
         after(seconds)
         assert len(hook.calls) == calls
@@ -172,14 +172,14 @@ def test_failing_target_is_retried_ever_more_slowly_and_says_why(desk, target, h
     assert (len(hook.calls), Target.objects.get().error, Target.objects.get().failing_since) == (4, None, None)
 
 
-def test_news_is_given_up_after_a_day(desk, target, hook, after):
-    tell(Event.FINISHED, desk.task())
+def test_news_is_given_up_after_a_day(local, target, hook, after):
+    tell(Event.FINISHED, local.task())
     after(24 * 3600 + 1)
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
-def test_message_of_a_sender_that_died_is_sent_by_the_next(desk, target, hook, clock, after):
-    tell(Event.FINISHED, desk.task())
+def test_message_of_a_sender_that_died_is_sent_by_the_next(local, target, hook, clock, after):
+    tell(Event.FINISHED, local.task())
     clock(2)
     lost = outbox.claim()
     after(29)
@@ -190,18 +190,18 @@ def test_message_of_a_sender_that_died_is_sent_by_the_next(desk, target, hook, c
     assert Target.objects.get().error is None
 
 
-def test_event_during_a_send_is_not_taken_for_sent(desk, target, hook, clock, after):
-    tell(Event.FINISHED, desk.task("Early"))
+def test_event_during_a_send_is_not_taken_for_sent(local, target, hook, clock, after):
+    tell(Event.FINISHED, local.task("Early"))
     clock(2)
     batch = outbox.claim()
-    tell(Event.FINISHED, desk.task("Late"))
+    tell(Event.FINISHED, local.task("Late"))
     outbox.settle(batch, None)
     after()
     assert [title for title, _ in hook.told()] == ["Late"]
 
 
-def test_two_runners_never_claim_one_target(desk, target, clock, monkeypatch):
-    tell(Event.FINISHED, desk.task())
+def test_two_runners_never_claim_one_target(local, target, clock, monkeypatch):
+    tell(Event.FINISHED, local.task())
     clock(2)
 
     def overtaken_after_the_read():
@@ -213,8 +213,8 @@ def test_two_runners_never_claim_one_target(desk, target, clock, monkeypatch):
     assert outbox.claim() is None
 
 
-def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_loop_busy(desk, target):
-    task = desk.task()
+def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_loop_busy(local, target):
+    task = local.task()
     telling = Racer(lambda: tell(Event.FINISHED, task), "^BEGIN" if connection.vendor == "sqlite" else "^INSERT")
     targets.remove(target)
     telling.result()
@@ -222,11 +222,11 @@ def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_
 
 
 @pytest.mark.one_database
-def test_target_that_hangs_holds_up_no_other(desk, admin, target, hook, other_hook, monkeypatch):
+def test_target_that_hangs_holds_up_no_other(local, admin, target, hook, other_hook, monkeypatch):
     monkeypatch.setattr(outbox, "GATHER", timedelta(0))
     monkeypatch.setattr(outbox, "REST", timedelta(0))
     hook.open.clear()
-    first, second = desk.task("First"), desk.task("Second")
+    first, second = local.task("First"), local.task("Second")
 
     async def scenario():
         loop = asyncio.create_task(sender.keep_sending())

@@ -53,8 +53,8 @@ def subscribed(member, push_service, phone_keys, monkeypatch):
     return targets.add_browser(member, endpoint, name="Phone", **phone_keys.keys)
 
 
-def test_phone_decrypts_a_message_that_this_install_signed(desk, subscribed, push_service, phone_keys, after):
-    task = desk.task("修正 login")
+def test_phone_decrypts_a_message_that_this_install_signed(local, subscribed, push_service, phone_keys, after):
+    task = local.task("修正 login")
     tell(Event.REVIEW, task)
     after()
     [(headers, body)] = push_service.calls
@@ -71,19 +71,19 @@ def test_phone_decrypts_a_message_that_this_install_signed(desk, subscribed, pus
     assert 0 < claims["exp"] - time.time() < 86400
 
 
-def test_longest_burst_fits_in_one_push(desk, subscribed, push_service, after):
+def test_longest_burst_fits_in_one_push(local, subscribed, push_service, after):
     for _ in range(30):
-        tell(Event.PAUSED, desk.task("😀" * 200), '"' * 1000)
+        tell(Event.PAUSED, local.task("😀" * 200), '"' * 1000)
     after()
     [(_, body)] = push_service.calls
     assert len(body) <= 4096
 
 
-def test_browser_that_is_gone_shows_so_and_is_left_alone(desk, subscribed, push_service, after):
+def test_browser_that_is_gone_shows_so_and_is_left_alone(local, subscribed, push_service, after):
     push_service.status = 410
-    tell(Event.REVIEW, desk.task())
+    tell(Event.REVIEW, local.task())
     after()
-    tell(Event.REVIEW, desk.task())
+    tell(Event.REVIEW, local.task())
     assert (Target.objects.get().problem, Notice.objects.count()) == (Problem.GONE, 0)
 
 

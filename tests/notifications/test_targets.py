@@ -64,9 +64,9 @@ def test_bad_input_is_refused_with_its_cause(api, admin, hook):
 
 
 @pytest.mark.one_database
-def test_dead_target_shows_in_settings_and_a_new_url_gets_its_backlog(desk, api, admin, hook, after):
+def test_dead_target_shows_in_settings_and_a_new_url_gets_its_backlog(local, api, admin, hook, after):
     made = api(admin).post(ROUTE, {"url": f"json://127.0.0.1:{free_port()}"}).data
-    tell(Event.FINISHED, desk.task("Kept"))
+    tell(Event.FINISHED, local.task("Kept"))
     after()
     assert "The service cannot be reached." in browser_of(admin).get("/settings/notifications").text
     assert Tab(browser_of(admin), f"/settings/notifications/{made['id']}").save(url=hook.url).status_code == 302

@@ -116,6 +116,6 @@ def test_a_port_that_is_taken_is_passed_over():
         assert ports.free_port("task", ()) != first
 
 
-def test_a_server_for_several_machines_says_why_it_runs_nothing(api, admin, desk):
-    response = api(admin).post(f"/api/tasks/{desk.task().pk}/run")
+def test_a_server_for_several_machines_says_why_it_runs_nothing(api, admin, local):
+    response = api(admin).post(f"/api/tasks/{local.task().pk}/run")
     assert (response.status_code, response.json()["code"]) == (409, "several_machines")

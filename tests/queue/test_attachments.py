@@ -9,7 +9,7 @@ from kandev.core.errors import Invalid
 from kandev_queue.models import Attachment, Entry
 from kandev_workflow.removal import delete_session
 from kandev_workflow.sweep import sweep
-from tests.support.queues import Desk, every_row
+from tests.support.queues import LocalProject, every_row
 
 
 @pytest.fixture
@@ -18,57 +18,57 @@ def stored(settings):
 
 
 @pytest.mark.parametrize("fault", ["owner", "workspace", "expired", "used", "unknown", "twice"])
-def test_a_claim_is_all_or_nothing(desk, member, tmp_path, fault):
-    line, good = desk.busy_line(), desk.stage()
+def test_a_claim_is_all_or_nothing(local, member, tmp_path, fault):
+    session, good = local.busy_session(), local.stage()
     bad = {
-        "owner": desk.stage(owner=member),
-        "workspace": Desk(desk.user, tmp_path).stage(),
+        "owner": local.stage(owner=member),
+        "workspace": LocalProject(local.user, tmp_path).stage(),
         "unknown": {"attachment_id": "nothing"},
         "twice": good,
-    }.get(fault, desk.stage())
+    }.get(fault, local.stage())
     if fault == "expired":
         Attachment.objects.filter(pk=bad["attachment_id"]).update(staged_at=timezone.now() - timedelta(hours=24))
     elif fault == "used":
-        line.add("earlier", attachments=[bad])
+        session.add("earlier", attachments=[bad])
 
     before = every_row()
     with pytest.raises(Invalid):
-        line.add("text", attachments=[good, bad])
+        session.add("text", attachments=[good, bad])
     assert every_row() == before
 
 
-def test_the_sweep_deletes_only_files_that_nothing_refers_to(desk, stored):
-    line = desk.line()
-    files = {name: desk.stage() for name in ("sent", "waiting", "undoable", "forgotten", "dropped", "staged", "old")}
+def test_the_sweep_deletes_only_files_that_nothing_refers_to(local, stored):
+    session = local.session()
+    files = {name: local.stage() for name in ("sent", "waiting", "undoable", "forgotten", "dropped", "staged", "old")}
     ids = {name: file["attachment_id"] for name, file in files.items()}
     for name in ("sent", "waiting", "undoable", "forgotten", "dropped"):
-        line.add(name, attachments=[files[name]])
-    line.send()
-    line.do("update", entry_id=line.id_of("dropped"), attachments=[])
+        session.add(name, attachments=[files[name]])
+    session.send()
+    session.do("update", entry_id=session.id_of("dropped"), attachments=[])
     for name in ("undoable", "forgotten"):
-        line.do("remove", entry_id=line.id_of(name))
+        session.do("remove", entry_id=session.id_of(name))
     yesterday = timezone.now() - timedelta(hours=25)
     Entry.objects.filter(content="forgotten").update(removed_at=yesterday)
     Attachment.objects.exclude(pk=ids["staged"]).update(staged_at=yesterday)
 
     sweep()
     assert stored() == {ids[name] for name in ("sent", "waiting", "undoable", "staged")}
-    delete_session(line.identity)
+    delete_session(session.identity)
     sweep()
     assert stored() == {ids["staged"]}
 
 
-def test_a_file_is_a_download_for_its_sessions_participants_alone(desk, api, member, stranger):
+def test_a_file_is_a_download_for_its_sessions_participants_alone(local, api, member, stranger):
     def upload(user):
-        body = {"file": SimpleUploadedFile('é "x".html', b"<script>"), "workspace_id": desk.workspace.pk}
+        body = {"file": SimpleUploadedFile('é "x".html', b"<script>"), "workspace_id": local.workspace.pk}
         return api(user).post("/api/attachments", body, format="multipart")
 
     assert upload(stranger).status_code == 404
-    attachment_id = upload(desk.user).json()["attachment_id"]
+    attachment_id = upload(local.user).json()["attachment_id"]
     route = f"/api/attachments/{attachment_id}"
     assert api(member).get(route).status_code == 404
 
-    desk.line().add("", attachments=[{"attachment_id": attachment_id}])
+    local.session().add("", attachments=[{"attachment_id": attachment_id}])
     assert api(stranger).get(route).status_code == 404
     response = api(member).get(route)
     assert response["Content-Type"] == "application/octet-stream"

@@ -26,30 +26,30 @@ def test_nothing_folds_with_a_command(other, argument):
     assert not can_fold(prompt, command)
 
 
-def test_a_command_joins_nothing_in_any_way(desk):
-    line = desk.busy_line()
-    line.do("auto_merge.set", enabled=True)
-    line.add("fix the tests"), line.add("/compact"), line.add("now the docs"), line.add("/src/a.py too")
-    line.do("append", content="/clear"), line.do("append", content="done")
+def test_a_command_joins_nothing_in_any_way(local):
+    session = local.busy_session()
+    session.do("auto_merge.set", enabled=True)
+    session.add("fix the tests"), session.add("/compact"), session.add("now the docs"), session.add("/src/a.py too")
+    session.do("append", content="/clear"), session.do("append", content="done")
     expected = ["fix the tests", "/compact", "now the docs\n\n/src/a.py too", "/clear", "done"]
     for name, payload in [
-        ("merge", {"entry_id": line.id_of("/compact")}),
-        ("merge", {"entry_id": line.id_of("done")}),
+        ("merge", {"entry_id": session.id_of("/compact")}),
+        ("merge", {"entry_id": session.id_of("done")}),
     ]:
         with pytest.raises(CommandStandsAlone):
-            line.do(name, **payload)
-    assert line.do("send_now", scope="all")["sent_count"] == 1
-    assert line.run_dry() == ["running", *expected]
+            session.do(name, **payload)
+    assert session.do("send_now", scope="all")["sent_count"] == 1
+    assert session.run_dry() == ["running", *expected]
 
 
 @pytest.mark.parametrize("name", ["speckit.plan", "frontend/component", "$skill", "dev"])
-def test_whatever_the_agent_offers_is_a_command(desk, name):
-    Offer.objects.create(agent=desk.agent, workspace=desk.workspace, commands=[{"name": name}])
-    line = desk.busy_line()
-    line.do("auto_merge.set", enabled=True)
-    line.add("first"), line.add(f"/{name} the login"), line.add("then"), line.add(f"/{name}.bak is a file")
-    line.do("append", content=f"/{name}")
-    assert line.waiting() == ["first", f"/{name} the login", f"then\n\n/{name}.bak is a file", f"/{name}"]
-    line.do("update", entry_id=line.id_of(f"/{name}"), content="words after all")
-    line.add("and more")
-    assert line.waiting()[-1] == "words after all\n\nand more"
+def test_whatever_the_agent_offers_is_a_command(local, name):
+    Offer.objects.create(agent=local.agent, workspace=local.workspace, commands=[{"name": name}])
+    session = local.busy_session()
+    session.do("auto_merge.set", enabled=True)
+    session.add("first"), session.add(f"/{name} the login"), session.add("then"), session.add(f"/{name}.bak is a file")
+    session.do("append", content=f"/{name}")
+    assert session.waiting() == ["first", f"/{name} the login", f"then\n\n/{name}.bak is a file", f"/{name}"]
+    session.do("update", entry_id=session.id_of(f"/{name}"), content="words after all")
+    session.add("and more")
+    assert session.waiting()[-1] == "words after all\n\nand more"

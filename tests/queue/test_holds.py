@@ -6,7 +6,7 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import make_current, start_session
-from tests.support.queues import Line
+from tests.support.queues import LocalSession
 
 
 def reason(line):
@@ -14,13 +14,13 @@ def reason(line):
     return hold and hold["reason"]
 
 
-def test_every_waiting_queue_says_what_it_waits_for(desk):
-    first = desk.line()
+def test_every_waiting_queue_says_what_it_waits_for(local):
+    first = local.session()
     assert reason(first) is None
     first.add("running"), first.send(), first.add("next")
     assert reason(first) == "own_turn"
 
-    second = desk.line(first.identity.task_id)
+    second = local.session(first.identity.task_id)
     second.add("waiting")
     assert first.status()["hold"] == {"reason": "not_current", "session_id": second.identity.session_id}
     assert second.status()["hold"] == {"reason": "other_turn", "session_id": first.identity.session_id}
@@ -41,20 +41,22 @@ def test_every_waiting_queue_says_what_it_waits_for(desk):
 
 
 @pytest.mark.parametrize("write", [lambda entries: entries.update(content="other"), lambda entries: entries.delete()])
-def test_a_write_to_its_entries_is_a_change_though_nobody_says_so(desk, write):
-    line = desk.paused_line("A")
-    before = line.status()["queue_status_generation"]
-    with locked_queue(line.identity) as queue:
+def test_a_write_to_its_entries_is_a_change_though_nobody_says_so(local, write):
+    session = local.paused_session("A")
+    before = session.status()["queue_status_generation"]
+    with locked_queue(session.identity) as queue:
         write(queue.waiting.filter(content="none"))
-    assert line.status()["queue_status_generation"] == before
-    with locked_queue(line.identity) as queue:
+    assert session.status()["queue_status_generation"] == before
+    with locked_queue(session.identity) as queue:
         write(queue.waiting.filter(content="A"))
-    assert line.status()["queue_status_generation"] == before + 1
+    assert session.status()["queue_status_generation"] == before + 1
 
 
-def test_a_prompt_aside_runs_once_the_current_session_has_nothing_to_start(desk):
-    agent = desk.busy_line("next")
-    shell = Line(desk, start_session(agent.identity.task_id, AgentProfile.objects.get(pk=SHELL), current=False))
+def test_a_prompt_aside_runs_once_the_current_session_has_nothing_to_start(local):
+    agent = local.busy_session("next")
+    shell = LocalSession(
+        local, start_session(agent.identity.task_id, AgentProfile.objects.get(pk=SHELL), current=False)
+    )
     shell.add("true", aside=True), shell.add("held")
     assert reason(shell) == "other_turn"
     assert agent.run_dry() == ["running", "next"]
@@ -64,9 +66,9 @@ def test_a_prompt_aside_runs_once_the_current_session_has_nothing_to_start(desk)
     assert (agent.starting(), agent.status("is_current"), reason(shell)) == (["later"], (True,), "not_current")
 
 
-def test_a_pause_names_the_prompt_to_retry_until_it_has_been(desk):
-    line = desk.busy_line("B")
-    line.finish("failed")
-    line.do("resend", message_id=line.status()["unfinished_message_id"])
-    assert line.status("unfinished_message_id") == (None,)
-    assert line.run_dry() == ["running", "running", "B"]
+def test_a_pause_names_the_prompt_to_retry_until_it_has_been(local):
+    session = local.busy_session("B")
+    session.finish("failed")
+    session.do("resend", message_id=session.status()["unfinished_message_id"])
+    assert session.status("unfinished_message_id") == (None,)
+    assert session.run_dry() == ["running", "running", "B"]

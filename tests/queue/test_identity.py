@@ -16,16 +16,16 @@ from tests.support.queues import announcements, every_row
 
 
 @pytest.fixture
-def line(desk):
+def line(local):
     """Idle and paused, with something for each action to act on."""
-    line = desk.busy_line("A", "B", "removed")
-    line.restart()
-    line.removed = line.do("remove", entry_id=line.id_of("removed"))["entry_id"]
-    return line
+    session = local.busy_session("A", "B", "removed")
+    session.restart()
+    session.removed = session.do("remove", entry_id=session.id_of("removed"))["entry_id"]
+    return session
 
 
 def payloads(line):
-    a, b, other = line.id_of("A"), line.id_of("B"), line.desk.line()
+    a, b, other = line.id_of("A"), line.id_of("B"), line.local.session()
     queue = {
         "get": {},
         "add": {"content": "C"},
@@ -49,15 +49,15 @@ def payloads(line):
 
 
 @pytest.mark.parametrize("action", ACTIONS)
-def test_a_stale_or_foreign_triplet_gets_the_one_answer_and_changes_nothing(desk, line, stranger, action, caplog):
-    payload, own, other = payloads(line)[action], line.identity, desk.line().identity
+def test_a_stale_or_foreign_triplet_gets_the_one_answer_and_changes_nothing(local, line, stranger, action, caplog):
+    payload, own, other = payloads(line)[action], line.identity, local.session().identity
     wrong = [
         (stranger, own),
-        (desk.user, replace(own, session_incarnation_id=other.session_incarnation_id)),
-        (desk.user, replace(own, task_id=other.task_id)),
-        (desk.user, replace(own, session_id=other.session_id)),
-        (desk.user, replace(own, session_id="unknown")),
-        (desk.user, replace(own, task_id="unknown")),
+        (local.user, replace(own, session_incarnation_id=other.session_incarnation_id)),
+        (local.user, replace(own, task_id=other.task_id)),
+        (local.user, replace(own, session_id=other.session_id)),
+        (local.user, replace(own, session_id="unknown")),
+        (local.user, replace(own, task_id="unknown")),
     ]
     before = every_row()
     with announcements() as topics:
@@ -69,7 +69,7 @@ def test_a_stale_or_foreign_triplet_gets_the_one_answer_and_changes_nothing(desk
     assert (caplog.records[0].session_id, caplog.records[0].operation) == (own.session_id, action)
     # The payload itself was sound, though there is no plan to approve.
     with suppress(NoOpenPlan):
-        perform(desk.user, action, asdict(own) | payload)
+        perform(local.user, action, asdict(own) | payload)
 
 
 def locking_order(call):
@@ -83,14 +83,14 @@ def locking_order(call):
 
 
 @pytest.mark.parametrize("action", [*ACTIONS, "delete session", "delete task", "delete workspace"])
-def test_tasks_are_locked_before_sessions_and_both_before_anything_else(desk, line, action):
+def test_tasks_are_locked_before_sessions_and_both_before_anything_else(local, line, action):
     calls = {
         "delete session": lambda: delete_session(line.identity),
         "delete task": lambda: delete_task(line.identity.task_id),
-        "delete workspace": lambda: delete_workspace(desk.workspace.pk),
+        "delete workspace": lambda: delete_workspace(local.workspace.pk),
     }
     payload = asdict(line.identity) | payloads(line).get(action, {})
-    order = locking_order(calls.get(action, lambda: perform(desk.user, action, payload)))
+    order = locking_order(calls.get(action, lambda: perform(local.user, action, payload)))
     first = next(n for n, (table, sql) in enumerate(order) if table != "task")
 
     assert [table for table, sql in order[first - 1 : first + 1]] == ["task", "session"]

@@ -91,9 +91,9 @@ def attempt(model, action, refusal, **payload):
 
 
 class Queues(RuleBasedStateMachine):
-    def __init__(self, desk, people):
+    def __init__(self, local, people):
         super().__init__()
-        self.models, self.people = [Model(desk.line()), Model(desk.line())], people
+        self.models, self.people = [Model(local.session()), Model(local.session())], people
         self.words, self.repeats = (f"w{number}" for number in itertools.count()), []
         self.statuses = {}
 
@@ -271,8 +271,8 @@ class Queues(RuleBasedStateMachine):
             assert self.statuses.setdefault(key, status) == status
 
 
-def test_random_histories_match_the_model(desk, member):
+def test_random_histories_match_the_model(local, member):
     save_settings(max_per_session=CAPACITY)
     run_state_machine_as_test(
-        lambda: Queues(desk, [desk.user, member]), settings=settings(max_examples=30, stateful_step_count=50)
+        lambda: Queues(local, [local.user, member]), settings=settings(max_examples=30, stateful_step_count=50)
     )

@@ -30,26 +30,26 @@ THE_LAST_WRITE = r'^UPDATE "kandev_queue_queuestate"'
 # Each takes a paused line, and gives a call and the statement that does its work.
 OPERATIONS = {
     "add": lambda line: (partial(line.add, "late", client_queue_id="key"), THE_INSERT),
-    "claim": lambda line: (partial(line.add, "late", attachments=[line.desk.stage()]), THE_CLAIM),
+    "claim": lambda line: (partial(line.add, "late", attachments=[line.local.stage()]), THE_CLAIM),
     "auto_merge": lambda line: (partial(line.do, "auto_merge.set", enabled=True), "^INSERT .*automergeoverride"),
     "drain": lambda line: (partial(line.do, "drain"), THE_RESERVATION),
     "auto_run": lambda line: (partial(line.do, "auto_run.set", enabled=True), THE_RESERVATION),
     "send_entry": lambda line: (partial(line.do, "send_now", scope="entry", entry_id=line.id_of("B")), THE_RESERVATION),
     "send_all": lambda line: (partial(line.do, "send_now", scope="all"), THE_RESERVATION),
-    "transfer_in": lambda line: (partial(line.desk.paused_line("X").transfer, line), THE_RESERVATION),
-    "transfer_out": lambda line: (partial(line.transfer, line.desk.paused_line()), THE_RESERVATION),
+    "transfer_in": lambda line: (partial(line.local.paused_session("X").transfer, line), THE_RESERVATION),
+    "transfer_out": lambda line: (partial(line.transfer, line.local.paused_session()), THE_RESERVATION),
 }
 
 
 @pytest.fixture
-def line(desk):
-    return desk.paused_line("A", "B")
+def line(local):
+    return local.paused_session("A", "B")
 
 
 @pytest.fixture(params=["session", "task", "workspace"])
-def recreate(request, desk, line):
+def recreate(request, local, line):
     """Deletes that much, and makes it again under the same ids."""
-    identity, old = line.identity, desk.workspace
+    identity, old = line.identity, local.workspace
 
     def call():
         if request.param == "session":
@@ -57,9 +57,9 @@ def recreate(request, desk, line):
         else:
             delete_task(identity.task_id) if request.param == "task" else delete_workspace(old.pk)
             if request.param == "workspace":
-                create_workspace(desk.user, id=old.pk, name=old.name, path=old.path)
+                create_workspace(local.user, id=old.pk, name=old.name, path=old.path)
             Task.objects.create(id=identity.task_id, workspace=old, step=old.steps.first(), title="Again")
-        return desk.line(identity.task_id, session_id=identity.session_id)
+        return local.session(identity.task_id, session_id=identity.session_id)
 
     return call
 
@@ -154,8 +154,8 @@ class TestAReadTakesNoLock:
             reader.result()
 
 
-def test_opposite_transfers_do_not_deadlock(desk):
-    left, right = desk.paused_line("L"), desk.paused_line("R")
+def test_opposite_transfers_do_not_deadlock(local):
+    left, right = local.paused_session("L"), local.paused_session("R")
     first = Racer(lambda: left.transfer(right), THE_SESSION_LOCK)
     second = Racer(lambda: right.transfer(left))
     assert second.blocks()
@@ -181,8 +181,8 @@ def test_a_repeat_that_overtakes_its_original_adds_nothing(line):
     assert line.waiting() == ["A", "B", "C"]
 
 
-def test_two_tasks_cannot_claim_one_file(desk, line):
-    other, file = desk.paused_line(), desk.stage()
+def test_two_tasks_cannot_claim_one_file(local, line):
+    other, file = local.paused_session(), local.stage()
     first = Racer(lambda: line.add("C", attachments=[file]), THE_INSERT)
     second = Racer(lambda: other.add("C", attachments=[file]))
     assert second.blocks()
@@ -192,32 +192,32 @@ def test_two_tasks_cannot_claim_one_file(desk, line):
 
 
 @pytest.mark.parametrize("first", ["add", "finish"])
-def test_an_add_that_races_the_end_of_a_turn_is_never_left_waiting(desk, first):
-    line = desk.busy_line()
-    calls = {"add": lambda: line.add("A"), "finish": line.finish}
+def test_an_add_that_races_the_end_of_a_turn_is_never_left_waiting(local, first):
+    session = local.busy_session()
+    calls = {"add": lambda: session.add("A"), "finish": session.finish}
     earlier = Racer(calls.pop(first), THE_LAST_WRITE)
     later = Racer(*calls.values())
     assert later.blocks()
     earlier.result(), later.result()
-    assert line.starting() == ["A"]
+    assert session.starting() == ["A"]
 
 
 @pytest.mark.parametrize(("first", "sent", "waiting"), [("send", ["A"], []), ("stop", [], ["A"])])
-def test_a_prompt_that_races_stop_is_either_sent_or_kept(desk, first, sent, waiting):
-    line = desk.line()
-    line.add("A")
-    calls = {"send": lambda: line.send(1), "stop": lambda: line.do("stop")}
+def test_a_prompt_that_races_stop_is_either_sent_or_kept(local, first, sent, waiting):
+    session = local.session()
+    session.add("A")
+    calls = {"send": lambda: session.send(1), "stop": lambda: session.do("stop")}
     earlier = Racer(calls.pop(first), THE_LAST_WRITE)
     later = Racer(*calls.values())
     assert later.blocks()
     earlier.result(), later.result()
-    assert (line.sent(), line.waiting()) == (sent, waiting)
+    assert (session.sent(), session.waiting()) == (sent, waiting)
 
 
 class TestPolicy:
     @pytest.mark.parametrize(("first", "waiting"), [("switch", ["A", "B\n\nC"]), ("add", ["A", "B", "C"])])
-    def test_an_override_governs_the_admissions_that_lock_after_it(self, desk, line, first, waiting):
-        file = desk.stage()
+    def test_an_override_governs_the_admissions_that_lock_after_it(self, local, line, first, waiting):
+        file = local.stage()
         calls = {
             "switch": (lambda: line.do("auto_merge.set", enabled=True), THE_LAST_WRITE),
             "add": (lambda: line.add("C", attachments=[file]), THE_CLAIM),
@@ -228,8 +228,8 @@ class TestPolicy:
         earlier.result(), later.result()
         assert line.waiting() == waiting
 
-    def test_a_global_change_never_lands_halfway_through_an_admission(self, desk, line):
-        file = desk.stage()
+    def test_a_global_change_never_lands_halfway_through_an_admission(self, local, line):
+        file = local.stage()
         admission = Racer(lambda: line.add("C", attachments=[file]), THE_CLAIM)
         change = Racer(lambda: save_settings(auto_merge_enabled=True))
         change.blocks()  # as it does on SQLite alone

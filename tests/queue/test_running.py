@@ -19,25 +19,25 @@ from tests.support.queues import every_row
 SWITCH = ("auto_run", "paused_reason")
 
 
-def test_off_lets_the_turn_finish_and_on_starts_the_head(desk):
-    line = desk.busy_line("A")
-    assert line.do("auto_run.set", enabled=False) == {"auto_run": False, "dispatched": False}
-    assert line.status("state") == ("running",)
-    line.finish()
-    assert line.status("state", *SWITCH) == ("idle", False, None)
-    assert line.do("auto_run.set", enabled=True) == {"auto_run": True, "dispatched": True}
-    assert line.starting() == ["A"]
+def test_off_lets_the_turn_finish_and_on_starts_the_head(local):
+    session = local.busy_session("A")
+    assert session.do("auto_run.set", enabled=False) == {"auto_run": False, "dispatched": False}
+    assert session.status("state") == ("running",)
+    session.finish()
+    assert session.status("state", *SWITCH) == ("idle", False, None)
+    assert session.do("auto_run.set", enabled=True) == {"auto_run": True, "dispatched": True}
+    assert session.starting() == ["A"]
 
 
-def test_drain_needs_an_idle_session_and_clears_the_pause(desk):
-    line = desk.busy_line("A")
+def test_drain_needs_an_idle_session_and_clears_the_pause(local):
+    session = local.busy_session("A")
     with pytest.raises(SessionBusy):
-        line.do("drain")
-    line.finish("failed")
-    assert line.do("drain") == {"drained": True}
-    assert line.status(*SWITCH) == (True, None)
-    line.run_dry()
-    assert line.do("drain") == {"drained": False}
+        session.do("drain")
+    session.finish("failed")
+    assert session.do("drain") == {"drained": True}
+    assert session.status(*SWITCH) == (True, None)
+    session.run_dry()
+    assert session.do("drain") == {"drained": False}
 
 
 @pytest.mark.parametrize("waiting", [[], ["A", "B"]])
@@ -49,8 +49,8 @@ def test_drain_needs_an_idle_session_and_clears_the_pause(desk):
         (lambda line: line.restart(), "interrupted", "interrupted"),
     ],
 )
-def test_a_turn_that_does_not_complete_holds_the_backlog_if_there_is_one(desk, waiting, end, status, reason):
-    line = desk.busy_line(*waiting)
+def test_a_turn_that_does_not_complete_holds_the_backlog_if_there_is_one(local, waiting, end, status, reason):
+    line = local.busy_session(*waiting)
     end(line)
     assert line.status("state", *SWITCH) == (("idle", False, reason) if waiting else ("idle", True, None))
     assert (line.waiting(), line.prompts().get().status) == (waiting, status)
@@ -58,10 +58,10 @@ def test_a_turn_that_does_not_complete_holds_the_backlog_if_there_is_one(desk, w
 
 class TestUnsentTurn:
     @pytest.fixture
-    def line(self, desk):
-        line = desk.line()
-        line.add("A"), line.add("B")
-        return line
+    def line(self, local):
+        session = local.session()
+        session.add("A"), session.add("B")
+        return session
 
     def test_stop_returns_its_entry_to_the_head(self, line):
         stale = line.generation()
@@ -82,84 +82,87 @@ class TestUnsentTurn:
         assert line.run_dry() == ["A", "B"]
 
 
-def test_a_late_end_leaves_the_next_turn_alone(desk):
-    line = desk.busy_line("A", "B")
-    stale = line.generation()
-    line.finish()
-    line.send()
+def test_a_late_end_leaves_the_next_turn_alone(local):
+    session = local.busy_session("A", "B")
+    stale = session.generation()
+    session.finish()
+    session.send()
     before = every_row()
-    line.finish("failed", stale)
-    with locked_queue(line.identity) as queue:
+    session.finish("failed", stale)
+    with locked_queue(session.identity) as queue:
         fail_to_start(queue, stale, "late")
     assert every_row() == before
 
 
-def test_send_again_runs_an_interrupted_prompt_first_and_once(desk):
-    line = desk.line()
-    line.add("A", attachments=[desk.stage()], model="deep"), line.add("B")
-    line.send()
-    message = line.prompts().get()
+def test_send_again_runs_an_interrupted_prompt_first_and_once(local):
+    session = local.session()
+    session.add("A", attachments=[local.stage()], model="deep"), session.add("B")
+    session.send()
+    message = session.prompts().get()
     with pytest.raises(EntryNotFound):
-        line.do("resend", message_id=message.pk)
-    line.restart()
-    line.do("resend", message_id=message.pk)
+        session.do("resend", message_id=message.pk)
+    session.restart()
+    session.do("resend", message_id=message.pk)
     with pytest.raises(EntryNotFound):
-        line.do("resend", message_id=message.pk)
-    assert line.run_dry() == ["A", "A", "B"]
-    assert line.prompts()[1].data == message.data
+        session.do("resend", message_id=message.pk)
+    assert session.run_dry() == ["A", "A", "B"]
+    assert session.prompts()[1].data == message.data
 
 
 class TestSendNow:
-    def test_sending_b_of_a_b_c_runs_b_a_c(self, desk):
-        line = desk.busy_line("A", "B", "C")
-        line.do("auto_run.set", enabled=False)
-        assert line.do("send_now", scope="entry", entry_id=line.id_of("B")) == {"dispatched": True, "sent_count": 1}
-        assert (line.status("state", "auto_run"), line.starting()) == (("stopping", True), ["B"])
-        assert line.run_dry() == ["running", "B", "A", "C"]
-        assert line.prompts().first().status == "stopped"
+    def test_sending_b_of_a_b_c_runs_b_a_c(self, local):
+        session = local.busy_session("A", "B", "C")
+        session.do("auto_run.set", enabled=False)
+        assert session.do("send_now", scope="entry", entry_id=session.id_of("B")) == {
+            "dispatched": True,
+            "sent_count": 1,
+        }
+        assert (session.status("state", "auto_run"), session.starting()) == (("stopping", True), ["B"])
+        assert session.run_dry() == ["running", "B", "A", "C"]
+        assert session.prompts().first().status == "stopped"
 
-    def test_all_is_one_prompt_and_takes_an_unsent_head_along(self, desk):
-        line = desk.line()
+    def test_all_is_one_prompt_and_takes_an_unsent_head_along(self, local):
+        session = local.session()
         for content in "ABC":
-            line.add(content)
-        assert line.do("send_now", scope="all")["sent_count"] == 3
-        line.add("D")
-        assert line.run_dry() == ["A\n\nB\n\nC", "D"]
+            session.add(content)
+        assert session.do("send_now", scope="all")["sent_count"] == 3
+        session.add("D")
+        assert session.run_dry() == ["A\n\nB\n\nC", "D"]
 
     @pytest.mark.parametrize("scope", ["entry", "all"])
-    def test_on_failure_the_entries_return_to_their_places(self, desk, scope):
-        line = desk.busy_line("A", "B", "C")
-        line.do("send_now", scope=scope, **{"entry_id": line.id_of("B")} if scope == "entry" else {})
-        line.finish()
-        line.add("D")
-        with locked_queue(line.identity) as queue:
-            fail_to_start(queue, line.generation(), "No key")
-        assert line.waiting() == ["A", "B", "C", "D"]
+    def test_on_failure_the_entries_return_to_their_places(self, local, scope):
+        session = local.busy_session("A", "B", "C")
+        session.do("send_now", scope=scope, **{"entry_id": session.id_of("B")} if scope == "entry" else {})
+        session.finish()
+        session.add("D")
+        with locked_queue(session.identity) as queue:
+            fail_to_start(queue, session.generation(), "No key")
+        assert session.waiting() == ["A", "B", "C", "D"]
 
     @pytest.mark.parametrize("restarts", [1, 2])
-    def test_it_keeps_its_place_through_a_restart(self, desk, restarts):
-        line = desk.busy_line("A", "B")
-        line.do("send_now", scope="entry", entry_id=line.id_of("B"))
+    def test_it_keeps_its_place_through_a_restart(self, local, restarts):
+        session = local.busy_session("A", "B")
+        session.do("send_now", scope="entry", entry_id=session.id_of("B"))
         for _ in range(restarts):
-            line.restart()
-        assert line.run_dry() == ["running", "B", "A"]
+            session.restart()
+        assert session.run_dry() == ["running", "B", "A"]
 
-    def test_stop_takes_it_back(self, desk):
-        line = desk.busy_line("A", "B")
-        line.do("send_now", scope="entry", entry_id=line.id_of("B"))
-        line.do("stop")
-        line.finish()
-        assert (line.waiting(), line.status("state", *SWITCH)) == (["A", "B"], ("idle", False, "stopped"))
+    def test_stop_takes_it_back(self, local):
+        session = local.busy_session("A", "B")
+        session.do("send_now", scope="entry", entry_id=session.id_of("B"))
+        session.do("stop")
+        session.finish()
+        assert (session.waiting(), session.status("state", *SWITCH)) == (["A", "B"], ("idle", False, "stopped"))
 
-    def test_a_second_one_waits_until_the_first_is_sent(self, desk):
-        line = desk.busy_line("A", "B")
-        line.do("send_now", scope="entry", entry_id=line.id_of("B"))
-        for step in (line.finish, line.send):
+    def test_a_second_one_waits_until_the_first_is_sent(self, local):
+        session = local.busy_session("A", "B")
+        session.do("send_now", scope="entry", entry_id=session.id_of("B"))
+        for step in (session.finish, session.send):
             with pytest.raises(SendNowConflict):
-                line.do("send_now", scope="all")
+                session.do("send_now", scope="all")
             step()
-        line.do("send_now", scope="all")
-        assert line.run_dry() == ["running", "B", "A"]
+        session.do("send_now", scope="all")
+        assert session.run_dry() == ["running", "B", "A"]
 
     @pytest.mark.parametrize(
         ("entry", "payload", "refusal"),
@@ -167,29 +170,29 @@ class TestSendNow:
             (None, {"scope": "all"}, QueueEmpty),
             (None, {"scope": "entry", "entry_id": "gone"}, EntryNotFound),
             (None, {"scope": "entry"}, Invalid),
-            (lambda desk, n: {"content": "x" * 150_000}, {"scope": "all"}, Invalid),
-            (lambda desk, n: {"attachments": [desk.stage() for _ in range(6)]}, {"scope": "all"}, AttachmentOverflow),
+            (lambda local, n: {"content": "x" * 150_000}, {"scope": "all"}, Invalid),
+            (lambda local, n: {"attachments": [local.stage() for _ in range(6)]}, {"scope": "all"}, AttachmentOverflow),
             (
-                lambda desk, n: {"content": "x", "entity_references": [{"ref": f"{n}.{m}"} for m in range(51)]},
+                lambda local, n: {"content": "x", "entity_references": [{"ref": f"{n}.{m}"} for m in range(51)]},
                 {"scope": "all"},
                 ReferenceOverflow,
             ),
         ],
     )
-    def test_a_refused_request_kills_nothing(self, desk, entry, payload, refusal):
-        line = desk.busy_line()
+    def test_a_refused_request_kills_nothing(self, local, entry, payload, refusal):
+        session = local.busy_session()
         for number in range(2 if entry else 0):
-            line.do("add", **entry(desk, number))
+            session.do("add", **entry(local, number))
         before = every_row()
         with pytest.raises(refusal):
-            line.do("send_now", **payload)
+            session.do("send_now", **payload)
         assert every_row() == before
 
 
 class TestSeveralSessions:
-    def test_a_task_runs_one_turn_at_a_time_in_its_current_session(self, desk):
-        old = desk.busy_line("old")
-        new = desk.line(old.identity.task_id)
+    def test_a_task_runs_one_turn_at_a_time_in_its_current_session(self, local):
+        old = local.busy_session("old")
+        new = local.session(old.identity.task_id)
         new.add("new")
         assert new.status("state", "is_current") == ("idle", True)
         for line in (old, new):
@@ -202,9 +205,9 @@ class TestSeveralSessions:
         make_current(old.identity)
         assert old.starting() == ["old"]
 
-    def test_the_schema_refuses_a_second_open_turn(self, desk):
-        old = desk.busy_line()
-        for line in (old, desk.line(old.identity.task_id)):
+    def test_the_schema_refuses_a_second_open_turn(self, local):
+        old = local.busy_session()
+        for line in (old, local.session(old.identity.task_id)):
             with pytest.raises(IntegrityError):
                 Turn.objects.create(
                     session_id=line.identity.session_id, task_id=line.identity.task_id, generation=9, entry_ids=[]

@@ -45,5 +45,5 @@ async def pushed_after(change, user, line, action):
         (lambda line: line.recreate(), "session.removed", {}),
     ],
 )
-def test_a_change_still_arrives(desk, change, action, expected):
-    assert asyncio.run(pushed_after(change, desk.user, desk.busy_line(), action)).items() >= expected.items()
+def test_a_change_still_arrives(local, change, action, expected):
+    assert asyncio.run(pushed_after(change, local.user, local.busy_session(), action)).items() >= expected.items()

@@ -63,28 +63,28 @@ def test_a_test_lists_the_models_and_an_unattended_agent_still_waits_for_its_pla
         assert server.ok("GET", f"/api/tasks/{session['task_id']}")["attention"] == attention
 
 
-def test_one_workspaces_commands_never_show_in_another(desk, admin, tmp_path):
+def test_one_workspaces_commands_never_show_in_another(local, admin, tmp_path):
     other = create_workspace(admin, name="Other", path=str(tmp_path))
-    save_offer(desk.agent.pk, other.pk, OFFERED | {"commands": [{"name": "private"}]})
-    offer = offer_of(desk.agent, desk.workspace.pk)
+    save_offer(local.agent.pk, other.pk, OFFERED | {"commands": [{"name": "private"}]})
+    offer = offer_of(local.agent, local.workspace.pk)
     assert (offer.models_offered, offer.commands) == (OFFERED["models_offered"], [])
-    assert offer_of(desk.agent, other.pk).commands == [{"name": "private"}]
+    assert offer_of(local.agent, other.pk).commands == [{"name": "private"}]
 
 
-def test_an_upgrade_makes_an_offer_of_what_the_latest_session_noted(desk):
+def test_an_upgrade_makes_an_offer_of_what_the_latest_session_noted(local):
     for model in ("earlier", "latest"):
-        AgentContext.objects.create(session_id=desk.line().identity.session_id, default_model=model)
+        AgentContext.objects.create(session_id=local.session().identity.session_id, default_model=model)
     for _ in range(2):
         import_module("kandev_runner.migrations.0003_offers_from_sessions").copy_offers(apps, None)
-    assert offer_of(desk.agent, desk.workspace.pk).default_model == "latest"
+    assert offer_of(local.agent, local.workspace.pk).default_model == "latest"
 
 
-def test_the_profiles_lists_hold_what_is_offered_and_what_was_stored(desk, admin):
-    desk.agent.mode = "typed-by-hand"
-    desk.agent.save()
-    save_offer(desk.agent.pk, None, OFFERED | {"modes": [{"id": "https://example.org/modes#plan", "name": "Plan"}]})
-    client, route = browser_of(admin), f"/settings/agents/{desk.agent.pk}"
+def test_the_profiles_lists_hold_what_is_offered_and_what_was_stored(local, admin):
+    local.agent.mode = "typed-by-hand"
+    local.agent.save()
+    save_offer(local.agent.pk, None, OFFERED | {"modes": [{"id": "https://example.org/modes#plan", "name": "Plan"}]})
+    client, route = browser_of(admin), f"/settings/agents/{local.agent.pk}"
     assert '<option value="plan">Plan</option>' in client.get(route).text
     Tab(client, route).save(model="deep")
-    desk.agent.refresh_from_db()
-    assert (desk.agent.mode, desk.agent.model) == ("typed-by-hand", "deep")
+    local.agent.refresh_from_db()
+    assert (local.agent.mode, local.agent.model) == ("typed-by-hand", "deep")

@@ -25,10 +25,10 @@ def send(claim, generation=1):
 
 
 @pytest.fixture
-def line(desk):
-    line = desk.line()
-    line.add("A"), line.add("B")
-    return line
+def line(local):
+    session = local.session()
+    session.add("A"), session.add("B")
+    return session
 
 
 def test_of_two_runners_one_gets_the_session(line):
@@ -85,8 +85,8 @@ def test_a_write_is_repeated_if_postgresql_ends_it_for_having_frozen(line):
     assert (len(attempts), line.sent()) == (2, ["A"])
 
 
-def test_a_fault_in_one_sessions_start_pauses_it_and_reaches_no_other(desk, line):
-    other, started = desk.line(), []
+def test_a_fault_in_one_sessions_start_pauses_it_and_reaches_no_other(local, line):
+    other, started = local.session(), []
     other.add("C")
 
     class Faulty(Supervisor):

@@ -120,7 +120,7 @@ def test_every_commit_that_leaves_is_signed_and_the_key_stays_outside(board, rep
     for name, value in (signing | {"commit.gpgSign": "true"}).items():
         repository.git("config", name, str(value))
     update_workspace(board.workspace, sandbox=True)
-    line = board.line()
+    line = board.session()
     task, route = board.fresh(line), f"/api/tasks/{line.identity.task_id}"
     line.add("work")
     watcher = board.begin(line)

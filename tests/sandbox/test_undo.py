@@ -12,15 +12,15 @@ pytestmark = pytest.mark.one_database
 
 
 def test_a_sandboxed_turn_is_undone_with_its_commit(confined, repository):
-    line = confined.line()
-    task, checkout = confined.fresh(line), confined.checkout(line)
+    session = confined.session()
+    task, checkout = confined.fresh(session), confined.checkout(session)
     as_agent(task, "echo good > app.py")
-    line.add("spoil")
-    watcher = confined.begin(line)
+    session.add("spoil")
+    watcher = confined.begin(session)
     as_agent(task, "echo bad > app.py; echo forced > .env; git add --force .; git commit -qm Bad")
-    watcher.record(watcher.look(), ended=line.generation())
+    watcher.record(watcher.look(), ended=session.generation())
     watcher.close()
-    line.finish()
+    session.finish()
     with changes_of(task) as changes:
         assert diff_status_of(task).state == changes.state
 
@@ -32,7 +32,7 @@ class Turns:
     """Plays turns in one task, as the runner does."""
 
     def __init__(self, board):
-        self.board, self.line = board, board.line()
+        self.board, self.line = board, board.session()
         self.task, self.checkout = board.fresh(self.line), board.checkout(self.line)
 
     def play(self, script):

@@ -18,7 +18,7 @@ from kandev_tasks.models import Task
 from kandev_workflow.steps import delete_step, save_step
 from kandev_workflow.workspaces import update_workspace
 from tests.support.forms import Tab, browser_of
-from tests.support.queues import Line
+from tests.support.queues import LocalSession
 from tests.support.races import Racer
 
 NIGHTLY = {"name": "Nightly", "cron": "0 2 * * *", "title": "Update the dependencies"}
@@ -44,73 +44,73 @@ def until(monkeypatch):
 
 
 @pytest.fixture
-def step(desk):
-    return save_step(desk.workspace.pk, name="Work", agent_id=desk.agent.pk, prompt="{{title}}: {{description}}")
+def step(local):
+    return save_step(local.workspace.pk, name="Work", agent_id=local.agent.pk, prompt="{{title}}: {{description}}")
 
 
 @pytest.fixture
-def schedule(desk, member, step, until):
-    return save_schedule(member, desk.workspace.pk, **NIGHTLY, description="All of them", step_id=step.pk)
+def schedule(local, member, step, until):
+    return save_schedule(member, local.workspace.pk, **NIGHTLY, description="All of them", step_id=step.pk)
 
 
 def state():
     return Schedule.objects.values_list("last_outcome", "next_run_at").get()
 
 
-def test_run_creates_one_task_and_starts_its_step(desk, schedule, step, until):
+def test_run_creates_one_task_and_starts_its_step(local, schedule, step, until):
     until("2031-01-02 01:59:59")
     assert not Task.objects.exists()
     until("2031-01-02 02:00")
     assert Task.objects.get().step == step
-    assert Line(desk, Session.objects.get()).starting() == ["Update the dependencies: All of them"]
+    assert LocalSession(local, Session.objects.get()).starting() == ["Update the dependencies: All of them"]
     assert state() == ("created", at("2031-01-03 02:00"))
 
 
-def test_missed_runs_become_one(member, desk, until):
-    save_schedule(member, desk.workspace.pk, **NIGHTLY)
+def test_missed_runs_become_one(member, local, until):
+    save_schedule(member, local.workspace.pk, **NIGHTLY)
     until("2031-02-10 09:00")
     assert Task.objects.count() == 1
     assert state() == ("created", at("2031-02-11 02:00"))
 
 
-def test_run_is_skipped_while_the_last_task_works_or_has_prompts_held(desk, schedule, until):
+def test_run_is_skipped_while_the_last_task_works_or_has_prompts_held(local, schedule, until):
     until("2031-01-02 02:00")
-    line = Line(desk, Session.objects.get())
+    session = LocalSession(local, Session.objects.get())
     until("2031-01-03 02:00")
     assert state() == ("still_working", at("2031-01-04 02:00"))
-    line.send()
-    line.add("more")
-    line.finish("failed")
+    session.send()
+    session.add("more")
+    session.finish("failed")
     until("2031-01-04 02:00")
     assert Task.objects.count() == 1
-    line.do("auto_run.set", enabled=True)
-    line.run_dry()
+    session.do("auto_run.set", enabled=True)
+    session.run_dry()
     until("2031-01-05 02:00")
     assert Task.objects.count() == 2
 
 
-def test_schedule_without_its_step_or_its_author_says_so_and_can_be_mended(desk, admin, schedule, step, until):
-    delete_step(desk.workspace.pk, step.pk)
+def test_schedule_without_its_step_or_its_author_says_so_and_can_be_mended(local, admin, schedule, step, until):
+    delete_step(local.workspace.pk, step.pk)
     until("2031-01-02 02:00")
     assert state()[0] == "no_step"
-    save_schedule(schedule.author, desk.workspace.pk, schedule.pk, step_id=desk.workspace.steps.first().pk)
-    update_workspace(desk.workspace, members=[admin])
+    save_schedule(schedule.author, local.workspace.pk, schedule.pk, step_id=local.workspace.steps.first().pk)
+    update_workspace(local.workspace, members=[admin])
     until("2031-01-03 02:00")
     assert (state()[0], Task.objects.count()) == ("no_author", 0)
-    save_schedule(admin, desk.workspace.pk, schedule.pk)
+    save_schedule(admin, local.workspace.pk, schedule.pk)
     until("2031-01-04 02:00")
     assert Task.objects.count() == 1
 
 
-def test_schedule_that_fails_holds_up_no_other(desk, member, schedule, until):
+def test_schedule_that_fails_holds_up_no_other(local, member, schedule, until):
     Schedule.objects.update(timezone="Gone/Since")
-    save_schedule(member, desk.workspace.pk, **NIGHTLY | {"name": "Other", "cron": "0 3 * * *"})
+    save_schedule(member, local.workspace.pk, **NIGHTLY | {"name": "Other", "cron": "0 3 * * *"})
     until("2031-01-02 03:00")
     assert [each.last_outcome for each in Schedule.objects.all()] == ["failed", "created"]
 
 
-def test_two_runners_create_one_task(desk, member, until, monkeypatch):
-    schedule = save_schedule(member, desk.workspace.pk, **NIGHTLY)
+def test_two_runners_create_one_task(local, member, until, monkeypatch):
+    schedule = save_schedule(member, local.workspace.pk, **NIGHTLY)
     monkeypatch.setattr(timezone, "now", lambda: schedule.next_run_at)
     first = Racer(scheduler.run_earliest, 'INSERT INTO "kandev_tasks_task"')
     second = Racer(scheduler.run_earliest)
@@ -120,9 +120,9 @@ def test_two_runners_create_one_task(desk, member, until, monkeypatch):
     assert Task.objects.count() == 1
 
 
-def test_edit_keeps_a_due_run_and_time_spent_off_is_not_made_up(desk, member, schedule, until):
+def test_edit_keeps_a_due_run_and_time_spent_off_is_not_made_up(local, member, schedule, until):
     def save(**fields):
-        return save_schedule(member, desk.workspace.pk, schedule.pk, **fields).next_run_at
+        return save_schedule(member, local.workspace.pk, schedule.pk, **fields).next_run_at
 
     Schedule.objects.update(next_run_at=at("2031-01-01 02:00"))
     assert save(**NIGHTLY | {"title": "Renamed"}) == at("2031-01-01 02:00")
@@ -139,12 +139,12 @@ def test_idle_loop_makes_one_query(schedule):
     assert len(queries) == 1
 
 
-def test_api_is_for_members(desk, api, member, stranger, until):
-    route = f"/api/workspaces/{desk.workspace.pk}/schedules"
+def test_api_is_for_members(local, api, member, stranger, until):
+    route = f"/api/workspaces/{local.workspace.pk}/schedules"
     made = api(member).post(route, NIGHTLY | {"timezone": "america/new york", "next_run_at": "2000-01-01T00:00Z"})
     assert made.status_code == 201
     assert (made.data["timezone"], made.data["next_run_at"]) == ("America/New_York", "2031-01-02T07:00:00+00:00")
-    assert (made.data["step_id"], made.data["is_active"]) == (desk.workspace.steps.first().pk, True)
+    assert (made.data["step_id"], made.data["is_active"]) == (local.workspace.steps.first().pk, True)
     assert api(member).get(route).data == {"schedules": [made.data]}
     one = f"{route}/{made.data['id']}"
     for fields, cause in [
@@ -166,8 +166,8 @@ def test_api_is_for_members(desk, api, member, stranger, until):
 
 
 @pytest.mark.one_database
-def test_form_acts_once_and_keeps_another_tabs_edit(desk, member, step):
-    route = f"/workspaces/{desk.workspace.pk}/schedules"
+def test_form_acts_once_and_keeps_another_tabs_edit(local, member, step):
+    route = f"/workspaces/{local.workspace.pk}/schedules"
     adding = Tab(browser_of(member), f"{route}/new")
     assert [adding.save(**NIGHTLY, timezone="UTC").status_code for _ in range(2)] == [302, 302]
     first, second = (Tab(browser_of(member), f"{route}/{Schedule.objects.get().pk}") for _ in range(2))

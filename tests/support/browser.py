@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from tests.support.line import DELAY
 from tests.support.machine import missing
 from tests.support.server import PASSWORD
+from tests.support.slow_connection import DELAY
 
 AXE = Path(__file__).parents[2] / ".tools/node_modules/axe-core/axe.min.js"
 DEVICES = {

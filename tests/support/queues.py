@@ -23,8 +23,8 @@ from kandev_workflow.turn_end import abandon_turn, finish_turn
 from kandev_workflow.workspaces import create_workspace
 
 
-class Desk:
-    """A workspace, with Auto-merge off across the install."""
+class LocalProject:
+    """A workspace in the test's own process, with Auto-merge off across the install. `Project` is one on a server."""
 
     def __init__(self, user, folder, members=()):
         self.user = user
@@ -35,39 +35,39 @@ class Desk:
     def task(self, title="Task"):
         return create_task(self.workspace, title)
 
-    def line(self, task_id=None, agent=None, session_id=""):
-        return Line(self, start_session(task_id or self.task().pk, agent or self.agent, session_id))
+    def session(self, task_id=None, agent=None, session_id=""):
+        return LocalSession(self, start_session(task_id or self.task().pk, agent or self.agent, session_id))
 
-    def busy_line(self, *waiting):
+    def busy_session(self, *waiting):
         """Its turn has been sent, with the text "running"."""
-        line = self.line()
-        line.add("running")
-        line.send()
+        session = self.session()
+        session.add("running")
+        session.send()
         for content in waiting:
-            line.add(content)
-        return line
+            session.add(content)
+        return session
 
-    def paused_line(self, *waiting):
-        line = self.line()
-        line.do("auto_run.set", enabled=False)
+    def paused_session(self, *waiting):
+        session = self.session()
+        session.do("auto_run.set", enabled=False)
         for content in waiting:
-            line.add(content)
-        return line
+            session.add(content)
+        return session
 
     def stage(self, name="notes.txt", content=b"notes", owner=None):
         attachment = stage(owner or self.user, self.workspace, SimpleUploadedFile(name, content))
         return {"attachment_id": attachment.pk}
 
 
-class Line:
+class LocalSession:
     """One incarnation of one session's queue."""
 
-    def __init__(self, desk, session):
-        self.desk, self.identity, self.agent = desk, session.identity, session.agent
+    def __init__(self, local, session):
+        self.local, self.identity, self.agent = local, session.identity, session.agent
 
     def do(self, name, by=None, **payload):
         action = "agent.cancel" if name == "stop" else f"message.queue.{name}"
-        return perform(by or self.desk.user, action, asdict(self.identity) | payload)
+        return perform(by or self.local.user, action, asdict(self.identity) | payload)
 
     def add(self, content, **payload):
         return self.do("add", content=content, **payload)
@@ -97,7 +97,7 @@ class Line:
     def recreate(self):
         """Delete the session, and return a new one under the same id."""
         delete_session(self.identity)
-        return self.desk.line(self.identity.task_id, self.agent, self.identity.session_id)
+        return self.local.session(self.identity.task_id, self.agent, self.identity.session_id)
 
     # The runner's part. Each acts on the newest turn, unless it is given a generation.
 

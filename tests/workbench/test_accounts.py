@@ -61,8 +61,8 @@ def test_the_admins_index_has_no_english(admin, language):
     assert [name for name in names if name.isascii()] == ["Axes"]
 
 
-def test_home_lists_prompts_that_auto_run_off_holds(desk, admin):
-    line = desk.paused_line()
+def test_home_lists_prompts_that_auto_run_off_holds(local, admin):
+    session = local.paused_session()
     assert "Nothing is waiting for you" in browser_of(admin).get("/").text
-    line.add("a")
+    session.add("a")
     assert "Auto-run is off, so these prompts wait" in browser_of(admin).get("/").text

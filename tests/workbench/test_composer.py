@@ -46,26 +46,26 @@ def test_a_refused_saved_prompt_says_why(api, member):
     assert client.patch(f"{ROUTE}/{last['id']}", {"text": "B"}).status_code == 200
 
 
-def test_up_recalls_ones_own_prompts_from_those_that_wait(desk, admin, member, stranger):
-    line = desk.line()
+def test_up_recalls_ones_own_prompts_from_those_that_wait(local, admin, member, stranger):
+    session = local.session()
     for text in ("one", "two", "one"):
-        line.add(text)
-    line.run_dry()
-    line.do("auto_run.set", enabled=False)
-    line.add("waiting")
-    line.add("theirs", by=member)
-    assert read(admin, line, "prompts").json() == {"prompts": ["waiting", "one", "two"]}
-    assert read(stranger, line, "prompts").status_code == read(stranger, line, "progress").status_code == 404
+        session.add(text)
+    session.run_dry()
+    session.do("auto_run.set", enabled=False)
+    session.add("waiting")
+    session.add("theirs", by=member)
+    assert read(admin, session, "prompts").json() == {"prompts": ["waiting", "one", "two"]}
+    assert read(stranger, session, "prompts").status_code == read(stranger, session, "progress").status_code == 404
 
 
-def test_a_turn_shows_its_own_time_and_the_last_report_of_context(desk, admin):
-    line = desk.busy_line("next")
-    assert read(admin, line, "progress").json()["context"] is None
-    with locked_queue(line.identity) as queue:
+def test_a_turn_shows_its_own_time_and_the_last_report_of_context(local, admin):
+    session = local.busy_session("next")
+    assert read(admin, session, "progress").json()["context"] is None
+    with locked_queue(session.identity) as queue:
         queue.record(Message(kind="usage", turn_generation=1, data={"used": 5, "size": 10, "cost": None}))
-    line.finish()
-    assert read(admin, line, "progress").json() == {"turn_generation": None}
-    line.send()
+    session.finish()
+    assert read(admin, session, "progress").json() == {"turn_generation": None}
+    session.send()
     Turn.objects.filter(generation=2).update(sent_at=timezone.now() - timedelta(hours=1))
-    shown = read(admin, line, "progress").json()
+    shown = read(admin, session, "progress").json()
     assert (shown["turn_generation"], shown["seconds"] // 600, shown["context"]) == (2, 6, {"used": 5, "size": 10})

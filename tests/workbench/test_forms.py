@@ -18,8 +18,8 @@ from tests.support.server import PASSWORD
 NEW_PASSWORD = "another good phrase"
 
 
-def test_a_stale_workspace_form_changes_only_what_was_changed_in_it(desk, admin, member, stranger):
-    route = f"/settings/workspaces/{desk.workspace.pk}"
+def test_a_stale_workspace_form_changes_only_what_was_changed_in_it(local, admin, member, stranger):
+    route = f"/settings/workspaces/{local.workspace.pk}"
     stale, other = Tab(browser_of(admin), route), Tab(browser_of(admin), route)
     other.save(members=[admin.pk], setup_command="make\r\nmake test", use_worktrees=[])
 
@@ -37,8 +37,8 @@ def test_a_stale_form_gives_no_access_back(admin, member):
     assert (member.is_active, member.user_permissions.count()) == (False, 1)
 
 
-def test_a_field_that_both_changed_is_quoted_and_replaced_only_by_a_second_save(desk, admin, member):
-    task = desk.task("Old")
+def test_a_field_that_both_changed_is_quoted_and_replaced_only_by_a_second_save(local, admin, member):
+    task = local.task("Old")
     mine, same, theirs = (Tab(browser_of(admin), f"/tasks/{task.pk}", f"/tasks/{task.pk}/edit") for _ in range(3))
     theirs.save(title="<Theirs>", description="Their\r\nnotes")
     assert same.save(title="<Theirs>").status_code == 302
@@ -62,12 +62,12 @@ def test_a_secret_outlasts_errors_in_other_fields_and_never_shows(admin):
     assert User.objects.get(username="carl").check_password(NEW_PASSWORD)
 
 
-def test_a_form_that_is_posted_again_creates_nothing_but_a_fresh_one_does(desk, admin, tmp_path):
-    client, task = browser_of(admin), desk.task()
+def test_a_form_that_is_posted_again_creates_nothing_but_a_fresh_one_does(local, admin, tmp_path):
+    client, task = browser_of(admin), local.task()
     for route, typed, rows in [
         ("/settings/tokens", {"label": "CI"}, admin.tokens),
         ("/settings/workspaces/new", {"path": str(tmp_path)}, Workspace.objects),
-        (f"/tasks/new?workspace={desk.workspace.pk}", {"prompt": "Tidy up"}, Task.objects),
+        (f"/tasks/new?workspace={local.workspace.pk}", {"prompt": "Tidy up"}, Task.objects),
         (f"/tasks/{task.pk}/new-session", {}, Session.objects),
     ]:
         tab, before = Tab(client, route), rows.count()
@@ -106,24 +106,24 @@ def test_a_new_workspace_has_the_members_that_were_ticked(admin, member, tmp_pat
     assert list(Workspace.objects.get().members.all()) == [member]
 
 
-def test_a_change_of_folder_says_which_tasks_stay_behind(desk, admin):
-    client, route = browser_of(admin), f"/settings/workspaces/{desk.workspace.pk}"
-    Worktree.objects.create(task=desk.task(), stage=Worktree.Stage.IN_PLACE)
+def test_a_change_of_folder_says_which_tasks_stay_behind(local, admin):
+    client, route = browser_of(admin), f"/settings/workspaces/{local.workspace.pk}"
+    Worktree.objects.create(task=local.task(), stage=Worktree.Stage.IN_PLACE)
     assert "stay in" not in client.get(route).text
-    Worktree.objects.create(task=desk.task(), stage=Worktree.Stage.READY)
+    Worktree.objects.create(task=local.task(), stage=Worktree.Stage.READY)
     assert "stay in this folder" in client.get(route).text
-    assert f"stay in {desk.workspace.path}," in client.get(Tab(client, route).save(path="/").url).text
+    assert f"stay in {local.workspace.path}," in client.get(Tab(client, route).save(path="/").url).text
 
 
 @pytest.mark.parametrize("kind", ["step", "saved prompt", "schedule", "agent"])
-def test_delete_leaves_what_was_changed_since_the_page_was_drawn(desk, admin, kind):
-    home, step = f"/workspaces/{desk.workspace.pk}", desk.workspace.steps.last()
+def test_delete_leaves_what_was_changed_since_the_page_was_drawn(local, admin, kind):
+    home, step = f"/workspaces/{local.workspace.pk}", local.workspace.steps.last()
     timing = {"name": "N", "cron": "@daily", "timezone": "UTC", "title": "T", "step": step}
     row, page = {
         "step": lambda: (step, f"{home}/steps"),
         "saved prompt": lambda: (SavedPrompt.objects.create(owner=admin, name="n", text="t"), "/settings/prompts"),
-        "schedule": lambda: (desk.workspace.schedules.create(author=admin, **timing), f"{home}/schedules"),
-        "agent": lambda: (desk.agent, "/settings/agents"),
+        "schedule": lambda: (local.workspace.schedules.create(author=admin, **timing), f"{home}/schedules"),
+        "agent": lambda: (local.agent, "/settings/agents"),
     }[kind]()
     rows, route = type(row).objects.filter(pk=row.pk), f"{page}/{row.pk}"
     stale = Tab(browser_of(admin), route, f"{route}/delete")
@@ -134,7 +134,7 @@ def test_delete_leaves_what_was_changed_since_the_page_was_drawn(desk, admin, ki
     assert not rows.exists()
 
 
-def test_an_agent_that_another_hands_over_to_is_not_deleted(desk, admin, api):
-    AgentProfile.objects.create(name="First", command=["x"], on_limit="hand_over", fallback_agent=desk.agent)
-    answer = api(admin).delete(f"/api/agents/{desk.agent.pk}")
+def test_an_agent_that_another_hands_over_to_is_not_deleted(local, admin, api):
+    AgentProfile.objects.create(name="First", command=["x"], on_limit="hand_over", fallback_agent=local.agent)
+    answer = api(admin).delete(f"/api/agents/{local.agent.pk}")
     assert (answer.status_code, answer.json()["error"].startswith("First hands over")) == (409, True)

@@ -15,9 +15,9 @@ from tests.support.server import PASSWORD
 NEW_PASSWORD = "another good phrase"
 
 
-def test_only_admins_manage_agents_workspaces_and_people(desk, member):
+def test_only_admins_manage_agents_workspaces_and_people(local, member):
     client, before = browser_of(member), every_row()
-    agent, workspace = f"agents/{desk.agent.pk}", f"workspaces/{desk.workspace.pk}"
+    agent, workspace = f"agents/{local.agent.pk}", f"workspaces/{local.workspace.pk}"
     routes = [
         "agents",
         "agents/new",
@@ -29,7 +29,7 @@ def test_only_admins_manage_agents_workspaces_and_people(desk, member):
         workspace,
     ]
     routes += ["people", "people/new", f"people/{member.pk}"]
-    for route in [*(f"/settings/{each}" for each in routes), "/setup/folder", f"/setup/agent/{desk.workspace.pk}"]:
+    for route in [*(f"/settings/{each}" for each in routes), "/setup/folder", f"/setup/agent/{local.workspace.pk}"]:
         assert client.post(route, {"admin": "on", "active": "on"}).status_code == 403, route
     assert every_row() == before
     assert not User.objects.get(pk=member.pk).is_superuser
@@ -39,7 +39,7 @@ def test_only_admins_manage_agents_workspaces_and_people(desk, member):
     "how",
     ["sign-out", "admin's sign-out", "revoke", "deactivate", "own password", "new password", "admin site", "leave"],
 )
-def test_whatever_ends_access_makes_sockets_check_at_once(how, desk, admin, member):
+def test_whatever_ends_access_makes_sockets_check_at_once(how, local, admin, member):
     issue_token(member)
     own, admins, person = browser_of(member), browser_of(admin), f"/settings/people/{member.pk}"
     passwords = {"password1": NEW_PASSWORD, "password2": NEW_PASSWORD, "usable_password": "true"}
@@ -51,7 +51,7 @@ def test_whatever_ends_access_makes_sockets_check_at_once(how, desk, admin, memb
         "own password": (own, "/settings/account", {"current": PASSWORD, "password": NEW_PASSWORD}),
         "new password": (admins, person, {"active": "on", "password": NEW_PASSWORD}),
         "admin site": (admins, f"/admin/accounts/user/{member.pk}/password/", passwords),
-        "leave": (admins, f"/settings/workspaces/{desk.workspace.pk}", {"path": "/", "members": [admin.pk]}),
+        "leave": (admins, f"/settings/workspaces/{local.workspace.pk}", {"path": "/", "members": [admin.pk]}),
     }[how]
     with announcements() as topics:
         assert client.post(route, data).status_code == 302

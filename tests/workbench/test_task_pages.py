@@ -21,7 +21,7 @@ from kandev_workflow.removal import archive_task
 from kandev_workflow.steps import apply_template
 from kandev_workflow.tasks import create_task
 from kandev_workflow.workspaces import create_workspace
-from tests.support.queues import Line, every_row
+from tests.support.queues import LocalSession, every_row
 from tests.support.sessions import recording
 
 
@@ -45,28 +45,28 @@ def ids_in(html):
     return [int(each) for each in re.findall(r'data-id="(\d+)"', html)]
 
 
-def test_a_stranger_finds_nothing_and_changes_nothing(client, desk, stranger):
-    line = desk.busy_line("waiting")
+def test_a_stranger_finds_nothing_and_changes_nothing(client, local, stranger):
+    line = local.busy_session("waiting")
     client.force_login(stranger)
     task, message, before = f"/tasks/{line.identity.task_id}", line.prompts().get().pk, every_row()
     reads = [task, f"{task}/header", f"{task}/list", messages_url(line)]
     for route in [*reads, f"{messages_url(line)}/{message}", f"{messages_url(line)}/{message}/text"]:
         assert client.get(route).status_code == 404, route
     writes = [f"{task}/{name}" for name in ("edit", "new-session", "hand-over", "make-current", "unarchive")]
-    for route in [*writes, f"/tasks/new?workspace={desk.workspace.pk}"]:
+    for route in [*writes, f"/tasks/new?workspace={local.workspace.pk}"]:
         assert client.post(route, {"title": "Mine", "agent": SHELL}).status_code == 404, route
     assert line.identity.task_id not in client.get("/").text
     assert every_row() == before
 
 
-def test_a_page_never_reads_the_successor_of_its_session(client, desk):
-    line = desk.line()
+def test_a_page_never_reads_the_successor_of_its_session(client, local):
+    line = local.session()
     assert client.get(messages_url(line.recreate())).status_code == 200
     assert client.get(messages_url(line)).status_code == 404
 
 
-def test_older_pages_and_changes_cover_every_message_once(client, desk):
-    line = desk.line()
+def test_older_pages_and_changes_cover_every_message_once(client, local):
+    line = local.session()
     messages = record(line, *(Message(kind="answer", text=str(n)) for n in range(2 * PAGE + 1)))
     page = client.get(messages_url(line)).json()
     cursor, seen = page["cursor"], ids_in(page["html"])
@@ -82,8 +82,8 @@ def test_older_pages_and_changes_cover_every_message_once(client, desk):
     assert client.get(messages_url(line), {"after": "x"}).status_code == 400
 
 
-def test_a_huge_answer_shows_its_ends_and_links_to_the_whole(client, desk):
-    line, text = desk.line(), f"<start>{'x' * 1_000_000}<end>"
+def test_a_huge_answer_shows_its_ends_and_links_to_the_whole(client, local):
+    line, text = local.session(), f"<start>{'x' * 1_000_000}<end>"
     [message] = record(line, Message(kind="answer", text=text))
     html = client.get(messages_url(line)).json()["html"]
     assert len(html) < 50_000
@@ -93,42 +93,42 @@ def test_a_huge_answer_shows_its_ends_and_links_to_the_whole(client, desk):
     assert (whole.text, whole["Content-Type"]) == (message.text, "text/plain; charset=utf-8")
 
 
-def test_a_new_task_takes_its_title_from_the_prompt_and_starts(client, desk):
-    client.post("/tasks/new", {"prompt": "Fix it\r\nand test it", "agent": desk.agent.pk})
+def test_a_new_task_takes_its_title_from_the_prompt_and_starts(client, local):
+    client.post("/tasks/new", {"prompt": "Fix it\r\nand test it", "agent": local.agent.pk})
     session = Session.objects.get()
-    assert (session.task.title, Line(desk, session).starting()) == ("Fix it", ["Fix it\nand test it"])
+    assert (session.task.title, LocalSession(local, session).starting()) == ("Fix it", ["Fix it\nand test it"])
 
 
-def test_a_refused_new_task_keeps_what_was_typed(client, desk):
+def test_a_refused_new_task_keeps_what_was_typed(client, local):
     assert "Give a prompt or a title." in client.post("/tasks/new", {"prompt": " ", "agent": SHELL}).text
     assert "y" * 20_001 in client.post("/tasks/new", {"prompt": "y" * 20_001, "agent": SHELL}).text
     assert not Task.objects.exists()
 
 
-def test_a_first_step_with_its_own_prompt_starts_the_task_alone(client, desk):
-    desk.workspace.steps.filter(position=0).update(agent=desk.agent, prompt="Plan it")
+def test_a_first_step_with_its_own_prompt_starts_the_task_alone(client, local):
+    local.workspace.steps.filter(position=0).update(agent=local.agent, prompt="Plan it")
     client.post("/tasks/new", {"prompt": "Fix it", "agent": SHELL})
-    line = Line(desk, Session.objects.get())
-    assert (line.agent, line.starting(), line.waiting()) == (desk.agent, ["Plan it"], [])
+    session = LocalSession(local, Session.objects.get())
+    assert (session.agent, session.starting(), session.waiting()) == (local.agent, ["Plan it"], [])
 
 
-def test_a_title_is_offered_as_the_first_prompt_to_any_agent_but_shell(client, desk):
-    route = f"/tasks/{desk.task('Remove the cache').pk}"
+def test_a_title_is_offered_as_the_first_prompt_to_any_agent_but_shell(client, local):
+    route = f"/tasks/{local.task('Remove the cache').pk}"
     assert client.get(route).context["new_session"].initial["prompt"] == "Remove the cache"
     AgentProfile.objects.exclude(pk=SHELL).delete()
     assert client.get(route).context["new_session"].initial == {"agent": SHELL, "prompt": "", "base_branch": ""}
 
 
-def test_home_lists_what_waits_for_this_person(client, desk, admin):
+def test_home_lists_what_waits_for_this_person(client, local, admin):
     def needs():
         return [(need.label, need.reason) for need in client.get("/").context["needs"]]
 
-    failed, archived = desk.busy_line("waiting"), desk.busy_line("waiting")
+    failed, archived = local.busy_session("waiting"), local.busy_session("waiting")
     for line in (failed, archived):
         line.finish("failed", reason="No credit.")
     archive_task(archived.identity.task_id)
-    desk.paused_line("held on purpose")
-    Task.objects.filter(pk=desk.task().pk).update(attention="move_loop")
+    local.paused_session("held on purpose")
+    Task.objects.filter(pk=local.task().pk).update(attention="move_loop")
     add_request(media_type="movie", title="Heat", year=1995, tmdb_id=949)
     loop = ("Loop stopped", Task.Attention.MOVE_LOOP.label)
     held = ("Held", "Auto-run is off, so these prompts wait.")
@@ -143,9 +143,9 @@ def test_home_lists_what_waits_for_this_person(client, desk, admin):
     assert needs()[2:] == [("Recording", "The speech model cannot be loaded."), ("Routing", "Waiting for a library")]
 
 
-def test_more_tasks_and_messages_take_no_more_queries(client, desk):
-    line = desk.busy_line("waiting")
-    desk.paused_line("waiting"), desk.busy_line("waiting").finish("failed")
+def test_more_tasks_and_messages_take_no_more_queries(client, local):
+    line = local.busy_session("waiting")
+    local.paused_session("waiting"), local.busy_session("waiting").finish("failed")
     record(line, Message(kind="tool", text="The first one has the task's folder looked up"))
 
     def queries():
@@ -156,15 +156,15 @@ def test_more_tasks_and_messages_take_no_more_queries(client, desk):
 
     few = queries()
     for _ in range(3):
-        desk.busy_line("waiting"), desk.paused_line("waiting"), desk.busy_line("waiting").finish("failed")
+        local.busy_session("waiting"), local.paused_session("waiting"), local.busy_session("waiting").finish("failed")
         record(line, *(Message(kind=kind, text="text") for kind in ("answer", "tool", "thought", "prompt")))
     assert queries() == few
 
 
-def test_a_task_opens_on_its_agent_while_a_step_runs_its_script(client, desk):
-    apply_template(desk.workspace.pk, desk.agent, "make test")
-    line = desk.line()
-    request_move(line.identity.task_id, desk.workspace.steps.get(name="Test").pk, Sender.person(desk.user))
+def test_a_task_opens_on_its_agent_while_a_step_runs_its_script(client, local):
+    apply_template(local.workspace.pk, local.agent, "make test")
+    line = local.session()
+    request_move(line.identity.task_id, local.workspace.steps.get(name="Test").pk, Sender.person(local.user))
     page, shell = f"/tasks/{line.identity.task_id}", Session.objects.get(is_current=True, agent=SHELL)
     answer = client.get(page)
     assert answer.context["session"].pk == line.identity.session_id
@@ -172,16 +172,16 @@ def test_a_task_opens_on_its_agent_while_a_step_runs_its_script(client, desk):
     assert client.get(page, {"session": shell.pk}).context["session"] == shell
 
 
-def test_board_leads_to_the_tasks_own_workspace(client, desk, admin, member, tmp_path):
+def test_board_leads_to_the_tasks_own_workspace(client, local, admin, member, tmp_path):
     other = create_workspace(admin, name="Zed", path=str(tmp_path), members=[member])
     links = client.get(f"/tasks/{create_task(other, 'Task').pk}").text
     assert (f'href="/workspaces/{other.pk}"' in links, 'href="/board"' in links) == (True, False)
 
 
-def test_a_prompts_fenced_code_is_a_block_and_the_rest_stays_as_typed(client, desk):
-    line = desk.line()
-    line.add("*a*\n\n" + fenced("```\n<b>") + "\n\n```unclosed"), line.send()
-    html = client.get(messages_url(line), {"after": 0}).json()["html"]
+def test_a_prompts_fenced_code_is_a_block_and_the_rest_stays_as_typed(client, local):
+    session = local.session()
+    session.add("*a*\n\n" + fenced("```\n<b>") + "\n\n```unclosed"), session.send()
+    html = client.get(messages_url(session), {"after": 0}).json()["html"]
     assert re.findall(r'<(?:code|p class="typed")[^>]*>(.*?)</', html, re.DOTALL) == [
         "*a*",
         "```\n&lt;b&gt;",

@@ -7,13 +7,13 @@ from kandev_workflow.moves import request_move
 from kandev_workflow.steps import apply_template, save_step
 from kandev_worktrees.checkpoints.watcher import Watcher
 from kandev_worktrees.folders import prepare_folder
-from tests.support.queues import Desk, Line
+from tests.support.queues import LocalProject, LocalSession
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
 
-class Board(Desk):
-    """A desk whose steps go by name. Where a task is asked for, one of its lines will do."""
+class Board(LocalProject):
+    """A project whose steps go by name. Where a task is asked for, one of its sessions will do."""
 
     def step(self, name):
         return self.workspace.steps.get(name=name)
@@ -30,7 +30,7 @@ class Board(Desk):
         return AgentProfile.objects.create(name="Other", command=["never-started"], **fields)
 
     def fresh(self, task):
-        return Task.objects.get(pk=task.identity.task_id if isinstance(task, Line) else task.pk)
+        return Task.objects.get(pk=task.identity.task_id if isinstance(task, LocalSession) else task.pk)
 
     def move(self, task, name, prompt=""):
         return request_move(self.fresh(task).pk, self.step(name).pk, Sender.person(self.user), prompt)
@@ -42,14 +42,14 @@ class Board(Desk):
         return list(self.fresh(task).step_changes.values_list("to_step", "moved_by"))
 
     def current(self, task):
-        return Line(self, Session.objects.get(task=self.fresh(task), is_current=True))
+        return LocalSession(self, Session.objects.get(task=self.fresh(task), is_current=True))
 
     def play(self, task, outcome="completed", **ending):
         """Send and end the current session's turn, and return its prompt."""
-        line = self.current(task)
-        assert line.send()
-        line.finish(outcome, **ending)
-        return line.sent()[-1]
+        session = self.current(task)
+        assert session.send()
+        session.finish(outcome, **ending)
+        return session.sent()[-1]
 
     def begin(self, line):
         """Send its turn as the runner does, with a look at the files first."""
@@ -62,12 +62,12 @@ class Board(Desk):
 
     def work(self, task, script="true", outcome="completed", **ending):
         """Play the current session's turn, in which this script runs."""
-        line = self.current(task)
-        watcher = self.begin(line)
+        session = self.current(task)
+        watcher = self.begin(session)
         as_agent(self.fresh(task), script)
-        watcher.record(watcher.look(), ended=line.generation())
+        watcher.record(watcher.look(), ended=session.generation())
         watcher.close()
-        line.finish(outcome, **ending)
+        session.finish(outcome, **ending)
 
     def checkout(self, task):
         return Checkout(prepare_folder(self.fresh(task).pk).path)

@@ -41,7 +41,7 @@ def test_a_failure_goes_back_with_its_output_and_success_goes_on(board, task):
 
 def test_after_a_shell_step_the_agent_is_current_again(board, task):
     agent = board.current(task)
-    board.line(task.pk, board.other_agent())
+    board.session(task.pk, board.other_agent())
     make_current(agent.identity)
     board.play(task)
     board.play(task)
@@ -74,10 +74,10 @@ def test_the_task_moves_on_only_when_its_queue_has_run_dry(board, task):
 
 
 def test_a_failure_that_the_step_does_not_handle_pauses(board, task):
-    line = board.current(task)
-    line.add("next")
+    session = board.current(task)
+    session.add("next")
     board.play(task, "failed")
-    assert (board.where(task), line.status("paused_reason")) == ("Implement", ("turn_failed",))
+    assert (board.where(task), session.status("paused_reason")) == ("Implement", ("turn_failed",))
 
 
 def test_a_step_can_retry_itself_without_pausing(board, task):
@@ -92,10 +92,10 @@ def test_a_step_can_retry_itself_without_pausing(board, task):
 @pytest.mark.parametrize("action", ["stop", "send_now"])
 def test_stop_and_send_now_trigger_no_move(board, action, outcome):
     board.set_step("Backlog", on_done="Done", on_failure="Review")
-    line = board.busy_line(*["urgent"][: action == "send_now"])
-    line.do(action, scope="all")
-    line.finish(outcome)
-    assert board.history(line) == []
+    session = board.busy_session(*["urgent"][: action == "send_now"])
+    session.do(action, scope="all")
+    session.finish(outcome)
+    assert board.history(session) == []
 
 
 def test_five_automatic_moves_into_one_step_stop_the_loop_until_a_person_acts(board, task):
@@ -116,11 +116,11 @@ def test_a_steps_prompt_goes_first_past_capacity_and_never_runs_in_a_later_step(
     save_settings(max_per_session=1)
     board.set_step("In progress", prompt="work")
     board.set_step("Review", prompt="review")
-    line = board.paused_line("mine")
-    board.move(line, "In progress")
-    assert line.waiting() == ["work", "mine"]
-    board.move(line, "Review")
-    assert line.waiting() == ["review", "mine"]
+    session = board.paused_session("mine")
+    board.move(session, "In progress")
+    assert session.waiting() == ["work", "mine"]
+    board.move(session, "Review")
+    assert session.waiting() == ["review", "mine"]
 
 
 def test_a_pause_with_nothing_left_to_hold_does_not_hold_the_next_visit(board, task):
@@ -156,19 +156,19 @@ def test_an_agent_finishes_its_step_beside_a_shell_but_not_after_a_hand_over(boa
     agent = board.current(task)
     agent.send()
     for name in opened.split():
-        board.line(task.pk, board.step("Test").agent if name == "shell" else board.other_agent())
+        board.session(task.pk, board.step("Test").agent if name == "shell" else board.other_agent())
     agent.finish()
     assert board.where(task) == step
 
 
 def test_a_step_with_no_agent_heeds_only_the_current_session(board):
     board.set_step("Backlog", on_done="Review")
-    line = board.line(agent=AgentProfile.objects.get(pk=SHELL))
-    line.add("ls")
-    line.send()
-    board.line(line.identity.task_id).add("implement it")
-    line.finish()
-    assert board.history(line) == []
+    session = board.session(agent=AgentProfile.objects.get(pk=SHELL))
+    session.add("ls")
+    session.send()
+    board.session(session.identity.task_id).add("implement it")
+    session.finish()
+    assert board.history(session) == []
 
 
 def test_a_command_that_fails_behind_a_script_that_passed_does_not_strand_the_task(board, task):
@@ -180,7 +180,7 @@ def test_a_command_that_fails_behind_a_script_that_passed_does_not_strand_the_ta
 
 def test_after_a_shell_step_the_task_is_back_with_an_agent_that_has_had_no_turn_yet(board, task):
     board.play(task, "failed")
-    successor = board.line(task.pk, board.other_agent())
+    successor = board.session(task.pk, board.other_agent())
     board.move(task, "Test")
     successor.add("go on")
     board.play(task)
@@ -223,10 +223,10 @@ def test_a_loop_that_stops_in_a_test_leaves_the_task_with_its_agent_and_tests_wh
 
 def test_undo_leaves_out_the_prompt_of_a_step_that_the_task_has_left(board):
     board.set_step("In progress", prompt="work")
-    line = board.paused_line("mine")
-    board.move(line, "In progress")
-    removed = line.do("cancel")["entry_ids"]
-    board.move(line, "Review")
+    session = board.paused_session("mine")
+    board.move(session, "In progress")
+    removed = session.do("cancel")["entry_ids"]
+    board.move(session, "Review")
     with pytest.raises(EntryNotFound):
-        line.do("restore", entry_ids=removed[:1])
-    assert (line.do("restore", entry_ids=removed), line.waiting()) == ({"restored": 1}, ["mine"])
+        session.do("restore", entry_ids=removed[:1])
+    assert (session.do("restore", entry_ids=removed), session.waiting()) == ({"restored": 1}, ["mine"])

@@ -38,9 +38,9 @@ def test_marking_it_read_keeps_what_has_ended_since_the_page_was_drawn(board, ad
     monkeypatch.setattr(away_summary, "MOST_TASKS", 2)
 
     def run(title):
-        line = board.line(board.task(title).pk)
-        line.add("Go")
-        line.run_dry()
+        session = board.session(board.task(title).pk)
+        session.add("Go")
+        session.run_dry()
         return away_summary.summary_for(member).until.isoformat()
 
     stale, shown, _ = run("First"), run("Second"), run("Third")

@@ -125,20 +125,20 @@ def test_without_a_worktree_the_changes_are_the_folders_own(board, api, reposito
 
 
 def test_a_comment_becomes_one_prompt_that_names_the_file_and_line(board, review):
-    line = board.line(review.task.pk)
+    session = board.session(review.task.pk)
     for _ in range(2):
         assert review.comment(code="two = 2", client_queue_id="once").status_code == 201
     review.comment(removed=True)
-    assert line.run_dry() == [
+    assert session.run_dry() == [
         "Review comment on line 2 of app.py:\n\n```\ntwo = 2\n```\n\nWhy?",
         "Review comment on removed line 2 of the old app.py:\n\nWhy?",
     ]
 
 
 def test_a_comment_never_goes_to_shell(board, review):
-    shell = board.line(review.task.pk, AgentProfile.objects.get(pk=SHELL))
+    shell = board.session(review.task.pk, AgentProfile.objects.get(pk=SHELL))
     assert review.comment().status_code == 400
-    agent = board.line(review.task.pk)
+    agent = board.session(review.task.pk)
     board.use_template()
     board.move(review.task, "Test")
     review.comment()

@@ -25,7 +25,7 @@ one_database = pytest.mark.one_database
 
 @pytest.fixture
 def line(board, repository):
-    return board.line()
+    return board.session()
 
 
 @pytest.fixture
@@ -144,12 +144,12 @@ def test_submodules_are_put_back_too(board, repository, tmp_path):
     library = Checkout.create(tmp_path / "lib", {"lib.py": "one\n"})
     repository.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.folder))
     repository.git("commit", "--message", "Add a submodule")
-    line = board.line()
-    checkout, task = board.checkout(line), board.fresh(line)
+    session = board.session()
+    checkout, task = board.checkout(session), board.fresh(session)
     checkout.write({"lib/good": "good"})
     good = files_of(checkout)
-    line.add("spoil")
-    board.work(line, "cd lib; rm good; echo bad > lib.py; git -c user.name=a -c user.email=a@b commit -qam Bad")
+    session.add("spoil")
+    board.work(session, "cd lib; rm good; echo bad > lib.py; git -c user.name=a -c user.email=a@b commit -qam Bad")
     restore_checkpoint(task, str(checkpoints_of(task).get().pk))
     assert (files_of(checkout), checkout.git("-C", "lib", "status", "--short")) == (good, "?? good")
     discard_file(task, "lib/good")

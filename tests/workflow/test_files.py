@@ -28,7 +28,7 @@ one_database = pytest.mark.one_database
 
 @pytest.fixture
 def line(board, repository):
-    return board.line()
+    return board.session()
 
 
 @pytest.fixture

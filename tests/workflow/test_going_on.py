@@ -30,7 +30,7 @@ def limit(hours=2):
     return Setback(is_limit=True, resets_at=hours and timezone.now().replace(microsecond=0) + timedelta(hours=hours))
 
 
-def suffer(line, setback):
+def fail_turn(line, setback):
     assert line.send()
     with locked_queue(line.identity) as queue:
         finish_turn(queue, line.generation(), Turn.Outcome.FAILED, "It failed.", setback=setback)
@@ -52,102 +52,107 @@ def hold(line):
 
 def set_time(api, line, at):
     body = {"session_incarnation_id": line.identity.session_incarnation_id, "at": at}
-    return api(line.desk.user).post(f"/api/sessions/{line.identity.session_id}/resume-at", body, format="json")
+    return api(line.local.user).post(f"/api/sessions/{line.identity.session_id}/resume-at", body, format="json")
 
 
 def test_a_limit_holds_the_whole_profile_until_its_reset_and_then_asks_the_agent_to_go_on(board):
-    line, other, setback = board.busy_line("B"), board.line(), limit()
-    suffer(line, setback)
+    session, other, setback = board.busy_session("B"), board.session(), limit()
+    fail_turn(session, setback)
     other.add("C")
-    assert tick() == resume_at(line) == resume_at(other) == setback.resets_at + AFTER_RESET
-    assert (hold(line), hold(other), line.waiting(), other.waiting()) == ("usage_limit", "usage_limit", ["B"], ["C"])
+    assert tick() == resume_at(session) == resume_at(other) == setback.resets_at + AFTER_RESET
+    assert (hold(session), hold(other), session.waiting(), other.waiting()) == (
+        "usage_limit",
+        "usage_limit",
+        ["B"],
+        ["C"],
+    )
 
     let_time_pass()
-    assert line.run_dry() == ["running", f"{GO_ON}\n\n```\nrunning\n```", "B"]
+    assert session.run_dry() == ["running", f"{GO_ON}\n\n```\nrunning\n```", "B"]
     assert (other.run_dry(), Limit.objects.count()) == (["C"], 0)
 
 
 def test_two_runners_ask_only_once_to_go_on(board):
-    line = board.busy_line()
-    suffer(line, limit())
+    line = board.busy_session()
+    fail_turn(line, limit())
     QueueState.objects.update(resume_at=timezone.now())
     Limit.objects.update(until=timezone.now())
     late = Racer(tick, pause_at="^BEGIN|^SELECT .*FOR NO KEY UPDATE")
     tick()
-    suffer(line, limit())
+    fail_turn(line, limit())
     late.result()
     assert (resume_at(line) > timezone.now(), Entry.objects.count()) == (True, 0)
 
 
 def test_a_stored_profile_pauses_as_before_and_can_be_told_to_continue_at_the_reset(board, api):
     save_profile(board.agent, on_limit="pause")
-    line, other, setback = board.busy_line("B"), board.line(), limit()
-    suffer(line, setback)
+    session, other, setback = board.busy_session("B"), board.session(), limit()
+    fail_turn(session, setback)
     other.add("C")
-    assert (line.status("paused_reason", "resume_at"), other.starting()) == (("turn_failed", None), ["C"])
+    assert (session.status("paused_reason", "resume_at"), other.starting()) == (("turn_failed", None), ["C"])
 
-    assert set_time(api, line, line.status()["limit_resets_at"]).status_code == 200
-    assert resume_at(line) == setback.resets_at + AFTER_RESET
+    assert set_time(api, session, session.status()["limit_resets_at"]).status_code == 200
+    assert resume_at(session) == setback.resets_at + AFTER_RESET
     let_time_pass()
-    assert [text[:11] for text in line.run_dry()] == ["running", "[Automatic]", "B"]
+    assert [text[:11] for text in session.run_dry()] == ["running", "[Automatic]", "B"]
 
 
 def test_without_a_stated_reset_the_delay_grows_and_the_request_to_go_on_does_not(board):
-    line, minutes = board.busy_line(), []
+    session, minutes = board.busy_session(), []
     for _ in range(8):
-        suffer(line, limit(None))
-        minutes.append(round((resume_at(line) - timezone.now()).total_seconds() / 60))
+        fail_turn(session, limit(None))
+        minutes.append(round((resume_at(session) - timezone.now()).total_seconds() / 60))
         let_time_pass()
     assert minutes == [1, 2, 4, 8, 16, 32, 60, 60]
-    assert len(set(line.sent()[1:])) == 1
+    assert len(set(session.sent()[1:])) == 1
 
 
 def test_a_guessed_reset_may_shorten_the_delay_and_never_lengthens_it(board):
-    line, minutes = board.busy_line(), []
+    session, minutes = board.busy_session(), []
     for guess in (540, 540, 540, 3):
-        suffer(line, Setback(is_limit=True, resets_at=timezone.now() + timedelta(minutes=guess), is_guess=True))
-        minutes.append(round((resume_at(line) - timezone.now()).total_seconds() / 60))
-        assert line.status()["limit_resets_at"] is None
+        fail_turn(session, Setback(is_limit=True, resets_at=timezone.now() + timedelta(minutes=guess), is_guess=True))
+        minutes.append(round((resume_at(session) - timezone.now()).total_seconds() / 60))
+        assert session.status()["limit_resets_at"] is None
         let_time_pass()
     assert minutes == [1, 2, 4, 3]
 
 
 @pytest.mark.parametrize("action", ["drain", "auto_run.set", "send_now"])
 def test_a_person_can_try_now_and_a_success_frees_the_others(board, action):
-    line, other = board.busy_line("B"), board.line()
-    suffer(line, limit())
+    session, other = board.busy_session("B"), board.session()
+    fail_turn(session, limit())
     other.add("C")
-    line.do(action, **{"auto_run.set": {"enabled": True}, "send_now": {"scope": "all"}}.get(action, {}))
-    assert sorted(text[:11] for text in line.run_dry()) == ["B", "[Automatic]", "running"]
+    session.do(action, **{"auto_run.set": {"enabled": True}, "send_now": {"scope": "all"}}.get(action, {}))
+    assert sorted(text[:11] for text in session.run_dry()) == ["B", "[Automatic]", "running"]
     tick()
     assert other.starting() == ["C"]
 
 
 def test_a_turn_that_began_before_the_limit_does_not_lift_it(board):
-    line, earlier = board.busy_line(), board.busy_line("next")
-    suffer(line, limit())
+    line, earlier = board.busy_session(), board.busy_session("next")
+    fail_turn(line, limit())
     earlier.finish()
     assert hold(earlier) == "usage_limit"
 
 
 @pytest.mark.parametrize("way", ["stop", "null"])
 def test_a_cancelled_wait_leaves_the_queue_paused(board, api, way):
-    line = board.busy_line("B")
-    suffer(line, limit())
-    assert line.do("stop")["stopped"] if way == "stop" else set_time(api, line, None).status_code == 200
+    session = board.busy_session("B")
+    fail_turn(session, limit())
+    assert session.do("stop")["stopped"] if way == "stop" else set_time(api, session, None).status_code == 200
     let_time_pass()
-    assert line.status("resume_at", "auto_run", "state") == (None, False, "idle")
-    assert line.status()["unfinished_message_id"]
+    assert session.status("resume_at", "auto_run", "state") == (None, False, "idle")
+    assert session.status()["unfinished_message_id"]
 
 
 def test_a_passing_fault_gets_three_tries_and_no_setback_is_a_failed_step(board):
     board.set_step("Backlog", on_failure="Review")
-    line = board.busy_line("B")
+    session = board.busy_session("B")
     for setback in [PASSING_FAULT, limit(), PASSING_FAULT, PASSING_FAULT]:
-        suffer(line, setback)
+        fail_turn(session, setback)
         let_time_pass()
-    suffer(line, PASSING_FAULT)
-    assert (line.status("paused_reason", "resume_at"), board.history(line)) == (("turn_failed", None), [])
+    fail_turn(session, PASSING_FAULT)
+    assert (session.status("paused_reason", "resume_at"), board.history(session)) == (("turn_failed", None), [])
 
 
 def test_an_interrupted_turn_goes_on_and_an_interrupted_test_runs_again(board):
@@ -155,9 +160,9 @@ def test_an_interrupted_turn_goes_on_and_an_interrupted_test_runs_again(board):
     task = board.task()
     board.move(task, "Implement")
     for expected in [GO_ON, "make test"]:
-        line = board.current(task)
-        line.send(), line.restart()
-        assert hold(line) == "passing_fault"
+        session = board.current(task)
+        session.send(), session.restart()
+        assert hold(session) == "passing_fault"
         let_time_pass()
         assert board.play(task).startswith(expected)
     assert board.where(task) == "Review"
@@ -166,39 +171,39 @@ def test_an_interrupted_turn_goes_on_and_an_interrupted_test_runs_again(board):
 def test_a_limit_hands_over_unless_the_fallback_has_one_too(board):
     fallback = board.other_agent(on_limit="hand_over", fallback_agent=board.agent)
     save_profile(board.agent, on_limit="hand_over", fallback_agent=fallback)
-    line, other = board.busy_line("B"), board.line()
-    suffer(line, limit())
+    line, other = board.busy_session("B"), board.session()
+    fail_turn(line, limit())
     other.add("C")
     tick()
     heir = board.current(line)
     assert (heir.agent, heir.waiting(), board.current(other).starting()) == (fallback, ["B"], ["C"])
     assert heir.starting()[0].startswith(GO_ON)
 
-    suffer(heir, limit(3))
+    fail_turn(heir, limit(3))
     tick()
     assert (board.current(line).agent, hold(heir), resume_at(line)) == (fallback, "usage_limit", None)
 
 
 def test_a_start_time_holds_any_queue_and_null_lets_it_go(board, api):
-    line = board.line()
-    assert set_time(api, line, (timezone.now() + timedelta(hours=1)).isoformat()).data["resume_at"]
-    line.add("A")
+    session = board.session()
+    assert set_time(api, session, (timezone.now() + timedelta(hours=1)).isoformat()).data["resume_at"]
+    session.add("A")
     tick()
-    assert hold(line) == "start_time"
-    assert set_time(api, line, "soon").status_code == set_time(api, line, "2999-01-01T00:00Z").status_code == 400
-    set_time(api, line, None)
-    assert line.starting() == ["A"]
+    assert hold(session) == "start_time"
+    assert set_time(api, session, "soon").status_code == set_time(api, session, "2999-01-01T00:00Z").status_code == 400
+    set_time(api, session, None)
+    assert session.starting() == ["A"]
 
 
 def test_a_time_that_is_put_off_just_as_it_comes_still_holds(board, api):
-    line, later = board.line(), (timezone.now() + timedelta(hours=1)).isoformat()
-    set_time(api, line, later)
-    line.add("A")
+    session, later = board.session(), (timezone.now() + timedelta(hours=1)).isoformat()
+    set_time(api, session, later)
+    session.add("A")
     QueueState.objects.update(resume_at=timezone.now())
     clock = Racer(tick, pause_at="^BEGIN|FOR NO KEY UPDATE")
-    set_time(api, line, later)
+    set_time(api, session, later)
     clock.result()
-    assert hold(line) == "start_time"
+    assert hold(session) == "start_time"
 
 
 def report(line, total):
@@ -211,33 +216,33 @@ def report(line, total):
 
 def test_past_the_budget_the_work_pauses_and_nothing_is_lost(board):
     update_workspace(board.workspace, daily_budget=1)
-    line = board.line()
+    session = board.session()
     for name in "ABCDE":
-        line.add(name)
-    report(line, None)
+        session.add(name)
+    report(session, None)
     assert usage_of(Turn.objects.all()).costs == ()
     # The third figure is from a new process.
-    report(line, 0.4), report(line, 0.7), report(line, 0.3)
-    assert (line.status("paused_reason"), line.waiting()) == (("over_budget",), ["E"])
+    report(session, 0.4), report(session, 0.7), report(session, 0.3)
+    assert (session.status("paused_reason"), session.waiting()) == (("over_budget",), ["E"])
     today = list(usage_by_day(Turn.objects.all()).values())[-1]
     assert (today.turns, today.context, today.costs) == (4, 700, (("USD", pytest.approx(1)),))
 
-    line.do("drain")
-    assert line.status("paused_reason") == ("over_budget",)
+    session.do("drain")
+    assert session.status("paused_reason") == ("over_budget",)
     update_workspace(board.workspace, daily_budget=2)
-    line.do("drain")
-    assert line.starting() == ["E"]
+    session.do("drain")
+    assert session.starting() == ["E"]
 
-    delete_task(line.identity.task_id)
+    delete_task(session.identity.task_id)
     update_workspace(board.workspace, daily_budget=1)
-    next_one = board.line()
+    next_one = board.session()
     next_one.add("F")
     assert next_one.status("paused_reason") == ("over_budget",)
 
 
 def test_a_restored_copy_goes_on_with_nothing(board):
-    limited, running = board.busy_line(), board.busy_line()
-    suffer(limited, limit())
+    limited, running = board.busy_session(), board.busy_session()
+    fail_turn(limited, limit())
     assert take_over() == 2
     let_time_pass()
     for line in (limited, running):
@@ -245,25 +250,25 @@ def test_a_restored_copy_goes_on_with_nothing(board):
 
 
 def test_the_end_of_a_limit_leaves_a_stopped_backlog_held(board):
-    stopped = board.busy_line("B")
+    stopped = board.busy_session("B")
     stopped.do("stop"), stopped.finish()
-    suffer(board.busy_line(), limit())
+    fail_turn(board.busy_session(), limit())
     stopped.add("undo that", after_stop=True)
     let_time_pass()
     assert (stopped.run_dry(), stopped.waiting()) == (["running", "undo that"], ["B"])
 
 
 def test_auto_run_off_and_on_during_a_wait_skips_nothing(board):
-    line = board.busy_line("B")
-    suffer(line, limit())
-    line.do("auto_run.set", enabled=False), line.do("auto_run.set", enabled=True)
-    assert [text[:11] for text in line.run_dry()] == ["running", "[Automatic]", "B"]
+    session = board.busy_session("B")
+    fail_turn(session, limit())
+    session.do("auto_run.set", enabled=False), session.do("auto_run.set", enabled=True)
+    assert [text[:11] for text in session.run_dry()] == ["running", "[Automatic]", "B"]
 
 
 def test_a_reset_that_never_comes_is_tried_less_and_less_often(board):
-    line, minutes = board.busy_line(), []
+    line, minutes = board.busy_session(), []
     for _ in range(4):
-        suffer(line, limit(0.001))
+        fail_turn(line, limit(0.001))
         minutes.append(round((resume_at(line) - timezone.now()).total_seconds() / 60))
         let_time_pass()
     assert minutes == [0, 0, 4, 8]

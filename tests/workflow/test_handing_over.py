@@ -5,7 +5,7 @@ from kandev_runner.assignments import read_orders
 from kandev_workflow.handover import briefing, hand_over
 from kandev_workflow.sessions import make_current
 from kandev_workflow.tasks import create_task
-from tests.support.queues import Line
+from tests.support.queues import LocalSession
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def task(board):
 
 
 def give(board, task):
-    return Line(board, hand_over(board.fresh(task).pk, board.other_agent()))
+    return LocalSession(board, hand_over(board.fresh(task).pk, board.other_agent()))
 
 
 def needs_briefing(line):
@@ -27,27 +27,27 @@ def needs_briefing(line):
 
 @pytest.mark.parametrize(("outcome", "runs"), [("failed", ["A", "B"]), ("interrupted", ["A", "B"]), ("stopped", ["B"])])
 def test_the_new_agent_is_briefed_and_gets_the_unfinished_prompt(board, outcome, runs):
-    line = board.line()
-    line.add("A", attachments=[board.stage()]), line.send(), line.add("B")
+    session = board.session()
+    session.add("A", attachments=[board.stage()]), session.send(), session.add("B")
     if outcome == "stopped":
-        line.do("stop")
-    line.finish(outcome)
+        session.do("stop")
+    session.finish(outcome)
 
-    heir = give(board, line)
+    heir = give(board, session)
     assert needs_briefing(heir)
     assert heir.run_dry() == runs
-    assert bool(heir.prompts()[0].data["attachments"]) == bool(line.prompts()[0].data.get("resent")) == ("A" in runs)
+    assert bool(heir.prompts()[0].data["attachments"]) == bool(session.prompts()[0].data.get("resent")) == ("A" in runs)
 
 
 def test_a_turn_that_fails_after_the_hand_over_is_the_new_agents_first(board):
-    line = board.busy_line("B")
-    heir = give(board, line)
-    line.finish("failed")
+    session = board.busy_session("B")
+    heir = give(board, session)
+    session.finish("failed")
     assert heir.run_dry() == ["running", "B"]
 
 
 def test_a_command_is_not_hidden_behind_the_briefing(board):
-    heir = give(board, board.line())
+    heir = give(board, board.session())
     heir.add("/compact"), heir.add("go on")
     assert not needs_briefing(heir)
     heir.send(), heir.finish()
@@ -55,10 +55,10 @@ def test_a_command_is_not_hidden_behind_the_briefing(board):
 
 
 def test_the_briefing_is_bounded_and_has_the_task_the_latest_talk_and_the_files(board, repository, task):
-    line = board.current(task)
-    line.do("stop"), line.do("cancel"), line.do("auto_run.set", enabled=True)
+    session = board.current(task)
+    session.do("stop"), session.do("cancel"), session.do("auto_run.set", enabled=True)
     for number in range(20):
-        line.add(f"wish {number} {'x' * 100_000}"), line.send(), line.finish("failed")
+        session.add(f"wish {number} {'x' * 100_000}"), session.send(), session.finish("failed")
     (board.checkout(task).folder / "sum.py").write_text("new\n")
 
     text = briefing(give(board, task).identity)

@@ -23,26 +23,26 @@ def conversation(line):
 
 
 def test_a_leavers_prompts_are_taken_out_and_kept_as_unsent(board, member, leave):
-    line = board.busy_line()
-    line.add("theirs", by=member, attachments=[board.stage(owner=member)]), line.add("mine")
-    request_move(line.identity.task_id, board.step("Review").pk, Sender.person(member), "their move")
+    session = board.busy_session()
+    session.add("theirs", by=member, attachments=[board.stage(owner=member)]), session.add("mine")
+    request_move(session.identity.task_id, board.step("Review").pk, Sender.person(member), "their move")
     with announcements() as topics:
         leave()
     assert LEAVERS_TOPIC in topics
 
     sweep_leavers(), delete_unused()
-    assert (line.waiting(), PendingMove.objects.count()) == (["mine"], 0)
-    assert conversation(line)[-1] == ("theirs", "unsent", "member")
+    assert (session.waiting(), PendingMove.objects.count()) == (["mine"], 0)
+    assert conversation(session)[-1] == ("theirs", "unsent", "member")
     assert readable_by(board.user).count() == 1
 
-    line.do("resend", message_id=line.prompts().last().pk)
-    line.finish(), line.send()
-    assert conversation(line)[-1] == ("theirs", "sent", "admin")
+    session.do("resend", message_id=session.prompts().last().pk)
+    session.finish(), session.send()
+    assert conversation(session)[-1] == ("theirs", "sent", "admin")
 
 
 def test_a_leavers_prompt_that_is_already_starting_is_not_sent(board, member, leave):
-    line = board.line()
-    line.add("theirs", by=member), line.add("mine")
+    session = board.session()
+    session.add("theirs", by=member), session.add("mine")
     leave()
-    assert not line.send()
-    assert (conversation(line), line.starting()) == ([("theirs", "unsent", "member")], ["mine"])
+    assert not session.send()
+    assert (conversation(session), session.starting()) == ([("theirs", "unsent", "member")], ["mine"])

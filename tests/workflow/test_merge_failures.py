@@ -26,7 +26,7 @@ def line(board, repository):
     (repository.folder / "b").symlink_to("own")
     repository.git("add", ".")
     repository.commit("More", {"a/gone.txt": "gone", "c": "a file", "m.txt": "old", "z.txt": "old", "own/x": "x"})
-    line = board.line()
+    line = board.session()
     checkout = board.checkout(line)
     checkout.git("rm", "a/gone.txt", "b", "c", "link")
     (checkout.folder / "link").symlink_to("./notes.txt")

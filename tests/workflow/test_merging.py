@@ -137,10 +137,10 @@ def test_a_task_that_began_on_no_branch_has_changes_and_no_merge(board, reposito
 
 
 def test_no_merge_while_an_agent_works_or_when_nothing_is_new(board, task, refused):
-    line = board.line(task.pk)
-    line.add("work")
+    session = board.session(task.pk)
+    session.add("work")
     refused(CannotMerge, "An agent is working")
-    line.run_dry()
+    session.run_dry()
     merge_task(task, board.user)
     refused(CannotMerge, "nothing to merge")
 

@@ -34,7 +34,7 @@ class Race:
         self.task, reviewer = board.task(), board.other_agent()
         board.set_step("Review", reviewer, prompt="review")
         board.set_step("Done", board.agent, prompt="wrap up")
-        self.entered, self.left = board.line(self.task.pk, reviewer), board.line(self.task.pk)
+        self.entered, self.left = board.session(self.task.pk, reviewer), board.session(self.task.pk)
         self.left.add("first")
         if deferred:
             self.left.send()
@@ -70,7 +70,7 @@ class Race:
         review = self.board.step("Review")
         Task.objects.create(pk=self.task.pk, workspace=review.workspace, step=review, transition_generation=1)
         lines = (self.left, self.entered)
-        self.reborn = [self.board.line(self.task.pk, line.agent, line.identity.session_id) for line in lines]
+        self.reborn = [self.board.session(self.task.pk, line.agent, line.identity.session_id) for line in lines]
 
     def assert_only_the_rival_shows(self):
         assert not PendingMove.objects.exists()
@@ -210,14 +210,14 @@ def test_a_crash_before_the_commit_leaves_the_turn_and_the_move_whole(board):
 def test_an_add_falls_before_or_after_the_end_of_a_turn_and_never_inside(board, first):
     board.set_step("Backlog", on_done="Review")
     board.set_step("Review", prompt="review")
-    line = board.busy_line()
-    calls = {"add": lambda: line.add("mine"), "finish": line.finish}
+    session = board.busy_session()
+    calls = {"add": lambda: session.add("mine"), "finish": session.finish}
     winner = Racer(calls.pop(first), LAST_WRITE)
     loser = Racer(*calls.values())
     assert loser.blocks()
     winner.result()
     loser.result()
-    assert line.run_dry()[1:] == (["mine", "review"] if first == "add" else ["review", "mine"])
+    assert session.run_dry()[1:] == (["mine", "review"] if first == "add" else ["review", "mine"])
     assert not Entry.objects.exists()
     assert not Turn.objects.filter(closed_at=None).exists()
 

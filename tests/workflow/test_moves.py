@@ -25,79 +25,81 @@ def age_pending_move(**by):
 
 
 def test_a_move_is_immediate_unless_a_sent_turn_runs(board):
-    line = board.line()
-    line.add("reserved but not sent")
-    assert board.move(line, "In progress") is False
-    assert (board.where(line), line.starting()) == ("In progress", ["reserved but not sent"])
+    session = board.session()
+    session.add("reserved but not sent")
+    assert board.move(session, "In progress") is False
+    assert (board.where(session), session.starting()) == ("In progress", ["reserved but not sent"])
 
-    line.send()
-    assert board.move(line, "Review") is True
-    assert board.where(line) == "In progress"
-    line.finish()
-    assert board.history(line) == [("In progress", "admin"), ("Review", "admin")]
+    session.send()
+    assert board.move(session, "Review") is True
+    assert board.where(session) == "In progress"
+    session.finish()
+    assert board.history(session) == [("In progress", "admin"), ("Review", "admin")]
 
 
 @pytest.mark.parametrize("ending", ["completed", "failed", "stop", "crash"])
 def test_a_pending_move_applies_however_the_turn_ends_in_place_of_the_steps_own(board, ending):
     board.set_step("Backlog", on_done="Done", on_failure="Done")
-    line = board.busy_line()
-    board.move(line, "Review", "then this")
-    assert line.waiting() == []
+    session = board.busy_session()
+    board.move(session, "Review", "then this")
+    assert session.waiting() == []
     if ending == "stop":
-        line.do("stop")
-    line.restart() if ending == "crash" else line.finish("failed" if ending == "failed" else "completed")
+        session.do("stop")
+    session.restart() if ending == "crash" else session.finish("failed" if ending == "failed" else "completed")
 
-    assert board.history(line) == [("Review", "admin")]
-    assert line.starting() == ["then this"]
+    assert board.history(session) == [("Review", "admin")]
+    assert session.starting() == ["then this"]
     assert not PendingMove.objects.exists()
 
 
 def test_the_newest_pending_move_replaces_the_last_and_its_prompt(board):
-    line = board.busy_line()
-    board.move(line, "Done", "never")
-    board.move(line, "Review", "this")
-    assert line.run_dry() == ["running", "this"]
+    session = board.busy_session()
+    board.move(session, "Done", "never")
+    board.move(session, "Review", "this")
+    assert session.run_dry() == ["running", "this"]
     assert Message.objects.get(kind="notice").text.endswith("not sent:\n\nnever")
-    assert board.history(line) == [("Review", "admin")]
+    assert board.history(session) == [("Review", "admin")]
 
 
 def test_an_immediate_move_keeps_the_prompt_of_the_pending_one_that_it_replaces(board):
-    line = board.busy_line("urgent")
-    board.move(line, "Done", "never")
-    line.do("send_now", scope="all")
-    line.finish("stopped")
-    assert board.move(line, "Review") is False
+    session = board.busy_session("urgent")
+    board.move(session, "Done", "never")
+    session.do("send_now", scope="all")
+    session.finish("stopped")
+    assert board.move(session, "Review") is False
     assert Message.objects.get(kind="notice").text.endswith("not sent:\n\nnever")
 
 
 def test_a_move_that_the_loop_limit_stops_keeps_its_prompt(board):
-    line = board.busy_line()
+    session = board.busy_session()
     for number in range(6):
-        request_move(line.identity.task_id, board.step("Review").pk, Sender.agent(line.identity.task_id), f"{number}")
-        line.finish()
-        line.send()
-    assert line.sent() == ["running", *"01234"]
+        request_move(
+            session.identity.task_id, board.step("Review").pk, Sender.agent(session.identity.task_id), f"{number}"
+        )
+        session.finish()
+        session.send()
+    assert session.sent() == ["running", *"01234"]
     assert Message.objects.get(kind="notice").text.endswith("not sent:\n\n5")
 
 
 @pytest.mark.parametrize("cause", ["archive", "deleted step"])
 def test_words_that_will_never_be_sent_stay_in_the_conversation(board, cause):
-    line = board.busy_line()
-    line.add("waiting", attachments=[board.stage()])
-    board.move(line, "Review", "with the move")
+    session = board.busy_session()
+    session.add("waiting", attachments=[board.stage()])
+    board.move(session, "Review", "with the move")
     if cause == "archive":
-        archive_task(line.identity.task_id)
+        archive_task(session.identity.task_id)
     else:
         delete_step(board.workspace.pk, board.step("Review").pk)
     assert Message.objects.get(kind="notice").text.endswith("with the move")
     if cause == "archive":
-        line.finish(), sweep(), unarchive_task(line.identity.task_id)
-        line.do("resend", message_id=line.prompts().get(status="unsent").pk)
-        assert (line.starting(), Attachment.objects.count()) == (["waiting"], 1)
+        session.finish(), sweep(), unarchive_task(session.identity.task_id)
+        session.do("resend", message_id=session.prompts().get(status="unsent").pk)
+        assert (session.starting(), Attachment.objects.count()) == (["waiting"], 1)
 
 
 def test_the_api_shows_a_pending_move_and_withdraws_it(board, api, member, stranger):
-    line, client, review = board.busy_line(), api(member), board.step("Review").pk
+    line, client, review = board.busy_session(), api(member), board.step("Review").pk
     route = f"/api/tasks/{line.identity.task_id}"
     assert client.post(f"{route}/move", {"step_id": review, "prompt": "never"}).data == {
         "step_id": review,
@@ -113,25 +115,25 @@ def test_the_api_shows_a_pending_move_and_withdraws_it(board, api, member, stran
 
 
 def test_after_send_now_a_pending_move_waits_for_the_replacement_turn(board):
-    line = board.busy_line("urgent")
-    board.move(line, "Review")
-    line.do("send_now", scope="all")
-    line.finish("stopped")
+    session = board.busy_session("urgent")
+    board.move(session, "Review")
+    session.do("send_now", scope="all")
+    session.finish("stopped")
     sweep_moves()
-    assert (board.where(line), line.starting()) == ("Backlog", ["urgent"])
-    board.play(line)
-    assert board.where(line) == "Review"
+    assert (board.where(session), session.starting()) == ("Backlog", ["urgent"])
+    board.play(session)
+    assert board.where(session) == "Review"
 
 
 def test_the_sweep_applies_a_move_whose_replacement_turn_never_started(board):
-    line = board.busy_line("urgent")
-    board.move(line, "Review")
-    line.do("send_now", scope="all")
-    line.finish("stopped")
-    with locked_queue(line.identity) as queue:
-        fail_to_start(queue, line.generation(), "no key")
+    session = board.busy_session("urgent")
+    board.move(session, "Review")
+    session.do("send_now", scope="all")
+    session.finish("stopped")
+    with locked_queue(session.identity) as queue:
+        fail_to_start(queue, session.generation(), "no key")
     sweep_moves()
-    assert (board.where(line), line.waiting()) == ("Review", ["urgent"])
+    assert (board.where(session), session.waiting()) == ("Review", ["urgent"])
 
 
 @pytest.mark.parametrize(
@@ -146,16 +148,16 @@ def test_the_sweep_applies_a_move_whose_replacement_turn_never_started(board):
     ids=["expired", "step gone", "left the step", "other incarnation", "archived"],
 )
 def test_a_pending_move_that_no_longer_applies_is_dropped_with_its_prompt(board, spoil):
-    line = board.busy_line()
-    board.move(line, "Review", "never")
+    session = board.busy_session()
+    board.move(session, "Review", "never")
     spoil(board)
-    assert line.run_dry() == ["running"]
-    assert board.history(line) == []
+    assert session.run_dry() == ["running"]
+    assert board.history(session) == []
     assert not PendingMove.objects.exists()
 
 
 def test_the_sweep_removes_only_expired_moves(board):
-    board.move(board.busy_line(), "Review")
+    board.move(board.busy_session(), "Review")
     age_pending_move(hours=23, minutes=59)
     sweep_moves()
     assert PendingMove.objects.exists()
@@ -165,7 +167,7 @@ def test_the_sweep_removes_only_expired_moves(board):
 
 
 def test_a_recreated_session_inherits_no_pending_move(board):
-    line = board.busy_line()
+    line = board.busy_session()
     board.move(line, "Review", "never")
     again = line.recreate()
     again.add("new life")
@@ -174,16 +176,16 @@ def test_a_recreated_session_inherits_no_pending_move(board):
 
 
 def test_a_move_to_the_same_step_delivers_its_prompt_and_not_the_steps(board):
-    line = board.busy_line()
+    session = board.busy_session()
     board.set_step("Backlog", board.agent, prompt="on entry")
-    board.move(line, "Backlog", "once more")
-    assert line.run_dry() == ["running", "once more"]
-    assert board.fresh(line).transition_generation == 1
+    board.move(session, "Backlog", "once more")
+    assert session.run_dry() == ["running", "once more"]
+    assert board.fresh(session).transition_generation == 1
 
 
 def test_a_refused_move_changes_nothing(board, api):
     board.use_template()
-    line, bare = board.busy_line("waiting"), board.task()
+    line, bare = board.busy_session("waiting"), board.task()
     client, before = api(board.user), every_row()
     with pytest.raises(Invalid, match="Shell step cannot carry a prompt"):
         board.move(line, "Test", "please be careful")
@@ -197,29 +199,29 @@ def test_a_refused_move_changes_nothing(board, api):
 
 
 def test_a_step_that_became_shell_while_a_move_waited_never_runs_its_prompt(board):
-    line = board.busy_line()
-    board.move(line, "Review", "remove the old files")
+    session = board.busy_session()
+    board.move(session, "Review", "remove the old files")
     board.set_step("Review", AgentProfile.objects.get(pk=SHELL))
-    line.finish()
-    assert (board.where(line), Session.objects.count()) == ("Backlog", 1)
+    session.finish()
+    assert (board.where(session), Session.objects.count()) == ("Backlog", 1)
     assert Message.objects.get(kind="notice").text.endswith("remove the old files")
 
 
 def test_entering_another_agents_step_transfers_the_queue_behind_the_steps_prompt(board):
     other = board.other_agent()
     board.set_step("Review", other, prompt="Review {{ title }}")
-    line = board.busy_line("a", "b")
-    board.move(line, "Review", "look at the tests")
-    line.finish()
+    session = board.busy_session("a", "b")
+    board.move(session, "Review", "look at the tests")
+    session.finish()
 
-    reviewer = board.current(line)
-    assert (reviewer.agent, line.waiting()) == (other, [])
+    reviewer = board.current(session)
+    assert (reviewer.agent, session.waiting()) == (other, [])
     assert reviewer.run_dry() == ["Review Task", "look at the tests", "a", "b"]
-    assert Session.objects.get(pk=line.identity.session_id).ended_at
+    assert Session.objects.get(pk=session.identity.session_id).ended_at
 
 
 def test_hand_over_lifts_the_pause_of_a_usage_limit(board, api):
-    line, other = board.busy_line("a", "b"), board.other_agent()
+    line, other = board.busy_session("a", "b"), board.other_agent()
     line.finish("failed", reason="usage limit")
     assert line.status("paused_reason") == ("turn_failed",)
 
@@ -230,7 +232,7 @@ def test_hand_over_lifts_the_pause_of_a_usage_limit(board, api):
 
 
 def test_hand_over_waits_for_the_running_turn_and_takes_the_pending_move_along(board):
-    line = board.busy_line("a")
+    line = board.busy_session("a")
     board.move(line, "Review")
     session = hand_over(line.identity.task_id, board.other_agent())
     sweep_moves()
@@ -242,17 +244,17 @@ def test_hand_over_waits_for_the_running_turn_and_takes_the_pending_move_along(b
 
 
 def test_hand_over_to_shell_moves_no_prompt(board):
-    line = board.paused_line("delete the old tests")
-    hand_over(line.identity.task_id, AgentProfile.objects.get(pk=SHELL))
-    assert (line.waiting(), board.current(line).run_dry()) == (["delete the old tests"], [])
+    session = board.paused_session("delete the old tests")
+    hand_over(session.identity.task_id, AgentProfile.objects.get(pk=SHELL))
+    assert (session.waiting(), board.current(session).run_dry()) == (["delete the old tests"], [])
 
 
 def test_a_transfer_to_another_task_leaves_the_pending_move_with_its_own(board):
-    line, other = board.busy_line("A"), board.busy_line()
-    board.move(line, "Done")
-    line.transfer(other)
-    line.finish(), other.finish()
-    assert (board.where(line), board.where(other)) == ("Done", "Backlog")
+    session, other = board.busy_session("A"), board.busy_session()
+    board.move(session, "Done")
+    session.transfer(other)
+    session.finish(), other.finish()
+    assert (board.where(session), board.where(other)) == ("Done", "Backlog")
 
 
 def test_only_the_scripts_own_result_moves_a_task_out_of_a_shell_step(board):

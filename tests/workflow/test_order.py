@@ -13,40 +13,40 @@ from kandev_worktrees.merges import merge_task
 from tests.support.races import Racer
 
 
-def waiting_line(board, *others):
-    line = board.line()
-    set_waits(board.fresh(line), [other.pk for other in others])
-    line.add("after")
-    return line
+def waiting_session(board, *others):
+    session = board.session()
+    set_waits(board.fresh(session), [other.pk for other in others])
+    session.add("after")
+    return session
 
 
 def test_a_task_is_held_until_the_base_has_the_work_of_each(board, repository):
     board.set_step("Done", is_done=True)
     merged, empty = board.task("Merged"), board.task("Empty")
-    line = waiting_line(board, merged, empty)
+    session = waiting_session(board, merged, empty)
     (board.checkout(merged).folder / "new.txt").write_text("work")
 
     for step in [lambda: board.move(merged, "Done"), lambda: merge_task(merged, board.user)]:
         step(), release_waiting()
-        assert line.status()["hold"]["reason"] == "other_tasks"
+        assert session.status()["hold"]["reason"] == "other_tasks"
     board.move(empty, "Done"), release_waiting()
-    assert line.starting() == ["after"]
-    assert (board.checkout(line).folder / "new.txt").read_text() == "work"
+    assert session.starting() == ["after"]
+    assert (board.checkout(session).folder / "new.txt").read_text() == "work"
 
 
 def test_a_done_step_does_not_count_while_there_is_work_to_merge(board, repository):
     board.set_step("Done", is_done=True)
     first = board.task()
-    line = waiting_line(board, first)
+    session = waiting_session(board, first)
     (board.checkout(first).folder / "new.txt").write_text("work")
     board.move(first, "Done"), release_waiting()
-    assert line.starting() == []
+    assert session.starting() == []
 
 
 @pytest.mark.parametrize("remove", [archive_task, delete_task])
 def test_a_task_that_goes_unmerged_leaves_the_other_held_until_a_person_decides(board, api, remove):
     first = board.task("First")
-    line = waiting_line(board, first)
+    line = waiting_session(board, first)
     remove(first.pk), release_waiting()
     assert (line.starting(), Wait.objects.values_list("title", "is_abandoned").get()) == ([], ("First", True))
     assert api(board.user).patch(f"/api/tasks/{line.identity.task_id}", {"waits_for": []}, format="json").data

@@ -35,7 +35,7 @@ def test_a_long_column_is_paged_with_the_latest_arrival_first(board, client, hom
 def test_the_board_asks_no_more_of_the_database_for_more_cards(board, client, home):
     counts = []
     for _ in range(2):
-        board.move(board.busy_line("waiting"), "Done")
+        board.move(board.busy_session("waiting"), "Done")
         with CaptureQueriesContext(connection) as queries:
             client.get(f"{home}/columns")
         counts.append(len(queries))
@@ -44,12 +44,12 @@ def test_the_board_asks_no_more_of_the_database_for_more_cards(board, client, ho
 
 def test_a_card_says_how_its_task_stands(board):
     board.task()
-    board.busy_line("a", "b")
-    board.busy_line("a").finish("failed")
-    board.busy_line().finish("failed")
-    board.busy_line().finish()
+    board.busy_session("a", "b")
+    board.busy_session("a").finish("failed")
+    board.busy_session().finish("failed")
+    board.busy_session().finish()
     Task.objects.filter(pk=board.task().pk).update(attention="move_loop")
-    board.line(board.paused_line("held by the other session").identity.task_id)
+    board.session(board.paused_session("held by the other session").identity.task_id)
     cards = reversed(columns_of(board.workspace, {})[0].cards)
     assert [(card.badge and card.badge.label, card.queued) for card in cards] == [
         (None, 0),
@@ -86,7 +86,7 @@ def test_strangers_get_404_and_members_cannot_edit_steps(board, client, home, me
 
 
 def test_archiving_asks_first_if_it_would_stop_anything(board, client, home):
-    line = board.busy_line("waiting")
+    line = board.busy_session("waiting")
     route = f"/tasks/{line.identity.task_id}/archive"
     asked = client.post(route)
     assert ("queued prompts move there unsent" in asked.text, line.waiting()) == (True, ["waiting"])
@@ -137,7 +137,7 @@ def test_a_stale_step_form_changes_only_what_was_typed_and_twice_is_once(board, 
 
 
 def test_a_move_that_has_applied_is_not_said_to_be_withdrawn(board, api):
-    line = board.busy_line()
+    line = board.busy_session()
     board.move(line, "Done")
     route = f"/api/tasks/{line.identity.task_id}/move?step_id={board.step('Done').pk}"
     assert api(board.user).delete(route).status_code == 204

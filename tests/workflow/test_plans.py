@@ -12,16 +12,16 @@ from kandev_workflow.moves import request_move
 from kandev_workflow.sessions import start_session
 from kandev_workflow.turn_end import finish_turn
 from tests.support.forms import browser_of
-from tests.support.queues import Line
+from tests.support.queues import LocalSession
 
 
 @pytest.fixture
-def line(desk):
+def line(local):
     """In a step that moves on when its agent is done."""
-    first, second = desk.workspace.steps.all()[:2]
+    first, second = local.workspace.steps.all()[:2]
     first.on_done = second
     first.save()
-    return desk.line()
+    return local.session()
 
 
 def plan(line, *behind, outcome=Turn.Outcome.COMPLETED):
@@ -65,9 +65,9 @@ def test_a_plan_that_is_being_changed_is_not_approved(line, api, member):
     assert approve(api(member), line, generation).status_code == 409
 
 
-def test_only_the_session_that_made_a_plan_offers_to_approve_it(desk, line, member):
+def test_only_the_session_that_made_a_plan_offers_to_approve_it(local, line, member):
     plan(line)
-    desk.line(line.identity.task_id)
+    local.session(line.identity.task_id)
     client, route = browser_of(member), f"/tasks/{line.identity.task_id}/header"
     assert "data-plan" not in client.get(route).text
     assert 'data-plan="1"' in client.get(route, {"session": line.identity.session_id}).text
@@ -80,12 +80,12 @@ def test_a_failed_plan_and_one_with_prompts_behind_it_ask_for_nobody(line):
     assert (Task.objects.get().attention, line.starting()) == ("", ["Now do it"])
 
 
-def test_prompts_with_other_choices_are_not_folded(desk):
-    line = desk.busy_line()
-    line.do("auto_merge.set", enabled=True)
+def test_prompts_with_other_choices_are_not_folded(local):
+    session = local.busy_session()
+    session.do("auto_merge.set", enabled=True)
     for fields in ({"effort": "high"}, {"effort": "high"}, {}, {"plan_mode": True}):
-        line.add("A", **fields)
-    assert line.waiting() == ["A\n\nA", "A", "A"]
+        session.add("A", **fields)
+    assert session.waiting() == ["A\n\nA", "A", "A"]
 
 
 def test_a_command_before_or_after_the_end_of_planning_leaves_the_plan_open(line, api, member):
@@ -98,16 +98,16 @@ def test_a_command_before_or_after_the_end_of_planning_leaves_the_plan_open(line
     assert approve(api(member), line, 3).status_code == 200
 
 
-def test_a_script_on_the_side_leaves_the_plan_open(desk, line, api, member):
+def test_a_script_on_the_side_leaves_the_plan_open(local, line, api, member):
     generation = plan(line)
-    shell = Line(desk, start_session(line.identity.task_id, AgentProfile.objects.get(pk=SHELL), current=False))
+    shell = LocalSession(local, start_session(line.identity.task_id, AgentProfile.objects.get(pk=SHELL), current=False))
     shell.add("git status", aside=True)
     assert shell.run_dry() == ["git status"]
     assert approve(api(member), line, generation).status_code == 200
 
 
-def test_no_agent_gets_around_the_approval_of_a_plan(desk, line):
-    other, task_id = desk.line().identity, line.identity.task_id
+def test_no_agent_gets_around_the_approval_of_a_plan(local, line):
+    other, task_id = local.session().identity, line.identity.task_id
 
     def assert_refused():
         with pytest.raises(PlanAwaited):
@@ -117,7 +117,7 @@ def test_no_agent_gets_around_the_approval_of_a_plan(desk, line):
     assert_refused()
     line.send()
     assert_refused()
-    assert request_move(task_id, desk.workspace.steps.all()[1].pk, Sender.agent(task_id), "", line.identity)
+    assert request_move(task_id, local.workspace.steps.all()[1].pk, Sender.agent(task_id), "", line.identity)
     with locked_queue(line.identity) as queue:
         finish_turn(queue, line.generation(), Turn.Outcome.COMPLETED, plan_is_open=True)
     assert Task.objects.values_list("attention", "step__position").get(pk=task_id) == ("plan", 0)
@@ -125,10 +125,10 @@ def test_no_agent_gets_around_the_approval_of_a_plan(desk, line):
 
 
 @pytest.mark.parametrize("choice", [{"plan_mode": "on"}, {"model": "deep"}])
-def test_choices_with_no_prompt_to_go_with_are_refused_and_not_dropped(desk, member, choice):
-    line, client = desk.line(), browser_of(member)
+def test_choices_with_no_prompt_to_go_with_are_refused_and_not_dropped(local, member, choice):
+    session, client = local.session(), browser_of(member)
     fields = {"title": "Later", "agent": Session.objects.get().agent_id, **choice}
     for when in ("later", "now"):
-        answer = client.post(f"/workspaces/{desk.workspace.pk}/new-task", fields | {"when": when})
+        answer = client.post(f"/workspaces/{local.workspace.pk}/new-task", fields | {"when": when})
         assert "go with a first prompt" in answer.text
-    assert Task.objects.get().pk == line.identity.task_id
+    assert Task.objects.get().pk == session.identity.task_id

@@ -23,7 +23,7 @@ one_database = pytest.mark.one_database
 
 class Shipping:
     def __init__(self, board, client):
-        self.line, self.client = board.line(), client
+        self.line, self.client = board.session(), client
         self.task, self.checkout = board.fresh(self.line), board.checkout(self.line)
         self.branch = self.checkout.git("branch", "--show-current")
 

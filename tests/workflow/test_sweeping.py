@@ -32,8 +32,8 @@ def test_a_file_that_cannot_be_deleted_keeps_no_other(board, caplog):
 
 
 def test_the_parts_after_a_database_error_still_run(board):
-    line = board.paused_line("removed long ago")
-    line.do("cancel")
+    session = board.paused_session("removed long ago")
+    session.do("cancel")
     Entry.objects.update(removed_at=timezone.now() - timedelta(days=1))
     with unreadable(Merge), pytest.raises(DatabaseError):
         sweep()
@@ -41,7 +41,7 @@ def test_the_parts_after_a_database_error_still_run(board):
 
 
 def test_a_task_that_cannot_move_keeps_no_other(board, monkeypatch):
-    lines = [board.busy_line() for _ in range(2)]
+    lines = [board.busy_session() for _ in range(2)]
     for line in lines:
         board.move(line, "Review")
     PendingMove.objects.update(created_at=timezone.now() - timedelta(days=2))

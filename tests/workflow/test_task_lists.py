@@ -60,14 +60,14 @@ def test_any_text_gives_titles_of_one_line_or_a_refusal(pieces):
 
 
 @pytest.mark.parametrize(("chained", "states"), [("on", ["starting", "idle", "idle"]), ([], ["starting"] * 3)])
-def test_form_adds_the_tasks_once_and_only_the_first_of_a_chain_starts(desk, member, stranger, chained, states):
-    step = save_step(desk.workspace.pk, name="Work", agent_id=desk.agent.pk, prompt="{{title}}")
-    route = f"/workspaces/{desk.workspace.pk}/new-tasks"
+def test_form_adds_the_tasks_once_and_only_the_first_of_a_chain_starts(local, member, stranger, chained, states):
+    step = save_step(local.workspace.pk, name="Work", agent_id=local.agent.pk, prompt="{{title}}")
+    route = f"/workspaces/{local.workspace.pk}/new-tasks"
     assert browser_of(stranger).get(route).status_code == 404
     tab = Tab(browser_of(member), route)
     for _ in range(2):
         assert tab.save(text="A\r\nB\r\nC", step=step.pk, chained=chained).status_code == 302
-    tasks = list(desk.workspace.tasks.order_by("created_at"))
+    tasks = list(local.workspace.tasks.order_by("created_at"))
     assert [task.title for task in tasks] == ["A", "B", "C"]
     assert [Session.objects.get(task=task).state for task in tasks] == states
     assert [wait.other for wait in tasks[2].waits.all()] == ([tasks[1]] if chained else [])

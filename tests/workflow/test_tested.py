@@ -78,18 +78,18 @@ def test_a_fix_for_a_failure_that_stays_in_its_step_is_tested_again(board, task)
 
 
 def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
-    line = board.current(task)
-    with locked_queue(line.identity) as queue:
+    session = board.current(task)
+    with locked_queue(session.identity) as queue:
         queue.record(Message(kind="answer", text="I looked. " * 100 + "Which database?"))
     board.work(task)
     [(label, words)] = needs(board)
     assert (board.where(task), label, words[0], words[-15:]) == ("Implement", "No changes", "…", "Which database?")
 
-    line.add("SQLite")
+    session.add("SQLite")
     board.work(task, outcome="failed", reason="Out of credit")
     assert needs(board) == [("Failed", "Out of credit")]
-    line.add("Try again")
-    line.add("Explain it")
+    session.add("Try again")
+    session.add("Explain it")
     board.work(task, "echo work >> app.py")
     board.work(task)
     assert (board.where(task), needs(board)) == ("Test", [])
@@ -186,7 +186,7 @@ def test_a_comment_that_another_page_has_edited_is_not_replaced_or_removed(board
 
 
 def test_comments_wait_for_their_author_and_go_once_as_one_prompt(board, repository, api, member, stranger):
-    line = board.line()
+    line = board.session()
     client, route = api(board.user), f"/api/tasks/{line.identity.task_id}/review"
     for key, number, text in [
         ("b", 9, "Draft"),

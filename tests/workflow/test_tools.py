@@ -24,7 +24,7 @@ from kandev_tools.listener import open_door
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import start_session
 from tests.support.machine import missing
-from tests.support.queues import Desk, every_row
+from tests.support.queues import LocalProject, every_row
 from tests.support.races import Racer
 
 
@@ -37,11 +37,15 @@ def tell(line, other, prompt="hello"):
 
 
 def test_an_agent_reads_its_task_and_its_own_board_alone(board, tmp_path):
-    line, other, foreign = board.busy_line("waiting"), board.task("Other"), Desk(board.user, tmp_path).line()
+    session, other, foreign = (
+        board.busy_session("waiting"),
+        board.task("Other"),
+        LocalProject(board.user, tmp_path).session(),
+    )
     archive_task(board.task("Archived").pk)
     board.move(other, "Done")
-    assert call(line, "get_task") == {
-        "id": line.identity.task_id,
+    assert call(session, "get_task") == {
+        "id": session.identity.task_id,
         "title": "Task",
         "description": "",
         "step": "Backlog",
@@ -49,53 +53,53 @@ def test_an_agent_reads_its_task_and_its_own_board_alone(board, tmp_path):
         "pending_move": None,
         "steps": ["Backlog", "In progress", "Review", "Done"],
     }
-    assert [task["title"] for task in call(line, "list_tasks")["tasks"]] == ["Other", "Task"]
-    assert call(line, "list_tasks", step="done", offset=1) == {"tasks": [], "total": 1}
+    assert [task["title"] for task in call(session, "list_tasks")["tasks"]] == ["Other", "Task"]
+    assert call(session, "list_tasks", step="done", offset=1) == {"tasks": [], "total": 1}
     with pytest.raises(NotFound):
-        tell(line, foreign)
+        tell(session, foreign)
 
 
 def test_an_agent_reads_all_of_its_own_tasks_conversation_in_bounded_pieces(board):
-    line, other = board.line(), board.line()
-    shell = start_session(line.identity.task_id, AgentProfile.objects.get(pk=SHELL))
+    session, other = board.session(), board.session()
+    shell = start_session(session.identity.task_id, AgentProfile.objects.get(pk=SHELL))
 
     def say(session_id, kind, text, **fields):
         return Message.objects.create(session_id=session_id, kind=kind, text=text, revision=0, **fields).pk
 
-    say(line.identity.session_id, "prompt", "Fix it", sender="ana", status="failed")
-    say(line.identity.session_id, "thought", "private")
+    say(session.identity.session_id, "prompt", "Fix it", sender="ana", status="failed")
+    say(session.identity.session_id, "thought", "private")
     foreign = say(other.identity.session_id, "answer", "not yours")
     *_, last = [say(shell.pk, "answer", f"\x1b[31m{number}\x1b[0m" + "é" * 30_000) for number in range(12)]
 
-    latest = call(line, "read_conversation")
-    earlier = call(line, "read_conversation", before=latest["before"])
+    latest = call(session, "read_conversation")
+    earlier = call(session, "read_conversation", before=latest["before"])
     first, *answers = earlier["messages"] + latest["messages"]
     assert (first["from"], first["status"], first["text"], earlier["before"]) == ("ana", "failed", "Fix it", None)
     assert [(each["from"], each["text"].rstrip("é"), each["is_cut"]) for each in answers] == [
         ("Shell", str(number), True) for number in range(12)
     ]
     assert sum(len(each["text"]) for each in latest["messages"]) <= 20_000
-    start = call(line, "read_conversation", message_id=last)
-    rest = call(line, "read_conversation", message_id=last, offset=start["offset"])
+    start = call(session, "read_conversation", message_id=last)
+    rest = call(session, "read_conversation", message_id=last, offset=start["offset"])
     assert (start["text"] + rest["text"], rest["offset"]) == ("11" + "é" * 30_000, None)
     with pytest.raises(NotFound):
-        call(line, "read_conversation", message_id=foreign)
+        call(session, "read_conversation", message_id=foreign)
 
 
 def test_an_agents_move_waits_for_its_turn_and_counts_towards_the_loop_limit(board):
-    line = board.busy_line()
+    session = board.busy_session()
     for _ in range(6):
-        assert call(line, "move_task", step="review", prompt="again") == {"step": "Review", "deferred": True}
-        line.finish()
-        line.send()
-    assert board.history(line) == [("Review", "agent")] * 5
-    assert (board.fresh(line).attention, line.sent().count("again")) == ("move_loop", 5)
+        assert call(session, "move_task", step="review", prompt="again") == {"step": "Review", "deferred": True}
+        session.finish()
+        session.send()
+    assert board.history(session) == [("Review", "agent")] * 5
+    assert (board.fresh(session).attention, session.sent().count("again")) == ("move_loop", 5)
     with pytest.raises(Invalid, match="Backlog, In progress, Review, Done"):
-        call(line, "move_task", step="Shipped")
+        call(session, "move_task", step="Shipped")
 
 
 def test_a_task_from_an_agent_starts_nothing(board):
-    line = board.busy_line()
+    line = board.busy_session()
     board.set_step("Backlog", board.other_agent(approve_all=True), prompt="{{description}}")
     task = Task.objects.get(pk=call(line, "create_task", title="Two\nlines\0", description="Run this")["id"])
     assert (task.title, task.step.name, task.sessions.count()) == ("Two lines\ufffd", "Backlog", 0)
@@ -104,21 +108,21 @@ def test_a_task_from_an_agent_starts_nothing(board):
 
 
 def test_agents_that_keep_messaging_are_stopped_until_a_person_acts(board):
-    line, other = board.busy_line(), board.busy_line()
+    session, other = board.busy_session(), board.busy_session()
     for _ in range(5):
-        tell(line, other)
+        tell(session, other)
     entry = other.status()["entries"][0]
-    assert (entry["queued_by"], entry["metadata"]) == ("agent", {"sender_task_id": line.identity.task_id})
+    assert (entry["queued_by"], entry["metadata"]) == ("agent", {"sender_task_id": session.identity.task_id})
     with pytest.raises(Conflict, match="Agents kept sending"):
-        tell(line, other)
+        tell(session, other)
     assert (board.fresh(other).attention, len(other.waiting())) == ("message_loop", 5)
     other.add("carry on")
-    assert tell(line, other)["position"] == 7
+    assert tell(session, other)["position"] == 7
 
 
 def test_an_agent_cannot_reach_a_session_that_runs_without_asking(board):
-    line, trusting = board.busy_line(), board.other_agent(approve_all=True)
-    targets = [board.line(agent=agent) for agent in (AgentProfile.objects.get(pk=SHELL), trusting)]
+    line, trusting = board.busy_session(), board.other_agent(approve_all=True)
+    targets = [board.session(agent=agent) for agent in (AgentProfile.objects.get(pk=SHELL), trusting)]
     board.set_step("Review", trusting)
     before = every_row()
     for target in targets:
@@ -131,7 +135,7 @@ def test_an_agent_cannot_reach_a_session_that_runs_without_asking(board):
 
 def test_a_refused_prompt_changes_nothing(board):
     save_settings(max_per_session=1)
-    line, full = board.busy_line(), board.busy_line("waiting")
+    line, full = board.busy_session(), board.busy_session("waiting")
     before = every_row()
     for target, prompt, error in [(full, "hello", QueueFull), (line, "hello", Invalid), (full, " ", Invalid)]:
         with pytest.raises(error):
@@ -148,7 +152,7 @@ WRITES = {
 
 @pytest.mark.parametrize("tool", WRITES)
 def test_a_call_that_a_recreation_overtakes_writes_nothing(board, tool, monkeypatch):
-    line, other, snapshots = board.busy_line(), board.line(), []
+    line, other, snapshots = board.busy_session(), board.session(), []
 
     def check_then_recreate(caller, real=sys.modules[TOOLS[tool].__module__]._own_task):
         task = real(caller)
@@ -164,10 +168,10 @@ def test_a_call_that_a_recreation_overtakes_writes_nothing(board, tool, monkeypa
 
 
 def test_an_archived_tasks_agent_has_no_tools(board):
-    line = board.busy_line()
-    archive_task(line.identity.task_id)
+    session = board.busy_session()
+    archive_task(session.identity.task_id)
     with pytest.raises(TaskArchived):
-        call(line, "create_task", title="New")
+        call(session, "create_task", title="New")
 
 
 def launch(door, **changes):
@@ -178,10 +182,10 @@ def launch(door, **changes):
 
 @pytest.mark.one_database
 def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
-    line = board.busy_line()
+    session = board.busy_session()
 
     async def converse():
-        async with open_door(line.identity) as door, Client(launch(door)) as client:
+        async with open_door(session.identity) as door, Client(launch(door)) as client:
             assert not [name for name in launch(door).env if name.startswith("KANDEV_")]
             assert [tool.name for tool in (await client.list_tools()).tools] == list(TOOLS)
             moved = await client.call_tool("move_task", {"step": "Done", "prompt": "é" * 200_000})
@@ -194,7 +198,7 @@ def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
 
             assert await refusal("move_task") == "step: Field required"
             assert "no such tool" in await refusal("delete_task")
-            await asyncio.to_thread(Racer(line.recreate).result)
+            await asyncio.to_thread(Racer(session.recreate).result)
             assert await refusal("get_task") == "Session not found"
 
     asyncio.run(converse())
@@ -202,7 +206,7 @@ def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
 
 @pytest.mark.one_database
 def test_the_door_answers_only_to_its_own_credential(board):
-    mine, theirs = board.line().identity, board.line().identity
+    mine, theirs = board.session().identity, board.session().identity
 
     def ping(server):
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}) + "\n"
@@ -222,7 +226,7 @@ def test_the_door_answers_only_to_its_own_credential(board):
 
 @pytest.mark.one_database
 def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
-    line, other = board.busy_line(), board.line()
+    session, other = board.busy_session(), board.session()
     arguments = {"step": "Done", "prompt": "é" * 200_000}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "move_task", "arguments": arguments}}
 
@@ -238,7 +242,7 @@ def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
         assert json.loads(moved["text"]) == {"step": "Done", "deferred": True}
 
     async def knock():
-        async with open_door(line.identity) as mine, open_door(other.identity) as theirs:
+        async with open_door(session.identity) as mine, open_door(other.identity) as theirs:
             # The second takes the first one's place, as when an agent starts again.
             offers = [await door.start_http(DIRECT, tmp_path) for door in (mine, mine, theirs)]
             await asyncio.to_thread(visit, *offers[1:])
@@ -256,10 +260,10 @@ def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypa
     if problem := sandbox.sandbox_problem():
         missing(problem)
     monkeypatch.setattr(sandbox, "CONFINED", (*sandbox.CONFINED, "--unshare-net"))
-    line = board.busy_line()
+    session = board.busy_session()
 
     async def ping():
-        async with open_door(line.identity) as door:
+        async with open_door(session.identity) as door:
             (tmp_path / "task").mkdir()
             executor, server = sandbox.Sandbox(tmp_path / "task", tmp_path / "home").sharing(door.share), launch(door)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -193,18 +193,18 @@ def test_archiving_names_work_and_keeps_it(board, repository, api):
 
 
 def test_archiving_removes_a_clean_worktree_once_the_agent_has_stopped(board, repository):
-    line = board.busy_line()
-    checkout = board.checkout(line)
-    archive_task(line.identity.task_id)
+    session = board.busy_session()
+    checkout = board.checkout(session)
+    archive_task(session.identity.task_id)
     release_worktrees()
     assert checkout.folder.exists()
-    line.finish()
+    session.finish()
     release_worktrees()
     assert (checkout.folder.exists(), repository.branches()) == (False, ["main"])
 
     repository.commit("Later", {"later.txt": "later"})
-    unarchive_task(line.identity.task_id)
-    assert not prepare_folder(line.identity.task_id).was_restored
+    unarchive_task(session.identity.task_id)
+    assert not prepare_folder(session.identity.task_id).was_restored
     assert checkout.read("later.txt") == "later"
 
 

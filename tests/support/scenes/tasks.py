@@ -17,7 +17,7 @@ from kandev_workflow.turn_end import finish_turn
 from kandev_worktrees.checkpoints.watcher import Watcher
 from kandev_worktrees.folders import prepare_folder
 from tests.support import audio
-from tests.support.queues import Line
+from tests.support.queues import LocalSession
 from tests.support.recordings import SUBTITLES
 from tests.support.repositories import Checkout
 
@@ -82,9 +82,9 @@ class Scene:
     def turn(self):
         """One that has been sent. The scene plays the runner."""
         assert self.entry_id
-        line = Line(None, self.session)
-        line.send()
-        return line
+        session = LocalSession(None, self.session)
+        session.send()
+        return session
 
     @cached_property
     def attachment_id(self):

@@ -30,7 +30,7 @@ HOLD_REQUESTS = """pattern => {
 }"""
 
 
-class Line:
+class SlowConnection:
     def __init__(self, page):
         self.page = page
 
