@@ -5,6 +5,7 @@ from tests.support.task_page import TaskPage
 
 
 def test_a_held_queue_offers_the_way_on(phone, project):
+    project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     agent = project.session()
     shell = project.session("shell", agent["task_id"])
     project.add(shell, "sleep 600")

@@ -81,6 +81,7 @@ def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(page, 
 
 
 def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(page, project, device):
+    project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     session = project.busy_session("a", "b [hold later]", LONG)
     task = TaskPage(page, session)
     expect(task.rows).to_have_count(3)

@@ -195,6 +195,7 @@ class World:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_page_removes_joins_or_interrupts_what_it_had_not_shown(tabs, project, seed):
     project.server.ok("PATCH", "/api/settings/queue", max_per_session=0, auto_merge_enabled=True)
+    project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     session, chance = project.session(), random.Random(seed)
     devices = [Device(tabs.open(project.server), session) for _ in range(2)]
     world = World(project, session, chance)

@@ -7,6 +7,7 @@ from tests.support.task_page import TaskPage
 
 
 def test_a_limit_a_start_time_and_another_task_each_hold_a_queue_in_plain_sight(phone, project):
+    project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     session = project.busy_session("[once limit Usage limit reached. Try again in 2 hours.]", "B")
     project.task("Earlier")
     project.touch()
