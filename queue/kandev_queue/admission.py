@@ -147,7 +147,7 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, shown: Sh
 
 def accept_sender(queue: Queue, sender: Sender, *, is_command: bool = False) -> None:
     if sender.is_person:
-        person_acted(queue.task, answers_plan=queue.session.abilities.converses and not is_command)
+        person_acted(queue.task, answers_plan=queue.session.is_authoring_agent and not is_command)
     elif sender.is_agent and queue.refuses_agents:
         raise AgentsRefused
 

@@ -60,6 +60,10 @@ class TaskArchived(Conflict):
     message = _("This task is archived. Unarchive it first.")
 
 
+class NotAnAuthor(Invalid):
+    message = _("That session only reviews its task. Choose a session that works on it.")
+
+
 class AgentsRefused(Conflict):
     code = "agents_refused"
     message = _("This session runs commands without asking, so it takes no prompts from agents.")

@@ -36,8 +36,8 @@ def note_plan(queue: Queue, *, is_new: bool) -> bool:
     """After each turn: ask for a person if it made a plan, or stop if it went on from one. Says whether one is open."""
     task = queue.task
     was_open = task.attention == Task.Attention.PLAN
-    # Neither a script that ran on the side nor a command has gone on from the plan.
-    is_open = is_new or (was_open and (not queue.session.abilities.converses or bool(open_plan(task, queue.session))))
+    # A script, a reviewer's turn or a command such as /compact leaves the plan open.
+    is_open = is_new or (was_open and (not queue.session.is_authoring_agent or bool(open_plan(task, queue.session))))
     if is_open != was_open:
         task.attention = Task.Attention.PLAN if is_open else ""
         task.save(update_fields=["attention"])

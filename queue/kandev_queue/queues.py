@@ -293,6 +293,9 @@ class Queues:
         """Oldest session first."""
         return [self[session.pk] for session in sorted(self.locks.sessions_of(task.pk), key=lambda s: s.started_at)]
 
+    def authors(self, task: Task) -> list[Queue]:
+        return [queue for queue in self.of(task) if queue.session.is_author]
+
     def current(self, task: Task) -> Queue | None:
         return next((queue for queue in self.of(task) if queue.session.is_current), None)
 

@@ -1,6 +1,7 @@
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev_queue.errors import NotAnAuthor
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, PendingMove, QueueState
 from kandev_queue.prompts import AGENT_NAME
@@ -18,6 +19,8 @@ def move_entries(source: Queue, destination: Queue) -> int:
     """Put the source's entries behind the destination's. Each keeps its own Auto-merge switch."""
     if source is destination:
         raise Invalid(_("Choose another session to transfer to."))
+    if not (source.session.is_author and destination.session.is_author):
+        raise NotAnAuthor
     if source.session.abilities.converses != destination.session.abilities.converses:
         raise Invalid(_("Prompts cannot move between Shell and another agent, since Shell runs them as scripts."))
     destination.require_active()

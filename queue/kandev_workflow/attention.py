@@ -20,12 +20,13 @@ _sessions = Session.objects.filter(task=OuterRef("pk"))
 _AT_REST = ~Exists(_sessions.exclude(state=Session.State.IDLE)) & ~Exists(
     Entry.objects.filter(session__task=OuterRef("pk"), state=Entry.State.WAITING)
 )
-_later_turns = Turn.objects.filter(task=OuterRef("task"), pk__gt=OuterRef("pk"), sent_at__isnull=False)
+_author_turns = Turn.objects.filter(session__role=Session.Role.AUTHOR)
+_later_turns = _author_turns.filter(task=OuterRef("task"), pk__gt=OuterRef("pk"), sent_at__isnull=False)
 # The last turn failed, and nobody has moved the task since.
 FAILED = Q(
     _AT_REST,
     Exists(
-        Turn.objects.filter(
+        _author_turns.filter(
             ~Exists(_later_turns),
             task=OuterRef("pk"),
             outcome=Turn.Outcome.FAILED,
@@ -61,7 +62,7 @@ def attention_label(task: Task) -> str:
 
 
 def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
-    said = Message.objects.filter(session__task=OuterRef("pk")).order_by("-pk")
+    said = Message.objects.filter(session__task=OuterRef("pk"), session__role=Session.Role.AUTHOR).order_by("-pk")
     answers = said.filter(kind=Message.Kind.ANSWER)
     errors = said.filter(kind=Message.Kind.NOTICE, status="error")
     tasks = tasks.order_by("-entered_at")

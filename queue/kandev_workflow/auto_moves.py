@@ -14,6 +14,8 @@ from kandev_worktrees.models import DiffStatus
 
 
 def own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+    if not queue.session.is_author:
+        return None
     return _steps_move(queue, outcome, failure) or _retest(queue, outcome)
 
 
@@ -61,7 +63,7 @@ def works_on_step(queue: Queue) -> bool:
         return queue.session.is_current
     if agent.abilities.converses:
         return queue is conversation(queue.queues, queue.task)
-    return queue.session.agent_id == agent.pk
+    return queue.session.is_author and queue.session.agent_id == agent.pk
 
 
 def _answers_failure(queue: Queue) -> bool:

@@ -51,7 +51,7 @@ def pass_task(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
 
 def heir_of(queue: Queue) -> Queue | None:
     """The session that has taken this one's place, by a hand-over."""
-    heir = conversation(queue.queues, queue.task)
+    heir = conversation(queue.queues, queue.task) if queue.session.is_author else None
     return heir if heir and queue.task.stand_ins.get(queue.session.agent_id) == heir.session.agent_id else None
 
 
@@ -105,6 +105,7 @@ def briefing(identity: SessionIdentity) -> str:
 
 def _account(task: Task, own_session_id: str) -> str:
     said = Message.objects.filter(session__task=task, kind__in=[Message.Kind.PROMPT, Message.Kind.ANSWER])
+    said = said.filter(session__role=Session.Role.AUTHOR)
     said = said.exclude(session=own_session_id).exclude(status=UNSENT).select_related("session__agent")
     return "\n\n".join(reversed(_within_budget(map(_line, said.reverse()[:MOST_MESSAGES].iterator(10)))))
 

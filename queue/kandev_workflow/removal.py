@@ -56,7 +56,7 @@ def delete_session(identity: SessionIdentity) -> None:
         queue = queues[identity.session_id]
         _let_go([queue])
         queue.session.delete()
-        if rest := queues.of(queue.task):
+        if rest := queues.authors(queue.task):
             # Shell comes last: a prompt that was meant for an agent would run there as a script.
             switch_to(queues.current(queue.task) or conversation(queues, queue.task) or rest[-1])
         publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))

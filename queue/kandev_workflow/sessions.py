@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
-from kandev_queue.errors import TaskArchived
+from kandev_queue.errors import NotAnAuthor, TaskArchived
 from kandev_queue.queues import Queue, Queues, locked_queue, locked_queues
 from kandev_queue.transfer import move_entries
 from kandev_queue.turns import withdraw
@@ -32,6 +32,8 @@ def start_session(task_id: str, agent: AgentProfile, session_id: str = "", *, cu
 
 def make_current(identity: SessionIdentity) -> Session:
     with locked_queue(identity) as queue:
+        if not queue.session.is_author:
+            raise NotAnAuthor
         _choose(queue)
         return queue.session
 
@@ -44,13 +46,13 @@ def agent_for(task: Task, step: Step) -> AgentProfile | None:
 
 def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
     """The task's session with this agent: the one in use, else a new one."""
-    own = [queue for queue in queues.of(task) if queue.session.agent_id == agent.pk]
+    own = [queue for queue in queues.authors(task) if queue.session.agent_id == agent.pk]
     return _last_current(own) or _create(queues, task, agent)
 
 
 def conversation(queues: Queues, task: Task) -> Queue | None:
     """Where a prompt in words can go: the current session or, if that is Shell, the last one before it."""
-    return _last_current([queue for queue in queues.of(task) if queue.session.abilities.converses])
+    return _last_current([queue for queue in queues.of(task) if queue.session.is_authoring_agent])
 
 
 def pass_to(queue: Queue) -> Queue:

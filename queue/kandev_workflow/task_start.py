@@ -48,7 +48,8 @@ NO_EXTRAS = Extras()
 
 def usual_agent(workspace: Workspace) -> str:
     """The one that last started here, else any. Shell comes last: it would run a sentence as a script."""
-    used = Session.objects.filter(task__workspace=workspace).exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
+    used = Session.objects.filter(task__workspace=workspace, role=Session.Role.AUTHOR)
+    used = used.exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
     others = AgentProfile.objects.conversing()
     return used.values_list("agent", flat=True).first() or others.values_list("pk", flat=True).first() or SHELL
 

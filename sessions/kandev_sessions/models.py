@@ -39,6 +39,14 @@ class Session(models.Model):
         AGENT = "agent", _("Agent")
         RECORDING = "recording", _("Recording")
 
+    class Role(models.TextChoices):
+        """What an agent session does for its task."""
+
+        # It does the task's work, as an agent or as a step's Shell.
+        AUTHOR = "author"
+        # It judges that work. It is never current, and takes nothing that is meant for the task's agent.
+        REVIEWER = "reviewer"
+
     class State(models.TextChoices):
         """Where an agent session's open turn stands."""
 
@@ -64,6 +72,7 @@ class Session(models.Model):
     # Agent sessions only
     task = models.ForeignKey(Task, models.CASCADE, null=True, blank=True, related_name="sessions")
     agent = models.ForeignKey(AgentProfile, models.PROTECT, null=True, blank=True, related_name="sessions")
+    role = models.CharField(max_length=10, choices=Role, default=Role.AUTHOR)
     is_current = models.BooleanField(default=False)
     # Among a task's sessions, the one that was current more recently has the higher number.
     recency = models.PositiveIntegerField(default=0)
@@ -77,6 +86,7 @@ class Session(models.Model):
         indexes: ClassVar = [models.Index(fields=["-started_at", "-id"], name="session_order")]
         constraints: ClassVar = [
             models.UniqueConstraint(fields=["task"], condition=Q(is_current=True), name="one_current_session_per_task"),
+            models.CheckConstraint(condition=Q(is_current=False) | Q(role="author"), name="only_an_author_is_current"),
             models.CheckConstraint(condition=~Q(queue_incarnation_id=""), name="session_has_an_incarnation"),
             models.CheckConstraint(
                 condition=Q(kind="agent", task__isnull=False, agent__isnull=False)
@@ -95,6 +105,15 @@ class Session(models.Model):
     @property
     def abilities(self) -> Abilities:
         return abilities_of(self.agent_id)
+
+    @property
+    def is_author(self) -> bool:
+        return self.role == self.Role.AUTHOR
+
+    @property
+    def is_authoring_agent(self) -> bool:
+        """Say whether words for the task's agent may go here: to an author, and not to Shell."""
+        return self.is_author and self.abilities.converses
 
     @property
     def is_shell(self) -> bool:

@@ -43,7 +43,7 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
     current = next((session for session in own if session.is_current), None)
     named = request.GET.get("session")
     busy = next((session for session in own if session.state != Session.State.IDLE), None)
-    talker = max((session for session in own if session.abilities.converses), key=attrgetter("recency"), default=None)
+    talker = max((session for session in own if session.is_authoring_agent), key=attrgetter("recency"), default=None)
     # A person who opens a task during its test means to talk to the agent, and their words would run as a script.
     is_testing = current and not current.abilities.converses and current.agent_id == task.step.agent_id
     usual = talker if talker and is_testing else current
