@@ -35,9 +35,9 @@ own = ProtocolTypeRouter({"http": _http, "websocket": sockets})
 
 async def _with_apps(scope: Any, receive: Any, send: Any) -> None:
     if is_for_an_app(dict(scope["headers"]).get(b"host", b"").decode("latin-1")):
-        from kandev_programs.proxy import gate
+        from kandev_programs.proxy import access
 
-        await gate.serve(scope, receive, send)
+        await access.serve(scope, receive, send)
     else:
         await own(scope, receive, send)
 

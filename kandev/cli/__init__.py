@@ -12,7 +12,7 @@ from kandev.core.imports import hiding
 
 def main() -> None:
     if sys.argv[1:2] in (["new"], ["send"], ["tasks"]):
-        import_module(f"kandev.{sys.argv[1]}").main(sys.argv[2:])
+        import_module(f"kandev.cli.{sys.argv[1]}").main(sys.argv[2:])
         return None
 
     if sys.argv[1:2] == ["demo"]:

@@ -1,1 +1,1 @@
-"""Tells people of events, by Web Push and through Apprise."""
+"""Sends notifications, by Web Push and through Apprise."""

@@ -49,7 +49,7 @@ class NotificationTargetSerializer(serializers.Serializer[Target]):
     def create(self, fields: dict[str, Any]) -> Target:
         request = self.context["request"]
         fields.setdefault("user", signed_in(request))
-        return targets.add_url(**fields, **targets.whereabouts(request))
+        return targets.add_url(**fields, **targets.origin_and_language(request))
 
     def update(self, target: Target, fields: dict[str, Any]) -> Target:
         if "url" in fields and not self.context["request"].user.is_superuser:

@@ -14,5 +14,5 @@ class NotificationsConfig(AppConfig):
         from kandev_notifications import outbox, targets
 
         events.listeners.append(outbox.record)
-        user_logged_out.connect(targets.forget_browser)
-        sign_ins_ended.connect(targets.forget_browsers)
+        user_logged_out.connect(targets.delete_browser)
+        sign_ins_ended.connect(targets.delete_other_browsers)

@@ -39,7 +39,7 @@ class Summary:
 
 
 def summary_for(user: User) -> Summary | None:
-    """The tasks that ran last, in the order in which they ended."""
+    """Summarise the tasks that ran last, in the order in which they ended."""
     since = max([timezone.now() - LONGEST, *Bookmark.objects.filter(user=user).values_list("read_until", flat=True)])
     turns = Turn.objects.filter(
         closed_at__gt=since, sent_at__isnull=False, task__workspace__members=user, task__archived_at=None
@@ -75,7 +75,7 @@ def summary_for(user: User) -> Summary | None:
 
 
 def mark_read(user: User, until: datetime) -> None:
-    """`until` is the end of what the page showed, so what has ended since stays unread."""
+    """Mark the summary as read up to `until`, the end of what the page showed. Later turns stay unread."""
     until = min(until, timezone.now())
     Bookmark.objects.get_or_create(user=user, defaults={"read_until": until})
     # A stale tab must not bring back what another has marked.

@@ -50,13 +50,13 @@ class Message:
     path: str = "/"
 
 
-def inert(text: str) -> str:
-    """One line that reads the same, but that no chat takes for a mention or a disguised link."""
+def escape_for_chat(text: str) -> str:
+    """Put text on one line, and escape what a chat would take for a mention or a disguised link."""
     return MARKUP.sub("\\g<0>\u200b", " ".join(text.split()))
 
 
 def compose(news: Sequence[News], origin: str | None) -> Message:
-    """One message for all of it. With no origin, the body has no links."""
+    """Compose one message from all the events. With no origin, the body has no links."""
 
     def link(path: str) -> str:
         return "" if origin is None else f"\n{origin}{path}"
@@ -64,13 +64,14 @@ def compose(news: Sequence[News], origin: str | None) -> Message:
     distinct = sorted(dict.fromkeys(news), key=lambda each: list(LABELS).index(each.event))
     if len(distinct) == 1:
         subject = distinct[0].subject
-        return Message(inert(subject.title), _what_happened(distinct[0]) + link(subject.path), subject.path)
+        return Message(escape_for_chat(subject.title), _what_happened(distinct[0]) + link(subject.path), subject.path)
 
     paths = {each.subject.path for each in distinct}
     path = paths.pop() if len(paths) == 1 else "/"
     lines: list[str] = []
     for each in distinct:
-        line = f"{inert(Truncator(each.subject.title).chars(80))} — {_what_happened(each)}{link(each.subject.path)}"
+        name = escape_for_chat(Truncator(each.subject.title).chars(80))
+        line = f"{name} — {_what_happened(each)}{link(each.subject.path)}"
         if len("\n".join([*lines, line]).encode()) > MOST_BYTES:
             left = len(distinct) - len(lines)
             rest = ngettext("And %(count)d more update", "And %(count)d more updates", left)
@@ -82,7 +83,7 @@ def compose(news: Sequence[News], origin: str | None) -> Message:
 
 
 def _what_happened(news: News) -> str:
-    details = [inert(Truncator(news.reason).chars(LONGEST_REASON))] if news.reason else []
+    details = [escape_for_chat(Truncator(news.reason).chars(LONGEST_REASON))] if news.reason else []
     if news.until:
         local = timezone.localtime(news.until)
         time = f"{date_format(local, 'D')} {local:%H:%M} ({timezone.get_current_timezone_name()})"

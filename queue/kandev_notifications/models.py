@@ -26,7 +26,7 @@ class Problem(models.TextChoices):
 
 class TargetQuerySet(models.QuerySet["Target"]):
     def visible_to(self, user: User) -> Self:
-        """One's own. Admins also see the URLs that were added for others, but not others' browsers."""
+        """Select the user's own targets. Admins also see others' Apprise URLs, but not their browsers."""
         return self.filter(Q(user=user) | Q(kind=Target.Kind.APPRISE)) if user.is_superuser else self.filter(user=user)
 
 
@@ -48,12 +48,12 @@ class Target(models.Model):
     events = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
-    # For times. And, unless the account or the install says otherwise, for words and links.
+    # The language and origin apply only if the account has no language and the install no public URL.
     timezone = models.CharField(max_length=64, default="UTC")
     language = models.CharField(max_length=10, blank=True)
     origin = models.CharField(max_length=300, blank=True)
 
-    # Nothing is sent before this. It is a sender's lease, the rest after a message, or the wait for a retry.
+    # Nothing is sent before this: the end of a sender's lease, of the pause after a message, or of a retry's delay.
     quiet_until = models.DateTimeField(null=True, blank=True)
     token = models.CharField(max_length=36, blank=True)
     last_sent_at = models.DateTimeField(null=True, blank=True)
@@ -82,7 +82,7 @@ class Target(models.Model):
 
 
 class Notice(models.Model):
-    """The outbox: one event that one target has yet to be told of."""
+    """A row of the outbox: one event to send to one target."""
 
     # With no constraint, a target that is deleted meanwhile cannot fail the transaction of the event.
     target = models.ForeignKey(Target, models.CASCADE, related_name="notices", db_constraint=False)

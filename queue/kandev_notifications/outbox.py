@@ -1,4 +1,4 @@
-"""Notices, from the event's transaction to the outcome of their send. A crash may repeat a message, never lose it."""
+"""The outbox of notices. Each is written in its event's transaction, so a crash may repeat it but never lose it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ from kandev_tasks.models import Task
 
 TOPIC = "notices"
 
-# A burst is what comes this soon after its first event, or during the rest after a message.
+# Events within GATHER of the first, or in the REST after a message, are sent as one message.
 GATHER = timedelta(seconds=2)
 REST = timedelta(seconds=10)
 # Time for an automatic rule to take a request.
@@ -44,19 +44,22 @@ class Batch:
 
 
 @contextmanager
-def speaking_to(target: Target) -> Iterator[None]:
+def locale_of(target: Target) -> Iterator[None]:
     language = target.user.language or target.language or settings.LANGUAGE_CODE
     with translation.override(language), timezone.override(target.timezone):
         yield
 
 
 def origin_for(target: Target) -> str | None:
-    """None for a browser, which opens the path by itself."""
+    """Return the origin for links in the target's messages. A browser needs none, since it opens the path itself."""
     return None if target.kind == Target.Kind.PUSH else settings.PUBLIC_URL or target.origin
 
 
 def record(occurrence: Occurrence) -> None:
-    """Runs in the event's transaction. It only inserts, so it adds nothing to the lock order."""
+    """Add a notice for each target that wants the event, in the event's transaction.
+
+    It only inserts, so it adds nothing to the lock order.
+    """
     event, subject_id = occurrence.event, str(occurrence.subject.pk)
     targets = Target.objects.filter(user__is_active=True).exclude(problem=Problem.GONE)
     if isinstance(occurrence.subject, Task):
@@ -67,7 +70,7 @@ def record(occurrence: Occurrence) -> None:
         if event in target.wanted and (
             isinstance(occurrence.subject, Task) or subjects.find(target.user, event, [subject_id])
         ):
-            with speaking_to(target):
+            with locale_of(target):
                 reason = str(occurrence.reason)
             notices.append(
                 Notice(
@@ -92,7 +95,7 @@ def next_due() -> datetime | None:
 
 
 def claim() -> Batch | None:
-    """Lease a target that has something to be told. Those that work go before those that fail."""
+    """Lease a target with notices that are due. Working targets go before failing ones."""
     now = timezone.now()
     Notice.objects.filter(created_at__lt=now - KEPT_FOR).delete()
     free = Target.objects.filter(Q(quiet_until=None) | Q(quiet_until__lte=now))
@@ -102,14 +105,14 @@ def claim() -> Batch | None:
         with transaction.atomic():
             # Another runner may have taken it since the read.
             if free.filter(pk=target.pk).update(token=target.token, quiet_until=now + LEASE):
-                if batch := _gather(target, now):
+                if batch := _collect_batch(target, now):
                     return batch
                 Target.objects.filter(pk=target.pk).update(token="", quiet_until=None)
     return None
 
 
-def _gather(target: Target, now: datetime) -> Batch | None:
-    """Drops what is no longer to be told."""
+def _collect_batch(target: Target, now: datetime) -> Batch | None:
+    """Build the target's batch. Delete obsolete notices, and postpone those about a task that is in view."""
     notices = list(target.notices.filter(due_at__lte=now + GATHER).order_by("pk"))
     found = {
         event: subjects.find(target.user, Event(event), {each.subject_id for each in notices if each.event == event})
@@ -123,7 +126,7 @@ def _gather(target: Target, now: datetime) -> Batch | None:
         if subject and subject.id not in in_view:
             news[notice.pk] = News(Event(notice.event), subject, notice.reason, notice.until)
         elif subject:
-            # They may have walked away from the open page. A touch drops it, in `looks.mark_seen`.
+            # They may have walked away from the open page. If they touch it, `presence.mark_seen` drops the notice.
             put_off.append(notice.pk)
         else:
             dropped.append(notice.pk)
@@ -131,17 +134,17 @@ def _gather(target: Target, now: datetime) -> Batch | None:
     Notice.objects.filter(pk__in=put_off).update(due_at=now + LOOK_AGAIN)
     if not news:
         return None
-    with speaking_to(target):
+    with locale_of(target):
         return Batch(target, compose(list(news.values()), origin_for(target)), list(news))
 
 
 @transaction.atomic
-def settle(batch: Batch, failure: Undelivered | None) -> None:
+def finish_batch(batch: Batch, failure: Undelivered | None) -> None:
     target = batch.target
     rest = retry_after(target.failures) if failure else REST
     # The lease may have run out, or the URL have been replaced, while the service was answering.
     if Target.objects.filter(pk=target.pk, token=target.token).update(token="", quiet_until=timezone.now() + rest):
-        note_outcome(target, failure)
+        record_outcome(target, failure)
     if not failure:
         Notice.objects.filter(pk__in=batch.notice_ids).delete()
     announce(TOPIC)
@@ -151,7 +154,7 @@ def retry_after(failures: int) -> timedelta:
     return min(REST * 2 ** min(failures, 10), LONGEST_RETRY)
 
 
-def note_outcome(target: Target, failure: Undelivered | None) -> None:
+def record_outcome(target: Target, failure: Undelivered | None) -> None:
     row, now = Target.objects.filter(pk=target.pk), timezone.now()
     if failure is None:
         row.update(last_sent_at=now, failures=0, failing_since=None, problem="", http_status=None)

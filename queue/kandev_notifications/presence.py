@@ -8,17 +8,17 @@ from kandev.core.accounts import User
 from kandev.core.events import Event
 from kandev_notifications.models import Look, Notice
 
-# looking.js renews it well within this.
+# presence.js renews it well within this.
 LASTS = timedelta(seconds=30)
 
 
-def look(user: User, tab: str, task_id: str) -> None:
+def record_presence(user: User, tab: str, task_id: str) -> None:
     now = timezone.now()
     Look.objects.filter(user=user, until__lt=now).delete()
     Look.objects.update_or_create(user=user, tab=tab, defaults={"task_id": task_id, "until": now + LASTS})
 
 
-def look_away(user: User, tab: str) -> None:
+def clear_presence(user: User, tab: str) -> None:
     Look.objects.filter(user=user, tab=tab).delete()
 
 

@@ -43,7 +43,7 @@ def is_public(text: str) -> bool:
 
 
 def check_endpoint(endpoint: str) -> None:
-    """What the text alone can tell. A name's addresses are checked at each send."""
+    """Validate a push endpoint's URL. The addresses that its name resolves to are checked at each send."""
     try:
         URLValidator(["https"])(endpoint)
     except ValidationError:
@@ -71,7 +71,7 @@ def check_keys(p256dh: str, auth: str) -> None:
 
 
 def public_key() -> str:
-    """What a browser subscribes with."""
+    """Return the VAPID public key that browsers subscribe with."""
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
     point = _private_key().public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
@@ -79,7 +79,7 @@ def public_key() -> str:
 
 
 def _private_key() -> "EllipticCurvePrivateKey":
-    """Derived, so that every machine of an install has it, and nothing more has to be backed up."""
+    """Derive the VAPID key from the secret key, so that every machine has it and it needs no backup."""
     from cryptography.hazmat.primitives.asymmetric import ec
 
     # A number of 255 bits is below the curve's order.
@@ -111,6 +111,6 @@ def send(endpoint: str, keys: dict[str, str], message: Message) -> None:
 
 
 def _require_public(address: str) -> None:
-    """Check the very address that is about to be dialled. A name may resolve otherwise a second time."""
+    """Refuse a private address just before connecting, since a name may resolve differently each time."""
     if not is_public(address):
         raise Undelivered(Problem.NOT_PUBLIC)

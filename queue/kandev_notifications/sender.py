@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from kandev.core.database import in_database, release_connection
 from kandev.core.encrypted import WrongKey
 from kandev.core.wakeups import announce, listening
-from kandev_notifications import outbox, push, services
+from kandev_notifications import apprise_services, outbox, push
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.message_text import Message
 from kandev_notifications.models import Problem, Target
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 30
 SENDERS = 16
-# Its own, so that a dead target holds no thread that an agent is waiting for.
+# A separate pool, so that a dead target holds no thread that an agent is waiting for.
 executor = ThreadPoolExecutor(SENDERS, thread_name_prefix="notify")
 
 
@@ -30,7 +30,7 @@ async def keep_sending() -> None:
     async def send(batch: outbox.Batch) -> None:
         try:
             failure = await asyncio.get_running_loop().run_in_executor(executor, deliver, batch.target, batch.message)
-            await in_database(outbox.settle, batch, failure)
+            await in_database(outbox.finish_batch, batch, failure)
         finally:
             room.release()
 
@@ -42,7 +42,7 @@ async def keep_sending() -> None:
                 if seconds > 0:
                     await listener.wait(min(seconds, POLL_SECONDS))
                     continue
-                # Before the claim, or its lease would run out in the line for a thread.
+                # Acquire before the claim, or the lease could expire while waiting for a thread.
                 await room.acquire()
                 if batch := await in_database(outbox.claim):
                     group.create_task(send(batch))
@@ -51,12 +51,12 @@ async def keep_sending() -> None:
 
 
 def deliver(target: Target, message: Message) -> Undelivered | None:
-    """The slow part. It uses no database."""
+    """Send a message, and return the failure, if any. It uses no database."""
     try:
         if target.kind == Target.Kind.PUSH:
             push.send(target.url, target.keys, message)
         else:
-            services.send(target.url, message)
+            apprise_services.send(target.url, message)
     except Undelivered as failure:
         return failure
     except WrongKey:
@@ -70,7 +70,7 @@ def deliver(target: Target, message: Message) -> Undelivered | None:
 
 def send_test(target: Target) -> str | None:
     """Send a message now, and return why that failed. After a success, what waited for a retry follows at once."""
-    with outbox.speaking_to(target):
+    with outbox.locale_of(target):
         origin = outbox.origin_for(target)
         message = Message(
             "Kandev", _("This is a test. Notifications will arrive here.") + (f"\n{origin}/" if origin else "")
@@ -78,7 +78,7 @@ def send_test(target: Target) -> str | None:
     release_connection()
     failure = deliver(target, message)
     with transaction.atomic():
-        outbox.note_outcome(target, failure)
+        outbox.record_outcome(target, failure)
         if not failure:
             Target.objects.filter(pk=target.pk, token="").update(quiet_until=None)
             announce(outbox.TOPIC)

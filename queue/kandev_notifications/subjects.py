@@ -21,7 +21,7 @@ class Subject:
 
 
 def find(user: User, event: Event, ids: Collection[str]) -> dict[str, Subject]:
-    """Those that this person may open now, and of which the event is still news."""
+    """Find the subjects that the user may open, and for which the event still applies."""
     return {subject.id: subject for subject in FINDERS.get(event, _tasks)(user, ids)}
 
 

@@ -53,7 +53,7 @@ def add(request: HttpRequest) -> HttpResponse:
     form = TargetForm(request.POST or None, Target(user=signed_in(request)), by_admin=True)
     if form.is_valid():
         with refusals_on(form):
-            targets.add_url(**form.cleaned_data | targets.whereabouts(request))
+            targets.add_url(**form.cleaned_data | targets.origin_and_language(request))
             messages.success(request, _("Saved. Press Test to see whether a message arrives."))
             return redirect("settings-notifications")
     return render(request, "notifications/edit.html", {"form": form, "heading": _("Add a service")})
@@ -98,7 +98,7 @@ class Subscription(serializers.Serializer[Any]):
     replaces = Text(max_length=64, allow_null=True, default=None)
 
     def validate_timezone(self, name: str) -> str:
-        # Nobody typed it, so nobody could correct it.
+        # The browser supplied it, so an error would leave the person nothing to correct.
         return find_zone(name) or "UTC"
 
 
@@ -115,7 +115,7 @@ class BrowserView(APIView):
     authentication_classes = [SessionAuthentication]
 
     def post(self, request: Request) -> Response:
-        fields = validated(Subscription, request.data) | targets.whereabouts(request)
+        fields = validated(Subscription, request.data) | targets.origin_and_language(request)
         target = targets.add_browser(signed_in(request), **fields)
         request.session[targets.BROWSER] = target.pk
         return Response({"id": target.pk})
@@ -130,9 +130,9 @@ class LookView(APIView):
         user = signed_in(request)
         presence.mark_seen(user, glance["task_id"], timezone.now() - timedelta(milliseconds=glance["idle_ms"]))
         if glance["is_looking"]:
-            presence.look(user, glance["tab"], glance["task_id"])
+            presence.record_presence(user, glance["tab"], glance["task_id"])
         else:
-            presence.look_away(user, glance["tab"])
+            presence.clear_presence(user, glance["tab"])
         return Response(status=204)
 
 
@@ -148,5 +148,5 @@ def manifest(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 def service_worker(request: HttpRequest) -> HttpResponse:
-    """Not a static file, because a worker's scope is the folder that it is served from."""
+    """Serve the service worker from the root, because its scope is the folder that it is served from."""
     return render(request, "notifications/service-worker.js", content_type="text/javascript")

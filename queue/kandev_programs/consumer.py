@@ -13,7 +13,7 @@ from rest_framework import serializers
 from kandev.core.api import Text, Whole, iso, parse_json
 from kandev.core.database import ahead_of_writes
 from kandev.core.errors import NotFound, Refusal
-from kandev_programs.endings import require_startable
+from kandev_programs.end_reasons import require_startable
 from kandev_programs.host import host
 from kandev_programs.ptys import Size
 from kandev_programs.terminals import AHEAD, Terminal, Viewer
@@ -91,11 +91,11 @@ class TerminalSocket:
                 if message.get("bytes") is not None:
                     self.terminal.type(viewer, message["bytes"])
                 else:
-                    self.obey(viewer, parse_json(message["text"]))
+                    self.handle_action(viewer, parse_json(message["text"]))
             except Refusal as refusal:
                 await self.refuse(refusal)
 
-    def obey(self, viewer: Viewer, frame: Any) -> None:
+    def handle_action(self, viewer: Viewer, frame: Any) -> None:
         match frame:
             case {"action": "terminal.resize", "payload": payload}:
                 self.terminal.resize(viewer, Size(**parse(RESIZE, payload)))
@@ -140,7 +140,7 @@ class TerminalSocket:
         await viewer.woken.wait()
 
     async def replay(self, viewer: Viewer) -> None:
-        """For a new viewer, and for one that fell behind all that is kept."""
+        """Send the whole scrollback to a viewer that is new, or has fallen behind its start."""
         data, viewer.position = self.terminal.output.replay(), self.terminal.output.end
         viewer.size, viewer.replaying = self.terminal.size, viewer.undrawn + len(data)
         await self.notify("terminal.reset", **viewer.size._asdict())

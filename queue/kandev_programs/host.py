@@ -44,11 +44,11 @@ class Host:
         self.is_closing = False
 
     async def start(self, program: P) -> P:
-        """Returns the one that already runs in its place, if there is one."""
+        """Start the program, or return the one that already runs under its key."""
         while (earlier := self.programs.get(program.key)) and not earlier.life.done():
             if not earlier.ending:
                 return cast(P, earlier)
-            await earlier.gone()
+            await earlier.wait_ended()
         if self.is_closing:
             raise Conflict(_("The server is shutting down."))
         ended = [key for key, each in self.programs.items() if each.life.done()]
@@ -68,7 +68,7 @@ class Host:
             del self.programs[program.key]
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
-        """For a request's thread, or the sweep's."""
+        """Run a coroutine on the host's event loop from another thread, and wait for its result."""
         release_connection()
         return asyncio.run_coroutine_threadsafe(work, self.loop).result(CALL_SECONDS)
 
@@ -77,9 +77,9 @@ class Host:
         for program in doomed:
             program.end(code)
         for program in doomed:
-            await program.gone()
+            await program.wait_ended()
 
-    def vacate(self, path: str) -> None:
+    def end_programs_in(self, path: str) -> None:
         self.call(self.end_where(lambda program: program.is_in(path), "folder_removed"))
 
 
@@ -95,10 +95,10 @@ def host() -> Host:
 async def keep_hosting() -> None:
     global _host
     _host = own = Host()
-    cleanup.before_removal.append(own.vacate)
+    cleanup.before_removal.append(own.end_programs_in)
     try:
         await asyncio.Event().wait()
     finally:
         own.is_closing = True
-        cleanup.before_removal.remove(own.vacate)
+        cleanup.before_removal.remove(own.end_programs_in)
         await own.end_where(lambda program: True, "shutdown")

@@ -18,7 +18,7 @@ LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
 
 def free_port(task_id: str, taken: Collection[int]) -> int:
-    """The same one each time while it is free, so that a bookmark or a tunnel goes on working."""
+    """Pick a free port: the same for a task whenever possible, so that bookmarks and tunnels keep working."""
     first = zlib.crc32(task_id.encode())
     for step in range(200):
         port = PORTS[(first + step) % len(PORTS)]
@@ -40,8 +40,11 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def answers(port: int) -> str:
-    """The address at which it does, if any. By connecting, since with Docker the listener is no child of the app."""
+def listening_address(port: int) -> str:
+    """Return the loopback address that accepts connections on the port, or "".
+
+    It connects to find out, since with Docker the listener is no child of the app.
+    """
     for family, address in LOOPBACK.items():
         with contextlib.suppress(OSError), socket.socket(family) as probe:
             probe.settimeout(0.5)
@@ -51,7 +54,7 @@ def answers(port: int) -> str:
 
 
 def listened_on(family: Iterable[psutil.Process]) -> dict[int, bool]:
-    """Each port, and whether other machines can reach it."""
+    """Map each port that the processes listen on to whether other machines can reach it."""
     found: dict[int, bool] = {}
     for process in family:
         with contextlib.suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""The life that a terminal and an app have in common."""
+"""The lifecycle that terminals and apps share."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from kandev.core.outages import outage_behind
 from kandev.core.text import new_id
 from kandev.core.wakeups import account_topic, deliver, listening
 from kandev_execution import processes
-from kandev_programs.endings import MESSAGES, Confinement, inode_of, why_end
+from kandev_programs.end_reasons import MESSAGES, Confinement, inode_of, why_end
 from kandev_programs.ptys import Pty, Size
 from kandev_programs.scrollback import Scrollback
 from kandev_programs.watchdog import watched
@@ -37,12 +37,12 @@ BYTES_PER_SECOND, BETWEEN_READS = 4 * 2**20, 0.008
 
 
 class Program(ABC):
-    """Make one in a thread, where it may read its task, and hand it to the host."""
+    """A terminal or an app. Construct it in a thread, since it reads its task, then pass it to `Host.start`."""
 
     key: Hashable
     life: asyncio.Task[None]
     kept_bytes: int
-    # After its end, for its log.
+    # Whether the host keeps it after it ends, for its log.
     is_remembered = False
 
     def __init__(self, task: Task, user_id: int, size: Size) -> None:
@@ -61,7 +61,7 @@ class Program(ABC):
 
     @abstractmethod
     async def run(self, folder: Folder) -> int:
-        """Until it exits by itself."""
+        """Run the program until it exits, and return its exit code."""
 
     @property
     def message(self) -> str:
@@ -74,22 +74,22 @@ class Program(ABC):
         self.ending = self.ending or code
         deliver([self.token])
 
-    async def gone(self) -> None:
-        # A caller that is cancelled must not cancel the ending.
+    async def wait_ended(self) -> None:
+        # Cancelling the caller must not cancel the program's cleanup.
         await asyncio.wait([self.life])
 
     def show(self, data: bytes) -> None:
         self.output.add(data)
 
-    def say(self, text: str) -> None:
-        """A line of Kandev's own."""
+    def show_notice(self, text: str) -> None:
+        """Write a dimmed line of Kandev's own into the output."""
         self.drain()
         self.show(f"\x1b[2m{text}\x1b[22m\n".replace("\n", "\r\n").encode(errors="replace"))
 
     def drain(self) -> None:
         # More than the kernel holds, but not all that a background job may go on writing.
         for _piece in range(4):
-            if self.pty and (data := self.pty.take()):
+            if self.pty and (data := self.pty.read_pending()):
                 self.show(data)
 
     async def execute(self, command: Sequence[str], env: Mapping[str, str], *, reads: bool = True) -> int:
@@ -134,7 +134,7 @@ class Program(ABC):
             self.folder = folder = await in_thread(translation.override(self.language)(prepare_folder), self.task_id)
             self.inode = inode_of(folder.path)
             for notice in folder.notices:
-                self.say(notice)
+                self.show_notice(notice)
             self.exit_code = await self.run(folder)
             self.end("exited")
         except Exception as error:
@@ -166,10 +166,10 @@ class Program(ABC):
         while True:
             data = await pty.read()
             self.show(data)
-            await self.rest(len(data))
+            await self.throttle(len(data))
 
-    async def rest(self, count: int) -> None:
-        """After reading this many bytes. Meanwhile the kernel's buffer fills, and then holds the program back."""
+    async def throttle(self, count: int) -> None:
+        """Throttle after reading `count` bytes. Meanwhile the kernel's buffer fills, and blocks the program."""
         await asyncio.sleep(max(BETWEEN_READS, count / BYTES_PER_SECOND))
 
     async def hang_up(self) -> None:

@@ -24,7 +24,7 @@ class Size(NamedTuple):
 
 
 class Pty:
-    """It keeps the program's end open too, so that one program can follow another, and no read fails between them."""
+    """A pty that keeps the slave open too, so that one program can follow another and no read fails in between."""
 
     def __init__(self, size: Size) -> None:
         self.loop = asyncio.get_running_loop()
@@ -40,8 +40,8 @@ class Pty:
         if self.is_open:
             termios.tcsetwinsize(self.master, (size.rows, size.columns))
 
-    def take(self) -> bytes:
-        """What the program has written so far, up to a piece of it."""
+    def read_pending(self) -> bytes:
+        """Read about `PIECE` bytes at most of pending output, without blocking."""
         data = b""
         with contextlib.suppress(BlockingIOError):
             while self.is_open and len(data) < PIECE and (more := os.read(self.master, PIECE)):
@@ -55,7 +55,7 @@ class Pty:
             await readable.wait()
         finally:
             self.loop.remove_reader(self.master)
-        return self.take()
+        return self.read_pending()
 
     def write(self, data: bytes) -> None:
         if not self.is_open:
@@ -81,7 +81,7 @@ class Pty:
             self.loop.remove_writer(self.master)
 
     def close(self) -> None:
-        """Hangs up. No `read` may be waiting."""
+        """Close both ends of the pty. No `read` may be waiting."""
         if self.is_open:
             self.is_open = False
             self.unread.clear()

@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy
 from kandev.core.database import in_database, in_thread
 from kandev.core.errors import Conflict, NotFound
 from kandev_programs import ports
-from kandev_programs.endings import require_startable
+from kandev_programs.end_reasons import require_startable
 from kandev_programs.host import host
 from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
@@ -70,7 +70,7 @@ class Run(Program):
 
     async def run(self, folder: Folder) -> int:
         if folder.setup_command:
-            self.say(_("Running the workspace's set-up command in the new worktree."))
+            self.show_notice(_("Running the workspace's set-up command in the new worktree."))
             async with turn_to_set_up(folder.path) as is_due:
                 if is_due:
                     await self.set_up(folder)
@@ -111,7 +111,7 @@ class Run(Program):
         """Only when somebody asks, so an app that never listens costs nothing. Returns its other ports."""
         if not self.port:
             return []
-        address = await in_thread(ports.answers, self.port)
+        address = await in_thread(ports.listening_address, self.port)
         found = await in_thread(ports.listened_on, await self.family())
         if address:
             self.address, self.is_exposed = address, found.get(self.port, False)

@@ -64,7 +64,7 @@ class Terminal(Program):
 
     async def run(self, folder: Folder) -> int:
         if folder.setup_command:
-            self.say(_("The workspace's set-up command has yet to finish here. A prompt or the app runs it."))
+            self.show_notice(_("The workspace's set-up command has yet to finish here. A prompt or the app runs it."))
         # The last is for bash, whose prompt would otherwise fill a narrow panel.
         env = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PROMPT_DIRTRIM": "1"}
         if locale.getencoding().upper() != "UTF-8":
@@ -115,10 +115,10 @@ class Terminal(Program):
         self.active_at = time.monotonic()
         self._wake_viewers()
 
-    async def rest(self, count: int) -> None:
+    async def throttle(self, count: int) -> None:
         is_echo, self.awaits_echo = self.awaits_echo and count < 1024, False
         if not is_echo:
-            await super().rest(count)
+            await super().throttle(count)
         while (awake := [each for each in self.viewers if not each.is_stalled]) and min(map(self._lag, awake)) > AHEAD:
             self.progress.clear()
             try:

@@ -11,12 +11,12 @@ from kandev.core.attention import Need
 from kandev_routing.models import CLASSIFY, Classification, MediaRequest, RequestStatus
 from kandev_routing.reasons import State
 
-# A failure that nobody means to mend should not stay on Home for ever.
+# A failure that nobody means to fix should not stay on Home for ever.
 FAILURES_SHOWN_FOR = timedelta(days=7)
 
 
 def needing_attention(user: User, limit: int) -> list[Need]:
-    """One row for the whole queue, then unconfirmed and failed routings that nobody reprocessed, newest first."""
+    """List one row for the whole queue, then unconfirmed and failed routings that nobody reprocessed, newest first."""
     if not user.has_perm(CLASSIFY):
         return []
     return (_waiting() + _troubled(limit))[:limit]

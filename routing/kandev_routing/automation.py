@@ -14,7 +14,7 @@ from kandev.core.wakeups import listening
 from kandev_routing.arr.adapter import identify
 from kandev_routing.arr.client import ArrUnreachable
 from kandev_routing.classification import classify
-from kandev_routing.holdings import keep_reading_holdings, media_types_with_a_choice
+from kandev_routing.holdings import keep_refreshing_holdings, media_types_with_a_choice
 from kandev_routing.intake import RULES_TOPIC, id_names
 from kandev_routing.models import Library, MediaRequest, MediaType, RequestStatus
 from kandev_routing.reasons import LookupProblem
@@ -22,7 +22,7 @@ from kandev_routing.rules import Suggestion, rules_in_force, suggest
 from kandev_routing.seerr_connection import keep_catching_up
 from kandev_routing.sender import keep_sending
 from kandev_routing.servers import ask_any_server
-from kandev_routing.whereabouts import Whereabouts, fetch_holders
+from kandev_routing.title_locations import TitleLocations, fetch_holders
 
 POLL_SECONDS = 5
 # Also how long a request waits for another lookup after one that failed.
@@ -30,9 +30,9 @@ LEASE = timedelta(minutes=2)
 
 
 async def run_rules() -> None:
-    """All of routing's background work, of which the rules are one part."""
+    """Run all of routing's background loops."""
     async with asyncio.TaskGroup() as group:
-        for loop in (keep_applying_rules, keep_sending, keep_reading_holdings, keep_catching_up):
+        for loop in (keep_applying_rules, keep_sending, keep_refreshing_holdings, keep_catching_up):
             group.create_task(loop())
 
 
@@ -45,7 +45,7 @@ async def keep_applying_rules() -> None:
 
 
 def claim_request() -> MediaRequest | None:
-    """Lease the request that has waited longest, among those whose lookup is of any use."""
+    """Lease the longest-waiting request among those that need a lookup."""
     now = timezone.now()
     for_rules = Q(media_type__in=rules_in_force().values("library__media_type"))
     of_use = for_rules | Q(media_type__in=media_types_with_a_choice()) | Q(reprocess_of__isnull=False)
@@ -72,15 +72,18 @@ def apply_rules(request: MediaRequest) -> None:
 
 
 def _may_route(request: MediaRequest, suggestion: Suggestion) -> bool:
-    # Saving a rule must not sweep up the backlog, and whoever reprocesses a title means to choose for it.
+    # Saving a rule must not route the backlog, and whoever reprocesses a title wants to choose its library.
     is_new = suggestion.rule.saved_at <= request.created_at and request.reprocess_of_id is None
     if not (suggestion.rule.is_automatic and is_new) or suggestion.provisional or request.left_to_a_person:
         return False
-    return Whereabouts().library_for(request, suggestion.rule.library) in (None, suggestion.rule.library)
+    return TitleLocations().library_for(request, suggestion.rule.library) in (None, suggestion.rule.library)
 
 
 def _look_up(request: MediaRequest) -> dict[str, Any]:
-    """The fields to store. Details are empty for a title that the server does not know, and None without an answer."""
+    """Look the request up, and return the fields to store.
+
+    Details are empty for a title that the server does not know, and None without an answer.
+    """
     try:
         hit = ask_any_server(request.media_type, lambda arr: identify(arr, request))
     except ArrUnreachable as error:
@@ -101,7 +104,7 @@ def _look_up(request: MediaRequest) -> dict[str, Any]:
 
 
 def _has_corrected_ids(request: MediaRequest) -> bool:
-    """If so, the name that it was given may be another title's."""
+    """Check whether a reprocess changed the ids. If so, the stored name may be another title's."""
     past = request.reprocess_of
     return bool(past and any(getattr(request, n) != getattr(past.request, n) for n in id_names(request.media_type)))
 

@@ -29,7 +29,7 @@ KEPT_OF_A_LIBRARY = ("server", "root_folder_path", "monitor")
 
 @dataclass(frozen=True)
 class Routing:
-    """What became of a choice that is already saved."""
+    """The result of routing a saved choice."""
 
     classification: Classification
     arr_type: str | None
@@ -72,7 +72,7 @@ def send(attempt: Classification, library: Library | None) -> Routing:
     """Route a choice that is saved, and record what came of it."""
     outcome = Outcome(Reason.CONFIG_MISSING_OR_INACTIVE)
     if library and library.is_active:
-        outcome = guarded(attempt, lambda: route(attempt.request, library))
+        outcome = attempt_or_log(attempt, lambda: route(attempt.request, library))
     recorded = record_outcome(attempt, outcome)
     return Routing(
         classification=attempt,
@@ -85,11 +85,11 @@ def send(attempt: Classification, library: Library | None) -> Routing:
     )
 
 
-def guarded(attempt: Classification, act: Callable[[], Outcome]) -> Outcome:
+def attempt_or_log(attempt: Classification, act: Callable[[], Outcome]) -> Outcome:
     try:
         return act()
     except Exception as error:
-        # The claim is committed, so the caller must hear that. The error's text may quote the server.
+        # The choice is committed, so the caller needs an outcome. The error's text may quote the server.
         logger.error("Routing failed", extra={"classification": attempt.pk, "error": type(error).__name__})
         return Outcome(Reason.UNEXPECTED_ERROR)
 
@@ -112,7 +112,7 @@ def save_choice(request_id: int, library_id: int, by: User | Rule, **progress: A
         request=request,
         library=library,
         metadata=without_routing(request.payload) | facts_of(request),
-        **as_it_is_now(library),
+        **library_snapshot(library),
         **progress,
     )
     if isinstance(by, Rule):
@@ -125,8 +125,8 @@ def save_choice(request_id: int, library_id: int, by: User | Rule, **progress: A
     return attempt, library
 
 
-def as_it_is_now(library: Library) -> dict[str, Any]:
-    """What history keeps of a library."""
+def library_snapshot(library: Library) -> dict[str, Any]:
+    """Return the library's fields that history copies."""
     return {"library_name": library.name} | {name: getattr(library, name) for name in KEPT_OF_A_LIBRARY}
 
 
@@ -134,9 +134,9 @@ def busy_after(outcome: Outcome) -> datetime | None:
     return timezone.now() + GRACE if outcome.in_doubt else None
 
 
-def tell_of_trouble(attempt: Classification, outcome: Outcome) -> None:
+def notify_of_failure(attempt: Classification, outcome: Outcome) -> None:
     if outcome.reason not in ARRIVED + AS_SET_UP:
-        tell(Event.ROUTING_FAILED, attempt, lazy(explain, str)(outcome.standing, outcome.found_in))
+        tell(Event.ROUTING_FAILED, attempt, lazy(explain, str)(outcome.reported_reason, outcome.found_in))
 
 
 def record_outcome(attempt: Classification, outcome: Outcome) -> bool:
@@ -155,7 +155,7 @@ def record_outcome(attempt: Classification, outcome: Outcome) -> bool:
                 busy_until=busy_after(outcome),
             )
             if written:
-                tell_of_trouble(attempt, outcome)
+                notify_of_failure(attempt, outcome)
     except Error:
         logger.exception("A routing's outcome was not recorded", extra={"classification": attempt.pk})
         return False

@@ -9,7 +9,7 @@ from django.utils import timezone
 from kandev.core.accounts import User
 from kandev_routing.arr.adapter import Outcome, identify, observe
 from kandev_routing.arr.titles import Title
-from kandev_routing.arr.wishes import Wish
+from kandev_routing.arr.wanted_seasons import Wish
 from kandev_routing.classification import Routing, classify_later
 from kandev_routing.errors import NothingToRefile, StillUnderWay
 from kandev_routing.intake import add_unless_waiting, correct_request, facts_of, id_names, same_title
@@ -19,29 +19,29 @@ from kandev_routing.reasons import UNMONITORED, Reason
 from kandev_routing.servers import ask_any_server
 
 
-def check(past: Classification, operator: User) -> Observation:
-    """Ask the server that was used whether it has the title."""
+def record_check(past: Classification, operator: User) -> Observation:
+    """Ask the server that was used whether it has the title, and record the answer."""
     began, was_busy = timezone.now(), Classification.objects.get(pk=past.pk).is_busy
     if past.server and past.server.is_active:
         wish = Wish(past.server, past.root_folder_path, past.request.seasons, past.monitor)
         seen = observe(past.request, wish, past.external_id)
     else:
         seen = Outcome(Reason.NO_MAPPING if past.routing == Reason.NO_MAPPING else Reason.CONFIG_MISSING_OR_INACTIVE)
-    # To call it failed while a write may yet land would invite a second one.
+    # Reporting a failure while a write may still take effect would invite a duplicate.
     if was_busy and seen.reason in (Reason.NOT_IN_ARR, Reason.LEFT_UNMONITORED, *UNMONITORED):
         seen = Outcome(Reason.STILL_WORKING)
     return past.observations.create(reason=seen.reason, found_in=seen.found_in, operator=operator, observed_at=began)
 
 
 def resolve(past: Classification, **corrected_ids: Any) -> Title | None:
-    """The title that a reprocess with these ids would mean, by a server's lookup."""
+    """Look up the title that a reprocess with these ids would mean."""
     draft = MediaRequest(**corrected_facts(past.request, corrected_ids))
     return ask_any_server(draft.media_type, lambda arr: identify(arr, draft))
 
 
 @transaction.atomic
 def reprocess(past: Classification, **corrected_ids: Any) -> MediaRequest:
-    """Put the title back in the queue, as a new request. If it waits there already, that request is the one."""
+    """Queue the title again as a new request, or return the request that already waits for it."""
     Classification.objects.select_for_update().get(pk=past.pk)
     if is_being_sent(past):
         raise StillUnderWay
@@ -66,7 +66,7 @@ def refile(past: Classification, library_id: int, operator: User) -> Routing:
     """Reprocess a title into the library that turned out to have it. The runner makes the attempt."""
     with transaction.atomic():
         Classification.objects.select_for_update().get(pk=past.pk)
-        # Read after the lock, to see what its last holder did.
+        # Read after taking the lock, to see what its last holder wrote.
         past = Classification.objects.for_display().get(pk=past.pk)
         if not (past.may_refile and past.other_library and past.other_library.pk == library_id):
             raise NothingToRefile
@@ -75,7 +75,7 @@ def refile(past: Classification, library_id: int, operator: User) -> Routing:
 
 
 def corrected_facts(request: MediaRequest, corrections: dict[str, Any]) -> dict[str, Any]:
-    """A corrected id drops the old ones that would be looked up before it, or it would count for nothing."""
+    """Apply corrections to a request's facts. Old ids that would take precedence over a corrected id are cleared."""
     facts, names = facts_of(request) | corrections, id_names(request.media_type)
     changed = [name for name in names if facts[name] and facts[name] != getattr(request, name)]
     return facts | dict.fromkeys(names[: names.index(changed[0])] if changed else ())

@@ -9,31 +9,31 @@ from django.utils import timezone
 from kandev.core.database import in_database, in_thread
 from kandev.core.wakeups import announce, listening
 from kandev_routing.arr.client import Arr, ArrUnreachable
-from kandev_routing.arr.wishes import holder_of
+from kandev_routing.arr.wanted_seasons import holder_of
 from kandev_routing.models import Holdings, Library, Server
 
 HOLDINGS_TOPIC = "routing:holdings"
 POLL_SECONDS = 60
 FRESH_FOR = timedelta(days=1)
-# Also how long a server is left alone after a reading that failed.
+# Also the delay before a failed read is retried.
 LEASE = timedelta(minutes=15)
 
 
-async def keep_reading_holdings() -> None:
+async def keep_refreshing_holdings() -> None:
     with listening(HOLDINGS_TOPIC) as listener:
         while True:
             while server := await in_database(claim_server):
-                await in_thread(read_holdings, server)
+                await in_thread(refresh_holdings, server)
             await listener.wait(POLL_SECONDS)
 
 
-def read_again(server: Server) -> None:
+def schedule_refresh(server: Server) -> None:
     Server.objects.filter(pk=server.pk).update(holdings_due_at=timezone.now())
     announce(HOLDINGS_TOPIC)
 
 
 def media_types_with_a_choice() -> "QuerySet[Library, dict[str, str]]":
-    """With one library there is nothing to learn, so nothing is read."""
+    """Select the media types with several libraries. With one library there is nothing to suggest."""
     counted = Library.objects.filter(is_active=True).order_by().values("media_type").annotate(count=Count("id"))
     return counted.filter(count__gt=1).values("media_type")  # type: ignore[return-value]
 
@@ -51,10 +51,10 @@ def claim_server() -> Server | None:
     return None
 
 
-def read_holdings(server: Server) -> None:
+def refresh_holdings(server: Server) -> None:
     arr = Arr(server)
     try:
-        titles = arr.everything()
+        titles = arr.all_titles()
     except ArrUnreachable:
         return
     libraries = list(server.libraries.all())

@@ -1,4 +1,4 @@
-"""Requests, for as long as they are pending."""
+"""Adds, corrects, cancels, restores and deletes pending requests."""
 
 from typing import Any
 
@@ -34,9 +34,9 @@ def add_request(*, payload: dict[str, Any] | None = None, **fields: Any) -> Medi
 
 @transaction.atomic
 def add_unless_waiting(**fields: Any) -> tuple[MediaRequest, bool]:
-    """The request, and whether it is new. One that already waits for as much stands in for it."""
+    """Add a request, unless a pending one covers the same seasons. Return the request, and whether it is new."""
     wanted = MediaRequest(**fields)
-    # There is no row of the title's own to lock, so two such adds take turns on its kind of server.
+    # A title has no row to lock, so concurrent adds lock the servers of its kind.
     list(Server.objects.filter(kind=KIND_FOR[wanted.media_type]).order_by("id").select_for_update(no_key=True))
     for twin in same_title(wanted).filter(status=RequestStatus.PENDING, is_4k=wanted.is_4k):
         if twin.seasons == wanted.seasons or (wanted.seasons and set(wanted.seasons) <= set(twin.seasons)):
@@ -45,14 +45,14 @@ def add_unless_waiting(**fields: Any) -> tuple[MediaRequest, bool]:
 
 
 def same_title(request: MediaRequest) -> QuerySet[MediaRequest]:
-    """The other requests that have this one's deciding id."""
+    """Select the other requests for the same title, by the first id that this one has."""
     others = MediaRequest.objects.filter(media_type=request.media_type).exclude(pk=request.pk)
     name = next((name for name in id_names(request.media_type) if getattr(request, name)), None)
     return others.filter(**{name: getattr(request, name)}) if name else others.none()
 
 
 def id_names(media_type: str) -> tuple[str, ...]:
-    """In order: the first that is set decides which title is meant."""
+    """List the id fields by precedence: the first that is set decides which title is meant."""
     return ("tmdb_id", "imdb_id") if media_type == MediaType.MOVIE else ("tvdb_id", "tmdb_id", "imdb_id")
 
 
@@ -77,7 +77,7 @@ def cancel_request(request_id: int, by: User) -> MediaRequest:
 
 @transaction.atomic
 def restore_request(request_id: int) -> MediaRequest:
-    """Undo a dismissal or a decline. Whoever does so means to choose for it, so no rule routes it."""
+    """Undo a dismissal or a decline. A person will choose the library, so no rule routes the request."""
     request = _lock(request_id)
     if request.status != RequestStatus.CANCELLED:
         raise InvalidState(_("This request is no longer dismissed."), currentStatus=request.status)

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid
 from kandev_routing.arr.client import Arr, ArrUnreachable, Folder, Offer, Option
 from kandev_routing.arr.paths import is_same_folder
-from kandev_routing.holdings import read_again
+from kandev_routing.holdings import schedule_refresh
 from kandev_routing.models import MONITORS_FOR, Holdings, Library, Server
 
 # A change to any other field needs no answer from the server, so a library can be switched off while that is down.
@@ -33,7 +33,7 @@ def save_library(library: Library, **fields: Any) -> Library:
 
 
 def prepare_library(library: Library, **fields: Any) -> set[str]:
-    """The slow half of saving: set the fields and check them. Returns the names of those that changed."""
+    """Set the fields and validate them against the server, without saving. Return the names of the changed ones."""
     if library.pk and fields.get("media_type", library.media_type) != library.media_type:
         raise Invalid(_("A library's media type cannot change. Add another library instead."))
     changed = {name for name, value in fields.items() if getattr(library, name) != value}
@@ -44,14 +44,15 @@ def prepare_library(library: Library, **fields: Any) -> set[str]:
     if library.monitor not in monitors:
         raise Invalid(_("For this media type, monitor must be one of: %s.") % ", ".join(monitors))
     if library.server and (not library.pk or changed.intersection(CHECKED_FIELDS)):
-        _fit_to_server(library, library.server)
+        _validate_on_server(library, library.server)
     return changed
 
 
 @transaction.atomic
 def store_library(library: Library, changed: set[str]) -> None:
     if library.pk:
-        # Another person may have saved other fields while the server was answering. Those checked together stay so.
+        # Save only the changed fields, since somebody may have saved others meanwhile. Fields that were validated
+        # together are saved together.
         checked = CHECKED_FIELDS if changed.intersection(CHECKED_FIELDS) else ()
         library.save(update_fields=changed.union(checked) or None)
     else:
@@ -59,12 +60,12 @@ def store_library(library: Library, changed: set[str]) -> None:
         library.number = next(number for number in count(1) if number not in taken)
         library.save()
     if "is_active" in changed and library.is_active:
-        # What piled up while it was off is not to be routed unasked.
+        # Requests that arrived while it was off must not be routed automatically.
         library.rules.update(saved_at=timezone.now())
     if changed & {"server", "root_folder_path"}:
         Holdings.objects.filter(library=library).delete()
     if library.server and changed.intersection(["is_active", *CHECKED_FIELDS]):
-        read_again(library.server)
+        schedule_refresh(library.server)
 
 
 def delete_library(library: Library) -> None:
@@ -75,7 +76,7 @@ def delete_library(library: Library) -> None:
 
 
 def check_health() -> list[Health]:
-    """Repeat the check of saving for each library in use. Each server is asked once."""
+    """Validate each library in use against its server, asking each server once."""
     libraries = list(Library.objects.filter(is_active=True).select_related("server"))
     offers = {server: _offer_or_problem(server) for server in {library.server for library in libraries}}
     return [
@@ -95,7 +96,7 @@ def _offer_or_problem(server: Server | None) -> Offer | str:
         return str(error.message)
 
 
-def _fit_to_server(library: Library, server: Server) -> None:
+def _validate_on_server(library: Library, server: Server) -> None:
     if server.media_type != library.media_type:
         raise Invalid(_("Movies need a Radarr server, and series need a Sonarr server."))
     try:

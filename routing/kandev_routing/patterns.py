@@ -39,7 +39,7 @@ class Condition:
     titles: int
 
     def holds_for(self, traits: Traits) -> bool:
-        """As in a rule, what is unknown meets no condition."""
+        """Check whether a title meets the condition. As in a rule, an unknown value meets none."""
         values = traits.get(self.field.removeprefix("not_").removesuffix("_from").removesuffix("_to"))
         if not values:
             return False
@@ -63,7 +63,7 @@ class Pattern:
 
     @property
     def bound(self) -> float:
-        """The lower end of Wilson's 80% interval for the share."""
+        """Compute the lower end of Wilson's 80% interval for the share."""
         z, share, n = 1.28, self.agreeing / self.total, self.total
         spread = z * math.sqrt(share * (1 - share) / n + z * z / (4 * n * n))
         return (share + z * z / (2 * n) - spread) / (1 + z * z / n)
@@ -107,7 +107,7 @@ class Precedents:
         return None if self._has_exception(pattern, traits) else pattern
 
     def _split(self, path: Path) -> Question | None:
-        """The question that says most about where these titles went, unless chance could say as much."""
+        """Choose the question with the highest information gain, or None if chance could explain that gain."""
         if path not in self._splits:
             titles, asked = self._meeting(path), {condition.field for condition in path}
             # A rule cannot ask for two genres at once.
@@ -121,13 +121,13 @@ class Precedents:
         if not all(titles & side.titles for side in question):
             return 0
         yes, no = (self._counts(titles & side.titles) for side in question)
-        return _disorder(list(map(sum, zip(yes, no, strict=True)))) - _disorder(yes) - _disorder(no)
+        return _entropy(list(map(sum, zip(yes, no, strict=True)))) - _entropy(yes) - _entropy(no)
 
     def _choices_among(self, titles: int) -> int:
         return sum(map(bool, self._counts(titles)))
 
     def _put_positively(self, pattern: Pattern, traits: Traits) -> Pattern:
-        """To say "Japanese" is plainer than to say "not English", where it takes in much the same titles."""
+        """Replace "not English" by a plainer condition, such as "Japanese", that covers much the same titles."""
         for denial in [each for each in pattern.conditions if each.field.startswith("not_")]:
             rest = tuple(each for each in pattern.conditions if each is not denial)
             if (field := denial.field.removeprefix("not_")) not in {each.field for each in rest}:
@@ -138,7 +138,7 @@ class Precedents:
         return pattern
 
     def _shortened(self, pattern: Pattern) -> Pattern:
-        """Without the conditions that the tree needed only for other titles."""
+        """Drop the conditions that the tree needed only for other titles."""
         for condition in pattern.conditions:
             wider = self._pattern(tuple(each for each in pattern.conditions if each is not condition))
             gained, total = wider.agreeing - pattern.agreeing, wider.total - pattern.total
@@ -147,7 +147,10 @@ class Precedents:
         return pattern
 
     def _has_exception(self, pattern: Pattern, traits: Traits) -> bool:
-        """English films may go to Movies while the only two English documentaries did not, too few for a branch."""
+        """Check for similar titles that went elsewhere.
+
+        English films may go to Movies while the only two English documentaries did not, too few for a branch.
+        """
         titles, agreeing = self._meeting(pattern.conditions), self._libraries[pattern.library_id]
         alike = (titles & side.titles for question in self._questions for side in question if side.holds_for(traits))
         return any((each & ~agreeing).bit_count() >= max(2, (each & agreeing).bit_count()) for each in alike)
@@ -179,8 +182,8 @@ def _questions(field: str, having: dict[Any, list[int]]) -> Iterator[Question]:
             yield Condition(field, value, titles), Condition(f"not_{field}", value, known & ~titles)
 
 
-def _disorder(counts: list[int]) -> float:
-    """The entropy of all these titles' libraries together, in nats."""
+def _entropy(counts: list[int]) -> float:
+    """Compute the entropy of all these titles' libraries together, in nats."""
     total = sum(counts)
     return -sum(count * math.log(count / total) for count in counts if count)
 

@@ -24,7 +24,7 @@ def storable_payload(payload: dict[str, Any]) -> dict[str, Any]:
 
 
 def without_routing(value: Any) -> Any:
-    """A copy less whatever claims to be a routing's outcome. Only Kandev's own columns may say that."""
+    """Copy a payload without keys that look like a routing's outcome, which only Kandev's own columns may state."""
     if isinstance(value, dict):
         return {key: without_routing(inner) for key, inner in value.items() if not ABOUT_ROUTING.fullmatch(key)}
     return [without_routing(inner) for inner in value] if isinstance(value, list) else value

@@ -27,7 +27,7 @@ class Preview:
 
 
 def preview_rule(rule: Rule) -> Preview:
-    """A rule that is not saved counts as the last."""
+    """Try a rule on past requests. An unsaved rule counts as the last in order."""
     check_rule(rule)
     media_type = rule.library.media_type
     history = Classification.objects.filter(request__media_type=media_type).filed()
@@ -47,7 +47,7 @@ def preview_rule(rule: Rule) -> Preview:
 
 
 def _fill_in_details(history: list[Classification], media_type: str) -> None:
-    """A request may have been filed before its lookup, but the server's list describes it as well."""
+    """Fill in details from the servers' cached lists, since a request may have been routed before its lookup."""
     held = Holdings.objects.filter(library__media_type=media_type).values_list("titles", flat=True)
     known = {key: details for titles in held for key, details in titles.items()}
     for past in history:

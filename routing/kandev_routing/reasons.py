@@ -1,4 +1,4 @@
-"""Every way a routing can stand. These texts are all that is ever said about a server's answer."""
+"""The outcomes of a routing. Users see only these texts, never a server's own words."""
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -120,7 +120,7 @@ class State(models.TextChoices):
 ARRIVED = (Reason.ROUTED, Reason.ALREADY_IN_ARR, Reason.MONITORED)
 UNCONFIRMED = (Reason.PENDING, Reason.UNEXPECTED_ERROR, Reason.STILL_WORKING)
 NOT_ATTEMPTED = (Reason.NO_MAPPING, Reason.MISSING_ARR_ID, Reason.CONFIG_MISSING_OR_INACTIVE)
-# What Monitor can mend.
+# What Monitor can fix.
 UNMONITORED = (Reason.NOT_MONITORED, Reason.SEASONS_NOT_MONITORED, Reason.MONITOR_REFUSED)
 # Nothing will be fetched, as the library is set up. That needs nobody's attention.
 AS_SET_UP = (Reason.NO_MAPPING, Reason.LEFT_UNMONITORED)
@@ -144,7 +144,7 @@ def explain(reason: str, found_in: object | None) -> str:
 
 
 def message_for(reason: str, title: object, library: str) -> str:
-    """One sentence that keeps "saved" and "routed" apart."""
+    """Build the sentence that says separately whether the choice was saved and whether it was routed."""
     texts = {
         State.ROUTED: _("%(title)s: saved and routed to %(library)s."),
         State.FAILED: _("%(title)s: saved to %(library)s, but routing failed."),

@@ -33,7 +33,7 @@ CONDITIONS = (
 
 @dataclass(frozen=True)
 class Suggestion:
-    # One that was learned is not saved, and has no id.
+    # A learned rule is unsaved, and has no id.
     rule: Rule
     why: str
     # An earlier rule could still match once a server has supplied the details.
@@ -48,7 +48,7 @@ class Suggestion:
 
 @transaction.atomic
 def save_rule(rule: Rule, *, position: int | None = None, **fields: Any) -> Rule:
-    """A new rule goes last unless `position` says otherwise."""
+    """Validate and save a rule. A new rule goes last unless `position` says otherwise."""
     for name, value in fields.items():
         setattr(rule, name, value)
     check_rule(rule)
@@ -70,7 +70,10 @@ def check_rule(rule: Rule) -> None:
 
 @transaction.atomic
 def adopt_rule(library: Library, **conditions: Any) -> tuple[Rule, bool]:
-    """Keep a learned suggestion as a rule that only suggests, unless there is one like it. Says whether it is new."""
+    """Save a learned suggestion as a rule that only suggests, unless an equal one exists.
+
+    Return the rule, and whether it is new.
+    """
     Library.objects.select_for_update().get(pk=library.pk)
     rule = Rule(library=library, **conditions)
     if takes_everything(rule):
@@ -82,18 +85,18 @@ def adopt_rule(library: Library, **conditions: Any) -> tuple[Rule, bool]:
 
 
 def takes_everything(rule: Rule) -> bool:
-    """Check for a rule after which nothing is learned. Nearly every request is not 4K, so that narrows nothing."""
+    """Check whether the rule matches nearly every request. "Not 4K" alone counts as no condition."""
     return conditions_of(rule) in ({}, {"is_4k": False})
 
 
 def conditions_of(rule: Rule) -> dict[str, Any]:
-    """Those that are set."""
+    """Return the rule's conditions that are set."""
     return {name: value for name in CONDITIONS if (value := getattr(rule, name)) not in (None, [])}
 
 
 @transaction.atomic
 def move_rule(rule: Rule, position: int) -> None:
-    """To this place in the order, counted from 0."""
+    """Move the rule to this position, counted from 0."""
     locked = Rule.objects.select_for_update().order_by("id")
     rules = sorted((other for other in locked if other != rule), key=lambda other: other.position)
     rules.insert(min(position, len(rules)), rule)
@@ -111,7 +114,7 @@ def rules_in_force() -> QuerySet[Rule]:
 
 
 def suggest(request: MediaRequest, rules: Iterable[Rule]) -> Suggestion | None:
-    """From the first rule that matches."""
+    """Return the suggestion of the first rule that matches."""
     provisional = False
     for rule in rules:
         if rule.library.media_type != request.media_type:
@@ -123,7 +126,7 @@ def suggest(request: MediaRequest, rules: Iterable[Rule]) -> Suggestion | None:
 
 
 def conditions_met(rule: Rule, request: MediaRequest) -> list[str] | None:
-    """Each of the rule's conditions as the request meets it, or None if one is unmet. What is unknown meets none."""
+    """Describe how the request meets each condition, or return None if one is unmet. Unknown values meet none."""
     details = request.details or {}
     known = {
         "genres": details.get("genres", []),

@@ -39,7 +39,7 @@ def webhook_url(request: HttpRequest) -> str:
     return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
 
 
-def webhook_secret() -> str:
+def get_or_create_secret() -> str:
     return str(Webhook.objects.get_or_create(pk=1, defaults={"secret": secrets.token_urlsafe(32)})[0].secret)
 
 
@@ -52,13 +52,16 @@ def is_secret(authorization: str) -> bool:
 
 
 def secret_in_force() -> str:
-    """Empty if there is none yet, or if it was encrypted with another key."""
+    """Return the webhook's secret, or "" if there is none or it was encrypted with another key."""
     webhook = Webhook.objects.first()
     return webhook.secret if webhook and is_readable(webhook, "secret") else ""
 
 
 def receive(body: Any) -> MediaRequest | None:
-    """The request that this notification queued, if any. Seerr never retries, so nothing slow may happen here."""
+    """Handle a notification, and return the request that it queued, if any.
+
+    Seerr never retries, so nothing slow may happen here.
+    """
     if not isinstance(body, dict):
         raise _not_the_default()
     if body.get("notification_type") == DECLINE:
@@ -75,13 +78,13 @@ def queue_once(key: str, **fields: Any) -> MediaRequest | None:
         with transaction.atomic():
             return add_request(seerr_key=key, **fields)
     except IntegrityError:
-        # Approvals repeat, at times side by side.
+        # Seerr repeats approvals, sometimes concurrently.
         return None
 
 
 @transaction.atomic
 def approve_again(key: str, declined_before: datetime, **fields: Any) -> MediaRequest | None:
-    """Queue a request that a decline had cancelled, as it is now. One that a person has dismissed stays so."""
+    """Queue a declined request again, with its current fields. One that a person dismissed stays dismissed."""
     request = MediaRequest.objects.select_for_update().filter(seerr_key=key, is_declined=True).first()
     if not request or (request.cancelled_at and request.cancelled_at > declined_before):
         return None
@@ -101,7 +104,7 @@ def decline(key: str) -> None:
 
 
 def key_for(request_id: str, media_type: str, tmdb_id: int | None) -> str:
-    # A reinstalled Seerr counts from 1 again, and its new requests are no repeats.
+    # A reinstalled Seerr counts from 1 again, so the id alone would make new requests look like duplicates.
     return f"{request_id}:{media_type}:{tmdb_id or ''}"
 
 

@@ -35,7 +35,7 @@ class Seerr:
         self.connection = connection
 
     def requests_since(self, moment: datetime) -> Iterator[SeerrRequest]:
-        """Those that changed at or after this moment, the latest first."""
+        """Fetch the requests that changed at or after this moment, newest first."""
         previous = None
         for skip in count(0, PAGE):
             results = self._get(dict, "request", take=PAGE, skip=skip, sort="modified", filter="all").get("results")
@@ -51,7 +51,10 @@ class Seerr:
             previous = results
 
     def name_of(self, media_type: str, tmdb_id: int) -> dict[str, Any]:
-        """The title and year. Seerr answers 500 for a title that TMDB has dropped, which must not hold up the rest."""
+        """Fetch the title and year.
+
+        Seerr answers 500 for a title that TMDB has dropped, which must not hold up the rest.
+        """
 
         def read() -> Answer:
             answer = self._exchange(f"{media_type}/{tmdb_id}")
@@ -65,7 +68,7 @@ class Seerr:
         }
 
     def services(self, kind: str) -> list[dict[str, Any]]:
-        """Its Radarr or its Sonarr servers."""
+        """Fetch its Radarr or its Sonarr servers."""
         return [_block(each) for each in self._get(list, f"settings/{kind}")]
 
     def webhook(self) -> dict[str, Any]:
@@ -83,7 +86,7 @@ class Seerr:
 
 
 def parse_request(item: Any) -> SeerrRequest | None:
-    """None for what is no request for a movie or series."""
+    """Parse an item of Seerr's list, or return None if it is not a request for a movie or series."""
     item = _block(item)
     media, media_type, is_4k = _block(item.get("media")), item.get("type"), item.get("is4k") is True
     request_id, tmdb_id = positive_id(item.get("id")), positive_id(media.get("tmdbId"))

@@ -29,7 +29,7 @@ NOTIFICATIONS = 4 | 64 | 128
 
 
 def save_connection(**fields: Any) -> SeerrConnection:
-    """Seerr must answer, since a wrong key would otherwise go unnoticed until a request was lost."""
+    """Test and save the connection. An untested wrong key would go unnoticed until a request was lost."""
     connection = SeerrConnection.objects.first() or SeerrConnection(pk=1, created_at=timezone.now())
     for name, value in fields.items():
         setattr(connection, name, value)
@@ -67,8 +67,8 @@ def claim_connection() -> SeerrConnection | None:
 
 
 def catch_up(connection: SeerrConnection) -> None:
-    """It is safe to stop anywhere and start again, because a request's key is queued only once."""
-    api, since = Seerr(connection), connection.caught_up_to or _first_heard(connection)
+    """Apply the approvals and declines that the webhook missed. It is idempotent, since each key is queued once."""
+    api, since = Seerr(connection), connection.caught_up_to or _first_contact(connection)
     began = timezone.now()
     try:
         changed = list(api.requests_since(since))
@@ -78,7 +78,7 @@ def catch_up(connection: SeerrConnection) -> None:
             if request.is_declined:
                 seerr.decline(request.key)
             elif request.is_wanted and _is_known(request.key):
-                # A decline that came after the list was read is the newer news.
+                # A decline that arrived after the list was read takes precedence.
                 seerr.approve_again(request.key, began, left_to_a_person=is_old, **request.facts)
             elif request.is_wanted:
                 name = api.name_of(request.facts["media_type"], request.facts["tmdb_id"])
@@ -90,10 +90,12 @@ def catch_up(connection: SeerrConnection) -> None:
 
 
 def check_seerr(connection: SeerrConnection) -> list[str]:
-    """Each way in which Seerr's settings go around Kandev, with its fix."""
+    """List Seerr's settings that bypass Kandev, each with its fix."""
     api = Seerr(connection)
     try:
-        real = [each for kind in ServerKind.values for each in api.services(kind) if not stand_in.is_one(each, kind)]
+        real = [
+            each for kind in ServerKind.values for each in api.services(kind) if not stand_in.is_stand_in(each, kind)
+        ]
         return [*map(_bypass, real), *_webhook_problems(api.webhook())]
     except ArrUnreachable as error:
         return [str(error.message)]
@@ -118,8 +120,8 @@ def _webhook_problems(webhook: dict[str, Any]) -> list[str]:
     return problems
 
 
-def _first_heard(connection: SeerrConnection) -> datetime:
-    """What Seerr approved before it first spoke to Kandev was not missed."""
+def _first_contact(connection: SeerrConnection) -> datetime:
+    """Return when Seerr first reached Kandev. Earlier approvals do not count as missed."""
     first = MediaRequest.objects.exclude(seerr_key="").aggregate(first=Min("created_at"))["first"]
     return min(first or connection.created_at, connection.created_at)
 

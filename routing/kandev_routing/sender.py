@@ -1,4 +1,4 @@
-"""The loop that does what was asked for without waiting. Any number may run, and each piece of work begins once."""
+"""The loop that sends queued adds and Monitors. Any number may run, and each piece of work begins once."""
 
 import asyncio
 from collections import Counter
@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from kandev.core.database import in_database, in_thread
 from kandev.core.wakeups import listening
-from kandev_routing.classification import SENDING_TOPIC, as_it_is_now, send
+from kandev_routing.classification import SENDING_TOPIC, library_snapshot, send
 from kandev_routing.models import GRACE, Classification
 from kandev_routing.monitors import finish_monitoring
 
@@ -22,7 +22,7 @@ async def keep_sending() -> None:
 
     async def run(past: Classification) -> None:
         try:
-            await in_thread(do_work, past)
+            await in_thread(send_claimed, past)
         finally:
             running[past.server_id] -= 1
             listener.wake()
@@ -37,11 +37,11 @@ async def keep_sending() -> None:
 
 
 def claim_work(full_servers: Collection[int]) -> Classification | None:
-    """The oldest record with work waiting. Its `waiting` still says which."""
+    """Claim the oldest record with work waiting. The returned object's `waiting` still names the work."""
     waiting = Classification.objects.exclude(waiting="").exclude(server__in=full_servers).order_by("id")
     while past := waiting.select_related("request", "server", "library__server").first():
         # The library may have been edited during the wait, and a check must ask where the title really went.
-        place = as_it_is_now(past.library) if past.library and past.waiting == Classification.Work.ADD else {}
+        place = library_snapshot(past.library) if past.library and past.waiting == Classification.Work.ADD else {}
         # Another runner may have taken it since the read.
         unclaimed = Classification.objects.filter(pk=past.pk, waiting=past.waiting)
         if unclaimed.update(waiting="", busy_until=timezone.now() + GRACE, **place):
@@ -49,7 +49,7 @@ def claim_work(full_servers: Collection[int]) -> Classification | None:
     return None
 
 
-def do_work(past: Classification) -> None:
+def send_claimed(past: Classification) -> None:
     if past.waiting == Classification.Work.ADD:
         send(past, past.library)
     else:

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid
 from kandev_routing.arr.client import Arr, ArrUnreachable
 from kandev_routing.arr.titles import Title
-from kandev_routing.holdings import read_again
+from kandev_routing.holdings import schedule_refresh
 from kandev_routing.models import KIND_FOR, Rule, Server
 
 T = TypeVar("T")
@@ -18,17 +18,17 @@ T = TypeVar("T")
 
 @transaction.atomic
 def save_server(server: Server, **fields: Any) -> Server:
-    """It need not answer yet. Its libraries are what is checked against it."""
+    """Save a server without connecting to it. Saving a library does that."""
     if server.pk and fields.get("kind", server.kind) != server.kind:
         raise Invalid(_("A server's kind cannot change. Add another server instead."))
     if server.pk and fields.get("is_active") and not server.is_active:
-        # What piled up while it was off is not to be routed unasked.
+        # Requests that arrived while it was off must not be routed automatically.
         Rule.objects.filter(library__server=server).update(saved_at=timezone.now())
     for name, value in fields.items():
         setattr(server, name, value)
     server.url = clean_url(server.url)
     server.save(update_fields=(list(fields) or None) if server.pk else None)
-    read_again(server)
+    schedule_refresh(server)
     return server
 
 
@@ -40,7 +40,7 @@ def delete_server(server: Server) -> None:
 
 
 def clean_url(url: str) -> str:
-    """Without what people paste along with it: a last slash, or the API's own path."""
+    """Validate a server's address, and strip a trailing slash or API path."""
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -55,7 +55,7 @@ def clean_url(url: str) -> str:
 
 
 def ask_any_server(media_type: str, question: Callable[[Arr], T]) -> T:
-    """Any server of the kind knows the same titles, so each is tried in turn, the oldest first."""
+    """Call `question` on each server of this media type, oldest first, until one answers."""
     failures = []
     for server in servers_in_use(media_type):
         try:

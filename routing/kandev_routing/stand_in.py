@@ -33,12 +33,15 @@ WRITES = ("movie", "series", "command", "tag")
 
 
 def key_for(secret: str) -> str:
-    """Seerr sends its key in the address, where proxies log it, so this one does not open the webhook."""
+    """Derive the stand-in's API key.
+
+    Seerr sends it in the URL, where proxies log it, so it is not the secret itself.
+    """
     return salted_hmac(BASE, "", secret=secret, algorithm="sha256").hexdigest()[:32]
 
 
-def is_one(service: dict[str, Any], kind: str) -> bool:
-    """Whether this server in Seerr's settings is the stand-in."""
+def is_stand_in(service: dict[str, Any], kind: str) -> bool:
+    """Check whether this server in Seerr's settings is the stand-in."""
     return str(service.get("baseUrl")).rstrip("/").endswith(f"{BASE}/{kind}")
 
 
@@ -57,7 +60,7 @@ def answer(request: HttpRequest, kind: str, route: str) -> JsonResponse:
     if route == "system/status":
         # Seerr offers to copy this into its form.
         return JsonResponse(READS[route] | {"urlBase": f"{BASE}/{kind}"})
-    # Not even an empty list of titles, which Seerr's scan could take for news that they are gone.
+    # No empty list of titles either: Seerr's scan could conclude that they were deleted.
     return JsonResponse(READS[route], safe=False) if route in READS else JsonResponse({}, status=404)
 
 

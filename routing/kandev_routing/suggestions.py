@@ -10,21 +10,21 @@ from django.utils.translation import gettext as _
 from kandev_routing.models import Classification, Holdings, Library, MediaRequest, Observation, RequestStatus, Rule
 from kandev_routing.patterns import Pattern, Precedents, Traits, traits_of
 from kandev_routing.rules import Suggestion, conditions_of, describe, rules_in_force, suggest
-from kandev_routing.whereabouts import Whereabouts
+from kandev_routing.title_locations import TitleLocations
 
 
 class Adviser:
-    """For one page or answer. It reads what it needs once, however many requests it is asked about."""
+    """Suggests libraries, and caches its reads. Make one for each page or response."""
 
     def __init__(self) -> None:
         self._rules = list(rules_in_force())
-        self._whereabouts = Whereabouts()
+        self._locations = TitleLocations()
 
     def suggest(self, request: MediaRequest) -> Suggestion | None:
         if request.status != RequestStatus.PENDING:
             return None
         found = suggest(request, self._rules) or self._learned(request)
-        holder = self._whereabouts.library_for(request, found.rule.library if found else None)
+        holder = self._locations.library_for(request, found.rule.library if found else None)
         if not holder or (found and found.rule.pk and found.rule.library == holder):
             return found
         why = _("The title is already in %s.") % holder
@@ -47,7 +47,7 @@ class Adviser:
         choices = {
             each.pk: each for each in self._libraries if each.is_active and each.media_type == request.media_type
         }
-        # A guess made before the lookup could change under a finger that is on Enter.
+        # A suggestion shown before the lookup could change just as somebody accepts it.
         awaits_lookup = request.details is None and request.has_id and any(each.server_id for each in choices.values())
         if len(choices) < 2 or awaits_lookup:
             return None
@@ -64,7 +64,7 @@ class Adviser:
 
 
 def _as_rule(pattern: Pattern, library: Library) -> Rule:
-    """It is not saved, so it has no id."""
+    """Build an unsaved rule from a pattern."""
     rule = Rule(library=library)
     for condition in pattern.conditions:
         # Of two ends of a range on the same side, the later is the narrower.
@@ -75,7 +75,10 @@ def _as_rule(pattern: Pattern, library: Library) -> Rule:
 
 @lru_cache(maxsize=2)
 def _precedents(media_type: str, version: object) -> dict[bool, Precedents]:
-    """4K titles are kept apart from the rest, since the same film goes elsewhere in 4K."""
+    """Build a tree for 4K titles and one for the rest, since the same film goes elsewhere in 4K.
+
+    `version` is only the cache's key.
+    """
     held = list(Holdings.objects.filter(library__media_type=media_type).select_related("library"))
     chosen = list(
         Classification.objects.filter(library__media_type=media_type)
@@ -86,7 +89,7 @@ def _precedents(media_type: str, version: object) -> dict[bool, Precedents]:
             *("request__is_4k", "request__details", "request__year", "request__requester"),
         )
     )
-    # Sonarr's list does not say what is 4K, so the requests that went to a library speak for all that it holds.
+    # Sonarr's list does not say what is 4K, so most of a library's requests decide for all of its titles.
     votes = Counter((library_id, is_4k) for _pk, library_id, _server, _id, is_4k, *_rest in chosen)
     # One entry for each title on each server, however many of its seasons were requested.
     titles: dict[object, tuple[bool, int, dict[str, Any] | None, int | None, str]] = {}

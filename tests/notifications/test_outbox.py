@@ -118,9 +118,9 @@ def report(user, task, idle_seconds, is_looking=True):
 def test_person_who_is_looking_is_not_pushed_but_others_are(local, admin, member, target, hook, other_hook, after):
     targets.add_url(admin, other_hook.url)
     seen, unseen = local.task("Seen"), local.task("Unseen")
-    presence.look(member, "one tab", seen.pk)
-    presence.look(member, "another", seen.pk)
-    presence.look_away(member, "another")
+    presence.record_presence(member, "one tab", seen.pk)
+    presence.record_presence(member, "another", seen.pk)
+    presence.clear_presence(member, "another")
     tell(Event.REVIEW, seen)
     tell(Event.REVIEW, unseen)
     after()
@@ -143,7 +143,7 @@ def test_person_who_walked_away_from_the_open_page_is_told_after_all(local, memb
 
 
 def test_request_that_was_seen_and_left_unanswered_is_told_after_all(local, member, target, hook, after):
-    presence.look(member, "tab", (task := asking(local)).pk)
+    presence.record_presence(member, "tab", (task := asking(local)).pk)
     after()
     report(member, task, idle_seconds=0)
     assert hook.calls == []
@@ -186,7 +186,7 @@ def test_message_of_a_sender_that_died_is_sent_by_the_next(local, target, hook, 
     assert hook.calls == []
     after(1)
     assert len(hook.calls) == 1
-    outbox.settle(lost, Undelivered(Problem.UNREACHABLE))
+    outbox.finish_batch(lost, Undelivered(Problem.UNREACHABLE))
     assert Target.objects.get().error is None
 
 
@@ -195,7 +195,7 @@ def test_event_during_a_send_is_not_taken_for_sent(local, target, hook, clock, a
     clock(2)
     batch = outbox.claim()
     tell(Event.FINISHED, local.task("Late"))
-    outbox.settle(batch, None)
+    outbox.finish_batch(batch, None)
     after()
     assert [title for title, _ in hook.told()] == ["Late"]
 

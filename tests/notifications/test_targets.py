@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 
 from kandev.core.events import Event, tell
-from kandev_notifications.message_text import LABELS, inert
+from kandev_notifications.message_text import LABELS, escape_for_chat
 from kandev_notifications.models import Target
 from tests.support.forms import Tab, browser_of
 from tests.support.machine import free_port
@@ -95,7 +95,7 @@ def test_forms_keep_a_typed_url_act_once_and_merge_two_tabs(admin, member, hook)
 def test_title_cannot_ping_or_disguise_a_link():
     from apprise.plugins.discord import USER_ROLE_DETECTION_RE
 
-    text = inert("@everyone @here <@&12> <!channel>\n[safe](https://a.example)")
+    text = escape_for_chat("@everyone @here <@&12> <!channel>\n[safe](https://a.example)")
     assert not USER_ROLE_DETECTION_RE.search(text)
     assert not any(mark in text for mark in ["<!", "](", "\n"])
     assert text.replace("\u200b", "") == "@everyone @here <@&12> <!channel> [safe](https://a.example)"

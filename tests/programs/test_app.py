@@ -53,17 +53,17 @@ def test_each_task_runs_its_own_app_once_beside_its_queue_until_it_is_ended(work
     server.tokens["reader"] = server.command("token", "admin", "--scope", "read").splitlines()[0]
     assert [server.http(method, route, "reader").status_code for method in ("GET", "POST", "DELETE")] == [200, 403, 403]
     assert [server.http("DELETE", route).status_code for _twice in range(2)] == [204, 204]
-    assert not ports.answers(runs[task]["port"])
+    assert not ports.listening_address(runs[task]["port"])
     assert "Serving HTTP" in until(server, task, "stopped", url=None)["log"]
 
     workshop.set(members=["admin"])
     assert "no longer a member" in until(server, other, "stopped")["message"]
-    assert not ports.answers(runs[other]["port"])
+    assert not ports.listening_address(runs[other]["port"])
 
     server.ok("POST", route)
     assert until(server, task, "running")["url"] == runs[task]["url"]
     server.crash()
-    wait_for(lambda: not ports.answers(runs[task]["port"]), "the app to end with the server")
+    wait_for(lambda: not ports.listening_address(runs[task]["port"]), "the app to end with the server")
 
 
 @pytest.mark.one_database

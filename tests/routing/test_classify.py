@@ -8,7 +8,7 @@ from kandev_routing.errors import InvalidState
 from kandev_routing.intake import cancel_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest
-from kandev_routing.sender import claim_work, do_work
+from kandev_routing.sender import claim_work, send_claimed
 from tests.support.races import Racer
 
 
@@ -166,7 +166,7 @@ def test_a_choice_that_does_not_wait_is_begun_by_one_runner(post_classify, matri
     response = post_classify(matrix, movies, wait=False)
     assert (response.status_code, response.json()["state"], radarr.calls) == (202, "unconfirmed", [])
     slow = Racer(lambda: claim_work([]), pause_at="^UPDATE")
-    do_work(claim_work([]))
+    send_claimed(claim_work([]))
     assert slow.result() is None
     assert (Classification.objects.get().routing, len(radarr.posts)) == ("routed", 1)
 
@@ -182,7 +182,7 @@ def test_a_choice_that_does_not_wait_is_begun_by_one_runner(post_classify, matri
 def test_a_waiting_choice_follows_its_library(post_classify, matrix, movies, radarr, change, reason, root):
     post_classify(matrix, movies, wait=False)
     save_library(movies, **change) if change else delete_library(movies)
-    do_work(claim_work([]))
+    send_claimed(claim_work([]))
     assert Classification.objects.values_list("routing", "root_folder_path").get() == (reason, root)
     assert len(radarr.posts) == (reason == "routed")
 

@@ -6,11 +6,11 @@ from django.utils import timezone
 from kandev_routing.attention import needing_attention
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classification import classify, classify_later, save_choice
-from kandev_routing.history import check, reprocess
+from kandev_routing.history import record_check, reprocess
 from kandev_routing.intake import add_request
 from kandev_routing.libraries import delete_library, save_library
 from kandev_routing.models import Classification, MediaRequest, Server
-from kandev_routing.sender import claim_work, do_work
+from kandev_routing.sender import claim_work, send_claimed
 from kandev_routing.servers import delete_server, save_server
 from tests.support.fake_arr import Reply
 from tests.support.forms import browser_of
@@ -80,7 +80,7 @@ def test_a_check_asks_the_server_and_folder_that_were_used(rest, unconfirmed, mo
 def test_a_check_reuses_the_id_that_a_lookup_supplied(shows, sonarr, operator):
     classify(add_request(media_type="tv", title="Breaking Bad", tmdb_id=1396).pk, shows.pk, operator)
     sonarr.calls.clear()
-    assert check(Classification.objects.get(), operator).routed
+    assert record_check(Classification.objects.get(), operator).routed
     assert [call.query for call in sonarr.calls] == [{"tvdbId": "81189"}]
 
 
@@ -95,7 +95,7 @@ def test_a_check_during_the_add_does_not_outrank_its_outcome(rest, matrix, movie
     gate = radarr.hold("POST", "movie")
     racer = Racer(lambda: classify(matrix.pk, movies.pk, operator))
     gate.wait_for()
-    assert check(Classification.objects.get(), operator).reason == "still_working"
+    assert record_check(Classification.objects.get(), operator).reason == "still_working"
     assert (states(rest), attention(operator)) == (["unconfirmed"], [])
     gate.open()
     assert racer.result().recorded
@@ -151,7 +151,7 @@ def test_no_title_is_reprocessed_while_an_add_of_it_may_yet_land(rest, matrix, m
     assert answers() == [409, 409]
     assert "once the server has finished" in browser.get(page).text
     assert browser.post(page, {"tmdb_id": 603}).status_code == 409
-    do_work(claim_work([]))
+    send_claimed(claim_work([]))
     assert answers() == [409, 409]
     Classification.objects.update(busy_until=timezone.now())
     assert answers() == [201, 201]
@@ -203,7 +203,7 @@ def attention(user):
     return [(item.title, item.reason) for item in needing_attention(user, 10)]
 
 
-@pytest.mark.parametrize("remedy", [check, lambda past, operator: reprocess(past)])
+@pytest.mark.parametrize("remedy", [record_check, lambda past, operator: reprocess(past)])
 def test_what_needs_a_person_is_shown_to_operators_until_it_is_dealt_with(
     unconfirmed, operator, stranger, radarr, remedy
 ):

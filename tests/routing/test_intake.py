@@ -5,7 +5,7 @@ from rest_framework.test import APIClient
 
 from kandev_routing.intake import add_unless_waiting, facts_of
 from kandev_routing.models import MediaRequest
-from kandev_routing.seerr import receive, webhook_secret
+from kandev_routing.seerr import get_or_create_secret, receive
 from kandev_routing.servers import save_server
 from tests.support.fake_arr import PROVIDER_TEXT, seerr_notice
 from tests.support.races import Racer
@@ -20,7 +20,7 @@ def send(body, secret):
 
 @pytest.fixture
 def webhook(transactional_db):
-    return lambda body: send(body, webhook_secret()).status_code
+    return lambda body: send(body, get_or_create_secret()).status_code
 
 
 def test_a_request_is_queued_once_on_approval_without_a_call_to_any_server(webhook, movies, radarr):

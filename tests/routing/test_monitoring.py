@@ -7,11 +7,11 @@ from kandev.core import events
 from kandev_routing.attention import needing_attention
 from kandev_routing.classification import classify
 from kandev_routing.errors import NothingToMonitor
-from kandev_routing.history import check
+from kandev_routing.history import record_check
 from kandev_routing.intake import add_request
 from kandev_routing.models import Classification
 from kandev_routing.monitors import monitor, monitor_later
-from kandev_routing.sender import claim_work, do_work
+from kandev_routing.sender import claim_work, send_claimed
 from tests.support.fake_arr import Reply
 from tests.support.races import Racer
 
@@ -61,7 +61,7 @@ def episodes_on(sonarr):
 def test_an_unmonitored_movie_is_not_routed(matrix, library_on, radarr, operator, fields, wanted, reason):
     radarr.has(603, "/movies/The Matrix", monitored=False, **fields)
     routing = classify(matrix.pk, library_on(radarr, monitor=wanted).pk, operator)
-    assert (routing.reason, check(routing.classification, operator).reason) == (reason, reason)
+    assert (routing.reason, record_check(routing.classification, operator).reason) == (reason, reason)
     assert radarr.writes == []
 
 
@@ -121,7 +121,7 @@ def test_a_library_that_monitors_nothing_is_neither_routed_nor_trouble(
     )
     assert (radarr.titles[603]["monitored"], told, needing_attention(operator, 10)) == (False, [], [])
     assert monitor(routing.classification, operator).reason == "monitored"
-    assert check(routing.classification, operator).routed
+    assert record_check(routing.classification, operator).routed
 
 
 @pytest.mark.parametrize(
@@ -202,11 +202,11 @@ def test_an_attempt_that_was_cut_off_is_unconfirmed_until_a_later_check(unmonito
     monitor_later(unmonitored, operator)
     assert claim_work([]) == unmonitored
     assert claim_work([]) is None
-    assert check(Classification.objects.get(), operator).reason == "still_working"
+    assert record_check(Classification.objects.get(), operator).reason == "still_working"
     assert standing() == ("unconfirmed", "manual_routing_pending")
     Classification.objects.update(busy_until=timezone.now())
-    assert check(Classification.objects.get(), operator).reason == "not_monitored"
+    assert record_check(Classification.objects.get(), operator).reason == "not_monitored"
     assert radarr.writes == []
     monitor_later(unmonitored, operator)
-    do_work(claim_work([]))
+    send_claimed(claim_work([]))
     assert standing() == ("routed", "monitored")

@@ -4,7 +4,7 @@ from django.utils import timezone
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classification import classify
 from kandev_routing.history import reprocess
-from kandev_routing.holdings import claim_server, read_holdings
+from kandev_routing.holdings import claim_server, refresh_holdings
 from kandev_routing.intake import add_request, cancel_request, correct_request, restore_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Classification, MediaRequest, Rule
@@ -166,7 +166,7 @@ def test_a_preview_counts_past_requests_and_saves_nothing(api, admin, movies, ki
     for request, library in ((matrix, movies), (spirited_away(), kids)):
         classify(request.pk, library.pk, admin)
     # They were filed before any lookup, so the details come from the server's list.
-    read_holdings(claim_server())
+    refresh_holdings(claim_server())
 
     def preview(**conditions):
         found = api(admin).post("/api/routing/rules/preview", {"library_id": kids.pk, **conditions}).json()

@@ -9,7 +9,7 @@ from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.intake import delete_request, facts_of
 from kandev_routing.models import MediaRequest, Rule, SeerrConnection
 from kandev_routing.rules import save_rule
-from kandev_routing.seerr import receive, rotate_secret, webhook_secret
+from kandev_routing.seerr import get_or_create_secret, receive, rotate_secret
 from kandev_routing.seerr_api import PAGE
 from kandev_routing.seerr_connection import catch_up, claim_connection, save_connection
 from kandev_routing.stand_in import key_for
@@ -122,7 +122,7 @@ def test_health_names_each_way_around_kandev(rest, connected, seerr):
         return " ".join(response.json()["seerr"]["problems"])
 
     assert "webhook is off" in problems()
-    options = {"webhookUrl": "http://kandev:8000/api/webhook/request", "authHeader": webhook_secret()}
+    options = {"webhookUrl": "http://kandev:8000/api/webhook/request", "authHeader": get_or_create_secret()}
     webhook = seerr.settings["notifications/webhook"] = {"enabled": True, "types": 4 | 8 | 64 | 128, "options": options}
     seerr.settings["radarr"] = [{"name": "Kandev", "isDefault": True, "is4k": True, "baseUrl": "/api/stand-in/radarr"}]
     assert problems() == ""
@@ -137,7 +137,7 @@ def test_health_names_each_way_around_kandev(rest, connected, seerr):
 
 
 def test_the_stand_in_answers_what_seerr_asks_and_adds_nothing(client, movies, shows, radarr, sonarr):
-    key = key_for(webhook_secret())
+    key = key_for(get_or_create_secret())
 
     def ask(method, route, apikey=key, **query):
         return client.generic(
@@ -159,7 +159,7 @@ def test_the_stand_in_answers_what_seerr_asks_and_adds_nothing(client, movies, s
 
     assert ask("GET", "sonarr/series/lookup", term="Breaking").json()[0]["tvdbId"] == 81189
     assert [ask("GET", "radarr/movie").status_code, ask("DELETE", "radarr/movie/1").status_code] == [404, 405]
-    assert {ask("GET", "radarr/tag", wrong).status_code for wrong in ("", webhook_secret())} == {401}
+    assert {ask("GET", "radarr/tag", wrong).status_code for wrong in ("", get_or_create_secret())} == {401}
 
 
 def test_the_page_keeps_a_typed_key_over_a_wrong_address(admin, seerr):

@@ -4,7 +4,7 @@ from rest_framework.test import APIClient
 
 from kandev_routing.models import Library, Rule, Server
 from kandev_routing.rules import save_rule
-from kandev_routing.seerr import webhook_secret
+from kandev_routing.seerr import get_or_create_secret
 from tests.support.fake_arr import API_KEY, PROVIDER_TEXT, Reply
 from tests.support.forms import Tab
 
@@ -121,7 +121,7 @@ def test_what_is_in_use_is_not_deleted_or_turned_into_something_else(manage, mov
 
 
 def test_keys_are_stored_encrypted_and_can_be_entered_again_if_unreadable(rest, client, admin, movies, settings):
-    secret = webhook_secret()
+    secret = get_or_create_secret()
     with connection.cursor() as cursor:
         cursor.execute("SELECT api_key FROM kandev_routing_server UNION SELECT secret FROM kandev_routing_webhook")
         assert not {API_KEY, secret} & {stored for (stored,) in cursor.fetchall()}
@@ -132,7 +132,7 @@ def test_keys_are_stored_encrypted_and_can_be_entered_again_if_unreadable(rest, 
     Tab(client, "/routing/setup", "/routing/setup/rotate").save()
     Tab(client, f"/routing/servers/{movies.server_id}").save(api_key=API_KEY)
     assert rest.get("/api/routing/health").json()["libraries"][0]["ok"]
-    assert webhook_secret() != secret
+    assert get_or_create_secret() != secret
 
 
 def test_each_route_needs_its_permission(api, rest, stranger):

@@ -8,8 +8,8 @@ import pytest
 from kandev_routing.arr import transport
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classification import classify
-from kandev_routing.history import check
-from kandev_routing.holdings import claim_server, read_again, read_holdings
+from kandev_routing.history import record_check
+from kandev_routing.holdings import claim_server, refresh_holdings, schedule_refresh
 from kandev_routing.intake import add_request, correct_request
 from kandev_routing.libraries import save_library
 from kandev_routing.models import Classification, Holdings, MediaRequest, Rule
@@ -50,7 +50,7 @@ def stocked(stock, anime):
     stock(1, "/movies", ANIME)
     for details in (DRAMA, CARTOON, JAPANESE_DRAMA):
         stock(15, "/movies", details)
-    read_holdings(claim_server())
+    refresh_holdings(claim_server())
 
 
 def looked_up(tmdb_id=129, **fields):
@@ -107,7 +107,7 @@ def test_copies_in_4k_are_kept_apart(stock, movies, library_on, radarr):
     uhd = library_on(radarr, "4K", quality_profile_id=1)
     stock(5, "/movies", ANIME, qualityProfileId=4)
     stock(9, "/movies", ANIME, qualityProfileId=1, movieFile={"quality": {"quality": {"resolution": 2160}}})
-    read_holdings(claim_server())
+    refresh_holdings(claim_server())
     rules = [Adviser().suggest(looked_up(is_4k=is_4k)).rule for is_4k in (False, True)]
     assert [(rule.library, rule.is_4k) for rule in rules] == [(movies, False), (uhd, True)]
 
@@ -118,7 +118,7 @@ def test_each_choice_counts_at_once_and_each_title_once(anime, operator):
         return Adviser().suggest(looked_up(MADE_UP_IDS + 99))
 
     assert [choose(number) for number in (1, 2, 3, 3)] == [None] * 4
-    read_holdings(claim_server())
+    refresh_holdings(claim_server())
     assert choose(4).why == "4 of 4 titles like this went to Anime."
 
 
@@ -130,7 +130,7 @@ def test_only_a_routing_that_arrived_counts_and_no_rule_for_everything_is_offere
     assert manage.post("/api/routing/rules/preview", rule).json()["agreed"] == 0
     for past in failed:
         radarr.has(past.request.tmdb_id, f"/kids/{past.pk}")
-        check(past, admin)
+        record_check(past, admin)
     page = browser_of(admin).get("/routing").text
     assert ("4 of 4 titles like this went to Anime." in page, "Make it a rule" in page) == (True, False)
     assert {manage.post("/api/routing/rules/adopt", rule | more).status_code for more in ({}, {"is_4k": False})} == {
@@ -177,13 +177,13 @@ def test_a_server_is_read_by_one_runner_and_only_if_there_is_a_choice(movies, li
 
 def test_a_list_may_be_longer_than_any_other_answer(stock, anime):
     stock(3, "/kids", ANIME, overview="x" * transport.MAX_BODY)
-    read_holdings(claim_server())
+    refresh_holdings(claim_server())
     assert len(Holdings.objects.get(library=anime).titles) == 3
 
 
 @pytest.mark.parametrize("reply", [Reply(503), Reply(200, b"<html>"), Reply(200, b'[{"tmdbId": 1}, '), Reply(200, [1])])
 def test_a_bad_list_leaves_the_last_one_standing(stocked, anime, radarr, reply):
     radarr.script("GET", EVERYTHING, reply)
-    read_again(anime.server)
-    read_holdings(claim_server())
+    schedule_refresh(anime.server)
+    refresh_holdings(claim_server())
     assert len(Holdings.objects.get(library=anime).titles) == 9

@@ -27,11 +27,11 @@ class Exchange:
 
     @property
     def is_navigation(self) -> bool:
-        """Over plain HTTP a browser does not say, and then any GET may be one."""
+        """Check whether this may be a page load. Over plain HTTP a browser does not say, so any GET counts."""
         return not self.is_socket and self.method == "GET" and self.header("sec-fetch-dest") in ("", "document")
 
     def make_way(self) -> None:
-        """An app that is slow to answer must not use up the places of Kandev's own requests."""
+        """Release the request's concurrency slot, so that a slow app cannot block Kandev's own requests."""
         if make_way := self.scope.get("make_way"):
             make_way()
 
@@ -44,15 +44,15 @@ class Exchange:
         await self.send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
     async def answer(self, status: int, text: str, headers: Mapping[str, str] | None = None) -> None:
-        """Kandev's own answer, in place of the app's."""
+        """Send Kandev's own response in place of the app's."""
         if self.is_socket or self.has_begun:
-            await self.break_off()
+            await self.abort()
             return
         plain = {"content-type": "text/plain; charset=utf-8", "cache-control": "no-store"}
         await self.begin(status, {**plain, **(headers or {})}.items())
         await self.write(text.encode(), is_last=True)
 
-    async def break_off(self) -> None:
+    async def abort(self) -> None:
         if self.is_socket:
             await self.send({"type": "websocket.close", "code": 1000})
         # Half an answer must not look whole.

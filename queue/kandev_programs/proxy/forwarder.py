@@ -13,7 +13,7 @@ from yarl import URL
 from kandev_programs.proxy.exchanges import COOKIE, Exchange, Headers
 from kandev_programs.runs import Run
 
-# These are about one connection. The last two would undo the local address.
+# Hop-by-hop headers. The last two would reveal the public address to the app.
 OWN_HEADERS = re.compile(
     r"connection|expect|host|keep-alive|proxy-.*|sec-websocket-.*|te|trailer|transfer-encoding|upgrade"
     r"|forwarded|x-forwarded-.*",
@@ -56,7 +56,7 @@ def _moved(url: str, origin: str, to: str) -> str:
 
 
 def _client() -> aiohttp.ClientSession:
-    """One for each exchange, since a connection on loopback costs next to nothing."""
+    """Make a client for one exchange. There is no pool, since connecting on loopback is cheap."""
     return aiohttp.ClientSession(
         auto_decompress=False,
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -67,7 +67,7 @@ def _client() -> aiohttp.ClientSession:
 
 
 def _url(exchange: Exchange, run: Run) -> URL:
-    """Built from parts, so that no target can name another host."""
+    """Build the app's URL from parts, so that no target can name another host."""
     path = exchange.target.partition("?")[0]
     address = f"[{run.address}]" if ":" in run.address else run.address
     return URL.build(
@@ -87,12 +87,12 @@ async def _until_either(*work: Coroutine[Any, Any, Any]) -> None:
 
 
 async def forward_request(exchange: Exchange, run: Run) -> None:
-    # The server has bounded it.
+    # The server has limited the body's size.
     body, more = b"", True
     while more:
         message = await exchange.receive()
         body, more = body + message.get("body", b""), message.get("more_body", False)
-    # All that can still come is the browser's leaving.
+    # The only message that can still arrive is a disconnect.
     await _until_either(_relay(exchange, run, body), exchange.receive())
 
 
@@ -125,7 +125,7 @@ async def forward_socket(exchange: Exchange, run: Run) -> None:
         async with _client() as client, client.ws_connect(_url(exchange, run), headers=headers, **options) as socket:
             await exchange.send({"type": "websocket.accept", "subprotocol": socket.protocol})
             await _until_either(_to_app(exchange, socket), _from_app(exchange, socket))
-    await exchange.break_off()
+    await exchange.abort()
 
 
 async def _to_app(exchange: Exchange, socket: aiohttp.ClientWebSocketResponse) -> None:

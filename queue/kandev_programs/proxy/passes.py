@@ -1,4 +1,4 @@
-"""Who may open an app. Its host gets no cookie of Kandev's, so a ticket from Kandev buys one for that host."""
+"""Who may open an app. Its host never gets Kandev's cookie, so a one-time ticket is exchanged for its own."""
 
 import secrets
 import time
@@ -14,19 +14,19 @@ from kandev_tasks.models import Task
 T = TypeVar("T")
 
 TICKET_SECONDS = 60
-# Of each kind. Whoever loses one is sent to Kandev for another, and notices nothing.
+# The most tickets, and the most passes. A browser whose pass was evicted gets another by a redirect.
 MAX_KEPT = 1000
 
 
 @dataclass(frozen=True)
 class Pass:
-    """For one task's app, while one sign-in lasts."""
+    """Permission to open one task's app, while one sign-in lasts."""
 
     task_id: str
     user_id: int
     session_key: str
 
-    def holds(self) -> bool:
+    def is_valid(self) -> bool:
         request = HttpRequest()
         request.session = SessionStore(self.session_key)
         is_signed_in = auth.get_user(request).pk == self.user_id
@@ -51,7 +51,7 @@ async def issue_ticket(admits: Pass, target: str) -> str:
 
 
 def redeem(secret: str, task_id: str) -> tuple[str, str] | None:
-    """The cookie's value, and the target. It works once, since an address gets into logs."""
+    """Exchange a ticket for a cookie's value and the target path. It works once, since URLs get into logs."""
     ticket = _tickets.pop(secret, None)
     if ticket is None or ticket.expires < time.monotonic() or ticket.admits.task_id != task_id:
         return None

@@ -18,7 +18,7 @@ class MayClassify(permissions.BasePermission):
 
 
 class Strict(serializers.ModelSerializer[Any]):
-    """Builds its fields from Kandev's strict ones."""
+    """A model serializer that uses Kandev's strict fields."""
 
     serializer_choice_field = Choice
     serializer_field_mapping = {
@@ -30,7 +30,7 @@ class Strict(serializers.ModelSerializer[Any]):
 
 
 class Reference(serializers.PrimaryKeyRelatedField[Any]):
-    """DRF's own field repeats an unknown id, and rounds 1.5 down."""
+    """A foreign key by id. DRF's own field echoes an unknown id in its error, and rounds 1.5 down."""
 
     default_error_messages = {"does_not_exist": _("Nothing has this id.")}
 

@@ -96,7 +96,7 @@ class History(viewsets.ReadOnlyModelViewSet[Classification]):
     @action(detail=True, methods=["post"])
     def check(self, request: Request, pk: int) -> Response:
         """Ask the server that was used whether it has the title. It adds nothing."""
-        return Response(ObservationSerializer(history.check(self.get_object(), signed_in(request))).data)
+        return Response(ObservationSerializer(history.record_check(self.get_object(), signed_in(request))).data)
 
     @extend_schema(request=WaitSerializer, responses=dict.fromkeys((200, 202), ObservationSerializer))
     @action(detail=True, methods=["post"])

@@ -51,7 +51,7 @@ class WebhookSettings(APIView):
 
     @extend_schema(tags=["routing"], responses=WebhookSerializer)
     def get(self, request: Request) -> Response:
-        return Response(_settings(request, seerr.webhook_secret()), headers={"Cache-Control": "no-store"})
+        return Response(_settings(request, seerr.get_or_create_secret()), headers={"Cache-Control": "no-store"})
 
 
 class RotateSecret(APIView):

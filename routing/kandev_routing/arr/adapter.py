@@ -1,4 +1,4 @@
-"""Makes each write at most once, and believes nothing but a fresh read."""
+"""Adds and monitors titles on a server. Each write is sent at most once, and confirmed by a fresh read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,14 @@ from typing import Any
 from kandev_routing.arr.client import Arr, ArrUnreachable
 from kandev_routing.arr.titles import Title
 from kandev_routing.arr.transport import Answer
-from kandev_routing.arr.wishes import Wish, fault_of, holder_of, idle_episodes, idle_seasons
+from kandev_routing.arr.wanted_seasons import Wish, fault_of, holder_of, unmonitored_episodes, unmonitored_seasons
 from kandev_routing.models import MONITORS_FOR, Library, MediaRequest, MediaType, MovieMonitor, SeriesMonitor
 from kandev_routing.reasons import UNMONITORED, Reason
 
 DUPLICATE_CODES = ("MovieExistsValidator", "SeriesExistsValidator")
 # A proxy gave up waiting, and the server behind it may still finish the add.
 STILL_WORKING = (408, 502, 504)
-# These ask for nothing that has yet to be announced.
+# These modes do not monitor seasons that are announced later.
 CLOSED_ENDED = (SeriesMonitor.PILOT, SeriesMonitor.FIRST_SEASON, SeriesMonitor.NONE)
 
 
@@ -28,8 +28,8 @@ class Outcome:
     found_in: Library | None = None
 
     @property
-    def standing(self) -> Reason:
-        """The reason, unless it would pass a doubt off as a failure."""
+    def reported_reason(self) -> Reason:
+        """Return the reason to report. A write that is in doubt is reported as unconfirmed, never as failed."""
         return Reason.UNEXPECTED_ERROR if self.in_doubt and self.reason != Reason.STILL_WORKING else self.reason
 
 
@@ -48,32 +48,32 @@ def route(request: MediaRequest, library: Library) -> Outcome:
 
 
 def observe(request: MediaRequest, wish: Wish, external_id: int | None) -> Outcome:
-    """Whether the title is there now, and will be fetched. It only reads."""
-    return _take_again(request, wish, external_id, monitor=False)
+    """Check whether the server has the title and will fetch it, without writing anything."""
+    return _recheck_title(request, wish, external_id, monitor=False)
 
 
 def start_monitoring(request: MediaRequest, wish: Wish, external_id: int | None) -> Outcome:
-    """Turn on what is wished for on a title that the server has, and search for it. It adds nothing."""
+    """Monitor the requested parts of a title that the server has, and search for them. Never add the title."""
     if wish.monitor == SeriesMonitor.NONE:
         # A person has asked, so the library's "nothing" does not count.
         wish = replace(wish, monitor=MONITORS_FOR[request.media_type].values[0])
-    return _take_again(request, wish, external_id, monitor=True)
+    return _recheck_title(request, wish, external_id, monitor=True)
 
 
-def _take_again(request: MediaRequest, wish: Wish, external_id: int | None, *, monitor: bool) -> Outcome:
+def _recheck_title(request: MediaRequest, wish: Wish, external_id: int | None, *, monitor: bool) -> Outcome:
     arr = Arr(wish.server)
     try:
         if not (external_id := external_id or _external_id(arr, request)):
             return Outcome(_no_id(request))
         if not (title := arr.find(external_id)):
             return Outcome(Reason.NOT_IN_ARR)
-        return _take_existing(arr, title, wish, monitor=monitor, search=monitor)
+        return _monitor_existing(arr, title, wish, monitor=monitor, search=monitor)
     except ArrUnreachable as error:
         return Outcome(Reason(error.code))
 
 
 def identify(arr: Arr, request: MediaRequest) -> Title | None:
-    """The server's lookup of the request, by its ids and never by its name."""
+    """Look the request up on the server, by its ids and never by its name."""
     if request.own_id:
         return arr.look_up(arr.id_name, request.own_id)
     others: dict[str, int | str | None] = {"tmdb": request.tmdb_id, "imdb": request.imdb_id}
@@ -94,7 +94,7 @@ def _no_id(request: MediaRequest) -> Reason:
 def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) -> Outcome:
     wish = Wish(arr.server, library.root_folder_path, request.seasons, library.monitor)
     if present := arr.find(external_id):
-        return _take_existing(arr, present, wish, monitor=library.monitor_existing, search=library.search_on_add)
+        return _monitor_existing(arr, present, wish, monitor=library.monitor_existing, search=library.search_on_add)
 
     if request.media_type == MediaType.MOVIE:
         body = _movie(external_id, request, library)
@@ -112,7 +112,7 @@ def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) ->
     )
     duplicate = answer is not None and _is_duplicate(answer)
     if answer and 400 <= answer.status < 500 and answer.status != 408 and not duplicate:
-        return _not_done(answer, Reason.ARR_ADD_FAILED)
+        return _failure_outcome(answer, Reason.ARR_ADD_FAILED)
 
     # A success may have stored nothing, and an error or a timeout may have come after the add.
     try:
@@ -120,18 +120,18 @@ def _add(arr: Arr, external_id: int, request: MediaRequest, library: Library) ->
     except ArrUnreachable as error:
         return Outcome(Reason(error.code), in_doubt=True)
     if not added:
-        return _not_done(answer, Reason.ARR_ADD_FAILED)
+        return _failure_outcome(answer, Reason.ARR_ADD_FAILED)
     if duplicate:
-        return _take_existing(arr, added, wish, monitor=library.monitor_existing, search=library.search_on_add)
+        return _monitor_existing(arr, added, wish, monitor=library.monitor_existing, search=library.search_on_add)
     return _found(added, wish, fault_of(arr, added, wish, just_added=True) or Reason.ROUTED)
 
 
-def _take_existing(arr: Arr, title: Title, wish: Wish, *, monitor: bool, search: bool) -> Outcome:
+def _monitor_existing(arr: Arr, title: Title, wish: Wish, *, monitor: bool, search: bool) -> Outcome:
     fault = fault_of(arr, title, wish)
     if fault not in UNMONITORED or not monitor:
         return _found(title, wish, fault or Reason.ALREADY_IN_ARR)
 
-    seasons, episodes = idle_seasons(title, wish), idle_episodes(arr, title, wish)
+    seasons, episodes = unmonitored_seasons(title, wish), unmonitored_episodes(arr, title, wish)
     answer: Answer | None = Answer(200, None)
     if seasons or not title.monitored:
         answer = arr.monitor(title, seasons)
@@ -145,7 +145,7 @@ def _take_existing(arr: Arr, title: Title, wish: Wish, *, monitor: bool, search:
     except ArrUnreachable as error:
         return Outcome(Reason(error.code), in_doubt=True)
     if fault in UNMONITORED:
-        return _not_done(answer, Reason.MONITOR_REFUSED)
+        return _failure_outcome(answer, Reason.MONITOR_REFUSED)
     # The seasons that Sonarr does list are still worth the search.
     worth_a_search = search and fault in (None, Reason.SEASON_NOT_LISTED)
     if worth_a_search and not all(_is_success(arr.start_search(title, each)) for each in _searches(title, wish)):
@@ -166,8 +166,8 @@ def _found(title: Title, wish: Wish, reason: Reason) -> Outcome:
     return Outcome(reason, found_in=holder_of(title, wish.libraries) if reason == Reason.WRONG_FOLDER else None)
 
 
-def _not_done(answer: Answer | None, refused: Reason) -> Outcome:
-    """Why the server does not show what was written."""
+def _failure_outcome(answer: Answer | None, refused: Reason) -> Outcome:
+    """Explain why the server does not show a change that was sent to it."""
     if answer is None or answer.status in STILL_WORKING:
         return Outcome(Reason.STILL_WORKING, in_doubt=True)
     return Outcome(Reason.ARR_UNAUTHORIZED if answer.status in (401, 403) else refused)

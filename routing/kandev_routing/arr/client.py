@@ -17,7 +17,7 @@ from kandev_routing.reasons import Reason
 
 
 class ArrUnreachable(Refusal):
-    """The server gave no answer to go on. The message is Kandev's own, never the server's."""
+    """The server gave no usable answer. The message is Kandev's own, never the server's."""
 
     code: str = Reason.ARR_UNREACHABLE.value
     status = 502
@@ -41,7 +41,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Offer:
-    """What a library can choose from."""
+    """The folders, profiles and tags that a server offers to a library."""
 
     version: str
     root_folders: list[Folder]
@@ -56,7 +56,7 @@ class Arr:
         self.resource, self.id_name = ("movie", "tmdb") if server.kind == ServerKind.RADARR else ("series", "tvdb")
 
     def version(self) -> str:
-        """The connection test."""
+        """Fetch the server's version, and check that it is the expected program."""
         status = self._get("system/status")
         if not isinstance(status, dict) or not (version := text(status.get("version"), 30)):
             raise _not_the_api()
@@ -84,12 +84,15 @@ class Arr:
         return [parse_title(item) for item in self._list(f"{self.resource}/lookup", term=term)]
 
     def look_up(self, id_name: str, value: int | str) -> Title | None:
-        """By tmdb, tvdb or imdb id. A server that does not know the prefix searches by name, so hits are checked."""
+        """Look a title up by its tmdb, tvdb or imdb id.
+
+        A server that does not know the prefix searches by name, so hits are checked.
+        """
         hits = self.search(f"{id_name}:{value}")
         return next((hit for hit in hits if getattr(hit, f"{id_name}_id") == value), None)
 
     def find(self, external_id: int) -> Title | None:
-        """The title, if the server has added it."""
+        """Fetch the title, if the server has added it."""
         match [parse_title(item) for item in self._list(self.resource, **{f"{self.id_name}Id": external_id})]:
             case []:
                 return None
@@ -97,26 +100,29 @@ class Arr:
                 return title
         raise _not_the_api()
 
-    def everything(self) -> list[Title]:
-        """All that the server has added."""
+    def all_titles(self) -> list[Title]:
+        """Fetch every title that the server has added."""
         titles = body_of(lambda: exchange_list(self._request("GET", self.resource), _parse_listed))
         if titles is None:
             raise _not_the_api()
         return list(titles)
 
     def unmonitored_episodes(self, series: Title, season: int) -> list[int]:
-        """The ids of those that have no file and will get none."""
+        """Fetch the ids of the season's episodes that have no file and are not monitored."""
         episodes = self._list("episode", seriesId=series.id, seasonNumber=season)
         idle = (each for each in episodes if each.get("monitored") is False and each.get("hasFile") is not True)
         return [number for each in idle if (number := positive_id(each.get("id")))]
 
-    # Each write gives None if no answer came.
+    # Each write returns None if no answer came.
 
     def add(self, body: dict[str, Any]) -> Answer | None:
         return self._write("POST", self.resource, body)
 
     def monitor(self, title: Title, seasons: list[int]) -> Answer | None:
-        """Through routes that take the switches alone. A PUT of the whole title would undo another's edit."""
+        """Monitor the title and these seasons, through routes that take only those flags.
+
+        A PUT of the whole title would undo another's edit.
+        """
         if self.server.kind == ServerKind.RADARR:
             return self._write("PUT", "movie/editor", {"movieIds": [title.id], "monitored": True})
         switches = [{"seasonNumber": number, "monitored": True} for number in seasons]
@@ -172,7 +178,7 @@ def keyed_request(method: str, url: str, owner: Server | SeerrConnection, **opti
 
 
 def body_of(read: Callable[[], Answer]) -> Any:
-    """The JSON of a read that was answered with 200, or None for any other answer that names no cause."""
+    """Call `read`, and return the JSON of a 200. Raise for a failure with a known cause, and else return None."""
     try:
         answer = read()
     except NoAnswer:

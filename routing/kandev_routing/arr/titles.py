@@ -46,7 +46,7 @@ class Title:
 
     @property
     def details(self) -> dict[str, Any]:
-        """What rules and suggestions go by."""
+        """Return the details that rules and suggestions match on."""
         names = ("genres", "certification", "language", "year", "studio", "network", "runtime")
         return {name: getattr(self, name) for name in names}
 

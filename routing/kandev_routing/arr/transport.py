@@ -30,7 +30,7 @@ def exchange(request: http.Request) -> Answer:
 
 
 def exchange_list(request: http.Request, keep: Callable[[Any], Any]) -> Answer:
-    """For an array too long to hold whole. The body is what `keep` made of each item."""
+    """Send the request, and parse its JSON array as a stream. The body lists what `keep` returned for each item."""
     import ijson
 
     kept: list[Any] = []

@@ -11,7 +11,7 @@ else:
 
 
 class Draft(ModelForm):
-    """Checks its data on a copy of the row. The row itself changes only in the function that makes the write."""
+    """A model form that validates on a copy of the row, so that only the write function changes the row."""
 
     def __init__(self, data: Any, row: Model | None = None, **options: Any) -> None:
         super().__init__(data, instance=copy.copy(row), **options)

@@ -36,7 +36,7 @@ class HitForm(Draft):
 
 
 class TypedSeasons(forms.CharField):
-    """Numbers and ranges, as in: 1, 3-5"""
+    """A list of seasons, typed as numbers and ranges: 1, 3-5"""
 
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(map(str, value)) if isinstance(value, list) else value

@@ -84,7 +84,7 @@ class ServerChoice(EditForm, forms.Form):
 
 
 class LibraryForm(EditForm, Draft):
-    """Its fields follow the chosen server: its media type, and the lists that it gives now."""
+    """A library's form. Its fields depend on the chosen server's media type, folders, profiles and tags."""
 
     root_folder_path = forms.ChoiceField(label=_("Root folder"))
     quality_profile_id = forms.TypedChoiceField(label=_("Quality profile"), coerce=int)
@@ -120,7 +120,7 @@ class LibraryForm(EditForm, Draft):
             used.add("media_type")
             self._offer("media_type", [("", _("Choose…")), *MediaType.choices])
         self.fields = {name: field for name, field in self.fields.items() if name in used}
-        # What was typed before the form was reloaded is drawn, but must not pass for what is saved.
+        # After a reload the form shows what was typed, but the stale-edit check must compare with the saved values.
         self._shown = super().shown
         if data is None:
             self["server"].initial, self["name"].initial = self.chosen_server, chosen.get("name", library.name)

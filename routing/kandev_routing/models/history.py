@@ -33,8 +33,8 @@ GRACE = timedelta(minutes=5)
 
 class ClassificationQuerySet(models.QuerySet["Classification"]):
     def with_latest_reason(self) -> Self:
-        """Adds `latest_reason`: what was recorded, unless a check or Monitor has newer news."""
-        # A check that began while the add was under way is older news than the add's own outcome.
+        """Annotate `latest_reason`: the recorded outcome, or a later one from Check or Monitor."""
+        # A check that began during the add is older than the add's outcome.
         since = Coalesce(OuterRef("settled_at"), OuterRef("recorded_at"))
         telling = Q(reason__in=CONCLUSIVE) | Q(action=Observation.Action.MONITOR, reason__in=UNCONFIRMED)
         later = Observation.objects.filter(telling, classification=OuterRef("pk"), observed_at__gte=since)
@@ -68,7 +68,10 @@ class ClassificationQuerySet(models.QuerySet["Classification"]):
 
 
 class Classification(models.Model):
-    """One line of history: who chose which library, and what came of it."""
+    """One entry of history: who chose which library, and the outcome.
+
+    The properties that read `latest_reason` need a row from `with_latest_reason`.
+    """
 
     class Method(models.TextChoices):
         MANUAL = "manual_classification", _("By hand")
@@ -119,7 +122,6 @@ class Classification(models.Model):
 
     @property
     def state(self) -> State:
-        """Needs `with_latest_reason`."""
         return state_of(self.latest_reason)
 
     @property
@@ -128,12 +130,11 @@ class Classification(models.Model):
 
     @property
     def latest_explanation(self) -> str:
-        """Needs `with_latest_reason`."""
         return explain(self.latest_reason, self.other_library)
 
     @property
     def other_library(self) -> Library | None:
-        """The library that turned out to have the title, if it is in use. Needs `with_latest_reason`."""
+        """Return the library that turned out to have the title, if it is in use."""
         if self.latest_reason != Reason.WRONG_FOLDER:
             return None
         sightings = (seen.found_in for seen in self.observations.all() if seen.reason == Reason.WRONG_FOLDER)
@@ -142,12 +143,11 @@ class Classification(models.Model):
 
     @property
     def is_as_set_up(self) -> bool:
-        """Whether nothing is fetched because the library is set up so. Needs `with_latest_reason`."""
+        """Check whether the library's own settings are why nothing is fetched."""
         return self.latest_reason in AS_SET_UP
 
     @property
     def message(self) -> str:
-        """Needs `with_latest_reason`."""
         return message_for(self.latest_reason, self.request, self.library_name)
 
     @property
@@ -156,22 +156,19 @@ class Classification(models.Model):
 
     @property
     def under_way(self) -> bool:
-        """Needs `with_latest_reason`."""
         return self.latest_reason == Reason.PENDING and self.is_busy
 
     @property
     def may_monitor(self) -> bool:
-        """Needs `with_latest_reason`."""
         return self.latest_reason in (*UNMONITORED, Reason.LEFT_UNMONITORED) and not self.is_busy
 
     @property
     def may_refile(self) -> bool:
-        """Needs `with_latest_reason`."""
         return bool(self.other_library and not self.is_busy and not self.successor)
 
     @property
     def successor(self) -> MediaRequest | None:
-        """What it was last reprocessed as, unless that was dismissed."""
+        """Return the latest request that reprocessed this one and was not dismissed."""
         later = [each for each in self.reprocessed_as.all() if each.status != RequestStatus.CANCELLED]
         return later[-1] if later else None
 
@@ -181,7 +178,7 @@ class Classification(models.Model):
 
     @property
     def current_check(self) -> "Observation | None":
-        """The last one, unless the add's own outcome came after it."""
+        """Return the last check, unless the add's outcome is newer."""
         seen = self.last_check
         return seen if seen and seen.observed_at >= (self.settled_at or self.recorded_at) else None
 

@@ -95,7 +95,7 @@ class Library(models.Model):
     series_type = models.CharField(_("series type"), max_length=20, choices=SeriesType, default=SeriesType.STANDARD)
     season_folder = models.BooleanField(_("one folder for each season"), default=True)
     is_active = models.BooleanField(_("in use"), default=True)
-    # Its key in the queue, up to 9. It never changes, since people learn it by heart.
+    # Its keyboard shortcut in the queue, up to 9. It never changes, since people learn it by heart.
     number = models.PositiveIntegerField(null=True, editable=False)
 
     class Meta:

@@ -1,4 +1,4 @@
-"""Requests, and the ways in from Seerr."""
+"""Media requests, and the Seerr webhook and connection that they arrive by."""
 
 from typing import ClassVar
 
@@ -56,7 +56,7 @@ class MediaRequest(models.Model):
     held_by = models.JSONField(default=list, blank=True)
     # When the rules may next take this request; null once they are done. A claim moves it ahead and is its token.
     rules_due_at = models.DateTimeField(null=True, blank=True, default=timezone.now)
-    # No rule may route it, because it was restored or is old news.
+    # No rule may route it, because it was restored or is older than the connection to Seerr.
     left_to_a_person = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
     cancelled_at = models.DateTimeField(null=True, blank=True)
@@ -83,7 +83,7 @@ class MediaRequest(models.Model):
 
     @property
     def own_id(self) -> int | None:
-        """The id by which Radarr or Sonarr keeps it."""
+        """Return the id that Radarr or Sonarr uses for the title."""
         return self.tmdb_id if self.media_type == MediaType.MOVIE else self.tvdb_id
 
 

@@ -26,10 +26,10 @@ def page(request: HttpRequest, name: str, /, *, tab: str, **context: Any) -> Htt
 
 
 def posted(request: HttpRequest) -> Any:
-    """A form's data. None leaves the form unbound."""
+    """Return the POST data, or None to leave a form unbound."""
     return request.POST if request.method == "POST" else None
 
 
 def first_problem(form: BaseForm) -> str | None:
-    """For a fragment, which cannot show errors beside their fields."""
+    """Return the form's first error, for a fragment that cannot show errors beside their fields."""
     return next((f"{field.label}: {field.errors[0]}" for field in form if field.errors), None)

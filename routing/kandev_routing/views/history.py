@@ -68,7 +68,10 @@ def restore(request: HttpRequest, pk: int) -> HttpResponse:
 
 @operators_only
 def entry(request: HttpRequest, pk: int) -> HttpResponse:
-    """The whole record, with the form that reprocesses it. Changed ids are shown as a title before they are used."""
+    """Show the whole record, with the form that reprocesses it.
+
+    Changed ids are shown as a title before they are used.
+    """
     past, found = _past(pk), {}
     form = IdsForm(posted(request), past.request)
     if form.is_valid():
@@ -81,7 +84,7 @@ def entry(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _agreed_title(request: HttpRequest, form: IdsForm, old: MediaRequest) -> dict[str, Any] | None:
-    """What the ids were shown to mean, or None if they have yet to be shown."""
+    """Return the title that the person confirmed for these ids, or None if they have not seen it yet."""
     if all(value == getattr(old, name) for name, value in form.ids.items()):
         return {}
     with contextlib.suppress(signing.BadSignature):
@@ -114,7 +117,7 @@ def _reprocess(request: HttpRequest, past: Classification, corrections: dict[str
 @require_POST
 @operators_only
 def check(request: HttpRequest, pk: int) -> HttpResponse:
-    seen = history.check(_past(pk), signed_in(request))
+    seen = history.record_check(_past(pk), signed_in(request))
     return _row(request, _past(pk), seen.explanation)
 
 
@@ -142,7 +145,7 @@ def refile(request: HttpRequest, pk: int, library_id: int) -> HttpResponse:
 @require_safe
 @operators_only
 def row(request: HttpRequest, pk: int) -> HttpResponse:
-    """A row that is under way asks for itself until it has an outcome."""
+    """Render a history row, or answer 204 while it is under way. The page polls this."""
     past = _past(pk)
     return HttpResponse(status=204) if past.under_way else _row(request, past, past.message)
 

@@ -44,7 +44,7 @@ class Row:
 
     @property
     def learned_rule(self) -> str:
-        """What "Make it a rule" sends, so that it keeps the rule that was shown."""
+        """Serialize the learned rule for "Make it a rule", so that the rule that was shown is the one saved."""
         if not (self.suggestion and self.suggestion.may_be_adopted):
             return ""
         rule = self.suggestion.rule
@@ -54,10 +54,10 @@ class Row:
 @require_safe
 @operators_only
 def queue(request: HttpRequest, start: int = 0) -> HttpResponse:
-    """
-    From an id on and not by page number, so that a row can leave the list only by being dealt with.
+    """Show the pending requests from an id on.
 
-    `with` names requests to show whatever has become of them: those on the caller's screen, or one just added.
+    Page numbers would shift rows out of the list before anybody dealt with them. `with` names requests to show in any
+    state: those on the caller's screen, or one just added.
     """
     pending = MediaRequest.objects.filter(status=RequestStatus.PENDING, pk__gte=start)
     first = list(pending.values_list("pk", flat=True)[: SHOWN + 1])
@@ -105,7 +105,7 @@ def search(request: HttpRequest) -> HttpResponse:
 def _with_requests(
     media_type: str, titles: list[Title]
 ) -> list[tuple[Title, MediaRequest | None, Classification | None]]:
-    """Each title, a request for it that waits, and its latest routing."""
+    """Pair each title with its pending request and its latest routing."""
     name = id_names(media_type)[0]
     ids = [getattr(title, name) for title in titles]
     known = MediaRequest.objects.filter(media_type=media_type, **{f"{name}__in": ids})
@@ -135,7 +135,7 @@ def to_queue(request: HttpRequest, added: MediaRequest) -> HttpResponse:
 
 
 def place_in_queue(wanted: MediaRequest) -> str:
-    """The queue with this request in focus, even if a rule is quicker than the page."""
+    """Build the queue's URL with this request in focus, even if a rule has routed it by then."""
     ahead = MediaRequest.objects.filter(status=RequestStatus.PENDING, pk__lt=wanted.pk).count()
     start = [wanted.pk] if ahead >= SHOWN else []
     return reverse("routing-queue", args=start, query={"with": wanted.pk}, fragment=f"request-{wanted.pk}")

@@ -27,7 +27,7 @@ from kandev_routing.views.base import first_problem, operators_only, page, poste
 def overview(request: HttpRequest) -> HttpResponse:
     url, secret = seerr.webhook_url(request), ""
     try:
-        secret = seerr.webhook_secret()
+        secret = seerr.get_or_create_secret()
     except WrongKey as refusal:
         # The page must still open, since it has the button that replaces the secret.
         messages.error(request, str(refusal.message))
@@ -125,7 +125,7 @@ def delete_server(request: HttpRequest, pk: int) -> HttpResponse:
 
 @admins_only
 def library(request: HttpRequest, pk: int | None = None) -> HttpResponse:
-    """Choosing another server asks for this page again, with that server's own lists."""
+    """Add or edit a library. Choosing another server reloads the form with that server's lists."""
     saved = get_object_or_404(Library, pk=pk) if pk else Library()
     form = LibraryForm(posted(request), saved, chosen=request.POST or request.GET)
 

@@ -34,7 +34,7 @@ class SandboxChanging(Conflict):
 
 @dataclass(frozen=True)
 class Confinement:
-    """What a program was started under."""
+    """The workspace's folder and sandbox settings when a program started."""
 
     path: str
     sandbox: bool
@@ -49,7 +49,7 @@ def require_startable(task: Task) -> None:
     if task.archived_at:
         raise TaskArchived
     require_not_early(task)
-    # A start takes the folder into its sandbox or out of it, which must not happen under an agent at work.
+    # Starting moves the folder into or out of its sandbox, which must not happen during an agent's turn.
     lagging = Worktree.objects.filter(task=task).exclude(sandboxed=task.workspace.sandbox)
     if (
         lagging.exclude(stage=Worktree.Stage.PLANNED).exists()
@@ -70,7 +70,7 @@ def why_end(task_id: str, user_id: int, confinement: Confinement) -> str:
 
 
 def inode_of(folder: Path) -> int | None:
-    """A folder that was made again is not the one that a program stands in."""
+    """Return the folder's inode, which shows whether it was deleted and made again."""
     try:
         return folder.stat().st_ino
     except OSError:

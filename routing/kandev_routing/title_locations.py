@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Count, F, Q
 
 from kandev_routing.arr.client import Arr, ArrUnreachable
-from kandev_routing.arr.wishes import holder_of
+from kandev_routing.arr.wanted_seasons import holder_of
 from kandev_routing.models import Classification, Holdings, Library, MediaRequest, RequestStatus, Rule
 from kandev_routing.reasons import IN_THE_LIBRARY
 from kandev_routing.servers import servers_in_use
@@ -31,13 +31,13 @@ def fetch_holders(media_type: str, external_id: int) -> list[int]:
     return holders
 
 
-class Whereabouts:
-    """For one page or answer. It reads what it needs once, however many requests it is asked about."""
+class TitleLocations:
+    """Finds the library that has a title, and caches its reads. Make one for each page or response."""
 
     def library_for(self, request: MediaRequest, suggested: Library | None) -> Library | None:
         """Return the library that has the title or is being sent it, unless that is a copy in another resolution."""
         filings = [each for key in _ids_of(request) for each in self._filings[key]]
-        # An older filing says less than the lookup, since the title may have been deleted.
+        # A routing older than the request does not count, since the title may have been deleted since.
         newer = [each.library_id for each in filings if not each.settled_at or each.settled_at >= request.created_at]
         holders = [self._libraries[pk] for pk in (*newer, *request.held_by) if pk in self._libraries]
         if suggested in holders:
@@ -54,7 +54,7 @@ class Whereabouts:
 
     @cached_property
     def _given_4k(self) -> set[int]:
-        """The libraries that get 4K requests, by a rule or by most choices."""
+        """Find the libraries that get 4K requests, by a rule or by most choices."""
         votes = Classification.objects.order_by().values("library_id")
         votes = votes.annotate(total=Count("id"), in_4k=Count("id", filter=Q(request__is_4k=True)))
         chosen = votes.filter(total__lt=2 * F("in_4k")).values_list("library_id", flat=True)
@@ -62,7 +62,7 @@ class Whereabouts:
 
     @cached_property
     def _filings(self) -> dict[tuple[Any, ...], list[Classification]]:
-        """The routings of the titles that wait, newest first, by each of their ids."""
+        """Index the routings of pending titles by each of their ids, newest first."""
         waiting = MediaRequest.objects.filter(status=RequestStatus.PENDING)
         same = Q(request__tmdb_id__in=waiting.values("tmdb_id")) | Q(request__tvdb_id__in=waiting.values("tvdb_id"))
         routings = Classification.objects.filter(same).with_latest_reason()

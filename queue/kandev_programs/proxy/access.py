@@ -46,13 +46,13 @@ async def _enter(exchange: Exchange, run: Run) -> None:
 
 
 async def _admit(exchange: Exchange, run: Run) -> passes.Pass | None:
-    """Answers whoever it does not admit."""
+    """Return the request's valid pass. Without one, send a redirect or a refusal and return None."""
     # The tasks' hosts are one site, so a browser sends the cookie from another task's app too.
     site = exchange.header("sec-fetch-site")
     is_own = site == "same-origin" or exchange.header("origin") in ("", run.proxy_origin)
     is_own &= site != "same-site" or exchange.is_navigation
     found = passes.pass_of(parse_cookie(exchange.header("cookie")).get(COOKIE, ""), run.task_id)
-    if is_own and found and await ahead_of_writes(found.holds):
+    if is_own and found and await ahead_of_writes(found.is_valid):
         return found
     if is_own and exchange.is_navigation:
         door = f"{settings.PUBLIC_URL}{reverse('app-ticket', args=[run.name])}?{urlencode({'to': exchange.target})}"
@@ -80,14 +80,14 @@ async def _forward(exchange: Exchange, run: Run, admitted: passes.Pass) -> None:
     if forwarding.done():
         forwarding.result()
     else:
-        await exchange.break_off()
+        await exchange.abort()
 
 
 async def _until_revoked(admitted: passes.Pass) -> None:
-    """For a socket or a stream. Most requests are over before the first check."""
+    """Wait until the pass is revoked. Only sockets and streams last until the first check."""
     with listening(account_topic(admitted.user_id)) as listener:
         while True:
             await listener.wait(RECHECK_SECONDS)
             with contextlib.suppress(DatabaseError):
-                if not await ahead_of_writes(admitted.holds):
+                if not await ahead_of_writes(admitted.is_valid):
                     return

@@ -5,12 +5,12 @@ import pytest
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classification import classify, classify_later
 from kandev_routing.errors import NothingToRefile
-from kandev_routing.history import check, refile
-from kandev_routing.holdings import claim_server, read_holdings
+from kandev_routing.history import record_check, refile
+from kandev_routing.holdings import claim_server, refresh_holdings
 from kandev_routing.intake import add_request
 from kandev_routing.models import Classification, MediaRequest, Rule
 from kandev_routing.rules import save_rule
-from kandev_routing.sender import claim_work, do_work
+from kandev_routing.sender import claim_work, send_claimed
 from kandev_routing.suggestions import Adviser
 from tests.support.fake_arr import Reply
 from tests.support.forms import browser_of
@@ -56,7 +56,7 @@ def test_a_choice_that_is_under_way_counts_for_the_next_season(shows, anime, ope
     first, second = season(1), season(2)
     classify_later(first.pk, anime.pk, operator)
     assert suggested(second) == anime
-    do_work(claim_work([]))
+    send_claimed(claim_work([]))
     assert suggested(second) == anime
 
 
@@ -71,7 +71,7 @@ def test_another_server_counts_even_while_it_is_down_but_not_in_another_resoluti
     other.has(SERIES, "/tv/Breaking Bad")
     attic = library_on(other, "Attic")
     while server := claim_server():
-        read_holdings(server)
+        refresh_holdings(server)
     other.script("GET", "series", Reply(503))
     assert [suggested(season(1, is_4k=is_4k)) for is_4k in (False, True)] == [attic, None]
     save_rule(Rule(), name="Sharp", library=attic, is_4k=True, requesters=["somebody else"])
@@ -86,7 +86,7 @@ def test_a_failure_names_the_library_and_one_call_files_the_title_there(rest, mi
         assert ("already in Anime" in text, "File it in Anime" in text, "Move it" in text) == (True, True, False)
     answers = [rest.post(f"{route}/refile", {"library_id": each.pk}).status_code for each in (shows, anime, anime)]
     assert answers == [409, 202, 409]
-    do_work(claim_work([]))
+    send_claimed(claim_work([]))
     assert Classification.objects.values_list("library", "routing").first() == (anime.pk, "monitored")
 
 
@@ -102,7 +102,7 @@ def test_two_presses_file_it_once(misfiled, anime, operator):
 
 def test_a_check_follows_the_title(rest, misfiled, sonarr, operator):
     sonarr.titles[SERIES]["path"] = "/elsewhere/Breaking Bad"
-    check(misfiled, operator)
+    record_check(misfiled, operator)
     assert rest.get(f"/api/routing/history/{misfiled.pk}").json()["other_library_id"] is None
 
 

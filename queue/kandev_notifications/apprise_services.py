@@ -23,7 +23,7 @@ NO_CONNECTION = re.compile("connection error|socket error|timed out", re.IGNOREC
 
 
 def service_name(url: str) -> str:
-    """Refuses a URL that Apprise could not send to."""
+    """Return the name of the URL's service, or raise `Invalid` if Apprise could not send to it."""
     from apprise.plugins import N_MGR
 
     scheme, separator, _rest = url.lower().partition("://")

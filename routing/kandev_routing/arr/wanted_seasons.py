@@ -14,7 +14,7 @@ from kandev_routing.reasons import Reason
 class Wish:
     server: Server
     root: str
-    # The request's own. Without any, the library's `monitor` says what is wanted.
+    # The requested seasons. If there are none, the library's `monitor` decides.
     seasons: list[int]
     monitor: str
 
@@ -28,7 +28,7 @@ class Wish:
         return is_below_root(title.path, self.root) and not any(is_below_root(title.path, root) for root in inner)
 
     def missing_seasons(self, title: Title) -> list[int]:
-        """Those that are wanted whole, and that the server lists but lacks files of."""
+        """List the wanted seasons that the server knows but lacks files of."""
         regular = sorted(number for number in title.seasons if number)
         by_library: dict[str, list[int]] = {
             SeriesMonitor.ALL: regular,
@@ -54,27 +54,27 @@ def holder_of(title: Title, libraries: list[Library]) -> Library | None:
 def fault_of(arr: Arr, title: Title, wish: Wish, *, just_added: bool = False) -> Reason | None:
     if not wish.is_in_its_folder(title):
         return Reason.WRONG_FOLDER
-    # Movies spell it the same.
+    # MovieMonitor.NONE has the same value.
     if wish.monitor == SeriesMonitor.NONE and not wish.seasons:
         fetches = title.monitored and (not title.seasons or any(title.seasons.values()))
-        return None if fetches or _has_it_all(title) else Reason.LEFT_UNMONITORED
-    if not title.monitored and (wish.missing_seasons(title) if wish.seasons else not _has_it_all(title)):
+        return None if fetches or _is_complete(title) else Reason.LEFT_UNMONITORED
+    if not title.monitored and (wish.missing_seasons(title) if wish.seasons else not _is_complete(title)):
         return Reason.SEASONS_NOT_MONITORED if wish.seasons else Reason.NOT_MONITORED
     # Sonarr fills in a new series' episodes only after it has answered.
-    if idle_seasons(title, wish) or (not just_added and idle_episodes(arr, title, wish)):
+    if unmonitored_seasons(title, wish) or (not just_added and unmonitored_episodes(arr, title, wish)):
         return Reason.SEASONS_NOT_MONITORED
     return None if set(wish.seasons) <= title.seasons.keys() else Reason.SEASON_NOT_LISTED
 
 
-def idle_seasons(title: Title, wish: Wish) -> list[int]:
+def unmonitored_seasons(title: Title, wish: Wish) -> list[int]:
     return [number for number in wish.missing_seasons(title) if not title.seasons[number]]
 
 
-def idle_episodes(arr: Arr, title: Title, wish: Wish) -> list[int]:
-    """Sonarr goes by each episode's own switch, which may be off in a season that is on."""
+def unmonitored_episodes(arr: Arr, title: Title, wish: Wish) -> list[int]:
+    """Fetch the ids of wanted episodes that are unmonitored, as they may be even in a monitored season."""
     doubtful = [number for number in wish.missing_seasons(title) if number in title.patchy]
     return [episode for number in doubtful for episode in arr.unmonitored_episodes(title, number)]
 
 
-def _has_it_all(title: Title) -> bool:
+def _is_complete(title: Title) -> bool:
     return title.has_file or (title.ended and title.seasons.keys() - {0} <= title.complete)
