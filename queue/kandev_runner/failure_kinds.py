@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from kandev_runner.failures import Failure
 from kandev_runner.reset_times import Reset, read_reset
-from kandev_workflow.retries import PASSING_FAULT, Setback
+from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 
 LIMIT, FAULT, OTHER = "limit", "fault", "other"
 # The agents' own words, in lower case and without underscores.
@@ -36,7 +36,7 @@ MOST_CHARACTERS = 4000
 LONGEST_LIMIT = timedelta(days=35)
 
 
-def classify(failure: Failure, now: datetime, zone: tzinfo = UTC) -> Setback | None:
+def classify(failure: Failure, now: datetime, zone: tzinfo = UTC) -> RetryableFailure | None:
     """By what the protocol says, and then by the error's text. Never pass it Shell's failure or a tool's output."""
     words = failure.words[:MOST_CHARACTERS]
     if failure.needs_key:
@@ -46,8 +46,8 @@ def classify(failure: Failure, now: datetime, zone: tzinfo = UTC) -> Setback | N
         return PASSING_FAULT if verdict == FAULT else None
     reset = _reported_reset(failure, now) or read_reset(words, now, zone, is_local=failure.has_local_times)
     if reset and now < reset.at < now + LONGEST_LIMIT:
-        return Setback(is_limit=True, resets_at=reset.at, is_guess=reset.is_guess)
-    return Setback(is_limit=True)
+        return RetryableFailure(is_limit=True, resets_at=reset.at, is_guess=reset.is_guess)
+    return RetryableFailure(is_limit=True)
 
 
 def _by_words(words: str, patterns: dict[str, str]) -> str | None:

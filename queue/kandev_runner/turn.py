@@ -27,7 +27,7 @@ from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
 from kandev_runner.turn_timer import Watch
 from kandev_runner.writer import Ledger
-from kandev_workflow.retries import PASSING_FAULT, Setback
+from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 
 POLL_SECONDS = 5
 CANCEL_SECONDS = 5
@@ -40,7 +40,7 @@ class Ending:
     reason: str = ""
     keep_agent: bool = True
     failure: Failure | None = None
-    setback: Setback | None = None
+    retryable: RetryableFailure | None = None
     # It was to end with a plan for a person, who has yet to approve it.
     plan_is_open: bool = False
 
@@ -70,9 +70,9 @@ class RunningTurn:
                 if cancel:
                     return await self.cancel(prompting, cancel)
                 if ending := await self.end_if_stalled(prompting):
-                    return replace(ending, setback=self.setback_in(ending))
+                    return replace(ending, retryable=self.classify_ending(ending))
             ending = _ending(prompting)
-            return replace(ending, setback=self.setback_in(ending), plan_is_open=self.plan_is_open)
+            return replace(ending, retryable=self.classify_ending(ending), plan_is_open=self.plan_is_open)
         finally:
             self.drop_questions()
             prompting.cancel()
@@ -93,7 +93,7 @@ class RunningTurn:
         reason = clip(pipe.without_secrets(plain(storable(failure.words))), 4000)
         return Ending(Turn.Outcome.FAILED, reason, obeyed, failure)
 
-    def setback_in(self, ending: Ending) -> Setback | None:
+    def classify_ending(self, ending: Ending) -> RetryableFailure | None:
         # What a script printed, or how it failed, is the project's business.
         if ending.outcome != Turn.Outcome.FAILED or not self.assignment.converses:
             return None

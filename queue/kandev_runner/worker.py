@@ -282,6 +282,6 @@ def _follow_conversation(queue: Queue, agent_session_id: str) -> None:
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:
     finish_turn(
-        queue, generation, ending.outcome, ending.reason, output, ending.setback, plan_is_open=ending.plan_is_open
+        queue, generation, ending.outcome, ending.reason, output, ending.retryable, plan_is_open=ending.plan_is_open
     )
     return read_orders(queue)

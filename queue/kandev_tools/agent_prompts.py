@@ -13,7 +13,7 @@ from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.loop_limit import allow_agent_prompt
 from kandev_tasks.models import Task
-from kandev_workflow.sessions import active_task, conversation
+from kandev_workflow.sessions import active_task, author_queue
 
 
 def send_prompt(caller: SessionIdentity, task_id: str, text: str) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def send_prompt(caller: SessionIdentity, task_id: str, text: str) -> dict[str, A
         raise Invalid(_("That is your own task. Choose another."))
     with locked_queues(caller, tasks=[task_id]) as queues:
         task = active_task(queues, task_id)
-        queue = conversation(queues, task)
+        queue = author_queue(queues, task)
         if queue is None:
             raise AgentsRefused if queues.of(task) else Conflict(_("A person has yet to put an agent on that task."))
         require_no_plan(queue)

@@ -1,4 +1,18 @@
-"""The move that a step makes by itself when a turn has ended. Each function takes a locked queue."""
+"""When does a task move?
+
+1. A person or an agent asks (`moves.request_move`). The task moves at once or, during a sent turn, when that turn
+   ends. A move that was asked for takes the place of the step's own.
+2. A turn ends and no move was asked for. `decide_move`, below, decides:
+   - the turn completed and no prompt waits: to the step's `on_done`, unless the step requires changes and got none;
+   - the turn failed: to the step's `on_failure`;
+   - the agent has answered a failed test that kept the task in its step: into that step again;
+   - files changed in a step with no `on_done`: back to the test step, if that one retests.
+3. A merging step has tried to merge it (`merge_step`): on to `on_done`, or back to be tested or mended.
+
+A turn makes no move of the second kind if it was stopped, interrupted, retried or handed over, or while a plan waits
+for approval (`turn_end`). The loop limit may stop any move that is not a person's (`moves.try_move`).
+`transitions.apply_move` makes every move. Each function here takes a locked queue.
+"""
 
 from django.db.models import Q
 
@@ -8,18 +22,20 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
-from kandev_workflow.sessions import conversation
+from kandev_workflow.sessions import author_queue
 from kandev_workflow.transitions import Move
 from kandev_worktrees.models import DiffStatus
 
 
-def own_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+def decide_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+    """Return the move that follows this turn, if there is one. Flag a task that stays because no file changed."""
     if not queue.session.is_author:
         return None
     return _steps_move(queue, outcome, failure) or _retest(queue, outcome)
 
 
 def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
+    """Follow the step's `on_done` or `on_failure`, or run its failed test again."""
     step = queue.task.step
     if not works_on_step(queue):
         return Move(step, WORKFLOW) if outcome == Turn.Outcome.COMPLETED and _answers_failure(queue) else None
@@ -36,38 +52,55 @@ def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | Non
     if outcome == Turn.Outcome.FAILED and step.on_failure:
         return Move(step.on_failure, WORKFLOW, failure=failure)
     if outcome == Turn.Outcome.COMPLETED and (after := _step_after(queue.task)) and not queue.waiting.exists():
-        return None if stays_for_lack_of_changes(queue) else Move(after, WORKFLOW)
+        return None if flag_if_unchanged(queue) else Move(after, WORKFLOW)
     return None
 
 
-def _step_after(task: Task) -> Step | None:
-    if not task.merge_due:
-        return task.step.on_done
-    if task.step.merges_on_entry:
-        # The merge comes first, and then makes the move.
-        return None
-    return task.merging_step or task.step.on_done
-
-
 def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
-    """A step that has a next one leads there when its own work is done."""
+    """Send changed files back to the test step. A step with an `on_done` gets there by its own links."""
     is_done = outcome == Turn.Outcome.COMPLETED and not queue.task.step.on_done_id and not queue.waiting.exists()
     step = step_to_retest(queue) if is_done else None
     return Move(step, WORKFLOW) if step else None
 
 
 def works_on_step(queue: Queue) -> bool:
-    """A chat during a test step says nothing about it. Nor does a command during an agent's, or an agent that left."""
+    """Say whether this session's turns count as the step's work.
+
+    A chat during a test step does not. Nor does a Shell command during an agent's step, or an agent that was replaced.
+    """
     agent = queue.task.step.agent
     if agent is None:
         return queue.session.is_current
     if agent.abilities.converses:
-        return queue is conversation(queue.queues, queue.task)
+        return queue is author_queue(queue.queues, queue.task)
     return queue.session.is_author and queue.session.agent_id == agent.pk
 
 
+def _step_after(task: Task) -> Step | None:
+    """Return the step that follows a completed turn. A task that was sent back from a merging step returns there."""
+    if not task.merge_due:
+        return task.step.on_done
+    if task.step.merges_on_entry:
+        # `merge_step` moves the task once it has merged it.
+        return None
+    return task.merging_step or task.step.on_done
+
+
+def flag_if_unchanged(queue: Queue) -> bool:
+    """Flag the task for a person if its step requires changes and no file has changed. Return whether it stays."""
+    task = queue.task
+    diff = task.step.requires_changes and _diff_status(task)
+    stays = bool(diff and diff.state == diff.entered_state)
+    if stays or task.attention == Task.Attention.NO_CHANGES:
+        task.attention = Task.Attention.NO_CHANGES if stays else ""
+        task.save(update_fields=["attention"])
+    if stays:
+        tell(Event.PAUSED, task, Task.Attention.NO_CHANGES.label)
+    return stays
+
+
 def _answers_failure(queue: Queue) -> bool:
-    """A failed test kept the task in its step, and the agent has now done what a person told it about that."""
+    """Say whether the agent has just run a person's last prompt about a test that failed in this step."""
     step, siblings = queue.task.step, queue.queues.of(queue.task)
     converses = queue.session.abilities.converses
     if not (step.abilities.gives_verdicts and (step.on_failure_id or step.retests) and converses):
@@ -77,47 +110,21 @@ def _answers_failure(queue: Queue) -> bool:
 
 
 def _script_result(queue: Queue) -> str:
-    """How the step's own script last ended, or "" if it has yet to run."""
+    """Return how the step's own script last ended, or "" if it has yet to run."""
     own = Q(sender=WORKFLOW.name) | Q(text=queue.task.step.prompt)
     runs = queue.session.messages.filter(own, kind=Message.Kind.PROMPT, created_at__gte=queue.task.entered_at)
     return runs.values_list("status", flat=True).last() or ""
 
 
-def record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
-    """For the session that works on the step. A command that a person typed there is no test."""
-    step = queue.task.step
-    if not step.is_test or outcome not in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED):
-        return
-    prompts = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation=generation)
-    if step.prompt.strip() and not prompts.filter(Q(sender=WORKFLOW.name) | Q(text=step.prompt)).exists():
-        return
-    review, _new = DiffStatus.objects.get_or_create(task=queue.task)
-    review.test_passed, review.test_state, review.test_step = outcome == Turn.Outcome.COMPLETED, review.state, step
-    review.save(update_fields=["test_passed", "test_state", "test_step"])
-
-
-def stays_for_lack_of_changes(queue: Queue) -> bool:
-    """If so, it also asks for a person."""
-    task = queue.task
-    review = task.step.requires_changes and _known(task)
-    stays = bool(review and review.state == review.entered_state)
-    if stays or task.attention == Task.Attention.NO_CHANGES:
-        task.attention = Task.Attention.NO_CHANGES if stays else ""
-        task.save(update_fields=["attention"])
-    if stays:
-        tell(Event.PAUSED, task, Task.Attention.NO_CHANGES.label)
-    return stays
-
-
 def step_to_retest(queue: Queue) -> Step | None:
-    """The test step, if the files have changed in this step and are not those that it last saw."""
-    review = _known(queue.task)
-    if review is None or review.state in (review.entered_state, review.test_state):
+    """Return the test step, if the files have changed in this step and differ from those last tested."""
+    diff = _diff_status(queue.task)
+    if diff is None or diff.state in (diff.entered_state, diff.test_state):
         return None
-    step = review.test_step
+    step = diff.test_step
     return step if step and step.is_test and step.retests and step != queue.task.step else None
 
 
-def _known(task: Task) -> DiffStatus | None:
-    """None outside git, and where git could not be asked."""
+def _diff_status(task: Task) -> DiffStatus | None:
+    """Return the task's diff status in this step. It is None outside git, and after git failed."""
     return DiffStatus.objects.filter(task=task, entered_generation=task.transition_generation).exclude(state="").first()

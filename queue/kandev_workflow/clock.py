@@ -14,7 +14,7 @@ from kandev_queue.models import Limit, QueueState
 from kandev_queue.queues import locked_queues
 from kandev_queue.timers import end_wait
 from kandev_tasks.models import AgentProfile
-from kandev_workflow.retries import fall_back, fallback_of
+from kandev_workflow.retries import fallback_of, hand_over_to_fallback
 from kandev_workflow.slots import deal_slots
 
 POLL_SECONDS = 30
@@ -49,7 +49,7 @@ def _release(states: QuerySet[QueueState], fallback: AgentProfile | None = None)
             if not states.filter(session=session_id).exists():
                 continue
             if fallback:
-                fall_back(queues[session_id], fallback)
+                hand_over_to_fallback(queues[session_id], fallback)
             else:
                 end_wait(queues[session_id])
 

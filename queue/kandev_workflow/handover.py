@@ -1,4 +1,4 @@
-"""Going on with another agent, as when one has hit its usage limit."""
+"""Handing a task over to another agent: first the switch of sessions, then the briefing that the new agent gets."""
 
 from collections.abc import Iterable
 
@@ -15,63 +15,11 @@ from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import person_acted
 from kandev_tasks.models import AgentProfile, Task
-from kandev_workflow.sessions import active_task, conversation, pass_to, queue_for, switch_to
+from kandev_workflow.sessions import active_task, author_queue, get_or_create_queue, switch_to, switch_with_prompts
 from kandev_worktrees.changes import changes_of
 
-
-def hand_over(task_id: str, agent: AgentProfile) -> Session:
-    """A running turn finishes first. The new agent is briefed, and gets the unfinished prompt."""
-    with locked_queues(tasks=[task_id]) as queues:
-        task = active_task(queues, task_id)
-        current = queues.current(task)
-        if current and current.session.agent_id == agent.pk:
-            raise Invalid(_("The task is already with this agent."))
-        person_acted(task)
-        leaving = conversation(queues, task)
-        heir = pass_task(queues, task, agent)
-        if leaving and heir_of(leaving) is heir:
-            carry_unfinished(leaving, heir)
-        return heir.session
-
-
-def pass_task(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
-    current, leaving = queues.current(task), conversation(queues, task)
-    heir = pass_to(queue_for(queues, task, agent))
-    if not agent.abilities.converses:
-        return heir
-    if leaving and leaving is not heir:
-        _stand_in(task, leaving.session.agent_id or "", agent.pk)
-        task.briefing_for = heir.session.pk
-        task.save(update_fields=["stand_ins", "briefing_for"])
-    # A test that has yet to start must still run. The heir is current once the task leaves that step.
-    if current and current.session.agent_id == task.step.agent_id and _has_script_to_run(current):
-        switch_to(current)
-    return heir
-
-
-def heir_of(queue: Queue) -> Queue | None:
-    """The session that has taken this one's place, by a hand-over."""
-    heir = conversation(queue.queues, queue.task) if queue.session.is_author else None
-    return heir if heir and queue.task.stand_ins.get(queue.session.agent_id) == heir.session.agent_id else None
-
-
-def carry_unfinished(leaving: Queue, heir: Queue) -> bool:
-    message = still_wanted(leaving, heir)
-    if message:
-        queue_again(message, Sender(message.sender, message.account_id), leaving, heir)
-    return message is not None
-
-
-def _stand_in(task: Task, leaving_id: str, heir_id: str) -> None:
-    replaced = {old: heir_id if new == leaving_id else new for old, new in task.stand_ins.items()}
-    task.stand_ins = {old: new for old, new in (replaced | {leaving_id: heir_id}).items() if old != heir_id}
-
-
-def _has_script_to_run(queue: Queue) -> bool:
-    return not queue.session.abilities.converses and queue.waiting.exists()
-
-
-ACCOUNT_CHARACTERS = 12_000
+# Limits on the briefing.
+TRANSCRIPT_CHARACTERS = 12_000
 
 
 MESSAGE_CHARACTERS = 2000
@@ -83,8 +31,67 @@ MOST_MESSAGES = 100
 MOST_FILES = 100
 
 
+def hand_over(task_id: str, agent: AgentProfile) -> Session:
+    """Hand the task, its queue and its unfinished prompt to this agent. A running turn finishes first."""
+    with locked_queues(tasks=[task_id]) as queues:
+        task = active_task(queues, task_id)
+        current = queues.current(task)
+        if current and current.session.agent_id == agent.pk:
+            raise Invalid(_("The task is already with this agent."))
+        person_acted(task)
+        leaving = author_queue(queues, task)
+        successor = replace_author(queues, task, agent)
+        if leaving and successor_of(leaving) is successor:
+            requeue_unfinished(leaving, successor)
+        return successor.session
+
+
+def replace_author(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
+    """Make this agent the task's author in place of the last, and mark it for a briefing. Return its queue."""
+    current, leaving = queues.current(task), author_queue(queues, task)
+    successor = switch_with_prompts(get_or_create_queue(queues, task, agent))
+    if not agent.abilities.converses:
+        return successor
+    if leaving and leaving is not successor:
+        _set_stand_in(task, leaving.session.agent_id or "", agent.pk)
+        task.briefing_for = successor.session.pk
+        task.save(update_fields=["stand_ins", "briefing_for"])
+    # A test that has yet to start must still run. The new agent is current once the task leaves that step.
+    if current and current.session.agent_id == task.step.agent_id and _has_script_to_run(current):
+        switch_to(current)
+    return successor
+
+
+def successor_of(queue: Queue) -> Queue | None:
+    """Return the queue of the session that replaced this one in a hand-over."""
+    successor = author_queue(queue.queues, queue.task) if queue.session.is_author else None
+    return (
+        successor
+        if successor and queue.task.stand_ins.get(queue.session.agent_id) == successor.session.agent_id
+        else None
+    )
+
+
+def requeue_unfinished(leaving: Queue, successor: Queue) -> bool:
+    """Queue the old agent's unfinished prompt for the new one. Return whether there was one."""
+    message = still_wanted(leaving, successor)
+    if message:
+        queue_again(message, Sender(message.sender, message.account_id), leaving, successor)
+    return message is not None
+
+
+def _set_stand_in(task: Task, leaving_id: str, successor_id: str) -> None:
+    """Give the new agent the old one's steps, and those that the old one had itself taken over."""
+    replaced = {old: successor_id if new == leaving_id else new for old, new in task.stand_ins.items()}
+    task.stand_ins = {old: new for old, new in (replaced | {leaving_id: successor_id}).items() if old != successor_id}
+
+
+def _has_script_to_run(queue: Queue) -> bool:
+    return not queue.session.abilities.converses and queue.waiting.exists()
+
+
 def briefing(identity: SessionIdentity) -> str:
-    """It runs git, so call it outside any transaction."""
+    """Build the text that goes before the new agent's first prompt. It runs git, so call it outside any transaction."""
     task = Task.objects.select_related("workspace").filter(pk=identity.task_id).first()
     if task is None:
         raise SessionNotFound
@@ -93,17 +100,18 @@ def briefing(identity: SessionIdentity) -> str:
         f"Task: {task.title}",
         task.description,
     ]
-    if account := _account(task, identity.session_id):
+    if transcript := _transcript(task, identity.session_id):
         parts += [
             "The latest of its conversation follows, for reference only. The read_conversation tool has all of it.",
-            fenced(account),
+            fenced(transcript),
         ]
     if files := _changed_files(task):
         parts += ["Files changed so far:", fenced(files)]
     return "\n\n".join([*filter(None, parts), "What to do now:"])
 
 
-def _account(task: Task, own_session_id: str) -> str:
+def _transcript(task: Task, own_session_id: str) -> str:
+    """Quote the latest prompts and answers of the task's other authors, oldest first."""
     said = Message.objects.filter(session__task=task, kind__in=[Message.Kind.PROMPT, Message.Kind.ANSWER])
     said = said.filter(session__role=Session.Role.AUTHOR)
     said = said.exclude(session=own_session_id).exclude(status=UNSENT).select_related("session__agent")
@@ -120,7 +128,7 @@ def _line(message: Message) -> str:
 
 
 def _within_budget(lines: Iterable[str]) -> list[str]:
-    kept, room = [], ACCOUNT_CHARACTERS
+    kept, room = [], TRANSCRIPT_CHARACTERS
     for line in lines:
         if (room := room - len(line)) < 0:
             break

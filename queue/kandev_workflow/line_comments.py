@@ -15,7 +15,7 @@ from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import DraftComment
-from kandev_workflow.sessions import active_task, conversation, switch_to
+from kandev_workflow.sessions import active_task, author_queue, switch_to
 from kandev_worktrees.changes import worktree_of
 
 MAX_DRAFTS = 200
@@ -92,7 +92,7 @@ def conflict_prompt(task: Task, source: str = "") -> str:
 def tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
     with locked_queues(tasks=[task.pk]) as queues:
         task = active_task(queues, task.pk)
-        queue = conversation(queues, task)
+        queue = author_queue(queues, task)
         if queue is None:
             raise Invalid(_("This task has no agent to tell. Start a session with one other than Shell."))
         # During a Shell step it waits, as other prompts do.

@@ -21,7 +21,7 @@ from kandev_workflow.dependencies import AT_WORK
 from kandev_workflow.line_comments import conflict_prompt
 from kandev_workflow.moves import try_move
 from kandev_workflow.transitions import Move, apply_move
-from kandev_workflow.turn_end import tell_if_at_rest
+from kandev_workflow.turn_end import notify_if_idle
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
@@ -112,4 +112,4 @@ def _conclude(queues: Queues, task: Task, move: Move | None, failure: str) -> No
         try_move(queues, task, move or Move(step.on_done or step, WORKFLOW))
     task.save(update_fields=["merge_due", "merging_step", "attention", "automatic_moves"])
     publish(QueueEvent(task.workspace_id, task_id=task.pk))
-    tell_if_at_rest(queues, task)
+    notify_if_idle(queues, task)

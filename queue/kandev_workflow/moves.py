@@ -16,7 +16,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import allow_automatic_move, person_acted
 from kandev_tasks.models import Step, Task
-from kandev_workflow.sessions import active_task, conversation
+from kandev_workflow.sessions import active_task, author_queue
 from kandev_workflow.transitions import (
     Move,
     TransitionToken,
@@ -67,7 +67,7 @@ def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
     """None if the loop limit stops it."""
     if move.sender.is_person or allow_automatic_move(task, move.step):
         return apply_move(queues, task, move)
-    if queue := conversation(queues, task):
+    if queue := author_queue(queues, task):
         note_unsent(queue, move.prompt)
     # The person who is called for will answer in words.
     if (current := queues.current(task)) and not current.has_work:

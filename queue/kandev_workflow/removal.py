@@ -17,7 +17,7 @@ from kandev_queue.turns import halt
 from kandev_queue.usage import keep_costs
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
-from kandev_workflow.sessions import conversation, switch_to
+from kandev_workflow.sessions import author_queue, switch_to
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.unmerged_work import Work, confirmed_work
@@ -58,7 +58,7 @@ def delete_session(identity: SessionIdentity) -> None:
         queue.session.delete()
         if rest := queues.authors(queue.task):
             # Shell comes last: a prompt that was meant for an agent would run there as a script.
-            switch_to(queues.current(queue.task) or conversation(queues, queue.task) or rest[-1])
+            switch_to(queues.current(queue.task) or author_queue(queues, queue.task) or rest[-1])
         publish(QueueEvent(queue.task.workspace_id, task_id=identity.task_id))
 
 

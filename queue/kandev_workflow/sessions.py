@@ -1,4 +1,4 @@
-"""A task's sessions: starting one, and choosing the current one."""
+"""A task's sessions: starting one, finding the author's, and switching the current one."""
 
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
@@ -22,11 +22,11 @@ def active_task(queues: Queues, task_id: str) -> Task:
 
 
 def start_session(task_id: str, agent: AgentProfile, session_id: str = "", *, current: bool = True) -> Session:
-    """A new conversation. A task's first one is always current. The agent starts with its first prompt."""
+    """Create a session as an author. A task's first one is always current. The agent starts with its first prompt."""
     with locked_queues(tasks=[task_id]) as queues:
         queue = _create(queues, active_task(queues, task_id), agent, session_id)
         if current or not queues.current(queue.task):
-            _choose(queue)
+            _switch_by_hand(queue)
         return queue.session
 
 
@@ -34,38 +34,38 @@ def make_current(identity: SessionIdentity) -> Session:
     with locked_queue(identity) as queue:
         if not queue.session.is_author:
             raise NotAnAuthor
-        _choose(queue)
+        _switch_by_hand(queue)
         return queue.session
 
 
 def agent_for(task: Task, step: Step) -> AgentProfile | None:
-    """The step's agent, or the one that this task was handed over to in its place."""
+    """Return the step's agent, or the one that this task was handed over to in its place."""
     stand_in = task.stand_ins.get(step.agent_id)
     return (stand_in and AgentProfile.objects.filter(pk=stand_in).first()) or step.agent
 
 
-def queue_for(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
-    """The task's session with this agent: the one in use, else a new one."""
+def get_or_create_queue(queues: Queues, task: Task, agent: AgentProfile) -> Queue:
+    """Return the queue of the task's latest author session with this agent. Create the session if there is none."""
     own = [queue for queue in queues.authors(task) if queue.session.agent_id == agent.pk]
     return _last_current(own) or _create(queues, task, agent)
 
 
-def conversation(queues: Queues, task: Task) -> Queue | None:
-    """Where a prompt in words can go: the current session or, if that is Shell, the last one before it."""
+def author_queue(queues: Queues, task: Task) -> Queue | None:
+    """Return the queue of the task's agent: of its author sessions other than Shell, the last to be current."""
     return _last_current([queue for queue in queues.of(task) if queue.session.is_authoring_agent])
 
 
-def pass_to(queue: Queue) -> Queue:
+def switch_with_prompts(queue: Queue) -> Queue:
     """Make this session current, and bring along the prompts that wait for the task's agent. None go to Shell."""
-    previous = conversation(queue.queues, queue.task)
+    previous = author_queue(queue.queues, queue.task)
     switch_to(queue)
     if previous and previous is not queue and queue.session.abilities.converses:
         move_entries(previous, queue)
     return queue
 
 
-def _choose(queue: Queue) -> None:
-    """A person who goes back to an agent that was handed over from wants its steps done by it again."""
+def _switch_by_hand(queue: Queue) -> None:
+    """Switch to a session that a person chose. If its agent was handed over from, give that agent its steps back."""
     switch_to(queue)
     if queue.task.stand_ins.pop(queue.session.agent_id, None):
         queue.task.save(update_fields=["stand_ins"])

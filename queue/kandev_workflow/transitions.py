@@ -21,7 +21,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow.models import StepChange
-from kandev_workflow.sessions import agent_for, conversation, pass_to, queue_for, switch_to
+from kandev_workflow.sessions import agent_for, author_queue, get_or_create_queue, switch_to, switch_with_prompts
 from kandev_workflow.step_prompts import step_prompt
 
 
@@ -62,7 +62,7 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
     if not move.prompt:
         return
     checked(Prompt(move.sender, move.prompt))
-    fallback = conversation(queues, task)
+    fallback = author_queue(queues, task)
     agent = agent_for(task, move.step) or (fallback.session.agent if fallback else None)
     if agent is None:
         raise Invalid(_("No agent would take this prompt. Start a session first, or move without a prompt."))
@@ -137,14 +137,14 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
             queue.set_aside(queue.waiting.filter(queued_by=WORKFLOW_NAME))
     target: Queue | None = None
     if (entering or move.prompt) and (agent := agent_for(task, step)):
-        target = queue_for(queues, task, agent)
+        target = get_or_create_queue(queues, task, agent)
     elif move.prompt or (entering and step.prompt.strip()):
-        target = conversation(queues, task)
+        target = author_queue(queues, task)
     if target is None:
         return
     # A pause holds a backlog. With none left, it would only hold this step.
     target.lift_empty_pause()
-    pass_to(target)
+    switch_with_prompts(target)
     if move.prompt:
         target.insert(Prompt(move.sender, move.prompt), first=True)
     text = step_prompt(step, task, move.failure, shell=not target.session.abilities.converses)
@@ -154,7 +154,7 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
 
 def end_detour(queues: Queues, task: Task) -> None:
     """After a Shell step the agent is current again, or the next thing that a person typed would run as a script."""
-    if queue := conversation(queues, task):
+    if queue := author_queue(queues, task):
         switch_to(queue)
 
 

@@ -1,20 +1,28 @@
-"""The end of a turn. It all happens in the caller's one transaction, so no crash or racing `add` falls in between."""
+"""The end of a turn: record it, then retry its prompt, pause the queue or move the task.
+
+It all happens in the caller's one transaction, so no crash or racing `add` falls in between. The runner calls
+`finish_turn`, `fail_to_start` or `abandon_turn`. `auto_moves` has the rules for the step's own move.
+"""
+
+from django.db.models import Q
 
 from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.plans import is_answered, note_plan
+from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue, Queues
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
-from kandev_workflow.auto_moves import own_move, record_test, works_on_step
-from kandev_workflow.handover import carry_unfinished, heir_of
+from kandev_workflow.auto_moves import decide_move, works_on_step
+from kandev_workflow.handover import requeue_unfinished, successor_of
 from kandev_workflow.moves import take_pending_move, try_move
-from kandev_workflow.retries import Setback, note_ending, sees_to
+from kandev_workflow.retries import RetryableFailure, retry_or_pause, update_retry_state
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
 from kandev_workflow.transitions import Move, TransitionToken, note_unsent
+from kandev_worktrees.models import DiffStatus
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
 
@@ -25,7 +33,7 @@ def finish_turn(
     outcome: Turn.Outcome,
     reason: str = "",
     output: str = "",
-    setback: Setback | None = None,
+    retryable: RetryableFailure | None = None,
     *,
     plan_is_open: bool = False,
 ) -> TransitionToken | None:
@@ -34,17 +42,35 @@ def finish_turn(
     if turn is None:
         return None
     outcome, reason = _outcome_of(turn, outcome, reason)
-    _record_ending(queue, turn, outcome, reason, setback)
+    _record_ending(queue, turn, outcome, reason, retryable)
     if turn.cancel == Turn.Cancel.SEND_NOW:
         queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
         return None
     if outcome == Turn.Outcome.COMPLETED:
-        return _go_on_after_completion(queue, made_plan=plan_is_open)
-    return _go_on_after_failure(queue, turn, reason, output, setback)
+        return _continue_after_completion(queue, made_plan=plan_is_open)
+    return _continue_after_failure(queue, turn, reason, output, retryable)
+
+
+def fail_to_start(queue: Queue, generation: int, reason: str) -> None:
+    """Put the turn's entries back and pause the queue, because its agent could not be started."""
+    if open_turn_of(queue, generation):
+        withdraw(queue)
+        queue.pause(QueueState.Pause.AGENT_UNAVAILABLE, reason)
+        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason))
+
+
+def abandon_turn(queue: Queue) -> None:
+    """Close a turn whose runner is gone or going. An unsent prompt will run once; a sent one counts as interrupted."""
+    turn = queue.turn()
+    if turn and turn.sent_at:
+        finish_turn(queue, turn.generation, Turn.Outcome.INTERRUPTED)
+    elif turn and not turn.by_send_now:
+        # What Send Now chose stays reserved, or it would lose its place at the front.
+        withdraw(queue)
 
 
 def _outcome_of(turn: Turn, reported: Turn.Outcome, reason: str) -> tuple[Turn.Outcome, str]:
-    """Name the cause of a turn that Kandev ended, however the agent then let go."""
+    """Return the outcome and its reason. For a turn that Kandev cancelled, ignore what the agent reported."""
     if turn.cancel in (Turn.Cancel.STOP, Turn.Cancel.SEND_NOW):
         return Turn.Outcome.STOPPED, ""
     if turn.cancel == Turn.Cancel.TOO_LONG and reported != Turn.Outcome.COMPLETED:
@@ -52,54 +78,73 @@ def _outcome_of(turn: Turn, reported: Turn.Outcome, reason: str) -> tuple[Turn.O
     return reported, reason
 
 
-def _record_ending(queue: Queue, turn: Turn, outcome: Turn.Outcome, reason: str, setback: Setback | None) -> None:
+def _record_ending(
+    queue: Queue, turn: Turn, outcome: Turn.Outcome, reason: str, retryable: RetryableFailure | None
+) -> None:
     if reason:
         queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=turn.generation))
     close_turn(queue, turn, outcome)
-    note_ending(queue, turn, setback)
+    update_retry_state(queue, turn, retryable)
     if works_on_step(queue):
-        record_test(queue, turn.generation, outcome)
+        _record_test(queue, turn.generation, outcome)
 
 
-def _go_on_after_completion(queue: Queue, *, made_plan: bool) -> TransitionToken | None:
+def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
+    """Store the outcome of a test step's script as the task's test result. A command that a person typed is no test."""
+    step = queue.task.step
+    if not step.is_test or outcome not in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED):
+        return
+    prompts = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation=generation)
+    if step.prompt.strip() and not prompts.filter(Q(sender=WORKFLOW.name) | Q(text=step.prompt)).exists():
+        return
+    diff, _new = DiffStatus.objects.get_or_create(task=queue.task)
+    diff.test_passed, diff.test_state, diff.test_step = outcome == Turn.Outcome.COMPLETED, diff.state, step
+    diff.save(update_fields=["test_passed", "test_state", "test_step"])
+
+
+def _continue_after_completion(queue: Queue, *, made_plan: bool) -> TransitionToken | None:
     """Wait for a plan's approval, or make the move that was asked for, or else the step's own."""
-    asked, heir = take_pending_move(queue.queues, queue.task), heir_of(queue)
+    asked, successor = take_pending_move(queue.queues, queue.task), successor_of(queue)
     # A person who has handed the task over, moved it or lined up a prompt has answered the plan already.
-    needs_approval = made_plan and not (heir or (asked and asked.sender.is_person) or is_answered(queue))
+    needs_approval = made_plan and not (successor or (asked and asked.sender.is_person) or is_answered(queue))
     if note_plan(queue, is_new=needs_approval):
         move = _drop_unless_from_person(queue, asked)
     else:
-        move = asked or own_move(heir or queue, Turn.Outcome.COMPLETED, "")
-    token = _try(queue, move)
-    tell_if_at_rest(queue.queues, queue.task)
+        move = asked or decide_move(successor or queue, Turn.Outcome.COMPLETED, "")
+    token = _try_move(queue, move)
+    notify_if_idle(queue.queues, queue.task)
     return token
 
 
-def _go_on_after_failure(
-    queue: Queue, turn: Turn, reason: str, output: str, setback: Setback | None
+def _continue_after_failure(
+    queue: Queue, turn: Turn, reason: str, output: str, retryable: RetryableFailure | None
 ) -> TransitionToken | None:
     """Try the prompt again, or let the step handle the failure, or else pause. A move that was asked for is made."""
     outcome, asked = Turn.Outcome(turn.outcome), take_pending_move(queue.queues, queue.task)
     plan_waits = note_plan(queue, is_new=False)
     if plan_waits:
         asked = _drop_unless_from_person(queue, asked)
-    # Neither a hand-over, a guard nor a setback says anything about the step's work.
-    if _carry_to_heir(queue) or sees_to(queue, turn, setback, reason):
-        return _try(queue, asked)
+    # A turn that is handed over, retried or ended for its length says nothing about the step's work.
+    if _requeue_for_successor(queue) or retry_or_pause(queue, turn, retryable, reason):
+        return _try_move(queue, asked)
     failure = f"{output}\n{reason}".strip()[-FAILURE_CHARACTERS:]
-    own = None if asked or plan_waits else own_move(heir_of(queue) or queue, outcome, failure)
-    if token := _try(queue, own):
-        tell_if_at_rest(queue.queues, queue.task, failed=True)
+    own = None if asked or plan_waits else decide_move(successor_of(queue) or queue, outcome, failure)
+    if token := _try_move(queue, own):
+        notify_if_idle(queue.queues, queue.task, failed=True)
         return token
     if outcome in PAUSES:
         queue.pause(PAUSES[outcome], reason)
-    return _try(queue, asked)
+    return _try_move(queue, asked)
 
 
-def _carry_to_heir(queue: Queue) -> bool:
+def _requeue_for_successor(queue: Queue) -> bool:
     """Give the prompt to the agent that the task was handed over to while this turn ran, if there is one."""
-    heir = heir_of(queue)
-    return heir is not None and heir.session.pk == queue.task.briefing_for and carry_unfinished(queue, heir)
+    successor = successor_of(queue)
+    return (
+        successor is not None
+        and successor.session.pk == queue.task.briefing_for
+        and requeue_unfinished(queue, successor)
+    )
 
 
 def _drop_unless_from_person(queue: Queue, move: Move | None) -> Move | None:
@@ -110,34 +155,19 @@ def _drop_unless_from_person(queue: Queue, move: Move | None) -> Move | None:
     return move
 
 
-def _try(queue: Queue, move: Move | None) -> TransitionToken | None:
+def _try_move(queue: Queue, move: Move | None) -> TransitionToken | None:
     return try_move(queue.queues, queue.task, move) if move else None
 
 
-def fail_to_start(queue: Queue, generation: int, reason: str) -> None:
-    """The agent could not be made ready for this turn, so its entries go back to their places."""
-    if open_turn_of(queue, generation):
-        withdraw(queue)
-        queue.pause(QueueState.Pause.AGENT_UNAVAILABLE, reason)
-        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason))
+def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
+    """Notify people if the task has nothing left to run, after a turn and the move that followed it.
 
-
-def abandon_turn(queue: Queue) -> None:
-    """For a turn whose runner is gone or going. An unsent prompt will run once; a sent one is never sent again."""
-    turn = queue.turn()
-    if turn and turn.sent_at:
-        finish_turn(queue, turn.generation, Turn.Outcome.INTERRUPTED)
-    elif turn and not turn.by_send_now:
-        # What Send Now chose stays reserved, or it would lose its place at the front.
-        withdraw(queue)
-
-
-def tell_if_at_rest(queues: Queues, task: Task, *, failed: bool = False) -> None:
-    """Call it after a turn and the move that follows. `failed` is for a failure that a step took, with no pause."""
+    `failed` is for a failure that moved the task, and so did not pause its queue.
+    """
     current = queues.current(task)
     if task.merge_due or task.step.is_done:
         announce(ORDER_TOPIC)
-    # A stopped loop has been told already, and a merge that is due will be.
+    # A task that needs attention has sent its own notification, and a due merge will send one.
     if task.attention or task.merge_due or queues.busy(task) or (current and current.tail()):
         return
     if failed:

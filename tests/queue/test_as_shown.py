@@ -111,14 +111,14 @@ def test_clear_all_takes_unlisted_entries_only_while_their_count_is_the_latest_w
     assert session.do("cancel", shown=session.status() | {"entries": []})["removed"] == 2
 
 
-@pytest.mark.parametrize("setback", [None, PASSING_FAULT])
-def test_a_failure_after_stop_is_named_as_one(local, setback):
+@pytest.mark.parametrize("retryable", [None, PASSING_FAULT])
+def test_a_failure_after_stop_is_named_as_one(local, retryable):
     AgentProfile.objects.update(on_limit="wait")
     session = local.busy_session("held")
     session.do("stop"), session.finish()
     session.add("undo that", after_stop=True), session.send()
     with locked_queue(session.identity) as queue:
-        finish_turn(queue, session.generation(), Turn.Outcome.FAILED, "No key", setback=setback)
+        finish_turn(queue, session.generation(), Turn.Outcome.FAILED, "No key", retryable=retryable)
     assert session.status("paused_reason", "paused_detail") == ("turn_failed", "No key")
 
 

@@ -50,8 +50,8 @@ REJECTED = {"status": "rejected", "resetsAt": NOW.timestamp() + 600}
     ],
 )
 def test_the_protocol_decides_first_and_the_text_second(failure, expected):
-    setback = classify(failure, NOW)
-    assert (setback and ("limit" if setback.is_limit else "fault")) == expected
+    retryable = classify(failure, NOW)
+    assert (retryable and ("limit" if retryable.is_limit else "fault")) == expected
 
 
 @pytest.mark.parametrize(
@@ -110,8 +110,8 @@ def test_a_reset_is_read_as_people_are_told_it(text, expected):
     ],
 )
 def test_a_reset_whose_zone_or_day_is_open_is_a_guess(text, expected):
-    setback = classify(Failure(text, kind="rate_limit"), NOW)
-    assert (setback.resets_at, setback.is_guess) == (datetime.fromisoformat(f"{expected}Z"), True)
+    retryable = classify(Failure(text, kind="rate_limit"), NOW)
+    assert (retryable.resets_at, retryable.is_guess) == (datetime.fromisoformat(f"{expected}Z"), True)
 
 
 def test_a_time_without_a_zone_is_the_agents_own_and_follows_daylight_saving():

@@ -14,7 +14,7 @@ from kandev_runner.profiles import save_profile
 from kandev_sessions.models import Message
 from kandev_workflow.clock import tick
 from kandev_workflow.removal import delete_task
-from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, Setback
+from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, RetryableFailure
 from kandev_workflow.turn_end import finish_turn
 from kandev_workflow.workspaces import update_workspace
 from tests.support.races import Racer
@@ -27,13 +27,15 @@ def board(board):
 
 
 def limit(hours=2):
-    return Setback(is_limit=True, resets_at=hours and timezone.now().replace(microsecond=0) + timedelta(hours=hours))
+    return RetryableFailure(
+        is_limit=True, resets_at=hours and timezone.now().replace(microsecond=0) + timedelta(hours=hours)
+    )
 
 
-def fail_turn(line, setback):
+def fail_turn(line, retryable):
     assert line.send()
     with locked_queue(line.identity) as queue:
-        finish_turn(queue, line.generation(), Turn.Outcome.FAILED, "It failed.", setback=setback)
+        finish_turn(queue, line.generation(), Turn.Outcome.FAILED, "It failed.", retryable=retryable)
 
 
 def resume_at(line):
@@ -56,10 +58,10 @@ def set_time(api, line, at):
 
 
 def test_a_limit_holds_the_whole_profile_until_its_reset_and_then_asks_the_agent_to_go_on(board):
-    session, other, setback = board.busy_session("B"), board.session(), limit()
-    fail_turn(session, setback)
+    session, other, retryable = board.busy_session("B"), board.session(), limit()
+    fail_turn(session, retryable)
     other.add("C")
-    assert tick() == resume_at(session) == resume_at(other) == setback.resets_at + AFTER_RESET
+    assert tick() == resume_at(session) == resume_at(other) == retryable.resets_at + AFTER_RESET
     assert (hold(session), hold(other), session.waiting(), other.waiting()) == (
         "usage_limit",
         "usage_limit",
@@ -86,13 +88,13 @@ def test_two_runners_ask_only_once_to_go_on(board):
 
 def test_a_stored_profile_pauses_as_before_and_can_be_told_to_continue_at_the_reset(board, api):
     save_profile(board.agent, on_limit="pause")
-    session, other, setback = board.busy_session("B"), board.session(), limit()
-    fail_turn(session, setback)
+    session, other, retryable = board.busy_session("B"), board.session(), limit()
+    fail_turn(session, retryable)
     other.add("C")
     assert (session.status("paused_reason", "resume_at"), other.starting()) == (("turn_failed", None), ["C"])
 
     assert set_time(api, session, session.status()["limit_resets_at"]).status_code == 200
-    assert resume_at(session) == setback.resets_at + AFTER_RESET
+    assert resume_at(session) == retryable.resets_at + AFTER_RESET
     let_time_pass()
     assert [text[:11] for text in session.run_dry()] == ["running", "[Automatic]", "B"]
 
@@ -110,7 +112,9 @@ def test_without_a_stated_reset_the_delay_grows_and_the_request_to_go_on_does_no
 def test_a_guessed_reset_may_shorten_the_delay_and_never_lengthens_it(board):
     session, minutes = board.busy_session(), []
     for guess in (540, 540, 540, 3):
-        fail_turn(session, Setback(is_limit=True, resets_at=timezone.now() + timedelta(minutes=guess), is_guess=True))
+        fail_turn(
+            session, RetryableFailure(is_limit=True, resets_at=timezone.now() + timedelta(minutes=guess), is_guess=True)
+        )
         minutes.append(round((resume_at(session) - timezone.now()).total_seconds() / 60))
         assert session.status()["limit_resets_at"] is None
         let_time_pass()
@@ -148,8 +152,8 @@ def test_a_cancelled_wait_leaves_the_queue_paused(board, api, way):
 def test_a_passing_fault_gets_three_tries_and_no_setback_is_a_failed_step(board):
     board.set_step("Backlog", on_failure="Review")
     session = board.busy_session("B")
-    for setback in [PASSING_FAULT, limit(), PASSING_FAULT, PASSING_FAULT]:
-        fail_turn(session, setback)
+    for retryable in [PASSING_FAULT, limit(), PASSING_FAULT, PASSING_FAULT]:
+        fail_turn(session, retryable)
         let_time_pass()
     fail_turn(session, PASSING_FAULT)
     assert (session.status("paused_reason", "resume_at"), board.history(session)) == (("turn_failed", None), [])
