@@ -13,9 +13,9 @@ from kandev_recordings.retention import sweep_hourly
 from kandev_recordings.transcription.supervisor import supervise
 from kandev_routing.automation import run_rules
 from kandev_schedules import scheduler as schedules
-from kandev_workflow.clock import keep_time
-from kandev_workflow.order_loop import keep_order
-from kandev_workflow.sweep import keep_sweeping
+from kandev_workflow.clock import run_clock
+from kandev_workflow.order_loop import run_order_loop
+from kandev_workflow.sweep import run_sweep_loop
 
 POLL_SECONDS = 5
 
@@ -36,8 +36,8 @@ def once_resumed(loop: Loop) -> Loop:
 # These run wherever agents do, beside their supervisor. `take_over` leaves the first two nothing to do.
 BESIDE_AGENTS: list[Loop] = [
     schedules.keep_running,
-    keep_time,
-    *map(once_resumed, [keep_sweeping, run_rules, keep_sending, keep_order, keep_following]),
+    run_clock,
+    *map(once_resumed, [run_sweep_loop, run_rules, keep_sending, run_order_loop, keep_following]),
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 FOR_RECORDINGS: list[Loop] = [supervise, keep_writing, once_resumed(sweep_hourly)]

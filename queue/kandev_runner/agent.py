@@ -16,7 +16,7 @@ from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_comman
 from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
 from kandev_runner.failures import Failure
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
-from kandev_tools.listener import Door
+from kandev_tools.listener import ToolListener
 
 # The first start through npx downloads the agent.
 START_SECONDS = 300
@@ -86,12 +86,14 @@ class Agent:
             "has_plan_mode": self.has_plan_mode,
         } | ({} if self.commands is None else {"commands": self.commands})
 
-    async def start(self, earlier_id: str = "", door: Door | None = None) -> bool:
+    async def start(self, earlier_id: str = "", tool_listener: ToolListener | None = None) -> bool:
         """Whether the earlier conversation was taken up. Otherwise a new one begins."""
         try:
             async with self._explained(START_SECONDS):
                 await self._initialize()
-                resumed = await self._sign_in_and_open(earlier_id, [await self._tools_at(door)] if door else [])
+                resumed = await self._sign_in_and_open(
+                    earlier_id, [await self._offer_tools(tool_listener)] if tool_listener else []
+                )
                 if self.pipe.launch.mode:
                     await self._set(self.mode, self._starting_mode(self.pipe.launch.mode))
                 elif self.pipe.launch.asks:
@@ -187,10 +189,10 @@ class Agent:
         self.dialect = dialect_of(self.info.name if self.info else "", self.pipe.launch.env)
         self.pipe.translate_back = self.dialect.speak
 
-    async def _tools_at(self, door: Door) -> schema.HttpMcpServer | schema.McpServerStdio:
+    async def _offer_tools(self, tool_listener: ToolListener) -> schema.HttpMcpServer | schema.McpServerStdio:
         if self.dialect.tools_over_http:
-            return await door.start_http(self.pipe.executor, self.folder)
-        return door.over_stdio()
+            return await tool_listener.start_http(self.pipe.executor, self.folder)
+        return tool_listener.over_stdio()
 
     async def _sign_in_and_open(self, earlier_id: str, tools: list[Any]) -> bool:
         # An agent that cannot say how it is signed in may still open a session.

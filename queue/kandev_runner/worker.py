@@ -37,7 +37,7 @@ from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
 from kandev_runner.writer import Ledger
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
-from kandev_tools.listener import Door, open_door
+from kandev_tools.listener import ToolListener, open_tool_listener
 from kandev_workflow.handover import briefing
 from kandev_workflow.turn_end import fail_to_start, finish_turn
 from kandev_worktrees.folders import mark_set_up, prepare_folder
@@ -51,7 +51,7 @@ RACES = 3
 
 class Worker:
     listener: Listener
-    door: Door
+    tool_listener: ToolListener
     folder_inode: int
 
     def __init__(self, claim: Claim) -> None:
@@ -78,7 +78,7 @@ class Worker:
         failure = ""
         try:
             with listening(turn_topic(self.claim.identity)) as self.listener:
-                async with open_door(self.claim.identity) as self.door, asyncio.TaskGroup() as group:
+                async with open_tool_listener(self.claim.identity) as self.tool_listener, asyncio.TaskGroup() as group:
                     writer = group.create_task(self.ledger.keep_writing())
                     keeper = group.create_task(self.offers.keep_saving())
                     await self.work()
@@ -224,10 +224,10 @@ class Worker:
         await self.end_agent()
         folder = await self.ready_folder()
         earlier = await self.ledger.do(read_context)
-        executor = self.executor.sharing(self.door.share)
+        executor = self.executor.sharing(self.tool_listener.share)
         agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, executor), folder)
         self.folder_inode = folder.stat().st_ino
-        resumed = await agent.start(earlier.agent_session_id if earlier else "", self.door)
+        resumed = await agent.start(earlier.agent_session_id if earlier else "", self.tool_listener)
         if resumed and earlier:
             # A resumed agent reports the last prompt's choices, not its defaults.
             agent.default_model, agent.default_efforts = earlier.default_model, earlier.default_efforts

@@ -17,7 +17,7 @@ from kandev_workflow.sessions import active_task, author_queue
 
 
 def send_prompt(caller: SessionIdentity, task_id: str, text: str) -> dict[str, Any]:
-    """The caller has checked that the task is in its own workspace."""
+    """Queue a prompt for another task's agent. The caller has checked that the task is in its own workspace."""
     if task_id == caller.task_id:
         raise Invalid(_("That is your own task. Choose another."))
     with locked_queues(caller, tasks=[task_id]) as queues:
@@ -28,5 +28,5 @@ def send_prompt(caller: SessionIdentity, task_id: str, text: str) -> dict[str, A
         require_no_plan(queue)
         if allow_agent_prompt(task):
             return admit(queue.identity, Prompt(Sender.agent(caller.task_id), text))
-    # Outside the transaction, which has to keep the task's call for attention.
+    # Raised outside the transaction, so that the task's attention flag is committed.
     raise Conflict(Task.Attention.MESSAGE_LOOP.label)

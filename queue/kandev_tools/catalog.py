@@ -106,7 +106,7 @@ class CreateTask(Tool):
         workspace = _own_task(caller).workspace
         with transaction.atomic():
             task = create_task(workspace, " ".join(self.title.split()), self.description, automate=False)
-            # Again, now under a lock that lasts until the commit. The workspace's lock had to come first.
+            # Check the caller again, under a lock that lasts until the commit. The workspace's lock goes first.
             _own_task(caller)
         return _describe(Task.objects.filter(pk=task.pk))[0]
 

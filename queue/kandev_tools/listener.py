@@ -24,18 +24,18 @@ from kandev_tools import relay
 NAME = "kandev"
 RELAY = [sys.executable, "-I", "-S", relay.__file__]
 CREDENTIAL_SECONDS = 10
-# The last is a line past the limit.
-BAD_VISITS = (ConnectionError, TimeoutError, ValueError)
+# ValueError is raised for a line that is longer than the limit.
+CONNECTION_ERRORS = (ConnectionError, TimeoutError, ValueError)
 
 
-class Door:
-    """It asks for a credential, since others may reach the relay's port, or have the folder in a share."""
+class ToolListener:
+    """One session's tool sockets. Each connection needs a credential, since others may reach the port or the folder."""
 
     def __init__(self, identity: SessionIdentity, folder: Path) -> None:
         self.identity, self.folder, self.credential = identity, folder, secrets.token_urlsafe(32)
         # What the agent's executor must be given.
         self.share = Share(folder)
-        self.visits: set[asyncio.Task[None]] = set()
+        self.connections: set[asyncio.Task[None]] = set()
         self.http = contextlib.AsyncExitStack()
 
     def over_stdio(self) -> schema.McpServerStdio:
@@ -57,32 +57,32 @@ class Door:
         header = schema.HttpHeader(name="Authorization", value=f"Bearer {self.credential}")
         return schema.HttpMcpServer(type="http", name=NAME, url=url, headers=[header])
 
-    def admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._serve(reader, writer))
-        self.visits.add(task)
-        task.add_done_callback(self.visits.discard)
+        self.connections.add(task)
+        task.add_done_callback(self.connections.discard)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(*BAD_VISITS):
+        with contextlib.closing(writer), contextlib.suppress(*CONNECTION_ERRORS):
             shown = await asyncio.wait_for(reader.readline(), CREDENTIAL_SECONDS)
             if constant_time_compare(shown.strip(), self.credential):
                 await (await _load("server")).serve(self.identity, reader, writer)
 
 
 @contextlib.asynccontextmanager
-async def open_door(identity: SessionIdentity) -> AsyncIterator[Door]:
+async def open_tool_listener(identity: SessionIdentity) -> AsyncIterator[ToolListener]:
     with socket_folder() as folder:
-        door = Door(identity, folder)
+        tools = ToolListener(identity, folder)
         server = await asyncio.start_unix_server(
-            door.admit, folder / "stdio", limit=settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+            tools.accept, folder / "stdio", limit=settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         )
         try:
-            yield door
+            yield tools
         finally:
             server.close()
-            for task in door.visits:
+            for task in tools.connections:
                 task.cancel()
-            await door.http.aclose()
+            await tools.http.aclose()
 
 
 async def _load(name: str) -> ModuleType:

@@ -85,6 +85,6 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
 
 
 def _need(task: Task, icon: str, label: str, words: str) -> Need:
-    # A question comes at the end.
+    # Keep the end of the text, where an agent asks its question.
     last = words.strip() if len(words) <= LAST_WORDS else f"…{words.strip()[-LAST_WORDS:]}"
     return Need(f"task-{task.pk}", icon, label, task.title, last, reverse("task", args=[task.pk]))

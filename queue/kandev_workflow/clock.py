@@ -1,4 +1,4 @@
-"""Lets go of the queues whose time has come. Any number of processes may do so at once."""
+"""The loop that resumes queues whose timers are due. Any number of processes may run it at once."""
 
 from datetime import datetime
 
@@ -15,34 +15,34 @@ from kandev_queue.queues import locked_queues
 from kandev_queue.timers import end_wait
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.retries import fallback_of, hand_over_to_fallback
-from kandev_workflow.slots import deal_slots
+from kandev_workflow.slots import assign_slots
 
 POLL_SECONDS = 30
 
 
-def tick() -> datetime | None:
-    """Returns the next time at which there is something to do."""
+def run_due_timers() -> datetime | None:
+    """Resume the queues that are due, hand over those with a fallback and assign slots. Return when the next is due."""
     began = timezone.now()
-    run_each(_release_due, _release_to_fallbacks, deal_slots)
+    run_each(_resume_due, _hand_over_limited, assign_slots)
     later = QueueState.objects.filter(resume_at__gt=began)
     soonest: datetime | None = later.aggregate(soonest=Min("resume_at"))["soonest"]
     return soonest
 
 
-def _release_due() -> None:
-    # A limit also ends early, when a person's try has worked.
+def _resume_due() -> None:
+    # A limit also ends early, once a prompt that a person started has completed.
     lifted = Q(resume_reason=Reason.USAGE_LIMIT) & ~Q(session__agent__in=Limit.objects.values("agent"))
-    _release(QueueState.objects.filter(Q(resume_at__lte=timezone.now()) | lifted, resume_at__isnull=False))
+    _resume(QueueState.objects.filter(Q(resume_at__lte=timezone.now()) | lifted, resume_at__isnull=False))
 
 
-def _release_to_fallbacks() -> None:
+def _hand_over_limited() -> None:
     limited = QueueState.objects.filter(resume_at__isnull=False, resume_reason=Reason.USAGE_LIMIT)
     for agent in AgentProfile.objects.filter(on_limit=AgentProfile.OnLimit.HAND_OVER, limit__isnull=False):
         if fallback := fallback_of(agent):
-            _release(limited.filter(session__agent=agent, session__is_current=True, auto_run=True), fallback)
+            _resume(limited.filter(session__agent=agent, session__is_current=True, auto_run=True), fallback)
 
 
-def _release(states: QuerySet[QueueState], fallback: AgentProfile | None = None) -> None:
+def _resume(states: QuerySet[QueueState], fallback: AgentProfile | None = None) -> None:
     for task_id, session_id in list(states.order_by("session__started_at").values_list("session__task", "session")):
         with failing_alone("clock"), locked_queues(tasks=[task_id]) as queues:
             # Another runner may have been here first, or a person may have changed the time.
@@ -54,10 +54,10 @@ def _release(states: QuerySet[QueueState], fallback: AgentProfile | None = None)
                 end_wait(queues[session_id])
 
 
-async def keep_time() -> None:
+async def run_clock() -> None:
     with listening(CLOCK_TOPIC) as listener:
         while True:
-            soonest = await in_thread(tick)
+            soonest = await in_thread(run_due_timers)
             await listener.wait(
                 min((soonest - timezone.now()).total_seconds(), POLL_SECONDS) if soonest else POLL_SECONDS
             )

@@ -1,4 +1,4 @@
-"""Tasks that wait for others. One is held, and has no worktree cut, until the base has the work of each."""
+"""Tasks that wait for others. Such a task runs nothing and gets no worktree until the base has the work of each."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -23,11 +23,11 @@ from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.unmerged_work import find_work
 
 MOST_WAITS = 100
-# In a turn, or waiting to go on with one.
+# The task is in a turn, or waiting to retry one.
 AT_WORK = Exists(
     Session.objects.filter(~Q(state=Session.State.IDLE) | Q(queue_state__goes_on=True), task=OuterRef("pk"))
 )
-# Among the ids, this keeps the waits for tasks that have been deleted.
+# Pass this among the ids to keep the waits for tasks that have been deleted.
 DELETED = "(deleted)"
 ABANDONED = gettext_lazy("It waits for a task that was archived or deleted unmerged.")
 
@@ -45,7 +45,7 @@ def set_waits(task: Task, task_ids: Collection[str]) -> None:
         task.waits.exclude(pk__in=task.waits.filter(wanted).values("pk")).delete()
         kept = set(task.waits.values_list("other", flat=True))
         Wait.objects.bulk_create(Wait(task=task, other_id=key, title=others[key]) for key in others.keys() - kept)
-        _note_waiting(task)
+        _save_is_waiting(task)
         for queue in queues.of(task) if task.is_waiting else ():
             withdraw(queue)
         announce(ORDER_TOPIC)
@@ -62,31 +62,31 @@ def _refuse_circle(task: Task, task_ids: Collection[str]) -> None:
         raise Invalid(_("These tasks would wait for each other in a circle.")) from None
 
 
-def _note_waiting(task: Task) -> None:
+def _save_is_waiting(task: Task) -> None:
     task.is_waiting = task.waits.filter(is_met=False).exists()
     task.save(update_fields=["is_waiting"])
     announce(workspace_topic(task.workspace_id))
 
 
-def release_waiting() -> None:
-    """It runs git, for those awaited tasks that may be finished."""
+def update_waits() -> None:
+    """Mark waits as met once the awaited task is finished, or as abandoned once it is gone. It runs git."""
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
     for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, held_for=""):
         with failing_alone("waits"):
             if not find_work(Worktree.objects.filter(task=other)):
-                _settle(open_waits.filter(other=other), is_met=True)
+                _update_each(open_waits.filter(other=other), is_met=True)
     gone = Q(other=None) | Q(other__archived_at__isnull=False)
-    _settle(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
-    _settle(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)
+    _update_each(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
+    _update_each(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)
 
 
-def _settle(waits: QuerySet[Wait], **fields: bool) -> None:
+def _update_each(waits: QuerySet[Wait], **fields: bool) -> None:
     for task_id in list(dict.fromkeys(waits.order_by("task__created_at").values_list("task", flat=True))):
         with failing_alone("waits"), locked_queues(tasks=[task_id]) as queues:
             # Another runner may have been here first.
             for task in queues.locks.tasks.values() if waits.filter(task=task_id).update(**fields) else ():
-                _note_waiting(task)
+                _save_is_waiting(task)
                 if fields.get("is_abandoned") and not task.archived_at:
                     tell(Event.STUCK, task, ABANDONED)

@@ -1,4 +1,4 @@
-"""A reviewer's words, as prompts for the task's agent."""
+"""Comments on a diff's lines, kept as drafts and then sent as prompts to the task's agent."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +37,7 @@ class Comment:
 
 
 def add_comment(task: Task, sender: Sender, comment: Comment, client_queue_id: str = "") -> dict[str, Any]:
-    return tell_agent(task, Prompt(sender, comment.as_prompt()), client_queue_id)
+    return send_to_author(task, Prompt(sender, comment.as_prompt()), client_queue_id)
 
 
 def drafts_of(task: Task, author: User) -> QuerySet[DraftComment]:
@@ -45,7 +45,7 @@ def drafts_of(task: Task, author: User) -> QuerySet[DraftComment]:
 
 
 def save_draft(task: Task, author: User, draft_id: str, comment: Comment, version: str | None) -> DraftComment:
-    """The caller chooses the id, so saving again edits the comment and adds none."""
+    """Create or replace a draft comment. The caller chooses the id, so saving twice adds no second one."""
     with locked_queues(tasks=[task.pk]) as queues:
         task = active_task(queues, task.pk)
         if drafts_of(task, author).exclude(key=draft_id).count() >= MAX_DRAFTS:
@@ -67,7 +67,7 @@ def delete_draft(task: Task, author: User, draft_id: str, version: str | None) -
 
 
 def send_review(task: Task, author: User, draft_ids: list[str] | None = None, text: str = "") -> dict[str, Any]:
-    """Queue these of the author's comments, or all of them, as one prompt."""
+    """Queue these of the person's draft comments, or all of them, as one prompt."""
     with locked_queues(tasks=[task.pk]):
         drafts = drafts_of(task, author) if draft_ids is None else drafts_of(task, author).filter(key__in=draft_ids)
         comments = [Comment(each.path, each.line, each.text, each.code, each.removed) for each in drafts]
@@ -75,11 +75,11 @@ def send_review(task: Task, author: User, draft_ids: list[str] | None = None, te
             raise Conflict(_("These comments were sent or removed already."))
         drafts.delete()
         parts = [text.strip(), *(comment.as_prompt() for comment in comments)]
-        return tell_agent(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
+        return send_to_author(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
 
 
 def ask_to_resolve(task: Task, sender: Sender, source: str = "") -> dict[str, Any]:
-    return tell_agent(task, Prompt(sender, conflict_prompt(task, source), coalesce_key="resolve-conflicts"))
+    return send_to_author(task, Prompt(sender, conflict_prompt(task, source), coalesce_key="resolve-conflicts"))
 
 
 def conflict_prompt(task: Task, source: str = "") -> str:
@@ -89,7 +89,8 @@ def conflict_prompt(task: Task, source: str = "") -> str:
     )
 
 
-def tell_agent(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
+def send_to_author(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
+    """Queue a prompt for the task's agent, and make that agent current unless a Shell step is under way."""
     with locked_queues(tasks=[task.pk]) as queues:
         task = active_task(queues, task.pk)
         queue = author_queue(queues, task)

@@ -45,10 +45,11 @@ def merge_due_tasks() -> None:
             FileLock(settings.WORKTREES / ".locks" / hashlib.sha256(workspace_id.encode()).hexdigest()),
         ):
             if task := _due().filter(pk=task_id).first():
-                _land(task)
+                _merge_and_move(task)
 
 
-def _land(task: Task) -> None:
+def _merge_and_move(task: Task) -> None:
+    """Merge the task with no queue locked, then record the outcome unless the task has changed meanwhile."""
     move, failure = None, ""
     try:
         move = _merge_or_send_back(task)
@@ -58,29 +59,29 @@ def _land(task: Task) -> None:
         for now in queues.locks.tasks.values():
             # A person may have moved it, or given it a prompt, while git ran.
             if now.transition_generation == task.transition_generation and not queues.busy(now):
-                _conclude(queues, now, move, failure)
+                _record_outcome(queues, now, move, failure)
 
 
 def _merge_or_send_back(task: Task) -> Move | None:
-    """None once the base has all of its work."""
+    """Merge the task and return None, or return the move that sends it back to be tested or mended."""
     if not find_work(Worktree.objects.filter(task=task)):
         return None
-    review = diff_status_of(task)
+    diff = diff_status_of(task)
     with changes_of(task) as changes:
-        brought_up_to_date(review, changes)
-    test = review.test_step
-    if test and review.test_passed and review.test_state not in ("", review.state) and _was_just_updated(task):
+        brought_up_to_date(diff, changes)
+    test = diff.test_step
+    if test and diff.test_passed and diff.test_state not in ("", diff.state) and _was_just_updated(task):
         return Move(test, WORKFLOW)
-    if test is None or not review.has_passed:
-        raise Conflict(_("Only work that has passed its tests is merged: %s.") % review.verdict.label)
+    if test is None or not diff.has_passed:
+        raise Conflict(_("Only work that has passed its tests is merged: %s.") % diff.verdict.label)
     try:
         with suppress(BaseMoved):
-            merge_task(task, None, state=review.state, up_to_date=True)
+            merge_task(task, None, state=diff.state, up_to_date=True)
             return None
         if update_from_base(task, None) is None:
             raise Conflict(Task.Attention.NOT_MERGED.label)
     except HookChangedFiles as changed:
-        # As a failure, so that the limit on loops counts it.
+        # Report it as a failure, so that the loop limit counts it.
         return Move(test, WORKFLOW, failure=str(changed))
     except (MergeConflict, HookRefused) as refusal:
         if test.on_failure is None:
@@ -91,11 +92,11 @@ def _merge_or_send_back(task: Task) -> Move | None:
 
 
 def _was_just_updated(task: Task) -> bool:
-    """As when the server was killed between the update and the move that follows it."""
+    """Say whether the files last changed by an update from the base. A crash may have lost the move that follows."""
     return task.checkpoints.order_by("pk").values_list("kind", flat=True).last() == Checkpoint.Kind.UPDATE
 
 
-def _conclude(queues: Queues, task: Task, move: Move | None, failure: str) -> None:
+def _record_outcome(queues: Queues, task: Task, move: Move | None, failure: str) -> None:
     step = task.step
     task.merge_due = False
     if failure:
@@ -104,7 +105,7 @@ def _conclude(queues: Queues, task: Task, move: Move | None, failure: str) -> No
         if queue := queues.current(task):
             queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=failure))
     elif move and not move.failure:
-        # Each such round follows another task's merge, so it is no loop. The task comes back here if it passes.
+        # A retest follows another task's merge, so it is no loop. The task comes back here if it passes.
         apply_move(queues, task, move)
         task.automatic_moves.pop(step.pk, None)
         task.merge_due, task.merging_step = True, step

@@ -29,10 +29,10 @@ class Wait(models.Model):
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="waits")
     other = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="+")
-    # The other's, for when it has been deleted.
+    # The awaited task's title, shown once that task has been deleted.
     title = models.CharField(max_length=200)
     is_met = models.BooleanField(default=False)
-    # The other was archived or deleted first, and people have been told.
+    # The awaited task was archived or deleted unmerged, and people have been notified.
     is_abandoned = models.BooleanField(default=False)
 
     class Meta:

@@ -23,15 +23,18 @@ from kandev_workflow.transitions import (
     apply_move,
     check_prompt,
     drop_moves,
-    end_detour,
-    note_unsent,
+    record_unsent,
+    switch_back_to_agent,
 )
 
 PENDING_FOR = timedelta(hours=24)
 
 
 def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *asker: SessionIdentity) -> bool:
-    """Whether the move was deferred. An agent that asks passes its own identity, for the lock to check."""
+    """Move the task, or store a pending move, and return whether it is pending.
+
+    An agent that asks passes its own identity, for the lock to check.
+    """
     with locked_queues(*asker, tasks=[task_id]) as queues:
         task = active_task(queues, task_id)
         move = Move(step_of(task, step_id), sender, prompt if prompt.strip() else "")
@@ -50,7 +53,7 @@ def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *
             publish(QueueEvent(task.workspace_id, task_id=task.pk))
             return True
         allowed = try_move(queues, task, move)
-    # Outside the transaction, which has to keep the task's call for attention.
+    # Raised outside the transaction, so that the task's attention flag is committed.
     if not allowed:
         raise Conflict(Task.Attention.MOVE_LOOP.label)
     return False
@@ -64,19 +67,19 @@ def step_of(task: Task, step_id: str) -> Step:
 
 
 def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
-    """None if the loop limit stops it."""
+    """Apply the move, or return None if the loop limit stops it."""
     if move.sender.is_person or allow_automatic_move(task, move.step):
         return apply_move(queues, task, move)
     if queue := author_queue(queues, task):
-        note_unsent(queue, move.prompt)
-    # The person who is called for will answer in words.
+        record_unsent(queue, move.prompt)
+    # A person will answer the stopped loop in words, which must not go to Shell.
     if (current := queues.current(task)) and not current.has_work:
-        end_detour(queues, task)
+        switch_back_to_agent(queues, task)
     return None
 
 
 def withdraw_move(task_id: str, step_id: str = "") -> None:
-    """With `step_id`, it is refused unless a move to that step is still pending."""
+    """Delete the task's pending move. With `step_id`, refuse unless a move to that step is still pending."""
     with locked_queues(tasks=[task_id]) as queues:
         task = active_task(queues, task_id)
         pending = PendingMove.objects.filter(session__task=task)
@@ -86,7 +89,7 @@ def withdraw_move(task_id: str, step_id: str = "") -> None:
         publish(QueueEvent(task.workspace_id, task_id=task.pk))
 
 
-def take_pending_move(queues: Queues, task: Task) -> Move | None:
+def pop_pending_move(queues: Queues, task: Task) -> Move | None:
     """Remove the task's pending move, and return it if it still applies."""
     pending = reads.pending_move(task.pk).first()
     if pending is None:
@@ -119,5 +122,5 @@ def sweep_moves() -> None:
         with failing_alone("moves"), locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
                 drop_moves(queues, task, expired)
-                if not queues.busy(task) and (move := take_pending_move(queues, task)):
+                if not queues.busy(task) and (move := pop_pending_move(queues, task)):
                     try_move(queues, task, move)

@@ -24,7 +24,7 @@ from kandev_worktrees.unmerged_work import Work, confirmed_work
 
 
 def archive_task(task_id: str, confirm: str = "") -> None:
-    """A worktree that holds work stays. Any other is removed."""
+    """Stop the task's agents and empty its queues. Its worktree is removed, unless it has unmerged work."""
     worktree = Worktree.objects.filter(task=task_id)
     ignored = [name for work in confirmed_work(worktree, confirm) for name in work.ignored]
     with locked_queues(tasks=[task_id]) as queues:
@@ -54,7 +54,7 @@ def unarchive_task(task_id: str) -> None:
 def delete_session(identity: SessionIdentity) -> None:
     with locked_queues(identity, deleting=True) as queues:
         queue = queues[identity.session_id]
-        _let_go([queue])
+        _prepare_deletion([queue])
         queue.session.delete()
         if rest := queues.authors(queue.task):
             # Shell comes last: a prompt that was meant for an agent would run there as a script.
@@ -66,36 +66,37 @@ def delete_task(task_id: str, confirm: str = "") -> None:
     given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm)
     with locked_queues(tasks=[task_id], deleting=True) as queues:
         task = queues.task(task_id)
-        _let_go(queues.of(task))
-        _discard(given_up)
+        _prepare_deletion(queues.of(task))
+        _mark_for_removal(given_up)
         task.delete()
         publish(QueueEvent(task.workspace_id, task_id=task_id))
         announce(roster_topic(task.workspace_id))
 
 
 def delete_workspace(workspace_id: str, confirm: str = "") -> None:
-    """The workspace's own folder is never touched."""
+    """Delete the workspace with its tasks and worktrees. Never touch its own folder."""
     given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
     with (
         locked_workspace(workspace_id) as workspace,
         locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues,
     ):
-        _let_go([queues[session_id] for session_id in queues.locks.sessions])
-        _discard(given_up)
+        _prepare_deletion([queues[session_id] for session_id in queues.locks.sessions])
+        _mark_for_removal(given_up)
         workspace.delete()
         announce(roster_topic(workspace_id), workspace_topic(workspace_id))
 
 
-def _discard(works: list[Work]) -> None:
+def _mark_for_removal(works: list[Work]) -> None:
     for work in works:
         work.worktree.write(release=Worktree.Release.DISCARD if work.is_unmerged else "", given_up_files=work.ignored)
 
 
-def _let_go(doomed: Iterable[Queue]) -> None:
-    for queue in doomed:
+def _prepare_deletion(queues: Iterable[Queue]) -> None:
+    """Save the costs of sessions that are about to be deleted, and wake their runners and subscribers."""
+    for queue in queues:
         keep_costs(queue.session.pk, queue.task.workspace_id)
         queue.queues.forget(queue)
         queue.wake_agent()
-        # Subscribers look, find it gone, and are told so. No status is sent for it.
+        # Each subscriber then finds the session gone, and sends `session.removed`.
         announce(status_topic(queue.identity))
     announce(SWEEP_TOPIC, ORDER_TOPIC)

@@ -14,21 +14,21 @@ from kandev_tasks.workspaces import locked_workspace, workspace_topic
 LINE = ("rank", "entered_at", "id")
 
 
-def deal_slots() -> None:
+def assign_slots() -> None:
     for step in Step.objects.filter(pk__in=Task.objects.exclude(slot="").values("step")):
         with failing_alone("slots"):
-            while _deal_one(step):
+            while _assign_one(step):
                 pass
 
 
-def _deal_one(step: Step) -> bool:
-    """Take back the slots that are no longer used, and offer one. False if there is none, or nobody wants it."""
+def _assign_one(step: Step) -> bool:
+    """Free the slots of idle tasks, and give one to the first task in line. Return whether a task was offered one."""
     tasks = Task.objects.filter(step=step)
     # Two runners would each see the same slot free.
     with locked_workspace(step.workspace_id):
-        holding = list(tasks.filter(slot=Task.Slot.HELD).values_list("pk", flat=True))
+        with_slots = list(tasks.filter(slot=Task.Slot.HELD).values_list("pk", flat=True))
         first = tasks.filter(slot=Task.Slot.WANTED).order_by(*LINE).values_list("pk", flat=True).first()
-        with locked_queues(tasks=filter(None, [*holding, first])) as queues:
+        with locked_queues(tasks=filter(None, [*with_slots, first])) as queues:
             for task in queues.locks.tasks.values():
                 if task.slot == Task.Slot.HELD and not queues.busy(task):
                     task.set_slot("")
@@ -43,12 +43,12 @@ def _deal_one(step: Step) -> bool:
 
 def _has_room(step: Step, tasks: QuerySet[Task]) -> bool:
     most = Step.objects.filter(pk=step.pk).values_list("max_running", flat=True).first()
-    # With those that began before the limit was set, or by Send Now.
+    # Count running sessions, not slots: some began before the limit was set, or by Send Now.
     return most is None or Session.objects.filter(task__in=tasks).exclude(state=Session.State.IDLE).count() < most
 
 
 def place_task(task: Task, position: int) -> None:
-    """`position` counts from 0 in the task's column. Tasks that enter later line up behind."""
+    """Put the task at this position in its column, counted from 0. Tasks that enter later line up behind."""
     with locked_workspace(task.workspace_id):
         column = Task.objects.filter(step=task.step_id, archived_at=None)
         with locked(tasks=column.values_list("pk", flat=True)) as locks:

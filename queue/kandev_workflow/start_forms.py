@@ -15,7 +15,7 @@ from kandev_worktrees.folders import is_repository, require_branch
 
 
 class AttachmentIds(forms.Field):
-    """Of files that the page's script has uploaded."""
+    """The ids of files that the page's script has uploaded."""
 
     widget = forms.MultipleHiddenInput
 
@@ -87,7 +87,7 @@ class NewTaskForm(StartForm):
         options.setdefault("auto_id", "new-task-%s")
         super().__init__(data, workspace, **options)
         cast(Any, self.fields["step"]).queryset = workspace.steps.all()
-        # A step may bring its own, and a card needs none.
+        # A step may name its own agent, and a task that starts later needs none.
         self.fields["agent"].required = False
 
     def clean_title(self) -> str:

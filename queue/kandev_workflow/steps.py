@@ -1,4 +1,4 @@
-"""Editing a workspace's steps. Each write holds the workspace's row, so two editors take turns."""
+"""Editing a workspace's steps. Each write locks the workspace's row, so two editors take turns."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ MAX_STEPS = 30
 
 @contextmanager
 def _editing(workspace_id: str) -> Iterator[list[Step]]:
-    """Yields the steps in order, and stores the order that the list has afterwards."""
+    """Yield the steps in order under the workspace's lock, then store the order that the list has afterwards."""
     with locked_workspace(workspace_id):
         steps = list(Step.objects.filter(workspace=workspace_id))
         yield steps
@@ -49,7 +49,7 @@ def save_step(workspace_id: str, step_id: str | None = None, **fields: Any) -> S
 
 
 def delete_step(workspace_id: str, step_id: str) -> None:
-    """Its archived tasks go to the first step that remains, and pending moves into it are dropped."""
+    """Delete a step with no open tasks. Move its archived tasks to the first step, and drop pending moves into it."""
     tasks = Task.objects.filter(workspace=workspace_id)
     # With every task locked, none is on its way into the step.
     with _editing(workspace_id) as steps, locked_queues(tasks=tasks.values_list("pk", flat=True)) as queues:
@@ -67,7 +67,7 @@ def delete_step(workspace_id: str, step_id: str) -> None:
 
 
 def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *, merge: bool = False) -> None:
-    """Implement, test, review. It takes over steps of those names, and "In progress", and deletes none.
+    """Set up Implement, Test and Review. Reuse steps of those names, and "In progress", and delete none.
 
     With `merge`, a task that passes goes past Review to Done, which merges it.
     """
@@ -97,7 +97,7 @@ def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *,
 
 
 def template_steps(steps: list[Step]) -> tuple[Step | None, Step | None, Step | None]:
-    """Those that the template would take for implement, test and review."""
+    """Return the steps that the template would reuse for Implement, Test and Review."""
     implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))
     return implement, _named(steps, "Test", _("Test")), _named(steps, "Review", _("Review"))
 
@@ -120,7 +120,7 @@ def _add(steps: list[Step], workspace_id: str, position: int) -> Step:
 
 
 def _check(step: Step, steps: list[Step]) -> None:
-    # Agents name the step that they want.
+    # Names must differ, since an agent's `move_task` picks a step by name.
     if any(other.is_named(step.name) for other in steps if other != step):
         raise Invalid(_("Another step has this name. Choose a different one."))
     if not {step.on_done_id, step.on_failure_id} <= {None, *(other.pk for other in steps)}:

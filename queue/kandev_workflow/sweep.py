@@ -1,4 +1,4 @@
-"""Clears away what has expired. Any number of processes may do so at once."""
+"""The loop that cleans up what has expired or was left half done. Any number of processes may run it at once."""
 
 from kandev.core.database import in_thread
 from kandev.core.rounds import failing_alone, run_each
@@ -25,7 +25,7 @@ def sweep() -> None:
     run_each(
         settle_merges,
         settle_restores,
-        sweep_leavers,
+        sweep_removed_members,
         sweep_moves,
         forget_removed,
         delete_unused,
@@ -36,18 +36,18 @@ def sweep() -> None:
     )
 
 
-def sweep_leavers() -> None:
+def sweep_removed_members() -> None:
     entries = from_leavers(Entry.objects.filter(state=Entry.State.WAITING))
     moves = from_leavers(PendingMove.objects.all())
     for task_id in {*entries.values_list("session__task", flat=True), *moves.values_list("session__task", flat=True)}:
-        with failing_alone("leavers"), locked_queues(tasks=[task_id]) as queues:
+        with failing_alone("removed_members"), locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
                 drop_moves(queues, task, moves)
                 for queue in queues.of(task):
                     take_out(queue)
 
 
-async def keep_sweeping() -> None:
+async def run_sweep_loop() -> None:
     with listening(SWEEP_TOPIC, LEAVERS_TOPIC) as listener:
         while True:
             await in_thread(sweep)

@@ -31,7 +31,7 @@ class Item:
 
 
 def read_list(text: str) -> list[Item]:
-    """A task for each line. What is indented under one describes it. Headings and ticked lines are left out."""
+    """Parse a task from each line, described by what is indented under it. Skip headings and ticked lines."""
     blocks = list(_blocks(text))
     has_marks = any(MARK.sub("", line, count=1) != line for line, _under in blocks)
     items = []
@@ -51,7 +51,7 @@ def read_list(text: str) -> list[Item]:
 
 
 def _blocks(text: str) -> Iterator[tuple[str, str]]:
-    """Each line at the margin, with what is indented or fenced under it."""
+    """Yield each line at the margin, with what is indented or fenced under it."""
     line, under, margin, fenced = "", list[str](), None, False
     for raw in text.removeprefix("\ufeff").splitlines():
         bare = raw.strip()
@@ -75,7 +75,7 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
 
 
 def create_tasks(workspace: Workspace, items: Sequence[Item], step: Step, *, chained: bool) -> list[Task]:
-    """All or none. If they are `chained`, each waits for the one before."""
+    """Create all of the tasks or none. If they are `chained`, each waits for the one before."""
     tasks: list[Task] = []
     with locked_workspace(workspace.pk):
         for item in items:

@@ -47,7 +47,7 @@ NO_EXTRAS = Extras()
 
 
 def usual_agent(workspace: Workspace) -> str:
-    """The one that last started here, else any. Shell comes last: it would run a sentence as a script."""
+    """Return the agent that last started here, else any. Shell comes last: it would run a sentence as a script."""
     used = Session.objects.filter(task__workspace=workspace, role=Session.Role.AUTHOR)
     used = used.exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
     others = AgentProfile.objects.conversing()
@@ -55,12 +55,12 @@ def usual_agent(workspace: Workspace) -> str:
 
 
 def starts_by_itself(step: Step | None) -> bool:
-    """Whether this step has both an agent and words for it."""
+    """Say whether this step has both an agent and a prompt for it."""
     return bool(step and step.agent_id and step.prompt.strip())
 
 
-def unnamed_agent(workspace: Workspace) -> AgentProfile | None:
-    """For a prompt that names no agent. None leaves it to the first step, which starts its own."""
+def default_agent(workspace: Workspace) -> AgentProfile | None:
+    """Choose the agent for a prompt that names none. Return None if the first step starts its own."""
     if starts_by_itself(workspace.steps.first()):
         return None
     agent = AgentProfile.objects.get(pk=usual_agent(workspace))
@@ -90,12 +90,12 @@ def begin_task(
     extras: Extras = NO_EXTRAS,
     **placing: Any,
 ) -> Task:
-    """The prompt is the description, unless one is given. Without an agent, the step's own starts on the task.
+    """Create a task, and queue the prompt for this agent. Without an agent, the step's own starts on the task.
 
-    `placing` goes to `create_task`.
+    The prompt is the description, unless one is given. `placing` goes to `create_task`.
     """
     if agent is None:
-        # The step's agent hears of the person's words only through the description.
+        # The step's agent sees the person's prompt only through the description.
         description = "\n\n".join(filter(None, (description, prompt)))
         if len(description) > MAX_LONG_TEXT:
             raise Invalid(_("This step takes the prompt as the description, which holds at most 20,000 characters."))
@@ -111,7 +111,7 @@ def begin_task(
 
 
 def _add_to_steps_prompt(user: User, task: Task, extras: Extras) -> None:
-    """In the transaction that queued it, so no runner has read it."""
+    """Add the extras to the step's prompt. Call this in the transaction that queued it, before a runner can read it."""
     with locked_queues(tasks=[task.pk]) as queues:
         queue = queues.current(queues.task(task.pk))
         if queue and (entry := queue.entries.first()):

@@ -25,7 +25,7 @@ def create_task(
     waits_for: Collection[str] = (),
     base_branch: str = "",
 ) -> Task:
-    """A task in this step, or else the workspace's first. With `automate`, the step's agent starts on it."""
+    """Create a task in this step, or else the workspace's first. With `automate`, start the step's agent on it."""
     with locked_workspace(workspace.pk):
         step = (workspace.steps.filter(pk=step.pk) if step else workspace.steps).first()
         if step is None:
@@ -55,7 +55,7 @@ def update_task(task: Task, *, waits_for: Collection[str] | None = None, **field
 
 
 def _change_base(task: Task, name: str) -> None:
-    """Until its worktree is cut, or if that was cut from no branch."""
+    """Change the base branch. Refuse if the task's worktree has been made from another branch."""
     cut = Worktree.objects.filter(task=task).exclude(start_commit="")
     if name != task.base_branch and cut.exclude(base_branch__in=["", name]).exists():
         raise Conflict(_("The task's worktree has been cut from its base already."))

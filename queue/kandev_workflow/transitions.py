@@ -45,8 +45,8 @@ class TransitionToken:
     left: SessionIdentity | None
     entered: SessionIdentity | None
 
-    def holds(self, queues: Queues) -> bool:
-        """False after a later move, or once the task or either session has been deleted or made again."""
+    def is_latest(self, queues: Queues) -> bool:
+        """Say whether this is still the task's last move, and both of its sessions still exist."""
         task = queues.locks.tasks.get(self.task_id)
         alive = {session.identity for session in queues.locks.sessions.values()}
         return (
@@ -73,7 +73,10 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
 
 
 def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
-    """The task has no sent turn open. Capacity does not apply to what this queues: a move must not half happen."""
+    """Put the task in the step and queue the step's prompt. The task must have no sent turn open.
+
+    The queue's capacity does not apply, since a move must not half happen.
+    """
     left, origin = queues.current(task), task.step
     drop_moves(queues, task, PendingMove.objects.all())
     task.step, task.entered_at = move.step, timezone.now()
@@ -100,25 +103,25 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     # Asking for the step that a task is in only delivers the prompt. The workflow may re-enter it, to retry.
     _queue_work(queues, task, move, entering=origin != move.step or move.sender == WORKFLOW)
     if move.step.abilities.converses and not origin.abilities.converses:
-        end_detour(queues, task)
+        switch_back_to_agent(queues, task)
 
     entered = queues.current(task)
     token = TransitionToken(
         task.pk, task.step_id, task.transition_generation, task.entered_at, _identity(left), _identity(entered)
     )
-    transaction.on_commit(lambda: after_move(token), robust=True)
+    transaction.on_commit(lambda: finish_move(token), robust=True)
     return token
 
 
 def drop_moves(queues: Queues, task: Task, moves: QuerySet[PendingMove]) -> None:
     for pending in moves.filter(session__task=task):
-        note_unsent(queues[pending.session_id], pending.prompt)
+        record_unsent(queues[pending.session_id], pending.prompt)
         pending.delete()
         publish(QueueEvent(task.workspace_id, task_id=task.pk))
 
 
-def note_unsent(queue: Queue, prompt: str) -> None:
-    """A dropped move's prompt stays in the conversation, since its sender may be away."""
+def record_unsent(queue: Queue, prompt: str) -> None:
+    """Keep a dropped move's prompt in the conversation, since its sender may be away."""
     if prompt:
         text = _("A pending move was dropped, so its prompt was not sent:")
         queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=f"{text}\n\n{prompt}"))
@@ -142,7 +145,7 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
         target = author_queue(queues, task)
     if target is None:
         return
-    # A pause holds a backlog. With none left, it would only hold this step.
+    # A pause with no prompts behind it would only block this step's prompt.
     target.lift_empty_pause()
     switch_with_prompts(target)
     if move.prompt:
@@ -152,21 +155,21 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
         target.insert(Prompt(WORKFLOW, text), first=True)
 
 
-def end_detour(queues: Queues, task: Task) -> None:
-    """After a Shell step the agent is current again, or the next thing that a person typed would run as a script."""
+def switch_back_to_agent(queues: Queues, task: Task) -> None:
+    """Make the agent current again after a Shell step, or the next thing that a person typed would run as a script."""
     if queue := author_queue(queues, task):
         switch_to(queue)
 
 
-def after_move(token: TransitionToken) -> None:
-    """Tell the board, and end the agent that was handed over from. Losing either to a crash loses no work."""
+def finish_move(token: TransitionToken) -> None:
+    """Refresh the board, and end the agent that the task has left. Losing either to a crash loses no work."""
     with locked_queues(tasks=[token.task_id]) as queues:
-        if not token.holds(queues):
+        if not token.is_latest(queues):
             return
         task = queues.task(token.task_id)
         publish(QueueEvent(task.workspace_id, task_id=task.pk))
         left, current = token.left and queues[token.left.session_id], queues.current(task)
-        # A Shell step is a detour: the agent stays up for what comes back.
+        # During a Shell step the agent keeps running, since a failed test comes back to it.
         if left and current and left is not current and current.session.abilities.converses:
             left.session.ended_at = timezone.now()
             left.session.save(update_fields=["ended_at"])

@@ -18,10 +18,10 @@ from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_workflow.auto_moves import decide_move, works_on_step
 from kandev_workflow.handover import requeue_unfinished, successor_of
-from kandev_workflow.moves import take_pending_move, try_move
+from kandev_workflow.moves import pop_pending_move, try_move
 from kandev_workflow.retries import RetryableFailure, retry_or_pause, update_retry_state
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
-from kandev_workflow.transitions import Move, TransitionToken, note_unsent
+from kandev_workflow.transitions import Move, TransitionToken, record_unsent
 from kandev_worktrees.models import DiffStatus
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
@@ -104,7 +104,7 @@ def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
 
 def _continue_after_completion(queue: Queue, *, made_plan: bool) -> TransitionToken | None:
     """Wait for a plan's approval, or make the move that was asked for, or else the step's own."""
-    asked, successor = take_pending_move(queue.queues, queue.task), successor_of(queue)
+    asked, successor = pop_pending_move(queue.queues, queue.task), successor_of(queue)
     # A person who has handed the task over, moved it or lined up a prompt has answered the plan already.
     needs_approval = made_plan and not (successor or (asked and asked.sender.is_person) or is_answered(queue))
     if note_plan(queue, is_new=needs_approval):
@@ -120,7 +120,7 @@ def _continue_after_failure(
     queue: Queue, turn: Turn, reason: str, output: str, retryable: RetryableFailure | None
 ) -> TransitionToken | None:
     """Try the prompt again, or let the step handle the failure, or else pause. A move that was asked for is made."""
-    outcome, asked = Turn.Outcome(turn.outcome), take_pending_move(queue.queues, queue.task)
+    outcome, asked = Turn.Outcome(turn.outcome), pop_pending_move(queue.queues, queue.task)
     plan_waits = note_plan(queue, is_new=False)
     if plan_waits:
         asked = _drop_unless_from_person(queue, asked)
@@ -150,7 +150,7 @@ def _requeue_for_successor(queue: Queue) -> bool:
 def _drop_unless_from_person(queue: Queue, move: Move | None) -> Move | None:
     """Keep an agent from approving its own plan by moving on."""
     if move and not move.sender.is_person:
-        note_unsent(queue, move.prompt)
+        record_unsent(queue, move.prompt)
         return None
     return move
 

@@ -17,7 +17,7 @@ from kandev_tasks.workspaces import workspace_topic
 
 
 def clean_folder(text: str) -> str:
-    """The absolute path of an existing folder, however it was typed or pasted."""
+    """Return the absolute path of an existing folder, however it was typed or pasted."""
     try:
         path = Path(text.strip().strip("\"'")).expanduser()
         if path.is_absolute() and path.is_dir():

@@ -12,7 +12,7 @@ from kandev_queue.timers import GO_ON
 from kandev_queue.usage import usage_by_day, usage_of
 from kandev_runner.profiles import save_profile
 from kandev_sessions.models import Message
-from kandev_workflow.clock import tick
+from kandev_workflow.clock import run_due_timers
 from kandev_workflow.removal import delete_task
 from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, RetryableFailure
 from kandev_workflow.turn_end import finish_turn
@@ -45,7 +45,7 @@ def resume_at(line):
 def let_time_pass():
     Limit.objects.update(until=timezone.now())
     QueueState.objects.exclude(resume_at=None).update(resume_at=timezone.now())
-    tick()
+    run_due_timers()
 
 
 def hold(line):
@@ -61,7 +61,7 @@ def test_a_limit_holds_the_whole_profile_until_its_reset_and_then_asks_the_agent
     session, other, retryable = board.busy_session("B"), board.session(), limit()
     fail_turn(session, retryable)
     other.add("C")
-    assert tick() == resume_at(session) == resume_at(other) == retryable.resets_at + AFTER_RESET
+    assert run_due_timers() == resume_at(session) == resume_at(other) == retryable.resets_at + AFTER_RESET
     assert (hold(session), hold(other), session.waiting(), other.waiting()) == (
         "usage_limit",
         "usage_limit",
@@ -79,8 +79,8 @@ def test_two_runners_ask_only_once_to_go_on(board):
     fail_turn(line, limit())
     QueueState.objects.update(resume_at=timezone.now())
     Limit.objects.update(until=timezone.now())
-    late = Racer(tick, pause_at="^BEGIN|^SELECT .*FOR NO KEY UPDATE")
-    tick()
+    late = Racer(run_due_timers, pause_at="^BEGIN|^SELECT .*FOR NO KEY UPDATE")
+    run_due_timers()
     fail_turn(line, limit())
     late.result()
     assert (resume_at(line) > timezone.now(), Entry.objects.count()) == (True, 0)
@@ -128,7 +128,7 @@ def test_a_person_can_try_now_and_a_success_frees_the_others(board, action):
     other.add("C")
     session.do(action, **{"auto_run.set": {"enabled": True}, "send_now": {"scope": "all"}}.get(action, {}))
     assert sorted(text[:11] for text in session.run_dry()) == ["B", "[Automatic]", "running"]
-    tick()
+    run_due_timers()
     assert other.starting() == ["C"]
 
 
@@ -178,13 +178,13 @@ def test_a_limit_hands_over_unless_the_fallback_has_one_too(board):
     line, other = board.busy_session("B"), board.session()
     fail_turn(line, limit())
     other.add("C")
-    tick()
+    run_due_timers()
     heir = board.current(line)
     assert (heir.agent, heir.waiting(), board.current(other).starting()) == (fallback, ["B"], ["C"])
     assert heir.starting()[0].startswith(GO_ON)
 
     fail_turn(heir, limit(3))
-    tick()
+    run_due_timers()
     assert (board.current(line).agent, hold(heir), resume_at(line)) == (fallback, "usage_limit", None)
 
 
@@ -192,7 +192,7 @@ def test_a_start_time_holds_any_queue_and_null_lets_it_go(board, api):
     session = board.session()
     assert set_time(api, session, (timezone.now() + timedelta(hours=1)).isoformat()).data["resume_at"]
     session.add("A")
-    tick()
+    run_due_timers()
     assert hold(session) == "start_time"
     assert set_time(api, session, "soon").status_code == set_time(api, session, "2999-01-01T00:00Z").status_code == 400
     set_time(api, session, None)
@@ -204,7 +204,7 @@ def test_a_time_that_is_put_off_just_as_it_comes_still_holds(board, api):
     set_time(api, session, later)
     session.add("A")
     QueueState.objects.update(resume_at=timezone.now())
-    clock = Racer(tick, pause_at="^BEGIN|FOR NO KEY UPDATE")
+    clock = Racer(run_due_timers, pause_at="^BEGIN|FOR NO KEY UPDATE")
     set_time(api, session, later)
     clock.result()
     assert hold(session) == "start_time"

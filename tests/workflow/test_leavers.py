@@ -6,7 +6,7 @@ from kandev_queue.attachments import delete_unused, readable_by
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import Sender
 from kandev_workflow.moves import request_move
-from kandev_workflow.sweep import sweep_leavers
+from kandev_workflow.sweep import sweep_removed_members
 from kandev_workflow.workspaces import update_workspace
 from tests.support.queues import announcements
 
@@ -30,7 +30,7 @@ def test_a_leavers_prompts_are_taken_out_and_kept_as_unsent(board, member, leave
         leave()
     assert LEAVERS_TOPIC in topics
 
-    sweep_leavers(), delete_unused()
+    sweep_removed_members(), delete_unused()
     assert (session.waiting(), PendingMove.objects.count()) == (["mine"], 0)
     assert conversation(session)[-1] == ("theirs", "unsent", "member")
     assert readable_by(board.user).count() == 1

@@ -93,12 +93,12 @@ def published(monkeypatch):
     """What each generation's effects announced. Also puts a statement before them, for a racer to be held at."""
     by_generation = {}
 
-    def after_move(token, real=transitions.after_move):
+    def finish_move(token, real=transitions.finish_move):
         connection.cursor().execute(EFFECTS)
         with announcements() as by_generation[token.generation]:
             real(token)
 
-    monkeypatch.setattr(transitions, "after_move", after_move)
+    monkeypatch.setattr(transitions, "finish_move", finish_move)
     return by_generation
 
 
@@ -186,8 +186,8 @@ def test_a_token_holds_only_while_every_part_of_it_does(board, field):
     token = race.move()
     stale = replace(race.left.identity, session_incarnation_id="earlier") if field in ("left", "entered") else None
     with locked_queues(tasks=[race.task.pk]) as queues:
-        assert token.holds(queues)
-        assert not replace(token, **{field: stale}).holds(queues)
+        assert token.is_latest(queues)
+        assert not replace(token, **{field: stale}).is_latest(queues)
 
 
 def test_a_crash_before_the_commit_leaves_the_turn_and_the_move_whole(board):

@@ -4,8 +4,8 @@ import pytest
 
 from kandev.core.errors import Invalid
 from kandev_tasks.models import Task
-from kandev_workflow.clock import tick
-from kandev_workflow.dependencies import release_waiting, set_waits
+from kandev_workflow.clock import run_due_timers
+from kandev_workflow.dependencies import set_waits, update_waits
 from kandev_workflow.models import Wait
 from kandev_workflow.removal import archive_task, delete_task
 from kandev_workflow.slots import place_task
@@ -27,9 +27,9 @@ def test_a_task_is_held_until_the_base_has_the_work_of_each(board, repository):
     (board.checkout(merged).folder / "new.txt").write_text("work")
 
     for step in [lambda: board.move(merged, "Done"), lambda: merge_task(merged, board.user)]:
-        step(), release_waiting()
+        step(), update_waits()
         assert session.status()["hold"]["reason"] == "other_tasks"
-    board.move(empty, "Done"), release_waiting()
+    board.move(empty, "Done"), update_waits()
     assert session.starting() == ["after"]
     assert (board.checkout(session).folder / "new.txt").read_text() == "work"
 
@@ -39,7 +39,7 @@ def test_a_done_step_does_not_count_while_there_is_work_to_merge(board, reposito
     first = board.task()
     session = waiting_session(board, first)
     (board.checkout(first).folder / "new.txt").write_text("work")
-    board.move(first, "Done"), release_waiting()
+    board.move(first, "Done"), update_waits()
     assert session.starting() == []
 
 
@@ -47,7 +47,7 @@ def test_a_done_step_does_not_count_while_there_is_work_to_merge(board, reposito
 def test_a_task_that_goes_unmerged_leaves_the_other_held_until_a_person_decides(board, api, remove):
     first = board.task("First")
     line = waiting_session(board, first)
-    remove(first.pk), release_waiting()
+    remove(first.pk), update_waits()
     assert (line.starting(), Wait.objects.values_list("title", "is_abandoned").get()) == ([], ("First", True))
     assert api(board.user).patch(f"/api/tasks/{line.identity.task_id}", {"waits_for": []}, format="json").data
     assert line.starting() == ["after"]
@@ -85,7 +85,7 @@ def test_a_step_runs_only_so_many_and_the_rest_start_in_the_columns_order(board)
         board.move(task, "In progress")
 
     def running():
-        tick()
+        run_due_timers()
         return "".join(name for name, task in tasks.items() if board.current(task).starting())
 
     assert (running(), board.current(tasks["C"]).status()["hold"]["reason"]) == ("AB", "step_full")

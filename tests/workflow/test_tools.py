@@ -20,7 +20,7 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
 from kandev_tools import relay
 from kandev_tools.catalog import TOOLS
-from kandev_tools.listener import open_door
+from kandev_tools.listener import open_tool_listener
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import start_session
 from tests.support.machine import missing
@@ -174,8 +174,8 @@ def test_an_archived_tasks_agent_has_no_tools(board):
         call(session, "create_task", title="New")
 
 
-def launch(door, **changes):
-    offer = door.over_stdio()
+def launch(tools, **changes):
+    offer = tools.over_stdio()
     env = {variable.name: variable.value for variable in offer.env} | changes
     return StdioServerParameters(command=offer.command, args=offer.args, env=env)
 
@@ -185,8 +185,8 @@ def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
     session = board.busy_session()
 
     async def converse():
-        async with open_door(session.identity) as door, Client(launch(door)) as client:
-            assert not [name for name in launch(door).env if name.startswith("KANDEV_")]
+        async with open_tool_listener(session.identity) as tools, Client(launch(tools)) as client:
+            assert not [name for name in launch(tools).env if name.startswith("KANDEV_")]
             assert [tool.name for tool in (await client.list_tools()).tools] == list(TOOLS)
             moved = await client.call_tool("move_task", {"step": "Done", "prompt": "é" * 200_000})
             assert json.loads(moved.content[0].text) == {"step": "Done", "deferred": True}
@@ -216,7 +216,7 @@ def test_the_door_answers_only_to_its_own_credential(board):
             return relay.stdout.readline()
 
     async def knock():
-        async with open_door(mine) as offer, open_door(theirs) as other:
+        async with open_tool_listener(mine) as offer, open_tool_listener(theirs) as other:
             foreign = launch(other).env["TASK_TOOLS_CREDENTIAL"]
             tries = [launch(offer), *(launch(offer, TASK_TOOLS_CREDENTIAL=wrong) for wrong in (foreign, ""))]
             return [bool(await asyncio.to_thread(ping, server)) for server in tries]
@@ -242,9 +242,9 @@ def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
         assert json.loads(moved["text"]) == {"step": "Done", "deferred": True}
 
     async def knock():
-        async with open_door(session.identity) as mine, open_door(other.identity) as theirs:
+        async with open_tool_listener(session.identity) as mine, open_tool_listener(other.identity) as theirs:
             # The second takes the first one's place, as when an agent starts again.
-            offers = [await door.start_http(DIRECT, tmp_path) for door in (mine, mine, theirs)]
+            offers = [await tools.start_http(DIRECT, tmp_path) for tools in (mine, mine, theirs)]
             await asyncio.to_thread(visit, *offers[1:])
             assert len(relays()) == 2
         assert (relays(), mine.folder.exists()) == ([], False)
@@ -263,9 +263,9 @@ def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypa
     session = board.busy_session()
 
     async def ping():
-        async with open_door(session.identity) as door:
+        async with open_tool_listener(session.identity) as tools:
             (tmp_path / "task").mkdir()
-            executor, server = sandbox.Sandbox(tmp_path / "task", tmp_path / "home").sharing(door.share), launch(door)
+            executor, server = sandbox.Sandbox(tmp_path / "task", tmp_path / "home").sharing(tools.share), launch(tools)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             process = await executor.spawn([server.command, *server.args], tmp_path / "task", "a", server.env, **pipes)
             process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')

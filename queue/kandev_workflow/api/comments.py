@@ -49,7 +49,7 @@ class ReviewRequest(Payload):
 class ReviewView(APIView):
     @extend_schema(responses=Drafts)
     def get(self, request: Request, task_id: str) -> Response:
-        """Your comments that have yet to be sent."""
+        """List your comments that have yet to be sent."""
         return Response(Drafts({"comments": drafts_of(task_for(request, task_id), signed_in(request))}).data)
 
     @extend_schema(request=ReviewRequest, responses={201: OpenApiTypes.OBJECT})

@@ -35,7 +35,7 @@ class TaskSessionsView(GenericAPIView[Session]):
 
     @extend_schema(responses=SessionSerializer(many=True))
     def get(self, request: Request, task_id: str) -> Response:
-        """The current session first, then the one that was current before it, and so on."""
+        """List the task's sessions: the current one first, then the one that was current before it, and so on."""
         user = signed_in(request)
         found = find_sessions(user).filter(task=task_for(request, task_id)).order_by("-recency")
         sessions = self.paginate_queryset(found.prefetch_related(*details(user)))

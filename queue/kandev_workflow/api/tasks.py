@@ -28,7 +28,7 @@ from kandev_workflow.dependencies import MOST_WAITS
 from kandev_workflow.moves import request_move, withdraw_move
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.slots import place_task
-from kandev_workflow.task_start import CHOICES, Extras, begin_task, unnamed_agent
+from kandev_workflow.task_start import CHOICES, Extras, begin_task, default_agent
 from kandev_workflow.tasks import update_task
 from kandev_worktrees.folders import require_branch
 
@@ -120,7 +120,7 @@ def _make_task(user: User, workspace: Workspace, agent_id: str = "", prompt: str
     if agent_id:
         agent = agent_of(agent_id)
     elif prompt.strip() or files:
-        agent = unnamed_agent(workspace)
+        agent = default_agent(workspace)
     return begin_task(user, workspace, prompt=prompt, agent=agent, extras=extras, **fields).pk
 
 

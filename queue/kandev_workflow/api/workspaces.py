@@ -34,7 +34,7 @@ class Usernames(Items):
 
 
 def finite(number: float) -> None:
-    """DRF takes the text "nan" for a number, and it passes every comparison."""
+    """Refuse NaN, which DRF parses from the text "nan" and which passes every comparison."""
     if not math.isfinite(number):
         raise serializers.ValidationError(serializers.FloatField.default_error_messages["invalid"])
 

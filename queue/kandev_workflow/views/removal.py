@@ -19,8 +19,8 @@ def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     waiting = Entry.objects.filter(session__task=task, state=Entry.State.WAITING)
     at_rest = not (waiting.exists() or Turn.objects.filter(task=task, closed_at=None).exists())
-    # From a menu, a task with nothing to lose goes with no question.
-    if (at_rest or "confirm" in request.POST) and _done(request, removal.archive_task, task.pk):
+    # Archive an idle task with nothing to lose without asking.
+    if (at_rest or "confirm" in request.POST) and _try_removal(request, removal.archive_task, task.pk):
         messages.success(request, _("Archived “%s”.") % task.title)
         return redirect("board", task.workspace_id)
     return _ask(
@@ -36,7 +36,7 @@ def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
 
 def delete_task(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
-    if _done(request, removal.delete_task, task.pk):
+    if _try_removal(request, removal.delete_task, task.pk):
         messages.success(request, _("Deleted “%s”.") % task.title)
         return redirect("board", task.workspace_id)
     return _ask(
@@ -50,7 +50,7 @@ def delete_task(request: HttpRequest, task_id: str) -> HttpResponse:
 
 def delete_workspace(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = administered_workspace(request, workspace_id)
-    if _done(request, removal.delete_workspace, workspace.pk):
+    if _try_removal(request, removal.delete_workspace, workspace.pk):
         messages.success(request, _("Deleted “%s”.") % workspace.name)
         return redirect("/settings/workspaces")
     return _ask(
@@ -63,7 +63,8 @@ def delete_workspace(request: HttpRequest, workspace_id: str) -> HttpResponse:
     )
 
 
-def _done(request: HttpRequest, remove: Callable[..., None], pk: str) -> bool:
+def _try_removal(request: HttpRequest, remove: Callable[..., None], pk: str) -> bool:
+    """Remove the object on a POST. Return False if the person has yet to confirm the loss of its unmerged work."""
     if request.method != "POST":
         return False
     try:

@@ -32,12 +32,12 @@ def new(request: HttpRequest) -> HttpResponse:
 
 
 def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    """From the board."""
+    """Create a task from the board, to start later by default."""
     return _make_task(request, NewTaskForm(request.POST or None, _workspace(request, workspace_id)), "later")
 
 
 def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpResponse:
-    """`when` is for a form that was sent by neither of its buttons."""
+    """Create the form's task. `when` is the default for a form that was sent by neither of its buttons."""
     workspace, board = form.workspace, reverse("board", args=[form.workspace.pk])
     starts = request.POST.get("when", when) == "now"
 
@@ -50,12 +50,12 @@ def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpRespon
         return reverse("task", args=[task.pk]) if starts else board
 
     heading = _("New task in %(workspace)s") % {"workspace": workspace.name}
-    return _answer(request, form, create, heading, board)
+    return _submit(request, form, create, heading, board)
 
 
 def session_form(task: Task, data: QueryDict | None = None, *, is_first: bool = False) -> StartForm:
-    """A task's first session is offered the task's own words, unless it would run them as a script."""
-    # A base that was sent is never passed over: `update_task` refuses it if it has come too late.
+    """Build the form for a new session. Prefill a first prompt with the task's text, unless Shell would run it."""
+    # Never ignore a base that was sent: `update_task` refuses it if it has come too late.
     takes_base = "base_branch" in data if data else is_first and not Worktree.objects.filter(task=task).exists()
     initial = {"base_branch": task.base_branch}
     form = StartForm(data, task.workspace, takes_base=takes_base, initial=initial, auto_id="new-session-%s")
@@ -76,7 +76,7 @@ def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
         begin_session(signed_in(request), task, fields["agent"], fields["prompt"], extras=form.extras)
         return page
 
-    return _answer(request, form, create, _("New session"), page)
+    return _submit(request, form, create, _("New session"), page)
 
 
 def branches(request: HttpRequest, workspace_id: str) -> HttpResponse:
@@ -87,8 +87,8 @@ def _workspace(request: HttpRequest, workspace_id: str) -> Workspace:
     return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
 
 
-def _answer(request: HttpRequest, form: StartForm, create: Callable[[], str], heading: str, back: str) -> HttpResponse:
-    """`start.js` gets JSON, so that its page stays as it is after a refusal, with all that was typed and attached."""
+def _submit(request: HttpRequest, form: StartForm, create: Callable[[], str], heading: str, back: str) -> HttpResponse:
+    """Run `create` once if the form is valid. Answer `start.js` in JSON, so a refusal keeps what was typed."""
     # Before the transaction, since it may run git.
     is_valid = form.is_valid()
 
