@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def setting(name: str, parse: Callable[[str], T], expected: str) -> T | None:
-    """The parsed value, or None if it is unset or empty."""
+    """Parse an environment variable, or return None if it is unset or empty."""
     text = os.environ.get(name, "").strip()
     try:
         return parse(text) if text else None
@@ -29,7 +29,7 @@ def setting(name: str, parse: Callable[[str], T], expected: str) -> T | None:
 
 
 def seconds_or(name: str, default: float) -> float:
-    """For a setting that only shapes a display, and so is not worth refusing to start over."""
+    """Read a number of seconds, or the default if it is invalid: a display setting is no reason to refuse to start."""
     try:
         seconds = float(os.environ.get(name, ""))
     except ValueError:
@@ -44,7 +44,7 @@ def folder(text: str) -> Path:
         raise ValueError from None
 
 
-def data_folder() -> Path:
+def create_data_folder() -> Path:
     home = setting("KANDEV_HOME", folder, "a folder") or folder(platformdirs.user_data_dir("kandev"))
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -54,8 +54,8 @@ def data_folder() -> Path:
     return home
 
 
-def stored_key(path: Path) -> str:
-    """The key in this file, which is generated on first use."""
+def ensure_key(path: Path) -> str:
+    """Read the key in this file, and create the file on first use."""
     with FileLock(path.with_name("keys.lock")):
         if not path.exists():
             draft = path.with_suffix(".new")
@@ -85,7 +85,7 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 
 def origin(text: str) -> str:
-    """The URL as a browser writes it in an Origin header."""
+    """Normalise a URL to the form in which a browser writes it in an Origin header."""
     url = urlsplit(text.lower())
     default_port = {"http": 80, "https": 443}.get(url.scheme)
     if not default_port or not url.hostname or url.port == 0 or url.username or url.path.strip("/") or url.query:
@@ -108,7 +108,7 @@ def app_url(public_url: str | None) -> str | None:
 
 
 def _domain(text: str) -> str:
-    """An origin that can have names under it."""
+    """Parse an origin whose host is a domain name, and so can have subdomains."""
     url = origin(text)
     if not re.fullmatch(r"[a-z\d.-]*[a-z][a-z\d-]*", urlsplit(url).hostname or ""):
         raise ValueError
@@ -135,7 +135,7 @@ def require_cluster_extra(name: str, module: str) -> None:
 
 
 def s3_options() -> dict[str, Any]:
-    """For django-storages. What is unset here, boto3 looks for in its usual places."""
+    """Build the options for django-storages. What is unset here, boto3 looks for in its usual places."""
     require_cluster_extra("KANDEV_S3_BUCKET", "storages")
     from botocore.config import Config
 

@@ -12,7 +12,7 @@ from kandev import environment
 from kandev.environment import setting
 
 PACKAGE = Path(__file__).parent
-HOME = environment.data_folder()
+HOME = environment.create_data_folder()
 
 # Kandev's own
 
@@ -45,14 +45,14 @@ VOICE_MODEL = (
     setting("KANDEV_VOICE_MODEL", str, "an ONNX file")
     or "csukuangfj/speaker-embedding-models/3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
 )
-AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(
+AUDIO_KEY = setting("KANDEV_AUDIO_KEY", environment.long_key, "at least 32 characters") or environment.ensure_key(
     HOME / "audio.key"
 )
 AUDIO_RETENTION_DAYS = setting("KANDEV_AUDIO_RETENTION_DAYS", environment.count, "a whole number (0 to keep audio)")
 
 # Django
 
-SECRET_KEY = setting("KANDEV_SECRET_KEY", environment.long_key, "at least 32 characters") or environment.stored_key(
+SECRET_KEY = setting("KANDEV_SECRET_KEY", environment.long_key, "at least 32 characters") or environment.ensure_key(
     HOME / "secret.key"
 )
 ROOT_URLCONF = "kandev.urls"
@@ -210,8 +210,8 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-AXES_CLIENT_IP_CALLABLE = "kandev.server.sign_ins.client_address"
-AXES_FAILURE_LIMIT = "kandev.server.sign_ins.failure_limit"
+AXES_CLIENT_IP_CALLABLE = "kandev.server.sign_in_limits.client_address"
+AXES_FAILURE_LIMIT = "kandev.server.sign_in_limits.failure_limit"
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]

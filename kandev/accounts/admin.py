@@ -18,7 +18,7 @@ class AccountAdmin(ModelAdmin, UserAdmin):  # type: ignore[type-arg]
         return ["last_login", "date_joined", *own_rights]
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        """Accounts are deactivated instead, which keeps their name on what they wrote."""
+        """Forbid deletion. Accounts are deactivated instead, which keeps their name on what they wrote."""
         return False
 
 

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 
 from kandev.accounts.models import Token, User
 from kandev.accounts.scopes import check_request
-from kandev.accounts.tokens import note_use, token_of
+from kandev.accounts.tokens import record_use, token_of
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -17,7 +17,7 @@ class BearerAuthentication(BaseAuthentication):
         if not authorization.lower().startswith("bearer "):
             return None
         if token := token_of(authorization):
-            note_use(token)
+            record_use(token)
             # Here, since a view may replace the permission classes.
             check_request(token, request)
             return token.user, token

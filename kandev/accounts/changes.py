@@ -18,7 +18,7 @@ def set_rights(user: User, *, active: bool, admin: bool, classifies: bool) -> No
 
 
 def set_password(user: User, password: str, kept_session: SessionBase | None = None) -> None:
-    """End every sign-in that used the old one. The caller renews `kept_session`."""
+    """Set the password, and end every sign-in that used the old one. The caller renews `kept_session`."""
     user.set_password(password)
     user.save(update_fields=["password"], kept_session=kept_session)
 

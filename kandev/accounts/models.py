@@ -33,7 +33,7 @@ class User(AbstractUser):
 
     @transaction.atomic
     def save(self, *args: Any, kept_session: Any = None, **kwargs: Any) -> None:
-        """Also end the credentials that the change outdates, but for the browser that has `kept_session`.
+        """Save, and revoke the credentials that the change outdates, except the browser's with `kept_session`.
 
         It is done here because Django's admin and commands also deactivate accounts and set passwords.
         """

@@ -10,7 +10,10 @@ from kandev.core.errors import NotFound
 
 @transaction.atomic
 def create_account(name: str, password: str | None, *, admin: bool) -> User:
-    """Raises ValidationError for a name that is taken or not allowed. With no password, only tokens sign in."""
+    """Create an account, or raise ValidationError for a taken or reserved name.
+
+    Without a password, only tokens work.
+    """
     _lock_names()
     user = User(username=User.normalize_username(name), is_staff=admin, is_superuser=admin)
     user.set_password(password)
@@ -20,7 +23,7 @@ def create_account(name: str, password: str | None, *, admin: bool) -> User:
 
 
 def setup_secret() -> str | None:
-    """The secret in the first-run link, for as long as there is no account."""
+    """Return the secret in the first-run link, for as long as there is no account."""
     return None if User.objects.exists() else salted_hmac("kandev.setup", "", algorithm="sha256").hexdigest()[:32]
 
 
@@ -31,7 +34,7 @@ def opens_setup(secret: str) -> bool:
 
 @transaction.atomic
 def create_first_admin(secret: str, name: str, password: str) -> User:
-    """Spend the first-run link."""
+    """Create the first admin, which uses up the first-run link."""
     _lock_names()
     if not opens_setup(secret):
         raise NotFound
@@ -39,5 +42,5 @@ def create_first_admin(secret: str, name: str, password: str) -> User:
 
 
 def _lock_names() -> None:
-    # Two posts at once would both find the name free. An account that is not there has no row, so they lock its type.
+    # Two concurrent posts would both find the name free. There is no row to lock yet, so lock the content type.
     ContentType.objects.select_for_update().get(app_label="accounts", model="user")

@@ -63,7 +63,7 @@ def check_request(token: Token, request: Request) -> None:
 
 
 def check_action(token: Token, action: str, payload: Any) -> None:
-    """For a frame on the socket."""
+    """Refuse a socket action that the token's scope does not allow."""
     if action not in ACTIONS.get(Scope(token.scope), ()):
         raise OutOfScope
     if token.scope == Scope.SEND and not action.endswith(".unsubscribe"):

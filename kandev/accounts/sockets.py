@@ -1,4 +1,4 @@
-"""Lets a WebSocket in by token or cookie, and closes it when those no longer hold."""
+"""Authenticates a WebSocket by token or cookie, and closes it when those are no longer valid."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from kandev.accounts.models import Token, User
 from kandev.accounts.scopes import check_action
-from kandev.accounts.tokens import note_use, token_of
+from kandev.accounts.tokens import record_use, token_of
 from kandev.core.api import iso
 from kandev.core.database import ahead_of_writes, in_database
 from kandev.core.wakeups import account_topic, listening
@@ -53,7 +53,7 @@ class SignIn:
 
 class SignedInSockets:
     def __init__(self, inner: Application, others: Mapping[str, Application]) -> None:
-        """`inner` serves /ws, and `others` are by their paths."""
+        """Serve /ws with `inner`, and each other path with its entry in `others`."""
         self.inner, self.others = inner, others
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
@@ -87,7 +87,7 @@ async def _until_revoked(headers: dict[str, str], access: Access, send: Any) -> 
                     await send({"type": "websocket.send", "text": _joined(joined)})
                 access = renewed
             if access.token:
-                await in_database(note_use, access.token)
+                await in_database(record_use, access.token)
             await listener.wait(RECHECK_SECONDS)
 
 

@@ -38,7 +38,7 @@ def revoke_token(token: Token) -> None:
 
 
 def token_of(authorization: str) -> Token | None:
-    """The token in an Authorization header, unless it has expired or its account is not active."""
+    """Return the token in an Authorization header, unless it has expired or its account is not active."""
     scheme, _space, secret = authorization.partition(" ")
     if scheme.lower() != "bearer":
         return None
@@ -46,7 +46,7 @@ def token_of(authorization: str) -> Token | None:
     return None if token is None or token.has_expired else token
 
 
-def note_use(token: Token) -> None:
+def record_use(token: Token) -> None:
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
         # Reading goes on when the disk is full, or the write lock is held.

@@ -31,8 +31,8 @@ def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         # `web.Server` turns it on again once everything is loaded.
         gc.disable()
-        # It loads these for fields, a browsable API and a test client that Kandev does not use.
-        # tests/benchmarks/start.py shows what each of these savings buys.
+        # DRF loads these for fields, a browsable API and a test client that Kandev does not use.
+        # tests/benchmarks/start.py measures each saving.
         with hiding("django.contrib.postgres", "markdown", "pygments", "requests", "yaml"):
             import rest_framework.compat  # noqa: F401
     os.environ["DJANGO_SETTINGS_MODULE"] = "kandev.settings"

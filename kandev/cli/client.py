@@ -25,7 +25,10 @@ class Client:
             sys.exit("kandev: Set KANDEV_TOKEN. Make a token in Settings, or with: kandev token NAME")
 
     def call(self, method: str, route: str, **options: Any) -> Any:
-        """Every call here is safe to repeat: a prompt or a task carries an id, and a spare session does no harm."""
+        """Call the API, and retry while the server restarts.
+
+        Retries are safe: a prompt or a task carries an id, and a spare session does no harm.
+        """
         deadline = time.monotonic() + self.patience
         request = http.Request(method, self.url + route, {"Authorization": f"Bearer {self.token}"}, **options)
         while True:
@@ -42,8 +45,8 @@ class Client:
         self.patience = PATIENCE_SECONDS
         return answer
 
-    def every(self, route: str, key: str, **query: Any) -> list[dict[str, Any]]:
-        """All the pages of a list. A row that a newer one pushes onto the next page counts once."""
+    def fetch_all(self, route: str, key: str, **query: Any) -> list[dict[str, Any]]:
+        """Fetch all the pages of a list. A row that a newer one pushes onto the next page counts once."""
         rows: dict[str, Any] = {}
         offset, total = 0, 1
         while offset < total:
@@ -54,7 +57,7 @@ class Client:
 
 
 def named(kind: str, name: str | None, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """The row with this id or name. With no name, the only one."""
+    """Pick the row with this id or name or, with no name, the only row. Exit with the choices otherwise."""
     found = rows
     if name is not None:
         exact = [row for row in rows if name in (row["id"], row["name"])]
@@ -69,7 +72,7 @@ def named(kind: str, name: str | None, rows: list[dict[str, Any]]) -> dict[str, 
 
 
 def text_of(argument: str) -> str:
-    """A dash stands for standard input."""
+    """Return the argument, or standard input for a dash."""
     try:
         return sys.stdin.buffer.read().decode("utf-8-sig") if argument == "-" else argument
     except UnicodeDecodeError:
@@ -77,5 +80,5 @@ def text_of(argument: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Other people's words, on one line and with no terminal codes."""
+    """Put untrusted text on one line, without terminal codes."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -31,7 +31,8 @@ def main(arguments: list[str]) -> None:
         if not body["prompt"].strip():
             sys.exit("kandev: The prompt is empty, so no task was made.")
     client = Client()
-    body["workspace_id"] = named("workspace", options.workspace, client.every("/api/workspaces", "workspaces"))["id"]
+    workspaces = client.fetch_all("/api/workspaces", "workspaces")
+    body["workspace_id"] = named("workspace", options.workspace, workspaces)["id"]
     if options.agent is not None:
         agents = client.call("GET", f"/api/workspaces/{body['workspace_id']}/agents")["agents"]
         body["agent_id"] = named("agent", options.agent, agents)["id"]

@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> None:
 
 
 def read_address(client: Client, task: str) -> tuple[str, str]:
-    """The ids of the task, and of the session if the address names one."""
+    """Return the ids of the task, and of the session if the address names one."""
     if "/" not in task:
         return task, ""
     if not (address := ADDRESS.fullmatch(task.strip())):
@@ -63,7 +63,7 @@ def server_of(url: str) -> str:
 
 
 def choose_session(client: Client, task_id: str, *, shell: bool, session_id: str) -> Any:
-    """The session that was current last. Shell is current during a test step, and would run words as a script."""
+    """Pick the agent session that was current last. Shell, current during a test step, would run prose as a script."""
     route = f"/api/tasks/{quote(task_id, safe='')}/sessions"
     sessions = client.call("GET", route, params={"limit": 100})["sessions"]
     wanted = [session for session in sessions if (session["agent_id"] == "shell") == shell]
@@ -101,15 +101,15 @@ def follow(client: Client, route: str, client_queue_id: str) -> None:
             if hold not in ("", earlier):
                 print(f"kandev: {hold}", file=sys.stderr)
         else:
-            cursor = print_news(client, turn, cursor, printed)
+            cursor = print_new_messages(client, turn, cursor, printed)
             if turn["outcome"]:
                 print(end="\n" if printed and sys.stdout.isatty() else "")
                 sys.exit(None if turn["outcome"] == "completed" else f"kandev: The turn ended as {turn['outcome']}.")
         time.sleep(POLL_SECONDS)
 
 
-def print_news(client: Client, turn: dict[str, Any], cursor: int, printed: dict[int, int]) -> int:
-    """Answers go to standard output, and notices and permission requests to standard error."""
+def print_new_messages(client: Client, turn: dict[str, Any], cursor: int, printed: dict[int, int]) -> int:
+    """Print answers to standard output, and notices and permission requests to standard error. Return the cursor."""
     messages: dict[int, Any] = {}
     page = {"cursor": cursor, "more": True}
     while page["more"]:

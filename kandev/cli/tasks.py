@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
 
     client = Client()
-    workspaces = client.every("/api/workspaces", "workspaces")
+    workspaces = client.fetch_all("/api/workspaces", "workspaces")
     if options.workspace is not None:
         workspaces = [named("workspace", options.workspace, workspaces)]
     tasks = [task for workspace in workspaces for task in tasks_of(client, workspace, archived=options.archived)]
@@ -36,12 +36,12 @@ def tasks_of(client: Client, workspace: dict[str, Any], *, archived: bool) -> li
         task
         | {"workspace": workspace["name"], "step": steps.get(task["step_id"], "")}
         | {"url": f"{client.url}/tasks/{task['id']}"}
-        for task in client.every("/api/tasks", "tasks", workspace_id=workspace["id"], archived=archived)
+        for task in client.fetch_all("/api/tasks", "tasks", workspace_id=workspace["id"], archived=archived)
     ]
 
 
 def table(tasks: list[dict[str, Any]]) -> str:
-    """A line for each task, which starts with its id."""
+    """Format a line for each task, which starts with its id."""
     rows = [
         [task["id"], task["workspace"], task["step"], f"{task['queued_prompt_count']} queued", task["title"]]
         for task in tasks

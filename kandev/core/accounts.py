@@ -23,7 +23,7 @@ sign_ins_ended = Signal()
 
 
 def signed_in(request: HttpRequest) -> User:
-    """The caller. Middleware or DRF has already turned anonymous requests away."""
+    """Return the caller. Middleware or DRF has already turned anonymous requests away."""
     return cast(User, request.user)
 
 

@@ -156,7 +156,7 @@ def validated(serializer: type[serializers.Serializer[Any]], data: Any, *, parti
 
 
 def as_invalid(error: exceptions.ValidationError) -> Invalid:
-    """The first problem, as "field: reason"."""
+    """Convert a validation error's first problem to an `Invalid`, as "field: reason"."""
     return Invalid(next(_problems(error.detail, "")))
 
 

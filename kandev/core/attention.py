@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Need:
-    """One thing that waits for a person, as Home lists it. Its key stays the same from one look to the next."""
+    """One thing that waits for a person, as Home lists it. Its key is stable across refreshes."""
 
     key: str
     icon: str

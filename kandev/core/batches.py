@@ -27,7 +27,7 @@ class _Batch:
         self.outcomes = asyncio.get_running_loop().run_in_executor(database.executor, self._run)
 
     def join(self, call: Callable[[], Any]) -> int | None:
-        """The call's place, or None if it is too late."""
+        """Add a call to the batch and return its index, or None if the batch has begun or is full."""
         with self.guard:
             if self.has_begun or self.outcomes.done() or len(self.calls) == MAX_CALLS:
                 return None
@@ -38,15 +38,18 @@ class _Batch:
         with self.guard:
             self.has_begun = True
         calls, self.calls = self.calls, []
-        # If the shared transaction fails, nothing of it is stored, and each call meets the fault by itself.
-        return (_together(calls) if len(calls) > 1 else []) or [_attempt(call) for call in calls]
+        # If the shared transaction fails, nothing of it is stored, and each call is retried alone.
+        return (_commit_together(calls) if len(calls) > 1 else []) or [_attempt(call) for call in calls]
 
 
 _latest: _Batch | None = None
 
 
 async def in_batch(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `in_database`, for a function that writes only inside `atomic`, and may be run again after a rollback."""
+    """Run a write like `in_database`, but in a shared commit.
+
+    It must write only inside `atomic`, and be safe to retry after a rollback.
+    """
     global _latest
     if connection.vendor != "sqlite":
         return await in_database(function, *args, **kwargs)
@@ -54,13 +57,13 @@ async def in_batch(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     if _latest is None or (place := _latest.join(call)) is None:
         _latest, place = _Batch(call), 0
     with in_line():
-        # One caller's leaving must not cancel the others.
+        # Cancelling one caller must not cancel the others.
         result: T = (await asyncio.shield(_latest.outcomes))[place].result()
     return result
 
 
-def _together(calls: list[Callable[[], Any]]) -> list[Future[Any]]:
-    """Their outcomes, but only once they are committed."""
+def _commit_together(calls: list[Callable[[], Any]]) -> list[Future[Any]]:
+    """Run the calls in one transaction. Return their outcomes if it commits, or else an empty list."""
     committed: list[Future[Any]] = []
     with contextlib.suppress(DatabaseError), transaction.atomic():
         transaction.on_commit(lambda: committed.extend(outcomes))

@@ -18,9 +18,9 @@ T = TypeVar("T")
 LONGEST_REST_SECONDS = 0.5
 REST_PER_WRITE_SECONDS = 0.025
 
-# SQLite has one writer at a time, and waiting in line here is cheaper than its busy-wait.
+# SQLite has one writer at a time, and queueing here is cheaper than its busy-wait.
 executor = ThreadPoolExecutor(1 if connection.vendor == "sqlite" else 8, thread_name_prefix="database")
-# For what must not wait in that line, as it would for minutes while another program holds the write lock.
+# For work that must not queue behind writes, which wait for minutes if another program holds the write lock.
 side_executor = ThreadPoolExecutor(2, thread_name_prefix="side") if connection.vendor == "sqlite" else executor
 # Every agent may be waiting for a checkout at once. In asyncio's small pool, that would hold up Stop.
 slow_executor = ThreadPoolExecutor(settings.MAX_AGENTS + 8, thread_name_prefix="slow")
@@ -35,7 +35,7 @@ async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kw
 
 @contextmanager
 def in_line() -> Iterator[None]:
-    """Counts a write that is waited for, so that background work gives way to it."""
+    """Count a pending write, so that background work backs off for it."""
     _writes_in_line.add(write := object())
     try:
         yield
@@ -44,7 +44,7 @@ def in_line() -> Iterator[None]:
 
 
 async def ahead_of_writes(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `in_database`, for a read, or a write that is made `impatiently`."""
+    """Run a read, or a write under `lock_timeout`, on a thread that does not queue behind writes."""
     return await _run(side_executor, partial(function, *args, **kwargs))
 
 
@@ -73,7 +73,7 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
 
 
 async def give_way(began: float, at_least: float = 0) -> None:
-    """Rest after background work that began at this monotonic time. Longer, if it was slow or writes are waiting."""
+    """Sleep after background work that began at this monotonic time: longer if it was slow or writes are pending."""
     busy = 8 * (time.monotonic() - began) + REST_PER_WRITE_SECONDS * len(_writes_in_line)
     await asyncio.sleep(min(at_least + busy, LONGEST_REST_SECONDS))
 
@@ -81,14 +81,14 @@ async def give_way(began: float, at_least: float = 0) -> None:
 def release_connection() -> None:
     """Give the connection back before slow outside work. Django would keep it until the request ends."""
     if connection.in_atomic_block:
-        # Closing would roll the transaction back without a word.
+        # Closing would silently roll the transaction back.
         raise TransactionManagementError("Slow work, such as git, must not run inside a transaction.")
     connection.close()
 
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """The reads inside see one moment, and take no lock. On SQLite, `atomic` would take the write lock."""
+    """Read from one consistent snapshot, without locks. On SQLite, `atomic` would take the write lock."""
     if connection.in_atomic_block:
         yield
         return
@@ -103,7 +103,7 @@ def snapshot() -> Iterator[None]:
 
 @contextmanager
 def impatiently(seconds: float) -> Iterator[None]:
-    """Inside, SQLite waits only this long for the write lock."""
+    """Limit how long SQLite waits for the write lock."""
     if connection.vendor != "sqlite":
         yield
         return

@@ -66,7 +66,7 @@ def unseal(stored: str) -> str | Unreadable:
 
 
 def is_readable(row: models.Model, name: str) -> bool:
-    """For a page that must open even so, such as the form in which the secret is entered again."""
+    """Check whether the audio key decrypts this field, for a page that must open even if it does not."""
     try:
         getattr(row, name)
     except WrongKey:
@@ -75,7 +75,7 @@ def is_readable(row: models.Model, name: str) -> bool:
 
 
 def any_unreadable() -> bool:
-    """Whether the database holds a secret that this key does not open."""
+    """Check whether the database holds a secret that the audio key does not decrypt."""
     fields = (field for model in apps.get_models() for field in model._meta.fields if isinstance(field, _Encrypted))
     values = (value for field in fields for value in field.model._base_manager.values_list(field.name, flat=True))
     return any(isinstance(value, Unreadable) for value in values)
@@ -128,7 +128,7 @@ class _Encrypted(Field):
         return super().value_from_object(obj) if is_readable(obj, self.attname) else self.from_text("")
 
     def value_to_string(self, obj: models.Model) -> Any:
-        """A dump must not pass an unreadable value off as empty."""
+        """Return the value for a dump. An unreadable one raises, so that it is not dumped as empty."""
         return getattr(obj, self.attname)
 
     def get_lookup(self, lookup_name: str) -> Any:
@@ -139,7 +139,7 @@ class _Encrypted(Field):
 
 
 class EncryptedText(_Encrypted, CharField):
-    """`max_length` limits the plain text."""
+    """An encrypted string. `max_length` limits the plain text."""
 
 
 class EncryptedDict(_Encrypted, JSONField):
@@ -151,7 +151,7 @@ class EncryptedDict(_Encrypted, JSONField):
 
 
 def encrypting(table: str, column: str, alter: migrations.AlterField) -> list[migrations.operations.base.Operation]:
-    """The operations that turn a column of plain values into one of these fields."""
+    """Return the migration operations that turn a column of plain values into an encrypted field."""
 
     def rewrite(editor: Any, convert: Any) -> None:
         with editor.connection.cursor() as cursor:
@@ -177,7 +177,7 @@ def encrypting(table: str, column: str, alter: migrations.AlterField) -> list[mi
 
 
 def _leave_no_copies(apps: Any, editor: Any) -> None:
-    """SQLite would keep the plain values in freed pages, and in its main file until the log is next merged."""
+    """Make SQLite erase the plain values, which it would keep in freed pages and until the next WAL checkpoint."""
     database = editor.connection
     if database.vendor == "sqlite":
         database.cursor().execute("PRAGMA secure_delete=ON")

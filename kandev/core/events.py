@@ -1,4 +1,4 @@
-"""What people may want to hear of while they are away. Any app tells; the notifications app listens."""
+"""Events that people may want to be notified of. Any app emits them, and the notifications app listens."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Event(StrEnum):
-    """The values are public, and stored in people's choices."""
+    """The kinds of event. Their values are public, and stored in people's notification settings."""
 
     # Of a task
     PERMISSION = "permission"
@@ -43,10 +43,10 @@ listeners: list[Callable[[Occurrence], None]] = []
 
 
 def tell(event: Event, subject: Model, reason: "StrOrPromise" = "", *, until: datetime | None = None) -> None:
-    """Call it inside the transaction that makes the event true, so that the two commit together.
+    """Emit an event inside the transaction that makes it true, so that the two commit together.
 
     The reason leaves the server, so it is Kandev's own wording: never a prompt, an answer or a program's output. Pass
-    it lazy, and each person gets their own language. `until` is when the work goes on by itself.
+    it lazy, and each person gets their own language. `until` is when the work resumes by itself.
     """
     for listener in listeners:
         listener(Occurrence(event, subject, reason, until))

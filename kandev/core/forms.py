@@ -11,7 +11,7 @@ from kandev.core.text import MAX_LONG_TEXT
 
 
 class Lines(CharField):
-    """A browser posts each line break as CRLF, which a shell would take as part of the line."""
+    """Text with LF line breaks. A browser posts CRLF, and a shell would take the CR as part of the line."""
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")
@@ -23,7 +23,7 @@ class LongText(Lines):
     def __init__(self, rows: int, css_class: str = "", *, autofocus: bool = False, **options: Any) -> None:
         widget = Textarea({"rows": rows, "class": css_class, "autofocus": autofocus})
         super().__init__(max_length=MAX_LONG_TEXT, widget=widget, **options)
-        # A browser would cut a pasted text at this length without a word.
+        # A browser would silently cut a pasted text at this length.
         del self.widget.attrs["maxlength"]
 
 

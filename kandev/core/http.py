@@ -57,7 +57,7 @@ class Response:
 
 
 def call(request: Request, *, seconds: float, max_bytes: int, sink: Callable[[bytes], Any] | None = None) -> Response:
-    """Like `fetch`, for a thread."""
+    """Send the request as `fetch` does, from a thread with no event loop."""
     # asyncio.run would wait past the deadline for a name server that hangs.
     with contextlib.closing(asyncio.new_event_loop()) as loop:
         return loop.run_until_complete(fetch(request, seconds=seconds, max_bytes=max_bytes, sink=sink))

@@ -22,9 +22,12 @@ REMEMBERED = timedelta(days=7)
 
 
 def made_once(key: str, make: Callable[[], str]) -> tuple[str, bool]:
-    """Where to find what was made under this key, and whether this call made it. With no place, it is rolled back."""
+    """Run `make` once for each key.
+
+    Return the location that it returned, and whether this call ran it. An empty location rolls it back.
+    """
     with transaction.atomic():
-        # A repeat that overtakes the first answer waits here, on the key, until that has committed.
+        # A concurrent duplicate blocks here, on the key, until the first has committed.
         submission, new = Submission.objects.get_or_create(
             digest=salted_hmac(SALT, key, algorithm="sha256").hexdigest()
         )
@@ -40,8 +43,7 @@ def made_once(key: str, make: Callable[[], str]) -> tuple[str, bool]:
 
 
 def once(view: View) -> View:
-    """
-    For a view that creates something, and tells of success with a Location. A repeat is sent there too.
+    """Make a creating view idempotent: a repeated post is redirected to the Location that the first returned.
 
     The view runs in one transaction, so it must do no slow outside work.
     """

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def hiding(name: str, *others: str) -> Iterator[None]:
-    """For importing a library that loads these merely because they are there. Afterwards anybody may import them."""
+    """Make these modules fail to import for a while, so that a library skips its optional uses of them."""
     hidden = {name, *others} - sys.modules.keys()
     for each in hidden:
         # Python's documented way to make an import fail.

@@ -15,7 +15,7 @@ class Install(models.Model):
     """What tells this database from a copy of it. There is one row, from the first start on."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
-    # Something about where it is stored that no copy keeps. Blank until a server has started on it.
+    # A fingerprint of where the database is stored, which no copy keeps. Blank until a server has started on it.
     mark = models.CharField(max_length=200, blank=True)
     # It is a restored copy, and no admin has resumed it yet.
     is_suspended = models.BooleanField(default=False)
@@ -26,7 +26,7 @@ class Written(models.Model):
         abstract = True
 
     def write(self, **fields: Any) -> None:
-        """Only these fields: the task may have been deleted while git ran."""
+        """Update only these fields, and do nothing if the row was deleted meanwhile."""
         type(self)._default_manager.filter(pk=self.pk).update(**fields)
         for name, value in fields.items():
             setattr(self, name, value)

@@ -1,4 +1,4 @@
-"""A full disk and a locked database. Any write can meet them, so each transport asks here about its errors."""
+"""Recognises a full disk and a locked database. Any write can hit them, so each transport checks its errors here."""
 
 import errno
 import logging
@@ -20,7 +20,7 @@ POSTGRESQL_DISK_FULL, POSTGRESQL_LOCK_TIMEOUT = "53100", "55P03"
 
 
 class Outage(Refusal):
-    """The write that met it did not happen, and may be tried again."""
+    """A write failed for a passing cause, stored nothing, and may be retried."""
 
 
 class NoSpace(Outage):
@@ -36,7 +36,7 @@ class DatabaseLocked(Outage):
 
 
 def outage_behind(error: BaseException | None) -> Outage | None:
-    """Django wraps the drivers' errors, and some of its own in turn, so this follows the whole chain."""
+    """Find the outage that caused an error, if any. Django wraps errors, so this follows the whole chain."""
     while error:
         if isinstance(error, Outage):
             return error
@@ -51,7 +51,7 @@ def outage_behind(error: BaseException | None) -> Outage | None:
 
 
 def reported(error: BaseException) -> Outage | None:
-    """Like `outage_behind`, for whoever answers with it. The operator gets one line, not a traceback."""
+    """Find the outage that caused an error, if any, and log it in one line without a traceback."""
     if outage := outage_behind(error):
         logger.error("A write failed", extra={"code": outage.code, "cause": str(error)})
     return outage

@@ -14,7 +14,7 @@ from django.db.models import Model, QuerySet
 
 Row = TypeVar("Row")
 
-# Text and integer fields both accept its digits, and no query compares with it by chance.
+# Placeholder arguments count from here. Text and integer fields both accept it, and no query uses it by chance.
 FIRST_STAND_IN = 1_987_000_000
 MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
 
@@ -74,7 +74,7 @@ def _attributes(model: type[Model]) -> list[str]:
 
 
 def write(row: Model, *names: str) -> None:
-    """Like `save` with `update_fields`, but a new row does not learn an id that the database makes for it."""
+    """Insert or update a row with cached SQL. Unlike `save`, it does not read back an id that the database made."""
     sql, fields = _write_statement(type(row), row._state.adding, names)
     connection = connections[DEFAULT_DB_ALIAS]
     with connection.cursor() as cursor:

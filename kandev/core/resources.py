@@ -1,4 +1,4 @@
-"""Apart from `api`, which DRF's own views import as they load."""
+"""The base class of REST resources. It cannot be in `api`, which DRF's own views import as they load."""
 
 from typing import Any
 

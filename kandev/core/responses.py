@@ -1,4 +1,4 @@
-"""Answers whose size has no bound."""
+"""Responses of unbounded size."""
 
 from collections.abc import AsyncIterator, Iterator
 
@@ -10,7 +10,7 @@ BATCH_BYTES = 2**20
 
 
 def response_of(pieces: Iterator[str], content_type: str, headers: dict[str, str] | None = None) -> HttpResponseBase:
-    """A long one is made as fast as the client reads it. Making a piece may use the database."""
+    """Build a response from pieces of text, streamed if it is long. Making a piece may use the database."""
 
     def batch() -> bytes:
         taken = bytearray()

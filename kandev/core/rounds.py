@@ -28,7 +28,7 @@ def run_each(*parts: Callable[[], object]) -> None:
 
 @contextmanager
 def failing_alone(operation: str) -> Iterator[None]:
-    """In a loop over tasks, a fault in one holds up no other. A database that is away ends the round."""
+    """Log and swallow one task's failure, so that the loop goes on to the next. A database outage is raised."""
     try:
         yield
     except (InterfaceError, OperationalError):

@@ -21,7 +21,7 @@ def migrate() -> None:
     """Bring the database up to this version of the code."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(one_at_a_time())
+            stack.enter_context(startup_lock())
             # By their names alone. To load every migration would slow each start.
             if set(MigrationRecorder(connection).applied_migrations()) == _on_disk():
                 return
@@ -46,8 +46,8 @@ def _on_disk() -> set[tuple[str, str]]:
 
 
 @contextlib.contextmanager
-def one_at_a_time() -> Iterator[None]:
-    """Shut out every other process that is starting on this database."""
+def startup_lock() -> Iterator[None]:
+    """Take a lock that excludes every other process starting on this database."""
     if connection.vendor == "sqlite":
         with FileLock(settings.HOME / "migrate.lock"):
             yield

@@ -1,4 +1,4 @@
-"""Temporary folders that a killed process does not leave for good. Each is locked for as long as it is in use."""
+"""Temporary folders that are cleaned up even after a crash. Each is locked for as long as it is in use."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ PREFIX = "kandev-scratch-"
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
     made = Path(tempfile.mkdtemp(dir=parent))
     with _locked(made):
-        # Under this name before it is locked, a sweep could take it for abandoned.
+        # It gets the prefix only once it is locked, or a sweep could take it for abandoned.
         folder = made.rename(made.with_name(PREFIX + made.name))
         try:
             yield folder
@@ -42,7 +42,7 @@ def delete_abandoned() -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    """Go's module cache, for one, is made of folders that cannot be written to."""
+    """Delete a folder, even one with read-only subfolders, such as Go's module cache."""
     with suppress(OSError):
         for _path, _folders, _files, descriptor in os.fwalk(folder):
             os.fchmod(descriptor, 0o700)

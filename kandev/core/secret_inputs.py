@@ -1,4 +1,4 @@
-"""Inputs for keys and passwords, which outlast an error elsewhere in the form and yet never come back in a page."""
+"""Inputs for keys and passwords that survive an error elsewhere in the form, without appearing in the page."""
 
 from typing import Any
 

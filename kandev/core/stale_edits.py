@@ -52,7 +52,7 @@ class EditForm(forms.BaseForm):
 
     @property
     def shown(self) -> str:
-        """The hidden input that `{{ form }}` includes."""
+        """Render the hidden input that `{{ form }}` includes."""
         return format_html('<input type="hidden" name="shown" value="{}">', self._digests())
 
     def require_unchanged(self, posted: QueryDict) -> None:
@@ -100,7 +100,7 @@ def _widget(field: forms.BoundField) -> Any:
 
 
 def _saved(field: forms.BoundField) -> list[str]:
-    """What a browser would post if the field were drawn now and left alone."""
+    """Return what a browser would post if the field were drawn now and left alone."""
     widget, value = _widget(field), field.field.prepare_value(field.initial)
     if isinstance(widget, forms.CheckboxInput):
         return ["on"] if value else []

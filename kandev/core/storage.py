@@ -1,4 +1,4 @@
-"""Django's file handling leaves what it had written when the disk fills, and so keeps it full."""
+"""File storage and uploads that clean up after a full disk. Django's own leave the partial file behind."""
 
 import contextlib
 import shutil

@@ -1,4 +1,4 @@
-"""The runner has no reader, and so no language: what it stores is English. This translates it when it is read."""
+"""Translates stored text when it is read. The runner does not know the reader's language, so it stores English."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,10 @@ MOST_LINES = 6
 
 
 def translated(text: str) -> str:
-    """Each line's leading messages in the active language, with their values. Anything else stays as it is."""
+    """Translate each line's leading messages in the active language, with their values.
+
+    Anything else stays as it is.
+    """
     language = get_language()
     if not text or not language or language == settings.LANGUAGE_CODE:
         return text
@@ -25,7 +28,7 @@ def translated(text: str) -> str:
 
 @cache
 def _messages(language: str) -> dict[str, list[tuple[str, str]]]:
-    """By their start, longest first."""
+    """Index the language's catalog by the start of each English message, longest first."""
     found = defaultdict(list)
     for english, own in trans_real.translation(language)._catalog.items():  # type: ignore[attr-defined]
         if isinstance(english, str) and len(PLACEHOLDER.split(english)[0]) >= START:
@@ -43,7 +46,7 @@ def _line(line: str, messages: dict[str, list[tuple[str, str]]], most: int = 4) 
 
 
 def _match(english: str, line: str) -> tuple[dict[str, str], str] | None:
-    """The value of each placeholder, and what follows the message."""
+    """Match a line against a message, and return the value of each placeholder and the rest of the line."""
     first, *parts = PLACEHOLDER.split(english)
     if not line.startswith(first):
         return None

@@ -7,6 +7,6 @@ CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]?|\][^\x07\x1b\n]*\x07?|[ -/]*[0-~
 
 
 def plain(output: str) -> str:
-    """Without codes, and with only the last state of a line that was written over, as by a progress bar."""
+    """Strip terminal codes, and keep only the last state of an overwritten line, such as a progress bar."""
     lines = CODE.sub("", output).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)

@@ -10,12 +10,12 @@ MAX_LONG_TEXT = 20_000
 
 
 def storable(text: str) -> str:
-    """For text from programs. Text from people is refused instead, by the form or serializer."""
+    """Replace characters that cannot be stored, in a program's text. Forms and serializers refuse them instead."""
     return UNSTORABLE.sub("\ufffd", text)
 
 
 def storable_json(value: Any, depth: float = math.inf) -> Any:
-    """A copy that both databases take. Nesting deeper than `depth` raises RecursionError."""
+    """Copy a JSON value into one that both databases accept. Nesting deeper than `depth` raises RecursionError."""
     match value:
         case dict() | list() if depth == 0:
             raise RecursionError
@@ -35,6 +35,6 @@ def new_id() -> str:
 
 
 def fenced(text: str) -> str:
-    """A Markdown code block that nothing inside it can close."""
+    """Wrap text in a Markdown code block that nothing inside it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

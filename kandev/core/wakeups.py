@@ -15,7 +15,7 @@ _guard = threading.Lock()
 # Somebody has lost a membership, or their whole account.
 LEAVERS_TOPIC = "leavers"
 
-# Begins a topic that stands in for a row that cannot be written. Others say only "look again", and may be guessed.
+# The prefix of topics that are commands, used when a row cannot be written. Other wake-ups are safe to send spuriously.
 ORDER = "order:"
 
 # Each is called with the topics announced here, to pass them on to other processes.
@@ -42,7 +42,7 @@ class Listener:
         self.woken.clear()
 
     async def wait_beside(self, task: asyncio.Future[Any], seconds: float) -> bool:
-        """Like `wait`, but also returns when the task ends. Says whether it has."""
+        """Wait for a wake-up, the timeout or the task's end. Return whether the task has ended."""
 
         def wake(task: asyncio.Future[Any]) -> None:
             self.woken.set()
@@ -57,7 +57,7 @@ class Listener:
 
 @contextlib.contextmanager
 def listening(*topics: str) -> Iterator[Listener]:
-    """Start listening before the first read, or a change between the two is missed."""
+    """Subscribe to these topics. Do so before the first read, or a change between the two is missed."""
     listener = Listener()
     with _guard:
         for topic in topics:
@@ -91,12 +91,12 @@ def deliver(topics: Iterable[str]) -> None:
 
 
 def deliver_all() -> None:
-    """For when wake-ups are known to have been lost."""
+    """Wake every listener, after wake-ups are known to have been lost."""
     with _guard:
         topics = [topic for topic in _listeners if not topic.startswith(ORDER)]
     deliver(topics)
 
 
 def account_topic(user_id: int) -> str:
-    """This account's credentials or memberships changed."""
+    """Return the wake-up topic for changes to an account's credentials or memberships."""
     return f"account:{user_id}"

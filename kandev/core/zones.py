@@ -20,12 +20,12 @@ OFFSET = re.compile(r"(?:GMT|UTC)? ?([+\u2212-])([01]?\d)(?:[:_]?([0-5]\d))?")
 
 @cache
 def zone_names() -> dict[str, str]:
-    """The IANA time zones, by their lower-case names. "localtime" would differ from one runner to the next."""
+    """Return the IANA time zones, by their lower-case names. "localtime" would differ from one runner to the next."""
     return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
 
 
 def find_zone(text: str) -> str | None:
-    """The zone's proper name, also for "america/new york"."""
+    """Return a time zone's proper name, even for "america/new york"."""
     return zone_names().get("_".join(text.lower().split()))
 
 

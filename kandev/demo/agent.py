@@ -28,7 +28,7 @@ class Cancelled(Exception):
 
 
 class CannotGoOn(Exception):
-    """Its text is the turn's last words."""
+    """Ends the turn early, with its text as the agent's last message."""
 
 
 def send(**message: Any) -> None:

@@ -35,7 +35,7 @@ def _add_meeting(user: User, model_url: str) -> None:
 
 
 def _add_requests(user: User) -> None:
-    """One is routed. The rest wait with a rule's suggestion or a learned one, and the last will need Monitor."""
+    """Add sample requests and route one. The rest get suggestions, and the last will need Monitor."""
     server = save_server(
         Server(), name="Sample: not a real Radarr", kind="radarr", url=SampleRadarr().url, api_key="any"
     )

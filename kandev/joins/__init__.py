@@ -1,1 +1,1 @@
-"""What takes two parts of the product: a meeting's words as a prompt, and a prompt that is spoken."""
+"""Features that join meetings to tasks: passages and action items as prompts, and dictation."""

@@ -19,7 +19,7 @@ from kandev_workflow.tasks import create_task
 
 
 def make_task(session: Session, item_id: int, workspace: Workspace, page_url: str, zone: tzinfo) -> Task:
-    """Once for each item. No agent starts on it."""
+    """Create the task for an action item, or return the one that it has. No agent starts on it."""
     item = item_of(session, item_id)
     description = Truncator(_description(session, item, page_url, zone)).chars(MAX_LONG_TEXT)
     with transaction.atomic():

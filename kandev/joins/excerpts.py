@@ -66,7 +66,7 @@ def queue_on_new_task(
     fields = {"description": f"{excerpt.instruction}\n\n{excerpt.source}", "base_branch": base_branch}
 
     def make() -> str:
-        task = begin_task(user, workspace, title, excerpt.prompt, _listener(agent), extras=extras, **fields)
+        task = begin_task(user, workspace, title, excerpt.prompt, _require_conversing(agent), extras=extras, **fields)
         return task.sessions.get().pk
 
     key = f"excerpt {user.pk} {workspace.pk} {request_id} {excerpt.prompt}"
@@ -77,16 +77,16 @@ def queue_on_new_task(
 def queue_on_task(
     user: User, excerpt: Excerpt, task: Task, agent: AgentProfile | None, request_id: str, extras: Extras
 ) -> Session:
-    """On the task's current session or, if it has none, on a new one with this agent."""
+    """Queue the excerpt on the task's current session or, if it has none, on a new one with this agent."""
     with locked_queues(tasks=[task.pk]) as queues:
         current = queues.current(queues.task(task.pk))
-    agent = _listener(current.session.agent if current else agent)
+    agent = _require_conversing(current.session.agent if current else agent)
     session = current.session if current else start_session(task.pk, agent)
     admit(session.identity, extras.on(Prompt(Sender.person(user), excerpt.prompt)), client_queue_id=request_id)
     return session
 
 
-def _listener(agent: AgentProfile | None) -> AgentProfile:
+def _require_conversing(agent: AgentProfile | None) -> AgentProfile:
     if agent is None:
         raise Invalid(_("Choose an agent."))
     if not agent.abilities.converses:

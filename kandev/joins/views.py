@@ -41,7 +41,7 @@ class DictationQuery(serializers.Serializer[Any]):
 
 
 class Unread(BaseParser):
-    """The CSRF check looks for a token in the body of a POST, and DRF would refuse audio then."""
+    """Leaves the body unread. The CSRF check parses the body of a POST, and DRF would then refuse audio."""
 
     media_type = "*/*"
 
@@ -118,7 +118,7 @@ class ActionTask(PrivateView):
 
 
 def excerpt_targets(request: HttpRequest) -> HttpResponse:
-    """The dialog's fields, fetched as it opens, so that the tasks and the members that it names are current."""
+    """Render the dialog's fields. They are fetched as it opens, so that its tasks and members are current."""
     user = signed_in(request)
     current = Session.objects.filter(task=OuterRef("pk"), is_current=True)
     tasks = (

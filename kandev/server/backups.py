@@ -25,7 +25,7 @@ from kandev.core.encrypted import any_unreadable
 from kandev.core.errors import Refusal
 from kandev.core.files import sync_to_disk
 from kandev.core.schema import migrate
-from kandev.server.home import own_data_folder
+from kandev.server.folder_lock import lock_data_folder
 from kandev.server.passphrases import SALT_BYTES, SHORTEST, Encrypting, ask_passphrase, decrypt
 from kandev.server.takeover import take_over
 from kandev_recordings.models import Audio
@@ -90,7 +90,7 @@ def _is_migrated() -> bool:
 
 
 def _save_work(folder: Path) -> list[str]:
-    """Returns why some could not be saved. One broken repository must not cost the rest their backup."""
+    """Bundle each worktree's work into the folder, and return the failures. One failure does not stop the rest."""
     if not _is_migrated():
         advice = "Start this version of Kandev once, and back up again."
         return [f"{settings.WORKTREES}: {advice}"] if any(settings.WORKTREES.glob("[!.]*")) else []
@@ -111,7 +111,7 @@ def _save_work(folder: Path) -> list[str]:
 
 
 def _key_opens_audio() -> bool:
-    """Run without the server's environment, as from cron, this command would store a key that it made up itself."""
+    """Check that the key decrypts the newest audio. Run from cron, the command may have generated a key of its own."""
     try:
         for newest in Audio.objects.order_by("-uploaded_at")[:1]:
             open_blob(newest.blob).read(1)
@@ -173,7 +173,7 @@ def _describe(**kind: object) -> str:
 
 
 def restore(source: Path, *, passphrase: str | None = None) -> int:
-    """Nothing is put in place until all of the archive has been read. Returns how many queues were paused."""
+    """Restore a backup, and return how many queues were paused. Nothing is put in place until all of it is read."""
     _require_sqlite("pg_restore")
     manifest = _manifest(source)
     if manifest is None:
@@ -182,7 +182,7 @@ def restore(source: Path, *, passphrase: str | None = None) -> int:
         raise CommandError("A newer Kandev wrote this backup. Upgrade Kandev.")
     home, files = settings.HOME, Path(settings.MEDIA_ROOT)
     with contextlib.ExitStack() as stack:
-        stack.callback(own_data_folder().release)
+        stack.callback(lock_data_folder().release)
         if (home / DATABASE).exists() or any(files.glob("[!.]*")):
             raise CommandError(f"{home} already holds data. Move it away, or set KANDEV_HOME to an empty folder.")
         if manifest["format"] == FORMAT:
@@ -192,7 +192,7 @@ def restore(source: Path, *, passphrase: str | None = None) -> int:
         try:
             unpacked = stack.enter_context(_scratch(home / "restoring"))
             _unpack(source, unpacked, passphrase)
-            paused = _prepare(unpacked / DATABASE)
+            paused = _migrate_and_take_over(unpacked / DATABASE)
             files.mkdir(exist_ok=True)
             for folder in (unpacked / FILES).glob("*"):
                 shutil.move(folder, files)
@@ -231,7 +231,7 @@ def _unpack(source: Path, folder: Path, passphrase: str | None) -> None:
         raise CommandError("KANDEV_AUDIO_KEY is not the key of this backup's audio. Unset it, and restore again.")
 
 
-def _prepare(database: Path) -> int:
+def _migrate_and_take_over(database: Path) -> int:
     connection.close()
     connection.settings_dict["NAME"] = database
     # A migration may encrypt secrets, and the key that was made for this empty folder is about to be replaced.

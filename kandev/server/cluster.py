@@ -11,7 +11,7 @@ from django.core.management import CommandError
 from django.db import connection
 
 from kandev.core.schema import migrate
-from kandev.server.copies import take_over_if_copied
+from kandev.server.copy_detection import take_over_if_copied
 from kandev.server.lifecycle import Loop, run_loops, until_signalled
 
 # Keys that each machine generated for itself would differ.
@@ -29,7 +29,7 @@ def require_shared_settings(command: str) -> None:
 
 
 def connect() -> None:
-    """Reach everything that is configured, so that a wrong address shows at the start and not in the first job."""
+    """Connect to every configured service and migrate, so that a wrong address fails at start-up and not in a job."""
     if settings.S3_BUCKET:
         _reach_bucket()
     if settings.REDIS_URL:
@@ -42,7 +42,7 @@ def connect() -> None:
 
 
 def run_worker(command: str, loops: Iterable[Loop]) -> None:
-    """The whole life of a process that only runs these loops."""
+    """Start up and run these loops until signalled, in a process that serves no requests."""
     require_shared_settings(command)
     connect()
     connection.close()

@@ -74,7 +74,7 @@ class Request(WebRequest):
     # While the body arrives
 
     def gotLength(self, length: int | None) -> None:
-        """The head is complete. A chunked body has no length."""
+        """Check the request's size and credentials once its headers are complete. A chunked body has no length."""
         # Twisted tells the request its method and path only once the whole body is in.
         method, target = self.channel._command.decode("latin-1"), self.channel._path.decode("latin-1")
         # A task's app may have routes of the same names as our uploads.
@@ -84,11 +84,11 @@ class Request(WebRequest):
         try:
             super().gotLength(length)
         except OSError:
-            self.refuse_for_want_of_room()
+            self.refuse_for_no_space()
         if length is not None and length > self.limit:
             self.refuse_as_too_large()
         elif self.limit > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-            self.vetting = asyncio.ensure_future(self.refuse_strangers())
+            self.vetting = asyncio.ensure_future(self.refuse_anonymous())
 
     def handleContentChunk(self, data: bytes) -> None:
         if not self.arriving:
@@ -104,9 +104,9 @@ class Request(WebRequest):
             # Closing tries the write once more.
             with contextlib.suppress(OSError):
                 self.content.close()
-            self.refuse_for_want_of_room()
+            self.refuse_for_no_space()
 
-    async def refuse_strangers(self) -> None:
+    async def refuse_anonymous(self) -> None:
         credentials = [(self.getHeader(name) or b"").decode("latin-1") for name in (b"Authorization", b"Cookie")]
         try:
             if not await ahead_of_writes(may_upload, *credentials):
@@ -118,7 +118,7 @@ class Request(WebRequest):
         text = f"A request to this route may be at most {stated_limit(*self.route) // MIB} MiB."
         self.refuse(TooLarge.status, TooLarge.code, text)
 
-    def refuse_for_want_of_room(self) -> None:
+    def refuse_for_no_space(self) -> None:
         self.content = io.BytesIO()
         self.refuse(NoSpace.status, NoSpace.code, NO_ROOM)
 
@@ -169,8 +169,8 @@ class Request(WebRequest):
             try:
                 if self.channel:
                     self.registerProducer(self.outflow, True)
-                    # For the proxy to tasks' apps. ASGI has no words for these.
-                    extras = {"make_way": self.make_way, "abort": self.transport.abortConnection}
+                    # For the proxy to tasks' apps. ASGI has no messages for these.
+                    extras = {"release_slot": self.release_slot, "abort": self.transport.abortConnection}
                     await application(scope | extras, receive, self.send)
             except OSError as error:
                 # Django copies the body before any of its error handling is in place.
@@ -181,17 +181,17 @@ class Request(WebRequest):
                 body = json.dumps({"error": NO_ROOM, "code": NoSpace.code}).encode()
                 await self.send({"type": "http.response.body", "body": body})
             finally:
-                self.make_way()
+                self.release_slot()
 
-    def make_way(self) -> None:
+    def release_slot(self) -> None:
         if self.at_work:
             self.at_work = False
             AT_WORK.release()
 
     async def send(self, message: Message) -> None:
-        self.make_way()
+        self.release_slot()
         if not self.outflow.has_room.is_set():
-            # The request's thread would keep its pooled connection for as long as the client dawdles.
+            # The request's thread would keep its pooled connection for as long as a slow client takes.
             await sync_to_async(release_connection)()
             try:
                 await asyncio.wait_for(self.outflow.room(), STALL_SECONDS)

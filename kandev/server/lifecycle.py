@@ -20,7 +20,7 @@ async def run_loops(loops: Iterable[Loop]) -> None:
 
 
 async def _keep_running(loop: Loop) -> None:
-    """A loop outlives a database that is briefly away."""
+    """Run a loop, and restart it after any error, such as a brief database outage."""
     while True:
         try:
             await loop()

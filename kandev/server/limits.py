@@ -30,7 +30,7 @@ def body_limit(method: str, path: str) -> int:
 
 
 def stated_limit(method: str, path: str) -> int:
-    """What a person is told: the size of their file."""
+    """Return the route's size limit as users are told it, without a form's overhead."""
     limits = (limit for route, limit in UPLOADS.items() if re.fullmatch(route, f"{method} {path}"))
     return next(limits, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
@@ -40,6 +40,9 @@ def is_for_an_app(host: str) -> bool:
 
 
 def may_upload(authorization: str, cookie: str) -> bool:
-    """Keeps strangers from filling the disk with bodies. The view still makes its own, full check."""
+    """Check for credentials before a large body is accepted, so that strangers cannot fill the disk.
+
+    The view still makes its own, full check.
+    """
     session = SessionStore(parse_cookie(cookie).get(settings.SESSION_COOKIE_NAME))
     return bool(token_of(authorization) or session.get(SESSION_KEY))

@@ -1,4 +1,4 @@
-"""Gives back what large answers leave behind. tests/benchmarks/long_answers.py shows the need."""
+"""Frees the memory that large responses leave behind. tests/benchmarks/long_answers.py shows the need."""
 
 import ctypes
 import gc
@@ -10,15 +10,19 @@ GROWTH_BYTES = 16 * MIB
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def return_large_blocks() -> None:
-    """glibc would keep each freed block of up to 32 MiB, in the heap of whichever thread had made it."""
+def tune_allocator() -> None:
+    """Make glibc return large freed blocks to the system. It would keep those up to 32 MiB, in each thread's heap."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_THRESHOLD, MIB)
         mallopt(M_TRIM_THRESHOLD, 2 * MIB)
 
 
 class Collector:
-    """A request ends as a cycle that holds all it has read. Python collects by the count of objects, not their size."""
+    """Collects garbage when memory has grown.
+
+    A finished request is a reference cycle that holds all it has read, and Python collects by the count of objects, not
+    their size.
+    """
 
     def __init__(self) -> None:
         self.process = psutil.Process()

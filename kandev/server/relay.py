@@ -26,7 +26,7 @@ MAX_PENDING = 10_000
 
 
 class Relay:
-    """Each message is numbered, so a receiver notices when it has missed one, and then wakes all of its listeners."""
+    """Relays wake-ups in numbered messages. A receiver that has missed one wakes all of its listeners."""
 
     def __init__(self) -> None:
         self.name = new_id()
@@ -81,9 +81,9 @@ class Relay:
         while True:
             # This process hears its own heartbeat, so silence means a dead connection.
             async with asyncio.timeout(SILENCE_SECONDS):
-                self.hear(**await layer.receive(channel))
+                self.receive(**await layer.receive(channel))
 
-    def hear(self, sender: str, number: int, topics: list[str]) -> None:
+    def receive(self, sender: str, number: int, topics: list[str]) -> None:
         if not self.connected:
             logger.warning("Redis answers again.")
         self.connected = True

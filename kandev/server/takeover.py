@@ -1,4 +1,4 @@
-"""Makes a restored database this install's own. The one that was backed up has gone on since, and may still run."""
+"""Makes a restored database safe to run. The original has moved on since the backup, and may still be running."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +35,10 @@ RESUMED_TOPIC = "resumed"
 
 
 def take_over() -> int:
-    """Nothing may run a second time, or touch the other's agents and folders. Returns how many queues were paused."""
+    """Suspend a restored copy, so that nothing runs twice or touches the original's agents and folders.
+
+    Return how many queues were paused.
+    """
     # Whoever displaces a lease ends the processes that bear its token.
     Lease.objects.all().delete()
     for worktree in Worktree.objects.exclude(path=""):
@@ -51,7 +54,7 @@ def take_over() -> int:
             drop_moves(queues, task, PendingMove.objects.all())
     Task.objects.filter(merge_due=True).update(merge_due=False, attention=Task.Attention.NOT_MERGED)
     paused = _pause_queues()
-    _leave_the_rest_to_a_person()
+    _cancel_background_work()
     # Last, so that a start that is cut short does it all again. The next start makes a new mark.
     Install.objects.update_or_create(defaults={"mark": "", "is_suspended": True})
     return paused
@@ -67,7 +70,7 @@ def resume() -> bool:
     if not Install.objects.filter(is_suspended=True).update(is_suspended=False):
         return False
     # The original may have routed what came in meanwhile.
-    _leave_requests_to_a_person()
+    _stop_automatic_routing()
     announce(RESUMED_TOPIC)
     return True
 
@@ -90,17 +93,17 @@ def _pause_queues() -> int:
     return paused
 
 
-def _leave_the_rest_to_a_person() -> None:
+def _cancel_background_work() -> None:
     Schedule.objects.filter(is_active=True).update(
         is_active=False, next_run_at=None, last_run_at=None, last_outcome=Schedule.Outcome.RESTORED
     )
     Notice.objects.all().delete()
     Minutes.objects.exclude(due_at=None).update(due_at=None, lease_token="", cause=Minutes.Cause.CRASH)
     Classification.objects.exclude(waiting="").update(waiting="")
-    _leave_requests_to_a_person()
+    _stop_automatic_routing()
 
 
-def _leave_requests_to_a_person() -> None:
+def _stop_automatic_routing() -> None:
     MediaRequest.objects.exclude(rules_due_at=None).update(left_to_a_person=True)
     # What changed in Seerr before a connection was made is not routed by rule.
     SeerrConnection.objects.update(created_at=timezone.now(), due_at=timezone.now())

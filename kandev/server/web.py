@@ -22,7 +22,7 @@ from twisted.internet import reactor as _reactor
 
 from kandev.server.connections import Message, Request, Socket
 from kandev.server.lifecycle import Job, until_signalled
-from kandev.server.memory import Collector, return_large_blocks
+from kandev.server.memory import Collector, tune_allocator
 from kandev_execution.processes import end_orphans
 
 reactor: Any = _reactor
@@ -43,7 +43,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 class Factory(HTTPFactory):
-    """Daphne has no setting for its request class."""
+    """Uses Kandev's request class, for which Daphne has no setting."""
 
     def buildProtocol(self, address: Any) -> Any:
         channel = super().buildProtocol(address)
@@ -73,7 +73,7 @@ class Server(daphne.server.Server):
         self.endpoints: list[str] = []
 
     def start(self) -> None:
-        return_large_blocks()
+        tune_allocator()
         # What is loaded by now stays for good, so the collector need never pause to walk it.
         gc.freeze()
         gc.enable()
@@ -97,7 +97,7 @@ class Server(daphne.server.Server):
             await self.drain()
 
     def create_application(self, protocol: Request | Socket, scope: Message) -> asyncio.Queue[Message]:
-        """Daphne's own gives the application a `receive` and a `send` that never wait."""
+        """Start the application with backpressure. Daphne's own `receive` and `send` never wait."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
         task = self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)

@@ -80,7 +80,7 @@ class Column:
 
 
 def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Column]:
-    """`page_numbers` goes by step id."""
+    """Load the board's columns. `page_numbers` maps a step's id to its page."""
     pages, shown = {}, []
     for step in workspace.steps.select_related("agent"):
         column = Task.objects.filter(step=step, archived_at=None).order_by(*(LINE if step.max_running else ORDER))

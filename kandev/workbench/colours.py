@@ -42,7 +42,7 @@ class Style:
 
 
 def render_output(output: str) -> SafeString:
-    """With only the last state of a line that was written over, as by a progress bar."""
+    """Render terminal output as HTML, with only the last state of an overwritten line, such as a progress bar."""
     style, lines = Style(), []
     for line in output.split("\n"):
         runs: list[tuple[Style, str]] = []
@@ -70,7 +70,7 @@ def _last_state(runs: list[tuple[Style, str]]) -> list[str]:
 
 
 def _nearest(numbers: Iterator[int]) -> str:
-    """Reads the rest of a colour that is given by its number among 256, or as red, green and blue."""
+    """Consume a 256-colour or RGB code, and return the nearest of the page's colours."""
     if next(numbers, 0) == 2:
         parts = [min(next(numbers, 0), 255) / 255 for _ in range(3)]
     elif (number := next(numbers, 0)) < 16:

@@ -51,7 +51,7 @@ def _code(code: str, language: str, attributes: str) -> str:
 
 
 def _text(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
-    """Makes links of bare addresses."""
+    """Render text, with bare addresses as links."""
     text = tokens[index].content
     if tokens[index].level and tokens[index - 1].type == "link_open":
         return escape(text)
@@ -60,7 +60,7 @@ def _text(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str
 
 
 def _image(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
-    """A link, since loading the image would tell its host whatever the agent put in the address."""
+    """Render an image as a link, since loading it would tell its host whatever the agent put in the address."""
     source = tokens[index].attrGet("src")
     return format_html('<a href="{}">{}</a>', source, tokens[index].content or source)
 
@@ -70,7 +70,7 @@ class TooIntricate(Exception):
 
 
 def _count_step(state: Any, *rest: Any) -> bool:
-    """A rule that matches nothing, and is tried first wherever the parser tries any."""
+    """Count the parser's steps, and raise past the limit. This rule runs first and matches nothing."""
     state.env["steps"] = state.env.get("steps", 0) + 1
     if state.env["steps"] > MAX_STEPS:
         raise TooIntricate

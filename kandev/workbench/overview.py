@@ -41,7 +41,7 @@ def open_tasks(user: User) -> QuerySet[Task]:
 
 
 def with_activity(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    """Adds `needs_person`, `is_working` and `queued_prompt_count`."""
+    """Annotate tasks with `needs_person`, `is_working` and `queued_prompt_count`."""
     sessions = Session.objects.filter(task=OuterRef("pk"))
     needs_person = (
         Exists(sessions.filter(ASKING | PAUSED | HELD))
@@ -92,7 +92,7 @@ def _task_needs(user: User) -> Iterator[Need]:
 
 
 def running_tasks(user: User) -> list[Any]:
-    """Those whose agent works, with its name and state."""
+    """List the tasks whose agent is working, each with its agent's name and its state."""
     busy = Session.objects.filter(WORKING & ~ASKING, task=OuterRef("pk"))
     tasks = open_tasks(user).annotate(
         agent_name=Subquery(busy.values("agent__name")[:1]), state=Subquery(busy.values("state")[:1])
@@ -102,7 +102,7 @@ def running_tasks(user: User) -> list[Any]:
 
 
 def recent_tasks(user: User) -> QuerySet[Task]:
-    """Those at rest, last active first, with their last turn's outcome and the time at which they go on."""
+    """Select idle tasks, last active first, with their last turn's outcome and the time at which they resume."""
     last_turn = Turn.objects.filter(session__task=OuterRef("pk"), session__is_current=True).order_by("-generation")
     queue = QueueState.objects.filter(session__task=OuterRef("pk"), session__is_current=True)
     tasks = with_activity(open_tasks(user)).annotate(

@@ -1,4 +1,4 @@
-"""The paths in a tool call, as a reader wants them: from the task's folder."""
+"""Shows the paths in a tool call relative to the task's folder."""
 
 import json
 import os
@@ -28,13 +28,13 @@ class Link:
 
 @dataclass(frozen=True)
 class TaskFolder:
-    """Looked up only if a tool call is shown."""
+    """A task's folder, looked up only if a tool call is shown."""
 
     session: Session
 
     @cached_property
     def spellings(self) -> list[str]:
-        """An agent may name it with its links followed."""
+        """List the folder's path as stored and with symbolic links resolved, since an agent may use either."""
         row = Task.objects.filter(pk=str(self.session.task_id)).values_list("worktree__path", "workspace__path").first()
         folder = row and (row[0] or row[1]).rstrip("/")
         return list(dict.fromkeys([folder, os.path.realpath(folder)])) if folder else []
@@ -48,7 +48,7 @@ class TaskFolder:
         return text
 
     def link(self, path: str, line: int | None = None) -> Link | None:
-        """None for a path that is not within the folder."""
+        """Return a link to the file, or None for a path outside the folder."""
         named = PurePosixPath(path)
         named = next((named.relative_to(each) for each in self.spellings if named.is_relative_to(each)), named)
         return Link(str(named), line) if named.parts and not named.is_absolute() and ".." not in named.parts else None

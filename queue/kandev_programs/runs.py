@@ -20,7 +20,7 @@ from kandev_tasks.models import Task
 from kandev_worktrees.folders import Folder, mark_set_up
 from kandev_worktrees.setup import SETUP_SECONDS, bash, hidden_path_advice, turn_to_set_up
 
-# It writes to a terminal, or most programs would hold their output back. But nobody is at that terminal.
+# Apps write to a pty, or most would buffer their output. These turn off colours, pagers and prompts.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
 # The one path of an app's host that the proxy keeps for itself.
 ENTRANCE = "/.kandev/enter"
@@ -61,7 +61,7 @@ class Run(Program):
 
     @property
     def local_origin(self) -> str:
-        """A browser takes any name under localhost to its own machine, and sends it no cookie of another name."""
+        """Return the app's own origin under localhost, which browsers resolve locally and give separate cookies."""
         return f"http://{self.name}.localhost:{self.port}"
 
     @property
@@ -75,11 +75,11 @@ class Run(Program):
                 if is_due:
                     await self.set_up(folder)
         self.port = ports.free_port(self.task_id, {each.port for each in _runs() if each.port})
-        # With an input that stays open: some dev servers exit at its end.
+        # Its input stays open, since some dev servers exit at end of file.
         return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
 
     async def set_up(self, folder: Folder) -> None:
-        """A prompt may be waiting to run it next, so it has a limit, and a failure leaves nothing running."""
+        """Run the set-up command with a timeout, since a prompt may be waiting. A failure leaves nothing running."""
         code = None
         try:
             code = await asyncio.wait_for(self.execute(bash(folder.setup_command), PLAIN, reads=False), SETUP_SECONDS)
@@ -95,7 +95,7 @@ class Run(Program):
         await in_database(mark_set_up, self.task_id)
 
     async def report(self) -> Report:
-        other_ports = [] if self.address or self.ending else await self.look()
+        other_ports = [] if self.address or self.ending else await self.refresh_address()
         log = self.output.text()
         if self.life.done():
             state = "failed" if self.ending == "failed" or self.exit_code else "stopped"
@@ -107,8 +107,8 @@ class Run(Program):
         urls = f"{self.local_origin}/", f"{self.proxy_origin}/" if self.proxy_origin else None
         return Report(self.command, "running", self.port, *urls, self.is_exposed, log=log)
 
-    async def look(self) -> list[int]:
-        """Only when somebody asks, so an app that never listens costs nothing. Returns its other ports."""
+    async def refresh_address(self) -> list[int]:
+        """Record where the app listens, and return its other ports. It runs on demand, so there is no polling."""
         if not self.port:
             return []
         address = await in_thread(ports.listening_address, self.port)
@@ -130,7 +130,7 @@ def run_named(name: str) -> Run:
 
 
 def start_app(task: Task, user_id: int) -> tuple[Report, bool]:
-    """Also says whether this call started it."""
+    """Start the task's app unless it is running. Return its report, and whether this call started it."""
     own = host()
     if not task.workspace.run_command.strip():
         raise NoRunCommand
@@ -141,7 +141,7 @@ def start_app(task: Task, user_id: int) -> tuple[Report, bool]:
 
 
 def stop_app(task: Task) -> None:
-    """Returns once all of it is gone."""
+    """Stop the task's app, and wait until all of its processes have ended."""
     host().call(host().end_where(lambda program: program.key == _key(task), "stopped"))
 
 

@@ -2,11 +2,11 @@
 
 import re
 
-# Cursor keys, wrapping, the cursor, the mouse, focus, the other screen and bracketed paste.
+# Cursor keys, wrapping, the cursor, the mouse, focus, the alternate screen and bracketed paste.
 MODES = {b"1", b"7", b"25", b"47", b"1000", b"1002", b"1003", b"1004", b"1006", b"1047", b"1049", b"2004"}
 OTHER_SCREEN = (b"47", b"1047", b"1049")
 SWITCH = re.compile(rb"\x1b(?:\[\?([\d;]{1,64})([hl])|c)")
-# Before a line or a sequence. Failing that, before any character.
+# Where output may be cut: at a line break or escape sequence, or else between characters.
 CUT = re.compile(rb"[^\n\x1b]{0,1024}(?:\n|[\x80-\xbf]{0,3})")
 # Control sequences, strings such as a title or a link, and the short ones.
 SEQUENCE = re.compile(
@@ -15,7 +15,7 @@ SEQUENCE = re.compile(
 
 
 class Scrollback:
-    """A position counts every byte that was ever added."""
+    """The last `limit` bytes of output. A position is an offset in all the output so far."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -30,7 +30,7 @@ class Scrollback:
 
     @property
     def lost_a_screen(self) -> bool:
-        """A program took the whole screen before what is kept, so only that program can draw all of it."""
+        """Check whether the alternate screen began in dropped output, so that only the program can redraw it."""
         return any(self.modes.get(mode) == b"h" for mode in OTHER_SCREEN)
 
     def add(self, data: bytes) -> None:
@@ -42,11 +42,11 @@ class Scrollback:
         return bytes(self.kept[position - self.start :])
 
     def replay(self) -> bytes:
-        """For a terminal that has just been reset."""
+        """Return the bytes that redraw the screen on a terminal that has just been reset."""
         return b"".join(b"\x1b[?%s%s" % each for each in self.modes.items()) + self.kept
 
     def text(self) -> str:
-        """Without colours, and with the last state of a line that was written over, as a progress bar is."""
+        """Return the output as plain text, with only the last state of an overwritten line, such as a progress bar."""
         lines = SEQUENCE.sub("", self.kept.decode(errors="replace")).split("\n")
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
         # Some programs clear the screen with empty lines.

@@ -25,7 +25,7 @@ LOGIN = Path(__file__).with_name("login.py")
 IDLE_SECONDS = 24 * 3600
 # How far the output may run ahead of its quickest viewer. That much is still to come after Ctrl-C.
 AHEAD = 64 * 2**10
-# A viewer that takes nothing for this long, such as a sleeping phone, holds the program up no longer.
+# A viewer that acknowledges nothing for this long, such as a sleeping phone, stops throttling the program.
 STALL_SECONDS = 2
 # What a terminal answers when asked for its kind, its cursor, a mode or a colour.
 ANSWER = re.compile(rb"\x1b(?:\[[?>]?[\d;]*(?:[cnRt]|\$y)|[P\]].+)", re.DOTALL)
@@ -89,8 +89,8 @@ class Terminal(Program):
 
     def type(self, viewer: Viewer, data: bytes) -> None:
         if not ANSWER.fullmatch(data):
-            self._turn_to(viewer)
-        # Every viewer answers the program's questions, and answers them again in a replay. It wants one answer.
+            self._make_active(viewer)
+        # Every viewer answers the program's terminal queries, also during a replay. Pass on only one answer.
         elif viewer.replaying or viewer is not self.viewers[-1]:
             return
         if self.pty:
@@ -98,7 +98,7 @@ class Terminal(Program):
             self.pty.write(data)
 
     def resize(self, viewer: Viewer, size: Size) -> None:
-        self._turn_to(viewer)
+        self._make_active(viewer)
         self.size = viewer.size = size
         if self.pty:
             self.pty.resize(size)
@@ -138,7 +138,7 @@ class Terminal(Program):
         return "" if self.sign_ins else "signed_out"
 
     async def end_processes(self, noted: Iterable[psutil.Process] = ()) -> None:
-        # A shell ignores SIGTERM. On a hang-up it saves its history and goes, and leaves its children hard to trace.
+        # A shell ignores SIGTERM. On a hang-up it saves its history and exits, so list its children first.
         noted = await self.family()
         await self.hang_up()
         await super().end_processes(noted)
@@ -146,7 +146,7 @@ class Terminal(Program):
     def _lag(self, viewer: Viewer) -> int:
         return 0 if viewer.position is None else self.output.end - viewer.position + viewer.undrawn
 
-    def _turn_to(self, viewer: Viewer) -> None:
+    def _make_active(self, viewer: Viewer) -> None:
         self.viewers.remove(viewer)
         self.viewers.append(viewer)
 
@@ -155,7 +155,7 @@ class Terminal(Program):
             viewer.woken.set()
 
     def _ask_to_redraw(self) -> None:
-        """Only a change of size makes every program do so."""
+        """Make the program redraw by resizing its terminal, the only signal that every program obeys."""
         if pty := self.pty:
             pty.resize(self.size._replace(rows=self.size.rows + 1))
             pty.loop.call_later(0.2, lambda: pty.resize(self.size))

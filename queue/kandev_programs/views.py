@@ -46,7 +46,7 @@ def app(request: HttpRequest, task_id: str) -> HttpResponse:
 @require_safe
 @never_cache
 def ticket(request: HttpRequest, name: str) -> HttpResponse:
-    """The proxy sends a browser here, where it has Kandev's cookie, and a member's goes back with a ticket."""
+    """Send a member back to the app with a ticket. The proxy redirects here, where Kandev's cookie is sent."""
     from kandev_programs.proxy.passes import Pass, issue_ticket
     from kandev_programs.runs import ENTRANCE, run_named
 

@@ -7,7 +7,7 @@ from kandev_tasks.models import Workspace
 
 
 def workspace_for(request: HttpRequest, workspace_id: str) -> Workspace:
-    """Members alone, as for the tasks that a schedule creates."""
+    """Return the workspace, or 404 for anybody but a member."""
     return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
 
 

@@ -57,7 +57,10 @@ def clean_zone(text: str) -> str:
 
 
 def next_runs(cron: str, zone: str, after: datetime, count: int) -> list[datetime]:
-    """In UTC. A time that the clocks skip runs when they have jumped, and one that they repeat runs once."""
+    """List the next runs in UTC.
+
+    A time that the clocks skip runs when they have jumped, and one that they repeat runs once.
+    """
     from cronsim import CronSim
 
     local = CronSim(SHORTHANDS.get(cron.lower(), cron), after.astimezone(ZoneInfo(zone)))

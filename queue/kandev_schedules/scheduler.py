@@ -31,7 +31,7 @@ async def keep_running() -> None:
 
 
 def run_earliest() -> float:
-    """Returns how long there is nothing to do. Idle, it reads one row of an index, however many schedules there are."""
+    """Run the earliest schedule if it is due, and return the seconds to sleep. When idle, it reads one index row."""
     waiting = Schedule.objects.filter(next_run_at__isnull=False).order_by("next_run_at")
     earliest = waiting.values_list("next_run_at", "workspace", "pk").first()
     if earliest is None or earliest[0] is None:
@@ -78,7 +78,7 @@ def _run(schedule: Schedule) -> dict[str, Any]:
 
 
 def _is_working(task_id: str) -> bool:
-    """Prompts that a limit or a pause holds are work too. A new task would only pile up behind the same cause."""
+    """Check whether the task is busy or has prompts waiting, even paused ones: a new task would pile up behind them."""
     sessions = Session.objects.filter(task=task_id, task__archived_at=None)
     queued = Q(is_current=True, entries__state__in=LIVE)
     return sessions.filter(~Q(state=Session.State.IDLE) | queued | Q(task__merge_due=True)).exists()

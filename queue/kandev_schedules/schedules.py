@@ -18,7 +18,7 @@ MOST_SCHEDULES = 1000
 
 
 def save_schedule(author: User, workspace_id: str, schedule_id: str | None = None, **fields: Any) -> Schedule:
-    """A new one starts in the workspace's first step, unless it has a `step_id`."""
+    """Create or update a schedule. A new one uses the workspace's first step, unless it has a `step_id`."""
     for name, clean in (("cron", clean_cron), ("timezone", clean_zone)):
         if name in fields:
             fields[name] = clean(fields[name])
@@ -36,7 +36,7 @@ def save_schedule(author: User, workspace_id: str, schedule_id: str | None = Non
         schedule.author_id = author.pk
         if not schedule.is_active:
             schedule.next_run_at = None
-        # An edit of its words must not drop a run that is due.
+        # An edit that leaves the timing alone must not drop a run that is due.
         elif schedule.next_run_at is None or timing != (schedule.cron, schedule.timezone):
             [schedule.next_run_at] = next_runs(schedule.cron, schedule.timezone, timezone.now(), 1)
         schedule.save()

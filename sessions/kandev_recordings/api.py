@@ -23,7 +23,7 @@ from kandev_recordings.transcription import jobs
 from kandev_sessions.api import FileView, PrivateView, SessionList, session_json
 from kandev_sessions.models import Speaker, Track
 from kandev_sessions.participants import Participant
-from kandev_sessions.search import details
+from kandev_sessions.search import prefetches
 from kandev_sessions.serializers import ListChangeSerializer, ParticipantSerializer, SessionSerializer
 from kandev_sessions.transcripts import transcript_of
 
@@ -75,7 +75,7 @@ class Import(PrivateView):
             session = import_file(user, sent.file, sent.name, Details(**body))
         else:
             session = uploads.finish_upload(user, body.pop("upload_id"), Details(**body))
-        prefetch_related_objects([session], *details(user))
+        prefetch_related_objects([session], *prefetches(user))
         return Response(serializers.ImportedSerializer(session, context={"user": user}).data, status=201)
 
 

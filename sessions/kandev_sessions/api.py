@@ -17,7 +17,7 @@ from kandev_sessions.access import session_for
 from kandev_sessions.downloads import as_file, conversation_as_json
 from kandev_sessions.exports import FORMATS, heading
 from kandev_sessions.models import Session
-from kandev_sessions.search import details, find_sessions
+from kandev_sessions.search import find_sessions, prefetches
 from kandev_sessions.serializers import (
     ListChangeSerializer,
     NameChangeSerializer,
@@ -37,8 +37,8 @@ PRIVATE = "private, no-store"
 
 
 def session_json(session: Session, user: User) -> dict[str, Any]:
-    """A session as `GET /api/sessions/{id}` shows it to this person."""
-    prefetch_related_objects([session], *details(user))
+    """Serialize a session as `GET /api/sessions/{id}` shows it to this person."""
+    prefetch_related_objects([session], *prefetches(user))
     return dict(SessionSerializer(session, context={"user": user}).data)
 
 
@@ -64,7 +64,7 @@ class SessionList(PrivateView):
         user, query = signed_in(request), validated(SessionQuery, request.query_params)
         limit, offset = query.pop("limit"), query.pop("offset")
         found = find_sessions(user, **query)
-        sessions = found.prefetch_related(*details(user))[offset : offset + limit]
+        sessions = found.prefetch_related(*prefetches(user))[offset : offset + limit]
         page = {"sessions": sessions, "total": found.count(), "limit": limit, "offset": offset}
         return Response(SessionPageSerializer(page, context={"user": user}).data)
 

@@ -13,7 +13,7 @@ class Utterance:
     start: datetime
     end: datetime
     text: str
-    # For a recording's.
+    # Only for recordings.
     segment_id: int | None = None
     corrected: bool = False
 
@@ -33,13 +33,13 @@ class Block:
 
 
 def speaker_order(speaker: Participant) -> tuple[bool, int, str]:
-    """Numbers by value, before all other ids."""
+    """Return a sort key that puts numeric ids first, by value."""
     is_number = speaker.speaker_id.isdecimal()
     return not is_number, int(speaker.speaker_id) if is_number else 0, speaker.speaker_id
 
 
 def assemble(utterances: Iterable[Utterance], merge_gap: timedelta) -> list[Block]:
-    """The one merge behind the API, the page and every export."""
+    """Merge utterances into blocks. The API, the page and every export use this."""
     spoken = [one if text == one.text else replace(one, text=text) for one in utterances if (text := one.text.strip())]
     blocks: list[Block] = []
     for one in sorted(spoken, key=lambda one: (one.start, speaker_order(one.speaker))):
@@ -51,6 +51,6 @@ def assemble(utterances: Iterable[Utterance], merge_gap: timedelta) -> list[Bloc
 
 
 def by_first_words(participants: Iterable[Participant], blocks: Iterable[Block]) -> list[Participant]:
-    """In the order in which they first spoke, then the silent ones."""
+    """Sort participants by when they first spoke, with the silent ones last."""
     spoke = {speaker_id: n for n, speaker_id in enumerate(dict.fromkeys(one.speaker.speaker_id for one in blocks))}
     return sorted(participants, key=lambda one: (spoke.get(one.speaker_id, len(spoke)), speaker_order(one)))

@@ -13,7 +13,7 @@ STROKED, UNSTROKED = "ØŁĐĦ", "OLDH"
 
 
 def fold(text: str | None) -> str | None:
-    # Lower, then upper, so that ß meets SS and both Greek sigmas meet. Turkish has İ as the capital of i.
+    # Lower, then upper, so that ß matches SS and both Greek sigmas match. Turkish has İ as the capital of i.
     return text and unicodedata.normalize("NFC", text.lower().upper()).replace("İ", "I")
 
 
@@ -22,7 +22,7 @@ def unaccent(folded: str | None) -> str | None:
     return folded and unicodedata.normalize("NFC", bare).translate(str.maketrans(STROKED, UNSTROKED))
 
 
-def teach_sqlite(connection: BaseDatabaseWrapper, **signal: Any) -> None:
+def register_sqlite_functions(connection: BaseDatabaseWrapper, **signal: Any) -> None:
     if connection.vendor == "sqlite":
         connection.connection.create_function("kandev_fold", 1, fold, deterministic=True)
         connection.connection.create_function("kandev_unaccent", 1, unaccent, deterministic=True)

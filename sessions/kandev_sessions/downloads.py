@@ -24,7 +24,7 @@ def as_file(session: Session, kind: Format) -> Iterator[str]:
 
 
 def conversation_as_json(session: Session) -> Iterator[str]:
-    """The blocks come first, since the order of the participants follows from them."""
+    """Stream a conversation as JSON. The blocks come first, since they decide the order of the participants."""
     shape, first_words = BlockSerializer(), dict[str, Block]()
     yield '{"blocks":['
     for block in blocks_of(session):

@@ -5,7 +5,7 @@ from kandev.core.errors import NotFound
 
 @dataclass(frozen=True, slots=True)
 class SessionIdentity:
-    """One life of one agent session. A session that is deleted and made again under the same id has another."""
+    """One incarnation of an agent session. A session that is deleted and made again under the same id has another."""
 
     task_id: str
     session_id: str

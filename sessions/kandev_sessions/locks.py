@@ -40,7 +40,7 @@ def locked(*identities: SessionIdentity, tasks: Iterable[str] = (), deleting: bo
 
 @contextmanager
 def viewed(*identities: SessionIdentity) -> Iterator[Locks]:
-    """The same rows and the same check with no lock, for reading only. All that is read inside is of one moment."""
+    """Read and check the same rows as `locked`, from one snapshot and without locking."""
     with snapshot():
         yield _checked(identities, (), "read")
 

@@ -40,9 +40,9 @@ def changes(session: Session, cursor: int, **where: int) -> QuerySet[Message]:
 def fitting(
     messages: QuerySet[Message], limit: int, characters: int = CHARACTERS_PER_PAGE
 ) -> tuple[list[Message], bool]:
-    """The first that fit a page, at least one however long, and whether there are more."""
+    """Return the first messages that fit a page, at least one however long, and whether there are more."""
     sizes = messages.values_list(Length("text") + Length(Cast("data", TextField())), flat=True)
-    # Measuring a message reads it, so a glance comes first: a few long ones fill a page.
+    # Measuring a message reads it, so measure a few first: a few long ones may fill the page.
     for asked in (min(8, limit), limit):
         totals = list(accumulate(sizes[:asked]))
         count = max(1, bisect_right(totals, characters))

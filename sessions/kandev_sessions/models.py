@@ -21,7 +21,7 @@ MAX_SPEAKER_CHARS = 100
 
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> Self:
-        """The participant rule. Every reader starts from here."""
+        """Select the sessions that the user takes part in. Every reader starts from here."""
         # By workspace, since SQLite would first list every task in a subquery of tasks.
         in_workspace = Q(task__workspace__in=Workspace.objects.visible_to(user))
         shared = Share.objects.filter(user=user).values("session")
@@ -125,7 +125,7 @@ class Session(models.Model):
 
     @property
     def channel(self) -> str:
-        """Where it took place: a voice channel, a file or a task."""
+        """Return where the session took place: a voice channel, a file or a task."""
         return self.task.title if self.task else self.channel_name
 
     @property
@@ -256,7 +256,7 @@ class Track(models.Model):
 
     @property
     def linked_account(self) -> User | None:
-        """An admin's tie outranks the maker's link."""
+        """Return the speaker's account. An admin's Discord tie takes precedence over the maker's link."""
         return self.tie.user if self.tie else self.account
 
 

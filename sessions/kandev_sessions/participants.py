@@ -32,7 +32,7 @@ def members_of(session: Session) -> list[Participant]:
 
 
 def speakers_of(tracks: Iterable[Track], voices: Iterable[Speaker]) -> list[Participant]:
-    """Each track's voices or, where none were told apart, the person whom the track stands for."""
+    """List each track's voices or, where none were told apart, the person whom the track stands for."""
     within: dict[int, list[Participant]] = {}
     for voice in voices:
         within.setdefault(voice.track_id, []).append(Participant.of_speaker(voice))
@@ -40,7 +40,7 @@ def speakers_of(tracks: Iterable[Track], voices: Iterable[Speaker]) -> list[Part
 
 
 def others_in(session: Session, user: User) -> list[Participant]:
-    """The workspace's members, or a recording's speakers and then its listeners, without `user`."""
+    """List the workspace's members, or a recording's speakers and then its listeners, without `user`."""
     speakers = speakers_of(session.tracks.all(), session.speakers.all())
     linked = {speaker.account for speaker in speakers}
     accounts = [session.maker, *(share.user for share in session.shares.all())]

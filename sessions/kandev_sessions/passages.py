@@ -23,7 +23,7 @@ class Passage:
 
     @property
     def key(self) -> str:
-        """Names it in a form. It no longer matches once the track was transcribed differently."""
+        """Return the passage's id in forms. It stops matching if the track is transcribed differently."""
         return f"{self.sentences[0][1].speaker.speaker_id}@{self.start:.3f}+{len(self.text)}"
 
     @property

@@ -25,7 +25,7 @@ def find_sessions(
     words: str = "",
     zone: tzinfo = UTC,
 ) -> QuerySet[Session]:
-    """This person's sessions that pass every filter, newest first.
+    """Select the user's sessions that pass every filter, newest first.
 
     `q` is one piece of text. Each of `words` may be anywhere, with any accents. The days are those of `zone`.
     """
@@ -64,8 +64,8 @@ def _mentions(user: User, text: str, fold: Callable[[str | Value], Func]) -> Q:
     )
 
 
-def details(user: User) -> list["str | Prefetch[str]"]:
-    """What to prefetch so that showing any number of sessions takes the same few queries."""
+def prefetches(user: User) -> list["str | Prefetch[str]"]:
+    """List what to prefetch so that showing any number of sessions takes the same few queries."""
     return [
         "task__workspace__members",
         "maker",

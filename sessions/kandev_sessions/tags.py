@@ -49,6 +49,6 @@ def tags_on(session: Session, owner: User) -> list[str]:
 
 
 def tag_counts(owner: User) -> list[tuple[str, int]]:
-    """Each of this person's tags, with the number of sessions they can still open that carry it."""
+    """List each of this person's tags, with the number of sessions they can still open that carry it."""
     tags = Tag.objects.filter(owner=owner, session__in=Session.objects.visible_to(owner))
     return sorted(tags.values_list("text").annotate(Count("pk")))

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev.core.stale_edits import check_unchanged
 from kandev.core.terminal import CODE
-from kandev_sessions.access import holding, same_life
+from kandev_sessions.access import holding, same_incarnation
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import MAX_DESCRIPTION_CHARS, MAX_TITLE_CHARS, Session
 
@@ -30,7 +30,7 @@ def checked(field: str, text: str, limit: int) -> str:
 
 
 def label(text: str, limit: int) -> str:
-    """A name taken from a file, made fit to show. Nobody typed it, so there is nobody to refuse."""
+    """Clean and shorten a name taken from a file. Nobody typed it, so it is never refused."""
     return one_line(HIDDEN.sub(" ", CODE.sub("", text)))[:limit].rstrip()
 
 
@@ -44,15 +44,15 @@ def clean_description(text: str | None) -> str:
 
 
 def rename(session: Session, title: str | None = None, description: str | None = None) -> None:
-    """Replace both, or neither."""
+    """Replace the title and the description, or neither if one is invalid."""
     title, description = clean_title(title), clean_description(description)
-    if not Session.objects.filter(**same_life(session)).update(title=title, description=description):
+    if not Session.objects.filter(**same_incarnation(session)).update(title=title, description=description):
         raise SessionNotFound
     session.title, session.description = title, description
 
 
 def change_name(session: Session, **changes: str | None) -> Session:
-    """Takes `title`, `description` or both, and for each perhaps a `previous_` one."""
+    """Update `title`, `description` or both. Refuse if a given `previous_` value is no longer the stored one."""
     with holding(session) as held:
         for field, clean in {"title": clean_title, "description": clean_description}.items():
             if field in changes:

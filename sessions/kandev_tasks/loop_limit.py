@@ -1,4 +1,4 @@
-"""Stops automation that goes round in circles. Each function takes a locked task."""
+"""Limits how often automation may move or prompt a task before a person acts. Each function takes a locked task."""
 
 from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
@@ -16,7 +16,7 @@ def person_acted(task: Task, *, answers_plan: bool = True) -> None:
 
 
 def allow_automatic_move(task: Task, step: Step) -> bool:
-    """Count the move or, at the limit, ask for a person."""
+    """Count an automatic move and return True or, at the limit, flag the task for a person and return False."""
     allowed: bool = task.automatic_moves.get(step.pk, 0) < LOOP_LIMIT
     if allowed:
         task.automatic_moves[step.pk] = task.automatic_moves.get(step.pk, 0) + 1
@@ -27,7 +27,7 @@ def allow_automatic_move(task: Task, step: Step) -> bool:
 
 
 def allow_agent_prompt(task: Task) -> bool:
-    """Count the prompt or, at the limit, ask for a person."""
+    """Count an agent's prompt and return True or, at the limit, flag the task for a person and return False."""
     allowed = task.agent_prompts < LOOP_LIMIT
     if allowed:
         task.agent_prompts += 1
@@ -38,7 +38,7 @@ def allow_agent_prompt(task: Task) -> bool:
 
 
 def _ask_for_a_person(task: Task, attention: Task.Attention) -> None:
-    # An agent may go on trying.
+    # Notify only once, since an agent may keep trying.
     if not task.attention:
         tell(Event.LOOP_STOPPED, task, attention.label)
     task.attention = attention

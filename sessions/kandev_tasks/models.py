@@ -63,7 +63,7 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
         return self.filter(members=user)
 
     def managed_by(self, user: User) -> Self:
-        """Admins see every workspace's settings, or one whose members have all left could never be changed."""
+        """Select the workspaces whose settings the user sees. Admins see all, even one whose members have all left."""
         return self.all() if user.is_superuser else self.visible_to(user)
 
 
@@ -81,7 +81,7 @@ class Workspace(models.Model):
     setup_command = models.TextField(_("set-up command for each new worktree"), blank=True, max_length=4000)
     run_command = models.TextField(blank=True, max_length=4000)
     sandbox = models.BooleanField(default=False)
-    # As on a profile.
+    # The same format as `AgentProfile.shares`.
     shares = models.JSONField(default=list, blank=True)
     max_turn_minutes = models.FloatField(_("longest turn, in minutes"), null=True, blank=True)
     daily_budget = models.FloatField(_("budget for 24 hours"), null=True, blank=True)
@@ -129,7 +129,7 @@ class Step(models.Model):
 
     @property
     def abilities(self) -> Abilities:
-        """Those of its agent. A step with none gives its prompt to the task's conversation."""
+        """Return the abilities of the step's agent. A step with none gives its prompt to the task's conversation."""
         return abilities_of(self.agent_id)
 
     def is_named(self, name: str) -> bool:
@@ -175,11 +175,11 @@ class Task(models.Model):
     base_branch = models.CharField(max_length=200, blank=True)
     # No turn starts while Kandev itself works on the task's files.
     held_for = models.CharField(max_length=10, choices=HeldFor, blank=True)
-    # After a hand-over: for an agent's id, that of the agent which does its steps in this task.
+    # After a hand-over: maps an agent's id to the id of the agent that does its steps in this task.
     stand_ins = models.JSONField(default=dict, blank=True)
     # The id of the session that was handed the task, until it has completed a turn with its briefing.
     briefing_for = models.CharField(max_length=64, blank=True)
-    # Some task that it waits for has yet to be merged. The gate reads this under the task's lock.
+    # A task that it depends on is not merged yet. Dispatch reads this under the task's lock.
     is_waiting = models.BooleanField(default=False)
     # In a step that runs only so many at once. There the lowest rank starts first, and then the earliest to enter.
     slot = models.CharField(max_length=10, choices=Slot, blank=True)

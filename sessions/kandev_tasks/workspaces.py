@@ -8,13 +8,13 @@ from kandev_tasks.models import Workspace
 
 
 def workspace_topic(workspace_id: str) -> str:
-    """Something that the workspace's board or task list shows has changed."""
+    """Return the wake-up topic for changes to the workspace's board or task list."""
     return f"workspace:{workspace_id}"
 
 
 @contextmanager
 def locked_workspace(workspace_id: str) -> Iterator[Workspace]:
-    """A transaction in which nobody else changes its steps, creates a task in it or deletes it. Tasks lock after it."""
+    """Open a transaction and lock the workspace against step changes, new tasks and deletion. Lock tasks after it."""
     with transaction.atomic():
         workspace = Workspace.objects.select_for_update(no_key=True).filter(pk=workspace_id).first()
         if workspace is None:

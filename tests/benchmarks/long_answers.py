@@ -11,7 +11,7 @@ from tests.support.variants import variant
 
 CHANGES = {
     "as it is": "",
-    "without mallopt": "from kandev.server import memory; memory.return_large_blocks = lambda: None",
+    "without mallopt": "from kandev.server import memory; memory.tune_allocator = lambda: None",
     "without collecting by size": "from kandev.server import memory; memory.GROWTH_BYTES = 2**60",
 }
 FILL = """

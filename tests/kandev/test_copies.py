@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from kandev.core.models import Install
-from kandev.server import copies
+from kandev.server import copy_detection
 from kandev.server.takeover import is_suspended, take_over
 from tests.support.fake_seerr import FakeSeerr
 from tests.support.forms import browser_of
@@ -19,7 +19,7 @@ from tests.support.waiting import wait_for
 def started(transactional_db, settings, tmp_path):
     settings.HOME = tmp_path / "home"
     settings.HOME.mkdir()
-    copies.take_over_if_copied()
+    copy_detection.take_over_if_copied()
     return settings.HOME
 
 
@@ -78,10 +78,10 @@ def test_a_plain_copy_runs_calls_and_sends_nothing_until_a_person_says_so(projec
 @pytest.mark.one_database
 def test_an_older_database_in_the_same_folder_is_a_copy(started):
     older = Install.objects.get().mark
-    copies.take_over_if_copied()
+    copy_detection.take_over_if_copied()
     assert not is_suspended()
     Install.objects.update(mark=older)
-    copies.take_over_if_copied()
+    copy_detection.take_over_if_copied()
     assert is_suspended()
 
 
@@ -89,10 +89,10 @@ def test_an_older_database_in_the_same_folder_is_a_copy(started):
 def test_a_mark_that_cannot_be_saved_leaves_the_old_one_good(started):
     with connection.cursor() as cursor:
         cursor.execute("PRAGMA query_only = ON")
-        copies.renew_mark()
+        copy_detection.renew_mark()
         cursor.execute("PRAGMA query_only = OFF")
-    copies.take_over_if_copied()
-    assert (is_suspended(), len(list((started / copies.MARKS).iterdir()))) == (False, 1)
+    copy_detection.take_over_if_copied()
+    assert (is_suspended(), len(list((started / copy_detection.MARKS).iterdir()))) == (False, 1)
 
 
 def test_pages_say_so_and_only_an_admin_resumes(admin, member):

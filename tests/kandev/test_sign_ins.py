@@ -9,7 +9,7 @@ from django.test import Client
 from kandev.accounts.models import User
 from kandev.accounts.sockets import SignIn
 from kandev.accounts.tokens import issue_token
-from kandev.server.sign_ins import client_address
+from kandev.server.sign_in_limits import client_address
 from kandev_notifications.models import Target
 from kandev_notifications.targets import BROWSER
 from kandev_programs.proxy.passes import Pass

@@ -6,7 +6,7 @@ from django.utils import translation
 from kandev.accounts.changes import set_rights
 from kandev.accounts.models import User
 from kandev.accounts.people import create_account
-from kandev.server.sign_ins import FAILURES_PER_NAME
+from kandev.server.sign_in_limits import FAILURES_PER_NAME
 from tests.support.forms import Tab, browser_of
 from tests.support.server import PASSWORD
 

@@ -4,7 +4,7 @@ from django.core.management.base import BaseCommand
 
 
 class ClientCommand(BaseCommand):
-    """Here for `kandev help`. `kandev.cli` runs these itself, before Django would make a data folder."""
+    """Lists a client command in `kandev help`. `kandev.cli` runs it directly, so that Django makes no data folder."""
 
     module: ModuleType
 

@@ -10,7 +10,7 @@ register = template.Library()
 
 @register.simple_tag
 def dictation_seconds() -> int:
-    """How long a dictation may be, or 0 on a server that cannot transcribe."""
+    """Return how long a dictation may be, or 0 on a server that cannot transcribe."""
     return MAX_SECONDS if audio_installed() else 0
 
 

@@ -20,7 +20,7 @@ ASSIGNMENT = re.compile(r"(?:export\s+)?(\w+)\s*=\s*(.*)")
 
 
 def parse_variables(text: str) -> dict[str, str]:
-    """NAME=value lines, as people copy them from a shell profile or a .env file."""
+    """Parse nAME=value lines, as people copy them from a shell profile or a .env file."""
     variables = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line.startswith("#"):
@@ -39,7 +39,7 @@ def _is_variable(line: str) -> bool:
 
 
 class SecretLines(SecretTextarea):
-    """Each good line outlasts an error, even one in the line below it. What is typed next adds to them."""
+    """Keeps each valid line across a form error, even an error in another line. New input is added to them."""
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
         earlier = super().value_from_datadict({f"{name}-sealed": data.get(f"{name}-sealed", "")}, files, name)
@@ -129,7 +129,10 @@ class AgentForm(EditForm, forms.Form):
             del self.fields["kept"]
 
     def _list(self, field: str, names: dict[str, Any]) -> None:
-        """A value that the agent has not offered stays in the list, or saving would drop it."""
+        """Set a select's choices.
+
+        The current value stays even if the agent does not offer it, or saving would drop it.
+        """
         unlisted = {each: each for each in (self.initial[field], self.data.get(field)) if each and each not in names}
         self.fields[field].widget.choices = list((names | unlisted).items())
 

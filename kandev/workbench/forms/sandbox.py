@@ -31,7 +31,7 @@ class SandboxField(forms.BooleanField):
             raise forms.ValidationError(problem)
 
     def explain(self) -> None:
-        """For a form's own copy of the field."""
+        """Append why the sandbox is unavailable to the help text. Call it on a form's own copy of the field."""
         if problem := sandbox_problem():
             self.help_text = f"{self.help_text} {problem}"
 

@@ -19,7 +19,7 @@ class AgentChoiceForm(forms.Form):
 
 class HandOverForm(AgentChoiceForm):
     def __init__(self, data: Any, *present: Session | None) -> None:
-        """It starts on an agent that could take over from those present, and on Shell only if there is none."""
+        """Preselect an agent that is not among those present, or Shell if there is none."""
         others = AgentProfile.objects.conversing().exclude(pk__in=[each.agent_id for each in present if each])
         super().__init__(data, initial={"agent": others.first() or SHELL}, auto_id="hand-over-%s")
 

@@ -41,7 +41,7 @@ class Ends:
 
 @dataclass(frozen=True)
 class Title:
-    """Of a tool call. Its `path` is left out where the link beside it says the same."""
+    """A tool call's title. Its `path` is left out where the link beside it says the same."""
 
     before: str
     link: Link | None = None
@@ -68,20 +68,20 @@ def markdown(text: str) -> SafeString:
 
 @register.filter
 def ends(text: str) -> Ends | None:
-    """None for a text that can be shown whole."""
+    """Return the start and end of a long text, or None if it can be shown whole."""
     third = MAX_SHOWN_CHARACTERS // 3
     return Ends(text[:third], text[-third:]) if len(text) > MAX_SHOWN_CHARACTERS else None
 
 
 @register.filter
 def as_on_terminal(output: str) -> str:
-    """Without colour codes, and with only the last state of a line that was written over, as by a progress bar."""
+    """Strip colour codes, and keep only the last state of an overwritten line, such as a progress bar."""
     return plain(output).rstrip()
 
 
 @register.filter
 def patch(diff: dict[str, str]) -> list[str]:
-    """The lines of a unified diff."""
+    """Return the lines of a unified diff."""
     old, new = diff["old_text"].splitlines(), diff["new_text"].splitlines()
     if len(old) + len(new) > MAX_COMPARED_LINES:
         return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
@@ -90,7 +90,7 @@ def patch(diff: dict[str, str]) -> list[str]:
 
 @register.filter
 def arguments(text: str) -> list[tuple[str, str]]:
-    """A tool's input by name, so that a script reads in lines. Empty for input that was cut short or has no names."""
+    """List a tool's arguments by name. The list is empty for input that was cut short or has no names."""
     try:
         named = json.loads(text)
     except (ValueError, RecursionError):
@@ -117,7 +117,7 @@ def tool_title(folder: TaskFolder, call: Message) -> Title:
 
 @register.filter
 def asked_for(request: Message, folder: TaskFolder) -> str:
-    """A command is allowed as it is written. After a `cd`, a shorter path would be another."""
+    """Return a permission request's text. Paths in a command stay whole, since a `cd` could change their meaning."""
     is_about_files = request.data.get("kind") in ("read", "edit", "delete", "move", "search")
     return (folder.shorten(request.text) if is_about_files else request.text) or _("Tool call")
 
@@ -129,7 +129,7 @@ def link_in(path: str, folder: TaskFolder) -> Link | None:
 
 @register.filter
 def other_links(data: dict[str, Any], folder: TaskFolder) -> list[Link]:
-    """Those that head no diff."""
+    """List the call's links, except those that already head a diff."""
     shown = {link.path for link in folder.links({"diffs": data.get("diffs", [])})}
     return [link for link in folder.links(data) if link.path not in shown]
 

@@ -35,7 +35,7 @@ def module(path: str) -> str:
 
 @register.simple_tag
 def when(moment: datetime) -> str:
-    """A time that frame.js rewrites into the reader's time zone."""
+    """Render a time that frame.js rewrites into the reader's time zone."""
     text = date_format(moment, "SHORT_DATETIME_FORMAT")
     return format_html('<time datetime="{}" data-local>{} UTC</time>', moment.isoformat(), text)
 
@@ -50,7 +50,7 @@ class Link:
 
 @register.simple_tag
 def sections(request: HttpRequest, task: Task | str, workspace: Workspace | str) -> list[Link]:
-    """Board leads to that of the page's own task or workspace. A template gives "" for one that it lacks."""
+    """List the navigation's links. Board leads to the page's own workspace; `task` and `workspace` may be ""."""
     first = request.path.split("/")[1]
     on_board = first in ("board", "workspaces", "tasks")
     workspace_id = getattr(task, "workspace_id", None) or getattr(workspace, "pk", None)

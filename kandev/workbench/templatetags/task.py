@@ -22,7 +22,7 @@ def pending_move(task: Task) -> PendingMove | None:
 
 @register.filter
 def work_mark(task: Task) -> str:
-    """Differs once the task's diff may have changed: with each turn, move, merge and undo."""
+    """Return a digest that changes whenever the task's diff may have: with each turn, move, merge and undo."""
     turn = Turn.objects.filter(task=task, sent_at__isnull=False).order_by("pk").values_list("pk", "outcome").last()
     review = (
         DiffStatus.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
@@ -33,5 +33,5 @@ def work_mark(task: Task) -> str:
 
 @register.simple_tag(takes_context=True)
 def column_page(context: template.RequestContext, step: Step, number: int) -> str:
-    """The board's address with one column turned to this page."""
+    """Build the board's address with one column turned to this page."""
     return f"?{urlencode(context.request.GET.dict() | {step.pk: number})}#step-{step.pk}"

@@ -19,5 +19,5 @@ def sign_out(request: HttpRequest) -> HttpResponse:
 
 @never_cache
 def still_signed_in(request: HttpRequest) -> HttpResponse:
-    """Asked by a page whose socket has closed. Middleware answers 401 if the sign-in has ended."""
+    """Confirm the sign-in to a page whose socket has closed. Middleware answers 401 if it has ended."""
     return HttpResponse("yes", content_type="text/plain")

@@ -43,7 +43,7 @@ def edit(request: HttpRequest, agent_id: str | None = None) -> HttpResponse:
 @admins_only  # type: ignore[arg-type]
 @require_POST
 def test(request: HttpRequest, agent_id: str) -> StreamingHttpResponse:
-    """A line of JSON each second, and then the result. Django cancels the stream, and so the test, at a hang-up."""
+    """Test the agent, streaming a line of JSON each second and then the result. A disconnect cancels the test."""
     from kandev_runner.probe import trial_sandbox, watch_agent_start  # imports the ACP library
 
     launch, sandbox = launch_of(get_object_or_404(AgentProfile, pk=agent_id)), trial_sandbox()

@@ -56,7 +56,7 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
     has_nothing_new = not context.get("files") and isinstance(context.get("refusal"), NoWorktree | None)
     if merges and not past and has_nothing_new:
         try:
-            # The review is that of what is left, which is nothing, and not of this diff.
+            # The stored diff status describes the unmerged work, of which there is none, and not this diff.
             shown = {"refusal": None, "review": None, "ignored": None, "is_latest": True}
             context |= _past_diff(task, {"merge": merges[-1].pk}) | shown
         except Conflict as refusal:

@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 
 from kandev.core.accounts import User, signed_in
-from kandev.workbench.views.conversation import life_of
+from kandev.workbench.views.conversation import incarnation_for
 from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import LIVE
@@ -19,7 +19,7 @@ RECALLED = 50
 
 
 def last_choices(user: User, task: Task, session: Session) -> dict[str, Any]:
-    """Where the controls start: as on this person's last prompt, which may have come from the New task form."""
+    """Return the model, effort and plan mode of this person's last prompt, as the composer's initial values."""
     if entry := Entry.objects.filter(session=session, account=user, state__in=LIVE).last():
         prompt = entry.prompt
     else:
@@ -31,9 +31,9 @@ def last_choices(user: User, task: Task, session: Session) -> dict[str, Any]:
 
 @never_cache
 def own_prompts(request: HttpRequest, session_id: str, incarnation: str) -> HttpResponse:
-    """Newest first, from those that still wait."""
-    session, user = life_of(request, session_id, incarnation), signed_in(request)
-    # Before the messages: a prompt that is sent in between then comes twice, and not never.
+    """List this person's prompts for recall, newest first, beginning with those that still wait."""
+    session, user = incarnation_for(request, session_id, incarnation), signed_in(request)
+    # Read before the messages, so that a prompt sent in between is listed twice rather than missed.
     entries = Entry.objects.filter(session=session, account=user, state__in=LIVE).order_by("-queued_at")
     waiting = list(entries.values_list("content", flat=True)[:RECALLED])
     sent, _more = fitting(session.messages.filter(kind=Message.Kind.PROMPT, account=user).order_by("-pk"), RECALLED)
@@ -43,8 +43,12 @@ def own_prompts(request: HttpRequest, session_id: str, incarnation: str) -> Http
 
 @never_cache
 def progress(request: HttpRequest, session_id: str, incarnation: str) -> HttpResponse:
-    """In seconds, since the browser's clock may be off. An agent may report its context only as a turn ends."""
-    session = life_of(request, session_id, incarnation)
+    """Report the open turn's duration and context use.
+
+    The duration is in seconds, since the browser's clock may be off. The context may be the last turn's, since some
+    agents report it only as a turn ends.
+    """
+    session = incarnation_for(request, session_id, incarnation)
     turn = Turn.objects.filter(session=session, closed_at=None, sent_at__isnull=False).first()
     if turn is None or turn.sent_at is None:
         return JsonResponse({"turn_generation": None})

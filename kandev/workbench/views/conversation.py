@@ -33,13 +33,13 @@ def as_html(session: Session, messages: list[Message]) -> str:
 
 
 def latest_page(session: Session, before: int | None = None) -> dict[str, Any]:
-    """The cursor is the one read with the session, so what changed since then comes again and is never missed."""
+    """Render the latest messages. The cursor was read with the session, so a later change is never missed."""
     earlier = session.messages.all() if before is None else session.messages.filter(pk__lt=before)
     found, more = fitting(earlier.order_by("-pk"), PAGE, CHARACTERS)
     return {"html": as_html(session, found[::-1]), "cursor": session.message_revision, "more": more}
 
 
-def life_of(request: HttpRequest, session_id: str, incarnation: str) -> Session:
+def incarnation_for(request: HttpRequest, session_id: str, incarnation: str) -> Session:
     session = session_for(signed_in(request), session_id)
     if session.queue_incarnation_id != incarnation:
         raise SessionNotFound
@@ -48,7 +48,7 @@ def life_of(request: HttpRequest, session_id: str, incarnation: str) -> Session:
 
 @never_cache
 def messages(request: HttpRequest, session_id: str, incarnation: str) -> HttpResponse:
-    session, place = life_of(request, session_id, incarnation), Place(request.GET)
+    session, place = incarnation_for(request, session_id, incarnation), Place(request.GET)
     if not place.is_valid():
         raise Refusal
     after = place.cleaned_data["after"]
@@ -61,8 +61,8 @@ def messages(request: HttpRequest, session_id: str, incarnation: str) -> HttpRes
 
 @never_cache
 def unfolded(request: HttpRequest, session_id: str, incarnation: str, message_id: int) -> HttpResponse:
-    """The inside of a folded message. Most are never opened, and they are the bulk of a conversation."""
-    session = life_of(request, session_id, incarnation)
+    """Render the inside of a folded message on demand. These are most of a conversation, and are seldom opened."""
+    session = incarnation_for(request, session_id, incarnation)
     item = get_object_or_404(session.messages, pk=message_id)
     context = {"session": session, "item": item, "folder": TaskFolder(session)}
     return render(request, "workbench/conversation/unfolded.html", context)
@@ -70,7 +70,7 @@ def unfolded(request: HttpRequest, session_id: str, incarnation: str, message_id
 
 @never_cache
 def whole_text(request: HttpRequest, session_id: str, incarnation: str, message_id: int) -> HttpResponse:
-    item = get_object_or_404(life_of(request, session_id, incarnation).messages, pk=message_id)
+    item = get_object_or_404(incarnation_for(request, session_id, incarnation).messages, pk=message_id)
     return HttpResponse(
         item.text if item.kind == Message.Kind.PROMPT else plain(item.text), content_type="text/plain; charset=utf-8"
     )

@@ -51,7 +51,7 @@ def account(request: HttpRequest, secret: str) -> HttpResponse:
 
 
 def sign_in_again(request: HttpRequest) -> HttpResponse:
-    """The link is spent. If this same form spent it, the browser may have dropped that answer, with its cookie."""
+    """Sign in with the posted form once the link is used up. The browser may have dropped the first post's cookie."""
     form = AuthenticationForm(request, request.POST or None)
     if not form.is_valid():
         return redirect("home")
@@ -83,7 +83,7 @@ def agent(request: HttpRequest, workspace_id: str) -> HttpResponse:
     form = FirstAgentForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form), locked_workspace(workspace.pk):
-            profile = chosen_profile(form.cleaned_data["agent"], form.cleaned_data["env"])
+            profile = save_chosen_profile(form.cleaned_data["agent"], form.cleaned_data["env"])
             # After Back, the task is there already.
             task = workspace.tasks.filter(title=_("First task"), archived_at=None).first()
             if task and not task.sessions.filter(is_current=True, agent=profile).exists():
@@ -92,7 +92,7 @@ def agent(request: HttpRequest, workspace_id: str) -> HttpResponse:
     return show(request, 3, _("Choose an agent"), form)
 
 
-def chosen_profile(key: str, env: dict[str, str]) -> AgentProfile:
+def save_chosen_profile(key: str, env: dict[str, str]) -> AgentProfile:
     if key not in PRESETS:
         return AgentProfile.objects.get(pk=SHELL)
     profile = AgentProfile.objects.filter(name=PRESETS[key].name).first() or profile_from(PRESETS[key])

@@ -38,7 +38,10 @@ LISTED_TASKS = 100
 
 
 def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
-    """The session is the one that the address names, else the current one, unless that is a step's Shell."""
+    """Build the header's context.
+
+    It shows the session in the URL, else the current one unless that is a step's Shell.
+    """
     own = list(task.sessions.select_related("agent").order_by("-started_at"))
     current = next((session for session in own if session.is_current), None)
     named = request.GET.get("session")
@@ -105,7 +108,7 @@ def task_list(request: HttpRequest, task_id: str) -> HttpResponse:
 
 
 def form_page(request: HttpRequest, form: forms.Form, heading: str, verb: str, back: str) -> HttpResponse:
-    """A dialog's form as a page of its own, which is also where it comes back to with an error."""
+    """Render a dialog's form as a page of its own, which is also how its errors are shown."""
     return render(request, "workbench/task/form.html", {"form": form, "heading": heading, "verb": verb, "back": back})
 
 
@@ -142,7 +145,7 @@ def make_current(request: HttpRequest, task_id: str) -> HttpResponse:
 
 @require_POST
 def stop(request: HttpRequest, task_id: str, session_id: str, incarnation: str, generation: int) -> HttpResponse:
-    """The turn of another session than the page's own, to which the page returns."""
+    """Stop a turn in another session than the page's own, and return to the page's session."""
     task = task_for(request, task_id)
     controls.stop(SessionIdentity(task.pk, session_id, incarnation), generation)
     return redirect(reverse("task", args=[task.pk], query={"session": request.POST.get("session", "")}))

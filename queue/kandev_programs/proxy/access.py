@@ -63,9 +63,9 @@ async def _admit(exchange: Exchange, run: Run) -> passes.Pass | None:
 
 
 async def _forward(exchange: Exchange, run: Run, admitted: passes.Pass) -> None:
-    exchange.make_way()
+    exchange.release_slot()
     if not run.address:
-        await run.look()
+        await run.refresh_address()
     if not run.address:
         await exchange.answer(503, _("The app does not answer. Its log is in the task's App tab."))
         return

@@ -30,10 +30,10 @@ class Exchange:
         """Check whether this may be a page load. Over plain HTTP a browser does not say, so any GET counts."""
         return not self.is_socket and self.method == "GET" and self.header("sec-fetch-dest") in ("", "document")
 
-    def make_way(self) -> None:
+    def release_slot(self) -> None:
         """Release the request's concurrency slot, so that a slow app cannot block Kandev's own requests."""
-        if make_way := self.scope.get("make_way"):
-            make_way()
+        if release_slot := self.scope.get("release_slot"):
+            release_slot()
 
     async def begin(self, status: int, headers: Headers) -> None:
         self.has_begun = True

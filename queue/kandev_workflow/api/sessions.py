@@ -13,7 +13,7 @@ from kandev_queue.api import Incarnation, claimed_identity
 from kandev_queue.payloads import Id, Payload
 from kandev_sessions.api import session_json
 from kandev_sessions.models import Session
-from kandev_sessions.search import details, find_sessions
+from kandev_sessions.search import find_sessions, prefetches
 from kandev_sessions.serializers import SessionSerializer
 from kandev_tasks.access import agent_of, task_for
 from kandev_workflow.handover import hand_over
@@ -38,7 +38,7 @@ class TaskSessionsView(GenericAPIView[Session]):
         """List the task's sessions: the current one first, then the one that was current before it, and so on."""
         user = signed_in(request)
         found = find_sessions(user).filter(task=task_for(request, task_id)).order_by("-recency")
-        sessions = self.paginate_queryset(found.prefetch_related(*details(user)))
+        sessions = self.paginate_queryset(found.prefetch_related(*prefetches(user)))
         return self.get_paginated_response(SessionSerializer(sessions, many=True, context={"user": user}).data)
 
     @extend_schema(request=NewSession, responses={201: SessionSerializer})

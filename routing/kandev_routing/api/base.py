@@ -18,7 +18,7 @@ class MayClassify(permissions.BasePermission):
 
 
 class Strict(serializers.ModelSerializer[Any]):
-    """A model serializer that uses Kandev's strict fields."""
+    """Builds its fields from Kandev's strict ones."""
 
     serializer_choice_field = Choice
     serializer_field_mapping = {

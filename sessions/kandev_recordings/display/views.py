@@ -29,7 +29,7 @@ from kandev_sessions.exports import FORMATS
 from kandev_sessions.models import Session
 from kandev_sessions.participants import others_in, speakers_of
 from kandev_sessions.passages import passages
-from kandev_sessions.search import details, find_sessions
+from kandev_sessions.search import find_sessions, prefetches
 from kandev_sessions.serializers import MAX_QUERY_CHARS
 from kandev_sessions.tags import tag_counts, tags_on
 from kandev_sessions.transcripts import Transcript, transcript_of
@@ -67,7 +67,7 @@ def _listing(request: HttpRequest, *, meetings: bool) -> HttpResponse:
         filters: dict[str, Any] = form.cleaned_data | ({"kind": Session.Kind.RECORDING} if meetings else {})
         zone = zone_named(request.GET.get("zone", "")) or UTC
         found = find_sessions(user, words=filters.pop("q"), tags=chosen, zone=zone, **filters)
-    page = Paginator(found.prefetch_related(*details(user)), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(found.prefetch_related(*prefetches(user)), PAGE_SIZE).get_page(request.GET.get("page"))
     rows = [
         (one, others_in(one, user), state_of(one, list(one.tracks.all())) if one.is_recording else None) for one in page
     ]

@@ -4,7 +4,10 @@ from kandev.demo import command
 
 
 class Command(BaseCommand):
-    """Here for `kandev help`. `kandev.cli` runs `demo` itself, before Django would open the real data folder."""
+    """Lists `demo` in `kandev help`.
+
+    `kandev.cli` runs it directly, so that Django does not open the real data folder.
+    """
 
     def print_help(self, prog_name: str, subcommand: str) -> None:
         command.main(["--help"])

@@ -8,8 +8,8 @@ from django.db import connection
 from kandev.accounts.people import setup_secret
 from kandev.core.scratch import delete_abandoned
 from kandev.server import cluster, web
-from kandev.server.copies import keep_renewing_mark, renew_mark
-from kandev.server.home import own_data_folder
+from kandev.server.copy_detection import keep_renewing_mark, renew_mark
+from kandev.server.folder_lock import lock_data_folder
 from kandev.server.lifecycle import run_loops
 from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
 from kandev_programs.host import keep_hosting
@@ -31,7 +31,7 @@ class Command(BaseCommand):
         if web_only:
             cluster.require_shared_settings("kandev serve --web-only")
         else:
-            self.lock = own_data_folder()
+            self.lock = lock_data_folder()
         name = self.name_of(host, port)
         listener = web.bind(host, port)
         cluster.connect()
@@ -49,7 +49,10 @@ class Command(BaseCommand):
             renew_mark()
 
     def name_of(self, host: str, port: int) -> str:
-        """How this machine's browser names the host. Kandev answers to no name but loopback's and its public one."""
+        """Return the name by which a local browser reaches the host.
+
+        Kandev answers only to loopback and its public name.
+        """
         name = EVERY_ADDRESS.get(host) or (f"[{host}]" if ":" in host else host)
         advice = "Set KANDEV_PUBLIC_URL to the address that people will open, such as"
         if not settings.PUBLIC_URL and name not in settings.LOOPBACK_HOSTS:

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from kandev.core.schema import migrate
-from kandev.server.home import own_data_folder
+from kandev.server.folder_lock import lock_data_folder
 from kandev.server.takeover import SUSPENDED, take_over
 
 
@@ -12,7 +12,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: str, **options: Any) -> None:
-        with own_data_folder():
+        with lock_data_folder():
             migrate()
             paused = take_over()
         self.stdout.write(SUSPENDED)

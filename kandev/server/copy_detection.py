@@ -1,4 +1,4 @@
-"""Notices that the database is a copy, as after `pg_restore` or `cp`, where no command of Kandev's has said so."""
+"""Detects a database that was copied behind Kandev's back, as by `pg_restore` or `cp`."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from django.db import DatabaseError, connection
 from kandev.core.database import impatiently, in_thread
 from kandev.core.files import sync_to_disk
 from kandev.core.models import Install
-from kandev.core.schema import one_at_a_time
+from kandev.core.schema import startup_lock
 from kandev.core.text import new_id
 from kandev.server.takeover import SUSPENDED, is_suspended, take_over
 
@@ -20,8 +20,8 @@ RENEW_SECONDS = 600
 
 
 def take_over_if_copied() -> None:
-    """Call this at each start, before any work."""
-    with one_at_a_time():
+    """Take the database over if it is a copy, and renew its mark. Call this at each start, before any work."""
+    with startup_lock():
         stored = Install.objects.get_or_create()[0].mark
         if stored and stored != _found_mark(stored):
             take_over()

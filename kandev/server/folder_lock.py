@@ -3,8 +3,8 @@ from django.core.management import CommandError
 from filelock import BaseFileLock, FileLock, Timeout
 
 
-def own_data_folder() -> BaseFileLock:
-    """Shut other servers out for as long as the returned lock is kept."""
+def lock_data_folder() -> BaseFileLock:
+    """Lock the data folder against other servers, for as long as the returned lock is kept."""
     lock = FileLock(settings.HOME / "serve.lock", blocking=False)
     try:
         lock.acquire()

@@ -1,4 +1,4 @@
-"""Whose failed sign-ins count together, for django-axes."""
+"""Throttles failed sign-ins by name and address, for django-axes."""
 
 import contextlib
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
@@ -15,7 +15,7 @@ FAILURES_PER_ADDRESS = 100
 
 
 def client_address(request: HttpRequest) -> str:
-    """The nearest address that is not a trusted proxy's. What precedes it in the header is the client's own word."""
+    """Return the nearest address that is not a trusted proxy's. Earlier ones in the header could be forged."""
     address = _parse(request.META.get("REMOTE_ADDR", "0.0.0.0"))
     hops = request.headers.get("X-Forwarded-For", "").split(",")
     with contextlib.suppress(ValueError):
@@ -26,7 +26,7 @@ def client_address(request: HttpRequest) -> str:
 
 
 def failure_limit(request: HttpRequest, credentials: Any) -> int:
-    """For one name from one address. An address that has been trying many names gets no further tries."""
+    """Return the failures allowed for one name from one address: none if that address has tried many names."""
     # Behind a proxy that is not named as one, everybody shares its address.
     if settings.HTTPS and not settings.TRUSTED_PROXIES:
         return FAILURES_PER_NAME
