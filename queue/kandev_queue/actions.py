@@ -34,9 +34,9 @@ logger = logging.getLogger(__name__)
 
 Handler = Callable[..., Json]
 ACTIONS: dict[str, tuple[payloads.Payload, Handler]] = {}
-# These are answered even while writes are held up.
-NEVER_IN_LINE = {"message.queue.get", "agent.cancel"}
-# These come in bursts, and write nothing but rows.
+# These skip the line of writes, so they are answered even while the database is locked.
+AHEAD_OF_WRITES = {"message.queue.get", "agent.cancel"}
+# These come in bursts and write only rows, so several share one transaction.
 BATCHED = {"message.queue.add"}
 
 
@@ -58,7 +58,7 @@ def parse(shape: payloads.Payload, payload: Any) -> Json:
 
 
 def authorize(user: User, session_id: str) -> SessionIdentity:
-    """The identity that this session has now, if the caller may use it."""
+    """Return the identity that this session has now, if the caller may use it."""
     session = Session.objects.visible_to(user).filter(pk=session_id, kind=Session.Kind.AGENT).first()
     if session is None:
         raise SessionNotFound
@@ -66,7 +66,7 @@ def authorize(user: User, session_id: str) -> SessionIdentity:
 
 
 def require(user: User, identity: SessionIdentity) -> SessionIdentity:
-    """Checks that the task is the caller's. The lock checks that the rest of the identity belongs to that task."""
+    """Check that the task is the caller's. The lock checks that the rest of the identity belongs to that task."""
     if not reads.membership(user.pk, identity.task_id):
         raise SessionNotFound
     return identity
@@ -210,5 +210,5 @@ def transfer_to(
 
 @action("agent.cancel", payloads.Stop)
 def stop(user: User, identity: SessionIdentity, turn_generation: int | None = None) -> Json:
-    outcome = unrecorded_stops.stop_regardless(identity, turn_generation)
+    outcome = unrecorded_stops.stop_even_if_locked(identity, turn_generation)
     return {"stopped": outcome.stopped} | ({} if outcome.recorded else {"recorded": False})

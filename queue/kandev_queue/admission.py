@@ -20,7 +20,7 @@ from kandev_queue.prompts import OPTIONS, Prompt, Sender, can_fold, can_join, ch
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.shown import ANYTHING, Shown
 from kandev_queue.status import describe
-from kandev_queue.timers import try_now
+from kandev_queue.timers import force_start
 from kandev_queue.unfinished import queue_again
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
@@ -38,7 +38,7 @@ def admit(
     after_stop: bool = False,
     shown: Shown = ANYTHING,
 ) -> dict[str, Any]:
-    """Add a prompt, and describe the entry that holds it. A repeated `client_queue_id` gets the first answer."""
+    """Add a prompt, and describe the entry that has it. A repeated `client_queue_id` gets the first answer."""
 
     def accept(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
         queue.lift_empty_pause()
@@ -64,7 +64,7 @@ def admit(
                 result=kept,
             )
             write(receipt)
-        # Stored receipts of plans may have been made with one more member.
+        # Older receipts of plan prompts were hashed with `await_approval` too.
         elif receipt.digest not in (digest, _digest(prompt, attachment_ids, await_approval=True)):
             raise QueueIdConflict
         return {"content": prompt.content, **receipt.result}
@@ -75,7 +75,7 @@ def admit(
 def _admit(
     queue: Queue, policy: AutoMerge | None, prompt: Prompt, attachment_ids: Sequence[str], shown: Shown
 ) -> dict[str, Any]:
-    accept_sender(queue, prompt.sender, is_command=prompt.is_command)
+    admit_sender(queue, prompt.sender, is_command=prompt.is_command)
     superseded, counts = _same_key(queue, prompt), queue.counts()
     if attachment_ids and not superseded:
         _require_room(queue, counts)
@@ -83,9 +83,9 @@ def _admit(
     tail = queue.tail() if policy and policy.enabled and queue.session.abilities.takes_joined_prompts else None
     folds = tail is not None and can_fold(tail.prompt, prompt) and shown.has_seen(queue, tail)
     if superseded:
-        entry = _renew(queue, superseded, prompt)
+        entry = _rewrite_as_new(queue, superseded, prompt)
     elif tail and folds:
-        entry = _renew(queue, tail, join(tail.prompt, prompt))
+        entry = _rewrite_as_new(queue, tail, join(tail.prompt, prompt))
     else:
         _require_room(queue, counts)
         entry = queue.insert(prompt)
@@ -97,10 +97,10 @@ def _admit(
 
 
 def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
-    """What a person says after Stop is about the stopped turn, so it runs while the backlog stays held."""
-    accept_sender(queue, prompt.sender, is_command=prompt.is_command)
-    # A full backlog must not keep the first of them out.
-    if queue.passing():
+    """Queue a prompt that follows Stop so that it runs now. It is about the stopped turn, so the backlog stays held."""
+    admit_sender(queue, prompt.sender, is_command=prompt.is_command)
+    # The first prompt after Stop gets in even if the queue is full.
+    if queue.let_through_ids():
         _require_room(queue, queue.counts())
     entry = queue.insert(checked(replace(prompt, attachments=claim(queue, prompt.sender, attachment_ids))))
     queue.let_through(entry)
@@ -109,26 +109,26 @@ def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) ->
 
 
 def append(identity: SessionIdentity, prompt: Prompt) -> tuple[Entry, bool]:
-    """The entry that holds the text, and whether that is the sender's earlier one."""
+    """Add the text to the sender's last entry, or queue a new one. Return the entry, and whether it was added to."""
     with locked_queue(identity) as queue:
         prompt = queue.recognise_command(checked(prompt))
-        accept_sender(queue, prompt.sender, is_command=prompt.is_command)
+        admit_sender(queue, prompt.sender, is_command=prompt.is_command)
         queue.lift_empty_pause()
         tail = queue.tail()
         own = tail and tail.sender.same_as(prompt.sender) and can_join(tail.prompt, prompt)
         if tail and own and not excess(joined := join(tail.prompt, prompt, RULE)):
-            return _renew(queue, tail, joined), True
+            return _rewrite_as_new(queue, tail, joined), True
         _require_room(queue, queue.counts())
         return queue.insert(prompt), False
 
 
 def resend(identity: SessionIdentity, sender: Sender, message_id: int, shown: Shown) -> Entry:
-    """Send again: put a prompt that did not complete back at the head, and lift the pause.
+    """Put a prompt that did not complete back at the head, and lift the pause (Send again).
 
-    A person's own Off stays, and this prompt alone runs.
+    If a person turned Auto-run off, it stays off, and this prompt alone runs.
     """
     with locked_queue(identity) as queue:
-        accept_sender(queue, sender)
+        admit_sender(queue, sender)
         unfinished = queue.session.messages.filter(kind=Message.Kind.PROMPT).exclude(status__in=["sent", "completed"])
         message = unfinished.filter(pk=message_id).first()
         # A second click must not run it twice.
@@ -136,8 +136,8 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, shown: Sh
             raise EntryNotFound(_("That prompt has completed, or has already been sent again."))
         if queue.state.paused_reason or queue.state.resume_at:
             shown.require_hold(queue)
-        entry = queue_again(message, sender, queue, queue)
-        try_now(queue)
+        entry = queue_again(message, Prompt.of_message(message, sender), queue, queue)
+        force_start(queue)
         if not (queue.state.auto_run or queue.state.paused_reason):
             queue.let_through(entry)
         else:
@@ -145,7 +145,8 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, shown: Sh
         return entry
 
 
-def accept_sender(queue: Queue, sender: Sender, *, is_command: bool = False) -> None:
+def admit_sender(queue: Queue, sender: Sender, *, is_command: bool = False) -> None:
+    """Reset the task's loop limit for a person's prompt. Refuse an agent's where the session takes none."""
     if sender.is_person:
         person_acted(queue.task, answers_plan=queue.session.is_authoring_agent and not is_command)
     elif sender.is_agent and queue.refuses_agents:
@@ -163,7 +164,7 @@ def _same_key(queue: Queue, prompt: Prompt) -> Entry | None:
     return next((entry for entry in keyed if entry.sender.same_as(prompt.sender)), None)
 
 
-def _renew(queue: Queue, entry: Entry, prompt: Prompt) -> Entry:
+def _rewrite_as_new(queue: Queue, entry: Entry, prompt: Prompt) -> Entry:
     entry.queued_at = max(entry.queued_at, timezone.now())
     return queue.rewrite(entry, prompt)
 
@@ -172,7 +173,7 @@ def _digest(prompt: Prompt, attachment_ids: Sequence[str], **more: bool) -> str:
     fields = {name: getattr(prompt, name) for name in Prompt.__dataclass_fields__} | more
     # A change of username must not turn a repeat into a conflict.
     fields["sender"] = {"name": "", "account_id": prompt.sender.account_id, "task_id": prompt.sender.task_id}
-    # Nor must a field that stored receipts were made without.
+    # Nor must a field that older receipts were hashed without.
     for name in ("aside", *OPTIONS):
         if not fields[name]:
             del fields[name]

@@ -39,7 +39,7 @@ class NewEntry(payloads.Add):
 class QueueView(PrivateView):
     @extend_schema(parameters=[QueueQuery], responses=JSON)
     def get(self, request: Request, session_id: str) -> Response:
-        """The queue's status."""
+        """Read the queue's status."""
         identity = authorize(signed_in(request), session_id)
         return Response(read_status(identity, **validated(QueueQuery, request.query_params)))
 
@@ -52,7 +52,7 @@ class QueueView(PrivateView):
 class EntryView(PrivateView):
     @extend_schema(responses=JSON)
     def get(self, request: Request, session_id: str, entry_id: str) -> Response:
-        """One entry, with its full text."""
+        """Read one entry, with its full text."""
         return Response(read_entry(authorize(signed_in(request), session_id), entry_id))
 
 
@@ -63,7 +63,7 @@ class ReceiptQuery(payloads.Payload):
 class ReceiptView(PrivateView):
     @extend_schema(parameters=[ReceiptQuery], responses=JSON)
     def get(self, request: Request, session_id: str) -> Response:
-        """What has become of the prompt that was added with this client_queue_id."""
+        """Find out what has become of the prompt that was added with this client_queue_id."""
         identity = authorize(signed_in(request), session_id)
         return Response(read_receipt(identity, **validated(ReceiptQuery, request.query_params)))
 
@@ -73,7 +73,7 @@ class Incarnation(payloads.Payload):
 
 
 def claimed_identity(request: Request, session_id: str, fields: Any) -> SessionIdentity:
-    """The identity that a REST caller says the session has. The lock checks it."""
+    """Return the identity that a REST caller says the session has. The lock checks it."""
     return replace(authorize(signed_in(request), session_id), **validated(Incarnation, fields))
 
 

@@ -50,7 +50,7 @@ def stage(owner: User, workspace: Workspace, upload: "UploadedFile[bytes]") -> A
 
 
 def claim(queue: Queue, sender: Sender, ids: Sequence[str]) -> list[AttachedFile]:
-    """All of them or, by rolling the caller's transaction back, none."""
+    """Claim these staged files for a prompt. If one is unavailable, raise, which rolls the other claims back."""
     if not ids:
         return []
     staged = Attachment.objects.filter(

@@ -19,7 +19,7 @@ from kandev.core.errors import InternalError, Invalid, Refusal
 from kandev.core.responses import Broadcast
 from kandev.core.text import UNSTORABLE
 from kandev_queue import payloads
-from kandev_queue.actions import ACTIONS, BATCHED, NEVER_IN_LINE, parse, perform
+from kandev_queue.actions import ACTIONS, AHEAD_OF_WRITES, BATCHED, parse, perform
 from kandev_queue.status import Json
 from kandev_queue.status_cache import Status
 from kandev_queue.subscriptions import SessionSubscription, Subscription, WorkspaceSubscription
@@ -41,7 +41,7 @@ class UnknownAction(Refusal):
 class QueueConsumer(AsyncWebsocketConsumer):
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         self.user: User = scope["user"]
-        # For a token with a scope: it refuses what that does not allow.
+        # Set for a token with a scope, to refuse the actions outside it.
         self.check_action = scope.get("check_action")
         asked = QueryDict(scope["query_string"]).get("language")
         self.language = asked if asked in dict(settings.LANGUAGES) else settings.LANGUAGE_CODE
@@ -49,7 +49,7 @@ class QueueConsumer(AsyncWebsocketConsumer):
         try:
             await super().__call__(scope, receive, send)
         finally:
-            # Each refers back to this, and would keep its status until a collection.
+            # Subscriptions refer back to this consumer, and would keep their statuses until garbage collection.
             while self.subscriptions:
                 self.subscriptions.popitem()[1].close()
 
@@ -77,7 +77,7 @@ class QueueConsumer(AsyncWebsocketConsumer):
         if self.check_action:
             await ahead_of_writes(translation.override(self.language)(self.check_action), action, payload)
         if action in ACTIONS:
-            run = ahead_of_writes if action in NEVER_IN_LINE else in_batch if action in BATCHED else in_database
+            run = ahead_of_writes if action in AHEAD_OF_WRITES else in_batch if action in BATCHED else in_database
             return await run(translation.override(self.language)(perform), self.user, action, payload)
         subject, _dot, verb = action.partition(".")
         if subject not in SUBSCRIBABLE or verb not in ("subscribe", "unsubscribe"):
@@ -107,7 +107,7 @@ class QueueConsumer(AsyncWebsocketConsumer):
             with translation.override(self.language):
                 payload = (payload if isinstance(payload, Status) else Status(payload)).in_active_language()
         if isinstance(payload, Status):
-            # It can be most of a megabyte.
+            # A status can be most of a megabyte, so it is encoded once for all subscribers.
             if not payload.notification:
                 payload.notification = Broadcast(_encode(type="notification", action=action, payload=payload))
             await self.send(payload.notification)

@@ -19,7 +19,7 @@ from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import Excess, belong_together, excess, join
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.shown import Shown
-from kandev_queue.timers import end_wait, try_now
+from kandev_queue.timers import end_timer, force_start
 from kandev_queue.turns import cancel_turn, halt, withdraw
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.identity import SessionIdentity
@@ -28,12 +28,12 @@ OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Exces
 
 
 def set_auto_run(identity: SessionIdentity, enabled: bool, shown: Shown) -> bool:
-    """Whether that started the head."""
+    """Turn Auto-run on or off, and return whether that started a prompt."""
     with locked_queue(identity) as queue:
         if enabled:
             shown.require_hold(queue)
-        # Off ends a wait too. The request to go on then waits at the head, so that On does not skip it.
-        try_now(queue)
+        # Off ends a timer too. Its retry then waits at the head, so that On does not skip it.
+        force_start(queue)
         queue.set_auto_run(enabled)
         return queue.start_next()
 
@@ -43,13 +43,13 @@ def drain(identity: SessionIdentity, shown: Shown) -> bool:
         if queue.queues.busy(queue.task):
             raise SessionBusy
         shown.require_hold(queue)
-        try_now(queue)
+        force_start(queue)
         queue.set_auto_run(True)
         return queue.start_next()
 
 
 def resume_at(identity: SessionIdentity, at: datetime | None, shown: Shown) -> None:
-    """Hold the queue until then. None takes a start time away, and turns a wait after a failure into a pause."""
+    """Hold the queue until this time. None removes a start time, and turns a scheduled retry into a pause."""
     with locked_queue(identity) as queue:
         queue.require_active()
         shown.require_hold(queue)
@@ -58,7 +58,7 @@ def resume_at(identity: SessionIdentity, at: datetime | None, shown: Shown) -> N
             cut_off = state.paused_reason and unfinished_prompt(queue)
             queue.set_timer(at, Reason.START_TIME, goes_on=bool(state.goes_on or cut_off))
         elif state.resume_at:
-            # Left on, it would start at once, past the prompt that was cut off or into the limit.
+            # With Auto-run on, the next prompt would start at once: ahead of the failed one, or into the limit.
             if state.auto_run and state.goes_on:
                 queue.set_auto_run(False, QueueState.Pause.TURN_FAILED)
             elif state.resume_reason == Reason.USAGE_LIMIT:
@@ -67,7 +67,7 @@ def resume_at(identity: SessionIdentity, at: datetime | None, shown: Shown) -> N
 
 
 def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
-    """Whether there was a turn or a timer to stop. With a generation, a later turn is left to run."""
+    """Cancel the open turn or the timer, and return whether there was one. With a generation, leave a later turn."""
     with locked_queue(identity) as queue:
         has_work = queue.state.resume_at or not queue.is_idle
         if not has_work or turn_generation not in (None, queue.state.turn_generation):
@@ -78,13 +78,13 @@ def stop(identity: SessionIdentity, turn_generation: int | None = None) -> bool:
 
 
 def send_now(identity: SessionIdentity, entry_id: str | None, only: Sequence[str] | None, shown: Shown) -> int:
-    """Run one entry, or with None all of them as one prompt, in place of the open turn. Returns how many.
+    """Run one entry, or with None all of them as one prompt, in place of the open turn. Return how many were sent.
 
     `only` narrows "all" to these entries. Just those at the head that belong together are joined, and the rest
     follow as turns of their own.
     """
     with locked_queue(identity) as queue:
-        _require_own_go(queue)
+        _require_no_firm_hold(queue)
         shown.require_turn(queue)
         shown.require_hold(queue)
         withdraw(queue)
@@ -97,7 +97,7 @@ def send_now(identity: SessionIdentity, entry_id: str | None, only: Sequence[str
         shown.require_text(queue, *entries)
         shown.require_order(entry_ids)
         _require_one_prompt(entries)
-        end_wait(queue)
+        end_timer(queue)
         queue.set_auto_run(True)
         if running := queue.turn():
             # `finish_turn` opens their turn when this one has ended.
@@ -115,7 +115,7 @@ def _belonging_together(queue: Queue, entries: list[Entry]) -> list[Entry]:
     return [first, *takewhile(lambda each: belong_together(first.prompt, each.prompt), rest)]
 
 
-def _require_own_go(queue: Queue) -> None:
+def _require_no_firm_hold(queue: Queue) -> None:
     hold = why_held(queue)
     if hold and hold.session_id:
         raise SendNowConflict(_("The task is working in another session. Make this one current, or stop the other."))

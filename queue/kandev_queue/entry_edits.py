@@ -37,8 +37,8 @@ def update(
             raise EntryNotFound
         shown.require_text(queue, entry)
         # A prompt may have been folded in since the caller last saw this entry.
-        held = [file["attachment_id"] for file in entry.attachments]
-        if if_content not in (None, entry.content) or if_attachment_ids not in (None, held):
+        attached = [file["attachment_id"] for file in entry.attachments]
+        if if_content not in (None, entry.content) or if_attachment_ids not in (None, attached):
             raise QueueChanged(_("That prompt has just changed. Save it again."), changed="text")
         if attachment_ids is not None:
             files = {file["attachment_id"]: file for file in entry.attachments}
@@ -51,7 +51,7 @@ def update(
 @dataclass(frozen=True)
 class Removal:
     entry_ids: list[str]
-    # The pause that went with the last entry, for `restore` to put back.
+    # The pause that was lifted when the last entry went, for `restore` to put back.
     lifted_pause: str | None
 
 
@@ -63,7 +63,7 @@ def discard(identity: SessionIdentity, entry_ids: Sequence[str] | None, shown: S
         shown.require_text(queue, *chosen)
         removed = [entry.pk for entry in chosen]
         for start in range(0, len(removed), IDS_PER_STATEMENT):
-            queue.set_aside(queue.waiting.filter(pk__in=removed[start : start + IDS_PER_STATEMENT]))
+            queue.soft_delete(queue.waiting.filter(pk__in=removed[start : start + IDS_PER_STATEMENT]))
         return Removal(removed, queue.lift_empty_pause() if removed else None)
 
 
@@ -89,7 +89,8 @@ def restore(identity: SessionIdentity, entry_ids: Sequence[str], paused_reason: 
         return restored
 
 
-def forget_removed() -> None:
+def delete_removed_entries() -> None:
+    """Delete the removed entries that Undo can no longer restore."""
     # The margin keeps this away from rows that an Undo, under the queue's lock, may still restore.
     Entry.objects.filter(removed_at__lte=timezone.now() - 2 * UNDO_FOR).delete()
 
@@ -122,7 +123,7 @@ def reorder(identity: SessionIdentity, ordered_ids: Sequence[str], shown: Shown)
         if sorted(ordered_ids) != sorted(ranks):
             raise QueueChanged(changed="order")
         shown.require_order(list(ranks))
-        # The same ranks are dealt out again, so reserved and removed entries keep their places among them.
+        # Reuse the same ranks, so that reserved and removed entries keep their places among them.
         dealt = zip(ordered_ids, ranks.values(), strict=True)
         queue.entries.bulk_update([Entry(pk=pk, rank=rank) for pk, rank in dealt if ranks[pk] != rank], ["rank"], 200)
         return len(ranks)

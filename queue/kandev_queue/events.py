@@ -24,12 +24,12 @@ def status_topic(identity: SessionIdentity) -> str:
 
 
 def turn_topic(identity: SessionIdentity) -> str:
-    """The runner that holds this session should look at it again."""
+    """Return the topic that wakes the worker of this session."""
     return f"turn:{identity.session_incarnation_id}"
 
 
 def roster_topic(workspace_id: str) -> str:
-    """A task was created or deleted."""
+    """Return the topic that is announced when one of the workspace's tasks is created or deleted."""
     return f"roster:{workspace_id}"
 
 

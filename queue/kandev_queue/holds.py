@@ -88,7 +88,7 @@ def switched_off(queue: "Queue") -> Hold | None:
 
 def limited(queue: "Queue") -> Hold | None:
     limit = reads.limit.first(queue.session.agent_id or "")
-    if limit and limit.until > timezone.now() and not queue.tries_now:
+    if limit and limit.until > timezone.now() and not queue.ignores_limit:
         return Hold(Reason.USAGE_LIMIT, firm=False, until=limit.until)
     return None
 
@@ -107,13 +107,14 @@ def step_full(queue: "Queue") -> Hold | None:
     return None
 
 
-# Firm holds come first, so that no other hides one.
+# Firm holds come first, so that Send Now cannot pass one that a softer hold hides.
 CHECKS = (archived, files_busy, other_tasks, not_current, other_turn, own_turn, timer, switched_off)
 # Each of these costs a query, so they are asked only when there is a prompt to start.
 LAST_CHECKS = (limited, over_budget, step_full)
 
 
 def why_held(queue: "Queue") -> Hold | None:
+    """Return the first reason why this queue may not start its next prompt, or None."""
     return _first(CHECKS, queue) or (_first(LAST_CHECKS, queue) if reads.head(queue.session.pk) else None)
 
 

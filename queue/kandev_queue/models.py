@@ -65,7 +65,7 @@ class QueueState(models.Model):
     # Rises with each pause, Off and timer.
     hold_generation = models.PositiveIntegerField(default=0)
     last_rank = models.PositiveBigIntegerField(default=0)
-    # The timer: until when the queue is held, why, and whether its agent is then asked to go on with its last prompt.
+    # The timer: until when the queue is held, why, and whether its last prompt is then retried.
     resume_at = models.DateTimeField(null=True)
     resume_reason = models.CharField(max_length=20, blank=True)
     goes_on = models.BooleanField(default=False)
@@ -80,7 +80,7 @@ class QueueState(models.Model):
 
 
 class Limit(models.Model):
-    """The usage limit that an agent which goes on by itself has hit. The row goes when a later turn completes."""
+    """The usage limit that an agent which is set to retry has hit. The row is deleted when a later turn completes."""
 
     agent = models.OneToOneField(AgentProfile, models.CASCADE, primary_key=True, related_name="limit")
     hit_at = models.DateTimeField(default=timezone.now)

@@ -1,4 +1,4 @@
-"""A plan that waits for a person's word."""
+"""Plans that wait for a person's approval."""
 
 from django.utils.translation import gettext_lazy as _
 
@@ -28,12 +28,12 @@ class PlanAwaited(Conflict):
 
 
 def is_answered(queue: Queue) -> bool:
-    """Prompts that were lined up behind a plan are the person's answer to it. A command such as /compact is none."""
+    """Say whether a queued prompt answers the plan already. A command such as /compact is no answer."""
     return any(not entry.prompt.is_command for entry in queue.waiting)
 
 
-def note_plan(queue: Queue, *, is_new: bool) -> bool:
-    """After each turn: ask for a person if it made a plan, or stop if it went on from one. Says whether one is open."""
+def update_plan_flag(queue: Queue, *, is_new: bool) -> bool:
+    """Flag the task after a turn that made a plan, or clear the flag after its answer. Return whether it is set."""
     task = queue.task
     was_open = task.attention == Task.Attention.PLAN
     # A script, a reviewer's turn or a command such as /compact leaves the plan open.
@@ -48,7 +48,7 @@ def note_plan(queue: Queue, *, is_new: bool) -> bool:
 
 
 def open_plan(task: Task, session: Session) -> Message | None:
-    """The prompt whose plan waits for an answer in this session."""
+    """Return the prompt whose plan waits for an answer in this session."""
     if task.attention != Task.Attention.PLAN:
         return None
     sent = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).reverse()
@@ -57,7 +57,7 @@ def open_plan(task: Task, session: Session) -> Message | None:
 
 
 def require_no_plan(queue: Queue) -> None:
-    """Another agent's prompt would run behind the plan and outside plan mode, before any person had seen it."""
+    """Refuse another agent's prompt while a plan is open or being made: it would run before a person saw the plan."""
     if (
         queue.task.attention == Task.Attention.PLAN
         or queue.entries.filter(state__in=LIVE, plan_mode=True).exists()

@@ -58,7 +58,7 @@ def _resolve(queue: Queue) -> AutoMerge:
 
 
 def set_auto_merge(identity: SessionIdentity, enabled: bool) -> tuple[AutoMerge, int]:
-    """The session's new policy, and the status generation that it was written in."""
+    """Store the session's own Auto-merge switch. Return its policy, and the status generation of the write."""
     with locked_queue(identity) as queue:
         override = reads.override.first(queue.session.pk) or AutoMergeOverride(session=queue.session)
         override.enabled, override.revision = enabled, override.revision + 1
@@ -68,7 +68,7 @@ def set_auto_merge(identity: SessionIdentity, enabled: bool) -> tuple[AutoMerge,
 
 @transaction.atomic
 def save_settings(**changes: int | bool) -> QueueSettings:
-    """Touches no session: each reads this row in its next admission or status."""
+    """Store the install's queue settings. No session is written: each reads them in its next admission or status."""
     if "max_per_session" in changes and settings.QUEUE_MAX_PER_SESSION is not None:
         raise Conflict(_("KANDEV_QUEUE_MAX_PER_SESSION fixes the capacity. Unset it to change the capacity here."))
     row = QueueSettings.objects.select_for_update().get()

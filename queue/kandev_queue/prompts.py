@@ -54,7 +54,7 @@ class Sender:
         return self.name == AGENT_NAME
 
     def same_as(self, other: "Sender") -> bool:
-        """Holds across a change of username, and never for the workflow."""
+        """Compare senders by account or task, so a change of username does not matter. The workflow matches nobody."""
         return (self.is_person or self.is_agent) and (self.account_id, self.task_id) == (
             other.account_id,
             other.task_id,
@@ -82,7 +82,7 @@ class Prompt:
     # The agent only plans, and its plan waits for a person's approval.
     plan_mode: bool = False
     coalesce_key: str = ""
-    # It runs though its session is not current, when the current one has nothing to start.
+    # It may run while its session is not current, if the current one has nothing to start.
     aside: bool = False
     # How hard the model is to think, in the agent's own terms.
     effort: str = ""
@@ -108,7 +108,7 @@ class Prompt:
 
     @property
     def is_command(self) -> bool:
-        """Such as /compact. An agent knows one only at the start of a prompt, and takes the rest for its argument."""
+        """Say whether it is a command such as /compact, which an agent recognises only at the start of a prompt."""
         return self.offered_command or COMMAND.match(self.content) is not None
 
 

@@ -55,8 +55,8 @@ class Queue:
         self.identity = session.identity
         self.task = queues.locks.tasks[self.identity.task_id]
         self.writes = 0
-        # A person has asked to start, whatever the agent's usage limit.
-        self.tries_now = False
+        # A person has asked to start now, even though the agent is at its usage limit.
+        self.ignores_limit = False
         self._state_as_read: dict[str, Any] | None = None
 
     @cached_property
@@ -67,7 +67,7 @@ class Queue:
 
     @property
     def changed(self) -> bool:
-        """Whether its own rows were written. Nobody has to say so."""
+        """Say whether its entries or its state have been written under this lock."""
         return self.writes > 0 or (self._state_as_read is not None and self._state_as_read != vars(self.state))
 
     @cached_property
@@ -76,7 +76,7 @@ class Queue:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return reads.workspace(self.task.workspace_id)[0]
+        return Workspace.objects.get(pk=self.task.workspace_id)
 
     # Reading
 
@@ -93,14 +93,14 @@ class Queue:
         return self.entries.filter(state=Entry.State.RESERVED)
 
     def counts(self) -> Counter[str]:
-        """How many entries are waiting, and how many reserved."""
+        """Count the waiting entries and the reserved ones."""
         return Counter(dict(reads.counts(self.session.pk)))
 
     def tail(self) -> Entry | None:
         return reads.tail.first(self.session.pk)
 
     def position(self, entry: Entry) -> int:
-        """From 1 among the waiting entries, or 0 for a head that has been reserved."""
+        """Return the entry's place among the waiting ones, from 1, or 0 for a head that has been reserved."""
         return self.waiting.filter(rank__lte=entry.rank).count()
 
     def find(self, entry_id: str) -> Entry:
@@ -115,7 +115,7 @@ class Queue:
 
     @property
     def has_work(self) -> bool:
-        """Whether it would start a prompt, but for a turn in another session."""
+        """Say whether it would start a prompt if no other session had a turn open."""
         return self.state.auto_run and not self.state.resume_at and self.waiting.exists()
 
     def turn(self) -> Turn | None:
@@ -123,7 +123,7 @@ class Queue:
 
     @property
     def refuses_agents(self) -> bool:
-        """Here an agent's prompt would get around that agent's own permission requests."""
+        """Say whether an agent's prompt would run here unasked, and so get around that agent's permission requests."""
         agent = self.session.agent
         return agent is not None and (agent.approve_all or not agent.abilities.asks_permission)
 
@@ -156,7 +156,7 @@ class Queue:
         entry = Entry(session=self.session, rank=-self.next_rank() if first else self.next_rank())
         entry.prompt = self.recognise_command(prompt)
         self.write(entry)
-        _hold_attachments(entry)
+        _link_attachments(entry)
         return entry
 
     def rewrite(self, entry: Entry, prompt: Prompt) -> Entry:
@@ -165,10 +165,10 @@ class Queue:
         entry.prompt = self.recognise_command(prompt)
         entry.revision += 1
         self.write(entry)
-        _hold_attachments(entry)
+        _link_attachments(entry)
         return entry
 
-    def set_aside(self, entries: QuerySet[Entry]) -> int:
+    def soft_delete(self, entries: QuerySet[Entry]) -> int:
         """Remove entries in a way that Undo can reverse."""
         return entries.update(state=Entry.State.REMOVED, removed_at=timezone.now())
 
@@ -178,13 +178,13 @@ class Queue:
         self.state.let_through = []
 
     def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
-        """Hold the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
+        """Pause the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
         if reason != QueueState.Pause.STOPPED:
             tell(Event.PAUSED, self.task, reason.label)
         # A start time must not run the backlog past what has just gone wrong.
         self.clear_timer()
         self.state.let_through = []
-        # A prompt that ran past an earlier pause leaves its own reason.
+        # If a prompt ran during an earlier pause, its own reason replaces that one.
         if (self.state.auto_run or self.state.paused_reason) and self.waiting.exists():
             self.set_auto_run(False, reason, detail)
 
@@ -196,12 +196,13 @@ class Queue:
         self.set_auto_run(True)
         return reason
 
-    def passing(self) -> list[str]:
+    def let_through_ids(self) -> list[str]:
+        """List the ids of the entries that run although Auto-run is off."""
         return list(self.entries.filter(pk__in=self.state.let_through, state__in=LIVE).values_list("pk", flat=True))
 
     def let_through(self, entry: Entry) -> None:
-        """Have it run ahead of the held entries, and after any that were let through before."""
-        self.state.let_through = [*self.passing(), entry.pk]
+        """Run this entry although Auto-run is off: ahead of the held ones, and after any let through before."""
+        self.state.let_through = [*self.let_through_ids(), entry.pk]
         for entry_id in reversed(self.state.let_through):
             self.entries.filter(pk=entry_id).update(rank=-self.next_rank())
         entry.refresh_from_db(fields=["rank"])
@@ -242,15 +243,15 @@ class Queue:
     def start_next(self, *, wake: bool = True) -> bool:
         """Reserve the head and open its turn, unless something holds the session."""
         if hold := why_held(self):
-            self._await_end_of(hold)
+            self._record_hold(hold)
             return False
         head = reads.head.first(self.session.pk)
         if head:
             self.open_turn(head, wake=wake)
         return head is not None
 
-    def _await_end_of(self, hold: Hold) -> None:
-        """A hold that comes from outside the task is put in its rows, where the clock or a person will find it."""
+    def _record_hold(self, hold: Hold) -> None:
+        """Store a hold that comes from outside the task as a timer, a pause or a wish for a slot, so that it ends."""
         if hold.until and not self.state.resume_at:
             self.set_timer(hold.until, hold.reason)
         elif hold.reason == Reason.OVER_BUDGET:
@@ -266,7 +267,7 @@ class Queue:
         publish(QueueEvent(self.task.workspace_id, self.identity))
 
 
-def _hold_attachments(entry: Entry) -> None:
+def _link_attachments(entry: Entry) -> None:
     if entry.attachments:
         Attachment.objects.filter(pk__in=[file["attachment_id"] for file in entry.attachments]).update(entry=entry)
 
@@ -277,7 +278,7 @@ class Queues:
     def __init__(self, locks: Locks) -> None:
         self.locks = locks
         self.opened: dict[str, Queue] = {}
-        self._standings_as_read = self._standings()
+        self._snapshot_as_read = self._snapshot()
 
     def __getitem__(self, session_id: str) -> Queue:
         if session_id not in self.opened:
@@ -290,7 +291,7 @@ class Queues:
         return self.locks.tasks[task_id]
 
     def of(self, task: Task) -> list[Queue]:
-        """Oldest session first."""
+        """List the task's queues, oldest session first."""
         return [self[session.pk] for session in sorted(self.locks.sessions_of(task.pk), key=lambda s: s.started_at)]
 
     def authors(self, task: Task) -> list[Queue]:
@@ -300,18 +301,18 @@ class Queues:
         return next((queue for queue in self.of(task) if queue.session.is_current), None)
 
     def busy(self, task: Task) -> Queue | None:
-        """The one queue of this task that has an open turn."""
+        """Return the one queue of this task that has an open turn."""
         return next((queue for queue in self.of(task) if not queue.is_idle), None)
 
     def forget(self, queue: Queue) -> None:
-        """For a session that has been deleted."""
+        """Drop the queue of a session that is being deleted, so that nothing is saved for it."""
         del self.opened[queue.identity.session_id], self.locks.sessions[queue.identity.session_id]
 
     def settle(self) -> None:
-        """Whatever changed, a session that nothing holds does not stay idle beside a waiting entry."""
-        moved = {pk for pk, now in self._standings().items() if now != self._standings_as_read.get(pk)}
+        """Start the next prompt of each task that changed, unless its queue is held, and save the changed queues."""
+        moved = {pk for pk, now in self._snapshot().items() if now != self._snapshot_as_read.get(pk)}
         changed = {self[pk] for pk in moved} | {queue for queue in self.opened.values() if queue.changed}
-        # A change to one session may be what another's prompt aside has waited for.
+        # A change to one session may let another start a prompt that is marked `aside`.
         for task in {queue.task for queue in changed}:
             siblings = self.of(task)
             if any(queue.start_next() for queue in siblings):
@@ -320,8 +321,8 @@ class Queues:
         for queue in changed:
             queue.save()
 
-    def _standings(self) -> dict[str, tuple[Any, ...]]:
-        """What the locked rows say of each session: its state, its task, and the sessions that it waits for."""
+    def _snapshot(self) -> dict[str, tuple[Any, ...]]:
+        """Copy what each status depends on: the session's state, its task, and which sessions are current and busy."""
         sessions = self.locks.sessions.values()
         current = {each.task_id: each.pk for each in sessions if each.is_current}
         busy = {each.task_id: each.pk for each in sessions if each.state != Session.State.IDLE}

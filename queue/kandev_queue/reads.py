@@ -79,7 +79,7 @@ def _install_marks() -> list[Subquery]:
 
 @Prepared
 def status_marks(task_id: str, session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
-    """While these stay the same, so does the status, but for a hold from outside the session."""
+    """Read the values that tell whether a cached status is valid. They miss only holds from outside the session."""
     session = Session.objects.filter(task=task_id, pk=session_id, queue_incarnation_id=incarnation_id)
     standing = ("state", "is_current", "task__archived_at", "task__held_for", "task__is_waiting")
     return session.values_list("queue_state__status_generation", *standing, *_install_marks())
@@ -87,23 +87,19 @@ def status_marks(task_id: str, session_id: str, incarnation_id: str) -> QuerySet
 
 @Prepared
 def revisions(session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
-    """The conversation's revision, then values of which at least one changes whenever the status does."""
+    """Read the conversation's revision, then values of which at least one changes whenever the status does."""
     session = Session.objects.filter(pk=session_id, queue_incarnation_id=incarnation_id)
     return session.values_list("message_revision", "queue_state__status_generation", *_install_marks())
 
 
 def unsettled(session_id: str, generation: int) -> QuerySet[Message]:
-    """The messages whose status the end of this turn decides."""
+    """Select the messages whose status the end of this turn decides."""
     kinds = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
     return Message.objects.filter(kinds, session=session_id, turn_generation=generation)
 
 
 def pending_move(task_id: str) -> QuerySet[PendingMove]:
     return PendingMove.objects.filter(session__task=task_id).order_by("-created_at")
-
-
-def profile(session_id: str) -> QuerySet[AgentProfile]:
-    return AgentProfile.objects.filter(sessions=session_id)
 
 
 @Prepared
@@ -117,7 +113,3 @@ def limited_step(step_id: str) -> QuerySet[Step, tuple[str]]:
 
 def usage_report(session_id: str, generation: int) -> QuerySet[Message]:
     return Message.objects.filter(session=session_id, turn_generation=generation, kind=Message.Kind.USAGE)
-
-
-def workspace(workspace_id: str) -> QuerySet[Workspace]:
-    return Workspace.objects.filter(pk=workspace_id)

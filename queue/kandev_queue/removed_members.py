@@ -12,19 +12,19 @@ UNSENT = "unsent"
 Row = TypeVar("Row", Entry, PendingMove)
 
 
-def from_leavers(rows: QuerySet[Row]) -> QuerySet[Row]:
+def from_removed_members(rows: QuerySet[Row]) -> QuerySet[Row]:
     member = Workspace.members.through.objects.filter(
         workspace=OuterRef("session__task__workspace"), user=OuterRef("account"), user__is_active=True
     )
     return rows.filter(~Exists(member), account__isnull=False)
 
 
-def take_out(queue: Queue) -> None:
-    """They stay in the conversation, where a member can send them again under their own name."""
-    keep_as_unsent(queue, from_leavers(queue.waiting))
+def unqueue_removed_members(queue: Queue) -> None:
+    """Move removed members' prompts to the conversation, where a member can send them again under their own name."""
+    move_to_unsent(queue, from_removed_members(queue.waiting))
 
 
-def keep_as_unsent(queue: Queue, entries: QuerySet[Entry], **data: bool) -> None:
+def move_to_unsent(queue: Queue, entries: QuerySet[Entry], **data: bool) -> None:
     """Move entries out of the queue and into the conversation, with their files."""
     for entry in entries:
         message = entry.prompt.as_message(UNSENT)

@@ -21,7 +21,7 @@ LONGEST_NAME = 50
 
 
 def save_prompt(prompt: SavedPrompt, name: str | None = None, text: str | None = None) -> SavedPrompt:
-    """The name is typed after a slash, so it loses its own, and hyphens take the place of spaces."""
+    """Store a saved prompt. Its name is typed after a slash, so drop a leading one and hyphenate spaces."""
     if name is not None:
         prompt.name = re.sub(r"\s+", "-", name.removeprefix("/").strip())
     if text is not None:

@@ -68,7 +68,10 @@ class Shown:
             raise QueueChanged(text, changed="hold")
 
     def _revisions(self, queue: Queue) -> Mapping[str, int] | None:
-        """Give None if everything counts as seen. A status that is still the latest covers what it only counted."""
+        """Return the revision that the sender saw of each entry, or None if every entry counts as seen.
+
+        A status that is still the latest also covers the entries that it counted but did not list.
+        """
         if self.rows is None or self.queue_status_generation == queue.state.status_generation:
             return None
         revisions = dict(self.rows)

@@ -108,7 +108,7 @@ def describe_hold(hold: Hold | None) -> Json | None:
 
 
 def _fit(entries: list[Json]) -> list[Json]:
-    """All of them whole if the budget allows. Otherwise as many as fit, with the long ones shortened."""
+    """Return the entries whole if they fit in the budget. Otherwise shorten the long ones, and keep as many as fit."""
     if _size(entries) <= BUDGET_BYTES:
         return entries
     fitted, room = [], BUDGET_BYTES
@@ -127,7 +127,7 @@ def _size(value: Any) -> int:
 
 
 def read_entry(identity: SessionIdentity, entry_id: str) -> Json:
-    """One entry in full, however a status showed it."""
+    """Describe one entry in full, even if a status shortened it."""
     with viewed_queue(identity) as queue:
         entry = queue.entries.filter(pk=entry_id, state__in=LIVE).first()
         if entry is None:
@@ -136,13 +136,13 @@ def read_entry(identity: SessionIdentity, entry_id: str) -> Json:
 
 
 def read_receipt(identity: SessionIdentity, client_queue_id: str) -> Json:
-    """What has become of one `add`, through folds, merges and transfers."""
+    """Describe what has become of one `add`, through folds, merges and transfers."""
     with viewed_queue(identity) as queue:
         # One statement, since a transferred entry is sent under another session's lock.
         entry = Entry.objects.filter(pk=OuterRef("entry_id"), state__in=LIVE)
         receipt = (
             Receipt.objects.filter(session=queue.session, client_queue_id=client_queue_id)
-            .annotate(entry_state=Subquery(entry.values("state")), held_by=Subquery(entry.values("session")))
+            .annotate(entry_state=Subquery(entry.values("state")), entry_session=Subquery(entry.values("session")))
             .select_related("turn")
             .first()
         )
@@ -151,7 +151,7 @@ def read_receipt(identity: SessionIdentity, client_queue_id: str) -> Json:
         turn = receipt.turn
         return {
             "entry_id": receipt.entry_id,
-            "session_id": turn.session_id if turn else receipt.held_by,
+            "session_id": turn.session_id if turn else receipt.entry_session,
             "state": "sent" if turn else receipt.entry_state or "removed",
             "turn": turn
             and {"session_id": turn.session_id, "generation": turn.generation, "outcome": turn.outcome or None},
@@ -159,7 +159,7 @@ def read_receipt(identity: SessionIdentity, client_queue_id: str) -> Json:
 
 
 def with_prompt_counts(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    """Adds `queued_prompt_count`: the waiting entries over each task's sessions."""
+    """Annotate each task with `queued_prompt_count`: the waiting entries of all of its sessions."""
     waiting = Entry.objects.filter(session__task=OuterRef("pk"), state=Entry.State.WAITING).order_by()
     counted = waiting.values("session__task").annotate(count=Count("pk")).values("count")
     return tasks.annotate(queued_prompt_count=Coalesce(Subquery(counted), 0, output_field=IntegerField()))

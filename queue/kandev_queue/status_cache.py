@@ -1,4 +1,4 @@
-"""While a session has subscribers, its status is built once for each change, however many read it.
+"""Caches a session's status while it has subscribers, so that it is built once for each change.
 
 Every member of a workspace may see the same status. Callers check the reader's membership first, each time.
 """
@@ -18,17 +18,17 @@ from kandev_queue.read_view import viewed_queue
 from kandev_queue.status import Json, describe_hold, describe_queue
 from kandev_sessions.identity import SessionIdentity
 
-# These begin and end with no write to the task, so no mark shows it.
+# These holds begin and end with no write to the task, so `status_marks` does not show them.
 OUTSIDE_REASONS = {Reason.USAGE_LIMIT, Reason.OVER_BUDGET, Reason.STEP_FULL}
 
 
 class Status(dict[str, Any]):
-    """Shared between readers, so nobody changes it."""
+    """A status that readers share, so nobody may change it."""
 
     def __init__(self, members: Json) -> None:
         super().__init__(members)
         self.translations: dict[str, Status] = {}
-        # The frame that tells subscribers of it, once the first has been told.
+        # The encoded notification frame, cached when the first subscriber is sent it.
         self.notification = ""
 
     @cached_property
@@ -43,34 +43,34 @@ class Status(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class Built:
+class CachedStatus:
     status: Status
-    # Of the same snapshot as the status.
+    # `reads.status_marks`, from the same snapshot as the status.
     marks: tuple[Any, ...] | None
 
 
-class Shelf:
-    latest: Built | None = None
+class StatusCache:
+    latest: CachedStatus | None = None
 
 
-_shelves: WeakValueDictionary[SessionIdentity, Shelf] = WeakValueDictionary()
+_caches: WeakValueDictionary[SessionIdentity, StatusCache] = WeakValueDictionary()
 
 
-def shelf_of(identity: SessionIdentity) -> Shelf:
-    """The session's latest status is kept for as long as somebody holds this."""
-    return _shelves.setdefault(identity, Shelf())
+def status_cache_of(identity: SessionIdentity) -> StatusCache:
+    """Return the session's status cache. It lives for as long as a caller keeps a reference to it."""
+    return _caches.setdefault(identity, StatusCache())
 
 
 def current_status(identity: SessionIdentity) -> Status:
-    """As `read_status` gives it in English."""
-    shelf = _shelves.get(identity)
-    if shelf and (built := shelf.latest) and _is_current(built, identity):
-        return built.status
+    """Return what `read_status` would in English, from the cache if that is still valid."""
+    cache = _caches.get(identity)
+    if cache and (cached := cache.latest) and _is_current(cached, identity):
+        return cached.status
 
     def build(queue: Queue, policy: AutoMerge | None) -> Status:
         status = Status(describe_queue(queue, policy))
-        if shelf and policy:
-            shelf.latest = Built(status, _marks(identity))
+        if cache and policy:
+            cache.latest = CachedStatus(status, _marks(identity))
         return status
 
     return with_policy(identity, "status", build, viewed_queue)
@@ -80,11 +80,11 @@ def _marks(identity: SessionIdentity) -> tuple[Any, ...] | None:
     return reads.status_marks.first(identity.task_id, identity.session_id, identity.session_incarnation_id)
 
 
-def _is_current(built: Built, identity: SessionIdentity) -> bool:
-    hold = built.status["hold"]
+def _is_current(cached: CachedStatus, identity: SessionIdentity) -> bool:
+    hold = cached.status["hold"]
     # Prompts that nothing holds could be held from outside at any moment.
-    may_differ = (hold["session_id"] or hold["reason"] in OUTSIDE_REASONS) if hold else built.status["count"]
+    may_differ = (hold["session_id"] or hold["reason"] in OUTSIDE_REASONS) if hold else cached.status["count"]
     if not may_differ:
-        return _marks(identity) == built.marks
+        return _marks(identity) == cached.marks
     with viewed_queue(identity) as queue:
-        return _marks(identity) == built.marks and describe_hold(why_held(queue)) == hold
+        return _marks(identity) == cached.marks and describe_hold(why_held(queue)) == hold

@@ -18,7 +18,7 @@ from kandev_queue import reads
 from kandev_queue.actions import authorize, require
 from kandev_queue.events import roster_topic, status_topic
 from kandev_queue.status import Json
-from kandev_queue.status_cache import current_status, shelf_of
+from kandev_queue.status_cache import current_status, status_cache_of
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.messages import messages_topic
 from kandev_tasks.models import Task, Workspace
@@ -37,13 +37,13 @@ class Subscription:
     def __init__(self, user: User, push: Push) -> None:
         self.user, self.push = user, push
         self.cleanup = ExitStack()
-        # Held for the first reads, which a look on another thread would otherwise overtake.
+        # Locked during the first reads, which a refresh on another thread would otherwise overtake.
         self.opening = asyncio.Lock()
 
     def close(self) -> None:
         self.cleanup.close()
 
-    def follow(self, topic: str, look: Callable[[], Awaitable[None]], *, polls: bool = True) -> Listener:
+    def follow(self, topic: str, refresh: Callable[[], Awaitable[None]], *, polls: bool = True) -> Listener:
         listener = self.cleanup.enter_context(listening(topic))
 
         async def loop() -> None:
@@ -52,9 +52,9 @@ class Subscription:
                 async with self.opening:
                     began = time.monotonic()
                 try:
-                    await look()
+                    await refresh()
                 except NotFound:
-                    await self.gone()
+                    await self.push_removal()
                     return self.close()
                 except DatabaseError:
                     logger.exception("Cannot read for a subscriber", extra={"operation": topic})
@@ -68,7 +68,7 @@ class Subscription:
     async def open(self, key: str) -> Json:
         raise NotImplementedError
 
-    async def gone(self) -> None:
+    async def push_removal(self) -> None:
         raise NotImplementedError
 
 
@@ -82,22 +82,22 @@ class SessionSubscription(Subscription):
 
     async def open(self, key: str) -> Json:
         self.identity = await ahead_of_writes(authorize, self.user, key)
-        self.shelf = shelf_of(self.identity)
-        # A status is too dear for every idle socket to poll. The one query for revisions finds its lost wake-ups too.
-        self.queue_listener = self.follow(status_topic(self.identity), self.look_at_queue, polls=False)
-        self.follow(messages_topic(self.identity), self.look_at_revisions)
+        self.cache = status_cache_of(self.identity)
+        # A status costs too much for every idle socket to poll. Polling the revisions finds lost wake-ups.
+        self.queue_listener = self.follow(status_topic(self.identity), self.push_status, polls=False)
+        self.follow(messages_topic(self.identity), self.push_revisions)
         async with self.opening:
             self.revision, *self.status_marks = await ahead_of_writes(self.read_revisions)
             self.status = await ahead_of_writes(current_status, self.identity)
         return asdict(self.identity) | {"revision": self.revision}
 
-    async def look_at_queue(self) -> None:
+    async def push_status(self) -> None:
         status = await ahead_of_writes(lambda: current_status(require(self.user, self.identity)))
         if status != self.status:
             self.status = status
             await self.push("message.queue.status_changed", status)
 
-    async def look_at_revisions(self) -> None:
+    async def push_revisions(self) -> None:
         revision, *marks = await ahead_of_writes(self.read_revisions)
         if marks != self.status_marks or (self.status and not self.status["auto_merge_available"]):
             self.status_marks = marks
@@ -112,7 +112,7 @@ class SessionSubscription(Subscription):
             raise SessionNotFound
         return tuple(row)
 
-    async def gone(self) -> None:
+    async def push_removal(self) -> None:
         await self.push("session.removed", asdict(self.identity))
 
 
@@ -123,12 +123,12 @@ class WorkspaceSubscription(Subscription):
     async def open(self, key: str) -> Json:
         self.workspace_id = key
         self.follow(workspace_topic(key), lambda: self.push("workspace.changed", {"workspace_id": key}))
-        self.follow(roster_topic(key), self.look_at_tasks)
+        self.follow(roster_topic(key), self.push_deleted_tasks)
         async with self.opening:
             self.task_ids = await ahead_of_writes(self.read_task_ids)
         return {"workspace_id": key}
 
-    async def look_at_tasks(self) -> None:
+    async def push_deleted_tasks(self) -> None:
         before, self.task_ids = self.task_ids, await ahead_of_writes(self.read_task_ids)
         for task_id in before - self.task_ids:
             await self.push("task.deleted", {"workspace_id": self.workspace_id, "task_id": task_id})
@@ -138,5 +138,5 @@ class WorkspaceSubscription(Subscription):
             raise NotFound
         return frozenset(Task.objects.filter(workspace=self.workspace_id).values_list("pk", flat=True))
 
-    async def gone(self) -> None:
+    async def push_removal(self) -> None:
         await self.push("workspace.deleted", {"workspace_id": self.workspace_id})

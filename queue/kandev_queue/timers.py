@@ -1,4 +1,4 @@
-"""A queue that is held until a time, and what happens then. Each function takes a locked queue."""
+"""What happens when a queue's timer ends: a retry or a timed start. Each function takes a locked queue."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ from kandev.core.text import fenced
 from kandev_queue.holds import Reason
 from kandev_queue.prompts import MAX_CHARACTERS, WORKFLOW, Prompt
 from kandev_queue.queues import Queue
-from kandev_queue.unfinished import still_wanted
+from kandev_queue.unfinished import queue_again, retryable_prompt
 
 GO_ON = (
     "[Automatic] The turn for the prompt below was cut off before it finished. "
@@ -15,34 +15,33 @@ GO_ON = (
 QUOTED_CHARACTERS = MAX_CHARACTERS // 4
 
 
-def end_wait(queue: Queue) -> None:
-    """The time has come, or a person will wait no longer."""
+def end_timer(queue: Queue) -> None:
+    """Clear the timer, because it is due or a person will wait no longer. Queue its retry, if it has one."""
     if queue.state.resume_at:
         if queue.state.goes_on:
-            ask_to_go_on(queue, queue)
-        # After any other wait, a backlog that Stop has held stays held.
+            queue_retry(queue, queue)
+        # Only a start time turns Auto-run on. After a retry's timer, a stopped backlog stays paused.
         if queue.state.resume_reason == Reason.START_TIME:
             queue.set_auto_run(True)
         queue.clear_timer()
 
 
-def try_now(queue: Queue) -> None:
-    end_wait(queue)
-    queue.tries_now = True
+def force_start(queue: Queue) -> None:
+    """End the timer, and let the next prompt start even if its agent is at a usage limit."""
+    end_timer(queue)
+    queue.ignores_limit = True
 
 
-def ask_to_go_on(source: Queue, destination: Queue) -> None:
-    """At the head, whatever the capacity."""
-    message = still_wanted(source, destination)
+def queue_retry(source: Queue, destination: Queue) -> None:
+    """Queue a request to continue the unfinished prompt, at the head and whatever the capacity."""
+    message = retryable_prompt(source, destination)
     if message is None:
         return
     prompt = Prompt.of_message(message, WORKFLOW)
-    # A script or a command can only be run again, and a request to go on is one already.
+    # A script or a command is run again as it is, and an earlier retry is not wrapped twice.
     if source.session.abilities.converses and not prompt.is_command and not prompt.content.startswith(GO_ON):
         prompt = replace(prompt, content=f"{GO_ON}\n\n{fenced(_shortened(prompt.content))}")
-    destination.insert(prompt, first=True)
-    message.data["resent"] = True
-    source.record(message)
+    queue_again(message, prompt, source, destination)
 
 
 def _shortened(text: str) -> str:

@@ -34,13 +34,13 @@ def move_entries(source: Queue, destination: Queue) -> int:
     source.entries.bulk_update(entries, ["session", "rank"], 200)
 
     destination.set_auto_run(_wants_to_run(source.state) and _wants_to_run(destination.state))
-    # A start time belongs to the prompts, and any other wait to the agent that they are leaving.
+    # A start time moves with the prompts. Any other timer is about the agent that they leave.
     if source.state.resume_at and source.state.resume_reason == Reason.START_TIME:
         destination.set_timer(source.state.resume_at, Reason.START_TIME)
     source.clear_timer()
     source.set_auto_run(source.state.auto_run or not source.waiting.exists())
 
-    # In another task's session it would move that task.
+    # A pending move stays behind in a transfer between tasks, or it would move the other task.
     if source.task == destination.task and (move := PendingMove.objects.filter(session=source.session).first()):
         PendingMove.objects.filter(session=destination.session).delete()
         move.session, move.session_incarnation_id = destination.session, destination.identity.session_incarnation_id

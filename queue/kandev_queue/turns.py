@@ -9,13 +9,13 @@ from kandev_queue.events import CLOCK_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt, join_all
 from kandev_queue.queues import Queue
-from kandev_queue.removed_members import take_out
-from kandev_queue.usage import take_report
+from kandev_queue.removed_members import unqueue_removed_members
+from kandev_queue.usage import apply_usage_report
 from kandev_sessions.models import Message, Session
 
 
 def open_turn_of(queue: Queue, generation: int) -> Turn | None:
-    """None if that turn was closed meanwhile. Whatever turn is open then is not the caller's."""
+    """Return the open turn of this generation, or None if it has been closed meanwhile."""
     turn = queue.turn()
     return turn if turn and turn.generation == generation else None
 
@@ -29,11 +29,11 @@ def mark_sent(queue: Queue, generation: int) -> bool:
     turn = open_turn_of(queue, generation)
     if turn and not turn.sent_at:
         entries = reads.reserved(queue.session.pk)
-        # The sweep takes a leaver's prompts out too, but may not have come yet.
+        # The sweep also unqueues a removed member's prompts, but may not have run yet.
         senders = {entry.account_id for entry in entries if entry.account_id}
         if not all(reads.may_send(account_id, queue.task.workspace_id) for account_id in senders):
             withdraw(queue)
-            take_out(queue)
+            unqueue_removed_members(queue)
             return False
         prompt = join_all([entry.prompt for entry in entries])
         queue.record(prompt.as_message("sent", generation))
@@ -48,12 +48,12 @@ def mark_sent(queue: Queue, generation: int) -> bool:
 
 
 def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
-    """For the end of a sent turn, call the workflow's `finish_turn`, which also decides what comes next."""
+    """Store the turn's outcome and usage. To end a sent turn, call the workflow's `finish_turn`, which calls this."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
     if report := reads.usage_report(queue.session.pk, turn.generation).first():
-        take_report(turn, queue.state, report.data)
+        apply_usage_report(turn, queue.state, report.data)
     write(turn, "outcome", "closed_at", "context_used", "cost", "currency")
-    # Only an idle task leaves room in its step, and `settle` may yet start its next prompt.
+    # The clock frees the task's slot later, since `settle` may yet start its next prompt.
     if queue.task.slot or reads.limited_step(queue.task.step_id):
         announce(CLOCK_TOPIC)
     queue.set_state(Session.State.IDLE)
@@ -75,12 +75,12 @@ def withdraw(queue: Queue) -> None:
         queue.wake_agent()
         announce(SWEEP_TOPIC)
     elif turn.cancel == Turn.Cancel.SEND_NOW:
-        # A Send Now that has lost its entries has only the stopping left to do.
+        # With its entries back in the queue, a Send Now becomes a plain Stop.
         cancel_turn(queue, turn, Turn.Cancel.STOP)
 
 
 def cancel_turn(queue: Queue, turn: Turn, why: Turn.Cancel) -> None:
-    """Ask the runner to end a sent turn. The turn stays open until the agent has let go."""
+    """Ask the runner to end a sent turn. The turn stays open until the agent has stopped."""
     turn.cancel = why
     write(turn, "cancel")
     queue.set_state(Session.State.STOPPING)

@@ -2,7 +2,7 @@
 
 from kandev_queue import reads
 from kandev_queue.models import Entry, Turn
-from kandev_queue.prompts import WORKFLOW_NAME, Prompt, Sender
+from kandev_queue.prompts import WORKFLOW_NAME, Prompt
 from kandev_queue.queues import Queue
 from kandev_sessions.models import Message
 
@@ -10,13 +10,13 @@ CUT_OFF = (Turn.Outcome.FAILED, Turn.Outcome.INTERRUPTED)
 
 
 def unfinished_prompt(queue: Queue) -> Message | None:
-    """The last one sent, if it was cut off by something other than a person, and nobody has sent it again."""
+    """Return the last prompt sent, if it failed or was interrupted, and has not been sent again."""
     last = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).last()
     return last if last and last.status in CUT_OFF and not last.data.get("resent") else None
 
 
-def still_wanted(source: Queue, destination: Queue) -> Message | None:
-    """The unfinished prompt, if it may go on there without anybody asking for it."""
+def retryable_prompt(source: Queue, destination: Queue) -> Message | None:
+    """Return the unfinished prompt, if its sender may still run it in the destination."""
     message = unfinished_prompt(source)
     if message is None:
         return None
@@ -30,9 +30,9 @@ def still_wanted(source: Queue, destination: Queue) -> Message | None:
     return message if wanted else None
 
 
-def queue_again(message: Message, sender: Sender, source: Queue, destination: Queue) -> Entry:
-    """At the head, whatever the capacity."""
-    entry = destination.insert(Prompt.of_message(message, sender), first=True)
+def queue_again(message: Message, prompt: Prompt, source: Queue, destination: Queue) -> Entry:
+    """Queue this prompt at the head, whatever the capacity, and mark the message that it repeats as sent again."""
+    entry = destination.insert(prompt, first=True)
     message.data["resent"] = True
     source.record(message)
     return entry

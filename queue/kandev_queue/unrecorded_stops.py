@@ -18,7 +18,7 @@ PATIENCE_SECONDS = 2
 class Stopped:
     # Whether there was a turn to stop.
     stopped: bool
-    # If not, its runner records it with its next write, before anything else.
+    # If False, the runner records the Stop before its next write.
     recorded: bool = True
 
 
@@ -26,7 +26,8 @@ def stop_topic(identity: SessionIdentity) -> str:
     return f"{ORDER}stop:{identity.session_incarnation_id}"
 
 
-def stop_regardless(identity: SessionIdentity, turn_generation: int | None = None) -> Stopped:
+def stop_even_if_locked(identity: SessionIdentity, turn_generation: int | None = None) -> Stopped:
+    """Stop the turn. If the database takes no write in time, have its runner end the agent and record that later."""
     try:
         with impatiently(PATIENCE_SECONDS):
             return Stopped(controls.stop(identity, turn_generation))
@@ -39,6 +40,6 @@ def stop_regardless(identity: SessionIdentity, turn_generation: int | None = Non
         return Stopped(False)
     announce(stop_topic(identity))
     if not turn.sent_at:
-        # No runner may have taken it yet, and then nobody has heard.
+        # No runner may have claimed the turn yet, and then nobody gets the announcement.
         raise outage
     return Stopped(True, recorded=False)

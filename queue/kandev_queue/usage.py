@@ -30,8 +30,8 @@ class Usage:
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def take_report(turn: Turn, state: QueueState, report: dict[str, Any]) -> None:
-    """An agent reports its session's cost so far. A lower figure means that a new process has begun to count again."""
+def apply_usage_report(turn: Turn, state: QueueState, report: dict[str, Any]) -> None:
+    """Set the turn's usage from its agent's report of the session's total. A lower total means a restarted count."""
     turn.context_used = min(max(report["used"], 0), MOST_TOKENS)
     cost = report["cost"]
     if cost and 0 <= (total := cost["amount"]) < math.inf:
@@ -47,7 +47,7 @@ def spent_lately(workspace_id: str) -> float:
     return round(spent, 6)
 
 
-def keep_costs(session_id: str, workspace_id: str) -> None:
+def save_deleted_costs(session_id: str, workspace_id: str) -> None:
     """Save the recent costs of a session that is about to be deleted, so that deleting it frees no budget."""
     since = timezone.now() - BUDGET_PERIOD
     turns = Turn.objects.filter(session=session_id, closed_at__gt=since, cost__isnull=False)
@@ -66,7 +66,7 @@ def usage_by_task(turns: QuerySet[Turn]) -> dict[str, Usage]:
 
 
 def usage_by_day(turns: QuerySet[Turn]) -> dict[date, Usage]:
-    """The last two weeks, oldest first, in UTC."""
+    """Add up each of the last 14 days, oldest first, in UTC."""
     days = [timezone.now().date() - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
     rows = list(_by(turns.annotate(day=TruncDate("closed_at")).filter(day__gte=days[0]), "day", "currency"))
     return {day: _add_up([row for row in rows if row["day"] == day]) for day in days}

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kandev.core.encrypted import is_readable
-from kandev_queue import reads
 from kandev_queue.prompts import Prompt
 from kandev_queue.queues import Queue
 from kandev_queue.turns import mark_sent, reserved_prompt
@@ -66,7 +65,7 @@ def read_orders(queue: Queue) -> Orders:
     queue.start_next(wake=False)
     if queue.is_idle:
         return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
-    [profile], [workspace] = reads.profile(queue.session.pk), reads.workspace(queue.task.workspace_id)
+    profile, workspace = AgentProfile.objects.get(sessions=queue.session), queue.workspace
     prompt = reserved_prompt(queue)
     readable = is_readable(profile, "env")
     assignment = Assignment(

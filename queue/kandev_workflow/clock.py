@@ -12,7 +12,7 @@ from kandev_queue.events import CLOCK_TOPIC
 from kandev_queue.holds import Reason
 from kandev_queue.models import Limit, QueueState
 from kandev_queue.queues import locked_queues
-from kandev_queue.timers import end_wait
+from kandev_queue.timers import end_timer
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.retries import fallback_of, hand_over_to_fallback
 from kandev_workflow.slots import assign_slots
@@ -51,7 +51,7 @@ def _resume(states: QuerySet[QueueState], fallback: AgentProfile | None = None) 
             if fallback:
                 hand_over_to_fallback(queues[session_id], fallback)
             else:
-                end_wait(queues[session_id])
+                end_timer(queues[session_id])
 
 
 async def run_clock() -> None:

@@ -7,10 +7,10 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid, Refusal
 from kandev.core.terminal import plain
 from kandev.core.text import fenced
-from kandev_queue.prompts import Sender
+from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import Queue, Queues, locked_queues
 from kandev_queue.removed_members import UNSENT
-from kandev_queue.unfinished import queue_again, still_wanted
+from kandev_queue.unfinished import queue_again, retryable_prompt
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import person_acted
@@ -74,9 +74,10 @@ def successor_of(queue: Queue) -> Queue | None:
 
 def requeue_unfinished(leaving: Queue, successor: Queue) -> bool:
     """Queue the old agent's unfinished prompt for the new one. Return whether there was one."""
-    message = still_wanted(leaving, successor)
+    message = retryable_prompt(leaving, successor)
     if message:
-        queue_again(message, Sender(message.sender, message.account_id), leaving, successor)
+        prompt = Prompt.of_message(message, Sender(message.sender, message.account_id))
+        queue_again(message, prompt, leaving, successor)
     return message is not None
 
 

@@ -12,9 +12,9 @@ from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, r
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW_NAME
 from kandev_queue.queues import Queue, locked_queues
-from kandev_queue.removed_members import keep_as_unsent
+from kandev_queue.removed_members import move_to_unsent
 from kandev_queue.turns import halt
-from kandev_queue.usage import keep_costs
+from kandev_queue.usage import save_deleted_costs
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.sessions import author_queue, switch_to
@@ -35,7 +35,7 @@ def archive_task(task_id: str, confirm: str = "") -> None:
         drop_moves(queues, task, PendingMove.objects.all())
         for queue in queues.of(task):
             halt(queue)
-            keep_as_unsent(queue, queue.waiting.exclude(queued_by=WORKFLOW_NAME), archived=True)
+            move_to_unsent(queue, queue.waiting.exclude(queued_by=WORKFLOW_NAME), archived=True)
             # Removed entries too, so that Undo brings nothing back after unarchiving.
             queue.entries.delete()
             queue.wake_agent()
@@ -94,7 +94,7 @@ def _mark_for_removal(works: list[Work]) -> None:
 def _prepare_deletion(queues: Iterable[Queue]) -> None:
     """Save the costs of sessions that are about to be deleted, and wake their runners and subscribers."""
     for queue in queues:
-        keep_costs(queue.session.pk, queue.task.workspace_id)
+        save_deleted_costs(queue.session.pk, queue.task.workspace_id)
         queue.queues.forget(queue)
         queue.wake_agent()
         # Each subscriber then finds the session gone, and sends `session.removed`.

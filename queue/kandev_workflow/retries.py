@@ -14,7 +14,7 @@ from kandev_queue.holds import Reason
 from kandev_queue.models import Limit, QueueState, Turn
 from kandev_queue.prompts import WORKFLOW_NAME
 from kandev_queue.queues import Queue
-from kandev_queue.timers import ask_to_go_on
+from kandev_queue.timers import queue_retry
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
@@ -141,7 +141,7 @@ def hand_over_to_fallback(queue: Queue, fallback: AgentProfile) -> None:
     """Hand the task to the fallback agent, and say so in both conversations."""
     successor = get_or_create_queue(queue.queues, queue.task, fallback)
     if queue.state.goes_on:
-        ask_to_go_on(queue, successor)
+        queue_retry(queue, successor)
     replace_author(queue.queues, queue.task, fallback)
     text = _("%(old)s is at its usage limit, so %(new)s has taken over.") % {
         "old": queue.session.agent,

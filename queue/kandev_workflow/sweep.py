@@ -5,11 +5,11 @@ from kandev.core.rounds import failing_alone, run_each
 from kandev.core.scratch import delete_abandoned
 from kandev.core.wakeups import LEAVERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
-from kandev_queue.entry_edits import forget_removed
+from kandev_queue.entry_edits import delete_removed_entries
 from kandev_queue.events import SWEEP_TOPIC
 from kandev_queue.models import Entry, PendingMove
 from kandev_queue.queues import locked_queues
-from kandev_queue.removed_members import from_leavers, take_out
+from kandev_queue.removed_members import from_removed_members, unqueue_removed_members
 from kandev_workflow.moves import sweep_moves
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.checkpoints.restore import settle_restores
@@ -27,7 +27,7 @@ def sweep() -> None:
         settle_restores,
         sweep_removed_members,
         sweep_moves,
-        forget_removed,
+        delete_removed_entries,
         delete_unused,
         release_worktrees,
         close_cut_off,
@@ -37,14 +37,14 @@ def sweep() -> None:
 
 
 def sweep_removed_members() -> None:
-    entries = from_leavers(Entry.objects.filter(state=Entry.State.WAITING))
-    moves = from_leavers(PendingMove.objects.all())
+    entries = from_removed_members(Entry.objects.filter(state=Entry.State.WAITING))
+    moves = from_removed_members(PendingMove.objects.all())
     for task_id in {*entries.values_list("session__task", flat=True), *moves.values_list("session__task", flat=True)}:
         with failing_alone("removed_members"), locked_queues(tasks=[task_id]) as queues:
             for task in queues.locks.tasks.values():
                 drop_moves(queues, task, moves)
                 for queue in queues.of(task):
-                    take_out(queue)
+                    unqueue_removed_members(queue)
 
 
 async def run_sweep_loop() -> None:

@@ -137,7 +137,7 @@ def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> No
         for queue in queues.of(task):
             withdraw(queue)
             # The last step's prompt must not run in this one.
-            queue.set_aside(queue.waiting.filter(queued_by=WORKFLOW_NAME))
+            queue.soft_delete(queue.waiting.filter(queued_by=WORKFLOW_NAME))
     target: Queue | None = None
     if (entering or move.prompt) and (agent := agent_for(task, step)):
         target = get_or_create_queue(queues, task, agent)

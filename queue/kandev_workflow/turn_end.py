@@ -10,7 +10,7 @@ from kandev.core.events import Event, tell
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import QueueState, Turn
-from kandev_queue.plans import is_answered, note_plan
+from kandev_queue.plans import is_answered, update_plan_flag
 from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue, Queues
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
@@ -107,7 +107,7 @@ def _continue_after_completion(queue: Queue, *, made_plan: bool) -> TransitionTo
     asked, successor = pop_pending_move(queue.queues, queue.task), successor_of(queue)
     # A person who has handed the task over, moved it or lined up a prompt has answered the plan already.
     needs_approval = made_plan and not (successor or (asked and asked.sender.is_person) or is_answered(queue))
-    if note_plan(queue, is_new=needs_approval):
+    if update_plan_flag(queue, is_new=needs_approval):
         move = _drop_unless_from_person(queue, asked)
     else:
         move = asked or decide_move(successor or queue, Turn.Outcome.COMPLETED, "")
@@ -121,7 +121,7 @@ def _continue_after_failure(
 ) -> TransitionToken | None:
     """Try the prompt again, or let the step handle the failure, or else pause. A move that was asked for is made."""
     outcome, asked = Turn.Outcome(turn.outcome), pop_pending_move(queue.queues, queue.task)
-    plan_waits = note_plan(queue, is_new=False)
+    plan_waits = update_plan_flag(queue, is_new=False)
     if plan_waits:
         asked = _drop_unless_from_person(queue, asked)
     # A turn that is handed over, retried or ended for its length says nothing about the step's work.

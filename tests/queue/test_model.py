@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from kandev.core.errors import Refusal
 from kandev_queue.policy import save_settings
 from kandev_queue.queues import locked_queue
-from kandev_queue.status_cache import shelf_of
+from kandev_queue.status_cache import status_cache_of
 from kandev_workflow.turn_end import fail_to_start
 
 CAPACITY = 4
@@ -43,7 +43,7 @@ class Model:
 
     def __post_init__(self):
         # As if it had a subscriber, so that a status which was kept too long shows.
-        self.shelf = shelf_of(self.line.identity)
+        self.cache = status_cache_of(self.line.identity)
 
     def having(self, *states):
         return [item for item in self.items if item.state in states]

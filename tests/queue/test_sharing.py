@@ -22,10 +22,10 @@ from kandev_workflow.removal import archive_task, delete_session
 
 @pytest.fixture
 def watch():
-    shelves = []
+    caches = []
 
     def watch(line):
-        shelves.append(status_cache.shelf_of(line.identity))
+        caches.append(status_cache.status_cache_of(line.identity))
         return line.status()
 
     return watch
@@ -41,7 +41,7 @@ def test_an_unchanged_status_costs_two_queries(local, watch):
 
 def test_nothing_is_kept_without_a_subscriber(local):
     session = local.busy_session("A")
-    status_cache.shelf_of(session.identity)
+    status_cache.status_cache_of(session.identity)
     assert session.status() is not session.status()
 
 
