@@ -10,7 +10,7 @@ import { sendBytes } from "/static/recordings/pieces.js";
 import { announce, announceError, speak } from "/static/workbench/announce.js";
 import { find } from "/static/workbench/dom.js";
 import { gettext } from "/static/workbench/i18n.js";
-import { untilDone, whileBusy } from "/static/workbench/sending.js";
+import { untilDone, whileBusy } from "/static/workbench/submit.js";
 
 const [start, stop, working, failed] = ["#dictate", "#dictating", "#dictated", "#dictation-failed"].map((id) => find(id));
 const box = find("#prompt", document, HTMLTextAreaElement);

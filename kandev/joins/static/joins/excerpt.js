@@ -5,7 +5,7 @@ import { announce, announceError } from "/static/workbench/announce.js";
 import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { newId, request } from "/static/workbench/http.js";
 import { format, gettext, ngettext } from "/static/workbench/i18n.js";
-import { whileBusy } from "/static/workbench/sending.js";
+import { whileBusy } from "/static/workbench/submit.js";
 import { agentsIn, Choices, offerOf } from "/static/workbench/task/choices.js";
 
 const bar = find("#picked");

@@ -44,7 +44,7 @@ export function announceError(error) {
 }
 
 /**
- * For screen readers alone, when the outcome is plain to see.
+ * Announce to screen readers only, for an outcome that is plain to see.
  * @param {string} text
  */
 export function speak(text) {

@@ -1,6 +1,6 @@
 /**
- * Carrying a card to another step, by pointer or by keyboard. Nothing moves until it is put down, since passing
- * through a step would start its agent. The board may be redrawn meanwhile, so what is carried is kept by id.
+ * Dragging a card to another step, by pointer or by keyboard. Nothing moves until it is dropped, since passing through
+ * a step would start its agent. The board may be redrawn meanwhile, so the card is tracked by id.
  */
 
 import { speak } from "./announce.js";
@@ -109,7 +109,7 @@ on(board, "pointerdown", ".task-card", (card, press) => {
   function move(event) {
     ({ clientX: x, clientY: y } = event);
     if (ghost.isConnected || Math.hypot(x - press.clientX, y - press.clientY) < DRAG_FROM_PIXELS) return;
-    // By the board, which outlives a redraw. This also keeps the release from clicking the card's link.
+    // Capture on the board, which outlives a redraw. This also keeps the release from clicking the card's link.
     board.setPointerCapture(press.pointerId);
     board.after(ghost);
     aim();

@@ -1,5 +1,5 @@
 /**
- * The element that the page's template is known to hold.
+ * Find an element that the page's template is known to hold.
  * @template {Element} [T=HTMLElement]
  * @param {string} selector
  * @param {ParentNode} [root]
@@ -19,7 +19,7 @@ export function find(selector, root = document, type) {
 export const findAll = (selector, root = document) => /** @type {HTMLElement[]} */ ([...root.querySelectorAll(selector)]);
 
 /**
- * A new element. Strings among its children stay text.
+ * Create an element. Strings among its children stay text.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
@@ -32,7 +32,7 @@ export function element(tag, properties = {}, ...children) {
 }
 
 /**
- * A copy of the element in a `<template>`.
+ * Clone the element in a `<template>`.
  * @param {string} selector
  */
 export function fromTemplate(selector) {

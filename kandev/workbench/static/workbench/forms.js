@@ -1,4 +1,4 @@
-/** What holds for every form and button, on the pages outside the frame too: twice is once, and cancelled is gone. */
+/** Rules for every form and button, also outside the frame: a double click acts once, and Cancel drops a draft. */
 
 import { findAll, on } from "./dom.js";
 import "./saved_forms.js";
@@ -32,7 +32,7 @@ export function markBusy(form) {
   setTimeout(() => (form.ariaBusy = null), BUSY_FOR);
 }
 
-// On the window, so that a script that sends the form itself has had its say.
+// On the window, so that this runs after any script that sends the form itself.
 addEventListener("submit", (event) => {
   const form = /** @type {HTMLElement} */ (event.target);
   if (event.defaultPrevented || !form.matches("[method=post]")) return;

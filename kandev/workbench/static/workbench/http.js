@@ -30,13 +30,13 @@ export function refusalIn(body) {
   }
 }
 
-/** A `client_queue_id`. Not randomUUID, which a page served over plain HTTP lacks. */
+/** Make a `client_queue_id`. Not randomUUID, which a page served over plain HTTP lacks. */
 export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export const csrfToken = () => find("meta[name=csrf-token]", document, HTMLMetaElement).content;
 
 /**
- * Resolves to parsed JSON, or to text for any other answer. Rejects with a Refusal.
+ * Send a request. Resolves to parsed JSON, or to text for any other answer. Rejects with a Refusal.
  * @param {string} method
  * @param {string} url
  * @param {object} [body] FormData goes as it is, and anything else as JSON.

@@ -1,6 +1,6 @@
 /**
- * Back to a form that was saved loads it afresh. The browser would bring back the person's changes as if they were
- * unsaved, and the next Save would make them again over whatever has happened since. A form that failed keeps them.
+ * Reloads a saved form when Back returns to it. The browser would restore the person's changes as if they were unsaved,
+ * and the next Save would apply them over whatever has happened since. A form that failed keeps them.
  */
 
 const SAVING = "kandev.saving";

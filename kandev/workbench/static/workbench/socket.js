@@ -16,7 +16,7 @@ let pause = 0;
 export const isOpen = () => socket.readyState === WebSocket.OPEN;
 
 /**
- * Resolves to the response's payload, or rejects with a Refusal. Nothing is ever sent a second time from here.
+ * Send an action, and never retry it. Resolves to the response's payload, or rejects with a Refusal.
  * @param {string} action
  * @param {object} payload
  * @returns {Promise<any>}
@@ -73,7 +73,7 @@ function lost() {
   waiting.clear();
   events.dispatchEvent(new CustomEvent("close"));
   pause = Math.min(LONGEST_PAUSE, pause * 2 || 250);
-  // A refused handshake does not say why. This request tells a server that is away from a sign-in that has ended.
+  // A refused handshake gives no reason. This request distinguishes a server that is down from an ended sign-in.
   setTimeout(() => request("GET", "/signed-in").then(connect, lost), pause);
 }
 

@@ -3,7 +3,7 @@
 import { find, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
 import { format, gettext } from "/static/workbench/i18n.js";
-import { inOrder, whileBusy } from "/static/workbench/sending.js";
+import { inOrder, whileBusy } from "/static/workbench/submit.js";
 
 /**
  * @typedef {object} Run
@@ -31,14 +31,14 @@ const preview = find("#preview", document, HTMLIFrameElement);
 const reaching = find("#reaching", document, HTMLDetailsElement);
 const log = find("#log");
 const isLocal = ["localhost", "127.0.0.1", "[::1]"].includes(location.hostname);
-// An answer that was overtaken would show an older state.
+// Requests go in order, since a late answer would show an older state.
 const inTurn = inOrder();
 // Why the last Start or Stop was refused.
 let refusal = "";
 let timer = 0;
 
 /**
- * Only if it differs, or a screen reader would say it again, and a selection would be lost.
+ * Set an element's text only if it differs, or a screen reader would repeat it and a selection would be lost.
  * @param {HTMLElement} element
  * @param {string} text
  */

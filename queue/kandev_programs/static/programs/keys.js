@@ -5,7 +5,7 @@ import { find, on } from "/static/workbench/dom.js";
 const control = find("#control");
 
 /**
- * What was typed, as it is with the bar's Ctrl key. That key counts once.
+ * Apply the key bar's Ctrl, if it is on, to what was typed, and turn it off.
  * @param {string} text
  */
 export function withControl(text) {

@@ -49,7 +49,7 @@ function send(text) {
   sendBytes(new TextEncoder().encode(text));
 }
 
-/** In pixels, and never nothing: in a hidden panel the screen would shrink, and lose what it shows. */
+/** Set the screen's size in pixels, never to zero: in a hidden panel it would shrink and lose its content. */
 function measure() {
   if (room.clientWidth && room.clientHeight) Object.assign(place.style, { width: `${room.clientWidth}px`, height: `${room.clientHeight}px` });
 }
@@ -104,7 +104,7 @@ function connect() {
 }
 
 /**
- * Writing nothing puts a step in line behind the output that is still to be drawn.
+ * Handle a control frame. An empty write queues each step behind the output that is still to be drawn.
  * @param {{type: string, action?: string, payload: any}} frame
  * @param {boolean} isFirst
  */
@@ -132,7 +132,7 @@ function closed() {
   if (hasEnded) return void (socket = undefined);
   say(gettext("Reconnecting to the server…"));
   pause = Math.min(LONGEST_PAUSE, pause * 2 || 250);
-  // A refused handshake does not say why. This request tells a server that is away from a sign-in that has ended.
+  // A refused handshake gives no reason. This request distinguishes a server that is down from an ended sign-in.
   setTimeout(() => request("GET", "/signed-in").then(connect, closed), pause);
 }
 
@@ -157,5 +157,5 @@ frameElement?.parentElement?.addEventListener("shown", takeFocus);
 
 keys(screen, send, (error) => say(error.message));
 connect();
-// Not from someone who has begun to write a prompt meanwhile.
+// Do not take the focus from someone who has begun to write a prompt meanwhile.
 if (!parent.document.activeElement?.matches("input, textarea")) takeFocus();

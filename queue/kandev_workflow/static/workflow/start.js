@@ -3,7 +3,7 @@
 import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { discardDraft, markBusy } from "/static/workbench/forms.js";
 import { request } from "/static/workbench/http.js";
-import { untilDone, whileBusy } from "/static/workbench/sending.js";
+import { untilDone, whileBusy } from "/static/workbench/submit.js";
 import { arrived, Tray } from "/static/workbench/task/attachments.js";
 import { agentsIn, Choices, offerOf } from "/static/workbench/task/choices.js";
 import "./issues.js";

@@ -5,7 +5,7 @@ import { confirmed } from "/static/workbench/confirm.js";
 import { find } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
 import { gettext } from "/static/workbench/i18n.js";
-import { whileBusy } from "/static/workbench/sending.js";
+import { whileBusy } from "/static/workbench/submit.js";
 import { about, task } from "./place.js";
 
 /** It fires `ended`, and `outdated` when a save has met a newer version. */

@@ -3,7 +3,7 @@
 import { announceError } from "/static/workbench/announce.js";
 import { find, keepingFocus, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
-import { inOrder, whileBusy } from "/static/workbench/sending.js";
+import { inOrder, whileBusy } from "/static/workbench/submit.js";
 import { begin, editor, putCaretOn, resume } from "./editor.js";
 import { chosenLines, drawChoice, firstLine, goToLines } from "./lines.js";
 import { about, addressOf, placeInAddress, task } from "./place.js";

@@ -3,7 +3,7 @@
 import { announceError } from "/static/workbench/announce.js";
 import { find, findAll, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
-import { whileBusy } from "/static/workbench/sending.js";
+import { whileBusy } from "/static/workbench/submit.js";
 import { about, task } from "./place.js";
 
 export const tree = find("#file-tree");

@@ -89,7 +89,7 @@ on(list, "click", "[data-adopts]", async (button) => {
 
 addEventListener("beforeunload", (event) => unanswered.size && event.preventDefault());
 
-// An outcome can push other rows' buttons under a finger that is on its way down.
+// A redraw can move another row's button under the pointer just before a click.
 /** @type {WeakMap<Element, number>} */
 const movedAt = new WeakMap();
 list.addEventListener(
@@ -141,7 +141,7 @@ function takeIdleFocus() {
   if (document.activeElement === document.body && matchMedia("(pointer: fine)").matches) firstOpen()?.focus();
 }
 
-// What the server says
+// Redrawing from the server
 
 /** @type {(row: HTMLElement, fresh: HTMLElement | null) => void} */
 function update(row, fresh) {
@@ -180,7 +180,7 @@ async function redraw() {
 }
 
 /**
- * With nothing else waiting, the keys are meant for the new request.
+ * Focus a new request if nothing else is waiting, so that the shortcuts apply to it.
  * @param {HTMLElement} row
  */
 function greet(row) {
@@ -190,7 +190,7 @@ function greet(row) {
 
 let [timer, drawing, again] = [0, false, false];
 
-/** One at a time, so that refreshes never use up the connections that actions need. */
+/** Refresh the rows, one request at a time, so that refreshes never use up the connections that actions need. */
 async function refresh() {
   again = drawing;
   if (drawing) return;

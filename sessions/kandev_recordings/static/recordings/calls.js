@@ -13,7 +13,7 @@ import { confirmed } from "/static/workbench/confirm.js";
 import { find, findAll, on } from "/static/workbench/dom.js";
 import { Refusal, newId, request } from "/static/workbench/http.js";
 import { gettext } from "/static/workbench/i18n.js";
-import { changedFields, inOrder, takeText, whileBusy } from "/static/workbench/sending.js";
+import { changedFields, inOrder, takeText, whileBusy } from "/static/workbench/submit.js";
 import { refresh } from "./regions.js";
 import { timeZone } from "./zone.js";
 

@@ -2,7 +2,7 @@
 
 import { find, findAll, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
-import { whileBusy } from "/static/workbench/sending.js";
+import { whileBusy } from "/static/workbench/submit.js";
 import { attempt, editsIn } from "./calls.js";
 import { refresh } from "./regions.js";
 

@@ -4,7 +4,7 @@ import { announce, announceError } from "../announce.js";
 import { element, find, findAll, on } from "../dom.js";
 import { newId, request } from "../http.js";
 import { gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 import { dialogFor } from "/static/workflow/dialogs.js";
 import { fileNamed, fileOf, reload, review, task } from "./diff.js";
 
@@ -15,7 +15,7 @@ const box = find("#comment-text", document, HTMLTextAreaElement);
 const sendAlone = find("#comment-alone");
 /** @type {Place | null} */
 let place = null;
-// Sending again after a lost answer adds nothing: a draft keeps its id, and a queued comment has one for each text.
+// Retrying after a lost answer is safe: a draft keeps its id, and a queued comment has one id for each text.
 let [draftId, queueId] = ["", ""];
 
 /** @type {Map<string, string>} What was typed and left with Escape, by line or by draft. */

@@ -11,7 +11,7 @@ export const task = taskOf(review);
 const REST_MILLISECONDS = 500;
 
 const summary = () => document.getElementById("review-summary")?.dataset ?? {};
-/** That of the diff on the screen. */
+/** Return the state id of the diff on the screen. */
 export const shownState = () => summary().state ?? "";
 /** @param {Element} part */
 export const fileOf = (part) => /** @type {HTMLDetailsElement} */ (part.closest(".changed-file"));
@@ -158,7 +158,7 @@ on(review, "change", "[data-viewed]", (box) => {
 const SIDES = "kandev.side-by-side";
 const sides = /** @type {HTMLInputElement | null} */ (document.getElementById("side-by-side"));
 
-/** An unchanged line gets a twin for the old side. The style sheet does the rest. */
+/** Lay the diff out side by side, by copying each unchanged line for the old side. The style sheet does the rest. */
 function showSides() {
   review.classList.toggle("two-sides", Boolean(sides?.checked));
   if (!sides?.checked) return;

@@ -2,7 +2,7 @@
 
 import { on } from "../dom.js";
 import { format, gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 import { fileOf, shownState } from "./diff.js";
 import { putBack } from "./undo.js";
 

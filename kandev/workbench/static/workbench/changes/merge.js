@@ -4,7 +4,7 @@ import { announce, announceError } from "../announce.js";
 import { find, on } from "../dom.js";
 import { Refusal, request } from "../http.js";
 import { format, gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 import { attempt, dialogFor } from "/static/workflow/dialogs.js";
 import { reload, review, shownState, task } from "./diff.js";
 import { moveTask } from "/static/workflow/moves.js";

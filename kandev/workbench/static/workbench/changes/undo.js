@@ -4,7 +4,7 @@ import { announce, announceError } from "../announce.js";
 import { find, on } from "../dom.js";
 import { request } from "../http.js";
 import { gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 
 const { task } = find("[data-task]").dataset;
 

@@ -11,7 +11,7 @@
 
 import { offline, Refusal } from "../http.js";
 import { gettext } from "../i18n.js";
-import { inOrder } from "../sending.js";
+import { inOrder } from "../submit.js";
 import { ask, isOpen, listen } from "../socket.js";
 import { QueueState } from "./state.js";
 
@@ -35,7 +35,7 @@ export class QueueClient extends EventTarget {
     const state = this.#state;
     state.setTask(task);
     state.setSession(session);
-    // Kept for good: this page never speaks to a later session of the same id.
+    // Never updated: this page must not act on a later session with the same id.
     this.identity = /** @type {import("./state.js").Identity} */ (state.identity(session.id));
 
     listen("message.queue.status_changed", (status) => state.apply(status));
@@ -63,7 +63,7 @@ export class QueueClient extends EventTarget {
     return isOpen();
   }
 
-  /** Whether Stop holds the queue, or is about to. */
+  /** Check whether Stop holds the queue, or is about to. */
   get stopped() {
     return this.#stopping || this.status?.paused_reason === "stopped";
   }
@@ -74,7 +74,7 @@ export class QueueClient extends EventTarget {
   }
 
   /**
-   * A waiting entry in full, which a large status does not carry.
+   * Fetch a waiting entry in full, since a large status shortens it.
    * @param {string} id
    * @returns {Promise<import("./state.js").Entry | undefined>}
    */
@@ -163,7 +163,7 @@ export class QueueClient extends EventTarget {
 
   /** @param {Promise<any>} [answer] */
   #operate(answer) {
-    // It is reported in its turn, which may come after it has failed.
+    // A rejection is reported later, in order. Until then it must not count as unhandled.
     answer?.catch(() => {});
     return this.#operations(() => this.#state.operate(this.identity, () => this.ask("message.queue.get"), answer && (() => answer)));
   }

@@ -6,7 +6,7 @@
 import { announce, announceError, speak } from "../announce.js";
 import { find, findAll, fromTemplate, on } from "../dom.js";
 import { gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 import { arrived, Tray } from "../task/attachments.js";
 import { submitsOnEnter } from "../task/keys.js";
 
@@ -17,7 +17,7 @@ import { submitsOnEnter } from "../task/keys.js";
  *   `rescue` takes what cannot be saved.
  */
 
-/** The box of an edit that has not been saved, if there is one. */
+/** Find the box of an unsaved edit, if there is one. */
 export const unsavedEdit = () => findAll(".editor[data-changed]:not([data-state=left]) textarea").at(0);
 
 /**

@@ -4,7 +4,7 @@ import { announce, announceError, speak } from "../announce.js";
 import { find, findAll, on } from "../dom.js";
 import { isOffline } from "../http.js";
 import { format, gettext, ngettext } from "../i18n.js";
-import { reorderable } from "./dragging.js";
+import { reorderable } from "./reorder.js";
 import { edit, unsavedEdit } from "./editor.js";
 import { drawActions, drawRows, drawText, setDisabled } from "./rows.js";
 import { queueTimer } from "./timer.js";

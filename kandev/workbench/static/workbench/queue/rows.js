@@ -8,7 +8,7 @@ import { format, gettext } from "../i18n.js";
 const PREVIEW = 600;
 
 /**
- * A disabled control would drop the keyboard's focus in the middle of each operation.
+ * Disable a control in a way that keeps the keyboard's focus, which `disabled` would drop.
  * @type {(control: HTMLElement, disabled: boolean) => void}
  */
 export function setDisabled(control, disabled) {

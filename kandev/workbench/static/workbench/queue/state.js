@@ -96,7 +96,7 @@ export class QueueState {
     const sessionId = payload.session_id;
     // Rule 1: another incarnation's status is refused whole.
     if (!this.#isCurrent(sessionId, payload.session_incarnation_id)) return;
-    // Rule 2: what an earlier incarnation left behind counts for nothing.
+    // Rule 2: state from an earlier incarnation is ignored.
     const known = this.status(sessionId);
     const retired = (known && this.#queues.get(sessionId)?.retired) ?? new Set();
 
@@ -115,7 +115,7 @@ export class QueueState {
     this.#changed(sessionId);
   }
 
-  /** A new socket may lead back to an earlier process, whose epoch would otherwise stay silenced for good. */
+  /** Forget retired epochs: a new socket may reach an earlier process, whose statuses would be ignored for good. */
   socketOpened() {
     for (const { retired } of this.#queues.values()) retired.clear();
   }
@@ -136,7 +136,7 @@ export class QueueState {
   // Operations
 
   /**
-   * Disables Auto-run, Auto-merge, Send now and reordering together.
+   * Check whether an operation is under way. One disables Auto-run, Auto-merge, Send now and reordering.
    * @param {string} sessionId
    */
   isBusy(sessionId) {
@@ -144,7 +144,7 @@ export class QueueState {
   }
 
   /**
-   * A fresh token, or nothing if the incarnation is stale or another operation is under way.
+   * Return a fresh token, or nothing if the incarnation is stale or another operation is under way.
    * @param {string} sessionId
    * @param {string} incarnation
    */

@@ -3,11 +3,14 @@
 import { announceError } from "../announce.js";
 import { find, on } from "../dom.js";
 import { format, gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 
 const language = document.documentElement.lang;
 
-/** With its day, unless that is obvious. @param {string} moment */
+/**
+ * Format a time, with its day unless that is obvious.
+ * @param {string} moment
+ */
 function clockTime(moment) {
   const isSoon = Date.parse(moment) - Date.now() < 20 * 3600_000;
   return new Date(moment).toLocaleString(language, { timeStyle: "short", dateStyle: isSoon ? undefined : "medium" });
@@ -20,7 +23,7 @@ function timeLeft(moment) {
   return `${Math.floor(seconds / 3600)}:${minutes}:${rest}`;
 }
 
-/** The next 02:00, as a datetime-local field holds it. */
+/** Return the next 02:00, as a datetime-local field holds it. */
 function tonight() {
   const night = new Date();
   night.setHours(night.getHours() < 2 ? 2 : 26, 0, 0, 0);

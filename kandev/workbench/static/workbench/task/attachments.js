@@ -11,7 +11,7 @@ import { announce, announceError, speak } from "../announce.js";
 import { find, fromTemplate, on } from "../dom.js";
 import { download, request } from "../http.js";
 import { format, gettext } from "../i18n.js";
-import { untilDone } from "../sending.js";
+import { untilDone } from "../submit.js";
 
 /** The files of one form, shown as its chips. */
 export class Tray {
@@ -99,7 +99,7 @@ function upload(file, content, workspaceId) {
 }
 
 /**
- * The files as a request names them, once all have arrived.
+ * Wait for the files' uploads, and return the files as a request names them.
  * @param {Upload[]} files
  */
 export async function arrived(files) {

@@ -12,13 +12,14 @@ import { request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 
 /**
- * A task can be started without them, so a failure gives none.
+ * Fetch a workspace's agents. A failure gives none, since a task can be started without them.
  * @type {(workspaceId: string) => Promise<Agent[]>}
  */
 export const agentsIn = (workspaceId) => request("GET", `/api/workspaces/${workspaceId}/agents`).then(({ agents }) => agents, () => []);
 
 /**
- * One that has yet to run is taken to have a plan mode. Nearly all do, and one that lacks it holds the prompt.
+ * Return what an agent offers. One that has not run yet is assumed to have a plan mode: nearly all do, and one that
+ * lacks it holds the prompt.
  * @type {(agent?: Agent) => Offer}
  */
 export const offerOf = (agent) => agent?.options ?? { models: [], default_model: "", efforts: {}, plan_mode: !agent?.is_shell };

@@ -16,7 +16,7 @@ import { isComposing, replaceText } from "./keys.js";
 const TOKEN = /(?:^\/|(?<![\w@./-])@)[^\s@]{0,200}$/;
 
 /**
- * What is being typed at the caret.
+ * Find what is being typed at the caret.
  * @param {HTMLTextAreaElement} box
  * @returns {Token | undefined}
  */
@@ -27,7 +27,7 @@ function tokenIn({ value, selectionStart, selectionEnd }) {
 }
 
 /**
- * Call this before anything else listens to the box's keys.
+ * Add the completion list to a box. Call this before anything else listens to the box's keys.
  * @param {HTMLTextAreaElement} box
  * @param {Search} search
  */

@@ -7,7 +7,7 @@
 
 import { find } from "../dom.js";
 import { request } from "../http.js";
-import { prependText } from "../sending.js";
+import { prependText } from "../submit.js";
 import { Tray } from "./attachments.js";
 import { Choices } from "./choices.js";
 import { completions } from "./completions.js";
@@ -73,7 +73,7 @@ export function composer(queue, { username, destination, chosen, sent }) {
   const draft = keepDraft(`kandev.draft.${username}.${sessionId}`, { read, show });
   const send = outbox(queue, `kandev.outbox.${username}.${sessionId}`, { sent, takeBack });
 
-  /** An agent tells what it offers only once it has started. */
+  /** Load the agent's options, which are known only once it has started. */
   async function loadOptions() {
     const options = await request("GET", `/api/sessions/${sessionId}/options`).catch(() => undefined);
     // With nothing known yet, the choices that the task began with must stand.
@@ -120,7 +120,7 @@ export function composer(queue, { username, destination, chosen, sent }) {
     draft.save();
   }
 
-  /** A plan that is approved anywhere ends the planning here too, unless that would change what is being written. */
+  /** Turn plan mode off once a plan is approved in any tab, unless that would change what is being written. */
   function followApproval() {
     if (lastApproval() <= approval) return;
     approval = lastApproval();

@@ -5,9 +5,9 @@ import { element, find, findAll, on } from "../dom.js";
 import { request } from "../http.js";
 import { gettext } from "../i18n.js";
 import { coalesced } from "../live.js";
-import { inOrder, whileBusy } from "../sending.js";
+import { inOrder, whileBusy } from "../submit.js";
 import { listen } from "../socket.js";
-import { joinCall, joinCalls } from "./calls.js";
+import { joinCall, joinCalls } from "./tool_calls.js";
 
 const NEAR_END = 40;
 const RETRY_AFTER = 3000;

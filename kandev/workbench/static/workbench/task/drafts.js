@@ -6,7 +6,7 @@
  */
 
 import { newId } from "../http.js";
-import { Shelf } from "./shelf.js";
+import { LocalStore } from "./local_store.js";
 
 /**
  * @param {string} name
@@ -17,8 +17,8 @@ export function keepDraft(name, box) {
   /** Whether this tab wrote its draft, and does not just show another's. */
   let own = false;
 
-  /** @type {Shelf<Draft & {id: string, at: number, sent?: boolean}>} */
-  const shelf = new Shelf(name, (changed, draft) => {
+  /** @type {LocalStore<Draft & {id: string, at: number, sent?: boolean}>} */
+  const store = new LocalStore(name, (changed, draft) => {
     if (changed !== id) return;
     const leave = own || !draft || draft.sent;
     if (leave) id = newId();
@@ -32,23 +32,23 @@ export function keepDraft(name, box) {
     const files = draft.files.filter((file) => file.attachment_id || file.copy_of);
     own = true;
     sessionStorage.setItem(name, id);
-    if (draft.text || draft.parked || files.length || draft.model || draft.effort || draft.plan) shelf.put({ ...draft, files, id, at: Date.now() });
-    else shelf.remove(id);
+    if (draft.text || draft.parked || files.length || draft.model || draft.effort || draft.plan) store.put({ ...draft, files, id, at: Date.now() });
+    else store.remove(id);
   }
 
-  /** Call this before the box is emptied: other tabs that show the same draft then empty theirs. */
+  /** Mark the draft as sent, before the box is emptied. Other tabs that show it then empty theirs. */
   function sent() {
-    shelf.put({ ...box.read(), text: "", parked: "", files: [], id, at: Date.now(), sent: true });
-    shelf.remove(id);
+    store.put({ ...box.read(), text: "", parked: "", files: [], id, at: Date.now(), sent: true });
+    store.remove(id);
     id = newId();
   }
 
   // A draft that is stored under the bare name joins the others.
   const single = localStorage.getItem(name);
-  if (single) shelf.put({ ...JSON.parse(single), id: newId(), at: 0 });
+  if (single) store.put({ ...JSON.parse(single), id: newId(), at: 0 });
   localStorage.removeItem(name);
 
-  const stored = shelf.all();
+  const stored = store.all();
   const mine = stored.find((draft) => draft.id === id);
   const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
   const others = id && arrival?.type === "reload" ? [] : stored;

@@ -1,11 +1,12 @@
 /**
- * Safari ends a composition before the keydown that ended it, and marks that with 229 alone.
+ * Check whether an input method is composing. Safari ends a composition before its keydown, and marks that with 229
+ * alone.
  * @param {KeyboardEvent} event
  */
 export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 
 /**
- * As if it had been typed, so that Ctrl+Z takes it back. Only the old command keeps a box's undo history.
+ * Replace text as if it were typed, so that Ctrl+Z undoes it. Only `execCommand` keeps a box's undo history.
  * @type {(box: HTMLTextAreaElement, start: number, end: number, text: string) => void}
  */
 export function replaceText(box, start, end, text) {
@@ -17,7 +18,7 @@ export function replaceText(box, start, end, text) {
 }
 
 /**
- * Enter submits the box's form and Shift+Enter breaks the line. On a touch screen Enter breaks it too.
+ * Make Enter submit the box's form and Shift+Enter break the line. On a touch screen Enter breaks it too.
  * @param {HTMLTextAreaElement} box
  */
 export function submitsOnEnter(box) {

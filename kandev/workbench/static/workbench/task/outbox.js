@@ -12,7 +12,7 @@ import { find, findAll, fromTemplate, keepingFocus, on } from "../dom.js";
 import { isOffline, newId } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { arrived } from "./attachments.js";
-import { Shelf } from "./shelf.js";
+import { LocalStore } from "./local_store.js";
 
 // On a good connection a prompt is confirmed sooner, and its row never shows.
 const SHOWN_AFTER = 400;
@@ -33,8 +33,8 @@ export function outbox(queue, name, { sent, takeBack }) {
   /** @type {Promise<unknown>} A prompt leaves once the one before it is answered, so that it cannot pass a refused one. */
   let lastAnswer = Promise.resolve();
 
-  /** @type {Shelf<Outgoing>} */
-  const shelf = new Shelf(name, (id, prompt) => {
+  /** @type {LocalStore<Outgoing>} */
+  const store = new LocalStore(name, (id, prompt) => {
     const known = prompts.get(id);
     if (!prompt) prompts.delete(id);
     else if (known && own.has(id)) Object.assign(known, { problem: prompt.problem, tried: prompt.tried });
@@ -42,7 +42,7 @@ export function outbox(queue, name, { sent, takeBack }) {
     draw();
     if (own.size) deliver();
   });
-  const prompts = new Map(shelf.all().map((prompt) => [prompt.id, prompt]));
+  const prompts = new Map(store.all().map((prompt) => [prompt.id, prompt]));
 
   /** @param {Outgoing} prompt Why no try from this page can succeed, if none can. */
   function obstacle(prompt) {
@@ -76,7 +76,7 @@ export function outbox(queue, name, { sent, takeBack }) {
 
   /** @type {(prompt: Outgoing, changes?: Partial<Outgoing>) => void} */
   function update(prompt, changes) {
-    if (prompts.has(prompt.id)) shelf.put(Object.assign(prompt, changes));
+    if (prompts.has(prompt.id)) store.put(Object.assign(prompt, changes));
     draw();
   }
 
@@ -84,7 +84,7 @@ export function outbox(queue, name, { sent, takeBack }) {
   function remove(id) {
     prompts.delete(id);
     own.delete(id);
-    shelf.remove(id);
+    store.remove(id);
     draw();
   }
 
@@ -136,7 +136,7 @@ export function outbox(queue, name, { sent, takeBack }) {
     if (!prompts.has(prompt.id) || ![...underWay].some((id) => prompts.get(id)?.ready)) deliver();
   }
 
-  /** Give each prompt its place. One that waits for a file, for words or for the person holds up no button. */
+  /** Queue each prompt for sending. One that waits for a file, a dictation or the person blocks no other action. */
   function deliver() {
     for (const prompt of prompts.values()) {
       if (prompt.problem || obstacle(prompt)) return;

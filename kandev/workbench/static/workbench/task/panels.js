@@ -7,7 +7,7 @@
 import { element, find, findAll, on } from "../dom.js";
 import { request } from "../http.js";
 import { gettext } from "../i18n.js";
-import { untilDone } from "../sending.js";
+import { untilDone } from "../submit.js";
 
 const workbench = find("#workbench");
 const panels = findAll("[data-panel]");
@@ -82,7 +82,7 @@ export function show(name) {
   turnTo(name);
 }
 
-/** So that the Tab key goes from the tabs to what they show. */
+/** Move the tabs before what they show, so that the Tab key goes from one to the other. */
 const placeTabs = () => find(narrow.matches ? "#tasks" : "#side").before(find(":scope > .tabs", workbench));
 
 function followAddress() {

@@ -1,10 +1,10 @@
-/** The two ways on from a plan: in the bar after its turn, or in the request of an agent that asks by itself. */
+/** Approving or revising a plan: in the bar after its turn, or in the request of an agent that asks by itself. */
 
 import { announceError } from "../announce.js";
 import { find, findAll, on } from "../dom.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 
-/** The id of the latest message that approved a plan, or 0. */
+/** Return the id of the latest message that approved a plan, or 0. */
 export const lastApproval = () => Number(findAll("#messages > [data-approves]").at(-1)?.dataset.id ?? 0);
 
 /**
@@ -13,7 +13,7 @@ export const lastApproval = () => Number(findAll("#messages > [data-approves]").
  */
 export function plans(queue, keepPlanning) {
   const bar = find("#plan-review");
-  /** The last turn, if the live header says that a plan was open after it. */
+  /** Return the last turn's number, if the live header says that a plan was open after it. */
   const planned = () => Number(find(".task-header").dataset.plan);
 
   function draw() {

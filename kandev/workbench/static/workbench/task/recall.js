@@ -49,7 +49,7 @@ export class Recall {
     });
   }
 
-  /** The draft that waits while an earlier prompt is in the box. */
+  /** Return the draft that waits while an earlier prompt is in the box. */
   get parked() {
     return this.#place ? this.#texts[0] : "";
   }

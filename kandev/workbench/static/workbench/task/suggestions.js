@@ -9,7 +9,7 @@ import { announce } from "../announce.js";
 import { find, on } from "../dom.js";
 import { request } from "../http.js";
 import { format, gettext } from "../i18n.js";
-import { whileBusy } from "../sending.js";
+import { whileBusy } from "../submit.js";
 
 // Each search may list a whole repository, so it waits for a gap in the typing.
 const GAP = 80;

@@ -1,4 +1,4 @@
-/** For scripts that send a form themselves. */
+/** Helpers for scripts that submit a form themselves: ordering, retries and busy states. */
 
 /**
  * Empty the box at the keypress, so that what is typed next is no part of what was sent.
@@ -12,7 +12,7 @@ export function takeText(box) {
 }
 
 /**
- * The caret stays where the person is typing.
+ * Put text at the start of the box, and keep the caret where the person is typing.
  * @param {HTMLInputElement | HTMLTextAreaElement} box
  * @param {string} text
  */
@@ -24,7 +24,7 @@ export function prependText(box, text) {
   box.setSelectionRange(start + added.length, end + added.length);
 }
 
-/** A function that runs each job after those that it was given before, whether they succeeded or not. */
+/** Return a function that runs each job after those that it was given before, whether they succeeded or not. */
 export function inOrder() {
   /** @type {Promise<unknown>} */
   let last = Promise.resolve();
@@ -37,7 +37,7 @@ export function inOrder() {
 }
 
 /**
- * A function that runs `work` once and shares its result. After a failure, the next call tries again.
+ * Return a function that runs `work` once and shares its result. After a failure, the next call tries again.
  * @template T
  * @param {() => Promise<T>} work
  */
@@ -72,7 +72,7 @@ export async function whileBusy(control, work) {
 }
 
 /**
- * The named text fields that the person changed, with what each held when it was drawn.
+ * List the named text fields that the person changed, with what each held when it was drawn.
  * @param {HTMLFormElement} form
  */
 export function changedFields(form) {

@@ -3,7 +3,7 @@
 import { find, findAll } from "../dom.js";
 
 /**
- * An open request stands for the call. After it, the call's row carries the answer.
+ * Join a tool call and its permission request in one row: the request's while it is open, and then the call's.
  * @param {Element} message Any of the call's messages.
  * @returns {Element} The row in which this message now shows.
  */

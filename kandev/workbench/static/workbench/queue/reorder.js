@@ -44,7 +44,7 @@ export function reorderable(list, move) {
       if (dragging.signal.aborted) return;
       const { top, bottom } = list.getBoundingClientRect();
       list.scrollTop += y < top ? -SCROLL_STEP : y > bottom ? SCROLL_STEP : 0;
-      // Held inside the list, or the row itself would lengthen what there is to scroll.
+      // Clamped to the list, or dragging the row would extend the scrollable area.
       const last = /** @type {HTMLElement} */ (rows().at(-1));
       const room = last.offsetTop + last.offsetHeight - row.offsetTop - row.offsetHeight;
       row.style.translate = `0 ${Math.min(room, y + list.scrollTop - start)}px`;

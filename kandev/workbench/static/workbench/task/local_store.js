@@ -2,7 +2,7 @@
  * Records in `localStorage` that the tabs share. Each has a key of its own, so no tab writes over another's.
  * @template {{id: string, at: number}} Record
  */
-export class Shelf {
+export class LocalStore {
   #name;
 
   /**
