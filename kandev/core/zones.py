@@ -3,6 +3,10 @@ from datetime import timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Invalid
+
 # Hours east of UTC, the commonest meaning first. The zone database has no such index.
 ABBREVIATIONS: dict[str, tuple[float, ...]] = {
     "Z": (0,), "UTC": (0,), "GMT": (0,), "WET": (0,), "WEST": (1,), "BST": (1,), "CET": (1,), "CEST": (2,), "MEZ": (1,),
@@ -27,6 +31,12 @@ def zone_names() -> dict[str, str]:
 def find_zone(text: str) -> str | None:
     """Return a time zone's proper name, even for "america/new york"."""
     return zone_names().get("_".join(text.lower().split()))
+
+
+def clean_zone(text: str) -> str:
+    if zone := find_zone(text):
+        return zone
+    raise Invalid(_("There is no such time zone. Give a name such as Europe/Lisbon."))
 
 
 def possible_zones(label: str) -> list[tzinfo]:

@@ -25,6 +25,7 @@ from kandev_recordings.serializers import Id, Language, Zone
 from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
+from kandev_tasks.access import workspace_for
 from kandev_tasks.models import AgentProfile, Workspace
 from kandev_workflow.task_start import Extras, usual_agent
 from kandev_worktrees.folders import is_repository, require_branch
@@ -82,7 +83,7 @@ class QueueExcerpt(PrivateView):
         recording, body = recording_for(user, session_id), validated(ExcerptSerializer, request.data)
         page_url = _page_url(request, recording)
         excerpt = excerpt_of(recording, body["passages"], body["instruction"], page_url, body.get("time_zone", UTC))
-        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace"])
+        workspace = workspace_for(request, body["workspace"])
         agent = AgentProfile.objects.filter(pk=body.get("agent")).first()
         extras = Extras((), body["model"], body["effort"], body["plan_mode"])
         if "task" in body:
@@ -112,7 +113,7 @@ class ActionTask(PrivateView):
         """Make a task of a point of the minutes, with its passage quoted. Asking again gives the same task."""
         user = signed_in(request)
         recording, body = recording_for(user, session_id), validated(ActionTaskSerializer, request.data)
-        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=body["workspace_id"])
+        workspace = workspace_for(request, body["workspace_id"])
         task = make_task(recording, item_id, workspace, _page_url(request, recording), body.get("time_zone", UTC))
         return Response({"task_id": task.pk}, status=201)
 

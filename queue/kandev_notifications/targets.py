@@ -14,7 +14,7 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.events import Event
 from kandev.core.wakeups import announce
-from kandev.core.zones import find_zone
+from kandev.core.zones import clean_zone
 from kandev_notifications import apprise_services, outbox, push
 from kandev_notifications.models import Target
 
@@ -96,9 +96,7 @@ def _unquoted(url: str) -> str:
 
 def _cleaned(fields: dict[str, Any]) -> dict[str, Any]:
     if "timezone" in fields:
-        fields["timezone"] = find_zone(fields["timezone"] or "UTC")
-        if not fields["timezone"]:
-            raise Invalid(_("There is no such time zone. Give a name such as Europe/Lisbon."))
+        fields["timezone"] = clean_zone(fields["timezone"] or "UTC")
     events: Collection[str] | None = fields.get("events")
     if events is not None:
         fields["events"] = None if set(events) == set(Event) else sorted(set(events))

@@ -8,9 +8,10 @@ from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Flag, Text, Time, validated
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id
-from kandev_schedules.access import schedule_for, workspace_for
+from kandev_schedules.access import schedule_for
 from kandev_schedules.models import MAX_CRON, Schedule
 from kandev_schedules.schedules import delete_schedule, save_schedule
+from kandev_tasks.access import workspace_for
 from kandev_tasks.models import Workspace
 
 

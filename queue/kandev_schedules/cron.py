@@ -8,7 +8,6 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Invalid
-from kandev.core.zones import find_zone
 
 SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -48,12 +47,6 @@ def clean_cron(text: str) -> str:
     if not runs:
         raise Invalid(_("This cron line names a day that never comes."))
     return cron
-
-
-def clean_zone(text: str) -> str:
-    if zone := find_zone(text):
-        return zone
-    raise Invalid(_("There is no such time zone. Give a name such as Europe/Lisbon."))
 
 
 def next_runs(cron: str, zone: str, after: datetime, count: int) -> list[datetime]:

@@ -7,7 +7,8 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.errors import Invalid
 from kandev.core.forms import LongText
 from kandev.core.stale_edits import EditForm
-from kandev_schedules.cron import clean_cron, clean_zone
+from kandev.core.zones import clean_zone
+from kandev_schedules.cron import clean_cron
 from kandev_schedules.models import MAX_CRON
 from kandev_workflow.forms import BoardForm, StepChoice
 

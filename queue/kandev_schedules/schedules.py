@@ -8,7 +8,8 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.wakeups import announce
-from kandev_schedules.cron import clean_cron, clean_zone, next_runs
+from kandev.core.zones import clean_zone
+from kandev_schedules.cron import clean_cron, next_runs
 from kandev_schedules.models import Schedule
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import locked_workspace

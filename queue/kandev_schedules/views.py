@@ -10,10 +10,11 @@ from kandev.core.accounts import signed_in
 from kandev.core.forms import refusals_on
 from kandev.core.idempotency import once
 from kandev.core.zones import zone_names
-from kandev_schedules.access import schedule_for, workspace_for
+from kandev_schedules.access import schedule_for
 from kandev_schedules.cron import next_runs
 from kandev_schedules.forms import ScheduleForm, TimingForm
 from kandev_schedules.schedules import delete_schedule, save_schedule
+from kandev_tasks.access import workspace_for
 
 
 def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:

@@ -18,6 +18,7 @@ from kandev.core.encrypted import is_readable
 from kandev.core.errors import Invalid
 from kandev.core.events import Event, tell
 from kandev.core.text import storable
+from kandev_routing.arr.titles import json_object
 from kandev_routing.intake import add_request, correct_request
 from kandev_routing.models import MAX_ID, MAX_SEASON, MediaRequest, MediaType, RequestStatus, Webhook
 
@@ -109,7 +110,7 @@ def key_for(request_id: str, media_type: str, tmdb_id: int | None) -> str:
 
 
 def parse_notice(body: dict[str, Any]) -> Notice:
-    media, request = _block(body.get("media")), _block(body.get("request"))
+    media, request = json_object(body.get("media")), json_object(body.get("request"))
     media_type, request_id = _text(media.get("media_type")), _text(request.get("request_id"))[:50]
     subject, tmdb_id = _text(body.get("subject")), _id(media.get("tmdbId"))
     if media_type not in MediaType.values or not request_id or not subject:
@@ -131,15 +132,11 @@ def parse_notice(body: dict[str, Any]) -> Notice:
 
 
 def _seasons(extra: Any) -> list[int]:
-    for item in map(_block, extra if isinstance(extra, list) else []):
+    for item in map(json_object, extra if isinstance(extra, list) else []):
         if item.get("name") == "Requested Seasons":
             numbers = (_number(part) for part in _text(item.get("value")).split(","))
             return [number for number in numbers if number is not None and number <= MAX_SEASON]
     return []
-
-
-def _block(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _text(value: Any) -> str:

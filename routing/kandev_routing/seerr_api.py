@@ -10,7 +10,7 @@ from django.utils.dateparse import parse_datetime
 from django.utils.translation import gettext as _
 
 from kandev_routing.arr.client import ArrUnreachable, body_of, keyed_request
-from kandev_routing.arr.titles import positive_id, text
+from kandev_routing.arr.titles import json_object, positive_id, text
 from kandev_routing.arr.transport import Answer, exchange
 from kandev_routing.models import MAX_SEASON, MAX_YEAR, MIN_YEAR, MediaType, SeerrConnection
 from kandev_routing.seerr import key_for
@@ -60,7 +60,7 @@ class Seerr:
             answer = self._exchange(f"{media_type}/{tmdb_id}")
             return Answer(200, None) if answer.status == 500 else answer
 
-        found = _block(body_of(read))
+        found = json_object(body_of(read))
         year = text(found.get("releaseDate") or found.get("firstAirDate"), 4)
         return {
             "title": text(found.get("title") or found.get("name"), 300).strip() or f"tmdb:{tmdb_id}",
@@ -69,11 +69,15 @@ class Seerr:
 
     def services(self, kind: str) -> list[dict[str, Any]]:
         """Fetch its Radarr or its Sonarr servers."""
-        return [_block(each) for each in self._get(list, f"settings/{kind}")]
+        return [json_object(each) for each in self._get(list, f"settings/{kind}")]
 
     def webhook(self) -> dict[str, Any]:
         settings = self._get(dict, "settings/notifications/webhook")
-        return {**_block(settings.get("options")), "enabled": settings.get("enabled"), "types": settings.get("types")}
+        return {
+            **json_object(settings.get("options")),
+            "enabled": settings.get("enabled"),
+            "types": settings.get("types"),
+        }
 
     def _get(self, shape: type, route: str, **params: Any) -> Any:
         if not isinstance(body := body_of(lambda: self._exchange(route, **params)), shape):
@@ -87,14 +91,14 @@ class Seerr:
 
 def parse_request(item: Any) -> SeerrRequest | None:
     """Parse an item of Seerr's list, or return None if it is not a request for a movie or series."""
-    item = _block(item)
-    media, media_type, is_4k = _block(item.get("media")), item.get("type"), item.get("is4k") is True
+    item = json_object(item)
+    media, media_type, is_4k = json_object(item.get("media")), item.get("type"), item.get("is4k") is True
     request_id, tmdb_id = positive_id(item.get("id")), positive_id(media.get("tmdbId"))
     changed_at = _moment(item.get("updatedAt"))
     if not (request_id and tmdb_id and changed_at) or media_type not in MediaType.values:
         return None
     listed = item.get("seasons") if media_type == MediaType.TV else []
-    seasons = [_block(each).get("seasonNumber") for each in listed] if isinstance(listed, list) else []
+    seasons = [json_object(each).get("seasonNumber") for each in listed] if isinstance(listed, list) else []
     is_available = media.get("status4k" if is_4k else "status") == AVAILABLE
     return SeerrRequest(
         key=key_for(str(request_id), str(media_type), tmdb_id),
@@ -107,7 +111,7 @@ def parse_request(item: Any) -> SeerrRequest | None:
             "tmdb_id": tmdb_id,
             "tvdb_id": positive_id(media.get("tvdbId")),
             "seasons": [number for number in seasons if type(number) is int and 0 <= number <= MAX_SEASON],
-            "requester": text(_block(item.get("requestedBy")).get("displayName"), 200).strip(),
+            "requester": text(json_object(item.get("requestedBy")).get("displayName"), 200).strip(),
             "is_4k": is_4k,
         },
     )
@@ -119,10 +123,6 @@ def _moment(value: Any) -> datetime | None:
     except ValueError:
         return None
     return moment if moment and moment.tzinfo else None
-
-
-def _block(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _not_seerr() -> ArrUnreachable:

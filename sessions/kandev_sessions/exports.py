@@ -88,9 +88,6 @@ class Format:
     content_type: str
     paragraphs: Callable[[Transcript], Iterator[str]]
 
-    def render(self, transcript: Transcript) -> str:
-        return "\n\n".join(self.paragraphs(transcript)) + "\n"
-
 
 FORMATS = {
     "md": Format("Markdown", "text/markdown", as_markdown),

@@ -14,6 +14,10 @@ def task_for(request: HttpRequest, task_id: str) -> Task:
     return get_object_or_404(tasks, pk=task_id)
 
 
+def workspace_for(request: HttpRequest, workspace_id: str) -> Workspace:
+    return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+
+
 def managed_workspace(request: HttpRequest, workspace_id: str) -> Workspace:
     return get_object_or_404(Workspace.objects.managed_by(signed_in(request)), pk=workspace_id)
 

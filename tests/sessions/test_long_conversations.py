@@ -57,7 +57,7 @@ def test_the_transcript_and_the_exports_stream_and_are_whole(session, api, admin
     route, whole = f"/api/sessions/{session.pk}", transcript_of(session)
     assert json.loads(body_of(api(admin).get(f"{route}/transcript"))) == TranscriptSerializer(whole).data
     for extension, kind in FORMATS.items():
-        assert body_of(api(admin).get(f"{route}/export/{extension}")) == kind.render(whole)
+        assert body_of(api(admin).get(f"{route}/export/{extension}")) == "\n\n".join(kind.paragraphs(whole)) + "\n"
 
 
 @pytest.mark.one_database

@@ -2,22 +2,18 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
 from kandev.core.accounts import signed_in
 from kandev.workbench.cards import columns_of
-from kandev_tasks.access import task_for
+from kandev_tasks.access import task_for, workspace_for
 from kandev_tasks.models import Workspace
 from kandev_workflow.start_forms import NewTaskForm
 
 # A cookie, because the session is a row, and opening a page must not need the database to take a write.
 LAST_BOARD = "kandev_board"
 ROWS_PER_PAGE = 50
-
-
-def _workspace(request: HttpRequest, workspace_id: str) -> Workspace:
-    return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
 
 
 def last_board(request: HttpRequest) -> HttpResponse:
@@ -33,7 +29,7 @@ def _columns(request: HttpRequest, workspace: Workspace) -> dict[str, Any]:
 
 @never_cache
 def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    workspace = _workspace(request, workspace_id)
+    workspace = workspace_for(request, workspace_id)
     context = {"workspaces": Workspace.objects.visible_to(signed_in(request)), "form": NewTaskForm(None, workspace)}
     response = render(request, "workbench/board/page.html", context | _columns(request, workspace))
     response.set_signed_cookie(LAST_BOARD, workspace.pk, max_age=365 * 24 * 3600, httponly=True, samesite="Lax")
@@ -41,11 +37,11 @@ def page(request: HttpRequest, workspace_id: str) -> HttpResponse:
 
 
 def columns(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    return render(request, "workbench/board/columns.html", _columns(request, _workspace(request, workspace_id)))
+    return render(request, "workbench/board/columns.html", _columns(request, workspace_for(request, workspace_id)))
 
 
 def archived(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    workspace = _workspace(request, workspace_id)
+    workspace = workspace_for(request, workspace_id)
     tasks = workspace.tasks.exclude(archived_at=None).select_related("step").order_by("-archived_at", "pk")
     rows = Paginator(tasks, ROWS_PER_PAGE).get_page(request.GET.get("page"))
     return render(request, "workbench/board/archived.html", {"workspace": workspace, "page": rows})

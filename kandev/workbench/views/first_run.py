@@ -5,7 +5,7 @@ from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
@@ -19,6 +19,7 @@ from kandev.workbench.forms.people import AccountForm
 from kandev.workbench.forms.workspaces import FolderForm
 from kandev_runner.profiles import PRESETS, save_profile
 from kandev_tasks.abilities import SHELL
+from kandev_tasks.access import workspace_for
 from kandev_tasks.models import AgentProfile, Workspace
 from kandev_tasks.workspaces import locked_workspace
 from kandev_workflow.task_start import begin_session, begin_task
@@ -79,7 +80,7 @@ def folder(request: HttpRequest) -> HttpResponse:
 @admins_only
 def agent(request: HttpRequest, workspace_id: str) -> HttpResponse:
     user = signed_in(request)
-    workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=workspace_id)
+    workspace = workspace_for(request, workspace_id)
     form = FirstAgentForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form), locked_workspace(workspace.pk):

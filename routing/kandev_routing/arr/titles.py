@@ -99,6 +99,10 @@ def text(value: Any, limit: int = 100) -> str:
     return storable(_typed(value, str)[:limit])
 
 
+def json_object(value: Any) -> dict[str, Any]:
+    return _typed(value, dict)
+
+
 def positive_id(value: Any) -> int | None:
     number = _typed(value, int)
     return number if 0 < number <= MAX_ID else None
