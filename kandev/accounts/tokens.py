@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.accounts.models import Token, User
-from kandev.core.database import impatiently
+from kandev.core.database import lock_timeout
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import account_topic, announce
 from kandev_tasks.models import Workspace
@@ -50,7 +50,7 @@ def record_use(token: Token) -> None:
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
         # Reading goes on when the disk is full, or the write lock is held.
-        with contextlib.suppress(DatabaseError), impatiently(0.5):
+        with contextlib.suppress(DatabaseError), lock_timeout(0.5):
             Token.objects.filter(pk=token.pk).update(last_used_at=now)
 
 

@@ -15,7 +15,7 @@ from rest_framework.response import Response
 from rest_framework.validators import ProhibitSurrogateCharactersValidator
 
 from kandev.core.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
-from kandev.core.outages import reported
+from kandev.core.outages import log_outage
 from kandev.core.text import UNSTORABLE, storable
 
 
@@ -184,7 +184,7 @@ def handle_exception(error: Exception, context: Any) -> Response | None:
             refusal = Forbidden()
         case exceptions.APIException():
             return _stock_error(error)
-        case _ if outage := reported(error):
+        case _ if outage := log_outage(error):
             refusal = outage
         case _:
             return None

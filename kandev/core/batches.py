@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 from django.db import DatabaseError, connection, transaction
 
 from kandev.core import database
-from kandev.core.database import in_database, in_line
+from kandev.core.database import in_database, pending_write
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,7 +56,7 @@ async def in_batch(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     call = partial(function, *args, **kwargs)
     if _latest is None or (place := _latest.join(call)) is None:
         _latest, place = _Batch(call), 0
-    with in_line():
+    with pending_write():
         # Cancelling one caller must not cancel the others.
         result: T = (await asyncio.shield(_latest.outcomes))[place].result()
     return result

@@ -29,12 +29,12 @@ _writes_in_line: set[object] = set()
 
 async def in_database(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run one whole transaction on a database thread. Nothing slow belongs here: sockets and the runner share them."""
-    with in_line():
+    with pending_write():
         return await _run(executor, partial(function, *args, **kwargs))
 
 
 @contextmanager
-def in_line() -> Iterator[None]:
+def pending_write() -> Iterator[None]:
     """Count a pending write, so that background work backs off for it."""
     _writes_in_line.add(write := object())
     try:
@@ -102,7 +102,7 @@ def snapshot() -> Iterator[None]:
 
 
 @contextmanager
-def impatiently(seconds: float) -> Iterator[None]:
+def lock_timeout(seconds: float) -> Iterator[None]:
     """Limit how long SQLite waits for the write lock."""
     if connection.vendor != "sqlite":
         yield

@@ -42,7 +42,7 @@ class Occurrence:
 listeners: list[Callable[[Occurrence], None]] = []
 
 
-def tell(event: Event, subject: Model, reason: "StrOrPromise" = "", *, until: datetime | None = None) -> None:
+def emit(event: Event, subject: Model, reason: "StrOrPromise" = "", *, until: datetime | None = None) -> None:
     """Emit an event inside the transaction that makes it true, so that the two commit together.
 
     The reason leaves the server, so it is Kandev's own wording: never a prompt, an answer or a program's output. Pass

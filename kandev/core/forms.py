@@ -6,7 +6,7 @@ from django.db import DatabaseError
 from django.forms import BaseForm, CharField, Textarea
 
 from kandev.core.errors import Conflict, Invalid, TooLarge
-from kandev.core.outages import reported
+from kandev.core.outages import log_outage
 from kandev.core.text import MAX_LONG_TEXT
 
 
@@ -35,6 +35,6 @@ def refusals_on(form: BaseForm, field: str | None = None) -> Iterator[None]:
     except (Conflict, Invalid, TooLarge) as refusal:
         form.add_error(field, str(refusal.message))
     except DatabaseError as error:
-        if not (outage := reported(error)):
+        if not (outage := log_outage(error)):
             raise
         form.add_error(None, str(outage.message))

@@ -21,7 +21,7 @@ SALT = "kandev.core.repeats"
 REMEMBERED = timedelta(days=7)
 
 
-def made_once(key: str, make: Callable[[], str]) -> tuple[str, bool]:
+def create_once(key: str, make: Callable[[], str]) -> tuple[str, bool]:
     """Run `make` once for each key.
 
     Return the location that it returned, and whether this call ran it. An empty location rolls it back.
@@ -60,7 +60,7 @@ def once(view: View) -> View:
             response = view(request, **route)
             return response.get("Location", "")
 
-        location, new = made_once(f"{request.user.pk} {request.get_full_path()} {request.POST.urlencode()}", answer)
+        location, new = create_once(f"{request.user.pk} {request.get_full_path()} {request.POST.urlencode()}", answer)
         if new:
             return response
         messages.info(request, _("That form had been sent already, so nothing was done twice."))

@@ -50,7 +50,7 @@ def outage_behind(error: BaseException | None) -> Outage | None:
     return None
 
 
-def reported(error: BaseException) -> Outage | None:
+def log_outage(error: BaseException) -> Outage | None:
     """Find the outage that caused an error, if any, and log it in one line without a traceback."""
     if outage := outage_behind(error):
         logger.error("A write failed", extra={"code": outage.code, "cause": str(error)})

@@ -10,7 +10,7 @@ from kandev.joins.excerpts import excerpt_of
 from kandev_minutes.display import with_model_warning
 from kandev_minutes.edits import item_of
 from kandev_minutes.models import Item
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import Session
 from kandev_sessions.passages import passages
 from kandev_sessions.transcripts import transcript_of
@@ -25,7 +25,7 @@ def make_task(session: Session, item_id: int, workspace: Workspace, page_url: st
     with transaction.atomic():
         # Before the recording's lock, inside which no other may be taken.
         task = create_task(workspace, Truncator(item.text).chars(120), description, automate=False)
-        with holding(session):
+        with locked_session(session):
             # A second click, or a colleague, may have been quicker.
             if (earlier := item_of(session, item_id).task) is None:
                 Item.objects.filter(pk=item.pk).update(task=task)

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
-from kandev.core.idempotency import made_once
+from kandev.core.idempotency import create_once
 from kandev_queue.admission import admit
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
@@ -70,7 +70,7 @@ def queue_on_new_task(
         return task.sessions.get().pk
 
     key = f"excerpt {user.pk} {workspace.pk} {request_id} {excerpt.prompt}"
-    return get_object_or_404(Session, pk=made_once(key, make)[0] if request_id else make())
+    return get_object_or_404(Session, pk=create_once(key, make)[0] if request_id else make())
 
 
 @transaction.atomic

@@ -20,7 +20,7 @@ from django.db import DatabaseError
 
 from kandev.core.database import ahead_of_writes, release_connection
 from kandev.core.errors import TooLarge
-from kandev.core.outages import NoSpace, reported
+from kandev.core.outages import NoSpace, log_outage
 from kandev.core.responses import Broadcast
 from kandev.server.limits import MIB, body_limit, is_for_an_app, may_upload, stated_limit
 
@@ -174,7 +174,7 @@ class Request(WebRequest):
                     await application(scope | extras, receive, self.send)
             except OSError as error:
                 # Django copies the body before any of its error handling is in place.
-                if self.startedWriting or not reported(error):
+                if self.startedWriting or not log_outage(error):
                     raise
                 headers = [(b"Content-Type", b"application/json")]
                 await self.send({"type": "http.response.start", "status": NoSpace.status, "headers": headers})

@@ -7,7 +7,7 @@ import sys
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from kandev.core.database import impatiently, in_thread
+from kandev.core.database import in_thread, lock_timeout
 from kandev.core.files import sync_to_disk
 from kandev.core.models import Install
 from kandev.core.schema import startup_lock
@@ -39,7 +39,7 @@ def renew_mark() -> None:
         return
     folder, name = settings.HOME / MARKS, new_id()
     # On a full disk or a locked database, the old mark stays good. It goes only once the new one is committed.
-    with contextlib.suppress(OSError, DatabaseError), impatiently(1):
+    with contextlib.suppress(OSError, DatabaseError), lock_timeout(1):
         folder.mkdir(exist_ok=True)
         (folder / name).touch()
         sync_to_disk(folder / name)

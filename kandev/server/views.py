@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 from kandev.core.accounts import admins_only
 from kandev.core.errors import InternalError, NotFound, Refusal
 from kandev.core.outage_pages import outage_response
-from kandev.core.outages import disk_is_full, outage_behind, reported
+from kandev.core.outages import disk_is_full, log_outage, outage_behind
 from kandev.server.takeover import resume
 
 
@@ -60,7 +60,7 @@ def resume_copy(request: HttpRequest) -> HttpResponse:
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     # Django calls it a bad request when it cannot save the session.
-    if outage := reported(exception):
+    if outage := log_outage(exception):
         return outage_response(request, outage)
     text = _(
         "The request is malformed or too large, or its host is unknown. To serve another host, set KANDEV_PUBLIC_URL."

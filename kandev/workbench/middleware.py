@@ -13,7 +13,7 @@ from django.utils.translation import trans_real
 
 from kandev.core.errors import Forbidden, NotFound, Refusal
 from kandev.core.outage_pages import from_script, outage_response
-from kandev.core.outages import Outage, reported
+from kandev.core.outages import Outage, log_outage
 
 
 class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
@@ -42,7 +42,7 @@ class RefusalMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refusal):
-            outage = reported(error)
+            outage = log_outage(error)
             return outage_response(request, outage) if outage else None
         if isinstance(error, Outage):
             return outage_response(request, error)

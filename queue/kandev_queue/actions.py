@@ -10,7 +10,7 @@ from rest_framework.exceptions import ValidationError
 from kandev.core.accounts import User
 from kandev.core.api import as_invalid, iso
 from kandev.core.errors import InternalError, Refusal
-from kandev.core.outages import reported
+from kandev.core.outages import log_outage
 from kandev_queue import (
     admission,
     controls,
@@ -83,7 +83,7 @@ def perform(user: User, name: str, payload: Any) -> Json:
         logger.info("Refused", extra=context | {"code": refusal.code})
         raise
     except Exception as error:
-        if outage := reported(error):
+        if outage := log_outage(error):
             raise outage from error
         logger.exception("A queue action failed", extra=context)
         raise InternalError from error

@@ -3,14 +3,14 @@
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.models import Entry
 from kandev_queue.prompts import WORKFLOW, Prompt, Sender
 from kandev_queue.queues import LIVE, Queue, locked_queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
-from kandev_tasks.loop_limit import person_acted
+from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 
@@ -43,7 +43,7 @@ def update_plan_flag(queue: Queue, *, is_new: bool) -> bool:
         task.save(update_fields=["attention"])
         announce(workspace_topic(task.workspace_id))
     if is_new:
-        tell(Event.REVIEW, task, Task.Attention.PLAN.label)
+        emit(Event.REVIEW, task, Task.Attention.PLAN.label)
     return is_open
 
 
@@ -75,7 +75,7 @@ def approve_plan(identity: SessionIdentity, sender: Sender, turn_generation: int
         # A second click, or a tab that still shows an earlier plan.
         if asked is None or not (asked.turn_generation or 0) <= turn_generation <= queue.state.turn_generation:
             raise NoOpenPlan
-        person_acted(queue.task)
+        reset_loop_limit(queue.task)
         planning = Prompt.of_message(asked, sender)
         entry = queue.insert(Prompt(sender, APPROVAL, model=planning.model, effort=planning.effort), first=True)
         if not queue.state.auto_run:

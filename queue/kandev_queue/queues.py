@@ -12,7 +12,7 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from kandev.core.errors import NotFound
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.prepared import write
 from kandev.core.wakeups import announce
 from kandev_queue import reads
@@ -180,7 +180,7 @@ class Queue:
     def pause(self, reason: QueueState.Pause, detail: str = "") -> None:
         """Pause the backlog, if there is one. A person's own Off gets no reason, so a transfer will not lift it."""
         if reason != QueueState.Pause.STOPPED:
-            tell(Event.PAUSED, self.task, reason.label)
+            emit(Event.PAUSED, self.task, reason.label)
         # A start time must not run the backlog past what has just gone wrong.
         self.clear_timer()
         self.state.let_through = []

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from django.db import DatabaseError
 
-from kandev.core.database import impatiently
-from kandev.core.outages import reported
+from kandev.core.database import lock_timeout
+from kandev.core.outages import log_outage
 from kandev.core.wakeups import ORDER, announce
 from kandev_queue import controls
 from kandev_queue.read_view import viewed_queue
@@ -29,10 +29,10 @@ def stop_topic(identity: SessionIdentity) -> str:
 def stop_even_if_locked(identity: SessionIdentity, turn_generation: int | None = None) -> Stopped:
     """Stop the turn. If the database takes no write in time, have its runner end the agent and record that later."""
     try:
-        with impatiently(PATIENCE_SECONDS):
+        with lock_timeout(PATIENCE_SECONDS):
             return Stopped(controls.stop(identity, turn_generation))
     except DatabaseError as error:
-        if not (outage := reported(error)):
+        if not (outage := log_outage(error)):
             raise
     with viewed_queue(identity) as queue:
         turn = queue.turn()

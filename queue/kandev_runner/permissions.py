@@ -5,12 +5,12 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev_queue.queues import Queue, locked_queue
 from kandev_runner.questions import ACCEPT, clean_values
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
-from kandev_tasks.loop_limit import person_acted
+from kandev_tasks.loop_limit import reset_loop_limit
 
 
 class AlreadyAnswered(Conflict):
@@ -35,7 +35,7 @@ def answer_permission(
         request.data |= {"chosen": option_id, "answered_by": user.username}
         queue.record(request)
         show_need(queue)
-        person_acted(queue.task, answers_plan=False)
+        reset_loop_limit(queue.task, answers_plan=False)
         queue.wake_agent()
         return request
 
@@ -61,5 +61,5 @@ def show_need(queue: Queue) -> None:
         )
         waiting = requests.filter(status="pending").exists()
         if waiting and queue.session.state == Session.State.RUNNING:
-            tell(Event.PERMISSION, queue.task)
+            emit(Event.PERMISSION, queue.task)
         queue.set_state(Session.State.NEEDS_PERMISSION if waiting else Session.State.RUNNING)

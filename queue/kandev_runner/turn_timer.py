@@ -5,7 +5,7 @@ import time
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
@@ -56,4 +56,4 @@ def _note_silence(queue: Queue, is_silent: bool) -> None:
     Turn.objects.filter(session=queue.session, closed_at=None).update(silent_at=timezone.now() if is_silent else None)
     announce(workspace_topic(queue.task.workspace_id))
     if is_silent:
-        tell(Event.STUCK, queue.task, SILENT)
+        emit(Event.STUCK, queue.task, SILENT)

@@ -11,7 +11,7 @@ from kandev_queue.plans import require_no_plan
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.loop_limit import allow_agent_prompt
+from kandev_tasks.loop_limit import count_agent_prompt
 from kandev_tasks.models import Task
 from kandev_workflow.sessions import active_task, author_queue
 
@@ -26,7 +26,7 @@ def send_prompt(caller: SessionIdentity, task_id: str, text: str) -> dict[str, A
         if queue is None:
             raise AgentsRefused if queues.of(task) else Conflict(_("A person has yet to put an agent on that task."))
         require_no_plan(queue)
-        if allow_agent_prompt(task):
+        if count_agent_prompt(task):
             return admit(queue.identity, Prompt(Sender.agent(caller.task_id), text))
     # Raised outside the transaction, so that the task's attention flag is committed.
     raise Conflict(Task.Attention.MESSAGE_LOOP.label)

@@ -16,7 +16,7 @@ for approval (`turn_end`). The loop limit may stop any move that is not a person
 
 from django.db.models import Q
 
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev_queue.models import Turn
 from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
@@ -95,7 +95,7 @@ def flag_if_unchanged(queue: Queue) -> bool:
         task.attention = Task.Attention.NO_CHANGES if stays else ""
         task.save(update_fields=["attention"])
     if stays:
-        tell(Event.PAUSED, task, Task.Attention.NO_CHANGES.label)
+        emit(Event.PAUSED, task, Task.Attention.NO_CHANGES.label)
     return stays
 
 

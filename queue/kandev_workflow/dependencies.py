@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Invalid
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC
@@ -89,4 +89,4 @@ def _update_each(waits: QuerySet[Wait], **fields: bool) -> None:
             for task in queues.locks.tasks.values() if waits.filter(task=task_id).update(**fields) else ():
                 _save_is_waiting(task)
                 if fields.get("is_abandoned") and not task.archived_at:
-                    tell(Event.STUCK, task, ABANDONED)
+                    emit(Event.STUCK, task, ABANDONED)

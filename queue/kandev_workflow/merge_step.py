@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from filelock import FileLock
 
 from kandev.core.errors import Conflict, NotFound
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.rounds import failing_alone
 from kandev_queue.events import QueueEvent, publish
 from kandev_queue.models import Entry
@@ -101,7 +101,7 @@ def _record_outcome(queues: Queues, task: Task, move: Move | None, failure: str)
     task.merge_due = False
     if failure:
         task.attention = Task.Attention.NOT_MERGED
-        tell(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+        emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
         if queue := queues.current(task):
             queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=failure))
     elif move and not move.failure:

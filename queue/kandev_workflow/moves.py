@@ -14,7 +14,7 @@ from kandev_queue.prompts import Sender
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
-from kandev_tasks.loop_limit import allow_automatic_move, person_acted
+from kandev_tasks.loop_limit import count_automatic_move, reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.sessions import active_task, author_queue
 from kandev_workflow.transitions import (
@@ -40,7 +40,7 @@ def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *
         move = Move(step_of(task, step_id), sender, prompt if prompt.strip() else "")
         check_prompt(queues, task, move)
         if sender.is_person:
-            person_acted(task)
+            reset_loop_limit(task)
         busy = queues.busy(task)
         turn = busy and busy.turn()
         if busy and turn and turn.sent_at:
@@ -68,7 +68,7 @@ def step_of(task: Task, step_id: str) -> Step:
 
 def try_move(queues: Queues, task: Task, move: Move) -> TransitionToken | None:
     """Apply the move, or return None if the loop limit stops it."""
-    if move.sender.is_person or allow_automatic_move(task, move.step):
+    if move.sender.is_person or count_automatic_move(task, move.step):
         return apply_move(queues, task, move)
     if queue := author_queue(queues, task):
         record_unsent(queue, move.prompt)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.events import CLOCK_TOPIC
@@ -92,7 +92,7 @@ def _schedule_retry(queue: Queue, retryable: RetryableFailure) -> bool:
         limit = _record_limit(queue.session.agent, retryable)
         # Do not notify again of the same limit, unless its reset is now much later.
         if limit.repeats <= 1 or limit.until > limit.hit_at + LONGEST_DELAY:
-            tell(Event.LIMIT, queue.task, until=None if fallback_of(queue.session.agent) else limit.until)
+            emit(Event.LIMIT, queue.task, until=None if fallback_of(queue.session.agent) else limit.until)
         _set_retry_timer(queue, limit.until, Reason.USAGE_LIMIT)
     elif queue.state.tries < len(FAULT_DELAYS):
         _set_retry_timer(queue, timezone.now() + FAULT_DELAYS[queue.state.tries], Reason.PASSING_FAULT)

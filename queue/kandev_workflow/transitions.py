@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.errors import AgentsRefused
 from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
@@ -86,7 +86,7 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     task.merge_due, task.merging_step = move.step.merges_on_entry and not move.sender.is_agent, None
     if move.step.merges_on_entry and move.sender.is_agent:
         task.attention = Task.Attention.NOT_MERGED
-        tell(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+        emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
     placing = ["step", "entered_at", "transition_generation", "slot", "rank"]
     task.save(update_fields=[*placing, "merge_due", "merging_step", "attention"])
     if task.merge_due or move.step.is_done:

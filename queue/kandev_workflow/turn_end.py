@@ -6,7 +6,7 @@ It all happens in the caller's one transaction, so no crash or racing `add` fall
 
 from django.db.models import Q
 
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import QueueState, Turn
@@ -171,6 +171,6 @@ def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
     if task.attention or task.merge_due or queues.busy(task) or (current and current.tail()):
         return
     if failed:
-        tell(Event.PAUSED, task, QueueState.Pause.TURN_FAILED.label)
+        emit(Event.PAUSED, task, QueueState.Pause.TURN_FAILED.label)
     else:
-        tell(Event.FINISHED if task.step.is_done else Event.REVIEW, task)
+        emit(Event.FINISHED if task.step.is_done else Event.REVIEW, task)

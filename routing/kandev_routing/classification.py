@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.functional import lazy
 
 from kandev.core.accounts import User
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_routing.arr.adapter import Outcome, route
 from kandev_routing.errors import InvalidMediaType, LibraryNotFound
@@ -136,7 +136,7 @@ def busy_after(outcome: Outcome) -> datetime | None:
 
 def notify_of_failure(attempt: Classification, outcome: Outcome) -> None:
     if outcome.reason not in ARRIVED + AS_SET_UP:
-        tell(Event.ROUTING_FAILED, attempt, lazy(explain, str)(outcome.reported_reason, outcome.found_in))
+        emit(Event.ROUTING_FAILED, attempt, lazy(explain, str)(outcome.reported_reason, outcome.found_in))
 
 
 def record_outcome(attempt: Classification, outcome: Outcome) -> bool:

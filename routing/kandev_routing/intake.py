@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_routing.errors import InvalidState, TaskNotFound
 from kandev_routing.models import KIND_FOR, DeletedSeerrRequest, MediaRequest, MediaType, RequestStatus, Server
@@ -28,7 +28,7 @@ def facts_of(request: MediaRequest) -> dict[str, Any]:
 @transaction.atomic
 def add_request(*, payload: dict[str, Any] | None = None, **fields: Any) -> MediaRequest:
     request = _save(MediaRequest(payload=storable_payload(payload or {}), **fields))
-    tell(Event.CLASSIFY, request)
+    emit(Event.CLASSIFY, request)
     return request
 
 

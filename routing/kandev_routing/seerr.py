@@ -16,7 +16,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.encrypted import is_readable
 from kandev.core.errors import Invalid
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.text import storable
 from kandev_routing.arr.titles import json_object
 from kandev_routing.intake import add_request, correct_request
@@ -95,7 +95,7 @@ def approve_again(key: str, declined_before: datetime, **fields: Any) -> MediaRe
         return None
     record.update(status=RequestStatus.PENDING, cancelled_at=None)
     request = correct_request(request.pk, **fields)
-    tell(Event.CLASSIFY, request)
+    emit(Event.CLASSIFY, request)
     return request
 
 

@@ -3,11 +3,11 @@
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid, NotFound, TooLarge
-from kandev.core.idempotency import made_once
+from kandev.core.idempotency import create_once
 from kandev.core.stale_edits import check_unchanged, check_version
 from kandev_minutes.display import reading_of
 from kandev_minutes.models import MAX_ITEM_CHARS, MAX_ITEMS, Item, Minutes
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import Session
 from kandev_sessions.titles import checked, one_line
 
@@ -29,13 +29,13 @@ def add_item(session: Session, kind: str, text: str, request_id: str = "") -> It
             raise TooLarge(_("Minutes may have at most %d points.") % MAX_ITEMS)
         return str(minutes.items.create(kind=kind, text=text, edited=True).pk)
 
-    with holding(session):
-        item_id = made_once(f"point {session.pk} {request_id} {kind} {text}", add)[0] if request_id else add()
+    with locked_session(session):
+        item_id = create_once(f"point {session.pk} {request_id} {kind} {text}", add)[0] if request_id else add()
         return item_of(session, int(item_id))
 
 
 def change_item(session: Session, item_id: int, text: str | None = None, previous_text: str | None = None) -> Item:
-    with holding(session):
+    with locked_session(session):
         item = item_of(session, item_id)
         if text is not None and (text := _clean(text)) != item.text:
             check_unchanged(item.text, previous_text, text)
@@ -45,7 +45,7 @@ def change_item(session: Session, item_id: int, text: str | None = None, previou
 
 
 def remove_item(session: Session, item_id: int, if_version: str | None = None) -> None:
-    with holding(session):
+    with locked_session(session):
         item = _finished_minutes(session).items.filter(pk=item_id).first()
         # If the minutes were written again, the same point now has another id.
         check_version(item.version if item else "", if_version)
@@ -54,7 +54,7 @@ def remove_item(session: Session, item_id: int, if_version: str | None = None) -
 
 
 def delete_minutes(session: Session, if_version: str | None = None) -> None:
-    with holding(session):
+    with locked_session(session):
         check_version(reading_of(session).version, if_version)
         Minutes.objects.filter(session=session).delete()
 

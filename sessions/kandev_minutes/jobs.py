@@ -17,7 +17,7 @@ from kandev_minutes.display import reading_of
 from kandev_minutes.models import Item, Minutes, Writer
 from kandev_minutes.parts import Point
 from kandev_minutes.succession import merged_items
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Segment, Session, Track
 
@@ -37,7 +37,7 @@ class LeaseLost(Exception):
 
 def enqueue_minutes(session: Session, destination: str | None = None, if_version: str | None = None) -> None:
     """Queue the job, once. `destination` and `if_version` are the host and the minutes that the person was shown."""
-    with holding(session) as held:
+    with locked_session(session) as held:
         if (writer := Writer.objects.first()) is None:
             raise NoWriter
         if destination not in (None, writer.destination):
@@ -91,7 +91,7 @@ def fail(job: Minutes, cause: Minutes.Cause) -> None:
 def complete(job: Minutes, model: str, points: Sequence[Point]) -> None:
     """Replace the old minutes, which stayed until now, and keep people's work in them."""
     try:
-        with holding(job.session):
+        with locked_session(job.session):
             if not _leased(job).update(lease_token="", due_at=None, answers={}, model=model, written_at=timezone.now()):
                 raise LeaseLost
             items = merged_items(list(job.items.all()), points)

@@ -10,7 +10,7 @@ from kandev.core.stale_edits import check_unchanged
 from kandev_recordings.access import speaker_of
 from kandev_recordings.limits import MAX_SENTENCE_CHARS
 from kandev_recordings.models import Recording
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import Segment, Session, Track
 from kandev_sessions.titles import checked, one_line
 
@@ -22,7 +22,7 @@ def correct_sentence(
     speaker_id: str | None = None,
     previous_text: str | None = None,
 ) -> None:
-    with holding(session):
+    with locked_session(session):
         segment = Segment.objects.select_related("track").filter(track__session=session, pk=segment_id).first()
         if segment is None:
             raise NotFound(_("This sentence is no longer in the transcript."))
@@ -46,7 +46,7 @@ def _clean(text: str) -> str:
 
 def set_date(session: Session, started_at: datetime) -> Session:
     """Move the whole recording in time."""
-    with holding(session) as held:
+    with locked_session(session) as held:
         if not held.ended_at:
             raise Conflict(_("This recording is still open. Close it first."))
         shift = started_at - held.started_at

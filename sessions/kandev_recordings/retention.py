@@ -17,7 +17,7 @@ from kandev_recordings.intake.capture import close_recording
 from kandev_recordings.models import Audio
 from kandev_recordings.storage import blobs
 from kandev_recordings.storage.erasure import delete_audio
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Session, Track
 
@@ -73,7 +73,7 @@ def _erase_old_audio() -> None:
 
     def erase(session: Session) -> None:
         # Check again under the lock, since somebody may have queued it to be transcribed again.
-        with contextlib.suppress(SessionNotFound), holding(session):
+        with contextlib.suppress(SessionNotFound), locked_session(session):
             delete_audio(old.filter(track__session=session))
 
     run_each(*(partial(erase, session) for session in Session.objects.filter(pk__in=old.values("track__session"))))

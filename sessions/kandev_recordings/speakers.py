@@ -10,7 +10,7 @@ from kandev.core.errors import Conflict, Invalid, TooLarge
 from kandev_recordings.access import speaker_of
 from kandev_recordings.limits import MAX_SPEAKERS
 from kandev_recordings.models import Audio
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import MAX_SPEAKER_CHARS, Segment, Session, Share, Speaker, Track
 from kandev_sessions.titles import checked, one_line
 
@@ -42,7 +42,7 @@ def change_speaker(session: Session, speaker_id: str, **changes: str | None) -> 
 
     A username shares this recording with that account, and None unlinks it.
     """
-    with holding(session):
+    with locked_session(session):
         speaker = speaker_of(session, speaker_id)
         if "display_name" in changes:
             speaker.display_name = clean_speaker_name(changes["display_name"] or "")
@@ -55,7 +55,7 @@ def change_speaker(session: Session, speaker_id: str, **changes: str | None) -> 
 
 def merge_speaker(session: Session, speaker_id: str, into: str) -> Track | Speaker:
     """Give a voice's words to another speaker. That one takes over its name and account, if it has none."""
-    with holding(session):
+    with locked_session(session):
         voice, other = speaker_of(session, speaker_id), speaker_of(session, into)
         if not isinstance(voice, Speaker) or voice == other:
             raise Invalid(_("Only a voice within a track can be merged, and only with another speaker."))
@@ -73,13 +73,13 @@ def merge_speaker(session: Session, speaker_id: str, into: str) -> Track | Speak
 def share_with(session: Session, usernames: Iterable[str]) -> None:
     """Replace the accounts that this recording is shared with."""
     accounts = [account for account in accounts_named(usernames).values() if account.pk != session.maker_id]
-    with holding(session):
+    with locked_session(session):
         session.shares.exclude(user__in=accounts).delete()
         Share.objects.bulk_create((Share(session=session, user=one) for one in accounts), ignore_conflicts=True)
 
 
 def change_shares(session: Session, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
-    with holding(session):
+    with locked_session(session):
         added = [checked("username", name.strip(), MAX_USERNAME_CHARS) for name in add]
         share_with(session, {*shared_with(session)} - {*remove} | {*added})
 

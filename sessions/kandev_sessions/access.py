@@ -24,7 +24,7 @@ def same_incarnation(session: Session) -> dict[str, str]:
 
 
 @contextmanager
-def holding(session: Session, *, deleting: bool = False) -> Iterator[Session]:
+def locked_session(session: Session, *, deleting: bool = False) -> Iterator[Session]:
     """Open a transaction and yield a fresh, locked copy of this one row. Take no task lock inside it."""
     with transaction.atomic():
         held = Session.objects.filter(**same_incarnation(session)).select_for_update(no_key=not deleting).first()

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import MAX_TAG_CHARS, Session, Tag
 from kandev_sessions.titles import checked, one_line
 
@@ -32,14 +32,14 @@ def clean_tags(texts: Iterable[str]) -> list[str]:
 def replace_tags(session: Session, owner: User, texts: Iterable[str]) -> list[str]:
     tags = clean_tags(texts)
     # Two replacements at once would otherwise leave the union of both.
-    with holding(session):
+    with locked_session(session):
         Tag.objects.filter(session=session, owner=owner).delete()
         Tag.objects.bulk_create(Tag(session=session, owner=owner, text=text) for text in tags)
     return tags
 
 
 def change_tags(session: Session, owner: User, add: Iterable[str] = (), remove: Iterable[str] = ()) -> list[str]:
-    with holding(session):
+    with locked_session(session):
         kept = set(tags_on(session, owner)) - set(map(clean_tag, remove))
         return replace_tags(session, owner, [*kept, *add])
 

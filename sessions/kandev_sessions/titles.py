@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev.core.stale_edits import check_unchanged
 from kandev.core.terminal import CODE
-from kandev_sessions.access import holding, same_incarnation
+from kandev_sessions.access import locked_session, same_incarnation
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import MAX_DESCRIPTION_CHARS, MAX_TITLE_CHARS, Session
 
@@ -53,7 +53,7 @@ def rename(session: Session, title: str | None = None, description: str | None =
 
 def change_name(session: Session, **changes: str | None) -> Session:
     """Update `title`, `description` or both. Refuse if a given `previous_` value is no longer the stored one."""
-    with holding(session) as held:
+    with locked_session(session) as held:
         for field, clean in {"title": clean_title, "description": clean_description}.items():
             if field in changes:
                 wanted = clean(changes[field])

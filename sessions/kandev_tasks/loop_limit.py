@@ -1,6 +1,6 @@
 """Limits how often automation may move or prompt a task before a person acts. Each function takes a locked task."""
 
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_tasks.models import Step, Task
 from kandev_tasks.workspaces import workspace_topic
@@ -8,39 +8,39 @@ from kandev_tasks.workspaces import workspace_topic
 LOOP_LIMIT = 5
 
 
-def person_acted(task: Task, *, answers_plan: bool = True) -> None:
+def reset_loop_limit(task: Task, *, answers_plan: bool = True) -> None:
     attention = task.attention if task.attention == Task.Attention.PLAN and not answers_plan else ""
     if task.automatic_moves or task.agent_prompts or task.attention != attention:
         task.automatic_moves, task.agent_prompts, task.attention = {}, 0, attention
         _save(task)
 
 
-def allow_automatic_move(task: Task, step: Step) -> bool:
+def count_automatic_move(task: Task, step: Step) -> bool:
     """Count an automatic move and return True or, at the limit, flag the task for a person and return False."""
     allowed: bool = task.automatic_moves.get(step.pk, 0) < LOOP_LIMIT
     if allowed:
         task.automatic_moves[step.pk] = task.automatic_moves.get(step.pk, 0) + 1
     else:
-        _ask_for_a_person(task, Task.Attention.MOVE_LOOP)
+        _flag_for_a_person(task, Task.Attention.MOVE_LOOP)
     _save(task)
     return allowed
 
 
-def allow_agent_prompt(task: Task) -> bool:
+def count_agent_prompt(task: Task) -> bool:
     """Count an agent's prompt and return True or, at the limit, flag the task for a person and return False."""
     allowed = task.agent_prompts < LOOP_LIMIT
     if allowed:
         task.agent_prompts += 1
     else:
-        _ask_for_a_person(task, Task.Attention.MESSAGE_LOOP)
+        _flag_for_a_person(task, Task.Attention.MESSAGE_LOOP)
     _save(task)
     return allowed
 
 
-def _ask_for_a_person(task: Task, attention: Task.Attention) -> None:
+def _flag_for_a_person(task: Task, attention: Task.Attention) -> None:
     # Notify only once, since an agent may keep trying.
     if not task.attention:
-        tell(Event.LOOP_STOPPED, task, attention.label)
+        emit(Event.LOOP_STOPPED, task, attention.label)
     task.attention = attention
 
 

@@ -7,7 +7,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
 
-from kandev.core.database import impatiently
+from kandev.core.database import lock_timeout
 from kandev.core.storage import WholeUploads
 from tests.support.disks import small_disk
 from tests.support.memory import MIB
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.one_database
 def test_a_write_that_meets_another_programs_lock_says_so(local, api, client):
     client.force_login(local.user)
     rest, task = api(local.user), local.task()
-    with contextlib.closing(sqlite3.connect(connection.settings_dict["NAME"])) as other, impatiently(0.01):
+    with contextlib.closing(sqlite3.connect(connection.settings_dict["NAME"])) as other, lock_timeout(0.01):
         other.execute("BEGIN IMMEDIATE")
         refused = rest.patch(f"/api/tasks/{task.pk}", {"title": "New"})
         assert (refused.status_code, refused.json()["code"]) == (503, "DATABASE_LOCKED")

@@ -16,7 +16,7 @@ from kandev_routing.models import Library, Server
 from kandev_routing.servers import save_server
 from kandev_schedules.models import Schedule
 from kandev_schedules.schedules import save_schedule
-from kandev_tasks.loop_limit import LOOP_LIMIT, allow_agent_prompt
+from kandev_tasks.loop_limit import LOOP_LIMIT, count_agent_prompt
 from kandev_tasks.models import Task
 from kandev_workflow.steps import save_step
 from tests.support.audio import flac, tone
@@ -44,7 +44,7 @@ def test_real_ntfy_hears_of_a_request_and_of_nothing_that_was_said(project, ntfy
 def test_stopped_loop_is_told_once(local, target):
     task = local.task()
     for _ in range(LOOP_LIMIT + 3):
-        allow_agent_prompt(task)
+        count_agent_prompt(task)
     assert told() == [("loop_stopped", Task.Attention.MESSAGE_LOOP.label)]
 
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy
 
 from kandev.core.database import in_database
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev_notifications import outbox, presence, sender, targets
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.models import Notice, Problem, Target
@@ -23,13 +23,13 @@ def asking(local):
     session = local.busy_session()
     Session.objects.update(state=Session.State.NEEDS_PERMISSION)
     task = local.workspace.tasks.get(pk=session.identity.task_id)
-    tell(Event.PERMISSION, task)
+    emit(Event.PERMISSION, task)
     return task
 
 
 def test_message_has_the_title_what_happened_and_a_link(local, target, hook, after):
     task = local.task("Fix the login")
-    tell(Event.PAUSED, task, "The last turn failed.")
+    emit(Event.PAUSED, task, "The last turn failed.")
     after(2)
     after(3600)
     assert hook.told() == [
@@ -40,7 +40,7 @@ def test_message_has_the_title_what_happened_and_a_link(local, target, hook, aft
 
 def test_event_that_is_rolled_back_is_never_told(local, target):
     with contextlib.suppress(ZeroDivisionError), transaction.atomic():
-        tell(Event.FINISHED, local.task())
+        emit(Event.FINISHED, local.task())
         assert Notice.objects.count() == 1
         raise ZeroDivisionError
     assert not Notice.objects.exists()
@@ -52,7 +52,7 @@ def test_each_person_reads_their_own_language_and_time(local, member, target, ho
     member.save()
     targets.change(target, timezone="asia/tokyo")
     task = local.task()
-    tell(Event.LIMIT, task, gettext_lazy("Paused"), until=datetime(2031, 1, 5, 18, tzinfo=UTC))
+    emit(Event.LIMIT, task, gettext_lazy("Paused"), until=datetime(2031, 1, 5, 18, tzinfo=UTC))
     after()
     [(_, body)] = hook.told()
     assert body == (
@@ -62,13 +62,13 @@ def test_each_person_reads_their_own_language_and_time(local, member, target, ho
 
 
 def test_burst_becomes_one_message_with_the_pressing_news_first(local, target, hook, after):
-    tell(Event.FINISHED, local.task("First"))
+    emit(Event.FINISHED, local.task("First"))
     after(2)
     for number in range(40):
-        tell(Event.REVIEW, local.task(f"Task {number}"))
+        emit(Event.REVIEW, local.task(f"Task {number}"))
     stuck = local.task("Broken")
-    tell(Event.PAUSED, stuck)
-    tell(Event.PAUSED, stuck)
+    emit(Event.PAUSED, stuck)
+    emit(Event.PAUSED, stuck)
     after(9)
     assert len(hook.calls) == 1
     after(1)
@@ -80,10 +80,10 @@ def test_burst_becomes_one_message_with_the_pressing_news_first(local, target, h
 
 
 def test_only_chosen_events_are_told(local, target, hook, after):
-    tell(Event.REVIEW, local.task("Chosen at the time"))
+    emit(Event.REVIEW, local.task("Chosen at the time"))
     targets.change(target, events=["paused"])
-    tell(Event.FINISHED, local.task("Never chosen"))
-    tell(Event.PAUSED, local.task("Chosen"))
+    emit(Event.FINISHED, local.task("Never chosen"))
+    emit(Event.PAUSED, local.task("Chosen"))
     after()
     assert [title for title, _ in hook.told()] == ["Chosen"]
 
@@ -91,7 +91,7 @@ def test_only_chosen_events_are_told(local, target, hook, after):
 @pytest.mark.parametrize("loss", ["membership", "account", "task"])
 def test_access_is_checked_again_when_sending(local, admin, member, target, hook, after, loss):
     task = local.task()
-    tell(Event.FINISHED, task)
+    emit(Event.FINISHED, task)
     if loss == "membership":
         update_workspace(local.workspace, members=[admin])
     elif loss == "account":
@@ -105,8 +105,8 @@ def test_access_is_checked_again_when_sending(local, admin, member, target, hook
 
 def test_stranger_is_told_of_nothing(local, stranger, admin, hook):
     targets.add_url(stranger, hook.url)
-    tell(Event.FINISHED, local.task())
-    tell(Event.TRANSCRIPT_DONE, Session.objects.create(kind="recording", maker=admin))
+    emit(Event.FINISHED, local.task())
+    emit(Event.TRANSCRIPT_DONE, Session.objects.create(kind="recording", maker=admin))
     assert not Notice.objects.exists()
 
 
@@ -121,8 +121,8 @@ def test_person_who_is_looking_is_not_pushed_but_others_are(local, admin, member
     presence.record_presence(member, "one tab", seen.pk)
     presence.record_presence(member, "another", seen.pk)
     presence.clear_presence(member, "another")
-    tell(Event.REVIEW, seen)
-    tell(Event.REVIEW, unseen)
+    emit(Event.REVIEW, seen)
+    emit(Event.REVIEW, unseen)
     after()
     report(member, seen, idle_seconds=0)
     after(60)
@@ -132,7 +132,7 @@ def test_person_who_is_looking_is_not_pushed_but_others_are(local, admin, member
 
 def test_person_who_walked_away_from_the_open_page_is_told_after_all(local, member, target, hook, after):
     report(member, task := local.task("Left open"), idle_seconds=5)
-    tell(Event.PAUSED, task)
+    emit(Event.PAUSED, task)
     after()
     report(member, task, idle_seconds=15)
     after(15)
@@ -160,7 +160,7 @@ def test_request_that_was_answered_meanwhile_is_not_told(local, target, hook, af
 
 def test_failing_target_is_retried_ever_more_slowly_and_says_why(local, target, hook, after, caplog):
     hook.status = 503
-    tell(Event.FINISHED, local.task())
+    emit(Event.FINISHED, local.task())
     for seconds, calls in [(2, 1), (9, 1), (1, 2), (19, 2), (1, 3)]:
         after(seconds)
         assert len(hook.calls) == calls
@@ -173,13 +173,13 @@ def test_failing_target_is_retried_ever_more_slowly_and_says_why(local, target, 
 
 
 def test_news_is_given_up_after_a_day(local, target, hook, after):
-    tell(Event.FINISHED, local.task())
+    emit(Event.FINISHED, local.task())
     after(24 * 3600 + 1)
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
 def test_message_of_a_sender_that_died_is_sent_by_the_next(local, target, hook, clock, after):
-    tell(Event.FINISHED, local.task())
+    emit(Event.FINISHED, local.task())
     clock(2)
     lost = outbox.claim()
     after(29)
@@ -191,17 +191,17 @@ def test_message_of_a_sender_that_died_is_sent_by_the_next(local, target, hook, 
 
 
 def test_event_during_a_send_is_not_taken_for_sent(local, target, hook, clock, after):
-    tell(Event.FINISHED, local.task("Early"))
+    emit(Event.FINISHED, local.task("Early"))
     clock(2)
     batch = outbox.claim()
-    tell(Event.FINISHED, local.task("Late"))
+    emit(Event.FINISHED, local.task("Late"))
     outbox.finish_batch(batch, None)
     after()
     assert [title for title, _ in hook.told()] == ["Late"]
 
 
 def test_two_runners_never_claim_one_target(local, target, clock, monkeypatch):
-    tell(Event.FINISHED, local.task())
+    emit(Event.FINISHED, local.task())
     clock(2)
 
     def overtaken_after_the_read():
@@ -215,7 +215,7 @@ def test_two_runners_never_claim_one_target(local, target, clock, monkeypatch):
 
 def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_loop_busy(local, target):
     task = local.task()
-    telling = Racer(lambda: tell(Event.FINISHED, task), "^BEGIN" if connection.vendor == "sqlite" else "^INSERT")
+    telling = Racer(lambda: emit(Event.FINISHED, task), "^BEGIN" if connection.vendor == "sqlite" else "^INSERT")
     targets.remove(target)
     telling.result()
     assert (Notice.objects.count(), outbox.next_due()) == (1, None)
@@ -230,10 +230,10 @@ def test_target_that_hangs_holds_up_no_other(local, admin, target, hook, other_h
 
     async def scenario():
         loop = asyncio.create_task(sender.keep_sending())
-        await in_database(tell, Event.FINISHED, first)
+        await in_database(emit, Event.FINISHED, first)
         await asyncio.to_thread(wait_for, lambda: hook.calls, "the send that hangs")
         await in_database(targets.add_url, admin, other_hook.url)
-        await in_database(tell, Event.FINISHED, second)
+        await in_database(emit, Event.FINISHED, second)
         await asyncio.to_thread(wait_for, lambda: other_hook.calls, "the other send")
         hanging = await in_database(Target.objects.get, pk=target.pk)
         assert hanging.token

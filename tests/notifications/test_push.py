@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from kandev.core.errors import Invalid
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev_notifications import push, targets
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_notifications.sender import send_test
@@ -55,7 +55,7 @@ def subscribed(member, push_service, phone_keys, monkeypatch):
 
 def test_phone_decrypts_a_message_that_this_install_signed(local, subscribed, push_service, phone_keys, after):
     task = local.task("修正 login")
-    tell(Event.REVIEW, task)
+    emit(Event.REVIEW, task)
     after()
     [(headers, body)] = push_service.calls
     assert decrypt(body, phone_keys) == {"title": "修正 login", "body": "Ready for review", "path": f"/tasks/{task.pk}"}
@@ -73,7 +73,7 @@ def test_phone_decrypts_a_message_that_this_install_signed(local, subscribed, pu
 
 def test_longest_burst_fits_in_one_push(local, subscribed, push_service, after):
     for _ in range(30):
-        tell(Event.PAUSED, local.task("😀" * 200), '"' * 1000)
+        emit(Event.PAUSED, local.task("😀" * 200), '"' * 1000)
     after()
     [(_, body)] = push_service.calls
     assert len(body) <= 4096
@@ -81,9 +81,9 @@ def test_longest_burst_fits_in_one_push(local, subscribed, push_service, after):
 
 def test_browser_that_is_gone_shows_so_and_is_left_alone(local, subscribed, push_service, after):
     push_service.status = 410
-    tell(Event.REVIEW, local.task())
+    emit(Event.REVIEW, local.task())
     after()
-    tell(Event.REVIEW, local.task())
+    emit(Event.REVIEW, local.task())
     assert (Target.objects.get().problem, Notice.objects.count()) == (Problem.GONE, 0)
 
 

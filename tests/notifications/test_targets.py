@@ -4,7 +4,7 @@ import sys
 import pytest
 from django.db import connection
 
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev_notifications.message_text import LABELS, escape_for_chat
 from kandev_notifications.models import Target
 from tests.support.forms import Tab, browser_of
@@ -66,7 +66,7 @@ def test_bad_input_is_refused_with_its_cause(api, admin, hook):
 @pytest.mark.one_database
 def test_dead_target_shows_in_settings_and_a_new_url_gets_its_backlog(local, api, admin, hook, after):
     made = api(admin).post(ROUTE, {"url": f"json://127.0.0.1:{free_port()}"}).data
-    tell(Event.FINISHED, local.task("Kept"))
+    emit(Event.FINISHED, local.task("Kept"))
     after()
     assert "The service cannot be reached." in browser_of(admin).get("/settings/notifications").text
     assert Tab(browser_of(admin), f"/settings/notifications/{made['id']}").save(url=hook.url).status_code == 302

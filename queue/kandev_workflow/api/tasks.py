@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, Items, Text, Time, Whole, page_of, validated
 from kandev.core.errors import Invalid
-from kandev.core.idempotency import made_once
+from kandev.core.idempotency import create_once
 from kandev.core.resources import Resource
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.models import PendingMove
@@ -148,7 +148,7 @@ class TaskViewSet(Resource):
             require_branch(workspace.path, fields["base_branch"])
         request_id = fields.pop("request_id", None)
         make = partial(_make_task, user, workspace, **fields)
-        task_id = made_once(f"task {user.pk} {workspace.pk} {request_id}", make)[0] if request_id else make()
+        task_id = create_once(f"task {user.pk} {workspace.pk} {request_id}", make)[0] if request_id else make()
         serializer.instance = get_object_or_404(self.get_queryset(), pk=task_id)
 
     def perform_update(self, serializer: Any) -> None:

@@ -24,7 +24,7 @@ from kandev_recordings.storage.encryption import Damaged
 from kandev_recordings.storage.erasure import delete_audio
 from kandev_recordings.transcription import jobs
 from kandev_recordings.transcription.terms import set_terms
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import MAX_TITLE_CHARS, Session, Track
 from kandev_sessions.titles import checked, one_line
 
@@ -88,7 +88,7 @@ def put_audio(session: Session, arrival: Arrival, read: blobs.Read) -> None:
         if not audio.blob.size:
             raise Unusable(ImportedFile.Note.EMPTY)
         audio.describe(examine(blobs.open_blob(audio.blob)))
-        with holding(session) as held:
+        with locked_session(session) as held:
             _save_audio(_track_for(held, arrival), audio, arrival)
 
 
@@ -103,7 +103,7 @@ def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Re
         raise blobs.WrongOffset(received)
     if audio is None:
         return _store_first_piece(session, arrival, read)
-    with blobs.writing(audio.blob, read, MAX_FILE_BYTES) as pieces, holding(session) as held:
+    with blobs.writing(audio.blob, read, MAX_FILE_BYTES) as pieces, locked_session(session) as held:
         _track_for(held, arrival)
         # It may have been erased or replaced while this piece was being stored.
         if not Audio.objects.filter(blob=audio.blob).update(seconds=None, uploaded_at=timezone.now()):
@@ -116,7 +116,7 @@ def append_audio(session: Session, arrival: Arrival, offset: int, read: blobs.Re
 def _store_first_piece(session: Session, arrival: Arrival, read: blobs.Read) -> int:
     with blobs.temporary_store() as store:
         blob = store(read)
-        with holding(session) as held:
+        with locked_session(session) as held:
             track = _track_for(held, arrival)
             if track.has_audio:
                 raise blobs.WrongOffset(track.audio.blob.size)
@@ -176,7 +176,7 @@ def close_recording(
     while True:
         for audio in all_audio.filter(seconds=None).select_related("blob"):
             _probe_and_save(audio)
-        with holding(session) as held:
+        with locked_session(session) as held:
             if held.ended_at:
                 return held
             # A last piece may have arrived since.

@@ -10,7 +10,7 @@ from kandev.core.wakeups import announce
 from kandev_recordings.access import may_erase, track_of
 from kandev_recordings.models import TOPIC, Audio, Job
 from kandev_recordings.storage import blobs
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.models import Session, Track
 
 
@@ -26,7 +26,7 @@ def delete_audio(audio: QuerySet[Audio]) -> int:
 
 
 def erase_audio(user: User, session: Session, speaker_id: str) -> None:
-    with holding(session):
+    with locked_session(session):
         track = track_of(session, speaker_id)
         if not may_erase(user, session, track):
             raise Forbidden(_("Only this speaker, or the person who made the recording, can erase this audio."))
@@ -40,6 +40,6 @@ def erase_audio(user: User, session: Session, speaker_id: str) -> None:
 
 
 def delete_recording(session: Session) -> None:
-    with holding(session, deleting=True) as held:
+    with locked_session(session, deleting=True) as held:
         delete_audio(Audio.objects.filter(track__session=held))
         held.delete()

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from kandev.core.errors import Conflict
-from kandev.core.events import Event, tell
+from kandev.core.events import Event, emit
 from kandev.core.text import new_id, storable
 from kandev.core.wakeups import announce
 from kandev_recordings.errors import NoAudio
@@ -21,7 +21,7 @@ from kandev_recordings.models import TOPIC, Audio, Draft, Job
 from kandev_recordings.transcription.terms import set_terms
 from kandev_recordings.voices import sentence_split
 from kandev_recordings.voices.attribution import Turn, Word
-from kandev_sessions.access import holding
+from kandev_sessions.access import locked_session
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Segment, Session, Track
 
@@ -71,7 +71,7 @@ def requeue(session: Session, language: str | None = None, terms: str | None = N
 
     `corrections` is how many the caller agreed to lose.
     """
-    with holding(session) as held:
+    with locked_session(session) as held:
         if not held.ended_at:
             raise Conflict(_("This recording is still open. Close it first."))
         all_audio = Audio.objects.filter(track__session=held)
@@ -89,7 +89,7 @@ def requeue(session: Session, language: str | None = None, terms: str | None = N
 
 def enqueue_diarisation(session: Session, track: Track, voices: int, discard: Sequence[str]) -> None:
     """Queue the job that tells voices apart. `discard` has the ids of the voices that the caller agreed to lose."""
-    with holding(session):
+    with locked_session(session):
         if not Audio.objects.filter(track=track).update(voices=voices, voices_alternative=None):
             raise NoAudio
         if not Track.objects.filter(pk=track.pk, state=Track.State.DONE).exists():
@@ -100,7 +100,7 @@ def enqueue_diarisation(session: Session, track: Track, voices: int, discard: Se
 
 def dismiss_voices_notice(session: Session, track: Track) -> None:
     """Dismiss a doubt, a failure or a question about a track's voices, and leave them as they are."""
-    with holding(session):
+    with locked_session(session):
         Job.objects.filter(track=track, stage=Job.Stage.VOICES, due_at=None).delete()
         Audio.objects.filter(track=track).update(voices_alternative=None)
         announce(TOPIC)
@@ -163,7 +163,7 @@ def release(worker: str, *, crashed: bool) -> None:
 def _leased(job: Job) -> Iterator[QuerySet[Job]]:
     """Open a transaction in which this lease still holds. Lock the recording first, as every other writer does."""
     try:
-        with holding(job.track.session):
+        with locked_session(job.track.session):
             row = Job.objects.filter(pk=job.pk)
             if not row.filter(lease_token=job.lease_token).update(due_at=timezone.now() + LEASE):
                 raise LeaseLost
@@ -207,7 +207,7 @@ def complete(job: Job, measurements: Measurements, *, damaged: bool, peaks: list
         elif audio.exclude(voices=None).exclude(voices=1).exists():
             _enqueue_voices(job.track, [])
         if not job.track.session.tracks.filter(has_audio=True).exclude(state=Track.State.DONE).exists():
-            tell(Event.TRANSCRIPT_DONE, job.track.session)
+            emit(Event.TRANSCRIPT_DONE, job.track.session)
         announce(TOPIC)
 
 
@@ -241,5 +241,5 @@ def fail(job: Job, cause: Job.Cause) -> None:
         job.drafts.all().delete()
         if job.stage == Job.Stage.WORDS:
             Track.objects.filter(pk=job.track_id).update(state=Track.State.FAILED)
-            tell(Event.TRANSCRIPT_FAILED, job.track.session, cause.label)
+            emit(Event.TRANSCRIPT_FAILED, job.track.session, cause.label)
         announce(TOPIC)
