@@ -17,12 +17,13 @@ from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
 from kandev_git.commands import Git
+from kandev_git.submodule_checkout import check_out_submodules
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_worktrees.bundles import fetch_saved, put_saved_files_back
-from kandev_worktrees.checkout import add_worktree, check_out_submodules
+from kandev_worktrees.checkout import add_worktree
 from kandev_worktrees.copied_files import copy_ignored_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
@@ -54,7 +55,7 @@ class Folder:
 
 
 def prepare_folder(task_id: str) -> Folder:
-    """Called before each start of an agent, a terminal or the app. Git runs only if the worktree has yet to be made."""
+    """Make the task's folder if need be, and bring its sandbox up to date, before an agent, terminal or app starts."""
     task = Task.objects.select_related("workspace").filter(pk=task_id).first()
     if task is None:
         raise SessionNotFound
@@ -69,8 +70,7 @@ def prepare_folder(task_id: str) -> Folder:
 
 def require_not_early(task: Task) -> None:
     """For a person who asks for the folder. Cut now, a worktree would lack the work that its task waits for."""
-    makes_worktree = task.workspace.use_worktrees and is_repository(task.workspace)
-    if task.is_waiting and makes_worktree and not Worktree.objects.filter(task=task).exists():
+    if task.is_waiting and not Worktree.objects.filter(task=task).exists() and makes_worktrees(task.workspace):
         raise FolderUnavailable(_("This task waits for other tasks, and gets its folder once they are finished."))
 
 
@@ -110,6 +110,11 @@ def is_repository(workspace: Workspace) -> bool:
     return Path(workspace.path, ".git").is_file() or Path(workspace.path, ".git/HEAD").exists()
 
 
+def makes_worktrees(workspace: Workspace) -> bool:
+    """Tell whether a task that started now would get a worktree. Otherwise it would work in the workspace's folder."""
+    return workspace.use_worktrees and is_repository(workspace) and bool(Git(workspace.path, DIRECT).commit("HEAD"))
+
+
 def existing_folder(path: str) -> Path:
     if not Path(path).is_dir():
         raise FolderUnavailable(
@@ -123,7 +128,7 @@ def _plan(task: Task) -> Worktree:
     workspace = task.workspace
     existing_folder(workspace.path)
     fields = {"stage": Stage.IN_PLACE.value}
-    if workspace.use_worktrees and is_repository(workspace) and Git(workspace.path, DIRECT).commit("HEAD"):
+    if makes_worktrees(workspace):
         name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
         fields = {
             "stage": Stage.PLANNED,

@@ -1,30 +1,20 @@
 """Runs the user's git hooks for Kandev's own commits and pushes: in the task's folder, and in its sandbox if any."""
 
-import asyncio
-import os
-import subprocess
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
 
 from django.utils.translation import gettext as _
 
-from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.scratch import temporary_folder
-from kandev.core.terminal import plain
-from kandev.core.text import MAX_LONG_TEXT, new_id, storable
+from kandev.core.text import MAX_LONG_TEXT, storable
 from kandev_execution.shares import Share
 from kandev_git.commands import Git
+from kandev_git.programs import run_program
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.exchange import inside_of
 from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting, is_program
-
-HOOK_SECONDS = 600
-# With the words around it, this fits into what a step passes on of a failure.
-QUOTED_BYTES = 3500
 
 
 class HookRefused(Conflict):
@@ -59,15 +49,8 @@ class Hooks:
         """Run one with this git's index. Return False if there is none, and raise `HookRefused` if it fails."""
         if not (hook := self.find(name)):
             return False
-        release_connection()
-        # Files, since a background job would hold a pipe open.
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
-            given.write(os.fsencode(stdin))
-            given.seek(0)
-            # Through a shell, which runs a script that has no #! line, as git does.
-            code = asyncio.run(_wait_for(git, ["sh", "-c", '"$0" "$@"', str(hook), *arguments], given, output))
-            output.seek(max(0, output.seek(0, os.SEEK_END) - QUOTED_BYTES))
-            said = plain(storable(output.read(QUOTED_BYTES).decode(errors="replace"))).strip()
+        # Through a shell, which runs a script that has no #! line, as git does.
+        code, said = run_program(git, ["sh", "-c", '"$0" "$@"', str(hook), *arguments], stdin)
         if code == 0:
             return True
         if code is None:
@@ -92,17 +75,3 @@ class Hooks:
                     return storable(edited.read(4 * MAX_LONG_TEXT).decode(errors="replace")).strip() or message
             except FileNotFoundError:
                 return message
-
-
-async def _wait_for(git: Git, command: list[str], given: IO[bytes], output: IO[bytes]) -> int | None:
-    """Return its exit code, or None if it took too long."""
-    token, variables = new_id(), {"GIT_EDITOR": ":", "GIT_TERMINAL_PROMPT": "0", **git.variables}
-    streams = {"stdin": given, "stdout": output, "stderr": subprocess.STDOUT}
-    process = await git.executor.spawn(command, Path(git.folder), token, variables, **streams)
-    try:
-        return await asyncio.wait_for(process.wait(), HOOK_SECONDS)
-    except TimeoutError:
-        return None
-    finally:
-        await asyncio.to_thread(git.executor.end, token)
-        await process.wait()

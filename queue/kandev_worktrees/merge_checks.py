@@ -1,6 +1,7 @@
 """What keeps a task's work from merging. Changes shows it beforehand, and Merge refuses with it."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from django.utils.translation import gettext as _
 
@@ -14,7 +15,7 @@ UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "
 
 def obstacle(worktree: Worktree, files: Snapshot, since: str) -> str:
     """The first reason why these files cannot be merged, or ""."""
-    return next(_lacks_base(worktree, files), "") or next(uncommittable(files, since), "")
+    return next(chain(_lacks_base(worktree, files), _unfinished_outside(worktree), uncommittable(files, since)), "")
 
 
 def _lacks_base(worktree: Worktree, files: Snapshot) -> Iterator[str]:
@@ -29,6 +30,16 @@ def _lacks_base(worktree: Worktree, files: Snapshot) -> Iterator[str]:
         )
     elif not files.git.tip(worktree.base_branch):
         yield _("The branch %(base)s is gone. Commit in %(folder)s and merge %(branch)s by hand.") % names
+
+
+def _unfinished_outside(worktree: Worktree) -> Iterator[str]:
+    """Look for a person's own merge or rebase, which leaves conflict markers and of which the clone knows nothing."""
+    own = worktree.git_folder
+    if worktree.sandboxed and own and any((own / name).exists() for name in UNFINISHED):
+        yield (
+            _("A merge or rebase that was begun outside the sandbox is unfinished. Finish or abort it in %s.")
+            % worktree.path
+        )
 
 
 def uncommittable(files: Snapshot, since: str) -> Iterator[str]:

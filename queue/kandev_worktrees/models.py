@@ -62,11 +62,16 @@ class Worktree(Written):
     @property
     def is_half_made(self) -> bool:
         """Git writes .git first, and keeps the worktree locked until it has written the files and then the index."""
+        own = self.git_folder
+        return own is not None and (own / "locked").exists() and not (own / "index").exists()
+
+    @property
+    def git_folder(self) -> Path | None:
+        """Find the folder with its HEAD and index, as git sees them outside any sandbox."""
         pointer = Path(self.path, ".git")
         if not pointer.is_file():
-            return False
-        own = Path(self.path, os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").strip())
-        return (own / "locked").exists() and not (own / "index").exists()
+            return None
+        return Path(self.path, os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").strip())
 
 
 class Merge(Written):

@@ -33,9 +33,8 @@ def adopt_copied_folder(worktree: Worktree) -> None:
 def _known_as(worktree: Worktree) -> Path | None:
     """Return the other path at which git has this worktree, if it has."""
     try:
-        own = Path(
-            worktree.path, os.fsdecode(Path(worktree.path, ".git").read_bytes()).removeprefix("gitdir: ").strip()
-        )
+        if not (own := worktree.git_folder):
+            return None
         known = Path(own, os.fsdecode((own / "gitdir").read_bytes()).strip()).parent.resolve()
     except OSError:
         return None

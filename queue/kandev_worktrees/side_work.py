@@ -11,6 +11,7 @@ from kandev_git.snapshots import Snapshot
 from kandev_worktrees.models import Checkpoint, Merge, Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.clones import side_refs, stashes
+from kandev_worktrees.sandboxes.exchange import outside_of
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.saved_files.store import Part, Saved
 
@@ -23,9 +24,21 @@ def _own_git(worktree: Worktree) -> Git:
 
 
 def side_commits(worktree: Worktree) -> list[str]:
-    """List those that only a sandbox's clone has. Without a sandbox they are in the repository, and stay there."""
+    """List a sandboxed task's commits that no branch has. Without a sandbox, its stashes and branches outlast it."""
     if not (worktree.sandboxed and Layout.of(worktree).has_clone):
         return []
+    return [*_detached_outside(worktree), *_only_in_clone(worktree)]
+
+
+def _detached_outside(worktree: Worktree) -> list[str]:
+    """List what a person has committed in the folder on no branch. The clone has a HEAD of its own."""
+    git = outside_of(worktree).at(worktree.path)
+    if not worktree.is_on_disk or git.attempt("symbolic-ref", "--quiet", "HEAD").returncode != 1:
+        return []
+    return git.subjects("HEAD", "--not", "--branches", "--remotes", "--tags")
+
+
+def _only_in_clone(worktree: Worktree) -> list[str]:
     git = _own_git(worktree)
     tips = sorted({commit for _name, commit in side_refs(git, worktree)})
     merged = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).values_list("work", flat=True)

@@ -47,7 +47,7 @@ def test_a_sleeping_laptop_loses_nothing(line):
     assert leases.claim(line.identity, "other") is None
 
 
-@pytest.mark.parametrize(("sent", "status"), [(False, ("starting", None)), (True, ("idle", "interrupted"))])
+@pytest.mark.parametrize(("sent", "status"), [(False, ("starting", None)), (True, ("idle", "passing_fault"))])
 def test_a_runner_that_was_replaced_writes_nothing(line, sent, status):
     frozen = leases.claim(line.identity, "frozen")
     assert not sent or send(frozen)
@@ -57,7 +57,7 @@ def test_a_runner_that_was_replaced_writes_nothing(line, sent, status):
     with pytest.raises(leases.LeaseLost):
         send(frozen, line.generation())
     assert leases.renew([frozen.token]) == set()
-    assert (line.status("state", "paused_reason"), line.sent()) == (status, ["A"] * sent)
+    assert (line.status("state", "resume_reason"), line.sent()) == (status, ["A"] * sent)
 
 
 def test_after_an_outage_a_runner_leaves_the_others_time_to_renew(line):

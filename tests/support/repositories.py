@@ -62,4 +62,6 @@ class Checkout:
         """For showing that nothing changed: every file, every ref, and what is staged."""
         paths = (path for path in self.folder.rglob("*") if ".git" not in path.relative_to(self.folder).parts)
         files = {path: path.read_bytes() for path in paths if path.is_file()}
-        return files, self.git("show-ref", "--head"), self.git("ls-files", "--stage"), self.git("status", "--short")
+        # Those only keep what a sandbox borrows from `git gc`.
+        refs = [ref for ref in self.git("show-ref", "--head").split("\n") if " refs/kandev/sandboxes/" not in ref]
+        return files, refs, self.git("ls-files", "--stage"), self.git("status", "--short")

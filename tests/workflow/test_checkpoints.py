@@ -17,8 +17,11 @@ from kandev_worktrees.checkpoints.restore import discard_file, restore_checkpoin
 from kandev_worktrees.checkpoints.restore_plan import CannotRestore
 from kandev_worktrees.checkpoints.watcher import notes_for_agent
 from kandev_worktrees.merges import CannotMerge, merge_task
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandboxes.exchange import inside_of
 from tests.support.races import Racer
 from tests.support.repositories import Checkout, before_git
+from tests.support.sandboxes import as_agent
 
 one_database = pytest.mark.one_database
 
@@ -53,14 +56,15 @@ def restore(board, line):
 def files_of(checkout):
     paths = [path for path in checkout.folder.rglob("*") if ".git" not in path.relative_to(checkout.folder).parts]
     files = {path: path.readlink() if path.is_symlink() else path.is_dir() or path.read_bytes() for path in paths}
-    return files, checkout.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    as_the_agent_sees_it = inside_of(Worktree.objects.get(path=checkout.folder))
+    return files, as_the_agent_sees_it.run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
 
 
 def test_a_bad_turn_is_undone_the_good_one_stays_and_the_undo_can_be_undone(board, line, checkout, turn, api, stranger):
     client, route = api(board.user), f"/api/tasks/{line.identity.task_id}"
     turn("echo good >> app.py; echo new > 'é\n.txt'; git add app.py; echo keys > .env")
     turn("true")
-    good, staged = files_of(checkout), checkout.git("status", "--short")
+    good, staged = files_of(checkout), as_agent(board.fresh(line), "git status --short")
     bad = turn("git rm -q notes.txt; mkdir notes.txt; echo x > notes.txt/x; git commit -qam Bad; git switch -qc other")
     spoilt = files_of(checkout)
     os.utime(checkout.folder / "notes.txt/x", (1, 1))

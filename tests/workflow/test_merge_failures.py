@@ -9,6 +9,7 @@ from kandev_git.commands import GitFailed
 from kandev_queue.errors import SendNowConflict
 from kandev_sessions.models import Message
 from kandev_workflow.sweep import sweep
+from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees import merges
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.models import Merge
@@ -156,20 +157,22 @@ def test_a_persons_own_lock_is_never_removed(repository, merge, before_git_merge
     lock.unlink()
     mend()
 
-    repository.hook("reference-transaction", "! grep -q main")
     die_with_git()
     editing = ["git", "-c", "core.editor=echo; read line; false", "commit", "--all"]
     with subprocess.Popen(editing, cwd=repository.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as person:
         person.stdout.readline()
         sweep()
-        assert (lock.exists(), Merge.objects.count()) == (True, 1)
+        assert (lock.exists(), Merge.objects.get().merged_at) == (True, None)
     sweep()
-    assert (repository.read("m.txt"), Merge.objects.count()) == ("old", 0)
+    assert (repository.read("m.txt"), bool(Merge.objects.get().merged_at)) == (BIG, True)
 
 
 @one_database
 @pytest.mark.parametrize("script", ["exit 1", "kill -9 $PPID"])
-def test_a_hook_that_fails_after_the_merge_undoes_nothing(repository, merge, script):
+def test_a_hook_that_fails_after_the_merge_undoes_nothing(board, repository, line, merge, script):
+    # No hook runs in a repository that takes in sandboxed work.
+    update_workspace(board.workspace, sandbox=False)
+    board.checkout(line)
     repository.hook("post-merge", script)
     assert merge().commit == repository.git("rev-parse", "main")
     assert repository.read("m.txt") == BIG

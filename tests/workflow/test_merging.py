@@ -6,6 +6,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.merges import BaseNotClean, CannotMerge, MergeConflict, merge_task
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
+from tests.support.sandboxes import as_agent
 
 pytestmark = pytest.mark.one_database
 
@@ -81,10 +82,13 @@ def test_a_conflict_names_its_files_and_merges_once_resolved(board, task, checko
     checkout.git("add", "--all")
     checkout.git("commit", "--message", "Mine")
     checkout.git("merge", "main", check=False)
-    refused(CannotMerge, "unfinished")
+    refused(CannotMerge, "begun outside the sandbox is unfinished")
+    checkout.git("merge", "--abort")
+    as_agent(task, "! git merge main")
+    refused(CannotMerge, "Ask the agent to finish it")
     with changes_of(task) as changes:
         assert "+<<<<<<<" in changes.patch(changes.find("app.py"), 3)
-    checkout.commit("Resolved", {"app.py": "both\n", "nova pasta/ação.txt": "both\n"})
+    as_agent(task, "echo both | tee app.py 'nova pasta/ação.txt'; git commit -am Resolved")
     merge_task(task, board.user)
     assert repository.read("app.py") == "both\n"
 

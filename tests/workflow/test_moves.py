@@ -48,7 +48,13 @@ def test_a_pending_move_applies_however_the_turn_ends_in_place_of_the_steps_own(
     session.restart() if ending == "crash" else session.finish("failed" if ending == "failed" else "completed")
 
     assert board.history(session) == [("Review", "admin")]
-    assert session.starting() == ["then this"]
+    if ending == "crash":
+        assert (session.waiting(), session.status("resume_reason")) == (
+            ["then this"],
+            ("passing_fault",),
+        )
+    else:
+        assert session.starting() == ["then this"]
     assert not PendingMove.objects.exists()
 
 

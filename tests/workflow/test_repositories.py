@@ -3,9 +3,13 @@
 import os
 import shutil
 import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from kandev.core.errors import Conflict
 from kandev_git.commands import GitFailed
 from kandev_workflow.removal import archive_task
 from kandev_workflow.workspaces import update_workspace
@@ -16,6 +20,7 @@ from kandev_worktrees.merges import CannotMerge, merge_task
 from kandev_worktrees.unmerged_work import WorkNotMerged
 from tests.support.machine import program
 from tests.support.repositories import Checkout
+from tests.support.sandboxes import as_agent
 
 pytestmark = pytest.mark.one_database
 LOCAL = ("-c", "protocol.file.allow=always")
@@ -90,7 +95,9 @@ def test_a_task_starts_shows_its_work_merges_and_leaves_nothing(board, repositor
     assert (checkout.folder.exists(), repository.branches()) == (False, branches)
 
 
-def test_git_crypt_files_are_readable_and_never_committed_in_plain_text(board, repository):
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_git_crypt_files_are_readable_and_never_committed_in_plain_text(board, repository, sandbox):
+    update_workspace(board.workspace, sandbox=sandbox)
     program("git-crypt", "git-crypt")
     repository.git("crypt", "init")
     repository.commit("Secrets", {".gitattributes": "*.key filter=git-crypt diff=git-crypt\n", "a.key": "first"})
@@ -104,7 +111,7 @@ def test_git_crypt_files_are_readable_and_never_committed_in_plain_text(board, r
 
     repository.git("crypt", "lock")
     checkout.write({"c.key": "third"})
-    with pytest.raises(CannotMerge, match=r"\.key would be committed unencrypted"):
+    with pytest.raises(Conflict, match=r"(?s)unlocked.*c\.key" if sandbox else r"\.key would be committed unencrypted"):
         merge_task(task, board.user)
     assert "GITCRYPT" in str((board.checkout(board.task()).folder / "a.key").read_bytes())
 
@@ -149,17 +156,31 @@ def test_submodules_are_checked_out_and_what_is_in_them_counts(board, repository
     assert (checkout.folder.exists(), repository.read("lib/deep/deep.py")) == (False, "one\n")
 
 
-def test_a_submodule_that_the_user_lacks_is_fetched_or_named(board, repository, library, monkeypatch):
+@pytest.fixture
+def served(tmp_path):
+    """The address at which the test's folder can be fetched from."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_a_submodule_that_the_user_lacks_is_fetched_or_named(board, repository, library, served, tmp_path, sandbox):
+    update_workspace(board.workspace, sandbox=sandbox)
+    sh(library, f"git config -f .gitmodules submodule.deep.url {served}/deep/.git; {COMMIT}; git update-server-info")
+    Checkout(tmp_path / "deep").git("update-server-info")
+    repository.git("remote", "add", "origin", f"{served}/app")
+    sh(repository, f"git -C lib pull -q; git config -f .gitmodules submodule.lib.url ../lib/.git; {COMMIT}")
     repository.git("submodule", "deinit", "--all", "--force")
     settings = repository.read(".git/config")
-    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     assert board.checkout(board.task()).read("lib/deep/deep.py") == "one\n"
     assert repository.read(".git/config") == settings
 
     shutil.rmtree(library.folder)
     task = board.task()
     [notice] = prepare_folder(task.pk).notices
-    assert notice.startswith("The submodule lib could not be checked out. Git said: fatal")
+    assert (notice.startswith("The submodule lib could not be checked out."), "not found" in notice) == (True, True)
     board.checkout(task).write({"lib/.env": "ignored"})
     assert shown(task) == {}
     board.checkout(task).write({"lib/new": "work\n"})
@@ -193,7 +214,7 @@ def test_the_page_says_why_a_task_on_no_branch_cannot_merge(board, repository, c
 def test_the_pages_name_ignored_files_before_they_go(board, repository, client):
     task = board.task()
     checkout = board.checkout(task)
-    checkout.git("update-index", "--skip-worktree", "notes.txt")
+    as_agent(task, "git update-index --skip-worktree notes.txt")
     checkout.write({".env": "made by the agent", "notes.txt": "kept out of commits"})
     client.force_login(board.user)
     assert ".env" in client.get(f"/tasks/{task.pk}/changes/files").text

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kandev_execution.executors import DIRECT
 from kandev_git.commands import GitFailed
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task
@@ -17,6 +18,7 @@ from kandev_worktrees.folders import FolderUnavailable, mark_set_up, prepare_fol
 from kandev_worktrees.models import Worktree
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
+from tests.support.sandboxes import as_agent, run_with
 
 
 def test_each_task_gets_its_own_worktree_and_branch(board, repository):
@@ -49,7 +51,8 @@ def test_a_folder_is_used_as_it_is_and_the_task_stays_there(board, kind):
     assert ((folder / "b").exists(), Worktree.objects.count()) == (True, 1)
 
 
-def test_no_git_runs_once_the_worktree_is_there(board, repository, monkeypatch):
+def test_without_a_sandbox_no_git_runs_once_the_worktree_is_there(board, repository, monkeypatch):
+    update_workspace(board.workspace, sandbox=False)
     task = board.task()
     first = prepare_folder(task.pk)
     monkeypatch.delattr(subprocess, "run")
@@ -96,12 +99,14 @@ def test_a_checkout_that_never_finished_is_no_work_to_show_merge_or_keep(board, 
     assert (checkout.folder.exists(), repository.branches()) == (False, ["main"])
 
 
-def test_a_whole_checkout_is_kept_though_git_has_failed_around_it(board, repository, tmp_path):
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_a_whole_checkout_is_kept_though_git_has_failed_around_it(board, repository, tmp_path, sandbox):
+    update_workspace(board.workspace, sandbox=sandbox)
     hook, task = repository.folder / ".git/hooks/post-checkout", board.task()
     hook.write_text("#!/bin/sh\necho draft > draft.txt; echo no git-lfs; exit 2")
     hook.chmod(0o755)
     [notice] = prepare_folder(task.pk).notices
-    assert "hook failed. Git said: no git-lfs" in notice
+    assert ("hook failed" in notice, notice.endswith("no git-lfs"), "sandbox" in notice) == (True, True, sandbox)
     checkout = board.checkout(task)
 
     repository.git("worktree", "move", str(checkout.folder), str(tmp_path / "away"))
@@ -112,7 +117,9 @@ def test_a_whole_checkout_is_kept_though_git_has_failed_around_it(board, reposit
     assert board.checkout(task).read("draft.txt") == "draft\n"
 
 
-def test_a_folder_that_git_no_longer_knows_is_left_alone(board, repository, api, tmp_path):
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_a_folder_that_git_no_longer_knows_is_left_alone(board, repository, api, tmp_path, sandbox):
+    update_workspace(board.workspace, sandbox=sandbox)
     Checkout.create(tmp_path, {"outer": "a repository above the worktrees"})
     task = board.task()
     checkout = board.checkout(task)
@@ -121,7 +128,8 @@ def test_a_folder_that_git_no_longer_knows_is_left_alone(board, repository, api,
     for _ in range(2):
         with pytest.raises(GitFailed, match="already exists"):
             prepare_folder(task.pk)
-    assert "not a git repository" in api(board.user).delete(f"/api/tasks/{task.pk}").data["work"][0]["problem"]
+    [work] = api(board.user).delete(f"/api/tasks/{task.pk}").data["work"]
+    assert work["files"] == ["draft.txt"] if sandbox else "not a git repository" in work["problem"]
     assert checkout.read("draft.txt") == "draft"
 
 
@@ -144,12 +152,15 @@ def test_a_task_with_no_work_deletes_plainly_and_leaves_nothing(board, repositor
     assert (checkout.folder.exists(), Worktree.objects.count(), repository.snapshot()) == (False, 0, before)
 
 
-@pytest.mark.parametrize("what", ["task", "workspace"])
-def test_deleting_work_takes_a_confirmation_that_names_all_of_it(board, repository, api, what):
+@pytest.mark.parametrize(("what", "by"), [("task", "agent"), ("workspace", "person")])
+def test_deleting_work_takes_a_confirmation_that_names_all_of_it(board, repository, api, what, by):
     task, client = board.task("Mine"), api(board.user)
     checkout = board.checkout(task)
-    checkout.git("switch", "--detach")
-    checkout.commit("On no branch", {"a.txt": "a"})
+    script = "git switch --detach; git commit --allow-empty --message 'On no branch'"
+    if by == "agent":
+        as_agent(task, script)
+    else:
+        run_with(DIRECT, checkout.folder, ["sh", "-ec", script])
     checkout.write({"nova pasta/é.txt": "new"})
     route = f"/api/tasks/{task.pk}" if what == "task" else f"/api/workspaces/{board.workspace.pk}"
 

@@ -12,12 +12,12 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict, NotFound
 from kandev.core.outages import outage_behind
-from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.executors import Executor
 from kandev_execution.mounts import Access
 from kandev_execution.shares import data_folders, real
 from kandev_tasks.models import Task
 from kandev_worktrees.changes import worktree_of
-from kandev_worktrees.folders import existing_folder
+from kandev_worktrees.folders import existing_folder, makes_worktrees
 from kandev_worktrees.models import Worktree
 
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -99,10 +99,10 @@ def root_of(task: Task) -> Root:
     folder = real(existing_folder(task.workspace.path))
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE:
         return Root(folder, worktree.executor, worktree)
-    # The workspace's own folder has files, such as .env, that the sandbox will hide.
-    if task.workspace.sandbox:
+    # The workspace's own folder has files, such as .env, that a sandboxed worktree will lack.
+    if task.workspace.sandbox and (worktree or makes_worktrees(task.workspace)):
         raise NotPrepared
-    return Root(folder, DIRECT)
+    return Root(folder, Worktree(task=task, sandboxed=task.workspace.sandbox).executor)
 
 
 def is_git(name: str) -> bool:

@@ -27,6 +27,7 @@ from kandev_worktrees.sandboxes.exchange import (
     outside_of,
     show_outside,
     stock,
+    take_outside_commits,
     try_exchange,
 )
 from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting
@@ -90,6 +91,8 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
     filters = git_settings.filters_in(carried)
     for leftover in ("index", "index.lock"):
         (layout.clone / leftover).unlink(missing_ok=True)
+    # The clone may have outlasted an earlier folder.
+    take_outside_commits(inside_of(worktree), repository, worktree, layout)
     try:
         inside_of(worktree).run("reset", "--quiet", "--hard", "--no-recurse-submodules")
     except GitFailed as error:

@@ -134,17 +134,25 @@ def _bring_base(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -
     inside.run("update-ref", "--no-deref", *([f"refs/heads/{name}", base] if base else ["-d", f"refs/heads/{name}"]))
 
 
+def take_outside_commits(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> bool:
+    """Move the clone's branch to where a person has moved it outside, unless the agent has committed too."""
+    last, theirs = outside.commit(layout.pin("work")), outside.tip(worktree.branch)
+    if not last or theirs in ("", last) or inside.tip(worktree.branch) != last:
+        return False
+    inside.run("update-ref", f"refs/heads/{worktree.branch}", theirs, last)
+    outside.run("update-ref", layout.pin("work"), theirs)
+    return True
+
+
 def _exchange_branch(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
     ref = f"refs/heads/{worktree.branch}"
     ours, theirs = inside.tip(worktree.branch), outside.tip(worktree.branch)
     if not ours or ours == theirs:
         return
     # A person has committed in the folder, outside the sandbox.
-    if theirs and theirs != (last := outside.commit(layout.pin("work"))):
-        if ours == last:
-            inside.run("update-ref", ref, theirs, ours)
+    if theirs and theirs != outside.commit(layout.pin("work")):
+        if take_outside_commits(inside, outside, worktree, layout):
             inside.run("reset", "--quiet")
-            outside.run("update-ref", layout.pin("work"), theirs)
             return
         outside.run("branch", "--force", f"{worktree.branch}-{theirs[:8]}", theirs)
     # It stays inside, where the agent can amend it. Merge and push refuse it by name.

@@ -14,8 +14,16 @@ from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.exchange import exchange_lock, inside_of
 
-# The hooks that can refuse. The others act on the user's own checkout, as by deploying it.
-CHECKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "pre-applypatch", "pre-push")
+# The hooks that can refuse, and the one that sets a checkout up. The others act on the user's own, as by deploying it.
+COPIED = (
+    "pre-commit",
+    "pre-merge-commit",
+    "prepare-commit-msg",
+    "commit-msg",
+    "pre-applypatch",
+    "pre-push",
+    "post-checkout",
+)
 LEFT_OUTSIDE = ("post-*", "reference-transaction", "*.sample")
 
 
@@ -64,13 +72,14 @@ def copy_hooks(worktree: Worktree) -> None:
 
 
 def _files_in(folder: Path, checkout: Path) -> Iterator[Path]:
-    """List the checks and their helpers. A tracked link may be an agent's, so only one to a program is followed."""
+    """List the hooks and their helpers. A tracked link may be an agent's, so only one to a program is followed."""
     is_users_link = ".git" in folder.parts and folder.is_symlink()
     named = Path(os.path.normpath(folder.parent / folder.readlink() if is_users_link else folder))
     leads_elsewhere = named.is_relative_to(checkout) and (real(named) != named or named == checkout)
-    if leads_elsewhere or not any(is_program(folder / name) for name in CHECKS):
+    if leads_elsewhere or not any(is_program(folder / name) for name in COPIED):
         return
     for path in sorted(folder.rglob("*")):
-        is_wanted = not any(Path(path.relative_to(folder).parts[0]).match(each) for each in LEFT_OUTSIDE)
+        top = Path(path.relative_to(folder).parts[0])
+        is_wanted = top.name in COPIED or not any(map(top.match, LEFT_OUTSIDE))
         if is_wanted and (is_program(path) if path.is_symlink() else path.is_file()):
             yield path
