@@ -9,7 +9,7 @@ DRIVE_OR_SHARE = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 def is_below_root(path: str, root: str) -> bool:
-    """Strictly below, by whole segments: /movies-4k/x is not below /movies, and neither is /movies."""
+    """Check that a path is strictly below a root, by whole segments: /movies-4k/x is not below /movies."""
     folder = _parse(root)
     return folder.is_absolute() and folder in _parse(path).parents
 
