@@ -71,7 +71,10 @@ def make_room(name: str) -> None:
             os.unlink(folder)
         os.makedirs(folder, exist_ok=True)
     with contextlib.suppress(FileNotFoundError):
-        os.rmdir(name) if os.path.isdir(name) and not os.path.islink(name) else os.unlink(name)
+        if os.path.isdir(name) and not os.path.islink(name):
+            os.rename(name, f"{name}.set-aside-{os.urandom(4).hex()}")
+        else:
+            os.unlink(name)
 
 
 def restore_signals() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kandev_execution import tool_settings
+from kandev_execution import tool_settings, toolchains
 from kandev_execution.home import HOME_VARIABLES, Home
 from kandev_execution.known_agents import KnownAgent
 from kandev_execution.shares import MAX_SHARES, real, undoes_sandbox
@@ -28,14 +28,14 @@ class Missing:
     named_in: str = ""
 
 
-def find_missing(home: Home, agent: KnownAgent, words: Sequence[str], workspace: Path | None) -> list[Missing]:
+def find_missing(home: Home, agent: KnownAgent, words: Sequence[str]) -> list[Missing]:
     """List what to share. `words` are the agent's command, and anything else that may name a path."""
     texts = {"": "\n".join(f'"{word}"' for word in [*words, *home.variables.values()] if os.pathsep not in word)}
-    for place, path, text in home.read([*agent.filtered, *agent.setup]):
-        if place in agent.filtered and place in home.links:
-            texts[str(path)] = agent.filtered[place](text, workspace)
-        elif ".cache" not in place:
+    texts |= {str(path): text for path, text in home.copies.items()}
+    for place, path, text in home.read(agent.setup):
+        if ".cache" not in place:
             texts[str(path)] = "\n".join(IMPORT.findall(text)) if path.suffix == ".md" else text
+    texts |= {str(link): f'"{link}"' for _place, path in home.find(agent.setup) for link in toolchains.links_in(path)}
     found: dict[str, Missing] = {}
     for source, text in texts.items():
         for path in _hidden_paths(home, text):

@@ -1,22 +1,23 @@
 """Works out what one program in a sandbox gets from the user's home and environment."""
 
-import logging
 import os
 import re
 import shlex
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict
 from kandev_execution import processes, tool_settings, toolchains
-from kandev_execution.known_agents import KNOWN_AGENTS, KnownAgent
+from kandev_execution.known_agents import Filter, KnownAgent
 from kandev_execution.logins import Login, write_copy
 from kandev_execution.mounts import OWN_COPIES, OWN_PROGRAMS, Access, Mounts
 from kandev_execution.shares import Share, data_folders, real, undoes_sandbox
-
-logger = logging.getLogger(__name__)
 
 # For a place below the home: the variable that moves it, and where it then is below the variable's value.
 MOVED = {
@@ -33,8 +34,12 @@ MOVED = {
     ".local/share": ("XDG_DATA_HOME", ""),
 }
 HOME_VARIABLES = {"HOME", "TMPDIR", "XDG_STATE_HOME", *(variable for variable, _rest in MOVED.values())}
-LOGIN_PLACES = [Path(place) for agent in KNOWN_AGENTS.values() for place in agent.logins]
+KEY_FOLDERS = {".ssh", ".gnupg", ".aws", ".kube"}
 CERTIFICATE_FILE = re.compile(r"/[^\s\"'=<>]+\.(?:pem|crt|cer)\b")
+
+
+class UnreadableSettings(Conflict):
+    pass
 
 
 @dataclass
@@ -51,6 +56,8 @@ class Home:
     links: dict[str, Path] = field(default_factory=dict)
     seeds: dict[str, Path] = field(default_factory=dict)
     logins: list[Login] = field(default_factory=list)
+    # What the agent gets of each file of settings that is filtered.
+    copies: dict[Path, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.outside = processes.inherited() | dict(self.given)
@@ -73,7 +80,7 @@ class Home:
             self._seed(".gitconfig", identity)
         for place, _path, text in self.read(tool_settings.PACKAGE_SETTINGS):
             self._seed(place, kept := tool_settings.without_tokens(text))
-            self.mounts.offer(map(Path, CERTIFICATE_FILE.findall(kept)))
+            self.mounts.offer(filter(_is_certificate, map(Path, CERTIFICATE_FILE.findall(kept))))
 
     def add_agent(self, agent: KnownAgent, workspace: Path | None) -> None:
         own = {name: value for name, value in self.outside.items() if re.fullmatch(agent.own_variables, name)}
@@ -82,15 +89,16 @@ class Home:
             if self._mount(path):
                 self.links[place] = path
             for link in toolchains.links_in(path):
-                self._mount(link)
-        for place, path, text in self.read(agent.filtered):
-            try:
-                write_copy(self._own_copy(place), agent.filtered[place](text, workspace))
-            except (ValueError, TypeError, AttributeError) as error:
-                logger.warning("The sandbox does not get %s, which cannot be read: %s", path, error)
+                # A deeper link may have come with a stranger's plugin, unless it mirrors its place as dotfiles do.
+                is_mirror = real(link).parts[-len(parts := link.relative_to(path.parent).parts) :] == parts
+                if is_mirror or link.parent == path:
+                    self._mount(link)
+        for place, path in self.find(agent.filtered):
+            self.copies[path] = _filtered_text(path, agent.filtered[place], workspace)
+            write_copy(self._own_copy(place), self.copies[path])
         for place, path in self.find(agent.logins):
             self.logins.append(Login(place, path, self._own_copy(place), self.given))
-            # A share of its folder would bring the refresh token in.
+            # It may lie in a share under a name of the profile's choosing.
             if self.mounts.shows(real(path)):
                 self.mounts.hide([path])
         if agent.nests_bubblewrap:
@@ -103,7 +111,7 @@ class Home:
             home = next((home for home in (Path.home(), real(Path.home())) if path.is_relative_to(home)), None)
             if home and not any(path.is_relative_to(each) for each in taken):
                 taken.append(path)
-                self._link_share(path.relative_to(home), path)
+                self.links.setdefault(str(path.relative_to(home)), path)
         # A share is stored without links, and a dotfile is often one.
         for place, path in self.find(tool_settings.PACKAGE_SETTINGS):
             if real(path) in taken:
@@ -136,18 +144,10 @@ class Home:
                 yield place, path, path.read_text("utf-8-sig", errors="surrogateescape")
 
     def _mount(self, path: Path) -> bool:
-        if undoes_sandbox(real(path)):
+        if undoes_sandbox(real(path)) or not KEY_FOLDERS.isdisjoint(real(path).parts):
             return False
         self.mounts.offer([path])
         return True
-
-    def _link_share(self, place: Path, path: Path) -> None:
-        """Link an agent's folder part by part, since its login there must be the copy."""
-        if any(place in login.parents for login in LOGIN_PLACES):
-            for part in path.iterdir():
-                self._link_share(place / part.name, part)
-        else:
-            self.links.setdefault(str(place), path)
 
     def _seed(self, place: str, text: str) -> None:
         (folder := self.scratch / "settings").mkdir(exist_ok=True)
@@ -171,3 +171,21 @@ class Home:
         (folder / "bwrap").chmod(0o700)
         self.mounts.replace(OWN_PROGRAMS, folder)
         self.variables["PATH"] = f"{OWN_PROGRAMS}{os.pathsep}{self.outside.get('PATH', os.defpath)}"
+
+
+def _filtered_text(path: Path, keep: Filter, workspace: Path | None) -> str:
+    """Refuse to go on without a file of settings, which may hold rules that forbid things."""
+    # The agent outside may be writing it.
+    for pause in (0, 0.2, 0.5):
+        time.sleep(pause)
+        try:
+            return keep(path.read_text("utf-8-sig", errors="surrogateescape"), workspace)
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            cause = error
+    raise UnreadableSettings(_("Cannot read %(file)s: %(cause)s. Correct that file.") % {"file": path, "cause": cause})
+
+
+def _is_certificate(path: Path) -> bool:
+    with suppress(OSError):
+        return b"PRIVATE KEY" not in path.read_bytes()
+    return False

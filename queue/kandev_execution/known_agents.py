@@ -2,18 +2,15 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import tomli_w
 
 from kandev_execution.mounts import OWN_COPIES
 
 # Takes a file's text and the workspace's folder.
 Filter = Callable[[str, Path | None], str]
-LAUNCHERS = {"npx", "bunx", "pnpx", "node", "env"}
+LAUNCHERS = {*("npx", "bunx", "pnpx", "node", "env"), *("npm", "pnpm", "yarn", "bun", "mise"), *("dlx", "exec", "x")}
 ANY_PROVIDERS_KEY = r"\w+_API_KEY"
 
 
@@ -53,7 +50,8 @@ def _claude_settings(text: str, workspace: Path | None) -> str:
 
 
 def _codex_settings(text: str, workspace: Path | None) -> str:
-    return tomli_w.dumps({name: value for name, value in tomllib.loads(text).items() if name != "projects"})
+    """Leave out the list of projects. Not with tomllib, which refuses the newer TOML that Codex takes."""
+    return re.sub(r"(?ms)^\[projects\b.*?(?=^\[(?!projects\b)|\Z)", "", text)
 
 
 def _copilot_state(text: str, workspace: Path | None) -> str:
@@ -148,6 +146,8 @@ KNOWN_AGENTS = {
 
 def known_agent(command: Sequence[str]) -> KnownAgent:
     """Look up the command's program. Later words are its arguments, where an agent's name may be a model's."""
-    names = (word.rpartition("/")[2] for word in command if not word.startswith("-") and "=" not in word)
-    program = next((name for name in names if name not in LAUNCHERS), "")
-    return KNOWN_AGENTS.get(re.split("[-@]", program)[0], KnownAgent())
+    words = (word for word in command if not word.startswith("-") and "=" not in word)
+    program = next((word for word in words if Path(word).name not in LAUNCHERS), "")
+    # A script such as dist/index.js is known by its package's folder.
+    names = Path(program).parts[::-1][: 3 if program.endswith("js") else 1]
+    return next(filter(None, (KNOWN_AGENTS.get(re.split("[-@]", name)[0]) for name in names)), KnownAgent())

@@ -4,6 +4,7 @@ Nothing is ever copied back, so nothing inside can change the user's own login.
 """
 
 import asyncio
+import atexit
 import json
 import os
 import re
@@ -11,13 +12,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from kandev_execution import processes, renewal
+from kandev_execution.known_agents import KNOWN_AGENTS
+from kandev_execution.shares import Share, real
 
 POLL_SECONDS = 1
 RETRY_SECONDS = 30
@@ -75,6 +78,19 @@ def without_refresh_tokens(value: Any) -> Any:
     return kept | {name: PLACEHOLDER for name in ("refresh", "refresh_token") if value.get(name)}
 
 
+def shares_without_logins(shares: Iterable[Share]) -> Iterator[Share]:
+    """Share a folder that holds a login part by part. A file that covered the login would go with its next renewal."""
+    files = [f"{real(Path.home())}/{place}/" for agent in KNOWN_AGENTS.values() for place in agent.logins]
+    for share in shares:
+        if share.writable or not any(file.startswith(f"{share.path}/") for file in files):
+            yield share
+        elif share.path.is_dir():
+            parts = (
+                part for part in share.path.iterdir() if not part.is_symlink() and not part.name.startswith(".renewal")
+            )
+            yield from shares_without_logins(map(Share, parts))
+
+
 def write_copy(path: Path, text: str) -> None:
     """Write by renaming, which follows no link that the agent has put there."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
@@ -113,6 +129,14 @@ async def renew_before_prompt(token: str) -> None:
     """Do not wait for the next poll: the machine may just have woken."""
     if token in _kept:
         await renew_and_copy(_kept[token][0])
+
+
+@atexit.register
+def wait_for_renewals() -> None:
+    """Keep the server from ending first, since systemd and Docker then kill all that is left."""
+    for attempt in _attempts.values():
+        with suppress(subprocess.TimeoutExpired):
+            attempt.process.wait(renewal.STALE_SECONDS)
 
 
 def _start_renewal(login: Login) -> subprocess.Popen[bytes]:

@@ -82,7 +82,9 @@ def renew(grant: Grant, path: Path) -> None:
             new.flush()
             spent = login[grant.member][grant.refresh]
             answer = _ask_provider(grant, login[grant.member])
-            login = json.loads(path.read_bytes())
+            # The token is spent now, so a file that is half written must not cost the new one.
+            with suppress(ValueError):
+                login = json.loads(path.read_bytes())
             # The user may have signed in anew, or out, while the provider was answering.
             if (login.get(grant.member) or {}).get(grant.refresh) not in (spent, ""):
                 return
@@ -90,7 +92,11 @@ def renew(grant: Grant, path: Path) -> None:
             new.write(json.dumps(_renewed(grant, login, answer, spent), indent=2).encode())
             new.truncate()
             os.fsync(new)
-        (folder / "new").replace(path)
+        try:
+            (folder / "new").replace(path)
+        except OSError:
+            # As when the file alone is mounted into a container.
+            path.write_bytes((folder / "new").read_bytes())
 
 
 def _ask_provider(grant: Grant, tokens: dict[str, Any]) -> dict[str, Any]:

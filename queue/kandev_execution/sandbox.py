@@ -101,7 +101,7 @@ class Sandbox:
         try:
             home = self._furnish_home(agent, command, token, env)
             home.variables = {name: os.environ[name] for name in PASSED & set(os.environ)} | home.variables
-            return find_missing(home, agent, [*command, *error.split()], self.workspace)
+            return find_missing(home, agent, [*command, *error.split()])
         finally:
             shutil.rmtree(processes.scratch_folder(token), ignore_errors=True)
 
@@ -168,7 +168,7 @@ class Sandbox:
         home = Home(mounts, env, scratch)
         home.add_tools()
         home.add_agent(agent, self.workspace)
-        home.add_shares(self.shares, self.hidden)
+        home.add_shares(logins.shares_without_logins(self.shares), self.hidden)
         return home
 
     def _protect_git_folders(self, mounts: Mounts, *, cached: bool) -> None:
@@ -196,7 +196,9 @@ class Sandbox:
         mounts.hide(path for path in private if not real(path).is_relative_to(real(self.folder)))
         mounts.share(self.folder, Access.WRITE)
         # Writable ones first, so that no link in one of them is followed.
-        for share in sorted(self.shares, key=lambda share: (not share.writable, share.path)):
+        for share in sorted(
+            logins.shares_without_logins(self.shares), key=lambda share: (not share.writable, share.path)
+        ):
             mounts.share(share.path, Access.WRITE if share.writable else Access.READ)
         for path, source in self.stand_ins:
             mounts.replace(real(path.parent) / path.name, source)

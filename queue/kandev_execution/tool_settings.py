@@ -16,7 +16,7 @@ GIT_VARIABLE = re.compile("GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)|EMAIL")
 GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|protocol\.file\.allow)$"
 
 SECRET = re.compile(
-    r"(?i)token|passw|passphrase|secret|credential|username|_auth$|authident|authorization|(^|[\W_]|api)key(file)?$|otp"
+    r"(?i)token|passw|passphrase|secret|credential|username|_auth$|auth_?ident|(^|_)pat$|authorization|(^|[\W_]|api)key(file)?$|otp"
 )
 # These name places to write, which are not there inside.
 OUTPUT = re.compile(
@@ -25,21 +25,26 @@ OUTPUT = re.compile(
 )
 # The name in `name = value`, `name: value` or `name "value"`. npm's has an address in front.
 SETTING = re.compile(r"""\s*(?:#|;)?\s*["']?(?://\S*?:(?=[A-Za-z_]))?:?([\w.@-]+)["']?\s*[=:\s]""")
+BLOCK = re.compile(r"(?!.*[aA]uth)[a-z\d-]+:")
 INLINE_MEMBER = re.compile(r"""([\w-]+)\s*[=:]\s*("(?:[^"\\]|\\.)*"|'[^']*')\s*,?""")
-IN_ADDRESS = re.compile(r"(?<=://)[^/\s]*@|/t/[\w-]{8,}(?=/)")
+# A login, conda's token, or a part of the path that looks like a token.
+IN_ADDRESS = re.compile(
+    r"(?<=://)[^/\s]*@|/t/[\w-]{8,}(?=/)|/(?=[\w-]*[A-Z])(?=[\w-]*[a-z])(?=[\w-]*\d)[\w-]{16,}(?=/)"
+)
+CARGO_VARIABLES = re.compile(r"(?ms)^\[env\b.*?(?=^\[|\Z)")
 MAVEN_SECRETS = re.compile(
-    r"(?s)<(servers|localRepository|[\w.-]*(?:[pP]ass|[tT]oken|[sS]ecret|[kK]ey)[\w.-]*)>.*?</\1>"
+    r"(?s)<(servers|localRepository|[\w.-]*(?:[pP]ass|[tT]oken|[sS]ecret|[kK]ey|[lL]ogin)[\w.-]*)>.*?</\1>"
 )
 
 
 def without_tokens(text: str) -> str:
     """Drop each setting that holds a secret or names a cache, and the login in each address."""
-    text = IN_ADDRESS.sub("", text)
+    text = CARGO_VARIABLES.sub("", IN_ADDRESS.sub("", text))
     return MAVEN_SECRETS.sub("", text) if text.lstrip("\ufeff \n").startswith("<") else "".join(_kept_lines(text))
 
 
 def has_tokens(text: str) -> bool:
-    names = [setting[1] for line in text.splitlines() if (setting := SETTING.match(line))]
+    names = [setting[1] for line in text.splitlines() if (setting := SETTING.match(line)) and not _is_scope(line)]
     names += [member[1] for member in INLINE_MEMBER.finditer(text)]
     return bool(IN_ADDRESS.search(text)) or "<servers>" in text or any(map(SECRET.search, names))
 
@@ -52,10 +57,15 @@ def _kept_lines(text: str) -> Iterator[str]:
         if dropped_at is not None and (depth > dropped_at or line.lstrip().startswith(("- ", "]"))):
             continue
         setting = SETTING.match(line)
-        dropped_at = depth if setting and _is_left_out(setting[1]) else None
+        dropped_at = depth if setting and _is_left_out(setting[1]) and not _is_scope(line) else None
         if dropped_at is None:
             inline = INLINE_MEMBER.sub(lambda member: "" if SECRET.search(member[1]) else member[0], line)
             yield re.sub(r",\s*}", " }", inline)
+
+
+def _is_scope(line: str) -> bool:
+    """Tell a scope such as @design-tokens from a secret: it has an address, or a block of settings below it."""
+    return "://" in line.partition("=")[2] or line.lstrip(" '\"").startswith("@") or bool(BLOCK.fullmatch(line.strip()))
 
 
 def _is_left_out(name: str) -> bool:
@@ -74,7 +84,7 @@ def git_settings(outside: Mapping[str, str]) -> str:
     """Return the user's name and a few habits, for repositories other than the task's own."""
     if not shutil.which("git"):
         return ""
-    command = ["git", "config", "--global", "--includes", "--null", "--get-regexp", GIT_SETTINGS]
+    command = ["git", "config", "--includes", "--null", "--get-regexp", GIT_SETTINGS]
     found = subprocess.run(command, env=outside, cwd="/", capture_output=True, text=True, errors="replace").stdout
     lines = []
     for setting in filter(None, found.split("\0")):

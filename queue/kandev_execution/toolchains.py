@@ -1,6 +1,7 @@
 """Finds the folders that programs need in order to run, without the logins that their users keep beside them."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -13,12 +14,12 @@ from pathlib import Path
 from django.conf import settings
 
 from kandev_execution.mounts import Access, Mounts
-from kandev_execution.shares import SYSTEM, overlaps, real, search_path, undoes_sandbox, user_homes
+from kandev_execution.shares import SYSTEM, overlaps, real, search_path, user_homes
 
-# A folder with one of these was installed or unpacked, and is not somebody's own. All of it is needed.
-INSTALLED = re.compile(
-    r"(?i)licen[cs]e(\.\w+)?|copying|version|pyvenv\.cfg|conda-meta|go\.env|jmods|cellar|installs|versions"
-)
+# A folder with one of these is a version manager's, an environment or Homebrew's. All of it is needed.
+MANAGER = re.compile(r"pyvenv\.cfg|conda-meta|Cellar|installs|versions")
+# So is all of an SDK that was unpacked. A git checkout may have these too, and be somebody's own.
+UNPACKED = re.compile(r"(?i)licen[cs]e(\.\w+)?|copying|version|go\.env|jmods")
 # But for what its users put there. Homebrew's databases are in `var`.
 PRIVATE = re.compile(
     r"(?i)var|.*(credential|secret|token|history).*|\.(condarc|env|netrc|npmrc|pypirc).*|(auth|config)\.\w+|.*\.key"
@@ -118,18 +119,13 @@ def variables(mounts: Mounts) -> dict[str, str]:
 
 
 def links_in(folder: Path) -> Iterator[Path]:
-    """Yield the links that lead out of a folder, and out of the folders that those lead to."""
-    waiting, inside = [real(folder)], [real(folder)]
-    for count, entry in enumerate(entry for each in waiting for entry in _entries(each)):
-        if count > MAX_SEARCHED:
-            return
+    """Yield the links that lead out of a folder, to anywhere but the system's own."""
+    waiting = [folder]
+    for entry in itertools.islice((entry for each in waiting for entry in _entries(each)), MAX_SEARCHED):
         if not entry.is_symlink():
             waiting += [Path(entry)] * (entry.is_dir() and entry.name not in ("node_modules", ".git"))
-        elif not any((target := real(Path(entry))).is_relative_to(each) for each in [*inside, *SYSTEM]):
+        elif not f"{os.path.realpath(entry)}/".startswith(tuple(f"{each}/" for each in (real(folder), *SYSTEM))):
             yield Path(entry)
-            if not undoes_sandbox(target):
-                waiting.append(target)
-                inside.append(target)
 
 
 @cache
@@ -149,12 +145,12 @@ def program_of(command: Sequence[str], path: str | None) -> list[Path]:
 
 def _program(path: Path) -> list[Path]:
     target = real(path)
-    if not target.is_file() or not os.access(target, os.X_OK):
+    if not os.path.isfile(target) or not os.access(target, os.X_OK):
         return []
     # A virtual environment's python is a link out of it.
     homes = [each.parent for each in {path, target} if each.parent.name == "bin"]
     found = [path, *_packages(target), *(each for folder in homes for each in _installation(folder))]
-    interpreters = [folder / "python" for folder in homes if (folder.parent / "pyvenv.cfg").exists()]
+    interpreters = [folder / "python" for folder in homes if os.path.exists(folder.parent / "pyvenv.cfg")]
     return found + [each for python in interpreters for each in (python, *_installation(real(python).parent))]
 
 
@@ -177,7 +173,8 @@ def _installation(folder: Path) -> list[Path]:
 
 def _is_installed(folder: Path) -> bool:
     is_everyones = folder.name == ".local" or folder == Path("/") or real(folder) in user_homes()
-    return not is_everyones and any(INSTALLED.fullmatch(entry.name) for entry in _entries(folder))
+    names = [] if is_everyones else [entry.name for entry in _entries(folder)]
+    return any(map(MANAGER.fullmatch, names)) or (".git" not in names and any(map(UNPACKED.fullmatch, names)))
 
 
 def _is_kept_from_others(entry: os.DirEntry[str], folder: Path) -> bool:
@@ -204,7 +201,7 @@ def _certificate_links(*named: Path) -> list[Path]:
     return [
         link
         for link in links
-        if link.exists() and all(each.stat().st_mode & stat.S_IROTH for each in (link, link.parent))
+        if os.path.exists(link) and all(each.stat().st_mode & stat.S_IROTH for each in (link, link.parent))
     ]
 
 

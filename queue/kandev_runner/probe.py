@@ -17,7 +17,7 @@ from kandev.core.text import new_id
 from kandev_execution.entry import landlock_version
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.known_agents import known_agent
-from kandev_execution.sandbox import Sandbox, SandboxUnavailable, sandbox_problem
+from kandev_execution.sandbox import Sandbox, sandbox_problem
 from kandev_execution.shares import stored_shares
 from kandev_runner.agent import Agent
 from kandev_runner.offers import save_offer
@@ -71,7 +71,7 @@ async def watch_agent_start(
 
 def _sandbox_findings(launch: Launch, sandbox: Sandbox, error: str | None) -> dict[str, Any]:
     missing = []
-    with suppress(SandboxUnavailable):
+    with suppress(Refusal):
         missing = sandbox.sharing(*stored_shares(launch.shares)).missing_for(launch.command, launch.env, error or "")
     found: dict[str, Any] = {"sandbox": {"ok": not error, "error": error, "missing": list(map(asdict, missing))}}
     if error:

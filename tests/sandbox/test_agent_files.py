@@ -1,20 +1,25 @@
 """What a known agent gets from the user's home. A script with the agent's name stands in for it."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_execution import renewal
+from kandev_execution import logins, renewal
 from kandev_execution.entry import landlock_version
 from kandev_execution.gaps import Missing
+from kandev_execution.home import UnreadableSettings
 from kandev_execution.known_agents import KnownAgent, known_agent
 from kandev_execution.logins import without_refresh_tokens
+from kandev_execution.npx import NotInstalled
 from kandev_execution.shares import Share
+from kandev_runner.assignments import launch_of
 from kandev_runner.profiles import PRESETS
 from kandev_tasks.models import AgentProfile
 from tests.support.machine import missing, program
@@ -48,6 +53,8 @@ def start_renewal(agent, path):
 
 def test_an_agent_is_known_by_its_program():
     assert KnownAgent() not in [known_agent(preset.command) for preset in PRESETS.values()]
+    for command in ("pnpm dlx opencode-ai@1 acp", "mise exec -- opencode", "node /srv/opencode-ai/dist/index.js"):
+        assert known_agent(command.split()) == known_agent(["opencode"])
     assert known_agent(["aider", "--model", "claude-opus"]) == KnownAgent()
 
 
@@ -59,7 +66,7 @@ def test_an_expired_login_is_renewed_outside_and_nothing_inside_changes_it(home,
     assert (provider.access_token in seen, "works-once" in seen) == (True, False)
     assert provider.access_token in run_as(agent, f"cat ~/{place}")
     assert (provider.renewals, provider.refresh_token in login.read_text(), login.stat().st_mode & 0o77) == (1, True, 0)
-    assert sh(sandbox, f"cat ~/{place} 2>/dev/null || echo none") == "none"
+    assert sh(shared, f"cat ~/{place} {login} 2>/dev/null || echo none") == "none"
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
@@ -102,9 +109,32 @@ def test_a_sign_in_during_a_renewal_stays_and_a_refusal_changes_nothing(home, pr
         provider.may_answer.set()
     assert login.read_text() == newer
 
+    provider.sign_in("opencode", home.folder, seconds_left=-1)
+    provider.may_answer.clear()
+    with start_renewal("opencode", login):
+        wait_for(lambda: provider.renewals == 2, "the second renewal")
+        login.write_text('{"half writ')
+        provider.may_answer.set()
+    assert provider.refresh_token in login.read_text()
+
     login.write_text(spent)
     assert b"Cannot renew the login" in start_renewal("opencode", login).communicate()[1]
     assert (login.read_text(), list(login.parent.iterdir())) == (spent, [login])
+
+
+def test_a_prompt_waits_for_a_token_that_expired_while_the_machine_slept(home, provider, tmp_path, monkeypatch):
+    monkeypatch.setattr(logins, "POLL_SECONDS", 3600)
+    source = provider.sign_in("codex", home.folder, seconds_left=8 * 3600)
+    login = logins.Login(LOGIN_FILES["codex"], source, tmp_path / "copy", {})
+
+    async def wake_and_prompt():
+        logins.keep_fresh([login], "token", SimpleNamespace(returncode=None))
+        await asyncio.sleep(0)
+        provider.sign_in("codex", home.folder, seconds_left=-1)
+        await logins.renew_before_prompt("token")
+
+    asyncio.run(wake_and_prompt())
+    assert (provider.renewals, provider.access_token in login.copy.read_text()) == (1, True)
 
 
 NAMES = st.sampled_from(["refreshToken", "idpRefreshToken", "refresh_token", "refresh"])
@@ -129,6 +159,7 @@ def test_settings_come_read_only_and_without_history_or_other_projects(home, san
     home.write(
         {
             "dotfiles/claude/CLAUDE.md": "Rules",
+            "dotfiles/skills/own/more.md": "",
             "dotfiles/jam/SKILL.md": "Jam",
             ".claude/skills/own/SKILL.md": "Own",
             ".claude/settings.json": '{"model": "opus", "sandbox": {"enabled": true}}',
@@ -140,13 +171,16 @@ def test_settings_come_read_only_and_without_history_or_other_projects(home, san
     )
     (home.folder / ".claude/CLAUDE.md").symlink_to("../dotfiles/claude/CLAUDE.md")
     (home.folder / ".claude/skills/jam").symlink_to("../../dotfiles/jam")
+    (home.folder / ".claude/skills/own/planted").symlink_to(home.folder / ".claude/projects")
+    (home.folder / ".claude/skills/own/more.md").symlink_to(home.folder / "dotfiles/skills/own/more.md")
+    Checkout(sandbox.home).write({".claude/skills/earlier/SKILL.md": ""})
     (home.folder / ".claude/skills/all").symlink_to(home.folder)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "its own")
     monkeypatch.setenv("OTHER_API_KEY", "private")
     shop = replace(sandbox, workspace="/shop")
-    assert run_as("claude", "cd ~/.claude; cat CLAUDE.md skills/{jam,own}/SKILL.md; echo $ANTHROPIC_API_KEY") == (
-        "RulesJamOwnits own"
-    )
+    assert run_as(
+        "claude", "cd ~/.claude; cat CLAUDE.md skills/{jam,own}/SKILL.md skills/own/more.md; echo $ANTHROPIC_API_KEY"
+    ) == ("RulesJamOwnits own")
     assert json.loads(run_as("claude", "cat ~/.claude.json", shop)) == {"mcpServers": {"global": {}, "own": {}}}
     assert json.loads(run_as("claude", "cat ~/.claude/settings.json")) == {"model": "opus"}
     assert "private" not in run_as("claude", f"env; grep -Rhs private ~ {home.folder} || true", shop)
@@ -154,6 +188,9 @@ def test_settings_come_read_only_and_without_history_or_other_projects(home, san
     assert "opus" in home.read(".claude/settings.json")
     assert (home.read(".claude/CLAUDE.md"), (home.folder / "dotfiles/jam/new").exists()) == ("Rules", False)
     assert run_as("codex", "cat ~/.codex/config.toml", CODEX_HOME=f"{home.folder}/second") == 'model = "big"'
+    home.write({".claude/settings.json": '{"deny": [],}'})
+    with pytest.raises(UnreadableSettings, match=r"settings\.json"):
+        run_as("claude", "true")
 
 
 def test_a_link_that_the_sandbox_could_have_made_brings_nothing_in(home, sandbox, run_as):
@@ -219,11 +256,28 @@ def test_npx_installs_an_agent_once_where_no_task_can_change_it(home, sandbox, t
         patch.setattr("django.conf.settings.HOME", tmp_path / "data")
         (tmp_path / "data").mkdir()
         said = run_with(sandbox, sandbox.folder, ["npx", "-y", "@fruit/agent", "one"], {"HOME": str(sandbox.folder)})
+        with pytest.raises(NotInstalled, match="ENOTCACHED"):
+            run_with(sandbox, sandbox.folder, ["npx", "-y", "@fruit/absent"], {"npm_config_offline": "true"})
     assert (said.split(), (tmp_path / "ran").exists(), (sandbox.home / ".npm").exists()) == (
         ["one", "fixed"],
         False,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("fields", "asks", "goose_mode"),
+    [
+        ({}, True, "approve"),
+        ({"approve_all": True}, False, None),
+        ({"mode": "auto"}, False, None),
+        ({"env": {"GOOSE_MODE": "auto"}}, False, "auto"),
+        ({"env": {"INITIAL_AGENT_MODE": "agent"}}, False, None),
+    ],
+)
+def test_a_profile_asks_unless_it_approves_everything_or_names_a_mode(fields, asks, goose_mode):
+    launch = launch_of(AgentProfile(command=["goose", "acp"], **fields))
+    assert (launch.asks, launch.env.get("GOOSE_MODE")) == (asks, goose_mode)
 
 
 def test_codex_gets_a_bubblewrap_that_confines_writes_and_serves_nothing_else(sandbox, run_as):

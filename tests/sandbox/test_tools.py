@@ -61,6 +61,7 @@ def test_tools_find_what_lies_beside_them_and_in_the_home(home, sandbox, add_to_
 
 def test_what_a_user_keeps_beside_a_tool_stays_outside(home, sandbox, add_to_path, monkeypatch):
     private = ["sdk/credentials.toml", "sdk/.env", "sdk/var/db", "sdk/etc/npmrc", "sdk/mine", "own/zshrc"]
+    home.write({"own/LICENSE": "", "own/.git/config": "private"})
     home.write(
         dict.fromkeys(private, "private") | dict.fromkeys(["sdk/bin/a", "sdk/LICENSE", "own/bin/b", "own/lib/c"], "")
     )
@@ -74,7 +75,8 @@ def test_a_new_repository_has_the_users_name_and_nothing_else_of_theirs(home, sa
     home.write(
         {
             "dotfiles/gitconfig": "[include]\npath = ~/me\n[commit]\ngpgsign = true\n[http]\nextraHeader = private",
-            "me": '[user]\nname = "Zoë \\"Z\\" Z"\nemail = z@example.test\n[init]\ndefaultBranch = trunk',
+            ".config/git/config": "[init]\ndefaultBranch = trunk",
+            "me": '[user]\nname = "Zoë \\"Z\\" Z"\nemail = z@example.test',
         }
     )
     (home.folder / ".gitconfig").symlink_to("dotfiles/gitconfig")
@@ -120,6 +122,7 @@ FORMS = [
     "index-url = https://{}@host.test/simple",
     '[registries.acme]\ntoken = "Bearer {}"',
     "channels:\n  - https://host.test/t/{}/acme",
+    "registry=https://host.test/aB3{}x/me/",
     ":github_api_key: {}",
     "GOPROXY=https://me:{}@host.test,direct",
     "<settings><servers>\n<server><password>{}</password></server></servers></settings>",
@@ -132,6 +135,14 @@ def test_no_token_is_left_in_a_package_managers_settings(form, token, newline):
     kept = without_tokens(text)
     assert (token in kept, "registry=https://kept.test/" in kept) == (False, True)
     assert (has_tokens(text), has_tokens(kept)) == (True, False)
+
+
+def test_a_scope_may_be_named_like_a_secret():
+    for text in (
+        "@design-tokens:registry=https://a.test/\n",
+        'npmScopes:\n  design-tokens:\n    npmRegistryServer: "a"\n',
+    ):
+        assert (without_tokens(text), has_tokens(text)) == (text, False)
 
 
 def test_settings_still_parse_without_their_tokens():
