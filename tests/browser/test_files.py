@@ -33,7 +33,11 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, page, device,
     expect(rows().locator("ins")).to_have_text("+new")
     task.press(rows().locator("summary"))
     assert_sound(page)
-    assert not [url for url in requested if "static/worktrees" in url or (device == "phone" and "/changes" in url)]
+    assert not [
+        url
+        for url in requested
+        if "static/worktrees" in url or (device == "phone" and re.search("/tasks/.*/changes", url))
+    ]
 
     task.press(rows().get_by_role("link", name="src/a & b.py"))
     expect(panel.locator(".chosen .k")).to_have_text("return")

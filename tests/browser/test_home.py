@@ -39,7 +39,7 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     if device == "phone":
         assert_touch_targets(page)
     task.press(task.button("Reject"))
-    expect(page.locator("#needs li")).to_contain_text(["The last turn failed. usage limit reached"])
+    expect(page.locator("#needs li")).to_contain_text(["The last turn failed. the model refused"])
     task.press(task.button("Skip it"))
     expect(page.locator("#recent .title")).to_have_text(["Tidy up"])
     expect(page.get_by_text("Nothing is waiting for you.")).to_be_visible()

@@ -106,7 +106,7 @@ def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(page, project,
     expect(task.messages).to_contain_text("Echo: a")
     project.add(session, "[hold last][fail]", "after")
     project.touch("last")
-    expect(task.queue).to_contain_text("usage limit reached")
+    expect(task.queue).to_contain_text("the model refused")
     task.press(task.button("Skip it"))
     expect(task.messages).to_contain_text("Echo: after")
 

@@ -29,6 +29,7 @@ def test_every_settings_page_is_sound(tabs, project, device):
 
 
 def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
+    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", shares=[])
     desktop.goto("/settings")
     desktop.get_by_role("button", name="Add an agent").click()
     desktop.get_by_role("link", name="Another ACP agent").click()
@@ -38,13 +39,18 @@ def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
     desktop.wait_for_url("/settings/agents")
 
     project.touch("needs-key")
-    result = desktop.get_by_role("listitem").filter(has_text="Mine").get_by_role("status")
+    result = desktop.get_by_role("listitem").filter(has_text="Mine").locator("output")
     desktop.get_by_role("button", name="Test Mine").click()
     expect(result).to_contain_text("Authentication required")
     assert_sound(desktop)
     project.untouch("needs-key")
     desktop.get_by_role("button", name="Test Mine").click()
-    expect(result).to_have_text("The agent starts. Its modes: default, plan")
+    expect(result).to_contain_text("The agent starts. Its modes: default, plan It does not start in the sandbox.")
+    desktop.get_by_role("button", name=f"Share {project.script}", exact=True).dblclick()
+    expect(desktop.get_by_text("Shared. The agent has it")).to_be_visible()
+    assert_sound(desktop)
+    [mine] = [agent for agent in project.server.ok("GET", "/api/agents")["agents"] if agent["name"] == "Mine"]
+    assert mine["shares"] == [{"path": str(project.script), "writable": False}]
 
     project.touch("hold-start")
     desktop.get_by_role("button", name="Test Mine").click()

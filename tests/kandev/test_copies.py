@@ -73,6 +73,9 @@ def test_a_plain_copy_runs_calls_and_sends_nothing_until_a_person_says_so(projec
         server.crash()
         server.start()
         assert server.log.read_text().count("kandev resume") == 2
+        server.stop()
+        assert "kandev resume" in server.command("take_over")
+        assert server.start().log.read_text().count("kandev resume") == 3
 
 
 @pytest.mark.one_database

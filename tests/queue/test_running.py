@@ -50,6 +50,8 @@ def test_drain_needs_an_idle_session_and_clears_the_pause(local):
     ],
 )
 def test_a_turn_that_does_not_complete_holds_the_backlog_if_there_is_one(local, waiting, end, status, reason):
+    local.agent.on_limit = "pause"
+    local.agent.save()
     line = local.busy_session(*waiting)
     end(line)
     assert line.status("state", *SWITCH) == (("idle", False, reason) if waiting else ("idle", True, None))

@@ -80,7 +80,7 @@ def test_an_unforeseen_error_holds_the_queue_and_is_not_retried(project):
 
 def test_a_turn_that_goes_wrong_holds_the_backlog(project):
     for mark, advice in [
-        ("[fail]", "usage limit reached"),
+        ("[fail]", "the model refused"),
         ("[fail -32000]", "API key"),
         ("[exit]", "out of memory"),
         ("[stop refusal]", "Reword it"),

@@ -38,7 +38,7 @@ def test_wait_streams_its_own_turn_and_fails_with_it(project, server):
     assert (process.stdout.read(), process.wait(60)) == ("d mine] [say !]!", 0)
 
     failed = server.run("send", session["task_id"], "[fail]", "--wait")
-    assert (failed.returncode, "usage limit reached" in failed.stderr) == (1, True)
+    assert (failed.returncode, "the model refused" in failed.stderr) == (1, True)
 
 
 def test_wait_fails_when_the_entry_is_removed(project, server):

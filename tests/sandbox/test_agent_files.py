@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -216,7 +217,10 @@ def test_what_is_missing_inside_is_listed_until_it_is_shared(home, sandbox, monk
             ".npmrc": "//example.test/:_authToken=secret",
         }
     )
-    monkeypatch.setattr("os.environ", {"HOME": str(home.folder), "NOTES_KEY": "a", "GROQ_API_KEY": "b", "OTHER": "c"})
+    for name in [name for name in os.environ if name.endswith("_API_KEY")]:
+        monkeypatch.delenv(name)
+    for name in ("NOTES_KEY", "GROQ_API_KEY", "OTHER_KEY"):
+        monkeypatch.setenv(name, "value")
     settings = f"{home.folder}/.config/opencode/opencode.json"
     found = sandbox.missing_for(["opencode", "acp"], {}, "")
     assert set(found) == {

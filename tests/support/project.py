@@ -28,12 +28,16 @@ class Project:
         self.script.mkdir(exist_ok=True)
         (self.script / "agent.jsonl").touch()
         self.command = [sys.executable, "-I", "-S", str(AGENT), str(self.script)]
+        # The scripted agent's log and gates, which scripts use too.
+        self.shares = [{"path": str(self.script), "writable": True}]
         self.agent = self.add_agent("Scripted")
-        self.workspace = server.ok("POST", "/api/workspaces", name="Work", path=str(self.folder), members=["member"])
+        self.workspace = server.ok(
+            "POST", "/api/workspaces", name="Work", path=str(self.folder), members=["member"], shares=self.shares
+        )
         server.ok("PATCH", "/api/settings/queue", auto_merge_enabled=auto_merge)
 
     def add_agent(self, name, **fields):
-        scripted = {"command": self.command, "shares": [{"path": str(self.script), "writable": True}]}
+        scripted = {"command": self.command, "shares": self.shares}
         return self.server.ok("POST", "/api/agents", name=name, **scripted | fields)["id"]
 
     def task(self, title="Task", **fields):

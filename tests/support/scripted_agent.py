@@ -88,7 +88,7 @@ class Turn:
         threading.Event().wait()
 
     def fail(self, code):
-        self.ending = {"error": {"code": int(code or -32603), "message": "usage limit reached"}}
+        self.ending = {"error": {"code": int(code or -32603), "message": "the model refused"}}
 
     def once(self, argument):
         """`NAME words`: fails with those words, the first time that this name comes."""
