@@ -10,10 +10,7 @@ from kandev.core.errors import NotFound
 
 @transaction.atomic
 def create_account(name: str, password: str | None, *, admin: bool) -> User:
-    """Create an account, or raise ValidationError for a taken or reserved name.
-
-    Without a password, only tokens work.
-    """
+    """Create an account, or raise ValidationError for a bad name. Without a password, only tokens work."""
     _lock_names()
     user = User(username=User.normalize_username(name), is_staff=admin, is_superuser=admin)
     user.set_password(password)

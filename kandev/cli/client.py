@@ -25,10 +25,7 @@ class Client:
             sys.exit("kandev: Set KANDEV_TOKEN. Make a token in Settings, or with: kandev token NAME")
 
     def call(self, method: str, route: str, **options: Any) -> Any:
-        """Call the API, and retry while the server restarts.
-
-        Retries are safe: a prompt or a task carries an id, and a spare session does no harm.
-        """
+        """Call the API, with retries. Prompts and tasks carry ids, and a spare session does no harm."""
         deadline = time.monotonic() + self.patience
         request = http.Request(method, self.url + route, {"Authorization": f"Bearer {self.token}"}, **options)
         while True:

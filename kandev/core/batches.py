@@ -46,10 +46,7 @@ _latest: _Batch | None = None
 
 
 async def in_batch(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a write like `in_database`, but in a shared commit.
-
-    It must write only inside `atomic`, and be safe to retry after a rollback.
-    """
+    """Run a write in a shared commit. It must write only inside `atomic`, and be safe to retry after a rollback."""
     global _latest
     if connection.vendor != "sqlite":
         return await in_database(function, *args, **kwargs)

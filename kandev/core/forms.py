@@ -1,13 +1,15 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DatabaseError
-from django.forms import BaseForm, CharField, Textarea
+from django.forms import BaseForm, CharField, Textarea, ValidationError
 
 from kandev.core.errors import Conflict, Invalid, TooLarge
 from kandev.core.outages import log_outage
 from kandev.core.text import MAX_LONG_TEXT
+
+T = TypeVar("T")
 
 
 class Lines(CharField):
@@ -38,3 +40,11 @@ def refusals_on(form: BaseForm, field: str | None = None) -> Iterator[None]:
         if not (outage := log_outage(error)):
             raise
         form.add_error(None, str(outage.message))
+
+
+def clean_with(clean: Callable[[Any], T], value: Any) -> T:
+    """Clean a field's value with a domain function, and raise its refusal as the field's error."""
+    try:
+        return clean(value)
+    except Invalid as refusal:
+        raise ValidationError(str(refusal.message)) from None

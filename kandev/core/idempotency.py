@@ -22,10 +22,7 @@ REMEMBERED = timedelta(days=7)
 
 
 def create_once(key: str, make: Callable[[], str]) -> tuple[str, bool]:
-    """Run `make` once for each key.
-
-    Return the location that it returned, and whether this call ran it. An empty location rolls it back.
-    """
+    """Run `make` once per key. Return its location, and whether this call ran it. An empty location rolls back."""
     with transaction.atomic():
         # A concurrent duplicate blocks here, on the key, until the first has committed.
         submission, new = Submission.objects.get_or_create(

@@ -15,10 +15,7 @@ MOST_LINES = 6
 
 
 def translated(text: str) -> str:
-    """Translate each line's leading messages in the active language, with their values.
-
-    Anything else stays as it is.
-    """
+    """Translate each line's leading messages, with their values. Anything else stays as it is."""
     language = get_language()
     if not text or not language or language == settings.LANGUAGE_CODE:
         return text

@@ -40,9 +40,6 @@ def is_for_an_app(host: str) -> bool:
 
 
 def may_upload(authorization: str, cookie: str) -> bool:
-    """Check for credentials before a large body is accepted, so that strangers cannot fill the disk.
-
-    The view still makes its own, full check.
-    """
+    """Check for credentials, so that strangers cannot fill the disk. The view makes its own, full check."""
     session = SessionStore(parse_cookie(cookie).get(settings.SESSION_COOKIE_NAME))
     return bool(token_of(authorization) or session.get(SESSION_KEY))

@@ -35,10 +35,7 @@ RESUMED_TOPIC = "resumed"
 
 
 def take_over() -> int:
-    """Suspend a restored copy, so that nothing runs twice or touches the original's agents and folders.
-
-    Return how many queues were paused.
-    """
+    """Keep a copy from repeating work or touching the original's agents and folders. Count the queues paused."""
     # Whoever displaces a lease ends the processes that bear its token.
     Lease.objects.all().delete()
     for worktree in Worktree.objects.exclude(path=""):

@@ -56,10 +56,7 @@ def origin_for(target: Target) -> str | None:
 
 
 def record(occurrence: Occurrence) -> None:
-    """Add a notice for each target that wants the event, in the event's transaction.
-
-    It only inserts, so it adds nothing to the lock order.
-    """
+    """Add a notice for each target that wants the event. It only inserts, so it adds nothing to the lock order."""
     event, subject_id = occurrence.event, str(occurrence.subject.pk)
     targets = Target.objects.filter(user__is_active=True).exclude(problem=Problem.GONE)
     if isinstance(occurrence.subject, Task):

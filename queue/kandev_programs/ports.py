@@ -41,10 +41,7 @@ def _is_free(port: int) -> bool:
 
 
 def listening_address(port: int) -> str:
-    """Return the loopback address that accepts connections on the port, or "".
-
-    It connects to find out, since with Docker the listener is no child of the app.
-    """
+    """Return the loopback address that accepts a connection, or "". With Docker, no child of the app listens."""
     for family, address in LOOPBACK.items():
         with contextlib.suppress(OSError), socket.socket(family) as probe:
             probe.settimeout(0.5)

@@ -50,10 +50,7 @@ def clean_cron(text: str) -> str:
 
 
 def next_runs(cron: str, zone: str, after: datetime, count: int) -> list[datetime]:
-    """List the next runs in UTC.
-
-    A time that the clocks skip runs when they have jumped, and one that they repeat runs once.
-    """
+    """List the next runs in UTC. A time that the clocks skip runs after the jump, and a repeated one runs once."""
     from cronsim import CronSim
 
     local = CronSim(SHORTHANDS.get(cron.lower(), cron), after.astimezone(ZoneInfo(zone)))

@@ -1,11 +1,9 @@
-from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.errors import Invalid
-from kandev.core.forms import LongText
+from kandev.core.forms import LongText, clean_with
 from kandev.core.stale_edits import EditForm
 from kandev.core.zones import clean_zone
 from kandev_schedules.cron import clean_cron
@@ -24,16 +22,10 @@ class TimingForm(forms.Form):
     timezone = forms.CharField(label=_("Time zone"), max_length=64, widget=forms.TextInput({"list": "zones"}))
 
     def clean_cron(self) -> str:
-        return self._cleaned("cron", clean_cron)
+        return clean_with(clean_cron, self.cleaned_data["cron"])
 
     def clean_timezone(self) -> str:
-        return self._cleaned("timezone", clean_zone)
-
-    def _cleaned(self, name: str, clean: Callable[[str], str]) -> str:
-        try:
-            return clean(self.cleaned_data[name])
-        except Invalid as refusal:
-            raise forms.ValidationError(str(refusal.message)) from None
+        return clean_with(clean_zone, self.cleaned_data["timezone"])
 
 
 class ScheduleForm(EditForm, BoardForm, TimingForm):

@@ -80,10 +80,7 @@ def _may_route(request: MediaRequest, suggestion: Suggestion) -> bool:
 
 
 def _look_up(request: MediaRequest) -> dict[str, Any]:
-    """Look the request up, and return the fields to store.
-
-    Details are empty for a title that the server does not know, and None without an answer.
-    """
+    """Look up the fields to store. Details are empty for an unknown title, and None if no server answers."""
     try:
         hit = ask_any_server(request.media_type, lambda arr: identify(arr, request))
     except ArrUnreachable as error:

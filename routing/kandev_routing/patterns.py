@@ -147,10 +147,7 @@ class Precedents:
         return pattern
 
     def _has_exception(self, pattern: Pattern, traits: Traits) -> bool:
-        """Check for similar titles that went elsewhere.
-
-        English films may go to Movies while the only two English documentaries did not, too few for a branch.
-        """
+        """Check for similar titles that went elsewhere but are too few for a branch, such as two documentaries."""
         titles, agreeing = self._meeting(pattern.conditions), self._libraries[pattern.library_id]
         alike = (titles & side.titles for question in self._questions for side in question if side.holds_for(traits))
         return any((each & ~agreeing).bit_count() >= max(2, (each & agreeing).bit_count()) for each in alike)

@@ -70,10 +70,7 @@ def check_rule(rule: Rule) -> None:
 
 @transaction.atomic
 def adopt_rule(library: Library, **conditions: Any) -> tuple[Rule, bool]:
-    """Save a learned suggestion as a rule that only suggests, unless an equal one exists.
-
-    Return the rule, and whether it is new.
-    """
+    """Save a learned suggestion as a suggesting rule, unless an equal one exists. Also return whether it is new."""
     Library.objects.select_for_update().get(pk=library.pk)
     rule = Rule(library=library, **conditions)
     if takes_everything(rule):

@@ -59,10 +59,7 @@ def secret_in_force() -> str:
 
 
 def receive(body: Any) -> MediaRequest | None:
-    """Handle a notification, and return the request that it queued, if any.
-
-    Seerr never retries, so nothing slow may happen here.
-    """
+    """Handle a notification, and return any request that it queued. It must be quick: Seerr never retries."""
     if not isinstance(body, dict):
         raise _not_the_default()
     if body.get("notification_type") == DECLINE:

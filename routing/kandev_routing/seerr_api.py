@@ -51,10 +51,7 @@ class Seerr:
             previous = results
 
     def name_of(self, media_type: str, tmdb_id: int) -> dict[str, Any]:
-        """Fetch the title and year.
-
-        Seerr answers 500 for a title that TMDB has dropped, which must not hold up the rest.
-        """
+        """Fetch the title and year. Seerr's 500 for a title that TMDB has dropped must not hold up the rest."""
 
         def read() -> Answer:
             answer = self._exchange(f"{media_type}/{tmdb_id}")

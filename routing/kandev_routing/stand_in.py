@@ -33,10 +33,7 @@ WRITES = ("movie", "series", "command", "tag")
 
 
 def key_for(secret: str) -> str:
-    """Derive the stand-in's API key.
-
-    Seerr sends it in the URL, where proxies log it, so it is not the secret itself.
-    """
+    """Derive the stand-in's API key. It is not the secret, since Seerr sends it in URLs, which proxies log."""
     return salted_hmac(BASE, "", secret=secret, algorithm="sha256").hexdigest()[:32]
 
 

@@ -75,10 +75,7 @@ def _as_rule(pattern: Pattern, library: Library) -> Rule:
 
 @lru_cache(maxsize=2)
 def _precedents(media_type: str, version: object) -> dict[bool, Precedents]:
-    """Build a tree for 4K titles and one for the rest, since the same film goes elsewhere in 4K.
-
-    `version` is only the cache's key.
-    """
+    """Build separate trees for 4K titles, which go elsewhere, and the rest. `version` is only the cache's key."""
     held = list(Holdings.objects.filter(library__media_type=media_type).select_related("library"))
     chosen = list(
         Classification.objects.filter(library__media_type=media_type)

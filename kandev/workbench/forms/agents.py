@@ -129,10 +129,7 @@ class AgentForm(EditForm, forms.Form):
             del self.fields["kept"]
 
     def _list(self, field: str, names: dict[str, Any]) -> None:
-        """Set a select's choices.
-
-        The current value stays even if the agent does not offer it, or saving would drop it.
-        """
+        """Set a select's choices. The current value stays even if not offered, or saving would drop it."""
         unlisted = {each: each for each in (self.initial[field], self.data.get(field)) if each and each not in names}
         self.fields[field].widget.choices = list((names | unlisted).items())
 

@@ -5,8 +5,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.errors import Invalid
-from kandev.core.forms import Lines
+from kandev.core.forms import Lines, clean_with
 from kandev.workbench.forms.fields import CODE
 from kandev_execution.sandbox import sandbox_problem
 from kandev_execution.shares import clean_shares
@@ -59,9 +58,5 @@ class SharesField(Lines):
 
     def clean(self, value: Any) -> list[dict[str, Any]]:
         lines = filter(None, map(str.strip, super().clean(value).split("\n")))
-        try:
-            return clean_shares(
-                {"path": line.removeprefix(WRITABLE), "writable": line.startswith(WRITABLE)} for line in lines
-            )
-        except Invalid as refusal:
-            raise forms.ValidationError(str(refusal.message)) from None
+        shares = ({"path": line.removeprefix(WRITABLE), "writable": line.startswith(WRITABLE)} for line in lines)
+        return clean_with(clean_shares, shares)

@@ -5,8 +5,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.models import User
-from kandev.core.errors import Invalid
-from kandev.core.forms import Lines
+from kandev.core.forms import Lines, clean_with
 from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
@@ -32,10 +31,7 @@ class FolderForm(forms.Form):
         cast(SandboxField, self.fields["sandbox"]).explain()
 
     def clean_path(self) -> str:
-        try:
-            return clean_folder(self.cleaned_data["path"])
-        except Invalid as refusal:
-            raise forms.ValidationError(str(refusal.message)) from None
+        return clean_with(clean_folder, self.cleaned_data["path"])
 
     def clean_name(self) -> str:
         folder = self.cleaned_data.get("path", "")

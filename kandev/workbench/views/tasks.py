@@ -38,10 +38,7 @@ LISTED_TASKS = 100
 
 
 def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
-    """Build the header's context.
-
-    It shows the session in the URL, else the current one unless that is a step's Shell.
-    """
+    """Build the header's context, for the URL's session, else the current one unless that is a step's Shell."""
     own = list(task.sessions.select_related("agent").order_by("-started_at"))
     current = next((session for session in own if session.is_current), None)
     named = request.GET.get("session")

@@ -84,10 +84,7 @@ class Arr:
         return [parse_title(item) for item in self._list(f"{self.resource}/lookup", term=term)]
 
     def look_up(self, id_name: str, value: int | str) -> Title | None:
-        """Look a title up by its tmdb, tvdb or imdb id.
-
-        A server that does not know the prefix searches by name, so hits are checked.
-        """
+        """Look a title up by id. A server that does not know the prefix searches by name, so hits are checked."""
         hits = self.search(f"{id_name}:{value}")
         return next((hit for hit in hits if getattr(hit, f"{id_name}_id") == value), None)
 
@@ -119,10 +116,7 @@ class Arr:
         return self._write("POST", self.resource, body)
 
     def monitor(self, title: Title, seasons: list[int]) -> Answer | None:
-        """Monitor the title and these seasons, through routes that take only those flags.
-
-        A PUT of the whole title would undo another's edit.
-        """
+        """Monitor the title and these seasons. Only flags are sent, since a whole PUT would undo another's edit."""
         if self.server.kind == ServerKind.RADARR:
             return self._write("PUT", "movie/editor", {"movieIds": [title.id], "monitored": True})
         switches = [{"seasonNumber": number, "monitored": True} for number in seasons]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.errors import Invalid
+from kandev.core.forms import clean_with
 from kandev.core.secret_inputs import SecretInput
 from kandev.core.stale_edits import EditForm
 from kandev_routing.arr.client import Arr, ArrUnreachable, Option
@@ -37,10 +37,7 @@ class AddressForm(EditForm, Draft):
             self.fields["api_key"].help_text = _("Leave it empty to keep the saved key.")
 
     def clean_url(self) -> str:
-        try:
-            return clean_url(self.cleaned_data["url"])
-        except Invalid as refusal:
-            raise forms.ValidationError(str(refusal.message)) from None
+        return clean_with(clean_url, self.cleaned_data["url"])
 
     def clean_api_key(self) -> str:
         return str(self.cleaned_data["api_key"] or self.instance.api_key)

@@ -68,10 +68,7 @@ class ClassificationQuerySet(models.QuerySet["Classification"]):
 
 
 class Classification(models.Model):
-    """One entry of history: who chose which library, and the outcome.
-
-    The properties that read `latest_reason` need a row from `with_latest_reason`.
-    """
+    """Who chose which library, and the outcome. Properties that read `latest_reason` need `with_latest_reason`."""
 
     class Method(models.TextChoices):
         MANUAL = "manual_classification", _("By hand")

@@ -68,10 +68,7 @@ def restore(request: HttpRequest, pk: int) -> HttpResponse:
 
 @operators_only
 def entry(request: HttpRequest, pk: int) -> HttpResponse:
-    """Show the whole record, with the form that reprocesses it.
-
-    Changed ids are shown as a title before they are used.
-    """
+    """Show a record and its Reprocess form. Changed ids are shown as a title before they are used."""
     past, found = _past(pk), {}
     form = IdsForm(posted(request), past.request)
     if form.is_valid():

@@ -4,10 +4,7 @@ from kandev.demo import command
 
 
 class Command(BaseCommand):
-    """Lists `demo` in `kandev help`.
-
-    `kandev.cli` runs it directly, so that Django does not open the real data folder.
-    """
+    """Lists `demo` in `kandev help`. `kandev.cli` runs it before Django could open the real data folder."""
 
     def print_help(self, prog_name: str, subcommand: str) -> None:
         command.main(["--help"])

@@ -49,10 +49,7 @@ class Command(BaseCommand):
             renew_mark()
 
     def name_of(self, host: str, port: int) -> str:
-        """Return the name by which a local browser reaches the host.
-
-        Kandev answers only to loopback and its public name.
-        """
+        """Return the host's name for a local browser. Kandev answers only to loopback and its public name."""
         name = EVERY_ADDRESS.get(host) or (f"[{host}]" if ":" in host else host)
         advice = "Set KANDEV_PUBLIC_URL to the address that people will open, such as"
         if not settings.PUBLIC_URL and name not in settings.LOOPBACK_HOSTS:
