@@ -18,6 +18,7 @@ APPS = {app.name: app for app in [ROOT / "kandev", *sorted(ROOT.glob("*/kandev_*
 LOCALES = {"pt": "pt_PT", "zh_Hans": "zh_Hans", "zh_Hant": "zh_Hant", "zh_HK": "zh_Hant_HK"}
 KEYWORDS = DEFAULT_KEYWORDS | {
     "gettext_noop": None,
+    "sentence": (2,),
     **{f"{name}_lazy": DEFAULT_KEYWORDS[name] for name in ("gettext", "ngettext", "pgettext", "npgettext")},
 }
 PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[sd]|\{\w*\}")

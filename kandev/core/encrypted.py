@@ -17,9 +17,9 @@ from django.conf import settings
 from django.db import migrations, models, transaction
 from django.db.models import lookups
 from django.db.models.query_utils import DeferredAttribute
-from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict
+from kandev.core.stored_text import sentence
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -35,9 +35,10 @@ VERSION = "1:"
 
 class WrongKey(Conflict):
     code = "SECRET_UNREADABLE"
-    message = _(
+    message = sentence(
+        "core.wrong_key",
         "A saved secret was encrypted with another audio key. Start Kandev with its earlier KANDEV_AUDIO_KEY or "
-        "audio.key, or enter the secret again."
+        "audio.key, or enter the secret again.",
     )
 
 

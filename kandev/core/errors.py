@@ -2,6 +2,8 @@ from typing import TYPE_CHECKING, Any
 
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.stored_text import sentence
+
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
@@ -52,4 +54,4 @@ class InternalError(Refusal):
 
     code = "INTERNAL_ERROR"
     status = 500
-    message: "StrOrPromise" = _("Something went wrong. The server's log has the cause.")
+    message: "StrOrPromise" = sentence("core.internal_error", "Something went wrong. The server's log has the cause.")

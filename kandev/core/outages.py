@@ -6,9 +6,9 @@ import shutil
 import sqlite3
 
 from django.conf import settings
-from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Refusal
+from kandev.core.stored_text import sentence
 
 logger = logging.getLogger(__name__)
 
@@ -26,13 +26,18 @@ class Outage(Refusal):
 class NoSpace(Outage):
     code = "NO_SPACE"
     status = 507
-    message = _("The server's disk is full, so this could not be saved. Free some space, and try again.")
+    message = sentence(
+        "core.disk_full", "The server's disk is full, so this could not be saved. Free some space, and try again."
+    )
 
 
 class DatabaseLocked(Outage):
     code = "DATABASE_LOCKED"
     status = 503
-    message = _("Another program has locked the database, so this could not be saved. Close it, and try again.")
+    message = sentence(
+        "core.database_locked",
+        "Another program has locked the database, so this could not be saved. Close it, and try again.",
+    )
 
 
 def outage_behind(error: BaseException | None) -> Outage | None:

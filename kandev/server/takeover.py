@@ -15,6 +15,7 @@ from kandev_minutes.models import Minutes
 from kandev_notifications.models import Notice
 from kandev_queue.models import Entry, PendingMove, QueueState
 from kandev_queue.queues import LIVE, locked_queue, locked_queues
+from kandev_queue.sentences import RESTORED
 from kandev_queue.turns import withdraw
 from kandev_routing.models import Classification, MediaRequest, SeerrConnection
 from kandev_runner.models import Lease
@@ -26,7 +27,6 @@ from kandev_workflow.turn_end import abandon_turn
 from kandev_worktrees.models import Checkpoint, Merge, Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
 
-RESTORED = "This queue was restored from a backup. Its prompts may have run since, so look before you go on."
 SUSPENDED = (
     "This is a restored copy, so its queues are paused, its schedules are off and its background work is suspended. "
     "Once the original is stopped, run: kandev resume"
@@ -86,7 +86,7 @@ def _pause_queues() -> int:
                 queue.clear_timer()
                 paused += 1
                 if was_on:
-                    queue.set_auto_run(False, QueueState.Pause.INTERRUPTED, RESTORED)
+                    queue.set_auto_run(False, QueueState.Pause.INTERRUPTED, str(RESTORED))
     return paused
 
 

@@ -80,7 +80,7 @@ def _task_needs(user: User) -> Iterator[Need]:
         )
     for session in sessions.filter(PAUSED).select_related("queue_state")[:MOST_ROWS]:
         state = session.queue_state
-        reason = f"{state.get_paused_reason_display()} {translated(state.paused_detail)}"
+        reason = f"{state.get_paused_reason_display()} {translated(state.coded_detail)}"
         yield Need(f"task-{session.task_id}", "pause", _("Paused"), session.channel, reason, session_url(session))
     for session in sessions.filter(HELD)[:MOST_ROWS]:
         reason = _("Auto-run is off, so these prompts wait.")

@@ -10,10 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
-from kandev_execution import processes, tool_settings, toolchains
+from kandev_execution import processes, sentences, tool_settings, toolchains
 from kandev_execution.known_agents import Filter, KnownAgent
 from kandev_execution.logins import Login, write_copy
 from kandev_execution.mounts import OWN_COPIES, OWN_PROGRAMS, Access, Mounts
@@ -182,7 +180,7 @@ def _filtered_text(path: Path, keep: Filter, workspace: Path | None) -> str:
             return keep(path.read_text("utf-8-sig", errors="surrogateescape"), workspace)
         except (OSError, ValueError, TypeError, AttributeError) as error:
             cause = error
-    raise UnreadableSettings(_("Cannot read %(file)s: %(cause)s. Correct that file.") % {"file": path, "cause": cause})
+    raise UnreadableSettings(sentences.UNREADABLE_SETTINGS % {"file": path, "cause": cause})
 
 
 def _is_certificate(path: Path) -> bool:

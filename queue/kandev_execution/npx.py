@@ -11,10 +11,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 from filelock import AsyncFileLock
 
 from kandev.core.errors import Conflict
+from kandev.core.stored_text import joined
+from kandev_execution import sentences
 from kandev_execution.executors import DIRECT
 from kandev_execution.known_agents import known_agent
 
@@ -83,7 +84,5 @@ async def _run(command: list[str], folder: Path, token: str, env: Mapping[str, s
         said.seek(0)
         text = said.read().decode(errors="replace").strip()
     if process.returncode != 0:
-        raise NotInstalled(
-            _("npx could not install the agent. Check its command in Settings with Test.") + f"\n\n{text[-2000:]}"
-        )
+        raise NotInstalled(joined("\n\n", sentences.NPX_FAILED, text[-2000:]))
     return text

@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import psutil
-from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
-from kandev_execution import logins, processes, toolchains
+from kandev_execution import logins, processes, sentences, toolchains
 from kandev_execution.gaps import Missing, find_missing
 from kandev_execution.git_folders import git_folders_in
 from kandev_execution.home import Home
@@ -177,16 +176,13 @@ class Sandbox:
         for folder in {real(share.path) for share in self.shares if share.writable and not share.private}:
             for path in git_folders_in(folder, hidden, cached=cached):
                 if path.is_symlink():
-                    text = _("%s is a link, which a sandbox cannot protect. Move it out of the shared folder.")
-                    raise SandboxUnavailable(text % path)
+                    raise SandboxUnavailable(sentences.SHARED_LINK % path)
                 if mounts.access_to(path) == Access.WRITE:
                     mounts.share(path, Access.READ)
 
     def _mounts(self, system: list[Path], program: Sequence[Path] = ()) -> Mounts:
         if real(self.folder) in {Path("/"), *user_homes(), *data_folders()}:
-            raise SandboxUnavailable(
-                _("A sandbox in %s would hide nothing. Give the workspace another folder.") % self.folder
-            )
+            raise SandboxUnavailable(sentences.SANDBOX_HIDES_NOTHING % self.folder)
         mounts = Mounts()
         mounts.hide([*user_homes(), *data_folders(), *self.hidden, *toolchains.private_settings()])
         private = [
@@ -230,23 +226,16 @@ def require_sandbox() -> None:
     except (OSError, subprocess.TimeoutExpired) as error:
         failure = str(error)
     if failure and APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1":
-        text = _("The sandbox cannot start on the server (%(cause)s), since AppArmor forbids it. To allow it: %(cure)s")
-        raise SandboxUnavailable(text % {"cause": failure, "cure": APPARMOR_CURE})
+        raise SandboxUnavailable(sentences.APPARMOR_FORBIDS % {"cause": failure, "cure": APPARMOR_CURE})
     if failure:
-        text = _(
-            "The sandbox cannot start on the server (%s). It needs bubblewrap 0.8 or later, and user namespaces "
-            "allowed for Kandev's user."
-        )
-        raise SandboxUnavailable(text % failure)
+        raise SandboxUnavailable(sentences.SANDBOX_CANNOT_START % failure)
     _working.add(program)
 
 
 def _bubblewrap() -> str:
     if program := shutil.which("bwrap"):
         return program
-    raise SandboxUnavailable(
-        _("The sandbox needs Linux with bubblewrap. Install it on the server: apt install bubblewrap")
-    )
+    raise SandboxUnavailable(sentences.NO_BUBBLEWRAP)
 
 
 def _setting(variables: Mapping[str, str]) -> list[str]:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
+from kandev_execution import sentences
 from kandev_execution.git_folders import is_git_folder
 
 MAX_SHARES = 50
@@ -50,16 +50,15 @@ def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         text, writable = each.get("path", "").strip().strip("\"'"), each.get("writable", False)
         typed = Path(os.path.expanduser(text))
         if not typed.is_absolute() or not os.path.exists(typed):
-            raise Invalid(_("Cannot share %s. Give the full path of a file or folder on the server.") % text)
+            raise Invalid(sentences.CANNOT_SHARE % text)
         path = real(typed)
         if undoes_sandbox(path):
-            raise Invalid(_("Sharing %s would undo the sandbox. Share only the files that the agent needs.") % text)
+            raise Invalid(sentences.SHARE_UNDOES_SANDBOX % text)
         if writable and _is_run_outside(path):
-            refusal = _("Programs outside the sandbox run what they find in %s, so it can only be shared read-only.")
-            raise Invalid(refusal % text)
+            raise Invalid(sentences.SHARE_READ_ONLY % text)
         cleaned[path] = writable and cleaned.get(path, True)
     if len(cleaned) > MAX_SHARES:
-        raise Invalid(_("At most %d paths can be shared.") % MAX_SHARES)
+        raise Invalid(sentences.TOO_MANY_SHARES % MAX_SHARES)
     return [{"path": str(path), "writable": writable} for path, writable in cleaned.items()]
 
 

@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
+from kandev_forges import sentences
 from kandev_git.commands import GitFailed
 from kandev_git.snapshots import Snapshot
 from kandev_queue.models import Turn
@@ -104,7 +105,7 @@ def _commit_files(task: Task, by: User, message: str, state: str) -> str:
             return {"": Plan(files, [], Part(files.tree, work.commit, files.branch, work.commit), is_new_commit=True)}
 
         job.run(plans)
-        job.confirm(_("The task's files were committed, to be pushed."), "Your work was committed.")
+        job.confirm(str(sentences.COMMITTED_TO_PUSH), "Your work was committed.")
     return work.commit
 
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from django.utils.translation import gettext as _
-
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.scratch import temporary_folder
@@ -20,6 +18,7 @@ from kandev.core.text import storable
 from kandev_execution.executors import Executor
 from kandev_execution.sandbox import SandboxUnavailable
 from kandev_execution.shares import Share
+from kandev_git import sentences
 
 COMMAND_SECONDS = 600
 QUOTED_BYTES = 2000
@@ -85,11 +84,9 @@ class Git:
         except SandboxUnavailable as error:
             raise GitFailed(error.message) from None
         except FileNotFoundError:
-            raise GitFailed(
-                _("Install git on the server, or turn the workspace's worktrees off in Settings.")
-            ) from None
+            raise GitFailed(sentences.NOT_INSTALLED) from None
         except subprocess.TimeoutExpired:
-            raise GitKilled(_("Git did not finish in ten minutes. Check the repository and its hooks.")) from None
+            raise GitKilled(sentences.TIMED_OUT) from None
 
     def run(
         self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
@@ -175,16 +172,13 @@ def _notepad() -> IO[bytes]:
 def _disk_note(folder: str) -> str:
     """Git often says only that it was unable to write."""
     is_full = Path(folder).is_dir() and shutil.disk_usage(folder).free < 2**20
-    return "\n" + _("The disk that holds %s is full. Free some space.") % folder if is_full else ""
+    return "\n" + sentences.DISK_FULL % folder if is_full else ""
 
 
 def _complaint(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
     if said := plain(storable(os.fsdecode(done.stderr))).strip():
-        return _("Git said: %s") % "\n".join(said.split("\n")[-QUOTED_LINES:])
+        return sentences.GIT_SAID % "\n".join(said.split("\n")[-QUOTED_LINES:])
     command = next(word for word in words if word[0] != "-" and "=" not in word)
     if done.returncode < 0:
-        return _("“git %(command)s” was ended by signal %(number)d.") % {"command": command, "number": -done.returncode}
-    text = _(
-        "“git %(command)s” failed with exit code %(number)d and gave no reason. A hook or a filter may have failed."
-    )
-    return text % {"command": command, "number": done.returncode}
+        return sentences.KILLED % {"command": command, "number": -done.returncode}
+    return sentences.FAILED_SILENTLY % {"command": command, "number": done.returncode}

@@ -14,8 +14,8 @@ from functools import cached_property
 from pathlib import Path
 
 import psutil
-from django.utils.translation import gettext as _
 
+from kandev_git import sentences
 from kandev_git.commands import Git, GitFailed
 from kandev_git.snapshots import GITLINK
 
@@ -72,7 +72,7 @@ class Rollback:
                     _link(path, partial / str(number))
             partial.rename(self._kept)
         except OSError as error:
-            raise GitFailed(_("Cannot write in %(folder)s: %(cause)s") % self._about(error)) from None
+            raise GitFailed(sentences.CANNOT_WRITE % self._about(error)) from None
 
     def put_back(self, spared: frozenset[str] = frozenset()) -> None:
         """Only what git wrote or removed, so whatever a person has written since stays. It can be run again."""
@@ -88,8 +88,7 @@ class Rollback:
             for change, copy in kept.items():
                 self._restore(change, copy)
         except OSError as error:
-            text = _("The files in %(folder)s are half changed, and will be put back once this is fixed: %(cause)s")
-            raise GitFailed(text % self._about(error)) from None
+            raise GitFailed(sentences.HALF_CHANGED % self._about(error)) from None
 
     def unstage(self, spared: frozenset[str]) -> None:
         """Git writes the index after the files, and before it moves the branch."""
@@ -190,7 +189,7 @@ def clear_locks(git: Git, branch: str, since: datetime) -> None:
             if (made := lock.stat().st_mtime) < began:
                 continue
             if _git_is_running(git.folder, began - SLACK_SECONDS, made + SLACK_SECONDS):
-                raise GitFailed(_("Another git command is running in %s. Let it finish.") % git.folder)
+                raise GitFailed(sentences.BUSY % git.folder)
             lock.unlink()
 
 

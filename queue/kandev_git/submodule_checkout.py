@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
+from kandev.core.stored_text import joined
 from kandev_execution.executors import DIRECT
+from kandev_git import sentences
 from kandev_git.commands import Git, GitFailed
 from kandev_git.file_names import display_name
 from kandev_git.programs import run_program
@@ -48,8 +48,7 @@ def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
                 _fetch(source, git, name)
         except (GitFailed, OSError) as error:
             shutil.rmtree(partial, ignore_errors=True)
-            text = _("The submodule %(name)s could not be checked out. %(cause)s")
-            yield text % {"name": display_name(prefix + name), "cause": error}
+            yield sentences.SUBMODULE_FAILED % {"name": display_name(prefix + name), "cause": error}
 
 
 def _copy(source: Git, partial: Path, commit: str) -> None:
@@ -90,8 +89,7 @@ def _fetch(source: Git, git: Git, name: str) -> None:
             update = ["-c", f"{key}={_resolve(origin, url)}", *update]
     code, said = run_program(git, ["git", *update])
     if code != 0:
-        advice = _("The sandbox has none of your credentials. Check it out in the workspace's folder, for new tasks.")
-        raise GitFailed(f"{advice}\n\n{said}".strip())
+        raise GitFailed(joined("\n\n", sentences.NO_CREDENTIALS, said))
 
 
 def _resolve(origin: str, relative: str) -> str:

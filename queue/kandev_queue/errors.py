@@ -1,6 +1,7 @@
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev.core.stored_text import sentence
 
 
 class QueueFull(Conflict):
@@ -66,4 +67,6 @@ class NotAnAuthor(Invalid):
 
 class AgentsRefused(Conflict):
     code = "agents_refused"
-    message = _("This session runs commands without asking, so it takes no prompts from agents.")
+    message = sentence(
+        "queue.agents_refused", "This session runs commands without asking, so it takes no prompts from agents."
+    )

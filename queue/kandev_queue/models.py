@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.stored_text import from_columns, sentence
 from kandev.core.text import new_id
 from kandev_queue.prompts import AttachedFile, Prompt, Sender
 from kandev_sessions.models import Session
@@ -50,7 +51,10 @@ class QueueState(models.Model):
         AGENT_UNAVAILABLE = "agent_unavailable", _("The agent could not start.")
         TURN_FAILED = "turn_failed", _("The last turn failed.")
         INTERRUPTED = "interrupted", _("The last turn was interrupted by a restart.")
-        TURN_TOO_LONG = "turn_too_long", _("The last turn ran longer than the workspace allows.")
+        TURN_TOO_LONG = (
+            "turn_too_long",
+            sentence("queue.turn_too_long", "The last turn ran longer than the workspace allows."),
+        )
         OVER_BUDGET = "over_budget", _("The workspace has spent its budget for 24 hours.")
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="queue_state")
@@ -58,6 +62,8 @@ class QueueState(models.Model):
     # Blank while Auto-run is on, or off by a person's choice.
     paused_reason = models.CharField(max_length=20, choices=Pause, blank=True)
     paused_detail = models.TextField(blank=True)
+    # Our sentences in it, by code.
+    paused_detail_parts = models.JSONField(null=True)
     # The entries that run although Auto-run is off: a person asked for just these.
     let_through = models.JSONField(default=list)
     status_generation = models.PositiveBigIntegerField(default=0)
@@ -77,6 +83,10 @@ class QueueState(models.Model):
 
     class Meta:
         indexes: ClassVar = [models.Index(fields=["resume_at"], condition=Q(resume_at__isnull=False), name="timers")]
+
+    @property
+    def coded_detail(self) -> str:
+        return from_columns(self.paused_detail, self.paused_detail_parts)
 
 
 class Limit(models.Model):

@@ -14,6 +14,7 @@ from django.utils import timezone
 from kandev.core.errors import NotFound
 from kandev.core.events import Event, emit
 from kandev.core.prepared import write
+from kandev.core.stored_text import to_columns
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound, TaskArchived
@@ -173,7 +174,8 @@ class Queue:
         return entries.update(state=Entry.State.REMOVED, removed_at=timezone.now())
 
     def set_auto_run(self, enabled: bool, reason: str = "", detail: str = "") -> None:
-        self.state.auto_run, self.state.paused_reason, self.state.paused_detail = enabled, reason, detail
+        self.state.auto_run, self.state.paused_reason = enabled, reason
+        self.state.paused_detail, self.state.paused_detail_parts = to_columns(detail)
         self.state.hold_generation += not enabled
         self.state.let_through = []
 

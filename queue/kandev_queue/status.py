@@ -88,7 +88,7 @@ def describe_queue(queue: Queue, policy: AutoMerge | None, offset: int = 0) -> J
         "merge_enabled": queue.settings.merge_enabled,
         "auto_run": queue.state.auto_run,
         "paused_reason": queue.state.paused_reason or None,
-        "paused_detail": queue.state.paused_detail,
+        "paused_detail": queue.state.coded_detail,
         "unfinished_message_id": unfinished and unfinished.pk,
         "resume_at": queue.state.resume_at and iso(queue.state.resume_at),
         "resume_reason": queue.state.resume_reason or None,

@@ -8,10 +8,11 @@ from typing import Any, cast
 
 import acp
 from acp import schema
-from django.utils.translation import gettext as _
 from pydantic import ValidationError
 
+from kandev.core.stored_text import cleaned
 from kandev.core.terminal import plain
+from kandev_runner import sentences
 from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
 from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
 from kandev_runner.failures import Failure
@@ -110,7 +111,7 @@ class Agent:
         choice = self._plan_choice
         plan = choice.find(PLAN)
         if plan_mode and plan is None:
-            raise AgentError(_("This agent has no plan mode. Remove the prompt, and queue it without plan mode."))
+            raise AgentError(sentences.NO_PLAN_MODE)
         usual = choice.find(self.default_mode if choice is self.mode else "default") or ""
         async with self._explained(START_SECONDS):
             await self._set_model(model if model in self.model.names else self.default_model, effort)
@@ -248,9 +249,8 @@ class Agent:
         if found := self.mode.find(name):
             return found
         if not self.mode.names:
-            raise AgentError(_("This agent has no modes. In Settings, clear its starting mode “%s”.") % name)
-        text = _("The agent has no mode “%(mode)s”. In Settings, clear it or choose from: %(modes)s.")
-        raise AgentError(text % {"mode": name, "modes": ", ".join(map(short_name, self.mode.names))})
+            raise AgentError(sentences.NO_MODES % name)
+        raise AgentError(sentences.NO_SUCH_MODE % {"mode": name, "modes": ", ".join(map(short_name, self.mode.names))})
 
     async def _set_model(self, model: str, effort: str) -> None:
         if model != self.model.current:
@@ -285,18 +285,13 @@ class Agent:
         except ConnectionError:
             raise AgentError(await self.pipe.why_it_ended()) from None
         except (TimeoutError, ValidationError):
-            text = _("The agent does not answer in ACP. Check in Settings that its command starts it in ACP mode.")
-            raise AgentError(self.pipe.with_tail(text)) from None
+            raise AgentError(self.pipe.with_tail(str(sentences.NO_ACP))) from None
 
     def _failure(self, error: acp.RequestError) -> Failure:
         return self.dialect.enrich(Failure(str(error), error.code, error.data))
 
     def _error(self, failure: Failure) -> AgentError:
-        said = self.pipe.without_secrets(plain(failure.words))[:4000]
+        said = cleaned(failure.words, lambda words: self.pipe.without_secrets(plain(words))[:4000])
         if not failure.needs_key:
             return AgentError(said, failure=failure)
-        text = _(
-            "The agent is not signed in (%s). Add its API key to the agent's environment in Settings, "
-            "or sign in with its own command as the user that runs Kandev."
-        )
-        return NotSignedIn(text % said, failure=failure)
+        return NotSignedIn(sentences.NOT_SIGNED_IN % said, failure=failure)

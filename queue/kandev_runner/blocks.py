@@ -7,10 +7,10 @@ from typing import Any
 
 from acp import schema
 from django.core.files.storage import default_storage
-from django.utils.translation import gettext as _
 
 from kandev_queue.attachments import stored_name
 from kandev_queue.prompts import AttachedFile, Prompt
+from kandev_runner import sentences
 from kandev_runner.pipe import AgentError
 
 # What model providers accept inline. Anything else goes as a link.
@@ -24,8 +24,9 @@ def content_blocks(prompt: Prompt, folder: Path, scratch: Path, *, takes_images:
         try:
             blocks.append(_attachment(file, scratch, takes_images))
         except OSError as error:
-            text = _("Cannot read the attachment “%(name)s”: %(cause)s. Edit the prompt and attach it again.")
-            raise AgentError(text % {"name": file["name"], "cause": error.strerror}) from None
+            raise AgentError(
+                sentences.UNREADABLE_ATTACHMENT % {"name": file["name"], "cause": error.strerror}
+            ) from None
     paths = [file if isinstance(file, str) else file.get("path") for file in prompt.context_files]
     return blocks + [_link(folder / path) for path in paths if isinstance(path, str)]
 

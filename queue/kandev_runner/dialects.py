@@ -13,9 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from django.utils.translation import gettext as _
-
-from kandev_runner import opencode
+from kandev_runner import opencode, sentences
 from kandev_runner.content import MAX_FIELD_CHARACTERS
 from kandev_runner.failures import Failure
 
@@ -126,7 +124,7 @@ class Codex(Dialect):
     def hear_update(self, update: Json) -> Json | None:
         match update:
             case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
-                self.hidden_failure = Failure(_("The agent's model failed."), kind="systemError")
+                self.hidden_failure = Failure(str(sentences.MODEL_FAILED), kind="systemError")
             case {"_meta": {"codex": {"threadStatus": {"type": "active"}}}}:
                 self.hidden_failure = None
             case {"toolCallId": str(call), "_meta": {"terminal_output_delta": {}} | {"terminal_exit": {}} as meta}:
@@ -221,8 +219,7 @@ class Gemini(Dialect):
         return update
 
     def no_answer(self) -> Failure:
-        text = _("The model gave no answer, as when a safety filter blocks it. Reword the prompt and send it again.")
-        return Failure(text, kind="no_answer")
+        return Failure(str(sentences.NO_ANSWER), kind="no_answer")
 
     def enrich(self, failure: Failure) -> Failure:
         # Its message may be the provider's whole answer.

@@ -3,6 +3,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from kandev.core.stored_text import cleaned
+
 AUTH_REQUIRED, UNAUTHORIZED = -32000, 401
 
 
@@ -35,4 +37,4 @@ class Failure:
         detail = self.data.get("details") or self.data.get("message") if isinstance(self.data, dict) else self.data
         said = f"{self.message}: {detail}" if detail and str(detail) not in self.message else self.message
         # JSON-RPC's name for any error at all would pass for an error in Kandev.
-        return said.removeprefix("Internal error: ").strip()
+        return cleaned(said, lambda words: words.removeprefix("Internal error: ").strip())

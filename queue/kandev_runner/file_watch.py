@@ -7,13 +7,12 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from django.db import DatabaseError
-from django.utils.translation import gettext as _
 
 from kandev.core.database import in_thread
 from kandev.core.errors import Conflict
-from kandev.core.text import storable
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
+from kandev_runner import sentences
 from kandev_runner.leases import LeaseLost
 from kandev_runner.writer import Ledger
 from kandev_sessions.identity import SessionNotFound
@@ -105,7 +104,7 @@ class FileWatch:
             result = await asyncio.wait_for(in_thread(work, *arguments), PATIENCE_SECONDS)
         except TimeoutError:
             # Its thread is still at work, and each further look would hold a turn up as long.
-            self.watcher, cause = None, _("Git took too long, so there are none until the agent next starts.")
+            self.watcher, cause = None, str(sentences.CHECKPOINT_TIMED_OUT)
         except (Conflict, OSError, DatabaseError) as error:
             cause = str(error)
         except SessionNotFound:
@@ -129,6 +128,4 @@ def _complain(queue: Queue, cause: str) -> None:
     # The files are unknown now, so no test counts for them.
     DiffStatus.objects.filter(task=queue.task).update(state="")
     if cause:
-        queue.record(
-            Message(kind=Message.Kind.NOTICE, status="info", text=_("No checkpoint was saved. %s") % storable(cause))
-        )
+        queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=sentences.NO_CHECKPOINT % cause))

@@ -17,13 +17,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
-from django.utils.translation import gettext as _
-
+from kandev.core.stored_text import cleaned, joined
 from kandev.core.terminal import plain
 from kandev.core.text import storable, storable_json
 from kandev_execution import processes
 from kandev_execution.executors import Executor
 from kandev_execution.shares import stored_shares
+from kandev_runner import sentences
 from kandev_runner.failures import Failure
 from kandev_runner.profiles import split_variables
 
@@ -42,7 +42,7 @@ class AgentError(Exception):
         self.failure = failure
 
     def __str__(self) -> str:
-        return plain(super().__str__())
+        return cleaned(super().__str__(), plain)
 
 
 class NotSignedIn(AgentError):
@@ -67,8 +67,7 @@ class Launch:
         # After `sh -c` or `bash -lc`, a shell does run it.
         if not any(re.fullmatch("-l?c", word) for word in self.command):
             for word in filter(SHELL_SYNTAX.search, self.command):
-                advice = _("No shell runs the command, so “%s” was taken as typed. Write it out, or use a script.")
-                return f"{text} {advice % word}"
+                return joined(" ", text, sentences.NO_SHELL % word)
         return text
 
 
@@ -100,8 +99,7 @@ class Pipe:
                 stderr=asyncio.subprocess.PIPE,
             )
         except OSError as error:
-            text = _("Cannot run “%(command)s”: %(cause)s. Install it, or correct the agent's command in Settings.")
-            text %= {"command": launch.command[0], "cause": error.strerror}
+            text = sentences.CANNOT_RUN % {"command": launch.command[0], "cause": error.strerror}
             raise AgentError(launch.with_advice(text)) from None
         return cls(process, launch, token, executor)
 
@@ -141,16 +139,15 @@ class Pipe:
 
     async def why_it_ended(self) -> str:
         if self.overflowed:
-            return _("The agent sent a message larger than 32 MiB. Ask it for less output at a time.")
+            return str(sentences.MESSAGE_TOO_LARGE)
         await self._exit(within=1)
         code = self.process.returncode
         if code is None:
-            text = _("The agent closed its output. Check in Settings that its command starts it in ACP mode.")
+            text = str(sentences.OUTPUT_CLOSED)
         elif code < 0:
-            text = _("The agent was ended by a signal (%s). The machine may have run out of memory.")
-            text %= signal.strsignal(-code)
+            text = sentences.AGENT_KILLED % signal.strsignal(-code)
         else:
-            text = _("The agent exited (code %s). Check its command in Settings with Test.") % code
+            text = sentences.AGENT_EXITED % code
         return self.with_tail(text)
 
     @property
@@ -160,7 +157,7 @@ class Pipe:
 
     def with_tail(self, text: str) -> str:
         text, tail = self.launch.with_advice(text), self.last_output
-        return "\n\n".join([text, _("Its last output:"), tail]) if tail else text
+        return joined("\n\n", text, sentences.LAST_OUTPUT, tail) if tail else text
 
     def without_secrets(self, text: str) -> str:
         inherited = [value for name, value in os.environ.items() if SECRET_NAME.search(name)]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from acp import schema
-from django.utils.translation import gettext as _
 
 from kandev.core.terminal import plain
+from kandev_runner import sentences
 from kandev_runner.content import clip, details, text_of
 from kandev_runner.questions import ACCEPT, DECLINE
 from kandev_sessions.models import Message
@@ -144,7 +144,7 @@ class Recorder:
         self.size += characters
         if self.size >= MAX_TURN_CHARACTERS and not self.is_cut:
             self.is_cut = True
-            self.notice(_("This turn's output passed 2,000,000 characters. The rest is left out, but for its end."))
+            self.notice(str(sentences.OUTPUT_CUT))
 
     def _stream(self, kind: str, text: str, message_id: str | None) -> None:
         if self.is_cut or not text:

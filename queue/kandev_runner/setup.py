@@ -4,9 +4,9 @@ import asyncio
 import os
 import tempfile
 
-from django.utils.translation import gettext as _
-
+from kandev.core.stored_text import joined
 from kandev.core.text import storable
+from kandev_runner import sentences
 from kandev_runner.pipe import TAIL_BYTES, AgentError
 from kandev_worktrees.folders import Folder
 from kandev_worktrees.setup import SETUP_SECONDS, bash, hidden_path_advice
@@ -27,17 +27,17 @@ async def run_setup(folder: Folder, token: str) -> None:
             )
             code = await asyncio.wait_for(script.wait(), SETUP_SECONDS)
         except TimeoutError:
-            failure = _("The set-up command did not finish in 30 minutes.")
+            failure = sentences.SETUP_TIMED_OUT
         except OSError as error:
             failure = str(error)
         else:
             if code == 0:
                 return
-            failure = _("The set-up command failed with exit code %d.") % code
+            failure = sentences.SETUP_FAILED % code
         output.seek(max(0, output.seek(0, os.SEEK_END) - TAIL_BYTES))
         tail = storable(output.read(TAIL_BYTES).decode(errors="replace")).strip()
     hidden = await asyncio.to_thread(hidden_path_advice, folder.executor, folder.setup_command, folder.variables, tail)
-    advice = _("Correct it in the workspace's settings, then resume the queue.")
+    advice = sentences.CORRECT_SETUP
     if hidden:
-        advice = _("%s Then resume the queue.") % hidden
-    raise AgentError(f"{failure} {advice}\n\n{tail}".strip())
+        advice = sentences.THEN_RESUME % hidden
+    raise AgentError(joined("\n\n", joined(" ", failure, advice), tail))

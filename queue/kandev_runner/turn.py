@@ -8,13 +8,14 @@ from zoneinfo import ZoneInfo
 from acp import schema
 from django.conf import settings
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
+from kandev.core.stored_text import cleaned
 from kandev.core.terminal import plain
 from kandev.core.text import storable
 from kandev.core.wakeups import Listener
 from kandev.core.zones import find_zone
 from kandev_queue.models import Turn
+from kandev_runner import sentences
 from kandev_runner.agent import Agent, Reply
 from kandev_runner.assignments import Assignment, read_signals
 from kandev_runner.content import clip
@@ -90,7 +91,7 @@ class RunningTurn:
         if failure is None:
             return None
         obeyed = await self.interrupt(prompting)
-        reason = clip(pipe.without_secrets(plain(storable(failure.words))), 4000)
+        reason = cleaned(failure.words, lambda words: clip(pipe.without_secrets(plain(storable(words))), 4000))
         return Ending(Turn.Outcome.FAILED, reason, obeyed, failure)
 
     def classify_ending(self, ending: Ending) -> RetryableFailure | None:
@@ -123,20 +124,20 @@ class RunningTurn:
     async def refuse(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> None:
         """Work that the agent left running may still ask, but no turn is open to wait for an answer."""
         title = self.ledger.recorder.title_of(call)
-        self.ledger.recorder.notice(_("Not allowed, since the turn was over: %s") % title)
+        self.ledger.recorder.notice(sentences.LATE_REQUEST % title)
 
     async def leave_unanswered(self, text: str, form: schema.ElicitationSchema) -> Reply:
-        self.ledger.recorder.notice(_("Not answered, since the turn was over: %s") % clip(text, 1000))
+        self.ledger.recorder.notice(sentences.LATE_QUESTION % clip(text, 1000))
         return schema.CancelElicitationResponse(action="cancel")
 
     async def question(self, text: str, form: schema.ElicitationSchema) -> Reply:
         fields, declined = fields_of(form), schema.DeclineElicitationResponse(action="decline")
         if fields is None:
-            self.ledger.recorder.notice(_("Declined, since its form cannot be shown: %s") % clip(text, 1000))
+            self.ledger.recorder.notice(sentences.FORM_NOT_SHOWN % clip(text, 1000))
             return declined
         if self.assignment.approve_all:
             asked = " ".join([text, *(field["label"] for field in fields)])
-            self.ledger.recorder.notice(_("Declined, since this agent works unattended: %s") % clip(asked, 1000))
+            self.ledger.recorder.notice(sentences.DECLINED_UNATTENDED % clip(asked, 1000))
             return declined
         request = self.ledger.recorder.question(text, fields)
         chosen = await self.wait_for_answer(request)
@@ -159,7 +160,7 @@ class RunningTurn:
         if self.assignment.approve_all and allow:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}
-            approved = _("Approved automatically: %s") % request.text
+            approved = sentences.APPROVED % request.text
             self.ledger.recorder.notice(approved, call_id=request.data.get("call_id", ""))
             await self.ledger.flush()
             return allow[0]
@@ -190,8 +191,8 @@ def _ending(prompting: asyncio.Task[str]) -> Ending:
     if stop_reason == "end_turn":
         return Ending(Turn.Outcome.COMPLETED)
     reasons = {
-        "max_tokens": _("The agent reached its limit of tokens. Ask it to continue."),
-        "max_turn_requests": _("The agent reached its limit of steps for one turn. Ask it to continue."),
-        "refusal": _("The agent refused this prompt. Reword it and send it again."),
+        "max_tokens": sentences.TOKEN_LIMIT,
+        "max_turn_requests": sentences.STEP_LIMIT,
+        "refusal": sentences.PROMPT_REFUSED,
     }
-    return Ending(Turn.Outcome.FAILED, reasons.get(stop_reason, _("The agent ended this turn before it was done.")))
+    return Ending(Turn.Outcome.FAILED, str(reasons.get(stop_reason, sentences.ENDED_EARLY)))

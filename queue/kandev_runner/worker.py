@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from django.db import DatabaseError
-from django.utils.translation import gettext as _
 
 from kandev.core.database import in_thread
 from kandev.core.encrypted import WrongKey
@@ -24,6 +23,7 @@ from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
+from kandev_runner import sentences
 from kandev_runner.agent import Agent, LostRace
 from kandev_runner.assignments import Assignment, Orders, confirm_sending, mark_briefed, read_context, read_orders
 from kandev_runner.blocks import content_blocks
@@ -152,13 +152,13 @@ class Worker:
         recorder = self.ledger.recorder
         recorder.begin(assignment.generation)
         if self.context_was_lost:
-            recorder.notice(_("The agent could not resume this conversation, so its context was lost."))
+            recorder.notice(str(sentences.CONTEXT_LOST))
         if assignment.needs_briefing:
-            recorder.notice(_("The agent was told about the task, its conversation so far and the changed files."))
+            recorder.notice(str(sentences.BRIEFED))
         if (model := assignment.prompt.model or assignment.default_model) and model not in agent.model.names:
-            recorder.notice(_("The agent does not offer the model “%s”, so it uses its default.") % model)
+            recorder.notice(sentences.NO_SUCH_MODEL % model)
         if (effort := assignment.prompt.effort) and effort not in agent.effort.names:
-            recorder.notice(_("The model does not offer the effort “%s”, so it uses its default.") % effort)
+            recorder.notice(sentences.NO_SUCH_EFFORT % effort)
         self.new_context, self.context_was_lost = None, False
 
     async def get_ready(self, assignment: Assignment) -> list[Any] | None:
@@ -241,11 +241,11 @@ class Worker:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
         self.executor, self.exchange = folder.executor, folder.exchange
         if folder.was_restored:
-            await self.ledger.do(_note, _("The worktree had been removed, and was made again from the task's branch."))
+            await self.ledger.do(_note, str(sentences.WORKTREE_REMADE))
         for notice in folder.notices:
             await self.ledger.do(_note, notice)
         if folder.setup_command:
-            await self.ledger.do(_note, _("Running the workspace's set-up command in the new worktree."))
+            await self.ledger.do(_note, str(sentences.RUNNING_SETUP))
             async with turn_to_set_up(folder.path) as is_due:
                 if is_due:
                     await run_setup(folder, self.claim.token)

@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from kandev.core.attention import Need
+from kandev.core.stored_text import from_columns, translated
 from kandev_queue.models import Entry, Turn
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Step, Task
@@ -65,17 +66,19 @@ def needing_attention(tasks: QuerySet[Task], most: int) -> Iterator[Need]:
     said = Message.objects.filter(session__task=OuterRef("pk"), session__role=Session.Role.AUTHOR).order_by("-pk")
     answers = said.filter(kind=Message.Kind.ANSWER)
     errors = said.filter(kind=Message.Kind.NOTICE, status="error")
+    words, parts = Subquery(errors.values("text")[:1]), Subquery(errors.values("text_parts")[:1])
     tasks = tasks.order_by("-entered_at")
     for each in tasks.filter(attention=Task.Attention.PLAN)[:most]:
         yield _need(each, "plan", attention_label(each), each.get_attention_display())
     unchanged = tasks.filter(attention=Task.Attention.NO_CHANGES)
     for task in unchanged.annotate(words=Subquery(answers.values("text")[:1]))[:most]:
         yield _need(task, "info", _("No changes"), task.words or task.get_attention_display())
-    for task in tasks.filter(FAILED).annotate(words=Subquery(errors.values("text")[:1]))[:most]:
-        yield _need(task, "warning", _("Failed"), task.words or "")
+    for failed in tasks.filter(FAILED).annotate(words=words, parts=parts)[:most]:
+        yield _need(failed, "warning", _("Failed"), translated(from_columns(failed.words or "", failed.parts)))
     unmerged = tasks.filter(attention=Task.Attention.NOT_MERGED)
-    for task in unmerged.annotate(words=Subquery(errors.values("text")[:1]))[:most]:
-        yield _need(task, "merge", attention_label(task), task.words or task.get_attention_display())
+    for failed in unmerged.annotate(words=words, parts=parts)[:most]:
+        why = translated(from_columns(failed.words or "", failed.parts))
+        yield _need(failed, "merge", attention_label(failed), why or failed.get_attention_display())
     for each in tasks.filter(ABANDONED)[:most]:
         yield _need(each, "pause", _("Waiting"), str(dependencies.ABANDONED))
     for each in tasks.filter(SILENT)[:most]:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
-from django.utils.translation import gettext as _
 from filelock import FileLock
 
 from kandev.core.errors import Conflict, NotFound
@@ -17,6 +16,7 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
+from kandev_workflow import sentences
 from kandev_workflow.dependencies import AT_WORK
 from kandev_workflow.line_comments import conflict_prompt
 from kandev_workflow.moves import try_move
@@ -73,7 +73,7 @@ def _merge_or_send_back(task: Task) -> Move | None:
     if test and diff.test_passed and diff.test_state not in ("", diff.state) and _was_just_updated(task):
         return Move(test, WORKFLOW)
     if test is None or not diff.has_passed:
-        raise Conflict(_("Only work that has passed its tests is merged: %s.") % diff.verdict.label)
+        raise Conflict(sentences.NOT_TESTED % diff.verdict.label)
     try:
         with suppress(BaseMoved):
             merge_task(task, None, state=diff.state, up_to_date=True)

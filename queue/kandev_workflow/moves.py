@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid, Refusal
 from kandev.core.rounds import failing_alone
+from kandev.core.stored_text import joined
 from kandev_queue import reads
 from kandev_queue.events import QueueEvent, publish
 from kandev_queue.models import PendingMove
@@ -109,7 +110,9 @@ def pop_pending_move(queues: Queues, task: Task) -> Move | None:
         check_prompt(queues, task, move)
     except Refusal as refusal:
         # The step was edited while the move waited.
-        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=f"{refusal.message}\n\n{move.prompt}"))
+        queue.record(
+            Message(kind=Message.Kind.NOTICE, status="error", text=joined("\n\n", refusal.message, move.prompt))
+        )
         return None
     return move
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
@@ -18,6 +17,7 @@ from kandev_queue.timers import queue_retry
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
+from kandev_workflow import sentences
 from kandev_workflow.handover import replace_author
 from kandev_workflow.sessions import author_queue, get_or_create_queue
 
@@ -143,7 +143,7 @@ def hand_over_to_fallback(queue: Queue, fallback: AgentProfile) -> None:
     if queue.state.goes_on:
         queue_retry(queue, successor)
     replace_author(queue.queues, queue.task, fallback)
-    text = _("%(old)s is at its usage limit, so %(new)s has taken over.") % {
+    text = sentences.TAKEN_OVER % {
         "old": queue.session.agent,
         "new": fallback,
     }

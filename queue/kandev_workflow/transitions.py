@@ -6,10 +6,10 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev.core.events import Event, emit
+from kandev.core.stored_text import joined
 from kandev.core.wakeups import announce
 from kandev_queue.errors import AgentsRefused
 from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
@@ -20,6 +20,7 @@ from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
+from kandev_workflow import sentences
 from kandev_workflow.models import StepChange
 from kandev_workflow.sessions import agent_for, author_queue, get_or_create_queue, switch_to, switch_with_prompts
 from kandev_workflow.step_prompts import step_prompt
@@ -65,9 +66,9 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
     fallback = author_queue(queues, task)
     agent = agent_for(task, move.step) or (fallback.session.agent if fallback else None)
     if agent is None:
-        raise Invalid(_("No agent would take this prompt. Start a session first, or move without a prompt."))
+        raise Invalid(sentences.NO_AGENT_FOR_PROMPT)
     if not agent.abilities.converses:
-        raise Invalid(_("A move into a Shell step cannot carry a prompt, since Shell would run it as a script."))
+        raise Invalid(sentences.PROMPT_INTO_SHELL)
     if move.sender.is_agent and agent.approve_all:
         raise AgentsRefused
 
@@ -123,8 +124,8 @@ def drop_moves(queues: Queues, task: Task, moves: QuerySet[PendingMove]) -> None
 def record_unsent(queue: Queue, prompt: str) -> None:
     """Keep a dropped move's prompt in the conversation, since its sender may be away."""
     if prompt:
-        text = _("A pending move was dropped, so its prompt was not sent:")
-        queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=f"{text}\n\n{prompt}"))
+        text = joined("\n\n", sentences.MOVE_DROPPED, prompt)
+        queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=text))
 
 
 def _identity(queue: Queue | None) -> SessionIdentity | None:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 
 from kandev_git.commands import Git, GitFailed
 from kandev_git.snapshots import snapshot_of
+from kandev_worktrees import sentences
 from kandev_worktrees.loose_files import restore_loose_files, save_loose_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.clones import side_refs
@@ -69,11 +69,7 @@ def fetch_saved(repository: Git, worktree: Worktree) -> None:
     try:
         refs = [line.split(" ", 1) for line in repository.run("bundle", "unbundle", str(bundle)).split("\n")]
     except GitFailed as error:
-        text = _(
-            "The task's work in %(file)s builds on commits that the repository lacks. "
-            "Fetch them, or move that file away. %(cause)s"
-        )
-        raise GitFailed(text % {"file": bundle, "cause": error}) from None
+        raise GitFailed(sentences.BACKUP_LACKS_COMMITS % {"file": bundle, "cause": error}) from None
     commit = next(tip for tip, ref in refs if SIDE not in ref)
     for tip, ref in refs:
         # Refused if the branch is there already.
@@ -99,16 +95,11 @@ def put_saved_files_back(repository: Git, folder: Git, worktree: Worktree) -> li
             restore_loose_files(worktree, loose)
             loose.unlink()
     elif commit:
-        notices = [
-            _("The task has gone on since the backup. Its files as they were then are on the branch %s.")
-            % _branch(worktree)
-        ]
+        notices = [sentences.GONE_ON_SINCE_BACKUP % _branch(worktree)]
     else:
         return []
     if loose.exists():
-        notices.append(
-            _("The backup's ignored files and work in submodules were not put back. They are in %s.") % loose
-        )
+        notices.append(sentences.BACKUP_FILES_LEFT % loose)
     bundle.unlink()
     return notices
 

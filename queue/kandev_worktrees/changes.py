@@ -16,6 +16,7 @@ from kandev_git.file_names import display_name
 from kandev_git.snapshots import Snapshot, snapshot_of
 from kandev_git.submodules import inner_repositories
 from kandev_tasks.models import Task
+from kandev_worktrees import sentences
 from kandev_worktrees.folders import git_in, is_repository
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.saved_files.store import NOBODY
@@ -38,12 +39,12 @@ DIFF = (
 
 class NoWorktree(Conflict):
     code = "no_worktree"
-    message = _("This task has no worktree. In a git repository, it gets one when an agent first starts on it.")
+    message = sentences.NO_WORKTREE
 
 
 class WorktreeMissing(Conflict):
     code = "worktree_missing"
-    message = _("The task's worktree was removed. The next prompt makes it again from the task's branch.")
+    message = sentences.WORKTREE_REMOVED
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Fills a new worktree as the workspace's own folder is filled: decrypted, and after its post-checkout hook."""
 
-from django.utils.translation import gettext as _
-
+from kandev.core.stored_text import joined
 from kandev_git.commands import Git, GitFailed
 from kandev_git.submodule_checkout import KEYS, lend_keys
+from kandev_worktrees import sentences
 from kandev_worktrees.hooks import HookRefused, Hooks
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.clones import add_confined_worktree
@@ -33,13 +33,12 @@ def _run_post_checkout(repository: Git, worktree: Worktree) -> list[str]:
     try:
         Hooks.of(worktree).run(inside_of(worktree), "post-checkout", "0" * len(head), head, "1")
     except HookRefused as error:
-        advice = _("It ran in the sandbox, so share any program or file that it misses.")
-        return [_hook_failed(f"{advice}\n\n{error.details['output']}".strip())]
+        return [_hook_failed(joined("\n\n", sentences.HOOK_IN_SANDBOX, error.details["output"]))]
     return []
 
 
 def _hook_failed(cause: str) -> str:
-    return _("The worktree is checked out, but the repository's post-checkout hook failed. %s") % cause
+    return sentences.POST_CHECKOUT_FAILED % cause
 
 
 def _add_with_keys(repository: Git, worktree: Worktree) -> None:

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT
 from kandev_execution.mounts import Access
@@ -15,6 +13,7 @@ from kandev_execution.shares import data_folders, real
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.file_names import display_name
 from kandev_git.safe_paths import create_file, open_file, open_parent, stat_or_none
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import INCLUDE_FILE, inside_of, outside_of
 from kandev_worktrees.sandboxes.hook_copies import hooks_setting
@@ -29,7 +28,7 @@ def copy_ignored_files(worktree: Worktree, patterns: list[str]) -> list[str]:
     try:
         return list(_copy_all(worktree, patterns))
     except GitFailed as error:
-        return [_("No files could be copied from the workspace's folder. %s") % error]
+        return [sentences.NOTHING_COPIED % error]
 
 
 def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
@@ -39,7 +38,7 @@ def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
         found = source.items(*OTHERS, "--", f":(glob){path}", f":(glob){path}/**")
         named.update(found)
         if not found and not source.run("ls-files", "--", f":(glob){path}"):
-            yield _("The workspace's folder has no %s to copy.") % pattern
+            yield sentences.NOTHING_TO_COPY % pattern
     if (include := Path(worktree.repository, INCLUDE_FILE)).is_file():
         wanted.update(source.items(*OTHERS, "--ignored", f"--exclude-from={include}"))
     # Husky keeps its hooks in an ignored folder, and git would skip them without a word.
@@ -59,8 +58,7 @@ def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
         yield from _copy(worktree, name)
     ignored = _ignored(inside_of(worktree), set(missing))
     if exposed := [display_name(name) for name in missing if name not in ignored]:
-        text = _("Not copied, since git does not ignore them on the task's branch and a merge would commit them: %s")
-        yield text % (", ".join(exposed[:MOST_NAMED]) + ", …" * (len(exposed) > MOST_NAMED))
+        yield sentences.NOT_IGNORED % (", ".join(exposed[:MOST_NAMED]) + ", …" * (len(exposed) > MOST_NAMED))
     for name in sorted(ignored):
         yield from _copy(worktree, name)
 
@@ -83,13 +81,9 @@ def _copy(worktree: Worktree, name: str) -> Iterator[str]:
             is_inside = target.is_relative_to(worktree.repository)
             os.symlink(os.path.relpath(target, source.parent) if is_inside else target, leaf, dir_fd=folder)
             if not is_inside and worktree.executor.access()(real(target)) == Access.NONE:
-                text = _(
-                    "%(file)s is a link to %(path)s, which the sandbox hides. Share it in the workspace's settings."
-                )
-                yield text % {"file": shown, "path": display_name(str(target))}
+                yield sentences.LINK_HIDDEN % {"file": shown, "path": display_name(str(target))}
     except OSError as error:
-        text = _("%(file)s could not be copied from the workspace's folder. %(cause)s")
-        yield text % {"file": shown, "cause": error.strerror or ""}
+        yield sentences.NOT_COPIED % {"file": shown, "cause": error.strerror or ""}
 
 
 def _copy_file(top: str, name: str, folder: int, leaf: str) -> None:

@@ -1,21 +1,20 @@
 """Keeps agents out of a task's folder while its files are merged or put back. Both run in the caller's transaction."""
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
 from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
 from kandev_queue.queues import Queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
+from kandev_worktrees import sentences
 
 
 def hold(queues: Queues, task_id: str, reason: Task.HeldFor, refusal: type[Conflict]) -> Task:
     task = queues.task(task_id)
     if queues.busy(task):
-        raise refusal(_("An agent is working on this task. Wait for it, or stop it."))
+        raise refusal(sentences.AGENT_WORKING)
     if task.held_for:
-        raise refusal(_("The task's files are still being merged or put back. Try again in a moment."))
+        raise refusal(sentences.FILES_HELD)
     task.held_for = reason
     task.save(update_fields=["held_for"])
     return task

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from django.conf import settings
 from django.utils.text import slugify
-from django.utils.translation import gettext as _
 
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict, Invalid
@@ -22,6 +21,7 @@ from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
+from kandev_worktrees import sentences
 from kandev_worktrees.bundles import fetch_saved, put_saved_files_back
 from kandev_worktrees.checkout import add_worktree
 from kandev_worktrees.copied_files import copy_ignored_files
@@ -71,7 +71,7 @@ def prepare_folder(task_id: str) -> Folder:
 def require_not_early(task: Task) -> None:
     """For a person who asks for the folder. Cut now, a worktree would lack the work that its task waits for."""
     if task.is_waiting and not Worktree.objects.filter(task=task).exists() and makes_worktrees(task.workspace):
-        raise FolderUnavailable(_("This task waits for other tasks, and gets its folder once they are finished."))
+        raise FolderUnavailable(sentences.WAITS_FOR_TASKS)
 
 
 def _prepare(task: Task, worktree: Worktree) -> Folder:
@@ -117,9 +117,7 @@ def makes_worktrees(workspace: Workspace) -> bool:
 
 def existing_folder(path: str) -> Path:
     if not Path(path).is_dir():
-        raise FolderUnavailable(
-            _("The folder %s does not exist. Create it, or change the workspace's folder in Settings.") % path
-        )
+        raise FolderUnavailable(sentences.NO_FOLDER % path)
     return Path(path)
 
 
@@ -186,7 +184,7 @@ def require_branch(folder: str, name: str) -> str:
         for ref in (f"refs/heads/{name}", *(f"refs/remotes/{remote}/{name}" for remote in git.run("remote").split())):
             if git.commit(ref):
                 return ref
-    raise Invalid(_("The repository has no branch named %s.") % name)
+    raise Invalid(sentences.NO_BRANCH % name)
 
 
 def _named_base(git: Git, worktree: Worktree) -> str:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
 from kandev.core.scratch import temporary_folder
+from kandev.core.stored_text import joined
 from kandev.core.text import MAX_LONG_TEXT, storable
 from kandev_execution.shares import Share
 from kandev_git.commands import Git
 from kandev_git.programs import run_program
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.exchange import inside_of
@@ -53,13 +53,10 @@ class Hooks:
         code, said = run_program(git, ["sh", "-c", '"$0" "$@"', str(hook), *arguments], stdin)
         if code == 0:
             return True
-        if code is None:
-            words = [_("The repository's %s hook did not finish in ten minutes.") % name]
-        else:
-            words = [_("The repository's %s hook refused. Fix what it names, and try again.") % name]
+        words = [(sentences.HOOK_TIMED_OUT if code is None else sentences.HOOK_REFUSED) % name]
         if self.worktree.sandboxed:
-            words.append(_("It ran in the sandbox, so share any program or file that it misses."))
-        raise HookRefused(f"{' '.join(words)}\n\n{said}".strip(), hook=name, output=said)
+            words.append(str(sentences.HOOK_IN_SANDBOX))
+        raise HookRefused(joined("\n\n", joined(" ", *words), said), hook=name, output=said)
 
     def check_message(self, git: Git, message: str) -> str:
         """Return a commit's message as the hooks have left it."""

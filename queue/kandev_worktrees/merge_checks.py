@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from django.utils.translation import gettext as _
-
 from kandev_git.file_names import display_name
 from kandev_git.snapshots import Snapshot
 from kandev_git.submodules import inner_repositories
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
@@ -21,47 +20,32 @@ def obstacle(worktree: Worktree, files: Snapshot, since: str) -> str:
 def _lacks_base(worktree: Worktree, files: Snapshot) -> Iterator[str]:
     names = {"folder": worktree.path, "branch": worktree.branch, "base": worktree.base_branch}
     if not worktree.base_branch:
-        yield (
-            _(
-                "The task began while the workspace's folder was on no branch, so it has none to merge into. "
-                "Commit in %(folder)s and merge %(branch)s by hand."
-            )
-            % names
-        )
+        yield (sentences.NO_BASE % names)
     elif not files.git.tip(worktree.base_branch):
-        yield _("The branch %(base)s is gone. Commit in %(folder)s and merge %(branch)s by hand.") % names
+        yield sentences.BASE_GONE % names
 
 
 def _unfinished_outside(worktree: Worktree) -> Iterator[str]:
     """Look for a person's own merge or rebase, which leaves conflict markers and of which the clone knows nothing."""
     own = worktree.git_folder
     if worktree.sandboxed and own and any((own / name).exists() for name in UNFINISHED):
-        yield (
-            _("A merge or rebase that was begun outside the sandbox is unfinished. Finish or abort it in %s.")
-            % worktree.path
-        )
+        yield (sentences.MERGE_UNFINISHED_OUTSIDE % worktree.path)
 
 
 def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
     """Why a commit of these files would not hold what they show."""
     own = files.git.own_folder()
     if files.has_conflicts or any((own / name).exists() for name in UNFINISHED):
-        yield _("A merge or rebase is unfinished in the task's worktree. Ask the agent to finish it.")
+        yield str(sentences.MERGE_UNFINISHED)
     if not files.head:
-        yield _("The task's worktree is on a branch that has no commit. Ask the agent to switch back.")
+        yield str(sentences.UNBORN_BRANCH)
     for name in files.written_over:
-        text = _("%s is a submodule that is not checked out, so files in it cannot be merged. Move them out of it.")
-        yield text % display_name(name)
+        yield sentences.SUBMODULE_ABSENT % display_name(name)
     for inner in inner_repositories(files, since):
         if inner.has_own_work():
-            text = _(
-                "%s is a git repository with work that exists nowhere else. Commit and push it there. "
-                "If it is no submodule, remove its .git to merge its files."
-            )
-            yield text % display_name(inner.prefix.removesuffix("/"))
+            yield sentences.NESTED_REPOSITORY % display_name(inner.prefix.removesuffix("/"))
     if name := _unencrypted(files, since):
-        text = _("%s would be committed unencrypted. Run git-crypt unlock in the workspace's folder.")
-        yield text % display_name(name)
+        yield sentences.WOULD_BE_UNENCRYPTED % display_name(name)
 
 
 def _unencrypted(files: Snapshot, since: str) -> str:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
@@ -22,6 +20,7 @@ from kandev_git.snapshots import GITLINK, snapshot_of
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
+from kandev_worktrees import sentences
 from kandev_worktrees.changes import fork_point, with_squashed, worktree_of
 from kandev_worktrees.file_lock import hold, let_go
 from kandev_worktrees.folders import git_in
@@ -56,11 +55,11 @@ class BaseNotClean(FilesInTheWay):
 
 class ChangesMoved(Conflict):
     code = "changes_moved"
-    message = gettext_lazy("The task's files have changed since you looked. Review them again.")
+    message = sentences.CHANGES_MOVED
 
 
 class HookChangedFiles(ChangesMoved):
-    message = gettext_lazy("The repository's pre-commit hook changed files, and they were committed. Review them.")
+    message = sentences.HOOK_CHANGED_FILES
 
 
 class BaseMoved(Conflict):
@@ -112,7 +111,7 @@ def merge_task(
                 raise
         else:
             if not _settle(repository, merge):
-                raise GitFailed(_("%s was changed during the merge. Try again.") % merge.base_branch)
+                raise GitFailed(sentences.BASE_MOVED % merge.base_branch)
     return Merged(merge.base_branch, merge.commit)
 
 
@@ -204,7 +203,7 @@ def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, s
         return merged
     tree = git.run("rev-parse", f"{merged}^{{tree}}")
     if tree == git.run("rev-parse", f"{base}^{{tree}}"):
-        raise CannotMerge(_("There is nothing to merge: %s has all of this task's work.") % worktree.base_branch)
+        raise CannotMerge(sentences.NOTHING_TO_MERGE % worktree.base_branch)
     return _commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
 
 
@@ -217,17 +216,16 @@ def merge_into_task(git: Git, worktree: Worktree, work: str, theirs: str, messag
 def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
     fork = git.run("merge-base", base, work, ok=(0, 1))
     if fork == work:
-        raise CannotMerge(_("There is nothing to merge: %s has all of this task's work.") % worktree.base_branch)
+        raise CannotMerge(sentences.NOTHING_TO_MERGE % worktree.base_branch)
     if fork == base:
         return work
     # 129 is how a git that lacks --write-tree shows its usage.
     result = git.items("merge-tree", "--write-tree", "--name-only", "-z", base, work, ok=(0, 1, 129))
     if not result:
-        raise CannotMerge(_("Merging into a branch that has moved on needs git 2.38 or later on the server."))
+        raise CannotMerge(sentences.GIT_TOO_OLD)
     # A clean merge gives its tree alone. A conflict adds its files, an empty item and git's messages.
     if len(result) > 1:
-        text = _("The task conflicts with %(base)s in %(files)s. Have its agent merge %(base)s and resolve that.")
-        raise MergeConflict(text, worktree, result[1 : result.index("")])
+        raise MergeConflict(str(sentences.CONFLICTS), worktree, result[1 : result.index("")])
     return _commit(git, result[0], message, base, work)
 
 
@@ -246,8 +244,7 @@ def _advance_base(repository: Git, worktree: Worktree, merge: Merge) -> None:
     # Git leaves a submodule's own files alone.
     incoming = {change.name for change in rollback.changes if {change.old_mode, change.new_mode} != {GITLINK}}
     if in_the_way := sorted(incoming & {*checkout.uncommitted()}):
-        text = _("The checkout of %(base)s has uncommitted changes to %(files)s. Commit or stash them, then merge.")
-        raise BaseNotClean(text, worktree, in_the_way)
+        raise BaseNotClean(str(sentences.BASE_UNCOMMITTED), worktree, in_the_way)
     refuse_git_commands(worktree, incoming)
     merge.write(checkout=checkout.folder)
     rollback.prepare()
@@ -285,10 +282,10 @@ def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: b
             Task.objects.filter(pk=merge.task_id, attention=Task.Attention.NOT_MERGED).update(attention="")
             # It brings this task's card, and those of the others on this base, up to date.
             announce(SWEEP_TOPIC, ORDER_TOPIC)
-            notice = _("The server stopped during the merge into %s, which is now complete.")
+            notice = sentences.MERGE_COMPLETED
         else:
             merge.delete()
-            notice = _("The server stopped during the merge into %s. Nothing was merged, so merge again.")
+            notice = sentences.MERGE_ABANDONED
         let_go(queues, notice % merge.base_branch if abandoned else "")
     return merged
 

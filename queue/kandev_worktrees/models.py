@@ -3,13 +3,13 @@ from pathlib import Path
 
 from django.db import models
 from django.utils import timezone
-from django.utils.translation import gettext_lazy as _
 
 from kandev.core.models import Written
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task
+from kandev_worktrees import sentences
 from kandev_worktrees.sandbox_layout import sandbox_of
 
 
@@ -129,10 +129,10 @@ class DiffStatus(models.Model):
     """How a task's work stood when it was last looked at. A state is a digest of the files, and blank if unknown."""
 
     class Verdict(models.TextChoices):
-        PASSED = "passed", _("Tests passed")
-        FAILED = "failed", _("Tests failed")
-        CHANGED = "changed", _("Changed since the test")
-        UNTESTED = "untested", _("Never tested")
+        PASSED = "passed", sentences.TESTS_PASSED
+        FAILED = "failed", sentences.TESTS_FAILED
+        CHANGED = "changed", sentences.CHANGED_SINCE_TEST
+        UNTESTED = "untested", sentences.NEVER_TESTED
 
     task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="diff_status")
     state = models.CharField(max_length=64, blank=True)

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandbox_layout import Layout, write_whole
@@ -24,8 +23,7 @@ def adopt_copied_folder(worktree: Worktree) -> None:
         write_whole(layout.pointer, f"gitdir: {layout.clone}\n")
         inside_of(worktree).run("config", "--replace-all", "include.path", str(layout.git_settings), "/settings$")
     if original.exists():
-        text = _("This task's folder is a copy of %s, which git still uses. Move that one away, and try again.")
-        raise OriginalInUse(text % original)
+        raise OriginalInUse(sentences.COPIED_FOLDER % original)
     with writing_to(worktree.repository) as git:
         git.run("worktree", "repair", worktree.path)
 

@@ -3,13 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_execution import processes
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import Git, GitFailed, GitKilled
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import outside_of
 
@@ -36,8 +35,7 @@ class Remote:
         except GitKilled:
             # Its ssh or its credential helper would wait on.
             processes.end_family(token)
-            text = _("%(remote)s did not answer in %(number)d seconds. Check the network and git's credentials.")
-            raise GitFailed(text % {"remote": self.name, "number": seconds}) from None
+            raise GitFailed(sentences.REMOTE_TIMED_OUT % {"remote": self.name, "number": seconds}) from None
 
     def tracking(self, branch: str) -> str:
         return f"refs/remotes/{self.name}/{branch}"
@@ -69,7 +67,7 @@ def remote_of(worktree: Worktree) -> Remote | None:
 def required_remote(worktree: Worktree) -> Remote:
     remote = remote_of(worktree)
     if remote is None:
-        raise NoRemote(_("The repository has no remote. Add one named origin in the workspace's folder."))
+        raise NoRemote(sentences.NO_REMOTE)
     return remote
 
 
@@ -81,7 +79,7 @@ def push_remote(worktree: Worktree) -> Remote:
         if name := git.run("config", setting, ok=(0, 1)):
             # The next choice could be upstream, which this setting is there to avoid.
             if name not in git.run("remote").split():
-                raise NoRemote(_("Git's setting %s names no remote. Correct it in the workspace's folder.") % setting)
+                raise NoRemote(sentences.BAD_REMOTE_SETTING % setting)
             return Remote(git, name)
     return required_remote(worktree)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 from filelock import FileLock, Timeout
 
 from kandev.core.database import release_connection
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 
 # A whole board of tasks may start at once, each with a checkout of a large repository.
@@ -28,8 +28,8 @@ def writing_to(repository: str) -> Iterator[Git]:
     try:
         held = FileLock(settings.WORKTREES / ".locks" / name, LOCK_SECONDS, on_acquired=descriptors.append).acquire()
     except Timeout:
-        raise GitFailed(_("Another task is still writing to this repository. Try again in a moment.")) from None
+        raise GitFailed(sentences.REPOSITORY_BUSY) from None
     except OSError as error:
-        raise GitFailed(_("Cannot write to the folder for worktrees, KANDEV_WORKTREES: %s") % error) from None
+        raise GitFailed(sentences.CANNOT_WRITE_WORKTREES % error) from None
     with held:
         yield Git(repository, DIRECT, variables, locks=tuple(descriptors))

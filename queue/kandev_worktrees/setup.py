@@ -10,7 +10,6 @@ from pathlib import Path
 from string import Template
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 from filelock import FileLock, Timeout
 
 from kandev.core.database import ahead_of_writes, in_thread
@@ -19,6 +18,7 @@ from kandev_execution.mounts import Access
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
 from kandev_git.file_names import display_name
+from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
 from kandev_worktrees.models import Worktree
 
@@ -70,9 +70,9 @@ def hidden_path_advice(executor: Executor, script: str, variables: Mapping[str, 
         is_private = not overlaps(path, [*SYSTEM, *KERNEL]) and str(path) not in ("/tmp", "/var/tmp")
         if is_private and access(real(path)) == Access.NONE:
             if path.is_relative_to(variables["WORKSPACE_FOLDER"]):
-                text = _("The sandbox hides %s. Name what is needed under “Files to copy” in the workspace's settings.")
+                text = sentences.HIDDEN_FILE_TO_COPY
             else:
-                text = _("The sandbox hides %s. If the command needs it, share it in the workspace's settings.")
+                text = sentences.HIDDEN_PATH_TO_SHARE
             return text % display_name(str(path))
     return ""
 

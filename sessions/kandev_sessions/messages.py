@@ -8,6 +8,7 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast, Length
 
 from kandev.core.prepared import write
+from kandev.core.stored_text import to_columns
 from kandev.core.wakeups import announce
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
@@ -26,6 +27,8 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
         message.session, message.revision = session, session.message_revision
         # A streaming answer is rewritten several times a second. Only a new row needs `save`, to learn its id.
         if message.pk is None:
+            if message.kind == Message.Kind.NOTICE:
+                message.text, message.text_parts = to_columns(message.text)
             message.save()
         else:
             write(message)

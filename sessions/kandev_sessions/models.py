@@ -8,6 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
+from kandev.core.stored_text import from_columns
 from kandev.core.text import new_id
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.abilities import SHELL, Abilities, abilities_of
@@ -149,6 +150,8 @@ class Message(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, related_name="messages")
     kind = models.CharField(max_length=12, choices=Kind)
     text = models.TextField(blank=True)
+    # For a notice: our sentences in `text`, by code.
+    text_parts = models.JSONField(null=True, blank=True)
     data = models.JSONField(default=dict, blank=True)
     status = models.CharField(max_length=20, blank=True)
     # For a prompt: the sender's name, and their account if they have one.
@@ -166,6 +169,10 @@ class Message(models.Model):
             models.Index(fields=["session", "revision"], name="message_cursor"),
             models.Index(fields=["session", "turn_generation"], name="message_turn"),
         ]
+
+    @property
+    def coded_text(self) -> str:
+        return from_columns(self.text, self.text_parts)
 
 
 class Tag(models.Model):

@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
 from kandev.core.encrypted import EncryptedDict
+from kandev.core.stored_text import sentence
 from kandev.core.text import MAX_LONG_TEXT, new_id
 from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL, Abilities, abilities_of
 
@@ -145,7 +146,7 @@ class Task(models.Model):
     class Attention(models.TextChoices):
         MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
-        NOT_MERGED = "not_merged", _("Its step could not merge it.")
+        NOT_MERGED = "not_merged", sentence("tasks.not_merged", "Its step could not merge it.")
         NO_CHANGES = "no_changes", _("The agent changed no file, so the task stays in its step.")
         PLAN = "plan", _("The plan is ready for your review.")
 

@@ -93,9 +93,9 @@ def test_it_is_for_members_alone_and_ends_with_its_session(local, stranger, watc
 
 
 def test_each_reader_gets_their_own_language(local, watch):
-    session, english = local.busy_session("A"), "The agent could not start."
+    session, english = local.busy_session("A"), "The agent's model failed."
     session.finish("failed")
-    QueueState.objects.update(paused_detail=english)
+    QueueState.objects.update(paused_detail=english, paused_detail_parts=[{"code": "runner.model_failed"}])
     watch(session)
     with translation.override("pt"):
         assert json.loads(session.status().as_json) == read_status(session.identity)

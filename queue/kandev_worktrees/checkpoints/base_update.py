@@ -1,11 +1,10 @@
 """Brings a task's base into its branch. As a restore to the merged files, it survives a kill and can be undone."""
 
-from django.utils.translation import gettext as _
-
 from kandev.core.accounts import User
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import Snapshot
 from kandev_tasks.models import Task
+from kandev_worktrees import sentences
 from kandev_worktrees.changes import worktree_of
 from kandev_worktrees.checkpoints.restore import claimed
 from kandev_worktrees.checkpoints.restore_plan import Plan
@@ -39,5 +38,5 @@ def update_from_base(task: Task, by: User | None, source: str = "") -> Checkpoin
             return {"": Plan(files, changes, Part(tree, merged, files.branch, merged), is_new_commit=merged != theirs)}
 
         job.run(plans)
-        job.confirm(_("The task was updated from %s.") % base, f"Your work was committed, and {base} was merged in.")
+        job.confirm(sentences.UPDATED % base, f"Your work was committed, and {base} was merged in.")
     return job.checkpoint

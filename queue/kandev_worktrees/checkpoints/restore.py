@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from django.utils.text import Truncator
-from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
 from kandev.core.rounds import failing_alone
+from kandev.core.stored_text import joined
 from kandev.core.text import storable
 from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.file_names import display_name
@@ -18,6 +18,7 @@ from kandev_git.snapshots import GITLINK, Snapshot, snapshot_of
 from kandev_queue.queues import locked_queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
+from kandev_worktrees import sentences
 from kandev_worktrees.changes import changes_in, worktree_of
 from kandev_worktrees.checkpoints.records import close_checkpoints, find_checkpoint, measured, still_open, summary
 from kandev_worktrees.checkpoints.restore_plan import (
@@ -60,11 +61,11 @@ def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
         branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
         notice = [_notice_of_undo(checkpoint)]
         if not branch_restored:
-            notice.append(_("The branch stays where it is, since its commits were pushed or merged."))
+            notice.append(str(sentences.BRANCH_STAYS))
         if untouched := sorted(job.after.parts.keys() ^ target.parts.keys()):
-            notice.append(_("These repositories came or went since, and were left so: %s") % ", ".join(untouched))
+            notice.append(sentences.REPOSITORIES_LEFT % ", ".join(untouched))
         commits = "" if branch_restored else " The commits stay, since they were pushed or merged."
-        job.confirm(" ".join(notice), f"{_what_was_undone(checkpoint)}{commits}")
+        job.confirm(joined(" ", *notice), f"{_what_was_undone(checkpoint)}{commits}")
     return Restored(job.checkpoint, branch_restored)
 
 
@@ -81,12 +82,12 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
         changes = changes_between(part.git, part.tree, file.diff.old)
         own = [each for each in changes if prefix + each.name in (file.path, file.old_path)]
         if any(GITLINK in (each.old_mode, each.new_mode) for each in own):
-            raise CannotRestore(_("%s is a repository, and not a file. Ask the agent to change it back.") % name)
+            raise CannotRestore(sentences.NOT_A_FILE % name)
         return {prefix: Plan(part, own)}
 
     with claimed(task, Kind.DISCARD) as job:
         job.run(plans)
-        job.confirm(_("The changes to %s were discarded.") % name, "The user discarded the changes to a file.")
+        job.confirm(sentences.DISCARDED % name, "The user discarded the changes to a file.")
     return Restored(job.checkpoint)
 
 
@@ -102,7 +103,7 @@ def _plans_for(worktree: Worktree, files: Snapshot, target: Saved) -> Plans:
     parts = {prefix: part for prefix, part in files.walk() if prefix in target.parts}
     for prefix, part in parts.items():
         if not part.git.commit(target.parts[prefix].commit):
-            raise CannotRestore(_("Git no longer has this checkpoint in %s.") % storable(part.git.folder))
+            raise CannotRestore(sentences.CHECKPOINT_LOST % storable(part.git.folder))
     return {prefix: plan_for(worktree, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
 
 
@@ -113,15 +114,15 @@ def _prompt_of(checkpoint: Checkpoint) -> str:
 
 def _notice_of_undo(checkpoint: Checkpoint) -> str:
     if checkpoint.kind == Kind.RESTORE:
-        return _("An undo was taken back, so the files are as they were before it.")
+        return str(sentences.UNDO_UNDONE)
     if checkpoint.kind == Kind.DISCARD:
-        return _("A discard was taken back, so the files are as they were before it.")
+        return str(sentences.DISCARD_UNDONE)
     if checkpoint.kind == Kind.UPDATE:
-        return _("An update from the base was taken back, so the files are as they were before it.")
+        return str(sentences.UPDATE_UNDONE)
     if words := " ".join(_prompt_of(checkpoint)[:400].split()):
         turn = {"number": checkpoint.turn_generation, "prompt": Truncator(words).chars(80)}
-        return _("The files were put back as they were before turn %(number)s, “%(prompt)s”.") % turn
-    return _("The files were put back as they were at an earlier point.")
+        return sentences.TURN_UNDONE % turn
+    return str(sentences.FILES_PUT_BACK)
 
 
 def _what_was_undone(checkpoint: Checkpoint) -> str:
@@ -218,7 +219,7 @@ class Job:
         checkpoint, outcome = self.checkpoint, measured(self.git, before, self.after)
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.write(before=before.dumps(), note=note, **outcome)
-            let_go(queues, storable(notice), checkpoint=summary(checkpoint))
+            let_go(queues, notice, checkpoint=summary(checkpoint))
 
 
 @contextmanager
@@ -236,13 +237,12 @@ def claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
             try:
                 job.roll_back(str(error), killed=isinstance(error, GitKilled))
             except Conflict as second:
-                text = _("The files in %(folder)s are half changed, and will be put back once this is fixed: %(cause)s")
-                raise GitFailed(text % {"folder": worktree.path, "cause": second}) from error
+                raise GitFailed(sentences.HALF_CHANGED % {"folder": worktree.path, "cause": second}) from error
             raise
 
 
 def _settle_abandoned(repository: Git, worktree: Worktree) -> None:
     """A restore and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
     for checkpoint in Checkpoint.objects.filter(task=worktree.task_id, after="").exclude(kind=Kind.TURN):
-        notice = _("The server stopped while files were being put back, so that was taken back.")
+        notice = str(sentences.RESTORE_ABANDONED)
         Job(repository, worktree, checkpoint).roll_back(notice, killed=True)

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.rollback import ABSENT, Change, changes_between
 from kandev_git.snapshots import GITLINK, LARGE_BYTES, Snapshot
+from kandev_worktrees import sentences
 from kandev_worktrees.checkpoints.moved_files import find_moved, move_back
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.saved_files.details import folders_of, restore_details
@@ -28,8 +27,7 @@ class CannotRestore(Conflict):
 class NotSaved(CannotRestore):
     def __init__(self, names: list[str]) -> None:
         named = [display_name(name) for name in names[:50]]
-        text = _("This would overwrite %s, which no checkpoint can hold. Move it away first.")
-        super().__init__(text % ", ".join(named[:10]), files=named)
+        super().__init__(sentences.WOULD_OVERWRITE % ", ".join(named[:10]), files=named)
 
 
 class Names:

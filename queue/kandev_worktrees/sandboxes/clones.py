@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
 from kandev.core.scratch import remove_folder
@@ -17,6 +16,7 @@ from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git.commands import Git, GitFailed
 from kandev_tasks.models import Workspace
 from kandev_tasks.workspaces import workspace_topic
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import FOLDER, Layout, write_whole
 from kandev_worktrees.sandboxes import git_settings
@@ -110,8 +110,7 @@ def _leave(worktree: Worktree) -> list[str]:
         try:
             _fetch_all(worktree, folder)
         except Conflict as error:
-            text = _("The task has left its sandbox. Some of its commits may be only in %(folder)s. %(cause)s")
-            notices.append(text % {"folder": layout.clone, "cause": error})
+            notices.append(sentences.LEFT_SANDBOX % {"folder": layout.clone, "cause": error})
         folder.run("read-tree", "HEAD")
     layout.pointer.unlink()
     return notices
@@ -237,7 +236,7 @@ def _guard_in_place(folder: Path, layout: Layout) -> dict[str, str]:
     """In the workspace's own folder, .git is read-only. So it has to exist, or the agent would make one."""
     pointer = folder / ".git"
     if pointer.is_symlink():
-        raise SandboxUnavailable(_("%s is a link, which a sandbox cannot protect. Turn worktrees on.") % pointer)
+        raise SandboxUnavailable(sentences.GIT_FOLDER_IS_LINK % pointer)
     layout.root.mkdir(parents=True, exist_ok=True)
     if not pointer.exists():
         pointer.mkdir(exist_ok=True)

@@ -14,7 +14,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 from django.conf import settings
-from django.utils.translation import gettext as _
 from filelock import FileLock
 
 from kandev.core.errors import Conflict
@@ -22,6 +21,7 @@ from kandev_execution.executors import DIRECT
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.file_names import display_name
 from kandev_git.snapshots import GITLINK
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.git_settings import run_by_git
@@ -182,7 +182,7 @@ def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
     if not worktree.sandboxed:
         return inside
     if not all(map(OBJECT_ID.fullmatch, [commit, tree or commit])):
-        raise GitFailed(_("Git gave no commit for the task's work. Ask the agent to repair its repository."))
+        raise GitFailed(sentences.NO_COMMIT)
     if tree:
         return fetch_out(worktree, inside.having(**NOBODY).run("commit-tree", "-p", commit, "-m", "Files", tree))
     whole = ("rev-list", "--quiet", "--objects", commit, "--not", "--branches", "--")
@@ -205,16 +205,9 @@ def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
     if not worktree.sandboxed:
         return
     if INCLUDE_FILE in incoming:
-        text = _(
-            "The task changes %(file)s, which lets files into the sandbox. Review it, and merge %(branch)s by hand."
-        )
-        raise Conflict(text % {"file": INCLUDE_FILE, "branch": worktree.branch})
+        raise Conflict(sentences.CHANGES_INCLUDES % {"file": INCLUDE_FILE, "branch": worktree.branch})
     if names := run_by_git(outside_of(worktree), sorted(incoming)):
-        text = _(
-            "The task changes %(file)s, which git runs or obeys outside the sandbox. "
-            "Review it, and merge %(branch)s by hand."
-        )
-        raise Conflict(text % {"file": display_name(names[0]), "branch": worktree.branch})
+        raise Conflict(sentences.CHANGES_GIT_FILES % {"file": display_name(names[0]), "branch": worktree.branch})
 
 
 def _copy_large_files(worktree: Worktree) -> None:
@@ -249,5 +242,4 @@ def _require_encrypted(outside: Git, commit: str) -> None:
     for name, used in zip(parts[::3], parts[2::3], strict=True):
         for blob in written[name] if used.startswith("git-crypt") else ():
             if outside.attempt("cat-file", "blob", blob).stdout[: len(ENCRYPTED)] not in (ENCRYPTED, b""):
-                text = _("A commit of this task holds %s unencrypted. Ask the agent to make its commits again.")
-                raise Unencrypted(text % display_name(name))
+                raise Unencrypted(sentences.COMMIT_UNENCRYPTED % display_name(name))

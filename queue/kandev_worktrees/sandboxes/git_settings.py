@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from django.utils.translation import gettext as _
-
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
 from kandev_git.commands import Git, GitFailed
+from kandev_worktrees import sentences
 
 CARRIED = (
     r"^(user\.(name|email)$|filter\.|merge\..+\.|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|ignorestat"
@@ -25,11 +24,7 @@ class FilterFailed(Conflict):
     code = "filter_failed"
 
     def __init__(self, name: str, cause: GitFailed) -> None:
-        text = _(
-            "The repository's filter “%(name)s” cannot run in the sandbox. Put its program on the server's PATH, or "
-            "share what it needs in the workspace's settings. %(cause)s"
-        )
-        super().__init__(text % {"name": storable(name), "cause": cause})
+        super().__init__(sentences.FILTER_FAILED % {"name": storable(name), "cause": cause})
 
 
 def read_settings(git: Git, pattern: str) -> dict[str, str]:

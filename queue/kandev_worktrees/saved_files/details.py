@@ -12,11 +12,10 @@ from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from typing import NamedTuple
 
-from django.utils.translation import gettext as _
-
 from kandev_git.commands import GitFailed
 from kandev_git.safe_paths import create_file, open_file, open_folder, open_parent, stat_or_none
 from kandev_git.snapshots import GITLINK, LARGE_BYTES, Snapshot
+from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.saved_files.detail_store import DetailStore
 
@@ -174,5 +173,6 @@ def _as_refusal(worktree: Worktree) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        text = _("Cannot save or put back the files in %(folder)s: %(cause)s")
-        raise GitFailed(text % {"folder": worktree.path, "cause": error.strerror or error}) from None
+        raise GitFailed(
+            sentences.CANNOT_SAVE_FILES % {"folder": worktree.path, "cause": error.strerror or error}
+        ) from None

@@ -1,0 +1,38 @@
+"""What this app says that may be stored in a notice."""
+
+from kandev.core.stored_text import sentence
+
+NPX_FAILED = sentence(
+    "execution.npx_failed", "npx could not install the agent. Check its command in Settings with Test."
+)
+SHARED_LINK = sentence(
+    "execution.shared_link", "%s is a link, which a sandbox cannot protect. Move it out of the shared folder."
+)
+SANDBOX_HIDES_NOTHING = sentence(
+    "execution.sandbox_hides_nothing", "A sandbox in %s would hide nothing. Give the workspace another folder."
+)
+APPARMOR_FORBIDS = sentence(
+    "execution.apparmor_forbids",
+    "The sandbox cannot start on the server (%(cause)s), since AppArmor forbids it. To allow it: %(cure)s",
+)
+SANDBOX_CANNOT_START = sentence(
+    "execution.sandbox_cannot_start",
+    "The sandbox cannot start on the server (%s). It needs bubblewrap 0.8 or later, and user namespaces allowed for"
+    " Kandev's user.",
+)
+NO_BUBBLEWRAP = sentence(
+    "execution.no_bubblewrap",
+    "The sandbox needs Linux with bubblewrap. Install it on the server: apt install bubblewrap",
+)
+CANNOT_SHARE = sentence(
+    "execution.cannot_share", "Cannot share %s. Give the full path of a file or folder on the server."
+)
+SHARE_UNDOES_SANDBOX = sentence(
+    "execution.share_undoes_sandbox", "Sharing %s would undo the sandbox. Share only the files that the agent needs."
+)
+SHARE_READ_ONLY = sentence(
+    "execution.share_read_only",
+    "Programs outside the sandbox run what they find in %s, so it can only be shared read-only.",
+)
+UNREADABLE_SETTINGS = sentence("execution.unreadable_settings", "Cannot read %(file)s: %(cause)s. Correct that file.")
+TOO_MANY_SHARES = sentence("execution.too_many_shares", "At most %d paths can be shared.")

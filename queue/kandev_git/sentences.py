@@ -1,0 +1,25 @@
+"""What this app says that may be stored in a notice."""
+
+from kandev.core.stored_text import sentence
+
+NOT_INSTALLED = sentence(
+    "git.not_installed", "Install git on the server, or turn the workspace's worktrees off in Settings."
+)
+TIMED_OUT = sentence("git.timed_out", "Git did not finish in ten minutes. Check the repository and its hooks.")
+DISK_FULL = sentence("git.disk_full", "The disk that holds %s is full. Free some space.")
+GIT_SAID = sentence("git.git_said", "Git said: %s")
+KILLED = sentence("git.killed", "“git %(command)s” was ended by signal %(number)d.")
+FAILED_SILENTLY = sentence(
+    "git.failed_silently",
+    "“git %(command)s” failed with exit code %(number)d and gave no reason. A hook or a filter may have failed.",
+)
+CANNOT_WRITE = sentence("git.cannot_write", "Cannot write in %(folder)s: %(cause)s")
+HALF_CHANGED = sentence(
+    "git.half_changed", "The files in %(folder)s are half changed, and will be put back once this is fixed: %(cause)s"
+)
+BUSY = sentence("git.busy", "Another git command is running in %s. Let it finish.")
+SUBMODULE_FAILED = sentence("git.submodule_failed", "The submodule %(name)s could not be checked out. %(cause)s")
+NO_CREDENTIALS = sentence(
+    "git.no_credentials",
+    "The sandbox has none of your credentials. Check it out in the workspace's folder, for new tasks.",
+)

@@ -1,0 +1,14 @@
+"""What this app says that may be stored in a notice."""
+
+from kandev.core.stored_text import sentence
+
+NOT_TESTED = sentence("workflow.not_tested", "Only work that has passed its tests is merged: %s.")
+TAKEN_OVER = sentence("workflow.taken_over", "%(old)s is at its usage limit, so %(new)s has taken over.")
+NO_AGENT_FOR_PROMPT = sentence(
+    "workflow.no_agent_for_prompt", "No agent would take this prompt. Start a session first, or move without a prompt."
+)
+PROMPT_INTO_SHELL = sentence(
+    "workflow.prompt_into_shell",
+    "A move into a Shell step cannot carry a prompt, since Shell would run it as a script.",
+)
+MOVE_DROPPED = sentence("workflow.move_dropped", "A pending move was dropped, so its prompt was not sent:")
