@@ -14,7 +14,7 @@ from kandev.core.stored_text import cleaned
 from kandev.core.terminal import plain
 from kandev_runner import sentences
 from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
-from kandev_runner.dialects import CAPABILITIES_META, LOST_A_RACE, Dialect, dialect_of
+from kandev_runner.dialects import CAPABILITIES_META, COLLISION, Dialect, dialect_of
 from kandev_runner.failures import Failure
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
 from kandev_tools.listener import ToolListener
@@ -23,7 +23,7 @@ from kandev_tools.listener import ToolListener
 START_SECONDS = 300
 # How long an agent that has printed something other than ACP still gets to answer.
 GARBAGE_SECONDS = 15
-# Those of Codex, of Goose, and of the rest.
+# The modes that ask before a write: Codex's, Goose's, and the other agents'.
 ASKING_MODES = ("read-only", "approve", "default")
 CLIENT = schema.Implementation(name="kandev", version="1")
 CAPABILITIES = schema.ClientCapabilities(
@@ -38,8 +38,8 @@ Reply = schema.AcceptElicitationResponse | schema.DeclineElicitationResponse | s
 Question = Callable[[str, schema.ElicitationSchema], Awaitable[Reply]]
 
 
-class LostRace(AgentError):
-    """Another first start of the same agent got in this one's way, so a second try will work."""
+class StartCollision(AgentError):
+    """Two first starts of the same agent collided, so a retry will work."""
 
 
 class Agent:
@@ -57,7 +57,7 @@ class Agent:
         self.dialect = Dialect(pipe.launch.env)
         self.model, self.mode, self.planning = Choice(category="model"), Choice(), Choice()
         self.effort = Choice(category=EFFORT)
-        # By model. Each is noted before any prompt has changed it.
+        # Each model's default effort, read before any prompt has changed it.
         self.default_efforts: dict[str, str] = {}
         self.commands: list[dict[str, str]] | None = None
         self.on_commands: Callable[[], None] | None = None
@@ -77,7 +77,7 @@ class Agent:
 
     @property
     def offered(self) -> dict[str, Any]:
-        """The fields of an `Offer`. The commands come some time after the start, and are left out until then."""
+        """Return the fields of an `Offer`. The commands arrive after the start, and are left out until then."""
         usual = self.default_efforts.get(self.model.current, self.effort.current)
         return {
             "models_offered": self.model.listed(),
@@ -88,9 +88,9 @@ class Agent:
         } | ({} if self.commands is None else {"commands": self.commands})
 
     async def start(self, earlier_id: str = "", tool_listener: ToolListener | None = None) -> bool:
-        """Whether the earlier conversation was taken up. Otherwise a new one begins."""
+        """Initialise the agent and open its session. Return whether it resumed the earlier conversation."""
         try:
-            async with self._explained(START_SECONDS):
+            async with self._explaining_errors(START_SECONDS):
                 await self._initialize()
                 resumed = await self._sign_in_and_open(
                     earlier_id, [await self._offer_tools(tool_listener)] if tool_listener else []
@@ -100,29 +100,29 @@ class Agent:
                 elif self.pipe.launch.asks:
                     await self._set(self.mode, next(filter(None, map(self.mode.find, ASKING_MODES)), ""))
         except AgentError as error:
-            if self.pipe.process.returncode and LOST_A_RACE.search(self.pipe.last_output):
-                raise LostRace(error) from None
+            if self.pipe.process.returncode and COLLISION.search(self.pipe.last_output):
+                raise StartCollision(error) from None
             raise
         self.default_model, self.default_mode = self.model.current, self.mode.current
         return resumed
 
     async def select(self, model: str, plan_mode: bool, effort: str = "") -> None:
-        """A model or an effort that the agent does not offer means its default."""
+        """Set the model, effort and plan mode for the next prompt. One that is not offered means the default."""
         choice = self._plan_choice
         plan = choice.find(PLAN)
         if plan_mode and plan is None:
             raise AgentError(sentences.NO_PLAN_MODE)
         usual = choice.find(self.default_mode if choice is self.mode else "default") or ""
-        async with self._explained(START_SECONDS):
+        async with self._explaining_errors(START_SECONDS):
             await self._set_model(model if model in self.model.names else self.default_model, effort)
             # Any other mode was chosen through one of the agent's own permission requests, and stays.
             if plan and (plan_mode or choice.current == plan):
                 await self._set(self._plan_choice, plan if plan_mode else usual)
 
     async def prompt(self, blocks: list[Any], meta: dict[str, Any]) -> str:
-        """The agent's reason for stopping."""
+        """Send a prompt, wait for the turn to end, and return the agent's stop reason."""
         self.dialect.begin_turn(getattr(blocks[0], "text", "").lstrip() if blocks else "")
-        async with self._explained(None):
+        async with self._explaining_errors(None):
             reason = (await self.connection.prompt(session_id=self.session_id, prompt=blocks, **meta)).stop_reason
         if reason == "end_turn" and self.dialect.hidden_failure:
             raise self._error(self.dialect.hidden_failure)
@@ -168,10 +168,10 @@ class Agent:
     def _translate(self, message: dict[str, Any]) -> dict[str, Any] | None:
         if self.model.config_id is None:
             self.model = read_models(message.get("result")) or self.model
-        return self.dialect.hear(message)
+        return self.dialect.translate_in(message)
 
     async def _request(self, method: str, params: dict[str, Any]) -> Any:
-        """For a method that the library does not know, and whose name has no underscore to mark it as an extension."""
+        """Call a method that the ACP library does not know, and whose name lacks an extension's underscore."""
         return await self.connection._conn.send_request(method, params)
 
     async def _initialize(self) -> None:
@@ -188,7 +188,7 @@ class Agent:
         self.capabilities = response.agent_capabilities or self.capabilities
         self.info, self.has_answered = response.agent_info, True
         self.dialect = dialect_of(self.info.name if self.info else "", self.pipe.launch.env)
-        self.pipe.translate_back = self.dialect.speak
+        self.pipe.translate_back = self.dialect.translate_out
 
     async def _offer_tools(self, tool_listener: ToolListener) -> schema.HttpMcpServer | schema.McpServerStdio:
         if self.dialect.tools_over_http:
@@ -208,7 +208,7 @@ class Agent:
 
     async def _open(self, earlier_id: str, tools: list[Any]) -> bool:
         where: dict[str, Any] = {"cwd": str(self.folder), "mcp_servers": tools, **self.dialect.session_meta}
-        response = await self._take_up(earlier_id, where) if earlier_id else None
+        response = await self._resume(earlier_id, where) if earlier_id else None
         resumed, self.session_id = response is not None, earlier_id
         if response is None:
             response = await self.connection.new_session(**where)
@@ -217,7 +217,7 @@ class Agent:
         self._read_options(response.config_options)
         return resumed
 
-    async def _take_up(self, session_id: str, where: dict[str, Any]) -> Any:
+    async def _resume(self, session_id: str, where: dict[str, Any]) -> Any:
         offered = self.capabilities.session_capabilities
         ways: list[Callable[..., Awaitable[Any]]] = []
         if offered and offered.resume is not None:
@@ -276,7 +276,8 @@ class Agent:
         choice.current = value
 
     @contextlib.asynccontextmanager
-    async def _explained(self, seconds: float | None) -> AsyncIterator[None]:
+    async def _explaining_errors(self, seconds: float | None) -> AsyncIterator[None]:
+        """Apply a timeout, and turn any protocol failure into an `AgentError` that names the fix."""
         try:
             async with asyncio.timeout(seconds):
                 yield

@@ -141,7 +141,7 @@ class MessagePage(Payload):
 class MessagesView(PrivateView):
     @extend_schema(parameters=[MessageQuery], responses=MessagePage)
     def get(self, request: Request, session_id: str) -> Response:
-        """The messages that changed after a cursor. A message that changes again comes again."""
+        """List the messages that changed after a cursor. A message that changes again comes again."""
         authorize(signed_in(request), session_id)
         query = validated(MessageQuery, request.query_params)
         after = query.pop("after")
@@ -203,7 +203,7 @@ class AgentsAtHand(Payload):
 class WorkspaceAgentsView(PrivateView):
     @extend_schema(responses=AgentsAtHand)
     def get(self, request: Request, workspace_id: str) -> Response:
-        """The agents that a task here can start with, and what each offers."""
+        """List the agents that a task here can start with, and what each offers."""
         get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
         agents = []
         for agent in AgentProfile.objects.all():
@@ -216,6 +216,6 @@ class WorkspaceAgentsView(PrivateView):
 class OptionsView(PrivateView):
     @extend_schema(responses=Options)
     def get(self, request: Request, session_id: str) -> Response:
-        """What this session's agent offered when it last ran, in this session or another."""
+        """Read what this session's agent offered when it last ran, in this session or another."""
         task = get_object_or_404(Task, pk=authorize(signed_in(request), session_id).task_id)
         return Response(Options(offer_of(get_object_or_404(AgentProfile, sessions=session_id), task.workspace_id)).data)

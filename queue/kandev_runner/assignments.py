@@ -15,7 +15,7 @@ from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.step_prompts import shell_variables
 
-# Those by which a profile names a mode of Goose or Codex.
+# The variables by which a profile names a mode of Goose or Codex.
 MODE_VARIABLES = {"GOOSE_MODE", "INITIAL_AGENT_MODE"}
 
 
@@ -28,24 +28,26 @@ class Assignment:
     launch: Launch
     workspace_path: str
     approve_all: bool
-    # For a script, which is never filled in with the task's text.
+    # A script gets the task's text in these variables, never in its own text.
     variables: dict[str, str] = field(default_factory=dict)
-    # The task was handed over to this session, whose agent has yet to hear of it.
+    # The task was handed over to this session, whose agent has yet to be briefed.
     needs_briefing: bool = False
     max_minutes: float | None = None
     converses: bool = True
     # The workspace's sandbox and shares. An agent that was started under others is started again.
     confinement: tuple[bool, list[Any]] = (False, [])
-    # The key does not open the profile's environment, so `launch` is empty.
+    # The server's key cannot decrypt the profile's environment, so `launch` is empty.
     has_wrong_key: bool = False
-    # The profile's.
+    # The profile's model, for a prompt that names none.
     default_model: str = ""
 
 
 @dataclass(frozen=True)
-class Orders:
+class NextAssignment:
+    """A worker's next step: run this assignment or, with none, wait or end its agent."""
+
     assignment: Assignment | None
-    # The session has no more use for its agent.
+    # The session has ended or its task is archived, so its agent can be ended.
     dismissed: bool
 
 
@@ -60,11 +62,12 @@ def launch_of(profile: AgentProfile) -> Launch:
     return Launch(profile.command, asking | profile.env, profile.mode, profile.shares, asks)
 
 
-def read_orders(queue: Queue) -> Orders:
+def start_next_assignment(queue: Queue) -> NextAssignment:
+    """Open the next turn if the queue may start one, and return what the worker needs to send it."""
     # After `finish_turn`, this opens the next turn in the same transaction. The caller runs it, so nobody is woken.
     queue.start_next(wake=False)
     if queue.is_idle:
-        return Orders(None, bool(queue.task.archived_at or queue.session.ended_at))
+        return NextAssignment(None, bool(queue.task.archived_at or queue.session.ended_at))
     profile, workspace = AgentProfile.objects.get(sessions=queue.session), queue.workspace
     prompt = reserved_prompt(queue)
     readable = is_readable(profile, "env")
@@ -82,7 +85,7 @@ def read_orders(queue: Queue) -> Orders:
         has_wrong_key=not readable,
         default_model=profile.model,
     )
-    return Orders(assignment, False)
+    return NextAssignment(assignment, False)
 
 
 def read_context(queue: Queue) -> AgentContext | None:
@@ -90,7 +93,7 @@ def read_context(queue: Queue) -> AgentContext | None:
 
 
 def confirm_sending(queue: Queue, generation: int, context: AgentContext | None) -> bool:
-    """The agent's session id is kept from its first prompt on: one that has had none cannot be resumed."""
+    """Mark the turn as sent, and store the agent's session id. Before its first prompt, that id cannot be resumed."""
     confirmed = mark_sent(queue, generation)
     if confirmed and context:
         context.session = queue.session
@@ -105,7 +108,7 @@ def mark_briefed(queue: Queue) -> None:
 
 
 def read_signals(queue: Queue, permission_ids: list[int]) -> tuple[str, dict[int, str]]:
-    """During a turn: why to cancel it, if at all, and the answers to these permission requests."""
+    """Return why the open turn is to be cancelled, if it is, and the answers to these permission requests."""
     turn = queue.turn()
     answered = Message.objects.filter(pk__in=permission_ids, status="answered")
     return turn.cancel if turn else "", {message.pk: message.data["chosen"] for message in answered}

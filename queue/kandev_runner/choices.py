@@ -15,14 +15,14 @@ MOST_COMMANDS = 500
 
 @dataclass
 class Choice:
-    # None for one from an older list.
+    # None if the choice comes from one of the older lists.
     config_id: str | None = None
     current: str = ""
     names: dict[str, str] = field(default_factory=dict)
     category: str = "mode"
 
     def find(self, name: str) -> str | None:
-        """The id of that name. The protocol's well-known modes may be URLs that end in it."""
+        """Return the id for this name. The protocol's well-known modes may be URLs that end in it."""
         return name if name in self.names else next((key for key in self.names if short_name(key) == name), None)
 
     def listed(self) -> list[dict[str, str]]:
@@ -60,11 +60,11 @@ def read_commands(commands: Sequence[schema.AvailableCommand]) -> list[dict[str,
 
 
 def read_models(result: Any) -> Choice | None:
-    """From an answer as it came, since the protocol's library drops the older list of models."""
+    """Read the older list of models from a raw response, since the ACP library drops it."""
     match result:
         case {"models": {"currentModelId": str(current), "availableModels": list(models)}}:
             named = [model for model in models if isinstance(model, dict) and "modelId" in model]
             names = {str(model["modelId"]): str(model.get("name") or model["modelId"]) for model in named}
-            # One that was set outside the list must be there to go back to.
+            # The current model may be missing from the list, and must stay selectable.
             return Choice(None, current, {current: current} | names, "model")
     return None

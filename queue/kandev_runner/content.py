@@ -14,7 +14,7 @@ Call = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
 
 def details(call: Call, known: dict[str, Any]) -> dict[str, Any]:
-    """What is known of a tool call, with the parts that this update sets."""
+    """Merge this update into what is known of a tool call."""
     content = call.content or []
     output = "\n".join(text_of(item.content) for item in content if isinstance(item, schema.ContentToolCallContent))
     edits = [item for item in content if isinstance(item, schema.FileEditToolCallContent)]

@@ -20,12 +20,12 @@ from kandev_runner.failures import Failure
 Json = dict[str, Any]
 Request = Callable[[str, Json], Awaitable[Any]]
 
-# These two come before the agent has said who it is.
+# The next two apply to every agent, since they are needed before it has given its name.
 CAPABILITIES_META = {
     "github.com/copilot": {"events": ["assistant.turn_start", "session.error", "session.info", "session.warning"]}
 }
-# The last words of one of two first starts at once: OpenCode's, as it makes its database, or npx's, as it installs.
-LOST_A_RACE = re.compile("Failed query|database is locked|ENOTEMPTY")
+# What a first start prints when another collides with it: in OpenCode's database, or npx's install.
+COLLISION = re.compile("Failed query|database is locked|ENOTEMPTY")
 
 
 class Dialect:
@@ -49,31 +49,31 @@ class Dialect:
         # Why this turn has failed, even if the agent goes on to call it finished.
         self.hidden_failure: Failure | None = None
 
-    def hear(self, message: Json) -> Json | None:
-        """The message in the protocol's own terms, or None to drop it."""
+    def translate_in(self, message: Json) -> Json | None:
+        """Translate an agent's message into standard ACP, or return None to drop it."""
         match message:
             case {"method": "session/update", "params": {"update": dict(update)} as params}:
-                heard = self.hear_update(update)
-                return heard and message | {"params": params | {"update": heard}}
+                translated = self.translate_update(update)
+                return translated and message | {"params": params | {"update": translated}}
             case {"method": "session/request_permission", "params": {"toolCall": dict(call)} as params}:
-                return message | {"params": params | {"toolCall": self.hear_update(call)}}
+                return message | {"params": params | {"toolCall": self.translate_update(call)}}
             case {"method": str(method), "params": dict(params)}:
-                self.hear_call(method, params)
+                self.observe_call(method, params)
         return message
 
-    def hear_update(self, update: Json) -> Json | None:
-        """Also for the tool call in a permission request."""
+    def translate_update(self, update: Json) -> Json | None:
+        """Translate a session update, or the tool call in a permission request. Return None to drop an update."""
         return update
 
-    def hear_call(self, method: str, params: Json) -> None:
+    def observe_call(self, method: str, params: Json) -> None:
         pass
 
-    def speak(self, message: Json) -> Json:
-        """One of Kandev's messages, in the agent's terms."""
+    def translate_out(self, message: Json) -> Json:
+        """Translate one of Kandev's messages into the agent's terms."""
         return message
 
     def enrich(self, failure: Failure) -> Failure:
-        """An error that the agent answered with, and what else it has said about it."""
+        """Add to an agent's error whatever else the agent has reported about it."""
         return failure
 
     def find_silent_failure(self, pid: int, folder: Path) -> Failure | None:
@@ -81,7 +81,7 @@ class Dialect:
         return None
 
     async def sign_in(self, request: Request, *, refused: bool) -> bool:
-        """Whether it did. Called before a session is opened, and again if that was refused for want of a key."""
+        """Sign in if needed, and say whether it did. Called before a session opens, and again if that needs a key."""
         return False
 
 
@@ -92,7 +92,7 @@ class Claude(Dialect):
     }
     rate_limit: Json | None = None
 
-    def hear_call(self, method: str, params: Json) -> None:
+    def observe_call(self, method: str, params: Json) -> None:
         match method, params.get("message"):
             case "_claude/sdkMessage", {"subtype": "init", "session_id": str(session_id)}:
                 # After /clear, the session's own id would bring back the conversation from before.
@@ -100,7 +100,7 @@ class Claude(Dialect):
             case "_claude/sdkMessage", {"rate_limit_info": dict(limit)}:
                 self.rate_limit = limit
 
-    def hear_update(self, update: Json) -> Json | None:
+    def translate_update(self, update: Json) -> Json | None:
         match update:
             case {"_meta": {"_claude/rateLimit": dict(limit)}}:
                 self.rate_limit = limit
@@ -121,7 +121,7 @@ class Codex(Dialect):
         # What each running command has printed.
         self.outputs: dict[str, str] = {}
 
-    def hear_update(self, update: Json) -> Json | None:
+    def translate_update(self, update: Json) -> Json | None:
         match update:
             case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
                 self.hidden_failure = Failure(str(sentences.MODEL_FAILED), kind="systemError")
@@ -164,14 +164,14 @@ class Codex(Dialect):
 
 
 class Copilot(Dialect):
-    """It writes its errors and asides into the answer. An event comes just before each, from version 1.0.81."""
+    """Copilot writes errors and notices into the answer. From version 1.0.81, an event comes just before each."""
 
     tools_over_http = True
     sends_events = False
     # The kind and text of the latest event, which the next piece of the answer may repeat.
     aside = ("", "")
 
-    def hear_call(self, method: str, params: Json) -> None:
+    def observe_call(self, method: str, params: Json) -> None:
         if method != "github.com/copilot/sessionEvent":
             return
         self.sends_events = True
@@ -185,7 +185,7 @@ class Copilot(Dialect):
                 label = kind.removeprefix("session.").title()
                 self.aside = _word(data, "infoType"), f"{label}: {words}"
 
-    def hear_update(self, update: Json) -> Json | None:
+    def translate_update(self, update: Json) -> Json | None:
         if not (words := _answer(update)):
             return update
         kind, aside = self.aside
@@ -201,13 +201,13 @@ class Copilot(Dialect):
 
 
 class Gemini(Dialect):
-    """It ends a turn as usual when the model's answer was blocked, empty or malformed, after any retries."""
+    """Gemini ends a turn as usual when the model's answer was blocked, empty or malformed, after any retries."""
 
     def begin_turn(self, prompt: str) -> None:
         # A command may have nothing to say.
         self.hidden_failure = None if prompt.startswith("/") else self.no_answer()
 
-    def hear_update(self, update: Json) -> Json | None:
+    def translate_update(self, update: Json) -> Json | None:
         if mode := re.fullmatch(r"\[MODE_UPDATE\] (\w+)", _answer(update)):
             return {"sessionUpdate": "current_mode_update", "currentModeId": mode[1]}
         match update:
@@ -230,7 +230,7 @@ class Gemini(Dialect):
 
 
 class Goose(Dialect):
-    """It gives a provider's error as the turn's last message, in one piece and in set words."""
+    """Goose gives a provider's error as the turn's last message, in one piece and in set words."""
 
     FAILED = re.compile(
         r"Ran into this error(: | trying to compact: )|The provider refused this request"
@@ -238,14 +238,14 @@ class Goose(Dialect):
         re.DOTALL,
     )
 
-    def hear_update(self, update: Json) -> Json | None:
+    def translate_update(self, update: Json) -> Json | None:
         if words := _answer(update):
             self.hidden_failure = Failure(words) if self.FAILED.match(words) else None
         return update
 
 
 class OpenCode(Dialect):
-    """It obeys a provider's Retry-After however long that is, and says nothing of it over ACP."""
+    """OpenCode obeys a provider's Retry-After however long that is, and says nothing of it over ACP."""
 
     port: int | None = None
 
@@ -255,7 +255,7 @@ class OpenCode(Dialect):
 
 
 class Qwen(Dialect):
-    """It asks its questions in a permission request, and takes the answers as text, by their number."""
+    """Qwen asks its questions in a permission request, and takes the answers as text, by their number."""
 
     node_22_since = (0, 16)
 
@@ -263,7 +263,7 @@ class Qwen(Dialect):
         super().__init__(env)
         self.open_questions: list[Any] = []
 
-    def hear(self, message: Json) -> Json | None:
+    def translate_in(self, message: Json) -> Json | None:
         match message:
             case {"id": request, "params": {"toolCall": {"_meta": {"qwenQuestions": list(questions)}}} as params}:
                 self.open_questions.append(request)
@@ -271,7 +271,7 @@ class Qwen(Dialect):
                 text = " ".join(_word(question, "question") for question in questions)
                 form = {"sessionId": params.get("sessionId"), "mode": "form", "requestedSchema": {"properties": fields}}
                 return message | {"method": "elicitation/create", "params": form | {"message": text}}
-        return super().hear(message)
+        return super().translate_in(message)
 
     def fields_for(self, number: int, question: Any) -> Iterator[tuple[str, Json]]:
         match question:
@@ -291,7 +291,7 @@ class Qwen(Dialect):
                 )
         yield f"{number}-other", {"type": "string", "title": "Other"}
 
-    def speak(self, message: Json) -> Json:
+    def translate_out(self, message: Json) -> Json:
         if "method" in message or message.get("id") not in self.open_questions:
             return message
         self.open_questions.remove(message["id"])
@@ -307,7 +307,7 @@ class Qwen(Dialect):
                 result = {"outcome": {"outcome": "selected", "optionId": "cancel"}}
         return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
-    def hear_update(self, update: Json) -> Json | None:
+    def translate_update(self, update: Json) -> Json | None:
         match update:
             # The title of an MCP tool's call is its arguments alone.
             case {"title": str(title), "_meta": {"toolName": str(name)}} if title.startswith("{"):

@@ -11,7 +11,7 @@ MAX_CHOICES = 300
 
 
 def fields_of(form: schema.ElicitationSchema) -> list[dict[str, Any]] | None:
-    """None for a form that could not be filled in. An optional field of an unknown type is left out."""
+    """Convert the form to fields, or return None if it cannot be shown. Skip an optional field of unknown type."""
     properties, required = form.properties or {}, form.required or []
     if len(properties) > MAX_FIELDS:
         return None

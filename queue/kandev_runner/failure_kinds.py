@@ -37,7 +37,10 @@ LONGEST_LIMIT = timedelta(days=35)
 
 
 def classify(failure: Failure, now: datetime, zone: tzinfo = UTC) -> RetryableFailure | None:
-    """By what the protocol says, and then by the error's text. Never pass it Shell's failure or a tool's output."""
+    """Return how to retry an agent's failure, or None if a retry will not help.
+
+    The protocol's fields decide first, then the error's text. Never pass it Shell's failure or a tool's output.
+    """
     words = failure.words[:MOST_CHARACTERS]
     if failure.needs_key:
         return None
@@ -55,7 +58,7 @@ def _by_words(words: str, patterns: dict[str, str]) -> str | None:
 
 
 def _by_structure(failure: Failure) -> str | None:
-    # An agent that does not say who it is may still speak as Claude does.
+    # An unidentified agent may still send Claude's `errorKind`.
     kind = failure.kind or (isinstance(failure.data, dict) and failure.data.get("errorKind")) or ""
     if verdict := KINDS.get(str(kind).lower().replace("_", "")):
         return verdict

@@ -1,4 +1,4 @@
-"""A worker's looks at the task's files, for checkpoints and tests. Whatever goes wrong here, the turns go on."""
+"""A worker's snapshots of the task's files, for checkpoints and test results. A failure here never stops a turn."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner import sentences
 from kandev_runner.leases import LeaseLost
-from kandev_runner.writer import Ledger
+from kandev_runner.writer import Writer
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
 from kandev_worktrees.checkpoints.watcher import Look, Watcher, mark_told, notes_for_agent
@@ -23,15 +23,15 @@ from kandev_worktrees.models import DiffStatus
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 20
-# For this long, the look after one turn also serves as the look before the next.
+# For this long, the snapshot after one turn also serves as the one before the next.
 FRESH_SECONDS = 1
 
 
 class FileWatch:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
         self.watcher: Watcher | None = None
-        # Not yet recorded, with the generation of the turn that ended before it.
+        # The snapshot that has yet to be recorded, and the generation of the turn that ended before it.
         self.look: Look | None = None
         self.ended: int | None = None
         self.recording: asyncio.Task[None] | None = None
@@ -40,16 +40,16 @@ class FileWatch:
         self.is_failing = False
 
     async def start(self) -> None:
-        """Once the folder is ready."""
+        """Start watching the task's folder, once that is ready."""
         await self.catch_up()
         self.close()
-        self.watcher = await self._try(Watcher.of, self.ledger.claim.identity)
+        self.watcher = await self._try(Watcher.of, self.writer.claim.identity)
         if self.watcher:
-            # While the agent starts.
+            # Copy git's index while the agent starts.
             self.recording = asyncio.create_task(self._try(self.watcher.copy_index))
 
     def close(self) -> None:
-        """The sweep closes a checkpoint that this leaves open."""
+        """Stop watching. The sweep closes a checkpoint that this leaves open."""
         if self.recording:
             self.recording.cancel()
         if self.look:
@@ -59,16 +59,16 @@ class FileWatch:
         self.watcher = self.look = self.recording = None
 
     async def before_turn(self, *, can_be_told: bool) -> str:
-        """Returns what the agent has to hear before its prompt, or ""."""
+        """Snapshot the files, and return any notes about an undo that the agent must get before its prompt."""
         if self.watcher and not (self.look and self.ended and time.monotonic() - self.look.taken_at < FRESH_SECONDS):
             await self.catch_up()
-            self.notes = await self.ledger.do(lambda queue: notes_for_agent(queue.task.pk))
+            self.notes = await self.writer.do(lambda queue: notes_for_agent(queue.task.pk))
             self.look = await self._try(self.watcher.look_if_needed) if self.watcher else None
         self.told = list(self.notes) if can_be_told else []
         return "\n\n".join(f"[{self.notes[key]}]" for key in self.told)
 
     def turn_sent(self, generation: int) -> None:
-        """The rest of the work is done while the agent does its own."""
+        """Record the snapshot in the background, while the agent works."""
         look, ended, self.look, self.ended = self.look, self.ended, None, None
         if self.watcher and look:
             self.recording = asyncio.create_task(self._try(self.watcher.record, look, ended, generation))
@@ -77,11 +77,11 @@ class FileWatch:
         await self.catch_up()
         # An agent may forget a turn that failed.
         if self.told and outcome == Turn.Outcome.COMPLETED:
-            await self.ledger.do(lambda queue: mark_told(self.told))
+            await self.writer.do(lambda queue: mark_told(self.told))
             self.notes = {}
         if not (watcher := self.watcher):
             return
-        asking = asyncio.create_task(self.ledger.do(_has_more_to_do))
+        asking = asyncio.create_task(self.writer.do(_has_more_to_do))
         early = await self._try(watcher.look) if watcher.saves else None
         goes_on = await asking and outcome == Turn.Outcome.COMPLETED
         if watcher.saves or not goes_on:
@@ -90,7 +90,7 @@ class FileWatch:
             await self.catch_up()
 
     async def catch_up(self) -> None:
-        """Record what is left, for a turn that no other follows at once."""
+        """Record the pending snapshot now, since no turn follows at once."""
         if self.recording:
             await asyncio.shield(self.recording)
         look, ended, self.look, self.ended, self.recording = self.look, self.ended, None, None, None
@@ -103,7 +103,7 @@ class FileWatch:
         try:
             result = await asyncio.wait_for(in_thread(work, *arguments), PATIENCE_SECONDS)
         except TimeoutError:
-            # Its thread is still at work, and each further look would hold a turn up as long.
+            # Its thread is still running, and each further snapshot would delay a turn as long.
             self.watcher, cause = None, str(sentences.CHECKPOINT_TIMED_OUT)
         except (Conflict, OSError, DatabaseError) as error:
             cause = str(error)
@@ -112,19 +112,19 @@ class FileWatch:
         else:
             self.is_failing = False
             return result
-        # The worker's own next call meets the same.
+        # The worker's own next write raises the same error.
         with suppress(LeaseLost, SessionNotFound):
-            await self.ledger.do(_complain, "" if self.is_failing else cause)
+            await self.writer.do(_record_failure, "" if self.is_failing else cause)
         self.is_failing = True
         return None
 
 
 def _has_more_to_do(queue: Queue) -> bool:
-    """A test's result is tied to the files, so they are recorded before its turn ends."""
+    """Say whether the next turn can record this one's files. Not in a test step, whose result is tied to them."""
     return queue.state.auto_run and queue.waiting.exists() and not queue.task.step.is_test
 
 
-def _complain(queue: Queue, cause: str) -> None:
+def _record_failure(queue: Queue, cause: str) -> None:
     # The files are unknown now, so no test counts for them.
     DiffStatus.objects.filter(task=queue.task).update(state="")
     if cause:

@@ -23,7 +23,7 @@ LEASE_FOR = timedelta(seconds=20)
 class Claim:
     identity: SessionIdentity
     token: str
-    # The token of a holder that never let go. Its agent may still be running.
+    # The token of a runner that never released the lease. Its agent may still be running.
     displaced: str = ""
 
 
@@ -32,16 +32,19 @@ class LeaseLost(Exception):
 
 
 def sessions_to_run(runner: str, *, take_over: bool = True) -> list[Session]:
-    """Sessions with an open turn that no other runner holds. Sent turns come first: they only need closing."""
-    held = Lease.objects.filter(session=OuterRef("session")).exclude(runner=runner)
+    """List sessions with an open turn and no other runner's lease. Sent turns come first: they only need closing."""
+    leased = Lease.objects.filter(session=OuterRef("session")).exclude(runner=runner)
     if take_over:
-        held = held.filter(expires_at__gt=timezone.now())
-    turns = Turn.objects.filter(~Exists(held), closed_at=None).select_related("session")
+        leased = leased.filter(expires_at__gt=timezone.now())
+    turns = Turn.objects.filter(~Exists(leased), closed_at=None).select_related("session")
     return [turn.session for turn in turns.order_by(F("sent_at").asc(nulls_last=True), "opened_at")]
 
 
 def claim(identity: SessionIdentity, runner: str) -> Claim | None:
-    """Call this only for a session that this process is not running, so that a lease in its own name is stale."""
+    """Take the session's lease and close any turn that its last runner left. Return None if another runner has it.
+
+    Call this only for a session that this process is not running, so that a lease in its own name is stale.
+    """
     with locked_queue(identity) as queue:
         earlier = Lease.objects.filter(session=queue.session).first()
         if earlier and earlier.runner != runner and earlier.expires_at > timezone.now():
@@ -56,8 +59,8 @@ def claim(identity: SessionIdentity, runner: str) -> Claim | None:
         return Claim(identity, lease.token, earlier.token if earlier else "")
 
 
-def give_up(identity: SessionIdentity, runner: str, failure: str) -> None:
-    """For a session that this runner could not start. Another runner's is left alone."""
+def fail_session(identity: SessionIdentity, runner: str, failure: str) -> None:
+    """Pause a session that this runner could not start. Leave one that another runner has leased."""
     with locked_queue(identity) as queue:
         if not Lease.objects.filter(session=queue.session).exclude(runner=runner).exists():
             release(queue, None, failure)
@@ -70,15 +73,15 @@ def mark_waiting(identity: SessionIdentity) -> None:
 
 
 def renew(tokens: Collection[str]) -> set[str]:
-    """The tokens that are still held."""
-    held = Lease.objects.filter(token__in=tokens)
-    held.update(expires_at=timezone.now() + LEASE_FOR)
-    return set(held.values_list("token", flat=True))
+    """Extend these leases, and return the tokens that are still valid."""
+    leased = Lease.objects.filter(token__in=tokens)
+    leased.update(expires_at=timezone.now() + LEASE_FOR)
+    return set(leased.values_list("token", flat=True))
 
 
 @contextmanager
 def leased_queue(claim: Claim) -> Iterator[Queue]:
-    """Every write that a runner makes goes through here."""
+    """Lock the queue and check the lease. Every write that a runner makes goes through here."""
     with locked_queue(claim.identity) as queue:
         # Another runner may have claimed the session while this one was frozen.
         if not Lease.objects.filter(session=queue.session, token=claim.token).exists():
@@ -87,7 +90,7 @@ def leased_queue(claim: Claim) -> Iterator[Queue]:
 
 
 def release(queue: Queue, generation: int | None, failure: str = "") -> None:
-    """Let go, closing the turn that was being worked on if it is still open."""
+    """Delete the lease, closing the turn that was being worked on if it is still open."""
     turn = queue.turn()
     if turn and failure and not turn.sent_at:
         # Left open, it would be claimed again at once and fail the same way.

@@ -7,7 +7,7 @@ from kandev_tasks.models import AgentProfile, Workspace
 
 
 class Lease(models.Model):
-    """One runner's hold on a session. Expiry only lets another runner claim it; a new token is what ends it."""
+    """One runner's right to write for a session. Expiry only lets another runner claim it; a new token ends it."""
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="lease")
     runner = models.CharField(max_length=64)
@@ -16,7 +16,7 @@ class Lease(models.Model):
 
 
 class AgentContext(models.Model):
-    """The agent's own side of a session, kept so that a new process can take the conversation up."""
+    """The agent's own side of a session, kept so that a new process can resume the conversation."""
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="+")
     agent_session_id = models.TextField()

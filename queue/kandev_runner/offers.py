@@ -10,7 +10,7 @@ from kandev_tasks.models import AgentProfile
 
 @transaction.atomic
 def save_offer(agent_id: str, workspace_id: str | None, offered: dict[str, Any]) -> None:
-    """An agent names a model's efforts only while it uses that model, so those of the others stay."""
+    """Store an agent's offer. It names a model's efforts only while it uses that model, so keep those of the others."""
     # A profile may be deleted while its test runs.
     if not AgentProfile.objects.filter(pk=agent_id).exists():
         return
@@ -21,7 +21,10 @@ def save_offer(agent_id: str, workspace_id: str | None, offered: dict[str, Any])
 
 
 def offer_of(agent: AgentProfile, workspace_id: str | None = None) -> Offer:
-    """Not to be saved. Another workspace's stands in for a missing one, but for its commands, which may be private."""
+    """Return the agent's best known offer, for reading only.
+
+    Another workspace's stands in for a missing one, except for its commands, which may be private.
+    """
     known = list(Offer.objects.filter(agent=agent).order_by("-saved_at"))
     near = [offer for offer in known if offer.workspace_id in (workspace_id, None)]
     offer = next(iter(near if workspace_id and near else known), None) or Offer()

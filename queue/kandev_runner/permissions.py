@@ -20,7 +20,7 @@ class AlreadyAnswered(Conflict):
 def answer_permission(
     identity: SessionIdentity, user: User, message_id: int, option_id: str, values: Mapping[str, Any] | None = None
 ) -> Message:
-    """The first answer wins. `values` fill in a question's form."""
+    """Record a person's answer and wake the agent. The first answer wins. `values` fill in a question's form."""
     with locked_queue(identity) as queue:
         request = queue.session.messages.filter(kind=Message.Kind.PERMISSION, pk=message_id).first()
         if request is None:
@@ -34,7 +34,7 @@ def answer_permission(
         request.status = "answered"
         request.data |= {"chosen": option_id, "answered_by": user.username}
         queue.record(request)
-        show_need(queue)
+        update_permission_state(queue)
         reset_loop_limit(queue.task, answers_plan=False)
         queue.wake_agent()
         return request
@@ -46,14 +46,14 @@ def read_values(queue: Queue, message_id: int) -> dict[str, Any]:
 
 
 def withdraw_permission(queue: Queue, message_id: int) -> None:
-    """The agent no longer asks. An answer that came first stays."""
+    """Cancel a request that the agent has withdrawn. An answer that came first stays."""
     for request in queue.session.messages.filter(pk=message_id, status="pending"):
         request.status = "cancelled"
         queue.record(request)
-        show_need(queue)
+        update_permission_state(queue)
 
 
-def show_need(queue: Queue) -> None:
+def update_permission_state(queue: Queue) -> None:
     """Keep a running session's state in step with its unanswered requests."""
     if queue.session.state in (Session.State.RUNNING, Session.State.NEEDS_PERMISSION):
         requests = queue.session.messages.filter(

@@ -35,7 +35,7 @@ MESSAGE_START = re.compile(r'\{\s*"(?:jsonrpc|id|method|params|result|error)"\s*
 
 
 class AgentError(Exception):
-    """Its text is for a person, and names the fix."""
+    """An agent's failure, with a text for a person that names the fix."""
 
     def __init__(self, *args: object, failure: Failure | None = None) -> None:
         super().__init__(*args)
@@ -58,8 +58,8 @@ class Launch:
     # With no mode named, it starts in the one that asks before it writes.
     asks: bool = False
 
-    def as_meant(self) -> "Launch":
-        """With two habits of the shell: variables before the program, and ~ at the start of its path."""
+    def expanded(self) -> "Launch":
+        """Expand what people expect of a shell: variables before the program, and ~ at the start of its path."""
         variables, (program, *words) = split_variables(self.command)
         return replace(self, command=[os.path.expanduser(program), *words], env=self.env | variables)  # noqa: PTH111
 
@@ -85,7 +85,7 @@ class Pipe:
 
     @classmethod
     async def open(cls, launch: Launch, folder: Path, token: str, executor: Executor) -> "Pipe":
-        launch = launch.as_meant()
+        launch = launch.expanded()
         # OpenCode also listens on loopback, where any other user or task could drive it.
         launch = replace(launch, env={"OPENCODE_SERVER_PASSWORD": secrets.token_hex()} | launch.env)
         try:
@@ -125,7 +125,7 @@ class Pipe:
 
     async def close(self) -> None:
         assert self.process.stdin
-        # Noted first: once the agent is gone, a child that dropped the mark cannot be traced to it.
+        # List its processes first: once the agent is gone, a child without its token cannot be traced.
         noted = await asyncio.to_thread(processes.family, self.token)
         self.process.stdin.close()
         await self._exit(within=1)
@@ -167,7 +167,7 @@ class Pipe:
         return text
 
     async def _read_line(self) -> bytes:
-        """Not the stream's own readline, which would keep an unfinished line such as a progress bar out of sight."""
+        """Read a line of stdout. The stream's own readline would hide an unfinished line, such as a progress bar."""
         assert self.process.stdout
         while not (end := self.unread.find(b"\n", self.searched) + 1):
             end = self.searched = len(self.unread)
@@ -201,7 +201,7 @@ class Pipe:
 
 
 def parse_line(line: bytes) -> dict[str, Any] | None:
-    """A JSON-RPC message that any database can store, or None for anything else.
+    """Parse a JSON-RPC message and make it storable in any database. Return None for anything else.
 
     A title or a progress bar may stand beside the message, having been printed with no line break.
     """

@@ -26,7 +26,7 @@ from kandev_tasks.models import Workspace
 
 
 def trial_sandbox() -> Sandbox | None:
-    """Return one like a task's, whose folders the trial has yet to make. None if no task would get one."""
+    """Return a sandbox like a task's, whose folders have yet to be made. Return None if no task would get one."""
     workspaces = list(Workspace.objects.only("path", "sandbox", "shares"))
     shares = [set(stored_shares(workspace.shares)) for workspace in workspaces if workspace.sandbox]
     if not shares and (workspaces or sandbox_problem()):
@@ -45,9 +45,9 @@ def try_agent(launch: Launch, sandbox: Sandbox | None = None, agent_id: str = ""
 async def watch_agent_start(
     launch: Launch, sandbox: Sandbox | None = None, agent_id: str = ""
 ) -> AsyncIterator[dict[str, Any]]:
-    """Each second's `seconds`, `answered` and `output`, and then the result, which has `ok`. Cancel it to give up.
+    """Start the agent, and yield its progress each second, then a result that has `ok`. Cancel it to give up.
 
-    What the agent offers is kept for the profile with this id.
+    Progress has `seconds`, `answered` and `output`. What the agent offers is saved for the profile with this id.
     """
     results = []
     with temporary_folder() as scratch:
@@ -63,7 +63,7 @@ async def watch_agent_start(
                 break
         result, *inside = results
         for report in inside:
-            result |= await asyncio.to_thread(_sandbox_findings, launch.as_meant(), confined[0], report["error"])
+            result |= await asyncio.to_thread(_sandbox_findings, launch.expanded(), confined[0], report["error"])
     if (offered := result.pop("offered", None)) and agent_id:
         await in_database(save_offer, agent_id, None, offered)
     yield result

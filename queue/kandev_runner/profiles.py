@@ -45,7 +45,7 @@ PRESETS = {
 
 
 def split_variables(command: list[str]) -> tuple[dict[str, str], list[str]]:
-    """The NAME=value words before a command's program, and the rest."""
+    """Split a command into the NAME=value words before its program, and the rest."""
     variables = {}
     for word in command[:-1]:
         name, equals, value = word.partition("=")

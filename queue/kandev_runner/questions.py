@@ -34,7 +34,7 @@ class QuestionForm(forms.Form):
 
 
 def clean_values(asked: list[dict[str, Any]], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The answers in the types that the agent asked for, without those that were left empty."""
+    """Validate the answers and convert them to the types that the agent asked for. Leave out empty ones."""
     lists = {field["name"] for field in asked if field["type"] == "choices"}
     # A page gives each field's values as a list, and Django's fields read anything else as text.
     typed = {name: _as_typed(value, many=name in lists) for name, value in values.items()}
@@ -46,7 +46,7 @@ def clean_values(asked: list[dict[str, Any]], values: Mapping[str, Any]) -> dict
 
 
 def answers(data: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """Each field's label, and what was given for it in the words that the person saw."""
+    """List each field's label, and its answer in the words that the person saw."""
     rows = []
     for field in data["fields"]:
         value = data.get("values", {}).get(field["name"], "")

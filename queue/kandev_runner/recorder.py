@@ -63,7 +63,7 @@ class Recorder:
     def tail(self) -> str:
         return plain(self.raw_tail)[-TAIL_CHARACTERS:]
 
-    def take(self) -> list[Draft]:
+    def drain(self) -> list[Draft]:
         drafts, self.unsaved = list(self.unsaved), {}
         return drafts
 
@@ -94,7 +94,7 @@ class Recorder:
                     self._spend(len(text))
 
     def permission(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> Draft:
-        """Recorded even past the limit, since a person has to see it."""
+        """Add a permission request, even past the output limit, since a person has to see it."""
         tool = self.tools.get(call.tool_call_id)
         draft = self._new(Kind.PERMISSION, self.title_of(call), "pending")
         draft.data = details(call, tool.data if tool else {})
@@ -107,7 +107,7 @@ class Recorder:
         return draft
 
     def question(self, text: str, fields: list[dict[str, Any]]) -> Draft:
-        """A permission request with a form, so that all that waits for one waits for this too."""
+        """Add a question as a permission request with a form, so that it is shown and awaited like any other."""
         draft = self._new(Kind.PERMISSION, clip(plain(text), TAIL_CHARACTERS), "pending")
         options = [
             {"id": ACCEPT, "name": "Answer", "kind": "allow_once"},

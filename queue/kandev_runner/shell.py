@@ -38,7 +38,7 @@ class Shell:
         return schema.NewSessionResponse(session_id=SESSION)
 
     async def load_session(self, cwd: str, session_id: str, **rest: Any) -> schema.LoadSessionResponse:
-        """Scripts share nothing but the folder, so there is nothing to load."""
+        """Remember the folder. Scripts share nothing else, so there is nothing to load."""
         self.folder = cwd
         return schema.LoadSessionResponse()
 

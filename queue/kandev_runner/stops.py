@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from kandev_runner.worker import Worker
 
 
-async def heed_unrecorded_stops(worker: "Worker") -> None:
+async def watch_unrecorded_stops(worker: "Worker") -> None:
     with listening(stop_topic(worker.claim.identity)) as listener:
         while True:
             await listener.wait(None)
-            worker.ledger.owe_stop()
+            worker.writer.queue_stop()
             await asyncio.to_thread(worker.executor.end, worker.claim.token)

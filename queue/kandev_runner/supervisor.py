@@ -20,7 +20,7 @@ from kandev.core.wakeups import deliver, listening
 from kandev_execution import processes
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_runner import leases
-from kandev_runner.stops import heed_unrecorded_stops
+from kandev_runner.stops import watch_unrecorded_stops
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 
@@ -33,7 +33,10 @@ POLL_SECONDS = 3
 
 
 async def run_beside_server() -> None:
-    """The data folder's file lock proves that the last runner of this name is gone, so its leases are taken at once."""
+    """Run under a fixed name, so that this server's earlier leases are taken over at once.
+
+    The data folder's file lock proves that the last runner of this name is gone.
+    """
     await Supervisor(hashlib.sha256(f"{socket.gethostname()} {settings.HOME}".encode()).hexdigest()).run()
 
 
@@ -52,7 +55,7 @@ class Supervisor:
         try:
             with listening(RUNNER_TOPIC) as listener:
                 while True:
-                    await self.look()
+                    await self.poll()
                     await listener.wait(POLL_SECONDS)
         finally:
             tasks = [task for _, task in self.workers.values()]
@@ -60,10 +63,10 @@ class Supervisor:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         try:
             await self.renew()
-            await self.hand_out()
+            await self.start_workers()
         except Exception:
             logger.exception("Cannot look for turns to run", extra={"operation": "claim"})
             # An outage expires healthy runners' leases too. They get time to reconnect and renew them.
@@ -72,11 +75,11 @@ class Supervisor:
     async def renew(self) -> None:
         if self.workers and time.monotonic() - self.renewed_at >= POLL_SECONDS:
             claims = [worker.claim for worker, _ in self.workers.values()]
-            held = await in_database(leases.renew, [claim.token for claim in claims])
+            leased = await in_database(leases.renew, [claim.token for claim in claims])
             self.renewed_at = time.monotonic()
-            deliver(turn_topic(claim.identity) for claim in claims if claim.token not in held)
+            deliver(turn_topic(claim.identity) for claim in claims if claim.token not in leased)
 
-    async def hand_out(self) -> None:
+    async def start_workers(self) -> None:
         sessions = await in_database(
             leases.sessions_to_run, self.name, take_over=time.monotonic() >= self.take_over_from
         )
@@ -93,7 +96,7 @@ class Supervisor:
 
     @contextlib.asynccontextmanager
     async def failing_alone(self, identity: SessionIdentity) -> AsyncIterator[None]:
-        """A fault in one session's start pauses that session, and holds up no other."""
+        """Pause a session whose start raises an error, and go on with the others."""
         try:
             yield
         except SessionNotFound:
@@ -104,9 +107,9 @@ class Supervisor:
             logger.exception(
                 "A session could not start", extra={"session_id": identity.session_id, "operation": "claim"}
             )
-            # Whatever broke the start may break this too. The next look tries again.
+            # Whatever broke the start may break this too. The next poll tries again.
             with contextlib.suppress(Exception):
-                await in_database(leases.give_up, identity, self.name, str(InternalError.message))
+                await in_database(leases.fail_session, identity, self.name, str(InternalError.message))
 
     async def start(self, identity: SessionIdentity) -> None:
         # The ACP library takes a second to import, which start-up and open sockets should not wait for.
@@ -116,8 +119,8 @@ class Supervisor:
             task = asyncio.create_task(worker.run())
             self.workers[identity] = worker, task
             task.add_done_callback(lambda _: self.forget(identity))
-            heeding = asyncio.create_task(heed_unrecorded_stops(worker))
-            task.add_done_callback(lambda _: heeding.cancel())
+            watching = asyncio.create_task(watch_unrecorded_stops(worker))
+            task.add_done_callback(lambda _: watching.cancel())
 
     def forget(self, identity: SessionIdentity) -> None:
         del self.workers[identity]

@@ -1,4 +1,4 @@
-"""One sent turn, from the write to the agent until the agent lets go."""
+"""One sent turn, from the write to the agent until the agent has finished or stopped."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -26,8 +26,8 @@ from kandev_runner.permissions import read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
-from kandev_runner.turn_timer import Watch
-from kandev_runner.writer import Ledger
+from kandev_runner.turn_timer import TurnTimer
+from kandev_runner.writer import Writer
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 
 POLL_SECONDS = 5
@@ -42,30 +42,30 @@ class Ending:
     keep_agent: bool = True
     failure: Failure | None = None
     retryable: RetryableFailure | None = None
-    # It was to end with a plan for a person, who has yet to approve it.
+    # The turn ran in plan mode, and no person has approved its plan yet.
     plan_is_open: bool = False
 
 
 class RunningTurn:
-    def __init__(self, assignment: Assignment, agent: Agent, ledger: Ledger, listener: Listener) -> None:
-        self.assignment, self.agent, self.ledger, self.listener = assignment, agent, ledger, listener
+    def __init__(self, assignment: Assignment, agent: Agent, writer: Writer, listener: Listener) -> None:
+        self.assignment, self.agent, self.writer, self.listener = assignment, agent, writer, listener
         self.questions: dict[int, asyncio.Future[str | None]] = {}
         self.withdrawn: list[int] = []
-        self.watch = Watch(ledger, assignment.max_minutes)
+        self.timer = TurnTimer(writer, assignment.max_minutes)
         prompt = assignment.prompt
         # The switch may still be on for a command such as /compact, which makes no plan.
         self.plan_is_open = prompt.plan_mode and not prompt.is_command
 
     async def run(self, blocks: list[Any]) -> Ending:
-        self.agent.on_update, self.agent.ask, self.agent.question = self.hear, self.ask, self.question
+        self.agent.on_update, self.agent.ask, self.agent.question = self.record_update, self.ask, self.question
         meta = {"variables": self.assignment.variables} if self.assignment.variables else {}
         prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
         try:
             while not await self.listener.wait_beside(prompting, POLL_SECONDS):
                 while self.withdrawn:
-                    await self.ledger.do(withdraw_permission, self.withdrawn.pop())
-                await self.watch.look(asking=bool(self.questions))
-                cancel, answers = await self.ledger.do(read_signals, list(self.questions))
+                    await self.writer.do(withdraw_permission, self.withdrawn.pop())
+                await self.timer.check(asking=bool(self.questions))
+                cancel, answers = await self.writer.do(read_signals, list(self.questions))
                 for message_id, option_id in answers.items():
                     self.questions.pop(message_id).set_result(option_id)
                 if cancel:
@@ -78,14 +78,14 @@ class RunningTurn:
             self.drop_questions()
             prompting.cancel()
 
-    def hear(self, update: Any) -> None:
-        self.watch.hear()
-        self.ledger.recorder.add(update)
+    def record_update(self, update: Any) -> None:
+        self.timer.reset_silence()
+        self.writer.recorder.add(update)
 
     async def end_if_stalled(self, prompting: asyncio.Task[str]) -> Ending | None:
-        """Fail a turn that the agent holds open while it waits out a failure, so that the queue decides what to do."""
+        """Fail a turn that the agent keeps open while it waits to retry, so that the queue decides what to do."""
         agent, pipe = self.agent, self.agent.pipe
-        if self.questions or self.watch.quiet_seconds < QUIET_SECONDS:
+        if self.questions or self.timer.quiet_seconds < QUIET_SECONDS:
             return None
         failure = await asyncio.to_thread(agent.dialect.find_silent_failure, pipe.process.pid, agent.folder)
         if failure is None:
@@ -95,7 +95,7 @@ class RunningTurn:
         return Ending(Turn.Outcome.FAILED, reason, obeyed, failure)
 
     def classify_ending(self, ending: Ending) -> RetryableFailure | None:
-        # What a script printed, or how it failed, is the project's business.
+        # A script's output is never read as a usage limit or a passing fault.
         if ending.outcome != Turn.Outcome.FAILED or not self.assignment.converses:
             return None
         if ending.failure is None:
@@ -122,32 +122,32 @@ class RunningTurn:
             self.questions.popitem()[1].set_result(None)
 
     async def refuse(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> None:
-        """Work that the agent left running may still ask, but no turn is open to wait for an answer."""
-        title = self.ledger.recorder.title_of(call)
-        self.ledger.recorder.notice(sentences.LATE_REQUEST % title)
+        """Refuse a permission request that comes after the turn, from work that the agent left running."""
+        title = self.writer.recorder.title_of(call)
+        self.writer.recorder.notice(sentences.LATE_REQUEST % title)
 
     async def leave_unanswered(self, text: str, form: schema.ElicitationSchema) -> Reply:
-        self.ledger.recorder.notice(sentences.LATE_QUESTION % clip(text, 1000))
+        self.writer.recorder.notice(sentences.LATE_QUESTION % clip(text, 1000))
         return schema.CancelElicitationResponse(action="cancel")
 
     async def question(self, text: str, form: schema.ElicitationSchema) -> Reply:
         fields, declined = fields_of(form), schema.DeclineElicitationResponse(action="decline")
         if fields is None:
-            self.ledger.recorder.notice(sentences.FORM_NOT_SHOWN % clip(text, 1000))
+            self.writer.recorder.notice(sentences.FORM_NOT_SHOWN % clip(text, 1000))
             return declined
         if self.assignment.approve_all:
             asked = " ".join([text, *(field["label"] for field in fields)])
-            self.ledger.recorder.notice(sentences.DECLINED_UNATTENDED % clip(asked, 1000))
+            self.writer.recorder.notice(sentences.DECLINED_UNATTENDED % clip(asked, 1000))
             return declined
-        request = self.ledger.recorder.question(text, fields)
+        request = self.writer.recorder.question(text, fields)
         chosen = await self.wait_for_answer(request)
         if chosen == ACCEPT and request.saved:
-            values = await self.ledger.do(read_values, request.saved.pk)
+            values = await self.writer.do(read_values, request.saved.pk)
             return schema.AcceptElicitationResponse(action="accept", content=values)
         return declined if chosen else schema.CancelElicitationResponse(action="cancel")
 
     async def ask(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
-        request = self.ledger.recorder.permission(call, options)
+        request = self.writer.recorder.permission(call, options)
         # Allowing once keeps every later use in the transcript too.
         allow = [
             option.option_id for kind in ("allow_once", "allow_always") for option in options if option.kind == kind
@@ -161,13 +161,13 @@ class RunningTurn:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}
             approved = sentences.APPROVED % request.text
-            self.ledger.recorder.notice(approved, call_id=request.data.get("call_id", ""))
-            await self.ledger.flush()
+            self.writer.recorder.notice(approved, call_id=request.data.get("call_id", ""))
+            await self.writer.flush()
             return allow[0]
         return await self.wait_for_answer(request)
 
     async def wait_for_answer(self, request: Draft) -> str | None:
-        await self.ledger.flush()
+        await self.writer.flush()
         if self.agent.ask != self.ask or request.saved is None:
             return None
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()

@@ -10,30 +10,30 @@ from kandev.core.wakeups import announce
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_queue.turns import cancel_turn
-from kandev_runner.writer import Ledger
+from kandev_runner.writer import Writer
 from kandev_tasks.workspaces import workspace_topic
 
 SILENT_SECONDS = 20 * 60
 SILENT = _("The agent has said nothing for 20 minutes.")
 
 
-class Watch:
-    """Time spent waiting for a person's answer counts for neither."""
+class TurnTimer:
+    """Times one turn. Time spent waiting for a person's answer counts as neither work nor silence."""
 
-    def __init__(self, ledger: Ledger, max_minutes: float | None) -> None:
-        self.ledger, self.max_minutes = ledger, max_minutes
+    def __init__(self, writer: Writer, max_minutes: float | None) -> None:
+        self.writer, self.max_minutes = writer, max_minutes
         self.looked_at = self.heard_at = time.monotonic()
         self.worked = 0.0
         self.was_asking = self.is_silent = False
 
-    def hear(self) -> None:
+    def reset_silence(self) -> None:
         self.heard_at = time.monotonic()
 
     @property
     def quiet_seconds(self) -> float:
         return time.monotonic() - self.heard_at
 
-    async def look(self, *, asking: bool) -> None:
+    async def check(self, *, asking: bool) -> None:
         now = time.monotonic()
         if self.was_asking:
             self.heard_at = now
@@ -41,18 +41,18 @@ class Watch:
             self.worked += now - self.looked_at
         self.looked_at, self.was_asking = now, asking
         if self.max_minutes and self.worked >= 60 * self.max_minutes:
-            await self.ledger.do(_cut_short)
+            await self.writer.do(_cancel_for_length)
         if self.is_silent != (now - self.heard_at >= SILENT_SECONDS):
             self.is_silent = not self.is_silent
-            await self.ledger.do(_note_silence, self.is_silent)
+            await self.writer.do(_record_silence, self.is_silent)
 
 
-def _cut_short(queue: Queue) -> None:
+def _cancel_for_length(queue: Queue) -> None:
     if (turn := queue.turn()) and not turn.cancel:
         cancel_turn(queue, turn, Turn.Cancel.TOO_LONG)
 
 
-def _note_silence(queue: Queue, is_silent: bool) -> None:
+def _record_silence(queue: Queue, is_silent: bool) -> None:
     Turn.objects.filter(session=queue.session, closed_at=None).update(silent_at=timezone.now() if is_silent else None)
     announce(workspace_topic(queue.task.workspace_id))
     if is_silent:

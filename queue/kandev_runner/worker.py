@@ -24,17 +24,24 @@ from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner import sentences
-from kandev_runner.agent import Agent, LostRace
-from kandev_runner.assignments import Assignment, Orders, confirm_sending, mark_briefed, read_context, read_orders
+from kandev_runner.agent import Agent, StartCollision
+from kandev_runner.assignments import (
+    Assignment,
+    NextAssignment,
+    confirm_sending,
+    mark_briefed,
+    read_context,
+    start_next_assignment,
+)
 from kandev_runner.blocks import content_blocks
 from kandev_runner.file_watch import FileWatch
 from kandev_runner.leases import Claim, LeaseLost, release
 from kandev_runner.models import AgentContext
-from kandev_runner.offer_keeper import OfferKeeper
+from kandev_runner.offer_saver import OfferSaver
 from kandev_runner.pipe import AgentError, Pipe
 from kandev_runner.setup import run_setup
 from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
-from kandev_runner.writer import Ledger
+from kandev_runner.writer import Writer
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
 from kandev_tools.listener import ToolListener, open_tool_listener
@@ -46,7 +53,7 @@ from kandev_worktrees.setup import turn_to_set_up
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 30 * 60
-RACES = 3
+START_RETRIES = 3
 
 
 class Worker:
@@ -55,13 +62,13 @@ class Worker:
     folder_inode: int
 
     def __init__(self, claim: Claim) -> None:
-        self.claim, self.ledger = claim, Ledger(claim)
-        self.files = FileWatch(self.ledger)
+        self.claim, self.writer = claim, Writer(claim)
+        self.files = FileWatch(self.writer)
         self.agent: Agent | None = None
         self.executor = DIRECT
         self.exchange: Callable[[], None] | None = None
         self.started_for: Assignment | None = None
-        self.offers = OfferKeeper(self.ledger)
+        self.offers = OfferSaver(self.writer)
         # Set from an agent's start, or its first use of a model, until a prompt is sent.
         self.new_context: AgentContext | None = None
         self.context_was_lost = False
@@ -70,7 +77,7 @@ class Worker:
         self.retiring = False
 
     def retire(self) -> None:
-        """Make room for another session. Only for an idle worker."""
+        """Have this idle worker exit, to make room for another session."""
         self.retiring = True
         self.listener.wake()
 
@@ -79,11 +86,11 @@ class Worker:
         try:
             with listening(turn_topic(self.claim.identity)) as self.listener:
                 async with open_tool_listener(self.claim.identity) as self.tool_listener, asyncio.TaskGroup() as group:
-                    writer = group.create_task(self.ledger.keep_writing())
-                    keeper = group.create_task(self.offers.keep_saving())
+                    writing = group.create_task(self.writer.keep_writing())
+                    saving = group.create_task(self.offers.keep_saving())
                     await self.work()
-                    writer.cancel()
-                    keeper.cancel()
+                    writing.cancel()
+                    saving.cancel()
         except* (LeaseLost, SessionNotFound):
             pass
         except* Exception as errors:
@@ -94,19 +101,19 @@ class Worker:
         finally:
             self.files.close()
             await self.end_agent()
-            self.ledger.patient = False
+            self.writer.retries = False
             # If this fails, the lease expires and the next claim closes the turn.
             with contextlib.suppress(LeaseLost, SessionNotFound, DatabaseError):
-                await self.ledger.do(release, self.generation, failure)
+                await self.writer.do(release, self.generation, failure)
 
     async def work(self) -> None:
         if self.claim.displaced:
             await asyncio.to_thread(self.executor.end, self.claim.displaced)
-        orders = await self.ledger.do(read_orders)
+        upcoming = await self.writer.do(start_next_assignment)
         while True:
-            if orders.assignment:
-                self.idle_since, self.retiring, self.generation = None, False, orders.assignment.generation
-                orders = await self.take(orders.assignment)
+            if upcoming.assignment:
+                self.idle_since, self.retiring, self.generation = None, False, upcoming.assignment.generation
+                upcoming = await self.run_assignment(upcoming.assignment)
                 continue
             if self.idle_since is None:
                 await self.files.catch_up()
@@ -114,42 +121,43 @@ class Worker:
                 # A session may be waiting for this one's place.
                 deliver([RUNNER_TOPIC])
             expired = time.monotonic() - self.idle_since > IDLE_SECONDS
-            if self.agent is None or self.agent.pipe.ended or orders.dismissed or self.retiring or expired:
+            if self.agent is None or self.agent.pipe.ended or upcoming.dismissed or self.retiring or expired:
                 return
             await self.listener.wait(POLL_SECONDS)
-            orders = await self.ledger.do(read_orders)
+            upcoming = await self.writer.do(start_next_assignment)
 
-    async def take(self, assignment: Assignment) -> Orders:
+    async def run_assignment(self, assignment: Assignment) -> NextAssignment:
+        """Send the assignment's prompt, wait for its turn to end and record that. Return the next one."""
         try:
             blocks = await self.get_ready(assignment)
         except (AgentError, Refusal) as error:
             await self.end_agent()
-            await self.ledger.do(fail_to_start, assignment.generation, str(error))
-            return await self.ledger.do(read_orders)
+            await self.writer.do(fail_to_start, assignment.generation, str(error))
+            return await self.writer.do(start_next_assignment)
         # Nothing is written to the agent until "sent" has committed, so a crash can never double a prompt.
-        if blocks is None or not await self.ledger.do(confirm_sending, assignment.generation, self.new_context):
-            return await self.ledger.do(read_orders)
+        if blocks is None or not await self.writer.do(confirm_sending, assignment.generation, self.new_context):
+            return await self.writer.do(start_next_assignment)
 
         assert self.agent
         self.files.turn_sent(assignment.generation)
         self.begin_transcript(assignment, self.agent)
         resume_id = self.agent.resume_id
-        ending = await RunningTurn(assignment, self.agent, self.ledger, self.listener).run(blocks)
-        self.ledger.recorder.end()
+        ending = await RunningTurn(assignment, self.agent, self.writer, self.listener).run(blocks)
+        self.writer.recorder.end()
         if self.agent.resume_id != resume_id:
-            await self.ledger.do(_follow_conversation, self.agent.resume_id)
+            await self.writer.do(_save_resume_id, self.agent.resume_id)
         if not ending.keep_agent or self.agent.pipe.ended:
             await self.end_agent()
         await self.files.after_turn(assignment.generation, ending.outcome)
         # An agent may forget a turn that failed, and the briefing with it.
         if assignment.needs_briefing and ending.outcome == Turn.Outcome.COMPLETED:
-            await self.ledger.do(mark_briefed)
+            await self.writer.do(mark_briefed)
         if self.exchange:
             await in_thread(self.exchange)
-        return await self.ledger.do(_finish, assignment.generation, ending, self.ledger.recorder.tail)
+        return await self.writer.do(_finish, assignment.generation, ending, self.writer.recorder.tail)
 
     def begin_transcript(self, assignment: Assignment, agent: Agent) -> None:
-        recorder = self.ledger.recorder
+        recorder = self.writer.recorder
         recorder.begin(assignment.generation)
         if self.context_was_lost:
             recorder.notice(str(sentences.CONTEXT_LOST))
@@ -162,11 +170,11 @@ class Worker:
         self.new_context, self.context_was_lost = None, False
 
     async def get_ready(self, assignment: Assignment) -> list[Any] | None:
-        """The prompt's content once the agent can take it, or None if the queue stopped wanting it meanwhile."""
+        """Start the agent and return the prompt's content, or None if the turn was withdrawn meanwhile."""
         preparing = asyncio.create_task(self.prepare(assignment))
         try:
             while not await self.listener.wait_beside(preparing, POLL_SECONDS):
-                if await self.ledger.do(lambda queue: queue.is_idle):
+                if await self.writer.do(lambda queue: queue.is_idle):
                     break
             else:
                 return preparing.result()
@@ -179,12 +187,12 @@ class Worker:
     async def prepare(self, assignment: Assignment) -> list[Any]:
         if assignment.has_wrong_key:
             raise WrongKey
-        agent = self.agent if self.suits(assignment) else None
+        agent = self.agent if self.can_reuse_agent(assignment) else None
         if agent and self.exchange:
             await in_thread(self.exchange)
-        agent = agent or await self.start_despite_races(assignment)
+        agent = agent or await self.start_with_retries(assignment)
         await renew_before_prompt(self.claim.token)
-        await self.choose(agent, assignment)
+        await self.select_model(agent, assignment)
         scratch = processes.scratch_folder(self.claim.token)
         prompt = assignment.prompt
         # A script or a command would not run with words in front of it.
@@ -195,7 +203,7 @@ class Worker:
         blocks = partial(content_blocks, prompt, agent.folder, scratch, takes_images=agent.takes_images)
         return await asyncio.to_thread(blocks) if assignment.prompt.attachments else blocks()
 
-    async def choose(self, agent: Agent, assignment: Assignment) -> None:
+    async def select_model(self, agent: Agent, assignment: Assignment) -> None:
         prompt, known = assignment.prompt, dict(agent.default_efforts)
         model = prompt.model if prompt.model in agent.model.names else assignment.default_model
         await agent.select(model, prompt.plan_mode, prompt.effort)
@@ -204,8 +212,8 @@ class Worker:
         if assignment.converses:
             await self.offers.follow(agent)
 
-    def suits(self, assignment: Assignment) -> bool:
-        """Whether the running agent is alive, in its folder, and what the profile and workspace still ask for."""
+    def can_reuse_agent(self, assignment: Assignment) -> bool:
+        """Say whether the running agent is alive, in its folder, and what the profile and workspace still ask for."""
         agent, earlier = self.agent, self.started_for
         if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
             return False
@@ -214,16 +222,16 @@ class Worker:
         # A folder that was made again is not the one that the agent stands in, and has yet to be set up.
         return unchanged and agent.folder.is_dir() and agent.folder.stat().st_ino == self.folder_inode
 
-    async def start_despite_races(self, assignment: Assignment) -> Agent:
-        for _try in range(RACES):
-            with contextlib.suppress(LostRace):
+    async def start_with_retries(self, assignment: Assignment) -> Agent:
+        for _try in range(START_RETRIES):
+            with contextlib.suppress(StartCollision):
                 return await self.start_agent(assignment)
         return await self.start_agent(assignment)
 
     async def start_agent(self, assignment: Assignment) -> Agent:
         await self.end_agent()
         folder = await self.ready_folder()
-        earlier = await self.ledger.do(read_context)
+        earlier = await self.writer.do(read_context)
         executor = self.executor.sharing(self.tool_listener.share)
         agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, executor), folder)
         self.folder_inode = folder.stat().st_ino
@@ -241,15 +249,15 @@ class Worker:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
         self.executor, self.exchange = folder.executor, folder.exchange
         if folder.was_restored:
-            await self.ledger.do(_note, str(sentences.WORKTREE_REMADE))
+            await self.writer.do(_record_notice, str(sentences.WORKTREE_REMADE))
         for notice in folder.notices:
-            await self.ledger.do(_note, notice)
+            await self.writer.do(_record_notice, notice)
         if folder.setup_command:
-            await self.ledger.do(_note, str(sentences.RUNNING_SETUP))
+            await self.writer.do(_record_notice, str(sentences.RUNNING_SETUP))
             async with turn_to_set_up(folder.path) as is_due:
                 if is_due:
                     await run_setup(folder, self.claim.token)
-                    await self.ledger.do(lambda queue: mark_set_up(queue.task.pk))
+                    await self.writer.do(lambda queue: mark_set_up(queue.task.pk))
         await self.files.start()
         return folder.path
 
@@ -272,16 +280,16 @@ def _context_of(agent: Agent) -> AgentContext:
     )
 
 
-def _note(queue: Queue, text: str) -> None:
+def _record_notice(queue: Queue, text: str) -> None:
     queue.record(Message(kind=Message.Kind.NOTICE, text=text))
 
 
-def _follow_conversation(queue: Queue, agent_session_id: str) -> None:
+def _save_resume_id(queue: Queue, agent_session_id: str) -> None:
     AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
 
 
-def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> Orders:
+def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> NextAssignment:
     finish_turn(
         queue, generation, ending.outcome, ending.reason, output, ending.retryable, plan_is_open=ending.plan_is_open
     )
-    return read_orders(queue)
+    return start_next_assignment(queue)

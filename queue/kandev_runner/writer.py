@@ -1,4 +1,4 @@
-"""A worker's way to the database: every call holds the lease, and first writes what the agent has said since."""
+"""A worker's way to the database: every call checks the lease, and first saves the agent's buffered output."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from kandev.core.database import give_way, in_database
 from kandev_queue.controls import stop
 from kandev_queue.queues import Queue
 from kandev_runner.leases import Claim, leased_queue
-from kandev_runner.permissions import show_need
+from kandev_runner.permissions import update_permission_state
 from kandev_runner.recorder import Recorder
 from kandev_sessions.models import Message
 
@@ -28,22 +28,23 @@ RETRY_SECONDS = 1
 IDLE_TOO_LONG = "25P03"
 
 
-class Ledger:
+class Writer:
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
-        self.has_news = asyncio.Event()
-        self.recorder = Recorder(self.has_news.set)
+        self.changed = asyncio.Event()
+        self.recorder = Recorder(self.changed.set)
         self.in_use = asyncio.Lock()
-        self.patient = True
+        self.retries = True
         self.last_batch_size = 0
-        self.owes_stop = False
+        self.stop_pending = False
 
-    def owe_stop(self) -> None:
-        """Record a Stop before anything else, so that no prompt is sent after it."""
-        self.owes_stop = True
-        self.has_news.set()
+    def queue_stop(self) -> None:
+        """Have the next write record a Stop first, so that no prompt is sent after it."""
+        self.stop_pending = True
+        self.changed.set()
 
     async def do(self, work: Callable[Concatenate[Queue, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call `work` with the leased queue, in one transaction. Retry while the database is unavailable."""
         task = asyncio.create_task(self._do(lambda queue: work(queue, *args, **kwargs)))
         # If the caller is cancelled, the worker's last call meets the same error, so this one need not be logged.
         task.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -52,23 +53,23 @@ class Ledger:
 
     async def _do(self, work: Callable[[Queue], T]) -> T:
         async with self.in_use:
-            drafts = self.recorder.take()
-            self.has_news.clear()
+            drafts = self.recorder.drain()
+            self.changed.clear()
             while True:
                 messages = [draft.as_message() for draft in drafts]
-                stopping = self.owes_stop
+                stopping = self.stop_pending
                 try:
                     result = await in_database(self._transact, messages, work, stopping)
                     break
                 except Error as error:
                     # The agent works on through a database restart or a full disk, and its output waits here.
-                    if not (self.patient and _will_pass(error)):
+                    if not (self.retries and _is_transient(error)):
                         raise
                     logger.exception(
                         "Will retry", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
                     )
                     await asyncio.sleep(RETRY_SECONDS)
-            self.owes_stop &= not stopping
+            self.stop_pending &= not stopping
             for draft, message in zip(drafts, messages, strict=True):
                 draft.saved = message
             self.last_batch_size = sum(len(message.text) for message in messages)
@@ -81,7 +82,7 @@ class Ledger:
             if messages:
                 queue.record(*messages)
             if any(message.kind == Message.Kind.PERMISSION and message.status == "pending" for message in messages):
-                show_need(queue)
+                update_permission_state(queue)
             return work(queue)
 
     async def flush(self) -> None:
@@ -89,14 +90,14 @@ class Ledger:
 
     async def keep_writing(self) -> None:
         while True:
-            await self.has_news.wait()
+            await self.changed.wait()
             await asyncio.sleep(BATCH_SECONDS + self.last_batch_size / CHARACTERS_PER_SECOND)
-            if self.has_news.is_set():
+            if self.changed.is_set():
                 began = time.monotonic()
                 await self.flush()
                 await give_way(began)
 
 
-def _will_pass(error: Error) -> bool:
+def _is_transient(error: Error) -> bool:
     lost = isinstance(error, OperationalError | InterfaceError)
     return lost or getattr(error.__cause__, "sqlstate", None) == IDLE_TOO_LONG

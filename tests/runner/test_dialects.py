@@ -31,10 +31,10 @@ RETRY = update(sessionUpdate="agent_thought_chunk", content={"text": "[Retry 1/4
 TOOL = update(sessionUpdate="tool_call_update", toolCallId="call")
 
 
-def heard(name, *messages, prompt="Go"):
+def translated(name, *messages, prompt="Go"):
     dialect = dialect_of(name, {})
     dialect.begin_turn(prompt)
-    passed = [message["params"].get("update") for message in filter(None, map(dialect.hear, messages))]
+    passed = [message["params"].get("update") for message in filter(None, map(dialect.translate_in, messages))]
     return dialect, list(filter(None, passed))
 
 
@@ -60,16 +60,16 @@ def heard(name, *messages, prompt="Go"):
     ],
 )
 def test_a_failure_that_is_passed_off_as_an_answer(name, messages, failure):
-    dialect, _ = heard(name, *messages)
+    dialect, _ = translated(name, *messages)
     assert failure in dialect.hidden_failure.words if failure else dialect.hidden_failure is None
 
 
 def test_a_gemini_command_may_say_nothing():
-    assert heard("gemini-cli", prompt="/memory refresh")[0].hidden_failure is None
+    assert translated("gemini-cli", prompt="/memory refresh")[0].hidden_failure is None
 
 
 def test_geminis_change_of_mode_is_no_answer_and_its_error_is_read_out_of_json():
-    dialect, passed = heard("gemini-cli", say("[MODE_UPDATE] plan"))
+    dialect, passed = translated("gemini-cli", say("[MODE_UPDATE] plan"))
     assert passed == [{"sessionUpdate": "current_mode_update", "currentModeId": "plan"}]
     failure = dialect.enrich(Failure('{"error": {"message": "Overloaded", "status": "UNAVAILABLE"}}', 503))
     assert (failure.words, failure.kind, failure.http_status) == ("Overloaded", "UNAVAILABLE", 503)
@@ -78,7 +78,7 @@ def test_geminis_change_of_mode_is_no_answer_and_its_error_is_read_out_of_json()
 def test_copilots_asides_stay_out_of_the_answer():
     info = [event("session.info", message="Retrying"), say("Info: Retrying")]
     created = [event("session.info", message="a.txt", infoType="file_created"), say("Info: a.txt")]
-    dialect, passed = heard("Copilot", *info, *created, *NO_QUOTA)
+    dialect, passed = translated("Copilot", *info, *created, *NO_QUOTA)
     assert (passed, dialect.hidden_failure.http_status) == (
         [{"sessionUpdate": "notice", "severity": "info", "title": "Retrying"}],
         402,
@@ -87,7 +87,7 @@ def test_copilots_asides_stay_out_of_the_answer():
 
 def test_a_codex_command_keeps_the_end_of_its_output_and_its_exit_code():
     pieces = [{"terminal_output_delta": {"data": data}} for data in ("x" * 60_000, "\n1 failed\n")]
-    _, passed = heard(
+    _, passed = translated(
         "codex-acp", *(update(toolCallId="call", _meta=meta) for meta in [*pieces, {"terminal_exit": {"exit_code": 1}}])
     )
     output = passed[-1]["content"][0]["content"]["text"]
@@ -97,7 +97,7 @@ def test_a_codex_command_keeps_the_end_of_its_output_and_its_exit_code():
 def test_claudes_failure_keeps_its_kind_and_limit_and_its_conversation_is_followed():
     limit = {"status": "rejected", "resetsAt": 1_900_000_000}
     raw = [{"subtype": "init", "session_id": "after-clear"}, {"rate_limit_info": limit}]
-    dialect, _ = heard(
+    dialect, _ = translated(
         "claude-agent-acp", *({"method": "_claude/sdkMessage", "params": {"message": each}} for each in raw)
     )
     failure = dialect.enrich(Failure("Internal error: Limit reached", -32603, {"errorKind": "rate_limit"}))
@@ -125,14 +125,16 @@ def test_a_profiles_key_replaces_the_one_that_codex_stored_but_never_an_account(
 def test_qwens_questions_become_a_form_and_its_answers_text():
     questions = [{"question": "Which?", "header": "Fruit", "multiSelect": True, "options": [{"label": "Fig"}]}]
     dialect, params = dialect_of("qwen-code", {}), {"toolCall": {"_meta": {"qwenQuestions": questions}}}
-    asked = dialect.hear({"id": 0, "method": "session/request_permission", "params": params})
+    asked = dialect.translate_in({"id": 0, "method": "session/request_permission", "params": params})
     assert (asked["method"], list(asked["params"]["requestedSchema"]["properties"])) == (
         "elicitation/create",
         ["0", "0-other"],
     )
     own = {"id": 0, "method": "session/prompt"}
-    assert dialect.speak(own) == own
-    reply = dialect.speak({"id": 0, "result": {"action": "accept", "content": {"0": ["Fig"], "0-other": "Sloe"}}})
+    assert dialect.translate_out(own) == own
+    reply = dialect.translate_out(
+        {"id": 0, "result": {"action": "accept", "content": {"0": ["Fig"], "0-other": "Sloe"}}}
+    )
     assert reply["result"]["answers"] == {"0": "Fig, Sloe"}
 
 

@@ -10,7 +10,7 @@ from kandev_queue.turns import mark_sent
 from kandev_runner import leases
 from kandev_runner.models import Lease
 from kandev_runner.supervisor import Supervisor
-from kandev_runner.writer import Ledger
+from kandev_runner.writer import Writer
 from tests.support.queues import unreadable
 from tests.support.races import Racer
 
@@ -64,9 +64,9 @@ def test_after_an_outage_a_runner_leaves_the_others_time_to_renew(line):
     claim, supervisor = leases.claim(line.identity, "healthy"), Supervisor("first to reconnect")
     send(claim)
     with unreadable(Lease):
-        asyncio.run(supervisor.look())
+        asyncio.run(supervisor.poll())
     expire()
-    asyncio.run(supervisor.look())
+    asyncio.run(supervisor.poll())
     assert (leases.renew([claim.token]), line.status("state")) == ({claim.token}, ("running",))
 
 
@@ -81,7 +81,7 @@ def test_a_write_is_repeated_if_postgresql_ends_it_for_having_frozen(line):
             time.sleep(0.5)
         return mark_sent(queue, 1)
 
-    assert asyncio.run(Ledger(leases.claim(line.identity, "runner")).do(freeze_once))
+    assert asyncio.run(Writer(leases.claim(line.identity, "runner")).do(freeze_once))
     assert (len(attempts), line.sent()) == (2, ["A"])
 
 
@@ -95,6 +95,6 @@ def test_a_fault_in_one_sessions_start_pauses_it_and_reaches_no_other(local, lin
                 raise KeyError("a fault")
             started.append(identity)
 
-    asyncio.run(Faulty("runner").look())
+    asyncio.run(Faulty("runner").poll())
     assert started == [other.identity]
     assert (line.status("paused_reason"), line.waiting()) == (("agent_unavailable",), ["A", "B"])

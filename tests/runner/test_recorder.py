@@ -11,7 +11,7 @@ def recorded(*updates):
     recorder = Recorder(lambda: None)
     for update in updates:
         recorder.add(schema.SessionNotification.model_validate({"sessionId": "s", "update": update}).update)
-    return recorder.take()
+    return recorder.drain()
 
 
 def chunk(words, **fields):

@@ -1,7 +1,7 @@
 import pytest
 
 from kandev_queue.queues import locked_queue
-from kandev_runner.assignments import read_orders
+from kandev_runner.assignments import start_next_assignment
 from kandev_workflow.handover import briefing, hand_over
 from kandev_workflow.sessions import make_current
 from kandev_workflow.tasks import create_task
@@ -22,7 +22,7 @@ def give(board, task):
 
 def needs_briefing(line):
     with locked_queue(line.identity) as queue:
-        return read_orders(queue).assignment.needs_briefing
+        return start_next_assignment(queue).assignment.needs_briefing
 
 
 @pytest.mark.parametrize(("outcome", "runs"), [("failed", ["A", "B"]), ("interrupted", ["A", "B"]), ("stopped", ["B"])])

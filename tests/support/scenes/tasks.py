@@ -11,7 +11,7 @@ from kandev_notifications import models as notifications
 from kandev_queue.models import Turn
 from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Upload
-from kandev_runner.permissions import show_need
+from kandev_runner.permissions import update_permission_state
 from kandev_sessions.models import Message, Session
 from kandev_workflow.turn_end import finish_turn
 from kandev_worktrees.checkpoints.watcher import Watcher
@@ -139,7 +139,7 @@ class Permission(Scene):
         request = Message(kind="permission", status="pending", data={"options": options}, turn_generation=1)
         with locked_queue(self.turn.identity) as queue:
             queue.record(request)
-            show_need(queue)
+            update_permission_state(queue)
         return request.pk
 
 

@@ -1,4 +1,4 @@
-"""A worker's part in `offers`: it saves what its agent offers whenever that has changed."""
+"""Saves the models, efforts and commands that a worker's agent offers, whenever they change."""
 
 import asyncio
 from typing import Any
@@ -6,31 +6,31 @@ from typing import Any
 from kandev_queue.queues import Queue
 from kandev_runner.agent import Agent
 from kandev_runner.offers import save_offer
-from kandev_runner.writer import Ledger
+from kandev_runner.writer import Writer
 
 
-class OfferKeeper:
+class OfferSaver:
     agent: Agent
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.has_news = asyncio.Event()
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self.changed = asyncio.Event()
         self.saved: dict[str, Any] = {}
 
     async def follow(self, agent: Agent) -> None:
-        """An agent tells its commands when it likes, often during its first turn."""
-        self.agent, agent.on_commands = agent, self.has_news.set
+        """Save this agent's offer now, and again when it announces its commands, often during its first turn."""
+        self.agent, agent.on_commands = agent, self.changed.set
         await self._save()
 
     async def keep_saving(self) -> None:
-        while await self.has_news.wait():
-            self.has_news.clear()
+        while await self.changed.wait():
+            self.changed.clear()
             await self._save()
 
     async def _save(self) -> None:
         if (offered := self.agent.offered) != self.saved:
             self.saved = offered
-            await self.ledger.do(_write, offered)
+            await self.writer.do(_write, offered)
 
 
 def _write(queue: Queue, offered: dict[str, Any]) -> None:
