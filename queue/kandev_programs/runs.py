@@ -1,8 +1,8 @@
 """Runs a workspace's `run_command` in a task's folder."""
 
-import asyncio
 import hashlib
 from dataclasses import dataclass, field
+from functools import partial
 from typing import cast
 
 from django.conf import settings
@@ -18,7 +18,7 @@ from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
 from kandev_worktrees.folders import Folder, mark_set_up
-from kandev_worktrees.setup import SETUP_SECONDS, bash, hidden_path_advice, turn_to_set_up
+from kandev_worktrees.setup import SetupFailed, bash, run_setup_command, turn_to_set_up
 
 # Apps write to a pty, or most would buffer their output. These turn off colours, pagers and prompts.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
@@ -79,19 +79,15 @@ class Run(Program):
         return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
 
     async def set_up(self, folder: Folder) -> None:
-        """Run the set-up command with a timeout, since a prompt may be waiting. A failure leaves nothing running."""
-        code = None
+        """Run the set-up command. After a failure, end its processes before a waiting prompt runs it again."""
+        execute = partial(self.execute, env=PLAIN, reads=False)
         try:
-            code = await asyncio.wait_for(self.execute(bash(folder.setup_command), PLAIN, reads=False), SETUP_SECONDS)
-        except TimeoutError:
-            raise Conflict(_("The set-up command did not finish in 30 minutes.")) from None
-        finally:
-            if code != 0:
-                await self.end_processes()
-        if code:
-            script, output = folder.setup_command, self.output.text()[-4000:]
-            hidden = await in_thread(hidden_path_advice, folder.executor, script, folder.variables, output)
-            raise Conflict(" ".join([_("The set-up command failed with exit code %d.") % code, hidden]).strip())
+            await run_setup_command(folder, execute, lambda: self.output.text()[-4000:])
+        except BaseException as error:
+            await self.end_processes()
+            if isinstance(error, SetupFailed):
+                raise Conflict(f"{error} {error.details['hidden']}".strip()) from None
+            raise
         await in_database(mark_set_up, self.task_id)
 
     async def report(self) -> Report:

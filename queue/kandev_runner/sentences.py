@@ -50,8 +50,6 @@ LAST_OUTPUT = sentence("runner.last_output", "Its last output:")
 OUTPUT_CUT = sentence(
     "runner.output_cut", "This turn's output passed 2,000,000 characters. The rest is left out, but for its end."
 )
-SETUP_TIMED_OUT = sentence("runner.setup_timed_out", "The set-up command did not finish in 30 minutes.")
-SETUP_FAILED = sentence("runner.setup_failed", "The set-up command failed with exit code %d.")
 CORRECT_SETUP = sentence("runner.correct_setup", "Correct it in the workspace's settings, then resume the queue.")
 THEN_RESUME = sentence("runner.then_resume", "%s Then resume the queue.")
 LATE_REQUEST = sentence("runner.late_request", "Not allowed, since the turn was over: %s")

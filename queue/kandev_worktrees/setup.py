@@ -4,15 +4,17 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from string import Template
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from filelock import FileLock, Timeout
 
 from kandev.core.database import ahead_of_writes, in_thread
+from kandev.core.errors import Conflict
 from kandev_execution.executors import Executor
 from kandev_execution.mounts import Access
 from kandev_execution.sandbox import Sandbox
@@ -22,8 +24,15 @@ from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
 from kandev_worktrees.models import Worktree
 
+if TYPE_CHECKING:
+    from kandev_worktrees.folders import Folder
+
 SET_UP, SANDBOX = "set-up", "sandbox"
 SETUP_SECONDS = 30 * 60
+
+
+class SetupFailed(Conflict):
+    """Its detail `hidden` is advice about a path that the sandbox hides from the command, or is blank."""
 
 
 def bash(script: str) -> list[str]:
@@ -60,7 +69,25 @@ async def turn_to_set_up(folder: Path) -> AsyncIterator[bool]:
         lock.release()
 
 
-def hidden_path_advice(executor: Executor, script: str, variables: Mapping[str, str], output: str) -> str:
+async def run_setup_command(
+    folder: "Folder", execute: Callable[[list[str]], Awaitable[int]], read_output: Callable[[], str]
+) -> None:
+    """Run the set-up command through `execute`, with a timeout. The caller ends what a failure leaves running."""
+    try:
+        if not (code := await asyncio.wait_for(execute(bash(folder.setup_command)), SETUP_SECONDS)):
+            return
+        failure = sentences.SETUP_FAILED % code
+    except TimeoutError:
+        failure = sentences.SETUP_TIMED_OUT
+    except OSError as error:
+        failure = str(error)
+    hidden = await in_thread(
+        _hidden_path_advice, folder.executor, folder.setup_command, folder.variables, read_output()
+    )
+    raise SetupFailed(failure, hidden=hidden)
+
+
+def _hidden_path_advice(executor: Executor, script: str, variables: Mapping[str, str], output: str) -> str:
     """Name a path in a failed set-up's output or script that exists, and that the sandbox hides. Blank if none is."""
     if not isinstance(executor, Sandbox):
         return ""

@@ -13,7 +13,8 @@ from kandev_git.commands import GitFailed
 from kandev_git.sentences import GIT_SAID
 from kandev_runner.failures import Failure
 from kandev_runner.pipe import AgentError
-from kandev_runner.sentences import APPROVED, CORRECT_SETUP, MODEL_FAILED, NO_CHECKPOINT, SETUP_FAILED
+from kandev_runner.sentences import APPROVED, CORRECT_SETUP, MODEL_FAILED, NO_CHECKPOINT
+from kandev_worktrees.sentences import SETUP_FAILED
 
 ADVICE = "Correct it in the workspace's settings, then resume the queue."
 pytestmark = pytest.mark.one_database

@@ -60,7 +60,8 @@ def test_stored_notices_and_pauses_get_their_codes_and_keep_their_text(transacti
     notices = [
         joined("\n\n", runner.AGENT_EXITED % "1", runner.LAST_OUTPUT, output),
         runner.NO_CHECKPOINT % (git.GIT_SAID % "one\ntwo" + "\n" + git.DISK_FULL % "/work"),
-        joined(" ", runner.SETUP_FAILED % 3, runner.THEN_RESUME % (worktrees.HIDDEN_PATH_TO_SHARE % "/a.b")) + "\n\nx",
+        joined(" ", worktrees.SETUP_FAILED % 3, runner.THEN_RESUME % (worktrees.HIDDEN_PATH_TO_SHARE % "/a.b"))
+        + "\n\nx",
         runner.APPROVED % output,
         "usage limit reached",
     ]

@@ -138,7 +138,8 @@ def test_without_checkpoints_no_git_runs_between_turns(install, tmp_path, reques
 def test_the_setup_command_shows_its_failure_can_be_stopped_and_runs_once(flow, tmp_path):
     project, socket = flow.project, Socket(flow.server)
     flow.repository.write({".env": "KEY=1\n"})
-    flow.server.ok("PATCH", flow.route, setup_command="echo no such package; false; echo never")
+    # The test finds the command by its pid, which a sandbox would hide.
+    flow.server.ok("PATCH", flow.route, sandbox=False, setup_command="echo no such package; false; echo never")
     session = project.session("shell")
     project.add(session, "cat .env")
     status = project.until(session)
