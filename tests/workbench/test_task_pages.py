@@ -3,16 +3,19 @@ import re
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import translation
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.core.text import fenced
 from kandev.workbench.fences import Part, split_at_fences
 from kandev.workbench.views.conversation import PAGE
+from kandev_git.sentences import GIT_SAID
 from kandev_queue.prompts import Sender
 from kandev_queue.queues import locked_queue
 from kandev_recordings.models import Job
 from kandev_routing.intake import add_request
+from kandev_runner.sentences import NO_CHECKPOINT
 from kandev_sessions.models import Message, Session, Track
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
@@ -80,6 +83,19 @@ def test_older_pages_and_changes_cover_every_message_once(client, local):
     assert ids_in(page["html"]) == [message.pk for message in changed]
     assert ids_in(client.get(messages_url(line), {"after": page["cursor"]}).json()["html"]) == []
     assert client.get(messages_url(line), {"after": "x"}).status_code == 400
+
+
+@pytest.mark.parametrize("backlog", [["waiting"], []], ids=["paused", "failed"])
+def test_a_failure_is_shown_in_the_readers_language_and_stored_in_english(client, local, backlog):
+    line = local.busy_session(*backlog)
+    local.workspace.steps.update(agent=Session.objects.get().agent)
+    line.finish("failed", reason=NO_CHECKPOINT % (GIT_SAID % "<b>"))
+    with translation.override("pt"):
+        own = translation.gettext("No checkpoint was saved. %s") % (translation.gettext("Git said: %s") % "&lt;b&gt;")
+    portuguese = {"Accept-Language": "pt"}
+    assert own in client.get(messages_url(line), headers=portuguese).json()["html"]
+    assert own in client.get("/", headers=portuguese).text
+    assert Message.objects.get(kind="notice").text == "No checkpoint was saved. Git said: <b>"
 
 
 def test_a_huge_answer_shows_its_ends_and_links_to_the_whole(client, local):
