@@ -28,7 +28,7 @@ def blocks_abstract_sockets() -> bool:
 
 
 def block_abstract_sockets() -> None:
-    """They belong to the network, which is shared. Landlock keeps those from outside out of reach."""
+    """Keep the host's abstract sockets out of reach, with Landlock. They belong to the network, which is shared."""
     scopes = struct.pack("QQQ", 0, 0, ABSTRACT_SOCKETS)
     ruleset = system_call(CREATE_RULESET, scopes, len(scopes), 0)
     if ruleset < 0 or system_call(RESTRICT_SELF, ruleset, 0) < 0:
@@ -78,7 +78,7 @@ def make_room(name: str) -> None:
 
 
 def restore_signals() -> None:
-    """Python ignores these, and a program would inherit that."""
+    """Undo Python's ignoring of these signals, which a program would inherit."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
 

@@ -34,13 +34,13 @@ class Executor(Protocol):
         """Run git to its end. `options` are those of `subprocess.run`."""
 
     def sharing(self, *shares: Share) -> "Executor":
-        """One whose programs can also reach these paths."""
+        """Return an executor whose programs can also reach these paths."""
 
     def open(self, path: Path) -> IO[bytes]:
-        """For reading a file that its programs may have written. One that they could not read is not found."""
+        """Open a file that its programs may have written. One that they could not read is not found."""
 
     def access(self) -> Callable[[Path], Access]:
-        """Tells what its programs may do at a path that has no link in it."""
+        """Return a function that tells what its programs may do at a path that has no link in it."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def _hidden_paths(home: Home, text: str) -> Iterator[Path]:
 
 
 def _with_its_package(path: Path) -> Path:
-    """A script cannot run without the files around it."""
+    """Widen a script's path to its package's folder, without which it cannot run."""
     for folder in path.parents[:3] if path.suffix in (".js", ".mjs", ".cjs", ".ts", ".py") else []:
         if any((folder / name).exists() for name in PACKAGE_FILES) and not undoes_sandbox(folder):
             return folder

@@ -78,7 +78,7 @@ class Home:
             self._seed(".gitconfig", identity)
         for place, _path, text in self.read(tool_settings.PACKAGE_SETTINGS):
             self._seed(place, kept := tool_settings.without_tokens(text))
-            self.mounts.offer(filter(_is_certificate, map(Path, CERTIFICATE_FILE.findall(kept))))
+            self.mounts.offer(path for path in map(Path, CERTIFICATE_FILE.findall(kept)) if _is_certificate(path))
 
     def add_agent(self, agent: KnownAgent, workspace: Path | None) -> None:
         own = {name: value for name, value in self.outside.items() if re.fullmatch(agent.own_variables, name)}

@@ -30,12 +30,12 @@ class Mounts:
         self.access |= {os.path.realpath(path): Access.NONE for path in paths if os.path.exists(path)}
 
     def share(self, path: PurePath, access: Access) -> None:
-        """Even if it was hidden."""
+        """Mount the path, even if it was hidden."""
         if target := self._follow(path):
             self.access[target] = access
 
     def offer(self, paths: Iterable[PurePath]) -> None:
-        """Read-only, unless it is hidden or can be seen already."""
+        """Mount each path read-only, unless it is hidden or can be seen already."""
         for path in paths:
             target = self._follow(path)
             if target and target != "/" and self._above(target) in (None, Access.NONE):
@@ -73,7 +73,7 @@ class Mounts:
         return words + [word for path in [*emptied, "/"] for word in ("--remount-ro", path)]
 
     def _pins(self) -> dict[str, Access]:
-        """A mount cannot be renamed. A folder above it could be, and the next sandbox would then miss the mount."""
+        """Mount the folders above each mount too. Otherwise one could be renamed, and the next sandbox miss it."""
         inside = [path for path in self.access if self._above(path) == Access.WRITE]
         folders = {folder for path in inside for folder in _parents(path)}
         return {folder: Access.WRITE for folder in folders if self._above(folder) == Access.WRITE}

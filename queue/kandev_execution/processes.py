@@ -20,7 +20,7 @@ GRACE_SECONDS = 2
 
 
 def inherited() -> dict[str, str]:
-    """The server's environment, without Kandev's own settings."""
+    """Return the server's environment, without Kandev's own settings."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -37,7 +37,7 @@ def mark(token: str) -> dict[str, str]:
 
 
 def scratch_folder(token: str) -> Path:
-    """For the files handed to one agent."""
+    """Return the folder for the files that one agent is handed."""
     home: Path = settings.HOME
     return home / "run" / f"{os.getpid()}-{token}"
 
@@ -47,7 +47,7 @@ def family(token: str) -> set[psutil.Process]:
 
 
 def end_family(token: str, noted: Iterable[psutil.Process] = (), *, last: str = "") -> None:
-    """Programs named `last` are left until the others have gone."""
+    """End the token's processes. Those named `last` are left until the others have gone."""
     if last:
         _end(lambda: {process for process in family(token) if _name(process) != last})
     _end(lambda: family(token), noted)

@@ -111,7 +111,7 @@ class Sandbox:
     def git(
         self, words: Sequence[str], folder: str, env: Mapping[str, str], **options: Any
     ) -> subprocess.CompletedProcess[bytes]:
-        """With no network, and no home."""
+        """Run git with no network, and no home."""
         require_sandbox()
         mounts = self._mounts(toolchains.system_for_git())
         self._protect_git_folders(mounts, cached=True)
@@ -207,7 +207,7 @@ class Sandbox:
 
 
 def sandbox_problem() -> str:
-    """Why no sandbox can start on this machine, and the fix. Empty if one can."""
+    """Return why no sandbox can start on this machine, and the fix. Empty if one can."""
     try:
         require_sandbox()
     except SandboxUnavailable as error:
@@ -239,14 +239,14 @@ def _bubblewrap() -> str:
 
 
 def _setting(variables: Mapping[str, str]) -> list[str]:
-    """Not as bubblewrap's own environment, where LD_PRELOAD would act outside."""
+    """Return options that set the variables. In bubblewrap's own environment, LD_PRELOAD would act outside."""
     passed = {name: value for name, value in os.environ.items() if name in PASSED}
     return [word for name, value in {**passed, **variables}.items() for word in ("--setenv", name, value)]
 
 
 @contextmanager
 def _kept_from_ps(words: list[str]) -> Iterator[IO[bytes]]:
-    """Arguments in a file, since they hold the agent's keys."""
+    """Put the arguments in a file, since they hold the agent's keys."""
     if any("\0" in word for word in words):
         raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
     with os.fdopen(os.memfd_create("arguments"), "w+b") as file:

@@ -38,13 +38,13 @@ class Share:
 
 
 def stored_shares(stored: Iterable[Mapping[str, Any]]) -> tuple[Share, ...]:
-    """They were stored without links. One that has gained a link since may have got it from an agent."""
+    """Return the stored shares, less any that has since gained a link, which an agent may have made."""
     shares = (Share(Path(each["path"]), each["writable"]) for each in stored)
     return tuple(share for share in shares if real(share.path) == share.path)
 
 
 def clean_shares(given: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """As they are stored. A path that is named twice is read-only unless both say otherwise."""
+    """Validate shares, and return them as they are stored. One that is named twice is read-only if either is."""
     cleaned: dict[Path, bool] = {}
     for each in given:
         text, writable = each.get("path", "").strip().strip("\"'"), each.get("writable", False)

@@ -48,7 +48,7 @@ MAX_SEARCHED = 20_000
 
 
 def toolchains() -> tuple[Path, ...]:
-    """Those on the server's PATH. Installing a program changes its folder's time, and so is noticed."""
+    """Return the paths that the programs on PATH need. They are cached until a folder on PATH changes."""
     return _toolchains(tuple((folder, folder.stat().st_mtime_ns) for folder in search_path() if os.path.isdir(folder)))
 
 
@@ -130,13 +130,13 @@ def links_in(folder: Path) -> Iterator[Path]:
 
 @cache
 def own_python() -> list[Path]:
-    """For Shell, and for the relay to Kandev's tools."""
+    """Return the paths of Kandev's own Python, for Shell and the relay to its tools."""
     packages = Path(__file__).parents[1].glob("kandev_*")
     return [Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix), settings.PACKAGE, *packages]
 
 
 def program_of(command: Sequence[str], path: str | None) -> list[Path]:
-    """The program, and the script that it is given, as in `python /srv/agent.py`."""
+    """Return the paths of the program, and of the script that it is given, as in `python /srv/agent.py`."""
     program = shutil.which(command[0], path=path)
     scripts = [Path(word) for word in command[1:] if word.startswith("/") and os.path.isfile(word)]
     found = _program(Path(program)) if program and program.startswith("/") else []
@@ -196,7 +196,7 @@ def system() -> list[Path]:
 
 @cache
 def _certificate_links(*named: Path) -> list[Path]:
-    """On openSUSE they lead into /var/lib. A link to a key leads to something that not everybody can read."""
+    """Return links to certificates, as into openSUSE's /var/lib. A key is left out, since not all may read it."""
     links = (link for folder in [*map(Path, CERTIFICATE_FOLDERS), *named] for link in links_in(folder))
     return [
         link
@@ -206,14 +206,14 @@ def _certificate_links(*named: Path) -> list[Path]:
 
 
 def system_for_git() -> list[Path]:
-    """Each mount costs about a millisecond, and all of /etc would need one for each of its private files."""
+    """Return only what git needs. All of /etc would need a mount, of about a millisecond, for each private file."""
     settings = ("alternatives", "gitconfig", "ld.so.cache", "localtime", "passwd")
     return [*(path for path in SYSTEM if path.name not in ("etc", "sys")), *(Path("/etc", name) for name in settings)]
 
 
 @cache
 def private_settings() -> tuple[Path, ...]:
-    """What /etc keeps from other users and not from this one, such as the server's own environment file."""
+    """Return what /etc keeps from other users and not from this one, such as the server's own environment file."""
     return tuple(_private(Path("/etc")))
 
 

@@ -92,7 +92,7 @@ def test_reactivating_an_account_revives_only_its_password(local, admin, member,
 
     def works():
         return [
-            app_pass.holds(),
+            app_pass.is_valid(),
             SignIn.of(cookie).holds(),
             SignIn.of(bearer).holds(),
             browser.get("/api/tasks").status_code == 200,
