@@ -103,7 +103,7 @@ def _save_work(folder: Path) -> list[str]:
                 for saved in waiting.parent.glob(f"{waiting.stem}.*"):
                     shutil.copyfile(saved, folder / saved.name)
             elif worktree.was_created:
-                with writing_to(worktree.repository) as repository:
+                with writing_to(worktree.repository_path) as repository:
                     bundles.save_work(repository, git_in(worktree), worktree, target)
         except Refusal as error:
             missed.append(f"{worktree.path}: {error}")

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from kandev_sessions.models import Session
-from kandev_tasks.models import Task
+from kandev_worktrees.lookups import folder_of
 
 # What agents call the argument that names a file.
 PATH_ARGUMENTS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
@@ -35,8 +35,7 @@ class TaskFolder:
     @cached_property
     def spellings(self) -> list[str]:
         """List the folder's path as stored and with symbolic links resolved, since an agent may use either."""
-        row = Task.objects.filter(pk=str(self.session.task_id)).values_list("worktree__path", "workspace__path").first()
-        folder = row and (row[0] or row[1]).rstrip("/")
+        folder = folder_of(str(self.session.task_id)).rstrip("/")
         return list(dict.fromkeys([folder, os.path.realpath(folder)])) if folder else []
 
     def shorten(self, text: str) -> str:

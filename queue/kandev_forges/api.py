@@ -16,7 +16,7 @@ from kandev_forges.pushes import push_task, update_task_from_base
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import managed_workspace, task_for
 from kandev_tasks.models import Workspace
-from kandev_worktrees.changes import worktree_of
+from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.remotes import behind_remote
 
 

@@ -27,8 +27,9 @@ from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.line_comments import send_to_author
-from kandev_worktrees.changes import worktree_of
-from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.lookups import NoWorktree, find_worktree, worktree_of
+from kandev_worktrees.merges import create_merge
+from kandev_worktrees.models import Worktree
 from kandev_worktrees.remotes import push_remote, required_remote
 
 State = PullRequest.State
@@ -94,7 +95,8 @@ def refresh(row: PullRequest) -> None:
     task = row.task
     fields: dict[str, Any] = {"problem": ""}
     try:
-        worktree = Worktree.objects.get(task=task)
+        if (worktree := find_worktree(task.pk)) is None:
+            raise NoWorktree
         with talking_to(forge_of(task.workspace_id)) as client:
             pull = client.read(row.number) if row.number else _find(client, worktree.branch, row)
             if pull is None:
@@ -127,10 +129,10 @@ def _land(row: PullRequest, worktree: Worktree, pull: Pull) -> None:
     work = pull.head if COMMIT.fullmatch(pull.head) and git.commit(pull.head) else pushed
     is_tip = work == pull.commit
     before = (git.run("merge-base", worktree.start_commit, work) if is_tip else git.commit(f"{pull.commit}^")) or base
-    names = {"repository": worktree.repository, "base_branch": worktree.base_branch, "merged_at": timezone.now()}
+    commits = {"base_commit": before, "head": work, "work": work, "commit": pull.commit}
     with locked(tasks=[row.pk]):
         if PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False).update(has_landed=True):
-            Merge.objects.create(task=row.task, base_commit=before, head=work, work=work, commit=pull.commit, **names)
+            create_merge(worktree, task=row.task, merged_at=timezone.now(), **commits)
             announce(SWEEP_TOPIC, ORDER_TOPIC)
 
 

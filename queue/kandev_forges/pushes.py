@@ -1,6 +1,5 @@
 """Pushing a task's branch, and taking in what others have pushed."""
 
-import re
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
@@ -10,15 +9,16 @@ from kandev.core.errors import Conflict
 from kandev_forges import sentences
 from kandev_git.commands import GitFailed
 from kandev_git.snapshots import Snapshot
+from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_tasks.models import Task
 from kandev_workflow.line_comments import ask_to_resolve
-from kandev_worktrees.changes import worktree_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import claimed
 from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.hooks import Hooks
+from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import ChangesMoved, MergeConflict, commit_work, fast_forward_base
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of
@@ -58,7 +58,7 @@ def push_task(task: Task, by: User, message: str = "", state: str = "") -> Pushe
     remote, branch = push_remote(worktree), worktree.branch
     if Turn.objects.filter(task=task, closed_at=None).exists():
         raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
-    commit = _commit_files(task, by, message.strip() or task.title, state)
+    commit = _commit_files(worktree, by, message.strip() or task.title, state)
     _run_pre_push(worktree, remote, commit)
     if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
         # Its hook, which ran inside, cannot reach the remote.
@@ -88,12 +88,12 @@ def _run_pre_push(worktree: Worktree, remote: Remote, commit: str) -> None:
     if worktree.sandboxed:
         try_exchange(worktree, every_ref=True)
         # The address may hold a password.
-        git, url = git.having(GIT_LFS_SKIP_PUSH="1"), re.sub(r"(?<=://)[^/]*@", "", url)
+        git, url = git.having(GIT_LFS_SKIP_PUSH="1"), without_password(url)
     hooks.run(git, "pre-push", remote.name, url, stdin=f"{ref} {commit} {ref} {theirs or '0' * len(commit)}\n")
 
 
-def _commit_files(task: Task, by: User, message: str, state: str) -> str:
-    with claimed(task, Checkpoint.Kind.COMMIT) as job:
+def _commit_files(worktree: Worktree, by: User, message: str, state: str) -> str:
+    with claimed(worktree, Checkpoint.Kind.COMMIT) as job:
         work = commit_work(job.worktree, by, message, state)
         if work.commit == work.head:
             job.roll_back("", killed=False)
@@ -122,7 +122,7 @@ def update_task_from_base(task: Task, by: User) -> Updated:
     updated = False
     for source in sources:
         try:
-            updated |= update_from_base(task, by, source) is not None
+            updated |= update_from_base(worktree, by, source) is not None
         except MergeConflict as conflict:
             ask_to_resolve(task, Sender.person(by), source.removeprefix("refs/remotes/"))
             return Updated(updated, conflict.details["files"])

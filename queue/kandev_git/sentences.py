@@ -23,3 +23,8 @@ NO_CREDENTIALS = sentence(
     "git.no_credentials",
     "The sandbox has none of your credentials. Check it out in the workspace's folder, for new tasks.",
 )
+FILTER_FAILED = sentence(
+    "worktrees.filter_failed",
+    "The repository's filter “%(name)s” cannot run in the sandbox. Put its program on the server's PATH, or share "
+    "what it needs in the workspace's settings. %(cause)s",
+)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from django.utils.translation import gettext_lazy as _
 
@@ -11,7 +11,9 @@ from kandev_queue.errors import TaskArchived
 from kandev_queue.models import Turn
 from kandev_tasks.models import Task, Workspace
 from kandev_worktrees.folders import require_not_early
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandbox_policy import SandboxPolicy
 
 MESSAGES = {
     "stopped": "",
@@ -37,12 +39,11 @@ class Confinement:
     """The workspace's folder and sandbox settings when a program started."""
 
     path: str
-    sandbox: bool
-    shares: list[Any]
+    sandbox_policy: SandboxPolicy
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
-        return cls(workspace.path, workspace.sandbox, workspace.shares if workspace.sandbox else [])
+        return cls(workspace.path, SandboxPolicy.of(workspace))
 
 
 def require_startable(task: Task) -> None:
@@ -50,7 +51,7 @@ def require_startable(task: Task) -> None:
         raise TaskArchived
     require_not_early(task)
     # Starting moves the folder into or out of its sandbox, which must not happen during an agent's turn.
-    lagging = Worktree.objects.filter(task=task).exclude(sandboxed=task.workspace.sandbox)
+    lagging = worktrees_of(task.pk).exclude(sandboxed=task.workspace.sandbox)
     if (
         lagging.exclude(stage=Worktree.Stage.PLANNED).exists()
         and Turn.objects.filter(task=task, closed_at=None).exists()

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import dataclass, field
-from typing import Any
 
 from kandev.core.encrypted import is_readable
 from kandev_queue.prompts import Prompt
@@ -14,6 +13,7 @@ from kandev_runner.profiles import ASKING_VARIABLES
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.step_prompts import shell_variables
+from kandev_worktrees.sandbox_policy import SandboxPolicy
 
 # The variables by which a profile names a mode of Goose or Codex.
 MODE_VARIABLES = {"GOOSE_MODE", "INITIAL_AGENT_MODE"}
@@ -28,14 +28,13 @@ class Assignment:
     launch: Launch
     workspace_path: str
     approve_all: bool
+    sandbox_policy: SandboxPolicy
     # A script gets the task's text in these variables, never in its own text.
     variables: dict[str, str] = field(default_factory=dict)
     # The task was handed over to this session, whose agent has yet to be briefed.
     needs_briefing: bool = False
     max_minutes: float | None = None
     converses: bool = True
-    # The workspace's sandbox and shares. An agent that was started under others is started again.
-    confinement: tuple[bool, list[Any]] = (False, [])
     # The server's key cannot decrypt the profile's environment, so `launch` is empty.
     has_wrong_key: bool = False
     # The profile's model, for a prompt that names none.
@@ -77,11 +76,11 @@ def start_next_assignment(queue: Queue) -> NextAssignment:
         launch_of(profile) if readable else Launch([], {}),
         workspace.path,
         profile.approve_all,
+        SandboxPolicy.of(workspace),
         {} if profile.abilities.converses else shell_variables(queue.task),
         queue.task.briefing_for == queue.session.pk and not prompt.is_command,
         max_minutes=workspace.max_turn_minutes,
         converses=profile.abilities.converses,
-        confinement=(workspace.sandbox, workspace.shares),
         has_wrong_key=not readable,
         default_model=profile.model,
     )

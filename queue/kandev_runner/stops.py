@@ -15,4 +15,4 @@ async def watch_unrecorded_stops(worker: "Worker") -> None:
         while True:
             await listener.wait(None)
             worker.writer.queue_stop()
-            await asyncio.to_thread(worker.executor.end, worker.claim.token)
+            await asyncio.to_thread(worker.end_family, worker.claim.token)

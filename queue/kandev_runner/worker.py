@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from django.db import DatabaseError
@@ -18,7 +17,6 @@ from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import outage_behind
 from kandev.core.wakeups import Listener, deliver, listening
 from kandev_execution import processes
-from kandev_execution.executors import DIRECT
 from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
@@ -47,7 +45,7 @@ from kandev_sessions.models import Message
 from kandev_tools.listener import ToolListener, open_tool_listener
 from kandev_workflow.handover import briefing
 from kandev_workflow.turn_end import fail_to_start, finish_turn
-from kandev_worktrees.folders import mark_set_up, prepare_folder
+from kandev_worktrees.folders import Folder, mark_set_up, prepare_folder
 from kandev_worktrees.setup import turn_to_set_up
 
 logger = logging.getLogger(__name__)
@@ -65,7 +63,8 @@ class Worker:
         self.claim, self.writer = claim, Writer(claim)
         self.files = FileWatch(self.writer)
         self.agent: Agent | None = None
-        self.executor = DIRECT
+        # Only the task's folder gives an executor, so nothing can be started before that says how.
+        self.end_family: Callable[[str], None] = processes.end_family
         self.exchange: Callable[[], None] | None = None
         self.started_for: Assignment | None = None
         self.offers = OfferSaver(self.writer)
@@ -108,7 +107,7 @@ class Worker:
 
     async def work(self) -> None:
         if self.claim.displaced:
-            await asyncio.to_thread(self.executor.end, self.claim.displaced)
+            await asyncio.to_thread(self.end_family, self.claim.displaced)
         upcoming = await self.writer.do(start_next_assignment)
         while True:
             if upcoming.assignment:
@@ -218,7 +217,7 @@ class Worker:
         if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
             return False
         unchanged = assignment.launch == earlier.launch and assignment.workspace_path == earlier.workspace_path
-        unchanged &= assignment.confinement == earlier.confinement
+        unchanged &= assignment.sandbox_policy == earlier.sandbox_policy
         # A folder that was made again is not the one that the agent stands in, and has yet to be set up.
         return unchanged and agent.folder.is_dir() and agent.folder.stat().st_ino == self.folder_inode
 
@@ -230,9 +229,9 @@ class Worker:
 
     async def start_agent(self, assignment: Assignment) -> Agent:
         await self.end_agent()
-        folder = await self.ready_folder()
+        ready = await self.ready_folder()
         earlier = await self.writer.do(read_context)
-        executor = self.executor.sharing(self.tool_listener.share)
+        folder, executor = ready.path, ready.executor.sharing(self.tool_listener.share)
         agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, executor), folder)
         self.folder_inode = folder.stat().st_ino
         resumed = await agent.start(earlier.agent_session_id if earlier else "", self.tool_listener)
@@ -245,9 +244,9 @@ class Worker:
         self.new_context = _context_of(agent)
         return agent
 
-    async def ready_folder(self) -> Path:
+    async def ready_folder(self) -> Folder:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
-        self.executor, self.exchange = folder.executor, folder.exchange
+        self.end_family, self.exchange = folder.executor.end, folder.exchange
         if folder.was_restored:
             await self.writer.do(_record_notice, str(sentences.WORKTREE_REMADE))
         for notice in folder.notices:
@@ -259,13 +258,13 @@ class Worker:
                     await run_setup(folder, self.claim.token)
                     await self.writer.do(lambda queue: mark_set_up(queue.task.pk))
         await self.files.start()
-        return folder.path
+        return folder
 
     async def end_agent(self) -> None:
         if self.agent:
             await self.agent.close()
         # Also for a start or a close that was cancelled halfway.
-        await asyncio.to_thread(self.executor.end, self.claim.token)
+        await asyncio.to_thread(self.end_family, self.claim.token)
         self.agent = self.started_for = None
 
 

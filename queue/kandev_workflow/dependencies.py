@@ -19,7 +19,8 @@ from kandev_sessions.models import Session
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.models import Wait
-from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.lookups import worktrees_of
+from kandev_worktrees.models import Merge
 from kandev_worktrees.unmerged_work import find_work
 
 MOST_WAITS = 100
@@ -75,7 +76,7 @@ def update_waits() -> None:
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
     for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, held_for=""):
         with failing_alone("waits"):
-            if not find_work(Worktree.objects.filter(task=other)):
+            if not find_work(worktrees_of(other.pk)):
                 _update_each(open_waits.filter(other=other), is_met=True)
     gone = Q(other=None) | Q(other__archived_at__isnull=False)
     _update_each(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)

@@ -16,7 +16,7 @@ from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import DraftComment
 from kandev_workflow.sessions import active_task, author_queue, switch_to
-from kandev_worktrees.changes import worktree_of
+from kandev_worktrees.lookups import worktree_of
 
 MAX_DRAFTS = 200
 

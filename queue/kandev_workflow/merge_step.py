@@ -26,8 +26,9 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
 from kandev_worktrees.hooks import HookRefused
+from kandev_worktrees.lookups import worktree_of, worktrees_of
 from kandev_worktrees.merges import BaseMoved, HookChangedFiles, MergeConflict, merge_task
-from kandev_worktrees.models import Checkpoint, Worktree
+from kandev_worktrees.models import Checkpoint
 from kandev_worktrees.unmerged_work import find_work
 
 
@@ -64,7 +65,7 @@ def _merge_and_move(task: Task) -> None:
 
 def _merge_or_send_back(task: Task) -> Move | None:
     """Merge the task and return None, or return the move that sends it back to be tested or mended."""
-    if not find_work(Worktree.objects.filter(task=task)):
+    if not find_work(worktrees_of(task.pk)):
         return None
     diff = diff_status_of(task)
     with changes_of(task) as changes:
@@ -78,7 +79,7 @@ def _merge_or_send_back(task: Task) -> Move | None:
         with suppress(BaseMoved):
             merge_task(task, None, state=diff.state, up_to_date=True)
             return None
-        if update_from_base(task, None) is None:
+        if update_from_base(worktree_of(task), None) is None:
             raise Conflict(Task.Attention.NOT_MERGED.label)
     except HookChangedFiles as changed:
         # Report it as a failure, so that the loop limit counts it.

@@ -19,13 +19,14 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.sessions import author_queue, switch_to
 from kandev_workflow.transitions import drop_moves
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.unmerged_work import Work, confirmed_work
 
 
 def archive_task(task_id: str, confirm: str = "") -> None:
     """Stop the task's agents and empty its queues. Its worktree is removed, unless it has unmerged work."""
-    worktree = Worktree.objects.filter(task=task_id)
+    worktree = worktrees_of(task_id)
     ignored = [name for work in confirmed_work(worktree, confirm) for name in work.ignored]
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
@@ -63,7 +64,7 @@ def delete_session(identity: SessionIdentity) -> None:
 
 
 def delete_task(task_id: str, confirm: str = "") -> None:
-    given_up = confirmed_work(Worktree.objects.filter(task=task_id), confirm)
+    given_up = confirmed_work(worktrees_of(task_id), confirm)
     with locked_queues(tasks=[task_id], deleting=True) as queues:
         task = queues.task(task_id)
         _prepare_deletion(queues.of(task))

@@ -12,7 +12,7 @@ from kandev_tasks.models import Step, Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.dependencies import set_waits
 from kandev_workflow.transitions import Move, apply_move
-from kandev_worktrees.models import Worktree
+from kandev_worktrees.lookups import worktrees_of
 
 
 def create_task(
@@ -56,7 +56,7 @@ def update_task(task: Task, *, waits_for: Collection[str] | None = None, **field
 
 def _change_base(task: Task, name: str) -> None:
     """Change the base branch. Refuse if the task's worktree has been made from another branch."""
-    cut = Worktree.objects.filter(task=task).exclude(start_commit="")
+    cut = worktrees_of(task.pk).exclude(start_commit="")
     if name != task.base_branch and cut.exclude(base_branch__in=["", name]).exists():
         raise Conflict(_("The task's worktree has been cut from its base already."))
     cut.filter(base_branch="").update(base_branch=name)

@@ -76,7 +76,7 @@ def fetch_saved(repository: Git, worktree: Worktree) -> None:
         if SIDE in ref:
             repository.attempt("branch", "--no-track", "--", ref.partition(SIDE)[2], tip)
     head, tip = repository.commit(f"{commit}^"), repository.tip(worktree.branch)
-    if not tip or (tip != head and repository.attempt("merge-base", "--is-ancestor", tip, head).returncode == 0):
+    if not tip or (tip != head and repository.has(head, tip)):
         repository.run("branch", "--force", "--no-track", worktree.branch, head)
     repository.run("branch", "--force", "--no-track", _branch(worktree), commit)
 

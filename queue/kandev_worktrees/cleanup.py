@@ -13,7 +13,7 @@ from kandev_git.submodules import has_submodules
 from kandev_queue.models import Turn
 from kandev_worktrees.checkpoints.records import forget_checkpoints
 from kandev_worktrees.folders import clear_half_made, forget_if_gone, git_in
-from kandev_worktrees.models import Worktree
+from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.clones import remove_sandbox, sweep_sandboxes
 from kandev_worktrees.setup import forget_locks
@@ -29,11 +29,12 @@ def release_worktrees() -> None:
     Worktree.objects.filter(task=None, stage=Worktree.Stage.IN_PLACE).delete()
     with failing_alone("sandboxes"):
         sweep_sandboxes()
-    for pk, repository in list(_due().values_list("pk", "repository")):
+    for pk, repository in list(_due().values_list("pk", "repository__path")):
         with failing_alone("release"), writing_to(repository) as git:
             # The task may have been unarchived, and its agent started, while this waited for the lock.
             if worktree := _due().filter(pk=pk).first():
                 _release(git, worktree)
+    Repository.objects.filter(workspace=None, worktrees=None, merges=None).delete()
 
 
 def _due() -> QuerySet[Worktree]:

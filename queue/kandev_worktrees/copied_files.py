@@ -39,10 +39,10 @@ def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
         named.update(found)
         if not found and not source.run("ls-files", "--", f":(glob){path}"):
             yield sentences.NOTHING_TO_COPY % pattern
-    if (include := Path(worktree.repository, INCLUDE_FILE)).is_file():
+    if (include := Path(worktree.repository_path, INCLUDE_FILE)).is_file():
         wanted.update(source.items(*OTHERS, "--ignored", f"--exclude-from={include}"))
     # Husky keeps its hooks in an ignored folder, and git would skip them without a word.
-    hooks = os.path.normpath(hooks_setting(worktree.repository))
+    hooks = os.path.normpath(hooks_setting(worktree.repository_path))
     if not hooks.startswith(("/", "..")) and hooks != ".":
         wanted.update(source.items(*OTHERS, "--", f":(literal){hooks}"))
     private = data_folders()
@@ -50,7 +50,7 @@ def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
         name
         for name in sorted(named | _ignored(source, wanted))
         # A name that ends in a slash is a repository of its own.
-        if not name.endswith("/") and not any(map(Path(worktree.repository, name).is_relative_to, private))
+        if not name.endswith("/") and not any(map(Path(worktree.repository_path, name).is_relative_to, private))
     ]
     missing = [name for name in names if not stat_or_none(worktree.path, name)]
     # A folder may ignore itself, by a file that has to come first.
@@ -70,15 +70,15 @@ def _ignored(git: Git, names: set[str]) -> set[str]:
 
 
 def _copy(worktree: Worktree, name: str) -> Iterator[str]:
-    source, shown = Path(worktree.repository, name), display_name(name)
+    source, shown = Path(worktree.repository_path, name), display_name(name)
     try:
         with suppress(FileExistsError), open_parent(worktree.path, name, create=True) as (folder, leaf):
             if not source.is_symlink():
-                _copy_file(worktree.repository, name, folder, leaf)
+                _copy_file(worktree.repository_path, name, folder, leaf)
                 return
             # As a link, since what it leads to may be more than the user meant to give away.
             target = Path(os.path.normpath(source.parent / source.readlink()))
-            is_inside = target.is_relative_to(worktree.repository)
+            is_inside = target.is_relative_to(worktree.repository_path)
             os.symlink(os.path.relpath(target, source.parent) if is_inside else target, leaf, dir_fd=folder)
             if not is_inside and worktree.executor.access()(real(target)) == Access.NONE:
                 yield sentences.LINK_HIDDEN % {"file": shown, "path": display_name(str(target))}

@@ -18,7 +18,7 @@ from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_worktrees.changes import Changes, changes_of, with_squashed
-from kandev_worktrees.models import DiffStatus, Merge
+from kandev_worktrees.models import DiffStatus, Worktree
 from kandev_worktrees.saved_files.store import NOBODY
 
 MOST_CONFLICTS = 20
@@ -44,7 +44,7 @@ def stock_of(changes: Changes) -> Stock:
     if base not in ("", changes.since) and changes.worktree and changes.snapshot and changes.snapshot.head:
         files = changes.snapshot
         # The task lacks nothing for not having the commits that merged its own work.
-        own = Merge.objects.filter(task=changes.worktree.task_id).values_list("commit", flat=True)
+        own = changes.worktree.finished_merges().values_list("commit", flat=True)
         behind = len(set(changes.git.run("rev-list", base, f"^{files.head}", "--").split()) - set(own))
         if changes.every_file:
             work = files.git.having(**NOBODY).run(
@@ -101,13 +101,14 @@ def note_entry(task: Task, state: str) -> None:
 def follow_bases() -> None:
     """For the sweep: look again at each task whose base has moved, or that has been merged."""
     waiting = DiffStatus.objects.filter(AT_REST, file_count__gt=0, task__archived_at=None, task__held_for="")
+    statuses = waiting.exclude(base_commit="").select_related("task__workspace").in_bulk()
     tips: dict[tuple[str, str], str] = {}
-    for review in list(waiting.exclude(base_commit="").select_related("task__worktree", "task__workspace")):
-        worktree = review.task.worktree
-        base = worktree.repository, worktree.base_branch
+    for worktree in list(Worktree.objects.filter(task__in=statuses)):
+        review = statuses[worktree.task_id]
+        base = worktree.repository_path, worktree.base_branch
         # A base or a folder that is gone is no news: Changes says so.
         with failing_alone("review"), suppress(Conflict):
-            tips[base] = tips.get(base) or Git(worktree.repository, DIRECT).tip(worktree.base_branch)
+            tips[base] = tips.get(base) or Git(worktree.repository_path, DIRECT).tip(worktree.base_branch)
             if tips[base] != review.base_commit and worktree.is_on_disk:
                 with changes_of(review.task) as changes:
                     brought_up_to_date(review, changes)

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.utils.text import slugify
 
 from kandev.core.database import release_connection
-from kandev.core.errors import Conflict, Invalid
+from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
@@ -20,15 +20,17 @@ from kandev_git.submodule_checkout import check_out_submodules
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
-from kandev_tasks.workspaces import workspace_topic
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_worktrees import sentences
 from kandev_worktrees.bundles import fetch_saved, put_saved_files_back
 from kandev_worktrees.checkout import add_worktree
 from kandev_worktrees.copied_files import copy_ignored_files
-from kandev_worktrees.models import Worktree
+from kandev_worktrees.lookups import find_worktree, worktrees_of
+from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
 from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.sandboxes.clones import enter, follow_workspace
+from kandev_worktrees.sandbox_policy import SandboxPolicy
+from kandev_worktrees.sandboxes.clones import apply_policy, enter
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.setup import SANDBOX, lock_on
@@ -59,24 +61,27 @@ def prepare_folder(task_id: str) -> Folder:
     task = Task.objects.select_related("workspace").filter(pk=task_id).first()
     if task is None:
         raise SessionNotFound
-    worktree = Worktree.objects.filter(task=task).first() or _plan(task)
-    if not (worktree.sandboxed or task.workspace.sandbox):
-        return _prepare(task, worktree)
+    worktree = find_worktree(task.pk) or _plan(task)
+    policy = SandboxPolicy.of(task.workspace)
+    if not (worktree.sandboxed or policy.is_on):
+        return _prepare(task, worktree, policy)
     release_connection()
     # Two at once would each write the sandbox's clone and its settings.
     with lock_on(worktree.path or task.workspace.path, SANDBOX):
-        return _prepare(task, Worktree.objects.filter(pk=worktree.pk).first() or worktree)
+        return _prepare(task, Worktree.objects.filter(pk=worktree.pk).first() or worktree, policy)
 
 
 def require_not_early(task: Task) -> None:
     """For a person who asks for the folder. Cut now, a worktree would lack the work that its task waits for."""
-    if task.is_waiting and not Worktree.objects.filter(task=task).exists() and makes_worktrees(task.workspace):
+    if task.is_waiting and not worktrees_of(task.pk).exists() and makes_worktrees(task.workspace):
         raise FolderUnavailable(sentences.WAITS_FOR_TASKS)
 
 
-def _prepare(task: Task, worktree: Worktree) -> Folder:
+def _prepare(task: Task, worktree: Worktree, policy: SandboxPolicy) -> Folder:
     adopt_copied_folder(worktree)
-    notices = follow_workspace(worktree, task.workspace)
+    was_sandboxed, notices = worktree.sandboxed, apply_policy(worktree, policy)
+    if was_sandboxed != policy.is_on:
+        announce(workspace_topic(task.workspace_id))
     if worktree.stage == Stage.IN_PLACE:
         path = existing_folder(task.workspace.path)
         enter(worktree, task.workspace)
@@ -91,13 +96,13 @@ def _prepare(task: Task, worktree: Worktree) -> Folder:
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
         mark_set_up(task.pk)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
-    variables = {"WORKSPACE_FOLDER": worktree.repository, "TASK_ID": task.pk}
+    variables = {"WORKSPACE_FOLDER": worktree.repository_path, "TASK_ID": task.pk}
     exchange = partial(try_exchange, worktree) if worktree.sandboxed else None
     return Folder(Path(worktree.path), worktree.executor, command, variables, was_removed, tuple(notices), exchange)
 
 
 def mark_set_up(task_id: str) -> None:
-    Worktree.objects.filter(task=task_id, stage=Stage.CREATED).update(stage=Stage.READY)
+    worktrees_of(task_id).filter(stage=Stage.CREATED).update(stage=Stage.READY)
 
 
 def git_in(worktree: Worktree) -> Git:
@@ -125,12 +130,12 @@ def _plan(task: Task) -> Worktree:
     """Decided once, or an agent that makes a repository's first commit would lose sight of its other files."""
     workspace = task.workspace
     existing_folder(workspace.path)
-    fields = {"stage": Stage.IN_PLACE.value}
+    fields: dict[str, object] = {"stage": Stage.IN_PLACE}
     if makes_worktrees(workspace):
         name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
         fields = {
             "stage": Stage.PLANNED,
-            "repository": workspace.path,
+            "repository": _get_or_create_repository(workspace),
             "path": str(settings.WORKTREES / name),
             "branch": f"kandev/{name}",
         }
@@ -139,10 +144,18 @@ def _plan(task: Task) -> Worktree:
         return Worktree.objects.get_or_create(task=queues.task(task.pk), defaults=fields)[0]
 
 
+def _get_or_create_repository(workspace: Workspace) -> Repository:
+    try:
+        with locked_workspace(workspace.pk):
+            return workspace.repositories.get_or_create(path=workspace.path)[0]
+    except NotFound:
+        raise SessionNotFound from None
+
+
 def _create(worktree: Worktree) -> list[str]:
-    existing_folder(worktree.repository)
+    existing_folder(worktree.repository_path)
     notices = []
-    with writing_to(worktree.repository) as git:
+    with writing_to(worktree.repository_path) as git:
         # The sweep, or an earlier start, may have held the lock before this one.
         if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
             raise SessionNotFound

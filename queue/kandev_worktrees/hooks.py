@@ -29,7 +29,7 @@ class Hooks:
 
     @classmethod
     def of(cls, worktree: Worktree) -> "Hooks":
-        git, setting = inside_of(worktree), hooks_setting(worktree.repository)
+        git, setting = inside_of(worktree), hooks_setting(worktree.repository_path)
         if worktree.sandboxed:
             copy_hooks(worktree)
             layout = Layout.of(worktree)
@@ -38,7 +38,7 @@ class Hooks:
             folders = [hooks_copy(layout), Path(worktree.path, own or layout.clone / "hooks")]
         else:
             folders = [Path(worktree.path, git.run("rev-parse", "--git-path", "hooks"))]
-            folders += [Path(worktree.repository, setting)] if setting else []
+            folders += [Path(worktree.repository_path, setting)] if setting else []
         tracked = [Path(worktree.path, setting)] if setting and not Path(setting).is_absolute() else []
         return cls(worktree, (*tracked, *folders))
 

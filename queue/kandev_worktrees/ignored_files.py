@@ -104,13 +104,13 @@ def _has_twin(worktree: Worktree, name: str) -> bool:
 
 
 def _is_same(worktree: Worktree, name: str, found: os.stat_result) -> bool:
-    twin = Path(worktree.repository, name)
+    twin = Path(worktree.repository_path, name)
     # A link holds nothing itself.
     if stat.S_ISLNK(found.st_mode):
         return twin.is_symlink()
     if twin.lstat().st_size != found.st_size:
         return False
-    with open_file(worktree.path, name) as own, open_file(worktree.repository, name) as other:
+    with open_file(worktree.path, name) as own, open_file(worktree.repository_path, name) as other:
         return _digest(own) == _digest(other)
 
 

@@ -21,10 +21,11 @@ from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
-from kandev_worktrees.changes import fork_point, with_squashed, worktree_of
+from kandev_worktrees.changes import fork_point, with_squashed
 from kandev_worktrees.file_lock import hold, let_go
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.hooks import Hooks
+from kandev_worktrees.lookups import reread, worktree_of
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.repository_lock import writing_to
@@ -91,14 +92,15 @@ def merge_task(
 
     With `up_to_date`, the base must end up with exactly the task's files. With `squash`, it gets one commit.
     """
-    with writing_to(worktree_of(task).repository) as repository:
+    worktree = worktree_of(task)
+    with writing_to(worktree.repository_path) as repository:
         _settle_abandoned(repository)
-        worktree = worktree_of(task)
+        worktree = reread(worktree)
         merge = _claim(task, worktree, unmoved=up_to_date)
         try:
             work = commit_work(worktree, by, message.strip() or task.title, state)
             merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
-            if up_to_date and work.git.attempt("merge-base", "--is-ancestor", merge.base_commit, merge.work).returncode:
+            if up_to_date and not work.git.has(merge.work, merge.base_commit):
                 raise BaseMoved
             text = f"Merge {task.title}"
             if squash:
@@ -117,10 +119,9 @@ def merge_task(
 
 def fast_forward_base(worktree: Worktree, commit: str) -> None:
     """To a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
-    with writing_to(worktree.repository) as repository:
+    with writing_to(worktree.repository_path) as repository:
         _settle_abandoned(repository)
-        names = {"repository": worktree.repository, "base_branch": worktree.base_branch}
-        merge = Merge.objects.create(base_commit=repository.tip(worktree.base_branch), commit=commit, **names)
+        merge = create_merge(worktree, base_commit=repository.tip(worktree.base_branch), commit=commit)
         try:
             _advance_base(repository, worktree, merge)
         except Exception as error:
@@ -133,9 +134,9 @@ def fast_forward_base(worktree: Worktree, commit: str) -> None:
 def settle_merges() -> None:
     """For the sweep: finish or undo the merges whose server was killed."""
     # Until a deleted task's worktree has gone, they show that its work was squashed into the base.
-    uncleared = Worktree.objects.filter(task=None).values("repository")
+    uncleared = Worktree.objects.filter(task=None, repository__isnull=False).values("repository")
     Merge.objects.filter(task=None, merged_at__isnull=False).exclude(repository__in=uncleared).delete()
-    for folder in set(Merge.objects.filter(merged_at=None).values_list("repository", flat=True)):
+    for folder in set(Merge.objects.filter(merged_at=None).values_list("repository__path", flat=True)):
         with failing_alone("merge"), writing_to(folder) as repository:
             _settle_abandoned(repository)
 
@@ -146,7 +147,12 @@ def _claim(task: Task, worktree: Worktree, *, unmoved: bool) -> Merge:
         if unmoved and queues.task(task.pk).transition_generation != task.transition_generation:
             raise ChangesMoved
         task = hold(queues, task.pk, Task.HeldFor.MERGE, CannotMerge)
-        return Merge.objects.create(task=task, repository=worktree.repository, base_branch=worktree.base_branch)
+        return create_merge(worktree, task=task)
+
+
+def create_merge(worktree: Worktree, **fields: object) -> Merge:
+    assert worktree.repository
+    return Merge.objects.create(repository=worktree.repository, base_branch=worktree.base_branch, **fields)
 
 
 # Building the commits
@@ -177,7 +183,7 @@ def commit_work(worktree: Worktree, by: User | None, message: str, state: str = 
                     tree, now = files.git.run("write-tree"), after.state
             message = hooks.check_message(files.git, message)
     git = _with_author(fetch_out(worktree, head, tree), by)
-    merged = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).values_list("work", flat=True)
+    merged = worktree.finished_merges().values_list("work", flat=True)
     signed = sign_commits(git, head, [*merged, *git.tip(worktree.base_branch).split()])
     commit = signed if tree == committed else _commit(git, tree, message, signed)
     if state not in ("", now) and tree != shown:
@@ -266,14 +272,15 @@ def _checkout_of(repository: Git, branch: str) -> Git | None:
 
 def _settle_abandoned(repository: Git) -> None:
     """A merge and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
-    for merge in Merge.objects.filter(repository=repository.folder, merged_at=None):
+    for merge in Merge.objects.filter(repository__path=repository.folder, merged_at=None):
         _settle(repository, merge, killed=True, abandoned=True)
 
 
 def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: bool = False) -> bool:
     """Leave the base fully merged or as it was, let the task go, and say whether it is merged."""
-    merged = bool(merge.commit) and Path(merge.repository).exists() and _settle_base(repository, merge, killed)
-    if merged and (worktree := Worktree.objects.filter(task__merges=merge).first()) and worktree.is_on_disk:
+    merged = bool(merge.commit) and Path(merge.repository.path).exists() and _settle_base(repository, merge, killed)
+    worktree = Worktree.objects.filter(task__merges=merge, repository=merge.repository_id).first() if merged else None
+    if worktree and worktree.is_on_disk:
         _take_commit(replace(git_in(worktree), locks=repository.locks), merge, killed)
         try_exchange(worktree)
     with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
@@ -295,8 +302,7 @@ def _settle_base(repository: Git, merge: Merge, killed: bool) -> bool:
     git = repository.at(merge.checkout) if has_checkout else repository
     if killed:
         clear_locks(git, merge.base_branch, merge.started_at)
-    is_in_base = git.attempt("merge-base", "--is-ancestor", merge.commit, f"refs/heads/{merge.base_branch}")
-    merged = is_in_base.returncode == 0
+    merged = git.has(f"refs/heads/{merge.base_branch}", merge.commit)
     rollback = Rollback(git, merge.pk, merge.base_commit, merge.commit)
     if rollback.is_prepared and not merged:
         # Somebody may have committed, or switched branches, before the server came back.

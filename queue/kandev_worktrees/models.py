@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from typing import ClassVar
 
 from django.db import models
 from django.utils import timezone
@@ -8,13 +9,31 @@ from kandev.core.models import Written
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
 from kandev_sessions.models import Session
-from kandev_tasks.models import Step, Task
+from kandev_tasks.models import Step, Task, Workspace
 from kandev_worktrees import sentences
 from kandev_worktrees.sandbox_layout import sandbox_of
 
 
+class Repository(models.Model):
+    """A user's checkout that a workspace's tasks are cut from. The row outlives the workspace while others need it.
+
+    Two workspaces may name one folder, so locks and recovery go by `path`.
+    """
+
+    workspace = models.ForeignKey(Workspace, models.SET_NULL, null=True, related_name="repositories")
+    path = models.TextField()
+
+    class Meta:
+        constraints: ClassVar = [models.UniqueConstraint(fields=["workspace", "path"], name="one_repository_per_path")]
+
+
+class WorktreeManager(models.Manager["Worktree"]):
+    def get_queryset(self) -> models.QuerySet["Worktree"]:
+        return super().get_queryset().select_related("repository")
+
+
 class Worktree(Written):
-    """Where a task works. The row outlives a deleted task until the sweep has cleared its folder away."""
+    """A task's checkout of one repository. The row outlives a deleted task until the sweep has removed its folder."""
 
     class Stage(models.TextChoices):
         IN_PLACE = "in_place"  # the task began in the workspace's own folder, and stays there
@@ -26,9 +45,11 @@ class Worktree(Written):
         IF_MERGED = "if_merged"
         DISCARD = "discard"  # a person has seen its work named, and let it go
 
-    task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="worktree")
+    # With no way back from the task, so that only lookups.py assumes that a task has one.
+    task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="+")
     stage = models.CharField(max_length=10, choices=Stage)
-    repository = models.TextField(blank=True)
+    # Null for a task in the workspace's own folder.
+    repository = models.ForeignKey(Repository, models.PROTECT, null=True, related_name="worktrees")
     path = models.TextField(blank=True)
     branch = models.CharField(max_length=100, blank=True)
     # Blank if the repository was on no branch.
@@ -43,8 +64,19 @@ class Worktree(Written):
     # The ignored files that a person saw named, when they archived or deleted the task.
     given_up_files = models.JSONField(default=list)
 
+    objects = WorktreeManager()
+
     class Meta:
         db_table = "kandev_workflow_worktree"
+
+    @property
+    def repository_path(self) -> str:
+        return self.repository.path if self.repository else ""
+
+    def finished_merges(self) -> models.QuerySet["Merge"]:
+        """List the merges of this checkout's work, oldest first."""
+        own = Merge.objects.filter(task=self.task_id, repository=self.repository_id or 0)
+        return own.exclude(merged_at=None).order_by("merged_at")
 
     @property
     def executor(self) -> Executor:
@@ -79,7 +111,7 @@ class Merge(Written):
 
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     task = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="merges")
-    repository = models.TextField()
+    repository = models.ForeignKey(Repository, models.PROTECT, related_name="merges")
     base_branch = models.TextField()
     # The folder whose files change with the base, if it is checked out.
     checkout = models.TextField(blank=True)

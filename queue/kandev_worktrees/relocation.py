@@ -24,7 +24,7 @@ def adopt_copied_folder(worktree: Worktree) -> None:
         inside_of(worktree).run("config", "--replace-all", "include.path", str(layout.git_settings), "/settings$")
     if original.exists():
         raise OriginalInUse(sentences.COPIED_FOLDER % original)
-    with writing_to(worktree.repository) as git:
+    with writing_to(worktree.repository_path) as git:
         git.run("worktree", "repair", worktree.path)
 
 

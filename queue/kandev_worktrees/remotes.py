@@ -52,7 +52,7 @@ class Remote:
 
 
 def _repository_of(worktree: Worktree) -> Git:
-    return outside_of(worktree) if worktree.sandboxed else Git(worktree.repository, DIRECT)
+    return outside_of(worktree) if worktree.sandboxed else Git(worktree.repository_path, DIRECT)
 
 
 def remote_of(worktree: Worktree) -> Remote | None:

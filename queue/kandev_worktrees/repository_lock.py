@@ -22,7 +22,7 @@ LOCK_SECONDS = 900
 def writing_to(repository: str) -> Iterator[Git]:
     """One creation, merge or removal at a time in a repository, across processes."""
     name = hashlib.sha256(os.fsencode(repository)).hexdigest()[:32]
-    variables = HOOKS_OFF if Worktree.objects.filter(repository=repository, sandboxed=True).exists() else {}
+    variables = HOOKS_OFF if Worktree.objects.filter(repository__path=repository, sandboxed=True).exists() else {}
     release_connection()
     descriptors: list[int] = []
     try:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 
 from kandev_execution.sandbox import Sandbox
-from kandev_execution.shares import Share, stored_shares
+from kandev_execution.shares import Share
 from kandev_tasks.models import Workspace
+from kandev_worktrees.sandbox_policy import SandboxPolicy
 
 if TYPE_CHECKING:
     from kandev_worktrees.models import Worktree
@@ -72,7 +73,8 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     layout = Layout.of(worktree)
     # None once the task is deleted, when only git runs here.
     workspace = Workspace.objects.filter(tasks=worktree.task_id).first() if worktree.task_id else None
-    shares = [*stored_shares(workspace.shares if workspace else []), Share(layout.root)]
+    policy = SandboxPolicy.when_on(workspace) if workspace else SandboxPolicy(is_on=True)
+    shares = [*policy.shares, Share(layout.root)]
     shares += [Share(Path(path)) for path in layout.recall("borrowed") or []]
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
     if not worktree.path and workspace:
@@ -83,8 +85,8 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     shares.append(Share(layout.clone, writable=True, private=True))
     # The submodules of a task that began outside the sandbox.
     shares += [Share(Path(path), writable=True, private=True) for path in layout.recall("adopted") or []]
-    hidden += (Path(worktree.repository),)
+    hidden += (Path(worktree.repository_path),)
     stand_ins = ((folder / ".git", layout.pointer),)
     return Sandbox(
-        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository)
+        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository_path)
     )

@@ -193,11 +193,6 @@ COMMIT_UNENCRYPTED = sentence(
     "worktrees.commit_unencrypted",
     "A commit of this task holds %s unencrypted. Ask the agent to make its commits again.",
 )
-FILTER_FAILED = sentence(
-    "worktrees.filter_failed",
-    "The repository's filter “%(name)s” cannot run in the sandbox. Put its program on the server's PATH, or share "
-    "what it needs in the workspace's settings. %(cause)s",
-)
 TESTS_PASSED = sentence("worktrees.tests_passed", "Tests passed")
 TESTS_FAILED = sentence("worktrees.tests_failed", "Tests failed")
 CHANGED_SINCE_TEST = sentence("worktrees.changed_since_test", "Changed since the test")

@@ -8,7 +8,7 @@ from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.rollback import ABSENT, changes_between
 from kandev_git.snapshots import Snapshot
-from kandev_worktrees.models import Checkpoint, Merge, Worktree
+from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.clones import side_refs, stashes
 from kandev_worktrees.sandboxes.exchange import outside_of
@@ -19,7 +19,7 @@ from kandev_worktrees.saved_files.store import Part, Saved
 def _own_git(worktree: Worktree) -> Git:
     """Reach the task's refs and objects, even if its folder has gone."""
     if not (worktree.sandboxed and (layout := Layout.of(worktree)).has_clone):
-        return Git(worktree.repository, DIRECT)
+        return Git(worktree.repository_path, DIRECT)
     return Git(str(layout.clone), worktree.executor, {"GIT_DIR": str(layout.clone)})
 
 
@@ -41,7 +41,7 @@ def _detached_outside(worktree: Worktree) -> list[str]:
 def _only_in_clone(worktree: Worktree) -> list[str]:
     git = _own_git(worktree)
     tips = sorted({commit for _name, commit in side_refs(git, worktree)})
-    merged = Merge.objects.filter(task=worktree.task_id).exclude(merged_at=None).values_list("work", flat=True)
+    merged = worktree.finished_merges().values_list("work", flat=True)
     kept = [*filter(None, [git.tip(worktree.base_branch), git.tip(worktree.branch), *merged])]
     if not tips:
         return []

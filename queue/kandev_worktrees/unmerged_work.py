@@ -82,14 +82,14 @@ def _read(worktree: Worktree, reader: Callable[[Worktree, Snapshot | None], Work
         if Path(worktree.path).exists() and not worktree.is_half_made:
             with snapshot_of(git_in(worktree)) as files:
                 return reader(worktree, files)
-        return reader(worktree, None) if Path(worktree.repository, ".git").exists() else Work(worktree, [], [])
+        return reader(worktree, None) if Path(worktree.repository_path, ".git").exists() else Work(worktree, [], [])
     except GitFailed as error:
         return Work(worktree, [], [], str(error))
 
 
 def _unmerged(worktree: Worktree, files: Snapshot | None) -> Work:
     if files is None:
-        return Work(worktree, [], _commits(Git(worktree.repository, DIRECT), worktree))
+        return Work(worktree, [], _commits(Git(worktree.repository_path, DIRECT), worktree))
     names = [display_name(prefix + name) for prefix, part in files.walk() for name in part.uncommitted]
     # The agent may have left the task's branch for another, or for none.
     commits = _commits(files.git, worktree, files.head)
@@ -114,7 +114,7 @@ def _commits(git: Git, worktree: Worktree, head: str = "") -> list[str]:
     own = {git.tip(worktree.branch), head} - {""}
     shared = {git.tip(worktree.base_branch), worktree.start_commit} - {""}
     # By its commit too, since a squashed task may have been deleted by now.
-    merges = Merge.objects.filter(repository=worktree.repository, merged_at__isnull=False, work__in=own)
+    merges = Merge.objects.filter(repository__path=worktree.repository_path, merged_at__isnull=False, work__in=own)
     shared |= {each.work for each in merges if git.has(f"refs/heads/{worktree.base_branch}", each.commit)}
     shared.update(squashed(git, worktree, git.tip(worktree.base_branch), head or git.tip(worktree.branch)))
     return git.subjects(*sorted(own), "--not", *shared) if own else []

@@ -69,7 +69,7 @@ def test_a_copied_folder_of_worktrees_shares_none_with_the_original(task, settin
     take_over()
     if original == "is gone":
         assert as_agent(task, "git add new; git commit -qm Mine; git log -1 --format=%s; cat new") == "Mine\ndraft"
-        repository_of = Checkout(Worktree.objects.get().repository)
+        repository_of = Checkout(Worktree.objects.get().repository_path)
         assert str(settings.WORKTREES) in repository_of.git("worktree", "list")
     else:
         with pytest.raises(Conflict, match=str(before)):

@@ -150,7 +150,7 @@ def test_a_backup_holds_a_sandboxs_stashes_and_side_branches(confined, repositor
     (settings.HOME / FOLDER).mkdir(parents=True)
     as_agent(task := confined.task(), ASIDE)
     worktree = Worktree.objects.get()
-    with writing_to(worktree.repository) as git:
+    with writing_to(worktree.repository_path) as git:
         save_work(git, git_in(worktree), worktree, settings.HOME / FOLDER / bundle_name(worktree))
     shutil.rmtree(settings.WORKTREES)
     repository.git("gc", "--prune=now")

@@ -8,6 +8,7 @@ import pytest
 
 from kandev.core.errors import Conflict
 from kandev_git.commands import GitFailed
+from kandev_git.git_settings import FilterFailed
 from kandev_workflow.removal import delete_task
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.changes import changes_of
@@ -16,7 +17,6 @@ from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import Unencrypted
-from kandev_worktrees.sandboxes.git_settings import FilterFailed
 from kandev_worktrees.unmerged_work import WorkNotMerged
 from tests.support.machine import program
 from tests.support.repositories import Checkout

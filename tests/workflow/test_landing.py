@@ -10,6 +10,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
 from kandev_worktrees.diff_status import take_stock
+from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import merge_task
 from tests.support.races import Racer
 
@@ -49,7 +50,7 @@ def test_a_moved_base_is_taken_in_and_tested_before_the_merge(board, repository,
     move_base(repository, "other.txt")
     board.move(task, "Done")
     if killed_after_the_update:
-        update_from_base(task, None)
+        update_from_base(worktree_of(task), None)
     merge_due_tasks()
     assert (board.where(task), notes(repository)) == ("Test", "notes\n")
     assert (board.checkout(task).folder / "other.txt").exists()
@@ -104,7 +105,7 @@ def test_a_task_that_is_taken_back_meanwhile_is_not_merged(board, repository, ta
 
 def test_an_update_can_be_undone(board, repository, task):
     move_base(repository, "other.txt")
-    checkout, checkpoint = board.checkout(task), update_from_base(task, None)
-    assert (checkout.git("status", "--porcelain"), update_from_base(task, None)) == ("", None)
+    checkout, checkpoint = board.checkout(task), update_from_base(worktree_of(task), None)
+    assert (checkout.git("status", "--porcelain"), update_from_base(worktree_of(task), None)) == ("", None)
     restore_checkpoint(task, str(checkpoint.pk))
     assert ((checkout.folder / "other.txt").exists(), notes(checkout)) == (False, "the task's\n")

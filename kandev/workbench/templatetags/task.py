@@ -9,6 +9,7 @@ from kandev.core.stale_edits import version_of
 from kandev_forges.models import PullRequest
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
+from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import DiffStatus
 
 register = template.Library()
@@ -18,6 +19,13 @@ register.filter("version", version_of)
 @register.filter
 def pending_move(task: Task) -> PendingMove | None:
     return PendingMove.objects.filter(session__task=task).select_related("to_step").first()
+
+
+@register.filter
+def is_sandboxed(task: Task, busy: bool) -> bool:
+    """Tell whether its agents run in a sandbox. A turn that is running keeps the setting that it began with."""
+    worktree = find_worktree(task.pk) if busy else None
+    return worktree.sandboxed if worktree else task.workspace.sandbox
 
 
 @register.filter

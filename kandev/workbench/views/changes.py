@@ -12,16 +12,18 @@ from django.views.decorators.http import require_POST
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Conflict, NotFound
 from kandev_forges.models import PullRequest
+from kandev_git.diffs import MAX_LINES, FileChange
 from kandev_git.patches import Hunk, highlighted, with_changed_words
 from kandev_queue.prompts import Sender
 from kandev_tasks.access import task_for
 from kandev_tasks.models import Task
 from kandev_workflow.line_comments import ask_to_resolve, drafts_of
-from kandev_worktrees.changes import MAX_LINES, Changes, FileChange, NoWorktree, merges_of
+from kandev_worktrees.changes import Changes, merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
 from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
 from kandev_worktrees.folders import prepare_folder, require_not_early
 from kandev_worktrees.ignored_files import ignored_work
+from kandev_worktrees.lookups import NoWorktree
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.remotes import remote_of
 

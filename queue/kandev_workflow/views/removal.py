@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from kandev_queue.models import Entry, Turn
 from kandev_tasks.access import administered_workspace, task_for
 from kandev_workflow import removal
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.unmerged_work import WorkNotMerged, confirmation_of, find_losses
 
@@ -25,7 +26,7 @@ def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
         return redirect("board", task.workspace_id)
     return _ask(
         request,
-        Worktree.objects.filter(task=task),
+        worktrees_of(task.pk),
         heading=_("Archive “%s”?") % task.title,
         text=_("This stops its agent. Its conversations stay, and its queued prompts move there unsent."),
         fate=_("This work is not merged. It stays in the worktree until you delete the task."),
@@ -41,7 +42,7 @@ def delete_task(request: HttpRequest, task_id: str) -> HttpResponse:
         return redirect("board", task.workspace_id)
     return _ask(
         request,
-        Worktree.objects.filter(task=task),
+        worktrees_of(task.pk),
         heading=_("Delete “%s”?") % task.title,
         text=_("This deletes its conversations, its queued prompts and its worktree, and cannot be undone."),
         back=f"/tasks/{task.pk}",

@@ -19,7 +19,7 @@ from kandev_workflow.start_forms import NewTaskForm, StartForm
 from kandev_workflow.task_start import begin_session, begin_task, starts_by_itself
 from kandev_workflow.tasks import update_task
 from kandev_worktrees.branches import branch_names
-from kandev_worktrees.models import Worktree
+from kandev_worktrees.lookups import worktrees_of
 
 
 def new(request: HttpRequest) -> HttpResponse:
@@ -56,7 +56,7 @@ def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpRespon
 def session_form(task: Task, data: QueryDict | None = None, *, is_first: bool = False) -> StartForm:
     """Build the form for a new session. Prefill a first prompt with the task's text, unless Shell would run it."""
     # Never ignore a base that was sent: `update_task` refuses it if it has come too late.
-    takes_base = "base_branch" in data if data else is_first and not Worktree.objects.filter(task=task).exists()
+    takes_base = "base_branch" in data if data else is_first and not worktrees_of(task.pk).exists()
     initial = {"base_branch": task.base_branch}
     form = StartForm(data, task.workspace, takes_base=takes_base, initial=initial, auto_id="new-session-%s")
     offers_words = is_first and abilities_of(form.initial["agent"]).converses

@@ -9,11 +9,13 @@ from rest_framework.views import APIView
 from kandev.core.accounts import signed_in
 from kandev.core.api import Flag, Items, Text, Time, validated
 from kandev.core.text import MAX_LONG_TEXT
+from kandev_git.diffs import MAX_LINES
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import task_for
-from kandev_worktrees.changes import MAX_LINES, merges_of, worktree_of
+from kandev_worktrees.changes import merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
 from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.remotes import behind_remote
 

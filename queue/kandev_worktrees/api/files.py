@@ -9,10 +9,10 @@ from rest_framework.views import APIView
 
 from kandev.core.api import Flag, Items, Text, validated
 from kandev.core.errors import Forbidden
+from kandev_git.diffs import MAX_BYTES
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import task_for
 from kandev_worktrees.api.changes import FileQuery
-from kandev_worktrees.changes import MAX_BYTES
 from kandev_worktrees.files.contents import File, list_folder, read_file
 from kandev_worktrees.files.edits import save_file, why_read_only
 from kandev_worktrees.files.roots import root_of

@@ -3,29 +3,26 @@
 from kandev.core.accounts import User
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import Snapshot
-from kandev_tasks.models import Task
 from kandev_worktrees import sentences
-from kandev_worktrees.changes import worktree_of
 from kandev_worktrees.checkpoints.restore import claimed
 from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.merges import ChangesMoved, commit_work, merge_into_task
-from kandev_worktrees.models import Checkpoint
+from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.saved_files.store import Part
 
 
-def update_from_base(task: Task, by: User | None, source: str = "") -> Checkpoint | None:
+def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> Checkpoint | None:
     """None if the task has all of its base. A conflict raises `MergeConflict`, and changes nothing.
 
     `source` is a remote's ref to take in place of the base.
     """
-    worktree = worktree_of(task)
     ref = source or f"refs/heads/{worktree.base_branch}"
     base = ref.split("/", 2)[2]
     if base and git_in(worktree).has("HEAD", ref):
         return None
-    with claimed(task, Checkpoint.Kind.UPDATE) as job:
-        work = commit_work(job.worktree, by, task.title)
+    with claimed(worktree, Checkpoint.Kind.UPDATE) as job:
+        work = commit_work(job.worktree, by, job.checkpoint.task.title)
         theirs = work.git.commit(ref)
         merged = merge_into_task(work.git, job.worktree, work.commit, theirs, f"Merge {base}")
         tree = work.git.run("rev-parse", f"{merged}^{{tree}}")

@@ -10,14 +10,16 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import NotFound
 from kandev.core.scratch import remove_folder
 from kandev_git.commands import Git
+from kandev_git.diffs import Diff, FileChange
 from kandev_git.file_names import display_name
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
-from kandev_worktrees.changes import Changes, Diff, FileChange, changes_in_merge, changes_of, worktree_of
+from kandev_worktrees.changes import Changes, changes_in_merge, changes_of
 from kandev_worktrees.folders import git_in
+from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.saved_files.store import Saved, unpin_all

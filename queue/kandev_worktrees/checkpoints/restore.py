@@ -19,7 +19,7 @@ from kandev_queue.queues import locked_queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
-from kandev_worktrees.changes import changes_in, worktree_of
+from kandev_worktrees.changes import changes_in
 from kandev_worktrees.checkpoints.records import close_checkpoints, find_checkpoint, measured, still_open, summary
 from kandev_worktrees.checkpoints.restore_plan import (
     CannotRestore,
@@ -33,8 +33,9 @@ from kandev_worktrees.checkpoints.restore_plan import (
 from kandev_worktrees.diff_status import take_stock
 from kandev_worktrees.file_lock import hold, let_go
 from kandev_worktrees.folders import git_in
+from kandev_worktrees.lookups import reread, worktree_of
 from kandev_worktrees.merges import ChangesMoved
-from kandev_worktrees.models import Checkpoint, Merge, Worktree
+from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.exchange import try_exchange
 from kandev_worktrees.saved_files.store import Saved, save
@@ -55,7 +56,7 @@ class Restored:
 
 def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
     """Put the files and the branch back as they were before that turn, restore or discard."""
-    with claimed(task, Kind.RESTORE) as job:
+    with claimed(worktree_of(task), Kind.RESTORE) as job:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
         branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
@@ -85,7 +86,7 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
             raise CannotRestore(sentences.NOT_A_FILE % name)
         return {prefix: Plan(part, own)}
 
-    with claimed(task, Kind.DISCARD) as job:
+    with claimed(worktree_of(task), Kind.DISCARD) as job:
         job.run(plans)
         job.confirm(sentences.DISCARDED % name, "The user discarded the changes to a file.")
     return Restored(job.checkpoint)
@@ -95,7 +96,7 @@ def settle_restores() -> None:
     """For the sweep: undo the restores whose server was killed."""
     held = Worktree.objects.filter(task__held_for=Task.HeldFor.RESTORE)
     for worktree in list(held):
-        with failing_alone("restore"), writing_to(worktree.repository) as repository:
+        with failing_alone("restore"), writing_to(worktree.repository_path) as repository:
             _settle_abandoned(repository, worktree)
 
 
@@ -209,9 +210,7 @@ class Job:
     def _published(self, prefix: str, git: Git) -> list[str]:
         if prefix:
             return git.run("rev-parse", "--remotes").split()
-        merged = Merge.objects.filter(task=self.checkpoint.task_id, merged_at__isnull=False).values_list(
-            "work", flat=True
-        )
+        merged = self.worktree.finished_merges().values_list("work", flat=True)
         base = self.repository.tip(self.worktree.base_branch)
         return [*merged, *base.split(), *self.repository.run("rev-parse", "--remotes").split()]
 
@@ -223,12 +222,13 @@ class Job:
 
 
 @contextmanager
-def claimed(task: Task, kind: Checkpoint.Kind) -> Iterator[Job]:
-    with writing_to(worktree_of(task).repository) as repository:
-        worktree = worktree_of(task)
+def claimed(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
+    with writing_to(worktree.repository_path) as repository:
+        worktree = reread(worktree)
+        task_id = worktree.task_id or ""
         _settle_abandoned(repository, worktree)
-        with locked_queues(tasks=[task.pk]) as queues:
-            hold(queues, task.pk, Task.HeldFor.RESTORE, CannotRestore)
+        with locked_queues(tasks=[task_id]) as queues:
+            task = hold(queues, task_id, Task.HeldFor.RESTORE, CannotRestore)
             checkpoint = Checkpoint.objects.create(task=task, kind=kind)
         job = Job(repository, worktree, checkpoint)
         try:

@@ -17,6 +17,7 @@ from kandev_worktrees.changes import changes_in
 from kandev_worktrees.checkpoints.records import close_checkpoints, open_checkpoint, still_open
 from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of, knows_entry, note_entry, take_stock
 from kandev_worktrees.folders import git_in, is_repository
+from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.saved_files.details import Details, save_details
 from kandev_worktrees.saved_files.store import save, save_with
@@ -46,7 +47,7 @@ class Watcher:
 
     @classmethod
     def of(cls, identity: SessionIdentity) -> "Watcher | None":
-        worktree = Worktree.objects.select_related("task__workspace").filter(task=identity.task_id).first()
+        worktree = find_worktree(identity.task_id)
         if worktree and worktree.was_created:
             return cls(identity, worktree, git_in(worktree))
         if worktree and worktree.task and is_repository(worktree.task.workspace):

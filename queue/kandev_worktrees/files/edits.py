@@ -11,8 +11,9 @@ from django.utils.translation import gettext_lazy
 from kandev.core.errors import Conflict, TooLarge
 from kandev.core.text import new_id
 from kandev_execution.mounts import Access
+from kandev_git.diffs import MAX_BYTES
 from kandev_tasks.models import Task
-from kandev_worktrees.changes import MAX_BYTES, changes_of
+from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
 from kandev_worktrees.files.contents import File, read_file, read_in
 from kandev_worktrees.files.line_endings import with_endings_of
@@ -47,7 +48,7 @@ def save_file(task: Task, name: str, text: str, version: str) -> File:
     _require_unheld(task)
     worktree = root_of(task).worktree
     # Merges, restores and other edits hold this lock while they change the folder.
-    with writing_to(worktree.repository if worktree and worktree.path else task.workspace.path):
+    with writing_to(worktree.repository_path if worktree and worktree.path else task.workspace.path):
         # One whose server was killed holds only the task, until the sweep has taken it back.
         _require_unheld(task)
         root = root_of(task)

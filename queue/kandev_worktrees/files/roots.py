@@ -16,8 +16,8 @@ from kandev_execution.executors import Executor
 from kandev_execution.mounts import Access
 from kandev_execution.shares import data_folders, real
 from kandev_tasks.models import Task
-from kandev_worktrees.changes import worktree_of
 from kandev_worktrees.folders import existing_folder, makes_worktrees
+from kandev_worktrees.lookups import find_worktree, require_on_disk
 from kandev_worktrees.models import Worktree
 
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -93,9 +93,9 @@ class Root:
 
 
 def root_of(task: Task) -> Root:
-    worktree = Worktree.objects.filter(task=task).first()
+    worktree = find_worktree(task.pk)
     if worktree and worktree.was_created:
-        return Root(real(Path(worktree_of(task).path)), worktree.executor, worktree)
+        return Root(real(Path(require_on_disk(worktree).path)), worktree.executor, worktree)
     folder = real(existing_folder(task.workspace.path))
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE:
         return Root(folder, worktree.executor, worktree)

@@ -10,16 +10,15 @@ from django.conf import settings
 from kandev.core.errors import Conflict
 from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
-from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT
 from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
+from kandev_git import git_settings
 from kandev_git.commands import Git, GitFailed
 from kandev_tasks.models import Workspace
-from kandev_tasks.workspaces import workspace_topic
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import FOLDER, Layout, write_whole
-from kandev_worktrees.sandboxes import git_settings
+from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.exchange import (
     exchange,
     fetch_out,
@@ -47,18 +46,17 @@ LEFT_OUTSIDE = (
 FROM_THE_REPOSITORY = ("shallow", "info/exclude", "info/attributes")
 
 
-def follow_workspace(worktree: Worktree, workspace: Workspace) -> list[str]:
-    """Before the folder is made. Returns what to tell."""
+def apply_policy(worktree: Worktree, policy: SandboxPolicy) -> list[str]:
+    """Move the folder into its sandbox or out of it, if it is on the wrong side. Return notices for the task."""
     notices: list[str] = []
-    if workspace.sandbox:
+    if policy.is_on:
         require_sandbox()
     elif worktree.sandboxed and Layout.of(worktree).has_clone:
         notices = _leave(worktree)
-    if worktree.sandboxed != workspace.sandbox:
-        if workspace.sandbox and worktree.path and worktree.is_on_disk:
+    if worktree.sandboxed != policy.is_on:
+        if policy.is_on and worktree.path and worktree.is_on_disk:
             _make_clone(worktree)
-        worktree.write(sandboxed=workspace.sandbox)
-        announce(workspace_topic(workspace.pk))
+        worktree.write(sandboxed=policy.is_on)
     return notices
 
 

@@ -20,11 +20,11 @@ from kandev.core.errors import Conflict
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.file_names import display_name
+from kandev_git.git_settings import run_by_git
 from kandev_git.snapshots import GITLINK
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
-from kandev_worktrees.sandboxes.git_settings import run_by_git
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def inside_of(worktree: Worktree) -> Git:
 
 
 def outside_of(worktree: Worktree) -> Git:
-    return Git(worktree.repository, DIRECT, HOOKS_OFF)
+    return Git(worktree.repository_path, DIRECT, HOOKS_OFF)
 
 
 def exchange_lock(layout: Layout) -> FileLock:

@@ -43,11 +43,11 @@ def is_program(path: Path) -> bool:
 
 def copy_hooks(worktree: Worktree) -> None:
     """Copy them if they have changed. The clone's copy is writable, since `pre-commit install` writes there."""
-    layout, setting = Layout.of(worktree), hooks_setting(worktree.repository)
+    layout, setting = Layout.of(worktree), hooks_setting(worktree.repository_path)
     usual = Path(layout.recall("common"), "hooks")
-    sources = {hooks_copy(layout): Path(worktree.repository, setting or usual), layout.clone / "hooks": usual}
+    sources = {hooks_copy(layout): Path(worktree.repository_path, setting or usual), layout.clone / "hooks": usual}
     with exchange_lock(layout):
-        found = {target: list(_files_in(source, Path(worktree.repository))) for target, source in sources.items()}
+        found = {target: list(_files_in(source, Path(worktree.repository_path))) for target, source in sources.items()}
         stamps = [[str(path), path.stat().st_ctime_ns] for paths in found.values() for path in paths]
         if stamps == (layout.recall("hooks") or []):
             return

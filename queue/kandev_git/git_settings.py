@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kandev.core.errors import Conflict
 from kandev.core.text import storable
+from kandev_git import sentences
 from kandev_git.commands import Git, GitFailed
-from kandev_worktrees import sentences
 
 CARRIED = (
     r"^(user\.(name|email)$|filter\.|merge\..+\.|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|ignorestat"
