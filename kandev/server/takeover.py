@@ -45,7 +45,7 @@ def take_over() -> int:
             adopt_copied_folder(worktree)
     Merge.objects.filter(merged_at=None).delete()
     Checkpoint.objects.filter(after="").delete()
-    Task.objects.exclude(held_for="").update(held_for="")
+    Task.objects.exclude(files_locked_for="").update(files_locked_for="")
     with locked_queues(tasks=PendingMove.objects.values_list("session__task", flat=True)) as queues:
         for task in queues.locks.tasks.values():
             drop_moves(queues, task, PendingMove.objects.all())

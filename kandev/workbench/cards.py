@@ -37,7 +37,7 @@ class Card:
     task: Task
     # With `waiting`, `last_outcome` and `resume_at`.
     sessions: list[Any]
-    review: DiffStatus | None = None
+    diff_status: DiffStatus | None = None
     waits: Sequence[Wait] = ()
     pull: PullRequest | None = None
 
@@ -91,13 +91,13 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Co
     tasks = list(Task.objects.none().union(*shown, all=True).order_by(*ORDER))
     sessions = _sessions_by_task([task.pk for task in tasks])
     pulls = PullRequest.objects.in_bulk([task.pk for task in tasks])
-    reviews = DiffStatus.objects.in_bulk([task.pk for task in tasks])
+    statuses = DiffStatus.objects.in_bulk([task.pk for task in tasks])
     waits = defaultdict(list)
     for wait in Wait.objects.filter(task__in=[task for task in tasks if task.is_waiting], is_met=False).select_related(
         "other"
     ):
         waits[wait.task_id].append(wait)
-    cards = [Card(task, sessions[task.pk], reviews.get(task.pk), waits[task.pk], pulls.get(task.pk)) for task in tasks]
+    cards = [Card(task, sessions[task.pk], statuses.get(task.pk), waits[task.pk], pulls.get(task.pk)) for task in tasks]
     return [Column(step, page, _cards_of(step, cards)) for step, page in pages.items()]
 
 

@@ -11,7 +11,7 @@ from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, validat
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_forges.connections import read_issue, save_forge
 from kandev_forges.models import Forge, PullRequest
-from kandev_forges.pull_requests import open_pull_request, queue_note, refresh
+from kandev_forges.pull_requests import open_pull_request, queue_note, refresh_pull_request
 from kandev_forges.pushes import push_task, update_task_from_base
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import managed_workspace, task_for
@@ -95,7 +95,7 @@ class PushView(APIView):
 class BaseView(APIView):
     @extend_schema(responses=BaseStanding)
     def get(self, request: Request, task_id: str) -> Response:
-        """How many of its remote's commits the base lacks."""
+        """Count the commits of its remote that the base lacks."""
         return Response({"behind_remote": behind_remote(worktree_of(task_for(request, task_id)))})
 
 
@@ -109,7 +109,7 @@ class UpdateView(APIView):
 class PullRequestView(APIView):
     @extend_schema(responses=PullRequestSerializer)
     def get(self, request: Request, task_id: str) -> Response:
-        """As it was last read."""
+        """Get the pull request as it was last read."""
         return Response(PullRequestSerializer(get_object_or_404(PullRequest, task=task_for(request, task_id))).data)
 
     @extend_schema(request=NewPullRequest, responses=PullRequestSerializer)
@@ -124,7 +124,7 @@ class RefreshView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Read it from the forge now."""
         rows = PullRequest.objects.filter(task=task_for(request, task_id))
-        refresh(get_object_or_404(rows))
+        refresh_pull_request(get_object_or_404(rows))
         return Response(PullRequestSerializer(get_object_or_404(rows)).data)
 
 
@@ -157,6 +157,6 @@ class ForgeView(APIView):
 class IssueView(APIView):
     @extend_schema(parameters=[IssueQuery], responses=IssueText)
     def get(self, request: Request, workspace_id: str) -> Response:
-        """An issue of the workspace's forge, as a new task's fields."""
+        """Get an issue of the workspace's forge, as a new task's fields."""
         workspace = get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
         return Response(read_issue(workspace.pk, validated(IssueQuery, request.query_params.dict())["url"]))

@@ -20,13 +20,13 @@ MAX_PAGES = 10
 
 
 class ForgeRefused(Conflict):
-    """It answered, and did nothing."""
+    """The forge answered, and did nothing."""
 
     code = "forge_refused"
 
 
 class ForgeUnreachable(Conflict):
-    """It may still have acted."""
+    """The forge gave no usable answer, and may still have acted."""
 
     code = "forge_unreachable"
 
@@ -42,7 +42,7 @@ class Caller:
         return self._call("POST", path, json=body)[0]
 
     def every(self, path: str, key: str = "", **query: Any) -> Iterator[Any]:
-        """`key` names the list in an answer that is an object."""
+        """Yield the items of each page. `key` names the list in an answer that is an object."""
         for page in range(1, MAX_PAGES + 1):
             body, has_more = self._call("GET", path, params={"page": page, "per_page": 100, "limit": 50} | query)
             yield from (body[key] if key else body) or ()

@@ -46,7 +46,7 @@ class Note:
 
 class Client(Protocol):
     def candidates(self, branch: str) -> Iterator[Pull]:
-        """Among them are those from this branch."""
+        """List pull requests, among which are all those from this branch."""
 
     def open(self, branch: str, base: str, title: str, body: str) -> Pull: ...
 
@@ -55,10 +55,10 @@ class Client(Protocol):
     def checks(self, commit: str) -> Iterator[Note]: ...
 
     def reviews(self, number: int) -> Iterator[Note]:
-        """Verdicts come oldest first."""
+        """List the reviews and comments, with verdicts oldest first."""
 
     def issue(self, number: int) -> tuple[str, str]:
-        """Its title and text."""
+        """Return its title and text."""
 
 
 def _check(key: str, name: str, word: str | None, text: str | None, url: str | None) -> Note:
@@ -137,7 +137,7 @@ class Gitea(GitHubLike):
         self.api = Caller(forge, f"{site}/api/v1/repos/{owner}/{name}", "token")
 
     def candidates(self, branch: str) -> Iterator[Pull]:
-        """It cannot filter by branch."""
+        """List them for every branch, since Gitea cannot filter by one."""
         yield from map(self._pull, self.api.every("/pulls", state="open"))
         yield from map(self._pull, self.api.get("/pulls", state="closed", sort="recentupdate", limit=50))
 

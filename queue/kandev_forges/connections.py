@@ -27,7 +27,7 @@ def forge_of(workspace_id: str) -> Forge:
 
 
 def save_forge(workspace_id: str, kind: str, url: str, token: str = "") -> Forge:
-    """Without a token the stored one stays, but it never follows to another address."""
+    """Save it. With no token given the stored one stays, unless the address has changed."""
     url = url.rstrip("/").removesuffix(".git")
     if not REPOSITORY.fullmatch(url):
         raise Invalid(_("Give the repository's web address, such as https://github.com/owner/name."))
@@ -46,7 +46,7 @@ def save_forge(workspace_id: str, kind: str, url: str, token: str = "") -> Forge
 
 
 def read_issue(workspace_id: str, url: str) -> dict[str, str]:
-    """A new task's title and description. Only the forge's own repository is asked, whatever was pasted."""
+    """Return an issue as a task's title and description. Only the workspace's forge is called, whatever the URL."""
     forge, address = forge_of(workspace_id), urlsplit(url)._replace(query="", fragment="").geturl()
     issue = address.lower().startswith(forge.url.lower()) and ISSUE.fullmatch(address[len(forge.url) :])
     if not issue:

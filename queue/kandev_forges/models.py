@@ -29,7 +29,7 @@ class Forge(Written):
 
 
 class PullRequest(models.Model):
-    """A task's latest. It is claimed before the forge is asked, and has a number once that has confirmed it."""
+    """A task's latest pull request. It is claimed before the forge is called, and numbered once that answers."""
 
     class State(models.TextChoices):
         OPEN = "open", pgettext_lazy("pull request", "open")
@@ -54,7 +54,7 @@ class PullRequest(models.Model):
 
     @property
     def marker(self) -> str:
-        """In its text, by which it is found after a lost answer."""
+        """Return the comment in its description by which it is found after a lost answer."""
         return f"<!-- kandev {self.token} -->"
 
     @property
@@ -64,12 +64,12 @@ class PullRequest(models.Model):
 
     @property
     def verdict(self) -> str:
-        """Each reviewer's last one counts."""
+        """Return the worst of the reviewers' last verdicts."""
         last = {review["name"]: review["result"] for review in self.reviews if review["result"]}
         return next((worst for worst in ("changes_requested", "approved") if worst in last.values()), "")
 
     @property
     def notes(self) -> list[dict[str, str]]:
-        """What an agent could act on."""
+        """List the failed checks and the comments, which an agent could act on."""
         failed = [check for check in self.checks if check["result"] == "failed"]
         return [*failed, *(review for review in self.reviews if review["text"])]

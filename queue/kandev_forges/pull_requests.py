@@ -90,8 +90,8 @@ def _fields(pull: Pull) -> dict[str, Any]:
     return {"number": pull.number, "url": url, "state": pull.state}
 
 
-def refresh(row: PullRequest) -> None:
-    """Read it again. What goes wrong is kept on the row, for the pages to show."""
+def refresh_pull_request(row: PullRequest) -> None:
+    """Read it from the forge and save it. A failure is saved on the row, for the pages to show."""
     task = row.task
     fields: dict[str, Any] = {"problem": ""}
     try:
@@ -108,7 +108,7 @@ def refresh(row: PullRequest) -> None:
         notes = {"checks": checks[:MOST_NOTES], "reviews": reviews[-MOST_NOTES:]}
         fields |= _fields(pull) | {name: [*map(asdict, found)] for name, found in notes.items()}
         if pull.state == State.MERGED and not row.has_landed:
-            _land(row, worktree, pull)
+            _record_merge(row, worktree, pull)
     except Conflict as error:
         fields["problem"] = str(error)
     with transaction.atomic():
@@ -117,8 +117,8 @@ def refresh(row: PullRequest) -> None:
             announce(workspace_topic(task.workspace_id))
 
 
-def _land(row: PullRequest, worktree: Worktree, pull: Pull) -> None:
-    """The task counts as merged once the local base has its work, since other tasks start from there."""
+def _record_merge(row: PullRequest, worktree: Worktree, pull: Pull) -> None:
+    """Pull the base, and record the merge only once that has the work, since other tasks start from there."""
     remote = required_remote(worktree)
     pull_base(worktree, remote)
     git, base = remote.git, remote.git.tip(worktree.base_branch)
@@ -137,7 +137,7 @@ def _land(row: PullRequest, worktree: Worktree, pull: Pull) -> None:
 
 
 def queue_note(task: Task, by: User, note_id: str) -> dict[str, Any]:
-    """Only ever on a person's click, since strangers write these."""
+    """Queue a check or a comment as a prompt. Strangers write these, so only a person's click may call this."""
     row = PullRequest.objects.filter(task=task).first()
     note = row and next((each for each in [*row.checks, *row.reviews] if each["id"] == note_id), None)
     if not (row and note):
@@ -155,7 +155,7 @@ def follow_pull_requests() -> None:
         # Another runner may have taken it.
         if due.filter(pk=row.pk).update(checked_at=timezone.now()):
             with failing_alone("pull request"):
-                refresh(row)
+                refresh_pull_request(row)
 
 
 async def keep_following() -> None:

@@ -15,7 +15,7 @@ from kandev_queue.prompts import Sender
 from kandev_tasks.models import Task
 from kandev_workflow.line_comments import ask_to_resolve
 from kandev_worktrees.checkpoints.base_update import update_from_base
-from kandev_worktrees.checkpoints.restore import claimed
+from kandev_worktrees.checkpoints.restore import claim_files
 from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import worktree_of
@@ -93,7 +93,7 @@ def _run_pre_push(worktree: Worktree, remote: Remote, commit: str) -> None:
 
 
 def _commit_files(worktree: Worktree, by: User, message: str, state: str) -> str:
-    with claimed(worktree, Checkpoint.Kind.COMMIT) as job:
+    with claim_files(worktree, Checkpoint.Kind.COMMIT) as job:
         work = commit_work(job.worktree, by, message, state)
         if work.commit == work.head:
             job.roll_back("", killed=False)
@@ -130,7 +130,7 @@ def update_task_from_base(task: Task, by: User) -> Updated:
 
 
 def pull_base(worktree: Worktree, remote: Remote) -> bool:
-    """By fast-forward only. False if the base and the remote each have commits of their own."""
+    """Fast-forward the base to its remote. Return False if each has commits of its own."""
     theirs, ours = remote.fetch(worktree.base_branch), remote.git.tip(worktree.base_branch)
     if not theirs or not ours or remote.git.has(ours, theirs):
         return True

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +30,11 @@ HOOKS_OFF = {
     # A filter such as `python -m name` would take its module from the checkout.
     "PYTHONSAFEPATH": "1",
 }
+NOBODY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in [("NAME", "Kandev"), ("EMAIL", "kandev@localhost")]
+}
 
 
 class GitFailed(Conflict):
@@ -37,12 +42,12 @@ class GitFailed(Conflict):
 
 
 class GitKilled(GitFailed):
-    """It had no chance to remove its lock files."""
+    """Git was killed, and may have left its lock files."""
 
 
 @dataclass(frozen=True)
 class Git:
-    """One checkout. A name that is not UTF-8 survives the trip out and in, and is escaped only for showing."""
+    """Runs git in one checkout. A name that is not UTF-8 is kept as it is, and is escaped only for display."""
 
     folder: str
     # In a task's folder, that task's own: git runs the hooks and filters that it finds there.
@@ -65,7 +70,7 @@ class Git:
         }
         release_connection()
         try:
-            with _notepad() as errors:
+            with _open_error_file() as errors:
                 done = self.executor.git(
                     words,
                     self.folder,
@@ -91,25 +96,27 @@ class Git:
     def run(
         self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
     ) -> str:
-        """The output, without its last line break."""
+        """Return the output without its last line break, or raise `GitFailed`."""
         done = self.attempt(*words, stdin=stdin, into=into)
         if done.returncode not in ok:
-            raise (GitKilled if done.returncode < 0 else GitFailed)(_complaint(words, done) + _disk_note(self.folder))
+            raise (GitKilled if done.returncode < 0 else GitFailed)(
+                _failure_text(words, done) + _disk_note(self.folder)
+            )
         return os.fsdecode(done.stdout or b"").removesuffix("\n")
 
     def items(self, *words: str, ok: tuple[int, ...] = (0,)) -> list[str]:
-        """For a command that was given -z."""
+        """Split the output of a command that was given -z."""
         return self.run(*words, ok=ok).split("\0")[:-1]
 
     def commit(self, name: str) -> str:
-        """Its id, or "" if there is none."""
+        """Return its id, or "" if there is no such commit."""
         return self.run("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))
 
     def tip(self, branch: str) -> str:
         return self.commit(f"refs/heads/{branch}") if branch else ""
 
     def branch(self) -> str:
-        """The one that is checked out, or "" if none is."""
+        """Return the branch that is checked out, or "" if none is."""
         return self.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)).removeprefix("refs/heads/")
 
     def uncommitted(self) -> list[str]:
@@ -120,7 +127,7 @@ class Git:
         return Path(self.run("rev-parse", "--absolute-git-dir"))
 
     def has(self, tip: str, commit: str) -> bool:
-        """Whether the commit is in the tip's history."""
+        """Tell whether the commit is in the tip's history."""
         return self.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
 
     def is_on(self, setting: str) -> bool:
@@ -130,9 +137,20 @@ class Git:
         return self.run("hash-object", "-t", "tree", "--stdin")
 
     def subjects(self, *revisions: str) -> list[str]:
-        """Each commit's short id and first line, for showing."""
+        """List each commit's short id and first line, for display."""
         log = ("log", "-z", "--no-show-signature", "--abbrev=8", "--format=%h %s", *revisions, "--")
         return [storable(line) for line in self.items(*log)]
+
+    def filters_of(self, names: Iterable[str]) -> dict[str, str]:
+        """Map each file's name to its `filter` attribute."""
+        listed = "".join(f"{name}\0" for name in names)
+        answers = self.run("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")[:-1]
+        return dict(zip(answers[::3], answers[2::3], strict=True))
+
+    def write_scratch_commit(self, tree: str, *parents: str, message: str = "") -> str:
+        """Write a commit for Kandev's own use, which needs no author or key. No branch moves."""
+        flags = [word for parent in parents for word in ("-p", parent)]
+        return self.having(**NOBODY).run("commit-tree", "--no-gpg-sign", *flags, tree, stdin=message)
 
     def having(self, **variables: str) -> "Git":
         return replace(self, variables={**self.variables, **variables})
@@ -142,7 +160,7 @@ class Git:
 
     @contextmanager
     def on_spare_index(self, *, spare_objects: bool = False) -> Iterator["Git"]:
-        """For staging files while what the agent has staged stays as it is. Spare objects go when this ends."""
+        """Yield a git that stages into a copy of the index. With `spare_objects`, new objects are temporary too."""
         index, objects = self.variables.get("GIT_INDEX_FILE", ""), ""
         if spare_objects or not index:
             index, objects = self.run("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
@@ -161,8 +179,13 @@ class Git:
             yield git
 
 
-def _notepad() -> IO[bytes]:
-    """For git's errors. On a pipe, git would die with the server, and a hook's background job would keep it open."""
+def is_checkout(folder: Path) -> bool:
+    # A sandbox leaves an empty .git in a plain folder.
+    return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
+
+
+def _open_error_file() -> IO[bytes]:
+    """Open a file for git's errors. On a pipe, git would die with the server, or a hook's job would keep it open."""
     if hasattr(os, "memfd_create"):
         # In memory, since the error may be that the disk is full.
         return os.fdopen(os.memfd_create("git"), "w+b")
@@ -170,12 +193,12 @@ def _notepad() -> IO[bytes]:
 
 
 def _disk_note(folder: str) -> str:
-    """Git often says only that it was unable to write."""
+    """Name a full disk, since git often says only that it was unable to write."""
     is_full = Path(folder).is_dir() and shutil.disk_usage(folder).free < 2**20
     return "\n" + sentences.DISK_FULL % folder if is_full else ""
 
 
-def _complaint(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
+def _failure_text(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
     if said := plain(storable(os.fsdecode(done.stderr))).strip():
         return sentences.GIT_SAID % "\n".join(said.split("\n")[-QUOTED_LINES:])
     command = next(word for word in words if word[0] != "-" and "=" not in word)

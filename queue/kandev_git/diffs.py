@@ -90,14 +90,14 @@ class FileChange:
 
     @property
     def hidden(self) -> str | None:
-        """Why it has no patch."""
+        """Say why it has no patch, if it has none."""
         if self.size > MAX_BYTES or self.lines > MAX_LINES:
             return "too_large"
         return "binary" if self.added is None else None
 
 
 def read_listing(listing: list[str], folder: Path) -> Iterator[FileChange]:
-    """`--raw` gives each file's status, and then `--numstat` gives its counts."""
+    """Parse git's output, in which `--raw` gives each file's status and then `--numstat` gives its counts."""
     items, statuses = iter(listing), {}
     for item in items:
         if item.startswith(":"):

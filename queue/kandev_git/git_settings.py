@@ -68,7 +68,7 @@ def _quoted(text: str) -> str:
 
 
 def try_filters(inside: Git, names: Iterable[str]) -> None:
-    """Each on one file that it applies to."""
+    """Run each filter on one file that it applies to, and raise `FilterFailed` if it cannot run."""
     for name in names:
         files = inside.items("ls-files", "-z", "--", f":(attr:filter={name})", ok=(0, 128))
         if file := next((each for each in files if Path(inside.folder, each).is_file()), None):
@@ -79,7 +79,7 @@ def try_filters(inside: Git, names: Iterable[str]) -> None:
 
 
 def run_by_git(repository: Git, names: Iterable[str]) -> list[str]:
-    """Those of these files that the repository's settings include, or name in a command."""
+    """List those of these files that the repository's settings include, or name in a command."""
     words = {word for value in read_settings(repository, COMMANDS).values() for word in re.split(r"[\s'\";]+", value)}
     endings = {"/".join(parts[start:]) for word in words if (parts := word.split("/")) for start in range(len(parts))}
     return [name for name in names if name in endings]

@@ -45,7 +45,7 @@ class Hunk:
 
     @property
     def runs(self) -> list[list[Line]]:
-        """Unchanged lines and changed ones, by turns."""
+        """Group the lines into alternating runs of unchanged and changed ones."""
         return [list(run) for _same, run in groupby(self.lines, lambda line: line.kind == "same")]
 
 
@@ -86,7 +86,7 @@ def highlighted(patch: str, path: str) -> list[Hunk]:
 
 
 def highlighted_file(texts: list[str], path: str) -> list[Line]:
-    """A long file is in colour only at its start."""
+    """Number and highlight a file's lines. A long file is highlighted only at its start."""
     lines = [Line("same", number, _shown(text)) for number, text in enumerate(texts, 1)]
     lexer, start, size, room = _lexer(PurePosixPath(path).name), 0, 0, MAX_HIGHLIGHTED_CHARACTERS
     for line, following in zip_longest(lines, lines[1:]):
@@ -100,7 +100,7 @@ def highlighted_file(texts: list[str], path: str) -> list[Line]:
 
 
 def with_changed_words(hunks: list[Hunk]) -> list[Hunk]:
-    """Marks the words that differ between each removed line and the added line that takes its place."""
+    """Mark the words that differ between each removed line and the added line that takes its place."""
     room = MAX_HIGHLIGHTED_CHARACTERS
     for run in (run for hunk in hunks for run in hunk.runs):
         sides = ([line for line in run if line.kind == kind] for kind in ("removed", "added"))

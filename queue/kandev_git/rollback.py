@@ -43,7 +43,7 @@ def changes_between(git: Git, old: str, new: str) -> list[Change]:
 
 @dataclass
 class Rollback:
-    """For one change of `git`'s files from the tree `old` to the tree `new`."""
+    """Undoes one change of `git`'s files from the tree `old` to the tree `new`."""
 
     git: Git
     token: str
@@ -56,7 +56,7 @@ class Rollback:
 
     @cached_property
     def _kept(self) -> Path:
-        """It has this name only while it is complete."""
+        """Name the folder of hard links, which has this name only while it is complete."""
         return self.git.own_folder() / f"kandev-kept-{self.token}"
 
     @property
@@ -75,7 +75,7 @@ class Rollback:
             raise GitFailed(sentences.CANNOT_WRITE % self._about(error)) from None
 
     def put_back(self, spared: frozenset[str] = frozenset()) -> None:
-        """Only what git wrote or removed, so whatever a person has written since stays. It can be run again."""
+        """Restore only what git wrote or removed, so that a person's later edits stay. It can be run again."""
         kept = {change: self._kept / str(number) for number, change in enumerate(self.changes)}
         kept = {change: copy for change, copy in kept.items() if change.name not in spared}
         try:
@@ -91,7 +91,7 @@ class Rollback:
             raise GitFailed(sentences.HALF_CHANGED % self._about(error)) from None
 
     def unstage(self, spared: frozenset[str]) -> None:
-        """Git writes the index after the files, and before it moves the branch."""
+        """Restore the index, which git writes after the files and before it moves the branch."""
         staged = self.git.items("diff-index", "--cached", "-z", "--ignore-submodules=none", self.old, "--")
         blobs = {name: item.split()[3] for item, name in zip(staged[::2], staged[1::2], strict=True)}
         taken = [each for each in self.changes if blobs.get(each.name) == each.new_blob and each.name not in spared]
@@ -116,7 +116,7 @@ class Rollback:
         return self._top / change.name
 
     def _is_inside(self, path: Path) -> bool:
-        """False where a link stands in place of one of its folders."""
+        """Tell whether no link stands in place of one of its folders."""
         return os.path.realpath(path.parent) == str(path.parent)
 
     def _file(self, change: Change) -> Path | None:
@@ -194,7 +194,7 @@ def clear_locks(git: Git, branch: str, since: datetime) -> None:
 
 
 def _git_is_running(folder: str, earliest: float, latest: float) -> bool:
-    """One that started between these times may be a person's, and own the lock."""
+    """Look for a git that started between these times, which may be a person's and own the lock."""
     return any(
         process.info["name"] == "git"
         and process.info["cwd"] == os.path.realpath(folder)

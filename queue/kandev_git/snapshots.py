@@ -31,9 +31,9 @@ UPDATE = (
 
 @dataclass(frozen=True)
 class Index:
-    """What `git status` does not say."""
+    """What the index has and `git status` does not report."""
 
-    # The commit of each.
+    # Each submodule's commit, by its path.
     submodules: dict[str, str]
     # Marked assume-unchanged or skip-worktree.
     overlooked: list[str]
@@ -41,7 +41,7 @@ class Index:
 
 @dataclass
 class Snapshot:
-    # On an index that holds the files.
+    # Uses a spare index, in which the files are staged.
     git: Git
     # Blank before the first commit, and on no branch.
     head: str = ""
@@ -62,17 +62,17 @@ class Snapshot:
 
     @property
     def state(self) -> str:
-        """A digest of the files. Committing them does not change it."""
+        """Return a digest of the files. Committing them does not change it."""
         left_out = sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in self.left_out.items())
         inner = sorted((name, files.state) for name, files in self.inner.items())
         return hashlib.sha256(ascii((self.tree, left_out, inner)).encode()).hexdigest()[:32]
 
     def whole_tree(self) -> str:
-        """With the files that were left out."""
+        """Write a tree that also has the files that were left out."""
         _update(self.git, list(self.left_out), "--add", "--replace", "--stdin")
         return self.git.run("write-tree")
 
-    def take_in(self, names: list[str]) -> None:
+    def add_ignored(self, names: list[str]) -> None:
         """Add these ignored files to the tree."""
         _update(self.git, names, "--force-remove", "--stdin")
         _update(self.git, names, "--add", "--stdin")
@@ -80,7 +80,7 @@ class Snapshot:
         self.ignored = sorted({*self.ignored} - {*names})
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, "Snapshot"]]:
-        """This and each repository inside it, with what goes before the names of its files."""
+        """Yield this and each repository inside it, with the prefix of its files' paths."""
         yield prefix, self
         for name, files in self.inner.items():
             yield from files.walk(f"{prefix}{name}/")
@@ -90,7 +90,7 @@ class Snapshot:
 def snapshot_of(
     git: Git, *, keep: bool = False, index: Index | None = None, plain: Git | None = None
 ) -> Iterator[Snapshot]:
-    """With `keep`, the files' contents go into the repository. Otherwise nothing is written there.
+    """Yield a snapshot. With `keep`, the files' contents go into the repository. Otherwise nothing is written there.
 
     `git` may be on a copy of the index, which has been read. Then `plain` is the git that is on none.
     """
@@ -144,7 +144,7 @@ def _holds_loose_files(folder: Path) -> bool:
 
 
 def _read_status(files: Snapshot) -> tuple[list[str], list[str], list[str]]:
-    """The changed, deleted and untracked files. An untracked repository's name ends in a slash."""
+    """List the changed, deleted and untracked files. An untracked repository's name ends in a slash."""
     changed: list[str] = []
     deleted: list[str] = []
     untracked = []

@@ -18,17 +18,17 @@ KEYS = "git-crypt"
 
 
 def lend_keys(source: Git, git: Git) -> None:
-    """By a link, so that `git-crypt lock` leaves no copy of them."""
+    """Link to git-crypt's keys, so that `git-crypt lock` leaves no copy of them."""
     if (keys := source.own_folder() / KEYS).is_dir():
         (git.own_folder() / KEYS).symlink_to(keys)
 
 
 def check_out_submodules(source: Git, git: Git) -> list[str]:
-    """Returns a notice for each that stays empty. `source` is the workspace's own checkout."""
-    return list(_fill(source, git, Path(f"{git.folder}.partial"), ""))
+    """Check them out, and return a notice for each that stays empty. `source` is the workspace's own checkout."""
+    return list(_check_out_each(source, git, Path(f"{git.folder}.partial"), ""))
 
 
-def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
+def _check_out_each(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
     for entry in git.items("ls-files", "-t", "--stage", "-z"):
         # Any other letter is outside a sparse checkout.
         if not entry.startswith(f"H {GITLINK} "):
@@ -43,7 +43,7 @@ def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
             if Path(own_copy.folder, ".git").exists() and own_copy.commit(commit):
                 _copy(own_copy, partial, commit)
                 partial.replace(folder)
-                yield from _fill(own_copy, git.at(folder), partial, f"{prefix}{name}/")
+                yield from _check_out_each(own_copy, git.at(folder), partial, f"{prefix}{name}/")
             else:
                 _fetch(source, git, name)
         except (GitFailed, OSError) as error:
@@ -52,7 +52,7 @@ def _fill(source: Git, git: Git, partial: Path, prefix: str) -> Iterator[str]:
 
 
 def _copy(source: Git, partial: Path, commit: str) -> None:
-    """From the user's own copy, which takes no network and no password, and has commits that were never pushed."""
+    """Clone the user's own copy, which takes no network and no password, and has commits that were never pushed."""
     # Made beside the worktree and moved in whole, since half of a checkout would show as deleted files.
     git = source.at(partial)
     shutil.rmtree(partial, ignore_errors=True)

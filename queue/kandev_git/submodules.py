@@ -10,16 +10,16 @@ from kandev_git.snapshots import GITLINK, Snapshot
 
 @dataclass(frozen=True)
 class Inner:
-    """One of them, compared with what exists outside the task's folder."""
+    """A nested repository, compared with what exists outside the task's folder."""
 
-    # What goes before the names of its files.
+    # The prefix of its files' paths.
     prefix: str
     files: Snapshot
     # For git's commands, the commits that its remotes or the task's base have.
     elsewhere: list[str]
 
     def last_shared(self) -> str:
-        """The newest of its commits that exists elsewhere, or the empty tree."""
+        """Return the newest of its commits that exists elsewhere, or the empty tree."""
         git, head = self.files.git, self.files.head
         if head:
             own = git.run("rev-list", "--ignore-missing", "--boundary", head, "--not", *self.elsewhere, "--").split()
@@ -28,19 +28,19 @@ class Inner:
         return git.empty_tree()
 
     def has_own_work(self) -> bool:
-        """Whether a merge of its commit's id would leave something out."""
+        """Tell whether a merge of its commit's id would leave something out."""
         files, shared = self.files, self.last_shared()
         same_files = files.tree == files.git.run("rev-parse", f"{shared}^{{tree}}")
         return bool(files.left_out) or not same_files or files.head not in ("", shared)
 
     def own_commits(self) -> list[str]:
-        """On any of its branches, or in its stash."""
+        """List the commits that exist only on its branches or in its stash."""
         tips = ["--ignore-missing", "HEAD", "refs/stash", "--branches"]
         return self.files.git.subjects(*tips, "--not", *self.elsewhere)
 
 
 def inner_repositories(files: Snapshot, since: str, prefix: str = "") -> Iterator[Inner]:
-    """`since` is the commit that the task's work is compared with."""
+    """Yield each nested repository. `since` is the commit that the task's work is compared with."""
     for name, inside in files.inner.items():
         recorded = files.git.run("rev-parse", "--quiet", "--verify", f"{since}:{name}", ok=(0, 1)).split()
         inner = Inner(f"{prefix}{name}/", inside, ["--remotes", *recorded, *_fetched(inside.git)])
@@ -54,7 +54,7 @@ def has_submodules(git: Git) -> bool:
 
 
 def _fetched(git: Git) -> list[str]:
-    """A shallow clone of a tag has no remote branch to show where its commit came from."""
+    """List a shallow clone's boundary commits, since a clone of a tag has no remote branch to show their origin."""
     with suppress(FileNotFoundError), git.executor.open(git.own_folder() / "shallow") as shallow:
         return shallow.read().decode(errors="replace").split()
     return []

@@ -23,7 +23,7 @@ class Story:
     agents: list[str]
     usage: Usage
     failed_turns: int
-    review: DiffStatus | None
+    diff_status: DiffStatus | None
     # The lines that its turns added and removed, for when a merge has emptied its diff.
     added: int
     removed: int
@@ -51,7 +51,7 @@ def summary_for(user: User) -> Summary | None:
         return None
     ids = [task_id for task_id, _end, _failed in latest]
     tasks = Task.objects.select_related("step").defer("description").in_bulk(ids)
-    reviews = DiffStatus.objects.in_bulk(ids)
+    statuses = DiffStatus.objects.in_bulk(ids)
     merged = set(Merge.objects.filter(task__in=ids, merged_at__gt=since).values_list("task", flat=True))
     checkpoints = Checkpoint.objects.filter(task__in=ids, kind=Checkpoint.Kind.TURN, created_at__gt=since)
     sums = checkpoints.values_list("task").annotate(plus=Sum("added"), minus=Sum("removed"))
@@ -64,7 +64,7 @@ def summary_for(user: User) -> Summary | None:
             sorted(name for key, name in agents if key == task_id),
             usages.get(task_id, Usage()),
             failed_turns,
-            reviews.get(task_id),
+            statuses.get(task_id),
             *lines.get(task_id, (0, 0)),
             task_id in merged,
         )

@@ -18,7 +18,7 @@ from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
 from kandev_worktrees.folders import Folder, mark_set_up
-from kandev_worktrees.setup import SetupFailed, bash, run_setup_command, turn_to_set_up
+from kandev_worktrees.setup import SetupFailed, bash, locked_for_setup, run_setup_command
 
 # Apps write to a pty, or most would buffer their output. These turn off colours, pagers and prompts.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
@@ -71,7 +71,7 @@ class Run(Program):
     async def run(self, folder: Folder) -> int:
         if folder.setup_command:
             self.show_notice(_("Running the workspace's set-up command in the new worktree."))
-            async with turn_to_set_up(folder.path) as is_due:
+            async with locked_for_setup(folder.path) as is_due:
                 if is_due:
                     await self.set_up(folder)
         self.port = ports.free_port(self.task_id, {each.port for each in _runs() if each.port})

@@ -48,7 +48,7 @@ def archived(queue: "Queue") -> Hold | None:
 
 
 def files_busy(queue: "Queue") -> Hold | None:
-    return Hold(Reason.FILES_BUSY) if queue.task.held_for else None
+    return Hold(Reason.FILES_BUSY) if queue.task.files_locked_for else None
 
 
 def other_tasks(queue: "Queue") -> Hold | None:

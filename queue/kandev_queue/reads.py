@@ -81,7 +81,7 @@ def _install_marks() -> list[Subquery]:
 def status_marks(task_id: str, session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
     """Read the values that tell whether a cached status is valid. They miss only holds from outside the session."""
     session = Session.objects.filter(task=task_id, pk=session_id, queue_incarnation_id=incarnation_id)
-    standing = ("state", "is_current", "task__archived_at", "task__held_for", "task__is_waiting")
+    standing = ("state", "is_current", "task__archived_at", "task__files_locked_for", "task__is_waiting")
     return session.values_list("queue_state__status_generation", *standing, *_install_marks())
 
 

@@ -74,7 +74,7 @@ def update_waits() -> None:
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
-    for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, held_for=""):
+    for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, files_locked_for=""):
         with failing_alone("waits"):
             if not find_work(worktrees_of(other.pk)):
                 _update_each(open_waits.filter(other=other), is_met=True)

@@ -24,7 +24,7 @@ from kandev_workflow.transitions import Move, apply_move
 from kandev_workflow.turn_end import notify_if_idle
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
-from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.hooks import HookRefused
 from kandev_worktrees.lookups import worktree_of, worktrees_of
 from kandev_worktrees.merges import BaseMoved, HookChangedFiles, MergeConflict, merge_task
@@ -34,7 +34,7 @@ from kandev_worktrees.unmerged_work import find_work
 
 def _due() -> QuerySet[Task]:
     waiting = Entry.objects.filter(session__task=OuterRef("pk"), session__is_current=True, state=Entry.State.WAITING)
-    tasks = Task.objects.filter(merge_due=True, step__merges_on_entry=True, archived_at=None, held_for="")
+    tasks = Task.objects.filter(merge_due=True, step__merges_on_entry=True, archived_at=None, files_locked_for="")
     return tasks.filter(~AT_WORK, ~Exists(waiting)).select_related("workspace", "step")
 
 
@@ -69,7 +69,7 @@ def _merge_or_send_back(task: Task) -> Move | None:
         return None
     diff = diff_status_of(task)
     with changes_of(task) as changes:
-        brought_up_to_date(diff, changes)
+        refresh_diff_status(diff, changes)
     test = diff.test_step
     if test and diff.test_passed and diff.test_state not in ("", diff.state) and _was_just_updated(task):
         return Move(test, WORKFLOW)

@@ -13,9 +13,9 @@ from kandev_queue.removed_members import from_removed_members, unqueue_removed_m
 from kandev_workflow.moves import sweep_moves
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.checkpoints.restore import settle_restores
-from kandev_worktrees.checkpoints.watcher import close_cut_off
+from kandev_worktrees.checkpoints.watcher import close_interrupted_checkpoints
 from kandev_worktrees.cleanup import release_worktrees
-from kandev_worktrees.diff_status import follow_bases
+from kandev_worktrees.diff_status import refresh_diff_statuses
 from kandev_worktrees.merges import settle_merges
 
 EVERY_SECONDS = 60
@@ -30,8 +30,8 @@ def sweep() -> None:
         delete_removed_entries,
         delete_unused,
         release_worktrees,
-        close_cut_off,
-        follow_bases,
+        close_interrupted_checkpoints,
+        refresh_diff_statuses,
         delete_abandoned,
     )
 

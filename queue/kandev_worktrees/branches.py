@@ -10,7 +10,7 @@ MOST_BRANCHES = 500
 
 
 def branch_names(workspace: Workspace) -> list[str]:
-    """The latest to change come first. A remote's are named as `require_branch` takes them, without the remote."""
+    """List them, newest first. A remote's are named without the remote, as `require_branch` takes them."""
     if not is_repository(workspace):
         return []
     listing = ("for-each-ref", f"--count={MOST_BRANCHES}", "--sort=-committerdate", "--format=%(refname)")

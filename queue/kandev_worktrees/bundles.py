@@ -16,7 +16,7 @@ from kandev_worktrees import sentences
 from kandev_worktrees.loose_files import restore_loose_files, save_loose_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.clones import side_refs
-from kandev_worktrees.sandboxes.exchange import NOBODY, fetch_out
+from kandev_worktrees.sandboxes.exchange import fetch_out
 
 # In an archive, and after a restore in the data folder.
 FOLDER = "work"
@@ -28,7 +28,7 @@ def bundle_name(worktree: Worktree) -> str:
 
 
 def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) -> None:
-    """Writes nothing if the base has all of it. The task's files, index and branch stay as they are."""
+    """Write the bundle, unless the base has all of the work. The task's files, index and branch stay as they are."""
     has_loose_files = False
     if worktree.is_on_disk:
         with snapshot_of(git := folder, keep=True) as files:
@@ -44,8 +44,7 @@ def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) ->
     side = dict(side_refs(folder, worktree)) if git is folder and worktree.sandboxed else {}
     if is_committed and not git.run("rev-list", "--max-count=1", *parents, *side.values(), "--not", *shared, "--"):
         return
-    flags = [word for parent in parents for word in ("-p", parent)]
-    commit = git.having(**NOBODY).run("commit-tree", *flags, "-m", "Uncommitted files, from a backup", tree)
+    commit = git.write_scratch_commit(tree, *parents, message="Uncommitted files, from a backup\n")
     refs = {_ref(worktree): commit} | {f"{_ref(worktree)}{SIDE}{name}": tip for name, tip in side.items()}
     try:
         for ref, tip in refs.items():
@@ -62,8 +61,8 @@ def restored_bundle(worktree: Worktree) -> Path | None:
     return path if path.exists() else None
 
 
-def fetch_saved(repository: Git, worktree: Worktree) -> None:
-    """Before its folder is made again: bring the branch up to the backup, unless it has gone on since."""
+def restore_saved_branch(repository: Git, worktree: Worktree) -> None:
+    """Move the branch up to the backup's before the folder is made again, unless it has newer commits."""
     if not (bundle := restored_bundle(worktree)):
         return
     try:
@@ -81,8 +80,8 @@ def fetch_saved(repository: Git, worktree: Worktree) -> None:
     repository.run("branch", "--force", "--no-track", _branch(worktree), commit)
 
 
-def put_saved_files_back(repository: Git, folder: Git, worktree: Worktree) -> list[str]:
-    """Once it is made. Returns what to tell."""
+def restore_saved_files(repository: Git, folder: Git, worktree: Worktree) -> list[str]:
+    """Write the backup's uncommitted files into the new folder, and return notices for the task."""
     if not (bundle := restored_bundle(worktree)):
         return []
     commit, loose, notices = repository.tip(_branch(worktree)), bundle.with_suffix(LOOSE), []

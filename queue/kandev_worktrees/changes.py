@@ -18,7 +18,6 @@ from kandev_tasks.models import Task
 from kandev_worktrees.folders import git_in, is_repository
 from kandev_worktrees.lookups import find_worktree, require_on_disk
 from kandev_worktrees.models import Merge, Worktree
-from kandev_worktrees.saved_files.store import NOBODY
 
 MAX_FILES = 500
 
@@ -68,7 +67,7 @@ class Changes:
 
 @contextlib.contextmanager
 def changes_of(task: Task) -> Iterator[Changes]:
-    """In the workspace's own folder, the changes are those since its last commit."""
+    """Yield the task's changes. In the workspace's own folder, they are those since its last commit."""
     worktree = find_worktree(task.pk)
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE and is_repository(task.workspace):
         git = Git(task.workspace.path, executor=worktree.executor)
@@ -86,7 +85,7 @@ def changes_in(worktree: Worktree | None, files: Snapshot) -> Changes:
 
 @contextlib.contextmanager
 def changes_in_merge(task: Task, merge_id: str) -> Iterator[Changes]:
-    """They are read from the workspace's repository, and so outlast the worktree."""
+    """Yield a merge's changes. They are read from the workspace's repository, and so outlast the worktree."""
     merge = merges_of(task).filter(pk=storable(merge_id)).first()
     if merge is None:
         raise NotFound
@@ -95,19 +94,19 @@ def changes_in_merge(task: Task, merge_id: str) -> Iterator[Changes]:
 
 
 def merges_of(task: Task) -> QuerySet[Merge]:
-    """Oldest first."""
+    """List the task's finished merges, oldest first."""
     return task.merges.exclude(merged_at=None).order_by("merged_at")
 
 
 def fork_point(worktree: Worktree, files: Snapshot) -> str:
-    """The commit that the task's work is compared with."""
+    """Return the commit that the task's work is compared with."""
     base = files.git.tip(worktree.base_branch) or worktree.start_commit
     others = [base, *squashed(files.git, worktree, base, files.head)]
     return (files.head and files.git.run("merge-base", files.head, *others, ok=(0, 1))) or worktree.start_commit
 
 
 def squashed(git: Git, worktree: Worktree, base: str, head: str) -> list[str]:
-    """The task's commit whose work the base has, if only a squash shows that. Git cannot tell by itself."""
+    """List the task's commit that was squashed into the base, if any. Git cannot tell this by itself."""
     merge = worktree.finished_merges().last()
     if not worktree.task_id or merge is None or git.has(base, merge.work) or git.has(head, merge.commit):
         return []
@@ -115,11 +114,9 @@ def squashed(git: Git, worktree: Worktree, base: str, head: str) -> list[str]:
 
 
 def with_squashed(git: Git, worktree: Worktree, base: str, head: str) -> str:
-    """The base, or a stand-in that has its files and has the squashed work in its history. For merging trees."""
-    parents = [word for commit in squashed(git, worktree, base, head) for word in ("-p", commit)]
-    if not parents:
-        return base
-    return git.having(**NOBODY).run("commit-tree", "--no-gpg-sign", "-p", base, *parents, "-m", "", f"{base}^{{tree}}")
+    """Return the base, or a commit with its files and the squashed work as a parent, for `git merge-tree`."""
+    work = squashed(git, worktree, base, head)
+    return git.write_scratch_commit(f"{base}^{{tree}}", base, *work) if work else base
 
 
 def _changed_files(files: Snapshot, since: str) -> list[FileChange]:

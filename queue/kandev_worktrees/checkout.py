@@ -11,7 +11,7 @@ from kandev_worktrees.sandboxes.exchange import inside_of
 
 
 def add_worktree(repository: Git, worktree: Worktree) -> list[str]:
-    """Returns what went wrong and does not keep an agent from working."""
+    """Add it, and return a notice for what went wrong but does not keep an agent from working."""
     if worktree.sandboxed:
         add_confined_worktree(repository, worktree)
         return _run_post_checkout(repository, worktree)

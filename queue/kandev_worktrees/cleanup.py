@@ -11,12 +11,12 @@ from kandev.core.scratch import remove_folder
 from kandev_git.commands import Git
 from kandev_git.submodules import has_submodules
 from kandev_queue.models import Turn
-from kandev_worktrees.checkpoints.records import forget_checkpoints
-from kandev_worktrees.folders import clear_half_made, forget_if_gone, git_in
+from kandev_worktrees.checkpoints.records import delete_checkpoints
+from kandev_worktrees.folders import git_in, remove_half_made, unregister_if_gone
 from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.clones import remove_sandbox, sweep_sandboxes
-from kandev_worktrees.setup import forget_locks
+from kandev_worktrees.setup import delete_locks
 from kandev_worktrees.unmerged_work import losses_in
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def release_worktrees() -> None:
 def _due() -> QuerySet[Worktree]:
     still_stopping = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
     archived = Q(
-        ~still_stopping, task__held_for="", task__archived_at__isnull=False, release=Worktree.Release.IF_MERGED
+        ~still_stopping, task__files_locked_for="", task__archived_at__isnull=False, release=Worktree.Release.IF_MERGED
     )
     return Worktree.objects.filter(Q(task=None) | archived).exclude(stage=Worktree.Stage.IN_PLACE)
 
@@ -48,12 +48,12 @@ def _due() -> QuerySet[Worktree]:
 def _release(git: Git, worktree: Worktree) -> None:
     for vacate in list(before_removal):
         vacate(worktree.path)
-    clear_half_made(git, worktree)
+    remove_half_made(git, worktree)
     discard = worktree.release == Worktree.Release.DISCARD
     # The agent may have written more between the question and its own end.
     removed = (discard or _has_nothing_to_keep(worktree)) and _remove(git, worktree, force=discard)
     if removed or worktree.task_id is None:
-        forget_checkpoints(git, worktree)
+        delete_checkpoints(git, worktree)
     if worktree.task_id is None:
         if not removed:
             logger.warning("Left a deleted task's worktree", extra={"operation": "release", "folder": worktree.path})
@@ -77,9 +77,9 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
         git.attempt("-c", "status.showUntrackedFiles=all", "worktree", "remove", *flags, worktree.path)
     if Path(worktree.path).exists():
         return False
-    forget_if_gone(git, worktree)
+    unregister_if_gone(git, worktree)
     remove_sandbox(git, worktree)
-    forget_locks(worktree.path)
+    delete_locks(worktree.path)
     # Refused if the user has checked the branch out, and then it stays.
     git.attempt("branch", "--delete", "--force", worktree.branch)
     return True

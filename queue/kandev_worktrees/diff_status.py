@@ -1,4 +1,4 @@
-"""How a task's work stands: its size, its last test, and how it fits its base. It is kept for the board to show."""
+"""A task's diff status: its size, its last test, and how it fits its base. It is stored for the board to show."""
 
 import os
 from contextlib import suppress
@@ -19,14 +19,13 @@ from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_worktrees.changes import Changes, changes_of, with_squashed
 from kandev_worktrees.models import DiffStatus, Worktree
-from kandev_worktrees.saved_files.store import NOBODY
 
 MOST_CONFLICTS = 20
 AT_REST = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
 
 
 @dataclass(frozen=True)
-class Stock:
+class Measurement:
     """The fields of `DiffStatus` that are read from git."""
 
     state: str
@@ -38,7 +37,7 @@ class Stock:
     conflicts: list[str]
 
 
-def stock_of(changes: Changes) -> Stock:
+def measure_diff(changes: Changes) -> Measurement:
     base = changes.git.tip(changes.worktree.base_branch) if changes.worktree else ""
     behind, conflicts = 0, []
     if base not in ("", changes.since) and changes.worktree and changes.snapshot and changes.snapshot.head:
@@ -47,68 +46,66 @@ def stock_of(changes: Changes) -> Stock:
         own = changes.worktree.finished_merges().values_list("commit", flat=True)
         behind = len(set(changes.git.run("rev-list", base, f"^{files.head}", "--").split()) - set(own))
         if changes.every_file:
-            work = files.git.having(**NOBODY).run(
-                "commit-tree", "--no-gpg-sign", "-p", files.head, "-m", "", files.tree
-            )
+            work = files.git.write_scratch_commit(files.tree, files.head)
             theirs = with_squashed(files.git, changes.worktree, base, files.head)
             # A conflict gives a tree, its files and then an empty item. Any other failure is Merge's to explain.
             merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
             names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
             conflicts = [display_name(os.fsdecode(name)) for name in names if name]
-    return Stock(changes.state, changes.file_count, changes.added, changes.removed, base, behind, conflicts)
+    return Measurement(changes.state, changes.file_count, changes.added, changes.removed, base, behind, conflicts)
 
 
 def diff_status_of(task: Task) -> DiffStatus:
     return DiffStatus.objects.filter(task=task).first() or DiffStatus(task=task)
 
 
-def take_stock(task_id: str, changes: Changes) -> None:
-    """For whoever has the task's folder to itself: its turn, a restore or a merge."""
-    write_review(task_id, **vars(stock_of(changes)))
+def save_diff_status(task_id: str, changes: Changes) -> None:
+    """Measure and save it. The caller must have the task's folder to itself, as a turn, restore or merge does."""
+    write_diff_status(task_id, **vars(measure_diff(changes)))
 
 
-def write_review(task_id: str, **fields: object) -> None:
+def write_diff_status(task_id: str, **fields: object) -> None:
     with locked(tasks=[task_id]) as locks:
         for task in locks.tasks.values():
             DiffStatus.objects.update_or_create(task=task, defaults=fields)
             announce(workspace_topic(task.workspace_id))
 
 
-def brought_up_to_date(review: DiffStatus, changes: Changes) -> DiffStatus:
-    """For a reader, which must have read `review` before it looked at the files."""
-    fields = vars(stock_of(changes))
-    # A turn's own look is newer than this one, and the test's result is tied to it.
-    row = DiffStatus.objects.filter(AT_REST, pk=review.pk, state=review.state)
-    if any(getattr(review, name) != value for name, value in fields.items()) and row.exists():
+def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
+    """Measure it again, and save that unless a turn has meanwhile. Read `status` before reading the files."""
+    fields = vars(measure_diff(changes))
+    # A turn's own measurement is newer than this one, and the test's result is tied to it.
+    row = DiffStatus.objects.filter(AT_REST, pk=status.pk, state=status.state)
+    if any(getattr(status, name) != value for name, value in fields.items()) and row.exists():
         # The changes can be read on a full disk too.
         with suppress(OperationalError), transaction.atomic():
             if row.update(**fields):
-                announce(workspace_topic(review.task.workspace_id))
-    vars(review).update(fields)
-    return review
+                announce(workspace_topic(status.task.workspace_id))
+    vars(status).update(fields)
+    return status
 
 
-def knows_entry(task: Task) -> bool:
+def has_entry_state(task: Task) -> bool:
     return DiffStatus.objects.filter(task=task, entered_generation=task.transition_generation).exists()
 
 
-def note_entry(task: Task, state: str) -> None:
-    """The files before the task's first turn in its step."""
-    if not knows_entry(task):
-        write_review(task.pk, entered_generation=task.transition_generation, entered_state=state)
+def save_entry_state(task: Task, state: str) -> None:
+    """Save the files' state before the task's first turn in its step."""
+    if not has_entry_state(task):
+        write_diff_status(task.pk, entered_generation=task.transition_generation, entered_state=state)
 
 
-def follow_bases() -> None:
-    """For the sweep: look again at each task whose base has moved, or that has been merged."""
-    waiting = DiffStatus.objects.filter(AT_REST, file_count__gt=0, task__archived_at=None, task__held_for="")
+def refresh_diff_statuses() -> None:
+    """Measure each task again whose base has moved, or that has been merged. The sweep calls this."""
+    waiting = DiffStatus.objects.filter(AT_REST, file_count__gt=0, task__archived_at=None, task__files_locked_for="")
     statuses = waiting.exclude(base_commit="").select_related("task__workspace").in_bulk()
     tips: dict[tuple[str, str], str] = {}
     for worktree in list(Worktree.objects.filter(task__in=statuses)):
-        review = statuses[worktree.task_id]
+        status = statuses[worktree.task_id]
         base = worktree.repository_path, worktree.base_branch
-        # A base or a folder that is gone is no news: Changes says so.
-        with failing_alone("review"), suppress(Conflict):
+        # Changes reports a missing base or folder, so it is not logged here.
+        with failing_alone("diff status"), suppress(Conflict):
             tips[base] = tips.get(base) or Git(worktree.repository_path, DIRECT).tip(worktree.base_branch)
-            if tips[base] != review.base_commit and worktree.is_on_disk:
-                with changes_of(review.task) as changes:
-                    brought_up_to_date(review, changes)
+            if tips[base] != status.base_commit and worktree.is_on_disk:
+                with changes_of(status.task) as changes:
+                    refresh_diff_status(status, changes)

@@ -1,4 +1,4 @@
-"""Keeps agents out of a task's folder while its files are merged or put back. Both run in the caller's transaction."""
+"""The lock that keeps agents out of a task's folder during a merge or restore. Callers have a transaction open."""
 
 from kandev.core.errors import Conflict
 from kandev.core.wakeups import announce
@@ -9,22 +9,22 @@ from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 
 
-def hold(queues: Queues, task_id: str, reason: Task.HeldFor, refusal: type[Conflict]) -> Task:
+def lock_files(queues: Queues, task_id: str, reason: Task.FileLock, refusal: type[Conflict]) -> Task:
     task = queues.task(task_id)
     if queues.busy(task):
         raise refusal(sentences.AGENT_WORKING)
-    if task.held_for:
+    if task.files_locked_for:
         raise refusal(sentences.FILES_HELD)
-    task.held_for = reason
-    task.save(update_fields=["held_for"])
+    task.files_locked_for = reason
+    task.save(update_fields=["files_locked_for"])
     return task
 
 
-def let_go(queues: Queues, notice: str = "", **data: object) -> None:
-    """Of the locked task, unless it was deleted meanwhile."""
+def unlock_files(queues: Queues, notice: str = "", **data: object) -> None:
+    """Unlock the files of the task whose row is locked, unless it was deleted meanwhile."""
     for task in queues.locks.tasks.values():
-        task.held_for = ""
-        task.save(update_fields=["held_for"])
+        task.files_locked_for = ""
+        task.save(update_fields=["files_locked_for"])
         if notice and (queue := queues.current(task)):
             queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=notice, data=data))
         publish(QueueEvent(task.workspace_id, task_id=task.pk))

@@ -15,14 +15,14 @@ from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
-from kandev_git.commands import Git
+from kandev_git.commands import Git, is_checkout
 from kandev_git.submodule_checkout import check_out_submodules
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_worktrees import sentences
-from kandev_worktrees.bundles import fetch_saved, put_saved_files_back
+from kandev_worktrees.bundles import restore_saved_branch, restore_saved_files
 from kandev_worktrees.checkout import add_worktree
 from kandev_worktrees.copied_files import copy_ignored_files
 from kandev_worktrees.lookups import find_worktree, worktrees_of
@@ -30,7 +30,7 @@ from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandbox_policy import SandboxPolicy
-from kandev_worktrees.sandboxes.clones import apply_policy, enter
+from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.setup import SANDBOX, lock_on
@@ -61,7 +61,7 @@ def prepare_folder(task_id: str) -> Folder:
     task = Task.objects.select_related("workspace").filter(pk=task_id).first()
     if task is None:
         raise SessionNotFound
-    worktree = find_worktree(task.pk) or _plan(task)
+    worktree = find_worktree(task.pk) or _create_row(task)
     policy = SandboxPolicy.of(task.workspace)
     if not (worktree.sandboxed or policy.is_on):
         return _prepare(task, worktree, policy)
@@ -72,7 +72,7 @@ def prepare_folder(task_id: str) -> Folder:
 
 
 def require_not_early(task: Task) -> None:
-    """For a person who asks for the folder. Cut now, a worktree would lack the work that its task waits for."""
+    """Refuse a person's request for the folder while a new worktree would lack the work that the task waits for."""
     if task.is_waiting and not worktrees_of(task.pk).exists() and makes_worktrees(task.workspace):
         raise FolderUnavailable(sentences.WAITS_FOR_TASKS)
 
@@ -84,13 +84,13 @@ def _prepare(task: Task, worktree: Worktree, policy: SandboxPolicy) -> Folder:
         announce(workspace_topic(task.workspace_id))
     if worktree.stage == Stage.IN_PLACE:
         path = existing_folder(task.workspace.path)
-        enter(worktree, task.workspace)
+        update_sandbox(worktree, task.workspace)
         return Folder(path, worktree.executor)
     was_removed = worktree.was_created and not worktree.is_on_disk
     if was_removed or worktree.release or not worktree.was_created:
         notices += _create(worktree)
         announce(workspace_topic(task.workspace_id))
-    enter(worktree, task.workspace)
+    update_sandbox(worktree, task.workspace)
     if worktree.stage == Stage.CREATED:
         notices += copy_ignored_files(worktree, task.workspace.copy_files)
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
@@ -111,8 +111,7 @@ def git_in(worktree: Worktree) -> Git:
 
 
 def is_repository(workspace: Workspace) -> bool:
-    # A sandbox leaves an empty .git in a plain folder.
-    return Path(workspace.path, ".git").is_file() or Path(workspace.path, ".git/HEAD").exists()
+    return is_checkout(Path(workspace.path))
 
 
 def makes_worktrees(workspace: Workspace) -> bool:
@@ -126,8 +125,8 @@ def existing_folder(path: str) -> Path:
     return Path(path)
 
 
-def _plan(task: Task) -> Worktree:
-    """Decided once, or an agent that makes a repository's first commit would lose sight of its other files."""
+def _create_row(task: Task) -> Worktree:
+    """Choose once where the task works, or a repository's first commit would move an agent away from its files."""
     workspace = task.workspace
     existing_folder(workspace.path)
     fields: dict[str, object] = {"stage": Stage.IN_PLACE}
@@ -167,7 +166,7 @@ def _create(worktree: Worktree) -> list[str]:
             notices += check_out_submodules(git, _own_git(git, worktree))
             if is_new:
                 DetailStore.of(worktree).record_checkout()
-            notices += put_saved_files_back(git, _own_git(git, worktree), worktree)
+            notices += restore_saved_files(git, _own_git(git, worktree), worktree)
         worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
     return notices
 
@@ -177,20 +176,20 @@ def _own_git(repository: Git, worktree: Worktree) -> Git:
 
 
 def _check_out(git: Git, worktree: Worktree) -> list[str]:
-    fetch_saved(git, worktree)
+    restore_saved_branch(git, worktree)
     if not git.tip(worktree.branch):
         base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
         # Git cannot have both a branch `kandev` and a branch `kandev/x`.
         branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
         worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"), branch=branch)
         git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
-    clear_half_made(git, worktree)
-    forget_if_gone(git, worktree)
+    remove_half_made(git, worktree)
+    unregister_if_gone(git, worktree)
     return add_worktree(git, worktree)
 
 
 def require_branch(folder: str, name: str) -> str:
-    """The ref of this branch, or of a remote's that has its name."""
+    """Return the ref of this branch, or of a remote's that has its name. Refuse if there is none."""
     git = Git(folder, DIRECT)
     is_name = Path(folder, ".git").exists() and not git.attempt("check-ref-format", f"refs/heads/{name}").returncode
     if is_name and not name.startswith("-"):
@@ -207,15 +206,15 @@ def _named_base(git: Git, worktree: Worktree) -> str:
     return name or ""
 
 
-def clear_half_made(git: Git, worktree: Worktree) -> None:
-    """Taken for a whole checkout, half of one would merge as the deletion of the other half."""
+def remove_half_made(git: Git, worktree: Worktree) -> None:
+    """Delete an unfinished checkout, which would otherwise merge as the deletion of the files that it lacks."""
     if worktree.is_half_made:
         shutil.rmtree(worktree.path, ignore_errors=True)
         git.attempt("worktree", "unlock", worktree.path)
 
 
-def forget_if_gone(git: Git, worktree: Worktree) -> None:
-    """`git worktree prune` would also forget the user's own worktrees, such as one on an unplugged disk."""
+def unregister_if_gone(git: Git, worktree: Worktree) -> None:
+    """Unregister this one alone. `git worktree prune` would also drop the user's, such as one on an unplugged disk."""
     # After a restore, git knows it in the data folder that was backed up.
     known = git.attempt("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{worktree.branch}").stdout
     for path in {Path(worktree.path), Path(os.fsdecode(known).removesuffix("\n"))}:

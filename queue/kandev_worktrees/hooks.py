@@ -24,7 +24,7 @@ class HookRefused(Conflict):
 @dataclass(frozen=True)
 class Hooks:
     worktree: Worktree
-    # The first that has a hook decides.
+    # A hook is taken from the first of these that has it.
     folders: tuple[Path, ...]
 
     @classmethod

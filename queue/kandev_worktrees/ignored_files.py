@@ -16,7 +16,7 @@ from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import inside_of
 from kandev_worktrees.saved_files.detail_store import DetailStore
 
-# Files with a filter that may strip something. These two give back what they were given.
+# Files with a filter that may strip something. Git LFS and git-crypt lose nothing.
 FILTERED = (".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)", ":(exclude,attr:filter=git-crypt)")
 
 
@@ -39,7 +39,7 @@ def ignored_work(worktree: Worktree, files: Snapshot) -> list[str]:
 
 
 def list_before_setup(folder: Path) -> list[str] | None:
-    """Give None if git cannot tell."""
+    """List the files that only this folder has, or return None if git cannot tell."""
     with suppress(GitFailed, Worktree.DoesNotExist):
         worktree = Worktree.objects.get(path=str(folder))
         with snapshot_of(inside_of(worktree)) as files:
@@ -48,7 +48,7 @@ def list_before_setup(folder: Path) -> list[str] | None:
 
 
 def record_setup_files(folder: Path, before: list[str] | None) -> None:
-    """Note what the set-up command has made. What was there before it ran may be a person's."""
+    """Record what the set-up command has made. What was there before it ran may be a person's."""
     worktree, after = Worktree.objects.filter(path=str(folder)).first(), list_before_setup(folder)
     if worktree and before is not None and after is not None:
         made = {display_name(name): _fingerprint(worktree, name) for name in {*after} - {*before}}
@@ -78,7 +78,7 @@ def files_under(worktree: Worktree, name: str) -> Iterator[tuple[str, os.stat_re
             folders.sort()
             for path in (Path(folder, each) for each in sorted([*names, *folders])):
                 with suppress(OSError):
-                    # Nobody can say what a closed folder holds.
+                    # An unreadable folder is listed itself, since its files cannot be.
                     is_open = stat.S_ISDIR((found := path.lstat()).st_mode) and os.access(path, os.R_OK | os.X_OK)
                     if not is_open and not path.match("__pycache__/*.pyc"):
                         yield str(path.relative_to(worktree.path)), found
@@ -105,7 +105,7 @@ def _has_twin(worktree: Worktree, name: str) -> bool:
 
 def _is_same(worktree: Worktree, name: str, found: os.stat_result) -> bool:
     twin = Path(worktree.repository_path, name)
-    # A link holds nothing itself.
+    # A link has no contents to lose.
     if stat.S_ISLNK(found.st_mode):
         return twin.is_symlink()
     if twin.lstat().st_size != found.st_size:

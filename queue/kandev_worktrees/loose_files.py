@@ -59,7 +59,7 @@ def restore_loose_files(worktree: Worktree, saved: Path) -> None:
 def _names(worktree: Worktree, files: Snapshot) -> Iterator[str]:
     for name in only_here(worktree, files):
         found = dict(files_under(worktree, name))
-        # Past this, it is a build's output, a download or installed packages.
+        # Anything larger is taken for a build's output, a download or installed packages.
         if sum(each.st_size for each in found.values()) <= LARGE_BYTES:
             yield from (path for path, each in found.items() if stat.S_ISREG(each.st_mode))
     for inner in inner_repositories(files, worktree.start_commit):

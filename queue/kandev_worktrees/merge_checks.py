@@ -13,7 +13,7 @@ UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "
 
 
 def obstacle(worktree: Worktree, files: Snapshot, since: str) -> str:
-    """The first reason why these files cannot be merged, or ""."""
+    """Return the first reason why these files cannot be merged, or ""."""
     return next(chain(_lacks_base(worktree, files), _unfinished_outside(worktree), uncommittable(files, since)), "")
 
 
@@ -33,7 +33,7 @@ def _unfinished_outside(worktree: Worktree) -> Iterator[str]:
 
 
 def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
-    """Why a commit of these files would not hold what they show."""
+    """Yield each reason why a commit of these files would differ from what Changes shows."""
     own = files.git.own_folder()
     if files.has_conflicts or any((own / name).exists() for name in UNFINISHED):
         yield str(sentences.MERGE_UNFINISHED)
@@ -49,12 +49,10 @@ def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
 
 
 def _unencrypted(files: Snapshot, since: str) -> str:
-    """Git passes a file by a filter that is not set up, and `git-crypt lock` takes its filter away."""
+    """Find a file whose git-crypt filter is not set up, as after `git-crypt lock`. Git would skip the filter."""
     git = files.git
-    written = git.run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", since, files.tree)
-    names = written + "".join(f"{name}\0" for name in files.left_out)
-    answers = git.run("check-attr", "-z", "--stdin", "filter", stdin=names).split("\0")[:-1]
-    for name, file in dict(zip(answers[2::3], answers[::3], strict=True)).items():
+    written = git.items("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", since, files.tree)
+    for name, file in {used: file for file, used in git.filters_of([*written, *files.left_out]).items()}.items():
         if name.startswith("git-crypt") and not git.run("config", f"filter.{name}.clean", ok=(0, 1)):
             return file
     return ""

@@ -22,7 +22,7 @@ from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import fork_point, with_squashed
-from kandev_worktrees.file_lock import hold, let_go
+from kandev_worktrees.file_lock import lock_files, unlock_files
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import reread, worktree_of
@@ -77,18 +77,18 @@ class Merged:
 class Committed:
     """A task's files as a commit, which no branch has yet."""
 
-    # Has the repository's own branches, and an author.
+    # Runs in the repository itself, and has an author.
     git: Git
     head: str
     commit: str
-    # After the hooks.
+    # The files' state after the hooks have run.
     state: str
 
 
 def merge_task(
     task: Task, by: User | None, message: str = "", state: str = "", *, up_to_date: bool = False, squash: bool = False
 ) -> Merged:
-    """`message` is for the commit of what is uncommitted. `state` is that of the changes that were reviewed.
+    """Merge the task. `message` is for the commit of what is uncommitted, and `state` is of the changes shown.
 
     With `up_to_date`, the base must end up with exactly the task's files. With `squash`, it gets one commit.
     """
@@ -118,7 +118,7 @@ def merge_task(
 
 
 def fast_forward_base(worktree: Worktree, commit: str) -> None:
-    """To a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
+    """Move the base to a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
     with writing_to(worktree.repository_path) as repository:
         _settle_abandoned(repository)
         merge = create_merge(worktree, base_commit=repository.tip(worktree.base_branch), commit=commit)
@@ -132,7 +132,7 @@ def fast_forward_base(worktree: Worktree, commit: str) -> None:
 
 
 def settle_merges() -> None:
-    """For the sweep: finish or undo the merges whose server was killed."""
+    """Finish or undo the merges whose server was killed. The sweep calls this."""
     # Until a deleted task's worktree has gone, they show that its work was squashed into the base.
     uncleared = Worktree.objects.filter(task=None, repository__isnull=False).values("repository")
     Merge.objects.filter(task=None, merged_at__isnull=False).exclude(repository__in=uncleared).delete()
@@ -146,7 +146,7 @@ def _claim(task: Task, worktree: Worktree, *, unmoved: bool) -> Merge:
         # A person may have taken it out of the step that merges, while this waited for the repository.
         if unmoved and queues.task(task.pk).transition_generation != task.transition_generation:
             raise ChangesMoved
-        task = hold(queues, task.pk, Task.HeldFor.MERGE, CannotMerge)
+        task = lock_files(queues, task.pk, Task.FileLock.MERGE, CannotMerge)
         return create_merge(worktree, task=task)
 
 
@@ -159,7 +159,7 @@ def create_merge(worktree: Worktree, **fields: object) -> Merge:
 
 
 def _with_author(git: Git, user: User | None) -> Git:
-    """Git's own identity if it has one, and otherwise the account's."""
+    """Use git's own identity if it has one, and otherwise the account's."""
     if git.attempt("var", "GIT_AUTHOR_IDENT").returncode == 0:
         return git
     name = user.username if user else "Kandev"
@@ -239,7 +239,7 @@ def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: s
 
 
 def _advance_base(repository: Git, worktree: Worktree, merge: Merge) -> None:
-    """By fast-forward only, so a commit that somebody made meanwhile fails this and is kept."""
+    """Fast-forward the base. If somebody has committed meanwhile, this fails and their commit is kept."""
     checkout = _checkout_of(repository, merge.base_branch)
     if checkout is None:
         # Unlike update-ref, this also refuses a branch that is being rebased.
@@ -271,29 +271,29 @@ def _checkout_of(repository: Git, branch: str) -> Git | None:
 
 
 def _settle_abandoned(repository: Git) -> None:
-    """A merge and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
+    """Settle each unfinished merge. The caller has the repository's lock, so none of them is still running."""
     for merge in Merge.objects.filter(repository__path=repository.folder, merged_at=None):
         _settle(repository, merge, killed=True, abandoned=True)
 
 
 def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: bool = False) -> bool:
-    """Leave the base fully merged or as it was, let the task go, and say whether it is merged."""
+    """Leave the base fully merged or as it was, unlock the task's files, and return whether it is merged."""
     merged = bool(merge.commit) and Path(merge.repository.path).exists() and _settle_base(repository, merge, killed)
     worktree = Worktree.objects.filter(task__merges=merge, repository=merge.repository_id).first() if merged else None
     if worktree and worktree.is_on_disk:
-        _take_commit(replace(git_in(worktree), locks=repository.locks), merge, killed)
+        _advance_task_branch(replace(git_in(worktree), locks=repository.locks), merge, killed)
         try_exchange(worktree)
     with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
         if merged:
             merge.write(merged_at=timezone.now())
             Task.objects.filter(pk=merge.task_id, attention=Task.Attention.NOT_MERGED).update(attention="")
-            # It brings this task's card, and those of the others on this base, up to date.
+            # The sweep brings this task's card, and those of the others on this base, up to date.
             announce(SWEEP_TOPIC, ORDER_TOPIC)
             notice = sentences.MERGE_COMPLETED
         else:
             merge.delete()
             notice = sentences.MERGE_ABANDONED
-        let_go(queues, notice % merge.base_branch if abandoned else "")
+        unlock_files(queues, notice % merge.base_branch if abandoned else "")
     return merged
 
 
@@ -313,8 +313,8 @@ def _settle_base(repository: Git, merge: Merge, killed: bool) -> bool:
     return merged
 
 
-def _take_commit(git: Git, merge: Merge, killed: bool) -> None:
-    """The task's branch moves to the new commit. Its files are that commit already, and are not touched."""
+def _advance_task_branch(git: Git, merge: Merge, killed: bool) -> None:
+    """Move the task's branch to the new commit. Its files match that commit already, and are not touched."""
     if killed:
         clear_locks(git, git.branch(), merge.started_at)
     _move_task_branch(git, merge.head, merge.work)

@@ -43,7 +43,7 @@ class Worktree(Written):
 
     class Release(models.TextChoices):
         IF_MERGED = "if_merged"
-        DISCARD = "discard"  # a person has seen its work named, and let it go
+        DISCARD = "discard"  # a person has confirmed the loss of its work
 
     # With no way back from the task, so that only lookups.py assumes that a task has one.
     task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="+")
@@ -80,7 +80,7 @@ class Worktree(Written):
 
     @property
     def executor(self) -> Executor:
-        """What runs the agents, the set-up command and git in this folder."""
+        """Return what runs the agents, the set-up command and git in this folder."""
         return sandbox_of(self) if self.sandboxed else DIRECT
 
     @property
@@ -93,7 +93,7 @@ class Worktree(Written):
 
     @property
     def is_half_made(self) -> bool:
-        """Git writes .git first, and keeps the worktree locked until it has written the files and then the index."""
+        """Detect an interrupted checkout: git writes .git first, and unlocks it only once it has written the index."""
         own = self.git_folder
         return own is not None and (own / "locked").exists() and not (own / "index").exists()
 
@@ -158,7 +158,7 @@ class Checkpoint(Written):
 
 
 class DiffStatus(models.Model):
-    """How a task's work stood when it was last looked at. A state is a digest of the files, and blank if unknown."""
+    """A task's diff as last measured, and its last test. A state is a digest of the files, and blank if unknown."""
 
     class Verdict(models.TextChoices):
         PASSED = "passed", sentences.TESTS_PASSED

@@ -14,7 +14,7 @@ from kandev_worktrees.sandboxes.exchange import outside_of
 
 NETWORK_SECONDS = 120
 GLANCE_SECONDS = 10
-# Git has no terminal either.
+# These would ask for a password in a window, even with no terminal.
 NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
@@ -33,7 +33,7 @@ class Remote:
         try:
             return replace(self.git, seconds=seconds).having(**NO_PROMPTS, **mark).run(*words, ok=ok)
         except GitKilled:
-            # Its ssh or its credential helper would wait on.
+            # Git's ssh or credential helper would otherwise keep running.
             processes.end_family(token)
             raise GitFailed(sentences.REMOTE_TIMED_OUT % {"remote": self.name, "number": seconds}) from None
 
@@ -41,7 +41,7 @@ class Remote:
         return f"refs/remotes/{self.name}/{branch}"
 
     def fetch(self, branch: str, seconds: int = 0) -> str:
-        """Its commit there, or "" if the remote has no such branch."""
+        """Fetch the branch and return its commit, or "" if the remote has no such branch."""
         ref = f"refs/heads/{branch}"
         listed = self.call("ls-remote", "--", self.name, ref, seconds=seconds).split()
         if ref not in listed:
@@ -85,7 +85,7 @@ def push_remote(worktree: Worktree) -> Remote:
 
 
 def behind_remote(worktree: Worktree) -> int | None:
-    """How many commits the base lacks. None if it has no remote. If that does not answer, as it was last seen."""
+    """Fetch, and count the commits that the base lacks. None if it has no remote. Offline, use the last fetch."""
     remote, base = remote_of(worktree), worktree.base_branch
     if remote is None or not remote.git.tip(base):
         return None

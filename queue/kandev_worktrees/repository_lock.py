@@ -20,16 +20,16 @@ LOCK_SECONDS = 900
 
 @contextmanager
 def writing_to(repository: str) -> Iterator[Git]:
-    """One creation, merge or removal at a time in a repository, across processes."""
+    """Lock the repository across processes, for one creation, merge or removal at a time."""
     name = hashlib.sha256(os.fsencode(repository)).hexdigest()[:32]
     variables = HOOKS_OFF if Worktree.objects.filter(repository__path=repository, sandboxed=True).exists() else {}
     release_connection()
     descriptors: list[int] = []
     try:
-        held = FileLock(settings.WORKTREES / ".locks" / name, LOCK_SECONDS, on_acquired=descriptors.append).acquire()
+        locked = FileLock(settings.WORKTREES / ".locks" / name, LOCK_SECONDS, on_acquired=descriptors.append).acquire()
     except Timeout:
         raise GitFailed(sentences.REPOSITORY_BUSY) from None
     except OSError as error:
         raise GitFailed(sentences.CANNOT_WRITE_WORKTREES % error) from None
-    with held:
+    with locked:
         yield Git(repository, DIRECT, variables, locks=tuple(descriptors))

@@ -39,7 +39,7 @@ class Layout:
 
     @property
     def pointer(self) -> Path:
-        """The task's .git, as it is seen inside."""
+        """Name the file that is mounted as the task's .git inside."""
         return self.root / "pointer"
 
     @property
@@ -51,15 +51,15 @@ class Layout:
         return self.pointer.exists()
 
     def pin(self, name: str) -> str:
-        """A ref in the repository, which keeps `git gc` from what the clone borrows."""
+        """Name a ref in the repository that keeps `git gc` from deleting what the clone borrows."""
         return f"refs/kandev/sandboxes/{self.root.name}/{name}"
 
-    def recall(self, name: str) -> Any:
-        """A note of Kandev's own, or None."""
+    def read_note(self, name: str) -> Any:
+        """Read a JSON file that only Kandev writes, or return None."""
         path = self.root / f"{name}.json"
         return json.loads(path.read_text()) if path.exists() else None
 
-    def note(self, name: str, value: Any) -> None:
+    def write_note(self, name: str, value: Any) -> None:
         write_whole(self.root / f"{name}.json", json.dumps(value))
 
 
@@ -75,7 +75,7 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     workspace = Workspace.objects.filter(tasks=worktree.task_id).first() if worktree.task_id else None
     policy = SandboxPolicy.when_on(workspace) if workspace else SandboxPolicy(is_on=True)
     shares = [*policy.shares, Share(layout.root)]
-    shares += [Share(Path(path)) for path in layout.recall("borrowed") or []]
+    shares += [Share(Path(path)) for path in layout.read_note("borrowed") or []]
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
     if not worktree.path and workspace:
         folder = Path(workspace.path)
@@ -84,7 +84,7 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     folder = Path(worktree.path)
     shares.append(Share(layout.clone, writable=True, private=True))
     # The submodules of a task that began outside the sandbox.
-    shares += [Share(Path(path), writable=True, private=True) for path in layout.recall("adopted") or []]
+    shares += [Share(Path(path), writable=True, private=True) for path in layout.read_note("adopted") or []]
     hidden += (Path(worktree.repository_path),)
     stand_ins = ((folder / ".git", layout.pointer),)
     return Sandbox(

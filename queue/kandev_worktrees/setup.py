@@ -44,14 +44,14 @@ def lock_on(folder: str | Path, purpose: str) -> FileLock:
     return FileLock(settings.WORKTREES / ".locks" / f"{name}.{purpose}")
 
 
-def forget_locks(folder: str) -> None:
+def delete_locks(folder: str) -> None:
     for purpose in (SET_UP, SANDBOX):
         Path(lock_on(folder, purpose).lock_file).unlink(missing_ok=True)
 
 
 @asynccontextmanager
-async def turn_to_set_up(folder: Path) -> AsyncIterator[bool]:
-    """Waits for whoever is at it, and says whether the set-up command has still to run."""
+async def locked_for_setup(folder: Path) -> AsyncIterator[bool]:
+    """Take the folder's set-up lock, and yield whether the set-up command has still to run."""
     lock = lock_on(folder, SET_UP)
     # Polled, since a thread that waited for it could not be cancelled.
     while True:

@@ -45,7 +45,7 @@ def _only_in_clone(worktree: Worktree) -> list[str]:
     kept = [*filter(None, [git.tip(worktree.base_branch), git.tip(worktree.branch), *merged])]
     if not tips:
         return []
-    # The same commit with a signature has another id.
+    # Compared by tree, time and subject, since signing gives a commit another id.
     log = ("log", "-z", "--no-show-signature", "--ignore-missing", "--abbrev=8", "--format=%T %at %s%x00%h")
     known = set(git.items(*log, *kept, f"^{worktree.start_commit}", "--")[::2])
     own = git.items(*log, *tips, "--not", *kept, worktree.start_commit, "--remotes", "--")

@@ -39,7 +39,7 @@ class Work:
     problem: str = ""
     # Files of which only a checkpoint has the version that was undone or discarded.
     undone: list[str] = field(default_factory=list)
-    # No work to git, but they go with the folder.
+    # Git does not count these as changes, but they are deleted with the folder.
     ignored: list[str] = field(default_factory=list)
 
     @property
@@ -134,7 +134,7 @@ def find_losses(worktrees: QuerySet[Worktree]) -> list[Work]:
 
 
 def confirmation_of(works: list[Work]) -> str:
-    """Changes when a file or a commit comes or goes, so that a yes covers only what was named."""
+    """Return a digest that changes when a file or a commit comes or goes, so that a yes covers only what was named."""
     named = [(work.worktree.pk, work.files, work.commits, work.problem, work.undone, work.ignored) for work in works]
     return hashlib.sha256(repr(named).encode()).hexdigest()[:24]
 

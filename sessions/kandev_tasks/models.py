@@ -154,7 +154,7 @@ class Task(models.Model):
         WANTED = "wanted"
         HELD = "held"
 
-    class HeldFor(models.TextChoices):
+    class FileLock(models.TextChoices):
         MERGE = "merge"
         RESTORE = "restore"
 
@@ -175,7 +175,7 @@ class Task(models.Model):
     # What its worktree is cut from. Blank takes the branch that the workspace's folder is on.
     base_branch = models.CharField(max_length=200, blank=True)
     # No turn starts while Kandev itself works on the task's files.
-    held_for = models.CharField(max_length=10, choices=HeldFor, blank=True)
+    files_locked_for = models.CharField(max_length=10, choices=FileLock, blank=True)
     # After a hand-over: maps an agent's id to the id of the agent that does its steps in this task.
     stand_ins = models.JSONField(default=dict, blank=True)
     # The id of the session that was handed the task, until it has completed a turn with its briefing.

@@ -55,7 +55,7 @@ def test_nothing_is_kept_without_a_subscriber(local):
         lambda line: line.local.session(line.identity.task_id),
         lambda line: archive_task(line.identity.task_id),
         lambda line: Task.objects.update(is_waiting=True),
-        lambda line: Task.objects.update(held_for=Task.HeldFor.values[0]),
+        lambda line: Task.objects.update(files_locked_for=Task.FileLock.values[0]),
         lambda line: save_settings(max_per_session=3),
         lambda line: save_settings(merge_enabled=False),
         lambda line: save_settings(auto_merge_enabled=True),

@@ -16,7 +16,7 @@ from kandev_worktrees.folders import git_in, mark_set_up, prepare_folder
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.setup import turn_to_set_up
+from kandev_worktrees.setup import locked_for_setup
 from kandev_worktrees.unmerged_work import find_losses, find_work
 from tests.support.forms import Tab, browser_of
 from tests.support.sandboxes import as_agent
@@ -33,7 +33,7 @@ def task(request, board, repository):
 
 def set_up(task):
     async def run():
-        async with turn_to_set_up(folder.path):
+        async with locked_for_setup(folder.path):
             await run_setup(folder, "token")
 
     folder = prepare_folder(task.pk)

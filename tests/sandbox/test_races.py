@@ -20,19 +20,20 @@ def test_a_new_clone_needs_no_exchange(confined, repository, monkeypatch):
 
 
 def test_a_commit_to_the_base_meanwhile_reaches_the_clone(confined, repository, monkeypatch):
-    bring_base = exchange._bring_base
+    update_base = exchange._update_base
 
     def then_commit(*args):
-        monkeypatch.setattr(exchange, "_bring_base", bring_base)
-        bring_base(*args)
+        monkeypatch.setattr(exchange, "_update_base", update_base)
+        update_base(*args)
         repository.commit("Late", {"late": "comer"})
 
-    monkeypatch.setattr(exchange, "_bring_base", then_commit)
+    monkeypatch.setattr(exchange, "_update_base", then_commit)
     assert as_agent(confined.task(), "git log -1 --format=%s main") == "Late"
 
 
 def test_two_starts_at_once_make_one_clone(board, repository, monkeypatch):
-    task, lock_on, stock = board.task(), folders.lock_on, clones.stock
+    update_workspace(board.workspace, sandbox=False)
+    task, lock_on, fill_new_clone = board.task(), folders.lock_on, clones.fill_new_clone
     as_agent(task, "echo 1 > one; git add one")
     update_workspace(board.workspace, sandbox=True)
     locks, drafts, others = [], [], []
@@ -42,9 +43,9 @@ def test_two_starts_at_once_make_one_clone(board, repository, monkeypatch):
         if len(drafts) == 1:
             others.append(other := Racer(lambda: prepare_folder(task.pk)))
             wait_for(lambda: len(locks) == 2 or other.outcome.done(), "the other start to wait or end")
-        stock(draft, worktree)
+        fill_new_clone(draft, worktree)
 
     monkeypatch.setattr(folders, "lock_on", lambda *args: locks.append(args) or lock_on(*args))
-    monkeypatch.setattr(clones, "stock", start_another)
+    monkeypatch.setattr(clones, "fill_new_clone", start_another)
     assert prepare_folder(task.pk).path == others[0].result().path
     assert (len(drafts), as_agent(task, "git status --short")) == (1, "A  one")

@@ -113,7 +113,7 @@ def test_ignored_and_large_files_are_never_deleted_nor_overwritten_unsaved(board
     checkout.write({"data/cache": "ignored, and in the way"})
     with pytest.raises(CannotRestore, match="would overwrite data/"):
         restore(grown)
-    assert (checkout.read("app.py"), board.fresh(line).held_for) == ("later\n", "")
+    assert (checkout.read("app.py"), board.fresh(line).files_locked_for) == ("later\n", "")
 
 
 @one_database
@@ -211,7 +211,7 @@ def test_a_restore_that_is_cut_off_leaves_the_old_state(
             merge_task(board.fresh(line), board.user)
         checkout.write({"typed.txt": "before the server came back"})
         sweep()
-    assert (files_of(checkout), board.fresh(line).held_for) == (before, "")
+    assert (files_of(checkout), board.fresh(line).files_locked_for) == (before, "")
     if killed:
         restore(Message.objects.get(kind="notice").data["checkpoint"]["id"])
         assert checkout.read("typed.txt")
@@ -222,7 +222,7 @@ def test_a_lock_that_a_stopped_agent_left_is_named_before_anything_changes(board
     first = turn('echo work > app.py; touch "$(git rev-parse --git-path index.lock)"')
     with pytest.raises(GitFailed, match=r"index\.lock"):
         restore(first)
-    assert (checkout.read("app.py"), board.fresh(line).held_for) == ("work\n", "")
+    assert (checkout.read("app.py"), board.fresh(line).files_locked_for) == ("work\n", "")
 
 
 @one_database

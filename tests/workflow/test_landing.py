@@ -9,7 +9,7 @@ from kandev_workflow.steps import save_step
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
-from kandev_worktrees.diff_status import take_stock
+from kandev_worktrees.diff_status import save_diff_status
 from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import merge_task
 from tests.support.races import Racer
@@ -32,7 +32,7 @@ def task(board, repository):
 
 def pass_test(board, task):
     with changes_of(board.fresh(task)) as changes:
-        take_stock(task.pk, changes)
+        save_diff_status(task.pk, changes)
     assert board.play(task) == "make test"
 
 

@@ -136,7 +136,7 @@ def test_the_sweep_confirms_a_merge_that_git_finished_alone(board, line, reposit
     die_with_git()
     sweep()
     assert (repository.read("m.txt"), board.checkout(line).git("status", "--short")) == (BIG, "")
-    assert (Merge.objects.get().commit, board.fresh(line).held_for) == (repository.git("rev-parse", "main"), "")
+    assert (Merge.objects.get().commit, board.fresh(line).files_locked_for) == (repository.git("rev-parse", "main"), "")
 
 
 @one_database

@@ -17,7 +17,7 @@ from kandev_workflow.sweep import sweep
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
-from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.merges import merge_task
 
 one_database = pytest.mark.one_database
@@ -32,8 +32,8 @@ def task(board, repository):
 
 
 def on_card(board):
-    [review] = [card.review for column in columns_of(board.workspace, {}) for card in column.cards]
-    return review
+    [diff_status] = [card.diff_status for column in columns_of(board.workspace, {}) for card in column.cards]
+    return diff_status
 
 
 def needs(board):
@@ -120,12 +120,12 @@ def test_a_command_typed_in_the_test_step_is_no_test(board, task):
 @one_database
 def test_a_slow_reader_does_not_overwrite_what_a_turn_found(board, task):
     board.begin(board.current(task))
-    review = diff_status_of(task)
+    diff_status = diff_status_of(task)
     with changes_of(task) as seen:
         board.work(task, "echo work >> app.py")
         board.work(task)
-        review.file_count = -1
-        brought_up_to_date(review, seen)
+        diff_status.file_count = -1
+        refresh_diff_status(diff_status, seen)
     assert on_card(board).verdict == "passed"
 
 

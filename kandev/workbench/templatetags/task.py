@@ -32,11 +32,13 @@ def is_sandboxed(task: Task, busy: bool) -> bool:
 def work_mark(task: Task) -> str:
     """Return a digest that changes whenever the task's diff may have: with each turn, move, merge and undo."""
     turn = Turn.objects.filter(task=task, sent_at__isnull=False).order_by("pk").values_list("pk", "outcome").last()
-    review = (
+    diff_status = (
         DiffStatus.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
     )
     pull = PullRequest.objects.filter(task=task).values_list("number", "state", "checks", "reviews", "problem").first()
-    return hashlib.sha256(ascii((turn, review, pull, task.transition_generation, task.held_for)).encode()).hexdigest()
+    return hashlib.sha256(
+        ascii((turn, diff_status, pull, task.transition_generation, task.files_locked_for)).encode()
+    ).hexdigest()
 
 
 @register.simple_tag(takes_context=True)

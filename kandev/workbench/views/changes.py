@@ -20,7 +20,7 @@ from kandev_tasks.models import Task
 from kandev_workflow.line_comments import ask_to_resolve, drafts_of
 from kandev_worktrees.changes import Changes, merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
-from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.folders import prepare_folder, require_not_early
 from kandev_worktrees.ignored_files import ignored_work
 from kandev_worktrees.lookups import NoWorktree
@@ -59,7 +59,7 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
     if merges and not past and has_nothing_new:
         try:
             # The stored diff status describes the unmerged work, of which there is none, and not this diff.
-            shown = {"refusal": None, "review": None, "ignored": None, "is_latest": True}
+            shown = {"refusal": None, "diff_status": None, "ignored": None, "is_latest": True}
             context |= _past_diff(task, {"merge": merges[-1].pk}) | shown
         except Conflict as refusal:
             context["refusal"] = refusal
@@ -84,7 +84,7 @@ def _past_diff(task: Task, chosen: dict[str, str]) -> dict[str, Any]:
 
 
 def _present_diff(task: Task) -> dict[str, Any]:
-    review = diff_status_of(task)
+    diff_status = diff_status_of(task)
     with chosen_changes(task) as changes:
         context: dict[str, Any] = {"changes": changes, "files": list(_with_first_patches(changes))}
         if changes.worktree and changes.snapshot:
@@ -93,7 +93,7 @@ def _present_diff(task: Task) -> dict[str, Any]:
             context["obstacle"] = obstacle(changes.worktree, changes.snapshot, changes.since)
         if changes.worktree and not context.get("obstacle") and not task.archived_at:
             context |= {"can_ship": True, "has_remote": remote_of(changes.worktree) is not None}
-        return context | {"review": brought_up_to_date(review, changes)}
+        return context | {"diff_status": refresh_diff_status(diff_status, changes)}
 
 
 def _with_first_patches(changes: Changes) -> Iterator[tuple[FileChange, list[Hunk] | None]]:

@@ -19,7 +19,7 @@ from kandev_workflow.line_comments import (
     save_draft,
     send_review,
 )
-from kandev_worktrees.api.changes import FileQuery, _version
+from kandev_worktrees.api.changes import FileQuery
 
 
 class LineComment(FileQuery):
@@ -64,11 +64,13 @@ class DraftView(APIView):
     def put(self, request: Request, task_id: str, comment_id: str) -> Response:
         """Add a comment to your review, under an id of your choice, or replace it."""
         task, comment = task_for(request, task_id), Comment(**validated(LineComment, request.data))
-        return Response(Draft(save_draft(task, signed_in(request), comment_id, comment, _version(request))).data)
+        return Response(
+            Draft(save_draft(task, signed_in(request), comment_id, comment, request.query_params.get("version"))).data
+        )
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, task_id: str, comment_id: str) -> Response:
-        delete_draft(task_for(request, task_id), signed_in(request), comment_id, _version(request))
+        delete_draft(task_for(request, task_id), signed_in(request), comment_id, request.query_params.get("version"))
         return Response(status=204)
 
 

@@ -14,7 +14,7 @@ from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import task_for
 from kandev_worktrees.changes import merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
-from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.remotes import behind_remote
@@ -51,8 +51,8 @@ class ChangedFiles(serializers.Serializer[Any]):
     state = Text(help_text="A digest of the task's files, to pass to merge.")
 
 
-class ReviewedFiles(ChangedFiles):
-    """The review's fields are left out for a checkpoint or a merge."""
+class FilesWithStatus(ChangedFiles):
+    """The diff status is left out for a checkpoint or a merge."""
 
     test = TestResult(allow_null=True, required=False, help_text="From the last step marked `is_test`.")
     behind = serializers.IntegerField(required=False, help_text="How many of the base's commits the task lacks.")
@@ -90,18 +90,18 @@ class MergeResult(Payload):
 
 
 class ChangesView(APIView):
-    @extend_schema(parameters=[DiffQuery], responses=ReviewedFiles)
+    @extend_schema(parameters=[DiffQuery], responses=FilesWithStatus)
     def get(self, request: Request, task_id: str) -> Response:
         task, query = task_for(request, task_id), validated(DiffQuery, request.query_params.dict())
-        review = diff_status_of(task)
+        status = diff_status_of(task)
         with chosen_changes(task, **query) as changes:
             answer = dict(ChangedFiles(changes).data)
             if changes.snapshot:
-                review = brought_up_to_date(review, changes)
+                status = refresh_diff_status(status, changes)
                 test = (
-                    None if review.test_passed is None else {"passed": review.test_passed, "state": review.test_state}
+                    None if status.test_passed is None else {"passed": status.test_passed, "state": status.test_state}
                 )
-                answer |= {"test": test, "behind": review.behind, "conflicts": review.conflicts}
+                answer |= {"test": test, "behind": status.behind, "conflicts": status.conflicts}
                 answer["merges"] = PastMerge(merges_of(task), many=True).data
         return Response(answer)
 
@@ -109,15 +109,10 @@ class ChangesView(APIView):
 class PatchView(APIView):
     @extend_schema(parameters=[PatchQuery], responses=FilePatch)
     def get(self, request: Request, task_id: str) -> Response:
-        """One file's unified diff."""
+        """Get one file's unified diff."""
         task, query = task_for(request, task_id), validated(PatchQuery, request.query_params.dict())
         with chosen_changes(task, query["checkpoint"], query["merge"]) as changes:
             return Response({"patch": changes.patch(changes.find(query["path"]), query["context"])})
-
-
-def _version(request: Request) -> str | None:
-    """The page sends that of the text which it showed."""
-    return request.query_params.get("version")
 
 
 class MergeView(APIView):

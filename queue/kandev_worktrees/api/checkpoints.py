@@ -41,7 +41,7 @@ class DiscardRequest(FileQuery):
 class CheckpointsView(APIView):
     @extend_schema(responses=CheckpointList)
     def get(self, request: Request, task_id: str) -> Response:
-        """Oldest first."""
+        """List them, oldest first."""
         checkpoints = checkpoints_of(task_for(request, task_id)).defer("before", "after", "note")
         return Response(CheckpointList({"checkpoints": checkpoints}).data)
 

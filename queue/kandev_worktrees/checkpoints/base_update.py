@@ -4,7 +4,7 @@ from kandev.core.accounts import User
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import Snapshot
 from kandev_worktrees import sentences
-from kandev_worktrees.checkpoints.restore import claimed
+from kandev_worktrees.checkpoints.restore import claim_files
 from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.merges import ChangesMoved, commit_work, merge_into_task
@@ -13,7 +13,7 @@ from kandev_worktrees.saved_files.store import Part
 
 
 def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> Checkpoint | None:
-    """None if the task has all of its base. A conflict raises `MergeConflict`, and changes nothing.
+    """Merge the base in, or return None if the task has it. A conflict raises `MergeConflict`, and changes nothing.
 
     `source` is a remote's ref to take in place of the base.
     """
@@ -21,7 +21,7 @@ def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> C
     base = ref.split("/", 2)[2]
     if base and git_in(worktree).has("HEAD", ref):
         return None
-    with claimed(worktree, Checkpoint.Kind.UPDATE) as job:
+    with claim_files(worktree, Checkpoint.Kind.UPDATE) as job:
         work = commit_work(job.worktree, by, job.checkpoint.task.title)
         theirs = work.git.commit(ref)
         merged = merge_into_task(work.git, job.worktree, work.commit, theirs, f"Merge {base}")

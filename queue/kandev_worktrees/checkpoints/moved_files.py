@@ -46,7 +46,7 @@ def find_moved(worktree: Worktree, prefix: str, files: Snapshot, target: Part, n
 
 
 def _renamed_folders(files: Snapshot, target: Part) -> Iterator[tuple[str, str]]:
-    """Tell by the tracked files that kept their names. Each folder ends in a slash, and the top one is blank."""
+    """Infer folders' renames from those of tracked files. Each ends in a slash, and the top one is blank."""
     items = files.git.items("diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", target.tree, files.tree)
     for old, new in zip(items[1::3], items[2::3], strict=True):
         before, now = old.split("/"), new.split("/")

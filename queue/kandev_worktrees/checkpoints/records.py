@@ -28,7 +28,7 @@ MOST_LEFT_OUT = 20
 
 
 def checkpoints_of(task: Task) -> QuerySet[Checkpoint]:
-    """Oldest first. That of a turn which was cut off is among them before it has been closed."""
+    """List them oldest first, with that of an interrupted turn even before it has been closed."""
     running = Turn.objects.filter(session=OuterRef("session"), generation=OuterRef("turn_generation"), closed_at=None)
     return task.checkpoints.filter(~Q(after="") | Q(~Exists(running), kind=Checkpoint.Kind.TURN)).order_by("pk")
 
@@ -53,22 +53,22 @@ def still_open(task_id: str) -> QuerySet[Checkpoint]:
 
 
 def close_checkpoints(checkpoints: QuerySet[Checkpoint], git: Git, after: Saved) -> None:
-    """A turn that changed nothing leaves no entry."""
+    """Close each, or delete it if its turn changed nothing."""
     for checkpoint in list(checkpoints):
         before = Saved.loads(checkpoint.before)
         if before.is_like(after):
             checkpoint.delete()
             continue
-        outcome = measured(git, before, after)
+        outcome = closing_fields(git, before, after)
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             # The next turn, or the sweep, may have closed it meanwhile.
             if still_open(checkpoint.task_id).filter(pk=checkpoint.pk).update(**outcome):
                 checkpoint.refresh_from_db()
-                _show(queues, checkpoint)
+                _record_on_prompts(queues, checkpoint)
 
 
-def measured(git: Git, before: Saved, after: Saved) -> dict[str, object]:
-    """The fields that close a checkpoint."""
+def closing_fields(git: Git, before: Saved, after: Saved) -> dict[str, object]:
+    """Return the fields that close a checkpoint."""
     files = list(_files_between(git, before, after))
     return {
         "after": after.dumps(),
@@ -80,14 +80,14 @@ def measured(git: Git, before: Saved, after: Saved) -> dict[str, object]:
 
 
 def summary(checkpoint: Checkpoint) -> dict[str, object]:
-    """What its message in the conversation carries."""
+    """Return the data for its message in the conversation."""
     fields = ("file_count", "added", "removed", "left_out")
     return {"id": str(checkpoint.pk), "task_id": checkpoint.task_id} | {
         each: getattr(checkpoint, each) for each in fields
     }
 
 
-def _show(queues: Queues, checkpoint: Checkpoint) -> None:
+def _record_on_prompts(queues: Queues, checkpoint: Checkpoint) -> None:
     if checkpoint.session_id in queues.locks.sessions:
         queue = queues[checkpoint.session_id]
         prompts = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation=checkpoint.turn_generation)
@@ -116,14 +116,14 @@ def changes_in_checkpoint(task: Task, checkpoint_id: str) -> Iterator[Changes]:
 
 
 def chosen_changes(task: Task, checkpoint: str = "", merge: str = "") -> AbstractContextManager[Changes]:
-    """Those of one checkpoint, of one merge, or else all that the task has now."""
+    """Yield the changes of one checkpoint, of one merge, or else all that the task has now."""
     if checkpoint:
         return changes_in_checkpoint(task, checkpoint)
     return changes_in_merge(task, merge) if merge else changes_of(task)
 
 
-def forget_checkpoints(repository: Git, worktree: Worktree) -> None:
-    """For a worktree that has gone."""
+def delete_checkpoints(repository: Git, worktree: Worktree) -> None:
+    """Delete the rows, refs and stored files of a worktree that has gone."""
     unpin_all(repository, worktree)
     remove_folder(DetailStore.of(worktree).folder)
     with locked_queues(tasks=filter(None, [worktree.task_id])) as queues:

@@ -20,18 +20,18 @@ from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import changes_in
-from kandev_worktrees.checkpoints.records import close_checkpoints, find_checkpoint, measured, still_open, summary
+from kandev_worktrees.checkpoints.records import close_checkpoints, closing_fields, find_checkpoint, still_open, summary
 from kandev_worktrees.checkpoints.restore_plan import (
     CannotRestore,
     NotSaved,
     Plan,
+    add_overwritten_files,
     move_branch,
     plan_for,
     reset_index,
-    take_in_what_is_overwritten,
 )
-from kandev_worktrees.diff_status import take_stock
-from kandev_worktrees.file_lock import hold, let_go
+from kandev_worktrees.diff_status import save_diff_status
+from kandev_worktrees.file_lock import lock_files, unlock_files
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.lookups import reread, worktree_of
 from kandev_worktrees.merges import ChangesMoved
@@ -56,7 +56,7 @@ class Restored:
 
 def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
     """Put the files and the branch back as they were before that turn, restore or discard."""
-    with claimed(worktree_of(task), Kind.RESTORE) as job:
+    with claim_files(worktree_of(task), Kind.RESTORE) as job:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
         branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
@@ -86,16 +86,16 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
             raise CannotRestore(sentences.NOT_A_FILE % name)
         return {prefix: Plan(part, own)}
 
-    with claimed(worktree_of(task), Kind.DISCARD) as job:
+    with claim_files(worktree_of(task), Kind.DISCARD) as job:
         job.run(plans)
         job.confirm(sentences.DISCARDED % name, "The user discarded the changes to a file.")
     return Restored(job.checkpoint)
 
 
 def settle_restores() -> None:
-    """For the sweep: undo the restores whose server was killed."""
-    held = Worktree.objects.filter(task__held_for=Task.HeldFor.RESTORE)
-    for worktree in list(held):
+    """Undo the restores whose server was killed. The sweep calls this."""
+    locked = Worktree.objects.filter(task__files_locked_for=Task.FileLock.RESTORE)
+    for worktree in list(locked):
         with failing_alone("restore"), writing_to(worktree.repository_path) as repository:
             _settle_abandoned(repository, worktree)
 
@@ -135,7 +135,7 @@ def _what_was_undone(checkpoint: Checkpoint) -> str:
 
 
 class Job:
-    """One restore or discard, in a task that is held for it."""
+    """One restore, discard, update or commit, in a task whose files are locked for it."""
 
     after: Saved
 
@@ -145,15 +145,15 @@ class Job:
         self.names: list[str] = []
 
     def run(self, plans_for: Callable[[Snapshot], Plans]) -> bool:
-        """Whether each branch is now as planned."""
+        """Carry out the plans, and return whether each branch is now as planned."""
         with snapshot_of(self.git, keep=True) as files:
             if (cut_off := still_open(self.checkpoint.task_id)).exists():
                 close_checkpoints(cut_off, self.git, save(self.worktree, files))
-            plans = self._checked(files, plans_for)
+            plans = self._prepare_plans(files, plans_for)
             for plan in plans.values():
                 # A lock that a stopped agent left would otherwise fail this after the files have changed.
                 self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
-            # From here on, a failure or a kill leads back to this.
+            # From here on, a failure or a kill rolls back to this.
             before = save(self.worktree, files)
             self.checkpoint.write(before=before.dumps())
             self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
@@ -173,7 +173,7 @@ class Job:
                 for branch in {part.branch, inner.branch()}:
                     clear_locks(inner, branch, checkpoint.created_at)
             with snapshot_of(self.git, keep=True) as files:
-                plans = self._checked(files, lambda files: _plans_for(self.worktree, files, target))
+                plans = self._prepare_plans(files, lambda files: _plans_for(self.worktree, files, target))
                 # A person may have typed in these files meanwhile.
                 half = save(self.worktree, files)
                 if not half.is_like(target):
@@ -182,11 +182,11 @@ class Job:
                     return
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.delete()
-            let_go(queues)
+            unlock_files(queues)
 
-    def _checked(self, files: Snapshot, plans_for: Callable[[Snapshot], Plans]) -> Plans:
+    def _prepare_plans(self, files: Snapshot, plans_for: Callable[[Snapshot], Plans]) -> Plans:
         for prefix, plan in plans_for(files).items():
-            take_in_what_is_overwritten(plan, prefix)
+            add_overwritten_files(plan, prefix)
         # Again, since the snapshot may hold more now.
         return plans_for(files)
 
@@ -204,7 +204,7 @@ class Job:
         try_exchange(self.worktree)
         with snapshot_of(self.git, keep=True) as files:
             self.after = save(self.worktree, files)
-            take_stock(self.checkpoint.task_id, changes_in(self.worktree, files))
+            save_diff_status(self.checkpoint.task_id, changes_in(self.worktree, files))
         return moved
 
     def _published(self, prefix: str, git: Git) -> list[str]:
@@ -215,20 +215,20 @@ class Job:
         return [*merged, *base.split(), *self.repository.run("rev-parse", "--remotes").split()]
 
     def _close(self, notice: str, before: Saved, note: str = "") -> None:
-        checkpoint, outcome = self.checkpoint, measured(self.git, before, self.after)
+        checkpoint, outcome = self.checkpoint, closing_fields(self.git, before, self.after)
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.write(before=before.dumps(), note=note, **outcome)
-            let_go(queues, notice, checkpoint=summary(checkpoint))
+            unlock_files(queues, notice, checkpoint=summary(checkpoint))
 
 
 @contextmanager
-def claimed(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
+def claim_files(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
     with writing_to(worktree.repository_path) as repository:
         worktree = reread(worktree)
         task_id = worktree.task_id or ""
         _settle_abandoned(repository, worktree)
         with locked_queues(tasks=[task_id]) as queues:
-            task = hold(queues, task_id, Task.HeldFor.RESTORE, CannotRestore)
+            task = lock_files(queues, task_id, Task.FileLock.RESTORE, CannotRestore)
             checkpoint = Checkpoint.objects.create(task=task, kind=kind)
         job = Job(repository, worktree, checkpoint)
         try:
@@ -242,7 +242,7 @@ def claimed(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
 
 
 def _settle_abandoned(repository: Git, worktree: Worktree) -> None:
-    """A restore and each git that it starts hold the repository's lock, so whatever is found under it is dead."""
+    """Roll back each unfinished restore. The caller has the repository's lock, so none of them is still running."""
     for checkpoint in Checkpoint.objects.filter(task=worktree.task_id, after="").exclude(kind=Kind.TURN):
         notice = str(sentences.RESTORE_ABANDONED)
         Job(repository, worktree, checkpoint).roll_back(notice, killed=True)

@@ -43,7 +43,7 @@ class Names:
 
 @dataclass
 class Plan:
-    """For one repository of the folder."""
+    """The changes to make in one repository of the folder."""
 
     files: Snapshot
     changes: list[Change]
@@ -84,7 +84,7 @@ class Plan:
 
 
 def plan_for(worktree: Worktree, prefix: str, files: Snapshot, target: Part) -> Plan:
-    """What was there and was not saved, as an ignored file that is no longer ignored, stays."""
+    """Plan the restore. A file that the checkpoint could not save, such as one that was ignored then, stays."""
     changes = changes_between(files.git, files.tree, target.tree)
     moved = find_moved(worktree, prefix, files, target, [each.name for each in changes if each.new_mode == ABSENT])
     spared = Names([*target.unsaved(files.git), *moved])
@@ -92,7 +92,7 @@ def plan_for(worktree: Worktree, prefix: str, files: Snapshot, target: Part) -> 
     return Plan(files, changes, target, spared=spared, moved=moved)
 
 
-def take_in_what_is_overwritten(plan: Plan, prefix: str) -> None:
+def add_overwritten_files(plan: Plan, prefix: str) -> None:
     """Add to the snapshot each ignored file that the plan replaces, or refuse if something cannot be added."""
     files, folder = plan.files, Path(plan.files.git.folder)
     ignored, beyond = Names(files.ignored), Names([*files.left_out, *files.inner])
@@ -114,7 +114,7 @@ def take_in_what_is_overwritten(plan: Plan, prefix: str) -> None:
     if refused:
         raise NotSaved([prefix + name for name in dict.fromkeys(refused)])
     if taken:
-        files.take_in(taken)
+        files.add_ignored(taken)
 
 
 def _is_no_folder(path: Path) -> bool:
@@ -144,7 +144,7 @@ def _is_checked_out(git: Git, branch: str) -> bool:
 
 
 def _may_rewind(git: Git, tip: str, goal: str, published: list[str]) -> bool:
-    """Commits that only came in from the base may go. `published` names the commits that others have."""
+    """Tell whether no published commit would go, other than the base's. `published` names those that others have."""
     dropped = set(git.run("rev-list", tip, f"^{goal}", "--").split())
     if not dropped:
         return True
@@ -159,7 +159,7 @@ def _may_rewind(git: Git, tip: str, goal: str, published: list[str]) -> bool:
 
 
 def reset_index(git: Git) -> None:
-    """This also ends a merge or a rebase that the undone turns had begun."""
+    """Reset the index, and end any merge or rebase that the undone turns had begun."""
     for command in ("rebase", "cherry-pick"):
         git.attempt(command, "--quit")
     git.run("reset", "--quiet")

@@ -1,4 +1,4 @@
-"""Looks at a task's files between its turns. Only `look` has to finish before the next turn is sent."""
+"""Takes snapshots of a task's files between its turns. Only `look` has to finish before the next turn is sent."""
 
 import time
 from contextlib import ExitStack
@@ -15,7 +15,13 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
 from kandev_worktrees.changes import changes_in
 from kandev_worktrees.checkpoints.records import close_checkpoints, open_checkpoint, still_open
-from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of, knows_entry, note_entry, take_stock
+from kandev_worktrees.diff_status import (
+    diff_status_of,
+    has_entry_state,
+    refresh_diff_status,
+    save_diff_status,
+    save_entry_state,
+)
 from kandev_worktrees.folders import git_in, is_repository
 from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import Checkpoint, Worktree
@@ -33,13 +39,13 @@ class Look:
 
 
 class Watcher:
-    """For one session, in a git folder. Its methods block, and are called one at a time."""
+    """Takes one session's snapshots, in a git folder. Its methods block, and are called one at a time."""
 
     def __init__(self, identity: SessionIdentity, worktree: Worktree | None, git: Git) -> None:
         self.identity, self.worktree, self.git = identity, worktree, git
         self.saves = False
         self.own_index = git.own_folder() / "index"
-        # A copy of that index, which stands until the agent changes the real one.
+        # A copy of that index, which is reused until the agent changes the real one.
         self.copy, self.stack = git, ExitStack()
         self.copy_of: tuple[int, ...] | None = None
         self.index: Index | None = None
@@ -55,12 +61,12 @@ class Watcher:
         return None
 
     def look_if_needed(self) -> Look | None:
-        """Before a turn."""
+        """Take a snapshot before a turn, if a checkpoint or the step needs one."""
         task = self._read_task()
-        return self.look() if task and (self.saves or not knows_entry(task)) else None
+        return self.look() if task and (self.saves or not has_entry_state(task)) else None
 
     def copy_index(self) -> None:
-        """The part of a look that may be done ahead of it."""
+        """Copy the index, which is the part of a snapshot that can be done early."""
         signature = _signature(self.own_index)
         if signature != self.copy_of:
             self.stack.close()
@@ -75,7 +81,7 @@ class Watcher:
             return Look(files, details, stack.pop_all())
 
     def record(self, look: Look, ended: int | None = None, began: int | None = None) -> None:
-        """Of the generations of the turns before and after the look, either may be missing."""
+        """Save the snapshot. `ended` and `began` are the generations of the turns before and after it, if any."""
         task_id = self.identity.task_id
         with look.stack:
             if look.details and self.worktree:
@@ -88,9 +94,9 @@ class Watcher:
                     earlier = earlier.filter(session=self.identity.session_id, turn_generation=ended)
                 close_checkpoints(earlier, self.git, saved)
             if not began:
-                take_stock(task_id, changes_in(self.worktree, look.files))
+                save_diff_status(task_id, changes_in(self.worktree, look.files))
             elif task := self._read_task():
-                note_entry(task, look.files.state)
+                save_entry_state(task, look.files.state)
         self._warm_up()
 
     def close(self) -> None:
@@ -102,7 +108,7 @@ class Watcher:
         return task
 
     def _warm_up(self) -> None:
-        """Git reads again each file from the second in which the index was written, until it writes a later one."""
+        """Rewrite the index's copy, since git rereads each file that was changed in the second of the last write."""
         if not self.is_warm and self.copy_of and time.time_ns() // 10**9 > self.copy_of[-1] // 10**9:
             self.copy.attempt("update-index", "-q", "--refresh", "--force-write-index")
             self.is_warm = True
@@ -117,7 +123,7 @@ def _signature(index: Path) -> tuple[int, ...]:
 
 
 def notes_for_agent(task_id: str) -> dict[int, str]:
-    """What was undone or discarded since an agent last heard, by checkpoint."""
+    """Return what was undone or discarded since an agent was last told, by checkpoint."""
     return dict(Checkpoint.objects.filter(task=task_id).exclude(note="").order_by("pk").values_list("pk", "note"))
 
 
@@ -125,17 +131,17 @@ def mark_told(checkpoint_ids: list[int]) -> None:
     Checkpoint.objects.filter(pk__in=checkpoint_ids).update(note="")
 
 
-def close_cut_off() -> None:
-    """For the sweep: a turn whose runner was killed gets its checkpoint closed."""
+def close_interrupted_checkpoints() -> None:
+    """Close the checkpoints of turns whose runner was killed. The sweep calls this."""
     left_open = Checkpoint.objects.filter(task=OuterRef("task"), kind=Checkpoint.Kind.TURN, after="")
     is_busy = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
-    for worktree in list(Worktree.objects.filter(Exists(left_open), ~is_busy, task__held_for="")):
+    for worktree in list(Worktree.objects.filter(Exists(left_open), ~is_busy, task__files_locked_for="")):
         task_id = worktree.task_id or ""
-        # Those of turns that had ended before the look.
+        # Only those of turns that had ended before the snapshot.
         cut_off = list(still_open(task_id).filter(~is_busy).values_list("pk", flat=True))
         with failing_alone("checkpoint"):
             if cut_off and worktree.task and worktree.is_on_disk:
-                git, review = git_in(worktree), diff_status_of(worktree.task)
+                git, status = git_in(worktree), diff_status_of(worktree.task)
                 with snapshot_of(git, keep=True) as files:
                     close_checkpoints(still_open(task_id).filter(pk__in=cut_off), git, save(worktree, files))
-                    brought_up_to_date(review, changes_in(worktree, files))
+                    refresh_diff_status(status, changes_in(worktree, files))

@@ -70,7 +70,7 @@ class File:
 
 
 def list_folder(root: Root, name: str) -> Listing:
-    """Folders come first."""
+    """List its entries, with folders first."""
     folder, asked = root.resolve(name), PurePosixPath(name)
     if stat.S_ISREG(status_of(root, name).st_mode):
         raise NotAFile(_("This is a file, and not a folder."))
@@ -136,7 +136,7 @@ def _require_file(status: os.stat_result) -> None:
 
 
 def image_type(name: str) -> str:
-    """Blank for any other file."""
+    """Return its media type, or "" if it is no image."""
     return (IMAGE_TYPES | {".svg": "image/svg+xml", ".ico": "image/x-icon"}).get(Path(name).suffix.lower(), "")
 
 

@@ -14,7 +14,7 @@ from kandev_execution.mounts import Access
 from kandev_git.diffs import MAX_BYTES
 from kandev_tasks.models import Task
 from kandev_worktrees.changes import changes_of
-from kandev_worktrees.diff_status import brought_up_to_date, diff_status_of
+from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.files.contents import File, read_file, read_in
 from kandev_worktrees.files.line_endings import with_endings_of
 from kandev_worktrees.files.roots import NotPrepared, Root, root_of
@@ -31,7 +31,7 @@ class CannotEdit(Conflict):
 
 
 def why_read_only(task: Task, root: Root, file: File) -> str:
-    """Blank if it can be edited."""
+    """Return why it cannot be edited, or ""."""
     if root.worktree is None:
         return str(NotPrepared.message)
     if task.archived_at:
@@ -44,13 +44,13 @@ def why_read_only(task: Task, root: Root, file: File) -> str:
 
 
 def save_file(task: Task, name: str, text: str, version: str) -> File:
-    """`version` is that of the file that was edited. An agent may be working meanwhile."""
-    _require_unheld(task)
+    """Save the text if the file still has this `version`. An agent may be working meanwhile."""
+    _require_unlocked(task)
     worktree = root_of(task).worktree
     # Merges, restores and other edits hold this lock while they change the folder.
     with writing_to(worktree.repository_path if worktree and worktree.path else task.workspace.path):
-        # One whose server was killed holds only the task, until the sweep has taken it back.
-        _require_unheld(task)
+        # After a kill, the task's files stay locked until the sweep has rolled the work back.
+        _require_unlocked(task)
         root = root_of(task)
         file = read_file(root, name)
         if reason := why_read_only(task, root, file):
@@ -65,17 +65,17 @@ def save_file(task: Task, name: str, text: str, version: str) -> File:
         if len(content) > MAX_BYTES:
             raise TooLarge(_("A file that is edited here may be at most %d MiB.") % (MAX_BYTES // 2**20))
         _replace(root, file, content)
-    _show_on_board(task)
+    _refresh_card(task)
     return File(file.location, content, file.status)
 
 
-def _require_unheld(task: Task) -> None:
-    if Task.objects.filter(pk=task.pk).exclude(held_for="").exists():
+def _require_unlocked(task: Task) -> None:
+    if Task.objects.filter(pk=task.pk).exclude(files_locked_for="").exists():
         raise CannotEdit(_("The task's files are still being merged or put back. Try again in a moment."))
 
 
 def _replace(root: Root, file: File, content: bytes) -> None:
-    """All at once, so that a full disk or a kill leaves the old file whole."""
+    """Replace it atomically, so that a full disk or a kill leaves the old file whole."""
     draft = f".kandev-{new_id()}"
     with root.opened(file.location.parent) as folder:
         handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
@@ -96,9 +96,9 @@ def _replace(root: Root, file: File, content: bytes) -> None:
                 os.unlink(draft, dir_fd=folder)
 
 
-def _show_on_board(task: Task) -> None:
-    """Its card must not go on saying that these files passed their test."""
-    review = diff_status_of(task)
-    if review.state:
+def _refresh_card(task: Task) -> None:
+    """Refresh the diff status, or the card would go on saying that these files passed their test."""
+    status = diff_status_of(task)
+    if status.state:
         with suppress(Conflict), changes_of(task) as changes:
-            brought_up_to_date(review, changes)
+            refresh_diff_status(status, changes)

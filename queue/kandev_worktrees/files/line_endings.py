@@ -8,7 +8,7 @@ ENDING = re.compile(r"(\r\n|\r|\n)")
 
 
 def with_endings_of(old: str, new: str) -> str:
-    """A line that was there keeps its ending, and any other takes the commonest."""
+    """Give each line that was there its old ending, and any other the commonest."""
     old_parts, (*lines, last) = ENDING.split(old), ENDING.split(new)[::2]
     old_lines, old_endings = old_parts[:-1:2], old_parts[1::2]
     usual = Counter(old_endings).most_common(1)[0][0] if old_endings else "\n"
@@ -30,5 +30,5 @@ def with_endings_of(old: str, new: str) -> str:
 
 
 def _alike(one: list[str], other: list[str]) -> int:
-    """How many lines they start with in common."""
+    """Count the lines that they start with in common."""
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))

@@ -1,7 +1,6 @@
 """The folder that a task's paths start from, and the only way to reach what is in it."""
 
 import errno
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,12 +14,11 @@ from kandev.core.outages import outage_behind
 from kandev_execution.executors import Executor
 from kandev_execution.mounts import Access
 from kandev_execution.shares import data_folders, real
+from kandev_git.safe_paths import open_folder
 from kandev_tasks.models import Task
 from kandev_worktrees.folders import existing_folder, makes_worktrees
 from kandev_worktrees.lookups import find_worktree, require_on_disk
 from kandev_worktrees.models import Worktree
-
-FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Vanished(NotFound):
@@ -51,7 +49,7 @@ class Root:
     worktree: Worktree | None = None
 
     def resolve(self, name: str) -> Path:
-        """Where this path leads now, if that is within the folder."""
+        """Follow the path's links, and refuse if it leads out of the folder."""
         asked = PurePosixPath(name)
         if asked.is_absolute() or ".." in asked.parts:
             raise Outside
@@ -71,16 +69,9 @@ class Root:
 
     @contextmanager
     def opened(self, folder: Path) -> Iterator[int]:
-        """The descriptor of a resolved folder. A link that was swapped in since is not followed."""
-        with as_refusal():
-            handle = os.open(self.path, FOLDER)
-            try:
-                for name in folder.relative_to(self.path).parts:
-                    handle, above = os.open(name, FOLDER, dir_fd=handle), handle
-                    os.close(above)
-                yield handle
-            finally:
-                os.close(handle)
+        """Yield the descriptor of a resolved folder. A link that was swapped in since is not followed."""
+        with as_refusal(), open_folder(self.path, str(folder.relative_to(self.path))) as handle:
+            yield handle
 
     @cached_property
     def access(self) -> Callable[[Path], Access]:
@@ -88,7 +79,7 @@ class Root:
 
     @cached_property
     def _private(self) -> list[Path]:
-        """A workspace may hold the server's own data, which a token that only reads must not get at."""
+        """List the server's data folders in this one, which a token that only reads must not get at."""
         return [folder for folder in data_folders() if folder.is_relative_to(self.path)]
 
 

@@ -1,4 +1,4 @@
-"""Finding files by name. A search follows each key, so a folder's names are kept while it stays as it was."""
+"""Finding files by name. Each keystroke is a search, so a folder's names are cached until it changes."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from pathlib import Path
 from kandev.core.errors import Refusal
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT
-from kandev_git.commands import HOOKS_OFF, Git
+from kandev_git.commands import HOOKS_OFF, Git, is_checkout
 from kandev_tasks.models import Task
 from kandev_worktrees.files.contents import status_of
 from kandev_worktrees.files.roots import NotPrepared, Root, as_refusal, root_of
@@ -23,7 +23,7 @@ KEPT_SECONDS = 15
 KEPT_FOLDERS = 4
 # A file system's clock lags by up to a tick.
 TICK_SECONDS = 0.02
-# Of each kind of match.
+# The most that are ranked for each kind of match.
 MOST_RANKED = 500
 MOST_WALKED = 100_000
 
@@ -36,7 +36,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Names:
-    """In one string, as `/NAME` and a NUL for each, so that a regular expression can go through them."""
+    """A folder's file names in one string, as `/NAME` and a NUL each, for a regular expression to search."""
 
     text: str
     listed_at: float
@@ -61,7 +61,7 @@ class Names:
             return False
 
     def matching(self, query: str) -> Iterator[str]:
-        """Those with every word, by the last: a whole name, its start, a part of it, and a part of the path."""
+        """Yield the paths with every word, ranked by the last: a whole name, its start, a part, a part of the path."""
         words = query.replace("İ", "i").lower().split() or ["/"]
         candidates = self._narrowed(words) if words[1:] else self
         word, seen = re.escape(words[-1]), set()
@@ -103,8 +103,7 @@ def find_files(task: Task, query: str, limit: int) -> Found:
 
 def is_ignored(root: Root, path: Path) -> bool:
     """Tell whether git ignores this resolved file. Outside a repository, tell whether its path has a hidden name."""
-    tops = (folder for folder in path.parents if folder.is_relative_to(root.path))
-    top = next((folder for folder in tops if (folder / ".git").is_file() or (folder / ".git/HEAD").exists()), None)
+    top = next((folder for folder in path.parents if folder.is_relative_to(root.path) and is_checkout(folder)), None)
     if top is None:
         return any(part.startswith(".") for part in path.relative_to(root.path).parts)
     asked = Git(str(top), root.executor).attempt("check-ignore", "--quiet", "--", f"./{path.relative_to(top)}")
@@ -136,7 +135,7 @@ def _named(listing: bytes, listed_at: float) -> Names:
 
 
 def _known_to_git(root: Root) -> bytes:
-    """Tracked and new files, but not ignored ones. Nothing, outside a repository."""
+    """List tracked and new files, but not ignored ones. Outside a repository, list nothing."""
     if not (root.path / ".git").exists():
         return b""
     git, new = Git(str(root.path), executor=root.executor), ("--others", "--exclude-standard")

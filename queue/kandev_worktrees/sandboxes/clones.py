@@ -14,6 +14,7 @@ from kandev_execution.executors import DIRECT
 from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git import git_settings
 from kandev_git.commands import Git, GitFailed
+from kandev_git.submodule_checkout import KEYS
 from kandev_tasks.models import Workspace
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
@@ -22,16 +23,17 @@ from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.exchange import (
     exchange,
     fetch_out,
+    fill_new_clone,
     inside_of,
     outside_of,
-    show_outside,
-    stock,
+    reset_outer_index,
     take_outside_commits,
     try_exchange,
 )
 from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting
+from kandev_worktrees.saved_files.store import refs_of
 
-# Of a linked worktree's own git folder. The rest, such as its index and a merge in progress, goes into the clone.
+# The rest of a linked worktree's git folder, such as its index and a merge in progress, goes into the clone.
 LEFT_OUTSIDE = (
     "commondir",
     "gitdir",
@@ -60,8 +62,8 @@ def apply_policy(worktree: Worktree, policy: SandboxPolicy) -> list[str]:
     return notices
 
 
-def enter(worktree: Worktree, workspace: Workspace) -> None:
-    """Once the folder is there. After the first time, git runs inside only if something has changed."""
+def update_sandbox(worktree: Worktree, workspace: Workspace) -> None:
+    """Bring the sandbox's settings, hooks and refs up to date. The folder must exist."""
     if not worktree.sandboxed:
         return
     layout = Layout.of(worktree)
@@ -69,23 +71,23 @@ def enter(worktree: Worktree, workspace: Workspace) -> None:
         # As when the folder alone was brought along after a restore.
         if not layout.has_clone:
             _make_clone(worktree)
-        filters = _carry_settings(outside_of(worktree), layout)
+        filters = _write_settings(outside_of(worktree), layout)
         copy_hooks(worktree)
     else:
-        filters = _guard_in_place(Path(workspace.path), layout)
+        filters = _prepare_in_place(Path(workspace.path), layout)
     try_exchange(worktree, every_ref=True)
-    if filters != (layout.recall("tried") or {}):
+    if filters != (layout.read_note("tried") or {}):
         inside = Git(worktree.path or workspace.path, executor=worktree.executor)
         git_settings.try_filters(inside, git_settings.filters_in(filters))
-        layout.note("tried", filters)
+        layout.write_note("tried", filters)
 
 
 def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
-    """Its files are written inside, since the branch may hold an agent's own attributes and filter scripts."""
+    """Add it, and check its files out inside, since the branch may have an agent's attributes and filter scripts."""
     # Locked until it has its files, which marks it as half made.
     repository.run("worktree", "add", "--quiet", "--no-checkout", "--lock", worktree.path, worktree.branch)
     layout = Layout.of(worktree)
-    carried = _carry_settings(repository, layout) if layout.has_clone else _make_clone(worktree)
+    carried = _write_settings(repository, layout) if layout.has_clone else _make_clone(worktree)
     filters = git_settings.filters_in(carried)
     for leftover in ("index", "index.lock"):
         (layout.clone / leftover).unlink(missing_ok=True)
@@ -96,12 +98,12 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
     except GitFailed as error:
         failed = next((name for name in filters if f"filter {name} " in str(error) or f"'{name}'" in str(error)), None)
         raise git_settings.FilterFailed(failed, error) if failed else error from None
-    show_outside(worktree)
+    reset_outer_index(worktree)
     repository.run("worktree", "unlock", worktree.path)
 
 
 def _leave(worktree: Worktree) -> list[str]:
-    """The clone stays until the folder goes, since submodules may have their git folders in it."""
+    """Fetch the clone's refs out. It stays until the folder goes, since submodules may have git folders in it."""
     layout, notices = Layout.of(worktree), []
     if worktree.is_on_disk:
         folder = outside_of(worktree).at(worktree.path)
@@ -127,7 +129,7 @@ def _fetch_all(worktree: Worktree, folder: Git) -> None:
 def side_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
     """List a clone's own branches, tags and stashes, each by the branch name that it would get outside."""
     shared = {f"refs/heads/{worktree.branch}", f"refs/heads/{worktree.base_branch}"}
-    shared.update(Layout.of(worktree).recall("mirrored") or {})
+    shared.update(Layout.of(worktree).read_note("mirrored") or {})
     listing = inside.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
     names: set[str] = set()
     for key, ref in (line.split(" ", 1) for line in listing.split("\n") if line):
@@ -140,20 +142,20 @@ def side_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
 
 
 def stashes(git: Git, placeholder: str) -> list[str]:
-    """Unlike `git stash list`, this needs no folder."""
+    """List the stashes in this format. Unlike `git stash list`, this needs no folder."""
     log = ("log", "-z", "--walk-reflogs", "--no-show-signature", f"--format={placeholder}", "refs/stash", "--")
     return git.items(*log) if git.commit("refs/stash") else []
 
 
 def _own_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
     yield from ((f"refs/heads/{name}", commit) for name, commit in side_refs(inside, worktree))
-    checkpoints = f"refs/kandev/checkpoints/{Path(worktree.path).name}"
+    checkpoints = refs_of(worktree)
     for commit in inside.run("for-each-ref", "--format=%(objectname)", checkpoints).split():
         yield f"{checkpoints}/{commit}", commit
 
 
 def remove_sandbox(repository: Git, worktree: Worktree) -> None:
-    """Once its folder is gone."""
+    """Delete its clone, home and pins, once its folder is gone."""
     layout = Layout.of(worktree)
     if layout.root.exists():
         for name in ("start", "base", "work"):
@@ -162,16 +164,16 @@ def remove_sandbox(repository: Git, worktree: Worktree) -> None:
 
 
 def sweep_sandboxes() -> None:
-    """Those of deleted tasks that had no worktree."""
+    """Delete the sandboxes of deleted tasks that had no worktree."""
     for root in list((settings.WORKTREES / FOLDER).glob("in-place-*")):
         if not Worktree.objects.filter(pk=root.name.removeprefix("in-place-")).exists():
             remove_folder(root)
 
 
 def _make_clone(worktree: Worktree) -> dict[str, str]:
-    """What `git clone --shared` makes, but of a shallow repository too, and with the worktree's own index and HEAD.
+    """Clone as `git clone --shared` does, but a shallow repository too, and with the worktree's index and HEAD.
 
-    Returns the settings of its filters.
+    Return the settings of its filters.
     """
     layout, folder = Layout.of(worktree), outside_of(worktree).at(worktree.path)
     own, common, draft = folder.own_folder(), _common_folder(folder), layout.root / "git.new"
@@ -200,13 +202,13 @@ def _make_clone(worktree: Worktree) -> dict[str, str]:
     for name in {branch, worktree.branch}:
         if tip := folder.tip(name):
             folder.having(GIT_DIR=str(draft)).run("update-ref", f"refs/heads/{name}", tip)
-    layout.note("adopted", [str(path) for path in [own / "modules"] if path.is_dir()])
+    layout.write_note("adopted", [str(path) for path in [own / "modules"] if path.is_dir()])
     for name in ("seen", "mirrored", "tried", "hooks"):
-        layout.note(name, None)
-    filters = _carry_settings(outside_of(worktree), layout)
+        layout.write_note(name, None)
+    filters = _write_settings(outside_of(worktree), layout)
     folder.run("update-ref", layout.pin("start"), head or worktree.start_commit)
     folder.run("update-ref", layout.pin("work"), folder.tip(worktree.branch) or worktree.start_commit)
-    stock(draft, worktree)
+    fill_new_clone(draft, worktree)
     # An earlier time in the sandbox has left its clone.
     if os.path.lexists(layout.clone / "modules"):
         (layout.clone / "modules").rename(draft / "modules")
@@ -217,21 +219,21 @@ def _make_clone(worktree: Worktree) -> dict[str, str]:
     return filters
 
 
-def _carry_settings(repository: Git, layout: Layout, *also: Path) -> dict[str, str]:
-    """Returns those of its filters."""
+def _write_settings(repository: Git, layout: Layout, *also: Path) -> dict[str, str]:
+    """Write the sandbox's git settings, and return those of its filters."""
     carried, common = git_settings.carried_settings(repository), _common_folder(repository)
     if hooks := hooks_setting(repository.folder):
         carried["core.hookspath"] = str(hooks_copy(layout)) if Path(hooks).is_absolute() else hooks
     write_whole(layout.git_settings, git_settings.as_file(carried))
     borrowed = [*_object_folders(common / "objects"), common / "lfs/objects", _keys(repository), *also]
     borrowed += [*common.glob("modules/*/git-crypt"), *git_settings.pattern_files(carried)]
-    layout.note("common", str(common))
-    layout.note("borrowed", [str(path) for path in borrowed])
+    layout.write_note("common", str(common))
+    layout.write_note("borrowed", [str(path) for path in borrowed])
     return {name: value for name, value in carried.items() if name.startswith("filter.")}
 
 
-def _guard_in_place(folder: Path, layout: Layout) -> dict[str, str]:
-    """In the workspace's own folder, .git is read-only. So it has to exist, or the agent would make one."""
+def _prepare_in_place(folder: Path, layout: Layout) -> dict[str, str]:
+    """Create .git if the workspace's folder lacks it, so that it can be mounted read-only, and copy the settings."""
     pointer = folder / ".git"
     if pointer.is_symlink():
         raise SandboxUnavailable(sentences.GIT_FOLDER_IS_LINK % pointer)
@@ -241,7 +243,7 @@ def _guard_in_place(folder: Path, layout: Layout) -> dict[str, str]:
     if pointer.is_dir() and not (pointer / "HEAD").exists():
         return {}
     git = Git(str(folder), DIRECT)
-    return _carry_settings(git, layout, _common_folder(git))
+    return _write_settings(git, layout, _common_folder(git))
 
 
 def _common_folder(git: Git) -> Path:
@@ -249,11 +251,11 @@ def _common_folder(git: Git) -> Path:
 
 
 def _keys(repository: Git) -> Path:
-    return repository.own_folder() / "git-crypt"
+    return repository.own_folder() / KEYS
 
 
 def _object_folders(objects: Path, depth: int = 5) -> Iterator[Path]:
-    """The repository may borrow objects itself, to the depth that git allows."""
+    """Yield the folder and its alternates, to the depth that git allows."""
     yield objects
     if depth and (alternates := objects / "info/alternates").is_file():
         for line in os.fsdecode(alternates.read_bytes()).splitlines():

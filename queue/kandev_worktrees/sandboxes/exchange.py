@@ -1,6 +1,6 @@
 """Brings the repository's branches into a task's clone, and the task's commits out of it.
 
-What git says inside is the agent's word. Outside, it counts only as the id of objects that have been checked.
+The agent can forge git's output inside, so it is used outside only as the id of objects that have been checked.
 """
 
 import contextlib
@@ -32,7 +32,6 @@ OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 ENCRYPTED = b"\0GITCRYPT\0"
 # It names the ignored files that go into each new worktree, so a task that changed it could take more.
 INCLUDE_FILE = ".worktreeinclude"
-NOBODY = {f"GIT_{who}_{what}": "kandev" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
 class Unencrypted(Conflict):
@@ -52,48 +51,48 @@ def exchange_lock(layout: Layout) -> FileLock:
 
 
 def exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
-    """Unless the base or the task's branch has moved, this runs no git. `every_ref` looks at the other refs too."""
+    """Sync the base and the task's branch, with no git run unless one has moved. `every_ref` syncs the rest too."""
     layout = Layout.of(worktree)
     if not (worktree.sandboxed and layout.has_clone and worktree.is_on_disk):
         return
     with exchange_lock(layout):
-        common, base, own = Path(layout.recall("common")), worktree.base_branch, worktree.branch
-        # Noted first, so that what moves during the exchange is looked at next time.
-        sources = [_traces(common, base), _traces(layout.clone, own)]
-        has_moved = [*sources, _traces(layout.clone, base), _traces(common, own)] != layout.recall("seen")
+        common, base, own = Path(layout.read_note("common")), worktree.base_branch, worktree.branch
+        # Read first, so that a branch which moves during the exchange is synced next time.
+        sources = [_ref_stamps(common, base), _ref_stamps(layout.clone, own)]
+        has_moved = [*sources, _ref_stamps(layout.clone, base), _ref_stamps(common, own)] != layout.read_note("seen")
         if has_moved or every_ref:
             inside, outside = inside_of(worktree), outside_of(worktree)
-            _mirror(inside, outside, layout)
+            _mirror_refs(inside, outside, layout)
         if has_moved:
-            _bring_base(inside, outside, worktree, layout)
+            _update_base(inside, outside, worktree, layout)
             _exchange_branch(inside, outside, worktree, layout)
-            layout.note("seen", [*sources, _traces(layout.clone, base), _traces(common, own)])
+            layout.write_note("seen", [*sources, _ref_stamps(layout.clone, base), _ref_stamps(common, own)])
 
 
-def stock(draft: Path, worktree: Worktree) -> None:
-    """Spares a new clone its first exchange. No agent has had the draft yet, so git needs no sandbox there."""
+def fill_new_clone(draft: Path, worktree: Worktree) -> None:
+    """Give a new clone its refs, to save an exchange. No agent has had the draft yet, so git needs no sandbox."""
     layout, outside = Layout.of(worktree), outside_of(worktree)
-    common, base, own = Path(layout.recall("common")), worktree.base_branch, worktree.branch
+    common, base, own = Path(layout.read_note("common")), worktree.base_branch, worktree.branch
     git = outside.at(worktree.path).having(GIT_DIR=str(draft))
-    # Noted first, so that what moves meanwhile is exchanged later.
-    base_before, own_before = _traces(common, base), _traces(common, own)
+    # Read first, so that a branch which moves meanwhile is synced later.
+    base_before, own_before = _ref_stamps(common, base), _ref_stamps(common, own)
     with contextlib.suppress(GitFailed):
-        _mirror(git, outside, layout)
-        _bring_base(git, outside, worktree, layout)
+        _mirror_refs(git, outside, layout)
+        _update_base(git, outside, worktree, layout)
         if git.tip(own) == outside.tip(own):
-            layout.note("seen", [base_before, _traces(draft, own), _traces(draft, base), own_before])
+            layout.write_note("seen", [base_before, _ref_stamps(draft, own), _ref_stamps(draft, base), own_before])
 
 
 def try_exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
-    """A turn goes on even so, since the agent may be the one to repair its clone."""
+    """Exchange, and only log a failure, since the agent may be the one to repair its clone."""
     try:
         exchange(worktree, every_ref=every_ref)
     except (Conflict, OSError) as error:
         logger.warning("Cannot fetch a task's work", extra={"operation": "exchange", "cause": str(error)})
 
 
-def _traces(git_folder: Path, branch: str) -> list[int]:
-    """Git moves a branch by replacing one of these files."""
+def _ref_stamps(git_folder: Path, branch: str) -> list[int]:
+    """Return the inodes and times of the files that git replaces when it moves this branch."""
     found = []
     for name in (f"refs/heads/{branch}", "packed-refs", "reftable/tables.list"):
         with contextlib.suppress(OSError):
@@ -102,9 +101,9 @@ def _traces(git_folder: Path, branch: str) -> list[int]:
     return found
 
 
-def _mirror(inside: Git, outside: Git, layout: Layout) -> None:
-    """Tags and remote branches by their own names, and the user's branches as workspace/NAME."""
-    refs, before = {}, layout.recall("mirrored") or {}
+def _mirror_refs(inside: Git, outside: Git, layout: Layout) -> None:
+    """Copy in tags and remote branches by their own names, and the user's branches as workspace/NAME."""
+    refs, before = {}, layout.read_note("mirrored") or {}
     listing = outside.run(
         "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"
     )
@@ -113,15 +112,15 @@ def _mirror(inside: Git, outside: Git, layout: Layout) -> None:
         if not name.startswith(("refs/heads/kandev/", "refs/heads/kandev-")):
             refs[name.replace("refs/heads/", "refs/remotes/workspace/", 1)] = commit
     if refs != before:
-        # Apart, since a branch `a` may have made way for `a/b`.
+        # Deletions go first, since a branch `a` may have made way for `a/b`.
         gone = [f"delete {name}\n" for name in before if name not in refs]
         moved = [f"update {name} {commit}\n" for name, commit in refs.items() if before.get(name) != commit]
         for orders in filter(None, (gone, moved)):
             inside.attempt("update-ref", "--no-deref", "--stdin", stdin="".join(orders))
-        layout.note("mirrored", refs)
+        layout.write_note("mirrored", refs)
 
 
-def _bring_base(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
+def _update_base(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
     name = worktree.base_branch
     base, copy = outside.tip(name), inside.tip(name)
     if base == copy:
@@ -160,11 +159,11 @@ def _exchange_branch(inside: Git, outside: Git, worktree: Worktree, layout: Layo
         fetch_out(worktree, ours)
         orders = f"update {ref} {ours} {theirs or '0' * len(ours)}\nupdate {layout.pin('work')} {ours}\n"
         outside.run("update-ref", "--stdin", stdin=orders)
-        show_outside(worktree)
+        reset_outer_index(worktree)
 
 
-def show_outside(worktree: Worktree) -> None:
-    """For a person's own git in the folder. It reads no file there, and so runs no filter."""
+def reset_outer_index(worktree: Worktree) -> None:
+    """Reset the index that a person's own git uses in the folder. This reads no file there, and so runs no filter."""
     git = outside_of(worktree).at(worktree.path)
     git.run("read-tree", "HEAD")
     # `git status` would go into each, and obey the settings that the agent has left there.
@@ -184,7 +183,7 @@ def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
     if not all(map(OBJECT_ID.fullmatch, [commit, tree or commit])):
         raise GitFailed(sentences.NO_COMMIT)
     if tree:
-        return fetch_out(worktree, inside.having(**NOBODY).run("commit-tree", "-p", commit, "-m", "Files", tree))
+        return fetch_out(worktree, inside.write_scratch_commit(tree, commit))
     whole = ("rev-list", "--quiet", "--objects", commit, "--not", "--branches", "--")
     if outside.attempt(*whole).returncode:
         shared = {outside.commit(Layout.of(worktree).pin(name)) for name in ("start", "base", "work")} - {""}
@@ -201,7 +200,7 @@ def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
 
 
 def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
-    """Before these files go into the user's checkout, where git would run them at once."""
+    """Refuse files that git would run or obey as soon as they were in the user's checkout."""
     if not worktree.sandboxed:
         return
     if INCLUDE_FILE in incoming:
@@ -211,9 +210,9 @@ def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
 
 
 def _copy_large_files(worktree: Worktree) -> None:
-    """Git LFS keeps them by their SHA-256, beside the objects."""
+    """Copy out the clone's Git LFS objects, each checked against the SHA-256 that names it."""
     layout, executor = Layout.of(worktree), worktree.executor
-    store = Path(layout.recall("common"), "lfs/objects")
+    store = Path(layout.read_note("common"), "lfs/objects")
     for path in layout.clone.glob("lfs/objects/??/??/" + "[0-9a-f]" * 64):
         target = store / path.name[:2] / path.name[2:4] / path.name
         if target.exists():
@@ -228,7 +227,7 @@ def _copy_large_files(worktree: Worktree) -> None:
 
 
 def _require_encrypted(outside: Git, commit: str) -> None:
-    """By the attributes of the user's own checkout, since the agent can take the filter out of its clone."""
+    """Refuse plain text by the attributes of the user's checkout, since the agent can change its clone's."""
     log = ("log", "--raw", "-z", "-c", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=")
     items = [item for item in outside.items(*log, commit, "--not", "--branches", "--remotes", "--") if item]
     written: dict[str, set[str]] = {}
@@ -237,9 +236,7 @@ def _require_encrypted(outside: Git, commit: str) -> None:
         fields = details.lstrip("\n:").split()[:-1]
         if fields[len(fields) // 2 - 1].startswith("100"):
             written.setdefault(name, set()).add(fields[-1])
-    answers = outside.run("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{name}\0" for name in written))
-    parts = answers.split("\0")[:-1]
-    for name, used in zip(parts[::3], parts[2::3], strict=True):
+    for name, used in outside.filters_of(written).items():
         for blob in written[name] if used.startswith("git-crypt") else ():
             if outside.attempt("cat-file", "blob", blob).stdout[: len(ENCRYPTED)] not in (ENCRYPTED, b""):
                 raise Unencrypted(sentences.COMMIT_UNENCRYPTED % display_name(name))

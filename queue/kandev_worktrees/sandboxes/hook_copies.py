@@ -44,12 +44,12 @@ def is_program(path: Path) -> bool:
 def copy_hooks(worktree: Worktree) -> None:
     """Copy them if they have changed. The clone's copy is writable, since `pre-commit install` writes there."""
     layout, setting = Layout.of(worktree), hooks_setting(worktree.repository_path)
-    usual = Path(layout.recall("common"), "hooks")
+    usual = Path(layout.read_note("common"), "hooks")
     sources = {hooks_copy(layout): Path(worktree.repository_path, setting or usual), layout.clone / "hooks": usual}
     with exchange_lock(layout):
         found = {target: list(_files_in(source, Path(worktree.repository_path))) for target, source in sources.items()}
         stamps = [[str(path), path.stat().st_ctime_ns] for paths in found.values() for path in paths]
-        if stamps == (layout.recall("hooks") or []):
+        if stamps == (layout.read_note("hooks") or []):
             return
         draft, old = layout.root / "hooks.new", layout.root / "hooks.old"
         for target, paths in found.items():
@@ -68,7 +68,7 @@ def copy_hooks(worktree: Worktree) -> None:
         remove_folder(old)
         # A stored clone may have its hooks turned off.
         inside_of(worktree).attempt("config", "--local", "--unset-all", "core.hooksPath", "^/dev/null$")
-        layout.note("hooks", stamps)
+        layout.write_note("hooks", stamps)
 
 
 def _files_in(folder: Path, checkout: Path) -> Iterator[Path]:

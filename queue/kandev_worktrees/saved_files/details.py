@@ -86,7 +86,7 @@ class _Scan:
 
     def _is_in_lfs(self, name: str, size: int) -> bool:
         """Spare a large file its second copy."""
-        return size > LARGE_BYTES and self.files.git.items("check-attr", "-z", "filter", "--", name)[-1] == "lfs"
+        return size > LARGE_BYTES and self.files.git.filters_of([name])[name] == "lfs"
 
     def _folders(self, tracked: set[str]) -> Iterator[tuple[str, list[int | str]]]:
         waiting = list(tracked)

@@ -9,12 +9,8 @@ from kandev_git.snapshots import Snapshot
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.saved_files.details import Details, save_details
 
-# Fixed, so that the same files give the same commit and no second ref.
-NOBODY = {
-    f"GIT_{who}_{what}": value
-    for who in ("AUTHOR", "COMMITTER")
-    for what, value in [("NAME", "Kandev"), ("EMAIL", "kandev@localhost"), ("DATE", "2000-01-01T00:00:00Z")]
-}
+# So that the same files give the same commit and no second ref.
+FIXED_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2000-01-01T00:00:00Z")
 
 
 @dataclass(frozen=True)
@@ -31,14 +27,14 @@ class Part:
     identities: str = ""
 
     def unsaved(self, git: Git) -> list[str]:
-        """Ignored, large and unreadable files. A folder's name ends in a slash."""
+        """List the ignored, large and unreadable files. A folder's name ends in a slash."""
         return list(json.loads(git.run("cat-file", "commit", self.commit).rpartition("\n")[2]))
 
 
 @dataclass(frozen=True)
 class Saved:
     state: str
-    # By what goes before the names of each one's files, which is "" for the task's own repository.
+    # By the prefix of each repository's paths, which is "" for the task's own repository.
     parts: dict[str, Part]
     left_out: list[str]
 
@@ -49,7 +45,7 @@ class Saved:
         return self.state == other.state and heads(self) == heads(other)
 
     def dumps(self) -> str:
-        """As ASCII, since a name may not be valid Unicode."""
+        """Encode it as ASCII, since a name may not be valid Unicode."""
         return json.dumps(asdict(self))
 
     @classmethod
@@ -72,8 +68,7 @@ def save_with(worktree: Worktree, files: Snapshot, details: dict[str, Details]) 
     parts, left_out = {}, []
     for prefix, part in files.walk():
         message = f"Checkpoint\n\n{json.dumps([*part.ignored, *part.left_out])}\n"
-        parents = ["-p", part.head] if part.head else []
-        commit = part.git.having(**NOBODY).run("commit-tree", "--no-gpg-sign", *parents, part.tree, stdin=message)
+        commit = part.git.having(**FIXED_DATES).write_scratch_commit(part.tree, *part.head.split(), message=message)
         pin(part.git, worktree, commit)
         parts[prefix] = Part(part.tree, part.head, part.branch, commit, *details[prefix])
         left_out += [prefix + name for name in part.left_out]
