@@ -23,7 +23,7 @@ from kandev_queue.policy import save_settings
 from kandev_queue.status import read_entry, read_receipt, read_status
 from kandev_sessions.api import PrivateView
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.models import Workspace
+from kandev_tasks.access import workspace_for
 
 JSON = OpenApiTypes.OBJECT
 
@@ -84,7 +84,7 @@ class ResumeTime(payloads.ResumeAt):
 class ResumeAtView(PrivateView):
     @extend_schema(request=ResumeTime, responses=JSON)
     def post(self, request: Request, session_id: str) -> Response:
-        """Hold the queue until a time. Gives its status."""
+        """Hold the queue until a time, and answer with its status."""
         _perform(request, session_id, "message.queue.resume_at")
         return Response(read_status(claimed_identity(request, session_id, request.data)))
 
@@ -96,7 +96,7 @@ class Approval(payloads.Approval):
 class ApprovePlanView(PrivateView):
     @extend_schema(request=Approval, responses=JSON)
     def post(self, request: Request, session_id: str) -> Response:
-        """Have the agent carry out the plan that waits. Gives the queue's status."""
+        """Have the agent carry out the plan that waits, and answer with the queue's status."""
         _perform(request, session_id, "message.queue.approve_plan")
         return Response(read_status(claimed_identity(request, session_id, request.data)))
 
@@ -141,7 +141,7 @@ class AttachmentsView(APIView):
     def post(self, request: Request) -> Response:
         """Stage a file, for a prompt to name within 24 hours."""
         user, fields = signed_in(request), validated(NewAttachment, request.data)
-        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=fields["workspace_id"])
+        workspace = workspace_for(request, fields["workspace_id"])
         return Response(attachments.stage(user, workspace, fields["file"]).describe(), status=201)
 
 

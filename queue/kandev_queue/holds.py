@@ -102,7 +102,7 @@ def over_budget(queue: "Queue") -> Hold | None:
 
 
 def step_full(queue: "Queue") -> Hold | None:
-    if queue.task.slot != Task.Slot.HELD and reads.limited_step(queue.task.step_id):
+    if queue.task.slot != Task.Slot.GRANTED and reads.limited_step(queue.task.step_id):
         return Hold(Reason.STEP_FULL, firm=False)
     return None
 

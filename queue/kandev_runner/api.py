@@ -23,7 +23,8 @@ from kandev_runner.profiles import delete_profile, save_profile
 from kandev_sessions.api import PrivateView
 from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import AgentProfile, Task, Workspace
+from kandev_tasks.access import workspace_for
+from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.api.shares import Shares
 
 MESSAGES_PER_PAGE = 200
@@ -204,7 +205,7 @@ class WorkspaceAgentsView(PrivateView):
     @extend_schema(responses=AgentsAtHand)
     def get(self, request: Request, workspace_id: str) -> Response:
         """List the agents that a task here can start with, and what each offers."""
-        get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+        workspace_for(request, workspace_id)
         agents = []
         for agent in AgentProfile.objects.all():
             offer = offer_of(agent, workspace_id)

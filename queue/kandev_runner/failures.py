@@ -10,7 +10,7 @@ AUTH_REQUIRED, UNAUTHORIZED = -32000, 401
 
 @dataclass(frozen=True)
 class Failure:
-    """A failure as the agent reported it, for code that decides what to do. It may hold secrets, so never show it."""
+    """A failure as the agent reported it, for code that decides what to do. It may have secrets, so never show it."""
 
     message: str
     # The JSON-RPC error's, or None for a failure that the agent passed off as a finished turn.

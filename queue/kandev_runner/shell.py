@@ -14,7 +14,7 @@ import acp
 from acp import schema
 
 SESSION = "shell"
-# How long a background job that shares the script's output may hold up the end of the turn.
+# How long a background job that shares the script's output may delay the end of the turn.
 LINGER_SECONDS = 1
 
 

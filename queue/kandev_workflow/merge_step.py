@@ -40,7 +40,7 @@ def _due() -> QuerySet[Task]:
 
 def merge_due_tasks() -> None:
     for task_id, workspace_id in list(_due().order_by("entered_at").values_list("pk", "workspace")):
-        # Two runners would each act on what they saw before the other's merge. The lock dies with its holder.
+        # Two runners would each act on what they saw before the other's merge. A crash frees the lock.
         with (
             failing_alone("merge"),
             FileLock(settings.WORKTREES / ".locks" / hashlib.sha256(workspace_id.encode()).hexdigest()),

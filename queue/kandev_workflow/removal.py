@@ -1,6 +1,6 @@
 """Archiving and deleting. Rows go in one transaction; a runner that finds its session gone ends the agent.
 
-Where a worktree holds anything that exists nowhere else, `confirm` must be the value from the refusal that named it.
+Where a worktree has anything that exists nowhere else, `confirm` must be the value from the refusal that named it.
 """
 
 from collections.abc import Iterable

@@ -26,18 +26,18 @@ def _assign_one(step: Step) -> bool:
     tasks = Task.objects.filter(step=step)
     # Two runners would each see the same slot free.
     with locked_workspace(step.workspace_id):
-        with_slots = list(tasks.filter(slot=Task.Slot.HELD).values_list("pk", flat=True))
+        with_slots = list(tasks.filter(slot=Task.Slot.GRANTED).values_list("pk", flat=True))
         first = tasks.filter(slot=Task.Slot.WANTED).order_by(*LINE).values_list("pk", flat=True).first()
         with locked_queues(tasks=filter(None, [*with_slots, first])) as queues:
             for task in queues.locks.tasks.values():
-                if task.slot == Task.Slot.HELD and not queues.busy(task):
+                if task.slot == Task.Slot.GRANTED and not queues.busy(task):
                     task.set_slot("")
             if first is None or not _has_room(step, tasks):
                 return False
             for task in queues.locks.tasks.values():
                 # It may have left the step since it was picked.
                 if (task.pk, task.step_id, task.slot) == (first, step.pk, Task.Slot.WANTED):
-                    task.set_slot(Task.Slot.HELD)
+                    task.set_slot(Task.Slot.GRANTED)
     return True
 
 

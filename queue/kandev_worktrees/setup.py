@@ -78,7 +78,7 @@ async def run_setup_command(
             return
         failure = sentences.SETUP_FAILED % code
     except TimeoutError:
-        failure = sentences.SETUP_TIMED_OUT
+        failure = str(sentences.SETUP_TIMED_OUT)
     except OSError as error:
         failure = str(error)
     hidden = await in_thread(

@@ -152,7 +152,7 @@ class Task(models.Model):
 
     class Slot(models.TextChoices):
         WANTED = "wanted"
-        HELD = "held"
+        GRANTED = "held", "Held"
 
     class FileLock(models.TextChoices):
         MERGE = "merge"

@@ -21,7 +21,7 @@ from kandev_queue.payloads import AttachmentId, Content, Id, Payload
 from kandev_queue.prompts import MAX_ATTACHMENTS, Sender
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.models import Session
-from kandev_tasks.access import agent_of
+from kandev_tasks.access import agent_of, workspace_for
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.dependencies import MOST_WAITS
@@ -143,7 +143,7 @@ class TaskViewSet(Resource):
 
     def perform_create(self, serializer: Any) -> None:
         user, fields = signed_in(self.request), serializer.validated_data
-        workspace = get_object_or_404(Workspace.objects.visible_to(user), pk=fields.pop("workspace_id"))
+        workspace = workspace_for(self.request, fields.pop("workspace_id"))
         if fields.get("base_branch"):
             require_branch(workspace.path, fields["base_branch"])
         request_id = fields.pop("request_id", None)

@@ -1,16 +1,15 @@
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST
 
 from kandev.core import idempotency
-from kandev.core.accounts import signed_in
 from kandev.core.errors import Invalid
 from kandev.core.forms import LongText, refusals_on
-from kandev_tasks.models import Workspace
+from kandev_tasks.access import workspace_for
 from kandev_workflow.forms import BoardForm, StepChoice
 from kandev_workflow.task_lists import Item, create_tasks, read_list
 
@@ -42,7 +41,7 @@ class NewTasksForm(BoardForm, ListForm):
 
 @idempotency.once
 def new_tasks(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    workspace = get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+    workspace = workspace_for(request, workspace_id)
     form = NewTasksForm(workspace, request.POST or None)
     if form.is_valid():
         with refusals_on(form):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
@@ -13,7 +13,7 @@ from kandev.core.forms import refusals_on
 from kandev.core.idempotency import once
 from kandev.core.text import storable
 from kandev_tasks.abilities import abilities_of
-from kandev_tasks.access import task_for
+from kandev_tasks.access import task_for, workspace_for
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.start_forms import NewTaskForm, StartForm
 from kandev_workflow.task_start import begin_session, begin_task, starts_by_itself
@@ -33,7 +33,7 @@ def new(request: HttpRequest) -> HttpResponse:
 
 def new_task(request: HttpRequest, workspace_id: str) -> HttpResponse:
     """Create a task from the board, to start later by default."""
-    return _make_task(request, NewTaskForm(request.POST or None, _workspace(request, workspace_id)), "later")
+    return _make_task(request, NewTaskForm(request.POST or None, workspace_for(request, workspace_id)), "later")
 
 
 def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpResponse:
@@ -80,11 +80,7 @@ def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
 
 
 def branches(request: HttpRequest, workspace_id: str) -> HttpResponse:
-    return JsonResponse({"branches": branch_names(_workspace(request, workspace_id))})
-
-
-def _workspace(request: HttpRequest, workspace_id: str) -> Workspace:
-    return get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
+    return JsonResponse({"branches": branch_names(workspace_for(request, workspace_id))})
 
 
 def _submit(request: HttpRequest, form: StartForm, create: Callable[[], str], heading: str, back: str) -> HttpResponse:
