@@ -120,7 +120,7 @@ class Queue:
         return self.state.auto_run and not self.state.resume_at and self.waiting.exists()
 
     def turn(self) -> Turn | None:
-        return None if self.is_idle else reads.open_turn(self.session.pk)[0]
+        return None if self.is_idle else Turn.objects.get(session=self.session, closed_at=None)
 
     @property
     def refuses_agents(self) -> bool:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet, Subquery
+from django.db.models import Count, QuerySet, Subquery
 
 from kandev.core.prepared import Prepared
-from kandev_queue.models import AutoMergeOverride, Entry, Limit, PendingMove, QueueSettings, QueueState, Receipt, Turn
-from kandev_sessions.models import Message, Session
+from kandev_queue.models import AutoMergeOverride, Entry, Limit, QueueSettings, QueueState, Receipt
+from kandev_sessions.models import Session
 from kandev_tasks.models import AgentProfile, Step, Task, Workspace
 
 WAITING, RESERVED = Entry.State.WAITING, Entry.State.RESERVED
@@ -40,10 +40,6 @@ def override(session_id: str) -> QuerySet[AutoMergeOverride]:
 @Prepared
 def receipt(session_id: str, client_queue_id: str) -> QuerySet[Receipt]:
     return Receipt.objects.filter(session=session_id, client_queue_id=client_queue_id)
-
-
-def open_turn(session_id: str) -> QuerySet[Turn]:
-    return Turn.objects.filter(session=session_id, closed_at=None)
 
 
 @Prepared
@@ -92,16 +88,6 @@ def revisions(session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
     return session.values_list("message_revision", "queue_state__status_generation", *_install_marks())
 
 
-def unsettled(session_id: str, generation: int) -> QuerySet[Message]:
-    """Select the messages whose status the end of this turn decides."""
-    kinds = Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending")
-    return Message.objects.filter(kinds, session=session_id, turn_generation=generation)
-
-
-def pending_move(task_id: str) -> QuerySet[PendingMove]:
-    return PendingMove.objects.filter(session__task=task_id).order_by("-created_at")
-
-
 @Prepared
 def limit(agent_id: str) -> QuerySet[Limit]:
     return Limit.objects.filter(agent=agent_id).exclude(agent__on_limit=AgentProfile.OnLimit.PAUSE)
@@ -109,7 +95,3 @@ def limit(agent_id: str) -> QuerySet[Limit]:
 
 def limited_step(step_id: str) -> QuerySet[Step, tuple[str]]:
     return Step.objects.filter(pk=step_id, max_running__isnull=False).values_list("pk")
-
-
-def usage_report(session_id: str, generation: int) -> QuerySet[Message]:
-    return Message.objects.filter(session=session_id, turn_generation=generation, kind=Message.Kind.USAGE)

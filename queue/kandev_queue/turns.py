@@ -1,5 +1,6 @@
 """A turn after it is reserved: sent, then closed; or withdrawn unsent. Each function takes a locked queue."""
 
+from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.prepared import write
@@ -50,7 +51,8 @@ def mark_sent(queue: Queue, generation: int) -> bool:
 def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """Store the turn's outcome and usage. To end a sent turn, call the workflow's `finish_turn`, which calls this."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
-    if report := reads.usage_report(queue.session.pk, turn.generation).first():
+    own = Message.objects.filter(session=queue.session, turn_generation=turn.generation)
+    if report := own.filter(kind=Message.Kind.USAGE).first():
         apply_usage_report(turn, queue.state, report.data)
     write(turn, "outcome", "closed_at", "context_used", "cost", "currency")
     # The clock frees the task's slot later, since `settle` may yet start its next prompt.
@@ -58,7 +60,7 @@ def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
         announce(CLOCK_TOPIC)
     queue.set_state(Session.State.IDLE)
     if turn.sent_at:
-        messages = reads.unsettled(queue.session.pk, turn.generation)
+        messages = own.filter(Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending"))
         for message in messages:
             message.status = outcome if message.kind == Message.Kind.PROMPT else "cancelled"
         queue.record(*messages)

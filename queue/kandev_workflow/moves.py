@@ -8,7 +8,6 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict, Invalid, Refusal
 from kandev.core.rounds import failing_alone
 from kandev.core.stored_text import joined
-from kandev_queue import reads
 from kandev_queue.events import QueueEvent, publish
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import Sender
@@ -92,7 +91,7 @@ def withdraw_move(task_id: str, step_id: str = "") -> None:
 
 def pop_pending_move(queues: Queues, task: Task) -> Move | None:
     """Remove the task's pending move, and return it if it still applies."""
-    pending = reads.pending_move(task.pk).first()
+    pending = PendingMove.objects.filter(session__task=task).order_by("-created_at").first()
     if pending is None:
         return None
     queue = queues[pending.session_id]
