@@ -1,7 +1,6 @@
 """docs/tutorial.md, with the commands and the words that are on that page. OpenCode is real, and its model a script."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -52,27 +51,25 @@ def fix_the_greeting(handler, wire, body):
 
 @pytest.fixture
 def machine(tmp_path):
-    """A home with a clone in which all is installed, and an npx that has OpenCode and so downloads nothing."""
+    """A home with a clone in which all is installed, and OpenCode where npx finds it, so nothing is downloaded."""
     if not OPENCODE.is_installed:
         missing("npm, then run: python -m tests.support.real_agents opencode")
     program("rg", "ripgrep")
     program("bwrap", "bubblewrap")
-    home, clone, programs = tmp_path / "user", tmp_path / "kandev", tmp_path / "programs"
-    for folder in (home, clone / ".venv", programs):
+    home, clone = tmp_path / "user", tmp_path / "kandev"
+    for folder in (home, clone / ".venv"):
         folder.mkdir(parents=True)
     (home / ".gitconfig").write_text("[user]\nname = Tutorial\nemail = tutorial@localhost\n")
     for name in ("Makefile", "pyproject.toml"):
         shutil.copy2(DOCS.parent / name, clone)
     (clone / ".venv/bin").symlink_to(Path(sys.executable).parent)
     (clone / ".venv/installed-audio").touch()
-    (programs / "opencode-ai").symlink_to(OPENCODE.folder / "node_modules/.bin/opencode")
-    (programs / "npx").write_text('#!/bin/sh\nshift\nexec "$@"\n')
-    (programs / "npx").chmod(0o755)
+    (tmp_path / "node_modules").symlink_to(OPENCODE.folder / "node_modules")
 
     with Server(clone) as server:
         unwanted = ("KANDEV_", "XDG_", "DJANGO_", "MAKE", "GIT_")
         server.env = {name: value for name, value in server.env.items() if not name.startswith(unwanted)}
-        server.env |= {"HOME": str(home), "PATH": f"{programs}:{os.environ['PATH']}", "ARGS": f"--port {server.port}"}
+        server.env |= {"HOME": str(home), "ARGS": f"--port {server.port}"}
         yield server
         # make passes no signal on.
         for process in server.family()[1:2] if server.process else ():

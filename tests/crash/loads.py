@@ -55,7 +55,9 @@ class Prompts(Load):
 
     def __init__(self, project, random, name, merging=False):
         super().__init__(project, random)
-        self.name, self.session, self.accepted, self.socket = name, project.session(), [], None
+        # `Limits` has the agent that goes on by itself.
+        self.session = project.session(project.add_agent(f"Pauses {name}", on_limit="pause"))
+        self.name, self.accepted, self.socket = name, [], None
         self.ask("auto_merge.set", enabled=merging)
 
     def ask(self, action, **payload):
@@ -116,7 +118,7 @@ class Limits(Load):
 
     def __init__(self, project, random):
         super().__init__(project, random)
-        self.session, self.accepted, self.given_up = project.session(project.add_agent("Waits", on_limit="wait")), [], 0
+        self.session, self.accepted, self.given_up = project.session(project.add_agent("Waits")), [], 0
         self.step(0)
 
     def keep_going(self):

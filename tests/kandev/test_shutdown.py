@@ -26,7 +26,7 @@ def heeding_hangups():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.one_database)])
 def test_a_signal_ends_everything_and_keeps_the_queue(project, number):
-    server, session = project.server, project.session()
+    server, session = project.server, project.session(project.add_agent("Pauses", on_limit="pause"))
     project.add(session, "[spawn][hold gate]", "next")
     wait_for(lambda: project.log("child"), "the agent's tool")
     client, family = Socket(server), server.family()

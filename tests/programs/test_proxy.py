@@ -53,7 +53,7 @@ class Visitor:
 
 def test_the_proxy_serves_an_app_to_members_alone_and_for_as_long_as_they_are(workshop):
     server, tasks = workshop.server, [workshop.task(), workshop.task()]
-    workshop.set(run_command=f"{sys.executable} {APP}")
+    workshop.set(run_command=f"{sys.executable} {APP}", shares=[{"path": str(APP)}])
     for task in tasks:
         server.ok("POST", f"/api/tasks/{task}/run")
     run, other_run = (until(server, task, "running") for task in tasks)

@@ -75,6 +75,7 @@ def test_it_is_a_real_terminal_in_the_tasks_folder_and_dies_with_the_server(work
 
 @pytest.mark.one_database
 def test_tabs_share_a_persons_shell_and_only_the_one_in_use_answers_it(workshop):
+    workshop.set(sandbox=False)
     server, session = workshop.server, workshop.busy_session()
     task = session["task_id"]
     first = Terminal(server, task)
@@ -188,7 +189,7 @@ def test_it_is_for_members_with_full_rights_and_ends_with_what_allowed_it(worksh
     assert ends(terminal) == "stopped"
 
     terminal = with_a_runaway(workshop, task)
-    workshop.set(sandbox=True)
+    workshop.set(sandbox=False)
     assert ends(terminal) == "settings_changed"
 
     terminal = with_a_runaway(workshop, task)

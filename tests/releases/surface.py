@@ -82,7 +82,7 @@ def commands():
         with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
             import_module(module).main(["--help"])
         yield (
-            f"{module.split('.')[1]} --help",
+            f"{module.removesuffix('.command').rpartition('.')[2]} --help",
             _words((flag, False) for flag in re.findall(r"^  (--[\w-]+)", shown.getvalue(), re.M)),
         )
 
