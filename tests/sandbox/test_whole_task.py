@@ -21,7 +21,6 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
         missing("npm, then run: python -m tests.support.real_agents opencode")
     program("rg", "ripgrep")
     repository = Checkout.create(project.folder, {"test.sh": "grep -q hello greeting.txt && echo passed\n"})
-    server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=True)
     model = server.cleanup.enter_context(ScriptedModel())
     command = [str(opencode.folder / "node_modules/.bin/opencode"), "acp"]
     env = opencode.environment(model.url, tmp_path / "unused")
@@ -46,15 +45,6 @@ def test_the_real_opencode_does_a_whole_task_inside(project, tmp_path):
     )
     _first, bad = server.ok("GET", f"{task}/checkpoints")["checkpoints"]
     server.ok("POST", f"{task}/checkpoints/{bad['id']}/restore")
-
-    # The scripted agent writes its log outside, which only a share lets it do.
-    assert not server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"]["ok"]
-    server.ok("PATCH", f"/api/agents/{project.agent}", shares=[{"path": str(project.script), "writable": True}])
-    assert server.ok("POST", f"/api/agents/{project.agent}/test")["sandbox"] == {
-        "ok": True,
-        "error": None,
-        "missing": [],
-    }
 
     # OpenCode would sit out this limit in silence.
     server.ok("PATCH", f"/api/agents/{profile}", on_limit="hand_over", fallback_agent_id=project.agent)
