@@ -58,6 +58,7 @@ def test_a_missing_key_also_shows_in_the_test_button(project):
         "error": None,
         "models": ["fast", "deep"],
         "modes": ["default", "plan"],
+        "sandbox": {"ok": True, "error": None, "missing": []},
     }
     assert project.processes() == []
     assert_recovers(project, session)
@@ -87,6 +88,8 @@ def test_a_turn_that_goes_wrong_holds_the_backlog(project):
         ("[stop max_tokens]", "Ask it to continue"),
     ]:
         session = project.session()
+        # By default an agent that exits is tried again, and the queue pauses only after that.
+        project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause" if mark == "[exit]" else "wait")
         project.add(session, f"[hold {session['session_id']}] {mark}", "next")
         project.touch(session["session_id"])
         status = project.until(session)

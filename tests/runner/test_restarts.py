@@ -23,13 +23,16 @@ def test_ended_before_sent_the_prompt_runs_once(project, end):
     assert project.said(session, "notice") == []
 
 
-@pytest.mark.parametrize("end", ["crash", "stop"])
-def test_ended_after_sent_the_prompt_is_interrupted_and_the_backlog_held(project, end):
+@pytest.mark.parametrize(("end", "sandbox"), [("crash", True), ("crash", False), ("stop", True)])
+def test_ended_after_sent_the_prompt_is_interrupted_and_the_backlog_held(project, end, sandbox):
+    project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
+    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=sandbox)
     session, first = project.session(), "[spawn] [hold gate]"
     project.add(session, first, "B")
     wait_for(lambda: project.log("child"), "the tool to start")
     getattr(project.server, end)()
-    assert bool(project.processes()) is (end == "crash")
+    # A sandbox dies with its server.
+    wait_for(lambda: bool(project.processes()) is not sandbox, "only unconfined processes to be left")
 
     project.server.start()
     assert project.until(session)["paused_reason"] == "interrupted"
@@ -46,6 +49,7 @@ def test_ended_after_sent_the_prompt_is_interrupted_and_the_backlog_held(project
 
 @pytest.mark.one_database
 def test_a_conversation_is_loaded_or_resumed_and_its_loss_is_said(project):
+    project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     session = project.session()
     for prompt, trait in [("A", "resumes"), ("B", "forgetful"), ("C", None), ("D", None)]:
         project.add(session, f"{prompt} [exit]" if prompt != "D" else prompt)

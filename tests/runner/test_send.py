@@ -57,7 +57,7 @@ def test_words_wait_for_the_agent_while_shell_is_current(project, server):
     process = send_and_wait(server, agent, "touch ran")
     assert "another session" in process.stderr.readline()
     assert "current one" in process.stderr.readline()
-    assert server.command("send", agent["task_id"], "ls -A; echo listed", "--shell", "--wait") == "listed"
+    assert server.command("send", agent["task_id"], "ls; echo listed", "--shell", "--wait") == "listed"
     assert (project.waiting(agent), len(project.said(shell))) == (["touch ran"], 1)
 
 

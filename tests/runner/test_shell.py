@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.client import Socket
-from tests.support.machine import is_alive
+from tests.support.machine import living_processes
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.one_database
@@ -31,9 +31,10 @@ def test_scripts_as_people_write_them(project):
 
 def test_output_streams_and_stop_ends_the_script(project):
     session = project.session("shell")
-    project.add(session, "sleep 600 & echo $!; wait; touch finished")
-    [pid] = wait_for(lambda: project.said(session), "the first line")
+    project.add(session, "sleep 600 & echo $!@$(cut -d ' ' -f 22 /proc/$!/stat); wait; touch finished")
+    [name] = wait_for(lambda: project.said(session), "the first line")
+    assert name.strip() in living_processes()
     Socket(project.server).ask("agent.cancel", **session)
     project.until(session)
-    assert not is_alive(int(pid))
+    assert name.strip() not in living_processes()
     assert not (project.folder / "finished").exists()

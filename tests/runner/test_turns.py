@@ -167,6 +167,8 @@ def test_past_the_limit_a_session_says_why_it_waits_and_an_idle_agent_makes_room
 def test_a_key_from_the_servers_environment_is_hidden_in_an_agents_last_words(install):
     install.env["SOME_API_KEY"] = "not-for-members"
     project = Project(install.start())
+    # A sandbox would not get the key at all.
+    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
     session = project.session()
     project.add(session, "[sh echo bad key $SOME_API_KEY] [exit]")
     project.until(session)
