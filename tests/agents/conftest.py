@@ -58,6 +58,9 @@ class Bench:
         self.seen = len(self.project.messages(self.session))
         self.model.requests.clear()
 
+    def set_on_limit(self, choice):
+        self.server.ok("PATCH", f"/api/agents/{self.profile}", on_limit=choice)
+
     def status(self):
         return self.project.status(self.session)
 

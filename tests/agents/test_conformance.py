@@ -129,6 +129,8 @@ def test_a_plan_waits_for_approval(case):
 
 
 def assert_fails_and_holds(case, prompt):
+    # By default a passing fault is tried again, as test_limits.py shows.
+    case.set_on_limit("pause")
     case.add(prompt, "two")
     status = case.settle()
     assert (case.outcomes(), status["paused_reason"]) == (["failed"], "turn_failed")

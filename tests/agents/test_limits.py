@@ -12,13 +12,16 @@ from tests.support.client import Socket
 from tests.support.scripted_model import Handler
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture
 def waiting(case):
-    case.server.ok("PATCH", f"/api/agents/{case.profile}", on_limit="wait")
+    case.set_on_limit("wait")
     yield case
     Socket(case.server).ask("agent.cancel", **case.session)
-    case.server.ok("PATCH", f"/api/agents/{case.profile}", on_limit="pause")
+    # A limit holds every session of a profile that waits.
+    case.set_on_limit("pause")
 
 
 @pytest.mark.only("codex")
@@ -62,7 +65,7 @@ def test_it_goes_on_after_a_usage_limit(case, monkeypatch):
         return handler.wfile.write(body)
 
     monkeypatch.setattr(Handler, "answer", limit_until_the_reset)
-    case.server.ok("PATCH", f"/api/agents/{case.profile}", on_limit="wait")
+    case.set_on_limit("wait")
     try:
         case.add("SAY one", "SAY two")
         status = wait_for(lambda: (now := case.status())["resume_at"] and now, "the limit", 120)
@@ -72,6 +75,6 @@ def test_it_goes_on_after_a_usage_limit(case, monkeypatch):
             assert 0 <= datetime.fromisoformat(status["resume_at"]).timestamp() - reset <= 60
         wait_for(lambda: case.said()[-1:] == ["two"], "the backlog", 400)
     finally:
-        case.server.ok("PATCH", f"/api/agents/{case.profile}", on_limit="pause")
+        case.set_on_limit("pause")
     prompts = [prompt["text"] for prompt in case.messages("prompt")]
     assert (prompts[0], {text[: len(GO_ON)] for text in prompts[1:-1]}) == ("SAY one", {GO_ON})
