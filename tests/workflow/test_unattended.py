@@ -100,7 +100,7 @@ def test_a_task_that_never_passes_stops_at_the_loop_limit_and_shows_on_home(flow
 @pytest.mark.one_database
 def test_titles_and_waiting_prompts_never_run_as_shell(flow, tmp_path):
     title = "`touch ticked` $(touch dollared) '; touch quoted; '"
-    flow.use_template(f"""printf %s "$TASK_TITLE|$TASK_DESCRIPTION|{{{{title}}}}" > '{tmp_path}/seen'""")
+    flow.use_template(f"""printf %s "$TASK_TITLE|$TASK_DESCRIPTION|{{{{title}}}}" > '{flow.project.script}/seen'""")
     task = flow.begin(title, "[hold gate]")
     wait_for(flow.project.prompts, "the first prompt")
     session = flow.server.ok("GET", f"/api/sessions/{flow.get(task)['current_session_id']}")
@@ -111,7 +111,7 @@ def test_titles_and_waiting_prompts_never_run_as_shell(flow, tmp_path):
 
     wait_for(lambda: "touch english" in flow.project.prompts(), "the waiting prompt to reach its own agent")
     assert flow.history(task) == ["Implement", "Test", "Review"]
-    assert (tmp_path / "seen").read_text() == f"{title}|[hold gate]|{{{{title}}}}"
+    assert (flow.project.script / "seen").read_text() == f"{title}|[hold gate]|{{{{title}}}}"
     assert not {path.name for path in tmp_path.rglob("*")} & {"ticked", "dollared", "quoted", "english"}
 
 
@@ -178,9 +178,11 @@ def test_the_setup_command_shows_its_failure_can_be_stopped_and_runs_once(flow, 
     assert project.said(again) == ["KEY=1\n"] * 3
 
 
-@pytest.mark.parametrize("killed", ["the server", "git too"])
-def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, tmp_path, killed):
-    project, log, gate = flow.project, tmp_path / "smudged", tmp_path / "go on"
+@pytest.mark.parametrize(("killed", "sandbox"), [("the server", False), ("git too", False), ("git too", True)])
+def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, killed, sandbox):
+    """In a sandbox, git always dies with the server."""
+    project, log, gate = flow.project, flow.project.script / "smudged", flow.project.script / "go on"
+    flow.server.ok("PATCH", flow.route, sandbox=sandbox)
     flow.repository.commit("More", {".gitattributes": "m.big filter=slow\n", "m.big": "big\n", "z": "last\n"})
     slow = f"echo began >> '{log}'; until test -e '{gate}'; do sleep 0.05; done; echo ended >> '{log}'; cat"
     flow.repository.git("config", "filter.slow.smudge", slow)
