@@ -39,8 +39,10 @@ def change_item(session: Session, item_id: int, text: str | None = None, previou
         item = item_of(session, item_id)
         if text is not None and (text := _clean(text)) != item.text:
             check_unchanged(item.text, previous_text, text)
+            if not item.edited:
+                item.original = item.text
             item.text, item.edited = text, True
-            item.save(update_fields=["text", "edited"])
+            item.save(update_fields=["text", "edited", "original"])
     return item
 
 

@@ -12,7 +12,8 @@ from kandev.core import http
 from kandev.core.encrypted import is_readable
 from kandev.core.text import storable
 from kandev_minutes.models import Minutes, Writer
-from kandev_minutes.questions import Question
+from kandev_minutes.parts import BYTES_A_TOKEN
+from kandev_minutes.questions import POINTS, Question
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +66,9 @@ def was_cut(lines: str, prompt_tokens: object, context_tokens: int) -> bool:
     Ollama says nothing when it cuts one to its context, to one token less, or to half of it and a few that it keeps.
     """
     if not isinstance(prompt_tokens, int) or prompt_tokens < SMALLEST_CONTEXT:
+        return False
+    # A count that covers the whole question is a context's size only by chance.
+    if prompt_tokens * BYTES_A_TOKEN >= len(f"{POINTS.instruction}{lines}".encode()):
         return False
     sizes = (round(prompt_tokens / 1024) * 1024, context_tokens, context_tokens // 2)
     return any(-1 <= prompt_tokens - size <= 3 for size in sizes) or prompt_tokens < len(

@@ -78,6 +78,8 @@ class Item(models.Model):
     moment = models.FloatField(null=True, blank=True)
     # A person wrote or changed it.
     edited = models.BooleanField(default=False)
+    # The model's wording of an edited point, by which it is known when the minutes are written again.
+    original = models.TextField(blank=True, default="")
     task = models.ForeignKey(Task, models.SET_NULL, null=True, blank=True, related_name="+")
     # Other wordings, and earlier points that it reverses or changes, as {"moment", "text"}.
     replaces = models.JSONField(default=list, blank=True)

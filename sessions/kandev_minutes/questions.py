@@ -1,12 +1,19 @@
 """The two questions that a model is asked, and the form that each answer must have."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from kandev_minutes.models import Item
 
 KEYS = {"summary": Item.Kind.SUMMARY, "decisions": Item.Kind.DECISION, "action_items": Item.Kind.ACTION}
+# What models write in place of an empty list.
+NOTHING = re.compile(
+    r"\W*(?:none(?: noted)?|null|nil|nothing|n/?a|not applicable|nenhuma?|nada|[无無]|暂无|暫無|[没沒]有"
+    r"|no (?:decisions?|actions?|action items?)(?: (?:was |were )?(?:made|taken|noted|recorded|assigned))?)\W*|\W*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class Malformed(Exception):
 
 
 def lists_in(answer: str, question: Question) -> dict[str, list[Any]]:
-    """Read each list that the question asks for. A null stands for no entries, and a lone value for one."""
+    """Read each list that the question asks for. A null or "None" stands for no entries, and a lone value for one."""
     # Models put their thoughts before the object, and a code fence around it.
     text = answer.rpartition("</think>")[2]
     try:
@@ -67,4 +74,10 @@ def lists_in(answer: str, question: Question) -> dict[str, list[Any]]:
         values = {key: found[key] for key in question.schema["required"]}
     except (ValueError, KeyError, RecursionError):
         raise Malformed from None
-    return {key: [] if one is None else one if isinstance(one, list) else [one] for key, one in values.items()}
+    lists = {key: [] if one is None else one if isinstance(one, list) else [one] for key, one in values.items()}
+    return {key: [entry for entry in entries if not _says_nothing(entry)] for key, entries in lists.items()}
+
+
+def _says_nothing(entry: Any) -> bool:
+    text = entry.get("text") if isinstance(entry, dict) else entry
+    return isinstance(text, str) and bool(NOTHING.fullmatch(text))

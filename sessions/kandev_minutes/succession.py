@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from difflib import SequenceMatcher
 
+from kandev_minutes.likeness import are_near, likeness
 from kandev_minutes.models import Item
 from kandev_minutes.parts import Line, Point
-
-# Two wordings that cite different passages are one point only if they are this alike.
-ALIKE = 0.8
 
 
 def merged_items(old: Sequence[Item], new: Sequence[Point]) -> list[Item]:
@@ -23,6 +20,7 @@ def merged_items(old: Sequence[Item], new: Sequence[Point]) -> list[Item]:
             text=one.text,
             moment=one.moment,
             edited=one.edited,
+            original=one.original,
             task_id=one.task_id,
             replaces=one.replaces,
         )
@@ -44,7 +42,10 @@ def _item(point: Point, old: Item | None) -> Item:
     else:
         others.append(Line(old.moment, old.text))
     replaces = _beneath(stands, others)
-    return Item(kind=point.kind, **asdict(stands), edited=old.edited, task_id=old.task_id, replaces=replaces)
+    original = point.text if old.edited else ""
+    return Item(
+        kind=point.kind, **asdict(stands), edited=old.edited, original=original, task_id=old.task_id, replaces=replaces
+    )
 
 
 def _beneath(stands: Line, others: Iterable[Line]) -> list[dict[str, object]]:
@@ -54,9 +55,8 @@ def _beneath(stands: Line, others: Iterable[Line]) -> list[dict[str, object]]:
 def _pairs(old: Sequence[Item], new: Sequence[Point]) -> dict[int, Item]:
     """Pair new points with old items, the most alike first."""
     kept = [item for item in old if _is_kept(item)]
-    # Include unedited items, or their new version could be paired with an edited item on the same passage.
-    moments = {item.moment for item in kept} - {None}
-    rivals = [item for item in old if not _is_kept(item) and item.moment in moments]
+    # Include unedited items, or their new version could be paired with an edited item nearby.
+    rivals = [item for item in old if not _is_kept(item) and any(are_near(item.moment, one.moment) for one in kept)]
     scores = [(_likeness(item, point), place, item) for item in kept + rivals for place, point in enumerate(new)]
     pairs: dict[int, Item] = {}
     for score, place, item in sorted(scores, key=lambda one: -one[0]):
@@ -66,14 +66,8 @@ def _pairs(old: Sequence[Item], new: Sequence[Point]) -> dict[int, Item]:
 
 
 def _likeness(item: Item, point: Point) -> float:
-    """Score from 0, for two different points, to 2, for the same words on the same passage."""
     if item.kind != point.kind:
         return 0
-    best = 0.0
     # A person's wording must not stand in for a point that has since reversed it.
-    for version in (point,) if item.edited else (point, *point.replaces):
-        same_passage = item.moment is not None and item.moment == version.moment
-        texts = SequenceMatcher(None, item.text.casefold(), version.text.casefold(), autojunk=False)
-        if same_passage or (texts.quick_ratio() >= ALIKE and texts.ratio() >= ALIKE):
-            best = max(best, same_passage + texts.ratio())
-    return best
+    versions = (point,) if item.edited else (point, *point.replaces)
+    return max(likeness(Line(item.moment, text), one) for text in (item.text, item.original) for one in versions)

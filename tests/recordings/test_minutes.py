@@ -200,6 +200,9 @@ def test_a_question_that_was_cut_without_a_word_is_asked_again_in_parts(maker, e
     [
         ("word " * 1900, 2048, True),
         ("word " * 1900, 2300, False),
+        ("a b", 2049, False),
+        ("word " * 1000, 2048, False),
+        ("我们周五发布" * 340, 2048, True),
         ("word " * 1900, 0, False),
         ("word " * 1900, None, False),
         ("достопримечательности " * 400, 700, False),
@@ -210,6 +213,16 @@ def test_a_question_that_was_cut_without_a_word_is_asked_again_in_parts(maker, e
 )
 def test_a_cut_is_told_from_a_thrifty_tokeniser(lines, counted, cut):
     assert transport.was_cut(lines, counted, 8192) == cut
+
+
+@pytest.mark.parametrize("word", ["None", "none.", "N/A", "-", "No decisions were made.", "Nenhuma", "无", "沒有"])
+def test_a_word_for_nothing_is_no_point(word):
+    for nothing in (word, [word], [{"line": 1, "text": word}]):
+        answer = {"summary": "None of it works.", "decisions": nothing, "action_items": ["No deploys on Friday."]}
+        assert [one.text for one in points_in(json.dumps(answer), LINES)] == [
+            "None of it works.",
+            "No deploys on Friday.",
+        ]
 
 
 def test_each_failure_is_named_and_the_key_never_comes_back(maker, endpoint, url, caplog, monkeypatch):

@@ -4,6 +4,8 @@ import pytest
 
 from kandev_minutes import jobs
 from kandev_minutes.models import Item, Writer
+from kandev_minutes.parts import Point
+from kandev_minutes.succession import merged_items
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
 from tests.support.minutes import KEY, NOTHING, Endpoint, points, said, work, written
@@ -76,6 +78,34 @@ def test_an_action_item_keeps_its_task_when_the_minutes_are_written_again(
     assert (item.text, maker.post(f"{url}/items/{item.pk}/task", body).json()) == (with_task, task)
 
 
+BUDGET = "Ana sends the budget to finance"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "with_task"),
+    [
+        (BUDGET, [(10, "Bob books the venue"), (14, "Ana is to send finance the budget")], 1),
+        (BUDGET, [(10, "Bob sends the budget to legal"), (14, "Ana is to send finance the budget")], 1),
+        (BUDGET, [(10, "Bob books the venue")], None),
+        (BUDGET, [(10, "Bob sends the invitations")], None),
+        (BUDGET, [(900, f"{BUDGET.lower()}.")], 0),
+        (BUDGET, [(900, BUDGET), (10, BUDGET)], 1),
+        ("Ana reviews the Q3 budget", [(900, "Bob reviews the Q4 budget")], None),
+        ("Ana reviews the Q3 budget", [(900, "Bob reviews the Q3 budget")], None),
+        ("Ana reviews the Q3 budget", [(10, "Ana reviews the Q4 budget")], None),
+        ("安娜把预算发给财务", [(10, "鲍勃预订场地"), (14, "安娜要给财务发送预算")], 1),
+        ("安娜把预算发给财务", [(10, "鲍勃预订场地")], None),
+    ],
+)
+def test_a_task_passes_only_to_the_same_point(old, new, with_task):
+    items = merged_items(
+        [Item(pk=1, kind="action", text=old, moment=10, task_id=7)], [Point(*one, "action") for one in new]
+    )
+    assert [(one.moment, one.text) for one in items if one.task_id] == [
+        (10, old) if with_task is None else new[with_task]
+    ]
+
+
 def test_peoples_points_outlast_writing_again_even_those_made_meanwhile(maker, endpoint, url):
     action = written(maker, url)["items"][2]
     maker.post(f"{url}/items", {"kind": "decision", "text": "Ship."})
@@ -84,6 +114,7 @@ def test_peoples_points_outlast_writing_again_even_those_made_meanwhile(maker, e
     work()
     items = [(one["text"], one["edited"], one["replaces"]) for one in maker.read(url)["items"][2:]]
     assert items == [("Guest, by May.", True, [{"text": "Cache the totals.", "moment": 65.5}]), ("Ship.", True, [])]
+    assert [text for *_, text in points(written(maker, url))[2:]] == ["Guest, by May.", "Ship."]
 
 
 def test_a_button_on_an_older_page_replaces_and_deletes_nothing(maker, endpoint, url):
