@@ -34,7 +34,8 @@ def correct_sentence(
             check_unchanged(segment.text, previous_text, text)
             segment.text, segment.words, segment.corrected = text, None, True
         if speaker_id is not None and speaker_id != (segment.speaker_id or segment.track.speaker_id):
-            segment.speaker_id, segment.corrected = speaker_of(session, speaker_id).speaker_id, True
+            segment.speaker_id = speaker_of(session, speaker_id).speaker_id
+            segment.corrected = segment.speaker_corrected = True
         segment.save()
 
 

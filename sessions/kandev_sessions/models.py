@@ -302,3 +302,5 @@ class Segment(models.Model):
     words = models.JSONField(null=True, blank=True)
     # A person changed its text or its speaker.
     corrected = models.BooleanField(default=False)
+    # A person chose its speaker, so telling voices apart leaves it with them.
+    speaker_corrected = models.BooleanField(default=False)

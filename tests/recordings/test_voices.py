@@ -1,9 +1,11 @@
 """Telling voices apart: the rules on given turns, then the real models."""
 
 from datetime import timedelta
+from importlib import import_module
 
 import numpy as np
 import pytest
+from django.apps import apps
 from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
@@ -209,6 +211,35 @@ def test_work_that_cannot_follow_its_voice_is_asked_about_first(maker, stranger,
     assert (maker.read(f"{url}/transcript"), maker.read(f"{url}/status")["voices_pending"]) == (before, False)
     assert again(maker, url, turns, discard=["voice-2"]) == []
     assert not Speaker.objects.filter(speaker_id="voice-2").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "speaker"), [({"text": "Two more!"}, "voice-2"), ({"discord_user_id": "voice-1"}, "voice-1")]
+)
+def test_only_a_corrected_speaker_is_pinned(maker, url, change, speaker):
+    sentence = Segment.objects.filter(start=4)
+    if "text" in change:
+        sentence.update(speaker_id="voice-1")
+    maker.patch(f"{url}/sentences/{sentence.get().pk}", change)
+    assert again(maker, url, TURNS) == []
+    assert sentence.values_list("speaker_id", "text", "corrected").get() == (
+        speaker,
+        change.get("text", "Two more."),
+        True,
+    )
+
+
+def test_a_corrected_text_puts_no_voice_at_stake(maker, url):
+    maker.patch(f"{url}/sentences/{Segment.objects.get(start=4).pk}", {"text": "Two more!"})
+    assert again(maker, url, [], voices=1) == []
+    assert maker.said(url) == [("Speaker", "Are we done? Not at all. Two more! Go on then.")]
+
+
+def test_a_stored_correction_stays_pinned(maker, url):
+    Segment.objects.filter(start=4).update(speaker_id="voice-1", corrected=True)
+    import_module("kandev_sessions.migrations.0007_corrected_speakers").pin_speakers(apps, None)
+    again(maker, url, TURNS)
+    assert Segment.objects.get(start=4).speaker_id == "voice-1"
 
 
 def test_a_name_and_a_link_stay_with_the_one_voice_that_is_left(maker, other, stranger, url):

@@ -34,7 +34,9 @@ def save_speakers(
     lost = own - set(ids.values())
     if (lost & tended).difference(discard):
         return sorted(lost & tended)
-    Segment.objects.filter(track__session=track.session_id, speaker_id__in=lost).update(speaker_id="")
+    Segment.objects.filter(track__session=track.session_id, speaker_id__in=lost).update(
+        speaker_id="", speaker_corrected=False
+    )
     track.speakers.filter(speaker_id__in=lost).delete()
     ids = {voice: known or _create_speaker(track).speaker_id for voice, known in ids.items()}
     reassign_sentences(track, [Turn(turn.start, turn.end, ids[turn.voice]) for turn in found if turn.voice in ids])
@@ -42,8 +44,8 @@ def save_speakers(
 
 
 def _edited_voices(track: Track) -> set[str]:
-    """Find the voices that somebody has named, linked, merged another into, or corrected a sentence of."""
-    corrected = Segment.objects.filter(track__session=track.session_id, corrected=True).values("speaker_id")
+    """Find the voices that somebody has named, linked, merged another into, or given a sentence to."""
+    corrected = Segment.objects.filter(track__session=track.session_id, speaker_corrected=True).values("speaker_id")
     tended = ~Q(display_name="") | Q(account__isnull=False) | Q(merged=True) | Q(speaker_id__in=corrected)
     return set(track.speakers.filter(tended).values_list("speaker_id", flat=True))
 
@@ -63,8 +65,7 @@ def reassign_sentences(track: Track, turns: Sequence[Turn[str]]) -> None:
     """Give each sentence to the speaker of its turn, in parts if it spans several."""
     if not turns:
         return
-    # A person corrected these, so leave them alone.
-    pending = (one for one in _segments(track) if not (one.corrected and one.speaker_id))
+    pending = (one for one in _segments(track) if not one.speaker_corrected)
     while batch := list(islice(pending, BATCH)):
         whole: dict[str, list[int]] = {}
         for segment in batch:
