@@ -5,6 +5,8 @@ MAX_REQUEST_BYTES = 110 * 2**20
 MAX_PIECE_BYTES = 16 * 2**20
 MAX_FILE_BYTES = 8 * 2**30
 MAX_SUBTITLE_BYTES = 20 * 2**20
+# Two days of speech, at a cue every two seconds, are 350,000 lines of SRT.
+MAX_SUBTITLE_LINES = 500_000
 # The unpacked body of a Word document.
 MAX_DOCUMENT_BYTES = 64 * 2**20
 MAX_UNPACKED_BYTES = 16 * 2**30

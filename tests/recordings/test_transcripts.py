@@ -103,6 +103,20 @@ def test_teams_and_otter_give_their_speakers_and_times(saved):
     assert read_subtitles(saved).cues == TURNS
 
 
+@pytest.mark.parametrize("words", ["Sorry, I only just started transcription", "I stopped transcription"])
+def test_speech_that_ends_like_a_notice_is_kept(words):
+    text = (
+        f"Ana started transcription\nAna  0:03\nHello.\n{words}\n\nBob  0:10\n{words}\n\nCy Lee stopped transcription"
+    )
+    for saved in (text.encode(), docx(text.splitlines())):
+        assert said(saved) == [(3, "Ana", f"Hello. {words}"), (10, "Bob", words)]
+    assert said(f"00:00:10\nBob: {words}".encode()) == [(10, "Bob", words)]
+    assert said(b"Ana  0:03\nHi.\nAna stopped transcription\nBob  0:10\nAna stopped transcription") == [
+        (3, "Ana", "Hi."),
+        (10, "Bob", "Ana stopped transcription"),
+    ]
+
+
 def test_otter_without_names_and_teams_older_document_are_read():
     assert said(b"0:03  \nHello.\n\n0:21\nYes.\n") == [(3, "", "Hello."), (21, "", "Yes.")]
     older = docx(["0:0:5.100 --> 0:0:8.250\nHost\nHello.", "0:0:8.500 --> 0:0:9.300\nGuest\nYes."])
@@ -178,6 +192,24 @@ def test_a_document_that_cannot_be_used_is_refused(maker, monkeypatch, nothing_i
     assert (maker.try_import(docx(TEAMS)).status_code, nothing_is_left()) == (413, True)
 
 
+@pytest.mark.parametrize(
+    ("make", "limit"),
+    [
+        (lambda: docx(["A  0:01\n" + "a" * 21 * 2**20]), "20 MiB"),
+        (lambda: docx(["A  0:01\na\n" * 250_001]), "500,000 lines"),
+        (lambda: b"A  0:01\na\n" * 250_001, "500,000 lines"),
+        (lambda: b"A  0:01\ra\r" * 250_001, "500,000 lines"),
+        (lambda: b"WEBVTT\n\n00:01.000 --> 00:02.000\n" + b"<v A>a" * 500_001, "500,000 lines"),
+    ],
+    ids=["a document's text", "a document's lines", "lines", "carriage returns", "voices on one line"],
+)
+def test_too_much_text_is_refused_whatever_holds_it(maker, nothing_is_left, make, limit):
+    content = make()
+    with pytest.raises(Refusal, match=limit):
+        read_subtitles(content)
+    assert (maker.try_import(content).status_code, nothing_is_left()) == (413, True)
+
+
 NAMES = st.from_regex(r"[A-ZÉ][a-zç]{1,8}( [A-Z][a-z]{1,8}| \d| \(Guest\))?", fullmatch=True)
 WORDS = st.lists(st.sampled_from(["Yes.", "at 10:30", "Note: this", "R&D", "<a>", "你好", "42"]), min_size=1).map(
     " ".join
@@ -235,6 +267,14 @@ def test_any_damage_gives_storable_cues_or_a_refusal(saved, at, junk, dropped):
         ("Gravação de Tela 2026-12-01 às 10.00.00.mov", 2),
         ("WhatsApp Audio 2026-12-01 at 10.00.00.opus", 2),
         ("2026年12月01日 10点00分.mp3", 2),
+        ("2026-12-01 - 10.00 Weekly.m4a", 2),
+        ("2026-12-01 1000 Weekly.m4a", 2),
+        ("2026-12-01 - 1000 UTC.m4a", 10),
+        ("Planning 2026-12-01 - 2027 roadmap.m4a", None),
+        ("Planning 2026-12-01 2027 roadmap.m4a", None),
+        ("Planning 2026-12-01 for 2027.m4a", None),
+        ("Planning 2026-12-01 - 1200 users.m4a", None),
+        ("Trip 2026-12-01_2026-12-05.m4a", None),
         ("AUD-20261201-WA0001.opus", None),
         ("01-12-2026 10-00-00.wav", None),
         ("audio1261201100.m4a", None),
@@ -242,3 +282,8 @@ def test_any_damage_gives_storable_cues_or_a_refusal(saved, at, junk, dropped):
 )
 def test_a_recorders_name_gives_the_moment_that_it_means(name, hour):
     assert moment_in([name], ZoneInfo("Asia/Shanghai")) == (hour and datetime(2026, 12, 1, hour, tzinfo=UTC))
+
+
+@pytest.mark.parametrize("name", ["261201_2027.mp3", "Weekly-20261201 2027-1.mp4", "2026-12-01 - 20.27 roadmap.m4a"])
+def test_a_time_may_look_like_a_year(name):
+    assert moment_in([name], UTC) == datetime(2026, 12, 1, 20, 27, tzinfo=UTC)

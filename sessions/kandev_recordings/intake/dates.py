@@ -29,7 +29,7 @@ ZONE = (
     # In a title, such letters are followed by more of it.
     rf"|(?:{'|'.join([*ABBREVIATIONS, *REGIONS])})(?= ?[-\u2013_.()]|$)))?"
 )
-STAMPS = [re.compile(rf"(?P<utc>GMT|PXL_)?(?<!\d){date}{BETWEEN}{TIME}{ZONE}") for date in DATES]
+STAMPS = [re.compile(rf"(?P<utc>GMT|PXL_)?(?<!\d){date}(?P<between>{BETWEEN}){TIME}{ZONE}") for date in DATES]
 # Webex writes UTC, without naming the zone.
 WEBEX = re.compile(r"-20\d{6} \d{4}-\d(?!\d)")
 ZOOM_FOLDER = re.compile(r"\d{4}-\d\d-\d\d \d\d\.\d\d\.\d\d [A-Z]+")
@@ -42,12 +42,23 @@ def moment_in(names: Iterable[str], zone: tzinfo) -> datetime | None:
     for match in (match for name in names for stamp in STAMPS for match in stamp.finditer(name)):
         fields = {key: int(match[key] or 0) for key in ("year", "month", "day", "hour", "minute", "second")}
         fields["year"] = 2000 + fields["year"] % 100
+        if _is_only_a_number(match, fields["year"]):
+            continue
         if match["half"]:
             fields["hour"] = fields["hour"] % 12 + 12 * (match["half"] in "Pp")
         with contextlib.suppress(ValueError):
             local = datetime(**fields, tzinfo=zone)
             return local.replace(tzinfo=_zone_of(match, local)).astimezone(UTC)
     return None
+
+
+def _is_only_a_number(match: re.Match[str], year: int) -> bool:
+    """Check whether four bare digits after a date belong to the title, as in "2026-12-01 - 2027 roadmap"."""
+    digits = re.match(r"(\d{4})(?!\d)( [^\W\d]|-\d\d)?", match.string[match.start("hour") :])
+    if not digits or match["utc"] or match["zone"] or match["half"]:
+        return False
+    # A recorder joins such a time to its date with one character.
+    return len(match["between"]) > 1 or (bool(digits[2]) and abs(int(digits[1]) - year) <= 10)
 
 
 def _zone_of(match: re.Match[str], local: datetime) -> tzinfo | None:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import TooLarge
 from kandev_recordings.errors import Unusable
+from kandev_recordings.intake.text_size import check_bytes, check_lines
 from kandev_recordings.limits import MAX_DOCUMENT_BYTES
 from kandev_recordings.models import ImportedFile
 
@@ -26,7 +27,8 @@ def looks_like_archive(head: bytes) -> bool:
 
 def read_document(data: bytes) -> str:
     """Return the body's text, with a blank line after each paragraph."""
-    parser = ElementTree.XMLParser(target=_Text())
+    found = _Text()
+    parser = ElementTree.XMLParser(target=found)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             body = archive.getinfo(BODY)
@@ -37,6 +39,8 @@ def read_document(data: bytes) -> str:
             with archive.open(body) as file:
                 while piece := file.read(2**16):
                     parser.feed(piece)
+                    check_bytes(found.text.tell())
+                    check_lines(found.lines)
         return str(parser.close())
     except (*DAMAGE, LookupError, ElementTree.ParseError):
         raise Unusable(ImportedFile.Note.UNPACKABLE) from None
@@ -46,7 +50,7 @@ class _Text:
     """Collects the words as they are parsed. Most of a transcript is its speakers' pictures, so no tree is built."""
 
     def __init__(self) -> None:
-        self.text, self.in_words = io.StringIO(), False
+        self.text, self.in_words, self.lines = io.StringIO(), False, 0
 
     def doctype(self, *declared: str) -> None:
         # Word writes none, and its entities could unfold to any size.
@@ -58,7 +62,8 @@ class _Text:
 
     def end(self, tag: str) -> None:
         self.in_words = False
-        self.text.write(CHARACTERS.get(tag.rpartition("}")[2], ""))
+        self.text.write(characters := CHARACTERS.get(tag.rpartition("}")[2], ""))
+        self.lines += characters.count("\n")
 
     def data(self, text: str) -> None:
         if self.in_words:

@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO
 
-from django.utils.translation import gettext as _
-
-from kandev.core.errors import TooLarge
 from kandev_recordings.extra import require_audio
 from kandev_recordings.intake.subtitles import Cue, read_subtitles
+from kandev_recordings.intake.text_size import check_bytes
 from kandev_recordings.limits import MAX_SUBTITLE_BYTES
 from kandev_recordings.models import Blob, ImportedFile, Probe
 from kandev_sessions.titles import label
@@ -49,8 +47,7 @@ class Meeting:
     def add_subtitles(self, name: str, file: IO[bytes], speaker: str = "") -> None:
         """Add a file's cues. Those that name nobody go to `speaker`."""
         data = file.read(MAX_SUBTITLE_BYTES + 1)
-        if len(data) > MAX_SUBTITLE_BYTES:
-            raise TooLarge(_("Subtitles may be at most %d MiB.") % (MAX_SUBTITLE_BYTES // 2**20))
+        check_bytes(len(data))
         subtitles = read_subtitles(data)
         self.started_at = self.started_at or subtitles.started_at
         voices: dict[str, Voice] = {}

@@ -15,6 +15,7 @@ from kandev_recordings.intake import captions, transcripts
 from kandev_recordings.intake.dates import moment_in_heading
 from kandev_recordings.intake.documents import looks_like_archive, read_document
 from kandev_recordings.intake.markup import HIGHLIGHT, VOICE, shown_lines, without_markup
+from kandev_recordings.intake.text_size import LINE_END, check_bytes, check_lines, count_lines
 from kandev_recordings.limits import MAX_SECONDS, MAX_SUBTITLE_BYTES
 from kandev_recordings.models import ImportedFile
 from kandev_sessions.models import MAX_SPEAKER_CHARS
@@ -80,7 +81,7 @@ def _decoded(data: bytes) -> tuple[str, str]:
 
 
 def _lines(text: str) -> list[str]:
-    return [one_line(line) for line in re.split(r"\r*\n|\r", storable(text))]
+    return [one_line(line) for line in LINE_END.split(storable(text))]
 
 
 def looks_like_subtitles(head: bytes) -> bool:
@@ -96,7 +97,11 @@ def _has_cues(text: str) -> bool:
 def read_subtitles(data: bytes) -> Subtitles:
     """Read subtitles, saved captions or a transcript, as text or in a Word document."""
     is_document = looks_like_archive(data)
-    text, encoding = _decoded(read_document(data).encode() if is_document else data)
+    if is_document:
+        data = read_document(data).encode()
+    check_bytes(len(data))
+    text, encoding = _decoded(data)
+    check_lines(count_lines(text))
     lines, damaged, started_at = _lines(text), False, None
     if captions.begin(text):
         shown = [_Shown(*caption) for caption in captions.read(lines)]

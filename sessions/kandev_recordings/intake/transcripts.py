@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from kandev_recordings.intake.captions import SECONDS_A_CHARACTER
+from kandev_recordings.intake.text_size import LINE_END
 from kandev_sessions.titles import one_line
 
 # The start, end, speaker and words.
@@ -21,10 +22,12 @@ SPEECH = re.compile(r"(?P<name>[^:\uff1a]{1,200}?) ?(?::(?: |$)|\uff1a ?)(?P<tex
 TITLE = re.compile(r"(?:.* [-\u2013] )?(?:Trans[ck]ri\w{2,7})")
 ENDING = re.compile(r"[^\d:]{4,60} (?P<clock>\d\d:[0-5]\d:[0-5]\d)\W{0,3}")
 # Lines that the programs add, which nobody said.
-ASIDE = re.compile(
-    r".{0,200}\b(?:(?:started|stopped) transcription|(?:iniciou|começou|parou|interrompeu) a transcrição)"
-    r"|Transcribed by https://otter\.ai|This editable transcript was computer generated.*"
+ASIDE = re.compile(r"Transcribed by https://otter\.ai|This editable transcript was computer generated.*")
+NOTICE = re.compile(
+    r"(?P<name>.{0,200})\b(?:(?:started|stopped) transcription|(?:iniciou|começou|parou|interrompeu) a transcrição)"
 )
+# Before a notice's words, these show that somebody is speaking.
+SPOKEN = re.compile(r": |\uff1a|(?:^| )(?:[a-zà-ÿ']+|I|We|You|He|She|They|Eu|Ele|Ela)$")
 # From a document that was saved as Markdown.
 MARKDOWN = re.compile(r"^#{1,6} | \{#[^{}]{0,80}\}$|\\$")
 BOLD = re.compile(r"^(\*\*?)([^*]+)\1")
@@ -39,12 +42,29 @@ class _Stretch:
 
 def read(text: str) -> list[Turn]:
     """List the turns, in seconds from the start. A text that is no transcript has none."""
-    lines = [BOLD.sub(r"\2", MARKDOWN.sub("", line.strip())).strip() for line in re.split(r"\r*\n|\r", text)]
-    lines = [line for line in lines if not ASIDE.fullmatch(line)]
+    lines = [BOLD.sub(r"\2", MARKDOWN.sub("", line.strip())).strip() for line in LINE_END.split(text)]
+    lines = _without_notices([line for line in lines if not ASIDE.fullmatch(line)])
     headings = _headings(lines)
     # In Meet's, the only line that passes for a heading with a name is the one that says when it ended.
     is_named = any(found["name"] and (len(found["gap"]) > 1 or len(found["clock"]) < 8) for found in headings.values())
     return (not is_named and _read_meet([one_line(line) for line in lines if line])) or _read_headed(lines, headings)
+
+
+def _without_notices(lines: list[str]) -> list[str]:
+    """Blank Teams' "Name started transcription". Speech may end so too, but has no name there or opens a turn."""
+    notices = {n: found["name"].strip() for n, line in enumerate(lines) if (found := NOTICE.fullmatch(line))}
+    if not notices:
+        return lines
+    kept = ["" if n in notices else line for n, line in enumerate(lines)]
+    headings = _headings(kept)
+    speakers, opens_turn = {found["name"] for found in headings.values()}, False
+    first = min(headings, default=0)
+    for n, line in enumerate(lines):
+        if n in notices and n >= first and (opens_turn or (notices[n] not in speakers and SPOKEN.search(notices[n]))):
+            kept[n] = line
+        if line:
+            opens_turn = n in headings
+    return kept
 
 
 def _headings(lines: list[str]) -> dict[int, re.Match[str]]:
