@@ -94,6 +94,7 @@ def _look_up(request: MediaRequest) -> dict[str, Any]:
     found: dict[str, Any] = {"details": hit.details, "lookup_problem": ""}
     external_id = hit.tmdb_id if request.media_type == MediaType.MOVIE else hit.tvdb_id
     if external_id and media_types_with_a_choice().filter(media_type=request.media_type).exists():
+        found |= {"looked_up_at": timezone.now(), "looked_up_id": external_id}
         found["held_by"] = fetch_holders(request.media_type, external_id)
     if hit.title and _has_corrected_ids(request):
         found |= {"title": hit.title, "folded_title": hit.title.casefold(), "year": hit.year}

@@ -63,6 +63,7 @@ def correct_request(request_id: int, **fields: Any) -> MediaRequest:
         setattr(request, name, value)
     # The details may be another title's now. The new time also voids a lookup that is under way.
     request.details, request.lookup_problem, request.held_by = None, "", []
+    request.looked_up_at = request.looked_up_id = None
     request.rules_due_at = timezone.now()
     return _save(request)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -37,13 +38,21 @@ class TitleLocations:
     def library_for(self, request: MediaRequest, suggested: Library | None) -> Library | None:
         """Return the library that has the title or is being sent it, unless that is a copy in another resolution."""
         filings = [each for key in _ids_of(request) for each in self._filings[key]]
-        # A routing older than the request does not count, since the title may have been deleted since.
-        newer = [each.library_id for each in filings if not each.settled_at or each.settled_at >= request.created_at]
+        newer = [each.library_id for each in filings if self._is_current(each, request)]
         holders = [self._libraries[pk] for pk in (*newer, *request.held_by) if pk in self._libraries]
         if suggested in holders:
             return suggested
         in_the_way = [each for each in holders if suggested and each.server_id == suggested.server_id]
         return next(iter(in_the_way or [each for each in holders if self._is_for_4k(each) == request.is_4k]), None)
+
+    def _is_current(self, filing: Classification, request: MediaRequest) -> bool:
+        """Check that a routing is newer than the request and the library's last reading, as titles get moved."""
+        read_at = self._readings.get(filing.library_id) if request.id_in_holdings else None
+        return not filing.settled_at or filing.settled_at >= max(request.created_at, read_at or request.created_at)
+
+    @cached_property
+    def _readings(self) -> dict[int | None, datetime | None]:
+        return dict(Holdings.objects.values_list("library_id", "asked_at"))
 
     def _is_for_4k(self, library: Library) -> bool:
         return library.pk in self._given_4k or bool(NAMED_FOR_4K.search(f"{library.name} {library.root_folder_path}"))

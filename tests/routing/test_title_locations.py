@@ -2,11 +2,12 @@
 
 import pytest
 
+from kandev_routing.arr.client import Arr
 from kandev_routing.automation import apply_rules, claim_request
 from kandev_routing.classification import classify, classify_later
 from kandev_routing.errors import NothingToRefile
 from kandev_routing.history import record_check, refile
-from kandev_routing.holdings import claim_server, refresh_holdings
+from kandev_routing.holdings import claim_server, refresh_holdings, schedule_refresh
 from kandev_routing.intake import add_request
 from kandev_routing.models import Classification, MediaRequest, Rule
 from kandev_routing.rules import save_rule
@@ -64,6 +65,50 @@ def test_a_title_that_was_deleted_since_is_no_longer_there(shows, anime, sonarr,
     classify(season(1).pk, anime.pk, operator)
     sonarr.titles.clear()
     assert suggested(season(2)) is None
+
+
+def after_a_reading(library, request):
+    schedule_refresh(library.server)
+    while server := claim_server():
+        refresh_holdings(server)
+    return suggested(MediaRequest.objects.get(pk=request.pk))
+
+
+@pytest.mark.parametrize("known_by", ["its own id", "a lookup"])
+def test_a_waiting_request_follows_a_title_that_is_added_moved_or_deleted_by_hand(shows, anime, sonarr, known_by):
+    request = season(2)
+    if known_by == "a lookup":
+        MediaRequest.objects.update(tvdb_id=None)
+    sonarr.has(SERIES, "/anime/Breaking Bad")
+    assert after_a_reading(anime, request) == anime
+    sonarr.titles[SERIES]["path"] = "/tv/Breaking Bad"
+    assert after_a_reading(anime, request) == shows
+    sonarr.titles.clear()
+    assert after_a_reading(anime, request) is None
+
+
+def test_a_reading_outranks_only_what_was_known_before_it(shows, anime, sonarr, operator, monkeypatch):
+    first, second, later = season(1), season(2), []
+
+    def overtaken(arr):
+        classify(first.pk, anime.pk, operator)
+        later.append(season(3))
+        return []
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Arr, "all_titles", overtaken)
+        assert after_a_reading(anime, second) == anime
+    assert MediaRequest.objects.get(pk=later[0].pk).held_by == [anime.pk]
+    sonarr.titles.clear()
+    assert after_a_reading(anime, second) is None
+
+
+def test_a_reading_of_one_server_leaves_what_another_has(shows, library_on, fake):
+    other = fake("sonarr")
+    other.has(SERIES, "/tv/Breaking Bad")
+    attic = library_on(other, "Attic")
+    request = season(1)
+    assert [after_a_reading(each, request) for each in (attic, shows)] == [attic, attic]
 
 
 def test_another_server_counts_even_while_it_is_down_but_not_in_another_resolution(shows, library_on, fake):

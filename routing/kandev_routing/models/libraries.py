@@ -114,6 +114,8 @@ class Holdings(models.Model):
     # Each title's details, by its TMDB or TVDB id. One value, so that replacing thousands is one short write.
     titles = models.JSONField(default=dict)
     read_at = models.DateTimeField(auto_now=True)
+    # When the reading began. It may lack a title that was added later.
+    asked_at = models.DateTimeField(null=True, blank=True)
 
 
 class Rule(models.Model):

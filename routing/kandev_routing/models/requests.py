@@ -52,8 +52,11 @@ class MediaRequest(models.Model):
     # Genres, certification and the like, from a server's lookup. Null until a server has answered.
     details = models.JSONField(null=True, blank=True)
     lookup_problem = models.CharField(max_length=30, choices=LookupProblem, blank=True)
-    # The ids of the libraries that had the title when it was looked up.
+    # The ids of the libraries that had the title when it was looked up, or when their server was last read.
     held_by = models.JSONField(default=list, blank=True)
+    # When the lookup asked for those, and by which id. The request itself may have only another kind of id.
+    looked_up_at = models.DateTimeField(null=True, blank=True, editable=False)
+    looked_up_id = models.PositiveBigIntegerField(null=True, blank=True, editable=False)
     # When the rules may next take this request; null once they are done. A claim moves it ahead and is its token.
     rules_due_at = models.DateTimeField(null=True, blank=True, default=timezone.now)
     # No rule may route it, because it was restored or is older than the connection to Seerr.
@@ -85,6 +88,10 @@ class MediaRequest(models.Model):
     def own_id(self) -> int | None:
         """Return the id that Radarr or Sonarr uses for the title."""
         return self.tmdb_id if self.media_type == MediaType.MOVIE else self.tvdb_id
+
+    @property
+    def id_in_holdings(self) -> int | None:
+        return self.looked_up_id or self.own_id
 
 
 class Webhook(models.Model):
