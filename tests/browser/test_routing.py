@@ -165,7 +165,7 @@ def test_choices_are_saved_at_the_keypress_while_the_server_hangs(desktop, serve
     expect(page.get_by_role("button", name="Make it a rule")).to_have_count(0)
 
 
-def test_a_title_that_another_library_has_is_filed_there_with_one_key(desktop, server, radarr, libraries):
+def test_a_title_that_another_library_has_is_filed_there_with_one_key(desktop, tabs, server, radarr, libraries):
     page = desktop
     for title, tmdb_id in (("The Matrix", 603), ("Spirited Away", 129)):
         radarr.has(tmdb_id, f"/kids/{title}")
@@ -176,16 +176,27 @@ def test_a_title_that_another_library_has_is_filed_there_with_one_key(desktop, s
         row(page, title).press("1")
         expect(row(page, title)).to_contain_text("File it in Kids")
     assert_sound(page)
+    # A second tab that hears of no change.
+    other = tabs.open(server)
+    other.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
+    other.goto(f"/routing?with={row(page, 'The Matrix').get_attribute('data-task')}")
+    expect(row(other, "The Matrix")).to_contain_text("File it in Kids")
     page.keyboard.type("ff")
     expect(row(page, "The Matrix")).to_contain_text(re.compile("Saved to Kids.*Routed", re.S))
+    tabs.expect_error("status of 409")
+    row(other, "The Matrix").press("f")
+    expect(other.locator("#toasts")).to_contain_text("Nothing was sent")
 
     row(page, "Spirited Away").get_by_role("link", name="Open history").click()
     page.wait_for_url("**/history/*")
     assert_sound(page)
+    other.goto(page.url)
     page.keyboard.press("f")
     expect(page.locator("#record")).to_contain_text(re.compile("Routed.*Saved to Kids", re.S))
     expect(page.get_by_role("button", name="Reprocess", exact=True)).to_be_visible()
-    assert server.ok("GET", "/api/routing/history")["total"] == 4
+    other.keyboard.press("f")
+    expect(other.locator("body")).to_contain_text("it has been reprocessed already")
+    assert (server.ok("GET", "/api/routing/history")["total"], radarr.posts) == (4, [])
 
 
 def test_a_learned_suggestion_becomes_a_rule_with_one_key(desktop, server, radarr):
