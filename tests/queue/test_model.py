@@ -11,6 +11,7 @@ from kandev.core.errors import Refusal
 from kandev_queue.policy import save_settings
 from kandev_queue.queues import locked_queue
 from kandev_queue.status_cache import status_cache_of
+from kandev_runner.profiles import save_profile
 from kandev_workflow.turn_end import fail_to_start
 
 CAPACITY = 4
@@ -93,6 +94,8 @@ def attempt(model, action, refusal, **payload):
 class Queues(RuleBasedStateMachine):
     def __init__(self, local, people):
         super().__init__()
+        # The model has no timers. An agent that goes on by itself is covered by test_retries.py and the crash test.
+        save_profile(local.agent, on_limit="pause")
         self.models, self.people = [Model(local.session()), Model(local.session())], people
         self.words, self.repeats = (f"w{number}" for number in itertools.count()), []
         self.statuses = {}
