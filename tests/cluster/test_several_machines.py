@@ -134,7 +134,8 @@ def test_a_client_that_moves_between_web_processes_and_back_stays_current(site, 
 def test_a_killed_runners_sessions_are_taken_over_and_a_frozen_one_writes_nothing_on_waking(site, project, name):
     """One test, because each half waits out a whole lease. A third runner is there to take over from both."""
     killed, frozen = site.runners
-    doomed, thawed = project.session(), project.session()
+    pauses = project.add_agent("Pauses", on_limit="pause")
+    doomed, thawed = project.session(pauses), project.session(pauses)
     prompts = {killed: f"[hold {name}]", frozen: f"[stream {name}]"}
     for runner, other, session in ((killed, frozen, doomed), (frozen, killed, thawed)):
         with suspended(other):

@@ -149,7 +149,9 @@ def test_deleting_works_in_the_middle_of_a_job(maker, url, stored_files, route):
 
 def test_a_delete_waits_for_words_that_are_being_written(url, nothing_is_left):
     job = jobs.claim("a")
-    writer = Racer(lambda: finish(job), 'INSERT INTO "kandev_sessions_segment"')
+    writer = Racer(
+        lambda: finish_words(job, [(1, 2.5, "hello")], 4.0, **MEASURED), 'INSERT INTO "kandev_sessions_segment"'
+    )
     deleter = Racer(lambda: delete_recording(Session.objects.get()))
     assert deleter.blocks()
     writer.result()
