@@ -1,10 +1,11 @@
 """Real agents with an account's login, whose refresh token works once."""
 
+import contextlib
 import json
 
+import psutil
 import pytest
 
-from tests.support.machine import is_alive
 from tests.support.presets import add_preset, set_server_environment
 from tests.support.project import Project
 from tests.support.provider import Provider
@@ -19,6 +20,11 @@ SETTINGS = {
     ".codex/config.toml": 'model = "gpt-5.5"\nfeatures.enable_request_compression = false',
     ".config/opencode/opencode.json": json.dumps(OPENCODE),
 }
+
+
+def is_renewal(process):
+    with contextlib.suppress(psutil.Error):
+        return "kandev_execution.renewal" in process.cmdline()
 
 
 def test_three_tasks_and_the_users_own_command_stay_signed_in(install, agent):
@@ -60,11 +66,11 @@ def test_three_tasks_and_the_users_own_command_stay_signed_in(install, agent):
     provider.may_answer.clear()
     provider.sign_in(agent.preset, home.folder, seconds_left=600)
     wait_for(lambda: provider.renewals == 3, "the refresh token to be spent")
-    family = install.family()
+    renewals = list(filter(is_renewal, install.family()))
     install.crash()
-    for process in family[1:]:
-        if is_alive(process.pid) and "kandev_execution.renewal" in process.cmdline():
-            process.terminate()
+    assert renewals
+    for process in renewals:
+        process.terminate()
     provider.may_answer.set()
     wait_for(lambda: is_saved(3), "the renewal to be saved")
     install.start()

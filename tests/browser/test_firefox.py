@@ -18,6 +18,7 @@ def test_prompts_are_lined_up_changed_and_run_in_order(project, tmp_path):
         tab.shows(".editor textarea", "two")
         tab.type(f" and a half{ENTER}")
         tab.shows(".editor")
+        tab.shows(rows, "one", "two and a half", "three")
         tab.click("#entries li:nth-child(3) [popovertarget]")
         tab.click(":popover-open [data-does=up]")
         tab.shows(rows, "one", "three", "two and a half")

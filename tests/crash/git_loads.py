@@ -72,7 +72,8 @@ class Merges(GitLoad):
         self.totals["merges" if answer else "merges cut off and " + ("finished" if landed else "not made")] += 1
 
     def check(self):
-        assert self.merged != "first"
+        self.step("last")
+        assert self.merged == "last"
         self.base.git("fsck", "--no-dangling")
         return self.totals
 
@@ -106,6 +107,8 @@ class Restores(GitLoad):
         self.totals["restores" if answer else "restores cut off and " + ("finished" if landed else "not made")] += 1
 
     def check(self):
+        # Kills may have cut off every one so far.
+        self.step("last")
         assert self.totals["restores"]
         return self.totals
 

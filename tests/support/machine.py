@@ -1,6 +1,7 @@
 """What the tests need from the machine."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -10,10 +11,16 @@ from pathlib import Path
 import psutil
 import pytest
 
+# Below the range from which the kernel gives out ports, and apart for each worker, so that none is taken meanwhile.
+_first_port = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 9 * 1000
+_ports = itertools.cycle(range(_first_port, _first_port + 1000))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in itertools.islice(_ports, 1000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def missing(what):
