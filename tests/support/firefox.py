@@ -84,8 +84,13 @@ class Tab:
         found = f"document.querySelector({json.dumps(selector + ':not([aria-disabled=true], :disabled)')})"
         ready = f"document.readyState === 'complete' && {found}?.checkVisibility() && {found}"
         node = wait_for(lambda: (self.evaluate(ready) or {}).get("sharedId"), selector)
+        # A menu that has just opened is placed a frame later.
+        frames = "new Promise(done => requestAnimationFrame(() => setTimeout(() => requestAnimationFrame(done))))"
+        self.call("script.evaluate", expression=frames, target={"context": self.context}, awaitPromise=True)
         move = {"type": "pointerMove", "x": 0, "y": 0, "origin": {"type": "element", "element": {"sharedId": node}}}
         self.perform("pointer", [move, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}])
+        # Firefox would count the next click as the second of a double click, which the pages ignore.
+        self.call("input.releaseActions", context=self.context)
 
     def type(self, keys):
         self.perform("key", [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")])
