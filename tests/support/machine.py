@@ -46,5 +46,5 @@ def living_processes():
             state, *figures = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
             innermost = re.search(r"NSpid:.*\s(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
             if state != "Z":
-                found[f"{innermost}@{figures[18]}"] = pid
+                found[f"{innermost}@{Path(f'/proc/{pid}/ns/pid').stat().st_ino}@{figures[18]}"] = pid
     return found

@@ -31,8 +31,9 @@ noise = []
 
 
 def process_name(pid):
-    """A pid is only the sandbox's own, so this adds when the process began."""
-    return f"{pid}@{Path(f'/proc/{pid}/stat').read_text().rpartition(')')[2].split()[19]}"
+    """A pid is only the sandbox's own, so this adds which sandbox, and when the process began."""
+    began = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+    return f"{pid}@{Path('/proc/self/ns/pid').stat().st_ino}@{began}"
 
 
 def log(event, **facts):
