@@ -33,9 +33,9 @@ class NotInstalled(Conflict):
 
 
 async def installed_command(command: Sequence[str], folder: Path, token: str, env: Mapping[str, str]) -> Sequence[str]:
-    """Return the command with the installed program in place of npx. Any other command comes back as it is."""
+    """Return an npx command with the installed program in its place. One of another form comes back as it is."""
     match command:
-        case [npx, "-y" | "--yes", wanted, *arguments] if Path(npx).name == "npx":
+        case [npx, "-y" | "--yes", wanted, *arguments]:
             package = PACKAGE.fullmatch(wanted)
         case _:
             return command

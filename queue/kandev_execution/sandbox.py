@@ -77,7 +77,8 @@ class Sandbox:
         if not shutil.which(folder / command[0] if "/" in command[0] else command[0], path=env.get("PATH")):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         agent = known_agent(command)
-        command = await installed_command(command, folder, token, await asyncio.to_thread(self._safe_outside, env))
+        if Path(command[0]).name == "npx":
+            command = await installed_command(command, folder, token, await asyncio.to_thread(self._safe_outside, env))
         home = await asyncio.to_thread(self._furnish_home, agent, command, token, env)
         await logins.renew_and_copy(home.logins)
         variables = {"HOME": str(self.home), **home.variables, **processes.mark(token)}
