@@ -31,7 +31,8 @@ def test_scripts_as_people_write_them(project):
 
 def test_output_streams_and_stop_ends_the_script(project):
     session = project.session("shell")
-    project.add(session, "sleep 600 & echo $!@$(cut -d ' ' -f 22 /proc/$!/stat); wait; touch finished")
+    its_name = "$!@$(stat -Lc %i /proc/self/ns/pid)@$(cut -d ' ' -f 22 /proc/$!/stat)"
+    project.add(session, f"sleep 600 & echo {its_name}; wait; touch finished")
     [name] = wait_for(lambda: project.said(session), "the first line")
     assert name.strip() in living_processes()
     Socket(project.server).ask("agent.cancel", **session)
