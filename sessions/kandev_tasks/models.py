@@ -40,6 +40,8 @@ class AgentProfile(models.Model):
     )
     # What it sees in a sandbox besides its own: a list of {"path": ..., "writable": ...}.
     shares = models.JSONField(default=list, blank=True)
+    # What it may reach from a sandbox besides its provider, in the format of `Workspace.allowed_hosts`.
+    allowed_hosts = models.JSONField(default=list, blank=True)
 
     objects = AgentProfileQuerySet.as_manager()
 
@@ -71,6 +73,11 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
 class Workspace(models.Model):
     """A folder, and the people who may run agents in it."""
 
+    class Network(models.TextChoices):
+        LISTED = "listed", _("Listed hosts only")
+        PUBLIC = "public", _("Any public address too")
+        HOST = "host", _("The server's own network")
+
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     name = models.CharField(_("name"), max_length=100)
     path = models.CharField(_("folder"), max_length=4096)
@@ -84,6 +91,12 @@ class Workspace(models.Model):
     sandbox = models.BooleanField(default=False)
     # The same format as `AgentProfile.shares`.
     shares = models.JSONField(default=list, blank=True)
+    network = models.CharField(_("network"), max_length=10, choices=Network, default=Network.LISTED)
+    # Each is a name, `*.domain` or `host:port`.
+    allowed_hosts = models.JSONField(default=list, blank=True)
+    # The hosts that set-up commands used in their first runs, and the last command that has had that run.
+    setup_hosts = models.JSONField(default=list, blank=True)
+    learned_setup = models.TextField(blank=True)
     max_turn_minutes = models.FloatField(_("longest turn, in minutes"), null=True, blank=True)
     daily_budget = models.FloatField(_("budget for 24 hours"), null=True, blank=True)
 
