@@ -3,7 +3,9 @@ from typing import ClassVar
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import pgettext_lazy
 
+from kandev.core.stored_text import from_columns
 from kandev_tasks.models import Task
 
 
@@ -58,3 +60,33 @@ class DraftComment(models.Model):
 
     class Meta:
         constraints: ClassVar = [models.UniqueConstraint(fields=["task", "author", "key"], name="one_draft_per_key")]
+
+
+class State(models.TextChoices):
+    """Where a task stands. `status.py` works it out."""
+
+    IDLE = "idle", pgettext_lazy("task state", "Idle")
+    WORKING = "working", pgettext_lazy("task state", "Working")
+    WAITING = "waiting", pgettext_lazy("task state", "Waiting")
+    NEEDS_YOU = "needs_you", pgettext_lazy("task state", "Needs you")
+    READY = "ready", pgettext_lazy("task state", "Ready")
+    DONE = "done", pgettext_lazy("task state", "Done")
+
+
+class Condition(models.Model):
+    """Something about a task that its status cannot read from the queue, such as a failing pull request."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="conditions", db_index=False)
+    # Chosen by the app that sets and clears it.
+    kind = models.CharField(max_length=40)
+    state = models.CharField(max_length=10, choices=State)
+    reason = models.TextField()
+    reason_parts = models.JSONField(null=True)
+    until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints: ClassVar = [models.UniqueConstraint(fields=["task", "kind"], name="one_condition_per_kind")]
+
+    @property
+    def coded_reason(self) -> str:
+        return from_columns(self.reason, self.reason_parts)

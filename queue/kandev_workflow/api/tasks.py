@@ -25,9 +25,11 @@ from kandev_tasks.access import agent_of, workspace_for
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.dependencies import MOST_WAITS
+from kandev_workflow.models import State
 from kandev_workflow.moves import request_move, withdraw_move
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.slots import place_task
+from kandev_workflow.status import Status, status_of, statuses_of
 from kandev_workflow.task_start import CHOICES, Extras, begin_task, default_agent
 from kandev_workflow.tasks import update_task
 from kandev_worktrees.folders import require_branch
@@ -55,6 +57,18 @@ class AwaitedTasks(Items):
         return [wait.other_id for wait in instance.waits.all() if wait.other_id]
 
 
+class TaskStatusSerializer(serializers.Serializer[Status]):
+    state = serializers.ChoiceField(State.values)
+    reason = Text(allow_blank=True, help_text="In the caller's language.")
+    until = Time(allow_null=True, help_text="When a waiting task goes on, if that is known.")
+
+
+class TaskList(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> list[Any]:
+        self.context["statuses"] = statuses_of([task.pk for task in data])
+        return super().to_representation(data)
+
+
 class TaskSerializer(serializers.Serializer[Task]):
     id = Text(read_only=True)
     workspace_id = Id()
@@ -67,9 +81,17 @@ class TaskSerializer(serializers.Serializer[Task]):
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
     current_session_id = serializers.SerializerMethodField()
     pending_move = serializers.SerializerMethodField()
+    status = serializers.SerializerMethodField()
     attention = Text(read_only=True)
     created_at = Time(read_only=True)
     archived_at = Time(read_only=True, allow_null=True)
+
+    class Meta:
+        list_serializer_class = TaskList
+
+    @extend_schema_field(TaskStatusSerializer)
+    def get_status(self, task: Task) -> Any:
+        return TaskStatusSerializer(self.context.get("statuses", {}).get(task.pk) or status_of(task)).data
 
     def get_current_session_id(self, task: Task) -> str | None:
         return next((session.pk for session in task.sessions.all() if session.is_current), None)

@@ -1,0 +1,228 @@
+"""A task's one status. Every page, notification, schedule and route reads it here. `status_rules.py` has the rules."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Max, QuerySet
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from kandev.core.stored_text import translated
+from kandev_queue.holds import Reason
+from kandev_queue.models import QueueState, Turn
+from kandev_sessions.models import Message, Session
+from kandev_tasks.models import Task
+from kandev_workflow.models import Condition, State, Wait
+from kandev_workflow.status_rules import CUT_SHORT, RULE_OF, TIMERS, Rule, rules_of
+from kandev_worktrees.models import DiffStatus
+
+DETAIL_IN_REASON = 200
+NAMED = 3
+FOR_A_PERSON = (State.NEEDS_YOU, State.READY)
+GOES_ON = (State.WORKING, State.WAITING)
+TONES = {State.WORKING: "accent", State.WAITING: "info", State.NEEDS_YOU: "warn", State.READY: "ok"}
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    # The rule that gave it.
+    cause: str
+    label: str
+    # Our own words, which may leave the server in a notification.
+    headline: str
+    # An agent's or a program's words, which may not.
+    detail: str = ""
+    until: datetime | None = None
+    # The session that it is about, if that may not be the current one.
+    session_id: str | None = None
+    # How many tasks cannot start before a person has seen to this one.
+    blocks: int = 0
+
+    @property
+    def blocking(self) -> str:
+        text = ngettext("%(count)d task waits for it.", "%(count)d tasks wait for it.", self.blocks)
+        return text % {"count": self.blocks} if self.blocks else ""
+
+    @property
+    def reason(self) -> str:
+        detail = Truncator(" ".join(self.detail[: DETAIL_IN_REASON * 2].split())).chars(DETAIL_IN_REASON)
+        return " ".join(filter(None, (self.headline, detail, self.blocking)))
+
+    @property
+    def tone(self) -> str:
+        return "danger" if self.cause in ("cut_short", "tests_failed") else TONES.get(self.state, "")
+
+
+def status_of(task: Task) -> Status:
+    """Return one task's status. For many, call `statuses_of`. A task that has been deleted counts as archived."""
+    return statuses_of([task.pk]).get(task.pk) or _plain(RULE_OF["archived"])
+
+
+def statuses_of(task_ids: Collection[str]) -> dict[str, Status]:
+    """Return each task's status by its id, in the active language. More tasks take no more queries."""
+    return explain(rules_of(Task.objects.filter(pk__in=task_ids))) if task_ids else {}
+
+
+def explain(rules: Mapping[str, Rule]) -> dict[str, Status]:
+    """Turn what `rules_of` found into statuses, with a query or two for each cause that has more to say."""
+    statuses = {task_id: _plain(rule) for task_id, rule in rules.items()}
+    by_reader = defaultdict(list)
+    for task_id, rule in rules.items():
+        if reader := READERS.get(rule.cause):
+            by_reader[reader].append(task_id)
+    for reader, task_ids in by_reader.items():
+        for task_id, fields in reader(task_ids, rules):
+            statuses[task_id] = replace(statuses[task_id], **fields)
+    for task_id, count in _count_blocked([key for key, rule in rules.items() if rule.state in FOR_A_PERSON]):
+        statuses[task_id] = replace(statuses[task_id], blocks=count)
+    return statuses
+
+
+def _plain(rule: Rule) -> Status:
+    return Status(rule.state, rule.cause, str(rule.label), str(rule.reason))
+
+
+def _count_blocked(task_ids: list[str]) -> Iterator[tuple[str, int]]:
+    """Count the tasks that wait for each of these, directly or through others."""
+    workspaces = Task.objects.filter(pk__in=task_ids).values("workspace")
+    waits = Wait.objects.filter(is_met=False, task__archived_at=None, task__workspace__in=workspaces)
+    waiters = defaultdict(list)
+    for waiting, other in waits.order_by().values_list("task", "other") if task_ids else ():
+        waiters[other].append(waiting)
+    for task_id in waiters.keys() & task_ids:
+        found: set[str] = set()
+        ahead = [task_id]
+        while ahead:
+            new = set(waiters.get(ahead.pop(), ())) - found
+            found |= new
+            ahead += new
+        yield task_id, len(found)
+
+
+Rules = Mapping[str, Rule]
+Found = Iterator[tuple[Any, dict[str, Any]]]
+
+
+def _requests(task_ids: list[str], _rules: Rules) -> Found:
+    requests = Message.objects.filter(
+        session__task__in=task_ids,
+        session__state=Session.State.NEEDS_PERMISSION,
+        kind=Message.Kind.PERMISSION,
+        status="pending",
+    )
+    for task_id, session_id, text, data in requests.reverse().values_list("session__task", "session", "text", "data"):
+        words = {"label": _("Asks a question"), "headline": _("The agent asks:")}
+        if "fields" not in data:
+            words = {"headline": _("The agent asks for permission:")}
+        yield task_id, {**words, "detail": text, "session_id": session_id}
+
+
+def _turns(task_ids: list[str], _rules: Rules) -> Found:
+    sessions = Session.objects.filter(task__in=task_ids).exclude(state=Session.State.IDLE)
+    for task_id, session_id, state, agent in sessions.values_list("task", "pk", "state", "agent__name"):
+        headline = _("%(agent)s is working.") % {"agent": agent}
+        yield task_id, {"label": str(Session.State(state).label), "headline": headline, "session_id": session_id}
+
+
+def _pauses(task_ids: list[str], _rules: Rules) -> Found:
+    for state in QueueState.objects.filter(session__task__in=task_ids, session__is_current=True).select_related(
+        "session"
+    ):
+        words = {"label": _("Held"), "headline": _("Auto-run is off, so these prompts wait.")}
+        if state.paused_reason:
+            words = {"headline": state.get_paused_reason_display(), "detail": translated(state.coded_detail)}
+        yield state.session.task_id, words
+
+
+def _timers(task_ids: list[str], _rules: Rules) -> Found:
+    # The earliest comes last, and so stands.
+    for state in TIMERS.filter(session__task__in=task_ids).select_related("session").order_by("-resume_at"):
+        figures = translated(state.coded_detail) if state.resume_reason == state.paused_reason else ""
+        headline = figures or str(Reason(state.resume_reason).label)
+        yield state.session.task_id, {"headline": headline, "until": state.resume_at, "session_id": state.session_id}
+
+
+def _awaited(task_ids: list[str], _rules: Rules) -> Found:
+    titles = defaultdict(list)
+    for task_id, title in Wait.objects.filter(task__in=task_ids, is_met=False).values_list("task", "other__title"):
+        titles[task_id].append(f"“{title or '…'}”")
+    for task_id, names in titles.items():
+        yield task_id, {"headline": _("It waits for %(tasks)s.") % {"tasks": _listed(names)}}
+
+
+def _conditions(task_ids: list[str], rules: Rules) -> Found:
+    found = defaultdict(list)
+    for condition in Condition.objects.filter(task__in=task_ids).order_by("pk"):
+        if condition.state == rules[condition.task_id].state:
+            found[condition.task_id].append(condition)
+    for task_id, conditions in found.items():
+        headline = " ".join(translated(each.coded_reason) for each in conditions)
+        yield task_id, {"headline": headline, "until": max(filter(None, (c.until for c in conditions)), default=None)}
+
+
+def _last_errors(task_ids: Iterable[str]) -> QuerySet[Message]:
+    errors = Message.objects.filter(session__task__in=task_ids, kind=Message.Kind.NOTICE, status="error")
+    last = errors.order_by().values("session__task").annotate(last=Max("pk")).values("last")
+    return Message.objects.filter(pk__in=last).select_related("session")
+
+
+def _merge_failures(task_ids: list[str], _rules: Rules) -> Found:
+    for error in _last_errors(task_ids).select_related("session__task"):
+        if error.session.task and error.created_at >= error.session.task.entered_at:
+            yield error.session.task_id, {"detail": translated(error.coded_text)}
+
+
+def _endings(task_ids: list[str], _rules: Rules) -> Found:
+    errors = {(error.session_id, error.turn_generation): error for error in _last_errors(task_ids)}
+    endings = {
+        Turn.Outcome.FAILED: (_("Failed"), QueueState.Pause.TURN_FAILED.label),
+        Turn.Outcome.INTERRUPTED: (_("Interrupted"), QueueState.Pause.INTERRUPTED.label),
+        Turn.Outcome.STOPPED: (_("Stopped"), QueueState.Pause.STOPPED.label),
+    }
+    failing = set(DiffStatus.objects.filter(task__in=task_ids, test_passed=False).values_list("task", flat=True))
+    for turn in CUT_SHORT.filter(task__in=task_ids).select_related("session"):
+        label, headline = endings[Turn.Outcome(turn.outcome)]
+        if turn.outcome == Turn.Outcome.FAILED and turn.session.abilities.gives_verdicts and turn.task_id in failing:
+            label, headline = _("Tests failed"), _("The tests failed.")
+        error = errors.get((turn.session_id, turn.generation))
+        detail = translated(error.coded_text) if error else ""
+        yield turn.task_id, {"label": label, "headline": str(headline), "detail": detail, "session_id": turn.session_id}
+
+
+def _loops(task_ids: list[str], _rules: Rules) -> Found:
+    fields = ("pk", "attention", "automatic_moves", "diff_status__test_passed", "diff_status__test_step")
+    for task_id, attention, moves, passed, test_step in Task.objects.filter(pk__in=task_ids).values_list(*fields):
+        runs = moves.get(test_step, 0)
+        if attention == Task.Attention.MOVE_LOOP and passed is False and runs:
+            text = ngettext("The tests failed %(count)d time.", "The tests failed %(count)d times.", runs)
+            yield task_id, {"label": _("Tests failed"), "headline": text % {"count": runs}}
+        elif attention:
+            yield task_id, {"headline": str(Task.Attention(attention).label)}
+
+
+def _conflicts(task_ids: list[str], _rules: Rules) -> Found:
+    for task_id, paths in DiffStatus.objects.filter(task__in=task_ids).values_list("task", "conflicts"):
+        yield task_id, {"headline": _("It conflicts with its base."), "detail": _listed(paths)}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join([*names[:NAMED], *["…"] * (len(names) > NAMED)])
+
+
+READERS: dict[str, Callable[[list[str], Rules], Found]] = {
+    "asks": _requests,
+    "turn": _turns,
+    "paused": _pauses,
+    "timer": _timers,
+    "other_tasks": _awaited,
+    "not_merged": _merge_failures,
+    "cut_short": _endings,
+    "loop": _loops,
+    "conflict": _conflicts,
+    **{cause: _conditions for cause in RULE_OF if cause.startswith("condition_")},
+}
