@@ -79,6 +79,8 @@ def _pause_queues() -> int:
     for session in list(Session.objects.filter(holding | busy)):
         with locked_queue(session.identity) as queue:
             withdraw(queue)
+            # The clock would lift a budget's pause.
+            queue.lift_budget_hold()
             was_on = queue.state.auto_run
             abandon_turn(queue)
             # A timer would have the agent go on with its last prompt, though none is waiting.

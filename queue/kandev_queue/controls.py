@@ -55,13 +55,14 @@ def resume_at(identity: SessionIdentity, at: datetime | None, shown: Shown) -> N
         shown.require_hold(queue)
         state = queue.state
         if at:
+            queue.lift_budget_hold()
             cut_off = state.paused_reason and unfinished_prompt(queue)
             queue.set_timer(at, Reason.START_TIME, goes_on=bool(state.goes_on or cut_off))
         elif state.resume_at:
             # With Auto-run on, the next prompt would start at once: ahead of the failed one, or into the limit.
             if state.auto_run and state.goes_on:
                 queue.set_auto_run(False, QueueState.Pause.TURN_FAILED)
-            elif state.resume_reason == Reason.USAGE_LIMIT:
+            elif state.resume_reason in (Reason.USAGE_LIMIT, Reason.OVER_BUDGET):
                 queue.set_auto_run(False)
             queue.clear_timer()
 

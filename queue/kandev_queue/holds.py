@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from kandev_queue import reads
-from kandev_queue.usage import spent_lately
+from kandev_queue.budgets import find_overrun, lock_turn_budget
 from kandev_tasks.models import Task
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Hold:
     # Send Now goes past a hold that is not firm.
     firm: bool = True
     until: datetime | None = None
+    detail: str = ""
 
 
 def archived(queue: "Queue") -> Hold | None:
@@ -94,10 +95,9 @@ def limited(queue: "Queue") -> Hold | None:
 
 
 def over_budget(queue: "Queue") -> Hold | None:
-    budget = queue.workspace.daily_budget
     # A script costs nothing.
-    if budget is not None and queue.session.abilities.converses and spent_lately(queue.workspace.pk) >= budget:
-        return Hold(Reason.OVER_BUDGET, firm=False)
+    if queue.session.abilities.converses and (overrun := find_overrun(queue.workspace)):
+        return Hold(Reason.OVER_BUDGET, firm=False, until=overrun.until, detail=overrun.figures)
     return None
 
 
@@ -113,9 +113,13 @@ CHECKS = (archived, files_busy, other_tasks, not_current, other_turn, own_turn, 
 LAST_CHECKS = (limited, over_budget, step_full)
 
 
-def why_held(queue: "Queue") -> Hold | None:
+def why_held(queue: "Queue", *, starting: bool = False) -> Hold | None:
     """Return the first reason why this queue may not start its next prompt, or None."""
-    return _first(CHECKS, queue) or (_first(LAST_CHECKS, queue) if reads.head(queue.session.pk) else None)
+    if (hold := _first(CHECKS, queue)) or not reads.head(queue.session.pk):
+        return hold
+    if starting:
+        lock_turn_budget(queue.workspace)
+    return _first(LAST_CHECKS, queue)
 
 
 def _first(checks: Iterable[Callable[["Queue"], Hold | None]], queue: "Queue") -> Hold | None:

@@ -79,7 +79,9 @@ class QueueState(models.Model):
     tries = models.PositiveSmallIntegerField(default=0)
     # When the limit that the last turn ran into ends, if it said.
     limit_resets_at = models.DateTimeField(null=True)
+    # The running total that its agent reported last.
     cost_so_far = models.FloatField(default=0)
+    cost_currency = models.CharField(max_length=10, blank=True)
 
     class Meta:
         indexes: ClassVar = [models.Index(fields=["resume_at"], condition=Q(resume_at__isnull=False), name="timers")]
@@ -199,6 +201,7 @@ class Turn(models.Model):
     silent_at = models.DateTimeField(null=True)
     # As the agent reported them, if it did.
     context_used = models.PositiveIntegerField(null=True)
+    tokens = models.PositiveIntegerField(null=True)
     cost = models.FloatField(null=True)
     currency = models.CharField(max_length=10, blank=True)
 
@@ -213,11 +216,12 @@ class Turn(models.Model):
 
 
 class DeletedCost(models.Model):
-    """What a turn of a deleted session cost. It counts towards the workspace's budget for as long as the turn would."""
+    """What a turn of a deleted session cost. It counts towards the budgets for as long as the turn would."""
 
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
     closed_at = models.DateTimeField()
-    cost = models.FloatField()
+    tokens = models.PositiveIntegerField(null=True)
+    cost = models.FloatField(null=True)
     currency = models.CharField(max_length=10, blank=True)
 
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 from django.utils import timezone
+from django.utils.functional import lazy
 
 from kandev.core.errors import NotFound
 from kandev.core.events import Event, emit
 from kandev.core.prepared import write
-from kandev.core.stored_text import to_columns
+from kandev.core.stored_text import to_columns, translated
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.errors import EntryNotFound, TaskArchived
@@ -195,8 +196,15 @@ class Queue:
         reason = self.state.paused_reason
         if not reason or self.waiting.exists():
             return None
+        self.lift_budget_hold()
         self.set_auto_run(True)
         return reason
+
+    def lift_budget_hold(self) -> None:
+        if self.state.paused_reason == QueueState.Pause.OVER_BUDGET:
+            self.set_auto_run(True)
+        if self.state.resume_reason == Reason.OVER_BUDGET:
+            self.clear_timer()
 
     def let_through_ids(self) -> list[str]:
         """List the ids of the entries that run although Auto-run is off."""
@@ -244,7 +252,7 @@ class Queue:
 
     def start_next(self, *, wake: bool = True) -> bool:
         """Reserve the head and open its turn, unless something holds the session."""
-        if hold := why_held(self):
+        if hold := why_held(self, starting=True):
             self._record_hold(hold)
             return False
         head = reads.head.first(self.session.pk)
@@ -254,13 +262,28 @@ class Queue:
 
     def _record_hold(self, hold: Hold) -> None:
         """Store a hold that comes from outside the task as a timer, a pause or a wish for a slot, so that it ends."""
-        if hold.until and not self.state.resume_at:
+        if self.state.resume_at:
+            return
+        if hold.reason == Reason.OVER_BUDGET:
+            self._hold_for_budget(hold)
+        elif hold.until:
             self.set_timer(hold.until, hold.reason)
-        elif hold.reason == Reason.OVER_BUDGET:
-            self.pause(QueueState.Pause.OVER_BUDGET)
         elif hold.reason == Reason.STEP_FULL and not self.task.slot:
             self.task.set_slot(Task.Slot.WANTED)
             announce(CLOCK_TOPIC)
+
+    def _hold_for_budget(self, hold: Hold) -> None:
+        # Only a prompt that was let through gets here with Auto-run off, and the rest must stay held afterwards.
+        if self.state.auto_run:
+            self.set_auto_run(False, QueueState.Pause.OVER_BUDGET, hold.detail)
+        elif not hold.until:
+            self.state.let_through = []
+        if hold.until:
+            self.set_timer(hold.until, hold.reason)
+        # Trying again gets the same answer, which is no news.
+        if self.session.messages.values_list("text", flat=True).last() != to_columns(hold.detail)[0]:
+            self.record(Message(kind=Message.Kind.NOTICE, status="info", text=hold.detail))
+            emit(Event.PAUSED, self.task, lazy(translated, str)(hold.detail), until=hold.until)
 
     def save(self) -> None:
         self.state.status_generation += 1

@@ -1,9 +1,11 @@
-"""What happens when a queue's timer ends: a retry or a timed start. Each function takes a locked queue."""
+"""What happens when a queue's timer ends: a retry, a timed start or a budget. Each function takes a locked queue."""
 
 from dataclasses import replace
 
+from kandev.core.stored_text import to_columns
 from kandev.core.text import fenced
-from kandev_queue.holds import Reason
+from kandev_queue.holds import Reason, over_budget
+from kandev_queue.models import QueueState
 from kandev_queue.prompts import MAX_CHARACTERS, WORKFLOW, Prompt
 from kandev_queue.queues import Queue
 from kandev_queue.unfinished import queue_again, retryable_prompt
@@ -23,7 +25,21 @@ def end_timer(queue: Queue) -> None:
         # Only a start time turns Auto-run on. After a retry's timer, a stopped backlog stays paused.
         if queue.state.resume_reason == Reason.START_TIME:
             queue.set_auto_run(True)
+        queue.lift_budget_hold()
         queue.clear_timer()
+
+
+def update_budget_hold(queue: Queue) -> None:
+    """Let a queue that a budget holds go on if it may, or else bring the hold's figures and its end up to date."""
+    state, hold = queue.state, over_budget(queue)
+    if hold is None or not queue.waiting.exists():
+        queue.lift_budget_hold()
+        return
+    if state.paused_reason == QueueState.Pause.OVER_BUDGET:
+        state.paused_detail, state.paused_detail_parts = to_columns(hold.detail)
+    # A person's start time stays.
+    if state.resume_reason in ("", Reason.OVER_BUDGET):
+        state.resume_at, state.resume_reason = hold.until, Reason.OVER_BUDGET if hold.until else ""
 
 
 def force_start(queue: Queue) -> None:

@@ -11,7 +11,7 @@ from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt, join_all
 from kandev_queue.queues import Queue
 from kandev_queue.removed_members import unqueue_removed_members
-from kandev_queue.usage import apply_usage_report
+from kandev_queue.usage import read_usage
 from kandev_sessions.models import Message, Session
 
 
@@ -52,9 +52,8 @@ def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """Store the turn's outcome and usage. To end a sent turn, call the workflow's `finish_turn`, which calls this."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
     own = Message.objects.filter(session=queue.session, turn_generation=turn.generation)
-    if report := own.filter(kind=Message.Kind.USAGE).first():
-        apply_usage_report(turn, queue.state, report.data)
-    write(turn, "outcome", "closed_at", "context_used", "cost", "currency")
+    read_usage(turn, queue.state)
+    write(turn, "outcome", "closed_at", "context_used", "tokens", "cost", "currency")
     # The clock frees the task's slot later, since `settle` may yet start its next prompt.
     if queue.task.slot or reads.limited_step(queue.task.step_id):
         announce(CLOCK_TOPIC)

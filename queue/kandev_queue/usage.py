@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from django.db.models import Count, DurationField, F, Max, Q, QuerySet, Sum
+from django.db.models import Count, DurationField, F, Max, QuerySet, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from kandev_queue.models import DeletedCost, QueueState, Turn
+from kandev_queue.models import QueueState, Turn
+from kandev_sessions.models import Message
 
-BUDGET_PERIOD = timedelta(hours=24)
 CHART_DAYS = 14
 MOST_TOKENS = 2**31 - 1
 
@@ -20,8 +20,9 @@ MOST_TOKENS = 2**31 - 1
 class Usage:
     turns: int = 0
     time: timedelta = timedelta()
-    # The most tokens of context that a turn used, and the costs by currency. Unknown is not 0.
+    # The most tokens of context that a turn used, all tokens, and the costs by currency. Unknown is not 0.
     context: int | None = None
+    tokens: int | None = None
     costs: tuple[tuple[str, float], ...] = ()
 
     @property
@@ -30,30 +31,21 @@ class Usage:
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def apply_usage_report(turn: Turn, state: QueueState, report: dict[str, Any]) -> None:
-    """Set the turn's usage from its agent's report of the session's total. A lower total means a restarted count."""
+def read_usage(turn: Turn, state: QueueState) -> None:
+    """Set the usage of a turn that is ending from its agent's last report, which has the session's total cost."""
+    own = Message.objects.filter(session=turn.session_id, turn_generation=turn.generation)
+    report = own.filter(kind=Message.Kind.USAGE).values_list("data", flat=True).first()
+    if report is None:
+        return
     turn.context_used = min(max(report["used"], 0), MOST_TOKENS)
+    # A turn that was cut off has no count, but the model has read its context at least once.
+    turn.tokens = turn.tokens or turn.context_used
     cost = report["cost"]
     if cost and 0 <= (total := cost["amount"]) < math.inf:
-        turn.cost = total - state.cost_so_far if total >= state.cost_so_far else total
-        turn.currency, state.cost_so_far = cost["currency"][:10], total
-
-
-def spent_lately(workspace_id: str) -> float:
-    lately = Q(closed_at__gt=timezone.now() - BUDGET_PERIOD, cost__isnull=False)
-    costs = (Turn.objects.filter(task__workspace=workspace_id), DeletedCost.objects.filter(workspace=workspace_id))
-    spent: float = sum(rows.filter(lately).aggregate(spent=Sum("cost", default=0.0))["spent"] for rows in costs)
-    # Ten costs of 0.1 must reach a budget of 1.
-    return round(spent, 6)
-
-
-def save_deleted_costs(session_id: str, workspace_id: str) -> None:
-    """Save the recent costs of a session that is about to be deleted, so that deleting it frees no budget."""
-    since = timezone.now() - BUDGET_PERIOD
-    turns = Turn.objects.filter(session=session_id, closed_at__gt=since, cost__isnull=False)
-    costs = [DeletedCost(workspace_id=workspace_id, **row) for row in turns.values("closed_at", "cost", "currency")]
-    if DeletedCost.objects.bulk_create(costs):
-        DeletedCost.objects.filter(workspace=workspace_id, closed_at__lte=since).delete()
+        turn.currency = cost["currency"][:10]
+        counts_on = total >= state.cost_so_far and state.cost_currency in ("", turn.currency)
+        turn.cost = total - state.cost_so_far if counts_on else total
+        state.cost_so_far, state.cost_currency = total, turn.currency
 
 
 def usage_of(turns: QuerySet[Turn]) -> Usage:
@@ -81,6 +73,7 @@ def _by(turns: QuerySet[Turn], *groups: str) -> Any:
             turns=Count("pk"),
             time=Sum(F("closed_at") - F("sent_at"), output_field=DurationField()),
             context=Max("context_used"),
+            all_tokens=Sum("tokens"),
             spent=Sum("cost"),
         )
     )
@@ -91,5 +84,6 @@ def _add_up(rows: list[dict[str, Any]]) -> Usage:
         sum(row["turns"] for row in rows),
         sum((row["time"] for row in rows), timedelta()),
         max((row["context"] for row in rows if row["context"] is not None), default=None),
+        sum(row["all_tokens"] or 0 for row in rows) or None,
         tuple((row["currency"], row["spent"]) for row in rows if row["spent"] is not None),
     )

@@ -54,6 +54,8 @@ class Agent:
         self.capabilities = schema.AgentCapabilities()
         self.info: schema.Implementation | None = None
         self.has_answered = False
+        # What the last prompt used, if the agent said.
+        self.tokens: int | None = None
         self.dialect = Dialect(pipe.launch.env)
         self.model, self.mode, self.planning = Choice(category="model"), Choice(), Choice()
         self.effort = Choice(category=EFFORT)
@@ -122,8 +124,10 @@ class Agent:
     async def prompt(self, blocks: list[Any], meta: dict[str, Any]) -> str:
         """Send a prompt, wait for the turn to end, and return the agent's stop reason."""
         self.dialect.begin_turn(getattr(blocks[0], "text", "").lstrip() if blocks else "")
+        self.tokens = None
         async with self._explaining_errors(None):
-            reason = (await self.connection.prompt(session_id=self.session_id, prompt=blocks, **meta)).stop_reason
+            response = await self.connection.prompt(session_id=self.session_id, prompt=blocks, **meta)
+        reason, self.tokens = response.stop_reason, response.usage.total_tokens if response.usage else None
         if reason == "end_turn" and self.dialect.hidden_failure:
             raise self._error(self.dialect.hidden_failure)
         return reason

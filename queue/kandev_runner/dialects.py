@@ -36,6 +36,8 @@ class Dialect:
     # The choice that turns plan mode on, by its category.
     plan_category = "mode"
     tools_over_http = False
+    # The cost that it reports for a resumed session includes what earlier processes reported.
+    keeps_cost_total = False
     # On an older Node.js, npx takes a version of the agent from before this one, and says nothing.
     node_22_since: tuple[int, ...] = ()
 
@@ -247,6 +249,7 @@ class Goose(Dialect):
 class OpenCode(Dialect):
     """OpenCode obeys a provider's Retry-After however long that is, and says nothing of it over ACP."""
 
+    keeps_cost_total = True
     port: int | None = None
 
     def find_silent_failure(self, pid: int, folder: Path) -> Failure | None:

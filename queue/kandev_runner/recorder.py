@@ -85,6 +85,9 @@ class Recorder:
                 self._single(Kind.PLAN, {"entries": entries})
             case schema.UsageUpdate():
                 cost = update.cost and {"amount": update.cost.amount, "currency": clip(update.cost.currency, 10)}
+                # Some agents give the cost in only some of their reports.
+                if not cost and Kind.USAGE in self.single:
+                    cost = self.single[Kind.USAGE].data["cost"]
                 self._single(Kind.USAGE, {"used": update.used, "size": update.size, "cost": cost})
             case schema.SessionUpdateNotice() if not self.is_cut:
                 text = clip(plain(f"{update.title}\n{update.description or ''}".strip()), TAIL_CHARACTERS)

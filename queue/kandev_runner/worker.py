@@ -21,6 +21,7 @@ from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
+from kandev_queue.usage import MOST_TOKENS
 from kandev_runner import sentences
 from kandev_runner.agent import Agent, StartCollision
 from kandev_runner.assignments import (
@@ -143,6 +144,7 @@ class Worker:
         resume_id = self.agent.resume_id
         ending = await RunningTurn(assignment, self.agent, self.writer, self.listener).run(blocks)
         self.writer.recorder.end()
+        tokens = self.agent.tokens
         if self.agent.resume_id != resume_id:
             await self.writer.do(_save_resume_id, self.agent.resume_id)
         if not ending.keep_agent or self.agent.pipe.ended:
@@ -153,7 +155,7 @@ class Worker:
             await self.writer.do(mark_briefed)
         if self.exchange:
             await in_thread(self.exchange)
-        return await self.writer.do(_finish, assignment.generation, ending, self.writer.recorder.tail)
+        return await self.writer.do(_finish, assignment.generation, ending, self.writer.recorder.tail, tokens)
 
     def begin_transcript(self, assignment: Assignment, agent: Agent) -> None:
         recorder = self.writer.recorder
@@ -240,6 +242,8 @@ class Worker:
             agent.default_model, agent.default_efforts = earlier.default_model, earlier.default_efforts
             if not (assignment.launch.mode or assignment.launch.asks):
                 agent.default_mode = earlier.default_mode
+        if earlier and not (resumed and agent.dialect.keeps_cost_total):
+            await self.writer.do(_reset_cost_total)
         self.started_for, self.context_was_lost = assignment, earlier is not None and not resumed
         self.new_context = _context_of(agent)
         return agent
@@ -283,11 +287,17 @@ def _record_notice(queue: Queue, text: str) -> None:
     queue.record(Message(kind=Message.Kind.NOTICE, text=text))
 
 
+def _reset_cost_total(queue: Queue) -> None:
+    queue.state.cost_so_far = 0
+
+
 def _save_resume_id(queue: Queue, agent_session_id: str) -> None:
     AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
 
 
-def _finish(queue: Queue, generation: int, ending: Ending, output: str) -> NextAssignment:
+def _finish(queue: Queue, generation: int, ending: Ending, output: str, tokens: int | None) -> NextAssignment:
+    if tokens:
+        Turn.objects.filter(session=queue.session, generation=generation).update(tokens=min(tokens, MOST_TOKENS))
     finish_turn(
         queue, generation, ending.outcome, ending.reason, output, ending.retryable, plan_is_open=ending.plan_is_open
     )

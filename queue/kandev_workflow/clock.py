@@ -7,13 +7,15 @@ from django.utils import timezone
 
 from kandev.core.database import in_thread
 from kandev.core.rounds import failing_alone, run_each
+from kandev.core.stored_text import to_columns
 from kandev.core.wakeups import listening
+from kandev_queue.budgets import find_overrun
 from kandev_queue.events import CLOCK_TOPIC
 from kandev_queue.holds import Reason
 from kandev_queue.models import Limit, QueueState
 from kandev_queue.queues import locked_queues
-from kandev_queue.timers import end_timer
-from kandev_tasks.models import AgentProfile
+from kandev_queue.timers import end_timer, update_budget_hold
+from kandev_tasks.models import AgentProfile, Workspace
 from kandev_workflow.retries import fallback_of, hand_over_to_fallback
 from kandev_workflow.slots import assign_slots
 
@@ -23,10 +25,26 @@ POLL_SECONDS = 30
 def run_due_timers() -> datetime | None:
     """Resume the queues that are due, hand over those with a fallback and assign slots. Return when the next is due."""
     began = timezone.now()
-    run_each(_resume_due, _hand_over_limited, assign_slots)
+    run_each(_update_budget_holds, _resume_due, _hand_over_limited, assign_slots)
     later = QueueState.objects.filter(resume_at__gt=began)
     soonest: datetime | None = later.aggregate(soonest=Min("resume_at"))["soonest"]
     return soonest
+
+
+def _update_budget_holds() -> None:
+    """Resume the queues whose budget was raised, was removed or has rolled over, oldest session first."""
+    held = QueueState.objects.filter(
+        Q(paused_reason=QueueState.Pause.OVER_BUDGET) | Q(resume_reason=Reason.OVER_BUDGET)
+    )
+    for workspace in Workspace.objects.filter(pk__in=held.values("session__task__workspace")):
+        states = held.filter(session__task__workspace=workspace)
+        if overrun := find_overrun(workspace):
+            states = states.exclude(resume_at=overrun.until, paused_detail=to_columns(overrun.figures)[0])
+        for task_id, session_id in list(states.order_by("session__started_at").values_list("session__task", "session")):
+            with failing_alone("clock"), locked_queues(tasks=[task_id]) as queues:
+                # A person may have stopped it, or turned Auto-run off, since the read.
+                if held.filter(session=session_id).exists():
+                    update_budget_hold(queues[session_id])
 
 
 def _resume_due() -> None:

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from django.utils import timezone
 
 from kandev.core.wakeups import announce
+from kandev_queue.budgets import save_deleted_costs
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW_NAME
 from kandev_queue.queues import Queue, locked_queues
 from kandev_queue.removed_members import move_to_unsent
 from kandev_queue.turns import halt
-from kandev_queue.usage import save_deleted_costs
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.sessions import author_queue, switch_to
@@ -95,7 +95,7 @@ def _mark_for_removal(works: list[Work]) -> None:
 def _prepare_deletion(queues: Iterable[Queue]) -> None:
     """Save the costs of sessions that are about to be deleted, and wake their runners and subscribers."""
     for queue in queues:
-        save_deleted_costs(queue.session.pk, queue.task.workspace_id)
+        save_deleted_costs(queue)
         queue.queues.forget(queue)
         queue.wake_agent()
         # Each subscriber then finds the session gone, and sends `session.removed`.

@@ -12,6 +12,7 @@ from kandev.core.errors import Invalid
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
 from kandev_execution.sandbox import require_sandbox, sandbox_problem
 from kandev_execution.shares import clean_shares
+from kandev_queue.events import CLOCK_TOPIC
 from kandev_tasks.models import Step, Workspace
 from kandev_tasks.workspaces import workspace_topic
 
@@ -61,5 +62,6 @@ def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = N
         announce(LEAVERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
         workspace.members.set(members)
         announce(*(account_topic(member.pk) for member in workspace.members.all()))
-    announce(workspace_topic(workspace.pk))
+    # The clock resumes the tasks that a budget held.
+    announce(workspace_topic(workspace.pk), CLOCK_TOPIC)
     return workspace

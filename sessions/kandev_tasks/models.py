@@ -99,6 +99,8 @@ class Workspace(models.Model):
     learned_setup = models.TextField(blank=True)
     max_turn_minutes = models.FloatField(_("longest turn, in minutes"), null=True, blank=True)
     daily_budget = models.FloatField(_("budget for 24 hours"), null=True, blank=True)
+    daily_turns = models.PositiveIntegerField(null=True, blank=True)
+    daily_tokens = models.PositiveBigIntegerField(null=True, blank=True)
 
     objects = WorkspaceQuerySet.as_manager()
 

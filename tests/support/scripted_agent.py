@@ -163,6 +163,12 @@ class Turn:
         update(self.session, "usage_update", used=1200, size=200_000)
         self.say("It now says hello.")
 
+    def spend(self, total):
+        """Reports this cost for the session so far, and 5,000 tokens for the turn."""
+        update(self.session, "usage_update", used=1200, size=200_000, cost={"amount": float(total), "currency": "USD"})
+        update(self.session, "usage_update", used=1200, size=200_000)
+        self.ending["result"]["usage"] = {"totalTokens": 5000, "inputTokens": 4000, "outputTokens": 1000}
+
     def propose(self, _):
         """Asks for its plan's approval, as Codex does."""
         call = {"toolCallId": "plan", "title": "Implement this plan?", "kind": "switch_mode"}

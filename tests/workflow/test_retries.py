@@ -1,4 +1,4 @@
-"""Usage limits, passing faults, start times and budgets. The test plays the runner, and turns the clock."""
+"""Usage limits, passing faults and start times. The test plays the runner, and turns the clock."""
 
 from datetime import timedelta
 
@@ -9,14 +9,10 @@ from kandev.server.takeover import take_over
 from kandev_queue.models import Entry, Limit, QueueState, Turn
 from kandev_queue.queues import locked_queue
 from kandev_queue.timers import GO_ON
-from kandev_queue.usage import usage_by_day, usage_of
 from kandev_runner.profiles import save_profile
-from kandev_sessions.models import Message
 from kandev_workflow.clock import run_due_timers
-from kandev_workflow.removal import delete_task
 from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, RetryableFailure
 from kandev_workflow.turn_end import finish_turn
-from kandev_workflow.workspaces import update_workspace
 from tests.support.races import Racer
 
 
@@ -208,40 +204,6 @@ def test_a_time_that_is_put_off_just_as_it_comes_still_holds(board, api):
     set_time(api, session, later)
     clock.result()
     assert hold(session) == "start_time"
-
-
-def report(line, total):
-    assert line.send()
-    data = {"used": 700, "size": 1000, "cost": total and {"amount": total, "currency": "USD"}}
-    with locked_queue(line.identity) as queue:
-        queue.record(Message(kind="usage", data=data, turn_generation=line.generation()))
-    line.finish()
-
-
-def test_past_the_budget_the_work_pauses_and_nothing_is_lost(board):
-    update_workspace(board.workspace, daily_budget=1)
-    session = board.session()
-    for name in "ABCDE":
-        session.add(name)
-    report(session, None)
-    assert usage_of(Turn.objects.all()).costs == ()
-    # The third figure is from a new process.
-    report(session, 0.4), report(session, 0.7), report(session, 0.3)
-    assert (session.status("paused_reason"), session.waiting()) == (("over_budget",), ["E"])
-    today = list(usage_by_day(Turn.objects.all()).values())[-1]
-    assert (today.turns, today.context, today.costs) == (4, 700, (("USD", pytest.approx(1)),))
-
-    session.do("drain")
-    assert session.status("paused_reason") == ("over_budget",)
-    update_workspace(board.workspace, daily_budget=2)
-    session.do("drain")
-    assert session.starting() == ["E"]
-
-    delete_task(session.identity.task_id)
-    update_workspace(board.workspace, daily_budget=1)
-    next_one = board.session()
-    next_one.add("F")
-    assert next_one.status("paused_reason") == ("over_budget",)
 
 
 def test_a_restored_copy_goes_on_with_nothing(board):

@@ -10,6 +10,7 @@ from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import SandboxField, SharesField
+from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_workflow.workspaces import clean_folder
 
 
@@ -84,13 +85,25 @@ class WorkspaceForm(EditForm, FolderForm):
         min_value=0.01,
         help_text=_("A longer turn is ended, and its queue pauses. Empty means no limit."),
     )
-    daily_budget = forms.FloatField(
-        label=_("Budget for 24 hours"),
+    daily_turns = forms.IntegerField(
+        label=_("Most turns in 24 hours"),
         required=False,
         min_value=0,
-        help_text=_(
-            "In the currency that agents report, if they do. Past it, no further prompt starts. Empty means no limit."
-        ),
+        max_value=MOST_DAILY_TURNS,
+        help_text=_("Holds every agent. Past a budget, prompts wait until it has room again. Empty means no limit."),
+    )
+    daily_tokens = forms.IntegerField(
+        label=_("Most tokens in 24 hours"),
+        required=False,
+        min_value=0,
+        max_value=MOST_DAILY_TOKENS,
+        help_text=_("Counts the tokens that agents report, cached ones too."),
+    )
+    daily_budget = forms.FloatField(
+        label=_("Highest cost in 24 hours"),
+        required=False,
+        min_value=0,
+        help_text=_("Counts the cost that agents report, in each currency separately. Codex reports none."),
     )
 
     field_order = [

@@ -10,6 +10,7 @@ from rest_framework import serializers
 from kandev.core.accounts import User, signed_in
 from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
 from kandev.core.resources import Resource
+from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.copy_files import MAX_PATHS, validate_copy_files
 from kandev_tasks.models import Workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
@@ -53,6 +54,8 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     shares = Shares()
     max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])
     daily_budget = serializers.FloatField(min_value=0, allow_null=True, required=False, validators=[finite])
+    daily_turns = serializers.IntegerField(min_value=0, max_value=MOST_DAILY_TURNS, allow_null=True, required=False)
+    daily_tokens = serializers.IntegerField(min_value=0, max_value=MOST_DAILY_TOKENS, allow_null=True, required=False)
     steps = StepSerializer(many=True, read_only=True)
 
     def create(self, validated_data: dict[str, Any]) -> Workspace:

@@ -1,7 +1,7 @@
 /** A queue that is held until a time: the countdown, and setting or cancelling that time. */
 
 import { announceError } from "../announce.js";
-import { find, on } from "../dom.js";
+import { find, findAll, on } from "../dom.js";
 import { format, gettext } from "../i18n.js";
 import { whileBusy } from "../submit.js";
 
@@ -50,7 +50,11 @@ export function queueTimer(queue, reasons) {
     atReset.hidden = !reset || Date.parse(reset) < Date.now();
     if (reset) atReset.textContent = format(gettext("Continue at %(time)s"), { time: clockTime(reset) });
     if (!at) return;
-    find(".reason", notice).textContent = reasons[reason ?? ""];
+    const isBudget = reason === "over_budget";
+    find(".reason", notice).textContent = `${reasons[reason ?? ""]} ${isBudget ? queue.status?.paused_detail : ""}`.trim();
+    // Trying again gets past no budget.
+    find("[data-does=resume]", notice).hidden = isBudget;
+    for (const link of findAll("[data-raises]", notice)) link.hidden = !isBudget;
     const words = { time: clockTime(at), left: timeLeft(at) };
     find("[role=timer]", notice).textContent = format(gettext("Goes on at %(time)s, in %(left)s"), words);
   }
