@@ -92,7 +92,7 @@ class Program(ABC):
             if self.pty and (data := self.pty.read_pending()):
                 self.show(data)
 
-    async def execute(self, command: Sequence[str], env: Mapping[str, str], *, reads: bool = True) -> int:
+    async def execute(self, command: Sequence[str], env: Mapping[str, str]) -> int:
         assert self.folder
         assert self.pty
         process = await self.folder.executor.spawn(
@@ -100,7 +100,7 @@ class Program(ABC):
             self.folder.path,
             self.token,
             {**self.folder.variables, **env},
-            stdin=self.pty.slave if reads else asyncio.subprocess.DEVNULL,
+            stdin=self.pty.slave,
             stdout=self.pty.slave,
             stderr=self.pty.slave,
         )

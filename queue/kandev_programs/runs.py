@@ -2,14 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from functools import partial
 from typing import cast
 
 from django.conf import settings
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from kandev.core.database import in_database, in_thread
+from kandev.core.database import in_thread
 from kandev.core.errors import Conflict, NotFound
 from kandev_programs import ports
 from kandev_programs.end_reasons import require_startable
@@ -17,8 +16,8 @@ from kandev_programs.host import host
 from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
-from kandev_worktrees.folders import Folder, mark_set_up
-from kandev_worktrees.setup import SetupFailed, bash, locked_for_setup, run_setup_command
+from kandev_worktrees.folders import Folder
+from kandev_worktrees.setup import SetupFailed, bash, set_up
 
 # Apps write to a pty, or most would buffer their output. These turn off colours, pagers and prompts.
 PLAIN = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "BROWSER": "none"}
@@ -71,24 +70,13 @@ class Run(Program):
     async def run(self, folder: Folder) -> int:
         if folder.setup_command:
             self.show_notice(_("Running the workspace's set-up command in the new worktree."))
-            async with locked_for_setup(folder.path) as is_due:
-                if is_due:
-                    await self.set_up(folder)
+            try:
+                await set_up(folder, self.token, lambda data: self.show(data.replace(b"\n", b"\r\n")))
+            except SetupFailed as error:
+                raise Conflict(f"{error} {error.details['hidden']}".strip()) from None
         self.port = ports.free_port(self.task_id, {each.port for each in _runs() if each.port})
         # Its input stays open, since some dev servers exit at end of file.
         return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
-
-    async def set_up(self, folder: Folder) -> None:
-        """Run the set-up command. After a failure, end its processes before a waiting prompt runs it again."""
-        execute = partial(self.execute, env=PLAIN, reads=False)
-        try:
-            await run_setup_command(folder, execute, lambda: self.output.text()[-4000:])
-        except BaseException as error:
-            await self.end_processes()
-            if isinstance(error, SetupFailed):
-                raise Conflict(f"{error} {error.details['hidden']}".strip()) from None
-            raise
-        await in_database(mark_set_up, self.task_id)
 
     async def report(self) -> Report:
         other_ports = [] if self.address or self.ending else await self.refresh_address()

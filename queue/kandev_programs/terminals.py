@@ -15,11 +15,12 @@ from typing import Protocol
 import psutil
 from django.utils.translation import gettext as _
 
-from kandev.core.database import ahead_of_writes
+from kandev.core.database import ahead_of_writes, in_thread
 from kandev_programs.programs import Program
 from kandev_programs.ptys import Size
 from kandev_tasks.models import Task
 from kandev_worktrees.folders import Folder
+from kandev_worktrees.setup import mark_touched
 
 LOGIN = Path(__file__).with_name("login.py")
 IDLE_SECONDS = 24 * 3600
@@ -65,6 +66,7 @@ class Terminal(Program):
     async def run(self, folder: Folder) -> int:
         if folder.setup_command:
             self.show_notice(_("The workspace's set-up command has yet to finish here. A prompt or the app runs it."))
+            await in_thread(mark_touched, folder.path)
         # The last is for bash, whose prompt would otherwise fill a narrow panel.
         env = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PROMPT_DIRTRIM": "1"}
         if locale.getencoding().upper() != "UTF-8":

@@ -51,6 +51,7 @@ class QueueState(models.Model):
         AGENT_UNAVAILABLE = "agent_unavailable", _("The agent could not start.")
         TURN_FAILED = "turn_failed", _("The last turn failed.")
         INTERRUPTED = "interrupted", _("The last turn was interrupted by a restart.")
+        OVER_LIMIT = "over_limit", _("The task used more memory, processes or disk than it may.")
         TURN_TOO_LONG = (
             "turn_too_long",
             sentence("queue.turn_too_long", "The last turn ran longer than the workspace allows."),

@@ -46,8 +46,7 @@ from kandev_sessions.models import Message
 from kandev_tools.listener import ToolListener, open_tool_listener
 from kandev_workflow.handover import briefing
 from kandev_workflow.turn_end import fail_to_start, finish_turn
-from kandev_worktrees.folders import Folder, mark_set_up, prepare_folder
-from kandev_worktrees.setup import locked_for_setup
+from kandev_worktrees.folders import Folder, prepare_folder
 
 logger = logging.getLogger(__name__)
 
@@ -256,11 +255,7 @@ class Worker:
         for notice in folder.notices:
             await self.writer.do(_record_notice, notice)
         if folder.setup_command:
-            await self.writer.do(_record_notice, str(sentences.RUNNING_SETUP))
-            async with locked_for_setup(folder.path) as is_due:
-                if is_due:
-                    await run_setup(folder, self.claim.token)
-                    await self.writer.do(lambda queue: mark_set_up(queue.task.pk))
+            await run_setup(folder, self.claim.token, self.writer)
         await self.files.start()
         return folder
 

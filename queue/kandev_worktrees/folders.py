@@ -29,11 +29,12 @@ from kandev_worktrees.lookups import find_worktree, worktrees_of
 from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
 from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.saved_files.detail_store import DetailStore
-from kandev_worktrees.setup import SANDBOX, lock_on
+from kandev_worktrees.setup import SANDBOX, lock_on, mark_set_up
 
 Stage = Worktree.Stage
 
@@ -46,7 +47,7 @@ class FolderUnavailable(Conflict):
 class Folder:
     path: Path
     executor: Executor
-    # To be run there before any agent, and then reported with `mark_set_up`.
+    # To be run there before any agent, by `set_up`.
     setup_command: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     was_restored: bool = False
@@ -99,10 +100,6 @@ def _prepare(task: Task, worktree: Worktree, policy: SandboxPolicy) -> Folder:
     variables = {"WORKSPACE_FOLDER": worktree.repository_path, "TASK_ID": task.pk}
     exchange = partial(try_exchange, worktree) if worktree.sandboxed else None
     return Folder(Path(worktree.path), worktree.executor, command, variables, was_removed, tuple(notices), exchange)
-
-
-def mark_set_up(task_id: str) -> None:
-    worktrees_of(task_id).filter(stage=Stage.CREATED).update(stage=Stage.READY)
 
 
 def git_in(worktree: Worktree) -> Git:
@@ -181,7 +178,10 @@ def _check_out(git: Git, worktree: Worktree) -> list[str]:
         base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
         # Git cannot have both a branch `kandev` and a branch `kandev/x`.
         branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
-        worktree.write(base_branch=base, start_commit=git.tip(base) or git.commit("HEAD"), branch=branch)
+        start = git.tip(base) or git.commit("HEAD")
+        # Another task's branch is an agent's work, and so is a home that has outlasted an earlier folder.
+        is_own = not base.startswith(("kandev/", "kandev-")) and not Layout.of(worktree).root.exists()
+        worktree.write(base_branch=base, start_commit=start, branch=branch, on_base_files=is_own)
         git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
     remove_half_made(git, worktree)
     unregister_if_gone(git, worktree)

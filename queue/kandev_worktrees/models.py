@@ -59,6 +59,10 @@ class Worktree(Written):
     release = models.CharField(max_length=10, choices=Release, blank=True)
     # It follows the workspace's setting at the next start of an agent.
     sandboxed = models.BooleanField(default=False)
+    # It has yet to be set up, and no agent or person has touched its folder or its home.
+    on_base_files = models.BooleanField(default=False)
+    # When its sandbox's private caches were last deleted.
+    caches_freed_at = models.DateTimeField(null=True)
     # A fingerprint of each ignored file or folder that the set-up command made.
     setup_files = models.JSONField(default=dict)
     # The ignored files that a person saw named, when they archived or deleted the task.

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from string import Template
@@ -17,11 +17,13 @@ from kandev.core.database import ahead_of_writes, in_thread
 from kandev.core.errors import Conflict
 from kandev_execution.executors import Executor
 from kandev_execution.mounts import Access
+from kandev_execution.output import Output
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
 from kandev_git.file_names import display_name
 from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ SETUP_SECONDS = 30 * 60
 
 
 class SetupFailed(Conflict):
-    """Its detail `hidden` is advice about a path that the sandbox hides from the command, or is blank."""
+    """Its details are the end of the `output`, and advice about a path that the sandbox has `hidden`, if it has."""
 
 
 def bash(script: str) -> list[str]:
@@ -49,9 +51,39 @@ def delete_locks(folder: str) -> None:
         Path(lock_on(folder, purpose).lock_file).unlink(missing_ok=True)
 
 
+async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) -> None:
+    """Run the set-up command unless it has succeeded here, and pass its output to `show` as it comes."""
+    async with _locked_for_setup(folder.path):
+        due = Worktree.objects.filter(path=str(folder.path), stage=Worktree.Stage.CREATED)
+        if not (worktree := await ahead_of_writes(due.first)):
+            return
+        before = await in_thread(list_before_setup, folder.path)
+        try:
+            await _run_command(folder, token, show)
+        except BaseException:
+            # Before whoever waits for the lock runs it again.
+            await asyncio.to_thread(folder.executor.end, token)
+            raise
+        await in_thread(record_setup_files, folder.path, before)
+        await in_thread(_record_success, worktree)
+
+
+def _record_success(worktree: Worktree) -> None:
+    mark_set_up(worktree.task_id or "")
+
+
+def mark_set_up(task_id: str) -> None:
+    worktrees_of(task_id).filter(stage=Worktree.Stage.CREATED).update(stage=Worktree.Stage.READY, on_base_files=False)
+
+
+def mark_touched(folder: Path) -> None:
+    """Record that a person is about to run commands in a folder that has yet to be set up."""
+    with lock_on(folder, SANDBOX):
+        Worktree.objects.filter(path=str(folder)).update(on_base_files=False)
+
+
 @asynccontextmanager
-async def locked_for_setup(folder: Path) -> AsyncIterator[bool]:
-    """Take the folder's set-up lock, and yield whether the set-up command has still to run."""
+async def _locked_for_setup(folder: Path) -> AsyncIterator[None]:
     lock = lock_on(folder, SET_UP)
     # Polled, since a thread that waited for it could not be cancelled.
     while True:
@@ -60,31 +92,28 @@ async def locked_for_setup(folder: Path) -> AsyncIterator[bool]:
             break
         await asyncio.sleep(0.2)
     try:
-        is_due = await ahead_of_writes(Worktree.objects.filter(path=str(folder), stage=Worktree.Stage.CREATED).exists)
-        before = await in_thread(list_before_setup, folder) if is_due else None
-        yield is_due
-        if is_due:
-            await in_thread(record_setup_files, folder, before)
+        yield
     finally:
         lock.release()
 
 
-async def run_setup_command(
-    folder: "Folder", execute: Callable[[list[str]], Awaitable[int]], read_output: Callable[[], str]
-) -> None:
-    """Run the set-up command through `execute`, with a timeout. The caller ends what a failure leaves running."""
+async def _run_command(folder: "Folder", token: str, show: Callable[[bytes], None]) -> None:
+    output = Output(show)
     try:
-        if not (code := await asyncio.wait_for(execute(bash(folder.setup_command)), SETUP_SECONDS)):
+        with output.piped() as pipe:
+            streams = {"stdin": asyncio.subprocess.DEVNULL, "stdout": pipe, "stderr": pipe}
+            command = bash(folder.setup_command)
+            process = await folder.executor.spawn(command, folder.path, token, folder.variables, **streams)
+            code = await asyncio.wait_for(process.wait(), SETUP_SECONDS)
+        if not code:
             return
         failure = sentences.SETUP_FAILED % code
     except TimeoutError:
         failure = str(sentences.SETUP_TIMED_OUT)
     except OSError as error:
         failure = str(error)
-    hidden = await in_thread(
-        _hidden_path_advice, folder.executor, folder.setup_command, folder.variables, read_output()
-    )
-    raise SetupFailed(failure, hidden=hidden)
+    hidden = await in_thread(_hidden_path_advice, folder.executor, folder.setup_command, folder.variables, output.tail)
+    raise SetupFailed(failure, hidden=hidden, output=output.tail)
 
 
 def _hidden_path_advice(executor: Executor, script: str, variables: Mapping[str, str], output: str) -> str:

@@ -11,6 +11,12 @@ from kandev.core.stored_text import sentence
 from kandev.core.text import MAX_LONG_TEXT, new_id
 from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL, Abilities, abilities_of
 
+DEFAULT_PROCESSES = 2000
+# With less, no agent could start.
+LEAST_MEMORY_MB, LEAST_PROCESSES = 64, 10
+# What the column holds on PostgreSQL.
+LARGEST_LIMIT = 2**31 - 1
+
 
 class AgentProfileQuerySet(models.QuerySet["AgentProfile"]):
     def conversing(self) -> Self:
@@ -97,6 +103,9 @@ class Workspace(models.Model):
     # The hosts that set-up commands used in their first runs, and the last command that has had that run.
     setup_hosts = models.JSONField(default=list, blank=True)
     learned_setup = models.TextField(blank=True)
+    # For all of a sandboxed task's processes. Null takes half of the machine's memory.
+    max_memory_mb = models.PositiveIntegerField(null=True, blank=True)
+    max_processes = models.PositiveIntegerField(default=DEFAULT_PROCESSES)
     max_turn_minutes = models.FloatField(_("longest turn, in minutes"), null=True, blank=True)
     daily_budget = models.FloatField(_("budget for 24 hours"), null=True, blank=True)
     daily_turns = models.PositiveIntegerField(null=True, blank=True)

@@ -5,18 +5,16 @@ import shutil
 
 import pytest
 
-from kandev_runner.pipe import AgentError
-from kandev_runner.setup import run_setup
 from kandev_workflow.removal import archive_task
 from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees import setup
 from kandev_worktrees.bundles import FOLDER, bundle_name, save_work
 from kandev_worktrees.checkpoints.restore import discard_file, restore_checkpoint
 from kandev_worktrees.cleanup import release_worktrees
-from kandev_worktrees.folders import git_in, mark_set_up, prepare_folder
+from kandev_worktrees.folders import git_in, prepare_folder
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.setup import locked_for_setup
 from kandev_worktrees.unmerged_work import find_losses, find_work
 from tests.support.forms import Tab, browser_of
 from tests.support.sandboxes import as_agent
@@ -32,13 +30,7 @@ def task(request, board, repository):
 
 
 def set_up(task):
-    async def run():
-        async with locked_for_setup(folder.path):
-            await run_setup(folder, "token")
-
-    folder = prepare_folder(task.pk)
-    asyncio.run(run())
-    mark_set_up(task.pk)
+    asyncio.run(setup.set_up(prepare_folder(task.pk), "token", lambda output: None))
 
 
 def losses(field):
@@ -94,11 +86,13 @@ def test_a_failed_setup_names_the_path_that_the_sandbox_hides(confined, reposito
     task = confined.task()
     for script in ('cp "$WORKSPACE_FOLDER/.env" .', 'test -f "${WORKSPACE_FOLDER}"/.env'):
         update_workspace(confined.workspace, setup_command=script)
-        with pytest.raises(AgentError, match=f"The sandbox hides {repository.folder}/.env. Name"):
+        with pytest.raises(setup.SetupFailed) as failure:
             set_up(task)
+        assert f"The sandbox hides {repository.folder}/.env. Name" in failure.value.details["hidden"]
     update_workspace(confined.workspace, setup_command='ls /usr/bin/env /tmp "$PWD" /no/such 2>/dev/null')
-    with pytest.raises(AgentError, match="Correct it"):
+    with pytest.raises(setup.SetupFailed) as failure:
         set_up(task)
+    assert not failure.value.details["hidden"]
 
 
 def test_archive_asks_about_each_ignored_file_that_set_up_did_not_make(board, task, api):

@@ -11,6 +11,7 @@ from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import SandboxField, SharesField
 from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
+from kandev_tasks.models import DEFAULT_PROCESSES, LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES
 from kandev_workflow.workspaces import clean_folder
 
 
@@ -79,6 +80,21 @@ class WorkspaceForm(EditForm, FolderForm):
         help_text=_("Starts the project from a task's App tab. It must listen on $PORT, and run in the foreground."),
     )
     shares = SharesField()
+    max_memory_mb = forms.IntegerField(
+        label=_("Most memory for a task, in MB"),
+        required=False,
+        min_value=LEAST_MEMORY_MB,
+        max_value=LARGEST_LIMIT,
+        help_text=_("For all of a sandboxed task's processes and its /tmp. Empty means half of the machine's."),
+    )
+    max_processes = forms.IntegerField(
+        label=_("Most processes for a task"),
+        required=False,
+        initial=DEFAULT_PROCESSES,
+        min_value=LEAST_PROCESSES,
+        max_value=LARGEST_LIMIT,
+        help_text=_("Threads count too. Past either limit, the turn or program is ended."),
+    )
     max_turn_minutes = forms.FloatField(
         label=_("Longest turn, in minutes"),
         required=False,
@@ -118,3 +134,6 @@ class WorkspaceForm(EditForm, FolderForm):
         "sandbox",
         "shares",
     ]
+
+    def clean_max_processes(self) -> int:
+        return int(self.cleaned_data["max_processes"] or DEFAULT_PROCESSES)

@@ -8,11 +8,11 @@ from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 
 from kandev.core.accounts import User, signed_in
-from kandev.core.api import Flag, IsAdminOrReading, Items, Text, page_of
+from kandev.core.api import Flag, IsAdminOrReading, Items, Text, Whole, page_of
 from kandev.core.resources import Resource
 from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.copy_files import MAX_PATHS, validate_copy_files
-from kandev_tasks.models import Workspace
+from kandev_tasks.models import LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES, Workspace
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.api.shares import Shares
 from kandev_workflow.api.steps import StepSerializer
@@ -52,6 +52,8 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     run_command = Text(max_length=4000, allow_blank=True, required=False)
     sandbox = Flag(required=False)
     shares = Shares()
+    max_memory_mb = Whole(min_value=LEAST_MEMORY_MB, max_value=LARGEST_LIMIT, allow_null=True, required=False)
+    max_processes = Whole(min_value=LEAST_PROCESSES, max_value=LARGEST_LIMIT, required=False)
     max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])
     daily_budget = serializers.FloatField(min_value=0, allow_null=True, required=False, validators=[finite])
     daily_turns = serializers.IntegerField(min_value=0, max_value=MOST_DAILY_TURNS, allow_null=True, required=False)

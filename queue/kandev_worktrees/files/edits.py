@@ -64,6 +64,8 @@ def save_file(task: Task, name: str, text: str, version: str) -> File:
             raise FileChanged
         if len(content) > MAX_BYTES:
             raise TooLarge(_("A file that is edited here may be at most %d MiB.") % (MAX_BYTES // 2**20))
+        if root.worktree and root.worktree.on_base_files:
+            root.worktree.write(on_base_files=False)
         _replace(root, file, content)
     _refresh_card(task)
     return File(file.location, content, file.status)
