@@ -41,9 +41,13 @@ def tasks_of(client: Client, workspace: dict[str, Any], *, archived: bool) -> li
 
 
 def table(tasks: list[dict[str, Any]]) -> str:
-    """Format a line for each task, which starts with its id."""
+    """Format a line for each task, which starts with its id. One that is held up ends with the reason."""
     rows = [
-        [task["id"], task["workspace"], task["step"], f"{task['queued_prompt_count']} queued", task["title"]]
+        [
+            *(task["id"], task["workspace"], task["step"], task["status"]["state"]),
+            *(f"{task['queued_prompt_count']} queued", task["title"]),
+            task["status"]["reason"] if task["status"]["state"] in ("needs_you", "waiting") else "",
+        ]
         for task in tasks
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

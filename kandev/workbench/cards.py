@@ -3,39 +3,31 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db.models import Count, F, OuterRef, Subquery
-from django.utils.translation import gettext as _
+from django.db.models import Count, OuterRef, Subquery
 
 from kandev_forges.models import PullRequest
-from kandev_queue.models import Entry, PendingMove, Turn
+from kandev_queue.models import Entry, PendingMove
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
-from kandev_workflow.attention import attention_label
 from kandev_workflow.models import Wait
 from kandev_workflow.slots import LINE
+from kandev_workflow.status import Status, statuses_of
 from kandev_worktrees.models import DiffStatus
 
 CARDS_PER_PAGE = 25
 ORDER = ("-entered_at", "id")
-SHOWN = ("title", "attention", "step", "entered_at", "is_waiting", "slot", "rank")
-
-
-@dataclass(frozen=True)
-class Badge:
-    label: str
-    tone: str
-    until: datetime | None = None
+SHOWN = ("title", "step", "entered_at", "is_waiting", "slot", "rank")
 
 
 @dataclass(frozen=True)
 class Card:
     task: Task
-    # With `waiting`, `last_outcome` and `resume_at`.
+    status: Status
+    # With `waiting`.
     sessions: list[Any]
     diff_status: DiffStatus | None = None
     waits: Sequence[Wait] = ()
@@ -53,24 +45,6 @@ class Card:
     def pending_move(self) -> PendingMove | None:
         return next((session.pending_move for session in self.sessions if hasattr(session, "pending_move")), None)
 
-    @property
-    def badge(self) -> Badge | None:
-        if busy := next((session for session in self.sessions if session.state != Session.State.IDLE), None):
-            return Badge(busy.get_state_display(), "warn" if busy.state == Session.State.NEEDS_PERMISSION else "accent")
-        if self.task.attention:
-            return Badge(attention_label(self.task), "warn")
-        if self.current and self.current.resume_at:
-            return Badge(_("Waiting"), "info", self.current.resume_at)
-        if self.task.is_waiting or self.task.slot == Task.Slot.WANTED:
-            return Badge(_("Waiting"), "info")
-        if self.current and self.current.waiting:
-            return Badge(_("Paused"), "warn")
-        if self.current and self.current.last_outcome in (Turn.Outcome.FAILED, Turn.Outcome.INTERRUPTED):
-            return Badge(
-                _("Failed") if self.current.last_outcome == Turn.Outcome.FAILED else _("Interrupted"), "danger"
-            )
-        return None
-
 
 @dataclass(frozen=True)
 class Column:
@@ -85,19 +59,23 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Co
     for step in workspace.steps.select_related("agent"):
         column = Task.objects.filter(step=step, archived_at=None).order_by(*(LINE if step.max_running else ORDER))
         page = pages[step] = Paginator(column, CARDS_PER_PAGE).get_page(page_numbers.get(step.pk))
-        ids = column.values("pk")[(page.number - 1) * CARDS_PER_PAGE :][:CARDS_PER_PAGE]
-        shown.append(Task.objects.filter(pk__in=ids).only(*SHOWN).order_by())
+        on_page = column.values("pk")[(page.number - 1) * CARDS_PER_PAGE :][:CARDS_PER_PAGE]
+        shown.append(Task.objects.filter(pk__in=on_page).only(*SHOWN).order_by())
     # One statement, or a task that moves between two columns' reads would be in both or in neither.
     tasks = list(Task.objects.none().union(*shown, all=True).order_by(*ORDER))
-    sessions = _sessions_by_task([task.pk for task in tasks])
-    pulls = PullRequest.objects.in_bulk([task.pk for task in tasks])
-    statuses = DiffStatus.objects.in_bulk([task.pk for task in tasks])
+    ids = [task.pk for task in tasks]
+    statuses, sessions = statuses_of(ids), _sessions_by_task(ids)
+    pulls, diffs = PullRequest.objects.in_bulk(ids), DiffStatus.objects.in_bulk(ids)
     waits = defaultdict(list)
     for wait in Wait.objects.filter(task__in=[task for task in tasks if task.is_waiting], is_met=False).select_related(
         "other"
     ):
         waits[wait.task_id].append(wait)
-    cards = [Card(task, sessions[task.pk], statuses.get(task.pk), waits[task.pk], pulls.get(task.pk)) for task in tasks]
+    cards = [
+        Card(task, statuses[task.pk], sessions[task.pk], diffs.get(task.pk), waits[task.pk], pulls.get(task.pk))
+        for task in tasks
+        if task.pk in statuses
+    ]
     return [Column(step, page, _cards_of(step, cards)) for step, page in pages.items()]
 
 
@@ -108,11 +86,8 @@ def _cards_of(step: Step, cards: list[Card]) -> list[Card]:
 
 def _sessions_by_task(task_ids: list[str]) -> dict[str | None, list[Any]]:
     waiting = Entry.objects.filter(session=OuterRef("pk"), state=Entry.State.WAITING).order_by()
-    last_turn = Turn.objects.filter(session=OuterRef("pk")).order_by("-generation")
     sessions = Session.objects.filter(task__in=task_ids).annotate(
         waiting=Subquery(waiting.values("session").annotate(count=Count("pk")).values("count")),
-        last_outcome=Subquery(last_turn.values("outcome")[:1]),
-        resume_at=F("queue_state__resume_at"),
     )
     by_task = defaultdict(list)
     for session in sessions.select_related("agent", "pending_move__to_step"):

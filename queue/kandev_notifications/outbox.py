@@ -20,8 +20,11 @@ from kandev_notifications.message_text import Message, News, compose
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_notifications.presence import tasks_in_view
 from kandev_tasks.models import Task
+from kandev_workflow.models import State
+from kandev_workflow.status import GOES_ON, Status, statuses_of
 
 TOPIC = "notices"
+SETBACKS = (Event.PAUSED, Event.STUCK, Event.LOOP_STOPPED)
 
 # Events within GATHER of the first, or in the REST after a message, are sent as one message.
 GATHER = timedelta(seconds=2)
@@ -117,12 +120,15 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
         if event in target.wanted and target.user.is_active
     }
     in_view = tasks_in_view(target.user)
+    with locale_of(target):
+        statuses = statuses_of({each.subject_id for each in notices if each.event not in subjects.FINDERS})
     news, dropped, put_off = {}, [], []
     for notice in notices:
         subject = found.get(notice.event, {}).get(notice.subject_id)
-        if subject and subject.id not in in_view:
-            news[notice.pk] = News(Event(notice.event), subject, notice.reason, notice.until)
-        elif subject:
+        told = subject and _as_it_stands(notice, subject, statuses.get(notice.subject_id))
+        if told and notice.subject_id not in in_view:
+            news[notice.pk] = told
+        elif told:
             # They may have walked away from the open page. If they touch it, `presence.mark_seen` drops the notice.
             put_off.append(notice.pk)
         else:
@@ -133,6 +139,22 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
         return None
     with locale_of(target):
         return Batch(target, compose(list(news.values()), origin_for(target)), list(news))
+
+
+def _as_it_stands(notice: Notice, subject: subjects.Subject, status: Status | None) -> News | None:
+    """Hold a notice against its task's status now. Return None if somebody has seen to it meanwhile."""
+    news = News(Event(notice.event), subject, notice.reason, notice.until)
+    if status is None:
+        return news
+    if news.event == Event.PERMISSION:
+        return news if status.cause == "asks" else None
+    is_good, is_bad = news.event in (Event.REVIEW, Event.FINISHED), news.event in SETBACKS
+    if (is_good and status.state in GOES_ON) or (is_bad and status.state in (State.WORKING, State.DONE)):
+        return None
+    if (is_good or is_bad) and status.state == State.NEEDS_YOU and status.cause != "asks":
+        event = Event.STUCK if is_good and status.cause != "plan" else news.event
+        return News(event, subject, f"{status.headline} {status.blocking}".strip())
+    return news
 
 
 @transaction.atomic

@@ -30,11 +30,6 @@ def _tasks(user: User, ids: Collection[str]) -> Iterator[Subject]:
         yield Subject(pk, title, reverse("task", args=[pk]))
 
 
-def _asking_tasks(user: User, ids: Collection[str]) -> Iterator[Subject]:
-    asking = Session.objects.filter(task__in=ids, state=Session.State.NEEDS_PERMISSION)
-    return _tasks(user, list(asking.values_list("task", flat=True)))
-
-
 def _recordings(user: User, ids: Collection[str]) -> Iterator[Subject]:
     for session in Session.objects.visible_to(user).filter(pk__in=ids):
         yield Subject(session.pk, heading(session), reverse("session", args=[session.pk]))
@@ -53,7 +48,6 @@ def _routings(user: User, ids: Collection[str]) -> Iterator[Subject]:
 
 
 FINDERS: dict[Event, Callable[[User, Collection[str]], Iterator[Subject]]] = {
-    Event.PERMISSION: _asking_tasks,
     Event.TRANSCRIPT_DONE: _recordings,
     Event.TRANSCRIPT_FAILED: _recordings,
     Event.CLASSIFY: _pending_requests,

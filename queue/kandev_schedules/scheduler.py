@@ -5,18 +5,16 @@ import logging
 from typing import Any
 
 from django.db import OperationalError, transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.database import in_database
 from kandev.core.errors import NotFound
 from kandev.core.wakeups import listening
-from kandev_queue.queues import LIVE
 from kandev_schedules.cron import next_runs
 from kandev_schedules.models import Schedule
 from kandev_schedules.schedules import TOPIC
-from kandev_sessions.models import Session
 from kandev_tasks.workspaces import locked_workspace
+from kandev_workflow.status import status_of
 from kandev_workflow.tasks import create_task
 
 logger = logging.getLogger(__name__)
@@ -71,14 +69,8 @@ def _run(schedule: Schedule) -> dict[str, Any]:
         return {"last_outcome": Schedule.Outcome.NO_STEP}
     if not schedule.workspace.members.filter(pk=schedule.author_id or 0, is_active=True).exists():
         return {"last_outcome": Schedule.Outcome.NO_AUTHOR}
-    if schedule.last_task_id and _is_working(schedule.last_task_id):
+    # Paused prompts count too: a new task would pile up behind them.
+    if schedule.last_task and status_of(schedule.last_task).has_work_ahead:
         return {"last_outcome": Schedule.Outcome.STILL_WORKING}
     task = create_task(schedule.workspace, schedule.title, schedule.description, schedule.step)
     return {"last_outcome": Schedule.Outcome.CREATED, "last_task": task}
-
-
-def _is_working(task_id: str) -> bool:
-    """Check whether the task is busy or has prompts waiting, even paused ones: a new task would pile up behind them."""
-    sessions = Session.objects.filter(task=task_id, task__archived_at=None)
-    queued = Q(is_current=True, entries__state__in=LIVE)
-    return sessions.filter(~Q(state=Session.State.IDLE) | queued | Q(task__merge_due=True)).exists()

@@ -25,6 +25,22 @@ NAMED = 3
 FOR_A_PERSON = (State.NEEDS_YOU, State.READY)
 GOES_ON = (State.WORKING, State.WAITING)
 TONES = {State.WORKING: "accent", State.WAITING: "info", State.NEEDS_YOU: "warn", State.READY: "ok"}
+ICONS = {
+    State.IDLE: "circle",
+    State.WORKING: "play",
+    State.WAITING: "clock",
+    State.NEEDS_YOU: "warning",
+    State.READY: "changes",
+    State.DONE: "check",
+    "asks": "shield",
+    "plan": "plan",
+    "paused": "pause",
+    "conflict": "branch",
+    "not_merged": "merge",
+    "loop": "refresh",
+    "no_changes": "thought",
+    "answer": "thought",
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +68,15 @@ class Status:
     def reason(self) -> str:
         detail = Truncator(" ".join(self.detail[: DETAIL_IN_REASON * 2].split())).chars(DETAIL_IN_REASON)
         return " ".join(filter(None, (self.headline, detail, self.blocking)))
+
+    @property
+    def has_work_ahead(self) -> bool:
+        """Say whether it has a turn or prompts to go on with, by itself or once a person has answered."""
+        return self.state in GOES_ON or self.cause in ("asks", "silent", "paused")
+
+    @property
+    def icon(self) -> str:
+        return ICONS.get(self.cause) or ICONS[self.state]
 
     @property
     def tone(self) -> str:

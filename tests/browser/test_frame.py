@@ -18,6 +18,9 @@ def test_signing_in_leads_to_the_frame_and_signing_out_leaves_it(tabs, server, d
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Sign in").click()
     links = page.get_by_role("navigation", name="Main").get_by_role("link")
+    expect(links).to_have_text(["Home", "Board", "Sessions", "Settings"])
+    # Until it is used, Home leads to it.
+    page.get_by_role("link", name="Meetings").click()
     expect(links).to_have_text(["Home", "Board", "Sessions", "Meetings", "Settings"])
 
     page.get_by_role("button", name="Account: member").click()

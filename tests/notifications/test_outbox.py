@@ -13,6 +13,7 @@ from kandev_notifications import outbox, presence, sender, targets
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_sessions.models import Session
+from kandev_workflow.dependencies import set_waits
 from kandev_workflow.workspaces import update_workspace
 from tests.support.forms import browser_of
 from tests.support.races import Racer
@@ -243,3 +244,15 @@ def test_target_that_hangs_holds_up_no_other(local, admin, target, hook, other_h
 
     asyncio.run(scenario())
     assert [title for title, _ in other_hook.told()] == ["Second"]
+
+
+def test_a_notice_is_held_against_the_task_s_status_when_it_is_sent(local, target, hook, after):
+    mended, blocking, waiting = local.busy_session(), local.busy_session(), local.task("Next")
+    set_waits(waiting, [blocking.identity.task_id])
+    after(60)
+    for session in (mended, blocking):
+        session.finish("failed", reason="A secret in the output")
+    mended.add("try again")
+    after(2)
+    [(_title, body)] = hook.told()
+    assert body.startswith("Work has paused: The last turn failed. 1 task waits for it.\n")

@@ -28,7 +28,7 @@ def test_a_token_that_only_sends_makes_lists_and_prompts_a_task(project, server)
     started, later = json.loads(server.command("tasks", "--json"))
     assert (started["id"], started["workspace"], later["id"], later["current_session_id"]) == (task, "Work", card, None)
     first, second = server.command("tasks").splitlines()
-    assert (first.split()[0], second.endswith("0 queued  Later [2J maybe")) == (task, True)
+    assert (first.split()[0], second.split()[3:]) == (task, ["idle", "0", "queued", "Later", "[2J", "maybe"])
     assert server.command("tasks", "--archived", "--json") == "[]"
 
     address = f"{started['url']}/changes?session={started['current_session_id']}#top"

@@ -9,13 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.core.errors import Invalid
+from kandev_queue.models import Turn
+from kandev_queue.queues import locked_queue
 from kandev_schedules import scheduler
+from kandev_schedules.attention import needing_attention
 from kandev_schedules.cron import clean_cron, next_runs
 from kandev_schedules.models import Schedule
 from kandev_schedules.schedules import save_schedule
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
+from kandev_workflow.retries import RetryableFailure
 from kandev_workflow.steps import delete_step, save_step
+from kandev_workflow.turn_end import finish_turn
 from kandev_workflow.workspaces import update_workspace
 from tests.support.forms import Tab, browser_of
 from tests.support.queues import LocalSession
@@ -89,15 +94,33 @@ def test_run_is_skipped_while_the_last_task_works_or_has_prompts_held(local, sch
     assert Task.objects.count() == 2
 
 
+def test_run_is_skipped_while_the_last_task_waits_out_a_usage_limit(local, schedule, until):
+    until("2031-01-02 02:00")
+    session = LocalSession(local, Session.objects.get())
+    session.send()
+    with locked_queue(session.identity) as queue:
+        limit = RetryableFailure(is_limit=True, resets_at=at("2031-01-05 00:00"))
+        finish_turn(queue, session.generation(), Turn.Outcome.FAILED, "At the limit", retryable=limit)
+    until("2031-01-03 02:00")
+    assert (state()[0], Task.objects.count()) == ("still_working", 1)
+
+
 def test_schedule_without_its_step_or_its_author_says_so_and_can_be_mended(local, admin, schedule, step, until):
+    def troubles():
+        return [need.reason.split(".")[0] for need in needing_attention(admin)]
+
+    assert troubles() == []
     delete_step(local.workspace.pk, step.pk)
+    assert troubles() == ["It cannot run, because its step was deleted"]
     until("2031-01-02 02:00")
     assert state()[0] == "no_step"
     save_schedule(schedule.author, local.workspace.pk, schedule.pk, step_id=local.workspace.steps.first().pk)
     update_workspace(local.workspace, members=[admin])
     until("2031-01-03 02:00")
     assert (state()[0], Task.objects.count()) == ("no_author", 0)
+    assert troubles() == ["It cannot run, because whoever saved it has left the workspace"]
     save_schedule(admin, local.workspace.pk, schedule.pk)
+    assert troubles() == []
     until("2031-01-04 02:00")
     assert Task.objects.count() == 1
 

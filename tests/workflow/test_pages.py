@@ -51,14 +51,14 @@ def test_a_card_says_how_its_task_stands(board):
     Task.objects.filter(pk=board.task().pk).update(attention="move_loop")
     board.session(board.paused_session("held by the other session").identity.task_id)
     cards = reversed(columns_of(board.workspace, {})[0].cards)
-    assert [(card.badge and card.badge.label, card.queued) for card in cards] == [
-        (None, 0),
+    assert [(card.status.label, card.queued) for card in cards] == [
+        ("Idle", 0),
         ("Running", 2),
         ("Paused", 1),
         ("Failed", 0),
-        (None, 0),
+        ("Ready", 0),
         ("Loop stopped", 0),
-        (None, 1),
+        ("Held", 1),
     ]
 
 

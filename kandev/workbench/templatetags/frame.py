@@ -13,8 +13,11 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import signed_in
 from kandev_minutes.apps import MinutesConfig
+from kandev_minutes.models import Writer
 from kandev_notifications.apps import NotificationsConfig
 from kandev_recordings.apps import RecordingsConfig
+from kandev_routing.models import CLASSIFY, MediaRequest, SeerrConnection, Server
+from kandev_sessions.models import Session
 from kandev_tasks.models import Task, Workspace
 
 register = template.Library()
@@ -69,8 +72,22 @@ def sections(request: HttpRequest, task: Task | str, workspace: Workspace | str)
         Link(_("Routing"), "/routing", first == "routing", "routing"),
         Link(_("Settings"), "/settings", first == "settings", "settings"),
     ]
-    may_route = signed_in(request).has_perm("kandev_routing.classify")
-    return [section for section in found if may_route or section.url != "/routing"]
+    unused = {link.url for link in unused_sections(request)}
+    if not signed_in(request).has_perm(CLASSIFY):
+        found = [section for section in found if section.url != "/routing"]
+    return [section for section in found if section.current or section.url not in unused]
+
+
+@register.simple_tag
+def unused_sections(request: HttpRequest) -> list[Link]:
+    """List the parts that stay out of the navigation until they are used or set up. Home and Settings lead to them."""
+    user, links = signed_in(request), []
+    recordings = Session.objects.filter(task=None)
+    if not (Writer.objects.exists() or (recordings.exists() and recordings.visible_to(user).exists())):
+        links.append(Link(str(RecordingsConfig.section_name), "/meetings", False, "microphone"))
+    if user.has_perm(CLASSIFY) and not any(model.objects.exists() for model in (Server, MediaRequest, SeerrConnection)):
+        links.append(Link(_("Routing"), "/routing", False, "routing"))
+    return links
 
 
 @register.simple_tag

@@ -16,7 +16,6 @@ from kandev.core.forms import refusals_on
 from kandev.core.text import storable
 from kandev.workbench.forms.saved_prompts import SavedPromptForm
 from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm
-from kandev.workbench.overview import with_activity
 from kandev.workbench.views.composer import last_choices
 from kandev.workbench.views.conversation import latest_page
 from kandev_queue import controls
@@ -24,6 +23,7 @@ from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState
 from kandev_queue.plans import open_plan
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
+from kandev_queue.status import with_prompt_counts
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
 from kandev_tasks.access import task_for
@@ -31,6 +31,7 @@ from kandev_tasks.models import Task
 from kandev_workflow import handover, sessions
 from kandev_workflow.removal import unarchive_task
 from kandev_workflow.start_forms import NewTaskForm
+from kandev_workflow.status import statuses_of
 from kandev_workflow.tasks import update_task
 from kandev_workflow.views.task_start import session_form
 
@@ -61,10 +62,12 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
 
 
 def list_beside(task: Task) -> dict[str, Any]:
-    others = with_activity(task.workspace.tasks.filter(archived_at=None)).select_related("step").defer("description")
-    newest = list(others.order_by("-created_at")[: LISTED_TASKS + 1])
+    others = with_prompt_counts(task.workspace.tasks.filter(archived_at=None)).select_related("step", "diff_status")
+    newest = list(others.defer("description").order_by("-created_at")[: LISTED_TASKS + 1])
     by_step = sorted(newest[:LISTED_TASKS], key=lambda each: (each.step.position, each.step_id))
-    return {"task": task, "tasks": by_step, "more_tasks": len(newest) > LISTED_TASKS}
+    statuses = statuses_of([each.pk for each in by_step])
+    rows = [{"task": each, "step": each.step, "status": statuses[each.pk]} for each in by_step if each.pk in statuses]
+    return {"task": task, "rows": rows, "more_tasks": len(newest) > LISTED_TASKS}
 
 
 @never_cache
