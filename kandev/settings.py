@@ -32,6 +32,7 @@ QUEUE_MAX_PER_SESSION = setting("KANDEV_QUEUE_MAX_PER_SESSION", environment.coun
 _max_agents = setting("KANDEV_MAX_AGENTS", environment.count, "a whole number")
 MAX_AGENTS = 16 if _max_agents is None else _max_agents
 WORKTREES = setting("KANDEV_WORKTREES", environment.folder, "a folder") or (HOME / "worktrees").resolve()
+FORGE_POLL_SECONDS = max(environment.seconds_or("KANDEV_FORGE_POLL_SECONDS", 60), 0.5)
 MERGE_GAP_SECONDS = environment.seconds_or("KANDEV_MERGE_GAP_SECONDS", 15)
 WHISPER_MODEL = setting("KANDEV_WHISPER_MODEL", str, "a model's id or a folder") or "openai/whisper-small"
 WHISPER_DEVICE = (

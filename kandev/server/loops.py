@@ -6,7 +6,7 @@ from kandev.core.database import ahead_of_writes
 from kandev.core.wakeups import listening
 from kandev.server.lifecycle import Loop
 from kandev.server.takeover import RESUMED_TOPIC, is_suspended
-from kandev_forges.pull_requests import keep_following
+from kandev_forges.polling import keep_polling
 from kandev_minutes.writer import keep_writing
 from kandev_notifications.sender import keep_sending
 from kandev_recordings.retention import sweep_hourly
@@ -37,7 +37,7 @@ def once_resumed(loop: Loop) -> Loop:
 BESIDE_AGENTS: list[Loop] = [
     schedules.keep_running,
     run_clock,
-    *map(once_resumed, [run_sweep_loop, run_rules, keep_sending, run_order_loop, keep_following]),
+    *map(once_resumed, [run_sweep_loop, run_rules, keep_sending, run_order_loop, keep_polling]),
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 FOR_RECORDINGS: list[Loop] = [supervise, keep_writing, once_resumed(sweep_hourly)]

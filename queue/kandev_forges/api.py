@@ -7,9 +7,9 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
-from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, validated
+from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, Whole, validated
 from kandev.core.text import MAX_LONG_TEXT
-from kandev_forges.connections import read_issue, save_forge
+from kandev_forges.connections import MAX_ROUNDS, MAX_TRUSTED, read_issue, save_forge
 from kandev_forges.models import Forge, PullRequest
 from kandev_forges.pull_requests import open_pull_request, queue_note, refresh_pull_request
 from kandev_forges.pushes import push_task, update_task_from_base
@@ -73,6 +73,14 @@ class ForgeSerializer(Payload):
     kind = Choice(Forge.Kind.values)
     url = Text(max_length=500, help_text="The repository's web address.")
     token = Text(max_length=1000, write_only=True, required=False, help_text="Needed for a new address.")
+    watch_label = Text(max_length=100, allow_blank=True, required=False, help_text="Issues given it become tasks.")
+    watch_step_id = Id(allow_null=True, required=False, help_text="By default, the first step with a prompt.")
+    follows_up = Flag(required=False, help_text="Failed checks and trusted comments go to the agent unasked.")
+    max_rounds = Whole(min_value=1, max_value=MAX_ROUNDS, required=False, help_text="Of those, with no person acting.")
+    trusted_users = Items(
+        child=Text(max_length=300), max_length=MAX_TRUSTED, required=False, help_text="Beside those who may write."
+    )
+    problem = Text(read_only=True, help_text="A wrong token, no answer or a spent rate limit, while that lasts.")
 
 
 class IssueQuery(Payload):
@@ -124,7 +132,7 @@ class RefreshView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Read it from the forge now."""
         rows = PullRequest.objects.filter(task=task_for(request, task_id))
-        refresh_pull_request(get_object_or_404(rows))
+        refresh_pull_request(get_object_or_404(rows), pressed=True)
         return Response(PullRequestSerializer(get_object_or_404(rows)).data)
 
 
@@ -146,6 +154,7 @@ class ForgeView(APIView):
         )
 
     def put(self, request: Request, workspace_id: str) -> Response:
+        """Try the token, and save. Settings that are left out stay as they are."""
         workspace, fields = managed_workspace(request, workspace_id), validated(ForgeSerializer, request.data)
         return Response(ForgeSerializer(save_forge(workspace.pk, **fields)).data)
 

@@ -1,22 +1,35 @@
-"""A workspace's forge, and its issues."""
+"""A workspace's forge: its settings, and trying its token."""
 
 import re
-from urllib.parse import urlsplit
+from typing import Any
 
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.text import MAX_LONG_TEXT
+from kandev.core.wakeups import announce
+from kandev_forges.addresses import address_of, item_at, repository_address
+from kandev_forges.calls import ForgeDenied, ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
 from kandev_forges.models import Forge, PullRequest
+from kandev_queue.events import SWEEP_TOPIC
+from kandev_tasks.models import Step
 from kandev_tasks.workspaces import locked_workspace
 
-REPOSITORY = re.compile(r"https?://[\w.:\[\]-]+(/[\w~][\w.~-]*|/\.\w[\w.-]*){2,}", re.ASCII)
-ISSUE = re.compile(r"(?:/-)?/(?:issues|work_items)/(\d{1,9})/?", re.ASCII)
+MAX_TRUSTED, MAX_ROUNDS = 100, 50
+# With the ending of a GitHub app's.
+LOGIN = re.compile(r"[\w.-]{1,255}(\[bot\])?", re.ASCII)
+# How many parts of a GitLab's address may be the site's own.
+DEEPEST_SITE = 2
 
 
 class NoForge(Conflict):
     code = "no_forge"
+
+
+class MissingPermission(Conflict):
+    code = "missing_permission"
 
 
 def forge_of(workspace_id: str) -> Forge:
@@ -26,32 +39,84 @@ def forge_of(workspace_id: str) -> Forge:
     return forge
 
 
-def save_forge(workspace_id: str, kind: str, url: str, token: str = "") -> Forge:
-    """Save it. With no token given the stored one stays, unless the address has changed."""
-    url = url.rstrip("/").removesuffix(".git")
-    if not REPOSITORY.fullmatch(url):
-        raise Invalid(_("Give the repository's web address, such as https://github.com/owner/name."))
+def save_forge(workspace_id: str, kind: str, url: str, token: str = "", **settings: Any) -> Forge:
+    """Try the token, and save. The stored token stays unless the address has changed, as do settings not given."""
+    url, stored = repository_address(kind, url), Forge.objects.filter(workspace=workspace_id).first()
+    is_same_place = stored is not None and url.lower() == repository_address(stored.kind, stored.url).lower()
+    if not re.fullmatch(r"[!-~]+", token) and (token or not is_same_place):
+        raise Invalid(_("Paste a token for this address, with no spaces."))
+    if "trusted_users" in settings:
+        settings["trusted_users"] = _logins(settings["trusted_users"])
+    if "," in settings.get("watch_label", ""):
+        raise Invalid(_("Name one label, with no comma in it."))
+    connection = {"kind": kind, "url": url, "token": token or (stored.token if stored else "")}
+    tried = Forge(workspace_id=workspace_id, **connection)
+    try:
+        _try_token(tried)
+    except (ForgeRefused, ForgeUnreachable):
+        # Other settings can be changed while it is away.
+        is_away = tried.trouble in (Forge.Trouble.AWAY, Forge.Trouble.LIMIT)
+        if not (is_away and stored and is_same_place and (stored.kind, stored.token) == (kind, tried.token)):
+            raise
+        tried.site_depth = stored.site_depth
+    found = {name: getattr(tried, name) for name in ("site_depth", "trouble", "troubled_at", "retry_at")}
     with locked_workspace(workspace_id) as workspace:
         forge = Forge.objects.filter(workspace=workspace).first() or Forge(workspace=workspace)
-        if not re.fullmatch(r"[!-~]+", token) and (token or url != forge.url):
-            raise Invalid(_("Paste a token for this address, with no spaces."))
-        if url != forge.url:
+        if forge.url and url.lower() != repository_address(forge.kind, forge.url).lower():
             # Their numbers would mean other pull requests there.
             PullRequest.objects.filter(task__workspace=workspace).delete()
-        forge.kind, forge.url, forge.retry_at = kind, url, None
-        if token:
-            forge.token = token
+        for name, value in (connection | found | settings).items():
+            setattr(forge, name, value)
+        if forge.watch_step_id and not Step.objects.filter(workspace=workspace, pk=forge.watch_step_id).exists():
+            raise Invalid(_("The workspace has no such step."))
+        forge.saved_at = timezone.now()
         forge.save()
+        announce(SWEEP_TOPIC)
     return forge
+
+
+def _logins(names: list[str]) -> list[str]:
+    logins = list(dict.fromkeys(name.strip().removeprefix("@") for name in names))
+    if len(logins) > MAX_TRUSTED or not all(map(LOGIN.fullmatch, logins)):
+        raise Invalid(_("Name up to %d trusted users by their logins on the forge.") % MAX_TRUSTED)
+    return logins
+
+
+def _try_token(forge: Forge) -> None:
+    try:
+        missing = _missing_permissions(forge)
+    except ForgeDenied as denied:
+        text = _("%(url)s answered %(number)d. Check the address and the kind of forge, and that the token may see it.")
+        raise ForgeRefused(text % {"url": forge.url, "number": denied.answered}) from None
+    except (ForgeRefused, ForgeUnreachable):
+        if forge.trouble == Forge.Trouble.TOKEN:
+            raise ForgeRefused(_("%s does not accept this token. It may have expired.") % forge.url) from None
+        if forge.trouble == Forge.Trouble.AWAY:
+            raise ForgeUnreachable(_("%s does not answer, so the token could not be tried.") % forge.url) from None
+        raise
+    if missing:
+        raise MissingPermission(_("The token lacks these permissions: %s.") % "; ".join(missing), permissions=missing)
+
+
+def _missing_permissions(forge: Forge) -> list[str]:
+    """Ask the forge, and set `site_depth` to where it answered: a GitLab under a path looks like one more group."""
+    try:
+        with talking_to(forge, pressed=True) as client:
+            return client.missing_permissions()
+    except (ForgeDenied, ForgeUnreachable):
+        has_more = forge.site_depth < min(DEEPEST_SITE, forge.url.count("/") - 4)
+        if forge.kind != Forge.Kind.GITLAB or forge.trouble or not has_more:
+            raise
+    forge.site_depth += 1
+    return _missing_permissions(forge)
 
 
 def read_issue(workspace_id: str, url: str) -> dict[str, str]:
     """Return an issue as a task's title and description. Only the workspace's forge is called, whatever the URL."""
-    forge, address = forge_of(workspace_id), urlsplit(url)._replace(query="", fragment="").geturl()
-    issue = address.lower().startswith(forge.url.lower()) and ISSUE.fullmatch(address[len(forge.url) :])
-    if not issue:
+    forge = forge_of(workspace_id)
+    if (item := item_at(forge, url)) is None or item.is_pull:
         raise Invalid(_("This is not an issue of %s.") % forge.url)
-    with talking_to(forge) as client:
-        title, text = client.issue(int(issue[1]))
-    body = text.replace("\r\n", "\n").strip()[: MAX_LONG_TEXT - len(address) - 2]
-    return {"title": title[:200], "description": f"{body}\n\n{address}".strip()}
+    with talking_to(forge, pressed=True) as client:
+        issue, address = client.issue(item.number), address_of(forge, item)
+    body = issue.text.replace("\r\n", "\n").strip()[: MAX_LONG_TEXT - len(address) - 2]
+    return {"title": issue.title[:200], "description": f"{body}\n\n{address}".strip()}

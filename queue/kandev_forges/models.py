@@ -1,31 +1,64 @@
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from django.utils.translation import pgettext_lazy
 
 from kandev.core.encrypted import EncryptedText
 from kandev.core.models import Written
 from kandev.core.text import new_id
-from kandev_tasks.models import Task, Workspace
+from kandev_tasks.models import Step, Task, Workspace
 
 
 class Forge(Written):
-    """Where a workspace's pull requests are opened."""
+    """Where a workspace's issues come from, and its pull requests are opened."""
 
     class Kind(models.TextChoices):
         GITHUB = "github", "GitHub"
         GITLAB = "gitlab", "GitLab"
         GITEA = "gitea", "Gitea / Forgejo"
 
+    class Trouble(models.TextChoices):
+        TOKEN = "token"
+        AWAY = "away"
+        LIMIT = "limit"
+
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="forge")
     kind = models.CharField(max_length=10, choices=Kind)
     # The repository's page.
     url = models.CharField(max_length=500)
+    # For a GitLab that is served under a path: how many parts of the address that path has.
+    site_depth = models.PositiveSmallIntegerField(default=0)
     token = EncryptedText(max_length=1000)
-    # Its rate limit is used up until then.
+    watch_label = models.CharField(max_length=100, blank=True)
+    watch_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    watched_at = models.DateTimeField(null=True)
+    follows_up = models.BooleanField(default=False)
+    max_rounds = models.PositiveSmallIntegerField(default=5)
+    # Logins, beside those of the people who may write.
+    trusted_users = models.JSONField(default=list)
+    saved_at = models.DateTimeField(default=timezone.now)
+    # Why its last call failed, since when that has been so, and until when it is left alone.
+    trouble = models.CharField(max_length=10, choices=Trouble, blank=True)
+    troubled_at = models.DateTimeField(null=True)
     retry_at = models.DateTimeField(null=True)
 
     class Meta:
         db_table = "kandev_workflow_forge"
+
+    @property
+    def is_backing_off(self) -> bool:
+        return self.retry_at is not None and self.retry_at > timezone.now()
+
+    @property
+    def problem(self) -> str:
+        texts: dict[str, str] = {
+            self.Trouble.TOKEN: _(
+                "%s does not accept the token. An admin can paste a new one under Edit steps, Forge."
+            ),
+            self.Trouble.AWAY: _("%s does not answer. Kandev keeps trying."),
+            self.Trouble.LIMIT: _("The rate limit of %s is used up. Kandev goes on when it resets."),
+        }
+        return texts[self.trouble] % self.url if self.trouble else ""
 
 
 class PullRequest(models.Model):

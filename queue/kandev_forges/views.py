@@ -1,4 +1,7 @@
+from typing import Any
+
 from django import forms
+from django.forms.models import model_to_dict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
@@ -6,9 +9,10 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.forms import refusals_on
 from kandev.core.secret_inputs import SecretInput
 from kandev.core.stale_edits import EditForm
-from kandev_forges.connections import save_forge
+from kandev_forges.connections import MAX_ROUNDS, save_forge
 from kandev_forges.models import Forge
 from kandev_tasks.access import administered_workspace
+from kandev_tasks.models import Workspace
 
 
 class ForgeForm(EditForm, forms.Form):
@@ -23,8 +27,39 @@ class ForgeForm(EditForm, forms.Form):
         max_length=1000,
         required=False,
         widget=SecretInput({"autocomplete": "off"}),
-        help_text=_("It must be able to write pull requests, and read checks and issues. Empty keeps the saved one."),
+        help_text=_("It is tried when you save, and any permission that it lacks is named. Empty keeps the saved one."),
     )
+    watch_label = forms.CharField(
+        label=_("Label to watch"),
+        max_length=100,
+        required=False,
+        help_text=_("An open issue becomes a task when a trusted person gives it this label."),
+    )
+    watch_step_id = forms.TypedChoiceField(label=_("Step for those tasks"), required=False, empty_value=None)
+    follows_up = forms.BooleanField(
+        label=_("Follow up on pull requests"),
+        required=False,
+        help_text=_("Failed checks and trusted people's comments go to the agent. Kandev pushes its fix, and replies."),
+    )
+    max_rounds = forms.IntegerField(label=_("Most rounds with no person acting"), min_value=1, max_value=MAX_ROUNDS)
+    trusted_users = forms.CharField(
+        label=_("Trusted users"),
+        max_length=5000,
+        required=False,
+        widget=forms.TextInput({"spellcheck": "false"}),
+        help_text=_("Whoever may write to the repository is trusted. Add the logins of others, such as a review bot."),
+    )
+
+    def __init__(self, data: Any, workspace: Workspace, forge: Forge) -> None:
+        initial = model_to_dict(forge, ["kind", "url", "watch_label", "follows_up", "max_rounds"])
+        initial |= {"watch_step_id": forge.watch_step_id, "trusted_users": ", ".join(forge.trusted_users)}
+        super().__init__(data, initial=initial)
+        steps = self.fields["watch_step_id"]
+        assert isinstance(steps, forms.ChoiceField)
+        steps.choices = [("", _("The first step with a prompt")), *workspace.steps.values_list("pk", "name")]
+
+    def clean_trusted_users(self) -> list[str]:
+        return str(self.cleaned_data["trusted_users"]).replace(",", " ").split()
 
 
 def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
@@ -33,9 +68,10 @@ def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     if "remove" in request.POST:
         saved.delete()
         return redirect("steps", workspace.pk)
-    form = ForgeForm(request.POST or None, initial=dict(saved.values("kind", "url").first() or {}))
+    forge = saved.first()
+    form = ForgeForm(request.POST or None, workspace, forge or Forge())
     if form.is_valid():
         with refusals_on(form):
             save_forge(workspace.pk, **form.cleaned_data)
             return redirect("steps", workspace.pk)
-    return render(request, "forges/forge.html", {"workspace": workspace, "form": form})
+    return render(request, "forges/forge.html", {"workspace": workspace, "form": form, "forge": forge})

@@ -1,18 +1,19 @@
-"""A real Gitea, and a fake of what Kandev asks of GitHub and GitLab."""
+"""A real Gitea, and the fakes of GitHub and GitLab."""
 
 import contextlib
 import getpass
-import json
 import re
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+import uuid
+from functools import cached_property
 
 import requests
 
+from tests.support.fake_github import FakeGitHub
+from tests.support.fake_gitlab import FakeGitLab
 from tests.support.machine import program
 from tests.support.services import TOOLS, Service
+from tests.support.waiting import wait_for
 
 SETTINGS = """
 RUN_USER = {user}
@@ -57,72 +58,68 @@ class Gitea(Service):
         headers = {"Authorization": f"token {token}"}
         return requests.request(method, f"{self.url}/api/v1{path}", json=body or None, headers=headers, timeout=60)
 
-
-class FakeForge(ThreadingHTTPServer):
-    """Lists come one item to a page. `lose` drops that many answers to a POST, and `limited` spends the rate limit."""
-
-    TOKEN = "secret-token"
-
-    def __init__(self, kind):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.kind, self.url = kind, f"http://127.0.0.1:{self.server_port}/team/app"
-        self.root = "/api/v3/repos/team/app" if kind == "github" else "/api/v4/projects/team%2Fapp"
-        self.pulls, self.answers, self.calls, self.lose, self.limited = [], {}, 0, 0, False
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-    def add_pull(self, sent):
-        """It takes any number from one branch, so that a second would show."""
-        number, sha = len(self.pulls) + 1, "a" * 40
-        if self.kind == "github":
-            pull = {"number": number, "state": "open", "html_url": self.url, "body": sent["body"], "merged_at": None}
-            pull |= {"head": {"ref": sent["head"], "sha": sha}}
-        else:
-            pull = {"iid": number, "state": "opened", "web_url": self.url, "description": sent["description"]}
-            pull |= {"source_branch": sent["source_branch"], "sha": sha, "squash_commit_sha": None}
-        self.pulls.append(pull | {"merge_commit_sha": None})
-        return self.pulls[-1]
+    @cached_property
+    def tokens(self):
+        return {name: self.add_user(name) for name in ("team", "colleague", "stranger")}
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        forge, address = self.server, urlsplit(self.path)
-        forge.calls += 1
-        path, page = address.path.removeprefix(forge.root), int(dict(parse_qsl(address.query)).get("page", 1))
-        if self.headers["Authorization"] != f"Bearer {forge.TOKEN}":
-            return self.reply(401, {"message": "Bad credentials"})
-        if forge.limited:
-            headers = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "99999999999"}
-            return self.reply(*((403, {}, headers) if forge.kind == "github" else (429, {}, {"Retry-After": "60"})))
-        if own := re.fullmatch(r"/(?:pulls|merge_requests)(?:/(\d+))?", path):
-            # Both list the newest first.
-            body = forge.pulls[int(own[1]) - 1] if own[1] else forge.pulls[::-1]
-        else:
-            body = forge.answers.get(path.rpartition("/")[2] if "/issues/" not in path else path, [])
-        if not isinstance(body, list):
-            return self.reply(200, body)
-        more = {"Link": f'<{address.path}?page={page + 1}>; rel="next"'} if page < len(body) else {}
-        return self.reply(200, body[page - 1 : page], more)
+class GiteaRepository:
+    """A new, empty repository of `team`, to which `colleague` may write. People act on it as on a fake's."""
 
-    def do_POST(self):
-        pull = self.server.add_pull(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        if self.server.lose:
-            self.server.lose -= 1
-        else:
-            self.reply(201, pull)
+    kind = "gitea"
 
-    def reply(self, status, body, headers=None):
-        self.send_response(status)
-        for name, value in (headers or {}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+    def __init__(self, gitea, owner="team"):
+        self.gitea, name = gitea, f"app-{uuid.uuid4().hex[:8]}"
+        self.path, self.token = f"{owner}/{name}", gitea.tokens["team"]
+        self.url = f"{gitea.url}/{self.path}"
+        where = "/user" if owner == "team" else f"/orgs/{owner}"
+        gitea.call(self.token, "POST", f"{where}/repos", name=name, default_branch="main").raise_for_status()
+        self.call("team", "PUT", "/collaborators/colleague", permission="write")
 
-    def log_message(self, *arguments):
-        pass
+    def call(self, by, method, route, **body):
+        response = self.gitea.call(self.gitea.tokens[by], method, f"/repos/{self.path}{route}", **body)
+        assert response.ok, (route, response.status_code, response.text)
+        return response.json() if response.content else None
+
+    def take(self, checkout):
+        """Become the checkout's origin, and get its main branch."""
+        checkout.git("remote", "add", "origin", f"{self.url}.git")
+        checkout.git("config", "credential.helper", f"!echo username=team; echo password={self.token} #")
+        checkout.git("push", "--set-upstream", "origin", "main")
+        wait_for(lambda: not self.call("team", "GET", "")["empty"], "Gitea to see the push")
+
+    def add_issue(self, by, title, text=""):
+        return self.call(by, "POST", "/issues", title=title, body=text)["number"]
+
+    def _label_id(self, name):
+        known = (each for each in self.call("team", "GET", "/labels") if each["name"] == name)
+        return (next(known, None) or self.call("team", "POST", "/labels", name=name, color="#336699"))["id"]
+
+    def label(self, number, by, name):
+        self.call(by, "POST", f"/issues/{number}/labels", labels=[self._label_id(name)])
+
+    def unlabel(self, number, by, name):
+        self.call(by, "DELETE", f"/issues/{number}/labels/{self._label_id(name)}")
+
+    def edit(self, number, by, **fields):
+        self.call(by, "PATCH", f"/issues/{number}", **{key.replace("text", "body"): fields[key] for key in fields})
+
+    def set_state(self, number, state):
+        self.edit(number, "team", state=state)
+
+    def comment(self, number, by, text):
+        self.call(by, "POST", f"/issues/{number}/comments", body=text)
+
+    def review(self, number, by, verdict, text="", lines=()):
+        comments = [{"path": path, "new_position": line, "body": words} for path, line, words in lines]
+        self.call(by, "POST", f"/pulls/{number}/reviews", event=verdict, body=text, comments=comments)
+
+    def set_status(self, commit, name, state, text=""):
+        self.call("team", "POST", f"/statuses/{commit}", context=name, state=state, description=text)
+
+
+FAKES = {"github": FakeGitHub, "gitlab": FakeGitLab}
+
+
+def FakeForge(kind):  # noqa: N802
+    return FAKES[kind]()

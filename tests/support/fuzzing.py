@@ -67,12 +67,7 @@ class World(contextlib.ExitStack):
         self.client = APIClient(headers=self.headers, raise_request_exception=False)
         servers = FakeArr("radarr"), FakeSeerr(), FakeForge("github"), Endpoint(), Receiver()
         self.radarr, self.seerr, self.forge, self.endpoint, self.receiver = map(self.enter_context, servers)
-        self.forge.answers = {
-            "/issues/7": {"title": "Crash", "body": "It crashes"},
-            "status": {"statuses": []},
-            "check-runs": {"check_runs": []},
-            "reviews": [{"id": 1, "user": None, "state": "CHANGES_REQUESTED", "body": "Add a test"}],
-        }
+        self.forge.add_issue("team", "Crash", "It crashes")
         self.repository = Checkout.create(root / "repository", {"app.py": "one\n"})
         self.repository.git("clone", "--bare", ".", str(root / "origin"))
         self.repository.git("remote", "add", "origin", str(root / "origin"))

@@ -8,13 +8,14 @@ from kandev.core.errors import Conflict
 from kandev_forges import pull_requests
 from kandev_forges.connections import save_forge
 from kandev_forges.models import PullRequest
-from kandev_forges.pull_requests import follow_pull_requests, open_pull_request
+from kandev_forges.polling import poll_forge
+from kandev_forges.pull_requests import open_pull_request
 from kandev_workflow.removal import delete_task
 from kandev_workflow.sweep import sweep
 from kandev_worktrees import remotes
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.unmerged_work import find_work
-from tests.support.forges import FakeForge, Gitea
+from tests.support.forges import FAKES, FakeForge, Gitea
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
@@ -150,69 +151,38 @@ def test_a_remote_that_never_answers_is_given_up(ship, repository, monkeypatch):
         assert "did not answer" in ship.post("push")["error"]
 
 
-ANSWERS = {
-    "github": {
-        "status": {"statuses": []},
-        "check-runs": {
-            "check_runs": [
-                {
-                    "id": 1,
-                    "name": "ci",
-                    "conclusion": "failure",
-                    "html_url": "",
-                    "output": {"title": "", "summary": "Red"},
-                }
-            ]
-        },
-        "reviews": [{"id": 2, "user": {"login": "reviewer"}, "state": "APPROVED", "body": ""}],
-        "comments": [{"id": n, "user": None, "body": f"Note {n}", "path": "app.py", "line": n} for n in (3, 4)],
-        "/issues/7": {"title": "Crash", "body": "It\r\ncrashes"},
-    },
-    "gitlab": {
-        "statuses": [
-            {
-                "id": n,
-                "name": "ci",
-                "status": "failed",
-                "allow_failure": not n,
-                "description": "Red",
-                "target_url": None,
-            }
-            for n in (0, 1)
-        ],
-        "approvals": {"approved_by": [{"user": {"id": 2, "username": "reviewer"}}]},
-        "notes": [{"id": n, "author": {"username": "a"}, "body": f"Note {n}", "system": n == 2} for n in (2, 3, 4)],
-        "/issues/7": {"title": "Crash", "description": "It\r\ncrashes"},
-    },
-}
-
-
 @one_database
-@pytest.mark.parametrize("kind", ANSWERS)
+@pytest.mark.parametrize("kind", FAKES)
 def test_a_lost_answer_opens_no_second_and_a_rate_limit_is_heeded(board, ship, colleague, api, member, kind):
     route = f"/api/workspaces/{board.workspace.pk}"
     with FakeForge(kind) as forge:
         settings = {"kind": kind, "url": f"{forge.url}.git", "token": forge.TOKEN}
         assert api(member).put(f"{route}/forge", settings).status_code == 403
-        assert ship.client.put(f"{route}/forge", settings).data == {"kind": kind, "url": forge.url}
+        assert ship.client.put(f"{route}/forge", settings).data["url"] == forge.url
         assert ship.client.put(f"{route}/forge", {"kind": kind, "url": f"{forge.url}2"}).status_code == 400
-        forge.answers, forge.lose = ANSWERS[kind], 1
+        forge.lose = 1
         ship.checkout.write({"app.py": "mine\n"})
         assert ship.post("pull-request")["code"] == "forge_unreachable"
         assert (ship.post("pull-request")["number"], len(forge.pulls)) == (1, 1)
 
+        forge.set_status(forge.pulls[1].head, "ci", "failure", "Red")
+        forge.review(1, "colleague", "APPROVED", lines=[("app.py", n, f"Note {n}") for n in (3, 4)])
+        forge.add_issue("stranger", "Crash", "It\r\ncrashes")
         due()
-        follow_pull_requests()
+        poll_forge(board.workspace.pk)
         pull = PullRequest.objects.get()
         assert (pull.check_result, pull.verdict) == ("failed", "approved")
         assert ([note["text"] for note in pull.notes], ship.line.starting()) == (["Red", "Note 3", "Note 4"], [])
-        issue = ship.client.get(f"{route}/issue", {"url": f"{forge.url}/issues/7#note"}).data
-        assert issue == {"title": "Crash", "description": f"It\ncrashes\n\n{forge.url}/issues/7"}
-        assert ship.client.get(f"{route}/issue", {"url": f"{forge.url}2/issues/7"}).status_code == 400
+        issue = ship.client.get(f"{route}/issue", {"url": f"{forge.url}/issues/2#note"}).data
+        assert issue == {
+            "title": "Crash",
+            "description": f"It\ncrashes\n\n{forge.url}{'/-' * (kind == 'gitlab')}/issues/2",
+        }
+        assert ship.client.get(f"{route}/issue", {"url": f"{forge.url}2/issues/2"}).status_code == 400
 
-        forge.limited, calls = True, forge.calls
+        forge.failure, calls = (429, "", {"Retry-After": "60"}), len(forge.exchanges)
         assert ["rate limit" in ship.post("pull-request/refresh")["problem"] for _ in range(2)] == [True, True]
-        assert forge.calls == calls + 1
+        assert len(forge.exchanges) == calls + 1
 
 
 def test_a_call_that_is_overtaken_opens_no_second(board, ship, colleague, monkeypatch):
@@ -267,7 +237,7 @@ def test_a_task_ends_as_a_squashed_pull_request_on_gitea(board, ship, repository
         merge = {"Do": "squash", "delete_branch_after_merge": True}
         wait_for(lambda: gitea.call(owner, "POST", f"{app}/pulls/1/merge", **merge).ok, "Gitea to merge it")
         due()
-        follow_pull_requests()
+        poll_forge(board.workspace.pk)
     assert (PullRequest.objects.get().problem, repository.read("app.py")) == ("", "mine\n")
     assert (ship.files(), find_work(Worktree.objects.all()), Merge.objects.filter(task=ship.task).count()) == (
         [],

@@ -224,6 +224,7 @@ class Commented(Edited):
 
 class Forged(Scene):
     needs, kind = ("token",), "github"
+    watch_label, watch_step_id, trusted_users, max_rounds = "", None, [], 5
 
     def __init__(self, world):
         super().__init__(world)
@@ -236,7 +237,7 @@ class Forged(Scene):
 class Issue(Forged):
     def prepare(self):
         super().prepare()
-        self.url += "/issues/7"
+        self.url += "/issues/1"
 
 
 class Shippable(Edited, Forged):
@@ -249,5 +250,6 @@ class Shipped(Shippable):
     def prepare(self):
         super().prepare()
         assert self.session
-        self.post(f"tasks/{self.task_id}/pull-request")
+        number = self.post(f"tasks/{self.task_id}/pull-request")["number"]
+        self.world.forge.review(number, "colleague", "REQUEST_CHANGES", "Add a test")
         self.id = self.post(f"tasks/{self.task_id}/pull-request/refresh")["reviews"][0]["id"]

@@ -1,0 +1,22 @@
+"""Whose words on a forge may reach an agent with no member pressing for it."""
+
+import json
+
+from kandev_forges import memory
+from kandev_forges.clients.interface import Client
+from kandev_forges.models import Forge
+
+# GitHub counts each 404, and a stranger's comment comes up in every round. A yes may be withdrawn, so it is not kept.
+DISTRUST_SECONDS = 600
+
+
+def is_trusted(forge: Forge, client: Client, login: str) -> bool:
+    """Tell whether the forge's settings name this person, or they may write. A forge that is away raises instead."""
+    if login.casefold() in map(str.casefold, forge.trusted_users):
+        return True
+    key = json.dumps(["distrusted", forge.pk, forge.saved_at.isoformat(), login])
+    if not login or memory.kept(key, DISTRUST_SECONDS):
+        return False
+    if not (may_write := client.may_write(login)):
+        memory.keep(key, b"1")
+    return may_write
