@@ -8,6 +8,7 @@ import hashlib
 import hmac
 import json
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -77,9 +78,13 @@ def is_readable(row: models.Model, name: str) -> bool:
 
 def any_unreadable() -> bool:
     """Check whether the database holds a secret that the audio key does not decrypt."""
+    return any(isinstance(value, Unreadable) for value in stored_secrets())
+
+
+def stored_secrets() -> Iterator[object]:
+    """Yield the value of each encrypted field in the database: a string, a dict or an `Unreadable`."""
     fields = (field for model in apps.get_models() for field in model._meta.fields if isinstance(field, _Encrypted))
-    values = (value for field in fields for value in field.model._base_manager.values_list(field.name, flat=True))
-    return any(isinstance(value, Unreadable) for value in values)
+    return (value for field in fields for value in field.model._base_manager.values_list(field.name, flat=True))
 
 
 @lru_cache(maxsize=1)

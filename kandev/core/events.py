@@ -23,6 +23,9 @@ class Event(StrEnum):
     LOOP_STOPPED = "loop_stopped"
     REVIEW = "review"
     FINISHED = "finished"
+    CHECK_FAILED = "check_failed"
+    CHANGES_REQUESTED = "changes_requested"
+    MERGED = "merged"
     # Of a recording's session
     TRANSCRIPT_DONE = "transcript_done"
     TRANSCRIPT_FAILED = "transcript_failed"

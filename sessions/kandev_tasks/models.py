@@ -144,6 +144,8 @@ class Step(models.Model):
     requires_changes = models.BooleanField(default=False)
     max_running = models.PositiveIntegerField(_("most tasks that run at once"), null=True, blank=True)
     merges_on_entry = models.BooleanField(_("merge a tested task that enters"), default=False)
+    # `on_done` waits until the task is pushed.
+    opens_pull_request = models.BooleanField(default=False)
     is_done = models.BooleanField(_("tasks here are done"), default=False)
 
     class Meta:
@@ -213,6 +215,8 @@ class Task(models.Model):
     merge_due = models.BooleanField(default=False)
     # The step that sent it to be tested on a newer base, and merges it if it passes.
     merging_step = models.ForeignKey(Step, models.SET_NULL, null=True, blank=True, related_name="+")
+    # It has entered a step that opens pull requests, and has yet to be pushed.
+    push_due = models.BooleanField(default=False)
 
     objects = TaskQuerySet.as_manager()
 
@@ -222,6 +226,7 @@ class Task(models.Model):
             models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards"),
             models.Index(fields=["step"], condition=~models.Q(slot=""), name="task_slots"),
             models.Index(fields=["entered_at"], condition=models.Q(merge_due=True), name="task_merges_due"),
+            models.Index(fields=["workspace"], condition=models.Q(push_due=True), name="task_pushes_due"),
         ]
 
     def __str__(self) -> str:
