@@ -36,6 +36,7 @@ def admit(
     client_queue_id: str = "",
     *,
     after_stop: bool = False,
+    past_pause: bool = False,
     shown: Shown = ANYTHING,
 ) -> dict[str, Any]:
     """Add a prompt, and describe the entry that has it. A repeated `client_queue_id` gets the first answer."""
@@ -43,7 +44,9 @@ def admit(
     def accept(queue: Queue, policy: AutoMerge | None) -> dict[str, Any]:
         queue.lift_empty_pause()
         marked = queue.recognise_command(prompt)
-        if after_stop and queue.state.paused_reason == QueueState.Pause.STOPPED:
+        if (after_stop and queue.state.paused_reason == QueueState.Pause.STOPPED) or (
+            past_pause and not queue.state.auto_run
+        ):
             return _admit_ahead(queue, marked, attachment_ids)
         return _admit(queue, policy, marked, attachment_ids, shown)
 
@@ -97,7 +100,7 @@ def _admit(
 
 
 def _admit_ahead(queue: Queue, prompt: Prompt, attachment_ids: Sequence[str]) -> dict[str, Any]:
-    """Queue a prompt that follows Stop so that it runs now. It is about the stopped turn, so the backlog stays held."""
+    """Queue a prompt so that it runs now. It is about the turn that stopped or failed, so the backlog stays held."""
     admit_sender(queue, prompt.sender, is_command=prompt.is_command)
     # The first prompt after Stop gets in even if the queue is full.
     if queue.let_through_ids():

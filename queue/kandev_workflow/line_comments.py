@@ -1,6 +1,6 @@
 """Comments on a diff's lines, kept as drafts and then sent as prompts to the task's agent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db.models import QuerySet
@@ -11,6 +11,7 @@ from kandev.core.errors import Conflict, Invalid
 from kandev.core.stale_edits import check_version, version_of
 from kandev.core.text import fenced
 from kandev_queue.admission import admit
+from kandev_queue.plans import open_plan
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
@@ -66,16 +67,20 @@ def delete_draft(task: Task, author: User, draft_id: str, version: str | None) -
             stored.delete()
 
 
-def send_review(task: Task, author: User, draft_ids: list[str] | None = None, text: str = "") -> dict[str, Any]:
-    """Queue these of the person's draft comments, or all of them, as one prompt."""
+def send_review(
+    task: Task, author: User, draft_ids: list[str] | None = None, text: str = "", client_queue_id: str = ""
+) -> dict[str, Any]:
+    """Queue these of the person's draft comments, or all of them, as one prompt. An empty list sends the text alone."""
     with locked_queues(tasks=[task.pk]):
         drafts = drafts_of(task, author) if draft_ids is None else drafts_of(task, author).filter(key__in=draft_ids)
         comments = [Comment(each.path, each.line, each.text, each.code, each.removed) for each in drafts]
-        if not comments or (draft_ids is not None and len(comments) != len(set(draft_ids))):
+        is_reply = bool(text.strip())
+        if not (comments or (is_reply and draft_ids == [])) or (draft_ids and len(comments) != len(set(draft_ids))):
             raise Conflict(_("These comments were sent or removed already."))
         drafts.delete()
         parts = [text.strip(), *(comment.as_prompt() for comment in comments)]
-        return send_to_author(task, Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts))))
+        prompt = Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts)))
+        return send_to_author(task, prompt, client_queue_id, is_reply=is_reply)
 
 
 def ask_to_resolve(task: Task, sender: Sender, source: str = "") -> dict[str, Any]:
@@ -89,14 +94,22 @@ def conflict_prompt(task: Task, source: str = "") -> str:
     )
 
 
-def send_to_author(task: Task, prompt: Prompt, client_queue_id: str = "") -> dict[str, Any]:
-    """Queue a prompt for the task's agent, and make that agent current unless a Shell step is under way."""
+def send_to_author(task: Task, prompt: Prompt, client_queue_id: str = "", *, is_reply: bool = False) -> dict[str, Any]:
+    """Queue a prompt for the task's agent, and make that agent current unless a Shell step is under way.
+
+    A reply answers whatever has stopped the task. It runs ahead of paused prompts, and revises a plan that is open.
+    """
     with locked_queues(tasks=[task.pk]) as queues:
         task = active_task(queues, task.pk)
         queue = author_queue(queues, task)
         if queue is None:
             raise Invalid(_("This task has no agent to tell. Start a session with one other than Shell."))
+        script = queues.current(task)
+        has_stopped = is_reply and not queues.busy(task) and not (script and (script.has_work or script.state.goes_on))
         # During a Shell step it waits, as other prompts do.
-        if task.step.abilities.converses:
+        if task.step.abilities.converses or has_stopped:
             switch_to(queue)
-    return admit(queue.identity, prompt, client_queue_id=client_queue_id)
+        if is_reply and (plan := open_plan(task, queue.session)):
+            planning = Prompt.of_message(plan, prompt.sender)
+            prompt = replace(prompt, plan_mode=True, model=planning.model, effort=planning.effort)
+    return admit(queue.identity, prompt, client_queue_id=client_queue_id, past_pause=is_reply)

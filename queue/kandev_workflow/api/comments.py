@@ -42,8 +42,19 @@ class Drafts(Payload):
 
 
 class ReviewRequest(Payload):
-    comment_ids = Items(child=Id(), max_length=MAX_DRAFTS, required=False, help_text="By default, all of yours.")
-    text = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="Goes before the comments.")
+    comment_ids = Items(
+        child=Id(),
+        max_length=MAX_DRAFTS,
+        required=False,
+        help_text="By default all of yours. Empty sends `text` alone.",
+    )
+    text = Text(
+        max_length=MAX_LONG_TEXT,
+        allow_blank=True,
+        default="",
+        help_text="A reply, which goes before the comments and runs ahead of paused prompts.",
+    )
+    client_queue_id = Id(default="")
 
 
 class ReviewView(APIView):
@@ -56,7 +67,7 @@ class ReviewView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Queue your comments as one prompt, and answer with its entry."""
         task, fields = task_for(request, task_id), validated(ReviewRequest, request.data)
-        return Response(send_review(task, signed_in(request), fields.get("comment_ids"), fields["text"]), 201)
+        return Response(send_review(task, signed_in(request), fields.pop("comment_ids", None), **fields), 201)
 
 
 class DraftView(APIView):

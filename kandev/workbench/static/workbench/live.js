@@ -84,9 +84,11 @@ document.addEventListener("refreshed", async () => (await watch()) && changed())
 
 for (const part of findAll("[data-live]")) {
   let shown = "";
+  let round = 0;
   const refresh = coalesced(async () => {
+    const askedIn = round;
     const html = await request("GET", part.dataset.live ?? "").catch(() => shown);
-    if (html === shown) return;
+    if (html === shown || askedIn !== round) return;
     const menu = part.querySelector(":popover-open");
     if (menu) return menu.addEventListener("toggle", refresh, { once: true });
     // A click is lost if its target is replaced between press and release.
@@ -98,5 +100,10 @@ for (const part of findAll("[data-live]")) {
     part.dispatchEvent(new Event("refreshed", { bubbles: true }));
   }, 100);
   document.addEventListener("workspace-changed", refresh);
+  // A script has shown the outcome of its own request, which an answer that is on its way would take back.
+  part.addEventListener("outdated", () => {
+    [shown, round] = ["", round + 1];
+    refresh();
+  });
   if (part.dataset.every) setInterval(refresh, Number(part.dataset.every) * 1000);
 }

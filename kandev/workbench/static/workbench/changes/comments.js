@@ -10,7 +10,7 @@ import { fileNamed, fileOf, reload, review, task } from "./diff.js";
 
 /** @typedef {{path: string, line: number, code: string, removed: boolean}} Place */
 
-const route = `/api/tasks/${task}/review`;
+const route = () => `/api/tasks/${task}/review`;
 const box = find("#comment-text", document, HTMLTextAreaElement);
 const sendAlone = find("#comment-alone");
 /** @type {Place | null} */
@@ -29,7 +29,7 @@ const dialog = dialogFor("#comment", async (button) => {
     await request("POST", `/api/tasks/${task}/comments`, { ...comment, client_queue_id: queueId });
     announce(gettext("Comment queued"));
   } else {
-    await request("PUT", `${route}/${draftId}${ifUnchanged}`, comment).finally(reload);
+    await request("PUT", `${route()}/${draftId}${ifUnchanged}`, comment).finally(reload);
   }
 });
 box.addEventListener("input", () => (queueId = ""));
@@ -42,7 +42,7 @@ dialog.addEventListener("cancel", () => unsent.set(unsentKey, box.value));
 function open(at, draft) {
   [place, draftId, queueId] = [at, draft?.dataset.draftId ?? newId(), ""];
   ifUnchanged = draft ? `?version=${draft.dataset.version}` : "";
-  unsentKey = draft ? draftId : JSON.stringify(at);
+  unsentKey = draft ? draftId : JSON.stringify([task, at]);
   box.value = unsent.get(unsentKey) ?? (draft && find("p", draft).textContent) ?? "";
   unsent.delete(unsentKey);
   sendAlone.hidden = Boolean(draft);
@@ -70,7 +70,7 @@ on(review, "click", "[data-edits-draft]", (button) => open(placeOfDraft(draftOf(
 
 on(review, "click", "[data-removes-draft]", async (button) => {
   const draft = draftOf(button);
-  const [address, comment] = [`${route}/${draft.dataset.draftId}`, { ...placeOfDraft(draft), text: find("p", draft).textContent }];
+  const [address, comment] = [`${route()}/${draft.dataset.draftId}`, { ...placeOfDraft(draft), text: find("p", draft).textContent }];
   const action = { label: gettext("Undo"), run: () => request("PUT", address, comment).then(reload, announceError) };
   await request("DELETE", `${address}?version=${draft.dataset.version}`).then(() => announce(gettext("Comment removed"), { action }), announceError);
   reload();
@@ -79,7 +79,7 @@ on(review, "click", "[data-removes-draft]", async (button) => {
 on(review, "click", "#send-review", (button) =>
   whileBusy(button, async () => {
     const shown = findAll(".draft", review).map((draft) => draft.dataset.draftId);
-    await request("POST", route, { comment_ids: shown }).then(() => announce(gettext("Review queued")), announceError);
+    await request("POST", route(), { comment_ids: shown }).then(() => announce(gettext("Review queued")), announceError);
     reload();
   }),
 );

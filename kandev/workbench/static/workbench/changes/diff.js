@@ -7,7 +7,7 @@ import { coalesced } from "../live.js";
 import { taskOf } from "/static/workflow/moves.js";
 
 export const review = find("#review");
-export const task = taskOf(review);
+export let task = taskOf(review);
 const REST_MILLISECONDS = 500;
 
 const summary = () => document.getElementById("review-summary")?.dataset ?? {};
@@ -28,7 +28,7 @@ const contexts = new Map();
 let shown = "";
 
 /** @param {string} html */
-function show(html) {
+export function show(html) {
   if (html === shown) return;
   keepingFocus(review, () => {
     review.innerHTML = shown = html;
@@ -43,6 +43,18 @@ function show(html) {
   drawn();
 }
 
+/**
+ * Empty the diff for another task, on a page that fetches each one's diff by itself.
+ * @param {string} id
+ */
+export function turnTo(id) {
+  task = review.dataset.task = id;
+  shown = "";
+  unfolded.clear();
+  contexts.clear();
+  review.replaceChildren();
+}
+
 function drawn() {
   showSides();
   review.dispatchEvent(new Event("drawn"));
@@ -53,22 +65,14 @@ function showFailure(error) {
   if (!shown) review.replaceChildren(element("p", { className: "empty muted" }, error.message));
 }
 
-const load = () => request("GET", `/tasks/${task}/changes/files?${review.dataset.past}`).then(show, showFailure);
-export const reload = coalesced(load, REST_MILLISECONDS);
+let load = () => request("GET", `/tasks/${task}/changes/files?${review.dataset.past}`).then(show, showFailure);
+export const reload = coalesced(() => load(), REST_MILLISECONDS);
+/** @param {() => Promise<void>} own */
+export const loadWith = (own) => (load = own);
 
-find("#reload-changes").addEventListener("click", reload);
 // The files may have been edited in another window.
 addEventListener("focus", reload);
 document.addEventListener("files-changed", reload);
-on(review, "click", "#restore", () => request("POST", `/tasks/${task}/changes/restore`).then(show, announceError));
-
-// The task's header is redrawn live, and its mark changes as turns start and end.
-document.addEventListener("refreshed", () => {
-  const mark = find("[data-work-mark]").dataset.workMark;
-  if (mark === review.dataset.mark) return;
-  review.dataset.mark = mark;
-  reload();
-});
 
 /** @param {HTMLDetailsElement} file */
 async function fetchPatch(file) {
@@ -129,9 +133,9 @@ on(review, "keydown", ".line > button", (button, event) => {
 
 // Viewed marks. Each is for one version of a file, and so goes when the file changes.
 
-const VIEWED = `kandev.viewed.${task}`;
+const viewedKey = () => `kandev.viewed.${task}`;
 /** @returns {Record<string, string | undefined>} */
-const viewed = () => Object.assign(Object.create(null), JSON.parse(localStorage.getItem(VIEWED) ?? "{}"));
+const viewed = () => Object.assign(Object.create(null), JSON.parse(localStorage.getItem(viewedKey()) ?? "{}"));
 
 function showViewed() {
   const [marks, links] = [viewed(), findAll("[data-goes-to]", review)];
@@ -145,7 +149,7 @@ function showViewed() {
 on(review, "change", "[data-viewed]", (box) => {
   const [file, marks, isViewed] = [fileOf(box), viewed(), box.matches(":checked")];
   marks[file.dataset.path ?? ""] = isViewed ? file.dataset.version : undefined;
-  localStorage.setItem(VIEWED, JSON.stringify(marks));
+  localStorage.setItem(viewedKey(), JSON.stringify(marks));
   showViewed();
   if (!isViewed) return;
   unfolded.delete(file.dataset.path ?? "");
