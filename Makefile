@@ -53,7 +53,7 @@ tools: .tools/installed
 
 .tools/installed: Makefile
 	npm install --prefix .tools --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
-		axe-core@4 typescript@5
+		axe-core@4 typescript@5 @octokit/openapi@24
 	touch $@
 
 $(BIN)/python:

@@ -5,8 +5,10 @@ import getpass
 import re
 import subprocess
 import uuid
-from functools import cached_property
+from datetime import UTC, datetime
+from functools import cached_property, reduce
 
+import pytest
 import requests
 
 from tests.support.fake_github import FakeGitHub
@@ -32,6 +34,7 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 [cron.update_checker]
 ENABLED = false
 """
+WORKFLOW = {".gitea/workflows/ci.yml": "on: push\njobs:\n  test:\n    runs-on: tests\n    steps:\n      - run: make\n"}
 
 
 class Gitea(Service):
@@ -53,6 +56,11 @@ class Gitea(Service):
         words += ["--must-change-password=false", "--access-token"]
         said = subprocess.run([*self.program, *words], capture_output=True, text=True, check=True).stdout
         return re.search(r"\b[0-9a-f]{40}\b", said)[0]
+
+    def add_token(self, name, scopes):
+        words = ["admin", "user", "generate-access-token", "--username", name, "--scopes", scopes, "--raw"]
+        words += ["--token-name", uuid.uuid4().hex]
+        return subprocess.run([*self.program, *words], capture_output=True, text=True, check=True).stdout.split()[-1]
 
     def call(self, token, method, path, **body):
         headers = {"Authorization": f"token {token}"}
@@ -116,6 +124,38 @@ class GiteaRepository:
 
     def set_status(self, commit, name, state, text=""):
         self.call("team", "POST", f"/statuses/{commit}", context=name, state=state, description=text)
+
+    def run_job(self, result, log):
+        """Play an Actions runner, which takes the next job of a commit that has WORKFLOW: success or failure."""
+        task = wait_for(lambda: self._as_runner("FetchTask", self._runner).get("task"), "a job on Gitea")
+        now = datetime.now(UTC).isoformat()
+        rows = [{"time": now, "content": line} for line in log.splitlines()]
+        self._as_runner("UpdateLog", self._runner, taskId=task["id"], index=0, rows=rows, noMore=True)
+        state = {"id": task["id"], "result": f"RESULT_{result.upper()}", "stoppedAt": now}
+        self._as_runner("UpdateTask", self._runner, state=state)
+
+    @cached_property
+    def _runner(self):
+        token = self.call("team", "POST", "/actions/runners/registration-token")["token"]
+        runner = self._as_runner("Register", {}, name="tests", token=token, labels=["tests"])["runner"]
+        return {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    def _as_runner(self, verb, headers, **body):
+        url = f"{self.gitea.url}/api/actions/runner.v1.RunnerService/{verb}"
+        response = requests.post(url, json=body, headers=headers, timeout=60)
+        assert response.ok, response.text
+        return response.json()
+
+
+# These share one worker, which starts Gitea once.
+ON_GITEA = [pytest.mark.slow, pytest.mark.one_database, pytest.mark.xdist_group("gitea")]
+EACH_FORGE = pytest.mark.parametrize(
+    "forge", ["github", "gitlab", pytest.param("gitea", marks=ON_GITEA)], indirect=True
+)
+
+
+def on_gitea(test):
+    return reduce(lambda marked, mark: mark(marked), ON_GITEA, test)
 
 
 FAKES = {"github": FakeGitHub, "gitlab": FakeGitLab}
