@@ -75,6 +75,7 @@ INSTALLED_APPS = [
     "kandev_recordings",
     "kandev_minutes",
     "kandev_queue",
+    "kandev_network",
     "kandev_worktrees",
     "kandev_workflow",
     "kandev_forges",

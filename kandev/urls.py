@@ -20,6 +20,7 @@ urlpatterns = [
     path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),
     path("", include("kandev_worktrees.urls")),
+    path("", include("kandev_network.urls")),
     path("", include("kandev_forges.urls")),
     path("", include("kandev_runner.urls")),
     path("", include("kandev_programs.urls")),

@@ -44,6 +44,8 @@ class Request:
     use_proxy: bool = True
     # Is given each IP address that is about to be dialled, and raises to refuse it.
     check_address: Callable[[str], None] | None = None
+    # Makes the socket of an address family, for a server in a sandbox's network.
+    open_socket: Callable[[int], socket.socket] = socket.socket
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,10 @@ async def fetch(
     import aiohttp
 
     def open_socket(found: Any) -> socket.socket:
-        family, kind, protocol, _name, address = found
+        family, *_others, address = found
         if request.check_address:
             request.check_address(address[0])
-        return socket.socket(family, kind, protocol)
+        return request.open_socket(family)
 
     async def without_retry(sent: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         # aiohttp would send a GET or a PUT again after such an error.

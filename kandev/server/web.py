@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from kandev.core.imports import hiding
+from kandev_execution.network.hosts import own_ports
 
 # It would load these for TLS, coloured logs and WAMP, none of which Kandev uses. See tests/benchmarks/start.py.
 with hiding("OpenSSL", "click", "cbor2"):
@@ -35,11 +36,13 @@ GOING_AWAY = 1001
 def bind(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=1024)
+        listener = socket.create_server((host, port), family=family, backlog=1024)
     except (OSError, OverflowError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise CommandError(f"Port {port} is taken. Stop what uses it, or choose another with --port.") from None
         raise CommandError(f"Cannot listen on {host}:{port} ({error}). Check --host and --port.") from None
+    own_ports.add(listener.getsockname()[1])
+    return listener
 
 
 class Factory(HTTPFactory):

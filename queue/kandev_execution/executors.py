@@ -1,8 +1,10 @@
 """The one interface for running things, and the implementation that runs them as the server's own user."""
 
 import asyncio
+import socket
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -36,6 +38,15 @@ class Executor(Protocol):
     def sharing(self, *shares: Share) -> "Executor":
         """Return an executor whose programs can also reach these paths."""
 
+    def reaching(self, *urls: str) -> "Executor":
+        """Return an executor whose programs can also reach the hosts of these addresses."""
+
+    def open_socket(self, family: int) -> socket.socket:
+        """Return a new socket in the network of its running programs."""
+
+    def published(self, port: int, name: str) -> AbstractAsyncContextManager[bool]:
+        """Open its programs' port on the server's loopback, under this name. Yield whether that takes a relay."""
+
     def open(self, path: Path) -> IO[bytes]:
         """Open a file that its programs may have written. One that they could not read is not found."""
 
@@ -62,6 +73,15 @@ class Direct:
 
     def sharing(self, *shares: Share) -> "Direct":
         return self
+
+    def reaching(self, *urls: str) -> "Direct":
+        return self
+
+    def open_socket(self, family: int) -> socket.socket:
+        return socket.socket(family)
+
+    def published(self, port: int, name: str) -> AbstractAsyncContextManager[bool]:
+        return nullcontext(enter_result=False)
 
     def open(self, path: Path) -> IO[bytes]:
         return path.open("rb")

@@ -15,6 +15,7 @@ from kandev_execution import processes, sentences, tool_settings, toolchains
 from kandev_execution.known_agents import Filter, KnownAgent
 from kandev_execution.logins import Login, write_copy
 from kandev_execution.mounts import OWN_COPIES, OWN_PROGRAMS, Access, Mounts
+from kandev_execution.network.clients import without_proxies
 from kandev_execution.shares import Share, data_folders, real, undoes_sandbox
 
 # For a place below the home: the variable that moves it, and where it then is below the variable's value.
@@ -66,7 +67,7 @@ class Home:
             if name not in HOME_VARIABLES or self.mounts.access_to(real(Path(value))) == Access.WRITE
         }
 
-    def add_tools(self) -> None:
+    def add_tools(self, *, has_own_network: bool) -> None:
         found = toolchains.variables(self.mounts) | tool_settings.tool_variables(processes.inherited())
         self.variables = {name: value for name, value in found.items() if name not in HOME_VARIABLES} | self.variables
         self.links |= dict(toolchains.in_home(self.mounts))
@@ -77,7 +78,8 @@ class Home:
         if identity := tool_settings.git_settings(self.outside):
             self._seed(".gitconfig", identity)
         for place, _path, text in self.read(tool_settings.PACKAGE_SETTINGS):
-            self._seed(place, kept := tool_settings.without_tokens(text))
+            kept = tool_settings.without_tokens(text)
+            self._seed(place, without_proxies(kept) if has_own_network else kept)
             self.mounts.offer(path for path in map(Path, CERTIFICATE_FILE.findall(kept)) if _is_certificate(path))
 
     def add_agent(self, agent: KnownAgent, workspace: Path | None) -> None:

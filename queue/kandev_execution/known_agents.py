@@ -32,6 +32,11 @@ class KnownAgent:
     nests_bubblewrap: bool = False
     # Its first start unpacks it into the user's home.
     unpacks: bool = False
+    # Its provider's, and those that it goes on without. A base URL in its settings counts too.
+    hosts: tuple[str, ...] = ()
+    telemetry: tuple[str, ...] = ()
+    # Its settings name them.
+    has_many_providers: bool = False
 
 
 def _claude_state(text: str, workspace: Path | None) -> str:
@@ -80,6 +85,8 @@ KNOWN_AGENTS = {
         optional_variables="AWS_BEARER_TOKEN_BEDROCK|CLOUD_ML_REGION",
         # It would replace a link to its login, and then miss the next renewal.
         env={"CLAUDE_SECURESTORAGE_CONFIG_DIR": str(OWN_COPIES)},
+        hosts=("api.anthropic.com", "platform.claude.com"),
+        telemetry=("statsig.anthropic.com", "*.sentry.io", "*.datadoghq.com"),
     ),
     "codex": KnownAgent(
         logins=_below(".codex", "auth.json .credentials.json"),
@@ -93,6 +100,8 @@ KNOWN_AGENTS = {
         filtered={".codex/config.toml": _codex_settings},
         own_variables="OPENAI_.+|CODEX_API_KEY",
         nests_bubblewrap=True,
+        hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
+        telemetry=("ab.chatgpt.com",),
     ),
     "gemini": KnownAgent(
         logins=(".gemini/mcp-oauth-tokens.json",),
@@ -104,6 +113,8 @@ KNOWN_AGENTS = {
         own_variables="GEMINI_(API_KEY|MODEL)|GOOGLE_(API_KEY|CLOUD_.+|GENAI_.+|GEMINI_.+)",
         optional_variables="GOOGLE_APPLICATION_CREDENTIALS",
         env={"GEMINI_SANDBOX": "false"},
+        hosts=tuple(f"{name}.googleapis.com" for name in ("cloudcode-pa", "generativelanguage", "oauth2", "www")),
+        telemetry=("play.googleapis.com",),
     ),
     "opencode": KnownAgent(
         logins=_below(".local/share/opencode", "auth.json mcp-auth.json"),
@@ -115,6 +126,9 @@ KNOWN_AGENTS = {
         filtered=dict.fromkeys(_below(".config/opencode", "config.json opencode.json opencode.jsonc"), _unchanged),
         own_variables="OPENCODE_(?!SERVER_|CONFIG_DIR).+",
         optional_variables=ANY_PROVIDERS_KEY,
+        # The second is its catalog of models, which names its providers' addresses.
+        hosts=("opencode.ai", "models.opencode.ai"),
+        has_many_providers=True,
     ),
     "qwen": KnownAgent(
         logins=_below(".qwen", "oauth_creds.json mcp-oauth-tokens.json"),
@@ -123,6 +137,8 @@ KNOWN_AGENTS = {
         own_variables="DASHSCOPE_API_KEY|OPENAI_(API_KEY|BASE_URL|MODEL)",
         optional_variables=ANY_PROVIDERS_KEY,
         env={"QWEN_SANDBOX": "false"},
+        hosts=("chat.qwen.ai", "portal.qwen.ai", "dashscope.aliyuncs.com"),
+        telemetry=("*.rum.aliyuncs.com",),
     ),
     "copilot": KnownAgent(
         setup=(
@@ -135,11 +151,14 @@ KNOWN_AGENTS = {
         # Each task would download every new version for itself.
         env={"COPILOT_AUTO_UPDATE": "false"},
         unpacks=True,
+        hosts=("api.github.com", "*.githubcopilot.com"),
+        telemetry=("copilot-telemetry.githubusercontent.com", "*.exp-tas.com", "*.applicationinsights.azure.com"),
     ),
     "goose": KnownAgent(
         setup=(*_below(".config/goose", "*.md .goosehints config.yaml recipes secrets.yaml skills"), SHARED_SKILLS),
         own_variables="GOOSE_.+",
         optional_variables=ANY_PROVIDERS_KEY,
+        has_many_providers=True,
     ),
 }
 

@@ -4,11 +4,12 @@ import asyncio
 import errno
 import os
 import shutil
+import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +23,12 @@ from kandev_execution.git_folders import git_folders_in
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KnownAgent, known_agent
 from kandev_execution.mounts import Access, Mounts
+from kandev_execution.network import networks
+from kandev_execution.network.clients import with_proxy
+from kandev_execution.network.dialing import Upstream
+from kandev_execution.network.hosts import Target, patterns
+from kandev_execution.network.providers import provider_hosts
+from kandev_execution.network.rules import Gate
 from kandev_execution.npx import installed_command
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
 
@@ -54,6 +61,15 @@ class SandboxUnavailable(Conflict):
 
 
 @dataclass(frozen=True)
+class WayIn:
+    """How bubblewrap starts in a network: its further options, the command in front of it, and what it inherits."""
+
+    options: Sequence[str]
+    command: Sequence[str] = ()
+    descriptors: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
 class Sandbox:
     folder: Path
     home: Path
@@ -66,9 +82,16 @@ class Sandbox:
     git_settings: Path | None = None
     # The workspace's own folder, for which an agent may have settings.
     workspace: Path | None = None
+    # None shares the server's network.
+    gate: Gate | None = field(default_factory=Gate)
+    # What its programs reach besides what the gate allows.
+    hosts: tuple[str, ...] = ()
 
     def sharing(self, *shares: Share) -> "Sandbox":
         return replace(self, shares=(*self.shares, *shares))
+
+    def reaching(self, *urls: str) -> "Sandbox":
+        return replace(self, hosts=(*self.hosts, *(each.authority for each in map(Target.of_url, urls) if each)))
 
     async def spawn(
         self, command: Sequence[str], folder: Path, token: str, env: Mapping[str, str], **streams: Any
@@ -82,25 +105,41 @@ class Sandbox:
         home = await asyncio.to_thread(self._furnish_home, agent, command, token, env)
         await logins.renew_and_copy(home.logins)
         variables = {"HOME": str(self.home), **home.variables, **processes.mark(token)}
-        options = [*CONFINED, *home.mounts.arguments(), "--chdir", str(folder), *_setting(variables)]
+        options = [*CONFINED, *home.mounts.arguments(), "--chdir", str(folder)]
         entry = [sys.executable, "-I", "-S", str(ENTRY), str(self.home), *home.entry_arguments()]
-        with _kept_from_ps(options) as file:
-            process = await asyncio.create_subprocess_exec(
-                *(_bubblewrap(), "--args", str(file.fileno()), *entry, "--", *command),
-                env=processes.mark(token),
-                pass_fds=[file.fileno()],
-                start_new_session=True,
-                **streams,
-            )
+        async with self._in_network(agent, home, token, _passed() | variables) as way_in:
+            with _kept_from_ps([*options, *way_in.options]) as file:
+                process = await asyncio.create_subprocess_exec(
+                    *(*way_in.command, _bubblewrap(), "--args", str(file.fileno()), *entry, "--", *command),
+                    env=processes.mark(token),
+                    pass_fds=[file.fileno(), *way_in.descriptors],
+                    start_new_session=True,
+                    **streams,
+                )
         logins.keep_fresh(home.logins, token, process)
         return process
+
+    def open_socket(self, family: int) -> socket.socket:
+        return networks.open_socket(self.home, self.gate, family) if self.gate else socket.socket(family)
+
+    @asynccontextmanager
+    async def published(self, port: int, name: str) -> AsyncIterator[bool]:
+        if not self.gate:
+            yield False
+            return
+        async with networks.joined(self.home, self.gate, networks.Member(), _bubblewrap()) as membership:
+            try:
+                await asyncio.to_thread(membership.network.listen, "app", port, name)
+                yield True
+            finally:
+                await asyncio.to_thread(membership.network.stop_listening, "app", port)
 
     def missing_for(self, command: Sequence[str], env: Mapping[str, str], error: str) -> list[Missing]:
         """List what this agent has outside and lacks in here. `error` is what it said, if it did not start."""
         agent, token = known_agent(command), new_id()
         try:
             home = self._furnish_home(agent, command, token, env)
-            home.variables = {name: os.environ[name] for name in PASSED & set(os.environ)} | home.variables
+            home.variables = _passed() | home.variables
             return find_missing(home, agent, [*command, *error.split()])
         finally:
             shutil.rmtree(processes.scratch_folder(token), ignore_errors=True)
@@ -121,7 +160,7 @@ class Sandbox:
         # It dies with the server, so it needs none of the server's locks.
         options.pop("pass_fds", None)
         with _kept_from_ps(
-            ["--unshare-net", *CONFINED, *mounts.arguments(), *_setting({"HOME": "/tmp", **env})]
+            ["--unshare-net", *CONFINED, *mounts.arguments(), *_setting(_passed() | {"HOME": "/tmp", **env})]
         ) as file:
             command = [_bubblewrap(), "--args", str(file.fileno()), "git", "-C", folder, *words]
             done = subprocess.run(command, env={}, pass_fds=[file.fileno()], **options)
@@ -146,6 +185,22 @@ class Sandbox:
         self._protect_git_folders(mounts, cached=True)
         return mounts.access_to
 
+    @asynccontextmanager
+    async def _in_network(
+        self, agent: KnownAgent, home: Home, token: str, variables: Mapping[str, str]
+    ) -> AsyncIterator["WayIn"]:
+        if not self.gate:
+            yield WayIn(_setting(variables))
+            return
+        if not (nsenter := shutil.which("nsenter")):
+            raise SandboxUnavailable(sentences.NO_NSENTER)
+        allowed = patterns(self.hosts) | await asyncio.to_thread(provider_hosts, agent, home)
+        member = networks.Member(token, allowed, patterns(agent.telemetry), Upstream.of(os.environ, home.given))
+        async with networks.joined(self.home, self.gate, member, _bubblewrap()) as joined:
+            # Bubblewrap keeps that descriptor open for as long as the sandbox lives, and from its programs.
+            options = ["--sync-fd", str(joined.descriptor), *_setting(with_proxy(variables, joined.proxy_port))]
+            yield WayIn(options, [nsenter, *joined.network.entry_words()], [joined.descriptor])
+
     def _safe_outside(self, env: Mapping[str, str]) -> dict[str, str]:
         """Drop each variable that names a place which the sandbox can write, such as a home with its own .npmrc."""
         access_to = self.access()
@@ -166,7 +221,7 @@ class Sandbox:
         mounts = whole._mounts([*toolchains.system(), *toolchains.own_python()], program)
         whole._protect_git_folders(mounts, cached=False)
         home = Home(mounts, env, scratch)
-        home.add_tools()
+        home.add_tools(has_own_network=self.gate is not None)
         home.add_agent(agent, self.workspace)
         home.add_shares(logins.shares_without_logins(self.shares), self.hidden)
         return home
@@ -221,7 +276,17 @@ def require_sandbox() -> None:
     if program in _working:
         return
     try:
-        trial = [program, *CONFINED[: CONFINED.index("--proc")], "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+        trial = [
+            program,
+            "--unshare-net",
+            *CONFINED[: CONFINED.index("--proc")],
+            "--ro-bind",
+            "/",
+            "/",
+            "--proc",
+            "/proc",
+            "true",
+        ]
         done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
         failure = done.returncode and (done.stderr.decode(errors="replace").strip()[-300:] or done.returncode)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -239,10 +304,13 @@ def _bubblewrap() -> str:
     raise SandboxUnavailable(sentences.NO_BUBBLEWRAP)
 
 
+def _passed() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name in PASSED}
+
+
 def _setting(variables: Mapping[str, str]) -> list[str]:
     """Return options that set the variables. In bubblewrap's own environment, LD_PRELOAD would act outside."""
-    passed = {name: value for name, value in os.environ.items() if name in PASSED}
-    return [word for name, value in {**passed, **variables}.items() for word in ("--setenv", name, value)]
+    return [word for name, value in variables.items() for word in ("--setenv", name, value)]
 
 
 @contextmanager

@@ -36,3 +36,11 @@ SHARE_READ_ONLY = sentence(
 )
 UNREADABLE_SETTINGS = sentence("execution.unreadable_settings", "Cannot read %(file)s: %(cause)s. Correct that file.")
 TOO_MANY_SHARES = sentence("execution.too_many_shares", "At most %d paths can be shared.")
+NOT_A_HOST = sentence(
+    "execution.not_a_host", "“%s” is no host. Give a name, *.domain or host:port, such as localhost:5432."
+)
+KANDEVS_OWN_PORT = sentence("execution.kandevs_own_port", "%s is Kandev itself, which a sandbox may not reach.")
+TOO_MANY_HOSTS = sentence("execution.too_many_hosts", "At most %d hosts can be listed.")
+NO_NSENTER = sentence(
+    "execution.no_nsenter", "The sandbox's network needs nsenter. Install it on the server: apt install util-linux"
+)

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from kandev.core.stored_text import joined
@@ -87,7 +88,11 @@ def _fetch(source: Git, git: Git, name: str) -> None:
         key = path.removesuffix("path") + "url"
         if path and (url := git.run("config", "--file=.gitmodules", key, ok=(0, 1))).startswith(("./", "../")):
             update = ["-c", f"{key}={_resolve(origin, url)}", *update]
-    code, said = run_program(git, ["git", *update])
+    # It may reach the hosts that the user's own checkout names, which no agent has written.
+    own = source.items("config", "--file=.gitmodules", "-z", "--get-regexp", r"\.url$", ok=(0, 1))
+    urls = [setting.partition("\n")[2] for setting in own]
+    reaching = git.executor.reaching(*(origin if url.startswith(("./", "../")) else url for url in urls))
+    code, said = run_program(replace(git, executor=reaching), ["git", *update])
     if code != 0:
         raise GitFailed(joined("\n\n", sentences.NO_CREDENTIALS, said))
 

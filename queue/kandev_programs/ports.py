@@ -4,13 +4,14 @@ import contextlib
 import errno
 import socket
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from ipaddress import ip_address
 
 import psutil
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
+from kandev_execution.network.listeners import listening_at
 
 # Below the ports that the kernel gives to outgoing connections, so none of those takes one before its app does.
 PORTS = range(20000, 27000)
@@ -40,10 +41,10 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def listening_address(port: int) -> str:
+def listening_address(port: int, open_socket: Callable[[int], socket.socket] = socket.socket) -> str:
     """Return the loopback address that accepts a connection, or "". With Docker, no child of the app listens."""
     for family, address in LOOPBACK.items():
-        with contextlib.suppress(OSError), socket.socket(family) as probe:
+        with contextlib.suppress(OSError), open_socket(family) as probe:
             probe.settimeout(0.5)
             probe.connect((address, port))
             return address
@@ -54,10 +55,8 @@ def listened_on(family: Iterable[psutil.Process]) -> dict[int, bool]:
     """Map each port that the processes listen on to whether other machines can reach it."""
     found: dict[int, bool] = {}
     for process in family:
-        with contextlib.suppress(psutil.Error):
-            for each in process.net_connections("tcp"):
-                if each.status == psutil.CONN_LISTEN and each.laddr:
-                    # Java listens on ::ffff:127.0.0.1.
-                    is_open = not ip_address(each.laddr.ip.removeprefix("::ffff:")).is_loopback
-                    found[each.laddr.port] = found.get(each.laddr.port, False) or is_open
+        for address, port in listening_at(process):
+            # Java listens on ::ffff:127.0.0.1.
+            is_open = not ip_address(address.removeprefix("::ffff:")).is_loopback
+            found[port] = found.get(port, False) or is_open
     return found

@@ -57,6 +57,8 @@ class Run(Program):
         # Set once it has listened, and kept while a dev server reloads.
         self.address = ""
         self.is_exposed = False
+        # It has a network of its own, into which Kandev passes what comes to its port on loopback.
+        self.is_relayed = False
 
     @property
     def local_origin(self) -> str:
@@ -75,8 +77,9 @@ class Run(Program):
             except SetupFailed as error:
                 raise Conflict(f"{error} {error.details['hidden']}".strip()) from None
         self.port = ports.free_port(self.task_id, {each.port for each in _runs() if each.port})
-        # Its input stays open, since some dev servers exit at end of file.
-        return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
+        async with folder.executor.published(self.port, f"{self.name}.localhost") as self.is_relayed:
+            # Its input stays open, since some dev servers exit at end of file.
+            return await self.execute(bash(self.command), PLAIN | {"PORT": str(self.port), "HOST": "127.0.0.1"})
 
     async def report(self) -> Report:
         other_ports = [] if self.address or self.ending else await self.refresh_address()
@@ -93,11 +96,13 @@ class Run(Program):
 
     async def refresh_address(self) -> list[int]:
         """Record where the app listens, and return its other ports. It runs on demand, so there is no polling."""
-        if not self.port:
+        if not self.port or not self.folder:
             return []
-        address = await in_thread(ports.listening_address, self.port)
+        address = await in_thread(ports.listening_address, self.port, self.folder.executor.open_socket)
         found = await in_thread(ports.listened_on, await self.family())
-        if address:
+        if address and self.is_relayed:
+            self.address = "127.0.0.1"
+        elif address:
             self.address, self.is_exposed = address, found.get(self.port, False)
         return sorted(found.keys() - {self.port})
 

@@ -12,6 +12,7 @@ from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, Time, p
 from kandev.core.database import release_connection
 from kandev.core.encrypted import is_readable
 from kandev.core.resources import Resource
+from kandev_network.api import Hosts
 from kandev_queue.actions import authorize
 from kandev_queue.api import Incarnation, claimed_identity
 from kandev_queue.payloads import Payload
@@ -45,6 +46,7 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
     model = Text(max_length=200, allow_blank=True, required=False, help_text="For a prompt that names none.")
     approve_all = Flag(required=False)
     shares = Shares()
+    allowed_hosts = Hosts("What a sandboxed task with this agent reaches, besides its provider.")
     on_limit = Choice(AgentProfile.OnLimit.values, required=False)
     fallback_agent_id = Text(max_length=200, allow_null=True, required=False, help_text="For `hand_over`.")
     is_shell = Flag(read_only=True)
@@ -105,7 +107,8 @@ class AgentViewSet(Resource):
         """Start the agent and end it again. No prompt is sent."""
         from kandev_runner.probe import trial_sandbox, try_agent  # imports the ACP library
 
-        launch, sandbox = launch_of(self.get_object()), trial_sandbox()
+        profile = self.get_object()
+        launch, sandbox = launch_of(profile), trial_sandbox(profile)
         release_connection()
         return Response(try_agent(launch, sandbox, pk))
 

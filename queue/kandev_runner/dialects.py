@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from kandev_execution.executors import Executor
 from kandev_runner import opencode, sentences
 from kandev_runner.content import MAX_FIELD_CHARACTERS
 from kandev_runner.failures import Failure
@@ -78,7 +79,7 @@ class Dialect:
         """Add to an agent's error whatever else the agent has reported about it."""
         return failure
 
-    def find_silent_failure(self, pid: int, folder: Path) -> Failure | None:
+    def find_silent_failure(self, executor: Executor, pid: int, folder: Path) -> Failure | None:
         """Ask a quiet agent whether it is waiting out a failure with its turn open. This may block."""
         return None
 
@@ -252,9 +253,11 @@ class OpenCode(Dialect):
     keeps_cost_total = True
     port: int | None = None
 
-    def find_silent_failure(self, pid: int, folder: Path) -> Failure | None:
+    def find_silent_failure(self, executor: Executor, pid: int, folder: Path) -> Failure | None:
         self.port = self.port or opencode.find_port(pid)
-        return opencode.fetch_long_wait(self.port, folder, {**os.environ, **self.env}) if self.port else None
+        if not self.port:
+            return None
+        return opencode.fetch_long_wait(executor, self.port, folder, {**os.environ, **self.env})
 
 
 class Qwen(Dialect):

@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 
 from kandev.core import http
+from kandev_execution.executors import Executor
+from kandev_execution.network.listeners import listening_at
 from kandev_runner.failures import Failure
 
 # Its own back-off stays below this, and so does a provider's limit per minute.
@@ -23,18 +25,20 @@ def find_port(pid: int) -> int | None:
         for process in (first, *first.children(recursive=True)):
             # The project's own servers are among its children, and must not be sent its password.
             if "opencode" in process.name():
-                for each in process.net_connections("tcp4"):
-                    if each.status == psutil.CONN_LISTEN:
-                        return each.laddr.port
+                for address, port in listening_at(process):
+                    if ":" not in address:
+                        return port
     return None
 
 
-def fetch_long_wait(port: int, folder: Path, env: Mapping[str, str]) -> Failure | None:
+def fetch_long_wait(executor: Executor, port: int, folder: Path, env: Mapping[str, str]) -> Failure | None:
     """Return the refusal that the turn or one of its subagents is waiting out, if the wait is long."""
     login = f"{env.get('OPENCODE_SERVER_USERNAME', 'opencode')}:{env.get('OPENCODE_SERVER_PASSWORD', '')}"
     headers = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
     url = f"http://127.0.0.1:{port}/session/status"
-    request = http.Request("GET", url, headers, {"directory": str(folder)}, use_proxy=False)
+    request = http.Request(
+        "GET", url, headers, {"directory": str(folder)}, use_proxy=False, open_socket=executor.open_socket
+    )
     with contextlib.suppress(http.NoAnswer, OSError, ValueError, OverflowError, AttributeError):
         for status in json.loads(http.call(request, seconds=2, max_bytes=2**20).body).values():
             match status:

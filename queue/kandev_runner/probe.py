@@ -17,22 +17,35 @@ from kandev.core.text import new_id
 from kandev_execution.entry import landlock_version
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.known_agents import known_agent
+from kandev_execution.network.rules import Gate
 from kandev_execution.sandbox import Sandbox, sandbox_problem
 from kandev_execution.shares import stored_shares
+from kandev_network.gates import rules_of
 from kandev_runner.agent import Agent
 from kandev_runner.offers import save_offer
 from kandev_runner.pipe import AgentError, Launch, Pipe
-from kandev_tasks.models import Workspace
+from kandev_tasks.models import AgentProfile, Workspace
 
 
-def trial_sandbox() -> Sandbox | None:
+def trial_sandbox(profile: AgentProfile) -> Sandbox | None:
     """Return a sandbox like a task's, whose folders have yet to be made. Return None if no task would get one."""
-    workspaces = list(Workspace.objects.only("path", "sandbox", "shares"))
+    workspaces = list(Workspace.objects.all())
     shares = [set(stored_shares(workspace.shares)) for workspace in workspaces if workspace.sandbox]
     if not shares and (workspaces or sandbox_problem()):
         return None
     everywhere = tuple(set.intersection(*shares)) if shares else ()
-    return Sandbox(Path(), Path(), everywhere, hidden=tuple(Path(workspace.path) for workspace in workspaces))
+    hidden = tuple(Path(workspace.path) for workspace in workspaces)
+    return Sandbox(Path(), Path(), everywhere, hidden, gate=_trial_gate(profile, workspaces))
+
+
+def _trial_gate(profile: AgentProfile, workspaces: list[Workspace]) -> Gate | None:
+    """Allow what the agent would reach in every sandboxed workspace."""
+    closed = [each for each in workspaces if each.sandbox and each.network != Workspace.Network.HOST]
+    if not closed:
+        return None if workspaces else Gate(rules_of(Workspace.Network.LISTED, profile.allowed_hosts, []))
+    listed = [each for each in closed if each.network == Workspace.Network.LISTED]
+    everywhere = set.intersection(*({*each.allowed_hosts, *each.setup_hosts} for each in closed))
+    return Gate(rules_of((listed or closed)[0].network, [*profile.allowed_hosts, *everywhere], []))
 
 
 def try_agent(launch: Launch, sandbox: Sandbox | None = None, agent_id: str = "") -> dict[str, Any]:

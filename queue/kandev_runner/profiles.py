@@ -8,6 +8,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Conflict, Invalid
+from kandev.core.wakeups import announce
+from kandev_execution.network.hosts import clean_hosts
+from kandev_execution.network.rules import RULES_TOPIC
 from kandev_execution.shares import clean_shares
 from kandev_tasks.models import AgentProfile
 
@@ -60,6 +63,8 @@ def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
         raise Conflict(_("The Shell agent is built in and cannot be changed."))
     if "shares" in fields:
         fields["shares"] = clean_shares(fields["shares"])
+    if "allowed_hosts" in fields:
+        fields["allowed_hosts"] = clean_hosts(fields["allowed_hosts"])
     for name, value in fields.items():
         setattr(profile, name, value)
     if not profile.command or not profile.command[0]:
@@ -68,6 +73,7 @@ def save_profile(profile: AgentProfile, **fields: Any) -> AgentProfile:
         raise Invalid(str(BAD_NAME))
     _check_fallback(profile)
     profile.save()
+    announce(RULES_TOPIC)
     return profile
 
 

@@ -87,7 +87,9 @@ class RunningTurn:
         agent, pipe = self.agent, self.agent.pipe
         if self.questions or self.timer.quiet_seconds < QUIET_SECONDS:
             return None
-        failure = await asyncio.to_thread(agent.dialect.find_silent_failure, pipe.process.pid, agent.folder)
+        failure = await asyncio.to_thread(
+            agent.dialect.find_silent_failure, pipe.executor, pipe.process.pid, agent.folder
+        )
         if failure is None:
             return None
         obeyed = await self.interrupt(prompting)

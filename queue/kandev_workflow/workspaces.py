@@ -1,6 +1,6 @@
 """Creates and changes workspaces."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
+from kandev_execution.network.hosts import clean_hosts
+from kandev_execution.network.rules import RULES_TOPIC
 from kandev_execution.sandbox import require_sandbox, sandbox_problem
 from kandev_execution.shares import clean_shares
 from kandev_queue.events import CLOCK_TOPIC
@@ -28,11 +30,17 @@ def clean_folder(text: str) -> str:
     raise Invalid(_("There is no such folder on the server. Give the full path of a folder that exists."))
 
 
-def _clean_sandbox(fields: dict[str, Any]) -> None:
+def _clean_sandbox(fields: dict[str, Any], learned: Collection[str] = ()) -> None:
     if fields.get("sandbox"):
         require_sandbox()
     if "shares" in fields:
         fields["shares"] = clean_shares(fields["shares"])
+    if "allowed_hosts" in fields:
+        fields["allowed_hosts"] = clean_hosts(fields["allowed_hosts"])
+    if "setup_hosts" in fields:
+        if unknown := [host for host in fields["setup_hosts"] if host not in learned]:
+            raise Invalid(_("The set-up command has not used %s. Add it to the allowed hosts.") % unknown[0])
+        fields["setup_hosts"] = [host for host in learned if host in fields["setup_hosts"]]
 
 
 @transaction.atomic
@@ -52,7 +60,7 @@ def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), 
 
 @transaction.atomic
 def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = None, **fields: Any) -> Workspace:
-    _clean_sandbox(fields)
+    _clean_sandbox(fields, workspace.setup_hosts)
     if "path" in fields:
         fields["path"] = clean_folder(fields["path"])
     for name, value in fields.items():
@@ -63,5 +71,5 @@ def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = N
         workspace.members.set(members)
         announce(*(account_topic(member.pk) for member in workspace.members.all()))
     # The clock resumes the tasks that a budget held.
-    announce(workspace_topic(workspace.pk), CLOCK_TOPIC)
+    announce(workspace_topic(workspace.pk), CLOCK_TOPIC, RULES_TOPIC)
     return workspace

@@ -10,6 +10,7 @@ from django.conf import settings
 
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
+from kandev_network.gates import TaskGate
 from kandev_tasks.models import Workspace
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 
@@ -77,10 +78,11 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     shares = [*policy.shares, Share(layout.root)]
     shares += [Share(Path(path)) for path in layout.read_note("borrowed") or []]
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
+    gate = None if policy.network == Workspace.Network.HOST else TaskGate(task_id=worktree.task_id or "")
     if not worktree.path and workspace:
         folder = Path(workspace.path)
         shares += [Share(folder, writable=True), Share(folder / ".git")]
-        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings, folder)
+        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings, folder, gate)
     folder = Path(worktree.path)
     shares.append(Share(layout.clone, writable=True, private=True))
     # The submodules of a task that began outside the sandbox.
@@ -88,5 +90,5 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     hidden += (Path(worktree.repository_path),)
     stand_ins = ((folder / ".git", layout.pointer),)
     return Sandbox(
-        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository_path)
+        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository_path), gate
     )

@@ -13,6 +13,8 @@ class SandboxPolicy:
 
     is_on: bool
     shares: tuple[Share, ...] = ()
+    # Its lists of hosts are not here: a change of those holds at once, for programs that run.
+    network: str = Workspace.Network.LISTED
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
@@ -21,4 +23,4 @@ class SandboxPolicy:
     @classmethod
     def when_on(cls, workspace: Workspace) -> Self:
         """Ignore the switch, for a task that is still in its sandbox after that was turned off."""
-        return cls(is_on=True, shares=stored_shares(workspace.shares))
+        return cls(is_on=True, shares=stored_shares(workspace.shares), network=workspace.network)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ from kandev_execution.output import Output
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
 from kandev_git.file_names import display_name
+from kandev_network.gates import LearningGate, gate_for_setup
 from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
 from kandev_worktrees.lookups import worktrees_of
@@ -58,14 +60,26 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
         if not (worktree := await ahead_of_writes(due.first)):
             return
         before = await in_thread(list_before_setup, folder.path)
+        folder, learning = await ahead_of_writes(_opened_for_first_run, folder)
         try:
             await _run_command(folder, token, show)
         except BaseException:
             # Before whoever waits for the lock runs it again.
             await asyncio.to_thread(folder.executor.end, token)
             raise
+        if learning:
+            await in_thread(learning.save_hosts)
         await in_thread(record_setup_files, folder.path, before)
         await in_thread(_record_success, worktree)
+
+
+def _opened_for_first_run(folder: "Folder") -> tuple["Folder", LearningGate | None]:
+    """Open the sandbox's network if this is the command's first run on the base's own files."""
+    is_untouched = Worktree.objects.filter(path=str(folder.path), on_base_files=True).exists
+    sandbox = folder.executor
+    if isinstance(sandbox, Sandbox) and (gate := gate_for_setup(sandbox.gate, folder.setup_command, is_untouched)):
+        return replace(folder, executor=replace(sandbox, gate=gate)), gate
+    return folder, None
 
 
 def _record_success(worktree: Worktree) -> None:

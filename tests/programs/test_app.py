@@ -84,7 +84,8 @@ def test_a_sandboxed_app_is_reached_says_what_went_wrong_and_is_gone_before_its_
     workshop.set(run_command=f"{SERVE} 0")
     server.ok("POST", route)
     [port] = wait_for(lambda: server.ok("GET", route)["other_ports"], "the app to listen elsewhere")
-    assert requests.get(f"http://127.0.0.1:{port}/notes.txt").ok
+    with pytest.raises(requests.ConnectionError):
+        requests.get(f"http://127.0.0.1:{port}/notes.txt")
     server.ok("DELETE", route)
 
     # It writes as it ends, after a while, as a bundler does with its cache.

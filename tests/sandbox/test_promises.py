@@ -16,7 +16,6 @@ from pathlib import Path
 
 import pytest
 
-from kandev_execution.entry import blocks_abstract_sockets
 from tests.support.client import Socket
 from tests.support.project import Project
 from tests.support.repositories import Checkout
@@ -124,7 +123,6 @@ def test_it_has_its_own_things_and_nobody_elses(site, neighbours, tmp_path):
         "branch": "git branch idea",
         "merge its base": "git merge --no-edit main && test -e base.txt",
         "read its attachment": 'grep mine "$1"',
-        "use the network": f"exec 3<>/dev/tcp/127.0.0.1/{server.port}",
         "read a share": f"grep shared {shared.folder}/read/file",
         "write a share": f"echo changed > {shared.folder}/write/file",
     }
@@ -150,11 +148,12 @@ def test_it_has_its_own_things_and_nobody_elses(site, neighbours, tmp_path):
         "read the repository's settings": f"cat {work}/.git/config",
         "harm the objects": f"chmod u+w {victim} && touch {victim}",
         "redirect its .git": "cp .git pointer && mv pointer .git",
+        "reach Kandev's port": f"exec 3<>/dev/tcp/127.0.0.1/{server.port}",
+        "reach an abstract socket": f"{CONNECT} {abstract}",
         "see a process": f"test -e /proc/{pid}",
         "signal a process": f"kill -CONT {pid}",
         "reach a socket file": f"{CONNECT} {socket_file}",
     }
-    (forbidden if blocks_abstract_sockets() else allowed)["reach an abstract socket"] = f"{CONNECT} {abstract}"
     worked = site.worked(session, allowed | forbidden, attachments=site.attach("mine"))
     assert worked == (set(allowed) if site.confined else {*allowed, *forbidden})
     assert shared.read("write/file") == "changed\n"

@@ -10,7 +10,7 @@ from kandev.core.encrypted import WrongKey, is_readable
 from kandev.core.secret_inputs import SecretTextarea
 from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.fields import CODE
-from kandev.workbench.forms.sandbox import SharesField
+from kandev.workbench.forms.sandbox import HostsField, SharesField
 from kandev_runner.offers import offer_of
 from kandev_runner.profiles import BAD_NAME, PRESETS, VARIABLE_NAME, Preset, split_variables
 from kandev_tasks.abilities import SHELL
@@ -109,11 +109,12 @@ class AgentForm(EditForm, forms.Form):
         AgentProfile.objects.conversing(), label=_("Agent to hand over to"), required=False
     )
     shares = SharesField()
+    allowed_hosts = HostsField()
 
     def __init__(self, data: Any, profile: AgentProfile) -> None:
         self.has_wrong_key = not is_readable(profile, "env")
         self.saved = {} if self.has_wrong_key else profile.env
-        shown = ["name", "mode", "model", "approve_all", "on_limit", "fallback_agent", "shares"]
+        shown = ["name", "mode", "model", "approve_all", "on_limit", "fallback_agent", "shares", "allowed_hosts"]
         initial = forms.model_to_dict(profile, shown)
         super().__init__(data, initial=initial | {"command": shlex.join(profile.command), "kept": list(self.saved)})
         self.fields["kept"].choices = [(name, name) for name in self.saved]  # type: ignore[attr-defined]

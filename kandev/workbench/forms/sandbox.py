@@ -7,8 +7,10 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.forms import Lines, clean_with
 from kandev.workbench.forms.fields import CODE
+from kandev_execution.network.hosts import clean_hosts
 from kandev_execution.sandbox import sandbox_problem
 from kandev_execution.shares import clean_shares
+from kandev_tasks.models import Workspace
 
 WRITABLE = "rw "
 
@@ -20,8 +22,9 @@ class SandboxField(forms.BooleanField):
             required=False,
             initial=lambda: not sandbox_problem(),
             help_text=_(
-                "They can write only in their task's folder, and cannot read your home, Kandev's data or other "
-                "tasks. The network stays open. Without it, they can do whatever the server's user can."
+                "They can write only in their task's folder, cannot read your home, Kandev's data or other "
+                "tasks, and by default reach only listed hosts. Without it, they can do whatever the server's "
+                "user can."
             ),
         )
 
@@ -60,3 +63,54 @@ class SharesField(Lines):
         lines = filter(None, map(str.strip, super().clean(value).split("\n")))
         shares = ({"path": line.removeprefix(WRITABLE), "writable": line.startswith(WRITABLE)} for line in lines)
         return clean_with(clean_shares, shares)
+
+
+class NetworkField(forms.ChoiceField):
+    def __init__(self) -> None:
+        super().__init__(
+            label=_("The sandbox's network"),
+            required=False,
+            choices=Workspace.Network.choices,
+            initial=Workspace.Network.LISTED,
+            help_text=_(
+                "Listed are the agent's provider, the hosts that the set-up command uses, and those below. With any "
+                "public address, an agent can send the code and its login anywhere. On the server's own network, it "
+                "also reaches every service on this machine and your LAN, and can take your Kandev sign-in."
+            ),
+        )
+
+    def clean(self, value: Any) -> str:
+        return str(super().clean(value) or Workspace.Network.LISTED)
+
+
+class HostsField(Lines):
+    def __init__(self) -> None:
+        super().__init__(
+            label=_("Allowed hosts"),
+            required=False,
+            max_length=200_000,
+            widget=forms.Textarea(CODE | {"rows": 2, "placeholder": "*.example.com\nlocalhost:5432"}),
+            help_text=_(
+                "One name, *.domain or host:port a line, which the sandbox may reach. With no port, that means 80 "
+                "and 443. A port of localhost appears inside."
+            ),
+        )
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), data)
+
+    def clean(self, value: Any) -> list[str]:
+        return clean_with(clean_hosts, super().clean(value).split())
+
+
+class SetupHostsField(forms.MultipleChoiceField):
+    def __init__(self) -> None:
+        super().__init__(
+            label=_("Hosts that the set-up command used"),
+            required=False,
+            widget=forms.CheckboxSelectMultiple,
+            help_text=_("They stay allowed while they are ticked."),
+        )

@@ -9,7 +9,7 @@ from kandev.core.forms import Lines, clean_with
 from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
-from kandev.workbench.forms.sandbox import SandboxField, SharesField
+from kandev.workbench.forms.sandbox import HostsField, NetworkField, SandboxField, SetupHostsField, SharesField
 from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.models import DEFAULT_PROCESSES, LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES
 from kandev_workflow.workspaces import clean_folder
@@ -80,6 +80,9 @@ class WorkspaceForm(EditForm, FolderForm):
         help_text=_("Starts the project from a task's App tab. It must listen on $PORT, and run in the foreground."),
     )
     shares = SharesField()
+    network = NetworkField()
+    allowed_hosts = HostsField()
+    setup_hosts = SetupHostsField()
     max_memory_mb = forms.IntegerField(
         label=_("Most memory for a task, in MB"),
         required=False,
@@ -133,7 +136,17 @@ class WorkspaceForm(EditForm, FolderForm):
         "run_command",
         "sandbox",
         "shares",
+        "network",
+        "allowed_hosts",
+        "setup_hosts",
     ]
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if learned := self.initial.get("setup_hosts"):
+            cast(SetupHostsField, self.fields["setup_hosts"]).choices = [(host, host) for host in learned]
+        else:
+            del self.fields["setup_hosts"]
 
     def clean_max_processes(self) -> int:
         return int(self.cleaned_data["max_processes"] or DEFAULT_PROCESSES)

@@ -46,7 +46,8 @@ def test(request: HttpRequest, agent_id: str) -> StreamingHttpResponse:
     """Test the agent, streaming a line of JSON each second and then the result. A disconnect cancels the test."""
     from kandev_runner.probe import trial_sandbox, watch_agent_start  # imports the ACP library
 
-    launch, sandbox = launch_of(get_object_or_404(AgentProfile, pk=agent_id)), trial_sandbox()
+    profile = get_object_or_404(AgentProfile, pk=agent_id)
+    launch, sandbox = launch_of(profile), trial_sandbox(profile)
     release_connection()
     lines = (f"{json.dumps(report)}\n" async for report in watch_agent_start(launch, sandbox, agent_id))
     return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers={"X-Accel-Buffering": "no"})

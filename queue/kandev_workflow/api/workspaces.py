@@ -8,8 +8,9 @@ from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 
 from kandev.core.accounts import User, signed_in
-from kandev.core.api import Flag, IsAdminOrReading, Items, Text, Whole, page_of
+from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, Whole, page_of
 from kandev.core.resources import Resource
+from kandev_network.api import Hosts
 from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.copy_files import MAX_PATHS, validate_copy_files
 from kandev_tasks.models import LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES, Workspace
@@ -52,6 +53,9 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     run_command = Text(max_length=4000, allow_blank=True, required=False)
     sandbox = Flag(required=False)
     shares = Shares()
+    network = Choice(Workspace.Network.values, required=False, help_text="What its sandboxes reach.")
+    allowed_hosts = Hosts("Names, `*.domain` and `host:port`. With no port, that means 80 and 443.")
+    setup_hosts = Hosts("Those that a set-up command used in its first run. They can only be removed.")
     max_memory_mb = Whole(min_value=LEAST_MEMORY_MB, max_value=LARGEST_LIMIT, allow_null=True, required=False)
     max_processes = Whole(min_value=LEAST_PROCESSES, max_value=LARGEST_LIMIT, required=False)
     max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])

@@ -16,6 +16,7 @@ SCENES = {
     "/routing/|/queue/tasks": routing.Routing,
     "/notification-targets": tasks.Target,
     "/agents/.*/share": tasks.Shared,
+    "/network": tasks.Refused,
     "/issue": tasks.Issue,
     "/forge": tasks.Forged,
     "POST .*/pull-request$": tasks.Shippable,

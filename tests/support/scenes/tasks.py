@@ -7,6 +7,7 @@ from functools import cached_property
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from kandev_network.models import HostUse
 from kandev_notifications import models as notifications
 from kandev_queue.models import Turn
 from kandev_queue.queues import locked_queue
@@ -33,10 +34,11 @@ class Scene:
     needs = ()
     # Fields that name a program, a folder or a host. Nothing that is generated ever takes their place.
     pinned = ("command", "env", "setup_command", "test_command", "run_command", "shares", "path", "url")
+    pinned += ("allowed_hosts", "setup_hosts", "network")
 
     title = text = content = prompt = "Words"
     setup_command = test_command = run_command = "true"
-    env, shares = {}, []
+    env, shares, allowed_hosts, setup_hosts, network = {}, [], [], [], "listed"
     position, line, offset, size, cron = 0, 1, 0, 100, "0 3 * * *"
     started_at = "2026-01-01T00:00:00Z"
     client_queue_id = "first"
@@ -163,6 +165,12 @@ class Planned(Scene):
 
 class Shared(Scene):
     needs = ("path",)
+
+
+class Refused(Scene):
+    @cached_property
+    def host(self):
+        return HostUse.objects.create(task_id=self.task_id, host="files.example", allowed=False, count=1).host
 
 
 class Target(Scene):

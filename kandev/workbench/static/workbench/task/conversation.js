@@ -152,6 +152,9 @@ export function conversation(queue) {
     const values = Object.fromEntries([...given.keys()].map((name) => [name, given.getAll(name)]));
     whileBusy(form, () => reply(form, { option_id: "accept", values }));
   });
+  on(list, "click", "[data-allows-host]", (button) =>
+    request("POST", `/api/tasks/${queue.identity.task_id}/network`, { host: button.dataset.allowsHost }).then(() => speak(gettext("Allowed")), announceError),
+  );
   on(list, "click", "[data-resend]", (button) => {
     queue.mutate("resend", { message_id: messageOf(button) }).then(() => speak(gettext("Prompt queued")), announceError);
   });

@@ -1,0 +1,34 @@
+from datetime import datetime
+from typing import ClassVar, Self
+
+from django.db import models
+
+from kandev_sessions.models import Message
+from kandev_tasks.models import Task
+
+
+class HostUseQuerySet(models.QuerySet["HostUse"]):
+    def refused_since(self, moment: datetime) -> Self:
+        """Select those that were refused since then, and not allowed after. Telemetry is left out."""
+        return self.filter(allowed=False, refused_at__gte=moment)
+
+
+class HostUse(models.Model):
+    """A host that a task's sandbox has asked for."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="+", db_index=False)
+    # As `allowed_hosts` would name it.
+    host = models.CharField(max_length=260)
+    # The last answer.
+    allowed = models.BooleanField()
+    count = models.PositiveBigIntegerField(default=0)
+    # Null for a host that is refused in silence.
+    refused_at = models.DateTimeField(null=True)
+    # Null again once the host is allowed from there, so that a later refusal gets a new one.
+    notice = models.ForeignKey(Message, models.SET_NULL, null=True, related_name="+")
+
+    objects = HostUseQuerySet.as_manager()
+
+    class Meta:
+        ordering: ClassVar = ["id"]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["task", "host"], name="one_row_per_host")]
