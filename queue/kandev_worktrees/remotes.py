@@ -64,6 +64,12 @@ def remote_of(worktree: Worktree) -> Remote | None:
     return Remote(git, str(name)) if name else None
 
 
+def upstream_of(worktree: Worktree) -> list[str]:
+    """List the base's commit on its remote as last fetched, if any. Like the base's own, it is not the task's work."""
+    remote = remote_of(worktree) if worktree.base_branch else None
+    return remote.git.commit(remote.tracking(worktree.base_branch)).split() if remote else []
+
+
 def required_remote(worktree: Worktree) -> Remote:
     remote = remote_of(worktree)
     if remote is None:
