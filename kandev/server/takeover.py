@@ -22,6 +22,8 @@ from kandev_runner.models import Lease
 from kandev_schedules.models import Schedule
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
+from kandev_workflow.landings import IN_LINE
+from kandev_workflow.models import Landing
 from kandev_workflow.transitions import drop_moves
 from kandev_workflow.turn_end import abandon_turn
 from kandev_worktrees.models import Checkpoint, Merge, Worktree
@@ -49,7 +51,8 @@ def take_over() -> int:
     with locked_queues(tasks=PendingMove.objects.values_list("session__task", flat=True)) as queues:
         for task in queues.locks.tasks.values():
             drop_moves(queues, task, PendingMove.objects.all())
-    Task.objects.filter(merge_due=True).update(merge_due=False, attention=Task.Attention.NOT_MERGED)
+    Task.objects.filter(IN_LINE).update(attention=Task.Attention.NOT_MERGED)
+    Landing.objects.filter(stage__in=Landing.IN_LINE).update(stage=Landing.Stage.WITHDRAWN)
     paused = _pause_queues()
     _cancel_background_work()
     # Last, so that a start that is cut short does it all again. The next start makes a new mark.

@@ -12,6 +12,7 @@ from kandev_queue.models import Entry, Turn
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Step, Task
 from kandev_workflow import dependencies
+from kandev_workflow.landings import IN_LINE
 from kandev_workflow.models import Wait
 from kandev_worktrees.models import DiffStatus
 
@@ -41,10 +42,10 @@ FAILED = Q(
 # In the step that follows a passed test, with something left to merge.
 IN_REVIEW = Q(
     _AT_REST,
+    ~IN_LINE,
     Exists(Step.objects.filter(is_test=True, on_done=OuterRef("step"))),
     ~Exists(DiffStatus.objects.filter(task=OuterRef("pk"), file_count=0).exclude(state="")),
     step__on_done=None,
-    merge_due=False,
     attention="",
 )
 

@@ -7,7 +7,8 @@
    - the turn failed: to the step's `on_failure`;
    - the agent has answered a failed test that kept the task in its step: into that step again;
    - files changed in a step with no `on_done`: back to the test step, if that one retests.
-3. A merging step has tried to merge it (`merge_step`): on to `on_done`, or back to be tested or mended.
+3. The merge line (`merge_line`) has it tested, sends it to be mended, or has merged it.
+4. A person has asked for the tests, or changed tested files (`retests`).
 
 A turn makes no move of the second kind if it was stopped, interrupted, retried or handed over, or while a plan waits
 for approval (`turn_end`). The loop limit may stop any move that is not a person's (`moves.try_move`).
@@ -22,8 +23,10 @@ from kandev_queue.prompts import WORKFLOW
 from kandev_queue.queues import Queue
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
+from kandev_workflow.landings import Stage, landing_of
 from kandev_workflow.sessions import author_queue
 from kandev_workflow.transitions import Move
+from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.models import DiffStatus
 
 
@@ -58,8 +61,14 @@ def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | Non
 
 def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
     """Send changed files back to the test step. A step with an `on_done` gets there by its own links."""
-    is_done = outcome == Turn.Outcome.COMPLETED and not queue.task.step.on_done_id and not queue.waiting.exists()
-    step = step_to_retest(queue) if is_done else None
+    here = queue.task.step
+    if outcome != Turn.Outcome.COMPLETED or queue.waiting.exists():
+        return None
+    if here.is_test and here.retests and queue.session.abilities.converses and not works_on_step(queue):
+        # It has passed, and stayed here for the merge line.
+        is_stale = diff_status_of(queue.task).verdict == DiffStatus.Verdict.CHANGED
+        return Move(here, WORKFLOW) if is_stale else None
+    step = step_to_retest(queue) if here.merges_on_entry or not here.on_done_id else None
     return Move(step, WORKFLOW) if step else None
 
 
@@ -77,13 +86,12 @@ def works_on_step(queue: Queue) -> bool:
 
 
 def _step_after(task: Task) -> Step | None:
-    """Return the step that follows a completed turn. A task that was sent back from a merging step returns there."""
-    if not task.merge_due:
-        return task.step.on_done
-    if task.step.merges_on_entry:
-        # `merge_step` moves the task once it has merged it.
+    """Return the step that follows a completed turn, unless the next move is the merge line's."""
+    step, after = task.step, task.step.on_done
+    if after is None or (step.merges_on_entry and not step.is_done):
         return None
-    return task.merging_step or task.step.on_done
+    landing = landing_of(task) if step.is_test and not after.is_test else None
+    return None if landing and landing.stage == Stage.TESTING else after
 
 
 def flag_if_unchanged(queue: Queue) -> bool:

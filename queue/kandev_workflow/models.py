@@ -5,8 +5,10 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import pgettext_lazy
 
+from kandev.core.models import Written
 from kandev.core.stored_text import from_columns
-from kandev_tasks.models import Task
+from kandev.core.text import new_id
+from kandev_tasks.models import Step, Task
 
 
 class StepChange(models.Model):
@@ -43,6 +45,49 @@ class Wait(models.Model):
 
     def __str__(self) -> str:
         return self.other.title if self.other else self.title
+
+
+class Landing(Written):
+    """A task's place in the merge line of its base. The row goes when the task has landed."""
+
+    class Stage(models.TextChoices):
+        WAITING = "waiting"
+        MERGING = "merging"  # git takes the base in, or merges
+        TESTING = "testing"
+        RETURNED = "returned"  # the line sent it to its agent or to a person, and it comes back at the front
+        WITHDRAWN = "withdrawn"  # a person took it out, so no step puts the same files back in
+
+    IN_LINE = (Stage.WAITING, Stage.MERGING, Stage.TESTING)
+
+    task = models.OneToOneField(Task, models.CASCADE, related_name="landing")
+    # A digest of the repository's path and the base.
+    line = models.CharField(max_length=64, db_index=True)
+    stage = models.CharField(max_length=10, choices=Stage, default=Stage.WAITING)
+    # It changes when the task leaves the line.
+    token = models.CharField(max_length=64, default=new_id, unique=True)
+    asked_at = models.DateTimeField(default=timezone.now)
+    is_returning = models.BooleanField(default=False)
+    # The state that was approved, then those that the line made of it. Empty until a moved task has been looked at.
+    states = models.JSONField(default=list)
+    # Null if a move put it in line.
+    approved_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    is_reviewed = models.BooleanField(default=False)
+    message = models.TextField(blank=True)
+    squash = models.BooleanField(default=False)
+    # Where the card goes once it has landed, and where it was before the line's test.
+    step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    origin = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    # The base that it last had to catch up with, and the attempts on that one.
+    base_commit = models.CharField(max_length=64, blank=True)
+    tries = models.PositiveIntegerField(default=0)
+    retry_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints: ClassVar = [
+            models.UniqueConstraint(
+                fields=["line"], condition=models.Q(stage__in=["merging", "testing"]), name="one_landing_per_line"
+            )
+        ]
 
 
 class DraftComment(models.Model):

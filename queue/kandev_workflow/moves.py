@@ -31,7 +31,7 @@ PENDING_FOR = timedelta(hours=24)
 
 
 def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *asker: SessionIdentity) -> bool:
-    """Move the task, or store a pending move, and return whether it is pending.
+    """Move the task, or store a pending move, and return whether the move is still to come.
 
     An agent that asks passes its own identity, for the lock to check.
     """
@@ -56,7 +56,8 @@ def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *
     # Raised outside the transaction, so that the task's attention flag is committed.
     if not allowed:
         raise Conflict(Task.Attention.MOVE_LOOP.label)
-    return False
+    # The merge line makes the move once the task has landed.
+    return task.step != move.step
 
 
 def step_of(task: Task, step_id: str) -> Step:

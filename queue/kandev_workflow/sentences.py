@@ -12,3 +12,12 @@ PROMPT_INTO_SHELL = sentence(
     "A move into a Shell step cannot carry a prompt, since Shell would run it as a script.",
 )
 MOVE_DROPPED = sentence("workflow.move_dropped", "A pending move was dropped, so its prompt was not sent:")
+RISKY_FILES = sentence(
+    "workflow.risky_files",
+    "These new files look like secrets or dumps, so a person must look before they go further: %s",
+)
+LEFT_LINE_CHANGED = sentence("workflow.left_line_changed", "The task's files changed, so it has left the merge line.")
+TEST_CANNOT_START = sentence("workflow.test_cannot_start", "The test before the merge cannot start. %s")
+TEST_GAVE_NO_RESULT = sentence(
+    "workflow.test_gave_no_result", "The test before the merge ended five times with no result."
+)

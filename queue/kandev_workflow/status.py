@@ -16,6 +16,7 @@ from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState, Turn
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task
+from kandev_workflow.landings import places
 from kandev_workflow.models import Condition, State, Wait
 from kandev_workflow.status_rules import CUT_SHORT, RULE_OF, TIMERS, Rule, rules_of
 from kandev_worktrees.models import DiffStatus
@@ -180,6 +181,11 @@ def _awaited(task_ids: list[str], _rules: Rules) -> Found:
         yield task_id, {"headline": _("It waits for %(tasks)s.") % {"tasks": _listed(names)}}
 
 
+def _places(task_ids: list[str], _rules: Rules) -> Found:
+    for task_id, place in places(task_ids).items():
+        yield task_id, {"headline": _("It is number %(place)d in the merge line.") % {"place": place}}
+
+
 def _conditions(task_ids: list[str], rules: Rules) -> Found:
     found = defaultdict(list)
     for condition in Condition.objects.filter(task__in=task_ids).order_by("pk"):
@@ -245,6 +251,7 @@ READERS: dict[str, Callable[[list[str], Rules], Found]] = {
     "paused": _pauses,
     "timer": _timers,
     "other_tasks": _awaited,
+    "in_line": _places,
     "not_merged": _merge_failures,
     "cut_short": _endings,
     "loop": _loops,

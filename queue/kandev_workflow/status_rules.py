@@ -12,7 +12,7 @@ from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
 from kandev_workflow import dependencies
-from kandev_workflow.models import Condition, State, StepChange, Wait
+from kandev_workflow.models import Condition, Landing, State, StepChange, Wait
 from kandev_worktrees.models import Merge
 
 if TYPE_CHECKING:
@@ -37,6 +37,10 @@ def _in_turn(**fields: object) -> Q:
 
 def _with_condition(state: State) -> Q:
     return Q(pk__in=Condition.objects.filter(state=state).values("task"))
+
+
+def _in_line(*stages: str) -> Q:
+    return Q(pk__in=Landing.objects.filter(stage__in=stages).values("task"))
 
 
 def _with_prompts(*where: Q, **fields: object) -> Q:
@@ -127,12 +131,13 @@ RULES = (
         _("It waits for room in its step."),
     ),
     Rule(
-        "merge_due",
-        WAITING,
-        _("Waiting"),
-        Q(merge_due=True, step__merges_on_entry=True) & ~_with_prompts(session__is_current=True),
-        _("It waits to be merged."),
+        "landing",
+        WORKING,
+        _("Merging"),
+        _in_line(Landing.Stage.MERGING, Landing.Stage.TESTING),
+        _("It is first in the merge line."),
     ),
+    Rule("in_line", WAITING, _("In line"), _in_line(Landing.Stage.WAITING) & ~_with_prompts(session__is_current=True)),
     # It is at rest.
     Rule("plan", NEEDS_YOU, _("Plan ready"), Q(attention=Task.Attention.PLAN), Task.Attention.PLAN.label),
     Rule(

@@ -21,9 +21,11 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences
+from kandev_workflow.landings import join_by_move, landing_of, leave_line
 from kandev_workflow.models import StepChange
 from kandev_workflow.sessions import agent_for, author_queue, get_or_create_queue, switch_to, switch_with_prompts
 from kandev_workflow.step_prompts import step_prompt
+from kandev_worktrees.lookups import worktrees_of
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Move:
     sender: Sender
     prompt: str = ""
     failure: str = ""
+    # Whether the step's prompt is queued. By default it is, unless someone asks for the step that the task is in.
+    runs_step: bool | None = None
+    # The merge line makes this move, so a merging step has nothing left to do.
+    has_landed: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,21 +82,20 @@ def check_prompt(queues: Queues, task: Task, move: Move) -> None:
 def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     """Put the task in the step and queue the step's prompt. The task must have no sent turn open.
 
-    The queue's capacity does not apply, since a move must not half happen.
+    The queue's capacity does not apply, since a move must not half happen. A task that has to land before it is done
+    only joins the merge line, which makes the move later.
     """
     left, origin = queues.current(task), task.step
     drop_moves(queues, task, PendingMove.objects.all())
+    if _update_line(task, move) and move.step.is_done and worktrees_of(task.pk).exclude(path="").exists():
+        _stay_until_landed(queues, task, move)
+        return _token(task, left, left)
     task.step, task.entered_at = move.step, timezone.now()
     task.transition_generation += 1
     if origin != move.step:
         task.slot, task.rank = "", 0
-    task.merge_due, task.merging_step = move.step.merges_on_entry and not move.sender.is_agent, None
-    if move.step.merges_on_entry and move.sender.is_agent:
-        task.attention = Task.Attention.NOT_MERGED
-        emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
-    placing = ["step", "entered_at", "transition_generation", "slot", "rank"]
-    task.save(update_fields=[*placing, "merge_due", "merging_step", "attention"])
-    if task.merge_due or move.step.is_done:
+    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank"])
+    if move.step.is_done:
         announce(ORDER_TOPIC)
     StepChange.objects.create(
         task=task,
@@ -102,16 +107,49 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
         moved_at=task.entered_at,
     )
     # Asking for the step that a task is in only delivers the prompt. The workflow may re-enter it, to retry.
-    _queue_work(queues, task, move, entering=origin != move.step or move.sender == WORKFLOW)
+    entering = origin != move.step or move.sender == WORKFLOW or bool(move.runs_step)
+    if entering:
+        _drop_steps_prompts(queues, task)
+    _queue_work(queues, task, move, entering=entering and move.runs_step is not False)
     if move.step.abilities.converses and not origin.abilities.converses:
         switch_back_to_agent(queues, task)
 
-    entered = queues.current(task)
-    token = TransitionToken(
-        task.pk, task.step_id, task.transition_generation, task.entered_at, _identity(left), _identity(entered)
-    )
+    token = _token(task, left, queues.current(task))
     transaction.on_commit(lambda: finish_move(token), robust=True)
     return token
+
+
+def _update_line(task: Task, move: Move) -> bool:
+    """Put the task in the merge line, or take it out, as this move asks. Return whether it has yet to land."""
+    if move.has_landed or move.runs_step is False:
+        return False
+    if not (move.step.merges_on_entry or (move.step.is_done and landing_of(task))):
+        if move.sender != WORKFLOW and move.step != task.step:
+            leave_line(task)
+        return False
+    if not move.sender.is_agent:
+        join_by_move(task, move.step, move.sender)
+    elif not landing_of(task):
+        task.attention = Task.Attention.NOT_MERGED
+        task.save(update_fields=["attention"])
+        emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+    return True
+
+
+def _stay_until_landed(queues: Queues, task: Task, move: Move) -> None:
+    landing = landing_of(task)
+    if not (landing and landing.stage == landing.Stage.TESTING):
+        _drop_steps_prompts(queues, task)
+        switch_back_to_agent(queues, task)
+    if move.prompt and (queue := author_queue(queues, task)):
+        queue.insert(Prompt(move.sender, move.prompt), first=True)
+    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+
+
+def _token(task: Task, left: Queue | None, entered: Queue | None) -> TransitionToken:
+    return TransitionToken(
+        task.pk, task.step_id, task.transition_generation, task.entered_at, _identity(left), _identity(entered)
+    )
 
 
 def drop_moves(queues: Queues, task: Task, moves: QuerySet[PendingMove]) -> None:
@@ -132,13 +170,15 @@ def _identity(queue: Queue | None) -> SessionIdentity | None:
     return queue.identity if queue else None
 
 
+def _drop_steps_prompts(queues: Queues, task: Task) -> None:
+    """Remove the last step's prompt, which must not run in the next."""
+    for queue in queues.of(task):
+        withdraw(queue)
+        queue.soft_delete(queue.waiting.filter(queued_by=WORKFLOW_NAME))
+
+
 def _queue_work(queues: Queues, task: Task, move: Move, *, entering: bool) -> None:
     step = move.step
-    if entering:
-        for queue in queues.of(task):
-            withdraw(queue)
-            # The last step's prompt must not run in this one.
-            queue.soft_delete(queue.waiting.filter(queued_by=WORKFLOW_NAME))
     target: Queue | None = None
     if (entering or move.prompt) and (agent := agent_for(task, step)):
         target = get_or_create_queue(queues, task, agent)

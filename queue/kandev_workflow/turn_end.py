@@ -18,6 +18,7 @@ from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_workflow.auto_moves import decide_move, works_on_step
 from kandev_workflow.handover import requeue_unfinished, successor_of
+from kandev_workflow.landings import Stage, landing_of, leave_line
 from kandev_workflow.moves import pop_pending_move, try_move
 from kandev_workflow.retries import RetryableFailure, retry_or_pause, update_retry_state
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS
@@ -87,6 +88,8 @@ def _record_ending(
     update_retry_state(queue, turn, retryable)
     if works_on_step(queue):
         _record_test(queue, turn.generation, outcome)
+    if outcome != Turn.Outcome.COMPLETED and landing_of(queue.task):
+        announce(ORDER_TOPIC)
 
 
 def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
@@ -98,8 +101,12 @@ def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
     if step.prompt.strip() and not prompts.filter(Q(sender=WORKFLOW.name) | Q(text=step.prompt)).exists():
         return
     diff, _new = DiffStatus.objects.get_or_create(task=queue.task)
-    diff.test_passed, diff.test_state, diff.test_step = outcome == Turn.Outcome.COMPLETED, diff.state, step
+    # If the look after the test failed, the files are known by the look before it.
+    before = diff.entered_state if diff.entered_generation == queue.task.transition_generation else ""
+    diff.test_passed, diff.test_state, diff.test_step = outcome == Turn.Outcome.COMPLETED, diff.state or before, step
     diff.save(update_fields=["test_passed", "test_state", "test_step"])
+    if not diff.test_passed:
+        leave_line(queue.task, Stage.RETURNED)
 
 
 def _continue_after_completion(queue: Queue, *, made_plan: bool) -> TransitionToken | None:
@@ -164,11 +171,11 @@ def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
 
     `failed` is for a failure that moved the task, and so did not pause its queue.
     """
-    current = queues.current(task)
-    if task.merge_due or task.step.is_done:
+    current, is_in_line = queues.current(task), landing_of(task) is not None
+    if is_in_line or task.step.is_done:
         announce(ORDER_TOPIC)
-    # A task that needs attention has sent its own notification, and a due merge will send one.
-    if task.attention or task.merge_due or queues.busy(task) or (current and current.tail()):
+    # A task that needs attention has sent its own notification, and the merge line will send one.
+    if task.attention or is_in_line or queues.busy(task) or (current and current.tail()):
         return
     if failed:
         emit(Event.PAUSED, task, QueueState.Pause.TURN_FAILED.label)

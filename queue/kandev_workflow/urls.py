@@ -1,7 +1,7 @@
 from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
-from kandev_workflow.api import comments, sessions, tasks, workspaces
+from kandev_workflow.api import comments, merging, sessions, tasks, workspaces
 from kandev_workflow.api import steps as steps_api
 from kandev_workflow.views import removal, steps, task_lists, task_start
 
@@ -33,6 +33,9 @@ urlpatterns = [
     *router.urls,
     path("api/tasks/<id:task_id>/sessions", sessions.TaskSessionsView.as_view()),
     path("api/tasks/<id:task_id>/hand-over", sessions.HandOverView.as_view()),
+    path("api/tasks/<id:task_id>/approve", merging.ApprovalView.as_view()),
+    path("api/tasks/<id:task_id>/merge", merging.MergeView.as_view()),
+    path("api/tasks/<id:task_id>/run-tests", merging.RunTestsView.as_view()),
     path("api/tasks/<id:task_id>/comments", comments.CommentsView.as_view()),
     path("api/tasks/<id:task_id>/review", comments.ReviewView.as_view()),
     path("api/tasks/<id:task_id>/review/<id:comment_id>", comments.DraftView.as_view()),

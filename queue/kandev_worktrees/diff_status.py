@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef
+from django.utils import timezone
 
 from kandev.core.errors import Conflict
 from kandev.core.rounds import failing_alone
@@ -13,6 +14,7 @@ from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
+from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
@@ -21,6 +23,7 @@ from kandev_worktrees.changes import Changes, changes_of, with_squashed
 from kandev_worktrees.models import DiffStatus, Worktree
 
 MOST_CONFLICTS = 20
+MOST_PATHS = 200
 AT_REST = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
 
 
@@ -35,6 +38,7 @@ class Measurement:
     base_commit: str
     behind: int
     conflicts: list[str]
+    paths: list[str] | None
 
 
 def measure_diff(changes: Changes) -> Measurement:
@@ -52,16 +56,18 @@ def measure_diff(changes: Changes) -> Measurement:
             merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
             names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
             conflicts = [display_name(os.fsdecode(name)) for name in names if name]
-    return Measurement(changes.state, changes.file_count, changes.added, changes.removed, base, behind, conflicts)
+    paths = sorted({name for file in changes.every_file for name in (file.name, file.old_name)})
+    size = changes.file_count, changes.added, changes.removed
+    return Measurement(changes.state, *size, base, behind, conflicts, paths if len(paths) <= MOST_PATHS else None)
 
 
 def diff_status_of(task: Task) -> DiffStatus:
     return DiffStatus.objects.filter(task=task).first() or DiffStatus(task=task)
 
 
-def save_diff_status(task_id: str, changes: Changes) -> None:
+def save_diff_status(task_id: str, changes: Changes, *, is_edit: bool = False) -> None:
     """Measure and save it. The caller must have the task's folder to itself, as a turn, restore or merge does."""
-    write_diff_status(task_id, **vars(measure_diff(changes)))
+    write_diff_status(task_id, **vars(measure_diff(changes)), edited_at=timezone.now() if is_edit else None)
 
 
 def write_diff_status(task_id: str, **fields: object) -> None:
@@ -79,6 +85,8 @@ def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
     if any(getattr(status, name) != value for name, value in fields.items()) and row.exists():
         # The changes can be read on a full disk too.
         with suppress(OperationalError), transaction.atomic():
+            if status.state not in ("", changes.state) and row.update(edited_at=timezone.now()):
+                announce(ORDER_TOPIC)
             if row.update(**fields):
                 announce(workspace_topic(status.task.workspace_id))
     vars(status).update(fields)

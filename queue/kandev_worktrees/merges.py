@@ -3,6 +3,7 @@
 Both commits are built beside the branches and the files. Only a finished merge moves anything.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -86,26 +87,32 @@ class Committed:
 
 
 def merge_task(
-    task: Task, by: User | None, message: str = "", state: str = "", *, up_to_date: bool = False, squash: bool = False
+    task: Task,
+    by: User | None,
+    message: str = "",
+    state: str = "",
+    *,
+    up_to_date: bool = False,
+    squash: bool = False,
+    guard: Callable[[Task], None] | None = None,
 ) -> Merged:
     """Merge the task. `message` is for the commit of what is uncommitted, and `state` is of the changes shown.
 
     With `up_to_date`, the base must end up with exactly the task's files. With `squash`, it gets one commit.
+    `guard` gets the locked task just before the claim, and may refuse.
     """
     worktree = worktree_of(task)
     with writing_to(worktree.repository_path) as repository:
         _settle_abandoned(repository)
         worktree = reread(worktree)
-        merge = _claim(task, worktree, unmoved=up_to_date)
+        merge = _claim(task, worktree, guard)
         try:
             work = commit_work(worktree, by, message.strip() or task.title, state)
             merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
-            if up_to_date and not work.git.has(merge.work, merge.base_commit):
-                raise BaseMoved
             text = f"Merge {task.title}"
             if squash:
                 text = Hooks.of(worktree).check_message(git_in(worktree), message.strip() or task.title)
-            merge.write(commit=_merge_into_base(work.git, worktree, merge, text, squash))
+            merge.write(commit=_merge_into_base(work.git, worktree, merge, text, squash=squash, exact=up_to_date))
             _advance_base(repository, worktree, merge)
         except Exception as error:
             # Git may fail after the branch has moved, as when a hook hangs.
@@ -141,11 +148,10 @@ def settle_merges() -> None:
             _settle_abandoned(repository)
 
 
-def _claim(task: Task, worktree: Worktree, *, unmoved: bool) -> Merge:
+def _claim(task: Task, worktree: Worktree, guard: Callable[[Task], None] | None) -> Merge:
     with locked_queues(tasks=[task.pk]) as queues:
-        # A person may have taken it out of the step that merges, while this waited for the repository.
-        if unmoved and queues.task(task.pk).transition_generation != task.transition_generation:
-            raise ChangesMoved
+        if guard:
+            guard(queues.task(task.pk))
         task = lock_files(queues, task.pk, Task.FileLock.MERGE, CannotMerge)
         return create_merge(worktree, task=task)
 
@@ -185,7 +191,7 @@ def commit_work(worktree: Worktree, by: User | None, message: str, state: str = 
     git = _with_author(fetch_out(worktree, head, tree), by)
     merged = worktree.finished_merges().values_list("work", flat=True)
     signed = sign_commits(git, head, [*merged, *git.tip(worktree.base_branch).split()])
-    commit = signed if tree == committed else _commit(git, tree, message, signed)
+    commit = signed if tree == committed else write_commit(git, tree, message, signed)
     if state not in ("", now) and tree != shown:
         # Committed, or a hook that changes a file each time would never let the task go.
         _move_task_branch(folder, head, commit)
@@ -194,7 +200,7 @@ def commit_work(worktree: Worktree, by: User | None, message: str, state: str = 
     return Committed(git, head, commit, now)
 
 
-def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
+def write_commit(git: Git, tree: str, message: str, *parents: str) -> str:
     flags = [word for parent in parents for word in ("-p", parent)]
     # Unlike `git commit`, this command does not read the setting itself.
     if git.is_on("commit.gpgSign"):
@@ -202,21 +208,25 @@ def _commit(git: Git, tree: str, message: str, *parents: str) -> str:
     return git.run("commit-tree", *flags, tree, stdin=f"{message}\n")
 
 
-def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, squash: bool) -> str:
+def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, *, squash: bool, exact: bool) -> str:
     base = with_squashed(git, worktree, merge.base_commit, merge.work)
     merged = merge_commits(git, worktree, base, merge.work, message)
-    if not squash and base == merge.base_commit:
-        return merged
     tree = git.run("rev-parse", f"{merged}^{{tree}}")
+    if exact and tree != git.run("rev-parse", f"{merge.work}^{{tree}}"):
+        raise BaseMoved(sentences.BASE_MOVED % merge.base_branch)
+    # After a fast-forward, the task's own merges of its base, failed ones too, would be the base's main line.
+    took_base_in = exact and merged == merge.work and git.run("rev-list", "-1", "--merges", f"{base}..{merged}", "--")
+    if not (squash or took_base_in) and base == merge.base_commit:
+        return merged
     if tree == git.run("rev-parse", f"{base}^{{tree}}"):
         raise CannotMerge(sentences.NOTHING_TO_MERGE % worktree.base_branch)
-    return _commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
+    return write_commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
 
 
 def merge_into_task(git: Git, worktree: Worktree, work: str, theirs: str, message: str) -> str:
     stand_in = with_squashed(git, worktree, theirs, work)
     merged = merge_commits(git, worktree, work, stand_in, message)
-    return merged if stand_in == theirs else _commit(git, f"{merged}^{{tree}}", message, work, theirs)
+    return merged if stand_in == theirs else write_commit(git, f"{merged}^{{tree}}", message, work, theirs)
 
 
 def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
@@ -232,7 +242,7 @@ def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: s
     # A clean merge gives its tree alone. A conflict adds its files, an empty item and git's messages.
     if len(result) > 1:
         raise MergeConflict(str(sentences.CONFLICTS), worktree, result[1 : result.index("")])
-    return _commit(git, result[0], message, base, work)
+    return write_commit(git, result[0], message, base, work)
 
 
 # Moving the base

@@ -169,6 +169,7 @@ class DiffStatus(models.Model):
         FAILED = "failed", sentences.TESTS_FAILED
         CHANGED = "changed", sentences.CHANGED_SINCE_TEST
         UNTESTED = "untested", sentences.NEVER_TESTED
+        UNREAD = "unread", sentences.FILES_UNREAD
 
     task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="diff_status")
     state = models.CharField(max_length=64, blank=True)
@@ -178,6 +179,10 @@ class DiffStatus(models.Model):
     base_commit = models.CharField(max_length=64, blank=True)
     behind = models.PositiveIntegerField(default=0)
     conflicts = models.JSONField(default=list)
+    # The changed paths, or null if there are many. A base that changes none of them needs no new look.
+    paths = models.JSONField(null=True)
+    # When the files changed outside a turn, until it is decided whether to test them again.
+    edited_at = models.DateTimeField(null=True, db_index=True)
     test_passed = models.BooleanField(null=True)
     test_state = models.CharField(max_length=64, blank=True)
     test_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
@@ -190,8 +195,10 @@ class DiffStatus(models.Model):
 
     @property
     def verdict(self) -> Verdict:
-        if self.test_passed is None:
+        if self.test_passed is None or (self.state and not self.test_state):
             return self.Verdict.UNTESTED
+        if self.test_state and not self.state:
+            return self.Verdict.UNREAD
         if self.test_state != self.state:
             return self.Verdict.CHANGED
         return self.Verdict.PASSED if self.test_passed else self.Verdict.FAILED

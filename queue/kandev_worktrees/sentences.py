@@ -196,6 +196,7 @@ COMMIT_UNENCRYPTED = sentence(
 TESTS_PASSED = sentence("worktrees.tests_passed", "Tests passed")
 TESTS_FAILED = sentence("worktrees.tests_failed", "Tests failed")
 CHANGED_SINCE_TEST = sentence("worktrees.changed_since_test", "Changed since the test")
+FILES_UNREAD = sentence("worktrees.files_unread", "Files not read yet")
 NEVER_TESTED = sentence("worktrees.never_tested", "Never tested")
 SETUP_TIMED_OUT = sentence("worktrees.setup_timed_out", "The set-up command did not finish in 30 minutes.")
 SETUP_FAILED = sentence("worktrees.setup_failed", "The set-up command failed with exit code %d.")

@@ -16,5 +16,4 @@ urlpatterns = [
     path("api/tasks/<id:task_id>/files", files.FolderView.as_view()),
     path("api/tasks/<id:task_id>/files/search", files.SearchView.as_view()),
     path("api/tasks/<id:task_id>/files/content", files.ContentView.as_view()),
-    path("api/tasks/<id:task_id>/merge", changes.MergeView.as_view()),
 ]

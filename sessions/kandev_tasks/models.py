@@ -211,10 +211,6 @@ class Task(models.Model):
     # In a step that runs only so many at once. There the lowest rank starts first, and then the earliest to enter.
     slot = models.CharField(max_length=10, choices=Slot, blank=True)
     rank = models.IntegerField(default=0)
-    # It has entered a step that merges, and that has yet to be tried.
-    merge_due = models.BooleanField(default=False)
-    # The step that sent it to be tested on a newer base, and merges it if it passes.
-    merging_step = models.ForeignKey(Step, models.SET_NULL, null=True, blank=True, related_name="+")
     # It has entered a step that opens pull requests, and has yet to be pushed.
     push_due = models.BooleanField(default=False)
 
@@ -225,7 +221,6 @@ class Task(models.Model):
         indexes: ClassVar = [
             models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards"),
             models.Index(fields=["step"], condition=~models.Q(slot=""), name="task_slots"),
-            models.Index(fields=["entered_at"], condition=models.Q(merge_due=True), name="task_merges_due"),
             models.Index(fields=["workspace"], condition=models.Q(push_due=True), name="task_pushes_due"),
         ]
 

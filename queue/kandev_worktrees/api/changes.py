@@ -6,18 +6,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from kandev.core.accounts import signed_in
 from kandev.core.api import Flag, Items, Text, Time, validated
-from kandev.core.text import MAX_LONG_TEXT
 from kandev_git.diffs import MAX_LINES
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import task_for
 from kandev_worktrees.changes import merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
-from kandev_worktrees.lookups import worktree_of
-from kandev_worktrees.merges import merge_task
-from kandev_worktrees.remotes import behind_remote
 
 
 class ChangedFile(serializers.Serializer[Any]):
@@ -77,18 +72,6 @@ class FilePatch(Payload):
     patch = Text()
 
 
-class MergeRequest(Payload):
-    squash = Flag(default=False, help_text="The base gets one commit, with the message.")
-    message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
-    state = Text(max_length=200, default="", help_text="From changes. If it differs, the answer is `changes_moved`.")
-
-
-class MergeResult(Payload):
-    base_branch = Text()
-    commit = Text()
-    behind_remote = serializers.IntegerField(required=False, help_text="If the base lacks commits of its remote.")
-
-
 class ChangesView(APIView):
     @extend_schema(parameters=[DiffQuery], responses=FilesWithStatus)
     def get(self, request: Request, task_id: str) -> Response:
@@ -113,13 +96,3 @@ class PatchView(APIView):
         task, query = task_for(request, task_id), validated(PatchQuery, request.query_params.dict())
         with chosen_changes(task, query["checkpoint"], query["merge"]) as changes:
             return Response({"patch": changes.patch(changes.find(query["path"]), query["context"])})
-
-
-class MergeView(APIView):
-    @extend_schema(request=MergeRequest, responses=MergeResult)
-    def post(self, request: Request, task_id: str) -> Response:
-        """Commit what is uncommitted, and merge into the base branch."""
-        task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
-        worktree, merged = worktree_of(task), merge_task(task, signed_in(request), **fields)
-        behind = behind_remote(worktree)
-        return Response(MergeResult(vars(merged) | ({"behind_remote": behind} if behind else {})).data)

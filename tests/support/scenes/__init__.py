@@ -24,6 +24,8 @@ SCENES = {
     "/checkpoints": tasks.Work,
     "/review|/comments": tasks.Commented,
     "/tasks/.*/(base|changes|files|merge|push|update-from-base)": tasks.Edited,
+    "/approve$": tasks.Edited,
+    "/run-tests": tasks.Testable,
     "/hand-over": tasks.Talked,
     "/approve-plan": tasks.Planned,
     "/permissions": tasks.Permission,

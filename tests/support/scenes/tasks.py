@@ -224,6 +224,11 @@ class Edited(Work):
         return self.call("get", f"tasks/{self.task_id}/files/content", path=self.path)["version"]
 
 
+class Testable(Scene):
+    def prepare(self):
+        self.post(f"workspaces/{self.workspace_id}/steps", name=unique(), is_test=True)
+
+
 class Commented(Edited):
     def prepare(self):
         assert self.session

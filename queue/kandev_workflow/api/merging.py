@@ -1,0 +1,76 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from kandev.core.accounts import signed_in
+from kandev.core.api import Flag, Text, validated
+from kandev.core.text import MAX_LONG_TEXT
+from kandev_queue.payloads import Payload
+from kandev_queue.prompts import Sender
+from kandev_tasks.access import task_for
+from kandev_workflow.approvals import approve, merge_at_once, withdraw_approval
+from kandev_workflow.landings import places
+from kandev_workflow.retests import run_tests
+from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.remotes import behind_remote
+
+
+class ApprovalRequest(Payload):
+    squash = Flag(default=False, help_text="The base gets one commit, with the message.")
+    message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
+    state = Text(max_length=200, default="", help_text="From changes. If it differs, the answer is `changes_moved`.")
+
+
+class Approval(Payload):
+    base_branch = Text()
+    place = serializers.IntegerField(allow_null=True, help_text="From 1. Null if it has left the line already.")
+
+
+class MergeRequest(ApprovalRequest):
+    untested = Flag(default=False, help_text="Merge although no test has passed on what would land.")
+
+
+class MergeResult(Payload):
+    base_branch = Text()
+    commit = Text()
+    behind_remote = serializers.IntegerField(required=False, help_text="If the base lacks commits of its remote.")
+
+
+class TestRun(Payload):
+    step_id = Text(help_text="The test step that the task is now in.")
+
+
+class ApprovalView(APIView):
+    @extend_schema(request=ApprovalRequest, responses={202: Approval})
+    def post(self, request: Request, task_id: str) -> Response:
+        """Put the task in line for its base. In its turn it takes in the base, is tested, and is merged."""
+        task, fields = task_for(request, task_id), validated(ApprovalRequest, request.data)
+        base = worktree_of(task).base_branch
+        approve(task, signed_in(request), **fields)
+        return Response({"base_branch": base, "place": places([task.pk]).get(task.pk)}, status=202)
+
+    @extend_schema(request=None, responses={204: None})
+    def delete(self, request: Request, task_id: str) -> Response:
+        """Take the task out of the merge line."""
+        withdraw_approval(task_for(request, task_id).pk)
+        return Response(status=204)
+
+
+class MergeView(APIView):
+    @extend_schema(request=MergeRequest, responses=MergeResult)
+    def post(self, request: Request, task_id: str) -> Response:
+        """Commit what is uncommitted, and merge into the base at once. With a test step, this may be `not_tested`."""
+        task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
+        worktree, merged = worktree_of(task), merge_at_once(task, signed_in(request), **fields)
+        behind = behind_remote(worktree)
+        return Response(MergeResult(vars(merged) | ({"behind_remote": behind} if behind else {})).data)
+
+
+class RunTestsView(APIView):
+    @extend_schema(request=None, responses={202: TestRun})
+    def post(self, request: Request, task_id: str) -> Response:
+        """Send the task through the board's test step."""
+        step = run_tests(task_for(request, task_id).pk, Sender.person(signed_in(request)))
+        return Response({"step_id": step.pk}, status=202)
