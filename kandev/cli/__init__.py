@@ -7,10 +7,14 @@ from importlib import import_module
 
 from django.core.exceptions import ImproperlyConfigured
 
+from kandev.cli.overview import OVERVIEW
 from kandev.core.imports import hiding
 
 
 def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
+        return print(OVERVIEW)
+
     if sys.argv[1:2] in (["new"], ["send"], ["tasks"]):
         import_module(f"kandev.cli.{sys.argv[1]}").main(sys.argv[2:])
         return None

@@ -1,5 +1,6 @@
 import contextlib
 import pkgutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,8 +37,22 @@ def migrate() -> None:
             raise CommandError(
                 f"A newer Kandev wrote this database (migration {'.'.join(unknown[0])}). Upgrade Kandev."
             )
-        if executor.migration_plan(loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, skip_checks=True)
+        if plan := executor.migration_plan(loader.graph.leaf_nodes()):
+            _apply_migrations(len(plan), "Upgrading" if loader.applied_migrations else "Creating")
+
+
+def _apply_migrations(count: int, verb: str) -> None:
+    """Migrate, with a bar on a terminal and one line in a log, since it takes seconds."""
+    from django.core.management.commands import migrate as stock
+    from tqdm import tqdm
+
+    class Migrate(stock.Command):
+        def migration_progress_callback(self, action: str, migration: object = None, fake: bool = False) -> None:
+            bar.update(action == "apply_success")
+
+    print(f"{verb} the database…", file=sys.stderr, flush=True)
+    with tqdm(total=count, disable=None, leave=False, bar_format="{bar} {n}/{total}") as bar:
+        call_command(Migrate(), verbosity=0, skip_checks=True)
 
 
 def _on_disk() -> set[tuple[str, str]]:

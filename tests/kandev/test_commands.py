@@ -1,9 +1,11 @@
+import re
 import socket
 import stat
 from importlib.metadata import version
 
 import pytest
 import requests
+from django.core.management import get_commands
 
 from tests.support.server import Server
 
@@ -11,6 +13,7 @@ from tests.support.server import Server
 def test_first_start_prints_a_setup_link_and_keeps_its_folder_private(tmp_path, cluster):
     with Server(tmp_path, cluster and cluster.create_database()) as server:
         server.start()
+        assert server.log.read_text().startswith("Creating the database…\n")
         assert f"{server.url}/setup/" in server.log.read_text()
         assert stat.S_IMODE(server.home.stat().st_mode) == 0o700
 
@@ -73,7 +76,9 @@ class TestStartUpNamesTheFix:
 
 @pytest.mark.one_database
 def test_help_lists_every_command_and_the_version_is_kandevs(install):
-    assert {"serve", "runner", "send", "backup", "restore", "adduser", "token"} <= set(install.command("help").split())
+    listed = re.findall(r"(?m)^  (\w+) ", install.command("--help"))
+    assert listed[0] == "serve"
+    assert sorted(listed) == sorted(name for name, app in get_commands().items() if app.startswith("kandev"))
     assert "--wait" in install.command("help", "send")
     assert install.command("--version") == version("kandev")
 
