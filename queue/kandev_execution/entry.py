@@ -1,4 +1,4 @@
-"""The first program in a sandbox: `entry.py HOME [link|seed PLACE SOURCE]... -- COMMAND...`.
+"""The first program in a sandbox: `entry.py HOME FORK_LIMIT [link|seed PLACE SOURCE]... -- COMMAND...`.
 
 Standard library only.
 """
@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import itertools
 import os
+import resource
 import signal
 import struct
 import sys
@@ -16,6 +17,7 @@ import sys
 CREATE_RULESET, RESTRICT_SELF = 444, 446
 ASK_VERSION, FIRST_WITH_SCOPES = 1, 6
 ABSTRACT_SOCKETS = 1
+NICENESS, KILLED_FIRST = 5, 1000
 
 
 def landlock_version() -> int:
@@ -83,8 +85,19 @@ def restore_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
+def give_way(fork_limit: int) -> None:
+    """Come after the server for the processor, and before it when the kernel must kill something for memory."""
+    os.nice(NICENESS)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write(str(KILLED_FIRST))
+    soft = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    if fork_limit and (soft == resource.RLIM_INFINITY or fork_limit < soft):
+        resource.setrlimit(resource.RLIMIT_NPROC, (fork_limit, fork_limit))
+
+
 def main(words: list[str]) -> None:
-    (home, *steps), command = words[: words.index("--")], words[words.index("--") + 1 :]
+    (home, fork_limit, *steps), command = words[: words.index("--")], words[words.index("--") + 1 :]
+    give_way(int(fork_limit))
     if blocks_abstract_sockets():
         block_abstract_sockets()
     # Done from in here, since the home is the agent's and may hold links of its own.

@@ -59,7 +59,7 @@ def end_orphans() -> None:
 
     def is_dead(runner: str) -> bool:
         # In a container, a restarted runner gets its predecessor's pid.
-        return runner == str(os.getpid()) or not (runner.isdigit() and _alive(_process(int(runner))))
+        return runner == str(os.getpid()) or not (runner.isdigit() and is_alive(_process(int(runner))))
 
     _end(lambda: _marked(lambda install, runner, mark: install == _install() and is_dead(runner)))
     for folder in (settings.HOME / "run").glob("*"):
@@ -87,14 +87,14 @@ def _end(find: Callable[[], set[psutil.Process]], noted: Iterable[psutil.Process
     doomed = find() | set(noted)
     # Each round looks again, for what was forked during the one before.
     for signal in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
-        if not any(map(_alive, doomed)):
+        if not any(map(is_alive, doomed)):
             return
         for process in doomed:
             with contextlib.suppress(psutil.Error):
                 signal(process)
         # psutil.wait_procs would reap the agent from under asyncio.
         deadline = time.monotonic() + GRACE_SECONDS
-        while any(map(_alive, doomed)) and time.monotonic() < deadline:
+        while any(map(is_alive, doomed)) and time.monotonic() < deadline:
             time.sleep(0.02)
         doomed |= find()
 
@@ -111,7 +111,7 @@ def _name(process: psutil.Process) -> str:
     return ""
 
 
-def _alive(process: psutil.Process | None) -> bool:
+def is_alive(process: psutil.Process | None) -> bool:
     with contextlib.suppress(psutil.Error):
         return process is not None and process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -17,11 +17,12 @@ import psutil
 
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
-from kandev_execution import logins, processes, sentences, toolchains
+from kandev_execution import limit_watch, logins, processes, sentences, toolchains
 from kandev_execution.gaps import Missing, find_missing
 from kandev_execution.git_folders import git_folders_in
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KnownAgent, known_agent
+from kandev_execution.limits import Allowance, Limits
 from kandev_execution.mounts import Access, Mounts
 from kandev_execution.network import networks
 from kandev_execution.network.clients import with_proxy
@@ -30,6 +31,7 @@ from kandev_execution.network.hosts import Target, patterns
 from kandev_execution.network.providers import provider_hosts
 from kandev_execution.network.rules import Gate
 from kandev_execution.npx import installed_command
+from kandev_execution.package_cache import make_home
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
 
 ENTRY = Path(__file__).with_name("entry.py")
@@ -86,6 +88,10 @@ class Sandbox:
     gate: Gate | None = field(default_factory=Gate)
     # What its programs reach besides what the gate allows.
     hosts: tuple[str, ...] = ()
+    # For all sandboxes with this home together.
+    limits: Limits = field(default_factory=Limits)
+    # The package cache that a new home starts from.
+    packages: Path | None = None
 
     def sharing(self, *shares: Share) -> "Sandbox":
         return replace(self, shares=(*self.shares, *shares))
@@ -106,16 +112,23 @@ class Sandbox:
         await logins.renew_and_copy(home.logins)
         variables = {"HOME": str(self.home), **home.variables, **processes.mark(token)}
         options = [*CONFINED, *home.mounts.arguments(), "--chdir", str(folder)]
-        entry = [sys.executable, "-I", "-S", str(ENTRY), str(self.home), *home.entry_arguments()]
+        allowance = Allowance.of(self.limits)
+        entry = [sys.executable, "-I", "-S", str(ENTRY), str(self.home), str(allowance.fork_limit)]
+        entry += home.entry_arguments()
         async with self._in_network(agent, home, token, _passed() | variables) as way_in:
-            with _kept_from_ps([*options, *way_in.options]) as file:
+            with (
+                os.fdopen(os.memfd_create("info"), "rb") as info,
+                _kept_from_ps([*options, *way_in.options, "--info-fd", str(info.fileno())]) as file,
+            ):
                 process = await asyncio.create_subprocess_exec(
                     *(*way_in.command, _bubblewrap(), "--args", str(file.fileno()), *entry, "--", *command),
                     env=processes.mark(token),
-                    pass_fds=[file.fileno(), *way_in.descriptors],
+                    pass_fds=[file.fileno(), info.fileno(), *way_in.descriptors],
                     start_new_session=True,
                     **streams,
                 )
+                writable = [self.home, self.folder, *(share.path for share in self.shares if share.writable)]
+                limit_watch.watch(process, info.fileno(), self.home, writable, allowance)
         logins.keep_fresh(home.logins, token, process)
         return process
 
@@ -214,9 +227,10 @@ class Sandbox:
 
     def _furnish_home(self, agent: KnownAgent, command: Sequence[str], token: str, env: Mapping[str, str]) -> Home:
         scratch = processes.scratch_folder(token)
-        for own in (scratch, self.home):
-            own.mkdir(parents=True, exist_ok=True)
+        scratch.mkdir(parents=True, exist_ok=True)
+        make_home(self.home, self.packages)
         whole = self.sharing(Share(self.home, writable=True, private=True), Share(scratch))
+        whole = whole.sharing(Share(self.packages)) if self.packages else whole
         program = toolchains.program_of(command, env.get("PATH"))
         mounts = whole._mounts([*toolchains.system(), *toolchains.own_python()], program)
         whole._protect_git_folders(mounts, cached=False)

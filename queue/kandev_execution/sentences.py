@@ -44,3 +44,23 @@ TOO_MANY_HOSTS = sentence("execution.too_many_hosts", "At most %d hosts can be l
 NO_NSENTER = sentence(
     "execution.no_nsenter", "The sandbox's network needs nsenter. Install it on the server: apt install util-linux"
 )
+OVER_MEMORY = sentence(
+    "execution.over_memory",
+    "It was ended, because the task took more than its %(size)d MB of memory, counting its files in /tmp. An admin can"
+    " raise that limit in the workspace's settings.",
+)
+OVER_PROCESSES = sentence(
+    "execution.over_processes",
+    "It was ended, because the task ran more than %(count)d processes and threads. An admin can raise that limit in"
+    " the workspace's settings.",
+)
+OVER_SERVICE_CAP = sentence(
+    "execution.over_service_cap",
+    "It was ended, because all tasks together ran more than %(count)d processes and threads, and this task ran most."
+    " To allow more, raise the cap on Kandev's service, such as TasksMax or ulimit -u.",
+)
+FILLED_DISK = sentence(
+    "execution.filled_disk",
+    "It was ended, because the task was filling the server's disk, of which %(size)d MB must stay free. Delete what it"
+    " wrote, or the task.",
+)

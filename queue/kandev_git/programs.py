@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from kandev.core.database import release_connection
+from kandev.core.stored_text import translated
 from kandev.core.terminal import plain
 from kandev.core.text import new_id, storable
+from kandev_execution.limit_watch import take_overrun
 from kandev_git.commands import Git
 
 PROGRAM_SECONDS = 600
@@ -34,7 +36,13 @@ async def _wait_for(git: Git, command: list[str], given: IO[bytes], output: IO[b
     streams = {"stdin": given, "stdout": output, "stderr": subprocess.STDOUT}
     process = await git.executor.spawn(command, Path(git.folder), token, variables, **streams)
     try:
-        return await asyncio.wait_for(process.wait(), PROGRAM_SECONDS)
+        code = await asyncio.wait_for(process.wait(), PROGRAM_SECONDS)
+        if overrun := await take_overrun(process):
+            output.seek(0, os.SEEK_END)
+            output.write(f"\n{translated(overrun)}".encode())
+            output.flush()
+            return code or 1
+        return code
     except TimeoutError:
         return None
     finally:

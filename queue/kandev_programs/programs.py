@@ -15,9 +15,12 @@ from django.utils import translation
 from kandev.core.database import ahead_of_writes, in_thread
 from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import outage_behind
+from kandev.core.stored_text import translated
 from kandev.core.text import new_id
 from kandev.core.wakeups import account_topic, deliver, listening
 from kandev_execution import processes
+from kandev_execution.limit_watch import take_overrun
+from kandev_execution.limits import OverLimit
 from kandev_programs.end_reasons import MESSAGES, Confinement, inode_of, why_end
 from kandev_programs.ptys import Pty, Size
 from kandev_programs.scrollback import Scrollback
@@ -104,7 +107,10 @@ class Program(ABC):
             stdout=self.pty.slave,
             stderr=self.pty.slave,
         )
-        return await process.wait()
+        code = await process.wait()
+        if overrun := await take_overrun(process):
+            raise OverLimit(overrun)
+        return code
 
     async def live(self) -> None:
         translation.activate(self.language)
@@ -144,7 +150,7 @@ class Program(ABC):
         if not isinstance(error, Refusal | OSError):
             logger.error("A terminal or an app failed", exc_info=error, extra={"operation": "program"})
             error = outage_behind(error) or InternalError()
-        self.failure = str(error)
+        self.failure = translated(str(error))
         self.end("failed")
 
     async def _watch(self, working: asyncio.Task[None]) -> None:

@@ -186,6 +186,7 @@ class Turn(models.Model):
         STOP = "stop"
         SEND_NOW = "send_now"
         TOO_LONG = "too_long"
+        OVER_LIMIT = "over_limit"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="turns", db_index=False)
     task = models.ForeignKey(Task, models.CASCADE, related_name="+")

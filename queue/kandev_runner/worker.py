@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from django.db import DatabaseError
+from django.db.models import Subquery
 
 from kandev.core.database import in_thread
 from kandev.core.encrypted import WrongKey
@@ -17,10 +18,13 @@ from kandev.core.errors import InternalError, Refusal
 from kandev.core.outages import outage_behind
 from kandev.core.wakeups import Listener, deliver, listening
 from kandev_execution import processes
+from kandev_execution.limit_watch import take_overrun
+from kandev_execution.limits import OverLimit
 from kandev_execution.logins import renew_before_prompt
-from kandev_queue.events import RUNNER_TOPIC, turn_topic
-from kandev_queue.models import Turn
+from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, turn_topic
+from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
+from kandev_queue.turns import cancel_turn
 from kandev_queue.usage import MOST_TOKENS
 from kandev_runner import sentences
 from kandev_runner.agent import Agent, StartCollision
@@ -124,14 +128,20 @@ class Worker:
                 return
             await self.listener.wait(POLL_SECONDS)
             upcoming = await self.writer.do(start_next_assignment)
+            if not upcoming.assignment and await self.writer.do(_is_merged_since, self.generation):
+                await self.end_agent()
+                # Its caches can go now.
+                deliver([SWEEP_TOPIC])
 
     async def run_assignment(self, assignment: Assignment) -> NextAssignment:
         """Send the assignment's prompt, wait for its turn to end and record that. Return the next one."""
         try:
             blocks = await self.get_ready(assignment)
         except (AgentError, Refusal) as error:
+            overrun = str(error) if isinstance(error, OverLimit) else await self.take_overrun()
             await self.end_agent()
-            await self.writer.do(fail_to_start, assignment.generation, str(error))
+            pause = QueueState.Pause.OVER_LIMIT if overrun else QueueState.Pause.AGENT_UNAVAILABLE
+            await self.writer.do(fail_to_start, assignment.generation, overrun or str(error), pause)
             return await self.writer.do(start_next_assignment)
         # Nothing is written to the agent until "sent" has committed, so a crash can never double a prompt.
         if blocks is None or not await self.writer.do(confirm_sending, assignment.generation, self.new_context):
@@ -143,6 +153,9 @@ class Worker:
         resume_id = self.agent.resume_id
         ending = await RunningTurn(assignment, self.agent, self.writer, self.listener).run(blocks)
         self.writer.recorder.end()
+        if overrun := await self.take_overrun():
+            ending = Ending(Turn.Outcome.FAILED, overrun, keep_agent=False)
+            await self.writer.do(_cancel_for_limit)
         tokens = self.agent.tokens
         if self.agent.resume_id != resume_id:
             await self.writer.do(_save_resume_id, self.agent.resume_id)
@@ -259,7 +272,13 @@ class Worker:
         await self.files.start()
         return folder
 
+    async def take_overrun(self) -> str:
+        return await take_overrun(self.agent.pipe.process) if self.agent else ""
+
     async def end_agent(self) -> None:
+        # Between turns, by what it had left running.
+        if self.agent and self.agent.pipe.ended and (overrun := await self.take_overrun()):
+            self.writer.recorder.notice(overrun)
         if self.agent:
             await self.agent.close()
         # Also for a start or a close that was cancelled halfway.
@@ -288,6 +307,16 @@ def _reset_cost_total(queue: Queue) -> None:
 
 def _save_resume_id(queue: Queue, agent_session_id: str) -> None:
     AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
+
+
+def _is_merged_since(queue: Queue, generation: int | None) -> bool:
+    opened_at = Turn.objects.filter(session=queue.session, generation=generation or 0).values("opened_at")
+    return queue.task.merges.filter(merged_at__gt=Subquery(opened_at)).exists()
+
+
+def _cancel_for_limit(queue: Queue) -> None:
+    if (turn := queue.turn()) and not turn.cancel:
+        cancel_turn(queue, turn, Turn.Cancel.OVER_LIMIT)
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str, tokens: int | None) -> NextAssignment:

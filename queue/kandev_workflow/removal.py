@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from django.utils import timezone
 
+from kandev.core.spare_space import give_up_spare_space
 from kandev.core.wakeups import announce
 from kandev_queue.budgets import save_deleted_costs
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
@@ -26,6 +27,7 @@ from kandev_worktrees.unmerged_work import Work, confirmed_work
 
 def archive_task(task_id: str, confirm: str = "") -> None:
     """Stop the task's agents and empty its queues. Its worktree is removed, unless it has unmerged work."""
+    give_up_spare_space()
     worktree = worktrees_of(task_id)
     ignored = [name for work in confirmed_work(worktree, confirm) for name in work.ignored]
     with locked_queues(tasks=[task_id]) as queues:
@@ -64,6 +66,7 @@ def delete_session(identity: SessionIdentity) -> None:
 
 
 def delete_task(task_id: str, confirm: str = "") -> None:
+    give_up_spare_space()
     given_up = confirmed_work(worktrees_of(task_id), confirm)
     with locked_queues(tasks=[task_id], deleting=True) as queues:
         task = queues.task(task_id)
@@ -76,6 +79,7 @@ def delete_task(task_id: str, confirm: str = "") -> None:
 
 def delete_workspace(workspace_id: str, confirm: str = "") -> None:
     """Delete the workspace with its tasks and worktrees. Never touch its own folder."""
+    give_up_spare_space()
     given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
     with (
         locked_workspace(workspace_id) as workspace,

@@ -3,6 +3,7 @@
 from kandev.core.database import in_thread
 from kandev.core.rounds import failing_alone, run_each
 from kandev.core.scratch import delete_abandoned
+from kandev.core.spare_space import hold_spare_space
 from kandev.core.wakeups import LEAVERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
 from kandev_queue.entry_edits import delete_removed_entries
@@ -11,6 +12,7 @@ from kandev_queue.models import Entry, PendingMove
 from kandev_queue.queues import locked_queues
 from kandev_queue.removed_members import from_removed_members, unqueue_removed_members
 from kandev_workflow.moves import sweep_moves
+from kandev_workflow.private_caches import delete_unowned_package_caches, free_private_caches
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.checkpoints.restore import settle_restores
 from kandev_worktrees.checkpoints.watcher import close_interrupted_checkpoints
@@ -30,9 +32,12 @@ def sweep() -> None:
         delete_removed_entries,
         delete_unused,
         release_worktrees,
+        free_private_caches,
+        delete_unowned_package_caches,
         close_interrupted_checkpoints,
         refresh_diff_statuses,
         delete_abandoned,
+        hold_spare_space,
     )
 
 

@@ -52,11 +52,13 @@ def finish_turn(
     return _continue_after_failure(queue, turn, reason, output, retryable)
 
 
-def fail_to_start(queue: Queue, generation: int, reason: str) -> None:
+def fail_to_start(
+    queue: Queue, generation: int, reason: str, pause: QueueState.Pause = QueueState.Pause.AGENT_UNAVAILABLE
+) -> None:
     """Put the turn's entries back and pause the queue, because its agent could not be started."""
     if open_turn_of(queue, generation):
         withdraw(queue)
-        queue.pause(QueueState.Pause.AGENT_UNAVAILABLE, reason)
+        queue.pause(pause, reason)
         queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason))
 
 
@@ -131,6 +133,9 @@ def _continue_after_failure(
     plan_waits = update_plan_flag(queue, is_new=False)
     if plan_waits:
         asked = _drop_unless_from_person(queue, asked)
+    if turn.cancel == Turn.Cancel.OVER_LIMIT:
+        queue.pause(QueueState.Pause.OVER_LIMIT, reason)
+        return _try_move(queue, asked)
     # A turn that is handed over, retried or ended for its length says nothing about the step's work.
     if _requeue_for_successor(queue) or retry_or_pause(queue, turn, retryable, reason):
         return _try_move(queue, asked)

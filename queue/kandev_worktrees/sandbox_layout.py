@@ -2,7 +2,9 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,7 @@ from django.conf import settings
 
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
+from kandev_git.safe_paths import open_folder
 from kandev_network.gates import TaskGate
 from kandev_tasks.models import Workspace
 from kandev_worktrees.sandbox_policy import SandboxPolicy
@@ -51,6 +54,12 @@ class Layout:
     def has_clone(self) -> bool:
         return self.pointer.exists()
 
+    def list_caches(self) -> list[str]:
+        """List the places in the home's .cache, unless the agent has made that a link."""
+        with suppress(OSError), open_folder(self.home, ".cache") as folder:
+            return [f".cache/{name}" for name in os.listdir(folder)]  # noqa: PTH208
+        return []
+
     def pin(self, name: str) -> str:
         """Name a ref in the repository that keeps `git gc` from deleting what the clone borrows."""
         return f"refs/kandev/sandboxes/{self.root.name}/{name}"
@@ -70,6 +79,11 @@ def write_whole(path: Path, text: str) -> None:
     draft.replace(path)
 
 
+def package_caches() -> Path:
+    folder: Path = settings.WORKTREES / ".packages"
+    return folder
+
+
 def sandbox_of(worktree: "Worktree") -> Sandbox:
     layout = Layout.of(worktree)
     # None once the task is deleted, when only git runs here.
@@ -79,16 +93,20 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     shares += [Share(Path(path)) for path in layout.read_note("borrowed") or []]
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
     gate = None if policy.network == Workspace.Network.HOST else TaskGate(task_id=worktree.task_id or "")
+    sandbox = partial(Sandbox, home=layout.home, git_settings=layout.git_settings, gate=gate, limits=policy.limits)
     if not worktree.path and workspace:
         folder = Path(workspace.path)
         shares += [Share(folder, writable=True), Share(folder / ".git")]
-        return Sandbox(folder, layout.home, tuple(shares), hidden, (), layout.git_settings, folder, gate)
+        return sandbox(folder, shares=tuple(shares), hidden=hidden, workspace=folder)
     folder = Path(worktree.path)
     shares.append(Share(layout.clone, writable=True, private=True))
     # The submodules of a task that began outside the sandbox.
     shares += [Share(Path(path), writable=True, private=True) for path in layout.read_note("adopted") or []]
-    hidden += (Path(worktree.repository_path),)
-    stand_ins = ((folder / ".git", layout.pointer),)
-    return Sandbox(
-        folder, layout.home, tuple(shares), hidden, stand_ins, layout.git_settings, Path(worktree.repository_path), gate
+    return sandbox(
+        folder,
+        shares=tuple(shares),
+        hidden=(*hidden, Path(worktree.repository_path)),
+        stand_ins=((folder / ".git", layout.pointer),),
+        workspace=Path(worktree.repository_path),
+        packages=package_caches() / workspace.pk if workspace else None,
     )

@@ -1,8 +1,9 @@
 """What a workspace asks of its tasks' sandboxes, as one value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from kandev_execution.limits import Limits
 from kandev_execution.shares import Share, stored_shares
 from kandev_tasks.models import Workspace
 
@@ -15,6 +16,7 @@ class SandboxPolicy:
     shares: tuple[Share, ...] = ()
     # Its lists of hosts are not here: a change of those holds at once, for programs that run.
     network: str = Workspace.Network.LISTED
+    limits: Limits = field(default_factory=Limits)
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
@@ -23,4 +25,5 @@ class SandboxPolicy:
     @classmethod
     def when_on(cls, workspace: Workspace) -> Self:
         """Ignore the switch, for a task that is still in its sandbox after that was turned off."""
-        return cls(is_on=True, shares=stored_shares(workspace.shares), network=workspace.network)
+        limits = Limits(workspace.max_memory_mb, workspace.max_processes)
+        return cls(is_on=True, shares=stored_shares(workspace.shares), network=workspace.network, limits=limits)

@@ -16,9 +16,13 @@ from filelock import FileLock, Timeout
 
 from kandev.core.database import ahead_of_writes, in_thread
 from kandev.core.errors import Conflict
+from kandev.core.rounds import failing_alone
 from kandev_execution.executors import Executor
+from kandev_execution.limit_watch import take_overrun
+from kandev_execution.limits import OverLimit
 from kandev_execution.mounts import Access
 from kandev_execution.output import Output
+from kandev_execution.package_cache import fill_cache
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
 from kandev_git.file_names import display_name
@@ -27,11 +31,14 @@ from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandbox_layout import Layout
 
 if TYPE_CHECKING:
     from kandev_worktrees.folders import Folder
 
 SET_UP, SANDBOX = "set-up", "sandbox"
+# The note that lists what was in the home's .cache after the set-up.
+SETUP_CACHES = "caches"
 SETUP_SECONDS = 30 * 60
 
 
@@ -83,6 +90,13 @@ def _opened_for_first_run(folder: "Folder") -> tuple["Folder", LearningGate | No
 
 
 def _record_success(worktree: Worktree) -> None:
+    if isinstance(sandbox := worktree.executor, Sandbox) and sandbox.packages:
+        # A terminal may have been opened during the run. One that opens now waits for this lock.
+        with lock_on(worktree.path, SANDBOX), failing_alone("package_cache"):
+            layout = Layout.of(worktree)
+            layout.write_note(SETUP_CACHES, layout.list_caches())
+            if Worktree.objects.filter(pk=worktree.pk, on_base_files=True).exists():
+                fill_cache(sandbox.packages, sandbox.home)
     mark_set_up(worktree.task_id or "")
 
 
@@ -119,6 +133,8 @@ async def _run_command(folder: "Folder", token: str, show: Callable[[bytes], Non
             command = bash(folder.setup_command)
             process = await folder.executor.spawn(command, folder.path, token, folder.variables, **streams)
             code = await asyncio.wait_for(process.wait(), SETUP_SECONDS)
+        if overrun := await take_overrun(process):
+            raise OverLimit(overrun)
         if not code:
             return
         failure = sentences.SETUP_FAILED % code

@@ -60,7 +60,6 @@ def test_a_full_disk_is_named_loses_nothing_accepted_and_passes(install, disk):
     with disk.full():
         route = f"/api/sessions/{session['session_id']}/queue"
         assert named(server.http("POST", route, json=session | {"content": "no"})) == (507, "NO_SPACE")
-        assert named(server.http("POST", "/api/tasks/" + session["task_id"] + "/archive")) == (507, "NO_SPACE")
         assert named(upload(project, 10)) == (507, "NO_SPACE")
         with pytest.raises(Refused, match="NO_SPACE"):
             Socket(server).add(session, "no")

@@ -24,4 +24,18 @@ class Migration(migrations.Migration):
                 max_length=20,
             ),
         ),
+        migrations.AlterField(
+            model_name="turn",
+            name="cancel",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("stop", "Stop"),
+                    ("send_now", "Send Now"),
+                    ("too_long", "Too Long"),
+                    ("over_limit", "Over Limit"),
+                ],
+                max_length=10,
+            ),
+        ),
     ]

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
+from kandev.core.spare_space import give_up_spare_space
 from kandev_queue.models import Entry, Turn
 from kandev_tasks.access import administered_workspace, task_for
 from kandev_workflow import removal
@@ -78,6 +79,7 @@ def _try_removal(request: HttpRequest, remove: Callable[..., None], pk: str) -> 
 
 
 def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], **words: str) -> HttpResponse:
+    give_up_spare_space()
     works = find_losses(worktrees)
     context = {
         "works": [work.describe() for work in works],
