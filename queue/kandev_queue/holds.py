@@ -21,6 +21,7 @@ class Reason(models.TextChoices):
     ARCHIVED = "archived", _("The task is archived.")
     FILES_BUSY = "files_busy", _("These prompts wait while the task's files are merged or put back.")
     OTHER_TASKS = "other_tasks", _("These prompts wait until other tasks are finished.")
+    HELD = "held", _("These prompts wait, because the task's issue was closed or has lost its label.")
     NOT_CURRENT = "not_current", _("These prompts wait until this session is the task's current one.")
     OTHER_TURN = "other_turn", _("These prompts wait for a turn in another of the task's sessions.")
     OWN_TURN = "own_turn", _("These prompts wait for the running turn.")
@@ -54,6 +55,10 @@ def files_busy(queue: "Queue") -> Hold | None:
 
 def other_tasks(queue: "Queue") -> Hold | None:
     return Hold(Reason.OTHER_TASKS) if queue.task.is_waiting else None
+
+
+def held(queue: "Queue") -> Hold | None:
+    return Hold(Reason.HELD) if queue.task.held_for else None
 
 
 def not_current(queue: "Queue") -> Hold | None:
@@ -108,7 +113,7 @@ def step_full(queue: "Queue") -> Hold | None:
 
 
 # Firm holds come first, so that Send Now cannot pass one that a softer hold hides.
-CHECKS = (archived, files_busy, other_tasks, not_current, other_turn, own_turn, timer, switched_off)
+CHECKS = (archived, files_busy, other_tasks, held, not_current, other_turn, own_turn, timer, switched_off)
 # Each of these costs a query, so they are asked only when there is a prompt to start.
 LAST_CHECKS = (limited, over_budget, step_full)
 

@@ -78,7 +78,7 @@ def status_marks(task_id: str, session_id: str, incarnation_id: str) -> QuerySet
     """Read the values that tell whether a cached status is valid. They miss only holds from outside the session."""
     session = Session.objects.filter(task=task_id, pk=session_id, queue_incarnation_id=incarnation_id)
     standing = ("state", "is_current", "task__archived_at", "task__files_locked_for", "task__is_waiting")
-    return session.values_list("queue_state__status_generation", *standing, *_install_marks())
+    return session.values_list("queue_state__status_generation", *standing, "task__held_for", *_install_marks())
 
 
 @Prepared

@@ -6,7 +6,7 @@ from django.utils.translation import gettext_lazy
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev_queue.queues import locked_queues
-from kandev_tasks.loop_limit import reset_loop_limit
+from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
 from kandev_workflow.merge_line import record_landing, return_card
@@ -33,6 +33,7 @@ def approve(task: Task, by: User, state: str = "", message: str = "", *, squash:
     """Put the task in line for its base. `state` is that of the changes shown. A repeat changes nothing."""
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing, busy = active_task(queues, task.pk), landing_of(task), queues.busy(task)
+        end_hold(task)
         # The line may have merged the base in since, which gives the same work another state.
         if landing and landing.is_reviewed and (state or diff_status_of(task).state) in landing.states:
             return

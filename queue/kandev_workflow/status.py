@@ -36,6 +36,7 @@ ICONS = {
     "asks": "shield",
     "plan": "plan",
     "paused": "pause",
+    "held": "pause",
     "conflict": "branch",
     "not_merged": "merge",
     "loop": "refresh",
@@ -241,6 +242,11 @@ def _conflicts(task_ids: list[str], _rules: Rules) -> Found:
         yield task_id, {"headline": _("It conflicts with its base."), "detail": _listed(paths)}
 
 
+def _holds(task_ids: list[str], _rules: Rules) -> Found:
+    for task_id, reason in Task.objects.filter(pk__in=task_ids).exclude(held_for="").values_list("pk", "held_for"):
+        yield task_id, {"headline": str(Task.Hold(reason).label)}
+
+
 def _listed(names: list[str]) -> str:
     return ", ".join([*names[:NAMED], *["…"] * (len(names) > NAMED)])
 
@@ -248,6 +254,7 @@ def _listed(names: list[str]) -> str:
 READERS: dict[str, Callable[[list[str], Rules], Found]] = {
     "asks": _requests,
     "turn": _turns,
+    "held": _holds,
     "paused": _pauses,
     "timer": _timers,
     "other_tasks": _awaited,

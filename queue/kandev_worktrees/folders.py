@@ -35,6 +35,7 @@ from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.setup import SANDBOX, lock_on, mark_set_up
+from kandev_worktrees.start_points import fetch_start, start_of
 
 Stage = Worktree.Stage
 
@@ -150,7 +151,8 @@ def _get_or_create_repository(workspace: Workspace) -> Repository:
 
 def _create(worktree: Worktree) -> list[str]:
     existing_folder(worktree.repository_path)
-    notices = []
+    # Before the lock, or each task that starts would wait for the others' calls.
+    notices = fetch_start(worktree)
     with writing_to(worktree.repository_path) as git:
         # The sweep, or an earlier start, may have held the lock before this one.
         if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
@@ -178,11 +180,12 @@ def _check_out(git: Git, worktree: Worktree) -> list[str]:
         base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
         # Git cannot have both a branch `kandev` and a branch `kandev/x`.
         branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
-        start = git.tip(base) or git.commit("HEAD")
+        worktree.base_branch = base
+        start, head = start_of(git, worktree)
         # Another task's branch is an agent's work, and so is a home that has outlasted an earlier folder.
         is_own = not base.startswith(("kandev/", "kandev-")) and not Layout.of(worktree).root.exists()
-        worktree.write(base_branch=base, start_commit=start, branch=branch, on_base_files=is_own)
-        git.run("branch", "--no-track", worktree.branch, worktree.start_commit)
+        worktree.write(base_branch=base, start_commit=start, branch=branch, on_base_files=is_own and head == start)
+        git.run("branch", "--no-track", worktree.branch, head)
     remove_half_made(git, worktree)
     unregister_if_gone(git, worktree)
     return add_worktree(git, worktree)

@@ -77,6 +77,11 @@ class Worktree(Written):
     def repository_path(self) -> str:
         return self.repository.path if self.repository else ""
 
+    @property
+    def remote_branch(self) -> str:
+        """Name its branch on the remote. A continued pull request's may be the user's own here, so it is not used."""
+        return (self.task and self.task.continued_branch) or self.branch
+
     def finished_merges(self) -> models.QuerySet["Merge"]:
         """List the merges of this checkout's work, oldest first."""
         own = Merge.objects.filter(task=self.task_id, repository=self.repository_id or 0)

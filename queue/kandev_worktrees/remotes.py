@@ -1,5 +1,7 @@
 """Git over the network, from the workspace's own repository and with the server's own credentials."""
 
+import math
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -27,39 +29,47 @@ class Remote:
     git: Git
     name: str
 
-    def call(self, *words: str, seconds: int = 0, ok: tuple[int, ...] = (0,)) -> str:
+    def call(self, *words: str, seconds: float = 0, spent: float = 0, ok: tuple[int, ...] = (0,)) -> str:
         token, seconds = new_id(), seconds or NETWORK_SECONDS
+        git = replace(self.git, seconds=max(seconds - spent, 0.1))
         mark = {processes.MARK: processes.environment(token, {})[processes.MARK]}
         try:
-            return replace(self.git, seconds=seconds).having(**NO_PROMPTS, **mark).run(*words, ok=ok)
+            return git.having(**NO_PROMPTS, **mark).run(*words, ok=ok)
         except GitKilled:
             # Git's ssh or credential helper would otherwise keep running.
             processes.end_family(token)
-            raise GitFailed(sentences.REMOTE_TIMED_OUT % {"remote": self.name, "number": seconds}) from None
+            raise GitFailed(sentences.REMOTE_TIMED_OUT % {"remote": self.name, "number": math.ceil(seconds)}) from None
 
     def tracking(self, branch: str) -> str:
         return f"refs/remotes/{self.name}/{branch}"
 
-    def fetch(self, branch: str, seconds: int = 0) -> str:
-        """Fetch the branch and return its commit, or "" if the remote has no such branch."""
-        ref = f"refs/heads/{branch}"
+    def fetch(self, branch: str, seconds: float = 0) -> str:
+        """Fetch the branch and return its commit, or "" if the remote has no such branch. The time is for it all."""
+        ref, tracking, began = f"refs/heads/{branch}", self.tracking(branch), time.monotonic()
         listed = self.call("ls-remote", "--", self.name, ref, seconds=seconds).split()
         if ref not in listed:
             return ""
-        flags = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        self.call("fetch", *flags, "--", self.name, f"+{ref}:{self.tracking(branch)}", seconds=seconds)
-        return self.git.commit(self.tracking(branch))
+        if (theirs := listed[listed.index(ref) - 1]) == self.git.commit(tracking):
+            return theirs
+        words = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--", self.name)
+        try:
+            self.call(*words, f"+{ref}:{tracking}", seconds=seconds, spent=time.monotonic() - began)
+        except GitFailed:
+            # Of two tasks that fetch at once, one may find the ref moved under it.
+            if self.git.commit(tracking) != theirs:
+                raise
+        return self.git.commit(tracking)
 
 
 def _repository_of(worktree: Worktree) -> Git:
     return outside_of(worktree) if worktree.sandboxed else Git(worktree.repository_path, DIRECT)
 
 
-def remote_of(worktree: Worktree) -> Remote | None:
+def remote_of(worktree: Worktree, base: str = "") -> Remote | None:
     """Find where the base comes from: the remote that it follows, else origin, else the only one."""
     git = _repository_of(worktree)
     names = git.run("remote").split()
-    followed = names and git.run("config", f"branch.{worktree.base_branch}.remote", ok=(0, 1))
+    followed = names and git.run("config", f"branch.{base or worktree.base_branch}.remote", ok=(0, 1))
     name = next((each for each in (followed, "origin", *names[: len(names) == 1]) if each in names), None)
     return Remote(git, str(name)) if name else None
 
@@ -80,6 +90,8 @@ def required_remote(worktree: Worktree) -> Remote:
 def push_remote(worktree: Worktree) -> Remote:
     """Find where `git push` would send the task's branch, which has its base's settings unless it has its own."""
     git = _repository_of(worktree)
+    if worktree.task and worktree.task.continued_remote:
+        return Remote(git, worktree.task.continued_remote)
     own, base = f"branch.{worktree.branch}", f"branch.{worktree.base_branch}"
     for setting in (f"{own}.pushRemote", f"{base}.pushRemote", "remote.pushDefault"):
         if name := git.run("config", setting, ok=(0, 1)):

@@ -200,3 +200,7 @@ FILES_UNREAD = sentence("worktrees.files_unread", "Files not read yet")
 NEVER_TESTED = sentence("worktrees.never_tested", "Never tested")
 SETUP_TIMED_OUT = sentence("worktrees.setup_timed_out", "The set-up command did not finish in 30 minutes.")
 SETUP_FAILED = sentence("worktrees.setup_failed", "The set-up command failed with exit code %d.")
+BASE_NOT_FETCHED = sentence(
+    "worktrees.base_not_fetched", "%(base)s could not be fetched, so the task may start from old files. %(cause)s"
+)
+CONTINUED_BRANCH_GONE = sentence("worktrees.continued_branch_gone", "The remote no longer has the branch %s.")

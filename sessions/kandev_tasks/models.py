@@ -176,6 +176,11 @@ class Task(models.Model):
         NO_CHANGES = "no_changes", _("The agent changed no file, so the task stays in its step.")
         PLAN = "plan", _("The plan is ready for your review.")
 
+    class Hold(models.TextChoices):
+        CLOSED = "closed", _("Its issue was closed.")
+        UNLABELLED = "unlabelled", _("Its issue has lost the label.")
+        EDITED = "edited", _("Its issue may have been edited after it was labelled. Read it, then label it again.")
+
     class Slot(models.TextChoices):
         WANTED = "wanted"
         GRANTED = "held", "Held"
@@ -200,6 +205,15 @@ class Task(models.Model):
     attention = models.CharField(max_length=20, choices=Attention, blank=True)
     # What its worktree is cut from. Blank takes the branch that the workspace's folder is on.
     base_branch = models.CharField(max_length=200, blank=True)
+    # The address of the issue or the pull request that it comes from.
+    source = models.CharField(max_length=600, blank=True)
+    # False once it is done, and a later task has the same source.
+    holds_source = models.BooleanField(default=True)
+    # For a pull request: the git remote and the branch there that it starts from and pushes to.
+    continued_remote = models.CharField(max_length=200, blank=True)
+    continued_branch = models.CharField(max_length=200, blank=True)
+    # No turn starts, and nothing is pushed or merged, until a person acts.
+    held_for = models.CharField(max_length=10, choices=Hold, blank=True)
     # No turn starts while Kandev itself works on the task's files.
     files_locked_for = models.CharField(max_length=10, choices=FileLock, blank=True)
     # After a hand-over: maps an agent's id to the id of the agent that does its steps in this task.
@@ -218,6 +232,13 @@ class Task(models.Model):
 
     class Meta:
         verbose_name, verbose_name_plural = _("task"), _("tasks")
+        constraints: ClassVar = [
+            models.UniqueConstraint(
+                fields=["workspace", "source"],
+                condition=models.Q(archived_at=None, holds_source=True) & ~models.Q(source=""),
+                name="one_open_task_per_source",
+            )
+        ]
         indexes: ClassVar = [
             models.Index(fields=["step", "archived_at", "-entered_at", "id"], name="task_cards"),
             models.Index(fields=["step"], condition=~models.Q(slot=""), name="task_slots"),

@@ -42,7 +42,7 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     find(".detail", hold).textContent = reason in pauses ? status.paused_detail : "";
     find(".advice", hold).hidden = reason !== "stopped";
     const usual = status.auto_run ? "" : status.unfinished_message_id ? "unfinished" : "resume";
-    const fix = { elsewhere: "current", agent_unavailable: "retry", over_budget: "retry" }[reason] ?? usual;
+    const fix = { elsewhere: "current", agent_unavailable: "retry", over_budget: "retry", held: "resume" }[reason] ?? usual;
     for (const button of findAll("[data-fix]", hold)) button.hidden = button.dataset.fix !== fix;
   }
 

@@ -1,0 +1,96 @@
+"""The issue or pull request that a task comes from. An app above this one reads them, and adds itself to `readers`."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import Conflict, Invalid
+from kandev.core.events import Event, emit
+from kandev.core.stale_edits import version_of
+from kandev.core.text import MAX_LONG_TEXT
+from kandev.core.wakeups import announce
+from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.queues import Queues
+from kandev_queue.turns import withdraw
+from kandev_tasks.models import Task, Workspace
+from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.models import State
+from kandev_workflow.status import status_of
+
+ADDRESS = re.compile(r"https?://\S+/(?:issues|work_items|pulls?|merge_requests)/\d+(?:[/?#]\S*)?", re.IGNORECASE)
+
+
+class SourceTaken(Conflict):
+    code = "source_taken"
+
+    def __init__(self, holder: Task) -> None:
+        text = _("The task “%(title)s” is open for %(address)s already.")
+        super().__init__(text % {"title": holder.title, "address": holder.source}, task_id=holder.pk)
+
+
+@dataclass(frozen=True)
+class Source:
+    # In the one spelling that its forge gives it.
+    address: str
+    title: str
+    # For an agent, with the forge's words quoted.
+    description: str
+    # For a pull request: where it merges, and the git remote and branch that it comes from.
+    base_branch: str = ""
+    remote: str = ""
+    branch: str = ""
+    # Is given the new task, in the transaction that creates it.
+    on_creation: Callable[[Task], object] | None = None
+
+    def described(self, words: str) -> str:
+        """Return the description, followed by a person's own words."""
+        if len(text := f"{self.description}\n\n{words}".strip()) > MAX_LONG_TEXT:
+            raise Invalid(_("With the issue's text, the description would have more than 20,000 characters."))
+        return text
+
+    @property
+    def version(self) -> str:
+        return version_of([self.address, self.title, self.description])
+
+
+# Each is given a workspace and an address, and returns None if that is not its to read.
+readers: list[Callable[[Workspace, str], Source | None]] = []
+
+
+def read_source(workspace: Workspace, address: str) -> Source:
+    """Read what the address names. This calls the forge, so no transaction may be open."""
+    if source := next(filter(None, (read(workspace, address) for read in readers)), None):
+        return source
+    raise Invalid(_("This is not the address of an issue or a pull request."))
+
+
+def holders(workspace_id: str) -> QuerySet[Task]:
+    return Task.objects.filter(workspace=workspace_id, archived_at=None, holds_source=True).exclude(source="")
+
+
+def open_task_for(workspace_id: str, address: str) -> Task | None:
+    holder = holders(workspace_id).filter(source=address).first()
+    return holder if holder and status_of(holder).state != State.DONE else None
+
+
+def claim_source(workspace_id: str, address: str) -> None:
+    """Make way for a task of this source, which one that is done gives up. The workspace must be locked."""
+    if holder := open_task_for(workspace_id, address):
+        raise SourceTaken(holder)
+    holders(workspace_id).filter(source=address).update(holds_source=False)
+
+
+def set_hold(queues: Queues, task: Task, reason: Task.Hold | None) -> None:
+    """Hold the locked task for a person, or let it go on. A turn that has been sent runs to its end."""
+    if task.held_for == (reason or ""):
+        return
+    task.held_for = reason or ""
+    task.save(update_fields=["held_for"])
+    if reason:
+        for queue in queues.of(task):
+            withdraw(queue)
+        emit(Event.STUCK, task, reason.label)
+    announce(workspace_topic(task.workspace_id), ORDER_TOPIC)
