@@ -17,7 +17,6 @@ from kandev.core.api import Flag, Items, Text, validated
 from kandev.joins.action_items import make_task
 from kandev.joins.dictation import dictate
 from kandev.joins.excerpts import excerpt_of, queue_on_new_task, queue_on_task
-from kandev.workbench.overview import open_tasks, session_url
 from kandev_recordings.access import recording_for
 from kandev_recordings.api import BYTES, body_of
 from kandev_recordings.limits import MAX_PIECE_BYTES
@@ -26,7 +25,7 @@ from kandev_sessions.api import PrivateView
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.access import workspace_for
-from kandev_tasks.models import AgentProfile, Workspace
+from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.task_start import Extras, usual_agent
 from kandev_worktrees.folders import is_repository, require_branch
 
@@ -93,7 +92,7 @@ class QueueExcerpt(PrivateView):
             if base := body["base_branch"]:
                 require_branch(workspace.path, base)
             session = queue_on_new_task(user, excerpt, workspace, agent, body["request_id"], extras, base)
-        return Response({"url": session_url(session)}, status=201)
+        return Response({"url": _session_url(session)}, status=201)
 
 
 def _page_url(request: Request, recording: Session) -> str:
@@ -123,7 +122,10 @@ def excerpt_targets(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     current = Session.objects.filter(task=OuterRef("pk"), is_current=True)
     tasks = (
-        open_tasks(user).exclude(Exists(current.filter(agent__in=SCRIPT_RUNNERS))).annotate(has_session=Exists(current))
+        Task.objects.visible_to(user)
+        .filter(archived_at=None)
+        .exclude(Exists(current.filter(agent__in=SCRIPT_RUNNERS)))
+        .annotate(has_session=Exists(current))
     )
     newest = Prefetch("tasks", tasks.defer("description").order_by("-created_at")[:LISTED_TASKS], to_attr="targets")
     workspaces = Workspace.objects.visible_to(user).prefetch_related("members", newest)
@@ -133,3 +135,7 @@ def excerpt_targets(request: HttpRequest) -> HttpResponse:
         "agents": AgentProfile.objects.conversing(),
     }
     return render(request, "joins/excerpt_targets.html", context)
+
+
+def _session_url(session: Session) -> str:
+    return reverse("task", args=[session.task_id], query=None if session.is_current else {"session": session.pk})

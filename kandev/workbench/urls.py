@@ -4,6 +4,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 from django.views.i18n import JavaScriptCatalog
 
+from kandev.workbench.inbox.api import InboxView
 from kandev.workbench.views import (
     access,
     account,
@@ -13,7 +14,7 @@ from kandev.workbench.views import (
     composer,
     conversation,
     first_run,
-    home,
+    inbox,
     people,
     saved_prompts,
     tasks,
@@ -80,8 +81,12 @@ urlpatterns = [
     path("workspaces/<id:workspace_id>", board.page, name="board"),
     path("workspaces/<id:workspace_id>/columns", board.columns, name="board-columns"),
     path("workspaces/<id:workspace_id>/archived", board.archived, name="archived-tasks"),
-    path("", home.page, name="home"),
-    path("home/lists", home.lists, name="home-lists"),
+    path("", inbox.page, name="home"),
+    path("inbox/rows", inbox.rows, name="inbox-rows"),
+    path("inbox/archive", inbox.archive),
+    path("inbox/tasks/<id:task_id>", inbox.detail),
+    path("inbox/tasks/<id:task_id>/diff", inbox.diff),
+    path("api/inbox", InboxView.as_view()),
     path("catalog.js", login_not_required(JavaScriptCatalog.as_view()), name="script-catalog"),
     path("favicon.ico", login_not_required(RedirectView.as_view(url="/static/workbench/logo.svg"))),
     path("sign-in", LoginView.as_view(template_name="workbench/sign_in.html"), name="sign-in"),

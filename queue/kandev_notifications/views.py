@@ -85,8 +85,7 @@ def mark_read(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         raise Refusal
     away_summary.mark_read(signed_in(request), form.cleaned_data["until"])
-    # Home's live part then fetches itself again.
-    return trigger_client_event(HttpResponse(status=204), "workspace-changed")
+    return trigger_client_event(HttpResponse(status=204), "summary-read")
 
 
 class Subscription(serializers.Serializer[Any]):

@@ -30,7 +30,8 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     task = TaskPage(other)
     assert methods.count("POST") == project.server.ok("GET", "/api/tasks")["total"] == 1
     task.send("next")
-    expect(page.locator("#running li")).to_contain_text(["1 queued"])
+    page.get_by_role("link", name="Working 1").click()
+    expect(page.locator("#others li")).to_contain_text(["Scripted is working."])
 
     project.touch("start")
     expect(page.locator("#needs li")).to_contain_text(["Run make clean"])
@@ -41,8 +42,8 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     task.press(task.button("Reject"))
     expect(page.locator("#needs li")).to_contain_text(["The last turn failed. the model refused"])
     task.press(task.button("Skip it"))
-    expect(page.locator("#recent .title")).to_have_text(["Tidy up"])
-    expect(page.get_by_text("Nothing is waiting for you.")).to_be_visible()
+    expect(page.locator("#ready li")).to_contain_text(["Echo: next"])
+    expect(page.locator("#needs")).to_have_count(0)
 
     tabs.expect_error("status of 401")
     other.get_by_role("button", name="Account: admin").click()

@@ -98,6 +98,7 @@ def test_list_is_previewed_and_home_tells_what_became_of_it(tabs, project):
     page.get_by_role("button", name="Add tasks").tap()
     expect(page.get_by_text("2 tasks were added.")).to_be_visible()
     page.goto("/")
+    page.get_by_text("While you were away").tap()
     expect(page.locator("#away li")).to_have_count(2)
     expect(page.locator("#away li").filter(has_text="Break")).to_contain_text("1 turn failed")
     assert_sound(page)

@@ -1,9 +1,9 @@
 import asyncio
 
-from kandev.workbench.overview import needing_attention
 from kandev_runner import leases
 from kandev_runner.turn_timer import SILENT_SECONDS, TurnTimer
 from kandev_runner.writer import Writer
+from tests.support.inbox import items_of
 
 
 def test_silence_shows_on_home_and_a_wait_for_a_person_counts_for_nothing(local):
@@ -16,7 +16,7 @@ def test_silence_shows_on_home_and_a_wait_for_a_person_counts_for_nothing(local)
     def after(seconds, asking=False):
         timer.looked_at, timer.heard_at = timer.looked_at - seconds, timer.heard_at - seconds
         asyncio.run(timer.check(asking=asking))
-        return [need.title for need in needing_attention(local.user)], session.status()["state"]
+        return [item.title for item in items_of(local.user)], session.status()["state"]
 
     after(0, asking=True)
     assert after(10 * SILENT_SECONDS) == ([], "running")

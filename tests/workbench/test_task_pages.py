@@ -137,7 +137,7 @@ def test_a_title_is_offered_as_the_first_prompt_to_any_agent_but_shell(client, l
 
 def test_home_lists_what_waits_for_this_person(client, local, admin):
     def needs():
-        return [(need.label, need.reason) for need in client.get("/").context["needs"]]
+        return [(item.status.label, item.status.reason) for item in client.get("/").context["items"]]
 
     failed, archived = local.busy_session("waiting"), local.busy_session("waiting")
     for line in (failed, archived):
@@ -154,9 +154,9 @@ def test_home_lists_what_waits_for_this_person(client, local, admin):
     track = recording(admin, {"1:Chair": []}).tracks.get()
     Track.objects.update(has_audio=True)
     Job.objects.create(track=track, model_problem="missing")
-    assert needs() == [held, loop]
+    assert needs() == [("Failed", "The last turn failed. No credit."), held, loop]
     client.force_login(admin)
-    assert needs()[2:] == [("Recording", "The speech model cannot be loaded."), ("Routing", "Waiting for a library")]
+    assert needs()[3:] == [("Recording", "The speech model cannot be loaded."), ("Routing", "Waiting for a library")]
 
 
 def test_more_tasks_and_messages_take_no_more_queries(client, local):

@@ -42,7 +42,7 @@ def approve(client, line, generation):
 def test_a_plan_keeps_the_task_in_its_step_until_it_is_carried_out_once(line, api, member, stranger):
     generation = plan(line)
     assert Task.objects.values_list("attention", "step__position").get() == ("plan", 0)
-    assert [need.label for need in browser_of(member).get("/").context["needs"]] == ["Plan ready"]
+    assert [item.status.label for item in browser_of(member).get("/").context["items"]] == ["Plan ready"]
 
     line.do("auto_run.set", enabled=False)
     assert approve(api(stranger), line, generation).status_code == 404

@@ -10,12 +10,12 @@ from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task
 from kandev_tools.agent_prompts import send_prompt
-from kandev_workflow.attention import needing_attention
 from kandev_workflow.handover import briefing, hand_over
 from kandev_workflow.line_comments import Comment, add_comment
 from kandev_workflow.removal import delete_session
 from kandev_workflow.sessions import make_current
 from kandev_workflow.task_start import usual_agent
+from tests.support.inbox import items_of
 from tests.support.queues import LocalSession
 
 
@@ -91,10 +91,8 @@ def test_home_shows_the_authors_failure_and_last_words(board, author):
     board.set_step("Backlog", board.agent)
     author.add("A"), author.send(), say(author, "Which file?"), author.finish("failed", reason="Broke")
     start_review(board, author).finish()
-    assert ["Broke" in repr(need) for need in needing_attention(Task.objects.all(), 10)] == [True]
-
-    Task.objects.update(attention=Task.Attention.NO_CHANGES)
-    assert ["Which file?" in repr(need) for need in needing_attention(Task.objects.all(), 10)] == [True]
+    [item] = items_of(board.user)
+    assert (item.status.reason, item.summary) == ("The last turn failed. Broke", "Which file?")
 
 
 def test_a_reviewer_never_becomes_current_or_takes_a_queue(board, author):

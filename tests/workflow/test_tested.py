@@ -6,7 +6,6 @@ import pytest
 
 from kandev.core.stale_edits import version_of
 from kandev.workbench.cards import columns_of
-from kandev.workbench.overview import needing_attention
 from kandev.workbench.templatetags.task import work_mark
 from kandev_git.patches import highlighted, with_changed_words
 from kandev_queue.queues import locked_queue
@@ -19,6 +18,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.merges import merge_task
+from tests.support.inbox import items_of, told
 
 one_database = pytest.mark.one_database
 
@@ -37,7 +37,7 @@ def on_card(board):
 
 
 def needs(board):
-    return [(need.label, need.reason) for need in needing_attention(board.user)]
+    return told(board.user)
 
 
 @pytest.mark.parametrize("checkpoints", [True, False])
@@ -52,7 +52,7 @@ def test_a_fix_that_breaks_the_tests_cannot_look_ready(board, task, api, checkpo
     board.work(task, "echo made by the test > report.txt")
     changes = client.get(route).data
     assert (board.where(task), changes["test"]) == ("Review", {"passed": True, "state": changes["state"]})
-    assert needs(board) == [("Review", "Tests passed")]
+    assert needs(board) == [("Ready", "It has changes to review.")]
 
     board.current(task).add("a question")
     board.work(task, "git add .; git commit -qm Same")
@@ -80,14 +80,14 @@ def test_a_fix_for_a_failure_that_stays_in_its_step_is_tested_again(board, task)
 def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
     session = board.current(task)
     with locked_queue(session.identity) as queue:
-        queue.record(Message(kind="answer", text="I looked. " * 100 + "Which database?"))
+        queue.record(Message(kind="answer", text="I looked. " * 100 + "\n\nWhich database?"))
     board.work(task)
-    [(label, words)] = needs(board)
-    assert (board.where(task), label, words[0], words[-15:]) == ("Implement", "No changes", "…", "Which database?")
+    [item] = items_of(board.user)
+    assert (board.where(task), item.status.label, item.summary) == ("Implement", "No changes", "…Which database?")
 
     session.add("SQLite")
     board.work(task, outcome="failed", reason="Out of credit")
-    assert needs(board) == [("Failed", "Out of credit")]
+    assert needs(board) == [("Failed", "The last turn failed. Out of credit")]
     session.add("Try again")
     session.add("Explain it")
     board.work(task, "echo work >> app.py")

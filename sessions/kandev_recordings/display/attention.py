@@ -19,7 +19,7 @@ PATIENCE = timedelta(days=7)
 INTERRUPTED = timedelta(minutes=10)
 
 
-def needing_attention(user: User, limit: int) -> list[Need]:
+def needing_attention(user: User, limit: int | None = None) -> list[Need]:
     """List the recordings that have failed, wait for an unavailable model, or were left open."""
     now, found = timezone.now(), {}
     stuck = Job.objects.filter(Q(failed_at__gt=now - PATIENCE) | ~Q(model_problem=""), track__has_audio=True)

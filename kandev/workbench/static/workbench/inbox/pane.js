@@ -1,0 +1,102 @@
+/** The pane beside the list: one task's words, request, diff and buttons. On a narrow screen it takes the list's place. */
+
+import "../changes/comments.js";
+import { announceError } from "../announce.js";
+import { loadWith, reload, review, show, shownState, turnTo } from "../changes/diff.js";
+import { element, find, findAll, keepingFocus } from "../dom.js";
+import { Refusal, request } from "../http.js";
+import { coalesced } from "../live.js";
+
+export const pane = find("#detail");
+const changed = find("#changed");
+// A key that is held down passes over many tasks, and each diff costs the server several calls of git.
+const DIFF_AFTER_MILLISECONDS = 80;
+
+/** The id of the task in the pane, or "". */
+export let task = "";
+/** What the server said of it. @type {DOMStringMap} */
+export let facts = {};
+/** @type {Map<string | undefined, string>} */
+const shownParts = new Map();
+// An answer counts only if no later request has been made.
+let [asked, diffAsked] = [0, 0];
+
+export const isNarrow = () => matchMedia("(max-width: 900px)").matches;
+export const isInSight = () => Boolean(task) && pane.offsetParent !== null;
+export const hasDiff = () => document.getElementById("review-summary") !== null;
+
+/** Say, once, whether what a yes would mean has changed under the reader. */
+export function takeChange() {
+  const hasChanged = !changed.hidden;
+  changed.hidden = true;
+  return hasChanged;
+}
+
+/** @param {string} id Empty closes the pane. */
+export function showTask(id) {
+  if (id === task) return;
+  [task, facts, changed.hidden] = [id, {}, true];
+  [asked, diffAsked] = [asked + 1, diffAsked + 1];
+  pane.dataset.task = id;
+  shownParts.clear();
+  for (const part of findAll("[data-part]", pane)) part.replaceChildren();
+  turnTo(id);
+  find("#detail-body").scrollTop = 0;
+  pane.dispatchEvent(new Event("turned"));
+  if (!id) return;
+  load();
+  const mine = diffAsked;
+  setTimeout(() => mine === diffAsked && loadDiff(), DIFF_AFTER_MILLISECONDS);
+}
+
+/** @param {string} html */
+function draw(html) {
+  const { content } = element("template", { innerHTML: html });
+  // A path in a request leads to the Files tab of the task's page.
+  for (const link of findAll('[data-part=request] a[href^="#"]', content)) link.setAttribute("href", `/tasks/${task}${link.getAttribute("href")}`);
+  const [before, now] = [facts, { ...find("[data-part=head]", content).dataset }];
+  for (const fresh of /** @type {HTMLElement[]} */ ([...content.children])) {
+    const [name, part] = [fresh.dataset.part, find(`[data-part=${fresh.dataset.part}]`, pane)];
+    if (shownParts.get(name) === fresh.innerHTML) continue;
+    shownParts.set(name, fresh.innerHTML);
+    keepingFocus(part, () => part.replaceChildren(...fresh.childNodes));
+  }
+  for (const output of findAll(".output", pane)) output.scrollTop ||= output.scrollHeight;
+  facts = now;
+  if (before.mark === undefined) return;
+  if (now.offer && now.offer !== before.offer) changed.hidden = false;
+  if (now.mark !== before.mark) reload();
+}
+
+async function load() {
+  const mine = ++asked;
+  try {
+    const html = task && (await request("GET", `/inbox/tasks/${task}`));
+    if (html && mine === asked) draw(html);
+  } catch (error) {
+    if (mine !== asked) return;
+    if (error instanceof Refusal && error.code === "NOT_FOUND") pane.dispatchEvent(new Event("lost"));
+    else if (facts.mark === undefined) announceError(error);
+  }
+}
+
+async function loadDiff() {
+  const mine = ++diffAsked;
+  try {
+    const html = task && (await request("GET", `/inbox/tasks/${task}/diff`));
+    if (!html || mine !== diffAsked) return;
+    const before = hasDiff() ? shownState() : undefined;
+    show(html);
+    if (before !== undefined && before !== shownState() && facts.offer === "work") changed.hidden = false;
+  } catch (error) {
+    if (mine === diffAsked && !hasDiff()) review.replaceChildren(element("p", { className: "muted" }, /** @type {Error} */ (error).message));
+  }
+}
+
+loadWith(loadDiff);
+export const refreshPane = coalesced(load, 100);
+document.addEventListener("workspace-changed", () => {
+  refreshPane();
+  // It may have failed while the server was away.
+  if (task && !hasDiff() && review.children.length) reload();
+});
