@@ -1,0 +1,1 @@
+"""Search in agents' conversations and in the paths that tasks changed."""
