@@ -1,5 +1,6 @@
 """When a cron line runs."""
 
+import re
 from datetime import UTC, datetime
 from itertools import islice
 from zoneinfo import ZoneInfo
@@ -18,6 +19,8 @@ SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+WEEKDAYS = {name: str(number) for number, name in enumerate(["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"])}
+WEEKDAY_RANGE = re.compile(r"([0-7]|[A-Z]{3})-([0-7]|[A-Z]{3})(?:/([1-9][0-9]?))?")
 # By cronsim's own messages.
 FAULTS = {
     "Bad minute": gettext_lazy("The cron line's first field, the minute, is wrong. It takes 0 to 59."),
@@ -53,6 +56,17 @@ def next_runs(cron: str, zone: str, after: datetime, count: int) -> list[datetim
     """List the next runs in UTC. A time that the clocks skip runs after the jump, and a repeated one runs once."""
     from cronsim import CronSim
 
-    local = CronSim(SHORTHANDS.get(cron.lower(), cron), after.astimezone(ZoneInfo(zone)))
+    *fields, weekdays = SHORTHANDS.get(cron.lower(), cron).upper().split()
+    line = " ".join([*fields, ",".join(map(_unwrapped, weekdays.split(",")))])
+    local = CronSim(line, after.astimezone(ZoneInfo(zone)))
     # During a repeated hour, cronsim answers with that hour's first pass, which is over.
     return list(islice((run for each in local if (run := each.astimezone(UTC)) > after), count))
+
+
+def _unwrapped(term: str) -> str:
+    """List the days of a range that runs past the week's end, such as SAT-SUN, which cronsim would refuse."""
+    if match := WEEKDAY_RANGE.fullmatch(term):
+        first, last = (WEEKDAYS.get(day, day) for day in match.group(1, 2))
+        if (first + last).isdigit() and first > last:
+            return ",".join(str(day % 7) for day in range(int(first), int(last) + 8, int(match[3] or 1)))
+    return term

@@ -15,6 +15,7 @@ from kandev_schedules.cron import next_runs
 from kandev_schedules.forms import ScheduleForm, TimingForm
 from kandev_schedules.schedules import delete_schedule, save_schedule
 from kandev_tasks.access import workspace_for
+from kandev_workflow.task_start import starting_step
 
 
 def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
@@ -26,7 +27,7 @@ def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
 def edit(request: HttpRequest, workspace_id: str, schedule_id: str | None = None) -> HttpResponse:
     workspace = workspace_for(request, workspace_id)
     schedule = schedule_for(request, workspace_id, schedule_id) if schedule_id else None
-    initial = model_to_dict(schedule) if schedule else {"step": workspace.steps.exclude(agent=None).first()}
+    initial = model_to_dict(schedule) if schedule else {"step": starting_step(workspace)}
     form = ScheduleForm(workspace, request.POST or None, initial=initial)
     if form.is_valid():
         with refusals_on(form):
