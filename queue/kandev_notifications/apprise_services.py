@@ -49,12 +49,16 @@ def service_name(url: str) -> str:
     raise Invalid(_("Apprise knows no service by the name that this URL begins with."))
 
 
-def send(url: str, message: Message) -> None:
+def send(url: str, message: Message, origin: str | None) -> None:
     from apprise import Apprise, NotifyFormat
+    from apprise.plugins.ntfy import NotifyNtfy
 
     service = _service(url)
     if service is None:
         raise Undelivered(Problem.UNUSABLE)
+    # A tap then opens the task, unless the URL names an address of its own.
+    if isinstance(service, NotifyNtfy) and origin and not service.click:
+        service.click = origin + message.path
     result = Apprise(service).notify(
         message.body, message.title, body_format=NotifyFormat.TEXT, timeout=DEADLINE_SECONDS
     )

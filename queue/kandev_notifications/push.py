@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import URLValidator
 from django.utils.crypto import salted_hmac
@@ -87,13 +86,12 @@ def _private_key() -> "EllipticCurvePrivateKey":
     return ec.derive_private_key(number, ec.SECP256R1())
 
 
-def send(endpoint: str, keys: dict[str, str], message: Message) -> None:
+def send(endpoint: str, keys: dict[str, str], message: Message, contact: str) -> None:
     from py_vapid import Vapid
     from pywebpush import WebPusher
 
     payload = json.dumps(asdict(message), ensure_ascii=False).encode()
     body = WebPusher({"endpoint": endpoint, "keys": dict(keys)}).encode(payload)["body"]
-    contact = settings.PUBLIC_URL if settings.HTTPS else "mailto:kandev@localhost"
     claims = {"aud": f"https://{urlsplit(endpoint).netloc}", "sub": contact, "exp": int(time.time()) + SIGNED_SECONDS}
     # The strict check refuses a URL with a port, which the standard allows.
     headers = Vapid(_private_key(), conf={"no-strict": True}).sign(claims)

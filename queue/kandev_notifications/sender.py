@@ -12,6 +12,7 @@ from kandev.core.database import in_database, release_connection
 from kandev.core.encrypted import WrongKey
 from kandev.core.wakeups import announce, listening
 from kandev_notifications import apprise_services, outbox, push
+from kandev_notifications.contact import contact_for
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.message_text import Message
 from kandev_notifications.models import Problem, Target
@@ -54,9 +55,9 @@ def deliver(target: Target, message: Message) -> Undelivered | None:
     """Send a message, and return the failure, if any. It uses no database."""
     try:
         if target.kind == Target.Kind.PUSH:
-            push.send(target.url, target.keys, message)
+            push.send(target.url, target.keys, message, contact_for(target.origin))
         else:
-            apprise_services.send(target.url, message)
+            apprise_services.send(target.url, message, outbox.origin_for(target))
     except Undelivered as failure:
         return failure
     except WrongKey:

@@ -78,11 +78,20 @@ class StepForm(EditForm, BoardForm):
     )
 
 
+class AgentSelect(forms.Select):
+    """Marks the agents that will stop to ask, for the page to warn of the chosen one."""
+
+    def create_option(self, name: str, value: Any, *args: Any, **options: Any) -> dict[str, Any]:
+        option = super().create_option(name, value, *args, **options)
+        option["attrs"]["data-asks"] = not value.instance.approve_all
+        return option
+
+
 class TemplateForm(EditForm, forms.Form):
     """Shows what the board has now."""
 
     agent = forms.ModelChoiceField(
-        AgentProfile.objects.conversing(), label=_("Agent that implements"), empty_label=None
+        AgentProfile.objects.conversing(), label=_("Agent that implements"), empty_label=None, widget=AgentSelect
     )
     test_command = LongText(
         2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")
@@ -97,6 +106,10 @@ class TemplateForm(EditForm, forms.Form):
         if self.test and self.test.prompt and not self.test.abilities.converses:
             self.initial["test_command"] = self.test.prompt
         self.initial["merge"] = bool(self.test and self.test.on_done and self.test.on_done.merges_on_entry)
+
+    @property
+    def any_agent_asks(self) -> bool:
+        return AgentProfile.objects.conversing().filter(approve_all=False).exists()
 
     def clean(self) -> None:
         if self.test and self.test.prompt.strip() and self.test.abilities.converses:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.utils import timezone
+from django.utils.functional import lazy
 
 from kandev.core.events import Event, emit
+from kandev.core.stored_text import translated
 from kandev.core.wakeups import announce
 from kandev_queue import reads
 from kandev_queue.events import CLOCK_TOPIC
@@ -91,8 +93,9 @@ def _schedule_retry(queue: Queue, retryable: RetryableFailure) -> bool:
         assert queue.session.agent
         limit = _record_limit(queue.session.agent, retryable)
         # Do not notify again of the same limit, unless its reset is now much later.
-        if limit.repeats <= 1 or limit.until > limit.hit_at + LONGEST_DELAY:
-            emit(Event.LIMIT, queue.task, until=None if fallback_of(queue.session.agent) else limit.until)
+        is_news = limit.repeats <= 1 or limit.until > limit.hit_at + LONGEST_DELAY
+        if is_news and not _will_be_handed_over(queue, queue.session.agent):
+            emit(Event.LIMIT, queue.task, until=limit.until)
         _set_retry_timer(queue, limit.until, Reason.USAGE_LIMIT)
     elif queue.state.tries < len(FAULT_DELAYS):
         _set_retry_timer(queue, timezone.now() + FAULT_DELAYS[queue.state.tries], Reason.PASSING_FAULT)
@@ -101,6 +104,11 @@ def _schedule_retry(queue: Queue, retryable: RetryableFailure) -> bool:
         queue.state.tries = 0
         return False
     return True
+
+
+def _will_be_handed_over(queue: Queue, agent: AgentProfile) -> bool:
+    """Say whether the clock will hand this queue over, which sends its own notification."""
+    return queue.session.is_current and queue.state.auto_run and not queue.state.resume_at and bool(fallback_of(agent))
 
 
 def _set_retry_timer(queue: Queue, until: datetime, reason: Reason) -> None:
@@ -138,7 +146,7 @@ def fallback_of(agent: AgentProfile) -> AgentProfile | None:
 
 
 def hand_over_to_fallback(queue: Queue, fallback: AgentProfile) -> None:
-    """Hand the task to the fallback agent, and say so in both conversations."""
+    """Hand the task to the fallback agent, and say so in both conversations and in a notification."""
     successor = get_or_create_queue(queue.queues, queue.task, fallback)
     if queue.state.goes_on:
         queue_retry(queue, successor)
@@ -149,3 +157,4 @@ def hand_over_to_fallback(queue: Queue, fallback: AgentProfile) -> None:
     }
     for each in (queue, successor):
         each.record(Message(kind=Message.Kind.NOTICE, status="info", text=text))
+    emit(Event.LIMIT, queue.task, lazy(translated, str)(text))

@@ -10,7 +10,7 @@ from kandev.core.forms import LongText, refusals_on
 from kandev.core.text import storable
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
 from kandev_tasks.models import AgentProfile, Step, Workspace
-from kandev_workflow.task_start import Extras, starts_by_itself, usual_agent
+from kandev_workflow.task_start import Extras, starting_step, starts_by_itself, usual_agent
 from kandev_worktrees.folders import is_repository, require_branch
 
 
@@ -87,6 +87,7 @@ class NewTaskForm(StartForm):
         options.setdefault("auto_id", "new-task-%s")
         super().__init__(data, workspace, **options)
         cast(Any, self.fields["step"]).queryset = workspace.steps.all()
+        self.initial.setdefault("step", starting_step(workspace))
         # A step may name its own agent, and a task that starts later needs none.
         self.fields["agent"].required = False
 

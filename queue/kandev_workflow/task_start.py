@@ -59,6 +59,12 @@ def starts_by_itself(step: Step | None) -> bool:
     return bool(step and step.agent_id and step.prompt.strip())
 
 
+def starting_step(workspace: Workspace) -> Step | None:
+    """Return the first step that puts an agent to work, for a form to preselect."""
+    steps = workspace.steps.all()
+    return next((step for step in steps if starts_by_itself(step) and step.abilities.converses), None)
+
+
 def default_agent(workspace: Workspace) -> AgentProfile | None:
     """Choose the agent for a prompt that names none. Return None if the first step starts its own."""
     if starts_by_itself(workspace.steps.first()):

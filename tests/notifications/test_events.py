@@ -39,6 +39,7 @@ def test_real_ntfy_hears_of_a_request_and_of_nothing_that_was_said(project, ntfy
     assert message["title"] == "Ask @\u200beveryone about 日本"
     assert message["message"] == f"Needs a permission or an answer\n{project.server.url}/tasks/{session['task_id']}"
     assert "icon" not in message
+    assert message["click"] == f"{project.server.url}/tasks/{session['task_id']}"
 
 
 def test_stopped_loop_is_told_once(local, target):

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from kandev.core.errors import Invalid
 from kandev.core.events import Event, emit
 from kandev_notifications import push, targets
+from kandev_notifications.contact import PLACEHOLDER, contact_for
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_notifications.sender import send_test
 from tests.support.forms import browser_of
@@ -69,6 +70,21 @@ def test_phone_decrypts_a_message_that_this_install_signed(local, subscribed, pu
     claims = json.loads(decoded(signed.split(".")[1]))
     assert claims["aud"] == f"https://127.0.0.1:{push_service.server_port}"
     assert 0 < claims["exp"] - time.time() < 86400
+    assert claims["sub"] == PLACEHOLDER
+
+
+@pytest.mark.parametrize(
+    ("address", "public_url", "origin", "contact"),
+    [
+        ("ops@example.org", "https://kandev.example.org", "", "mailto:ops@example.org"),
+        (None, "https://kandev.example.org:8443", "http://localhost:8000", "https://kandev.example.org"),
+        (None, None, "https://box.example.net", "https://box.example.net"),
+        *[(None, f"https://{host}", "", PLACEHOLDER) for host in ("localhost", "box", "box.local", "10.0.0.1", "[::1]")],
+    ],
+)
+def test_contact_is_never_on_a_local_name(settings, address, public_url, origin, contact):
+    settings.PUSH_CONTACT, settings.PUBLIC_URL = address, public_url
+    assert contact_for(origin) == contact
 
 
 def test_longest_burst_fits_in_one_push(local, subscribed, push_service, after):

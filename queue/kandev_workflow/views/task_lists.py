@@ -12,6 +12,7 @@ from kandev.core.forms import LongText, refusals_on
 from kandev_tasks.access import workspace_for
 from kandev_workflow.forms import BoardForm, StepChoice
 from kandev_workflow.task_lists import Item, create_tasks, read_list
+from kandev_workflow.task_start import starting_step
 
 
 class ListForm(forms.Form):
@@ -42,7 +43,7 @@ class NewTasksForm(BoardForm, ListForm):
 @idempotency.once
 def new_tasks(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = workspace_for(request, workspace_id)
-    form = NewTasksForm(workspace, request.POST or None)
+    form = NewTasksForm(workspace, request.POST or None, initial={"step": starting_step(workspace)})
     if form.is_valid():
         with refusals_on(form):
             typed = form.cleaned_data
