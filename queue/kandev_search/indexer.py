@@ -9,6 +9,7 @@ from functools import partial
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 
+from kandev.core.accounts import User
 from kandev.core.database import give_way, in_thread
 from kandev.core.errors import Refusal
 from kandev.core.rounds import failing_alone
@@ -42,6 +43,12 @@ def unindexed_sessions() -> QuerySet[Session]:
     sessions = Session.objects.filter(kind=Session.Kind.AGENT).annotate(cursor=Coalesce("search_cursor__revision", 0))
     behind: QuerySet[Session] = sessions.filter(message_revision__gt=F("cursor"))
     return behind
+
+
+def is_catching_up(user: User) -> bool:
+    """Say whether any of the user's finished conversations is not in the index at all yet."""
+    waiting = unindexed_sessions().filter(task__workspace__members=user, state=Session.State.IDLE)
+    return waiting.filter(search_cursor=None).exists()
 
 
 def index_messages(session: Session, cursor: int) -> bool:
@@ -98,11 +105,11 @@ def index_paths(task_id: str) -> bool:
 def _paths_of(merge: Merge) -> list[str]:
     try:
         git = Git(merge.repository.path, DIRECT)
-        names = git.run("diff-tree", "-r", "-z", "--name-only", merge.base_commit, merge.commit, "--")
+        names = git.items("diff-tree", "-r", "-z", "--name-only", merge.base_commit, merge.commit, "--")
     except Refusal:
         # The repository, or these commits, are gone.
         return []
-    return [display_name(name) for name in names.split("\0") if name][:MAX_FILES]
+    return [display_name(name) for name in names[:MAX_FILES]]
 
 
 def due_jobs() -> list[Job]:

@@ -22,6 +22,7 @@ MAX_QUERY = 200
 COUNTED = 500
 BEFORE, EXCERPT = 40, 200
 PATH = "path"
+ICONS = {PATH: "file", "prompt": "person", "answer": "agent", "thought": "thought", "plan": "plan", "tool": "terminal"}
 # A summary shows what was said before what tools did.
 ASIDES = (Message.Kind.TOOL, Message.Kind.PERMISSION, Message.Kind.THOUGHT)
 
@@ -43,6 +44,10 @@ class Hit:
             return reverse("task", args=[self.task.pk], fragment=f"changes?{urlencode({'file': self.excerpt})}")
         query = {"session": self.session_id}
         return reverse("task", args=[self.task.pk], query=query, fragment=f"message-{self.message_id}")
+
+    @property
+    def icon(self) -> str:
+        return ICONS.get(self.kind, "info")
 
     @property
     def pieces(self) -> list[str]:
