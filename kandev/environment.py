@@ -80,6 +80,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def email(text: str) -> str:
+    if not re.fullmatch(r"[^\s@:]+@[\w-]+(\.[\w-]+)+", address := text.removeprefix("mailto:")):
+        raise ValueError
+    return address
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     return lambda text: choices[choices.index(text.lower())]
 

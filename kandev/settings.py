@@ -21,6 +21,7 @@ PUBLIC_URL = setting(
 )
 HTTPS = bool(PUBLIC_URL and PUBLIC_URL.startswith("https:"))
 APP_URL = environment.app_url(PUBLIC_URL)
+PUSH_CONTACT = setting("KANDEV_PUSH_CONTACT", environment.email, "an e-mail address such as you@example.org")
 TRUSTED_PROXIES = (
     setting("KANDEV_TRUSTED_PROXIES", environment.networks, "addresses such as 127.0.0.1,10.0.0.0/8") or []
 )
@@ -83,6 +84,7 @@ INSTALLED_APPS = [
     "kandev_runner",
     "kandev_programs",
     "kandev_schedules",
+    "kandev_search",
     "kandev_routing",
     "kandev_notifications",
     "django.contrib.admin",

@@ -31,6 +31,7 @@ urlpatterns = [
     path("", include("kandev.session_routes")),
     path("", include("kandev_routing.urls")),
     path("", include("kandev_schedules.urls")),
+    path("", include("kandev_search.urls")),
     path("", include("kandev_notifications.urls")),
 ]
 

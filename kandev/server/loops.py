@@ -13,6 +13,7 @@ from kandev_recordings.retention import sweep_hourly
 from kandev_recordings.transcription.supervisor import supervise
 from kandev_routing.automation import run_rules
 from kandev_schedules import scheduler as schedules
+from kandev_search.indexer import keep_indexing
 from kandev_workflow.clock import run_clock
 from kandev_workflow.order_loop import run_order_loop
 from kandev_workflow.sweep import run_sweep_loop
@@ -37,6 +38,7 @@ def once_resumed(loop: Loop) -> Loop:
 BESIDE_AGENTS: list[Loop] = [
     schedules.keep_running,
     run_clock,
+    keep_indexing,
     *map(once_resumed, [run_sweep_loop, run_rules, keep_sending, run_order_loop, keep_polling]),
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.

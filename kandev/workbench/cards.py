@@ -11,6 +11,7 @@ from django.db.models import Count, OuterRef, Subquery
 
 from kandev_forges.models import PullRequest
 from kandev_queue.models import Entry, PendingMove
+from kandev_search.titles import ids_with_words
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_workflow.models import Wait
@@ -53,11 +54,14 @@ class Column:
     cards: list[Card]
 
 
-def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any]) -> list[Column]:
-    """Load the board's columns. `page_numbers` maps a step's id to its page."""
+def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any], typed: str = "") -> list[Column]:
+    """Load the board's columns, filtered by the typed words. `page_numbers` maps a step's id to its page."""
+    wanted = Task.objects.filter(archived_at=None)
+    if typed:
+        wanted = wanted.filter(pk__in=ids_with_words(wanted.filter(workspace=workspace), typed, "title", "description"))
     pages, shown = {}, []
     for step in workspace.steps.select_related("agent"):
-        column = Task.objects.filter(step=step, archived_at=None).order_by(*(LINE if step.max_running else ORDER))
+        column = wanted.filter(step=step).order_by(*(LINE if step.max_running else ORDER))
         page = pages[step] = Paginator(column, CARDS_PER_PAGE).get_page(page_numbers.get(step.pk))
         on_page = column.values("pk")[(page.number - 1) * CARDS_PER_PAGE :][:CARDS_PER_PAGE]
         shown.append(Task.objects.filter(pk__in=on_page).only(*SHOWN).order_by())

@@ -65,4 +65,7 @@ def _workspace_commands(user: User, workspace: Workspace) -> list[Command]:
     if user.is_superuser:
         pages += [(_("Edit steps"), "steps", "settings"), (_("Workspace settings"), "settings-workspace", "settings")]
     new = Command(_("New task"), reverse("task-new", query={"workspace": workspace.pk}), "plus", workspace.name)
-    return [new, *(Command(label, reverse(name, args=[workspace.pk]), icon, workspace.name) for label, name, icon in pages)]
+    return [
+        new,
+        *(Command(label, reverse(name, args=[workspace.pk]), icon, workspace.name) for label, name, icon in pages),
+    ]

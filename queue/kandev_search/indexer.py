@@ -85,16 +85,16 @@ def index_paths(task_id: str) -> bool:
     since = PathCursor.objects.filter(task=task_id).values_list("last_merged_at", flat=True).first()
     finished = Merge.objects.filter(task=task_id, merged_at__isnull=False).select_related("repository")
     merges = list((finished.filter(merged_at__gt=since) if since else finished).order_by("merged_at"))
-    landed = {path for merge in merges for path in _paths_of(merge)}
+    landed = {path: merge.pk for merge in merges for path in _paths_of(merge)}
     with locked(tasks=[task_id]) as locks:
         if task_id not in locks.tasks:
             return False
         rows = ChangedPath.objects.filter(task=task_id)
-        earlier = set(rows.filter(is_merged=True).values_list("path", flat=True))
+        earlier = set(rows.exclude(merge_id="").values_list("path", flat=True))
         paths = DiffStatus.objects.filter(task=task_id).values_list("paths", flat=True).first() or []
-        rows.filter(is_merged=False).delete()
+        rows.filter(merge_id="").delete()
         ChangedPath.objects.bulk_create(
-            ChangedPath(task_id=task_id, path=path, terms=terms_of(path), is_merged=path in landed)
+            ChangedPath(task_id=task_id, path=path, terms=terms_of(path), merge_id=landed.get(path, ""))
             for path in sorted({*landed, *paths} - earlier, reverse=True)
         )
         mark = {"paths": paths} | ({"last_merged_at": merges[-1].merged_at} if merges else {})

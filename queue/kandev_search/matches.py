@@ -50,7 +50,7 @@ def _column(sql: str, *values: Any) -> list[Any]:
 
 
 def purge_deleted_terms() -> bool:
-    """Do one step of merging FTS5's segments, which keep a deleted row's terms until then. Say whether more is to do."""
+    """Do one step of merging FTS5's segments, which keep a deleted row's terms until then. Say if more is due."""
     if connection.vendor != "sqlite" or not _column(f"SELECT 1 FROM {DELETIONS}"):
         return False
     with transaction.atomic(), connection.cursor() as cursor:
@@ -59,7 +59,9 @@ def purge_deleted_terms() -> bool:
         for model in (IndexedMessage, ChangedPath):
             fts, before = f"{model._meta.db_table}_fts", connection.connection.total_changes
             # A negative count starts a merge of all segments into one, and a positive one goes on with it.
-            cursor.execute(f"INSERT INTO {fts}({fts}, rank) VALUES ('merge', %s)", [MERGED_PAGES * (1 if begun else -1)])
+            cursor.execute(
+                f"INSERT INTO {fts}({fts}, rank) VALUES ('merge', %s)", [MERGED_PAGES * (1 if begun else -1)]
+            )
             more |= connection.connection.total_changes - before > 1
         cursor.execute(f"UPDATE {DELETIONS} SET begun = 1" if more else f"DELETE FROM {DELETIONS}")
     return more

@@ -9,7 +9,7 @@ from kandev_tasks.models import Task
 class Indexed(models.Model):
     """A row that the database's text search covers, through what the first migration adds to its table.
 
-    Rows are inserted and deleted, never updated. A migration that has SQLite remake the table must add its triggers again.
+    Rows are never updated. A migration that has SQLite remake the table must add its triggers again.
     """
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="+")
@@ -27,7 +27,8 @@ class IndexedMessage(Indexed):
 
 class ChangedPath(Indexed):
     path = models.TextField()
-    is_merged = models.BooleanField()
+    # Blank for a path of the diff that is not merged yet.
+    merge_id = models.CharField(max_length=64, blank=True)
 
 
 class MessageCursor(models.Model):

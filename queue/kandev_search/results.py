@@ -37,11 +37,14 @@ class Hit:
     session_id: str | None = None
     message_id: int | None = None
     created_at: datetime | None = None
+    merge_id: str = ""
 
     @property
     def url(self) -> str:
         if self.session_id is None:
-            return reverse("task", args=[self.task.pk], fragment=f"changes?{urlencode({'file': self.excerpt})}")
+            page, merge = ("task-changes", {"merge": self.merge_id}) if self.merge_id else ("task", {})
+            file = urlencode({"file": self.excerpt})
+            return reverse(page, args=[self.task.pk], query=merge, fragment=f"changes?{file}")
         query = {"session": self.session_id}
         return reverse("task", args=[self.task.pk], query=query, fragment=f"message-{self.message_id}")
 
@@ -80,7 +83,7 @@ class Results:
 
     def paths(self, ids: list[int]) -> list[Hit]:
         rows = ChangedPath.objects.filter(pk__in=ids).select_related("task__workspace").order_by("-pk")
-        return [Hit(self.query, row.task, PATH, row.path) for row in rows]
+        return [Hit(self.query, row.task, PATH, row.path, merge_id=row.merge_id) for row in rows]
 
     def messages(self, ids: list[int]) -> list[Hit]:
         found = Message.objects.select_related("session__task__workspace").in_bulk(ids)

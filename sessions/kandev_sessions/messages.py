@@ -14,6 +14,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 
 CHARACTERS_PER_PAGE = 1_000_000
+ANY_MESSAGE_TOPIC = "messages"
 
 
 def messages_topic(identity: SessionIdentity) -> str:
@@ -33,7 +34,7 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
         else:
             write(message)
     write(session, "message_revision")
-    announce(messages_topic(session.identity))
+    announce(messages_topic(session.identity), ANY_MESSAGE_TOPIC)
 
 
 def changes(session: Session, cursor: int, **where: int) -> QuerySet[Message]:

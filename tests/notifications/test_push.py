@@ -79,7 +79,10 @@ def test_phone_decrypts_a_message_that_this_install_signed(local, subscribed, pu
         ("ops@example.org", "https://kandev.example.org", "", "mailto:ops@example.org"),
         (None, "https://kandev.example.org:8443", "http://localhost:8000", "https://kandev.example.org"),
         (None, None, "https://box.example.net", "https://box.example.net"),
-        *[(None, f"https://{host}", "", PLACEHOLDER) for host in ("localhost", "box", "box.local", "10.0.0.1", "[::1]")],
+        *[
+            (None, f"https://{host}", "", PLACEHOLDER)
+            for host in ("localhost", "box", "box.local", "10.0.0.1", "[::1]")
+        ],
     ],
 )
 def test_contact_is_never_on_a_local_name(settings, address, public_url, origin, contact):

@@ -120,7 +120,7 @@ def test_pages_follow_each_other_past_the_counted_hits(local, admin, monkeypatch
 
 def test_only_the_callers_workspaces_are_searched_and_never_a_recording(local, admin, stranger):
     say(local.session(), "The budget page")
-    file = SimpleUploadedFile("talk.vtt", SUBTITLES)
+    file = SimpleUploadedFile("talk.vtt", SUBTITLES.encode())
     assert browser_of(admin).post("/api/sessions/import", {"file": file}).status_code == 201
     index()
     assert excerpts(admin, "budget") == ["The budget page"]

@@ -1,11 +1,14 @@
 """What the templates need beyond their context."""
 
 import hashlib
+from typing import Any
 
 from django import template
+from django.http import HttpRequest
 from django.utils.http import urlencode
 
 from kandev.core.stale_edits import version_of
+from kandev.workbench.editors import editor_links, folder_on_disk, ssh_host
 from kandev_forges.models import PullRequest
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
@@ -39,6 +42,12 @@ def work_mark(task: Task) -> str:
     return hashlib.sha256(
         ascii((turn, diff_status, pull, task.transition_generation, task.files_locked_for)).encode()
     ).hexdigest()
+
+
+@register.simple_tag
+def task_folder(request: HttpRequest, task: Task) -> dict[str, Any]:
+    path, host = folder_on_disk(task), ssh_host(request)
+    return {"path": path, "host": host, "links": editor_links(path, host)}
 
 
 @register.simple_tag(takes_context=True)

@@ -7,6 +7,7 @@ from django.views.decorators.cache import never_cache
 
 from kandev.core.accounts import signed_in
 from kandev.workbench.cards import columns_of
+from kandev_search.results import MAX_QUERY
 from kandev_tasks.access import task_for, workspace_for
 from kandev_tasks.models import Workspace
 from kandev_workflow.start_forms import NewTaskForm
@@ -23,8 +24,10 @@ def last_board(request: HttpRequest) -> HttpResponse:
 
 
 def _columns(request: HttpRequest, workspace: Workspace) -> dict[str, Any]:
-    columns = columns_of(workspace, request.GET)
-    return {"workspace": workspace, "columns": columns, "is_empty": not any(column.cards for column in columns)}
+    typed = request.GET.get("q", "")[:MAX_QUERY].strip()
+    columns = columns_of(workspace, request.GET, typed)
+    is_empty = not any(column.cards for column in columns)
+    return {"workspace": workspace, "columns": columns, "is_empty": is_empty, "typed": typed}
 
 
 @never_cache

@@ -1,4 +1,4 @@
-"""A conversation's messages as HTML: the latest, older ones, and those that changed after a cursor."""
+"""A conversation's messages as HTML: the latest, those next to one, and those that changed after a cursor."""
 
 from typing import Any
 
@@ -25,6 +25,7 @@ CHARACTERS = 300_000
 class Place(forms.Form):
     after = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
     before = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+    following = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
 
 
 def as_html(session: Session, messages: list[Message]) -> str:
@@ -51,7 +52,11 @@ def messages(request: HttpRequest, session_id: str, incarnation: str) -> HttpRes
     session, place = incarnation_for(request, session_id, incarnation), Place(request.GET)
     if not place.is_valid():
         raise Refusal
-    after = place.cleaned_data["after"]
+    after, following = place.cleaned_data["after"], place.cleaned_data["following"]
+    if following is not None:
+        found, more = fitting(session.messages.filter(pk__gt=following).order_by("pk"), PAGE, CHARACTERS)
+        last = found[-1].pk if found else following
+        return JsonResponse({"html": as_html(session, found), "last": last, "more": more})
     if after is None:
         return JsonResponse(latest_page(session, place.cleaned_data["before"]))
     changed, more = fitting(changes(session, after), PAGE, CHARACTERS)

@@ -4,6 +4,7 @@
  */
 
 import { speak } from "./announce.js";
+import "./board_filter.js";
 import { element, find, findAll, on } from "./dom.js";
 import { format, gettext } from "./i18n.js";
 import "./live.js";

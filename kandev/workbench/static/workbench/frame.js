@@ -6,6 +6,7 @@ import { find, findAll, on } from "./dom.js";
 import { markBusy } from "./forms.js";
 import { csrfToken, offline, refusalIn } from "./http.js";
 import { gettext } from "./i18n.js";
+import "./palette.js";
 
 // Menus
 
@@ -59,7 +60,8 @@ on(document, "click", "[data-copies]", async (button) => {
   // Selected too, because a page served over plain HTTP has no clipboard.
   getSelection()?.selectAllChildren(source);
   const text = source.textContent?.trimEnd() ?? "";
-  await navigator.clipboard?.writeText(text).then(() => announce(gettext("Copied")), announceError);
+  if (navigator.clipboard) await navigator.clipboard.writeText(text).then(() => announce(gettext("Copied")), announceError);
+  else if (document.execCommand("copy")) announce(gettext("Copied"));
 });
 
 // Times

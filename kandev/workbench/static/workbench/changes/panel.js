@@ -4,7 +4,7 @@ import { announceError } from "../announce.js";
 import { find, on } from "../dom.js";
 import { request } from "../http.js";
 import "./comments.js";
-import { reload, review, show, task } from "./diff.js";
+import { fileNamed, reload, review, show, task } from "./diff.js";
 import "./discard.js";
 import "./merge.js";
 import "./pull_request.js";
@@ -19,5 +19,14 @@ document.addEventListener("refreshed", () => {
   review.dataset.mark = mark;
   reload();
 });
+
+// A hit of the search names its file in the address, as #changes?file=PATH.
+function showNamedFile() {
+  const file = fileNamed(new URLSearchParams(location.hash.split("?")[1]).get("file") ?? undefined);
+  if (file) file.open = true;
+  file?.scrollIntoView();
+}
+review.addEventListener("drawn", showNamedFile, { once: true });
+addEventListener("hashchange", showNamedFile);
 
 reload();

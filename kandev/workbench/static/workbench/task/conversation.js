@@ -97,6 +97,62 @@ export function conversation(queue) {
   }
   on(older, "click", "button", () => inTurn(fetchOlder).catch(announceError));
 
+  // Opening at a message. One far back is fetched with its neighbours, and a button stands for the gap after them.
+
+  /** @type {(gap: HTMLElement, end: number) => Promise<void>} `end` is the first message that was there before. */
+  async function narrow(gap, end) {
+    const page = await fetchMessages(`following=${idOf(gap)}`);
+    const top = scroller.scrollTop;
+    for (const message of page.messages) {
+      if (idOf(message) >= end) break;
+      // A live change may have put it there already.
+      document.getElementById(message.id)?.remove();
+      gap.before(message);
+    }
+    gap.dataset.id = page.last;
+    if (!page.more || page.last >= end) {
+      if (gap.contains(document.activeElement)) scroller.focus({ preventScroll: true });
+      gap.remove();
+    }
+    joinCalls(list);
+    scroller.scrollTop = top;
+  }
+
+  /** @param {number} id */
+  async function fetchAround(id) {
+    const end = idOf(list.firstElementChild);
+    const page = await fetchMessages(`before=${id + 1}`);
+    const button = element("button", { className: "button small" }, gettext("Load later messages"));
+    const gap = element("div", { className: "older gap" }, button);
+    gap.dataset.id = String(id);
+    button.addEventListener("click", () => inTurn(() => narrow(gap, end)).catch(announceError));
+    list.prepend(...page.messages, gap);
+    older.hidden = !page.more;
+    await narrow(gap, end);
+  }
+
+  async function openNamed() {
+    const id = Number(location.hash.match(/^#message-(\d+)$/)?.[1]);
+    if (!id) return;
+    // A fresh page has no gap that it could lie in.
+    if (list.querySelector(".gap") && !document.getElementById(`message-${id}`)) return location.reload();
+    if (!older.hidden && id < idOf(list.firstElementChild)) await fetchAround(id);
+    const named = document.getElementById(`message-${id}`);
+    if (!named) return;
+    const row = /** @type {HTMLElement} */ (joinCall(named));
+    list.querySelector(".found")?.classList.remove("found");
+    row.classList.add("found");
+    const fold = row.querySelector("details");
+    if (fold) fold.open = true;
+    following = false;
+    row.tabIndex = -1;
+    row.focus({ preventScroll: true });
+    scroller.scrollTop += row.getBoundingClientRect().top - scroller.getBoundingClientRect().top - scroller.clientHeight / 4;
+  }
+  const openAtAddress = () => inTurn(openNamed).catch(announceError);
+  addEventListener("hashchange", openAtAddress);
+  openAtAddress();
+
   // Following the end
 
   let lastTop = 0;

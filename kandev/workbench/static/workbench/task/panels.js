@@ -86,7 +86,7 @@ export function show(name) {
 const placeTabs = () => find(narrow.matches ? "#tasks" : "#side").before(find(":scope > .tabs", workbench));
 
 function followAddress() {
-  const name = location.hash.slice(1).split("?")[0] || "talk";
+  const name = location.hash.slice(1).split("?")[0].replace(/^message-.*/, "") || "talk";
   if (tabs.some((tab) => tab.dataset.shows === name)) turnTo(name);
   else draw();
 }
