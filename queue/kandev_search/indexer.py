@@ -77,7 +77,7 @@ def _tasks_with_new_paths() -> QuerySet[Task]:
     merges = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
     first_merge = Q(Exists(merges), search_cursor__last_merged_at=None)
     later_merge = Q(Exists(merges.filter(merged_at__gt=OuterRef("search_cursor__last_merged_at"))))
-    return Task.objects.filter((Q(diff_status__isnull=False) & (never | changed)) | first_merge | later_merge)
+    return Task.objects.filter((Q(diff_status__paths__isnull=False) & (never | changed)) | first_merge | later_merge)
 
 
 def index_paths(task_id: str) -> bool:
@@ -95,7 +95,7 @@ def index_paths(task_id: str) -> bool:
         rows.filter(merge_id="").delete()
         ChangedPath.objects.bulk_create(
             ChangedPath(task_id=task_id, path=path, terms=terms_of(path), merge_id=landed.get(path, ""))
-            for path in sorted({*landed, *paths} - earlier, reverse=True)
+            for path in sorted({*landed, *paths} - earlier - {""}, reverse=True)
         )
         mark = {"paths": paths} | ({"last_merged_at": merges[-1].merged_at} if merges else {})
         PathCursor.objects.update_or_create(task_id=task_id, defaults=mark)
