@@ -8,19 +8,15 @@ from django.db import OperationalError, transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from kandev.core.errors import Conflict
-from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import announce
-from kandev_execution.executors import DIRECT
-from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
-from kandev_worktrees.changes import Changes, changes_of, with_squashed
-from kandev_worktrees.models import DiffStatus, Worktree
+from kandev_worktrees.changes import Changes, with_squashed
+from kandev_worktrees.models import DiffStatus
 
 MOST_CONFLICTS = 20
 MOST_PATHS = 200
@@ -101,19 +97,3 @@ def save_entry_state(task: Task, state: str) -> None:
     """Save the files' state before the task's first turn in its step."""
     if not has_entry_state(task):
         write_diff_status(task.pk, entered_generation=task.transition_generation, entered_state=state)
-
-
-def refresh_diff_statuses() -> None:
-    """Measure each task again whose base has moved, or that has been merged. The sweep calls this."""
-    waiting = DiffStatus.objects.filter(AT_REST, file_count__gt=0, task__archived_at=None, task__files_locked_for="")
-    statuses = waiting.exclude(base_commit="").select_related("task__workspace").in_bulk()
-    tips: dict[tuple[str, str], str] = {}
-    for worktree in list(Worktree.objects.filter(task__in=statuses)):
-        status = statuses[worktree.task_id]
-        base = worktree.repository_path, worktree.base_branch
-        # Changes reports a missing base or folder, so it is not logged here.
-        with failing_alone("diff status"), suppress(Conflict):
-            tips[base] = tips.get(base) or Git(worktree.repository_path, DIRECT).tip(worktree.base_branch)
-            if tips[base] != status.base_commit and worktree.is_on_disk:
-                with changes_of(status.task) as changes:
-                    refresh_diff_status(status, changes)
