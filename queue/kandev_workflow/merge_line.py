@@ -115,7 +115,9 @@ def _check_waiting(line: str) -> None:
             _confirm(landing, _drop_changed, even_if_busy=True)
         elif not landing.states and landing.state and AT_REST.filter(pk=landing.task_id).exists():
             with failing_alone("merge line"):
-                _look(landing)
+                # A task with nothing to merge need not wait for its turn.
+                if not (_look(landing).file_count or find_work(worktrees_of(landing.task_id))):
+                    _confirm(landing, record_landing)
 
 
 def _review_test(queues: Queues, task: Task, landing: Landing) -> bool:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from kandev_git.commands import GitFailed
 from kandev_queue.prompts import Sender
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import Task
+from kandev_tasks.models import Task, Workspace
 from kandev_workflow import merge_line
 from kandev_workflow.approvals import NotTested, approve, merge_at_once, withdraw_approval
 from kandev_workflow.landings import places
@@ -43,6 +43,8 @@ def kill(*arguments, **options):
 @pytest.fixture(autouse=True)
 def _template(board, repository):
     board.use_template()
+    # Git is quicker outside the sandbox. test_morning.py has the line inside it.
+    Workspace.objects.update(sandbox=False)
 
 
 @pytest.fixture

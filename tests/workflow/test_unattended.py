@@ -76,7 +76,9 @@ def test_two_tasks_at_once_each_fail_their_tests_get_fixed_and_merge(flow):
     assert len(flow.project.log("session/new")) == 2
 
     for task in tasks.values():
-        flow.server.ok("POST", f"/api/tasks/{task}/merge")
+        if task == tasks["b"]:
+            assert flow.server.http("POST", f"/api/tasks/{task}/merge").json()["code"] == "not_tested"
+        flow.server.ok("POST", f"/api/tasks/{task}/merge", untested=task == tasks["b"])
         flow.server.ok("DELETE", f"/api/tasks/{task}")
     assert [flow.repository.git("show", f"main:{name}.value") for name in tasks] == ["2", "2"]
     wait_for(lambda: flow.repository.branches() == ["main"], "the sweep")

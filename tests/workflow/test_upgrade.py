@@ -2,6 +2,9 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from kandev_workflow.landings import line_name, places
+from kandev_workflow.merge_line import advance_lines
+from kandev_workflow.models import Landing
 from kandev_workflow.removal import delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_worktrees.lookups import find_worktree
@@ -31,3 +34,23 @@ def test_stored_worktrees_and_merges_keep_their_repository_and_it_goes_with_the_
     for _ in range(2):
         sweep()
     assert [model.objects.count() for model in (Worktree, Merge, Repository)] == [0, 0, 0]
+
+
+def test_tasks_that_were_stored_as_due_to_merge_go_on_in_the_line(board, repository):
+    board.use_template()
+    done, (entered, retested, other) = board.set_step("Done", merges_on_entry=True), [board.task() for _ in range(3)]
+    for task in (entered, retested):
+        board.checkout(task).write({f"{task.pk}.txt": "new\n"})
+    latest = MigrationExecutor(connection).loader.graph.leaf_nodes()
+    try:
+        old = MigrationExecutor(connection).migrate([("kandev_workflow", "0011_condition")]).apps
+        tasks = old.get_model("kandev_tasks", "Task").objects
+        tasks.filter(pk=entered.pk).update(step=done.pk, merge_due=True)
+        tasks.filter(pk=retested.pk).update(step=board.step("Test").pk, merge_due=True, merging_step=done.pk)
+    finally:
+        MigrationExecutor(connection).migrate(latest)
+
+    assert places([entered.pk, retested.pk, other.pk]) == {entered.pk: 1, retested.pk: 2}
+    assert {*Landing.objects.values_list("line", "step")} == {(line_name(str(repository.folder), "main"), done.pk)}
+    advance_lines()
+    assert (board.where(entered), board.play(entered)) == ("Test", "make test")
