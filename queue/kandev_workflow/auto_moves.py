@@ -9,6 +9,7 @@
    - files changed in a step with no `on_done`: back to the test step, if that one retests.
 3. The merge line (`merge_line`) has it tested, sends it to be mended, or has merged it.
 4. A person has asked for the tests, or changed tested files (`retests`).
+5. It has been pushed, has to be tested again first, or its pull request was merged (`kandev_forges.shipping`).
 
 A turn makes no move of the second kind if it was stopped, interrupted, retried or handed over, or while a plan waits
 for approval (`turn_end`). The loop limit may stop any move that is not a person's (`moves.try_move`).
@@ -68,7 +69,7 @@ def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
         # It has passed, and stayed here for the merge line.
         is_stale = diff_status_of(queue.task).verdict == DiffStatus.Verdict.CHANGED
         return Move(here, WORKFLOW) if is_stale else None
-    step = step_to_retest(queue) if here.merges_on_entry or not here.on_done_id else None
+    step = step_to_retest(queue) if here.merges_on_entry or here.opens_pull_request or not here.on_done_id else None
     return Move(step, WORKFLOW) if step else None
 
 
@@ -86,9 +87,9 @@ def works_on_step(queue: Queue) -> bool:
 
 
 def _step_after(task: Task) -> Step | None:
-    """Return the step that follows a completed turn, unless the next move is the merge line's."""
+    """Return the step that follows a completed turn, unless the next move is the merge line's or follows a push."""
     step, after = task.step, task.step.on_done
-    if after is None or (step.merges_on_entry and not step.is_done):
+    if after is None or step.opens_pull_request or (step.merges_on_entry and not step.is_done):
         return None
     landing = landing_of(task) if step.is_test and not after.is_test else None
     return None if landing and landing.stage == Stage.TESTING else after

@@ -79,6 +79,7 @@ _STILL_STANDS = Q(closed_at__gte=F("task__entered_at")) | _MOVED_BY_FAILURE
 _IS_ASIDE = Q(session__agent__in=SCRIPT_RUNNERS, task__diff_status__test_passed=True)
 _CUT_SHORT = [Turn.Outcome.FAILED, Turn.Outcome.INTERRUPTED, Turn.Outcome.STOPPED]
 CUT_SHORT = _last_turn.filter(_STILL_STANDS, ~_IS_ASIDE, outcome__in=_CUT_SHORT)
+_IS_CUT_SHORT = Q(Exists(CUT_SHORT.filter(task=OuterRef("pk"))))
 _merges = Merge.objects.filter(
     ~Exists(_sent.filter(task=OuterRef("task"), sent_at__gt=OuterRef("merged_at"))),
     # The diff is measured again a moment after the merge.
@@ -156,8 +157,9 @@ RULES = (
         _("Prompts wait in a session that is not the task's current one."),
     ),
     Rule("condition_waiting", WAITING, _("Waiting"), _with_condition(WAITING) & Q(step__is_done=False)),
+    Rule("push_due", WAITING, _("Waiting"), Q(push_due=True) & ~_IS_CUT_SHORT, _("It waits to be pushed.")),
     Rule("merged", State.DONE, _("Merged"), Q(Exists(_merges))),
-    Rule("cut_short", NEEDS_YOU, _("Failed"), Q(Exists(CUT_SHORT.filter(task=OuterRef("pk"))))),
+    Rule("cut_short", NEEDS_YOU, _("Failed"), _IS_CUT_SHORT),
     Rule(
         "unmerged",
         NEEDS_YOU,

@@ -1,6 +1,6 @@
 """Editing a workspace's steps. Each write locks the workspace's row, so two editors take turns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,8 @@ from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.transitions import drop_moves
 
 MAX_STEPS = 30
+# Each is called with the workspace's id, and may refuse. Forges are a higher app, which adds its own.
+pull_request_template_listeners: list[Callable[[str], None]] = []
 
 
 @contextmanager
@@ -66,11 +68,16 @@ def delete_step(workspace_id: str, step_id: str) -> None:
         step.delete()
 
 
-def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *, merge: bool = False) -> None:
+def apply_template(
+    workspace_id: str, agent: AgentProfile, test_command: str, *, merge: bool = False, pull_request: bool = False
+) -> None:
     """Set up Implement, Test and Review. Reuse steps of those names, and "In progress", and delete none.
 
-    With `merge`, a task that passes goes past Review to Done, which merges it.
+    With `merge`, a task that passes goes past Review to Done, which merges it. With `pull_request`, Review
+    pushes it and opens a pull request, which the forge then follows up.
     """
+    if merge and pull_request:
+        raise Invalid(_("Choose either a merge or a pull request."))
     if not agent.abilities.converses:
         raise Invalid(_("Choose an agent other than Shell, which would run the task's description as a script."))
     with _editing(workspace_id) as steps:
@@ -86,6 +93,9 @@ def apply_template(workspace_id: str, agent: AgentProfile, test_command: str, *,
         test.agent_id, test.prompt = SHELL, test_command
         test.on_done_id, test.on_failure_id = review.pk, implement.pk
         implement.requires_changes = test.is_test = test.retests = True
+        review.opens_pull_request = pull_request
+        for listener in pull_request_template_listeners if pull_request else ():
+            listener(workspace_id)
         if merge:
             done = _named(steps, "Done", _("Done")) or _add(steps, workspace_id, len(steps))
             done.name, done.merges_on_entry, done.is_done = done.name or _("Done"), True, True
@@ -125,5 +135,7 @@ def _check(step: Step, steps: list[Step]) -> None:
         raise Invalid(_("Another step has this name. Choose a different one."))
     if not {step.on_done_id, step.on_failure_id} <= {None, *(other.pk for other in steps)}:
         raise Invalid(_("The workspace has no such step to move to."))
+    if step.merges_on_entry and step.opens_pull_request:
+        raise Invalid(_("Choose either a merge or a pull request."))
     if step.agent_id and not AgentProfile.objects.filter(pk=step.agent_id).exists():
         raise Invalid(_("There is no agent with this id."))

@@ -94,8 +94,10 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     task.transition_generation += 1
     if origin != move.step:
         task.slot, task.rank = "", 0
-    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank"])
-    if move.step.is_done:
+    # An agent must not publish its own work, nor a failure that was sent here.
+    task.push_due = move.step.opens_pull_request and not (move.sender.is_agent or move.failure or move.has_landed)
+    task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank", "push_due"])
+    if task.push_due or move.step.is_done:
         announce(ORDER_TOPIC)
     StepChange.objects.create(
         task=task,

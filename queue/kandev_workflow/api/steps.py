@@ -26,6 +26,7 @@ class StepSerializer(serializers.Serializer[Step]):
     requires_changes = Flag(required=False, help_text="The task moves on only once its files have changed here.")
     max_running = Whole(min_value=1, allow_null=True, required=False, help_text="How many of its tasks run at once.")
     merges_on_entry = Flag(required=False, help_text="Merge a task that enters, if its tests passed.")
+    opens_pull_request = Flag(required=False, help_text="Push a task that enters, if its tests passed, and open one.")
     is_done = Flag(required=False, help_text="A task here with nothing to merge counts as finished.")
 
 
@@ -37,6 +38,7 @@ class Template(Payload):
     agent_id = Id()
     test_command = Text(max_length=MAX_LONG_TEXT)
     merge = Flag(default=False, help_text="Send a task that passes to Done, which merges it.")
+    pull_request = Flag(default=False, help_text="Have Review open a pull request, and the forge follow it up.")
 
 
 class StepsView(APIView):
