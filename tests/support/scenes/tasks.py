@@ -36,7 +36,7 @@ class Scene:
     pinned = ("command", "env", "setup_command", "test_command", "run_command", "shares", "path", "url")
     pinned += ("allowed_hosts", "setup_hosts", "network")
 
-    title = text = content = prompt = "Words"
+    title = text = content = prompt = q = "Words"
     setup_command = test_command = run_command = "true"
     env, shares, allowed_hosts, setup_hosts, network = {}, [], [], [], "listed"
     position, line, offset, size, cron = 0, 1, 0, 100, "0 3 * * *"
