@@ -7,7 +7,7 @@ its own, made of symbolic links to what a tool never changes, and copies of the 
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,13 +15,14 @@ from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev_execution.shares import real
 
-# By folder in the home: the paths in it that are linked, and the files that are copied.
+# By folder in the home: the paths in it that are linked, and the files that are copied. A folder ends in a slash.
 CACHES = {
     ".npm/_cacache": (r"content-v2/\w+/\w+/\w+/\w+", r"index-v5/.+"),
-    ".cache/yarn": (r"v\d+/npm-[^/]+", ""),
+    ".cache/yarn": (r"v\d+/npm-[^/]+/", ""),
     # Pip replaces a file, and never writes into one.
     ".cache/pip": (r"http[^/]*(/\w){5}/[^/]+|wheels/.+\.whl", r"wheels/.+\.json"),
-    ".cache/uv": (r"archive-v\d+/[^/]+", r"(wheels|simple)-v\d+/.+(?<!\.lock)"),
+    # It refuses a link to a folder.
+    ".cache/uv": (r"archive-v\d+/.+", r"(wheels|simple)-v\d+/.+(?<!\.lock)"),
     ".cargo/registry/cache": (r"[^/]+/[^/]+\.crate", ""),
     ".cargo/registry/index": ("", r"[^/]+/(config\.json|\.cache/.+)"),
     ".m2/repository": (r"(?!.*-SNAPSHOT/).+\.jar", r"(?!.*-SNAPSHOT/).+(\.pom|\.sha1|\.xml|/_remote\.repositories)"),
@@ -49,51 +50,58 @@ def make_home(home: Path, cache: Path | None) -> None:
 def fill_cache(cache: Path, home: Path) -> None:
     """Move what was downloaded into the cache. Nothing may be running in this home, and no agent ever may have."""
     # Packages first, so that no index names one that is missing.
-    for place, is_linked in sorted(_entries(home), key=lambda entry: not entry[1]):
-        own, shared = home / place, cache / place
-        if not _is_current(shared, own):
-            _copy_whole(own, shared, cache / ".drafts")
-        if is_linked:
-            remove_folder(own) if own.is_dir() else own.unlink()
-            _link(own, shared)
+    for place in list(_entries(home, linked=True)):
+        _store(own := home / place, cache, place)
+        _remove(own)
+        _link(own, cache / place)
+    for place in _entries(home, linked=False):
+        _store(home / place, cache, place)
+
+
+def cache_variables(home: Path, given: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables by which tools use the caches in this home."""
+    # Uv would otherwise make hard links to the symbolic ones. Java takes its home from the account, not from HOME.
+    variables = {"UV_LINK_MODE": "copy", "GRADLE_USER_HOME": given.get("GRADLE_USER_HOME", str(home / ".gradle"))}
+    if len(str(home).split()) == 1:
+        variables["MAVEN_OPTS"] = f"-Duser.home={home} {given.get('MAVEN_OPTS', '')}".strip()
+    return variables
 
 
 def _lend(cache: Path, home: Path) -> None:
-    for place, is_linked in _entries(cache):
+    # Indexes first: a set-up may be filling the cache, and no index may name a package that is there in part.
+    for place in _entries(cache, linked=False):
         (home / place).parent.mkdir(parents=True, exist_ok=True)
-        if is_linked:
-            _link(home / place, cache / place)
-        else:
-            shutil.copy2(cache / place, home / place)
+        shutil.copy2(cache / place, home / place)
+    for place in _entries(cache, linked=True):
+        (home / place).parent.mkdir(parents=True, exist_ok=True)
+        _link(home / place, cache / place)
 
 
-def _entries(root: Path) -> Iterator[tuple[str, bool]]:
-    """Yield each place that the table names, and whether it is linked. No link is followed, and none is listed."""
-    for top, (linked, copied) in CACHES.items():
-        left = [""] if (root / top).is_dir() and real(root / top) == real(root) / top else []
+def _entries(root: Path, *, linked: bool) -> Iterator[str]:
+    """Yield the places that are linked, or those that are copied. No link is followed, and none is listed."""
+    for top, (links, copies) in CACHES.items():
+        pattern = links if linked else copies
+        left = [""] if pattern and (root / top).is_dir() and real(root / top) == real(root) / top else []
         while left:
             with os.scandir(root / top / (folder := left.pop())) as entries:
                 for entry in entries:
-                    name = f"{folder}{entry.name}"
-                    is_file, is_folder = entry.is_file(follow_symlinks=False), entry.is_dir(follow_symlinks=False)
-                    if (is_file or is_folder) and re.fullmatch(linked, name):
-                        yield f"{top}/{name}", True
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    name = folder + entry.name + "/" * is_folder
+                    is_wanted = is_folder if pattern.endswith("/") else entry.is_file(follow_symlinks=False)
+                    if is_wanted and re.fullmatch(pattern, name):
+                        yield f"{top}/{name}"
                     elif is_folder:
-                        left.append(f"{name}/")
-                    elif is_file and re.fullmatch(copied, name):
-                        yield f"{top}/{name}", False
+                        left.append(name)
 
 
-def _is_current(shared: Path, own: Path) -> bool:
-    """Say whether the cache has it. A folder's name fixes its contents, and other tasks may be reading it."""
-    return shared.is_dir() or (shared.exists() and shared.stat().st_mtime_ns >= own.stat().st_mtime_ns)
-
-
-def _copy_whole(own: Path, shared: Path, drafts: Path) -> None:
-    """Copy it, since the home may have a second hard link to it."""
-    for folder in (drafts, shared.parent):
+def _store(own: Path, cache: Path, place: str) -> None:
+    """Copy it whole, unless the cache has it. A move would not do, since the home may have a hard link to it."""
+    shared, draft = cache / place, cache / ".drafts" / new_id()
+    # A folder's name fixes its contents.
+    if shared.is_dir() or (shared.exists() and shared.stat().st_mtime_ns >= own.stat().st_mtime_ns):
+        return
+    for folder in (draft.parent, shared.parent):
         folder.mkdir(parents=True, exist_ok=True)
-    draft = drafts / new_id()
     try:
         if own.is_dir():
             shutil.copytree(own, draft, symlinks=True)
@@ -103,7 +111,14 @@ def _copy_whole(own: Path, shared: Path, drafts: Path) -> None:
         if not shared.is_dir():
             draft.replace(shared)
     finally:
-        remove_folder(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        remove_folder(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _link(name: Path, target: Path) -> None:

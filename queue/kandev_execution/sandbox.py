@@ -31,7 +31,7 @@ from kandev_execution.network.hosts import Target, patterns
 from kandev_execution.network.providers import provider_hosts
 from kandev_execution.network.rules import Gate
 from kandev_execution.npx import installed_command
-from kandev_execution.package_cache import make_home
+from kandev_execution.package_cache import cache_variables, make_home
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
 
 ENTRY = Path(__file__).with_name("entry.py")
@@ -111,6 +111,7 @@ class Sandbox:
         home = await asyncio.to_thread(self._furnish_home, agent, command, token, env)
         await logins.renew_and_copy(home.logins)
         variables = {"HOME": str(self.home), **home.variables, **processes.mark(token)}
+        variables |= cache_variables(self.home, home.variables)
         options = [*CONFINED, *home.mounts.arguments(), "--chdir", str(folder)]
         allowance = Allowance.of(self.limits)
         entry = [sys.executable, "-I", "-S", str(ENTRY), str(self.home), str(allowance.fork_limit)]
