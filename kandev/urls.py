@@ -6,7 +6,6 @@ from django.views.generic import RedirectView
 
 import kandev.core.converters  # noqa: F401
 from kandev.server import views
-from kandev.workbench.views import editor, search
 from kandev.workbench.views.access import sign_out
 
 urlpatterns = [
@@ -17,9 +16,6 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/schema", views.api_schema, name="schema"),
     path("api/docs", views.api_docs, name="api-docs"),
-    path("search", search.page, name="search"),
-    path("search/options", search.options, name="search-options"),
-    path("tasks/<id:task_id>/ssh-host", editor.choose_host, name="task-ssh-host"),
     path("", include("kandev.workbench.urls")),
     path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),
