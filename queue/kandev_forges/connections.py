@@ -12,7 +12,8 @@ from kandev.core.wakeups import announce
 from kandev_forges.addresses import address_of, item_at, repository_address
 from kandev_forges.calls import ForgeDenied, ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
-from kandev_forges.models import Forge, PullRequest
+from kandev_forges.models import Forge
+from kandev_forges.standing import clear_standings, forget_pull_requests
 from kandev_queue.events import SWEEP_TOPIC
 from kandev_tasks.models import Step
 from kandev_tasks.workspaces import locked_workspace
@@ -64,7 +65,7 @@ def save_forge(workspace_id: str, kind: str, url: str, token: str = "", **settin
         forge = Forge.objects.filter(workspace=workspace).first() or Forge(workspace=workspace)
         if forge.url and url.lower() != repository_address(forge.kind, forge.url).lower():
             # Their numbers would mean other pull requests there.
-            PullRequest.objects.filter(task__workspace=workspace).delete()
+            forget_pull_requests(workspace_id)
         for name, value in (connection | found | settings).items():
             setattr(forge, name, value)
         if forge.watch_step_id and not Step.objects.filter(workspace=workspace, pk=forge.watch_step_id).exists():
@@ -73,6 +74,13 @@ def save_forge(workspace_id: str, kind: str, url: str, token: str = "", **settin
         forge.save()
         announce(SWEEP_TOPIC)
     return forge
+
+
+def remove_forge(workspace_id: str) -> None:
+    """Remove it. Its pull requests are no longer followed, and so no longer give their tasks a status."""
+    with locked_workspace(workspace_id):
+        Forge.objects.filter(workspace=workspace_id).delete()
+        clear_standings(workspace_id)
 
 
 def _logins(names: list[str]) -> list[str]:

@@ -1,3 +1,5 @@
+from typing import ClassVar, Self
+
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -5,6 +7,7 @@ from django.utils.translation import pgettext_lazy
 
 from kandev.core.encrypted import EncryptedText
 from kandev.core.models import Written
+from kandev.core.stored_text import from_columns
 from kandev.core.text import new_id
 from kandev_tasks.models import Step, Task, Workspace
 
@@ -61,7 +64,14 @@ class Forge(Written):
         return texts[self.trouble] % self.url if self.trouble else ""
 
 
-class PullRequest(models.Model):
+class PullRequestQuerySet(models.QuerySet["PullRequest"]):
+    def unfinished(self) -> Self:
+        """Select those about which the forge has more to say."""
+        states = PullRequest.State
+        return self.filter(models.Q(state=states.OPEN) | models.Q(state=states.MERGED, has_landed=False))
+
+
+class PullRequest(Written):
     """A task's latest pull request. It is claimed before the forge is called, and numbered once that answers."""
 
     class State(models.TextChoices):
@@ -77,10 +87,27 @@ class PullRequest(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.OPEN)
     # It is merged, and the local base has its work.
     has_landed = models.BooleanField(default=False)
+    # It has landed, and the task has yet to be moved to its step for done tasks.
+    done_due = models.BooleanField(default=False)
+    # Its last commit, and since when that has been known.
+    head = models.CharField(max_length=64, blank=True)
+    head_at = models.DateTimeField(default=timezone.now)
+    # What Kandev last pushed. The forge takes a moment to show it.
+    pushed_commit = models.CharField(max_length=64, blank=True)
+    # The state of the task's files when they were last compared with `head`, and whether that has all of them.
+    compared_state = models.CharField(max_length=64, blank=True)
+    has_files = models.BooleanField(default=True)
+    has_conflict = models.BooleanField(default=False)
     checks = models.JSONField(default=list)
     reviews = models.JSONField(default=list)
+    # Why it could not be read, and why a reply could not be posted or a round begun.
     problem = models.TextField(blank=True)
+    loop_problem = models.TextField(blank=True)
+    # The last notification of its status, which a forge that comes and goes must not repeat.
+    notified = models.TextField(blank=True)
     checked_at = models.DateTimeField(default=timezone.now)
+
+    objects = PullRequestQuerySet.as_manager()
 
     class Meta:
         db_table = "kandev_workflow_pullrequest"
@@ -102,7 +129,107 @@ class PullRequest(models.Model):
         return next((worst for worst in ("changes_requested", "approved") if worst in last.values()), "")
 
     @property
-    def notes(self) -> list[dict[str, str]]:
-        """List the failed checks and the comments, which an agent could act on."""
-        failed = [check for check in self.checks if check["result"] == "failed"]
-        return [*failed, *(review for review in self.reviews if review["text"])]
+    def is_open(self) -> bool:
+        return self.number is not None and self.state == self.State.OPEN
+
+    @property
+    def last_problem(self) -> str:
+        return self.problem or (self.loop_problem if self.is_open else "")
+
+    @property
+    def is_outdated(self) -> bool:
+        """Say whether the task has work that this open request lacks, and so do its checks and reviews."""
+        diff = getattr(self.task, "diff_status", None) if self.is_open else None
+        return diff is not None and self.lacks(diff.state)
+
+    def lacks(self, state: str) -> bool:
+        """Say whether files of this state have work that is not pushed. It is False while either is unknown."""
+        return bool(state and self.compared_state) and (state != self.compared_state or not self.has_files)
+
+
+class Feedback(Written):
+    """A failed check, a comment or a conflict of a pull request, and how far it has been handled."""
+
+    class Kind(models.TextChoices):
+        CHECK = "check"
+        COMMENT = "comment"
+        CONFLICT = "conflict"
+
+    class Stage(models.TextChoices):
+        NEW = "new"
+        REMOVED = "removed"  # its prompt was taken out of the queue, so only a person sends it again
+        SENT = "sent"
+        REPLY_DUE = "reply_due"
+        REPLYING = "replying"  # the forge may have the reply
+        REPLIED = "replied"
+        DONE = "done"
+
+    UNSENT = (Stage.NEW, Stage.REMOVED)
+
+    pull_request = models.ForeignKey(PullRequest, models.CASCADE, related_name="feedback", db_index=False)
+    kind = models.CharField(max_length=10, choices=Kind)
+    # The forge's own id. That of a check or a conflict holds for one commit, which is `head`.
+    key = models.TextField()
+    head = models.CharField(max_length=64, blank=True)
+    # The check's name, the author's, or that of the branch that it conflicts with.
+    name = models.TextField(blank=True)
+    text = models.TextField(blank=True)
+    # A check's address, or a comment's file and line.
+    place = models.TextField(blank=True)
+    # What the client takes for a check's log, or for a reply in a comment's thread.
+    handle = models.TextField(blank=True)
+    verdict = models.CharField(max_length=20, blank=True)
+    is_trusted = models.BooleanField(default=False)
+    # The forge still lists it, as failing or unresolved.
+    is_open = models.BooleanField(default=True)
+    stage = models.CharField(max_length=10, choices=Stage, default=Stage.NEW)
+    sent_at = models.DateTimeField(null=True)
+    # The request's head at that time.
+    sent_head = models.CharField(max_length=64, blank=True)
+    # The forge followed up when it was sent, so a push and a reply are owed.
+    is_followed = models.BooleanField(default=False)
+    reply = models.TextField(blank=True)
+    # In the reply's text, by which that is found after a lost answer.
+    token = models.CharField(max_length=64, default=new_id)
+    claimed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering: ClassVar = ["id"]
+        constraints: ClassVar = [
+            models.UniqueConstraint(fields=["pull_request", "key", "head"], name="one_row_per_feedback")
+        ]
+
+    @property
+    def is_unsent(self) -> bool:
+        return self.stage in self.UNSENT
+
+    @property
+    def link(self) -> str:
+        return self.place if self.kind == self.Kind.CHECK and self.place.startswith(("https://", "http://")) else ""
+
+    @property
+    def heading(self) -> str:
+        """Return what begins its part of a prompt. The agent's reply names the number."""
+        return f"## {'Failed check' if self.kind == self.Kind.CHECK else self.kind.capitalize()} {self.pk}\n\n"
+
+
+class PushFailure(models.Model):
+    """Why Kandev could not push a task or open its pull request by itself, and when it tries again."""
+
+    task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="push_failure")
+    # It stands only while the task has neither moved nor changed.
+    generation = models.PositiveIntegerField()
+    state = models.CharField(max_length=64, blank=True)
+    problem = models.TextField()
+    problem_parts = models.JSONField(null=True)
+    # It holds a program's output, which goes into no notification.
+    is_output = models.BooleanField(default=False)
+    # The forge or the remote is away, which may pass.
+    may_pass = models.BooleanField(default=False)
+    tries = models.PositiveIntegerField(default=1)
+    failed_at = models.DateTimeField(default=timezone.now)
+    retry_at = models.DateTimeField()
+
+    @property
+    def coded_problem(self) -> str:
+        return from_columns(self.problem, self.problem_parts)

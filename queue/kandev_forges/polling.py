@@ -13,10 +13,11 @@ from kandev.core.database import ahead_of_writes
 from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import listening
 from kandev_forges.models import Forge, PullRequest
-from kandev_forges.pull_requests import refresh_pull_request
-from kandev_queue.events import SWEEP_TOPIC
-
-State = PullRequest.State
+from kandev_forges.shipping import advance, due_pushes
+from kandev_forges.standing import AT_REST
+from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_queue.models import Turn
+from kandev_tasks.models import Task
 
 # Threads are made as they are needed. They are not those of `in_thread`, which checkouts wait for.
 MOST_AT_ONCE = 64
@@ -31,26 +32,32 @@ def _ready() -> QuerySet[Forge]:
 
 
 def _due_requests() -> QuerySet[PullRequest]:
-    unfinished = Q(state=State.OPEN) | Q(state=State.MERGED, has_landed=False)
-    return PullRequest.objects.filter(unfinished, task__archived_at=None, checked_at__lte=timezone.now() - _interval())
+    followed = PullRequest.objects.unfinished() | PullRequest.objects.filter(done_due=True)
+    # The end of a turn may end a round, or leave work that is not pushed.
+    has_worked = Exists(Turn.objects.filter(task=OuterRef("pk"), closed_at__gt=OuterRef("checked_at")))
+    is_due = Q(checked_at__lte=timezone.now() - _interval()) | Q(has_worked, task__in=Task.objects.filter(AT_REST))
+    return followed.filter(is_due, task__archived_at=None, task__workspace__in=_ready().values("pk"))
 
 
 def due_forges() -> list[str]:
-    has_request = Exists(_due_requests().filter(task__workspace=OuterRef("pk")))
-    return list(_ready().filter(has_request).values_list("pk", flat=True))
+    """List the workspaces that have something due. One with no forge is among them if a task there should be pushed."""
+    reads = _due_requests().values_list("task__workspace", flat=True)
+    return sorted({*reads, *due_pushes().values_list("workspace", flat=True)})
 
 
 def poll_forge(workspace_id: str) -> None:
-    """Read what is due of one forge, the longest unread first, and stop if it has to be left alone."""
+    """Do what is due of one forge: pushes, then requests, the longest unread first, unless it is backing off."""
+    pushes = due_pushes().filter(workspace=workspace_id).order_by("entered_at")
+    for task_id in list(pushes.values_list("pk", flat=True)):
+        PullRequest.objects.filter(pk=task_id).update(checked_at=timezone.now())
+        with failing_alone("push"):
+            advance(task_id)
     due = _due_requests().filter(task__workspace=workspace_id)
     for task_id in list(due.order_by("checked_at").values_list("pk", flat=True)):
-        if not _ready().filter(pk=workspace_id).exists():
-            return
         # Another runner may have taken it.
-        is_taken = due.filter(pk=task_id).update(checked_at=timezone.now())
-        if is_taken and (row := PullRequest.objects.select_related("task").filter(pk=task_id).first()):
+        if _due_requests().filter(pk=task_id).update(checked_at=timezone.now()):
             with failing_alone("pull request"):
-                refresh_pull_request(row)
+                advance(task_id)
 
 
 def _poll_in_thread(workspace_id: str) -> None:
@@ -64,7 +71,7 @@ async def keep_polling() -> None:
     rounds: dict[str, Future[None]] = {}
     threads = ThreadPoolExecutor(MOST_AT_ONCE, thread_name_prefix="forge")
     try:
-        with listening(SWEEP_TOPIC) as listener:
+        with listening(SWEEP_TOPIC, ORDER_TOPIC) as listener:
             while True:
                 for workspace_id in [key for key, each in rounds.items() if each.done()]:
                     # Raises a database outage, which the server's loops know how to wait out.

@@ -2,21 +2,34 @@
 
 from dataclasses import dataclass
 
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
+from kandev.core.stored_text import joined
+from kandev.core.wakeups import announce
 from kandev_forges import sentences
+from kandev_forges.forge_text import inert
+from kandev_forges.held_secrets import without_secrets
+from kandev_forges.models import Feedback, PullRequest
+from kandev_forges.outgoing import Outgoing, Published, build_outgoing, no_remote_base, refuse_secrets
+from kandev_forges.standing import update_standing
 from kandev_git.commands import GitFailed
+from kandev_git.rollback import changes_between
 from kandev_git.snapshots import Snapshot
 from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
+from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
+from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.line_comments import ask_to_resolve
+from kandev_workflow.risky_files import refuse_risky_files
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import claim_files
 from kandev_worktrees.checkpoints.restore_plan import Plan
+from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import ChangesMoved, MergeConflict, commit_work, fast_forward_base
@@ -24,6 +37,7 @@ from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.saved_files.store import Part
+from kandev_worktrees.unmerged_work import MOST_NAMED
 
 
 class CannotPush(Conflict):
@@ -43,6 +57,8 @@ class Pushed:
     remote: str
     branch: str
     commit: str
+    # That of the task's files, which the commit has.
+    state: str
 
 
 @dataclass(frozen=True)
@@ -52,14 +68,29 @@ class Updated:
     conflicts: list[str]
 
 
-def push_task(task: Task, by: User, message: str = "", state: str = "") -> Pushed:
-    """Commit what is uncommitted, and push. It is never forced, so a repeat after a lost answer does no harm."""
+def push_task(task: Task, by: User | None, message: str = "", state: str = "", *, for_request: bool = False) -> Pushed:
+    """Commit what is uncommitted, and push. It is never forced, so a repeat after a lost answer does no harm.
+
+    With nobody `by`, only files of this state are pushed, and nothing that looks like a secret.
+    """
     worktree = worktree_of(task)
-    remote, branch = push_remote(worktree), worktree.branch
+    remote, branch = push_remote(worktree), worktree.remote_branch
     if Turn.objects.filter(task=task, closed_at=None).exists():
         raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
-    commit = _commit_files(worktree, by, message.strip() or task.title, state)
-    _run_pre_push(worktree, remote, commit)
+    source = remote_of(worktree) or remote
+    published = Published(source, source.fetch(worktree.base_branch), remote.fetch(branch))
+    if for_request and not published.base:
+        raise no_remote_base(worktree, source)
+    if by is None:
+        refuse_risky_files(task)
+    # An agent or a stranger may have written the title.
+    message = message.strip() or inert(without_secrets(task.title))
+    commit, committed_state = _commit_files(worktree, by, message, state, published)
+    if by is None:
+        if committed_state != state:
+            raise ChangesMoved
+        refuse_secrets(remote.git, commit, published)
+    _run_pre_push(worktree, remote, commit, published.branch)
     if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
         # Its hook, which ran inside, cannot reach the remote.
         remote.call("lfs", "push", remote.name, commit)
@@ -73,17 +104,29 @@ def push_task(task: Task, by: User, message: str = "", state: str = "") -> Pushe
         raise PushRejected(remote) from None
     # A clone of one branch would not note it, and an undo has to know what was pushed.
     remote.git.run("update-ref", remote.tracking(branch), commit)
-    return Pushed(remote.name, branch, commit)
+    pushed = Pushed(remote.name, branch, commit, committed_state)
+    record_push(task, pushed)
+    return pushed
 
 
-def _run_pre_push(worktree: Worktree, remote: Remote, commit: str) -> None:
+def record_push(task: Task, pushed: Pushed) -> None:
+    """Note that the task's open pull request has these files. Its checks and conflicts were the last commit's."""
+    with locked(tasks=[task.pk]):
+        for pull in PullRequest.objects.filter(task=task, state=PullRequest.State.OPEN):
+            if pull.head != pushed.commit:
+                pull.write(head=pushed.commit, head_at=timezone.now(), checks=[], has_conflict=False)
+                pull.feedback.exclude(kind=Feedback.Kind.COMMENT).update(is_open=False)
+            pull.write(pushed_commit=pushed.commit, compared_state=pushed.state, has_files=True)
+            announce(workspace_topic(task.workspace_id))
+        update_standing(task.pk)
+
+
+def _run_pre_push(worktree: Worktree, remote: Remote, commit: str, theirs: str) -> None:
     """Run the hook on the task's files. Git would run it on those of the workspace's own folder."""
     hooks = Hooks.of(worktree)
     if not hooks.find("pre-push"):
         return
-    theirs, ref = remote.fetch(worktree.branch), f"refs/heads/{worktree.branch}"
-    if theirs and not remote.git.has(commit, theirs):
-        raise PushRejected(remote)
+    ref = f"refs/heads/{worktree.remote_branch}"
     git, url = inside_of(worktree), remote.git.run("remote", "get-url", "--push", "--", remote.name)
     if worktree.sandboxed:
         try_exchange(worktree, every_ref=True)
@@ -92,21 +135,49 @@ def _run_pre_push(worktree: Worktree, remote: Remote, commit: str) -> None:
     hooks.run(git, "pre-push", remote.name, url, stdin=f"{ref} {commit} {ref} {theirs or '0' * len(commit)}\n")
 
 
-def _commit_files(worktree: Worktree, by: User, message: str, state: str) -> str:
+def _commit_files(
+    worktree: Worktree, by: User | None, message: str, state: str, published: Published
+) -> tuple[str, str]:
+    """Put the task's branch on the commit to push, and return that with the state of its files."""
     with claim_files(worktree, Checkpoint.Kind.COMMIT) as job:
         work = commit_work(job.worktree, by, message, state)
-        if work.commit == work.head:
+        if published.branch and not work.git.has(work.commit, published.branch):
+            raise PushRejected(push_remote(worktree))
+        outgoing = build_outgoing(work.git, job.worktree, work.commit, published, message, unattended=by is None)
+        commit, is_rebuilt = outgoing.commit, outgoing.commit != work.commit
+        if commit == work.head:
             job.roll_back("", killed=False)
-            return work.commit
+            return commit, work.state
+        tree = work.git.run("rev-parse", f"{commit}^{{tree}}")
 
         def plans(files: Snapshot) -> dict[str, Plan]:
             if files.state != work.state:
                 raise ChangesMoved
-            return {"": Plan(files, [], Part(files.tree, work.commit, files.branch, work.commit), is_new_commit=True)}
+            changes = changes_between(files.git, work.commit, tree) if is_rebuilt else []
+            target = Part(tree if changes else files.tree, commit, files.branch, commit)
+            return {"": Plan(files, changes, target, is_new_commit=True)}
 
         job.run(plans)
-        job.confirm(str(sentences.COMMITTED_TO_PUSH), "Your work was committed.")
-    return work.commit
+        now = diff_status_of(job.checkpoint.task).state if job.names else work.state
+        if is_rebuilt:
+            job.confirm(_rebuilt_notice(worktree, published, outgoing), "Your commits were replaced by one new commit.")
+        else:
+            job.confirm(str(sentences.COMMITTED_TO_PUSH), "Your work was committed.")
+    return commit, now
+
+
+def _rebuilt_notice(worktree: Worktree, published: Published, outgoing: Outgoing) -> str:
+    why = sentences.BASE_LEFT_OUT % {"base": worktree.base_branch, "remote": published.remote.name}
+    named = "\n".join(outgoing.left_out[:MOST_NAMED])
+    return joined("\n\n", sentences.BRANCH_REBUILT, named and why, named)
+
+
+def take_in_pushes(worktree: Worktree) -> None:
+    """Merge in what others have pushed to the task's branch. A conflict raises `MergeConflict`."""
+    remote = push_remote(worktree)
+    if remote.fetch(worktree.remote_branch):
+        try_exchange(worktree, every_ref=True)
+        update_from_base(worktree, None, remote.tracking(worktree.remote_branch))
 
 
 def update_task_from_base(task: Task, by: User) -> Updated:
@@ -116,8 +187,8 @@ def update_task_from_base(task: Task, by: User) -> Updated:
     if (remote := remote_of(worktree)) and worktree.base_branch:
         if not pull_base(worktree, remote):
             sources.append(remote.tracking(worktree.base_branch))
-        if (pushed_to := push_remote(worktree)).fetch(worktree.branch):
-            sources.append(pushed_to.tracking(worktree.branch))
+        if (pushed_to := push_remote(worktree)).fetch(worktree.remote_branch):
+            sources.append(pushed_to.tracking(worktree.remote_branch))
         try_exchange(worktree, every_ref=True)
     updated = False
     for source in sources:

@@ -3,3 +3,43 @@
 from kandev.core.stored_text import sentence
 
 COMMITTED_TO_PUSH = sentence("forges.committed_to_push", "The task's files were committed, to be pushed.")
+
+# Pushes
+
+BRANCH_REBUILT = sentence(
+    "forges.branch_rebuilt", "The task's work was put in one new commit, so that a push holds nothing else."
+)
+BASE_LEFT_OUT = sentence(
+    "forges.base_left_out", "These commits of %(base)s are not on %(remote)s, so the task's files no longer have them:"
+)
+NEEDS_LOCAL_BASE = sentence(
+    "forges.needs_local_base",
+    "The task builds on commits of %(base)s that %(remote)s lacks, and a push would publish them. Push %(base)s first.",
+)
+NO_REMOTE_BASE = sentence("forges.no_remote_base", "%(remote)s has no branch %(base)s. Push that branch first.")
+NOTHING_NEW = sentence("forges.nothing_new", "The task has no changes to push.")
+HOLDS_SECRET = sentence(
+    "forges.holds_secret", "The task's commits hold one of the keys or tokens that Kandev keeps. Take it out of them."
+)
+NOT_TESTED = sentence("forges.not_tested", "Only work whose tests have passed is pushed unasked: %s")
+WAS_CLOSED = sentence("forges.was_closed", "Its pull request was closed without a merge.")
+NOT_PUSHED = sentence("forges.not_pushed", "It could not be pushed, or its pull request opened.")
+
+# Where a pull request stands
+
+UNCONFIRMED = sentence("forges.unconfirmed", "The forge has not confirmed its pull request.")
+NOT_FOLLOWED = sentence("forges.not_followed", "Its pull request could not be followed. Changes says why.")
+NOT_LANDED = sentence("forges.not_landed", "Its pull request is merged, but the local base lacks it. Changes says why.")
+UNPUSHED = sentence("forges.unpushed", "It has work that its pull request lacks.")
+MERGED_WITHOUT = sentence("forges.merged_without", "Its pull request was merged without the task's latest work.")
+CHECKS_FAILED = sentence("forges.checks_failed", "A check of its pull request failed.")
+CHECKS_RUNNING = sentence("forges.checks_running", "The checks of its pull request are running.")
+CONFLICTS = sentence("forges.conflicts", "Its pull request conflicts with the base.")
+CHANGES_REQUESTED = sentence("forges.changes_requested", "A reviewer has asked for changes.")
+HAS_COMMENTS = sentence("forges.has_comments", "Its pull request has comments that the agent has not been given.")
+OUT_OF_ROUNDS = sentence(
+    "forges.out_of_rounds", "The agent has had all of its rounds on the pull request, and there is more to do."
+)
+ROUND_DUE = sentence("forges.round_due", "The agent will be given what its pull request has brought.")
+IN_ROUND = sentence("forges.in_round", "The agent was given what its pull request has brought.")
+AWAITS_REVIEW = sentence("forges.awaits_review", "Its pull request waits for a review and a merge.")

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.forms import refusals_on
 from kandev.core.secret_inputs import SecretInput
 from kandev.core.stale_edits import EditForm
-from kandev_forges.connections import MAX_ROUNDS, save_forge
+from kandev_forges.connections import MAX_ROUNDS, remove_forge, save_forge
 from kandev_forges.models import Forge
 from kandev_tasks.access import administered_workspace
 from kandev_tasks.models import Workspace
@@ -66,7 +66,7 @@ def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = administered_workspace(request, workspace_id)
     saved = Forge.objects.filter(workspace=workspace)
     if "remove" in request.POST:
-        saved.delete()
+        remove_forge(workspace.pk)
         return redirect("steps", workspace.pk)
     forge = saved.first()
     form = ForgeForm(request.POST or None, workspace, forge or Forge())

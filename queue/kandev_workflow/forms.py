@@ -71,6 +71,13 @@ class StepForm(EditForm, BoardForm):
         help_text=_("The rest start in the column's order. Empty means no limit."),
     )
     merges_on_entry = forms.BooleanField(label=_("Merge a task that enters"), required=False, help_text=MERGING)
+    opens_pull_request = forms.BooleanField(
+        label=_("Open a pull request"),
+        required=False,
+        help_text=_(
+            "A task that enters is pushed, if its tests passed on exactly its files. The workspace needs a forge."
+        ),
+    )
     is_done = forms.BooleanField(
         label=_("Tasks here are done"),
         required=False,
@@ -97,15 +104,23 @@ class TemplateForm(EditForm, forms.Form):
         2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")
     )
     merge = forms.BooleanField(label=_("Merge without review"), required=False, help_text=MERGING)
+    pull_request = forms.BooleanField(
+        label=_("Open a pull request"),
+        required=False,
+        help_text=_(
+            "Review pushes a tested task to the forge. The agent then sees to failed checks and trusted comments."
+        ),
+    )
 
     def __init__(self, *args: Any, workspace: Workspace, **options: Any) -> None:
         super().__init__(*args, **options)
-        implement, self.test, _review = template_steps(list(workspace.steps.all()))
+        implement, self.test, review = template_steps(list(workspace.steps.all()))
         if implement and implement.agent_id and implement.abilities.converses:
             self.initial["agent"] = implement.agent_id
         if self.test and self.test.prompt and not self.test.abilities.converses:
             self.initial["test_command"] = self.test.prompt
         self.initial["merge"] = bool(self.test and self.test.on_done and self.test.on_done.merges_on_entry)
+        self.initial["pull_request"] = bool(review and review.opens_pull_request)
 
     @property
     def any_agent_asks(self) -> bool:

@@ -177,10 +177,10 @@ def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
     `failed` is for a failure that moved the task, and so did not pause its queue.
     """
     current, is_in_line = queues.current(task), landing_of(task) is not None
-    if is_in_line or task.step.is_done:
+    if is_in_line or task.step.is_done or task.step.opens_pull_request:
         announce(ORDER_TOPIC)
-    # A task that needs attention has sent its own notification, and the merge line will send one.
-    if task.attention or is_in_line or queues.busy(task) or (current and current.tail()):
+    # A task that needs attention has sent its own notification, and the merge line or the push will send one.
+    if task.attention or is_in_line or task.push_due or queues.busy(task) or (current and current.tail()):
         return
     if failed:
         emit(Event.PAUSED, task, QueueState.Pause.TURN_FAILED.label)

@@ -172,7 +172,7 @@ def test_a_lost_answer_opens_no_second_and_a_rate_limit_is_heeded(board, ship, c
         poll_forge(board.workspace.pk)
         pull = PullRequest.objects.get()
         assert (pull.check_result, pull.verdict) == ("failed", "approved")
-        assert ([note["text"] for note in pull.notes], ship.line.starting()) == (["Red", "Note 3", "Note 4"], [])
+        assert ([note.text for note in pull.feedback.all()], ship.line.starting()) == (["Red", "Note 3", "Note 4"], [])
         issue = ship.client.get(f"{route}/issue", {"url": f"{forge.url}/issues/2#note"}).data
         assert issue == {
             "title": "Crash",

@@ -11,7 +11,10 @@ from django.views.decorators.http import require_POST
 
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Conflict, NotFound
-from kandev_forges.models import PullRequest
+from kandev.core.stored_text import joined, translated
+from kandev_forges.feedback import shown_feedback
+from kandev_forges.sentences import NOT_PUSHED
+from kandev_forges.standing import Standing
 from kandev_git.diffs import MAX_LINES, FileChange
 from kandev_git.patches import Hunk, highlighted, with_changed_words
 from kandev_queue.prompts import Sender
@@ -64,9 +67,20 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
         except Conflict as refusal:
             context["refusal"] = refusal
     context["merge"] = next((each for each in merges if each.pk == context.get("chosen", {}).get("merge")), None)
-    context["pull"] = None if past else PullRequest.objects.filter(task=task).first()
+    context |= {} if past else _shipping(task)
     context["drafts"] = drafts_of(task, signed_in(request))
     return render(request, "workbench/changes/files.html", context)
+
+
+def _shipping(task: Task) -> dict[str, Any]:
+    now = Standing.of(task)
+    notes = shown_feedback(now.pull) if now.pull else []
+    return {
+        "pull": now.pull,
+        "push_failure": now.failure and translated(joined(" ", NOT_PUSHED, now.failure.coded_problem)),
+        "unsent_feedback": [note for note in notes if note.is_unsent],
+        "sent_feedback": [note for note in notes if not note.is_unsent],
+    }
 
 
 def _past(request: HttpRequest) -> dict[str, str]:

@@ -1,7 +1,7 @@
 /** Update from base, Push, and the pull request. */
 
 import { announce, announceError } from "../announce.js";
-import { find, on } from "../dom.js";
+import { find, findAll, on } from "../dom.js";
 import { request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { whileBusy } from "../submit.js";
@@ -32,9 +32,20 @@ button("#update-from-base", async () => {
 
 button("#push", async () => format(gettext("Pushed to %(remote)s"), await post("push", { state: shownState() })));
 button("#refresh-pull", () => post("pull-request/refresh").then(() => ""));
-button("[data-queues-note]", async (pressed) => {
-  await post("pull-request/prompt", { id: pressed.dataset.queuesNote });
-  return gettext("Comment queued");
+
+/** The ticks that the person has changed, by id, since the panel is drawn afresh. @type {Map<string, boolean>} */
+const ticks = new Map();
+const boxes = () => /** @type {HTMLInputElement[]} */ (findAll("[data-feedback]", review));
+
+on(review, "change", "[data-feedback]", (box) => ticks.set(box.id, box.matches(":checked")));
+review.addEventListener("drawn", () => {
+  for (const box of boxes()) box.checked = ticks.get(box.id) ?? box.checked;
+});
+
+button("#send-feedback", async () => {
+  const ids = boxes().flatMap((box) => (box.checked ? box.dataset.feedback : []));
+  await post("pull-request/prompt", { ids });
+  return gettext("Sent to the agent");
 });
 
 let reviewed = "";
@@ -47,9 +58,13 @@ async function openPullRequest() {
 
 const dialog = document.getElementById("pull") && dialogFor("#pull", openPullRequest);
 
-on(review, "click", "#open-pull", () => {
+on(review, "click", "#open-pull", (pressed) => {
   // The forge was named after this page had loaded.
   if (!dialog) return location.reload();
   reviewed = shownState();
-  dialog.showModal();
+  const show = (/** @type {{ body: string }} */ { body }) => {
+    find("#pull-body", document, HTMLTextAreaElement).value = body;
+    dialog.showModal();
+  };
+  return whileBusy(pressed, () => request("GET", `/api/tasks/${task}/pull-request/description`).then(show, announceError));
 });

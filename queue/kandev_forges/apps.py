@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class ForgesConfig(AppConfig):
+    name = "kandev_forges"
+
+    def ready(self) -> None:
+        from kandev_forges.shipping import start_following_up
+        from kandev_workflow import steps
+
+        steps.pull_request_template_listeners.append(start_following_up)
