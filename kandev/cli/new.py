@@ -12,7 +12,8 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "kandev new", description="Create a task through KANDEV_URL and KANDEV_TOKEN, and print its id."
     )
-    parser.add_argument("title")
+    parser.add_argument("title", nargs="?", help="not needed with --from")
+    parser.add_argument("--from", dest="source", metavar="URL", help="an issue, or a pull request to continue")
     parser.add_argument("--workspace", metavar="NAME", help="its name or id; not needed if there is only one")
     parser.add_argument("--agent", metavar="NAME", help="its name or id; for a prompt, by default the one used last")
     parser.add_argument("--prompt", metavar="TEXT", help="the first prompt, or - to read standard input")
@@ -21,10 +22,15 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--plan", action="store_true", help="have the agent plan, then wait for approval")
     parser.add_argument("--base", metavar="BRANCH", default="", help="the branch to cut the task's worktree from")
     options = parser.parse_args(arguments)
+    if options.title is None and options.source is None:
+        parser.error("give a title, or --from")
     if options.prompt is None and (options.model or options.effort or options.plan):
         parser.error("--model, --effort and --plan go with --prompt")
 
-    body: dict[str, Any] = {"title": options.title, "base_branch": options.base, "request_id": str(uuid.uuid4())}
+    body: dict[str, Any] = {"base_branch": options.base, "request_id": str(uuid.uuid4())}
+    body |= {
+        name: value for name, value in [("title", options.title), ("from_url", options.source)] if value is not None
+    }
     if options.prompt is not None:
         body |= {"prompt": text_of(options.prompt), "model": options.model, "effort": options.effort}
         body |= {"plan_mode": options.plan}

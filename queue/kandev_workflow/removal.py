@@ -17,8 +17,10 @@ from kandev_queue.queues import Queue, locked_queues
 from kandev_queue.removed_members import move_to_unsent
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
+from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.sessions import author_queue, switch_to
+from kandev_workflow.sources import claim_source
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
@@ -47,10 +49,14 @@ def archive_task(task_id: str, confirm: str = "") -> None:
 
 
 def unarchive_task(task_id: str) -> None:
-    with locked_queues(tasks=[task_id]) as queues:
+    workspace_id = Task.objects.filter(pk=task_id).values_list("workspace", flat=True).first()
+    with locked_workspace(workspace_id or ""), locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
+        if task.archived_at and task.source:
+            claim_source(task.workspace_id, task.source)
+            task.holds_source = True
         task.archived_at = None
-        task.save(update_fields=["archived_at"])
+        task.save(update_fields=["archived_at", "holds_source"])
         publish(QueueEvent(task.workspace_id, task_id=task_id))
 
 

@@ -7,9 +7,11 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from kandev.core.forms import LongText, refusals_on
+from kandev.core.stale_edits import check_version
 from kandev.core.text import storable
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
 from kandev_tasks.models import AgentProfile, Step, Workspace
+from kandev_workflow.sources import ADDRESS, Source, read_source
 from kandev_workflow.task_start import Extras, starting_step, starts_by_itself, usual_agent
 from kandev_worktrees.folders import is_repository, require_branch
 
@@ -76,6 +78,10 @@ class StartForm(forms.Form):
 
 
 class NewTaskForm(StartForm):
+    """`issues.js` lists the open issues in `from_url`, and puts the version of the text that it shows beside it."""
+
+    from_url = forms.CharField(label=_("Issue"), required=False, max_length=1000, widget=forms.Select)
+    source_version = forms.CharField(required=False, max_length=100, widget=forms.HiddenInput)
     title = forms.CharField(
         label=_("Title"), required=False, max_length=200, help_text=_("Empty takes the prompt's first line.")
     )
@@ -90,11 +96,29 @@ class NewTaskForm(StartForm):
         self.initial.setdefault("step", starting_step(workspace))
         # A step may name its own agent, and a task that starts later needs none.
         self.fields["agent"].required = False
+        self.source: Source | None = None
+        # The app that has forges is above this one.
+        self.has_forge = hasattr(workspace, "forge")
+
+    def clean_from_url(self) -> str:
+        address, prompt = self.cleaned_data["from_url"], self.cleaned_data.get("prompt", "")
+        if not address and self.has_forge and ADDRESS.fullmatch(prompt):
+            address, self.cleaned_data["prompt"] = prompt, ""
+        with refusals_on(self, "from_url"):
+            self.source = read_source(self.workspace, address) if address else None
+        return str(address)
+
+    def clean_source_version(self) -> None:
+        with refusals_on(self, "from_url"):
+            if self.source:
+                check_version(self.source.version, self.cleaned_data["source_version"] or None)
 
     def clean_title(self) -> str:
         first_line = self.cleaned_data.get("prompt", "").partition("\n")[0].strip()
-        title = self.cleaned_data["title"] or Truncator(first_line[:200]).chars(80)
-        if not title and "prompt" not in self.errors:
+        title = self.cleaned_data["title"] or (
+            self.source.title if self.source else Truncator(first_line[:200]).chars(80)
+        )
+        if not title and not self.errors.keys() & {"prompt", "from_url"}:
             raise forms.ValidationError(_("Give a prompt or a title."))
         return title
 

@@ -113,6 +113,7 @@ RULES = (
     Rule("merging", WORKING, _("Merging"), Q(files_locked_for=Task.FileLock.MERGE), _("It is being merged.")),
     Rule("restoring", WORKING, _("Working"), ~Q(files_locked_for=""), _("Kandev is working on its files.")),
     Rule("condition_working", WORKING, _("Working"), _with_condition(WORKING)),
+    Rule("held", NEEDS_YOU, _("Held"), ~Q(held_for="") & Q(~Exists(_merges), step__is_done=False)),
     # It has prompts to run.
     Rule("paused", NEEDS_YOU, _("Paused"), _SWITCHED_OFF & ~_GIVEN_UP),
     Rule(

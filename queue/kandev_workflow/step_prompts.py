@@ -22,7 +22,8 @@ def step_prompt(step: Step, task: Task, failure: str, *, shell: bool) -> str:
 
 def _fill(prompt: str, task: Task) -> str:
     """Fill in the title and the description. A title that was taken from the description's first line is said once."""
-    values = {"title": task.title, "description": task.description}
+    # A source's title is somebody else's words, which its description has quoted.
+    values = {"title": task.source or task.title, "description": task.description}
     first, _, rest = task.description.strip().partition("\n")
     # A long line was cut short, with an ellipsis.
     cut = ELLIPSIS.fullmatch(task.title)

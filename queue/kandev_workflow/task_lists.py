@@ -2,15 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
-from kandev.core.errors import Invalid
+from kandev.core.errors import Conflict, Invalid
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_tasks.workspaces import locked_workspace
+from kandev_workflow.sources import ADDRESS, Source, open_task_for, read_source
 from kandev_workflow.tasks import create_task
 
 MOST_TASKS = 100
@@ -21,6 +22,7 @@ MARK = re.compile(
 )
 TICKED = ("[x]", "[X]", "☑", "✅")
 HEADING_OR_RULE = re.compile(r"#{1,6}\s.*|[-*_=\s]+")
+LINK = re.compile(r"\[.*\]\((\S+)\)|<(\S+)>|(\S+)")
 FENCES = ("```", "~~~")
 
 
@@ -28,6 +30,8 @@ FENCES = ("```", "~~~")
 class Item:
     title: str
     description: str = ""
+    # The issue or pull request that the line names, if it is nothing but its address or a link to it.
+    address: str = ""
 
 
 def read_list(text: str) -> list[Item]:
@@ -40,6 +44,9 @@ def read_list(text: str) -> list[Item]:
         title = line[mark.end() :] if mark else line
         introduces = has_marks and title == line and line.endswith((":", "\uff1a")) and not under
         if not title or introduces or HEADING_OR_RULE.fullmatch(line) or (mark and mark["box"] in TICKED):
+            continue
+        if (link := LINK.fullmatch(title)) and ADDRESS.fullmatch(address := link[link.lastindex or 0]):
+            items.append(Item(address[:LONGEST_TITLE], under, address))
             continue
         whole = title if len(title) > LONGEST_TITLE else ""
         items.append(Item(Truncator(title).chars(LONGEST_TITLE)[:LONGEST_TITLE], f"{whole}\n\n{under}".strip()))
@@ -74,11 +81,30 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
         yield line, textwrap.dedent("\n".join(under)).strip()
 
 
-def create_tasks(workspace: Workspace, items: Sequence[Item], step: Step, *, chained: bool) -> list[Task]:
-    """Create all of the tasks or none. If they are `chained`, each waits for the one before."""
+def read_sources(workspace: Workspace, items: Sequence[Item]) -> dict[str, Source]:
+    """Read the list's issues and pull requests from the forge, by the addresses as they were typed."""
+    sources = {}
+    for address in dict.fromkeys(item.address for item in items if item.address):
+        try:
+            sources[address] = read_source(workspace, address)
+        except (Conflict, Invalid) as refusal:
+            raise Invalid(f"{address[:LONGEST_TITLE]}: {refusal.message}") from None
+    return sources
+
+
+def create_tasks(
+    workspace: Workspace, items: Sequence[Item], step: Step, *, chained: bool, sources: Mapping[str, Source] = {}
+) -> list[Task]:
+    """Create all of the tasks or none, but for sources that have one. If `chained`, each waits for the one before."""
     tasks: list[Task] = []
     with locked_workspace(workspace.pk):
         for item in items:
             before = [tasks[-1].pk] if chained and tasks else []
-            tasks.append(create_task(workspace, item.title, item.description, step, waits_for=before))
+            source = sources.get(item.address)
+            if source and open_task_for(workspace.pk, source.address):
+                continue
+            title, text = (
+                (source.title, source.described(item.description)) if source else (item.title, item.description)
+            )
+            tasks.append(create_task(workspace, title, text, step, waits_for=before, source=source))
     return tasks

@@ -19,6 +19,7 @@ from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL
 from kandev_tasks.models import AgentProfile, Step, Task, Workspace
 from kandev_workflow.sessions import start_session
+from kandev_workflow.sources import Source
 from kandev_workflow.tasks import create_task
 
 CHOICES = ("model", "effort", "plan_mode")
@@ -94,12 +95,19 @@ def begin_task(
     *,
     description: str | None = None,
     extras: Extras = NO_EXTRAS,
+    source: Source | None = None,
     **placing: Any,
 ) -> Task:
     """Create a task, and queue the prompt for this agent. Without an agent, the step's own starts on the task.
 
-    The prompt is the description, unless one is given. `placing` goes to `create_task`.
+    The prompt is the description, unless one is given. A source's text comes first in both. `placing` goes to
+    `create_task`.
     """
+    if source:
+        description = source.described(description or "")
+        # Shell would run the forge's words.
+        if agent and agent.abilities.converses:
+            prompt = "\n\n".join(filter(None, (description, prompt)))
     if agent is None:
         # The step's agent sees the person's prompt only through the description.
         description = "\n\n".join(filter(None, (description, prompt)))
@@ -108,7 +116,7 @@ def begin_task(
     elif description is None:
         description = prompt[:MAX_LONG_TEXT]
     with transaction.atomic():
-        task = create_task(workspace, title, description, automate=agent is None, **placing)
+        task = create_task(workspace, title, description, automate=agent is None, source=source, **placing)
         if agent:
             begin_session(user, task, agent, prompt, extras)
         elif extras != NO_EXTRAS:

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -5,17 +6,25 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev.accounts.models import User
-from kandev.core.forms import Lines, clean_with
+from kandev.core.forms import Lines, clean_with, refusals_on
 from kandev.core.stale_edits import EditForm
 from kandev.workbench.forms.copy_files import CopyFilesField
 from kandev.workbench.forms.fields import CODE
 from kandev.workbench.forms.sandbox import HostsField, NetworkField, SandboxField, SetupHostsField, SharesField
 from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.models import DEFAULT_PROCESSES, LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES
+from kandev_workflow.clones import clean_address, clone_repository, folder_for
 from kandev_workflow.workspaces import clean_folder
 
 
 class FolderForm(forms.Form):
+    clone_url = forms.CharField(
+        label=_("Address to clone"),
+        max_length=1000,
+        required=False,
+        widget=forms.TextInput(CODE | {"placeholder": "https://github.com/owner/name"}),
+        help_text=_("For a project that is not on the server yet. With no folder, it goes to ~/NAME."),
+    )
     path = forms.CharField(
         label=_("Folder"),
         max_length=4096,
@@ -28,12 +37,29 @@ class FolderForm(forms.Form):
     copy_files = CopyFilesField()
     sandbox = SandboxField()
 
+    field_order = ["path", "clone_url"]
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         cast(SandboxField, self.fields["sandbox"]).explain()
+        if self.initial.get("path"):
+            del self.fields["clone_url"]
+        else:
+            self.fields["path"].required = False
 
     def clean_path(self) -> str:
+        if address := "clone_url" in self.fields and self.data.get("clone_url", "").strip():
+            return str(clean_with(partial(folder_for, address), self.cleaned_data["path"]))
         return clean_with(clean_folder, self.cleaned_data["path"])
+
+    def clean_clone_url(self) -> str:
+        return self.cleaned_data["clone_url"] and clean_with(clean_address, self.cleaned_data["clone_url"])
+
+    def clone(self) -> None:
+        """Clone a valid form's address, if it has one. This is slow, so no transaction may be open."""
+        if self.is_valid() and (address := self.cleaned_data.pop("clone_url")):
+            with refusals_on(self, "clone_url"):
+                clone_repository(address, self.cleaned_data["path"])
 
     def clean_name(self) -> str:
         folder = self.cleaned_data.get("path", "")
@@ -127,6 +153,7 @@ class WorkspaceForm(EditForm, FolderForm):
 
     field_order = [
         "path",
+        "clone_url",
         "name",
         "members",
         "use_worktrees",

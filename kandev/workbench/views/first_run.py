@@ -61,9 +61,15 @@ def sign_in_again(request: HttpRequest) -> HttpResponse:
 
 
 @admins_only
-@once
 def folder(request: HttpRequest) -> HttpResponse:
-    user, form = signed_in(request), FolderForm(request.POST or None)
+    form = FolderForm(request.POST or None)
+    form.clone()
+    return _save_folder(request, form=form)
+
+
+@once
+def _save_folder(request: HttpRequest, form: FolderForm) -> HttpResponse:
+    user = signed_in(request)
     if form.is_valid():
         # After the browser's Back, the same folder comes again.
         earlier = Workspace.objects.visible_to(user).filter(path=form.cleaned_data["path"]).first()

@@ -31,10 +31,15 @@ def env_files(request: HttpRequest) -> HttpResponse:
 
 
 @admins_only
-@once
 def add(request: HttpRequest) -> HttpResponse:
+    form = WorkspaceForm(request.POST or None, initial={"members": [signed_in(request)]})
+    form.clone()
+    return _save_new(request, form=form)
+
+
+@once
+def _save_new(request: HttpRequest, form: WorkspaceForm) -> HttpResponse:
     user = signed_in(request)
-    form = WorkspaceForm(request.POST or None, initial={"members": [user]})
     if form.is_valid():
         with transaction.atomic():
             workspace = create_workspace(user, **form.cleaned_data)

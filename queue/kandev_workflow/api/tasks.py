@@ -29,6 +29,7 @@ from kandev_workflow.models import State
 from kandev_workflow.moves import request_move, withdraw_move
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.slots import place_task
+from kandev_workflow.sources import read_source
 from kandev_workflow.status import Status, status_of, statuses_of
 from kandev_workflow.task_start import CHOICES, Extras, begin_task, default_agent
 from kandev_workflow.tasks import update_task
@@ -76,6 +77,7 @@ class TaskSerializer(serializers.Serializer[Task]):
     description = Text(max_length=MAX_LONG_TEXT, allow_blank=True, required=False)
     waits_for = AwaitedTasks(max_length=MOST_WAITS, required=False, help_text="Tasks of the same workspace.")
     base_branch = Text(max_length=200, allow_blank=True, required=False, help_text="By default, the folder's own.")
+    source = Text(read_only=True, help_text="The address of its issue or pull request, or blank.")
     is_waiting = Flag(read_only=True)
     step_id = Text(read_only=True)
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
@@ -103,6 +105,14 @@ class TaskSerializer(serializers.Serializer[Task]):
 
 
 class NewTaskSerializer(TaskSerializer):
+    title = Text(max_length=200, required=False, help_text="Needed unless there is a `from_url`.")
+    from_url = Text(
+        max_length=1000,
+        write_only=True,
+        required=False,
+        help_text="An issue of the workspace's forge, or a pull request to continue. 409 `source_taken` names the "
+        "`task_id` that is open for it already.",
+    )
     agent_id = Id(write_only=True, required=False, help_text="Starts a session with this agent.")
     prompt = Content(write_only=True, required=False, help_text="With no agent_id, for the agent that was used last.")
     model = Id(write_only=True, required=False, allow_blank=True)
@@ -110,6 +120,11 @@ class NewTaskSerializer(TaskSerializer):
     plan_mode = Flag(write_only=True, required=False)
     attachments = Items(child=AttachmentId(), max_length=MAX_ATTACHMENTS, write_only=True, required=False)
     request_id = Id(write_only=True, required=False, help_text="A repeat with this id gets the same task.")
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if not ("title" in fields or "from_url" in fields):
+            raise serializers.ValidationError({"title": self.fields["title"].error_messages["required"]})
+        return fields
 
 
 class TaskQuery(Payload):
@@ -168,6 +183,9 @@ class TaskViewSet(Resource):
         workspace = workspace_for(self.request, fields.pop("workspace_id"))
         if fields.get("base_branch"):
             require_branch(workspace.path, fields["base_branch"])
+        if address := fields.pop("from_url", ""):
+            fields["source"] = read_source(workspace, address)
+            fields.setdefault("title", fields["source"].title)
         request_id = fields.pop("request_id", None)
         make = partial(_make_task, user, workspace, **fields)
         task_id = create_once(f"task {user.pk} {workspace.pk} {request_id}", make)[0] if request_id else make()

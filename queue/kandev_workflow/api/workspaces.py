@@ -17,6 +17,7 @@ from kandev_tasks.models import LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES,
 from kandev_workflow.api.confirming import Confirmation, confirm_in
 from kandev_workflow.api.shares import Shares
 from kandev_workflow.api.steps import StepSerializer
+from kandev_workflow.clones import clone_repository
 from kandev_workflow.removal import delete_workspace
 from kandev_workflow.workspaces import create_workspace, update_workspace
 
@@ -71,12 +72,30 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
         return update_workspace(instance, **validated_data)
 
 
+class NewWorkspaceSerializer(WorkspaceSerializer):
+    path = Text(max_length=4096, required=False, help_text="For a clone, by default its name in the user's home.")
+    clone_url = Text(max_length=1000, write_only=True, required=False, help_text="It is cloned into `path` first.")
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if not ("path" in fields or "clone_url" in fields):
+            raise serializers.ValidationError({"path": self.fields["path"].error_messages["required"]})
+        return fields
+
+    def create(self, validated_data: dict[str, Any]) -> Workspace:
+        if address := validated_data.pop("clone_url", ""):
+            validated_data["path"] = clone_repository(address, validated_data.get("path", ""))
+        return super().create(validated_data)
+
+
 @extend_schema_view(destroy=extend_schema(parameters=[Confirmation]))
 class WorkspaceViewSet(Resource):
     permission_classes = [IsAdminOrReading]
     serializer_class = WorkspaceSerializer
     pagination_class = page_of("workspaces")
     queryset = Workspace.objects.none()
+
+    def get_serializer_class(self) -> type[WorkspaceSerializer]:
+        return NewWorkspaceSerializer if self.action == "create" else WorkspaceSerializer
 
     def get_queryset(self) -> QuerySet[Workspace]:
         workspaces = Workspace.objects.managed_by(signed_in(self.request))

@@ -11,7 +11,7 @@ from kandev.core.errors import Invalid
 from kandev.core.forms import LongText, refusals_on
 from kandev_tasks.access import workspace_for
 from kandev_workflow.forms import BoardForm, StepChoice
-from kandev_workflow.task_lists import Item, create_tasks, read_list
+from kandev_workflow.task_lists import Item, create_tasks, read_list, read_sources
 from kandev_workflow.task_start import starting_step
 
 
@@ -21,7 +21,9 @@ class ListForm(forms.Form):
         autofocus=True,
         strip=False,
         label=_("List"),
-        help_text=_("One task on each line, or a Markdown checklist. Indented lines describe the task above them."),
+        help_text=_(
+            "A task or an issue's address on each line, or a Markdown checklist. Indented lines describe the one above."
+        ),
     )
 
     def clean_text(self) -> list[Item]:
@@ -40,18 +42,32 @@ class NewTasksForm(BoardForm, ListForm):
     )
 
 
-@idempotency.once
 def new_tasks(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = workspace_for(request, workspace_id)
     form = NewTasksForm(workspace, request.POST or None, initial={"step": starting_step(workspace)})
+    sources = {}
+    # Before the transaction, since it calls the forge.
     if form.is_valid():
-        with refusals_on(form):
-            typed = form.cleaned_data
-            count = len(create_tasks(workspace, typed["text"], typed["step"], chained=typed["chained"]))
-            text = ngettext("%(count)d task was added.", "%(count)d tasks were added.", count)
-            messages.success(request, text % {"count": count})
-            return redirect("board", workspace.pk)
-    return render(request, "workflow/task_list/page.html", {"workspace": workspace, "form": form})
+        with refusals_on(form, "text"):
+            sources = read_sources(workspace, form.cleaned_data["text"])
+
+    @idempotency.once
+    def act(request: HttpRequest) -> HttpResponse:
+        if form.is_valid():
+            with refusals_on(form):
+                items, step, chained = map(form.cleaned_data.__getitem__, ("text", "step", "chained"))
+                count = len(create_tasks(workspace, items, step, chained=chained, sources=sources))
+                text = ngettext("%(count)d task was added.", "%(count)d tasks were added.", count)
+                messages.success(request, text % {"count": count})
+                if taken := len(items) - count:
+                    text = ngettext(
+                        "%(count)d address has a task already.", "%(count)d addresses have a task already.", taken
+                    )
+                    messages.info(request, text % {"count": taken})
+                return redirect("board", workspace.pk)
+        return render(request, "workflow/task_list/page.html", {"workspace": workspace, "form": form})
+
+    return act(request)
 
 
 @require_POST

@@ -44,7 +44,7 @@ def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpRespon
     def create() -> str:
         fields = form.cleaned_data
         agent = fields["agent"] if starts and not starts_by_itself(fields["step"]) else None
-        placing = {"step": fields["step"], "base_branch": fields.get("base_branch", "")}
+        placing = {"step": fields["step"], "base_branch": fields.get("base_branch", ""), "source": form.source}
         user = signed_in(request)
         task = begin_task(user, workspace, fields["title"], fields["prompt"], agent, extras=form.extras, **placing)
         return reverse("task", args=[task.pk]) if starts else board
@@ -85,7 +85,7 @@ def branches(request: HttpRequest, workspace_id: str) -> HttpResponse:
 
 def _submit(request: HttpRequest, form: StartForm, create: Callable[[], str], heading: str, back: str) -> HttpResponse:
     """Run `create` once if the form is valid. Answer `start.js` in JSON, so a refusal keeps what was typed."""
-    # Before the transaction, since it may run git.
+    # Before the transaction, since it may run git, or call a forge.
     is_valid = form.is_valid()
 
     @once
