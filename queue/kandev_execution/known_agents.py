@@ -35,6 +35,8 @@ class KnownAgent:
     # Its provider's, and those that it goes on without. A base URL in its settings counts too.
     hosts: tuple[str, ...] = ()
     telemetry: tuple[str, ...] = ()
+    # A pattern for the host of each request that it makes as it starts, and goes on without. The work may need these.
+    errands: tuple[str, ...] = ()
     # Its settings name them.
     has_many_providers: bool = False
 
@@ -102,6 +104,8 @@ KNOWN_AGENTS = {
         nests_bubblewrap=True,
         hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
         telemetry=("ab.chatgpt.com",),
+        # For its catalog of plugins.
+        errands=(r"github\.com", r"api\.github\.com"),
     ),
     "gemini": KnownAgent(
         logins=(".gemini/mcp-oauth-tokens.json",),
@@ -128,6 +132,8 @@ KNOWN_AGENTS = {
         optional_variables=ANY_PROVIDERS_KEY,
         # The second is its catalog of models, which names its providers' addresses.
         hosts=("opencode.ai", "models.opencode.ai"),
+        # For its package for plugins.
+        errands=(r"registry\..+",) * 2,
         has_many_providers=True,
     ),
     "qwen": KnownAgent(

@@ -209,7 +209,8 @@ class Sandbox:
         if not (nsenter := shutil.which("nsenter")):
             raise SandboxUnavailable(sentences.NO_NSENTER)
         allowed = patterns(self.hosts) | await asyncio.to_thread(provider_hosts, agent, home)
-        member = networks.Member(token, allowed, patterns(agent.telemetry), Upstream.of(os.environ, home.given))
+        upstream = Upstream.of(os.environ, home.given)
+        member = networks.Member(token, allowed, upstream, patterns(agent.telemetry), list(agent.errands))
         async with networks.joined(self.home, self.gate, member, _bubblewrap()) as joined:
             # Bubblewrap keeps that descriptor open for as long as the sandbox lives, and from its programs.
             options = ["--sync-fd", str(joined.descriptor), *_setting(with_proxy(variables, joined.proxy_port))]

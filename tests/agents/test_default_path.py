@@ -28,6 +28,8 @@ def test_a_task_is_implemented_tested_and_merged(case, tmp_path):
     wait_for(lambda: server.ok("GET", f"/api/tasks/{task}")["step_id"] == steps["Review"], "the tests to pass", 300)
     server.ok("POST", f"/api/tasks/{task}/merge")
     assert repository.read("greeting.txt") == "hello\n"
+    # What the agent asks for by itself is allowed, or refused in silence.
+    assert [notice for notice in project.said(session, "notice") if "refused a connection" in notice] == []
     # The agent is installed once, outside.
     homes = server.home.glob("worktrees/.sandboxes/*/home")
     assert 0 < max(sum(path.lstat().st_size for path in home.rglob("*")) for home in homes) < 50 * 2**20

@@ -74,6 +74,20 @@ def test_an_agents_tools_work_through_its_own_runner(project, name):
     assert project.server.ok("GET", f"/api/tasks/{session['task_id']}/history")["history"][0]["to_step"] == "Review"
 
 
+def test_a_host_that_is_allowed_on_a_web_process_opens_in_a_runners_sandbox(site, project):
+    session = project.session("shell")
+    route = f"/api/tasks/{session['task_id']}/network"
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        port = database.getsockname()[1]
+        wait = f"until (exec 3<>/dev/tcp/localhost/{port}) 2>/dev/null; do sleep 0.05; done"
+        project.add(session, f"curl -s --noproxy '' localhost:{port}; {wait}")
+        [refused] = wait_for(lambda: site.webs[1].ok("GET", route)["hosts"], "the refusal")
+        site.webs[1].ok("POST", route, host=refused["host"])
+        database.settimeout(SOONER_THAN_A_POLL)
+        database.accept()[0].close()
+    assert not project.until(session)["paused_reason"]
+
+
 def test_prompts_added_through_either_web_process_run_once_and_in_order(site, project, name):
     clients, sessions = [Socket(web) for web in site.webs], [project.session() for _ in range(3)]
     for number in range(6):

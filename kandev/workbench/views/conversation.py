@@ -28,16 +28,20 @@ class Place(forms.Form):
     following = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
 
 
-def as_html(session: Session, messages: list[Message]) -> str:
-    context = {"session": session, "items": messages, "folder": TaskFolder(session)}
+def as_html(session: Session, messages: list[Message], *, for_admin: bool = False) -> str:
+    context = {"session": session, "items": messages, "folder": TaskFolder(session), "for_admin": for_admin}
     return render_to_string("workbench/conversation/messages.html", context)
 
 
-def latest_page(session: Session, before: int | None = None) -> dict[str, Any]:
+def latest_page(session: Session, before: int | None = None, *, for_admin: bool) -> dict[str, Any]:
     """Render the latest messages. The cursor was read with the session, so a later change is never missed."""
     earlier = session.messages.all() if before is None else session.messages.filter(pk__lt=before)
     found, more = fitting(earlier.order_by("-pk"), PAGE, CHARACTERS)
-    return {"html": as_html(session, found[::-1]), "cursor": session.message_revision, "more": more}
+    return {
+        "html": as_html(session, found[::-1], for_admin=for_admin),
+        "cursor": session.message_revision,
+        "more": more,
+    }
 
 
 def incarnation_for(request: HttpRequest, session_id: str, incarnation: str) -> Session:
@@ -52,16 +56,17 @@ def messages(request: HttpRequest, session_id: str, incarnation: str) -> HttpRes
     session, place = incarnation_for(request, session_id, incarnation), Place(request.GET)
     if not place.is_valid():
         raise Refusal
+    for_admin = signed_in(request).is_superuser
     after, following = place.cleaned_data["after"], place.cleaned_data["following"]
     if following is not None:
         found, more = fitting(session.messages.filter(pk__gt=following).order_by("pk"), PAGE, CHARACTERS)
         last = found[-1].pk if found else following
-        return JsonResponse({"html": as_html(session, found), "last": last, "more": more})
+        return JsonResponse({"html": as_html(session, found, for_admin=for_admin), "last": last, "more": more})
     if after is None:
-        return JsonResponse(latest_page(session, place.cleaned_data["before"]))
+        return JsonResponse(latest_page(session, place.cleaned_data["before"], for_admin=for_admin))
     changed, more = fitting(changes(session, after), PAGE, CHARACTERS)
     cursor = changed[-1].revision if changed else after
-    return JsonResponse({"html": as_html(session, changed), "cursor": cursor, "more": more})
+    return JsonResponse({"html": as_html(session, changed, for_admin=for_admin), "cursor": cursor, "more": more})
 
 
 @never_cache

@@ -78,7 +78,7 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     if session is None and request.GET.get("session"):
         return redirect("task", task.pk)
     context |= {
-        "conversation": session and latest_page(session),
+        "conversation": session and latest_page(session, for_admin=signed_in(request).is_superuser),
         "new_task": NewTaskForm(None, task.workspace),
         "edit_task": EditTaskForm(task=task, auto_id="edit-task-%s"),
         "new_session": session_form(task, is_first=session is None),

@@ -8,10 +8,12 @@ import contextvars
 import errno
 import logging
 import os
+import re
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -35,11 +37,14 @@ logger = logging.getLogger(__name__)
 # Below the ports that the kernel hands out, and above those of apps. Each network has it to itself.
 PROXY_PORT = 28128
 POLL_SECONDS = 60
-# How long a refusal waits for its notice to be saved.
-RECORD_SECONDS = 2
+# How long a connection waits for a slow database: to read rules that it has passed before, or to save a notice.
+DATABASE_SECONDS = 2
+ERRAND_SECONDS = 60
+MAX_GRANTED = 10_000
 HOLDER = f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); from {holder.__name__} import main; main()"
 
 _networks: dict[tuple[Path, Gate], "Network"] = {}
+_saving: set[asyncio.Task[None]] = set()
 _loops: list[asyncio.AbstractEventLoop] = []
 _starting = threading.Lock()
 
@@ -50,9 +55,19 @@ class Member:
 
     token: str = ""
     allowed: frozenset[Pattern] = frozenset()
-    # Refused with no notice.
-    silent: frozenset[Pattern] = frozenset()
     upstream: Upstream = field(default_factory=lambda: Upstream.of(os.environ))
+    # As `KnownAgent` has them.
+    telemetry: frozenset[Pattern] = frozenset()
+    errands: list[str] = field(default_factory=list)
+    began: float = field(default_factory=time.monotonic)
+
+    def take_silently(self, target: Target) -> bool:
+        """Say whether this refusal needs no notice. An errand counts once, so the work's own request is told."""
+        errand = next((each for each in self.errands if re.fullmatch(each, target.host)), None)
+        if errand and time.monotonic() - self.began < ERRAND_SECONDS:
+            self.errands.remove(errand)
+            return True
+        return any(pattern.matches(target) for pattern in self.telemetry)
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,7 @@ class Network:
         # The proxy's ports. A profile that names a proxy of its own gets a further one.
         self.doors: dict[Upstream, int] = {}
         self.forwarded: set[int] = set()
+        # Each host that was reached, oldest first, with the zones that were open for it.
         self.granted: dict[Target, set[Zone]] = {}
         self.unsaved: list[Attempt] = []
         self.saving = asyncio.Lock()
@@ -176,10 +192,11 @@ class Network:
             with suppress(RuntimeError):  # Python is exiting
                 await asyncio.to_thread(self.closing.close)
 
-    async def _read_rules(self) -> Rules:
+    async def _read_rules(self, seconds: float | None = None) -> Rules:
         # While the database is away, agents go on by the last rules.
-        with suppress(DatabaseError):
-            self.rules = await ahead_of_writes(self.gate.read_rules)
+        with suppress(DatabaseError, TimeoutError):
+            async with asyncio.timeout(seconds):
+                self.rules = await ahead_of_writes(self.gate.read_rules)
         return self.rules.allowing(frozenset(pattern for member in self.members for pattern in member.allowed))
 
     async def _follow_rules(self) -> None:
@@ -205,7 +222,7 @@ class Network:
                 self.forwarded.add(await asyncio.to_thread(self.listen, "forward", port))
         for target, zones in list(self.granted.items()):
             if not zones <= rules.zones_for(target):
-                del self.granted[target]
+                self.granted.pop(target, None)
                 await asyncio.to_thread(holder.ask, self.channel, {"do": "cut", "authority": target.authority})
 
     def _take_question(self) -> None:
@@ -229,20 +246,23 @@ class Network:
             if not (target := Target.of(str(question["host"]), int(question["port"] or 0))):
                 return refuse(400, "This is no host and port.")
             upstream = next((each for each, port in self.doors.items() if port == question.get("door")), Upstream())
-            zones = (await self._read_rules()).zones_for(target)
+            zones = (await self._read_rules(DATABASE_SECONDS if target in self.granted else None)).zones_for(target)
             try:
                 remote, headers = await dial(target, zones, upstream, is_tunnel=bool(question.get("tunnel")))
             except Forbidden as refusal:
-                is_silent = any(pattern.matches(target) for member in self.members for pattern in member.silent)
+                is_silent = any(member.take_silently(target) for member in self.members)
                 saved = self._record(Attempt(target, False, not is_silent, refusal.can_be_allowed))
-                await asyncio.wait([saved], timeout=RECORD_SECONDS)
+                await asyncio.wait([saved], timeout=DATABASE_SECONDS)
                 return refuse(403, f"Kandev's sandbox does not allow {target.pattern}")
             except OSError as error:
                 self._record(Attempt(target, allowed=True))
                 cause = error.strerror or str(error) or "it took too long"
                 return refuse(502, f"Kandev cannot reach {target.authority}: {cause}")
             with remote:
+                self.granted.pop(target, None)
                 self.granted[target] = zones
+                if len(self.granted) > MAX_GRANTED:
+                    del self.granted[next(iter(self.granted))]
                 self.gate.note_connected(target)
                 holder.send(asker, {"authority": target.authority, "proxy_headers": headers}, [remote.fileno()])
                 self._record(Attempt(target, allowed=True))
@@ -264,9 +284,6 @@ class Network:
         _saving.add(task := asyncio.create_task(save()))
         task.add_done_callback(_saving.discard)
         return task
-
-
-_saving: set[asyncio.Task[None]] = set()
 
 
 @asynccontextmanager
