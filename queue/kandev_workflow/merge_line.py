@@ -56,6 +56,7 @@ Confirm = Callable[[Queues, Task, Landing], None]
 # Of failed looks, and of tests that were cut off, on one base.
 MOST_TRIES = 5
 RETRY_SECONDS = 2
+WATCH_TEST = timedelta(seconds=10)
 # Puts the line's test ahead of those that wait for room in the test step.
 FIRST_RANK = -(2**30)
 # A test that waits for one of these would keep the line until a person came.
@@ -76,8 +77,10 @@ def advance_lines() -> None:
 
 
 def next_retry(after: datetime) -> datetime | None:
+    """Return when a line next needs a round that nothing will announce."""
     soonest: datetime | None = lined_up().filter(retry_at__gt=after).aggregate(first=Min("retry_at"))["first"]
-    return soonest
+    # A test that cannot start ends no turn.
+    return soonest or (after + WATCH_TEST if lined_up().filter(stage=Stage.TESTING).exists() else None)
 
 
 def _claim(line: str) -> Landing | None:
@@ -170,7 +173,7 @@ def _act(landing: Landing) -> Confirm:
     except Exception:
         # One task's fault must not keep the line for good.
         logger.exception("Will try this task again", extra={"operation": "merge line"})
-        return partial(_retry, str(Task.Attention.NOT_MERGED.label), RETRY_SECONDS)
+        return partial(_retry, str(sentences.NOT_MERGED), RETRY_SECONDS)
 
 
 def _merge_or_test(landing: Landing) -> Confirm:
@@ -309,7 +312,7 @@ def _stop(cause: str, queues: Queues, task: Task, landing: Landing) -> None:
     return_card(queues, task, landing)
     task.attention = Task.Attention.NOT_MERGED
     task.save(update_fields=["attention"])
-    emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
+    emit(Event.STUCK, task, sentences.NOT_MERGED)
     _say(queues, task, "error", cause)
 
 

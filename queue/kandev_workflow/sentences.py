@@ -12,6 +12,7 @@ PROMPT_INTO_SHELL = sentence(
     "A move into a Shell step cannot carry a prompt, since Shell would run it as a script.",
 )
 MOVE_DROPPED = sentence("workflow.move_dropped", "A pending move was dropped, so its prompt was not sent:")
+NOT_MERGED = sentence("workflow.not_merged", "It could not be merged.")
 RISKY_FILES = sentence(
     "workflow.risky_files",
     "These new files look like secrets or dumps, so a person must look before they go further: %s",

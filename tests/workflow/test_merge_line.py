@@ -7,9 +7,10 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from kandev_git.commands import GitFailed
+from kandev_queue.models import QueueState
 from kandev_queue.prompts import Sender
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import Task, Workspace
+from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow import merge_line
 from kandev_workflow.approvals import NotTested, approve, merge_at_once, withdraw_approval
 from kandev_workflow.landings import places
@@ -266,10 +267,29 @@ def test_a_task_at_work_lets_the_next_go_first(board, repository, task):
 
 
 def test_a_stopped_test_frees_the_line_and_an_interrupted_one_runs_again(board, repository, task):
+    AgentProfile.objects.update(on_limit="pause")
     move_base(repository), approve(task, board.user), advance_lines()
     run_test(board, task, "interrupted"), advance_lines()
     run_test(board, task, "stopped"), advance_lines()
     assert (board.where(task), places([task.pk]), being_tested()) == ("Review", {}, [])
+
+
+def test_a_test_that_cannot_start_frees_the_line(board, repository, task):
+    other = make_tested(board, {"more.txt": "new\n"})
+    QueueState.objects.filter(session__task=task, session__agent="shell").update(auto_run=False)
+    move_base(repository), approve(task, board.user), approve(other, board.user), advance_lines()
+    assert (board.where(task), being_tested()) == ("Review", [other])
+    assert status_of(task).reason.endswith("cannot start. Auto-run is off.")
+
+
+def test_a_prompt_that_is_sent_during_the_test_runs_before_the_merge(board, repository, task):
+    agent = board.current(task)
+    move_base(repository), approve(task, board.user), advance_lines()
+    agent.add("Wait, one more thing")
+    run_test(board, task), advance_lines()
+    assert (notes(repository), board.play(task)) == ("notes\n", "Wait, one more thing")
+    advance_lines()
+    assert board.where(task) == "Done"
 
 
 # Faults and races

@@ -12,6 +12,7 @@ from kandev.workbench.editors import editor_links, folder_on_disk, ssh_host
 from kandev_forges.models import PullRequest
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
+from kandev_workflow.landings import places
 from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import DiffStatus
 
@@ -39,8 +40,9 @@ def work_mark(task: Task) -> str:
         DiffStatus.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
     )
     pull = PullRequest.objects.filter(task=task).values_list("number", "state", "checks", "reviews", "problem").first()
+    place = places([task.pk])
     return hashlib.sha256(
-        ascii((turn, diff_status, pull, task.transition_generation, task.files_locked_for)).encode()
+        ascii((turn, diff_status, pull, task.transition_generation, task.files_locked_for, place)).encode()
     ).hexdigest()
 
 
