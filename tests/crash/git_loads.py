@@ -1,8 +1,9 @@
-"""Loads that have git write: merges, restores and pull requests."""
+"""Loads that have git write: merges, the merge line, restores and pull requests."""
 
 import collections
 import contextlib
 import time
+from functools import partial
 
 from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, Load
 from tests.support.forges import FakeForge
@@ -76,6 +77,60 @@ class Merges(GitLoad):
         assert self.merged == "last"
         self.base.git("fsck", "--no-dangling")
         return self.totals
+
+
+class Landings(Load):
+    """Changes two tasks and approves both, so that the second has to take in the first and be tested with it."""
+
+    PAUSE_SECONDS = 3
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        self.base = Checkout.create(self.server.folder / "lined up", {"a": "first", "b": "first"})
+        fields = {"name": "Line", "path": str(self.base.folder), "shares": project.shares}
+        workspace = self.server.ok("POST", "/api/workspaces", **fields)["id"]
+        self.tested = project.script / "tested"
+        template = {"agent_id": project.agent, "test_command": f'echo "$(cat a)/$(cat b)" >> {self.tested}; sleep 0.2'}
+        self.server.ok("POST", f"/api/workspaces/{workspace}/apply-template", **template)
+        self.tasks, self.approved = {}, []
+        for name in "ab":
+            task = self.server.ok("POST", "/api/tasks", workspace_id=workspace, title=name)["id"]
+            project.add(session := project.session("shell", task), "true")
+            project.until(session)
+            self.tasks[name] = f"/api/tasks/{task}"
+
+    def get(self, route):
+        return self.insist(lambda: self.server.ok("GET", route))
+
+    def approve(self, name, message):
+        # After a lost answer, it may have landed already.
+        answer = self.insist(lambda: self.server.http("POST", f"{self.tasks[name]}/approve", json={"message": message}))
+        assert answer.status_code == 202 or "nothing to merge" in answer.text, answer.text
+
+    def has_landed(self, name, message):
+        status = self.get(self.tasks[name])["status"]
+        if "five times with no result" in status["reason"]:
+            self.approve(name, message)
+            return False
+        assert status["state"] in ("waiting", "working") or self.base.read(name) == message, status
+        return status["state"] not in ("waiting", "working")
+
+    def step(self, number):
+        for name, route in self.tasks.items():
+            Checkout(self.get(f"{route}/changes")["folder"]).write({name: f"{name}{number}"})
+            self.approve(name, f"{name}{number}")
+            self.approved.append(f"{name}{number}")
+        for name in self.tasks:
+            wait_for(partial(self.has_landed, name, f"{name}{number}"), "the line", PATIENCE_SECONDS)
+
+    def check(self):
+        self.step("last")
+        assert sorted(self.base.git("log", "--format=%s").split()) == sorted(["Begin", *self.approved])
+        tested = self.tested.read_text().split()
+        for commit in self.base.git("rev-list", "main").split()[:-1]:
+            assert "/".join(self.base.git("show", f"{commit}:{name}") for name in "ab") in tested
+        assert self.base.git("status", "--short") == ""
+        return {"landings": len(self.approved), "tests before landings": len(tested)}
 
 
 class Restores(GitLoad):

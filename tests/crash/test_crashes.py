@@ -11,7 +11,7 @@ from random import Random
 import psutil
 
 from kandev.core import scratch
-from tests.crash.git_loads import Merges, PullRequests, Restores
+from tests.crash.git_loads import Landings, Merges, PullRequests, Restores
 from tests.crash.loads import PATIENCE_SECONDS, Limits, Prompts, Schedules, Titles
 from tests.crash.recording_loads import Minutes, Tracks
 from tests.support import audio
@@ -110,6 +110,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     ]
     loads += [PullRequests(project, Random(f"{SEED} pull requests")), Limits(project, Random(f"{SEED} limits"))]
     loads.append(Schedules(project, Random(SEED), count=KILLS // 2))
+    loads.append(Landings(project, Random(f"{SEED} landings")))
     killer = Killer(project, tracks, git_loads, Random(SEED))
 
     with ThreadPoolExecutor(len(loads)) as pool:
