@@ -11,7 +11,7 @@ from kandev_queue.models import Entry, QueueState, Turn
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
-from kandev_workflow import dependencies
+from kandev_workflow import dependencies, sentences
 from kandev_workflow.models import Condition, Landing, State, StepChange, Wait
 from kandev_worktrees.models import Merge
 
@@ -147,7 +147,7 @@ RULES = (
         NEEDS_YOU,
         _("Not merged"),
         Q(attention=Task.Attention.NOT_MERGED),
-        Task.Attention.NOT_MERGED.label,
+        sentences.NOT_MERGED,
     ),
     Rule("condition_needs_you", NEEDS_YOU, _("Needs you"), _with_condition(NEEDS_YOU) & Q(step__is_done=False)),
     Rule(

@@ -18,8 +18,10 @@ export const taskOf = (part) => /** @type {HTMLElement} */ (part.closest("[data-
 export async function moveTask(task, stepId, step) {
   try {
     const { deferred } = await request("POST", `/api/tasks/${task}/move`, { step_id: stepId });
-    if (deferred) announce(format(gettext("Moves to %(step)s when this turn ends"), { step }));
-    else speak(format(gettext("Moved to %(step)s"), { step }));
+    const now = deferred && (await request("GET", `/api/tasks/${task}`));
+    if (!now || now.step_id === stepId) speak(format(gettext("Moved to %(step)s"), { step }));
+    else if (now.pending_move) announce(format(gettext("Moves to %(step)s when this turn ends"), { step }));
+    else announce(format(gettext("Moves to %(step)s once it is merged"), { step }));
   } catch (error) {
     announceError(error);
   }
