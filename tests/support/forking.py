@@ -1,6 +1,7 @@
 """Starts `kandev` by forking a process that has already imported its libraries, which are most of a start.
 
-Each fork is a real process with its own environment, and loads the settings and all of Kandev's own code itself.
+Each fork is a real process with its own environment. One with any setting of its own, beyond its data folder and
+database, loads all of Kandev's code itself. The others come from a parent that has loaded that too.
 """
 
 import atexit
@@ -15,7 +16,9 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import traceback
+from pathlib import Path
 
 import psutil
 
@@ -32,12 +35,25 @@ LIBRARIES = """
 # What an interpreter reads as it starts, and so a fork cannot change.
 FIXED_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
 
+# The commands that must work with no data folder.
+WITHOUT_SETTINGS = ("demo", "new", "send", "tasks")
+
 
 def can_fork(env):
     def fixed(variables):
         return {name: value for name, value in variables.items() if name.startswith(FIXED_AT_START)}
 
     return sys.platform == "linux" and fixed(env) == fixed(_environment())
+
+
+def _has_usual_settings(words, env):
+    def shape(variables):
+        given = {name: value for name, value in variables.items() if name.startswith("KANDEV_")}
+        database = given.pop("KANDEV_DATABASE_URL", "").partition(":")[0]
+        return database, given | {"KANDEV_HOME": ""}
+
+    is_install = Path(env.get("KANDEV_HOME", "/"), "secret.key").exists()
+    return is_install and words[0] not in WITHOUT_SETTINGS and shape(env) == shape(_environment())
 
 
 class Fork(psutil.Process):
@@ -48,7 +64,8 @@ class Fork(psutil.Process):
         self.returncode = None
         with theirs:
             order = json.dumps([list(map(str, words)), {name: str(env[name]) for name in env}, str(cwd)]).encode()
-            socket.send_fds(_parent(), [order], [each.fileno() for each in (theirs, stdin, stdout, stderr)])
+            parent = _parent(with_kandev=_has_usual_settings(words, env))
+            socket.send_fds(parent, [order], [each.fileno() for each in (theirs, stdin, stdout, stderr)])
         super().__init__(int(self.line.recv(32)))
         self.line.send(b"seen")
 
@@ -74,11 +91,11 @@ def _environment():
 
 
 @functools.cache
-def _parent():
+def _parent(with_kandev):
     """The line to the process that is forked. That ends when this one does."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=_environment())
+        process = subprocess.Popen([sys.executable, "-P", __file__, str(with_kandev)], stdin=theirs, env=_environment())
     atexit.register(lambda: (ours.close(), process.kill(), process.wait()))
     return ours
 
@@ -86,15 +103,46 @@ def _parent():
 # In that process
 
 
-def _load():
+def _load(with_kandev):
     gc.disable()
     for name in LIBRARIES:
         importlib.import_module(name)
+    if with_kandev:
+        _load_kandev()
     assert "twisted.internet.reactor" not in sys.modules
     # A million rounds take most of a second, at each sign-in.
     sys.modules["django.contrib.auth.hashers"].PBKDF2PasswordHasher.iterations = 1
     gc.freeze()
     gc.enable()
+
+
+def _load_kandev():
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(KANDEV_HOME=home, DJANGO_SETTINGS_MODULE="kandev.settings")
+        for name in ("asgi", "urls", "server.loops", "server.cluster", "server.static"):
+            importlib.import_module(f"kandev.{name}")
+        for name in ("runner.supervisor", "runner.worker", "programs.host", "tools.server"):
+            importlib.import_module(f"kandev_{name}")
+    from django.template.loader import get_template
+    from django.urls import reverse
+
+    reverse("task", args=["compiles-every-route"])
+    templates = Path(__file__).parents[2] / "templates"
+    for path in templates.rglob("*.html"):
+        get_template(str(path.relative_to(templates)))
+
+
+def _become_this_install():
+    """Replace what the parent derived from its own data folder, or made once for each process."""
+    from django.conf import settings
+
+    from kandev.core.text import new_id
+
+    fresh = importlib.reload(sys.modules["kandev.settings"])
+    settings.DATABASES["default"].update(fresh.DATABASES["default"])
+    for name in ("HOME", "WORKTREES", "MEDIA_ROOT", "SECRET_KEY", "AUDIO_KEY"):
+        setattr(settings, name, getattr(fresh, name))
+    sys.modules["kandev_queue.status"].EPOCH = new_id()
 
 
 def _take_orders():
@@ -132,6 +180,8 @@ def _run(words, env, cwd):
     # Runs after the threads have ended and Kandev's own handlers have run, and spares taking every module apart.
     atexit.register(lambda: (sys.stdout.flush(), sys.stderr.flush(), os._exit(status)))
     try:
+        if "kandev.settings" in sys.modules:
+            _become_this_install()
         importlib.import_module("kandev.cli").main()
     except SystemExit as end:
         status = end.code or 0
@@ -144,5 +194,5 @@ def _run(words, env, cwd):
 
 
 if __name__ == "__main__":
-    _load()
+    _load(with_kandev=sys.argv[1] == "True")
     _run(*_take_orders())
