@@ -141,11 +141,13 @@ def _read_open(forge: Forge, client: Client, row: PullRequest, pull: Pull, readi
     handled = set(row.feedback.exclude(stage__in=Feedback.UNSENT).values_list("key", flat=True))
     answered = set(row.feedback.filter(stage=Feedback.Stage.REPLIED).values_list("key", flat=True))
     # The forge is asked only about those whose word can still decide something.
-    authors = {
-        comment.author
-        for comment in comments
-        if (marker.key not in answered if (marker := replied_to(comment)) else comment.id not in handled)
-    }
+    authors = set()
+    for comment in comments:
+        if marker := replied_to(comment):
+            matters = marker.key not in answered
+        else:
+            matters = comment.id not in handled and bool(comment.text or comment.verdict == "changes_requested")
+        authors |= {comment.author} if matters else set()
     trusted = {author for author in sorted(authors) if is_trusted(forge, client, author)}
     return replace(reading, comments=comments, trusted=trusted)
 

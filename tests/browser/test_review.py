@@ -1,4 +1,5 @@
 import base64
+import re
 import shutil
 
 from playwright.sync_api import expect
@@ -183,9 +184,7 @@ def test_from_a_pasted_issue_to_a_pull_request_and_its_comment(project, phone):
         phone.locator("#review"),
     )
     with FakeForge("github") as forge:
-        forge.answers = {"/issues/7": {"title": "Crash", "body": "It crashes"}}
-        forge.answers |= {"status": {"statuses": []}, "check-runs": {"check_runs": []}}
-        forge.answers["reviews"] = [{"id": 1, "user": None, "state": "CHANGES_REQUESTED", "body": "Add a test"}]
+        forge.add_issue("colleague", "Crash", "It crashes")
         phone.goto(f"{board}/forge")
         phone.get_by_label("web address").fill(forge.url)
         phone.get_by_label("Token").fill(forge.TOKEN)
@@ -195,7 +194,7 @@ def test_from_a_pasted_issue_to_a_pull_request_and_its_comment(project, phone):
 
         phone.goto(board)
         phone.get_by_role("button", name="New task").click()
-        dialog.get_by_label("Title").fill(f"{forge.url}/issues/7")
+        dialog.get_by_label("Title").fill(f"{forge.url}/issues/1")
         for key in ("Control+a", "Control+x", "Control+v"):
             phone.keyboard.press(key)
         expect(dialog.get_by_label("Title")).to_have_value("Crash")
@@ -207,10 +206,19 @@ def test_from_a_pasted_issue_to_a_pull_request_and_its_comment(project, phone):
 
         phone.goto(f"/tasks/{task}/changes")
         panel.get_by_role("button", name="Open a pull request").click()
+        expect(dialog.get_by_label("Description")).to_have_value(re.compile("Tests:.. not run"))
         dialog.get_by_role("button", name="Push and open").click()
+        expect(panel).to_contain_text("#2 open")
+        forge.review(2, "colleague", "REQUEST_CHANGES", "Add a test", [("app.py", 1, "Why two?")])
+        forge.comment(2, "stranger", "A typo")
         panel.get_by_role("button", name="Check now").click()
         expect(panel).to_contain_text("Changes requested")
         assert_sound(phone)
-        panel.get_by_role("button", name="Tell the agent").click()
-        wait_for(lambda: "Add a test" in project.prompts()[-1], "the comment to reach the agent")
-        assert forge.pulls[0]["body"].startswith("It crashes")
+        panel.get_by_role("listitem").filter(has_text="Why two?").get_by_role("checkbox").uncheck()
+        forge.set_status(forge.pulls[2].head, "ci", "failure", "Red")
+        panel.get_by_role("button", name="Check now").click()
+        expect(panel).to_contain_text("Checks failed")
+        panel.get_by_role("button", name="Send the ticked ones").click()
+        expect(panel.get_by_text("Sent to the agent")).to_have_count(2)
+        prompt = wait_for(lambda: project.prompts()[1:], "the prompt to reach the agent")[0]
+        assert [text in prompt for text in ("Add a test", "Red", "Why two?", "A typo")] == [True, True, False, False]

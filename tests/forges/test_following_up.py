@@ -111,7 +111,7 @@ def test_without_following_up_one_press_sends_what_is_ticked_and_nothing_is_post
     ship.post("pull-request")
     assert "Added a file." in ship.forge.pulls[1].text
     ship.forge.set_status(ship.head, "ci", "failure", "Red")
-    ship.forge.review(1, "colleague", "REQUEST_CHANGES", lines=[("mine.txt", 1, "One"), ("mine.txt", 1, "Two")])
+    ship.forge.review(1, "colleague", "REQUEST_CHANGES", lines=[("mine.txt", 1, "One"), ("mine.txt", 1, "<b>Two")])
     ids = [each["id"] for each in ship.poll().poll().pull["feedback"]]
     assert (ship.agent.starting(), ship.status) == ([], "needs_you: A check of its pull request failed.")
     assert (told.count("check_failed"), told.count("changes_requested")) == (1, 1)
@@ -124,7 +124,8 @@ def test_without_following_up_one_press_sends_what_is_ticked_and_nothing_is_post
     assert (ship.poll().status, posted(ship)) == ("needs_you: It has work that its pull request lacks.", [])
     client.force_login(ship.board.user)
     pages = [f"/workspaces/{ship.board.workspace.pk}", f"/tasks/{ship.task.pk}/changes/files"]
-    assert ["Not pushed" in client.get(page).text for page in pages] == [True, True]
+    board, changes = (client.get(page).text for page in pages)
+    assert ("Not pushed" in board, "Not pushed" in changes, "&lt;b&gt;Two" in changes) == (True, True, True)
 
     ship.checkout.git("commit", "--all", "--message", "By hand")
     ship.checkout.git("push", "origin", "HEAD")

@@ -13,11 +13,10 @@ from kandev_forges.pull_requests import open_pull_request
 from kandev_workflow.removal import delete_task
 from kandev_workflow.sweep import sweep
 from kandev_worktrees import remotes
-from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.models import Worktree
 from kandev_worktrees.unmerged_work import find_work
-from tests.support.forges import FAKES, FakeForge, Gitea
+from tests.support.forges import FAKES, FakeForge
 from tests.support.repositories import Checkout
-from tests.support.waiting import wait_for
 
 one_database = pytest.mark.one_database
 
@@ -198,49 +197,3 @@ def test_a_call_that_is_overtaken_opens_no_second(board, ship, colleague, monkey
         with pytest.raises(Conflict, match="on its way"):
             open_pull_request(ship.task, board.user)
         assert len(forge.pulls) == 1
-
-
-@one_database
-@pytest.mark.slow
-def test_a_task_ends_as_a_squashed_pull_request_on_gitea(board, ship, repository, tmp_path, client):
-    with Gitea(tmp_path / "gitea") as gitea:
-        owner, reviewer, app = gitea.add_user("team"), gitea.add_user("reviewer"), "/repos/team/app"
-        gitea.call(owner, "POST", "/user/repos", name="app", default_branch="main")
-        repository.git("remote", "add", "origin", f"http://127.0.0.1:{gitea.port}/team/app.git")
-        ship.checkout.write({"app.py": "mine\n"})
-        assert "could not read Username" in ship.post("push")["error"]
-        repository.git("config", "credential.helper", f"!echo username=team; echo password={owner} #")
-        repository.git("push", "origin", "main")
-        wait_for(lambda: not gitea.call(owner, "GET", app).json()["empty"], "Gitea to see the push")
-        save_forge(board.workspace.pk, "gitea", f"{gitea.url}/team/app", owner)
-        assert [ship.post("pull-request").get("number") for _ in range(2)] == [1, 1]
-
-        head = ship.checkout.git("rev-parse", "HEAD")
-        gitea.call(owner, "POST", f"{app}/statuses/{head}", state="failure", context="ci", description="2 failed")
-        comments = [{"path": "app.py", "new_position": 1, "body": "Why <b>this</b>?"}]
-        gitea.call(reviewer, "POST", f"{app}/pulls/1/reviews", event="REQUEST_CHANGES", body="No", comments=comments)
-        seen = ship.post("pull-request/refresh")
-        client.force_login(board.user)
-        page = (
-            client.get(f"/workspaces/{board.workspace.pk}").text
-            + client.get(f"/tasks/{ship.task.pk}/changes/files").text
-        )
-        assert [page.count(text) for text in ("Checks failed", "Changes requested", "Why &lt;b")] == [2, 2, 1], seen
-        ship.post("pull-request/prompt", id=seen["reviews"][-1]["id"])
-        assert ship.line.run_dry()[0].endswith("reviewer\napp.py:1\nWhy <b>this</b>?\n```")
-
-        gitea.call(reviewer, "POST", f"{app}/issues", title="Crash", body="It crashes")
-        issue = ship.client.get(
-            f"/api/workspaces/{board.workspace.pk}/issue", {"url": f"{gitea.url}/team/app/issues/2"}
-        )
-        assert issue.data["title"] == "Crash"
-        merge = {"Do": "squash", "delete_branch_after_merge": True}
-        wait_for(lambda: gitea.call(owner, "POST", f"{app}/pulls/1/merge", **merge).ok, "Gitea to merge it")
-        due()
-        poll_forge(board.workspace.pk)
-    assert (PullRequest.objects.get().problem, repository.read("app.py")) == ("", "mine\n")
-    assert (ship.files(), find_work(Worktree.objects.all()), Merge.objects.filter(task=ship.task).count()) == (
-        [],
-        [],
-        1,
-    )

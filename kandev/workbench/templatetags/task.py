@@ -9,7 +9,7 @@ from django.utils.http import urlencode
 
 from kandev.core.stale_edits import version_of
 from kandev.workbench.editors import editor_links, folder_on_disk, ssh_host
-from kandev_forges.models import PullRequest
+from kandev_forges.models import Feedback, PullRequest, PushFailure
 from kandev_queue.models import PendingMove, Turn
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import places
@@ -39,7 +39,12 @@ def work_mark(task: Task) -> str:
     diff_status = (
         DiffStatus.objects.filter(task=task).values_list("state", "base_commit", "test_passed", "test_state").first()
     )
-    pull = PullRequest.objects.filter(task=task).values_list("number", "state", "checks", "reviews", "problem").first()
+    shown = ("number", "state", "checks", "reviews", "problem", "loop_problem", "compared_state", "has_files")
+    pull = (
+        PullRequest.objects.filter(task=task).values_list(*shown, "has_conflict").first(),
+        [*Feedback.objects.filter(pull_request=task.pk, is_open=True).values_list("stage", "is_trusted")],
+        PushFailure.objects.filter(task=task).values_list("problem").first(),
+    )
     place = places([task.pk])
     return hashlib.sha256(
         ascii((turn, diff_status, pull, task.transition_generation, task.files_locked_for, place)).encode()
