@@ -40,6 +40,6 @@ HAS_COMMENTS = sentence("forges.has_comments", "Its pull request has comments th
 OUT_OF_ROUNDS = sentence(
     "forges.out_of_rounds", "The agent has had all of its rounds on the pull request, and there is more to do."
 )
-ROUND_DUE = sentence("forges.round_due", "The agent will be given what its pull request has brought.")
-IN_ROUND = sentence("forges.in_round", "The agent was given what its pull request has brought.")
+ROUND_DUE = sentence("forges.round_due", "The pull request's feedback is about to go to the agent.")
+IN_ROUND = sentence("forges.in_round", "The agent has been given the pull request's feedback.")
 AWAITS_REVIEW = sentence("forges.awaits_review", "Its pull request waits for a review and a merge.")
