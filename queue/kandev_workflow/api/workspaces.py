@@ -61,8 +61,8 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     max_processes = Whole(min_value=LEAST_PROCESSES, max_value=LARGEST_LIMIT, required=False)
     max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])
     daily_budget = serializers.FloatField(min_value=0, allow_null=True, required=False, validators=[finite])
-    daily_turns = serializers.IntegerField(min_value=0, max_value=MOST_DAILY_TURNS, allow_null=True, required=False)
-    daily_tokens = serializers.IntegerField(min_value=0, max_value=MOST_DAILY_TOKENS, allow_null=True, required=False)
+    daily_turns = Whole(max_value=MOST_DAILY_TURNS, allow_null=True, required=False)
+    daily_tokens = Whole(max_value=MOST_DAILY_TOKENS, allow_null=True, required=False)
     steps = StepSerializer(many=True, read_only=True)
 
     def create(self, validated_data: dict[str, Any]) -> Workspace:
