@@ -30,6 +30,7 @@ HOOKS_OFF = {
     # A filter such as `python -m name` would take its module from the checkout.
     "PYTHONSAFEPATH": "1",
 }
+UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 NOBODY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -126,6 +127,14 @@ class Git:
     def own_folder(self) -> Path:
         return Path(self.run("rev-parse", "--absolute-git-dir"))
 
+    def has_unfinished_merge(self) -> bool:
+        own = self.own_folder()
+        return any((own / name).exists() for name in UNFINISHED)
+
+    def for_hooks(self) -> "Git":
+        """Return the git with which a hook can use this one's index."""
+        return self
+
     def has(self, tip: str, commit: str) -> bool:
         """Tell whether the commit is in the tip's history."""
         return self.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
@@ -144,7 +153,7 @@ class Git:
     def filters_of(self, names: Iterable[str]) -> dict[str, str]:
         """Map each file's name to its `filter` attribute."""
         listed = "".join(f"{name}\0" for name in names)
-        answers = self.run("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")[:-1]
+        answers = self.run("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")[:-1] if listed else []
         return dict(zip(answers[::3], answers[2::3], strict=True))
 
     def write_scratch_commit(self, tree: str, *parents: str, message: str = "") -> str:
@@ -184,6 +193,10 @@ def is_checkout(folder: Path) -> bool:
     return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
 
 
+def command_in(words: tuple[str, ...]) -> str:
+    return next(word for word in words if word[0] != "-" and "=" not in word)
+
+
 def _open_error_file() -> IO[bytes]:
     """Open a file for git's errors. On a pipe, git would die with the server, or a hook's job would keep it open."""
     if hasattr(os, "memfd_create"):
@@ -201,7 +214,7 @@ def _disk_note(folder: str) -> str:
 def _failure_text(words: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> str:
     if said := plain(storable(os.fsdecode(done.stderr))).strip():
         return sentences.GIT_SAID % "\n".join(said.split("\n")[-QUOTED_LINES:])
-    command = next(word for word in words if word[0] != "-" and "=" not in word)
+    command = command_in(words)
     if done.returncode < 0:
         return sentences.KILLED % {"command": command, "number": -done.returncode}
     return sentences.FAILED_SILENTLY % {"command": command, "number": done.returncode}

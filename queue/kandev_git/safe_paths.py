@@ -56,3 +56,28 @@ def stat_or_none(top: str | Path, name: str) -> os.stat_result | None:
     with suppress(OSError), open_parent(top, name) as (folder, leaf):
         return os.stat(leaf, dir_fd=folder, follow_symlinks=False)
     return None
+
+
+def replace_file(top: str | Path, name: str, content: bytes) -> None:
+    """Write it whole or not at all."""
+    draft = f".kandev-{os.urandom(8).hex()}"
+    with open_parent(top, name, create=True) as (folder, leaf):
+        with create_file(folder, draft) as file:
+            file.write(content)
+        os.replace(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def files_under(top: str, name: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield its files and links, without the bytecode that Python writes wherever it reads."""
+    found = stat_or_none(top, name)
+    if found and not stat.S_ISDIR(found.st_mode):
+        yield name, found
+    elif found:
+        for folder, folders, names in os.walk(Path(top, name)):
+            folders.sort()
+            for path in (Path(folder, each) for each in sorted([*names, *folders])):
+                with suppress(OSError):
+                    # An unreadable folder is listed itself, since its files cannot be.
+                    is_open = stat.S_ISDIR((found := path.lstat()).st_mode) and os.access(path, os.R_OK | os.X_OK)
+                    if not is_open and not path.match("__pycache__/*.pyc"):
+                        yield str(path.relative_to(top)), found

@@ -28,3 +28,9 @@ FILTER_FAILED = sentence(
     "The repository's filter “%(name)s” cannot run in the sandbox. Put its program on the server's PATH, or share "
     "what it needs in the workspace's settings. %(cause)s",
 )
+NO_COMMIT = sentence(
+    "git.not_a_commit", "What the task has checked out is no commit. Ask the agent to repair its repository."
+)
+TESTED_WITHOUT = sentence(
+    "git.tested_without", "The test ran without these new files, since git ignores them and no merge takes them: %s"
+)

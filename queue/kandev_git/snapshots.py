@@ -3,13 +3,15 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from kandev_git.byproducts import Byproducts
 from kandev_git.commands import Git
+from kandev_git.trusted import TrustedGit
 
 # An untracked file above this, such as a data set, is known by its size and time alone.
 LARGE_BYTES = 32 * 2**20
@@ -46,9 +48,14 @@ class Snapshot:
     # Blank before the first commit, and on no branch.
     head: str = ""
     branch: str = ""
+    # Why the commit that is checked out cannot be used. `head` is then the last one that could.
+    problem: str = ""
     has_conflicts: bool = False
-    uncommitted: list[str] = field(default_factory=list)
+    # As `git status` has them.
+    reported: list[str] = field(default_factory=list)
+    # With those that only a command has made, which are in `byproducts` too.
     ignored: list[str] = field(default_factory=list)
+    byproducts: list[str] = field(default_factory=list)
     # Too large or unreadable, and so not in the tree.
     left_out: dict[str, os.stat_result] = field(default_factory=dict)
     # Submodules and other repositories in the folder. The tree has only their commits' ids.
@@ -59,6 +66,14 @@ class Snapshot:
     @cached_property
     def tree(self) -> str:
         return self.git.run("-c", "core.splitIndex=false", "write-tree")
+
+    @cached_property
+    def uncommitted(self) -> list[str]:
+        if not (isinstance(self.git, TrustedGit) and self.reported and self.head):
+            return self.reported
+        # Nothing is ever added to Kandev's own index, so it reports a file whose change a filter strips.
+        differing = {*self.git.items("diff-tree", "-r", "-z", "--name-only", self.head, self.tree), *self.left_out}
+        return [name for name in self.reported if name in differing or name.endswith("/")]
 
     @property
     def state(self) -> str:
@@ -79,6 +94,16 @@ class Snapshot:
         vars(self).pop("tree", None)
         self.ignored = sorted({*self.ignored} - {*names})
 
+    def every_ignored(self) -> list[str]:
+        return [prefix + name for prefix, part in self.walk() for name in part.ignored]
+
+    def every_byproduct(self) -> list[str]:
+        return [prefix + name for prefix, part in self.walk() for name in part.byproducts]
+
+    def every_loose(self) -> list[str]:
+        """List all that no commit holds as it is, in inner repositories too."""
+        return [prefix + name for prefix, part in self.walk() for name in [*part.ignored, *part.reported]]
+
     def walk(self, prefix: str = "") -> Iterator[tuple[str, "Snapshot"]]:
         """Yield this and each repository inside it, with the prefix of its files' paths."""
         yield prefix, self
@@ -88,11 +113,18 @@ class Snapshot:
 
 @contextmanager
 def snapshot_of(
-    git: Git, *, keep: bool = False, index: Index | None = None, plain: Git | None = None
+    git: Git,
+    *,
+    keep: bool = False,
+    index: Index | None = None,
+    plain: Git | None = None,
+    byproducts: Byproducts | None = None,
+    base: str = "",
 ) -> Iterator[Snapshot]:
     """Yield a snapshot. With `keep`, the files' contents go into the repository. Otherwise nothing is written there.
 
     `git` may be on a copy of the index, which has been read. Then `plain` is the git that is on none.
+    `byproducts` are left out, even if they were committed, unless the branch `base` has them.
     """
     with ExitStack() as stack:
         files = Snapshot(stack.enter_context(git.on_spare_index(spare_objects=not keep)))
@@ -102,15 +134,23 @@ def snapshot_of(
         suspects = [name for name in submodules if _holds_loose_files(folder / name)]
         _update(files.git, suspects, "--force-remove", "--stdin")
         changed, deleted, untracked = _read_status(files)
+        if isinstance(files.git, TrustedGit):
+            files.head, files.branch, files.problem = astuple(files.git.head)
+            if not suspects:
+                files.git.save_index()
+        if byproducts:
+            deleted += _leave_out(files, byproducts, untracked, submodules, base)
+            changed, untracked = (_without(names, files.byproducts) for names in (changed, untracked))
         files.written_over = [name for name in suspects if any(each.startswith(f"{name}/") for each in untracked)]
         innocent = [f"{GITLINK} {submodules[name]}\t{name}" for name in suspects if name not in files.written_over]
         _update(files.git, innocent, "--index-info")
-        files.uncommitted = [name for name in files.uncommitted if name not in suspects]
+        files.reported = [name for name in files.reported if name not in suspects]
 
         repositories = [name.removesuffix("/") for name in untracked if name.endswith("/")]
         for name in [*submodules, *repositories]:
             if not (folder / name).is_symlink() and (folder / name / ".git").exists():
-                files.inner[name] = stack.enter_context(snapshot_of((plain or git).at(folder / name), keep=keep))
+                inner = snapshot_of((plain or git).at(folder / name), keep=keep, byproducts=byproducts)
+                files.inner[name] = stack.enter_context(inner)
                 if files.inner[name].head not in ("", submodules.get(name)):
                     changed.append(name)
         new = [name for name in untracked if not name.endswith("/")]
@@ -118,6 +158,29 @@ def snapshot_of(
         _update(files.git, deleted, "--force-remove", "--stdin")
         _update(files.git, taken, "--add", "--remove", "--replace", "--stdin")
         yield files
+
+
+def _leave_out(
+    files: Snapshot, byproducts: Byproducts, untracked: list[str], submodules: Iterable[str], base: str
+) -> list[str]:
+    """Count the byproducts as ignored, and return those of them that the index has."""
+    prefix = f"{files.git.folder}/".removeprefix(f"{byproducts.top}/")
+    loose, staged = [name for name in untracked if byproducts.holds(prefix + name)], []
+    if base:
+        apart = (*(f"{name}/" for name in submodules), *(name for name in untracked + files.ignored if name[-1] == "/"))
+        others = _without(byproducts.made, untracked + files.ignored)
+        staged = [name for name in others if not name.startswith(apart) and byproducts.is_known(name)]
+    if staged and (tip := files.git.tip(base)):
+        staged = _without(staged, files.git.items("ls-tree", "-r", "-z", "--name-only", tip))
+    files.byproducts = [*loose, *staged]
+    files.ignored += files.byproducts
+    files.reported = _without(files.reported, files.byproducts)
+    return [name.removesuffix("/") for name in staged]
+
+
+def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    unwanted = set(others)
+    return [name for name in names if name not in unwanted]
 
 
 def _update(git: Git, items: list[str], *flags: str) -> None:
@@ -130,7 +193,8 @@ def read_index(spare: Git) -> Index:
     for kind, key, name in SPECIAL.findall("\0" + spare.run("ls-files", "-v", "--stage", "-z")):
         if kind.endswith(GITLINK):
             submodules[name] = key
-        elif kind[0] == "h" or os.path.lexists(f"{spare.folder}/{name}"):
+        # In Kandev's own index only a sparse checkout sets a mark, and git drops that if the file is there.
+        elif not isinstance(spare, TrustedGit) and (kind[0] == "h" or os.path.lexists(f"{spare.folder}/{name}")):
             overlooked.append(name)
     # With this setting git marks every file so. Without it, somebody wants these edits kept out of commits.
     if overlooked and spare.is_on("core.ignoreStat"):
@@ -148,7 +212,9 @@ def _read_status(files: Snapshot) -> tuple[list[str], list[str], list[str]]:
     changed: list[str] = []
     deleted: list[str] = []
     untracked = []
-    for line in files.git.items(*STATUS, "--ignored=matching", "--ignore-submodules=dirty"):
+    # Kandev's own index is refreshed on the way, since no other git ever does that.
+    git = files.git.having(GIT_OPTIONAL_LOCKS="1") if isinstance(files.git, TrustedGit) else files.git
+    for line in git.items(*STATUS, "--ignored=matching", "--ignore-submodules=dirty"):
         kind, rest = line.split(" ", 1)
         if kind == "#":
             header, value = rest.split(" ", 1)
@@ -162,11 +228,11 @@ def _read_status(files: Snapshot) -> tuple[list[str], list[str], list[str]]:
             untracked.append(rest)
         else:
             letters, *_details, name = rest.split(" ", 9 if kind == "u" else 7)
-            files.uncommitted.append(name)
+            files.reported.append(name)
             files.has_conflicts |= kind == "u"
             if letters[1] != ".":
                 (deleted if kind == "1" and letters[1] == "D" else changed).append(name)
-    files.uncommitted += untracked
+    files.reported += untracked
     return changed, deleted, untracked
 
 

@@ -13,6 +13,7 @@ from kandev_git.commands import Git, GitFailed
 from kandev_git.file_names import display_name
 from kandev_git.programs import run_program
 from kandev_git.snapshots import GITLINK
+from kandev_git.submodules import has_submodules
 
 # Where git-crypt keeps the keys of one checkout.
 KEYS = "git-crypt"
@@ -26,6 +27,9 @@ def lend_keys(source: Git, git: Git) -> None:
 
 def check_out_submodules(source: Git, git: Git) -> list[str]:
     """Check them out, and return a notice for each that stays empty. `source` is the workspace's own checkout."""
+    # Asked outside any sandbox, of an index that no agent can write.
+    if not has_submodules(source.at(git.folder)):
+        return []
     return list(_check_out_each(source, git, Path(f"{git.folder}.partial"), ""))
 
 

@@ -10,6 +10,7 @@ from django.db import DatabaseError
 
 from kandev.core.database import in_thread
 from kandev.core.errors import Conflict
+from kandev_git.sentences import TESTED_WITHOUT
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
 from kandev_runner import sentences
@@ -23,6 +24,7 @@ from kandev_worktrees.models import DiffStatus
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 20
+RETRIES = 2
 # For this long, the snapshot after one turn also serves as the one before the next.
 FRESH_SECONDS = 1
 
@@ -82,10 +84,12 @@ class FileWatch:
         if not (watcher := self.watcher):
             return
         asking = asyncio.create_task(self.writer.do(_has_more_to_do))
-        early = await self._try(watcher.look) if watcher.saves else None
+        early = await self._try(_look_patiently, watcher) if watcher.saves else None
         goes_on = await asking and outcome == Turn.Outcome.COMPLETED
         if watcher.saves or not goes_on:
-            self.look, self.ended = early if watcher.saves else await self._try(watcher.look), generation
+            self.look, self.ended = early if watcher.saves else await self._try(_look_patiently, watcher), generation
+        if outcome == Turn.Outcome.FAILED and watcher.set_aside:
+            await self.writer.do(_record_set_aside, watcher.set_aside)
         if not goes_on:
             await self.catch_up()
 
@@ -119,9 +123,22 @@ class FileWatch:
         return None
 
 
+def _look_patiently(watcher: Watcher) -> Look:
+    """Take a snapshot. One can fail by chance, as when a file goes while git reads it, and a test's result needs it."""
+    for _try in range(RETRIES):
+        with suppress(Conflict, OSError):
+            return watcher.look()
+    return watcher.look()
+
+
 def _has_more_to_do(queue: Queue) -> bool:
     """Say whether the next turn can record this one's files. Not in a test step, whose result is tied to them."""
     return queue.state.auto_run and queue.waiting.exists() and not queue.task.step.is_test
+
+
+def _record_set_aside(queue: Queue, names: list[str]) -> None:
+    listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
+    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=TESTED_WITHOUT % listed))
 
 
 def _record_failure(queue: Queue, cause: str) -> None:

@@ -11,12 +11,12 @@ from pathlib import Path
 from django.conf import settings
 
 from kandev_git.commands import Git, GitFailed
-from kandev_git.snapshots import snapshot_of
 from kandev_worktrees import sentences
 from kandev_worktrees.loose_files import restore_loose_files, save_loose_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.clones import side_refs
 from kandev_worktrees.sandboxes.exchange import fetch_out
+from kandev_worktrees.task_files import files_of, reader_of
 
 # In an archive, and after a restore in the data folder.
 FOLDER = "work"
@@ -31,7 +31,9 @@ def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) ->
     """Write the bundle, unless the base has all of the work. The task's files, index and branch stay as they are."""
     has_loose_files = False
     if worktree.is_on_disk:
-        with snapshot_of(git := folder, keep=True) as files:
+        with files_of(worktree, keep=True, git=(git := reader_of(worktree))) as files:
+            if files.problem:
+                raise GitFailed(files.problem)
             head, tree = files.head, files.whole_tree()
             has_loose_files = save_loose_files(worktree, files, target.with_suffix(LOOSE))
     else:
@@ -41,15 +43,17 @@ def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) ->
         return
     shared = sorted({repository.tip(worktree.base_branch), repository.commit(worktree.start_commit)} - {""})
     is_committed = not has_loose_files and tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
-    side = dict(side_refs(folder, worktree)) if git is folder and worktree.sandboxed else {}
+    side = dict(side_refs(folder, worktree)) if git is not repository and worktree.sandboxed else {}
+    for tip in side.values():
+        fetch_out(worktree, tip)
     if is_committed and not git.run("rev-list", "--max-count=1", *parents, *side.values(), "--not", *shared, "--"):
         return
     commit = git.write_scratch_commit(tree, *parents, message="Uncommitted files, from a backup\n")
     refs = {_ref(worktree): commit} | {f"{_ref(worktree)}{SIDE}{name}": tip for name, tip in side.items()}
     try:
+        if git is not repository:
+            fetch_out(worktree, commit)
         for ref, tip in refs.items():
-            if git is folder:
-                fetch_out(worktree, tip)
             repository.run("update-ref", ref, tip)
         repository.run("bundle", "create", "--quiet", str(target), *refs, "--not", *shared)
     finally:

@@ -1,8 +1,10 @@
 """What a task has changed against its base, with new and uncommitted files."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
@@ -12,12 +14,16 @@ from kandev.core.text import storable
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import Git
 from kandev_git.diffs import Diff, FileChange
+from kandev_git.file_names import display_name
+from kandev_git.history import merge_base, written_in
 from kandev_git.snapshots import Snapshot, snapshot_of
 from kandev_git.submodules import inner_repositories
 from kandev_tasks.models import Task
-from kandev_worktrees.folders import git_in, is_repository
+from kandev_worktrees.folders import is_repository
 from kandev_worktrees.lookups import find_worktree, require_on_disk
 from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.remotes import upstream_of
+from kandev_worktrees.task_files import files_of
 
 MAX_FILES = 500
 
@@ -31,9 +37,21 @@ class Changes:
     every_file: list[FileChange]
     snapshot: Snapshot | None
 
+    @cached_property
+    def history_only(self) -> list[str]:
+        """Name the files that were committed and then removed or put back. Only a squash leaves them behind."""
+        if not (self.worktree and self.snapshot) or self.snapshot.head in ("", self.since):
+            return []
+        written = written_in(self.git, self.snapshot.head, f"^{self.since}")
+        return sorted(map(display_name, written.keys() - {file.path for file in self.every_file if file.new_blob}))
+
     @property
     def state(self) -> str:
-        return self.snapshot.state if self.snapshot else ""
+        """Return a digest of all that is shown."""
+        state = self.snapshot.state if self.snapshot else ""
+        return (
+            hashlib.sha256(ascii((state, self.history_only)).encode()).hexdigest()[:32] if self.history_only else state
+        )
 
     @property
     def files(self) -> list[FileChange]:
@@ -70,11 +88,10 @@ def changes_of(task: Task) -> Iterator[Changes]:
     """Yield the task's changes. In the workspace's own folder, they are those since its last commit."""
     worktree = find_worktree(task.pk)
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE and is_repository(task.workspace):
-        git = Git(task.workspace.path, executor=worktree.executor)
-        worktree = None
+        worktree, snapshot = None, snapshot_of(Git(task.workspace.path, executor=worktree.executor))
     else:
-        git = git_in(require_on_disk(worktree))
-    with snapshot_of(git) as files:
+        snapshot = files_of(require_on_disk(worktree))
+    with snapshot as files:
         yield changes_in(worktree, files)
 
 
@@ -101,8 +118,8 @@ def merges_of(task: Task) -> QuerySet[Merge]:
 def fork_point(worktree: Worktree, files: Snapshot) -> str:
     """Return the commit that the task's work is compared with."""
     base = files.git.tip(worktree.base_branch) or worktree.start_commit
-    others = [base, *squashed(files.git, worktree, base, files.head)]
-    return (files.head and files.git.run("merge-base", files.head, *others, ok=(0, 1))) or worktree.start_commit
+    others = [base, *upstream_of(worktree), *squashed(files.git, worktree, base, files.head)]
+    return (files.head and merge_base(files.git, files.head, *others)) or worktree.start_commit
 
 
 def squashed(git: Git, worktree: Worktree, base: str, head: str) -> list[str]:

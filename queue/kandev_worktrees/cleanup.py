@@ -17,6 +17,7 @@ from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.clones import remove_sandbox, sweep_sandboxes
 from kandev_worktrees.setup import delete_locks
+from kandev_worktrees.task_files import byproducts_of
 from kandev_worktrees.unmerged_work import losses_in
 
 logger = logging.getLogger(__name__)
@@ -72,8 +73,8 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
     if force or worktree.sandboxed:
         remove_folder(Path(worktree.path))
     elif Path(worktree.path).exists():
-        # Git looks once more, and refuses if it finds a changed file. It would refuse any submodule too.
-        flags = ["--force"] if has_submodules(git_in(worktree)) else []
+        # Git looks once more, and refuses if it finds a changed file. It would refuse a submodule or a test's file too.
+        flags = ["--force"] if byproducts_of(worktree).made or has_submodules(git_in(worktree)) else []
         git.attempt("-c", "status.showUntrackedFiles=all", "worktree", "remove", *flags, worktree.path)
     if Path(worktree.path).exists():
         return False

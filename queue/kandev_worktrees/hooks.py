@@ -10,6 +10,7 @@ from kandev.core.text import MAX_LONG_TEXT, storable
 from kandev_execution.shares import Share
 from kandev_git.commands import Git
 from kandev_git.programs import run_program
+from kandev_git.ref_files import RefFiles
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
@@ -34,7 +35,8 @@ class Hooks:
             copy_hooks(worktree)
             layout = Layout.of(worktree)
             # The user's come first, since the agent can change the clone's. The set-up may have added some there.
-            own = git.run("config", "--local", "core.hooksPath", ok=(0, 1))
+            is_set = "hookspath" in RefFiles(layout.clone).read("config").lower()
+            own = git.run("config", "--local", "core.hooksPath", ok=(0, 1)) if is_set else ""
             folders = [hooks_copy(layout), Path(worktree.path, own or layout.clone / "hooks")]
         else:
             folders = [Path(worktree.path, git.run("rev-parse", "--git-path", "hooks"))]

@@ -6,15 +6,21 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedIOBase
+from itertools import filterfalse
 from pathlib import Path
 
+from kandev_git.byproducts import Byproducts, fingerprint, sources_in
+from kandev_git.clones import ignore_in
 from kandev_git.commands import GitFailed
 from kandev_git.file_names import display_name
-from kandev_git.safe_paths import open_file, stat_or_none
-from kandev_git.snapshots import Snapshot, snapshot_of
+from kandev_git.git_settings import filters_in
+from kandev_git.safe_paths import files_under, open_file, stat_or_none
+from kandev_git.snapshots import Snapshot
+from kandev_git.trusted import TrustedGit
 from kandev_worktrees.models import Worktree
-from kandev_worktrees.sandboxes.exchange import inside_of
+from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.saved_files.detail_store import DetailStore
+from kandev_worktrees.task_files import byproducts_of, files_of
 
 # Files with a filter that may strip something. Git LFS and git-crypt lose nothing.
 FILTERED = (".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)", ":(exclude,attr:filter=git-crypt)")
@@ -23,39 +29,80 @@ FILTERED = (".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)", ":(exc
 def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
     """List the ignored files and folders, and the files of which a filter keeps a part from git.
 
-    Left out is what the workspace's folder has too, and what the set-up command made if it has not changed since.
+    Left out is what the workspace's folder has too, and what a set-up or test made if it has not changed since.
     """
-    names = [prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)]]
+    names = (prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)])
+    names = filterfalse(byproducts_of(worktree).holds, names)
     return [name for name in names if not _is_from_setup(worktree, name) and not _has_twin(worktree, name)]
 
 
 def ignored_work(worktree: Worktree, files: Snapshot) -> list[str]:
-    """List what git ignores and somebody may have meant to merge: no cache, and nothing that the set-up made."""
-    names = (prefix + name for prefix, part in files.walk() for name in part.ignored)
+    """List what git ignores and somebody may have meant to merge: no cache, and nothing that a command made."""
+    names = filterfalse(byproducts_of(worktree).holds, files.every_ignored())
     # Tools mark a cache's folder with this file.
     uncached = (name for name in names if not stat_or_none(worktree.path, f"{name.rstrip('/')}/CACHEDIR.TAG"))
-    shown = (display_name(name) for name in uncached if any(files_under(worktree, name)))
+    shown = (display_name(name) for name in uncached if any(files_under(worktree.path, name)))
     return [name for name in shown if name not in worktree.setup_files]
 
 
 def list_before_setup(folder: Path) -> list[str] | None:
-    """List the files that only this folder has, or return None if git cannot tell."""
+    """Begin to watch what the set-up makes. List the files that only this folder has, or None if git cannot tell."""
     with suppress(GitFailed, Worktree.DoesNotExist):
         worktree = Worktree.objects.get(path=str(folder))
-        with snapshot_of(inside_of(worktree)) as files:
-            return only_here(worktree, files)
+        end_command(worktree, byproducts_of(worktree))
+        with files_of(worktree) as files:
+            before = only_here(worktree, files)
+            byproducts_of(worktree).begin(files.every_loose(), aside=[])
+            return before
     return None
 
 
 def record_setup_files(folder: Path, before: list[str] | None) -> None:
-    """Record what the set-up command has made. What was there before it ran may be a person's."""
-    worktree, after = Worktree.objects.filter(path=str(folder)).first(), list_before_setup(folder)
-    if worktree and before is not None and after is not None:
-        made = {display_name(name): _fingerprint(worktree, name) for name in {*after} - {*before}}
-        worktree.write(setup_files=made)
+    """Record what the set-up command has made, even if it failed. What was there before it ran may be a person's."""
+    if before is not None and (worktree := Worktree.objects.filter(path=str(folder)).first()):
+        with suppress(GitFailed), files_of(worktree) as files:
+            # Installed packages go into the row, so that no test has to walk them.
+            record_byproducts(worktree, byproducts_of(worktree), files, files.every_byproduct())
+            made = {
+                display_name(name): fingerprint(worktree.path, name)
+                for name in {*only_here(worktree, files)} - {*before}
+            }
+            worktree.write(setup_files=worktree.setup_files | made)
+
+
+def begin_test(worktree: Worktree, files: Snapshot) -> Byproducts:
+    """Begin to watch what the test makes, and set aside the new source files that a merge would leave behind."""
+    left, since = byproducts_of(worktree), DetailStore.of(worktree).checkout().st_mtime_ns
+    made = (
+        name
+        for name in files.every_ignored()
+        if name not in left.spared and display_name(name) not in worktree.setup_files
+    )
+    sources = [found for name in made if (found := sources_in(worktree.path, name, since)) and not left.holds(name)]
+    own = [name for found in sources for name in found if not stat_or_none(worktree.repository_path, name)]
+    left.begin(files.every_loose(), aside=own)
+    return left
+
+
+def end_command(worktree: Worktree, left: Byproducts) -> None:
+    """End the watch that this record has open, if any."""
+    if left.run:
+        left.put_back()
+        with files_of(worktree) as files:
+            record_byproducts(worktree, left, files, files.every_ignored())
+
+
+def record_byproducts(worktree: Worktree, left: Byproducts, files: Snapshot, names: list[str]) -> None:
+    left.end(names)
+    # So that the agent's `git add --all` does not put them into the history. With no sandbox, that file is the user's.
+    if worktree.sandboxed:
+        ignore_in(Layout.of(worktree).clone, files.byproducts)
 
 
 def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
+    known = Layout.of(worktree).read_note("tried") if isinstance(files.git, TrustedGit) else None
+    if known is not None and {*filters_in(known)} <= {"lfs", "git-crypt"}:
+        return
     if not (entries := files.git.items("ls-files", "--stage", "-z", "--", *FILTERED)):
         return
     since = DetailStore.of(worktree).checkout().st_mtime_ns
@@ -68,37 +115,14 @@ def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
                     yield name
 
 
-def files_under(worktree: Worktree, name: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Yield its files and links, without the bytecode that Python writes wherever it reads."""
-    found = stat_or_none(worktree.path, name)
-    if found and not stat.S_ISDIR(found.st_mode):
-        yield name, found
-    elif found:
-        for folder, folders, names in os.walk(Path(worktree.path, name)):
-            folders.sort()
-            for path in (Path(folder, each) for each in sorted([*names, *folders])):
-                with suppress(OSError):
-                    # An unreadable folder is listed itself, since its files cannot be.
-                    is_open = stat.S_ISDIR((found := path.lstat()).st_mode) and os.access(path, os.R_OK | os.X_OK)
-                    if not is_open and not path.match("__pycache__/*.pyc"):
-                        yield str(path.relative_to(worktree.path)), found
-
-
-def _fingerprint(worktree: Worktree, name: str) -> str:
-    digest = hashlib.sha256()
-    for path, found in files_under(worktree, name):
-        digest.update(ascii((path, found.st_size, found.st_mtime_ns)).encode())
-    return digest.hexdigest()[:32]
-
-
 def _is_from_setup(worktree: Worktree, name: str) -> bool:
     known = worktree.setup_files.get(display_name(name))
-    return bool(known) and known == _fingerprint(worktree, name)
+    return bool(known) and known == fingerprint(worktree.path, name)
 
 
 def _has_twin(worktree: Worktree, name: str) -> bool:
     try:
-        return all(_is_same(worktree, path, found) for path, found in files_under(worktree, name))
+        return all(_is_same(worktree, path, found) for path, found in files_under(worktree.path, name))
     except OSError:
         return False
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from kandev_git.rollback import changes_between
-from kandev_git.safe_paths import create_file, open_file, open_parent
+from kandev_git.safe_paths import create_file, files_under, open_file, open_parent
 from kandev_git.snapshots import LARGE_BYTES, Snapshot
 from kandev_git.submodules import inner_repositories
-from kandev_worktrees.ignored_files import files_under, only_here
+from kandev_worktrees.ignored_files import only_here
 from kandev_worktrees.models import Worktree
 
 
@@ -58,7 +58,7 @@ def restore_loose_files(worktree: Worktree, saved: Path) -> None:
 
 def _names(worktree: Worktree, files: Snapshot) -> Iterator[str]:
     for name in only_here(worktree, files):
-        found = dict(files_under(worktree, name))
+        found = dict(files_under(worktree.path, name))
         # Anything larger is taken for a build's output, a download or installed packages.
         if sum(each.st_size for each in found.values()) <= LARGE_BYTES:
             yield from (path for path, each in found.items() if stat.S_ISREG(each.st_mode))

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from kandev_git.commands import UNFINISHED
 from kandev_git.file_names import display_name
 from kandev_git.snapshots import Snapshot
 from kandev_git.submodules import inner_repositories
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
-
-UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 def obstacle(worktree: Worktree, files: Snapshot, since: str) -> str:
@@ -34,8 +33,9 @@ def _unfinished_outside(worktree: Worktree) -> Iterator[str]:
 
 def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
     """Yield each reason why a commit of these files would differ from what Changes shows."""
-    own = files.git.own_folder()
-    if files.has_conflicts or any((own / name).exists() for name in UNFINISHED):
+    if files.problem:
+        yield files.problem
+    if files.has_conflicts or files.git.has_unfinished_merge():
         yield str(sentences.MERGE_UNFINISHED)
     if not files.head:
         yield str(sentences.UNBORN_BRANCH)

@@ -17,12 +17,12 @@ from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.file_names import display_name
 from kandev_git.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
 from kandev_git.signatures import sign_commits
-from kandev_git.snapshots import GITLINK, snapshot_of
+from kandev_git.snapshots import GITLINK
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
-from kandev_worktrees.changes import fork_point, with_squashed
+from kandev_worktrees.changes import changes_in, with_squashed
 from kandev_worktrees.file_lock import lock_files, unlock_files
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.hooks import Hooks
@@ -30,7 +30,8 @@ from kandev_worktrees.lookups import reread, worktree_of
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.sandboxes.exchange import fetch_out, refuse_git_commands, try_exchange
+from kandev_worktrees.sandboxes.exchange import fetch_out, inside_of, refuse_git_commands, try_exchange
+from kandev_worktrees.task_files import files_of
 from kandev_worktrees.unmerged_work import MOST_NAMED
 
 FAST_FORWARD = ("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
@@ -175,26 +176,29 @@ def _with_author(git: Git, user: User | None) -> Git:
 
 def commit_work(worktree: Worktree, by: User | None, message: str, state: str = "") -> Committed:
     """Build the commit that can leave the task: checked by the user's hooks, and signed if git is set to sign."""
-    with snapshot_of(folder := git_in(worktree), keep=True) as files:
-        if state and state != files.state:
+    with files_of(worktree, keep=True) as files:
+        changes = changes_in(worktree, files)
+        if state and state != changes.state:
             raise ChangesMoved
-        if reason := obstacle(worktree, files, fork_point(worktree, files)):
+        if reason := obstacle(worktree, files, changes.since):
             raise CannotMerge(reason)
         head, now, shown = files.head, files.state, files.whole_tree()
-        tree, committed = shown, folder.run("rev-parse", f"{head}^{{tree}}")
+        tree, committed = shown, files.git.run("rev-parse", f"{head}^{{tree}}")
         if tree != committed:
-            hooks = Hooks.of(worktree)
-            if hooks.run(files.git, "pre-commit"):
-                with snapshot_of(folder) as after:
-                    tree, now = files.git.run("write-tree"), after.state
-            message = hooks.check_message(files.git, message)
+            hooks, staged = Hooks.of(worktree), files.git.for_hooks()
+            if hooks.find("pre-commit"):
+                try_exchange(worktree)
+                hooks.run(staged, "pre-commit")
+                with files_of(worktree) as after:
+                    tree, now = staged.run("write-tree"), after.state
+            message = hooks.check_message(staged, message)
     git = _with_author(fetch_out(worktree, head, tree), by)
     merged = worktree.finished_merges().values_list("work", flat=True)
     signed = sign_commits(git, head, [*merged, *git.tip(worktree.base_branch).split()])
     commit = signed if tree == committed else write_commit(git, tree, message, signed)
-    if state not in ("", now) and tree != shown:
+    if state and tree != shown:
         # Committed, or a hook that changes a file each time would never let the task go.
-        _move_task_branch(folder, head, commit)
+        _move_task_branch(git_in(worktree), head, commit)
         try_exchange(worktree)
         raise HookChangedFiles
     return Committed(git, head, commit, now)
@@ -291,8 +295,8 @@ def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: b
     merged = bool(merge.commit) and Path(merge.repository.path).exists() and _settle_base(repository, merge, killed)
     worktree = Worktree.objects.filter(task__merges=merge, repository=merge.repository_id).first() if merged else None
     if worktree and worktree.is_on_disk:
-        _advance_task_branch(replace(git_in(worktree), locks=repository.locks), merge, killed)
-        try_exchange(worktree)
+        _advance_task_branch(replace(inside_of(worktree), locks=repository.locks), merge, killed)
+        try_exchange(worktree, with_base=False)
     with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
         if merged:
             merge.write(merged_at=timezone.now())
@@ -331,5 +335,6 @@ def _advance_task_branch(git: Git, merge: Merge, killed: bool) -> None:
 
 
 def _move_task_branch(git: Git, head: str, commit: str) -> None:
-    git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", commit, head)
+    if commit != head:
+        git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", commit, head)
     git.attempt("reset", "--quiet")

@@ -74,9 +74,10 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
             # Before whoever waits for the lock runs it again.
             await asyncio.to_thread(folder.executor.end, token)
             raise
+        finally:
+            await in_thread(record_setup_files, folder.path, before)
         if learning:
             await in_thread(learning.save_hosts)
-        await in_thread(record_setup_files, folder.path, before)
         await in_thread(_record_success, worktree)
 
 

@@ -1,33 +1,28 @@
 """Finds work that no merge would take and that goes with a task's folder: stashes, side branches and undone work."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from kandev_execution.executors import DIRECT
+from kandev_git.clones import stashes
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.rollback import ABSENT, changes_between
 from kandev_git.snapshots import Snapshot
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.sandbox_layout import Layout
-from kandev_worktrees.sandboxes.clones import side_refs, stashes
-from kandev_worktrees.sandboxes.exchange import outside_of
+from kandev_worktrees.sandboxes.clones import side_refs
+from kandev_worktrees.sandboxes.exchange import outside_of, trusted_of
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.saved_files.store import Part, Saved
 
 
-def _own_git(worktree: Worktree) -> Git:
-    """Reach the task's refs and objects, even if its folder has gone."""
-    if not (worktree.sandboxed and (layout := Layout.of(worktree)).has_clone):
-        return Git(worktree.repository_path, DIRECT)
-    return Git(str(layout.clone), worktree.executor, {"GIT_DIR": str(layout.clone)})
+def _has_clone(worktree: Worktree) -> bool:
+    return worktree.sandboxed and Layout.of(worktree).has_clone
 
 
 def side_commits(worktree: Worktree) -> list[str]:
     """List a sandboxed task's commits that no branch has. Without a sandbox, its stashes and branches outlast it."""
-    if not (worktree.sandboxed and Layout.of(worktree).has_clone):
-        return []
-    return [*_detached_outside(worktree), *_only_in_clone(worktree)]
+    return [*_detached_outside(worktree), *_only_in_clone(worktree)] if _has_clone(worktree) else []
 
 
 def _detached_outside(worktree: Worktree) -> list[str]:
@@ -39,12 +34,13 @@ def _detached_outside(worktree: Worktree) -> list[str]:
 
 
 def _only_in_clone(worktree: Worktree) -> list[str]:
-    git = _own_git(worktree)
-    tips = sorted({commit for _name, commit in side_refs(git, worktree)})
-    merged = worktree.finished_merges().values_list("work", flat=True)
-    kept = [*filter(None, [git.tip(worktree.base_branch), git.tip(worktree.branch), *merged])]
-    if not tips:
+    clone = str(Layout.of(worktree).clone)
+    # The folder may have gone.
+    git = Git(clone, worktree.executor, {"GIT_DIR": clone})
+    if not (tips := sorted({commit for _name, commit in side_refs(git, worktree)})):
         return []
+    merged = worktree.finished_merges().values_list("work", flat=True)
+    kept = [*filter(None, [outside_of(worktree).tip(worktree.base_branch), git.tip(worktree.branch), *merged])]
     # Compared by tree, time and subject, since signing gives a commit another id.
     log = ("log", "-z", "--no-show-signature", "--ignore-missing", "--abbrev=8", "--format=%T %at %s%x00%h")
     known = set(git.items(*log, *kept, f"^{worktree.start_commit}", "--")[::2])
@@ -76,8 +72,8 @@ def undone_files(worktree: Worktree, files: Snapshot | None) -> list[str]:
 
 
 def _taken_away(worktree: Worktree, prefix: str, before: Part, after: Part, now: Snapshot | None) -> Iterator[str]:
-    git = now.git if now else _own_git(worktree)
-    if not (Path(git.folder).exists() and git.commit(before.commit)):
+    git = now.git if now else trusted_of(worktree) if _has_clone(worktree) else Git(worktree.repository_path, DIRECT)
+    if not git.commit(before.commit):
         return
     elsewhere = [after.tree, *([now.tree] if now else [])]
     if not prefix and before.head:

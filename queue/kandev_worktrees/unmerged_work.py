@@ -13,14 +13,15 @@ from kandev.core.errors import Conflict
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import Git, GitFailed
 from kandev_git.file_names import display_name
-from kandev_git.snapshots import Snapshot, snapshot_of
+from kandev_git.snapshots import Snapshot
 from kandev_git.submodules import inner_repositories
 from kandev_worktrees.bundles import restored_bundle
 from kandev_worktrees.changes import fork_point, squashed
-from kandev_worktrees.folders import git_in
 from kandev_worktrees.ignored_files import only_here
 from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.remotes import upstream_of
 from kandev_worktrees.side_work import side_commits, undone_files
+from kandev_worktrees.task_files import files_of
 
 MOST_NAMED = 50
 
@@ -80,7 +81,7 @@ def losses_in(worktree: Worktree) -> Work | None:
 def _read(worktree: Worktree, reader: Callable[[Worktree, Snapshot | None], Work]) -> Work:
     try:
         if Path(worktree.path).exists() and not worktree.is_half_made:
-            with snapshot_of(git_in(worktree)) as files:
+            with files_of(worktree) as files:
                 return reader(worktree, files)
         return reader(worktree, None) if Path(worktree.repository_path, ".git").exists() else Work(worktree, [], [])
     except GitFailed as error:
@@ -95,7 +96,7 @@ def _unmerged(worktree: Worktree, files: Snapshot | None) -> Work:
     commits = _commits(files.git, worktree, files.head)
     for inner in inner_repositories(files, fork_point(worktree, files)):
         commits += [f"{display_name(inner.prefix)} {commit}" for commit in inner.own_commits()]
-    return Work(worktree, names, commits)
+    return Work(worktree, names, commits, files.problem)
 
 
 def _at_stake(worktree: Worktree, files: Snapshot | None) -> Work:
@@ -112,11 +113,12 @@ def _at_stake(worktree: Worktree, files: Snapshot | None) -> Work:
 
 def _commits(git: Git, worktree: Worktree, head: str = "") -> list[str]:
     own = {git.tip(worktree.branch), head} - {""}
-    shared = {git.tip(worktree.base_branch), worktree.start_commit} - {""}
+    base = git.tip(worktree.base_branch)
+    shared = {base, worktree.start_commit, *upstream_of(worktree)} - {""}
     # By its commit too, since a squashed task may have been deleted by now.
     merges = Merge.objects.filter(repository__path=worktree.repository_path, merged_at__isnull=False, work__in=own)
-    shared |= {each.work for each in merges if git.has(f"refs/heads/{worktree.base_branch}", each.commit)}
-    shared.update(squashed(git, worktree, git.tip(worktree.base_branch), head or git.tip(worktree.branch)))
+    shared |= {each.work for each in merges if base and git.has(base, each.commit)}
+    shared.update(squashed(git, worktree, base, head or git.tip(worktree.branch)))
     return git.subjects(*sorted(own), "--not", *shared) if own else []
 
 

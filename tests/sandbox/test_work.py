@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from kandev.core.errors import Conflict
-from kandev_git.commands import GitFailed
 from kandev_git.git_settings import FilterFailed
 from kandev_workflow.removal import delete_task
 from kandev_workflow.workspaces import update_workspace
@@ -121,7 +120,7 @@ def test_links_lead_kandev_nowhere_and_malformed_work_stays_inside(confined, rep
         git update-ref HEAD "$(git commit-tree -p "$(git commit-tree -p HEAD -m Bad "$tree")" -m Good HEAD^{tree})"
         """,
     )
-    with pytest.raises(GitFailed, match="hasDotgit"):
+    with pytest.raises(Conflict, match="hasDotgit"):
         merge_task(task, confined.user)
     assert repository.snapshot() == before
 

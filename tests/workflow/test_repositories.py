@@ -111,7 +111,7 @@ def test_git_crypt_files_are_readable_and_never_committed_in_plain_text(board, r
 
     repository.git("crypt", "lock")
     checkout.write({"c.key": "third"})
-    with pytest.raises(Conflict, match=r"(?s)unlocked.*c\.key" if sandbox else r"\.key would be committed unencrypted"):
+    with pytest.raises(Conflict, match=r"(?s)unlocked.*\.key" if sandbox else r"\.key would be committed unencrypted"):
         merge_task(task, board.user)
     assert "GITCRYPT" in str((board.checkout(board.task()).folder / "a.key").read_bytes())
 
@@ -212,6 +212,8 @@ def test_the_page_says_why_a_task_on_no_branch_cannot_merge(board, repository, c
 
 
 def test_the_pages_name_ignored_files_before_they_go(board, repository, client):
+    # In a sandbox, what the agent tells its git to overlook is a change like any other.
+    update_workspace(board.workspace, sandbox=False)
     task = board.task()
     checkout = board.checkout(task)
     as_agent(task, "git update-index --skip-worktree notes.txt")

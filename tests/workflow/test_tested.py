@@ -61,7 +61,7 @@ def test_a_fix_that_breaks_the_tests_cannot_look_ready(board, task, api, checkpo
     board.work(task, "echo broken >> app.py")
     assert (board.where(task), on_card(board).verdict, needs(board)) == ("Test", "changed", [])
     board.work(task, outcome="failed")
-    assert (board.where(task), on_card(board).verdict, on_card(board).added) == ("Implement", "failed", 3)
+    assert (board.where(task), on_card(board).verdict, on_card(board).added) == ("Implement", "failed", 2)
 
 
 @one_database

@@ -43,7 +43,8 @@ class ChangedFiles(serializers.Serializer[Any]):
     base_branch = Text(source="worktree.base_branch", allow_null=True)
     files = ChangedFile(many=True, help_text="The first 500.")
     total = serializers.IntegerField(source="file_count")
-    state = Text(help_text="A digest of the task's files, to pass to merge.")
+    history_only = Items(child=Text(), help_text="Committed, then removed or put back. Only a squash leaves them out.")
+    state = Text(help_text="A digest of the task's files and of `history_only`, to pass to merge.")
 
 
 class FilesWithStatus(ChangedFiles):

@@ -9,10 +9,10 @@ from kandev_worktrees import sentences
 from kandev_worktrees.checkpoints.restore import Job, claim_files
 from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.diff_status import diff_status_of
-from kandev_worktrees.folders import git_in
 from kandev_worktrees.merges import ChangesMoved, Committed, commit_work, merge_into_task
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.saved_files.store import Part
+from kandev_worktrees.task_files import has_commit, reader_of
 
 
 def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> Checkpoint | None:
@@ -22,7 +22,7 @@ def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> C
     """
     ref = source or f"refs/heads/{worktree.base_branch}"
     base = ref.split("/", 2)[2]
-    if base and git_in(worktree).has("HEAD", ref):
+    if base and has_commit(worktree, ref):
         return None
     with claim_files(worktree, Checkpoint.Kind.UPDATE) as job:
         _merge_in(job, commit_work(job.worktree, by, job.checkpoint.task.title), ref)
@@ -38,14 +38,16 @@ def update_to_land(
     `on_updated` gets their new state before the update is confirmed, unless something else changed them too.
     Work with no commits of its own stays uncommitted, so that it lands as one commit, and only once it has passed.
     """
-    base, git = worktree.base_branch, git_in(worktree)
-    if git.has("HEAD", ref := f"refs/heads/{base}"):
+    base, git = worktree.base_branch, reader_of(worktree)
+    if has_commit(worktree, ref := f"refs/heads/{base}"):
         return False
     with claim_files(worktree, Checkpoint.Kind.UPDATE) as job:
         task = job.checkpoint.task
         work = commit_work(job.worktree, by, message.strip() or task.title, state)
-        # Only the index knows that a file was added although git ignores it.
-        is_forced = git.items("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        # Only the index knows that a file was added although git ignores it. A sandbox's is never asked.
+        is_forced = not worktree.sandboxed and git.items(
+            "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
+        )
         tree = _merge_in(job, work, ref, commits=bool(is_forced) or not work.git.has(ref, work.head))
         differences = changes_between(git, tree, job.after.parts[""].tree)
         if all(GITLINK in (each.old_mode, each.new_mode) or each.name in job.after.left_out for each in differences):

@@ -18,11 +18,11 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_worktrees.changes import Changes, changes_in_merge, changes_of
-from kandev_worktrees.folders import git_in
 from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.saved_files.store import Saved, unpin_all
+from kandev_worktrees.task_files import reader_of
 
 MOST_LEFT_OUT = 20
 
@@ -110,7 +110,7 @@ def _files_between(git: Git, before: Saved, after: Saved) -> Iterator[FileChange
 @contextmanager
 def changes_in_checkpoint(task: Task, checkpoint_id: str) -> Iterator[Changes]:
     checkpoint, worktree = find_checkpoint(task, checkpoint_id), worktree_of(task)
-    git, before = git_in(worktree), Saved.loads(checkpoint.before)
+    git, before = reader_of(worktree), Saved.loads(checkpoint.before)
     files = _files_between(git, before, Saved.loads(checkpoint.after or checkpoint.before))
     yield Changes(git, before.parts[""].tree, worktree, list(files), None)
 

@@ -14,7 +14,7 @@ from kandev.core.text import storable
 from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.file_names import display_name
 from kandev_git.rollback import changes_between, clear_locks
-from kandev_git.snapshots import GITLINK, Snapshot, snapshot_of
+from kandev_git.snapshots import GITLINK, Snapshot
 from kandev_queue.queues import locked_queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
@@ -39,6 +39,7 @@ from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.exchange import try_exchange
 from kandev_worktrees.saved_files.store import Saved, save
+from kandev_worktrees.task_files import files_of, reader_of
 
 Kind = Checkpoint.Kind
 # By the prefix of each repository in the folder.
@@ -74,9 +75,10 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
     """Make one file what it is in the base. `state` is that of the changes that were shown."""
 
     def plans(files: Snapshot) -> Plans:
-        if state and state != files.state:
+        shown = changes_in(job.worktree, files)
+        if state and state != shown.state:
             raise ChangesMoved
-        file = changes_in(job.worktree, files).find(name)
+        file = shown.find(name)
         if file.diff is None:
             raise NotSaved([name])
         part, prefix = dict(files.walk())[file.diff.prefix], file.diff.prefix
@@ -141,14 +143,17 @@ class Job:
 
     def __init__(self, repository: Git, worktree: Worktree, checkpoint: Checkpoint) -> None:
         self.repository, self.worktree, self.checkpoint = repository, worktree, checkpoint
-        self.git = replace(git_in(worktree), locks=repository.locks)
+        # The first moves the folder's branch and index, and the second has its checkpoints.
+        self.git, self.reader = (
+            replace(git, locks=repository.locks) for git in (git_in(worktree), reader_of(worktree))
+        )
         self.names: list[str] = []
 
-    def run(self, plans_for: Callable[[Snapshot], Plans]) -> bool:
-        """Carry out the plans, and return whether each branch is now as planned."""
-        with snapshot_of(self.git, keep=True) as files:
+    def run(self, plans_for: Callable[[Snapshot], Plans], *, may_rewind: bool = False) -> bool:
+        """Carry out the plans, and return whether each branch is now as planned. `may_rewind` even published work."""
+        with files_of(self.worktree, keep=True, git=self.reader) as files:
             if (cut_off := still_open(self.checkpoint.task_id)).exists():
-                close_checkpoints(cut_off, self.git, save(self.worktree, files))
+                close_checkpoints(cut_off, self.reader, save(self.worktree, files))
             plans = self._prepare_plans(files, plans_for)
             for plan in plans.values():
                 # A lock that a stopped agent left would otherwise fail this after the files have changed.
@@ -157,7 +162,7 @@ class Job:
             before = save(self.worktree, files)
             self.checkpoint.write(before=before.dumps())
             self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
-            return self._carry_out(plans, before, self._published)
+            return self._carry_out(plans, before, (lambda prefix, git: []) if may_rewind else self._published)
 
     def confirm(self, notice: str, for_agent: str) -> None:
         names = ", ".join(self.names[:MOST_TOLD]) + (", …" if len(self.names) > MOST_TOLD else "")
@@ -172,7 +177,7 @@ class Job:
                 inner = self.git.at(Path(self.git.folder, prefix))
                 for branch in {part.branch, inner.branch()}:
                     clear_locks(inner, branch, checkpoint.created_at)
-            with snapshot_of(self.git, keep=True) as files:
+            with files_of(self.worktree, keep=True, git=self.reader) as files:
                 plans = self._prepare_plans(files, lambda files: _plans_for(self.worktree, files, target))
                 # A person may have typed in these files meanwhile.
                 half = save(self.worktree, files)
@@ -202,9 +207,9 @@ class Job:
                 moved &= move_branch(git, self.worktree, plan, plan.target, published(prefix, git))
                 reset_index(git)
         try_exchange(self.worktree)
-        with snapshot_of(self.git, keep=True) as files:
+        with files_of(self.worktree, keep=True, git=self.reader) as files:
             self.after = save(self.worktree, files)
-            save_diff_status(self.checkpoint.task_id, changes_in(self.worktree, files))
+            save_diff_status(self.checkpoint.task_id, changes_in(self.worktree, files), is_edit=True)
         return moved
 
     def _published(self, prefix: str, git: Git) -> list[str]:
@@ -215,7 +220,7 @@ class Job:
         return [*merged, *base.split(), *self.repository.run("rev-parse", "--remotes").split()]
 
     def _close(self, notice: str, before: Saved, note: str = "") -> None:
-        checkpoint, outcome = self.checkpoint, closing_fields(self.git, before, self.after)
+        checkpoint, outcome = self.checkpoint, closing_fields(self.reader, before, self.after)
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.write(before=before.dumps(), note=note, **outcome)
             unlock_files(queues, notice, checkpoint=summary(checkpoint))

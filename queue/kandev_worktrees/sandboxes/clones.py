@@ -1,7 +1,6 @@
 """Takes a task's folder into its sandbox, and out again when the workspace's sandbox is turned off."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +12,9 @@ from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT
 from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git import git_settings
+from kandev_git.clones import add_lines, common_folder, copy_rules, draft_clone, object_folders, stashes
 from kandev_git.commands import Git, GitFailed
+from kandev_git.ref_files import RefFiles
 from kandev_git.submodule_checkout import KEYS
 from kandev_tasks.models import Workspace
 from kandev_worktrees import sentences
@@ -21,31 +22,22 @@ from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import FOLDER, Layout, write_whole
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.exchange import (
+    BORROWS_STORE,
+    CHECKPOINTS,
+    STORE,
     exchange,
     fetch_out,
     fill_new_clone,
     inside_of,
     outside_of,
     reset_outer_index,
+    store_lock,
     take_outside_commits,
+    trusted_of,
     try_exchange,
 )
 from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting
 from kandev_worktrees.saved_files.store import refs_of
-
-# The rest of a linked worktree's git folder, such as its index and a merge in progress, goes into the clone.
-LEFT_OUTSIDE = (
-    "commondir",
-    "gitdir",
-    "locked",
-    "config.worktree",
-    "modules",
-    "git-crypt",
-    "refs",
-    "reftable",
-    "*.lock",
-)
-FROM_THE_REPOSITORY = ("shallow", "info/exclude", "info/attributes")
 
 
 def apply_policy(worktree: Worktree, policy: SandboxPolicy) -> list[str]:
@@ -72,13 +64,16 @@ def update_sandbox(worktree: Worktree, workspace: Workspace) -> None:
         if not layout.has_clone:
             _make_clone(worktree)
         filters = _write_settings(outside_of(worktree), layout)
+        copy_rules(Path(layout.read_note("common")), trusted_of(worktree).store, _keys(outside_of(worktree)))
         copy_hooks(worktree)
     else:
         filters = _prepare_in_place(Path(workspace.path), layout)
     try_exchange(worktree, every_ref=True)
     if filters != (layout.read_note("tried") or {}):
         inside = Git(worktree.path or workspace.path, executor=worktree.executor)
-        git_settings.try_filters(inside, git_settings.filters_in(filters))
+        # Many machines set up Git LFS for every repository, and few repositories have used it.
+        unused = () if Path(layout.read_note("common"), "lfs").exists() else ("lfs",)
+        git_settings.try_filters(inside, (name for name in git_settings.filters_in(filters) if name not in unused))
         layout.write_note("tried", filters)
 
 
@@ -87,17 +82,21 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
     # Locked until it has its files, which marks it as half made.
     repository.run("worktree", "add", "--quiet", "--no-checkout", "--lock", worktree.path, worktree.branch)
     layout = Layout.of(worktree)
-    carried = _write_settings(repository, layout) if layout.has_clone else _make_clone(worktree)
+    is_new = not layout.has_clone
+    carried = _make_clone(worktree) if is_new else _write_settings(repository, layout)
     filters = git_settings.filters_in(carried)
     for leftover in ("index", "index.lock"):
         (layout.clone / leftover).unlink(missing_ok=True)
     # The clone may have outlasted an earlier folder.
     take_outside_commits(inside_of(worktree), repository, worktree, layout)
     try:
-        inside_of(worktree).run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+        inside_of(worktree).run("-c", "core.ignoreStat=false", "reset", "--quiet", "--hard", "--no-recurse-submodules")
     except GitFailed as error:
         failed = next((name for name in filters if f"filter {name} " in str(error) or f"'{name}'" in str(error)), None)
         raise git_settings.FilterFailed(failed, error) if failed else error from None
+    if is_new:
+        # No agent has had this index yet, and with its times the first snapshot need not read every file.
+        trusted_of(worktree).adopt_index()
     reset_outer_index(worktree)
     repository.run("worktree", "unlock", worktree.path)
 
@@ -128,30 +127,28 @@ def _fetch_all(worktree: Worktree, folder: Git) -> None:
 
 def side_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
     """List a clone's own branches, tags and stashes, each by the branch name that it would get outside."""
-    shared = {f"refs/heads/{worktree.branch}", f"refs/heads/{worktree.base_branch}"}
-    shared.update(Layout.of(worktree).read_note("mirrored") or {})
-    listing = inside.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
+    layout = Layout.of(worktree)
+    shared = {
+        f"refs/heads/{worktree.branch}",
+        f"refs/heads/{worktree.base_branch}",
+        *(layout.read_note("mirrored") or {}),
+    }
+    own = RefFiles(layout.clone)
     names: set[str] = set()
-    for key, ref in (line.split(" ", 1) for line in listing.split("\n") if line):
+    for ref, key in own.under("refs/heads/", "refs/tags/").items():
         if ref not in shared and (commit := inside.commit(key)):
             name = f"{worktree.branch}-{ref.split('/', 2)[2].replace('/', '-')}"
             yield f"{name}-{commit[:8]}" if name in names else name, commit
             names.add(name)
-    for commit in stashes(inside, "%H"):
+    for commit in stashes(inside, "%H") if own.resolve("refs/stash")[1] else ():
         yield f"{worktree.branch}-stash-{commit[:8]}", commit
-
-
-def stashes(git: Git, placeholder: str) -> list[str]:
-    """List the stashes in this format. Unlike `git stash list`, this needs no folder."""
-    log = ("log", "-z", "--walk-reflogs", "--no-show-signature", f"--format={placeholder}", "refs/stash", "--")
-    return git.items(*log) if git.commit("refs/stash") else []
 
 
 def _own_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
     yield from ((f"refs/heads/{name}", commit) for name, commit in side_refs(inside, worktree))
-    checkpoints = refs_of(worktree)
-    for commit in inside.run("for-each-ref", "--format=%(objectname)", checkpoints).split():
-        yield f"{checkpoints}/{commit}", commit
+    layout = Layout.of(worktree)
+    for folder in (layout.clone, layout.root / STORE):
+        yield from ((f"{refs_of(worktree)}/{key}", key) for key in RefFiles(folder).under(CHECKPOINTS).values())
 
 
 def remove_sandbox(repository: Git, worktree: Worktree) -> None:
@@ -161,6 +158,7 @@ def remove_sandbox(repository: Git, worktree: Worktree) -> None:
         for name in ("start", "base", "work"):
             repository.attempt("update-ref", "-d", layout.pin(name))
         remove_folder(layout.root)
+        store_lock(layout).unlink(missing_ok=True)
 
 
 def sweep_sandboxes() -> None:
@@ -171,43 +169,18 @@ def sweep_sandboxes() -> None:
 
 
 def _make_clone(worktree: Worktree) -> dict[str, str]:
-    """Clone as `git clone --shared` does, but a shallow repository too, and with the worktree's index and HEAD.
-
-    Return the settings of its filters.
-    """
+    """Make the agent's clone and Kandev's store, and return the settings of the clone's filters."""
     layout, folder = Layout.of(worktree), outside_of(worktree).at(worktree.path)
-    own, common, draft = folder.own_folder(), _common_folder(folder), layout.root / "git.new"
-    shutil.rmtree(draft, ignore_errors=True)
-    hashing = folder.run("rev-parse", "--show-object-format")
-    init = ("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}", str(draft))
-    folder.having(GIT_DEFAULT_REF_FORMAT="files").run(*init)
-    shutil.copytree(own, draft, symlinks=True, ignore=shutil.ignore_patterns(*LEFT_OUTSIDE), dirs_exist_ok=True)
-    for name in ("info", "hooks"):
-        (draft / name).mkdir(exist_ok=True)
-    for name in FROM_THE_REPOSITORY:
-        if (common / name).is_file():
-            shutil.copyfile(common / name, draft / name)
-    (draft / "objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
-    keys = _keys(outside_of(worktree))
-    for each in (draft, own) if keys.is_dir() else ():
-        if not os.path.lexists(each / keys.name):
-            (each / keys.name).symlink_to(keys)
-    starting = {"core.bare": "false", "core.logallrefupdates": "true", "include.path": str(layout.git_settings)}
-    with (draft / "config").open("ab") as config:
-        config.write(
-            os.fsencode(git_settings.as_file(starting | git_settings.read_settings(folder, git_settings.STARTING)))
-        )
-    branch, head = folder.branch(), folder.commit("HEAD")
-    (draft / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n" if branch else f"{head}\n"))
-    for name in {branch, worktree.branch}:
-        if tip := folder.tip(name):
-            folder.having(GIT_DIR=str(draft)).run("update-ref", f"refs/heads/{name}", tip)
-    layout.write_note("adopted", [str(path) for path in [own / "modules"] if path.is_dir()])
-    for name in ("seen", "mirrored", "tried", "hooks"):
+    draft, head = layout.root / "git.new", folder.commit("HEAD")
+    draft_clone(draft, folder, common_folder(folder), _keys(outside_of(worktree)), layout.git_settings, worktree.branch)
+    layout.write_note("adopted", [str(path) for path in [folder.own_folder() / "modules"] if path.is_dir()])
+    for name in ("base", "branch", "mirrored", "tried", "hooks"):
         layout.write_note(name, None)
     filters = _write_settings(outside_of(worktree), layout)
     folder.run("update-ref", layout.pin("start"), head or worktree.start_commit)
     folder.run("update-ref", layout.pin("work"), folder.tip(worktree.branch) or worktree.start_commit)
+    trusted_of(worktree)
+    add_lines(draft, *BORROWS_STORE)
     fill_new_clone(draft, worktree)
     # An earlier time in the sandbox has left its clone.
     if os.path.lexists(layout.clone / "modules"):
@@ -221,11 +194,11 @@ def _make_clone(worktree: Worktree) -> dict[str, str]:
 
 def _write_settings(repository: Git, layout: Layout, *also: Path) -> dict[str, str]:
     """Write the sandbox's git settings, and return those of its filters."""
-    carried, common = git_settings.carried_settings(repository), _common_folder(repository)
+    carried, common = git_settings.carried_settings(repository), common_folder(repository)
     if hooks := hooks_setting(repository.folder):
         carried["core.hookspath"] = str(hooks_copy(layout)) if Path(hooks).is_absolute() else hooks
     write_whole(layout.git_settings, git_settings.as_file(carried))
-    borrowed = [*_object_folders(common / "objects"), common / "lfs/objects", _keys(repository), *also]
+    borrowed = [*object_folders(common / "objects"), common / "lfs/objects", _keys(repository), *also]
     borrowed += [*common.glob("modules/*/git-crypt"), *git_settings.pattern_files(carried)]
     layout.write_note("common", str(common))
     layout.write_note("borrowed", [str(path) for path in borrowed])
@@ -243,21 +216,8 @@ def _prepare_in_place(folder: Path, layout: Layout) -> dict[str, str]:
     if pointer.is_dir() and not (pointer / "HEAD").exists():
         return {}
     git = Git(str(folder), DIRECT)
-    return _write_settings(git, layout, _common_folder(git))
-
-
-def _common_folder(git: Git) -> Path:
-    return Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
+    return _write_settings(git, layout, common_folder(git))
 
 
 def _keys(repository: Git) -> Path:
     return repository.own_folder() / KEYS
-
-
-def _object_folders(objects: Path, depth: int = 5) -> Iterator[Path]:
-    """Yield the folder and its alternates, to the depth that git allows."""
-    yield objects
-    if depth and (alternates := objects / "info/alternates").is_file():
-        for line in os.fsdecode(alternates.read_bytes()).splitlines():
-            if line and not line.startswith("#"):
-                yield from _object_folders(objects / line, depth - 1)

@@ -4,32 +4,37 @@ The agent can forge git's output inside, so it is used outside only as the id of
 """
 
 import contextlib
-import hashlib
 import logging
-import os
-import re
-import shutil
-import tempfile
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from django.conf import settings
 from filelock import FileLock
 
+from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev_execution.executors import DIRECT
+from kandev_git.clones import add_lines, common_folder, draft_store
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.file_names import display_name
 from kandev_git.git_settings import run_by_git
+from kandev_git.history import first_unencrypted
+from kandev_git.ref_files import OBJECT_ID, RefFiles
 from kandev_git.snapshots import GITLINK
+from kandev_git.submodule_checkout import KEYS
+from kandev_git.transfer import copy_large_files
+from kandev_git.trusted import TrustedGit
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 
 logger = logging.getLogger(__name__)
 
-OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-ENCRYPTED = b"\0GITCRYPT\0"
+STORE = "store"
+# As a clone's objects name it, wherever the data folder is.
+BORROWS_STORE = ("objects/info/alternates", [f"../../{STORE}/objects"])
+CHECKPOINTS = "refs/kandev/checkpoints"
 # It names the ignored files that go into each new worktree, so a task that changed it could take more.
 INCLUDE_FILE = ".worktreeinclude"
 
@@ -50,55 +55,83 @@ def exchange_lock(layout: Layout) -> FileLock:
     return FileLock(settings.WORKTREES / ".locks" / layout.root.name)
 
 
-def exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
-    """Sync the base and the task's branch, with no git run unless one has moved. `every_ref` syncs the rest too."""
+def store_lock(layout: Layout) -> Path:
+    return settings.WORKTREES / ".locks" / f"{layout.root.name}.{STORE}"
+
+
+def trusted_of(worktree: Worktree) -> TrustedGit:
+    """Return the git that reads a sandboxed task's folder, and make its store if need be."""
+    layout = Layout.of(worktree)
+    git = TrustedGit(
+        worktree.path,
+        worktree.executor,
+        store=layout.root / STORE,
+        clone=layout.clone,
+        lock=store_lock(layout),
+        repository=outside_of(worktree),
+        pins=layout.pin("").removesuffix("/"),
+    )
+    if not git.store.exists():
+        release_connection()
+        with FileLock(git.lock):
+            if not git.store.exists():
+                _make_store(git)
+    return git
+
+
+def _make_store(git: TrustedGit) -> None:
+    draft, repository = git.store.with_suffix(".new"), git.repository
+    folder = repository.at(git.folder) if Path(git.folder, ".git").exists() else repository
+    draft_store(draft, folder, common_folder(repository), repository.own_folder() / KEYS)
+    # A clone that is older than its store has the task's checkpoints.
+    for commit in RefFiles(git.clone).under(CHECKPOINTS).values():
+        with contextlib.suppress(GitFailed):
+            replace(git, store=draft).take(commit)
+    add_lines(git.clone, *BORROWS_STORE)
+    draft.rename(git.store)
+
+
+def exchange(worktree: Worktree, *, every_ref: bool = False, with_base: bool = True) -> None:
+    """Sync the task's branch and the base, with no git run unless one has moved. `every_ref` syncs the rest too."""
     layout = Layout.of(worktree)
     if not (worktree.sandboxed and layout.has_clone and worktree.is_on_disk):
         return
     with exchange_lock(layout):
-        common, base, own = Path(layout.read_note("common")), worktree.base_branch, worktree.branch
+        shared, own = RefFiles(Path(layout.read_note("common"))), RefFiles(layout.clone)
+        base, branch = worktree.base_branch, worktree.branch
         # Read first, so that a branch which moves during the exchange is synced next time.
-        sources = [_ref_stamps(common, base), _ref_stamps(layout.clone, own)]
-        has_moved = [*sources, _ref_stamps(layout.clone, base), _ref_stamps(common, own)] != layout.read_note("seen")
-        if has_moved or every_ref:
+        base_before, branch_before = shared.stamps(base), own.stamps(branch)
+        if with_base and (every_ref or [base_before, own.stamps(base)] != layout.read_note("base")):
             inside, outside = inside_of(worktree), outside_of(worktree)
             _mirror_refs(inside, outside, layout)
-        if has_moved:
-            _update_base(inside, outside, worktree, layout)
-            _exchange_branch(inside, outside, worktree, layout)
-            layout.write_note("seen", [*sources, _ref_stamps(layout.clone, base), _ref_stamps(common, own)])
+            _update_base(inside, outside, worktree, own)
+            layout.write_note("base", [base_before, own.stamps(base)])
+        if [branch_before, shared.stamps(branch)] != layout.read_note("branch"):
+            _exchange_branch(inside_of(worktree), outside_of(worktree), worktree, layout)
+            layout.write_note("branch", [branch_before, shared.stamps(branch)])
 
 
 def fill_new_clone(draft: Path, worktree: Worktree) -> None:
     """Give a new clone its refs, to save an exchange. No agent has had the draft yet, so git needs no sandbox."""
-    layout, outside = Layout.of(worktree), outside_of(worktree)
-    common, base, own = Path(layout.read_note("common")), worktree.base_branch, worktree.branch
+    layout, outside, own = Layout.of(worktree), outside_of(worktree), RefFiles(draft)
+    shared, base, branch = RefFiles(Path(layout.read_note("common"))), worktree.base_branch, worktree.branch
     git = outside.at(worktree.path).having(GIT_DIR=str(draft))
     # Read first, so that a branch which moves meanwhile is synced later.
-    base_before, own_before = _ref_stamps(common, base), _ref_stamps(common, own)
+    base_before, branch_before = shared.stamps(base), shared.stamps(branch)
     with contextlib.suppress(GitFailed):
         _mirror_refs(git, outside, layout)
-        _update_base(git, outside, worktree, layout)
-        if git.tip(own) == outside.tip(own):
-            layout.write_note("seen", [base_before, _ref_stamps(draft, own), _ref_stamps(draft, base), own_before])
+        _update_base(git, outside, worktree, own)
+        layout.write_note("base", [base_before, own.stamps(base)])
+        if own.tip(branch) == outside.tip(branch):
+            layout.write_note("branch", [own.stamps(branch), branch_before])
 
 
-def try_exchange(worktree: Worktree, *, every_ref: bool = False) -> None:
+def try_exchange(worktree: Worktree, *, every_ref: bool = False, with_base: bool = True) -> None:
     """Exchange, and only log a failure, since the agent may be the one to repair its clone."""
     try:
-        exchange(worktree, every_ref=every_ref)
+        exchange(worktree, every_ref=every_ref, with_base=with_base)
     except (Conflict, OSError) as error:
         logger.warning("Cannot fetch a task's work", extra={"operation": "exchange", "cause": str(error)})
-
-
-def _ref_stamps(git_folder: Path, branch: str) -> list[int]:
-    """Return the inodes and times of the files that git replaces when it moves this branch."""
-    found = []
-    for name in (f"refs/heads/{branch}", "packed-refs", "reftable/tables.list"):
-        with contextlib.suppress(OSError):
-            stat = (git_folder / name).lstat()
-            found += [stat.st_ino, stat.st_ctime_ns]
-    return found
 
 
 def _mirror_refs(inside: Git, outside: Git, layout: Layout) -> None:
@@ -120,13 +153,13 @@ def _mirror_refs(inside: Git, outside: Git, layout: Layout) -> None:
         layout.write_note("mirrored", refs)
 
 
-def _update_base(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
-    name = worktree.base_branch
-    base, copy = outside.tip(name), inside.tip(name)
+def _update_base(inside: Git, outside: Git, worktree: Worktree, own: RefFiles) -> None:
+    name, layout = worktree.base_branch, Layout.of(worktree)
+    base, copy = outside.tip(name), own.tip(name)
     if base == copy:
         return
     # The agent has checked its copy out, or has committed to it. That is its own work, and gets a name of its own.
-    if copy and (inside.branch() == name or copy != outside.commit(layout.pin("base"))):
+    if copy and (own.branch() == name or copy != outside.commit(layout.pin("base"))):
         inside.run("branch", "--move", "--force", name, f"{name}-{copy[:8]}")
     if base:
         outside.run("update-ref", layout.pin("base"), base)
@@ -136,7 +169,7 @@ def _update_base(inside: Git, outside: Git, worktree: Worktree, layout: Layout) 
 def take_outside_commits(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> bool:
     """Move the clone's branch to where a person has moved it outside, unless the agent has committed too."""
     last, theirs = outside.commit(layout.pin("work")), outside.tip(worktree.branch)
-    if not last or theirs in ("", last) or inside.tip(worktree.branch) != last:
+    if not last or theirs in ("", last) or RefFiles(layout.clone).tip(worktree.branch) != last:
         return False
     inside.run("update-ref", f"refs/heads/{worktree.branch}", theirs, last)
     outside.run("update-ref", layout.pin("work"), theirs)
@@ -145,7 +178,7 @@ def take_outside_commits(inside: Git, outside: Git, worktree: Worktree, layout: 
 
 def _exchange_branch(inside: Git, outside: Git, worktree: Worktree, layout: Layout) -> None:
     ref = f"refs/heads/{worktree.branch}"
-    ours, theirs = inside.tip(worktree.branch), outside.tip(worktree.branch)
+    ours, theirs = RefFiles(layout.clone).tip(worktree.branch), outside.tip(worktree.branch)
     if not ours or ours == theirs:
         return
     # A person has committed in the folder, outside the sandbox.
@@ -177,26 +210,21 @@ def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
 
     Returns the git with which to go on: it has the user's own settings and the repository's own branches.
     """
-    inside, outside = inside_of(worktree), outside_of(worktree)
     if not worktree.sandboxed:
-        return inside
+        return inside_of(worktree)
     if not all(map(OBJECT_ID.fullmatch, [commit, tree or commit])):
         raise GitFailed(sentences.NO_COMMIT)
+    git = trusted_of(worktree)
     if tree:
-        return fetch_out(worktree, inside.write_scratch_commit(tree, commit))
-    whole = ("rev-list", "--quiet", "--objects", commit, "--not", "--branches", "--")
-    if outside.attempt(*whole).returncode:
-        shared = {outside.commit(Layout.of(worktree).pin(name)) for name in ("start", "base", "work")} - {""}
-        with tempfile.TemporaryFile(dir=Layout.of(worktree).root) as pack:
-            wanted = "".join([f"{commit}\n", *(f"^{each}\n" for each in shared)])
-            inside.run("pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin=wanted, into=pack)
-            pack.seek(0)
-            # --strict refuses what is malformed, and such names as .git and .. in a tree.
-            outside.run("index-pack", "--strict", "--stdin", stdin=pack)
-        outside.run(*whole)
-    _copy_large_files(worktree)
-    _require_encrypted(outside, commit)
-    return outside
+        # A tree that a hook has changed is only in the clone.
+        maker = git.inside if git.attempt("cat-file", "-e", tree).returncode else git
+        return fetch_out(worktree, maker.write_scratch_commit(tree, commit))
+    git.give(commit)
+    copy_large_files(git.clone, Path(Layout.of(worktree).read_note("common")))
+    # By the attributes of the user's checkout, since the agent can change its own.
+    if name := first_unencrypted(git.repository, commit):
+        raise Unencrypted(sentences.COMMIT_UNENCRYPTED % display_name(name))
+    return git.repository
 
 
 def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
@@ -207,36 +235,3 @@ def refuse_git_commands(worktree: Worktree, incoming: Collection[str]) -> None:
         raise Conflict(sentences.CHANGES_INCLUDES % {"file": INCLUDE_FILE, "branch": worktree.branch})
     if names := run_by_git(outside_of(worktree), sorted(incoming)):
         raise Conflict(sentences.CHANGES_GIT_FILES % {"file": display_name(names[0]), "branch": worktree.branch})
-
-
-def _copy_large_files(worktree: Worktree) -> None:
-    """Copy out the clone's Git LFS objects, each checked against the SHA-256 that names it."""
-    layout, executor = Layout.of(worktree), worktree.executor
-    store = Path(layout.read_note("common"), "lfs/objects")
-    for path in layout.clone.glob("lfs/objects/??/??/" + "[0-9a-f]" * 64):
-        target = store / path.name[:2] / path.name[2:4] / path.name
-        if target.exists():
-            continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError), tempfile.NamedTemporaryFile(dir=store) as copy:
-            with executor.open(path) as source:
-                shutil.copyfileobj(source, copy)
-            copy.seek(0)
-            if hashlib.file_digest(copy, "sha256").hexdigest() == path.name:
-                os.link(copy.name, target)
-
-
-def _require_encrypted(outside: Git, commit: str) -> None:
-    """Refuse plain text by the attributes of the user's checkout, since the agent can change its clone's."""
-    log = ("log", "--raw", "-z", "-c", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=")
-    items = [item for item in outside.items(*log, commit, "--not", "--branches", "--remotes", "--") if item]
-    written: dict[str, set[str]] = {}
-    for details, name in zip(items[::2], items[1::2], strict=True):
-        # The parents' modes and then its own, their blobs and then its own, and a status.
-        fields = details.lstrip("\n:").split()[:-1]
-        if fields[len(fields) // 2 - 1].startswith("100"):
-            written.setdefault(name, set()).add(fields[-1])
-    for name, used in outside.filters_of(written).items():
-        for blob in written[name] if used.startswith("git-crypt") else ():
-            if outside.attempt("cat-file", "blob", blob).stdout[: len(ENCRYPTED)] not in (ENCRYPTED, b""):
-                raise Unencrypted(sentences.COMMIT_UNENCRYPTED % display_name(name))

@@ -10,6 +10,7 @@ from kandev.core.scratch import remove_folder
 from kandev_execution.executors import DIRECT
 from kandev_execution.shares import real
 from kandev_git.commands import Git
+from kandev_git.ref_files import RefFiles
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.exchange import exchange_lock, inside_of
@@ -67,7 +68,8 @@ def copy_hooks(worktree: Worktree) -> None:
             draft.rename(target)
         remove_folder(old)
         # A stored clone may have its hooks turned off.
-        inside_of(worktree).attempt("config", "--local", "--unset-all", "core.hooksPath", "^/dev/null$")
+        if "/dev/null" in RefFiles(layout.clone).read("config"):
+            inside_of(worktree).attempt("config", "--local", "--unset-all", "core.hooksPath", "^/dev/null$")
         layout.write_note("hooks", stamps)
 
 

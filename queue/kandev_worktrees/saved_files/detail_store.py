@@ -22,9 +22,13 @@ from kandev_worktrees.models import Worktree
 class DetailStore:
     folder: Path
 
+    @staticmethod
+    def root() -> Path:
+        return Path(settings.WORKTREES, ".checkpoints")
+
     @classmethod
     def of(cls, worktree: Worktree) -> "DetailStore":
-        return cls(settings.WORKTREES / ".checkpoints" / Path(worktree.path).name)
+        return cls(cls.root() / Path(worktree.path).name)
 
     def record_checkout(self) -> None:
         """Note that each file is now as git writes it, so only those that change later have to be read."""

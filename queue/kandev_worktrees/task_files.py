@@ -1,0 +1,38 @@
+"""The one way to read a task's files: by git data that its agent cannot alter, and without what only commands made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kandev_git.byproducts import Byproducts
+from kandev_git.commands import Git
+from kandev_git.snapshots import Snapshot, snapshot_of
+from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandboxes.exchange import inside_of, outside_of, trusted_of, try_exchange
+from kandev_worktrees.saved_files.detail_store import DetailStore
+
+
+def reader_of(worktree: Worktree) -> Git:
+    """Return the git for its snapshots and checkpoints. Of the repository's branches it knows only `tip`."""
+    return trusted_of(worktree) if worktree.sandboxed else inside_of(worktree)
+
+
+def has_commit(worktree: Worktree, ref: str) -> bool:
+    """Tell whether the commit that the task has checked out has this ref of the repository in its history."""
+    if not worktree.sandboxed:
+        return inside_of(worktree).has("HEAD", ref)
+    try_exchange(worktree, with_base=False)
+    with trusted_of(worktree).on_spare_index() as git:
+        return git.has(git.head.commit, outside_of(worktree).commit(ref))
+
+
+def byproducts_of(worktree: Worktree) -> Byproducts:
+    return Byproducts.load(worktree.path, DetailStore.of(worktree).folder)
+
+
+@contextmanager
+def files_of(worktree: Worktree, *, keep: bool = False, git: Git | None = None) -> Iterator[Snapshot]:
+    """Yield a snapshot. `git` is its `reader_of`, for a caller that has it already."""
+    try_exchange(worktree, with_base=False)
+    left = byproducts_of(worktree)
+    with snapshot_of(git or reader_of(worktree), keep=keep, byproducts=left, base=worktree.base_branch) as files:
+        yield files
