@@ -5,13 +5,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, Whole, validated
-from kandev_forges.connections import MAX_ROUNDS, MAX_TRUSTED, read_issue, remove_forge, save_forge
+from kandev_forges.connections import MAX_ROUNDS, MAX_TRUSTED, remove_forge, save_forge
+from kandev_forges.intake import open_issues, read_source
 from kandev_forges.models import Forge
 from kandev_queue.payloads import Id, Payload
-from kandev_tasks.access import managed_workspace
-from kandev_tasks.models import Workspace
+from kandev_tasks.access import managed_workspace, workspace_for
+from kandev_workflow.sources import open_tasks
 
 
 class ForgeSerializer(Payload):
@@ -34,7 +34,19 @@ class IssueQuery(Payload):
 
 class IssueText(Payload):
     title = Text()
-    description = Text()
+    description = Text(help_text="As an agent gets it, with the forge's words quoted.")
+    version = Text(help_text="A digest of these.")
+
+
+class OpenIssue(Payload):
+    url = Text()
+    number = Whole()
+    title = Text()
+    task_id = Text(allow_null=True, help_text="The task that is open for it.")
+
+
+class OpenIssues(Payload):
+    issues = OpenIssue(many=True)
 
 
 class ForgeView(APIView):
@@ -59,6 +71,16 @@ class ForgeView(APIView):
 class IssueView(APIView):
     @extend_schema(parameters=[IssueQuery], responses=IssueText)
     def get(self, request: Request, workspace_id: str) -> Response:
-        """Get an issue of the workspace's forge, as a new task's fields."""
-        workspace = get_object_or_404(Workspace.objects.visible_to(signed_in(request)), pk=workspace_id)
-        return Response(read_issue(workspace.pk, validated(IssueQuery, request.query_params.dict())["url"]))
+        """Get an issue or a pull request of the workspace's forge, as a new task would have it."""
+        workspace, query = workspace_for(request, workspace_id), validated(IssueQuery, request.query_params.dict())
+        return Response(IssueText(read_source(workspace, query["url"])).data)
+
+
+class IssuesView(APIView):
+    @extend_schema(responses=OpenIssues)
+    def get(self, request: Request, workspace_id: str) -> Response:
+        """List the newest hundred open issues of the workspace's forge."""
+        issues = open_issues(workspace_for(request, workspace_id).pk)
+        tasks = {task.source: task.pk for task in open_tasks(workspace_id, issues)}
+        listed = [vars(issue) | {"url": url, "task_id": tasks.get(url)} for url, issue in issues.items()]
+        return Response(OpenIssues({"issues": listed}).data)

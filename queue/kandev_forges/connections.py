@@ -7,16 +7,15 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid
-from kandev.core.text import MAX_LONG_TEXT
 from kandev.core.wakeups import announce
-from kandev_forges.addresses import address_of, item_at, repository_address
+from kandev_forges.addresses import repository_address
 from kandev_forges.calls import ForgeDenied, ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
 from kandev_forges.models import Forge
 from kandev_forges.standing import clear_standings, forget_pull_requests
 from kandev_queue.events import SWEEP_TOPIC
 from kandev_tasks.models import Step
-from kandev_tasks.workspaces import locked_workspace
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
 
 MAX_TRUSTED, MAX_ROUNDS = 100, 50
 # With the ending of a GitHub app's.
@@ -53,7 +52,7 @@ def save_forge(workspace_id: str, kind: str, url: str, token: str = "", **settin
     connection = {"kind": kind, "url": url, "token": token or (stored.token if stored else "")}
     tried = Forge(workspace_id=workspace_id, **connection)
     try:
-        _try_token(tried)
+        try_token(tried)
     except (ForgeRefused, ForgeUnreachable):
         # Other settings can be changed while it is away.
         is_away = tried.trouble in (Forge.Trouble.AWAY, Forge.Trouble.LIMIT)
@@ -70,9 +69,9 @@ def save_forge(workspace_id: str, kind: str, url: str, token: str = "", **settin
             setattr(forge, name, value)
         if forge.watch_step_id and not Step.objects.filter(workspace=workspace, pk=forge.watch_step_id).exists():
             raise Invalid(_("The workspace has no such step."))
-        forge.saved_at = timezone.now()
+        forge.saved_at, forge.watched_at, forge.is_watch_denied = timezone.now(), None, False
         forge.save()
-        announce(SWEEP_TOPIC)
+        announce(SWEEP_TOPIC, workspace_topic(workspace_id))
     return forge
 
 
@@ -90,7 +89,8 @@ def _logins(names: list[str]) -> list[str]:
     return logins
 
 
-def _try_token(forge: Forge) -> None:
+def try_token(forge: Forge) -> None:
+    """Refuse, naming the cause, unless the forge takes the token and it has every permission."""
     try:
         missing = _missing_permissions(forge)
     except ForgeDenied as denied:
@@ -117,14 +117,3 @@ def _missing_permissions(forge: Forge) -> list[str]:
             raise
     forge.site_depth += 1
     return _missing_permissions(forge)
-
-
-def read_issue(workspace_id: str, url: str) -> dict[str, str]:
-    """Return an issue as a task's title and description. Only the workspace's forge is called, whatever the URL."""
-    forge = forge_of(workspace_id)
-    if (item := item_at(forge, url)) is None or item.is_pull:
-        raise Invalid(_("This is not an issue of %s.") % forge.url)
-    with talking_to(forge, pressed=True) as client:
-        issue, address = client.issue(item.number), address_of(forge, item)
-    body = issue.text.replace("\r\n", "\n").strip()[: MAX_LONG_TEXT - len(address) - 2]
-    return {"title": issue.title[:200], "description": f"{body}\n\n{address}".strip()}

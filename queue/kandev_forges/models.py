@@ -35,6 +35,8 @@ class Forge(Written):
     watch_label = models.CharField(max_length=100, blank=True)
     watch_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
     watched_at = models.DateTimeField(null=True)
+    # The last look at its issues was refused.
+    is_watch_denied = models.BooleanField(default=False)
     follows_up = models.BooleanField(default=False)
     max_rounds = models.PositiveSmallIntegerField(default=5)
     # Logins, beside those of the people who may write.
@@ -61,7 +63,27 @@ class Forge(Written):
             self.Trouble.AWAY: _("%s does not answer. Kandev keeps trying."),
             self.Trouble.LIMIT: _("The rate limit of %s is used up. Kandev goes on when it resets."),
         }
+        if self.watch_label and self.is_watch_denied and not self.trouble:
+            return _("The token may not read the issues of %s, so the label is not watched.") % self.url
         return texts[self.trouble] % self.url if self.trouble else ""
+
+
+class WatchedIssue(Written):
+    """An issue that has had the watched label. It outlasts its task, so that only a new labelling makes another."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    address = models.CharField(max_length=600)
+    number = models.PositiveBigIntegerField()
+    label = models.CharField(max_length=100)
+    # The forge's id of the trusted person's labelling that was acted on.
+    labelling = models.CharField(max_length=64, blank=True)
+    # Stands for the issue as it was last looked at.
+    seen = models.CharField(max_length=100, blank=True)
+    # It was open and had the label.
+    is_listed = models.BooleanField(default=True)
+
+    class Meta:
+        constraints: ClassVar = [models.UniqueConstraint(fields=["workspace", "address"], name="one_row_per_issue")]
 
 
 class PullRequestQuerySet(models.QuerySet["PullRequest"]):

@@ -15,6 +15,7 @@ from kandev.core.wakeups import listening
 from kandev_forges.models import Forge, PullRequest
 from kandev_forges.shipping import advance, due_pushes
 from kandev_forges.standing import AT_REST
+from kandev_forges.watching import watch_issues
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_tasks.models import Task
@@ -39,14 +40,25 @@ def _due_requests() -> QuerySet[PullRequest]:
     return followed.filter(is_due, task__archived_at=None, task__workspace__in=_ready().values("pk"))
 
 
+def _due_watches() -> QuerySet[Forge]:
+    return _ready().exclude(watch_label="").exclude(watched_at__gt=timezone.now() - _interval())
+
+
 def due_forges() -> list[str]:
     """List the workspaces that have something due. One with no forge is among them if a task there should be pushed."""
     reads = _due_requests().values_list("task__workspace", flat=True)
-    return sorted({*reads, *due_pushes().values_list("workspace", flat=True)})
+    return sorted(
+        {*reads, *_due_watches().values_list("pk", flat=True), *due_pushes().values_list("workspace", flat=True)}
+    )
 
 
 def poll_forge(workspace_id: str) -> None:
-    """Do what is due of one forge: pushes, then requests, the longest unread first, unless it is backing off."""
+    """Do what is due of one forge: issues, pushes, then requests, the longest unread first, unless it backs off."""
+    # First, since a closed issue holds its task's push.
+    is_taken = _due_watches().filter(pk=workspace_id).update(watched_at=timezone.now())
+    if is_taken and (forge := Forge.objects.filter(pk=workspace_id).first()):
+        with failing_alone("issues"):
+            watch_issues(forge)
     pushes = due_pushes().filter(workspace=workspace_id).order_by("entered_at")
     for task_id in list(pushes.values_list("pk", flat=True)):
         PullRequest.objects.filter(pk=task_id).update(checked_at=timezone.now())

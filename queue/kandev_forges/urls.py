@@ -13,4 +13,5 @@ urlpatterns = [
     path("api/tasks/<id:task_id>/pull-request/prompt", pull_request_api.NotePromptView.as_view()),
     path("api/workspaces/<id:workspace_id>/forge", api.ForgeView.as_view()),
     path("api/workspaces/<id:workspace_id>/issue", api.IssueView.as_view()),
+    path("api/workspaces/<id:workspace_id>/issues", api.IssuesView.as_view()),
 ]

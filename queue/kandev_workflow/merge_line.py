@@ -60,10 +60,10 @@ WATCH_TEST = timedelta(seconds=10)
 # Puts the line's test ahead of those that wait for room in the test step.
 FIRST_RANK = -(2**30)
 # A test that waits for one of these would keep the line until a person came.
-STALLS = (Reason.PAUSED, Reason.AUTO_RUN_OFF, Reason.OTHER_TASKS)
+STALLS = (Reason.HELD, Reason.PAUSED, Reason.AUTO_RUN_OFF, Reason.OTHER_TASKS)
 
 _prompts = Entry.objects.filter(session__task=OuterRef("pk"), session__is_current=True, state=Entry.State.WAITING)
-AT_REST = Task.objects.filter(~AT_WORK, ~Exists(_prompts), archived_at=None, files_locked_for="")
+AT_REST = Task.objects.filter(~AT_WORK, ~Exists(_prompts), archived_at=None, files_locked_for="", held_for="")
 
 
 def advance_lines() -> None:
@@ -226,7 +226,7 @@ def _take_in_base(landing: Landing, state: str) -> bool:
 
 def _require(landing: Landing, task: Task) -> None:
     """Refuse to merge a task that was withdrawn, moved or archived while this waited for the repository."""
-    if task.archived_at or not Landing.objects.filter(token=landing.token).exists():
+    if task.archived_at or task.held_for or not Landing.objects.filter(token=landing.token).exists():
         raise ChangesMoved
 
 

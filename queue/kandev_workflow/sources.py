@@ -1,7 +1,7 @@
 """The issue or pull request that a task comes from. An app above this one reads them, and adds itself to `readers`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
@@ -18,7 +18,7 @@ from kandev_queue.turns import withdraw
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.models import State
-from kandev_workflow.status import status_of
+from kandev_workflow.status import statuses_of
 
 ADDRESS = re.compile(r"https?://\S+/(?:issues|work_items|pulls?|merge_requests)/\d+(?:[/?#]\S*)?", re.IGNORECASE)
 
@@ -67,20 +67,25 @@ def read_source(workspace: Workspace, address: str) -> Source:
     raise Invalid(_("This is not the address of an issue or a pull request."))
 
 
-def holders(workspace_id: str) -> QuerySet[Task]:
+def _holders(workspace_id: str) -> QuerySet[Task]:
     return Task.objects.filter(workspace=workspace_id, archived_at=None, holds_source=True).exclude(source="")
 
 
+def open_tasks(workspace_id: str, addresses: Collection[str]) -> list[Task]:
+    """List the tasks of these sources that are neither archived nor done."""
+    tasks = _holders(workspace_id).filter(source__in=list(addresses)).in_bulk()
+    return [tasks[key] for key, status in statuses_of(tasks).items() if status.state != State.DONE]
+
+
 def open_task_for(workspace_id: str, address: str) -> Task | None:
-    holder = holders(workspace_id).filter(source=address).first()
-    return holder if holder and status_of(holder).state != State.DONE else None
+    return next(iter(open_tasks(workspace_id, [address])), None)
 
 
 def claim_source(workspace_id: str, address: str) -> None:
     """Make way for a task of this source, which one that is done gives up. The workspace must be locked."""
     if holder := open_task_for(workspace_id, address):
         raise SourceTaken(holder)
-    holders(workspace_id).filter(source=address).update(holds_source=False)
+    _holders(workspace_id).filter(source=address).update(holds_source=False)
 
 
 def set_hold(queues: Queues, task: Task, reason: Task.Hold | None) -> None:

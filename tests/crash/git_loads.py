@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, Load
-from tests.support.forges import FakeForge
+from tests.support.fake_github import FakeGitHub
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
@@ -168,13 +168,13 @@ class Restores(GitLoad):
         return self.totals
 
 
-class SlowForge(FakeForge):
+class SlowForge(FakeGitHub):
     """Slow enough for a kill to fall between a call and its answer."""
 
-    def add_pull(self, sent):
-        pull = super().add_pull(sent)
+    def add_pull(self, *fields):
+        number = super().add_pull(*fields)
         time.sleep(0.2)
-        return pull
+        return number
 
 
 class PullRequests(GitLoad):
@@ -186,7 +186,7 @@ class PullRequests(GitLoad):
         base.git("clone", "--bare", ".", str(self.remote))
         base.git("remote", "add", "origin", str(self.remote))
         self.begin(base, "true")
-        self.forge = self.server.cleanup.enter_context(SlowForge("github"))
+        self.forge = self.server.cleanup.enter_context(SlowForge())
         settings = {"kind": "github", "url": self.forge.url, "token": self.forge.TOKEN}
         self.server.ok("PUT", f"/api/workspaces/{self.workspace['id']}/forge", **settings)
 
@@ -197,10 +197,10 @@ class PullRequests(GitLoad):
         assert answer.ok or "on its way" in answer.text, answer.text
         branch = self.work.git("branch", "--show-current")
         assert Checkout(self.remote).git("show", f"{branch}:a") == str(number)
-        assert sum(pull["state"] == "open" for pull in self.forge.pulls) <= 1
+        assert sum(pull.state == "open" for pull in [*self.forge.pulls.values()]) <= 1
         if answer.ok:
             assert answer.json()["number"] == len(self.forge.pulls)
-            self.forge.pulls[-1]["state"] = "closed"
+            self.forge.set_state(len(self.forge.pulls), "closed")
             self.totals["pull requests"] += 1
 
     def check(self):

@@ -166,18 +166,11 @@ def test_a_lost_answer_opens_no_second_and_a_rate_limit_is_heeded(board, ship, c
 
         forge.set_status(forge.pulls[1].head, "ci", "failure", "Red")
         forge.review(1, "colleague", "APPROVED", lines=[("app.py", n, f"Note {n}") for n in (3, 4)])
-        forge.add_issue("stranger", "Crash", "It\r\ncrashes")
         due()
         poll_forge(board.workspace.pk)
         pull = PullRequest.objects.get()
         assert (pull.check_result, pull.verdict) == ("failed", "approved")
         assert ([note.text for note in pull.feedback.all()], ship.line.starting()) == (["Red", "Note 3", "Note 4"], [])
-        issue = ship.client.get(f"{route}/issue", {"url": f"{forge.url}/issues/2#note"}).data
-        assert issue == {
-            "title": "Crash",
-            "description": f"It\ncrashes\n\n{forge.url}{'/-' * (kind == 'gitlab')}/issues/2",
-        }
-        assert ship.client.get(f"{route}/issue", {"url": f"{forge.url}2/issues/2"}).status_code == 400
 
         forge.failure, calls = (429, "", {"Retry-After": "60"}), len(forge.exchanges)
         assert ["rate limit" in ship.post("pull-request/refresh")["problem"] for _ in range(2)] == [True, True]

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 from urllib.parse import quote, urljoin
 
 from kandev_forges.addresses import site_and_path
-from kandev_forges.calls import Caller, ForgeDenied
+from kandev_forges.calls import Caller, ForgeDenied, ForgeUnreachable
 from kandev_forges.clients import github_like, shapes
 from kandev_forges.clients.github_like import WRITERS, GitHubLike, comment_of, login_of, only_issues, review_of
 from kandev_forges.clients.interface import Check, Comment, Issue, Labelling, Pull
 from kandev_forges.clients.shapes import seconds
 from kandev_forges.models import Forge
 
+EDIT_TIME = re.compile(r'datetime="([^"]+)"')
+ID = itemgetter("value")
 JOB_PAGE = re.compile(r"/actions/runs/\d+/jobs/\d+$")
 
 
@@ -21,6 +24,7 @@ class Gitea(GitHubLike):
     def __init__(self, forge: Forge, pressed: bool) -> None:
         self.site, path = site_and_path(forge)
         self.api = Caller(forge, f"{self.site}/api/v1/repos/{path}", pressed)
+        self.pages = self.api.at(f"{self.site}/{path}")
 
     def missing_permissions(self) -> list[str]:
         if not self.api.allows("GET", ""):
@@ -62,11 +66,19 @@ class Gitea(GitHubLike):
             return None
         event = given[-1]
         titles = (each["old_title"] for each in events if each["type"] == "change_title" and each["id"] > event["id"])
-        # An edit of the text shows only in this time, which the label itself may have set a tick later.
-        is_changed = issue.updated_at > seconds(event["created_at"]) + 1
         # Whoever else can edit it can write.
-        editors = frozenset([issue.author] if is_changed else [])
+        editors = frozenset([issue.author] if self._may_be_edited(issue, seconds(event["created_at"])) else [])
         return Labelling(str(event["id"]), login_of(event["user"]), next(titles, issue.title), issue.text, editors)
+
+    def _may_be_edited(self, issue: Issue, since: float) -> bool:
+        """Ask the page's own list of edits, since the API has none. That takes no token, so only a public one shows."""
+        try:
+            edits = self.pages.get(f"/issues/{issue.number}/content-history/list", comment_id=0)["results"] or []
+            # The first is the issue's creation.
+            return any(seconds(EDIT_TIME.findall(edit["name"])[-1]) >= since for edit in sorted(edits, key=ID)[1:])
+        except (ForgeDenied, ForgeUnreachable, LookupError, TypeError, ValueError):
+            # Any change sets this time, and the label itself may have done so a tick later.
+            return issue.updated_at > since + 1
 
     def candidates(self, branch: str, fork: str = "") -> Iterator[Pull]:
         """List them for every branch, since Gitea cannot filter by one."""

@@ -1,24 +1,72 @@
-/** An issue's address, pasted into New task, brings its title and text. */
+/** New task's picker of open issues. An address that is pasted is picked too, and what the agent will be told is shown. */
 
-import { announceError } from "/static/workbench/announce.js";
-import { find, on } from "/static/workbench/dom.js";
+import { find, findAll, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
+import { gettext } from "/static/workbench/i18n.js";
 
-const ISSUE = /^https?:\/\/\S+\/(issues|work_items)\/\d+\/?([?#]\S*)?$/;
+const ADDRESS = /^https?:\/\/\S+\/(issues|work_items|pulls?|merge_requests)\/\d+([/?#]\S*)?$/i;
 
-on(document, "input", "[data-starts]:has([name=title]) :is([name=title], textarea)", async (box, event) => {
-  const form = /** @type {HTMLElement} */ (box.closest("[data-starts]"));
-  const fields = [find("[name=title]", form, HTMLInputElement), find("textarea", form, HTMLTextAreaElement)];
-  const url = fields.find((field) => field === event.target)?.value.trim() ?? "";
-  if (!(event instanceof InputEvent) || event.inputType !== "insertFromPaste" || !ISSUE.test(url)) return;
-  try {
-    const route = `/api/workspaces/${form.dataset.starts}/issue`;
-    const { title, description } = await request("GET", `${route}?${new URLSearchParams({ url })}`);
-    for (const [number, field] of fields.entries()) {
-      // What the person has typed stays.
-      if (["", url].includes(field.value.trim())) field.value = number ? description : title;
-    }
-  } catch (error) {
-    if (/** @type {{code?: string}} */ (error).code !== "no_forge") announceError(error);
+/** @typedef {{url: string, number: number, title: string, task_id: string | null}} Issue */
+
+for (const part of findAll("[data-issues]")) {
+  const form = /** @type {HTMLFormElement} */ (part.closest("form"));
+  const route = `/api/workspaces/${find("[data-starts]", form).dataset.starts}`;
+  const [picker, version] = [find("select", part, HTMLSelectElement), find("input", part, HTMLInputElement)];
+  const [note, text] = [find("[role=status]", part), find("pre", part)];
+  let shown = "";
+
+  /** @type {(said: string, description?: string) => void} */
+  function show(said, description = "") {
+    [note.textContent, note.hidden, text.textContent, text.hidden] = [said, !said, description, !description];
   }
-});
+
+  /** @type {(url: string, label: string) => HTMLOptionElement} */
+  function optionFor(url, label) {
+    const option = [...picker.options].find(({ value }) => value === url) ?? picker.appendChild(new Option("", url));
+    return Object.assign(option, { text: label });
+  }
+
+  async function list() {
+    try {
+      /** @type {{issues: Issue[]}} */
+      const { issues } = await request("GET", `${route}/issues`);
+      for (const { url, number, title, task_id } of issues) {
+        optionFor(url, `#${number} ${title}${task_id ? ` · ${gettext("has a task")}` : ""}`).disabled = Boolean(task_id);
+      }
+    } catch (error) {
+      if (!picker.value) show(/** @type {Error} */ (error).message);
+    }
+  }
+
+  async function read() {
+    const url = (shown = picker.value);
+    version.value = "";
+    show(url && gettext("Loading…"));
+    if (!url) return;
+    const source = await request("GET", `${route}/issue?${new URLSearchParams({ url })}`).catch((error) => error);
+    // Another may have been picked meanwhile.
+    if (shown !== url) return;
+    if (source instanceof Error) return show(source.message);
+    if (picker.selectedOptions[0]?.text === url) optionFor(url, source.title);
+    version.value = source.version;
+    show("", source.description);
+  }
+
+  optionFor("", gettext("None"));
+  picker.addEventListener("change", read);
+  // The issue may have changed since it was shown.
+  form.addEventListener("refused", () => picker.ariaInvalid && read());
+  form.addEventListener("reset", () => setTimeout(read));
+  on(form, "input", "[name=title], textarea", (box, event) => {
+    const field = /** @type {HTMLInputElement} */ (box);
+    const url = field.value.trim();
+    if (!(event instanceof InputEvent) || event.inputType !== "insertFromPaste" || !ADDRESS.test(url)) return;
+    if (![...picker.options].some(({ value }) => value === url)) optionFor(url, url);
+    [picker.value, field.value] = [url, ""];
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+    read();
+  });
+  const dialog = form.closest("dialog");
+  if (dialog) on(document, "click", `[data-opens=${dialog.id}]`, list);
+  else list();
+}

@@ -122,6 +122,7 @@ for (const fields of findAll("[data-starts]")) {
     } else if (answer) {
       reopen(form, body);
       showErrors(form, answer.errors);
+      form.dispatchEvent(new Event("refused"));
     }
   });
 }

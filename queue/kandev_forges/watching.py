@@ -1,0 +1,148 @@
+"""Makes a task of each issue that a trusted person has labelled, and holds it if they take that back.
+
+The forge is read with no lock held. An issue's row is then written under the workspace's lock, together with its
+task, so that neither a kill nor a second runner makes another.
+"""
+
+from dataclasses import replace
+
+from django.utils.translation import gettext as _
+
+from kandev.core.rounds import failing_alone
+from kandev.core.wakeups import announce
+from kandev_forges.addresses import Item, address_of
+from kandev_forges.calls import ForgeDenied
+from kandev_forges.clients import talking_to
+from kandev_forges.clients.interface import Client, Issue, Labelling
+from kandev_forges.intake import source_of_issue
+from kandev_forges.models import Forge, PullRequest, WatchedIssue
+from kandev_forges.trust import is_trusted
+from kandev_queue.queues import locked_queues
+from kandev_tasks.models import Task, Workspace
+from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.removal import delete_task
+from kandev_workflow.sources import Source, open_task_for, set_hold
+from kandev_workflow.task_start import starting_step
+from kandev_workflow.tasks import create_task
+
+Hold = Task.Hold
+
+
+def watch_issues(forge: Forge) -> None:
+    rows = {row.address: row for row in WatchedIssue.objects.filter(workspace=forge.pk)}
+    with talking_to(forge) as client:
+        try:
+            listed = {_address(forge, issue.number): issue for issue in client.issues(forge.watch_label)}
+        except ForgeDenied:
+            _note_denial(forge, is_denied=True)
+            return
+        _note_denial(forge, is_denied=False)
+        for address, issue in reversed(listed.items()):
+            row = rows.get(address)
+            is_known = row and (row.label, row.seen, row.is_listed) == (forge.watch_label, _seen(forge, issue), True)
+            if not (is_known or forge.is_backing_off):
+                with failing_alone("issue"):
+                    _look_at(forge, client, issue, row)
+        for address, row in rows.items():
+            is_ours = row.label == forge.watch_label and address == _address(forge, row.number)
+            if is_ours and row.is_listed and address not in listed and not forge.is_backing_off:
+                with failing_alone("issue"):
+                    _look_for(forge, client, row)
+
+
+def _note_denial(forge: Forge, *, is_denied: bool) -> None:
+    if forge.is_watch_denied != is_denied:
+        forge.write(is_watch_denied=is_denied)
+        announce(workspace_topic(forge.pk))
+
+
+def _address(forge: Forge, number: int) -> str:
+    return address_of(forge, Item(number, is_pull=False))
+
+
+def _seen(forge: Forge, issue: Issue) -> str:
+    """Return what changes with the issue, and with the settings that say who is trusted."""
+    return f"{issue.updated_at} {forge.saved_at.timestamp()}"
+
+
+def _look_at(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | None) -> None:
+    if (labelling := client.labelling(issue, forge.watch_label)) is None:
+        # The forge may list its event a moment later.
+        return
+    is_new = row is None or row.labelling != labelling.id
+    is_wanted = is_trusted(forge, client, labelling.by)
+    source = _as_labelled(forge, client, issue, labelling) if is_new and is_wanted else None
+    address = _address(forge, issue.number)
+    with locked_workspace(forge.pk) as workspace:
+        now, _created = WatchedIssue.objects.get_or_create(workspace=workspace, address=address, number=issue.number)
+        # Another runner may have been here first, or an admin may have changed the settings.
+        if (now.labelling, now.seen) != ((row.labelling, row.seen) if row else ("", "")) or not _is_as_read(forge):
+            return
+        if is_wanted and is_new:
+            _make_task(forge, workspace, now, source)
+            now.write(labelling=labelling.id)
+        elif is_wanted and not now.is_listed:
+            _change_hold(now, None, Hold.CLOSED)
+        elif is_new and now.labelling:
+            # It was taken off, and a stranger has put it back.
+            _change_hold(now, Hold.UNLABELLED)
+            now.write(labelling="")
+        now.write(label=forge.watch_label, seen=_seen(forge, issue), is_listed=True)
+
+
+def _is_as_read(forge: Forge) -> bool:
+    return Forge.objects.filter(pk=forge.pk, saved_at=forge.saved_at).exists()
+
+
+def _as_labelled(forge: Forge, client: Client, issue: Issue, labelling: Labelling) -> Source | None:
+    """Return the issue as it was when it was labelled, or None if a stranger's later edit may be in it."""
+    if not all(is_trusted(forge, client, editor) for editor in labelling.editors):
+        return None
+    return source_of_issue(forge, client, replace(issue, title=labelling.title, text=labelling.text))
+
+
+def _make_task(forge: Forge, workspace: Workspace, row: WatchedIssue, source: Source | None) -> None:
+    """With no source, make a card that has none of the issue's words, for a person to look at."""
+    if task := open_task_for(workspace.pk, row.address):
+        if task.description != row.address or task.held_for != Hold.EDITED:
+            _change_hold(row, None, *Hold)
+            return
+        delete_task(task.pk)
+    step = workspace.steps.filter(pk=forge.watch_step_id or "").first() or starting_step(workspace)
+    if source:
+        create_task(workspace, source.title, source.description, step, source=source)
+        return
+    title = _("Issue #%d") % row.number
+    create_task(workspace, title, row.address, step, source=Source(row.address, title, ""), automate=False)
+    _change_hold(row, Hold.EDITED)
+
+
+def _look_for(forge: Forge, client: Client, row: WatchedIssue) -> None:
+    """Find out why an issue is no longer listed, and hold its task, unless the task's own work has closed it."""
+    reason = None
+    if row.labelling and (task := open_task_for(forge.pk, row.address)):
+        try:
+            issue = client.issue(row.number)
+        except ForgeDenied:
+            issue = None
+        # A list that changes between two pages skips one.
+        if issue and issue.is_open and issue.has_label(row.label):
+            return
+        reason = Hold.UNLABELLED if issue and issue.is_open else Hold.CLOSED
+        number = PullRequest.objects.filter(task=task).values_list("number", flat=True).first()
+        if reason == Hold.CLOSED and number and client.read(number).state == PullRequest.State.MERGED:
+            reason = None
+    with locked_workspace(forge.pk):
+        # Once, so that a person who lets the task go on is not overruled.
+        is_first = WatchedIssue.objects.filter(pk=row.pk, seen=row.seen, is_listed=True).update(is_listed=False)
+        if is_first and reason:
+            _change_hold(row, reason)
+
+
+def _change_hold(row: WatchedIssue, reason: Task.Hold | None, *replaced: Task.Hold) -> None:
+    """Set the hold of the issue's open task, if it has none or one of those to be replaced."""
+    if found := open_task_for(row.workspace_id, row.address):
+        with locked_queues(tasks=[found.pk]) as queues:
+            task = queues.task(found.pk)
+            if task.held_for in ("", *replaced):
+                set_hold(queues, task, reason)
