@@ -191,7 +191,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
         tip = remote.git.commit(head) or remote.git.commit(remote.tracking(worktree.remote_branch))
         pushed = [tip, *[files.head] * remote.git.has(tip, files.head)] if tip else []
         trees = [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in pushed]
-        return {"compared_state": files.state, "has_files": files.whole_tree() in trees}
+        return {"compared_state": changes.state, "has_files": files.whole_tree() in trees}
     return {}
 
 

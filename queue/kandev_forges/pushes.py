@@ -15,6 +15,8 @@ from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Feedback, PullRequest
 from kandev_forges.outgoing import Outgoing, Published, build_outgoing, no_remote_base, refuse_secrets
 from kandev_forges.standing import update_standing
+from kandev_git.checkpoints.restore_plan import Plan
+from kandev_git.checkpoints.store import Part
 from kandev_git.commands import GitFailed
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import Snapshot
@@ -28,7 +30,6 @@ from kandev_workflow.line_comments import ask_to_resolve
 from kandev_workflow.risky_files import refuse_risky_files
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import claim_files
-from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import worktree_of
@@ -36,7 +37,6 @@ from kandev_worktrees.merges import ChangesMoved, MergeConflict, commit_work, fa
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
-from kandev_worktrees.saved_files.store import Part
 from kandev_worktrees.unmerged_work import MOST_NAMED
 
 
@@ -147,7 +147,7 @@ def _commit_files(
         commit, is_rebuilt = outgoing.commit, outgoing.commit != work.commit
         if commit == work.head:
             job.roll_back("", killed=False)
-            return commit, work.state
+            return commit, work.shown
         tree = work.git.run("rev-parse", f"{commit}^{{tree}}")
 
         def plans(files: Snapshot) -> dict[str, Plan]:
@@ -158,7 +158,7 @@ def _commit_files(
             return {"": Plan(files, changes, target, is_new_commit=True)}
 
         job.run(plans)
-        now = diff_status_of(job.checkpoint.task).state if job.names else work.state
+        now = diff_status_of(job.checkpoint.task).state if job.after.state == work.state or job.names else work.shown
         if is_rebuilt:
             job.confirm(_rebuilt_notice(worktree, published, outgoing), "Your commits were replaced by one new commit.")
         else:

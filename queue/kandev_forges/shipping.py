@@ -25,6 +25,7 @@ from kandev_forges.pull_requests import OnItsWay, open_pull_request
 from kandev_forges.pushes import PushRejected, take_in_pushes
 from kandev_forges.replies import post_replies, write_replies
 from kandev_forges.standing import AT_REST, ROUNDS, Standing, update_standing
+from kandev_git.checkpoints.restore_plan import CannotRestore
 from kandev_git.commands import GitFailed
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME
 from kandev_queue.queues import Queues, locked_queues
@@ -38,7 +39,6 @@ from kandev_workflow.retests import has_passed, steps_that_test
 from kandev_workflow.status_rules import CUT_SHORT
 from kandev_workflow.transitions import Move, apply_move
 from kandev_worktrees.changes import changes_of
-from kandev_worktrees.checkpoints.restore_plan import CannotRestore
 from kandev_worktrees.diff_status import refresh_diff_status
 from kandev_worktrees.hooks import HookRefused
 from kandev_worktrees.lookups import NoWorktree, WorktreeMissing, worktree_of

@@ -1,6 +1,8 @@
 """The files in which two trees differ, with their sizes, patches and pictures."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +18,7 @@ MAX_IMAGE_BYTES = 10 * 2**20
 # Not SVG, which can hold scripts and is shown as text.
 IMAGE_TYPES = {f".{name}": f"image/{name}" for name in ("png", "jpeg", "gif", "webp", "avif")} | {".jpg": "image/jpeg"}
 
+LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w+)")
 STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 DIFF = (
     # Git counts a larger file as binary, and does not read it.
@@ -82,7 +85,12 @@ class FileChange:
             raise NotFound
         # Through the filters, since Git LFS stores only a pointer.
         name = self.path.removeprefix(self.diff.prefix)
-        return self.diff.git.attempt("cat-file", "--filters", f"--path={name}", blob).stdout
+        content = self.diff.git.attempt("cat-file", "--filters", f"--path={name}", blob).stdout
+        # It does not check the contents, which an agent can replace.
+        pointer = LFS_POINTER.match(self.diff.git.attempt("cat-file", "blob", blob).stdout)
+        if pointer and pointer[1].decode() != hashlib.sha256(content).hexdigest():
+            raise NotFound
+        return content
 
     @property
     def lines(self) -> int:

@@ -1,5 +1,6 @@
 """Reaches a path in a task's folder from outside its sandbox. No link is followed, since an agent may have made it."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -81,3 +82,22 @@ def files_under(top: str, name: str) -> Iterator[tuple[str, os.stat_result]]:
                     is_open = stat.S_ISDIR((found := path.lstat()).st_mode) and os.access(path, os.R_OK | os.X_OK)
                     if not is_open and not path.match("__pycache__/*.pyc"):
                         yield str(path.relative_to(top)), found
+
+
+def has_twin(top: str, name: str, other_top: str) -> bool:
+    """Tell whether the other folder has the same file, or each file of this folder, under the same name."""
+    try:
+        return all(_is_same(top, path, found, other_top) for path, found in files_under(top, name))
+    except OSError:
+        return False
+
+
+def _is_same(top: str, name: str, found: os.stat_result, other_top: str) -> bool:
+    twin = Path(other_top, name)
+    # A link has no contents to lose.
+    if stat.S_ISLNK(found.st_mode):
+        return twin.is_symlink()
+    if twin.lstat().st_size != found.st_size:
+        return False
+    with open_file(top, name) as own, open_file(other_top, name) as other:
+        return hashlib.file_digest(own, "sha256").digest() == hashlib.file_digest(other, "sha256").digest()

@@ -34,3 +34,9 @@ NO_COMMIT = sentence(
 TESTED_WITHOUT = sentence(
     "git.tested_without", "The test ran without these new files, since git ignores them and no merge takes them: %s"
 )
+WOULD_OVERWRITE = sentence(
+    "worktrees.would_overwrite", "This would overwrite %s, which no checkpoint can hold. Move it away first."
+)
+CANNOT_SAVE_FILES = sentence(
+    "worktrees.cannot_save_files", "Cannot save or put back the files in %(folder)s: %(cause)s"
+)

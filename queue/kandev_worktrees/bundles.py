@@ -11,8 +11,9 @@ from pathlib import Path
 from django.conf import settings
 
 from kandev_git.commands import Git, GitFailed
+from kandev_git.tar_files import extract_tar
 from kandev_worktrees import sentences
-from kandev_worktrees.loose_files import restore_loose_files, save_loose_files
+from kandev_worktrees.loose_files import save_loose_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.clones import side_refs
 from kandev_worktrees.sandboxes.exchange import fetch_out
@@ -95,7 +96,7 @@ def restore_saved_files(repository: Git, folder: Git, worktree: Worktree) -> lis
         repository.run("branch", "--delete", "--force", _branch(worktree))
         # On an error the file stays, and is named below.
         with suppress(OSError):
-            restore_loose_files(worktree, loose)
+            extract_tar(worktree.path, loose)
             loose.unlink()
     elif commit:
         notices = [sentences.GONE_ON_SINCE_BACKUP % _branch(worktree)]

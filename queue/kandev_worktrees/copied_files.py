@@ -12,11 +12,11 @@ from kandev_execution.mounts import Access
 from kandev_execution.shares import data_folders, real
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.file_names import display_name
+from kandev_git.hook_files import hooks_setting
 from kandev_git.safe_paths import create_file, open_file, open_parent, stat_or_none
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import INCLUDE_FILE, inside_of, outside_of
-from kandev_worktrees.sandboxes.hook_copies import hooks_setting
 
 OTHERS = ("ls-files", "-z", "--others")
 MOST_NAMED = 10

@@ -15,6 +15,7 @@ from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
+from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.commands import Git, is_checkout
 from kandev_git.submodule_checkout import check_out_submodules
 from kandev_queue.queues import locked_queues
@@ -33,7 +34,6 @@ from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
-from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.setup import SANDBOX, lock_on, mark_set_up
 from kandev_worktrees.start_points import fetch_start, start_of
 
@@ -164,7 +164,7 @@ def _create(worktree: Worktree) -> list[str]:
         if worktree.stage != Stage.READY:
             notices += check_out_submodules(git, _own_git(git, worktree))
             if is_new:
-                DetailStore.of(worktree).record_checkout()
+                DetailStore.of(worktree.path).record_checkout()
             notices += restore_saved_files(git, _own_git(git, worktree), worktree)
         worktree.write(release="", stage=worktree.stage if worktree.was_created else Stage.CREATED)
     return notices

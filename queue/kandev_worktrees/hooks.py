@@ -9,13 +9,14 @@ from kandev.core.stored_text import joined
 from kandev.core.text import MAX_LONG_TEXT, storable
 from kandev_execution.shares import Share
 from kandev_git.commands import Git
+from kandev_git.hook_files import hooks_setting, is_program
 from kandev_git.programs import run_program
 from kandev_git.ref_files import RefFiles
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.exchange import inside_of
-from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting, is_program
+from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy
 
 
 class HookRefused(Conflict):

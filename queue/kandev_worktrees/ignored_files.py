@@ -1,25 +1,22 @@
 """Finds what a task's folder holds that git does not, and that would be lost with the folder."""
 
-import hashlib
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BufferedIOBase
 from itertools import filterfalse
 from pathlib import Path
 
 from kandev_git.byproducts import Byproducts, fingerprint, sources_in
+from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.clones import ignore_in
 from kandev_git.commands import GitFailed
 from kandev_git.file_names import display_name
 from kandev_git.git_settings import filters_in
-from kandev_git.safe_paths import files_under, open_file, stat_or_none
+from kandev_git.safe_paths import files_under, has_twin, stat_or_none
 from kandev_git.snapshots import Snapshot
 from kandev_git.trusted import TrustedGit
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
-from kandev_worktrees.saved_files.detail_store import DetailStore
 from kandev_worktrees.task_files import byproducts_of, files_of
 
 # Files with a filter that may strip something. Git LFS and git-crypt lose nothing.
@@ -33,7 +30,11 @@ def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
     """
     names = (prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)])
     names = filterfalse(byproducts_of(worktree).holds, names)
-    return [name for name in names if not _is_from_setup(worktree, name) and not _has_twin(worktree, name)]
+    return [
+        name
+        for name in names
+        if not _is_from_setup(worktree, name) and not has_twin(worktree.path, name, worktree.repository_path)
+    ]
 
 
 def ignored_work(worktree: Worktree, files: Snapshot) -> list[str]:
@@ -72,7 +73,7 @@ def record_setup_files(folder: Path, before: list[str] | None) -> None:
 
 def begin_test(worktree: Worktree, files: Snapshot) -> Byproducts:
     """Begin to watch what the test makes, and set aside the new source files that a merge would leave behind."""
-    left, since = byproducts_of(worktree), DetailStore.of(worktree).checkout().st_mtime_ns
+    left, since = byproducts_of(worktree), DetailStore.of(worktree.path).checkout().st_mtime_ns
     made = (
         name
         for name in files.every_ignored()
@@ -105,7 +106,7 @@ def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
         return
     if not (entries := files.git.items("ls-files", "--stage", "-z", "--", *FILTERED)):
         return
-    since = DetailStore.of(worktree).checkout().st_mtime_ns
+    since = DetailStore.of(worktree.path).checkout().st_mtime_ns
     for entry in entries:
         fields, _tab, name = entry.partition("\t")
         with suppress(OSError), files.git.executor.open(Path(files.git.folder, name)) as file:
@@ -118,25 +119,3 @@ def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
 def _is_from_setup(worktree: Worktree, name: str) -> bool:
     known = worktree.setup_files.get(display_name(name))
     return bool(known) and known == fingerprint(worktree.path, name)
-
-
-def _has_twin(worktree: Worktree, name: str) -> bool:
-    try:
-        return all(_is_same(worktree, path, found) for path, found in files_under(worktree.path, name))
-    except OSError:
-        return False
-
-
-def _is_same(worktree: Worktree, name: str, found: os.stat_result) -> bool:
-    twin = Path(worktree.repository_path, name)
-    # A link has no contents to lose.
-    if stat.S_ISLNK(found.st_mode):
-        return twin.is_symlink()
-    if twin.lstat().st_size != found.st_size:
-        return False
-    with open_file(worktree.path, name) as own, open_file(worktree.repository_path, name) as other:
-        return _digest(own) == _digest(other)
-
-
-def _digest(file: BufferedIOBase) -> bytes:
-    return hashlib.file_digest(file, "sha256").digest()

@@ -85,6 +85,8 @@ class Committed:
     commit: str
     # The files' state after the hooks have run.
     state: str
+    # The state that Changes gave before that, which covers the history too.
+    shown: str
 
 
 def merge_task(
@@ -178,7 +180,7 @@ def commit_work(worktree: Worktree, by: User | None, message: str, state: str = 
     """Build the commit that can leave the task: checked by the user's hooks, and signed if git is set to sign."""
     with files_of(worktree, keep=True) as files:
         changes = changes_in(worktree, files)
-        if state and state != changes.state:
+        if state not in ("", seen := changes.state):
             raise ChangesMoved
         if reason := obstacle(worktree, files, changes.since):
             raise CannotMerge(reason)
@@ -201,7 +203,7 @@ def commit_work(worktree: Worktree, by: User | None, message: str, state: str = 
         _move_task_branch(git_in(worktree), head, commit)
         try_exchange(worktree)
         raise HookChangedFiles
-    return Committed(git, head, commit, now)
+    return Committed(git, head, commit, now, seen)
 
 
 def write_commit(git: Git, tree: str, message: str, *parents: str) -> str:

@@ -166,12 +166,6 @@ HALF_CHANGED = sentence(
 RESTORE_ABANDONED = sentence(
     "worktrees.restore_abandoned", "The server stopped while files were being put back, so that was taken back."
 )
-WOULD_OVERWRITE = sentence(
-    "worktrees.would_overwrite", "This would overwrite %s, which no checkpoint can hold. Move it away first."
-)
-CANNOT_SAVE_FILES = sentence(
-    "worktrees.cannot_save_files", "Cannot save or put back the files in %(folder)s: %(cause)s"
-)
 LEFT_SANDBOX = sentence(
     "worktrees.left_sandbox", "The task has left its sandbox. Some of its commits may be only in %(folder)s. %(cause)s"
 )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from kandev_execution.executors import DIRECT
+from kandev_git.checkpoints.detail_store import DetailStore
+from kandev_git.checkpoints.store import Part, Saved
 from kandev_git.clones import stashes
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
@@ -12,8 +14,6 @@ from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.clones import side_refs
 from kandev_worktrees.sandboxes.exchange import outside_of, trusted_of
-from kandev_worktrees.saved_files.detail_store import DetailStore
-from kandev_worktrees.saved_files.store import Part, Saved
 
 
 def _has_clone(worktree: Worktree) -> bool:
@@ -82,5 +82,5 @@ def _taken_away(worktree: Worktree, prefix: str, before: Part, after: Part, now:
     differing = (changes_between(git, before.tree, tree) for tree in elsewhere)
     yield from set.intersection(*({each.name for each in found if each.old_mode != ABSENT} for found in differing))
     if before.tree == after.tree:
-        old, new = (DetailStore.of(worktree).read_json(part.details) or {} for part in (before, after))
+        old, new = (DetailStore.of(worktree.path).read_json(part.details) or {} for part in (before, after))
         yield from (name for name, (_mode, digest) in old.items() if digest not in ("", *new.get(name, [])))

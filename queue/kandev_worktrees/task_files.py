@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kandev_git.byproducts import Byproducts
+from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.commands import Git
 from kandev_git.snapshots import Snapshot, snapshot_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import inside_of, outside_of, trusted_of, try_exchange
-from kandev_worktrees.saved_files.detail_store import DetailStore
 
 
 def reader_of(worktree: Worktree) -> Git:
@@ -26,7 +26,7 @@ def has_commit(worktree: Worktree, ref: str) -> bool:
 
 
 def byproducts_of(worktree: Worktree) -> Byproducts:
-    return Byproducts.load(worktree.path, DetailStore.of(worktree).folder)
+    return Byproducts.load(worktree.path, DetailStore.of(worktree.path).folder)
 
 
 @contextmanager

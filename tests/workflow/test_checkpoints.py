@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from kandev_git.checkpoints.restore_plan import CannotRestore
 from kandev_git.commands import GitFailed
 from kandev_git.snapshots import LARGE_BYTES
 from kandev_sessions.models import Message
@@ -14,7 +15,6 @@ from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.checkpoints import restore as restoring
 from kandev_worktrees.checkpoints.records import checkpoints_of
 from kandev_worktrees.checkpoints.restore import discard_file, restore_checkpoint
-from kandev_worktrees.checkpoints.restore_plan import CannotRestore
 from kandev_worktrees.checkpoints.watcher import notes_for_agent
 from kandev_worktrees.merges import CannotMerge, merge_task
 from kandev_worktrees.models import Worktree

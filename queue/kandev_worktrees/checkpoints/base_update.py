@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from kandev.core.accounts import User
+from kandev_git.checkpoints.restore_plan import Plan
+from kandev_git.checkpoints.store import Part
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import GITLINK, Snapshot
 from kandev_worktrees import sentences
 from kandev_worktrees.checkpoints.restore import Job, claim_files
-from kandev_worktrees.checkpoints.restore_plan import Plan
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.merges import ChangesMoved, Committed, commit_work, merge_into_task
 from kandev_worktrees.models import Checkpoint, Worktree
-from kandev_worktrees.saved_files.store import Part
 from kandev_worktrees.task_files import has_commit, reader_of
 
 

@@ -9,6 +9,8 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import NotFound
 from kandev.core.scratch import remove_folder
+from kandev_git.checkpoints.detail_store import DetailStore
+from kandev_git.checkpoints.store import Saved, unpin_all
 from kandev_git.commands import Git
 from kandev_git.diffs import Diff, FileChange
 from kandev_git.file_names import display_name
@@ -20,8 +22,6 @@ from kandev_tasks.models import Task
 from kandev_worktrees.changes import Changes, changes_in_merge, changes_of
 from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.models import Checkpoint, Worktree
-from kandev_worktrees.saved_files.detail_store import DetailStore
-from kandev_worktrees.saved_files.store import Saved, unpin_all
 from kandev_worktrees.task_files import reader_of
 
 MOST_LEFT_OUT = 20
@@ -124,8 +124,8 @@ def chosen_changes(task: Task, checkpoint: str = "", merge: str = "") -> Abstrac
 
 def delete_checkpoints(repository: Git, worktree: Worktree) -> None:
     """Delete the rows, refs and stored files of a worktree that has gone."""
-    unpin_all(repository, worktree)
-    remove_folder(DetailStore.of(worktree).folder)
+    unpin_all(repository, worktree.path)
+    remove_folder(DetailStore.of(worktree.path).folder)
     with locked_queues(tasks=filter(None, [worktree.task_id])) as queues:
         for task in queues.locks.tasks.values():
             if task.checkpoints.all().delete()[0]:

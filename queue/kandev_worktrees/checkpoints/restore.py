@@ -11,6 +11,16 @@ from kandev.core.errors import Conflict
 from kandev.core.rounds import failing_alone
 from kandev.core.stored_text import joined
 from kandev.core.text import storable
+from kandev_git.checkpoints.restore_plan import (
+    CannotRestore,
+    NotSaved,
+    Plan,
+    add_overwritten_files,
+    move_branch,
+    plan_for,
+    reset_index,
+)
+from kandev_git.checkpoints.store import Saved, save
 from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.file_names import display_name
 from kandev_git.rollback import changes_between, clear_locks
@@ -21,15 +31,6 @@ from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import changes_in
 from kandev_worktrees.checkpoints.records import close_checkpoints, closing_fields, find_checkpoint, still_open, summary
-from kandev_worktrees.checkpoints.restore_plan import (
-    CannotRestore,
-    NotSaved,
-    Plan,
-    add_overwritten_files,
-    move_branch,
-    plan_for,
-    reset_index,
-)
 from kandev_worktrees.diff_status import save_diff_status
 from kandev_worktrees.file_lock import lock_files, unlock_files
 from kandev_worktrees.folders import git_in
@@ -38,7 +39,6 @@ from kandev_worktrees.merges import ChangesMoved
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.exchange import try_exchange
-from kandev_worktrees.saved_files.store import Saved, save
 from kandev_worktrees.task_files import files_of, reader_of
 
 Kind = Checkpoint.Kind
@@ -107,7 +107,7 @@ def _plans_for(worktree: Worktree, files: Snapshot, target: Saved) -> Plans:
     for prefix, part in parts.items():
         if not part.git.commit(target.parts[prefix].commit):
             raise CannotRestore(sentences.CHECKPOINT_LOST % storable(part.git.folder))
-    return {prefix: plan_for(worktree, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
+    return {prefix: plan_for(worktree.path, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
 
 
 def _prompt_of(checkpoint: Checkpoint) -> str:
@@ -153,13 +153,13 @@ class Job:
         """Carry out the plans, and return whether each branch is now as planned. `may_rewind` even published work."""
         with files_of(self.worktree, keep=True, git=self.reader) as files:
             if (cut_off := still_open(self.checkpoint.task_id)).exists():
-                close_checkpoints(cut_off, self.reader, save(self.worktree, files))
+                close_checkpoints(cut_off, self.reader, save(self.worktree.path, files))
             plans = self._prepare_plans(files, plans_for)
             for plan in plans.values():
                 # A lock that a stopped agent left would otherwise fail this after the files have changed.
                 self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
             # From here on, a failure or a kill rolls back to this.
-            before = save(self.worktree, files)
+            before = save(self.worktree.path, files)
             self.checkpoint.write(before=before.dumps())
             self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
             return self._carry_out(plans, before, (lambda prefix, git: []) if may_rewind else self._published)
@@ -180,7 +180,7 @@ class Job:
             with files_of(self.worktree, keep=True, git=self.reader) as files:
                 plans = self._prepare_plans(files, lambda files: _plans_for(self.worktree, files, target))
                 # A person may have typed in these files meanwhile.
-                half = save(self.worktree, files)
+                half = save(self.worktree.path, files)
                 if not half.is_like(target):
                     self._carry_out(plans, half, lambda prefix, git: [])
                     self._close(notice, half)
@@ -197,18 +197,20 @@ class Job:
 
     def _carry_out(self, plans: Plans, now: Saved, published: Callable[[str, Git], list[str]]) -> bool:
         for prefix, plan in plans.items():
-            plan.carry_out(self.worktree, prefix, now.parts[prefix])
+            plan.carry_out(self.worktree.path, prefix, now.parts[prefix])
         moved = True
         for prefix, plan in plans.items():
             git = self.git.at(plan.files.git.folder)
             if plan.target is None:
                 git.attempt("reset", "--quiet", "--", *(f":(literal){change.name}" for change in plan.changes))
             else:
-                moved &= move_branch(git, self.worktree, plan, plan.target, published(prefix, git))
+                moved &= move_branch(
+                    git, self.worktree.path, self.worktree.base_branch, plan, plan.target, published(prefix, git)
+                )
                 reset_index(git)
         try_exchange(self.worktree)
         with files_of(self.worktree, keep=True, git=self.reader) as files:
-            self.after = save(self.worktree, files)
+            self.after = save(self.worktree.path, files)
             save_diff_status(self.checkpoint.task_id, changes_in(self.worktree, files), is_edit=True)
         return moved
 

@@ -9,6 +9,9 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from kandev.core.rounds import failing_alone
 from kandev_git.byproducts import Byproducts, running_in
+from kandev_git.checkpoints.detail_store import DetailStore
+from kandev_git.checkpoints.details import Details, save_details
+from kandev_git.checkpoints.store import save, save_with
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.snapshots import Index, Snapshot, read_index, snapshot_of
@@ -30,9 +33,6 @@ from kandev_worktrees.folders import is_repository
 from kandev_worktrees.ignored_files import begin_test, end_command, record_byproducts
 from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import Checkpoint, DiffStatus, Worktree
-from kandev_worktrees.saved_files.detail_store import DetailStore
-from kandev_worktrees.saved_files.details import Details, save_details
-from kandev_worktrees.saved_files.store import save, save_with
 from kandev_worktrees.task_files import byproducts_of, files_of, reader_of
 
 MOST_TOLD = 30
@@ -117,7 +117,7 @@ class Watcher:
             elif left and self.ignored_before is not None:
                 # As what a build step leaves for the test.
                 left.spare({*files.every_ignored()} - self.ignored_before)
-            details = save_details(worktree, files) if self.saves and worktree else None
+            details = save_details(worktree.path, files) if self.saves and worktree else None
             self.test, self.ignored_before = None, None
             return Look(files, details, stack.pop_all())
 
@@ -126,7 +126,7 @@ class Watcher:
         task_id = self.identity.task_id
         with look.stack:
             if look.details and self.worktree:
-                saved, earlier = save_with(self.worktree, look.files, look.details), still_open(task_id)
+                saved, earlier = save_with(self.worktree.path, look.files, look.details), still_open(task_id)
                 if began:
                     open_checkpoint(self.identity, began, saved)
                     earlier = earlier.exclude(session=self.identity.session_id, turn_generation=began)
@@ -196,7 +196,7 @@ def close_interrupted_checkpoints() -> None:
             if cut_off and worktree.task and worktree.is_on_disk:
                 git, status = reader_of(worktree), diff_status_of(worktree.task)
                 with files_of(worktree, keep=True, git=git) as files:
-                    close_checkpoints(still_open(task_id).filter(pk__in=cut_off), git, save(worktree, files))
+                    close_checkpoints(still_open(task_id).filter(pk__in=cut_off), git, save(worktree.path, files))
                     refresh_diff_status(status, changes_in(worktree, files))
 
 

@@ -12,8 +12,10 @@ from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT
 from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git import git_settings
+from kandev_git.checkpoints.store import CHECKPOINTS, refs_of
 from kandev_git.clones import add_lines, common_folder, copy_rules, draft_clone, object_folders, stashes
 from kandev_git.commands import Git, GitFailed
+from kandev_git.hook_files import hooks_setting
 from kandev_git.ref_files import RefFiles
 from kandev_git.submodule_checkout import KEYS
 from kandev_tasks.models import Workspace
@@ -23,7 +25,6 @@ from kandev_worktrees.sandbox_layout import FOLDER, Layout, write_whole
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.exchange import (
     BORROWS_STORE,
-    CHECKPOINTS,
     STORE,
     exchange,
     fetch_out,
@@ -36,8 +37,7 @@ from kandev_worktrees.sandboxes.exchange import (
     trusted_of,
     try_exchange,
 )
-from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy, hooks_setting
-from kandev_worktrees.saved_files.store import refs_of
+from kandev_worktrees.sandboxes.hook_copies import copy_hooks, hooks_copy
 
 
 def apply_policy(worktree: Worktree, policy: SandboxPolicy) -> list[str]:
@@ -148,7 +148,7 @@ def _own_refs(inside: Git, worktree: Worktree) -> Iterator[tuple[str, str]]:
     yield from ((f"refs/heads/{name}", commit) for name, commit in side_refs(inside, worktree))
     layout = Layout.of(worktree)
     for folder in (layout.clone, layout.root / STORE):
-        yield from ((f"{refs_of(worktree)}/{key}", key) for key in RefFiles(folder).under(CHECKPOINTS).values())
+        yield from ((f"{refs_of(worktree.path)}/{key}", key) for key in RefFiles(folder).under(CHECKPOINTS).values())
 
 
 def remove_sandbox(repository: Git, worktree: Worktree) -> None:

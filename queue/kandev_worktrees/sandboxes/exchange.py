@@ -15,6 +15,7 @@ from filelock import FileLock
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev_execution.executors import DIRECT
+from kandev_git.checkpoints.store import CHECKPOINTS
 from kandev_git.clones import add_lines, common_folder, draft_store
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.file_names import display_name
@@ -34,7 +35,6 @@ logger = logging.getLogger(__name__)
 STORE = "store"
 # As a clone's objects name it, wherever the data folder is.
 BORROWS_STORE = ("objects/info/alternates", [f"../../{STORE}/objects"])
-CHECKPOINTS = "refs/kandev/checkpoints"
 # It names the ignored files that go into each new worktree, so a task that changed it could take more.
 INCLUDE_FILE = ".worktreeinclude"
 

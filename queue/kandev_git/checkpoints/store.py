@@ -4,11 +4,11 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from kandev_git.checkpoints.details import Details, save_details
 from kandev_git.commands import Git
 from kandev_git.snapshots import Snapshot
-from kandev_worktrees.models import Worktree
-from kandev_worktrees.saved_files.details import Details, save_details
 
+CHECKPOINTS = "refs/kandev/checkpoints"
 # So that the same files give the same commit and no second ref.
 FIXED_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2000-01-01T00:00:00Z")
 
@@ -54,35 +54,35 @@ class Saved:
         return cls(fields["state"], {name: Part(**part) for name, part in fields["parts"].items()}, fields["left_out"])
 
 
-def refs_of(worktree: Worktree) -> str:
-    return f"refs/kandev/checkpoints/{Path(worktree.path).name}"
+def refs_of(top: str) -> str:
+    return f"{CHECKPOINTS}/{Path(top).name}"
 
 
-def save(worktree: Worktree, files: Snapshot) -> Saved:
+def save(top: str, files: Snapshot) -> Saved:
     """Store a snapshot that was just taken, with `keep`."""
-    return save_with(worktree, files, save_details(worktree, files))
+    return save_with(top, files, save_details(top, files))
 
 
-def save_with(worktree: Worktree, files: Snapshot, details: dict[str, Details]) -> Saved:
+def save_with(top: str, files: Snapshot, details: dict[str, Details]) -> Saved:
     """Store one whose details are saved already. This reads no file, so an agent may be at work."""
     parts, left_out = {}, []
     for prefix, part in files.walk():
         message = f"Checkpoint\n\n{json.dumps([*part.ignored, *part.left_out])}\n"
         commit = part.git.having(**FIXED_DATES).write_scratch_commit(part.tree, *part.head.split(), message=message)
-        pin(part.git, worktree, commit)
+        pin(part.git, top, commit)
         parts[prefix] = Part(part.tree, part.head, part.branch, commit, *details[prefix])
         left_out += [prefix + name for name in part.left_out]
     return Saved(files.state, parts, left_out)
 
 
-def pin(git: Git, worktree: Worktree, commit: str) -> None:
+def pin(git: Git, top: str, commit: str) -> None:
     """Keep it from `git gc`. A ref named for its commit never moves, so a lock left by a kill matters to no other."""
-    ref = f"{refs_of(worktree)}/{commit}"
+    ref = f"{refs_of(top)}/{commit}"
     if not git.commit(ref):
         git.run("-c", "core.hooksPath=/dev/null", "update-ref", ref, commit)
 
 
-def unpin_all(repository: Git, worktree: Worktree) -> None:
-    orders = repository.attempt("for-each-ref", "--format=delete %(refname)", refs_of(worktree)).stdout
+def unpin_all(repository: Git, top: str) -> None:
+    orders = repository.attempt("for-each-ref", "--format=delete %(refname)", refs_of(top)).stdout
     if orders:
         repository.attempt("update-ref", "--stdin", stdin=orders.decode(errors="surrogateescape"))

@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kandev.core.errors import Conflict
+from kandev_git import sentences
+from kandev_git.checkpoints.details import folders_of, restore_details
+from kandev_git.checkpoints.moved_files import find_moved, move_back
+from kandev_git.checkpoints.store import Part, pin
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.rollback import ABSENT, Change, changes_between
 from kandev_git.snapshots import GITLINK, LARGE_BYTES, Snapshot
-from kandev_worktrees import sentences
-from kandev_worktrees.checkpoints.moved_files import find_moved, move_back
-from kandev_worktrees.models import Worktree
-from kandev_worktrees.saved_files.details import folders_of, restore_details
-from kandev_worktrees.saved_files.store import Part, pin
 
 # In a reflog, the entries for commits that were made here, and not just moved to.
 MADE_HERE = r"^(commit|kandev|cherry-pick|revert|am)|\((pick|reword|edit|squash|fixup|continue)\)|Merge made"
@@ -55,13 +54,13 @@ class Plan:
     spared: Names = field(default_factory=lambda: Names([]))
     moved: dict[str, str] = field(default_factory=dict)
 
-    def carry_out(self, worktree: Worktree, prefix: str, now: Part) -> None:
+    def carry_out(self, top: str, prefix: str, now: Part) -> None:
         if self.changes:
             self._write_changes()
-        move_back(worktree, prefix, self.moved)
+        move_back(top, prefix, self.moved)
         if self.target:
             restore_details(
-                worktree,
+                top,
                 prefix,
                 self.files,
                 now=now.details,
@@ -83,10 +82,10 @@ class Plan:
         git.run("read-tree", "-m", "-u", "--no-recurse-submodules", "--no-sparse-checkout", self.files.tree, goal)
 
 
-def plan_for(worktree: Worktree, prefix: str, files: Snapshot, target: Part) -> Plan:
+def plan_for(top: str, prefix: str, files: Snapshot, target: Part) -> Plan:
     """Plan the restore. A file that the checkpoint could not save, such as one that was ignored then, stays."""
     changes = changes_between(files.git, files.tree, target.tree)
-    moved = find_moved(worktree, prefix, files, target, [each.name for each in changes if each.new_mode == ABSENT])
+    moved = find_moved(top, prefix, files, target, [each.name for each in changes if each.new_mode == ABSENT])
     spared = Names([*target.unsaved(files.git), *moved])
     changes = [each for each in changes if each.new_mode != ABSENT or not spared.cover(each.name)]
     return Plan(files, changes, target, spared=spared, moved=moved)
@@ -121,16 +120,16 @@ def _is_no_folder(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
 
 
-def move_branch(git: Git, worktree: Worktree, plan: Plan, target: Part, published: list[str]) -> bool:
+def move_branch(git: Git, top: str, base: str, plan: Plan, target: Part, published: list[str]) -> bool:
     """Check out the target's commit, and leave the files. False if that would rewind what was pushed or merged."""
     now, branch = plan.files, target.branch
-    if branch != now.branch and (branch == worktree.base_branch or _is_checked_out(git, branch)):
+    if branch != now.branch and (branch == base or _is_checked_out(git, branch)):
         branch = ""
     tip = git.tip(branch)
     if not target.head or (tip and not _may_rewind(git, tip, target.head, published)):
         return target.head == now.head
     if tip and tip != now.head:
-        pin(git, worktree, tip)
+        pin(git, top, tip)
     ref = f"refs/heads/{branch}" if branch else "HEAD"
     reason = "kandev: commit" if plan.is_new_commit else "restore: a checkpoint"
     git.run("update-ref", "-m", reason, "--no-deref", ref, target.head)

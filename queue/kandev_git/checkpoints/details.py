@@ -12,12 +12,11 @@ from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from typing import NamedTuple
 
+from kandev_git import sentences
+from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.commands import GitFailed
 from kandev_git.safe_paths import create_file, open_file, open_folder, open_parent, stat_or_none
 from kandev_git.snapshots import GITLINK, LARGE_BYTES, Snapshot
-from kandev_worktrees import sentences
-from kandev_worktrees.models import Worktree
-from kandev_worktrees.saved_files.detail_store import DetailStore
 
 PERMISSIONS = 0o777
 GIT_MODES = {"100644": 0o666, "100755": 0o777}
@@ -33,14 +32,14 @@ class Details(NamedTuple):
     identities: str
 
 
-def save_details(worktree: Worktree, files: Snapshot) -> dict[str, Details]:
+def save_details(top: str, files: Snapshot) -> dict[str, Details]:
     """Read them from the folder, so call this before anything writes there again."""
-    store, saved = DetailStore.of(worktree), {}
-    with _as_refusal(worktree):
+    store, saved = DetailStore.of(top), {}
+    with _as_refusal(top):
         for prefix, part in files.walk():
-            unsaved = {name: stat_or_none(worktree.path, prefix + name) for name in [*part.ignored, *part.left_out]}
+            unsaved = {name: stat_or_none(top, prefix + name) for name in [*part.ignored, *part.left_out]}
             identities = {name: identity_of(found) for name, found in unsaved.items() if found}
-            details = dict(_Scan(store, worktree.path, prefix, part).details())
+            details = dict(_Scan(store, top, prefix, part).details())
             saved[prefix] = Details(store.add_json(details), store.add_json(identities))
     return saved
 
@@ -115,7 +114,7 @@ def _blob_id(file: BufferedIOBase, size: int, like: str) -> str:
 
 
 def restore_details(
-    worktree: Worktree,
+    top: str,
     prefix: str,
     files: Snapshot,
     *,
@@ -125,14 +124,14 @@ def restore_details(
     is_spared: Callable[[str], bool],
 ) -> None:
     """Go from one table of details to another, once git has written the files in which their trees differ."""
-    store, top = DetailStore.of(worktree), worktree.path
+    store = DetailStore.of(top)
     present, wanted = store.read_json(now) or {}, store.read_json(goal)
     if wanted is None:
         return
     # Their bytes are in no checkpoint, so they must stay.
     unsaved = {*files.ignored, *files.left_out}
     differing = [name for name in present if present[name] != wanted.get(name) and not is_spared(name.rstrip("/"))]
-    with _as_refusal(worktree):
+    with _as_refusal(top):
         stale = [name for name in differing if not name.endswith("/") and name not in written]
         for name in stale:
             # Git would take it for up to date.
@@ -169,10 +168,8 @@ def _write(store: DetailStore, top: str, name: str, mode: int, digest: str) -> N
 
 
 @contextmanager
-def _as_refusal(worktree: Worktree) -> Iterator[None]:
+def _as_refusal(top: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise GitFailed(
-            sentences.CANNOT_SAVE_FILES % {"folder": worktree.path, "cause": error.strerror or error}
-        ) from None
+        raise GitFailed(sentences.CANNOT_SAVE_FILES % {"folder": top, "cause": error.strerror or error}) from None

@@ -5,22 +5,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from kandev_git.checkpoints.detail_store import DetailStore
+from kandev_git.checkpoints.details import folders_of, identity_of
+from kandev_git.checkpoints.store import Part
 from kandev_git.safe_paths import open_parent, stat_or_none
 from kandev_git.snapshots import Snapshot
-from kandev_worktrees.models import Worktree
-from kandev_worktrees.saved_files.detail_store import DetailStore
-from kandev_worktrees.saved_files.details import folders_of, identity_of
-from kandev_worktrees.saved_files.store import Part
 
 
-def find_moved(worktree: Worktree, prefix: str, files: Snapshot, target: Part, new: Iterable[str]) -> dict[str, str]:
+def find_moved(top: str, prefix: str, files: Snapshot, target: Part, new: Iterable[str]) -> dict[str, str]:
     """Map where each is now to where it was. `new` names the files that the checkpoint's tree lacks."""
 
     def identity(name: str) -> list[int]:
-        found = stat_or_none(worktree.path, prefix + name)
+        found = stat_or_none(top, prefix + name)
         return identity_of(found) if found else []
 
-    table = DetailStore.of(worktree).read_json(target.identities) or {}
+    table = DetailStore.of(top).read_json(target.identities) or {}
     unsaved: dict[str, list[int]] = {name.removesuffix("/"): known for name, known in table.items()}
     if not (left := [name for name, known in unsaved.items() if identity(name)[:1] != known[:1]]):
         return {}
@@ -55,9 +54,8 @@ def _renamed_folders(files: Snapshot, target: Part) -> Iterator[tuple[str, str]]
             yield "".join(f"{part}/" for part in before), "".join(f"{part}/" for part in now)
 
 
-def move_back(worktree: Worktree, prefix: str, moved: dict[str, str]) -> None:
+def move_back(top: str, prefix: str, moved: dict[str, str]) -> None:
     """Move each whose old place is free. The others stay where they are."""
-    top = worktree.path
     for now, before in sorted(moved.items(), reverse=True):
         if stat_or_none(top, prefix + before):
             continue

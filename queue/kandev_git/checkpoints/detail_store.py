@@ -15,8 +15,6 @@ from typing import Any
 
 from django.conf import settings
 
-from kandev_worktrees.models import Worktree
-
 
 @dataclass(frozen=True)
 class DetailStore:
@@ -27,8 +25,8 @@ class DetailStore:
         return Path(settings.WORKTREES, ".checkpoints")
 
     @classmethod
-    def of(cls, worktree: Worktree) -> "DetailStore":
-        return cls(cls.root() / Path(worktree.path).name)
+    def of(cls, top: str) -> "DetailStore":
+        return cls(cls.root() / Path(top).name)
 
     def record_checkout(self) -> None:
         """Note that each file is now as git writes it, so only those that change later have to be read."""

@@ -1,1 +1,0 @@
-"""Stores a folder's files for a checkpoint, in git and beside it."""
