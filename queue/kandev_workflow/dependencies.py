@@ -18,7 +18,10 @@ from kandev_queue.turns import withdraw
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
-from kandev_workflow.models import Wait
+from kandev_workflow import sentences
+from kandev_workflow.conditions import clear_condition, set_condition
+from kandev_workflow.models import State, Wait
+from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Merge
 from kandev_worktrees.unmerged_work import find_work
@@ -30,6 +33,8 @@ AT_WORK = Exists(
 )
 # Pass this among the ids to keep the waits for tasks that have been deleted.
 DELETED = "(deleted)"
+# The kind of condition of a task that looks finished, and still holds others up.
+UNMERGED = "awaited_unmerged"
 ABANDONED = gettext_lazy("It waits for a task that was archived or deleted unmerged.")
 
 
@@ -74,10 +79,17 @@ def update_waits() -> None:
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
+    stuck = []
     for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, files_locked_for=""):
         with failing_alone("waits"):
             if not find_work(worktrees_of(other.pk)):
                 _update_each(open_waits.filter(other=other), is_met=True)
+            # Elsewhere, changes show as ready for review. Only git knows of other work, such as a stray commit.
+            elif other.step.is_done or not diff_status_of(other).file_count:
+                stuck.append(other.pk)
+                set_condition(other, UNMERGED, State.NEEDS_YOU, sentences.AWAITED_UNMERGED)
+    for task in Task.objects.filter(conditions__kind=UNMERGED).exclude(pk__in=stuck):
+        clear_condition(task, UNMERGED)
     gone = Q(other=None) | Q(other__archived_at__isnull=False)
     _update_each(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
     _update_each(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)

@@ -58,6 +58,8 @@ def unarchive_task(task_id: str) -> None:
         task.archived_at = None
         task.save(update_fields=["archived_at", "holds_source"])
         publish(QueueEvent(task.workspace_id, task_id=task_id))
+        # Those that wait for it are no longer abandoned.
+        announce(ORDER_TOPIC)
 
 
 def delete_session(identity: SessionIdentity) -> None:

@@ -22,3 +22,4 @@ TEST_CANNOT_START = sentence("workflow.test_cannot_start", "The test before the 
 TEST_GAVE_NO_RESULT = sentence(
     "workflow.test_gave_no_result", "The test before the merge ended five times with no result."
 )
+AWAITED_UNMERGED = sentence("workflow.awaited_unmerged", "Some of its work is not merged.")

@@ -1,17 +1,18 @@
 """A task's one status. Every page, notification, schedule and route reads it here. `status_rules.py` has the rules."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Max, QuerySet
+from django.db.models import Max, OuterRef, QuerySet, Subquery
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from kandev.core.stored_text import translated
+from kandev_network.models import HostUse
 from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState, Turn
 from kandev_sessions.models import Message, Session
@@ -25,6 +26,7 @@ DETAIL_IN_REASON = 200
 NAMED = 3
 FOR_A_PERSON = (State.NEEDS_YOU, State.READY)
 GOES_ON = (State.WORKING, State.WAITING)
+WENT_WRONG = ("paused", "cut_short", "loop", "no_changes", "tests_failed")
 TONES = {State.WORKING: "accent", State.WAITING: "info", State.NEEDS_YOU: "warn", State.READY: "ok"}
 ICONS = {
     State.IDLE: "circle",
@@ -60,6 +62,8 @@ class Status:
     session_id: str | None = None
     # How many tasks cannot start before a person has seen to this one.
     blocks: int = 0
+    # What its sandbox was kept from during a turn that then went wrong.
+    refused_hosts: tuple[str, ...] = ()
 
     @property
     def blocking(self) -> str:
@@ -69,7 +73,11 @@ class Status:
     @property
     def reason(self) -> str:
         detail = Truncator(" ".join(self.detail[: DETAIL_IN_REASON * 2].split())).chars(DETAIL_IN_REASON)
-        return " ".join(filter(None, (self.headline, detail, self.blocking)))
+        hosts = self.refused_hosts and _("Its sandbox may not reach %(host)s.") % {"host": _listed(self.refused_hosts)}
+        after = " ".join(filter(None, (hosts, self.blocking)))
+        if after and detail[-1:].isalnum():
+            detail += "."
+        return " ".join(filter(None, (self.headline, detail, after)))
 
     @property
     def has_work_ahead(self) -> bool:
@@ -107,11 +115,19 @@ def explain(rules: Mapping[str, Rule]) -> dict[str, Status]:
             statuses[task_id] = replace(statuses[task_id], **fields)
     for task_id, count in _count_blocked([key for key, rule in rules.items() if rule.state in FOR_A_PERSON]):
         statuses[task_id] = replace(statuses[task_id], blocks=count)
+    for task_id, host in _refused_hosts([key for key, rule in rules.items() if rule.cause in WENT_WRONG]):
+        statuses[task_id] = replace(statuses[task_id], refused_hosts=(*statuses[task_id].refused_hosts, host))
     return statuses
 
 
 def _plain(rule: Rule) -> Status:
     return Status(rule.state, rule.cause, str(rule.label), str(rule.reason))
+
+
+def _refused_hosts(task_ids: list[str]) -> Iterable[tuple[str, str]]:
+    last_turn = Turn.objects.filter(task=OuterRef("task")).order_by("-pk")
+    refused = HostUse.objects.filter(allowed=False, refused_at__gte=Subquery(last_turn.values("opened_at")[:1]))
+    return refused.filter(task__in=task_ids).values_list("task", "host") if task_ids else ()
 
 
 def _count_blocked(task_ids: list[str]) -> Iterator[tuple[str, int]]:
@@ -247,7 +263,7 @@ def _holds(task_ids: list[str], _rules: Rules) -> Found:
         yield task_id, {"headline": str(Task.Hold(reason).label)}
 
 
-def _listed(names: list[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return ", ".join([*names[:NAMED], *["…"] * (len(names) > NAMED)])
 
 

@@ -61,13 +61,13 @@ _HAS_PROMPTS = _with_prompts()
 _SWITCHED_OFF = _with_prompts(
     session__is_current=True, session__queue_state__auto_run=False, session__queue_state__resume_at=None
 )
+_WOULD_START = (_HAS_PROMPTS | _HAS_TIMER) & ~_SWITCHED_OFF
 # A person who moves a task to a step for done tasks has given up the prompts that were stuck in it.
 _GIVEN_UP = Q(step__is_done=True, automatic_moves={}) & ~_with_prompts(queued_at__gte=F("session__task__entered_at"))
 _HAS_FILES = Q(diff_status__file_count__gt=0)
 _IS_MEASURED = Q(diff_status__test_state=F("diff_status__state"))
-_IS_AWAITED = Q(
-    pk__in=_open_waits.filter(other__isnull=False, task__in=_queued.values("session__task")).values("other")
-)
+_holding_up = Q(task__in=_queued.values("session__task")) | Q(task__in=TIMERS.values("session__task"))
+_IS_AWAITED = Q(pk__in=_open_waits.filter(_holding_up, other__isnull=False).values("other"))
 _MOVED_BY_FAILURE = Exists(
     StepChange.objects.filter(task=OuterRef("task"), generation=OuterRef("task__transition_generation")).exclude(
         failure=""
@@ -120,10 +120,10 @@ RULES = (
         "abandoned",
         NEEDS_YOU,
         _("Blocked"),
-        Q(pk__in=_open_waits.filter(is_abandoned=True).values("task"), step__is_done=False),
+        Q(pk__in=_open_waits.filter(is_abandoned=True).values("task")) & (Q(step__is_done=False) | _WOULD_START),
         dependencies.ABANDONED,
     ),
-    Rule("other_tasks", WAITING, _("Waiting"), Q(is_waiting=True) & (_HAS_PROMPTS | _HAS_TIMER) & ~_SWITCHED_OFF),
+    Rule("other_tasks", WAITING, _("Waiting"), Q(is_waiting=True) & _WOULD_START),
     Rule("timer", WAITING, _("Waiting"), _HAS_TIMER),
     Rule(
         "step_full",
@@ -159,15 +159,15 @@ RULES = (
     ),
     Rule("condition_waiting", WAITING, _("Waiting"), _with_condition(WAITING) & Q(step__is_done=False)),
     Rule("push_due", WAITING, _("Waiting"), Q(push_due=True) & ~_IS_CUT_SHORT, _("It waits to be pushed.")),
-    Rule("merged", State.DONE, _("Merged"), Q(Exists(_merges))),
-    Rule("cut_short", NEEDS_YOU, _("Failed"), _IS_CUT_SHORT),
     Rule(
         "unmerged",
         NEEDS_YOU,
         _("Not merged"),
-        Q(step__is_done=True) & _HAS_FILES & _IS_AWAITED,
-        _("Its work is not merged."),
+        Q(pk__in=Condition.objects.filter(kind=dependencies.UNMERGED).values("task"), step__is_done=True),
+        sentences.AWAITED_UNMERGED,
     ),
+    Rule("merged", State.DONE, _("Merged"), Q(Exists(_merges))),
+    Rule("cut_short", NEEDS_YOU, _("Failed"), _IS_CUT_SHORT),
     Rule("done", State.DONE, _("Done"), Q(step__is_done=True) | _with_condition(State.DONE)),
     Rule("loop", NEEDS_YOU, _("Loop stopped"), Q(attention__in=_LOOPS)),
     Rule(

@@ -4,9 +4,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from kandev_network.models import HostUse
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.conditions import clear_condition, set_condition
-from kandev_workflow.dependencies import set_waits
+from kandev_workflow.dependencies import set_waits, update_waits
 from kandev_workflow.models import State
 from kandev_workflow.removal import archive_task
 from kandev_workflow.status import status_of, statuses_of
@@ -84,14 +85,13 @@ def test_prompts_that_were_stuck_do_not_keep_a_finished_card_from_being_done(boa
     assert told(board, session)[0] == "needs_you"
 
 
-def test_a_loop_of_failed_tests_says_so(board, repository):
+def test_a_loop_of_failed_tests_says_so(board):
     board.use_template()
     task = board.task()
     board.move(task, "Implement")
-    for n in range(5):
-        board.work(task, f"echo {n} > new.txt")
-        board.work(task, outcome="failed")
-    board.work(task, "echo last > new.txt")
+    for _ in range(5):
+        board.play(task), board.play(task, "failed")
+    board.play(task)
     assert told(board, task) == ("needs_you", "The tests failed 5 times.")
 
 
@@ -128,3 +128,34 @@ def test_more_tasks_take_no_more_queries(board):
         return len(captured)
 
     assert queries() == queries() == queries()
+
+
+def test_a_done_card_whose_unmerged_work_is_awaited_needs_a_person_until_it_is_merged(board, repository):
+    first = board.task()
+    board.checkout(first).commit("Work", {"new.txt": "new\n"})
+    second = waiting_for(board, first)
+    board.move(first, "Done")
+    update_waits()
+    assert told(board, first) == ("needs_you", "Some of its work is not merged. 1 task waits for it.")
+    merge_task(board.fresh(first), None)
+    update_waits()
+    assert (told(board, first)[0], told(board, second)[0]) == ("done", "working")
+
+
+def test_prompts_that_wait_for_an_archived_task_need_a_person_in_any_step(board):
+    first = board.task()
+    second = waiting_for(board, first)
+    board.move(second, "Done")
+    archive_task(first.pk)
+    update_waits()
+    assert status_of(second).cause == "abandoned"
+
+
+def test_a_failure_names_the_hosts_that_its_turn_was_refused(board):
+    session = board.session()
+    task = board.fresh(session)
+    HostUse.objects.create(task=task, host="earlier.test", allowed=False, refused_at=timezone.now())
+    session.add("go"), session.send()
+    HostUse.objects.create(task=task, host="packages.test", allowed=False, refused_at=timezone.now())
+    session.finish("failed", reason="Exit status 1")
+    assert told(board, task)[1] == "The last turn failed. Exit status 1. Its sandbox may not reach packages.test."

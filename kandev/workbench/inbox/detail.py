@@ -13,8 +13,10 @@ from kandev.workbench.views.conversation import as_html
 from kandev_forges.models import PullRequest
 from kandev_queue.models import Entry, QueueState
 from kandev_sessions.models import Message, Session
+from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
 from kandev_workflow.models import State
+from kandev_workflow.retests import steps_that_test
 from kandev_workflow.status import Status, status_of
 from kandev_worktrees.diff_status import diff_status_of
 
@@ -71,21 +73,21 @@ def _pending_request(session: Session) -> Message | None:
 
 
 def _failed_output(task: Task) -> str:
-    """Return the end of the last script's output, if that script failed and the task's test has not passed since."""
-    prompts = Message.objects.filter(session__task=task, kind=Message.Kind.PROMPT, turn_generation__isnull=False)
-    for session in task.sessions.all():
-        if session.abilities.gives_verdicts and not diff_status_of(task).test_passed:
-            run = prompts.filter(session=session).last()
-            if run and run.status == "failed":
-                said = session.messages.filter(kind=Message.Kind.ANSWER, turn_generation=run.turn_generation).last()
-                return said.text[-OUTPUT_CHARACTERS:].strip() if said else ""
-    return ""
+    """Return the end of the last script's output, if it failed."""
+    scripts = Message.objects.filter(session__task=task, session__agent__in=SCRIPT_RUNNERS)
+    run = scripts.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).last()
+    if run is None or run.status != "failed":
+        return ""
+    said = scripts.filter(session=run.session_id, kind=Message.Kind.ANSWER, turn_generation=run.turn_generation).last()
+    return said.text[-OUTPUT_CHARACTERS:].strip() if said else ""
 
 
 def _answers(task: Task, status: Status, session: Session | None) -> Iterator[Answer]:
     if status.cause == "conflict":
         asked = _("The agent was asked to resolve the conflict")
         yield Answer(_("Ask the agent to resolve it"), f"POST /tasks/{task.pk}/changes/resolve", {}, asked, "t")
+    if status.cause in ("loop", "tests_failed") and steps_that_test(task):
+        yield Answer(_("Run tests"), f"POST /api/tasks/{task.pk}/run-tests", {}, _("The tests are running"), "t")
     if status.cause == "in_line":
         yield Answer(_("Withdraw"), f"DELETE /api/tasks/{task.pk}/approve", {}, _("Approval withdrawn"))
     if status.cause == "stranded":

@@ -67,6 +67,11 @@ on(pane, "click", "button[data-call]", (button) => {
   if (isAsSeen()) answer(button, () => (route ? request(method, route, JSON.parse(body)) : ask(call, JSON.parse(body))), outcome);
 });
 
+// The item stays, since its turn has yet to be tried again.
+on(pane, "click", "[data-allows-host]", (button) =>
+  whileBusy(button, () => request("POST", `/api/tasks/${task}/network`, { host: button.dataset.allowsHost })).then(refreshPane, announceError),
+);
+
 /** @type {(control: HTMLElement, fields: object) => void} */
 function answerRequest(control, fields) {
   const route = `/api/sessions/${facts.session}/permissions/${find("[data-part=request] [data-id]", pane).dataset.id}`;
