@@ -22,6 +22,7 @@ class DiskFloor:
         self.folder, self.device = folder, folder.stat().st_dev
         space = shutil.disk_usage(folder)
         self.floor = self.level = min(HIGHEST_FLOOR, int(space.total * FLOOR_SHARE))
+        self.free = space.free
         self.start_afresh([])
 
     @property
@@ -30,14 +31,14 @@ class DiskFloor:
 
     def start_afresh(self, sandboxes: Iterable[RunningSandbox]) -> None:
         """Blame nobody for what is on the disk now."""
-        self.free = shutil.disk_usage(self.folder).free
+        self._measure()
         if self.free < self.level:
             self.level = self.free // 2
         self._remember(sandboxes)
 
     def has_sunk(self, sandboxes: Iterable[RunningSandbox]) -> bool:
         """Measure the free space, and say whether it has fallen below the level."""
-        self.free = shutil.disk_usage(self.folder).free
+        self._measure()
         self.level = max(self.level, min(self.floor, self.free // 2))
         if self.free >= min(2 * self.level, self.free_before):
             self._remember(sandboxes)
@@ -52,6 +53,11 @@ class DiskFloor:
                 [(home, _amount)] = amounts.most_common(1)
                 return [sandbox for sandbox in sandboxes if sandbox.home == home]
         return []
+
+    def _measure(self) -> None:
+        # A folder that has gone must not stop the watch on memory.
+        with suppress(OSError):
+            self.free = shutil.disk_usage(self.folder).free
 
     def _remember(self, sandboxes: Iterable[RunningSandbox]) -> None:
         self.free_before, self.since = self.free, time.time() - TICK_SECONDS
