@@ -78,7 +78,9 @@ class TestStartUpNamesTheFix:
 def test_help_lists_every_command_and_the_version_is_kandevs(install):
     listed = re.findall(r"(?m)^  (\w+) ", install.command("--help"))
     assert listed[0] == "serve"
-    assert sorted(listed) == sorted(name for name, app in get_commands().items() if app.startswith("kandev"))
+    ours = {name for name, app in get_commands().items() if app.startswith("kandev")}
+    # The server starts that one itself.
+    assert set(listed) == ours - {"transcribe_jobs"}
     assert "--wait" in install.command("help", "send")
     assert install.command("--version") == version("kandev")
 
