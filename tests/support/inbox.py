@@ -107,8 +107,14 @@ def clear_morning(inbox, morning, to_send_back):
     return done
 
 
+def without_sandbox(project):
+    """The inbox is the same with one, and every turn and diff takes three times as long."""
+    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
+
+
 def clear_a_morning(project, page, by_touch, **size):
     """Run a night in which two tasks ask, clear it from the inbox, and check what main got."""
+    without_sandbox(project)
     morning = Morning(project, **size)
     work = f"[sh sh {project.script}/work.sh add %d]"
     for number, mark in ((98, "[question]"), (99, "[ask]")):

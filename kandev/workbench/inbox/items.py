@@ -109,7 +109,7 @@ def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
 def takes_approval(status: Status, pull: PullRequest | None) -> bool:
     """Say whether a task's work has ended, and is merged here. An open pull request is merged on its forge."""
     has_ended = status.state in FOR_A_PERSON and not status.has_work_ahead and status.cause not in NOT_BEGUN
-    return has_ended and not (pull and pull.state == PullRequest.State.OPEN)
+    return has_ended and not (pull and pull.is_open)
 
 
 def last_answers(task_ids: Sequence[str]) -> list[int]:
