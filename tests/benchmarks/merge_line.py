@@ -5,6 +5,7 @@ import time
 import pytest
 
 from kandev_git.commands import Git
+from kandev_tasks.models import Workspace
 from kandev_workflow.approvals import approve
 from kandev_workflow.order_loop import run_round
 from kandev_workflow.sweep import sweep
@@ -14,6 +15,13 @@ from tests.support.morning import Morning
 from tests.workflow.conftest import board, repository  # noqa: F401
 
 pytestmark = pytest.mark.one_database
+
+
+@pytest.fixture
+def project(project):
+    """Counts do not depend on the sandbox, which makes git slower."""
+    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
+    return project
 
 
 def test_thirty_tasks(project):
@@ -41,6 +49,7 @@ def test_eight_that_append_to_one_file_with_no_review(project):
 
 def test_git_calls_of_a_merge(board, repository, monkeypatch):  # noqa: F811
     """One task in ten changes the file that the merged task does."""
+    Workspace.objects.update(sandbox=False)
     calls, attempt, tasks, found = [], Git.attempt, [], {}
     monkeypatch.setattr(Git, "attempt", lambda *given, **options: calls.append(1) or attempt(*given, **options))
 
