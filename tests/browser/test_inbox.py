@@ -56,7 +56,7 @@ def test_live_updates_leave_the_reader_alone_and_a_approves_only_what_was_shown(
     assert base.read("unseen.txt") == "unseen\n"
 
     assert inbox.shown() == "Broken <b>"
-    keys.press("t")
+    keys.press("a"), keys.press("t")
     inbox.left(failed)
     expect(desktop.locator("#ready .row")).to_have_count(2)
     assert inbox.shown() == "First"
