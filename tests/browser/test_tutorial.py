@@ -130,7 +130,7 @@ def test_from_a_clone_to_a_merged_task(machine, tabs, monkeypatch, tmp_path):
     expect(page.locator("#review")).to_contain_text(named("Tests passed"))
     expect(page.locator("#review .line.added")).to_contain_text("Hello")
     take_picture(page, "review")
-    press(page, "Merge into main")
-    press(dialog, "Merge")
+    press(page, "Approve")
+    press(dialog, "Approve")
     expect(page.locator("#step-picker")).to_contain_text("Done")
     assert run(CHECK, machine) == OUTPUT
