@@ -31,12 +31,28 @@ def status_times(folder):
         yield time.perf_counter() - began
 
 
-@pytest.mark.parametrize("count", [5000, 50_000])
-def test_time_between_turns(project, count):
+def fill(project, count):
     repository = Checkout.create(project.folder)
     repository.write({f"src/{number // 50}/{number}": f"line {number}\n" * 40 for number in range(count)})
     repository.git("add", ".")
     repository.git("-c", "gc.auto=0", "commit", "--quiet", "--message", "Begin")
+    return repository
+
+
+@pytest.mark.parametrize("count", [50, 5000])
+def test_time_between_turns_in_a_sandbox(project, count):
+    fill(project, count)
+    session, found = project.session(), {False: [], True: []}
+    for sandbox in (False, True) * 2:
+        project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=sandbox)
+        found[sandbox] += gaps(project, session)
+    direct, confined = (1000 * statistics.median(found[each]) for each in (False, True))
+    print(f"\n{count} files: {direct:.0f} ms without, {confined:.0f} ms with, ratio {confined / direct:.2f}")
+
+
+@pytest.mark.parametrize("count", [5000, 50_000])
+def test_time_between_turns(project, count):
+    repository = fill(project, count)
     session, found, status = project.session(), {False: [], True: []}, []
     for saves in (False, True) * 2:
         project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", use_checkpoints=saves)

@@ -37,7 +37,10 @@ def test_sandbox(admin, tmp_path, settings):
         actions["A task's first start", sandbox] = lambda local=local, start=start: start(local.task())
         actions["A later start", sandbox] = start
         actions["Between turns", sandbox] = prepare_folder(task.pk).exchange or (lambda: None)
-        actions["Listing the changes", sandbox] = changes
+        actions["Listing no changes", sandbox] = changes
+        edited = local.task()
+        Checkout(prepare_folder(edited.pk).path).write({"app.py": "two", "new.py": "new"})
+        actions["Listing two changes", sandbox] = lambda edited=edited, changes=changes: changes(edited)
     # By turns, and the best of each, which other work on the machine disturbs least.
     times = {key: [] for key in actions}
     for number in range(ROUNDS):
@@ -46,4 +49,4 @@ def test_sandbox(admin, tmp_path, settings):
                 times[key].append(milliseconds(action))
     for name in dict.fromkeys(name for name, _sandbox in actions):
         direct, confined = min(times[name, False]), min(times[name, True])
-        print(f"\n{name}: {direct:.1f} ms without, {confined:.1f} ms with, {confined - direct:+.1f} ms", end="")
+        print(f"\n{name}: {direct:.1f} ms without, {confined:.1f} ms with, ratio {confined / direct:.2f}", end="")
