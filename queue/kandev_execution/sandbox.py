@@ -28,10 +28,10 @@ from kandev_execution.network import networks
 from kandev_execution.network.clients import with_proxy
 from kandev_execution.network.dialing import Upstream
 from kandev_execution.network.hosts import Target, patterns
-from kandev_execution.network.providers import provider_hosts
 from kandev_execution.network.rules import Gate
 from kandev_execution.npx import installed_command
 from kandev_execution.package_cache import cache_variables, make_home
+from kandev_execution.providers import provider_hosts
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
 
 ENTRY = Path(__file__).with_name("entry.py")

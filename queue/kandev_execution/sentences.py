@@ -64,3 +64,4 @@ FILLED_DISK = sentence(
     "It was ended, because the task was filling the server's disk, of which %(size)d MB must stay free. Delete what it"
     " wrote, or the task.",
 )
+NO_NETWORK = sentence("execution.no_network", "The sandbox's network did not start. The server's log says why.")

@@ -15,7 +15,7 @@ from kandev_network import sentences
 from kandev_network.models import HostUse
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.models import Message
-from kandev_tasks.models import Task
+from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 
 # For one task. A program can make up names without end.
@@ -34,13 +34,16 @@ def record_attempts(task_id: str, attempts: Sequence[Attempt]) -> None:
     with locked_queues(tasks=[task_id]) as queues:
         if task_id not in queues.locks.tasks:
             return
+        listed = Workspace.objects.filter(tasks=task_id).values_list("allowed_hosts", flat=True).get()
         for host, last in rest.items():
+            # An admin may have allowed it between its refusal and this write.
+            allowed = last.allowed or (last.can_be_allowed and host in listed)
             use = uses.filter(host=host).first()
             if use is None and uses.count() >= MAX_ROWS:
                 continue
             use = use or HostUse(task_id=task_id, host=host)
-            use.allowed, use.count = last.allowed, F("count") + counts[host] if use.pk else counts[host]
-            if not last.allowed and last.is_told:
+            use.allowed, use.count = allowed, F("count") + counts[host] if use.pk else counts[host]
+            if not allowed and last.is_told:
                 use.refused_at = timezone.now()
                 if not use.notice_id and uses.exclude(notice=None).count() < MAX_NOTICES:
                     use.notice = _record_notice(queues, queues.task(task_id), last)

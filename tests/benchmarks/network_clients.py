@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.sandbox.network_promises import internet, shared_server, site  # noqa: F401
 from tests.support.internet import run_inside
@@ -39,9 +40,13 @@ def is_there(name):
     return shutil.which(name)
 
 
-def test_clients(request, tmp_path):
+def test_clients(request, tmp_path, monkeypatch):
     if not os.environ.get("IS_INSIDE"):
-        request.getfixturevalue("monkeypatch").setenv("IS_INSIDE", "1")
+        monkeypatch.setenv("IS_INSIDE", "1")
+        # Rustup's stand-in would look for its toolchain in the server's scratch home.
+        if shutil.which("rustup"):
+            cargo = subprocess.check_output(["rustup", "which", "cargo"], text=True)
+            monkeypatch.setenv("PATH", str(Path(cargo).parent), prepend=os.pathsep)
         done = run_inside(tmp_path, "-qs", __file__)
         sys.stdout.write(done.stdout)
         assert done.returncode == 0

@@ -1,7 +1,10 @@
-"""The rules of a sandbox's network, with no connection made."""
+"""The rules of a sandbox's network."""
 
+import asyncio
 import json
+import socket
 from contextlib import suppress
+from dataclasses import replace
 from ipaddress import ip_address
 
 import pytest
@@ -10,21 +13,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.core.errors import Invalid
+from kandev.core.wakeups import deliver
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KNOWN_AGENTS, KnownAgent
 from kandev_execution.mounts import Mounts
+from kandev_execution.network import networks
 from kandev_execution.network.clients import with_proxy, without_proxies
-from kandev_execution.network.dialing import Upstream
+from kandev_execution.network.dialing import Upstream, dial
 from kandev_execution.network.hosts import Pattern, Target, Zone, clean_hosts, patterns, zone_of
 from kandev_execution.network.networks import ERRAND_SECONDS, Member
-from kandev_execution.network.providers import provider_hosts, settings_in
 from kandev_execution.network.relay import ProxyRequest, Refused
-from kandev_execution.network.rules import Attempt, Rules
+from kandev_execution.network.rules import RULES_TOPIC, Attempt, Gate, Rules
+from kandev_execution.providers import provider_hosts, settings_in
 from kandev_network import refusals
+from kandev_network.gates import TaskGate, gate_for_setup
 from kandev_network.models import HostUse
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task, Workspace
 from tests.support.forms import Tab, browser_of
+from tests.support.sandboxes import sh
 
 
 @pytest.mark.parametrize(
@@ -211,7 +218,46 @@ def test_endless_names_leave_a_bounded_record(board, monkeypatch):
     refusals.record_attempts(task.pk, attempts)
     assert [each.data["host"] for each in Message.objects.filter(kind="notice")] == ["b.example", "c.example"]
     refusals.allow_host(task, "b.example")
+    # It was refused just before that press, and is saved just after.
+    refusals.record_attempts(task.pk, [attempts[1]])
     assert [each.host for each in HostUse.objects.refused_since(began)] == ["c.example", "d.example"]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "another command is saved", "a terminal opens"])
+def test_a_first_run_teaches_only_if_nothing_has_changed_under_it(board, meanwhile):
+    rows, touched = Workspace.objects.filter(pk=board.workspace.pk), []
+    rows.update(setup_command="make")
+    gate = gate_for_setup(TaskGate(task_id=board.task().pk), "make", lambda: not touched)
+    gate.note_connected(Target("files.example", 443))
+    if meanwhile == "another command is saved":
+        rows.update(setup_command="make all")
+    touched += [meanwhile] * (meanwhile == "a terminal opens")
+    assert bool(gate.read_rules().zones_for(Target("other.example", 443))) == (not touched)
+    gate.save_hosts()
+    taught = (["files.example"], "make") if meanwhile == "nothing" else ([], "")
+    assert rows.values_list("setup_hosts", "learned_setup").get() == taught
+
+
+def test_a_host_that_is_removed_while_it_is_being_dialled_is_cut(sandbox, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        port = database.getsockname()[1]
+        allowed = [f"localhost:{port}"]
+
+        class Changing(Gate):
+            def read_rules(self):
+                return Rules(patterns(allowed))
+
+        async def slow_dial(*arguments, **options):
+            [network] = (each for (home, _gate), each in networks._networks.items() if home == sandbox.home)
+            revision = network.revision
+            allowed.clear()
+            deliver([RULES_TOPIC])
+            while network.revision == revision:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            return await dial(*arguments, **options)
+
+        monkeypatch.setattr(networks, "dial", slow_dial)
+        assert sh(replace(sandbox, gate=Changing()), f"timeout 30 cat </dev/tcp/localhost/{port}; echo cut") == "cut"
 
 
 def test_the_form_keeps_a_host_that_was_learned_while_it_was_open(board, admin, api):

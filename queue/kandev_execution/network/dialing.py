@@ -45,7 +45,8 @@ class Upstream:
             for name in (f"{kind.upper()}_PROXY", f"{kind}_proxy")
             if name in env
         }
-        return cls(*(found.get(kind) or found.get("all", "") for kind in ("http", "https")), found.get("no", ""))
+        http, https = (found.get(kind) or found.get("all", "") for kind in ("http", "https"))
+        return cls(http, https, found.get("no", ""))
 
     def proxy_for(self, target: Target, *, is_tunnel: bool) -> SplitResult | None:
         # Node.js tunnels plain HTTP too.
@@ -59,7 +60,9 @@ class Upstream:
         return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
 
-async def dial(target: Target, zones: set[Zone], upstream: Upstream, *, is_tunnel: bool) -> tuple[socket.socket, Any]:
+async def dial(
+    target: Target, zones: set[Zone], upstream: Upstream, *, is_tunnel: bool
+) -> tuple[socket.socket, str | None]:
     """Return a connection to the target, and None. For plain HTTP it may lead to a proxy, whose headers come too."""
     if not zones:
         raise Forbidden(can_be_allowed=not target.is_kandev and not _is_link_local(target.host))

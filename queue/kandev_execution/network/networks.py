@@ -24,8 +24,9 @@ from typing import Any
 from django.db import DatabaseError
 
 from kandev.core.database import ahead_of_writes, in_database
+from kandev.core.errors import Conflict
 from kandev.core.wakeups import listening
-from kandev_execution import processes
+from kandev_execution import processes, sentences
 from kandev_execution.network import holder
 from kandev_execution.network.dialing import Forbidden, Upstream, dial
 from kandev_execution.network.holder import LOOPBACK, Message
@@ -37,8 +38,10 @@ logger = logging.getLogger(__name__)
 # Below the ports that the kernel hands out, and above those of apps. Each network has it to itself.
 PROXY_PORT = 28128
 POLL_SECONDS = 60
-# How long a connection waits for a slow database: to read rules that it has passed before, or to save a notice.
-DATABASE_SECONDS = 2
+# Rules that are older are read again after a connection that went by them.
+FRESH_SECONDS = 5
+# How long a refusal waits for its notice to be saved.
+RECORD_SECONDS = 2
 ERRAND_SECONDS = 60
 MAX_GRANTED = 10_000
 HOLDER = f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); from {holder.__name__} import main; main()"
@@ -83,6 +86,9 @@ class Network:
         self.key, self.gate, self.rules = key, key[1], Rules()
         self.members: set[Member] = set()
         self.lock, self.closing = asyncio.Lock(), ExitStack()
+        self.changes, self.read_at = self.closing.enter_context(listening(RULES_TOPIC)), 0.0
+        # Rises each time that open connections are checked against the rules.
+        self.revision = 0
         self.namespaces: list[int] = []
         # The proxy's ports. A profile that names a proxy of its own gets a further one.
         self.doors: dict[Upstream, int] = {}
@@ -151,7 +157,7 @@ class Network:
             self._forget()
             self._begin(self._close())
         elif member.allowed:
-            self._begin(self._reapply_rules())
+            self.changes.wake()
 
     def _forget(self) -> None:
         if _networks.get(self.key) is self:
@@ -168,7 +174,7 @@ class Network:
         with theirs:
             process = subprocess.Popen(
                 [*confined, sys.executable, "-I", "-S", "-c", HOLDER],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={},
                 cwd="/",
@@ -179,7 +185,7 @@ class Network:
         try:
             self.namespaces = holder.ask(self.channel, {"do": "namespaces"})[1]
         except OSError:
-            raise OSError(errno.ENONET, "The sandbox's network did not start, and the server's log says why") from None
+            raise Conflict(sentences.NO_NETWORK) from None
         for number in self.namespaces:
             self.closing.callback(os.close, number)
 
@@ -192,23 +198,28 @@ class Network:
             with suppress(RuntimeError):  # Python is exiting
                 await asyncio.to_thread(self.closing.close)
 
-    async def _read_rules(self, seconds: float | None = None) -> Rules:
+    async def _read_rules(self) -> Rules:
+        self.read_at = time.monotonic()
         # While the database is away, agents go on by the last rules.
-        with suppress(DatabaseError, TimeoutError):
-            async with asyncio.timeout(seconds):
-                self.rules = await ahead_of_writes(self.gate.read_rules)
+        with suppress(DatabaseError):
+            self.rules = await ahead_of_writes(self.gate.read_rules)
         return self.rules.allowing(frozenset(pattern for member in self.members for pattern in member.allowed))
 
-    async def _follow_rules(self) -> None:
-        with listening(RULES_TOPIC) as listener:
-            while True:
-                await listener.wait(POLL_SECONDS)
-                await self._reapply_rules()
+    async def _zones_for(self, target: Target) -> set[Zone]:
+        """Spare a known host the wait for the database, unless a change of the rules is being taken in."""
+        if target not in self.granted or self.changes.woken.is_set() or self.lock.locked():
+            return (await self._read_rules()).zones_for(target)
+        # The wake-up may have been lost. If the host is no longer allowed, this connection is then cut.
+        if time.monotonic() - self.read_at > FRESH_SECONDS:
+            self.changes.wake()
+        return self.granted[target]
 
-    async def _reapply_rules(self) -> None:
-        async with self.lock:
-            with suppress(OSError):
-                await self._apply_rules()
+    async def _follow_rules(self) -> None:
+        while True:
+            await self.changes.wait(POLL_SECONDS)
+            async with self.lock:
+                with suppress(OSError):
+                    await self._apply_rules()
 
     async def _apply_rules(self) -> None:
         """Open and close the ports that lead to the server's loopback, and cut what is no longer allowed."""
@@ -220,6 +231,7 @@ class Network:
             # If a program of the task has that port, it keeps it.
             with suppress(OSError):
                 self.forwarded.add(await asyncio.to_thread(self.listen, "forward", port))
+        self.revision += 1
         for target, zones in list(self.granted.items()):
             if not zones <= rules.zones_for(target):
                 self.granted.pop(target, None)
@@ -246,13 +258,13 @@ class Network:
             if not (target := Target.of(str(question["host"]), int(question["port"] or 0))):
                 return refuse(400, "This is no host and port.")
             upstream = next((each for each, port in self.doors.items() if port == question.get("door")), Upstream())
-            zones = (await self._read_rules(DATABASE_SECONDS if target in self.granted else None)).zones_for(target)
+            revision, zones = self.revision, await self._zones_for(target)
             try:
                 remote, headers = await dial(target, zones, upstream, is_tunnel=bool(question.get("tunnel")))
             except Forbidden as refusal:
                 is_silent = any(member.take_silently(target) for member in self.members)
                 saved = self._record(Attempt(target, False, not is_silent, refusal.can_be_allowed))
-                await asyncio.wait([saved], timeout=DATABASE_SECONDS)
+                await asyncio.wait([saved], timeout=RECORD_SECONDS)
                 return refuse(403, f"Kandev's sandbox does not allow {target.pattern}")
             except OSError as error:
                 self._record(Attempt(target, allowed=True))
@@ -266,6 +278,9 @@ class Network:
                 self.gate.note_connected(target)
                 holder.send(asker, {"authority": target.authority, "proxy_headers": headers}, [remote.fileno()])
                 self._record(Attempt(target, allowed=True))
+                # A change that came while it was being made has not cut it.
+                if self.revision != revision:
+                    self.changes.wake()
         return None
 
     def _record(self, attempt: Attempt) -> asyncio.Task[None]:
