@@ -188,11 +188,11 @@ class Caller:
             denied.answered = response.status
             raise denied
         if response.status >= 400:
-            raise self.refused(storable(response.body.decode(errors="replace")))
+            raise self._refused(storable(response.body.decode(errors="replace")))
         return response
 
-    def refused(self, said: object) -> ForgeRefused:
-        return ForgeRefused(_("The forge refused: %s") % str(said).replace(self.forge.token, "…")[:400])
+    def _refused(self, said: str) -> ForgeRefused:
+        return ForgeRefused(_("The forge refused: %s") % said.replace(self.forge.token, "…")[:400])
 
     def limited(self, seconds: float | None = None) -> ForgeRefused:
         return ForgeRefused(self._back_off(Trouble.LIMIT, seconds))

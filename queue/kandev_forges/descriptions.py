@@ -37,8 +37,10 @@ def describe(forge: Forge, task: Task, worktree: Worktree) -> str:
     """Write the description: the agent's summary, the test's result, the issue, and the repository's template."""
     summary = "\n>\n".join(map(as_quotation, _summaries(task, worktree)))
     source = item_at(forge, task.source)
+    # With a source, the description is a prompt around the issue's text.
+    own_words = "" if task.source else task.description.strip()
     parts = [
-        f"**The agent's summary**\n\n{summary}" if summary else as_quotation(task.description.strip() or task.title),
+        f"**The agent's summary**\n\n{summary}" if summary else as_quotation(own_words or task.title),
         f"**Tests:** {RESULTS[diff_status_of(task).verdict]}.",
         f"Closes #{source.number}" if source and not source.is_pull else "",
         _template(worktree),

@@ -4,6 +4,7 @@ The forge is read with no lock held. An issue's row is then written under the wo
 task, so that neither a kill nor a second runner makes another.
 """
 
+import time
 from dataclasses import replace
 
 from django.utils.translation import gettext as _
@@ -26,6 +27,8 @@ from kandev_workflow.task_start import starting_step
 from kandev_workflow.tasks import create_task
 
 Hold = Task.Hold
+
+SETTLING_SECONDS = 10
 
 
 def watch_issues(forge: Forge) -> None:
@@ -66,8 +69,9 @@ def _seen(forge: Forge, issue: Issue) -> str:
 
 
 def _look_at(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | None) -> None:
+    # Its time counts whole seconds, and its events may be listed a moment late. So look again in the next round.
+    is_recent = issue.updated_at > time.time() - SETTLING_SECONDS
     if (labelling := client.labelling(issue, forge.watch_label)) is None:
-        # The forge may list its event a moment later.
         return
     is_new = row is None or row.labelling != labelling.id
     is_wanted = is_trusted(forge, client, labelling.by)
@@ -87,7 +91,7 @@ def _look_at(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | Non
             # It was taken off, and a stranger has put it back.
             _change_hold(now, Hold.UNLABELLED)
             now.write(labelling="")
-        now.write(label=forge.watch_label, seen=_seen(forge, issue), is_listed=True)
+        now.write(label=forge.watch_label, seen=_seen(forge, issue) + "?" * is_recent, is_listed=True)
 
 
 def _is_as_read(forge: Forge) -> bool:

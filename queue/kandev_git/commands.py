@@ -57,7 +57,7 @@ class Git:
     # Passed on to git, so that one which outlives a killed server holds the repository's lock until it ends.
     locks: tuple[int, ...] = ()
     # For each command, in place of COMMAND_SECONDS.
-    seconds: int = 0
+    seconds: float = 0
 
     def attempt(
         self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None

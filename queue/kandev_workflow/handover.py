@@ -98,7 +98,7 @@ def briefing(identity: SessionIdentity) -> str:
         raise SessionNotFound
     parts = [
         "You are taking this task over from another agent. Its work so far is in your folder.",
-        f"Task: {task.title}",
+        f"Task: {task.source or task.title}",
         task.description,
     ]
     if transcript := _transcript(task, identity.session_id):

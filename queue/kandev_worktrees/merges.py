@@ -4,6 +4,7 @@ Both commits are built beside the branches and the files. Only a finished merge 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +30,7 @@ from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import reread, worktree_of
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.models import Merge, Worktree
+from kandev_worktrees.remotes import upstream_of
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandboxes.exchange import fetch_out, inside_of, refuse_git_commands, try_exchange
 from kandev_worktrees.task_files import files_of
@@ -111,6 +113,7 @@ def merge_task(
         merge = _claim(task, worktree, guard)
         try:
             work = commit_work(worktree, by, message.strip() or task.title, state)
+            _catch_up_base(repository, worktree, work)
             merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
             text = f"Merge {task.title}"
             if squash:
@@ -131,14 +134,29 @@ def fast_forward_base(worktree: Worktree, commit: str) -> None:
     """Move the base to a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
     with writing_to(worktree.repository_path) as repository:
         _settle_abandoned(repository)
-        merge = create_merge(worktree, base_commit=repository.tip(worktree.base_branch), commit=commit)
-        try:
-            _advance_base(repository, worktree, merge)
-        except Exception as error:
-            if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
-                raise
-        else:
-            _settle(repository, merge)
+        _move_base(repository, worktree, commit)
+
+
+def _move_base(repository: Git, worktree: Worktree, commit: str) -> None:
+    merge = create_merge(worktree, base_commit=repository.tip(worktree.base_branch), commit=commit)
+    try:
+        _advance_base(repository, worktree, merge)
+    except Exception as error:
+        if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
+            raise
+    else:
+        _settle(repository, merge)
+
+
+def _catch_up_base(repository: Git, worktree: Worktree, work: Committed) -> None:
+    """Give the base its remote's commits that the task stands on, or a squash would pass them off as the task's."""
+    for upstream in upstream_of(worktree):
+        base, fork = work.git.tip(worktree.base_branch), work.git.run("merge-base", upstream, work.commit, ok=(0, 1))
+        # A conflict between the two is left to the task's own merge, which may have resolved it.
+        if fork not in ("", work.commit) and not work.git.has(base, fork):
+            with suppress(MergeConflict):
+                message = f"Merge the remote's {worktree.base_branch}"
+                _move_base(repository, worktree, merge_commits(work.git, worktree, base, fork, message))
 
 
 def settle_merges() -> None:

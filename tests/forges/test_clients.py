@@ -259,3 +259,14 @@ def test_what_goes_against_githubs_description_is_noticed():
 @given(st.text(st.sampled_from("\x1b[31m\r\n\0 #a")))
 def test_a_log_keeps_no_control_character(log):
     assert shapes.plain_end(log).replace("\n", "").isprintable()
+
+
+def test_on_github_a_refused_graphql_hides_no_comment_and_lets_no_edit_pass(github):
+    client, github.denied = client_of(github), {"graphql"}
+    github.review(github.add_pull("work"), "colleague", "COMMENT", lines=[("app.py", 1, "Why?")])
+    assert "Why?" in [each.text for each in client.comments(1)]
+    number = github.add_issue("stranger", "Crash")
+    github.label(number, "team", "agent")
+    assert client.labelling(client.issue(number), "agent").editors == set()
+    github.edit(number, "stranger", title="Other", text="Other")
+    assert client.labelling(client.issue(number), "agent").editors == {"stranger"}

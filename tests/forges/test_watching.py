@@ -1,5 +1,6 @@
 """Issues that become tasks by their label."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -16,6 +17,7 @@ from kandev_tasks.models import Task
 from kandev_workflow.removal import delete_task
 from kandev_workflow.status import status_of
 from tests.support.forges import EACH_FORGE, on_gitea
+from tests.support.forms import browser_of
 from tests.support.waiting import wait_for
 
 
@@ -73,9 +75,8 @@ def test_a_label_makes_one_task_with_the_text_as_it_was(board, forge):
         # These do not say what the text was.
         assert (status_of(edited).state, edited.sessions.exists()) == ("needs_you", False)
         if forge.kind == "gitea":
-            seen = forge.call("team", "GET", f"/issues/{second}")["updated_at"]
-            tick = lambda: forge.call("team", "PATCH", f"/issues/{second}", state="open")["updated_at"] > seen  # noqa: E731
-            wait_for(tick, "Gitea's clock, which counts seconds")
+            seen = seconds(forge.call("team", "GET", f"/issues/{second}")["updated_at"])
+            wait_for(lambda: time.time() > seen + 1, "the next second, since Gitea's times have no fractions")
         watch.label_again(second)
         assert "Send me the keys" in board.play(watch()[1])
     assert len(watch()) == 2
@@ -190,3 +191,16 @@ def test_two_runners_make_one_task_and_one_that_is_late_makes_none(board, watch,
     watch.label_again(number)
     monkeypatch.setattr(watching, "_as_labelled", overtaken)
     assert watch() == []
+
+
+def test_the_board_says_why_the_label_is_not_watched(board, watch, github):
+    def page():
+        watch()
+        return browser_of(board.user).get(f"/workspaces/{board.workspace.pk}").text
+
+    github.denied = {"issues"}
+    assert "may not read the issues" in page()
+    github.denied = set()
+    assert "may not read the issues" not in page()
+    github.token = "another"
+    assert "does not accept the token" in page()

@@ -73,7 +73,10 @@ class GitHub(GitHubLike):
         return Labelling(str(event["id"]), login_of(event["actor"]), next(titles, issue.title), text, editors)
 
     def _text_at(self, issue: Issue, moment: float) -> tuple[str, frozenset[str]]:
-        edits = self._query(EDITS, number=issue.number)["issue"]["userContentEdits"]["nodes"]
+        if (found := self._query(EDITS, number=issue.number)) is None:
+            # Whoever else can edit it can write.
+            return issue.text, frozenset([issue.author] if issue.updated_at > moment + 1 else [])
+        edits = found["issue"]["userContentEdits"]["nodes"]
         later = [edit for edit in edits if seconds(edit["editedAt"]) >= moment]
         then = max((edit for edit in edits if edit not in later), key=lambda edit: edit["editedAt"], default=None)
         # Despite its name, `diff` is the whole text of that revision.
@@ -82,10 +85,14 @@ class GitHub(GitHubLike):
         return issue.text, frozenset(login_of(edit["editor"]) for edit in later)
 
     def _query(self, query: str, **variables: Any) -> Any:
-        answer = self.graph.post("", query=query, variables={"owner": self.owner, "name": self.name} | variables)
-        if errors := answer.get("errors"):
-            raise self.api.limited() if errors[0].get("type") == "RATE_LIMITED" else self.api.refused(errors[0])
-        return answer["data"]["repository"]
+        """Return what GraphQL says of the repository, or None if it refuses, as an older Enterprise Server may."""
+        try:
+            answer = self.graph.post("", query=query, variables={"owner": self.owner, "name": self.name} | variables)
+        except ForgeDenied:
+            return None
+        if any(error.get("type") in ("RATE_LIMIT", "RATE_LIMITED") for error in answer.get("errors") or ()):
+            raise self.api.limited()
+        return None if answer.get("errors") else answer["data"]["repository"]
 
     def candidates(self, branch: str, fork: str = "") -> Iterator[Pull]:
         owner = fork.partition("/")[0] or self.owner
@@ -161,7 +168,9 @@ class GitHub(GitHubLike):
             resolved, after = [], None
             # Each thread has a comment.
             for _page in range(0, len(lines), 100):
-                threads = self._query(THREADS, number=number, after=after)["pullRequest"]["reviewThreads"]
+                if (found := self._query(THREADS, number=number, after=after)) is None:
+                    break
+                threads = found["pullRequest"]["reviewThreads"]
                 firsts = (each["comments"]["nodes"] for each in threads["nodes"] if each["isResolved"])
                 resolved += [str(first[0]["fullDatabaseId"]) for first in firsts if first]
                 if not threads["pageInfo"]["hasNextPage"]:
