@@ -9,6 +9,7 @@ from tests.releases.stored import read, serve
 from tests.support.client import Socket
 from tests.support.fake_arr import FakeArr
 from tests.support.project import Project
+from tests.support.waiting import wait_for
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
 # What people and agents wrote or chose. Other members describe the moment, or follow from these.
@@ -24,6 +25,7 @@ STORED = set(
     year_to secret models default_model
     """.split()  # noqa: SIM905
 )
+COUNT_UNINDEXED = "from kandev_search.indexer import unindexed_sessions as left; print(left().count())"
 OPEN_SECRETS = """
 from django.apps import apps
 from kandev.core.encrypted import EncryptedDict, EncryptedText
@@ -95,6 +97,10 @@ def test_everything_is_there_and_the_work_goes_on(release, form, tmp_path):
         assert (first["text"], second["text"]) == ("first 🙂", "second")
         assert third["text"].startswith("  third\n\tas typed ")
         assert (third["mode"], third["files"][0]["name"]) == ("plan", "bytes.bin")
+        wait_for(
+            lambda: server.command("shell", "-v0", "-c", COUNT_UNINDEXED) == "0", "the index"
+        )
+        assert server.ok("GET", "/api/search?q=third+typed")["total"]
 
         with FakeArr("radarr") as radarr:
             radarr.api_key = held["radarr_key"]

@@ -15,6 +15,7 @@ from kandev_queue.usage import usage_by_day, usage_of
 from kandev_sessions.models import Message
 from kandev_workflow.clock import run_due_timers
 from kandev_workflow.removal import delete_task
+from kandev_workflow.status import status_of
 from kandev_workflow.workspaces import update_workspace
 from tests.support.races import Racer
 from tests.support.waiting import wait_for
@@ -52,6 +53,8 @@ def test_past_the_budget_the_work_waits_and_goes_on_when_it_is_raised(board):
     report(session, 0.4), report(session, 0.7), report(session, 0.3)
     figures = "Cost in the last 24 hours: 1.00 USD. The budget is 1.00 USD."
     assert (session.status(*HELD), session.waiting()) == (("over_budget", "over_budget", figures), ["E"])
+    status = status_of(board.fresh(session))
+    assert (status.state, status.reason, status.until) == ("waiting", figures, QueueState.objects.get().resume_at)
     today = list(usage_by_day(Turn.objects.all()).values())[-1]
     assert (today.turns, today.context, today.tokens, today.costs) == (4, 700, 2800, (("USD", pytest.approx(1)),))
 
@@ -118,6 +121,7 @@ def test_a_budget_of_zero_has_no_end_until_it_is_removed(board):
     session = session_with(board, "A")
     run_due_timers()
     assert session.status("paused_reason", "resume_at") == ("over_budget", None)
+    assert status_of(board.fresh(session)).state == "needs_you"
     set_budget(board, daily_budget=None)
     assert session.starting() == ["A"]
 
