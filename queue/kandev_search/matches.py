@@ -1,5 +1,6 @@
 """The SQL of each database's text search: FTS5 on SQLite, and a GIN index of a `tsvector` on PostgreSQL."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from django.db import connection, transaction
@@ -15,32 +16,57 @@ MERGED_PAGES = 200
 DELETIONS = "kandev_search_deletions"
 
 
+@dataclass(frozen=True)
+class Way:
+    """The parts of a statement that finds matching rows, which it calls `hit`."""
+
+    rows: str
+    condition: str
+    values: list[Any]
+    order: str = "hit.id"
+
+
 def matching_ids(model: type[Indexed], query: Query, workspaces: QuerySet[Workspace], most: int) -> list[int]:
     """List the newest rows of these workspaces that have all of the query's terms."""
     if not query.terms:
         return []
     table = model._meta.db_table
     allowed, values = workspaces.order_by().values("pk").query.sql_with_params()
-    visible = f"{Task._meta.db_table} task WHERE task.id = hit.task_id AND task.workspace_id IN ({allowed})"
-    if connection.vendor == "sqlite":
-        match = " ".join(f'"{term}"' for term in query.terms) + "*" * query.ends_open
-        # CROSS JOIN keeps the index outermost, where it yields the newest first and stops at the limit.
-        sql = f"""SELECT hit.id FROM {table}_fts fts CROSS JOIN {table} hit ON hit.id = fts.rowid CROSS JOIN {visible}
-            AND {table}_fts MATCH %s ORDER BY fts.rowid DESC LIMIT %s"""
-        return _column(sql, *values, match, most)
 
+    def newest(way: Way) -> list[int]:
+        # CROSS JOIN keeps SQLite from starting with the tasks, so that it can stop at the limit.
+        sql = f"""SELECT hit.id FROM {way.rows} CROSS JOIN {Task._meta.db_table} task
+            WHERE {way.condition} AND task.id = hit.task_id AND task.workspace_id IN ({allowed})
+            ORDER BY {way.order} DESC LIMIT %s"""
+        return _column(sql, *way.values, *values, most)
+
+    after = (model._base_manager.aggregate(last=Max("pk"))["last"] or 0) - RECENT_ROWS
+    scan, index = (_sqlite_ways if connection.vendor == "sqlite" else _postgresql_ways)(table, query, after)
+    # Both indexes collect every match of a word's start, so a common one is quicker to find among the newest rows.
+    if after > 0 and len(recent := newest(scan)) == most:
+        return recent
+    return newest(index)
+
+
+def _sqlite_ways(table: str, query: Query, after: int) -> tuple[Way, Way]:
+    needles = [f" {term} " for term in query.terms]
+    if query.ends_open:
+        needles[-1] = needles[-1].rstrip()
+    has_all = " AND ".join(["instr(' ' || hit.terms || ' ', %s)"] * len(needles))
+    match = " ".join(f'"{term}"' for term in query.terms) + "*" * query.ends_open
+    found = f"{table}_fts fts CROSS JOIN {table} hit ON hit.id = fts.rowid"
+    return (
+        Way(f"{table} hit", f"hit.id > %s AND {has_all}", [after, *needles]),
+        Way(found, f"{table}_fts MATCH %s", [match], "fts.rowid"),
+    )
+
+
+def _postgresql_ways(table: str, query: Query, after: int) -> tuple[Way, Way]:
     match = " & ".join(f"'{term}'" for term in query.terms) + ":*" * query.ends_open
-
-    def newest_of(rows: str, *arguments: Any) -> list[int]:
-        # OFFSET keeps the planner from swapping the two ways, since it cannot tell how common a word's start is.
-        sql = f"""SELECT hit.id FROM (SELECT id, task_id, vector FROM {table} WHERE {rows} OFFSET 0) hit, {visible}
-            AND hit.vector @@ %s::tsquery ORDER BY hit.id DESC LIMIT %s"""
-        return _column(sql, *arguments, *values, match, most)
-
-    # GIN collects every match before it yields one, so a common word is quicker to find among the newest rows.
-    last = model._base_manager.aggregate(last=Max("pk"))["last"] or 0
-    recent = newest_of("id > %s ORDER BY id DESC", last - RECENT_ROWS)
-    return recent if len(recent) == most or last <= RECENT_ROWS else newest_of("vector @@ %s::tsquery", match)
+    # OFFSET keeps the planner from swapping the two ways, since it cannot tell how common a word's start is.
+    recent = f"(SELECT id, task_id, vector FROM {table} WHERE id > %s ORDER BY id DESC OFFSET 0) hit"
+    found = f"(SELECT id, task_id FROM {table} WHERE vector @@ %s::tsquery OFFSET 0) hit"
+    return Way(recent, "hit.vector @@ %s::tsquery", [after, match]), Way(found, "true", [match])
 
 
 def _column(sql: str, *values: Any) -> list[Any]:

@@ -9,8 +9,11 @@ from kandev.workbench.editors import editor_links
 from kandev_queue.queues import locked_queue
 from kandev_search import results
 from kandev_search.indexer import due_jobs, index_messages
+from kandev_search.matches import matching_ids
 from kandev_search.models import IndexedMessage
+from kandev_search.terms import Query
 from kandev_sessions.models import Message, Session
+from kandev_tasks.models import Workspace
 from kandev_workflow.removal import delete_task
 from tests.support.forms import Tab, browser_of
 from tests.support.races import Racer
@@ -49,7 +52,7 @@ def excerpts(user, q, **query):
     return [hit["excerpt"] for hit in search(user, q, **query)["results"]]
 
 
-def test_both_databases_find_the_same(local, admin):
+def test_both_databases_find_the_same(local, admin, monkeypatch):
     names = {message.pk: name for message, name in zip(say(local.session(), *TEXTS.values()), TEXTS, strict=True)}
     index()
     expected = {
@@ -76,6 +79,11 @@ def test_both_databases_find_the_same(local, admin):
     }
     found = {q: " ".join(names[hit["message_id"]] for hit in search(admin, q)["results"]) for q in expected}
     assert found == expected
+    # Asked for one hit, the scan of the newest rows answers, in place of the index.
+    monkeypatch.setattr("kandev_search.matches.RECENT_ROWS", len(TEXTS) - 1)
+    for q, wanted in expected.items():
+        ids = matching_ids(IndexedMessage, Query.parse(q), Workspace.objects.all(), 1)
+        assert [names[pk] for pk in ids] == wanted.split()[:1]
     assert excerpts(admin, "finally")[0].endswith("filler finally it ends")
     page = browser_of(admin).get("/search", {"q": "strasse"}).text
     assert "na <mark>Straße</mark> de" in page

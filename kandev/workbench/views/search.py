@@ -50,6 +50,6 @@ def page(request: HttpRequest) -> HttpResponse:
     user, asked = signed_in(request), asked_in(request).cleaned_data
     number = asked["page"] or 1
     found = Results(user, asked["q"], start=(number - 1) * PAGE_SIZE)
-    hits = Paginator(found, PAGE_SIZE).get_page(number)  # type: ignore[arg-type, var-annotated]
+    hits = Paginator(found, PAGE_SIZE).get_page(number)
     context = {"q": asked["q"], "found": found, "page": hits, "is_catching_up": is_catching_up(user)}
     return render(request, "workbench/search/page.html", context)

@@ -1,5 +1,7 @@
 import django.db.models.deletion
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 TABLES = ["kandev_search_indexedmessage", "kandev_search_changedpath"]
 CURSORS = ["kandev_search_messagecursor", "kandev_search_pathcursor"]
@@ -20,7 +22,7 @@ POSTGRESQL = [
 ]
 
 
-def add_text_search(apps, editor):
+def add_text_search(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     is_sqlite = editor.connection.vendor == "sqlite"
     for table in TABLES:
         for statement in SQLITE if is_sqlite else POSTGRESQL:
@@ -31,7 +33,7 @@ def add_text_search(apps, editor):
             editor.execute(NOTE_DELETION.format(table))
 
 
-def drop_text_search(apps, editor):
+def drop_text_search(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     if editor.connection.vendor == "sqlite":
         for table in [*(f"{table}_fts" for table in TABLES), "kandev_search_deletions"]:
             editor.execute(f"DROP TABLE {table}")
