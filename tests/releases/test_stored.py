@@ -97,10 +97,8 @@ def test_everything_is_there_and_the_work_goes_on(release, form, tmp_path):
         assert (first["text"], second["text"]) == ("first 🙂", "second")
         assert third["text"].startswith("  third\n\tas typed ")
         assert (third["mode"], third["files"][0]["name"]) == ("plan", "bytes.bin")
-        wait_for(
-            lambda: server.command("shell", "-v0", "-c", COUNT_UNINDEXED) == "0", "the index"
-        )
-        assert server.ok("GET", "/api/search?q=third+typed")["total"]
+        wait_for(lambda: server.ok("GET", "/api/search?q=third+typed")["total"], "a hit")
+        wait_for(lambda: server.command("shell", "-v0", "-c", COUNT_UNINDEXED) == "0", "the index")
 
         with FakeArr("radarr") as radarr:
             radarr.api_key = held["radarr_key"]
