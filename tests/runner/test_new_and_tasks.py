@@ -46,6 +46,7 @@ def test_a_mistake_names_its_fix_and_makes_no_task(project, server):
         (["new", "A", "--agent", "Nobody"], "Scripted ("),
         (["new", "A", "--prompt", "-"], "is empty"),
         (["new", "A", "--prompt", "B", "--base", "nowhere"], "no branch named"),
+        (["new", "--from", f"{server.url}/team/app/issues/1"], "has no forge"),
         (["send", f"{server.url}/workspaces/1", "A"], "not a task's address"),
     ]:
         done = server.run(*words)

@@ -17,6 +17,8 @@ SCENES = {
     "/notification-targets": tasks.Target,
     "/agents/.*/share": tasks.Shared,
     "/network": tasks.Refused,
+    "POST /api/workspaces$": tasks.NewWorkspace,
+    "POST /api/tasks$": tasks.NewTask,
     "/issue": tasks.Issue,
     "/forge": tasks.Forged,
     "POST .*/pull-request$": tasks.Shippable,

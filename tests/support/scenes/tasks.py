@@ -34,7 +34,8 @@ class Scene:
     needs = ()
     # Fields that name a program, a folder or a host. Nothing that is generated ever takes their place.
     pinned = ("command", "env", "setup_command", "test_command", "run_command", "shares", "path", "url")
-    pinned += ("allowed_hosts", "setup_hosts", "network")
+    pinned += ("allowed_hosts", "setup_hosts", "network", "clone_url")
+    clone_url = "no address"
 
     title = text = content = prompt = q = "Words"
     setup_command = test_command = run_command = "true"
@@ -233,6 +234,14 @@ class Commented(Edited):
     def prepare(self):
         assert self.session
         self.call("put", f"tasks/{self.task_id}/review/{self.comment_id}", path=self.path, line=1, text="Why?")
+
+
+class NewWorkspace(Scene):
+    needs = ("path",)
+
+
+class NewTask(Scene):
+    needs = ("title",)
 
 
 class Forged(Scene):

@@ -13,6 +13,7 @@ for (const part of findAll("[data-issues]")) {
   const route = `/api/workspaces/${find("[data-starts]", form).dataset.starts}`;
   const [picker, version] = [find("select", part, HTMLSelectElement), find("input", part, HTMLInputElement)];
   const [note, text] = [find("[role=status]", part), find("pre", part)];
+  const title = find("[name=title]", form, HTMLInputElement);
   let shown = "";
 
   /** @type {(said: string, description?: string) => void} */
@@ -30,8 +31,8 @@ for (const part of findAll("[data-issues]")) {
     try {
       /** @type {{issues: Issue[]}} */
       const { issues } = await request("GET", `${route}/issues`);
-      for (const { url, number, title, task_id } of issues) {
-        optionFor(url, `#${number} ${title}${task_id ? ` · ${gettext("has a task")}` : ""}`).disabled = Boolean(task_id);
+      for (const { url, number, title: name, task_id } of issues) {
+        optionFor(url, `#${number} ${name}${task_id ? ` · ${gettext("has a task")}` : ""}`).disabled = Boolean(task_id);
       }
     } catch (error) {
       if (!picker.value) show(/** @type {Error} */ (error).message);
@@ -40,7 +41,7 @@ for (const part of findAll("[data-issues]")) {
 
   async function read() {
     const url = (shown = picker.value);
-    version.value = "";
+    [version.value, title.placeholder] = ["", ""];
     show(url && gettext("Loading…"));
     if (!url) return;
     const source = await request("GET", `${route}/issue?${new URLSearchParams({ url })}`).catch((error) => error);
@@ -49,7 +50,9 @@ for (const part of findAll("[data-issues]")) {
     if (source instanceof Error) return show(source.message);
     if (picker.selectedOptions[0]?.text === url) optionFor(url, source.title);
     version.value = source.version;
-    show("", source.description);
+    // From the forge's own words on, which are what a person has to judge.
+    show("", source.description.slice(source.description.search(/^```/m)));
+    title.placeholder = source.title;
   }
 
   optionFor("", gettext("None"));
