@@ -157,7 +157,7 @@ def _commit_files(
             target = Part(tree if changes else files.tree, commit, files.branch, commit)
             return {"": Plan(files, changes, target, is_new_commit=True)}
 
-        job.run(plans)
+        job.run(plans, may_rewind=is_rebuilt)
         now = diff_status_of(job.checkpoint.task).state if job.after.state == work.state or job.names else work.shown
         if is_rebuilt:
             job.confirm(_rebuilt_notice(worktree, published, outgoing), "Your commits were replaced by one new commit.")

@@ -269,6 +269,8 @@ class Shippable(Edited, Forged):
 
 
 class Shipped(Shippable):
+    needs = ("id",)
+
     def prepare(self):
         super().prepare()
         assert self.session
