@@ -27,6 +27,8 @@ CACHES = {
     ".cargo/registry/index": ("", r"[^/]+/(config\.json|\.cache/.+)"),
     ".m2/repository": (r"(?!.*-SNAPSHOT/).+\.jar", r"(?!.*-SNAPSHOT/).+(\.pom|\.sha1|\.xml|/_remote\.repositories)"),
 }
+# It takes 12 KiB for each package. Once a project is installed, npm finds each by the hash in its lock file.
+NPM_INDEX = ".npm/_cacache/index-v5"
 # What a tool downloads again by itself if it is missing.
 DOWNLOADS = (".npm", ".cache/yarn", ".cache/pip", ".cache/uv", ".cargo/registry", "go/pkg/mod", ".gradle/caches")
 
@@ -56,6 +58,8 @@ def fill_cache(cache: Path, home: Path) -> None:
         _link(own, cache / place)
     for place in _entries(home, linked=False):
         _store(home / place, cache, place)
+    if _is_own_folder(home, NPM_INDEX):
+        remove_folder(home / NPM_INDEX)
 
 
 def cache_variables(home: Path, given: Mapping[str, str]) -> dict[str, str]:
@@ -81,7 +85,7 @@ def _entries(root: Path, *, linked: bool) -> Iterator[str]:
     """Yield the places that are linked, or those that are copied. No link is followed, and none is listed."""
     for top, (links, copies) in CACHES.items():
         pattern = links if linked else copies
-        left = [""] if pattern and (root / top).is_dir() and real(root / top) == real(root) / top else []
+        left = [""] if pattern and _is_own_folder(root, top) else []
         while left:
             with os.scandir(root / top / (folder := left.pop())) as entries:
                 for entry in entries:
@@ -92,6 +96,10 @@ def _entries(root: Path, *, linked: bool) -> Iterator[str]:
                         yield f"{top}/{name}"
                     elif is_folder:
                         left.append(name)
+
+
+def _is_own_folder(root: Path, place: str) -> bool:
+    return (root / place).is_dir() and real(root / place) == real(root) / place
 
 
 def _store(own: Path, cache: Path, place: str) -> None:

@@ -20,6 +20,10 @@ from kandev_execution.disk_floor import DiskFloor
 from kandev_execution.limit_watch import take_overrun
 from kandev_execution.limits import MIB, Allowance, Limits
 from kandev_execution.sandbox_usage import RunningSandbox
+from kandev_queue.models import Turn
+from kandev_queue.queues import locked_queue
+from kandev_queue.turns import cancel_turn
+from kandev_workflow.status import status_of
 from tests.support.disks import small_disk
 from tests.support.ordinary_user import as_ordinary_user
 from tests.support.project import Project
@@ -202,6 +206,17 @@ def test_git_is_let_remove_its_locks_and_the_watch_ends_with_the_last_sandbox(sa
     assert MEMORY in asyncio.run(commit())
     assert not (sandbox.folder / ".git/index.lock").exists()
     wait_for(lambda: all(thread.name != "limits" for thread in threading.enumerate()), "the watch to end")
+
+
+def test_a_test_that_is_ended_for_a_limit_is_not_sent_back_as_a_failure(board):
+    board.use_template()
+    board.move(task := board.task(), "Test")
+    session = board.current(task)
+    session.send()
+    with locked_queue(session.identity) as queue:
+        cancel_turn(queue, queue.turn(), Turn.Cancel.OVER_LIMIT)
+    session.finish("failed", reason="Too much")
+    assert (board.where(task), status_of(board.fresh(task)).state) == ("Test", "needs_you")
 
 
 def test_only_the_task_that_took_the_space_is_blamed(tmp_path):

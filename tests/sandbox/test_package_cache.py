@@ -32,7 +32,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.one_database
 
-PACKAGE, INDEX = ".npm/_cacache/content-v2/sha512/aa/bb/cc", ".npm/_cacache/index-v5/aa/bb/cc"
+PACKAGE, INDEX = ".npm/_cacache/content-v2/sha512/aa/bb/cc", ".cargo/registry/index/a/config.json"
 DOWNLOAD = f"(cd; for f in {PACKAGE} {INDEX}; do mkdir -p ${{f%/*}}; test -e $f || echo $TASK_ID > $f; done)"
 
 
@@ -56,6 +56,7 @@ def test_pip_and_npm_download_a_package_once_for_all_tasks(confined, repository,
             run_setup(task)
             assert json.loads(confined.checkout(task).read("node_modules/one/package.json"))["name"] == "one"
             assert (confined.checkout(task).folder / "two-1-py3-none-any.whl").exists()
+        as_agent(task, npm.replace("install one", "ci"))
         assert sorted(registry.downloads) == ["one-1.0.0.tgz", "two-1-py3-none-any.whl"]
 
 
@@ -128,8 +129,8 @@ def test_set_up_shows_live_and_a_merged_task_gives_back_its_agent_and_caches(ins
     script = f"{DOWNLOAD}; mkdir -p ~/.cache/needed; seq 30; until test -e {project.script}/go; do sleep 0.05; done"
     server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", setup_command=script)
     session, other = project.session("shell"), project.session()
-    project.add(session, f"echo two > two.py; mkdir ~/.cache/private; touch ~/notes; ln -s {project.script} ~/.cargo")
-    (project.script / "registry").mkdir()
+    project.add(session, f"echo two > two.py; mkdir ~/.cache/private; touch ~/notes; ln -s {project.script} ~/.gradle")
+    (project.script / "caches").mkdir()
     wait_for(lambda: "".join(project.said(session, "notice")).endswith("\n29\n30"), "the set-up's output")
     terminal = Terminal(server, session["task_id"])
     terminal.run("true")
@@ -147,6 +148,6 @@ def test_set_up_shows_live_and_a_merged_task_gives_back_its_agent_and_caches(ins
     server.ok("POST", f"/api/tasks/{session['task_id']}/merge")
     wait_for(lambda: not (home / ".npm").exists() and not (home / ".cache/private").exists(), "the caches to go")
     assert len(project.processes()) == 1
-    assert all(path.exists() for path in (home / ".cache/needed", home / "notes", project.script / "registry"))
+    assert all(path.exists() for path in (home / ".cache/needed", home / "notes", project.script / "caches"))
     project.add(idle, "Again")
     assert (project.until(idle)["paused_reason"], project.prompts()[-1]) == (None, "Again")
