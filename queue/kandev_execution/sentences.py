@@ -46,22 +46,22 @@ NO_NSENTER = sentence(
 )
 OVER_MEMORY = sentence(
     "execution.over_memory",
-    "It was ended, because the task took more than its %(size)d MB of memory, counting its files in /tmp. An admin can"
-    " raise that limit in the workspace's settings.",
+    "Out of memory. A program was ended, because the task took more than its %(size)d MB, counting its files in /tmp."
+    " An admin can raise that limit in the workspace's settings.",
 )
 OVER_PROCESSES = sentence(
     "execution.over_processes",
-    "It was ended, because the task ran more than %(count)d processes and threads. An admin can raise that limit in"
-    " the workspace's settings.",
+    "Too many processes. A program was ended, because the task ran more than %(count)d processes and threads. An admin"
+    " can raise that limit in the workspace's settings.",
 )
 OVER_SERVICE_CAP = sentence(
     "execution.over_service_cap",
-    "It was ended, because all tasks together ran more than %(count)d processes and threads, and this task ran most."
-    " To allow more, raise the cap on Kandev's service, such as TasksMax or ulimit -u.",
+    "Too many processes. A program was ended, because all tasks together ran more than %(count)d processes and threads,"
+    " and this task ran most. To allow more, raise the cap on Kandev's service, such as TasksMax or ulimit -u.",
 )
 FILLED_DISK = sentence(
     "execution.filled_disk",
-    "It was ended, because the task was filling the server's disk, of which %(size)d MB must stay free. Delete what it"
-    " wrote, or the task.",
+    "Out of space. A program was ended, because the task was filling the server's disk, of which %(size)d MB must stay"
+    " free. Delete what it wrote, or the task.",
 )
 NO_NETWORK = sentence("execution.no_network", "The sandbox's network did not start. The server's log says why.")
