@@ -118,6 +118,9 @@ class Network:
                 try:
                     listener = stack.enter_context(socket.socket(family) if role == "app" else self.open_socket(family))
                     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    # Loopback has no congestion, and a default such as BBR would spend time on pacing it.
+                    with suppress(PermissionError):
+                        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
                     # The server made the namespace, so it may bind a port below 1024 there.
                     listener.bind((address, port))
                     listener.listen(holder.MAX_CONNECTIONS)
