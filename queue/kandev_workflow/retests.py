@@ -19,8 +19,8 @@ from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.models import DiffStatus
 from kandev_worktrees.sentences import AGENT_WORKING
 
-# A person often saves or discards several files in a row, and a running test would refuse a discard.
-QUIET = timedelta(seconds=5)
+# A person often saves or discards several files in a row, or takes a discard back, which a running test would refuse.
+QUIET = timedelta(seconds=10)
 
 
 def steps_that_test(task: Task) -> list[Step]:
