@@ -141,10 +141,13 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     expect(panel.locator("mark")).to_have_text(["30", "31"])
     panel.get_by_role("img", name="dot.gif").scroll_into_view_if_needed()
     expect(panel.get_by_role("img", name="dot.gif")).to_have_js_property("naturalWidth", 1)
+    # On a slow machine, the discard would be tested before its Undo is pressed.
+    project.server.ok("PATCH", f"{route}/steps/{steps['Test']}", retests=False)
     panel.locator("[data-path='extra.txt']").get_by_role("button", name="Discard").click()
     expect(panel).to_contain_text("Changed since the test")
     page.locator("#toasts").get_by_role("button", name="Undo").click()
     expect(panel).to_contain_text("Tests passed")
+    project.server.ok("PATCH", f"{route}/steps/{steps['Test']}", retests=True)
     panel.locator("[data-path='dot.gif']").get_by_label("Viewed").click()
 
     panel.get_by_role("button", name="More context").click()
