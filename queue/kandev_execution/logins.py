@@ -80,7 +80,8 @@ def without_refresh_tokens(value: Any) -> Any:
 
 def shares_without_logins(shares: Iterable[Share]) -> Iterator[Share]:
     """Share a folder that holds a login part by part. A file that covered the login would go with its next renewal."""
-    files = [f"{real(Path.home())}/{place}/" for agent in KNOWN_AGENTS.values() for place in agent.logins]
+    home = real(Path.home())
+    files = [f"{home}/{place}/" for agent in KNOWN_AGENTS.values() for place in agent.logins]
     for share in shares:
         if share.writable or not any(file.startswith(f"{share.path}/") for file in files):
             yield share

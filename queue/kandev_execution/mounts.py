@@ -1,9 +1,10 @@
 """The files that a sandbox sees, as bubblewrap's arguments. Everything is at the path that it has outside."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cache
 from pathlib import Path, PurePath
 
 # As the kernel has it.
@@ -16,6 +17,15 @@ class Access(Enum):
     READ = "--ro-bind"
     WRITE = "--bind"
     NONE = "--tmpfs"
+
+
+def _step(folder: str, name: str) -> tuple[str, bool]:
+    """Return the path of this name in a folder, and whether it is a link."""
+    path = os.path.normpath(f"{folder}/{name}").rstrip("/")
+    return path, os.path.islink(path)
+
+
+Step = Callable[[str, str], tuple[str, bool]]
 
 
 @dataclass
@@ -36,8 +46,10 @@ class Mounts:
 
     def offer(self, paths: Iterable[PurePath]) -> None:
         """Mount each path read-only, unless it is hidden or can be seen already."""
+        # Many share their folders, and one look at each will do.
+        step = cache(_step)
         for path in paths:
-            target = self._follow(path)
+            target = self._follow(path, step)
             if target and target != "/" and self._above(target) in (None, Access.NONE):
                 self.access.setdefault(target, Access.READ)
 
@@ -79,28 +91,31 @@ class Mounts:
         return {folder: Access.WRITE for folder in folders if self._above(folder) == Access.WRITE}
 
     def _above(self, path: str) -> Access | None:
-        return next((self.access[folder] for folder in _parents(path) if folder in self.access), None)
+        while path := path.rpartition("/")[0]:
+            if path in self.access:
+                return self.access[path]
+        return None
 
     def _holds_any(self, folder: str) -> bool:
         return any(path.startswith(f"{folder}/") for path, access in self.access.items() if access != Access.NONE)
 
-    def _follow(self, path: PurePath) -> str | None:
+    def _follow(self, path: PurePath, step: Step = _step) -> str | None:
         """Resolve it, and keep each link on the way, so that it is found by the same name inside."""
-        target, links = self._trace(path)
+        target, links = self._trace(path, step)
         self.links |= links
         return target
 
-    def _trace(self, path: PurePath) -> tuple[str | None, dict[str, str]]:
+    def _trace(self, path: PurePath, step: Step = _step) -> tuple[str | None, dict[str, str]]:
         reached, names, links = "", str(path).split("/")[::-1], {}
         for _link in range(MAX_LINKS):
-            while names and not os.path.islink(step := os.path.normpath(f"{reached}/{names[-1]}")):
-                reached = step.rstrip("/")
+            while names and not (found := step(reached, names[-1]))[1]:
+                reached = found[0]
                 names.pop()
             if not names:
                 break
-            if self._above(step) == Access.WRITE:
+            if self._above(link := found[0]) == Access.WRITE:
                 return None, {}
-            target = links[step] = os.readlink(step)
+            target = links[link] = os.readlink(link)
             names[-1:] = target.split("/")[::-1]
             reached = "" if target.startswith("/") else reached
         return (None, {}) if names or not os.path.exists(reached) else (reached, links)

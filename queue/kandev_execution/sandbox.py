@@ -253,15 +253,16 @@ class Sandbox:
                     mounts.share(path, Access.READ)
 
     def _mounts(self, system: list[Path], program: Sequence[Path] = ()) -> Mounts:
-        if real(self.folder) in {Path("/"), *user_homes(), *data_folders()}:
+        folder, own = real(self.folder), [*user_homes(), *data_folders()]
+        if folder in {Path("/"), *own}:
             raise SandboxUnavailable(sentences.SANDBOX_HIDES_NOTHING % self.folder)
         mounts = Mounts()
-        mounts.hide([*user_homes(), *data_folders(), *self.hidden, *toolchains.private_settings()])
+        mounts.hide([*own, *self.hidden, *toolchains.private_settings()])
         private = [
             *toolchains.private_parts(tools := toolchains.toolchains()),
             *toolchains.private_parts(tuple(program)),
         ]
-        mounts.hide(path for path in private if not real(path).is_relative_to(real(self.folder)))
+        mounts.hide(path for path in private if not real(path).is_relative_to(folder))
         mounts.share(self.folder, Access.WRITE)
         # Writable ones first, so that no link in one of them is followed.
         for share in sorted(
@@ -272,7 +273,7 @@ class Sandbox:
             mounts.replace(real(path.parent) / path.name, source)
         # The server runs what is in these, so they are read-only even inside the task's folder.
         for path in [*search_path(), *toolchains.own_python()]:
-            if real(self.folder) in path.parents:
+            if folder in path.parents:
                 mounts.share(path, Access.READ)
         mounts.offer([*system, *tools, *program])
         return mounts
