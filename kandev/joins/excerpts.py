@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import Any
 
 from django.db import transaction
 from django.shortcuts import get_object_or_404
@@ -63,7 +64,7 @@ def queue_on_new_task(
     base_branch: str,
 ) -> Session:
     title = Truncator(excerpt.instruction.partition("\n")[0].strip()[:200]).chars(80)
-    fields = {"description": f"{excerpt.instruction}\n\n{excerpt.source}", "base_branch": base_branch}
+    fields: dict[str, Any] = {"description": f"{excerpt.instruction}\n\n{excerpt.source}", "base_branch": base_branch}
 
     def make() -> str:
         task = begin_task(user, workspace, title, excerpt.prompt, _require_conversing(agent), extras=extras, **fields)

@@ -77,7 +77,7 @@ class TaskSerializer(serializers.Serializer[Task]):
     description = Text(max_length=MAX_LONG_TEXT, allow_blank=True, required=False)
     waits_for = AwaitedTasks(max_length=MOST_WAITS, required=False, help_text="Tasks of the same workspace.")
     base_branch = Text(max_length=200, allow_blank=True, required=False, help_text="By default, the folder's own.")
-    source = Text(read_only=True, help_text="The address of its issue or pull request, or blank.")
+    source = Text(read_only=True, help_text="Its issue or pull request, or blank.")  # type: ignore[assignment]
     is_waiting = Flag(read_only=True)
     step_id = Text(read_only=True)
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
