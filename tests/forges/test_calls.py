@@ -68,8 +68,9 @@ def test_the_form_tries_the_token_and_names_what_it_lacks(board, github, client)
 
     github.failure = (503,)
     assert save(max_rounds="2").status_code == 302
+    github.token = "another"
     assert "could not be tried" in save(token="another").text
-    assert (Forge.objects.get().max_rounds, Forge.objects.get().token) == (2, github.token)
+    assert (Forge.objects.get().max_rounds, Forge.objects.get().token) == (2, github.TOKEN)
 
 
 def test_a_gitlab_under_a_path_is_found_and_its_scope_is_named(board, api):
