@@ -9,7 +9,6 @@ from django.utils.translation import gettext as _
 
 from kandev.workbench.inbox.items import last_answers, takes_approval
 from kandev.workbench.templatetags.task import work_mark
-from kandev.workbench.views.conversation import as_html
 from kandev_forges.models import PullRequest
 from kandev_queue.models import Entry, QueueState
 from kandev_sessions.models import Message, Session
@@ -55,7 +54,7 @@ def detail_of(task: Task) -> dict[str, Any]:
         "diff_status": diff_status_of(task),
         "pull": pull,
         "session": session,
-        "request_html": as_html(session, [request]) if session and request else "",
+        "pending": request,
         "words": Message.objects.filter(pk__in=last_answers([task.pk])).select_related("session__agent").first(),
         "output": _failed_output(task) if status.state == State.NEEDS_YOU and not request else "",
         "answers": answers,

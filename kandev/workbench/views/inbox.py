@@ -17,6 +17,7 @@ from kandev.workbench.inbox import bulk_archive
 from kandev.workbench.inbox.detail import detail_of
 from kandev.workbench.inbox.items import REST, inbox_of, read_items
 from kandev.workbench.views.changes import present_diff
+from kandev.workbench.views.conversation import as_html
 from kandev_tasks.access import task_for
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_workflow.line_comments import drafts_of
@@ -56,7 +57,9 @@ def rows(request: HttpRequest) -> HttpResponse:
 
 @never_cache
 def detail(request: HttpRequest, task_id: str) -> HttpResponse:
-    return render(request, "workbench/inbox/detail.html", detail_of(task_for(request, task_id)))
+    context = detail_of(task_for(request, task_id))
+    context["request_html"] = context["pending"] and as_html(context["session"], [context["pending"]])
+    return render(request, "workbench/inbox/detail.html", context)
 
 
 @never_cache
