@@ -118,7 +118,7 @@ def _read(row: PullRequest, pressed: bool) -> None:
         if row.number:
             pull: Pull | None = client.read(row.number)
         else:
-            pull = worktree and find_pull(client, worktree.remote_branch, fork_for(forge, worktree), row)
+            pull = find_pull(client, worktree.remote_branch, fork_for(forge, worktree), row) if worktree else None
         if pull is None:
             if row.claimed_at < timezone.now() - 10 * CLAIM_LASTS:
                 PullRequest.objects.filter(pk=row.pk, token=row.token, number=None).delete()

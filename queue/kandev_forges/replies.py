@@ -43,7 +43,7 @@ def replied_to(comment: Comment) -> Marker | None:
 
 def parse_replies(answers: Iterable[str]) -> dict[int, str]:
     """Map each comment's number to what the agent last wrote for it."""
-    found = {}
+    found: dict[int, str] = {}
     for answer in answers:
         _before, *pieces = OPENER.split(answer)
         found |= {int(key): text.strip() for key, text in zip(pieces[::2], pieces[1::2], strict=True) if text.strip()}
