@@ -1,97 +1,111 @@
-"""The built-in Shell agent: an ACP agent that runs each prompt as a bash script. It runs as a process of its own."""
+"""The built-in Shell agent: an ACP agent that runs each prompt as a bash script. It runs as a process of its own.
 
-import asyncio
+Standard library only: every task starts one for its tests, and the ACP library takes over a second to load.
+"""
+
 import codecs
 import contextlib
+import json
 import os
 import signal
+import subprocess
+import sys
 import tempfile
-from typing import Any, cast
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
-
-import acp
-from acp import schema
+import threading
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 SESSION = "shell"
 # How long a background job that shares the script's output may delay the end of the turn.
 LINGER_SECONDS = 1
+SCRIPT_FAILED, NO_SUCH_METHOD = 1, -32601
+
+Json = dict[str, Any]
 
 
 class Shell:
-    client: acp.Client
-
     def __init__(self) -> None:
-        self.script: asyncio.subprocess.Process | None = None
-        self.cancelled = False
-        self.streams: set[asyncio.Task[None]] = set()
+        self.script: subprocess.Popen[bytes] | None = None
+        self.folder, self.cancelled = "", False
+        self.sending = threading.Lock()
 
-    def on_connect(self, conn: acp.Client) -> None:
-        self.client = conn
+    def send(self, **message: Any) -> None:
+        with self.sending:
+            print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
-    async def initialize(self, protocol_version: int, **rest: Any) -> schema.InitializeResponse:
-        capabilities = schema.AgentCapabilities(load_session=True)
-        return schema.InitializeResponse(protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=capabilities)
+    def handle(self, message: Json) -> None:
+        request, params = message.get("id"), message.get("params", {})
+        match message.get("method"):
+            case "initialize":
+                self.send(id=request, result={"protocolVersion": 1, "agentCapabilities": {"loadSession": True}})
+            case "session/new" | "session/load":
+                # Scripts share nothing but the folder, so there is nothing to load.
+                self.folder = params["cwd"]
+                self.send(id=request, result={"sessionId": SESSION})
+            case "session/prompt":
+                self.cancelled = False
+                threading.Thread(target=self.answer_prompt, args=[request, params], daemon=True).start()
+            case "session/cancel":
+                self.cancel()
+            case _ if request is not None:
+                self.send(id=request, error={"code": NO_SUCH_METHOD, "message": "Method not found"})
 
-    async def new_session(self, cwd: str, **rest: Any) -> schema.NewSessionResponse:
-        self.folder = cwd
-        return schema.NewSessionResponse(session_id=SESSION)
+    def answer_prompt(self, request: object, params: Json) -> None:
+        blocks = params["prompt"]
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        files = [unquote(urlsplit(block["uri"]).path) for block in blocks if block["type"] == "resource_link"]
+        try:
+            code = self.run(text, files, (params.get("_meta") or {}).get("variables", {}))
+            failure = code and f"The script failed with exit code {code}."
+        except (OSError, ValueError, RuntimeError) as error:
+            failure = f"The script could not run: {error}"
+        if failure and not self.cancelled:
+            self.send(id=request, error={"code": SCRIPT_FAILED, "message": failure})
+        else:
+            self.send(id=request, result={"stopReason": "cancelled" if self.cancelled else "end_turn"})
 
-    async def load_session(self, cwd: str, session_id: str, **rest: Any) -> schema.LoadSessionResponse:
-        """Remember the folder. Scripts share nothing else, so there is nothing to load."""
-        self.folder = cwd
-        return schema.LoadSessionResponse()
-
-    async def prompt(self, session_id: str, prompt: list[Any], **meta: Any) -> schema.PromptResponse:
-        text = "".join(block.text for block in prompt if block.type == "text")
-        files = [url2pathname(urlsplit(block.uri).path) for block in prompt if block.type == "resource_link"]
-        self.cancelled = False
-        code = await self.run(text, files, meta.get("variables", {}))
-        if code and not self.cancelled:
-            raise acp.RequestError(1, f"The script failed with exit code {code}.")
-        return schema.PromptResponse(stop_reason="cancelled" if self.cancelled else "end_turn")
-
-    async def cancel(self, session_id: str, **meta: Any) -> None:
+    def cancel(self) -> None:
         self.cancelled = True
         if self.script and self.script.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.script.pid, signal.SIGTERM)
 
-    async def run(self, text: str, files: list[str], variables: dict[str, str]) -> int:
-        # A pipe of our own: with asyncio's, `wait` would also wait for every background job to close it.
+    def run(self, text: str, files: list[str], variables: dict[str, str]) -> int:
         reading, writing = os.pipe()
-        stream = asyncio.create_task(self.stream(reading))
-        self.streams.add(stream)
-        stream.add_done_callback(self.streams.discard)
+        stream = threading.Thread(target=self.stream, args=[reading], daemon=True)
+        stream.start()
         # A file, since a long script does not fit in an argument.
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="prompt-", suffix=".sh") as script:
-            script.write(text.replace("\r\n", "\n"))
-            script.flush()
             with os.fdopen(writing, "wb") as output:
-                self.script = await asyncio.create_subprocess_exec(
-                    *("bash", "-e", "-o", "pipefail", script.name, *files),
+                script.write(text.replace("\r\n", "\n"))
+                script.flush()
+                self.script = subprocess.Popen(
+                    ["bash", "-e", "-o", "pipefail", script.name, *files],
                     cwd=self.folder,
                     env=os.environ | variables,
-                    stdin=asyncio.subprocess.DEVNULL,
+                    stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                     process_group=0,
                 )
             if self.cancelled:
-                await self.cancel(SESSION)
-            code = await self.script.wait()
-        await asyncio.wait([stream], timeout=LINGER_SECONDS)
+                self.cancel()
+            code = self.script.wait()
+        stream.join(LINGER_SECONDS)
         return code
 
-    async def stream(self, descriptor: int) -> None:
-        reader, decoder = asyncio.StreamReader(), codecs.getincrementaldecoder("utf-8")("replace")
-        pipe = os.fdopen(descriptor, "rb")
-        await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
-        while output := await reader.read(2**16):
-            content = schema.TextContentBlock(type="text", text=decoder.decode(output))
-            chunk = schema.AgentMessageChunk(session_update="agent_message_chunk", content=content)
-            await self.client.session_update(session_id=SESSION, update=chunk)
+    def stream(self, descriptor: int) -> None:
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        with os.fdopen(descriptor, "rb", buffering=0) as pipe:
+            while output := pipe.read(2**16):
+                content = {"type": "text", "text": decoder.decode(output)}
+                update = {"sessionUpdate": "agent_message_chunk", "content": content}
+                self.send(method="session/update", params={"sessionId": SESSION, "update": update})
 
 
 if __name__ == "__main__":
-    asyncio.run(acp.run_agent(cast(acp.Agent, Shell())))
+    shell = Shell()
+    for line in sys.stdin.buffer:
+        shell.handle(json.loads(line))
+    # A thread may be in the middle of a write, which a normal exit would wait for.
+    os._exit(0)
