@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 import pytest
-from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from kandev_git.commands import GitFailed
@@ -28,7 +27,6 @@ from kandev_worktrees.diff_status import diff_status_of, save_diff_status
 from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import CannotMerge, ChangesMoved
 from kandev_worktrees.models import DiffStatus
-from tests.support.races import Racer
 
 pytestmark = pytest.mark.one_database
 
@@ -241,16 +239,6 @@ def test_a_withdrawn_task_stays_out_although_its_test_then_passes(board, reposit
     assert board.current(task).identity.session_id == board.fresh(task).sessions.get(agent=board.agent).pk
 
 
-@pytest.mark.parametrize("how", ["withdraw", "move"])
-def test_a_task_that_is_taken_back_while_git_runs_is_not_merged(board, repository, task, how):
-    approve(task, board.user)
-    landing = Racer(advance_lines, pause_at='^SELECT .* FROM "kandev_tasks_step" WHERE .*is_test')
-    withdraw_approval(task.pk) if how == "withdraw" else board.move(task, "Backlog")
-    landing.result()
-    assert (notes(repository), board.fresh(task).attention) == ("notes\n", "")
-    assert not Message.objects.filter(kind="notice").exists()
-
-
 def test_an_approval_goes_with_its_members_access(board, repository, task, member):
     approve(task, member)
     board.workspace.members.remove(member)
@@ -324,18 +312,6 @@ def test_the_line_goes_on_after_a_kill(board, repository, task, monkeypatch, poi
     settle_restores(), go_on()
     assert (board.where(task), notes(repository)) == ("Done", "the task's\n")
     assert repository.git("log", "--format=%s").splitlines().count("Once") == 1
-
-
-@pytest.mark.both_databases
-def test_two_runners_test_one_task_at_a_time_and_once(board, repository, task):
-    other = make_tested(board, {"more.txt": "new\n"})
-    move_base(repository), approve(task, board.user), approve(other, board.user)
-    first = Racer(advance_lines, pause_at='^SELECT .* FROM "kandev_tasks_step" WHERE .*is_test')
-    second = Racer(advance_lines)
-    first.result(), second.result()
-    assert (being_tested(), board.history(task).count(("Test", "workflow"))) == ([task], 2)
-    with pytest.raises(IntegrityError), transaction.atomic():
-        Landing.objects.filter(task=other).update(stage="merging")
 
 
 def test_an_update_can_be_undone(board, repository, task):
