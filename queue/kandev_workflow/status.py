@@ -73,7 +73,8 @@ class Status:
     @property
     def reason(self) -> str:
         detail = Truncator(" ".join(self.detail[: DETAIL_IN_REASON * 2].split())).chars(DETAIL_IN_REASON)
-        hosts = self.refused_hosts and _("Its sandbox may not reach %(host)s.") % {"host": _listed(self.refused_hosts)}
+        refused = _listed(self.refused_hosts)
+        hosts = refused and _("Its sandbox may not reach %(host)s.") % {"host": refused}
         after = " ".join(filter(None, (hosts, self.blocking)))
         if after and detail[-1:].isalnum():
             detail += "."

@@ -8,11 +8,11 @@ from rest_framework.response import Response
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Text, page_of
-from kandev.workbench.inbox.items import Item, inbox_of, read_items
+from kandev.workbench.inbox.items import inbox_of, read_items
 from kandev_workflow.models import State
 
 
-class InboxItemSerializer(serializers.Serializer[Item]):
+class InboxItemSerializer(serializers.Serializer[Any]):
     task_id = Text(source="task.pk", allow_null=True, help_text="Null for a schedule, a target or a recording.")
     workspace_id = Text(source="task.workspace_id", allow_null=True)
     title = Text()

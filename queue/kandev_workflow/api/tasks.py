@@ -66,7 +66,7 @@ class TaskStatusSerializer(serializers.Serializer[Status]):
 
 class TaskList(serializers.ListSerializer[Any]):
     def to_representation(self, data: Any) -> list[Any]:
-        self.context["statuses"] = statuses_of([task.pk for task in data])
+        self._context = {**self.context, "statuses": statuses_of([task.pk for task in data])}
         return super().to_representation(data)
 
 
