@@ -148,7 +148,7 @@ async def take_overrun(process: asyncio.subprocess.Process) -> str:
     if (sandbox := _started.get(process)) is None:
         return ""
     await asyncio.to_thread(_watch.look)
-    return sandbox.overrun if sandbox.overrun and _started.pop(process, None) else ""
+    return _started.pop(process).overrun if sandbox.overrun and process in _started else ""
 
 
 def is_in_use(home: Path) -> bool:

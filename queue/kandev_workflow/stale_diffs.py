@@ -62,7 +62,7 @@ def _follow_base(git: Git, base: str, statuses: list[DiffStatus]) -> list[DiffSt
             continue
         changed = {display_name(name) for name in git.items("diff-tree", "-r", "-z", "--name-only", old, tip)}
         folders = _folders_of(changed)
-        apart = [each for each in group if not _meets(each.paths, changed, folders)]
+        apart = [each for each in group if not _meets(each.paths or [], changed, folders)]
         count = int(git.run("rev-list", "--count", f"{old}..{tip}", "--"))
         # A turn or another runner may have measured one meanwhile.
         rows = DiffStatus.objects.filter(pk__in=[each.pk for each in apart], base_commit=old)

@@ -123,6 +123,8 @@ def _load_kandev():
             importlib.import_module(f"kandev.{name}")
         for name in ("runner.supervisor", "runner.worker", "programs.host", "tools.server"):
             importlib.import_module(f"kandev_{name}")
+    # A fork may have a TMPDIR of its own.
+    tempfile.tempdir = None
     from django.template.loader import get_template
     from django.urls import reverse
 
