@@ -3,6 +3,8 @@
 from kandev_git.commands import Git
 
 ENCRYPTED = b"\0GITCRYPT\0"
+# So that the same files give the same commit.
+FIXED_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2000-01-01T00:00:00Z")
 FILE, LINK = "100", "120"
 # A merge commit counts for the files in which it differs from every parent.
 LOG = ("log", "--raw", "-z", "-c", "--root", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=")
@@ -38,5 +40,5 @@ def merge_base(git: Git, head: str, *others: str) -> str:
     first, *more = git.run("merge-base", "--all", head, *others, ok=(0, 1)).split("\n")
     for other in more:
         merged = ("merge-tree", "--write-tree", "--allow-unrelated-histories", first, other)
-        first = git.write_scratch_commit(git.run(*merged, ok=(0, 1)).split("\n")[0], first, other)
+        first = git.having(**FIXED_DATES).write_scratch_commit(git.run(*merged, ok=(0, 1)).split("\n")[0], first, other)
     return first

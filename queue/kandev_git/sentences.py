@@ -40,3 +40,8 @@ WOULD_OVERWRITE = sentence(
 CANNOT_SAVE_FILES = sentence(
     "worktrees.cannot_save_files", "Cannot save or put back the files in %(folder)s: %(cause)s"
 )
+SPARSE_INSIDE = sentence(
+    "git.sparse_inside",
+    "A sparse checkout that was made in the sandbox would merge as deleted files. Run “git sparse-checkout disable” "
+    "there. One in the workspace's own folder works, and new tasks get it.",
+)

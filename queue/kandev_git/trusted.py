@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +35,7 @@ OUTSIDE = {
 NEEDS_FOLDER = ("--filters", ":(exclude,attr:")
 # They outrank the user's own, so that the index is one file, and hides no change.
 SETTINGS = dict.fromkeys(["core.ignorestat", "core.splitindex", "core.untrackedcache", "index.sparse"], "false")
+SPARSE = "info/sparse-checkout"
 UNBORN = "ref: refs/heads/unborn"
 
 
@@ -68,8 +69,10 @@ class TrustedGit(Git):
         self, *words: str, stdin: str | IO[bytes] = "", into: IO[bytes] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         if command_in(words) in OUTSIDE and not any(word.startswith(NEEDS_FOLDER) for word in words):
-            # The user's attributes, so that an agent cannot have a text file shown as binary.
-            attributes = ("-c", f"core.attributesFile={self.repository.folder}/.gitattributes")
+            # Only the user's attributes, so that an agent cannot have a text file shown as binary. Unless it is
+            # given another tree, git 2.43 reads those of HEAD.
+            own = f"core.attributesFile={self.repository.folder}/.gitattributes"
+            attributes = ("-c", own, "-c", "attr.tree=refs/heads/unborn")
             with _keeping_time(self.variables.get("GIT_INDEX_FILE")):
                 return self._outside().attempt(*attributes, *words, stdin=stdin, into=into)
         # A big file would go into a pack, and only loose objects are taken from the sandbox.
@@ -91,6 +94,13 @@ class TrustedGit(Git):
         """Ask the agent's clone, whose word can only hold a merge back."""
         is_marked = any(stat_or_none(self.clone, name) for name in UNFINISHED)
         return is_marked or bool(self.inside.attempt("ls-files", "--unmerged").stdout)
+
+    def is_sparser_inside(self, changed: Collection[str]) -> bool:
+        """Tell whether one of these is gone only by a sparse checkout in the clone. That too can only hold a merge."""
+        if RefFiles(self.clone).read(SPARSE) == RefFiles(self.store).read(SPARSE):
+            return False
+        skipped = {entry[2:] for entry in self.inside.items("ls-files", "-t", "-z") if entry.startswith("S")}
+        return any(not stat_or_none(self.folder, name) for name in skipped.intersection(changed))
 
     def for_hooks(self) -> Git:
         """Return the clone's git on this spare index, which cannot be trusted afterwards."""
@@ -164,7 +174,7 @@ class TrustedGit(Git):
                 shutil.copy2(self.store / "index", spare)
             with _keeping_time(str(spare)):
                 git.run("read-tree", *(["--reset", "-i", commit] if commit else ["--empty"]))
-                if (self.store / "info/sparse-checkout").exists():
+                if (self.store / SPARSE).exists():
                     with temporary_folder() as empty:
                         git.having(GIT_WORK_TREE=str(empty)).at(empty).run("sparse-checkout", "reapply")
             # A kill in between must not leave the old commit with the new index.

@@ -45,13 +45,18 @@ class Changes:
         written = written_in(self.git, self.snapshot.head, f"^{self.since}")
         return sorted(map(display_name, written.keys() - {file.path for file in self.every_file if file.new_blob}))
 
-    @property
+    @cached_property
     def state(self) -> str:
-        """Return a digest of all that is shown."""
-        state = self.snapshot.state if self.snapshot else ""
-        return (
-            hashlib.sha256(ascii((state, self.history_only)).encode()).hexdigest()[:32] if self.history_only else state
-        )
+        """Return a digest of all that is shown: the files, what they are compared with, and `history_only`."""
+        if not (self.worktree and self.snapshot):
+            return self.snapshot.state if self.snapshot else ""
+        since = self.since
+        # A merge leaves it as it was, so that the test still counts.
+        if not self.every_file and (merge := self.worktree.finished_merges().last()):
+            since = self.git.run("merge-base", merge.base_commit, merge.head, ok=(0, 1, 128))
+        if since == self.worktree.start_commit and not self.history_only:
+            return self.snapshot.state
+        return hashlib.sha256(ascii((self.snapshot.state, since, self.history_only)).encode()).hexdigest()[:32]
 
     @property
     def files(self) -> list[FileChange]:

@@ -5,8 +5,10 @@ from itertools import chain
 
 from kandev_git.commands import UNFINISHED
 from kandev_git.file_names import display_name
+from kandev_git.sentences import SPARSE_INSIDE
 from kandev_git.snapshots import Snapshot
 from kandev_git.submodules import inner_repositories
+from kandev_git.trusted import TrustedGit
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 
@@ -37,6 +39,8 @@ def uncommittable(files: Snapshot, since: str) -> Iterator[str]:
         yield files.problem
     if files.has_conflicts or files.git.has_unfinished_merge():
         yield str(sentences.MERGE_UNFINISHED)
+    if isinstance(files.git, TrustedGit) and files.git.is_sparser_inside(files.reported):
+        yield str(SPARSE_INSIDE)
     if not files.head:
         yield str(sentences.UNBORN_BRANCH)
     for name in files.written_over:

@@ -12,7 +12,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.records import checkpoints_of
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
 from kandev_worktrees.cleanup import release_worktrees
-from kandev_worktrees.merges import ChangesMoved, merge_task
+from kandev_worktrees.merges import CannotMerge, ChangesMoved, merge_task
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from tests.support.repositories import Checkout
@@ -108,6 +108,35 @@ def test_undoing_one_of_two_merge_bases_is_shown(confined, repository):
     for parent, undone in [("main^1", "side"), ("main^2", "main")]:
         as_agent(task, f'git reset -q --hard "$(git commit-tree -p main^1 -p main^2 -m Both {parent}^{{tree}})"')
         assert list(shown(task)[1]) == [undone]
+
+
+def test_the_same_files_on_a_newer_base_are_another_state(confined, repository):
+    task = confined.task()
+    as_agent(task, "echo work > app.py")
+    repository.commit("Newer", {"newer": "kept\n"})
+    state = shown(task)[0]
+    as_agent(task, "git reset -q --soft main")
+    with pytest.raises(ChangesMoved):
+        merge_task(task, confined.user, state=state)
+    as_agent(task, "git checkout -q main -- newer")
+    merge_task(task, confined.user, state=(state := shown(task)[0]))
+    assert (repository.read("newer"), shown(task)) == ("kept\n", (state, {}))
+
+
+def test_a_sparse_checkout_made_inside_is_not_merged_as_deletions(confined, repository):
+    repository.commit("Two", {"web/a": "a", "api/b": "b"})
+    task = confined.task()
+    as_agent(task, "git sparse-checkout set web; echo work > web/a")
+    with pytest.raises(CannotMerge, match="sparse-checkout disable"):
+        merge_task(task, confined.user)
+    as_agent(task, "git sparse-checkout disable")
+    merge_task(task, confined.user)
+    assert (repository.read("web/a"), repository.read("api/b")) == ("work\n", "b")
+
+
+def test_committed_attributes_hide_no_text(confined, repository):
+    as_agent(task := confined.task(), "echo '* -diff' > .gitattributes; echo hidden > a; git add .; git commit -qm A")
+    assert revealed(task) == {"a"}
 
 
 def test_a_file_that_only_the_history_holds_is_named(confined, repository, api, client):

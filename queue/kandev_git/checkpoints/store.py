@@ -6,11 +6,10 @@ from pathlib import Path
 
 from kandev_git.checkpoints.details import Details, save_details
 from kandev_git.commands import Git
+from kandev_git.history import FIXED_DATES
 from kandev_git.snapshots import Snapshot
 
 CHECKPOINTS = "refs/kandev/checkpoints"
-# So that the same files give the same commit and no second ref.
-FIXED_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2000-01-01T00:00:00Z")
 
 
 @dataclass(frozen=True)
