@@ -93,7 +93,8 @@ def changes_of(task: Task) -> Iterator[Changes]:
     """Yield the task's changes. In the workspace's own folder, they are those since its last commit."""
     worktree = find_worktree(task.pk)
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE and is_repository(task.workspace):
-        worktree, snapshot = None, snapshot_of(Git(task.workspace.path, executor=worktree.executor))
+        snapshot = snapshot_of(Git(task.workspace.path, executor=worktree.executor))
+        worktree = None
     else:
         snapshot = files_of(require_on_disk(worktree))
     with snapshot as files:

@@ -28,8 +28,8 @@ def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
 
     Left out is what the workspace's folder has too, and what a set-up or test made if it has not changed since.
     """
-    names = (prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)])
-    names = filterfalse(byproducts_of(worktree).holds, names)
+    found = (prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)])
+    names = filterfalse(byproducts_of(worktree).holds, found)
     return [
         name
         for name in names
