@@ -15,6 +15,7 @@ from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev_execution.shares import real
 
+PNPM_STORE = ".local/share/pnpm/store"
 # By folder in the home: the paths in it that are linked, and the files that are copied. A folder ends in a slash.
 CACHES = {
     ".npm/_cacache": (r"content-v2/\w+/\w+/\w+/\w+", r"index-v5/.+"),
@@ -23,6 +24,8 @@ CACHES = {
     ".cache/pip": (r"http[^/]*(/\w){5}/[^/]+|wheels/.+\.whl", r"wheels/.+\.json"),
     # It refuses a link to a folder.
     ".cache/uv": (r"archive-v\d+/.+", r"(wheels|simple)-v\d+/.+(?<!\.lock)"),
+    ".cache/pypoetry/artifacts": (r".+\.(whl|tar\.gz)", ""),
+    PNPM_STORE: (r"v\d+/files/\w+/[\w-]+", r"v\d+/index\.db(-wal)?"),
     ".cargo/registry/cache": (r"[^/]+/[^/]+\.crate", ""),
     ".cargo/registry/index": ("", r"[^/]+/(config\.json|\.cache/.+)"),
     ".m2/repository": (r"(?!.*-SNAPSHOT/).+\.jar", r"(?!.*-SNAPSHOT/).+(\.pom|\.sha1|\.xml|/_remote\.repositories)"),
@@ -66,6 +69,8 @@ def cache_variables(home: Path, given: Mapping[str, str]) -> dict[str, str]:
     """Return the variables by which tools use the caches in this home."""
     # Uv would otherwise make hard links to the symbolic ones. Java takes its home from the account, not from HOME.
     variables = {"UV_LINK_MODE": "copy", "GRADLE_USER_HOME": given.get("GRADLE_USER_HOME", str(home / ".gradle"))}
+    # Pnpm would put its store in the task's folder, since that is another mount than the home.
+    variables["pnpm_config_store_dir"] = given.get("pnpm_config_store_dir", str(home / PNPM_STORE))
     if len(str(home).split()) == 1:
         variables["MAVEN_OPTS"] = f"-Duser.home={home} {given.get('MAVEN_OPTS', '')}".strip()
     return variables

@@ -51,7 +51,9 @@ def _due() -> QuerySet[Worktree]:
 def _move_out(layout: Layout) -> None:
     """Move them out of the home without following a link, since the agent may have made one."""
     # What the set-up command put in .cache may be needed to go on, as Poetry's environments and browsers are.
-    places = {*DOWNLOADS, *{*layout.list_caches()} - {*(layout.read_note(SETUP_CACHES) or [])}}
+    # With no note of that, all of it may be.
+    needed = layout.read_note(SETUP_CACHES)
+    places = {*DOWNLOADS, *(place for place in layout.list_caches() if needed is not None and place not in needed)}
     with suppress(OSError):
         (layout.root / FREED).mkdir(exist_ok=True)
     for place in places:

@@ -34,7 +34,7 @@ from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
-from kandev_worktrees.setup import SANDBOX, lock_on, mark_set_up
+from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, lock_on, mark_set_up
 from kandev_worktrees.start_points import fetch_start, start_of
 
 Stage = Worktree.Stage
@@ -96,6 +96,8 @@ def _prepare(task: Task, worktree: Worktree, policy: SandboxPolicy) -> Folder:
     if worktree.stage == Stage.CREATED:
         notices += copy_ignored_files(worktree, task.workspace.copy_files)
     if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
+        if worktree.sandboxed:
+            Layout.of(worktree).write_note(SETUP_CACHES, [])
         mark_set_up(task.pk)
     command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
     variables = {"WORKSPACE_FOLDER": worktree.repository_path, "TASK_ID": task.pk}

@@ -9,8 +9,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
 from kandev_execution.package_cache import fill_cache, make_home
+from kandev_tasks.models import Task
+from kandev_workflow.private_caches import free_private_caches
 from kandev_workflow.removal import delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_workflow.workspaces import update_workspace
@@ -19,7 +22,7 @@ from kandev_worktrees.files.edits import save_file
 from kandev_worktrees.files.roots import root_of
 from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.lookups import find_worktree
-from kandev_worktrees.sandbox_layout import package_caches
+from kandev_worktrees.sandbox_layout import Layout, package_caches
 from kandev_worktrees.setup import SetupFailed, mark_touched, set_up
 from tests.support.machine import program
 from tests.support.project import Project
@@ -110,6 +113,17 @@ def test_links_in_a_home_are_not_followed_into_the_cache(tmp_path):
     make_home(tmp_path / "next", cache)
     assert sorted(path.read_text() for path in (tmp_path / "next").rglob("*") if path.is_file()) == ["crate", "index"]
     assert outside.read("uv/archive-v0/a/key") == "private"
+
+
+@pytest.mark.parametrize("has_note", [True, False])
+def test_a_task_from_before_the_upgrade_keeps_what_its_set_up_may_have_made(confined, repository, has_note):
+    as_agent(task := confined.task(), "mkdir -p ~/.npm ~/.cache/environment; echo two > two.py")
+    layout = Layout.of(find_worktree(task.pk))
+    if not has_note:
+        (layout.root / "caches.json").unlink()
+    Task.objects.filter(pk=task.pk).update(archived_at=timezone.now())
+    free_private_caches()
+    assert [(layout.home / name).exists() for name in (".npm", ".cache/environment")] == [False, not has_note]
 
 
 def test_the_cache_goes_with_its_workspace(confined, repository):
