@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -60,6 +61,10 @@ class Byproducts:
     def holds(self, name: str) -> bool:
         return self.is_known(name) or self.is_new(name)
 
+    def is_certain(self, name: str) -> bool:
+        """Tell whether it is a byproduct beyond doubt. One that the last test did not make again may be a person's."""
+        return self.holds(name) and (bool(self.run) or name not in self.aside)
+
     def begin(self, before: Iterable[str], aside: list[str]) -> None:
         """Record that a command starts, and take these files out of the folder until `put_back`."""
         with self._lock():
@@ -85,8 +90,10 @@ class Byproducts:
         """Record which of these files the command has made, unless somebody else has ended its run."""
         with self._lock():
             if self._is_current(self.run):
-                self.made = {name: fingerprint(self.top, name) for name in names if self.holds(name)}
-                self.run, self.before = "", set()
+                made = {name: fingerprint(self.top, name) for name in names if self.holds(name)}
+                # The test did not lack those that it made again.
+                self.aside = [name for name in self.aside if made.get(name) == self.made.get(name)]
+                self.made, self.run, self.before = made, "", set()
                 self._save()
 
     def spare(self, names: Iterable[str]) -> None:
@@ -133,6 +140,15 @@ def sources_in(top: str, name: str, since_ns: int) -> list[str]:
         return []
     small = (path for path, each in found.items() if each.st_size <= MOST_SOURCE_BYTES and each.st_ctime_ns >= since_ns)
     return [path for path in small if "/." not in f"/{path}" and _is_text(top, path)]
+
+
+def sources_among(top: str, names: list[str]) -> list[str]:
+    """Pick those of these files that `sources_in` would list, were each top folder to hold no others."""
+    parts = [name.rpartition("/") for name in names]
+    marked = tuple(folder + slash for folder, slash, leaf in parts if leaf in NO_SOURCES)
+    unmarked = [name for name in names if not (name.startswith(marked) or name.endswith("/"))]
+    sizes = Counter(name.partition("/")[0] for name in unmarked)
+    return [name for name in unmarked if sizes[name.partition("/")[0]] <= MOST_SOURCES and sources_in(top, name, 0)]
 
 
 def _is_text(top: str, name: str) -> bool:

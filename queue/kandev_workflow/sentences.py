@@ -23,3 +23,6 @@ TEST_GAVE_NO_RESULT = sentence(
     "workflow.test_gave_no_result", "The test before the merge ended five times with no result."
 )
 AWAITED_UNMERGED = sentence("workflow.awaited_unmerged", "Some of its work is not merged.")
+CHANGED_DURING_TEST = sentence(
+    "workflow.changed_during_test", "The files changed while the tests ran, so this run does not count as a pass."
+)

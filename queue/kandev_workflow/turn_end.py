@@ -11,18 +11,20 @@ from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.plans import is_answered, update_plan_flag
-from kandev_queue.prompts import WORKFLOW
+from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.queues import Queue, Queues
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
+from kandev_workflow import sentences
 from kandev_workflow.auto_moves import decide_move, works_on_step
 from kandev_workflow.handover import requeue_unfinished, successor_of
 from kandev_workflow.landings import Stage, landing_of, leave_line
 from kandev_workflow.moves import pop_pending_move, try_move
 from kandev_workflow.retries import RetryableFailure, retry_or_pause, update_retry_state
-from kandev_workflow.step_prompts import FAILURE_CHARACTERS
+from kandev_workflow.step_prompts import FAILURE_CHARACTERS, step_prompt
 from kandev_workflow.transitions import Move, TransitionToken, record_unsent
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import DiffStatus
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
@@ -99,15 +101,34 @@ def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
     step = queue.task.step
     if not step.is_test or outcome not in (Turn.Outcome.COMPLETED, Turn.Outcome.FAILED):
         return
-    prompts = queue.session.messages.filter(kind=Message.Kind.PROMPT, turn_generation=generation)
-    if step.prompt.strip() and not prompts.filter(Q(sender=WORKFLOW.name) | Q(text=step.prompt)).exists():
+    runs = queue.session.messages.filter(Q(sender=WORKFLOW.name) | Q(text=step.prompt), kind=Message.Kind.PROMPT)
+    if step.prompt.strip() and not runs.filter(turn_generation=generation).exists():
         return
     diff, _new = DiffStatus.objects.get_or_create(task=queue.task)
     # If the look after the test failed, the files are known by the look before it.
     before = diff.entered_state if diff.entered_generation == queue.task.transition_generation else ""
     diff.test_passed, diff.test_state, diff.test_step = outcome == Turn.Outcome.COMPLETED, diff.state or before, step
+    if diff.test_passed and before not in ("", diff.test_state) and _is_watched(queue):
+        diff.test_state = before
+        passes = runs.filter(status=Turn.Outcome.COMPLETED, created_at__gte=queue.task.entered_at)
+        _discount_pass(queue, runs_again=passes.count() == 1)
     diff.save(update_fields=["test_passed", "test_state", "test_step"])
     if not diff.test_passed:
+        leave_line(queue.task, Stage.RETURNED)
+
+
+def _is_watched(queue: Queue) -> bool:
+    """Say whether what this test makes is kept out of the task's changes, as it is for a script in a worktree."""
+    is_script = queue.session.abilities.gives_verdicts and bool(queue.task.step.prompt.strip())
+    return is_script and worktrees_of(queue.task.pk).exclude(path="").exists()
+
+
+def _discount_pass(queue: Queue, *, runs_again: bool) -> None:
+    """Answer a pass during which the files changed. One more run lets a formatter settle."""
+    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=sentences.CHANGED_DURING_TEST))
+    if runs_again:
+        queue.insert(Prompt(WORKFLOW, step_prompt(queue.task.step, queue.task, "", shell=True)), first=True)
+    else:
         leave_line(queue.task, Stage.RETURNED)
 
 

@@ -94,6 +94,5 @@ def has_entry_state(task: Task) -> bool:
 
 
 def save_entry_state(task: Task, state: str) -> None:
-    """Save the files' state before the task's first turn in its step."""
-    if not has_entry_state(task):
-        write_diff_status(task.pk, entered_generation=task.transition_generation, entered_state=state)
+    """Save the files' state before the task's first turn in its step, or before a run of its test."""
+    write_diff_status(task.pk, entered_generation=task.transition_generation, entered_state=state)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
 
-from kandev_git.byproducts import Byproducts, fingerprint, sources_in
+from kandev_git.byproducts import Byproducts, fingerprint, sources_among, sources_in
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.clones import ignore_in
 from kandev_git.commands import GitFailed
@@ -29,7 +29,7 @@ def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
     Left out is what the workspace's folder has too, and what a set-up or test made if it has not changed since.
     """
     found = (prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)])
-    names = filterfalse(byproducts_of(worktree).holds, found)
+    names = filterfalse(byproducts_of(worktree).is_certain, found)
     return [
         name
         for name in names
@@ -39,7 +39,7 @@ def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
 
 def ignored_work(worktree: Worktree, files: Snapshot) -> list[str]:
     """List what git ignores and somebody may have meant to merge: no cache, and nothing that a command made."""
-    names = filterfalse(byproducts_of(worktree).holds, files.every_ignored())
+    names = filterfalse(byproducts_of(worktree).is_certain, files.every_ignored())
     # Tools mark a cache's folder with this file.
     uncached = (name for name in names if not stat_or_none(worktree.path, f"{name.rstrip('/')}/CACHEDIR.TAG"))
     shown = (display_name(name) for name in uncached if any(files_under(worktree.path, name)))
@@ -64,6 +64,7 @@ def record_setup_files(folder: Path, before: list[str] | None) -> None:
         with suppress(GitFailed), files_of(worktree) as files:
             # Installed packages go into the row, so that no test has to walk them.
             record_byproducts(worktree, byproducts_of(worktree), files, files.every_byproduct())
+            byproducts_of(worktree).spare(files.every_byproduct())
             made = {
                 display_name(name): fingerprint(worktree.path, name)
                 for name in {*only_here(worktree, files)} - {*before}
@@ -81,7 +82,9 @@ def begin_test(worktree: Worktree, files: Snapshot) -> Byproducts:
     )
     sources = [found for name in made if (found := sources_in(worktree.path, name, since)) and not left.holds(name)]
     own = [name for found in sources for name in found if not stat_or_none(worktree.repository_path, name)]
-    left.begin(files.every_loose(), aside=own)
+    # A person may have created one of these while an earlier test ran.
+    doubtful = sources_among(worktree.path, sorted({*files.every_byproduct()} - {*left.spared}))
+    left.begin(files.every_loose(), aside=own + doubtful)
     return left
 
 

@@ -37,8 +37,8 @@ from kandev_worktrees.task_files import byproducts_of, files_of, reader_of
 
 MOST_TOLD = 30
 RAN_WITHOUT = (
-    "The tests ran without the new files that git ignores, since no merge would take them. "
-    "If the tests need one of these, stop git from ignoring it:"
+    "The tests ran without the new files that git ignores, or that appeared during an earlier test, since no merge "
+    "would take them. If the tests need one of these, stop git from ignoring it, and touch it:"
 )
 
 
@@ -104,7 +104,6 @@ class Watcher:
     def look(self) -> Look:
         self.copy_index()
         test, worktree = self.test, self.worktree
-        self.set_aside = [display_name(name) for name in test.aside] if test else []
         if test:
             test.put_back()
         left, base = (byproducts_of(worktree), worktree.base_branch) if worktree else (None, "")
@@ -117,6 +116,7 @@ class Watcher:
             elif left and self.ignored_before is not None:
                 # As what a build step leaves for the test.
                 left.spare({*files.every_ignored()} - self.ignored_before)
+            self.set_aside = [display_name(name) for name in left.aside] if test and left else []
             details = save_details(worktree.path, files) if self.saves and worktree else None
             self.test, self.ignored_before = None, None
             return Look(files, details, stack.pop_all())
@@ -136,7 +136,7 @@ class Watcher:
                 close_checkpoints(earlier, self.git, saved)
             if not began:
                 save_diff_status(task_id, changes_in(self.worktree, look.files))
-            elif (task := self._read_task()) and not has_entry_state(task):
+            elif (task := self._read_task()) and (self.test or not has_entry_state(task)):
                 save_entry_state(task, changes_in(self.worktree, look.files).state)
         self._warm_up()
 
