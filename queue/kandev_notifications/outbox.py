@@ -154,6 +154,8 @@ def _as_it_stands(notice: Notice, subject: subjects.Subject, status: Status | No
     if (is_good or is_bad) and status.state == State.NEEDS_YOU and status.cause != "asks":
         event = Event.STUCK if is_good and status.cause != "plan" else news.event
         return News(event, subject, f"{status.headline} {status.blocking}".strip())
+    if news.event == Event.FINISHED and status.state == State.READY:
+        return News(Event.REVIEW, subject, notice.reason, notice.until)
     return news
 
 

@@ -8,12 +8,13 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, QueueState, Turn
+from kandev_queue.prompts import AGENT_NAME, WORKFLOW_NAME
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
 from kandev_workflow import dependencies, sentences
 from kandev_workflow.models import Condition, Landing, State, StepChange, Wait
-from kandev_worktrees.models import Merge
+from kandev_worktrees.models import Merge, Worktree
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -68,9 +69,15 @@ _HAS_FILES = Q(diff_status__file_count__gt=0)
 _IS_MEASURED = Q(diff_status__test_state=F("diff_status__state"))
 _holding_up = Q(task__in=_queued.values("session__task")) | Q(task__in=TIMERS.values("session__task"))
 _IS_AWAITED = Q(pk__in=_open_waits.filter(_holding_up, other__isnull=False).values("other"))
-_MOVED_BY_FAILURE = Exists(
-    StepChange.objects.filter(task=OuterRef("task"), generation=OuterRef("task__transition_generation")).exclude(
-        failure=""
+_last_move = StepChange.objects.filter(generation=F("task__transition_generation"))
+_MOVED_BY_FAILURE = Exists(_last_move.filter(task=OuterRef("task")).exclude(failure=""))
+# Only a person can call unmerged work done, and only the work that there was when they moved the task.
+_HIDES_WORK = (
+    _HAS_FILES
+    & Exists(Worktree.objects.filter(task=OuterRef("pk")).exclude(path=""))
+    & (
+        Exists(_last_move.filter(task=OuterRef("pk"), moved_by__in=[AGENT_NAME, WORKFLOW_NAME]))
+        | Exists(_sent.filter(task=OuterRef("pk"), sent_at__gt=OuterRef("entered_at")))
     )
 )
 # A person's move answers what came before it.
@@ -168,7 +175,7 @@ RULES = (
     ),
     Rule("merged", State.DONE, _("Merged"), Q(Exists(_merges))),
     Rule("cut_short", NEEDS_YOU, _("Failed"), _IS_CUT_SHORT),
-    Rule("done", State.DONE, _("Done"), Q(step__is_done=True) | _with_condition(State.DONE)),
+    Rule("done", State.DONE, _("Done"), (Q(step__is_done=True) & ~_HIDES_WORK) | _with_condition(State.DONE)),
     Rule("loop", NEEDS_YOU, _("Loop stopped"), Q(attention__in=_LOOPS)),
     Rule(
         "no_changes",

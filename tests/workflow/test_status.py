@@ -5,10 +5,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from kandev_network.models import HostUse
+from kandev_queue.prompts import Sender
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.conditions import clear_condition, set_condition
 from kandev_workflow.dependencies import set_waits, update_waits
 from kandev_workflow.models import State
+from kandev_workflow.moves import request_move
 from kandev_workflow.removal import archive_task
 from kandev_workflow.status import status_of, statuses_of
 from kandev_worktrees.merges import merge_task
@@ -40,6 +42,18 @@ def test_a_task_goes_from_idle_through_work_and_review_to_done(board, repository
     assert told(board, session) == ("ready", "Its work has ended.")
     archive_task(session.identity.task_id)
     assert told(board, session) == ("done", "The task is archived.")
+
+
+def test_unmerged_work_is_done_only_as_a_person_left_it(board, repository):
+    session = board.session()
+    task = board.fresh(session)
+    session.add("go"), board.work(session, "echo new > new.txt")
+    request_move(task.pk, board.step("Done").pk, Sender.agent(task.pk))
+    assert (board.where(task), *told(board, task)) == ("Done", "ready", "It has changes to review.")
+    board.move(task, "Done")
+    assert told(board, task)[0] == "done"
+    session.add("one more thing"), board.work(session, "echo more > new.txt")
+    assert told(board, task)[0] == "ready"
 
 
 def test_a_chain_that_a_restart_has_cut_needs_a_person_at_its_head(board):
