@@ -124,7 +124,7 @@ def _check_waiting(line: str) -> None:
 
 
 def _review_test(queues: Queues, task: Task, landing: Landing) -> bool:
-    """Free the line if its test was stopped or cannot start, or if a prompt waits for the agent. Say whether so."""
+    """Free the line if its test was stopped or cannot start, or the task is held or has a prompt. Say whether so."""
     current, author = queues.current(task), author_queue(queues, task)
     if queues.busy(task) or current is None:
         return False
@@ -137,7 +137,7 @@ def _review_test(queues: Queues, task: Task, landing: Landing) -> bool:
     elif last and last.outcome == Turn.Outcome.STOPPED:
         leave_line(task, Stage.WITHDRAWN)
         return_card(queues, task, landing)
-    elif author and author is not current and author.has_work:
+    elif task.held_for or (author and author is not current and author.has_work):
         _wait_again(queues, task, landing)
     else:
         return False
@@ -167,7 +167,7 @@ def _act(landing: Landing) -> Confirm:
     except (GitFailed, OSError) as error:
         return partial(_retry, str(error), RETRY_SECONDS)
     except Refusal as refusal:
-        return _wait_again if refusal.message in (AGENT_WORKING, FILES_HELD) else partial(_stop, refusal.message)
+        return _wait_again if refusal.message in (AGENT_WORKING, FILES_HELD) else partial(_stop, str(refusal.message))
     except DatabaseError:
         raise
     except Exception:
@@ -277,7 +277,7 @@ def _start_test(step: Step, queues: Queues, task: Task, landing: Landing) -> Non
 
 
 def _wait_again(queues: Queues, task: Task, landing: Landing) -> None:
-    """Let the next task go first, since this one has a prompt to run. It keeps its place."""
+    """Let the next task go first, since this one is held or has a prompt to run. It keeps its place."""
     landing.write(stage=Stage.WAITING, retry_at=None)
     if not queues.busy(task):
         return_card(queues, task, landing)

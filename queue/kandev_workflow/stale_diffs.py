@@ -10,12 +10,15 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from kandev.core.errors import Conflict
+from kandev.core.events import Event, emit
 from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
+from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.status import status_of
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import AT_REST, refresh_diff_status
 from kandev_worktrees.models import DiffStatus, Merge, Worktree
@@ -46,7 +49,15 @@ def refresh_diff_statuses() -> None:
     chosen = random.sample(others, min(len(others), MOST_LOOKS))
     for status in [*(status for status in stale if status.pk in merged), *chosen]:
         with failing_alone("diff status"), suppress(Conflict), changes_of(status.task) as changes:
-            refresh_diff_status(status, changes)
+            was_clean = not status.conflicts
+            if refresh_diff_status(status, changes).conflicts and was_clean:
+                _notify_of_conflict(status.task)
+
+
+def _notify_of_conflict(task: Task) -> None:
+    """Notify people, unless the task goes on by itself or needs them for something else already."""
+    if (status := status_of(task)).cause == "conflict":
+        emit(Event.STUCK, task, status.headline)
 
 
 def _follow_base(git: Git, base: str, statuses: list[DiffStatus]) -> list[DiffStatus]:
