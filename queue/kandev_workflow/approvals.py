@@ -10,8 +10,10 @@ from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
 from kandev_workflow.merge_line import record_landing, return_card
+from kandev_workflow.models import DraftComment
 from kandev_workflow.retests import has_passed, steps_that_test
 from kandev_workflow.sessions import active_task
+from kandev_workflow.status import status_of
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
@@ -29,13 +31,19 @@ class NotTested(Conflict):
     )
 
 
-def approve(task: Task, by: User, state: str = "", message: str = "", *, squash: bool = False) -> None:
+def approve(
+    task: Task, by: User, state: str = "", message: str = "", *, squash: bool = False, unseen: bool = False
+) -> None:
     """Put the task in line for its base. `state` is that of the changes shown. A repeat changes nothing."""
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing, busy = active_task(queues, task.pk), landing_of(task), queues.busy(task)
-        end_hold(task)
+        is_approved = landing and (landing.is_reviewed or (unseen and landing.approved_by_id))
+        if unseen and not is_approved:
+            _require_finished(task, by)
+        if not unseen:
+            end_hold(task)
         # The line may have merged the base in since, which gives the same work another state.
-        if landing and landing.is_reviewed and (state or diff_status_of(task).state) in landing.states:
+        if landing and is_approved and (state or diff_status_of(task).state) in landing.states:
             return
         if busy and not (task.step.is_test and busy.session.agent_id == task.step.agent_id):
             raise CannotMerge(sentences.AGENT_WORKING)
@@ -45,12 +53,19 @@ def approve(task: Task, by: User, state: str = "", message: str = "", *, squash:
         raise ChangesMoved
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing = active_task(queues, task.pk), landing_of(task)
-        fields = {"approved_by": by, "is_reviewed": True, "message": message, "squash": squash}
+        fields = {"approved_by": by, "is_reviewed": not unseen, "message": message, "squash": squash}
         reset_loop_limit(task)
         if landing and now in landing.states:
             landing.write(**fields)
         else:
             join_line(task, _step_for_landed(task), states=[now], **fields)
+
+
+def _require_finished(task: Task, by: User) -> None:
+    if not status_of(task).is_finished:
+        raise CannotMerge(_("It has no finished changes to approve."))
+    if DraftComment.objects.filter(task=task, author=by).exists():
+        raise CannotMerge(_("You have unsent comments. Send them with a reply, or remove them."))
 
 
 def _state_to_merge(task: Task) -> str:

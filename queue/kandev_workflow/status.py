@@ -86,6 +86,11 @@ class Status:
         return self.state in GOES_ON or self.cause in ("asks", "silent", "paused")
 
     @property
+    def is_finished(self) -> bool:
+        """Say whether a key may approve it. Work that broke off or was stopped takes a press of its own button."""
+        return self.state == State.READY or self.cause in ("conflict", "no_changes", "unmerged")
+
+    @property
     def icon(self) -> str:
         return ICONS.get(self.cause) or ICONS[self.state]
 

@@ -15,10 +15,11 @@ from kandev_queue.queues import locked_queue
 from kandev_schedules.models import Schedule
 from kandev_schedules.schedules import save_schedule
 from kandev_sessions.models import Message
-from kandev_tasks.models import Task
+from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.status import status_of
 from kandev_workflow.turn_end import finish_turn
 from tests.support.forms import browser_of
+from tests.support.inbox import items_of
 from tests.workflow.conftest import board, repository  # noqa: F401
 
 
@@ -86,6 +87,19 @@ def test_last_words_go_on_one_line(text, line):
 def press(local, session, label):
     [answer] = [each for each in detail_of(local.fresh(session))["answers"] if each.label == label]
     return lambda: perform(local.user, answer.call, json.loads(answer.body_json))
+
+
+@pytest.mark.parametrize(("outcome", "passes"), [("completed", True), ("failed", False), ("interrupted", False)])
+def test_the_key_approves_the_same_work_for_many_as_for_one(local, repository, outcome, passes):  # noqa: F811
+    AgentProfile.objects.update(on_limit="pause")
+    session = local.session()
+    session.add("Go"), local.work(session, "echo new > new.txt", outcome)
+    [item] = items_of(local.user)
+    assert (item.may_approve, detail_of(item.task)["is_finished"]) == (passes, passes)
+
+    local.workspace.steps.update(opens_pull_request=True)
+    [item] = items_of(local.user)
+    assert (item.may_approve, detail_of(item.task)["may_approve"]) == (False, False)
 
 
 def test_retry_runs_the_failed_prompt_once_and_then_those_behind_it(local):

@@ -5,16 +5,17 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from kandev.core.events import Event
 from kandev_git.commands import GitFailed
 from kandev_queue.models import QueueState
 from kandev_queue.prompts import Sender
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile, Task, Workspace
-from kandev_workflow import merge_line
+from kandev_workflow import merge_line, stale_diffs
 from kandev_workflow.approvals import NotTested, approve, merge_at_once, withdraw_approval
 from kandev_workflow.landings import places
 from kandev_workflow.merge_line import advance_lines
-from kandev_workflow.models import Landing
+from kandev_workflow.models import DraftComment, Landing
 from kandev_workflow.moves import request_move
 from kandev_workflow.retests import QUIET, retest_edited, run_tests
 from kandev_workflow.risky_files import RiskyFiles, has_risky_name, refuse_risky_files
@@ -270,6 +271,23 @@ def test_a_test_that_cannot_start_frees_the_line(board, repository, task):
     assert status_of(task).reason.endswith("cannot start. Auto-run is off.")
 
 
+def test_a_task_that_is_held_during_its_test_frees_the_line(board, repository, task):
+    other = make_tested(board, {"more.txt": "new\n"})
+    move_base(repository), approve(task, board.user), approve(other, board.user), advance_lines()
+    assert board.current(task).send()
+    Task.objects.filter(pk=task.pk).update(held_for=Task.Hold.EDITED)
+    board.current(task).finish(), advance_lines()
+    assert (board.where(task), status_of(task).cause, being_tested()) == ("Review", "held", [other])
+
+
+def test_a_later_conflict_notifies_once(board, repository, task, monkeypatch):
+    sent = []
+    monkeypatch.setattr(stale_diffs, "emit", lambda *news: sent.append(news))
+    for text in ("one\n", "two\n"):
+        move_base(repository, "notes.txt", text), stale_diffs.refresh_diff_statuses()
+    assert sent == [(Event.STUCK, task, "It conflicts with its base.")]
+
+
 def test_a_prompt_that_is_sent_during_the_test_runs_before_the_merge(board, repository, task):
     agent = board.current(task)
     move_base(repository), approve(task, board.user), advance_lines()
@@ -376,6 +394,23 @@ def test_a_secret_stops_a_merge_that_no_person_looks_at(board, repository):
     assert status_of(task).reason.endswith(": .env.local, deploy")
     approve(task, board.user), advance_lines()
     assert (board.where(task), Task.objects.get().attention) == ("Done", "")
+
+
+def test_an_unseen_approval_passes_no_comment_hold_or_secret(board, repository, api):
+    task = make_tested(board, {".env.local": "A=1\n", "notes.txt": "the task's\n"})
+
+    def approve_unseen():
+        return api(board.user).post(f"/api/tasks/{task.pk}/approve", {"unseen": True}, format="json").status_code
+
+    draft = DraftComment.objects.create(task=task, author=board.user, key="one", path="notes.txt", line=1, text="Why?")
+    assert approve_unseen() == 409
+    draft.delete(), Task.objects.update(held_for=Task.Hold.EDITED)
+    assert (approve_unseen(), status_of(task).cause) == (409, "held")
+    Task.objects.update(held_for="")
+    assert approve_unseen() == approve_unseen() == 202
+    advance_lines()
+    assert (status_of(task).reason.endswith(": .env.local"), approve_unseen()) == (True, 409)
+    assert notes(repository) == "notes\n"
 
 
 def test_a_secret_that_was_committed_and_removed_counts(board, task):

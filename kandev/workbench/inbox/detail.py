@@ -45,13 +45,14 @@ def detail_of(task: Task) -> dict[str, Any]:
     session = next((each for each in sessions if each.pk == status.session_id), current)
     request = _pending_request(session) if session and status.cause == "asks" else None
     answers = list(_answers(task, status, session))
-    may_approve = takes_approval(status, pull)
+    diff = diff_status_of(task)
+    may_approve = takes_approval(task, status, diff, pull)
     has_agent = any(each.is_authoring_agent for each in sessions)
     asked = next((answer.body_json for answer in answers if answer.key == "a"), request.pk if request else "")
     return {
         "task": task,
         "status": status,
-        "diff_status": diff_status_of(task),
+        "diff_status": diff,
         "pull": pull,
         "session": session,
         "pending": request,
@@ -59,8 +60,7 @@ def detail_of(task: Task) -> dict[str, Any]:
         "output": _failed_output(task) if status.state == State.NEEDS_YOU and not request else "",
         "answers": answers,
         "may_approve": may_approve,
-        # One `a` too many must not pass work that broke off. Its button is still there.
-        "is_finished": status.state == State.READY or status.cause in ("conflict", "no_changes", "unmerged"),
+        "is_finished": status.is_finished,
         "done_step": task.workspace.steps.filter(is_done=True).exclude(pk=task.step_id).first(),
         "may_reply": has_agent and not task.archived_at and not (request and "fields" in request.data),
         # What `a` would say yes to, besides the diff.

@@ -59,7 +59,9 @@ class Item:
 
     @property
     def may_approve(self) -> bool:
-        return bool(self.diff and self.diff.file_count and self.diff.state) and takes_approval(self.status, self.pull)
+        if not (self.task and self.diff and self.diff.file_count and self.diff.state):
+            return False
+        return self.status.is_finished and takes_approval(self.task, self.status, self.diff, self.pull)
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,10 @@ def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
     return items
 
 
-def takes_approval(status: Status, pull: PullRequest | None) -> bool:
-    """Say whether a task's work has ended, and is merged here. An open pull request is merged on its forge."""
+def takes_approval(task: Task, status: Status, diff: DiffStatus, pull: PullRequest | None) -> bool:
+    """Say whether a task's work has ended, and is merged here. What goes into a pull request is merged on its forge."""
     has_ended = status.state in FOR_A_PERSON and not status.has_work_ahead and status.cause not in NOT_BEGUN
-    return has_ended and not (pull and pull.is_open)
+    return has_ended and not (pull and pull.is_open) and not (task.step.opens_pull_request and diff.file_count)
 
 
 def last_answers(task_ids: Sequence[str]) -> list[int]:

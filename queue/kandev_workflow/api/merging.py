@@ -17,10 +17,18 @@ from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.remotes import behind_remote
 
 
-class ApprovalRequest(Payload):
+class WhatToMerge(Payload):
     squash = Flag(default=False, help_text="The base gets one commit, with the message.")
     message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
     state = Text(max_length=200, default="", help_text="From changes. If it differs, the answer is `changes_moved`.")
+
+
+class ApprovalRequest(WhatToMerge):
+    unseen = Flag(
+        default=False,
+        help_text="Nobody has opened its diff, as when many are approved at once. Work that broke off or has unsent "
+        "comments is refused, and a file that looks like a secret stops it.",
+    )
 
 
 class Approval(Payload):
@@ -28,7 +36,7 @@ class Approval(Payload):
     place = serializers.IntegerField(allow_null=True, help_text="From 1. Null if it has left the line already.")
 
 
-class MergeRequest(ApprovalRequest):
+class MergeRequest(WhatToMerge):
     untested = Flag(default=False, help_text="Merge although no test has passed on what would land.")
 
 

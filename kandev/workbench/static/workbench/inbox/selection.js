@@ -43,7 +43,7 @@ const undoing = (ids, method, route) => ({
 find("#approve-selected").addEventListener("click", async () => {
   const done = await forEachSelected(async ({ task, state }) => {
     if (!state) throw new Error(gettext("It has no finished changes to approve."));
-    await request("POST", `/api/tasks/${task}/approve`, { state, squash: true });
+    await request("POST", `/api/tasks/${task}/approve`, { state, squash: true, unseen: true });
   });
   const count = done.length;
   if (count) announce(format(ngettext("Approved %(count)s task", "Approved %(count)s tasks", count), { count }), { action: undoing(done, "DELETE", "approve") });
