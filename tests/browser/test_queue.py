@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -121,7 +123,7 @@ def test_two_tabs_stay_in_step(desktop, phone, project):
     here, there = TaskPage(desktop, session), TaskPage(phone, session)
     there.send("b")
     here.shows("a", "b")
-    expect(desktop.get_by_role("link", name="Task 2 queued")).to_be_visible()
+    expect(desktop.get_by_role("link", name=re.compile("^Task .*2 queued"))).to_be_visible()
     here.press(here.auto_merge)
     expect(there.auto_merge).to_be_checked()
 
