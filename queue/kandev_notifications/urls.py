@@ -16,6 +16,7 @@ settings = [
 urlpatterns = [
     path("manifest.webmanifest", views.manifest, name="manifest"),
     path("service-worker.js", views.service_worker),
+    path("home/away", views.while_away, name="home-away"),
     path("home/read", views.mark_read, name="home-read"),
     path("looking", views.LookView.as_view()),
     path("settings/notifications", views.overview, name="settings-notifications"),

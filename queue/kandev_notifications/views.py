@@ -75,6 +75,10 @@ def remove(request: HttpRequest, target_id: str) -> HttpResponse:
     return redirect("settings-notifications")
 
 
+def while_away(request: HttpRequest) -> HttpResponse:
+    return render(request, "notifications/away.html")
+
+
 class ReadForm(forms.Form):
     until = forms.DateTimeField()
 

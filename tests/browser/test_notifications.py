@@ -50,7 +50,7 @@ def test_settings_push_and_looking(tabs, project):
         expect(page.get_by_text("The service refused the message. (HTTP 403)")).to_be_visible()
         page.reload()
         expect(page.get_by_text("Failing", exact=True)).to_be_visible()
-        expect(page.get_by_text("10 of 11 events")).to_be_visible()
+        expect(page.get_by_text("13 of 14 events")).to_be_visible()
         assert_sound(page)
         assert_touch_targets(page)
 
@@ -98,8 +98,8 @@ def test_list_is_previewed_and_home_tells_what_became_of_it(tabs, project):
     page.get_by_role("button", name="Add tasks").tap()
     expect(page.get_by_text("2 tasks were added.")).to_be_visible()
     page.goto("/")
-    page.get_by_text("While you were away").tap()
     expect(page.locator("#away li")).to_have_count(2)
+    page.get_by_text("While you were away").tap()
     expect(page.locator("#away li").filter(has_text="Break")).to_contain_text("1 turn failed")
     assert_sound(page)
     page.get_by_role("button", name="Mark as read").tap()

@@ -89,7 +89,7 @@ for (const part of findAll("[data-live]")) {
     const askedIn = round;
     const html = await request("GET", part.dataset.live ?? "").catch(() => shown);
     if (html === shown || askedIn !== round) return;
-    const menu = part.querySelector(":popover-open");
+    const menu = part.querySelector(":popover-open, [data-holds-still][open]");
     if (menu) return menu.addEventListener("toggle", refresh, { once: true });
     // A click is lost if its target is replaced between press and release.
     if (part.matches(":hover:active")) return void refresh();
