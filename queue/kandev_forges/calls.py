@@ -76,6 +76,15 @@ class Caller:
         except ForgeDenied:
             return None
 
+    def ask(self, path: str, **query: Any) -> Any:
+        """Get it, or None if it does not exist. Unlike `find`, raise `ForgeDenied` if the token may not see it."""
+        try:
+            return self.get(path, **query)
+        except ForgeDenied as denied:
+            if denied.answered != 404:
+                raise
+            return None
+
     def post(self, path: str, **body: Any) -> Any:
         return self._parsed(self._checked(self._send("POST", path, json=body)).body)
 
@@ -161,7 +170,7 @@ class Caller:
         except http.TooLong:
             raise unreadable(self.forge) from None
         except http.NoAnswer:
-            raise ForgeUnreachable(self._back_off(Trouble.AWAY)) from None
+            raise self._away() from None
         self._heed(response)
         if response.status >= 500:
             raise unreadable(self.forge)
@@ -177,7 +186,7 @@ class Caller:
         if status == 401:
             raise ForgeRefused(self._back_off(Trouble.TOKEN))
         if status in (502, 503, 504):
-            raise ForgeUnreachable(self._back_off(Trouble.AWAY))
+            raise self._away()
         if self.forge.trouble:
             self._record(trouble="", retry_at=None)
 
@@ -196,6 +205,10 @@ class Caller:
 
     def limited(self, seconds: float | None = None) -> ForgeRefused:
         return ForgeRefused(self._back_off(Trouble.LIMIT, seconds))
+
+    def _away(self) -> ForgeUnreachable:
+        forge = self.forge
+        return ForgeUnreachable(self._back_off(Trouble.AWAY)) if forge.backs_off_if_away else unreadable(forge)
 
     def _back_off(self, trouble: str, seconds: float | None = None) -> str:
         """Stop the calls that nobody waits for, and return why. The wait grows while the trouble lasts."""

@@ -69,7 +69,7 @@ def save_forge(workspace_id: str, kind: str, url: str, token: str = "", **settin
             setattr(forge, name, value)
         if forge.watch_step_id and not Step.objects.filter(workspace=workspace, pk=forge.watch_step_id).exists():
             raise Invalid(_("The workspace has no such step."))
-        forge.saved_at, forge.watched_at, forge.is_watch_denied = timezone.now(), None, False
+        forge.saved_at, forge.watched_at, forge.watch_trouble = timezone.now(), None, ""
         forge.save()
         announce(SWEEP_TOPIC, workspace_topic(workspace_id))
     return forge

@@ -15,6 +15,7 @@ from kandev.core.text import fenced
 from kandev.core.wakeups import announce
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Check, Comment
+from kandev_forges.clients.shapes import cut_short
 from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Feedback, Forge, PullRequest
 from kandev_forges.replies import confirm_replies, replied_to
@@ -27,7 +28,8 @@ from kandev_workflow.line_comments import send_to_author
 
 Kind, Stage = Feedback.Kind, Feedback.Stage
 
-LONGEST_TEXT = 4000
+# A review bot's report can run to many pages.
+LONGEST_COMMENT = 30_000
 LONGEST_LOG = 6000
 MOST_LOGS = 10
 MOST_SHOWN = 200
@@ -94,7 +96,7 @@ def _listed(pull: PullRequest, reading: Reading) -> Iterator[Feedback]:
     for base in reading.conflicts:
         yield conflict_with(pull, base, reading.head)
     for check in {check.id: check for check in reading.checks if check.result == "failed"}.values():
-        words = {"name": check.name, "text": check.text[:LONGEST_TEXT], "place": check.url, "handle": check.job}
+        words = {"name": check.name, "text": check.text, "place": check.url, "handle": check.job}
         yield Feedback(kind=Kind.CHECK, key=check.id, **own, **words)
     for comment in {comment.id: comment for comment in reading.comments}.values():
         if (comment.text.strip() or comment.verdict == "changes_requested") and not replied_to(comment):
@@ -103,7 +105,7 @@ def _listed(pull: PullRequest, reading: Reading) -> Iterator[Feedback]:
                 kind=Kind.COMMENT,
                 key=comment.id,
                 name=comment.author,
-                text=comment.text.strip()[:LONGEST_TEXT],
+                text=cut_short(comment.text.strip(), LONGEST_COMMENT),
                 place=comment.place,
                 handle=comment.thread,
                 verdict=comment.verdict,

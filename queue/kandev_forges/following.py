@@ -16,8 +16,9 @@ from kandev.core.wakeups import announce
 from kandev_forges.addresses import fork_of
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Client, Pull
+from kandev_forges.clients.shapes import cut_short
 from kandev_forges.connections import forge_of
-from kandev_forges.feedback import LONGEST_TEXT, Reading, save_feedback
+from kandev_forges.feedback import Reading, save_feedback
 from kandev_forges.models import Feedback, Forge, PullRequest
 from kandev_forges.pushes import pull_base
 from kandev_forges.replies import replied_to
@@ -29,6 +30,8 @@ from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.models import Wait
+from kandev_workflow.sources import SourceTaken
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.lookups import find_worktree
@@ -42,7 +45,7 @@ State = PullRequest.State
 CLAIM_LASTS = timedelta(seconds=45)
 # How long a forge may go on showing the commit before a push.
 PUSH_SHOWS_IN = timedelta(minutes=5)
-MOST_NOTES = 100
+MOST_NOTES, LONGEST_NOTE = 100, 4000
 # How many commits may have been pushed after the merge.
 MOST_LATE = 20
 COMMIT = re.compile(r"[0-9a-f]{40,64}")
@@ -50,10 +53,26 @@ COMMIT = re.compile(r"[0-9a-f]{40,64}")
 
 def adopt(task: Task, pull: Pull) -> PullRequest:
     """Make this the task's pull request, and forget all that was known of another. The task must be locked, or new."""
+    _refuse_taken(task, pull.number)
     PullRequest.objects.filter(task=task).exclude(number=None).exclude(number=pull.number).delete()
     row, _new = PullRequest.objects.update_or_create(task=task, defaults=_fields(pull) | {"problem": ""})
+    # A continued task starts from there, perhaps before the request is first read.
+    if not row.head and COMMIT.fullmatch(pull.head):
+        row.write(former_heads=[pull.head])
     announce(workspace_topic(task.workspace_id))
     return row
+
+
+def refuse_second_follower(task: Task) -> None:
+    """Refuse to bring back a task whose pull request another has taken. The workspace must be locked."""
+    for number in PullRequest.objects.followed().filter(task=task).values_list("number", flat=True):
+        _refuse_taken(task, number)
+
+
+def _refuse_taken(task: Task, number: int | None) -> None:
+    others = PullRequest.objects.followed().filter(task__workspace=task.workspace_id, task__archived_at=None)
+    if number and (other := others.filter(number=number).exclude(task=task).first()):
+        raise SourceTaken(other.task, other.url)
 
 
 def _fields(pull: Pull) -> dict[str, Any]:
@@ -196,7 +215,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
 
 
 def _note(key: str, name: str, result: str, text: str, place: str) -> dict[str, str]:
-    return {"id": key, "name": name, "result": result, "text": text[:LONGEST_TEXT], "place": place}
+    return {"id": key, "name": name, "result": result, "text": cut_short(text, LONGEST_NOTE), "place": place}
 
 
 def _save(seen: PullRequest, pull: Pull, reading: Reading, more: dict[str, Any]) -> None:
@@ -214,7 +233,7 @@ def _save(seen: PullRequest, pull: Pull, reading: Reading, more: dict[str, Any])
         if (row := PullRequest.objects.filter(pk=seen.pk, **same).first()) is None:
             return
         if reading.head != row.head:
-            fields |= {"head": reading.head, "head_at": timezone.now()}
+            fields |= row.with_head(reading.head)
         changed = {name: value for name, value in fields.items() if getattr(row, name) != value}
         if changed:
             row.write(**changed)
@@ -226,34 +245,67 @@ def _save(seen: PullRequest, pull: Pull, reading: Reading, more: dict[str, Any])
 
 def _record_merge(row: PullRequest, worktree: Worktree | None, pull: Pull) -> None:
     """Pull the base, and record the merge only once that has the work, since other tasks start from there."""
-    commits = _pull_merge(worktree, pull) if worktree else {}
+    try:
+        commits = _pull_merge(worktree, pull) if worktree else {}
+    except Conflict:
+        if worktree and _end_early(row, worktree, pull):
+            return
+        raise
     with locked(tasks=[row.pk]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
-        if unlanded.update(has_landed=True, done_due=True, problem=""):
+        is_news = unlanded.filter(ended_early=False).update(done_due=True)
+        if unlanded.update(has_landed=True, problem=""):
             if worktree:
                 create_merge(worktree, task=row.task, merged_at=timezone.now(), **commits)
-            emit(Event.MERGED, row.task)
+            if is_news:
+                emit(Event.MERGED, row.task)
             update_standing(row.pk)
             announce(SWEEP_TOPIC, ORDER_TOPIC, workspace_topic(row.task.workspace_id))
 
 
+def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
+    """End a task whose merge the local base cannot take yet, unless it has more work or another task waits for it."""
+    if Wait.objects.filter(other=row.pk, is_met=False, task__archived_at=None).exists():
+        return False
+    state = diff_status_of(row.task).state
+    if not row.ended_early or row.lacks(state):
+        remote = required_remote(worktree)
+        if not (COMMIT.fullmatch(pull.commit) and remote.git.has(remote.tracking(worktree.base_branch), pull.commit)):
+            return False
+        with changes_of(row.task) as changes:
+            refresh_diff_status(diff_status_of(row.task), changes)
+            files, state, work = changes.snapshot, changes.state, _merged_head(remote.git, worktree, pull)
+            assert files
+            merged = [work, *[files.head] * remote.git.has(work, files.head)]
+            if files.whole_tree() not in [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in merged]:
+                return False
+    with locked(tasks=[row.pk]):
+        unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
+        unlanded.update(compared_state=state, has_files=True)
+        if unlanded.filter(ended_early=False).update(ended_early=True, done_due=True):
+            emit(Event.MERGED, row.task)
+        save_problems(row, problem="")
+    return True
+
+
 def _pull_merge(worktree: Worktree, pull: Pull) -> dict[str, str]:
     """Bring the merge into the local base, and return the commits that describe it."""
-    remote, pushed_to = required_remote(worktree), push_remote(worktree)
+    remote = required_remote(worktree)
     pull_base(worktree, remote)
     git, base = remote.git, remote.git.tip(worktree.base_branch)
     if not (COMMIT.fullmatch(pull.commit) and base and git.has(base, pull.commit)):
         raise Conflict(_("It is merged there. Pull %s in the workspace's folder to finish.") % worktree.base_branch)
-    # Others may have pushed commits that never came here.
-    pushed = git.commit(pushed_to.tracking(worktree.remote_branch)) or worktree.start_commit
-    work = _merged_work(git, pull.head if COMMIT.fullmatch(pull.head) and git.commit(pull.head) else pushed, pull)
+    work = _merged_head(git, worktree, pull)
     is_tip = work == pull.commit
     before = (git.run("merge-base", worktree.start_commit, work) if is_tip else git.commit(f"{pull.commit}^")) or base
     return {"base_commit": before, "head": work, "work": work, "commit": pull.commit}
 
 
-def _merged_work(git: Git, tip: str, pull: Pull) -> str:
+def _merged_head(git: Git, worktree: Worktree, pull: Pull) -> str:
     """Find the last commit that the merge has. Gitea names the branch's tip, though it was pushed after the merge."""
+    # Others may have pushed commits that never came here.
+    pushed = git.commit(push_remote(worktree).tracking(worktree.remote_branch)) or worktree.start_commit
+    tip = pull.head if COMMIT.fullmatch(pull.head) and git.commit(pull.head) else pushed
     tree = git.run("rev-parse", f"{pull.commit}^{{tree}}")
     own = git.run("rev-list", "--first-parent", f"--max-count={MOST_LATE}", tip, f"^{pull.commit}", "--").split()
     if not own:

@@ -1,4 +1,5 @@
-from typing import ClassVar, Self
+from datetime import timedelta
+from typing import Any, ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
@@ -10,6 +11,9 @@ from kandev.core.models import Written
 from kandev.core.stored_text import from_columns
 from kandev.core.text import new_id
 from kandev_tasks.models import Step, Task, Workspace
+
+CHECKS_APPEAR_IN = timedelta(minutes=3)
+MOST_HEADS = 100
 
 
 class Forge(Written):
@@ -25,6 +29,11 @@ class Forge(Written):
         AWAY = "away"
         LIMIT = "limit"
 
+    class WatchTrouble(models.TextChoices):
+        DENIED = "denied"
+        TRUST = "trust"
+        UNREAD = "unread"
+
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="forge")
     kind = models.CharField(max_length=10, choices=Kind)
     # The repository's page.
@@ -35,8 +44,9 @@ class Forge(Written):
     watch_label = models.CharField(max_length=100, blank=True)
     watch_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
     watched_at = models.DateTimeField(null=True)
-    # The last look at its issues was refused.
-    is_watch_denied = models.BooleanField(default=False)
+    # Why the last look at its issues fell short, with the login or the error that it is about.
+    watch_trouble = models.CharField(max_length=10, choices=WatchTrouble, blank=True)
+    watch_detail = models.TextField(blank=True)
     follows_up = models.BooleanField(default=False)
     max_rounds = models.PositiveSmallIntegerField(default=5)
     # Logins, beside those of the people who may write.
@@ -46,6 +56,9 @@ class Forge(Written):
     trouble = models.CharField(max_length=10, choices=Trouble, blank=True)
     troubled_at = models.DateTimeField(null=True)
     retry_at = models.DateTimeField(null=True)
+
+    # Not stored. Off for calls whose failure must not stop the forge's others.
+    backs_off_if_away = True
 
     class Meta:
         db_table = "kandev_workflow_forge"
@@ -63,9 +76,20 @@ class Forge(Written):
             self.Trouble.AWAY: _("%s does not answer. Kandev keeps trying."),
             self.Trouble.LIMIT: _("The rate limit of %s is used up. Kandev goes on when it resets."),
         }
-        if self.watch_label and self.is_watch_denied and not self.trouble:
+        return texts[self.trouble] % self.url if self.trouble else self._watch_problem()
+
+    def _watch_problem(self) -> str:
+        if not (self.watch_label and self.watch_trouble):
+            return ""
+        if self.watch_trouble == self.WatchTrouble.DENIED:
             return _("The token may not read the issues of %s, so the label is not watched.") % self.url
-        return texts[self.trouble] % self.url if self.trouble else ""
+        if self.watch_trouble == self.WatchTrouble.UNREAD:
+            return _("Some labelled issues could not be read. Kandev keeps trying. %s") % self.watch_detail
+        text = _(
+            "The forge does not say whether %s may write, so their label made no task. An admin can add them to "
+            "Trusted users under Edit steps, Forge."
+        )
+        return text % self.watch_detail
 
 
 class WatchedIssue(Written):
@@ -92,6 +116,10 @@ class PullRequestQuerySet(models.QuerySet["PullRequest"]):
         states = PullRequest.State
         return self.filter(models.Q(state=states.OPEN) | models.Q(state=states.MERGED, has_landed=False))
 
+    def followed(self) -> Self:
+        """Select also the closed ones of tasks that are not done, since they may be reopened."""
+        return self.unfinished() | self.filter(state=PullRequest.State.CLOSED, task__step__is_done=False)
+
 
 class PullRequest(Written):
     """A task's latest pull request. It is claimed before the forge is called, and numbered once that answers."""
@@ -109,11 +137,17 @@ class PullRequest(Written):
     state = models.CharField(max_length=10, choices=State, default=State.OPEN)
     # It is merged, and the local base has its work.
     has_landed = models.BooleanField(default=False)
-    # It has landed, and the task has yet to be moved to its step for done tasks.
+    # It was merged with all of the task's work, which ended the task before the local base could have that.
+    ended_early = models.BooleanField(default=False)
+    # It is merged, and the task has yet to be moved to its step for done tasks.
     done_due = models.BooleanField(default=False)
     # Its last commit, and since when that has been known.
     head = models.CharField(max_length=64, blank=True)
     head_at = models.DateTimeField(default=timezone.now)
+    # The heads before that one, by which a force-push is known.
+    former_heads = models.JSONField(default=list)
+    # The last of them had checks, so some are expected.
+    had_checks = models.BooleanField(default=False)
     # What Kandev last pushed. The forge takes a moment to show it.
     pushed_commit = models.CharField(max_length=64, blank=True)
     # The state of the task's files when they were last compared with `head`, and whether that has all of them.
@@ -163,6 +197,19 @@ class PullRequest(Written):
         """Say whether the task has work that this open request lacks, and so do its checks and reviews."""
         diff = getattr(self.task, "diff_status", None) if self.is_open else None
         return diff is not None and self.lacks(diff.state)
+
+    @property
+    def expects_checks(self) -> bool:
+        return self.had_checks and not self.checks and self.head_at > timezone.now() - CHECKS_APPEAR_IN
+
+    def with_head(self, head: str) -> dict[str, Any]:
+        """Return the fields to write when it gets another head."""
+        return {
+            "head": head,
+            "head_at": timezone.now(),
+            "former_heads": [*self.former_heads, *self.head.split()][-MOST_HEADS:],
+            "had_checks": bool(self.checks) or self.expects_checks,
+        }
 
     def lacks(self, state: str) -> bool:
         """Say whether files of this state have work that is not pushed. It is False while either is unknown."""

@@ -2,6 +2,7 @@
 
 import mmap
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from kandev.core.errors import Conflict
@@ -48,12 +49,12 @@ class Outgoing:
 
 
 def build_outgoing(
-    git: Git, worktree: Worktree, work: str, published: Published, message: str, *, unattended: bool
+    git: Git, worktree: Worktree, work: str, published: Published, message: str, typed: Collection[str]
 ) -> Outgoing:
     """Return the commit to push: the task's own, or else its changes as one new commit on what is published.
 
     That is needed if it stands on commits that the remote's base lacks: the local base's own, or the task's earlier
-    ones, which were squashed. With nobody looking, it is also needed if the forge would act on a commit's message.
+    ones, which were squashed. It is also needed if the forge would act on the message of a commit that is not `typed`.
     """
     local = git.tip(worktree.base_branch)
     earlier = squashed(git, worktree, local, work)
@@ -63,7 +64,7 @@ def build_outgoing(
         return Outgoing(work)
     was_squashed = any(git.has(commit, fork) for commit in earlier)
     is_public = git.has(published.base, fork) or (git.has(published.branch, fork) and not was_squashed)
-    if is_public and not (unattended and _has_active_messages(git, work, published)):
+    if is_public and not _has_active_messages(git, work, published, typed):
         return Outgoing(work)
     refusal = UnpublishedBase(
         sentences.NEEDS_LOCAL_BASE % {"base": worktree.base_branch, "remote": published.remote.name}
@@ -99,8 +100,14 @@ def no_remote_base(worktree: Worktree, remote: Remote) -> UnpublishedBase:
     return UnpublishedBase(sentences.NO_REMOTE_BASE % {"base": worktree.base_branch, "remote": remote.name})
 
 
-def _has_active_messages(git: Git, work: str, published: Published) -> bool:
-    messages = git.run("log", "--no-show-signature", "--format=%B", work, *published.excluded(), "--")
+def messages_of(git: Git, *revisions: str) -> dict[str, str]:
+    items = git.items("log", "--no-show-signature", "-z", "--format=%H %B", *revisions, "--")
+    return {commit: text for commit, _space, text in (item.partition(" ") for item in items)}
+
+
+def _has_active_messages(git: Git, work: str, published: Published, typed: Collection[str]) -> bool:
+    listed = messages_of(git, work, *published.excluded())
+    messages = "\n".join(text for commit, text in listed.items() if commit not in typed)
     return inert(without_secrets(messages)) != messages
 
 
@@ -109,8 +116,18 @@ def refuse_secrets(git: Git, commit: str, published: Published) -> None:
     secrets = [each.encode(errors="replace") for each in credentials() if len(each) >= SHORTEST_SECRET]
     log = ("log", "--no-show-signature", "--patch", "--cc", "--text", "--no-textconv", "--no-ext-diff", "--unified=0")
     with tempfile.TemporaryFile() as patches:
-        git.run(*log, commit, *published.excluded(), "--", into=patches)
+        git.run(*log, "--root", "--no-color", "--format=fuller", commit, *published.excluded(), "--", into=patches)
         if patches.seek(0, 2):
             with mmap.mmap(patches.fileno(), 0, access=mmap.ACCESS_READ) as text:
-                if any(text.find(secret, 0) >= 0 for secret in secrets):
+                if any(_is_added(text, secret) for secret in secrets):
                     raise HoldsSecret
+
+
+def _is_added(patches: mmap.mmap, secret: bytes) -> bool:
+    """Look outside removed lines and hunks' headings, or a key that has leaked could never be taken out."""
+    at = -1
+    while (at := patches.find(secret, at + 1)) >= 0:
+        line = patches.rfind(b"\n", 0, at) + 1
+        if patches[line : line + 1] not in (b"-", b"@"):
+            return True
+    return False

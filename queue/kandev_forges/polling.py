@@ -22,6 +22,8 @@ from kandev_tasks.models import Task
 
 # Threads are made as they are needed. They are not those of `in_thread`, which checkouts wait for.
 MOST_AT_ONCE = 64
+# A closed request is seldom reopened.
+CLOSED_INTERVALS = 10
 
 
 def _interval() -> timedelta:
@@ -33,10 +35,14 @@ def _ready() -> QuerySet[Forge]:
 
 
 def _due_requests() -> QuerySet[PullRequest]:
-    followed = PullRequest.objects.unfinished() | PullRequest.objects.filter(done_due=True)
+    followed = PullRequest.objects.followed() | PullRequest.objects.filter(done_due=True)
     # The end of a turn may end a round, or leave work that is not pushed.
     has_worked = Exists(Turn.objects.filter(task=OuterRef("pk"), closed_at__gt=OuterRef("checked_at")))
-    is_due = Q(checked_at__lte=timezone.now() - _interval()) | Q(has_worked, task__in=Task.objects.filter(AT_REST))
+    is_due = (
+        Q(~Q(state=PullRequest.State.CLOSED), checked_at__lte=timezone.now() - _interval())
+        | Q(checked_at__lte=timezone.now() - CLOSED_INTERVALS * _interval())
+        | Q(has_worked, task__in=Task.objects.filter(AT_REST))
+    )
     return followed.filter(is_due, task__archived_at=None, task__workspace__in=_ready().values("pk"))
 
 
@@ -54,7 +60,7 @@ def due_forges() -> list[str]:
 
 def poll_forge(workspace_id: str) -> None:
     """Do what is due of one forge: issues, pushes, then requests, the longest unread first, unless it backs off."""
-    # First, since a closed issue holds its task's push.
+    # First, since a closed issue holds its task's push. A failure here neither starts a back-off nor lasts long.
     is_taken = _due_watches().filter(pk=workspace_id).update(watched_at=timezone.now())
     if is_taken and (forge := Forge.objects.filter(pk=workspace_id).first()):
         with failing_alone("issues"):

@@ -6,6 +6,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, NotFound
 from kandev.core.text import new_id
+from kandev_forges import sentences
 from kandev_forges.calls import ForgeRefused
 from kandev_forges.clients import talking_to
 from kandev_forges.connections import forge_of
@@ -30,6 +31,8 @@ def open_pull_request(task: Task, by: User | None, title: str = "", body: str = 
     # The last one may have been merged meanwhile, and the next must hold only what is new.
     if row := PullRequest.objects.unfinished().filter(task=task).exclude(number=None).first():
         read_pull_request(row, pressed=pressed)
+        if PullRequest.objects.filter(task=task, ended_early=True, has_landed=False).exists():
+            raise Conflict(sentences.NOTHING_NEW)
     pushed = push_task(task, by, title, state, for_request=True)
     row = PullRequest.objects.filter(task=task).first()
     if row and row.is_open:

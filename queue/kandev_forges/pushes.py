@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
@@ -13,10 +12,10 @@ from kandev_forges import sentences
 from kandev_forges.forge_text import inert
 from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Feedback, PullRequest
-from kandev_forges.outgoing import Outgoing, Published, build_outgoing, no_remote_base, refuse_secrets
+from kandev_forges.outgoing import Outgoing, Published, build_outgoing, messages_of, no_remote_base, refuse_secrets
 from kandev_forges.standing import update_standing
 from kandev_git.checkpoints.restore_plan import Plan
-from kandev_git.checkpoints.store import Part
+from kandev_git.checkpoints.store import Part, Saved
 from kandev_git.commands import GitFailed
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import Snapshot
@@ -33,10 +32,11 @@ from kandev_worktrees.checkpoints.restore import claim_files
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import worktree_of
-from kandev_worktrees.merges import ChangesMoved, MergeConflict, commit_work, fast_forward_base
+from kandev_worktrees.merges import ChangesMoved, Committed, MergeConflict, commit_work, fast_forward_base
 from kandev_worktrees.models import Checkpoint, Worktree
-from kandev_worktrees.remotes import Remote, push_remote, remote_of
+from kandev_worktrees.remotes import Remote, push_remote, remote_of, upstream_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
+from kandev_worktrees.task_files import files_of
 from kandev_worktrees.unmerged_work import MOST_NAMED
 
 
@@ -71,7 +71,7 @@ class Updated:
 def push_task(task: Task, by: User | None, message: str = "", state: str = "", *, for_request: bool = False) -> Pushed:
     """Commit what is uncommitted, and push. It is never forced, so a repeat after a lost answer does no harm.
 
-    With nobody `by`, only files of this state are pushed, and nothing that looks like a secret.
+    With nobody `by`, only files of this state are pushed, none that looks like a secret, and no force-push is undone.
     """
     worktree = worktree_of(task)
     remote, branch = push_remote(worktree), worktree.remote_branch
@@ -83,13 +83,13 @@ def push_task(task: Task, by: User | None, message: str = "", state: str = "", *
         raise no_remote_base(worktree, source)
     if by is None:
         refuse_risky_files(task)
+        for pull in PullRequest.objects.followed().filter(task=task):
+            _refuse_dropped_commits(worktree, pull, published.branch)
     # An agent or a stranger may have written the title.
     message = message.strip() or inert(without_secrets(task.title))
     commit, committed_state = _commit_files(worktree, by, message, state, published)
-    if by is None:
-        if committed_state != state:
-            raise ChangesMoved
-        refuse_secrets(remote.git, commit, published)
+    if by is None and committed_state != state:
+        raise ChangesMoved
     _run_pre_push(worktree, remote, commit, published.branch)
     if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
         # Its hook, which ran inside, cannot reach the remote.
@@ -114,7 +114,7 @@ def record_push(task: Task, pushed: Pushed) -> None:
     with locked(tasks=[task.pk]):
         for pull in PullRequest.objects.filter(task=task, state=PullRequest.State.OPEN):
             if pull.head != pushed.commit:
-                pull.write(head=pushed.commit, head_at=timezone.now(), checks=[], has_conflict=False)
+                pull.write(**pull.with_head(pushed.commit), checks=[], has_conflict=False)
                 pull.feedback.exclude(kind=Feedback.Kind.COMMENT).update(is_open=False)
             pull.write(pushed_commit=pushed.commit, compared_state=pushed.state, has_files=True)
             announce(workspace_topic(task.workspace_id))
@@ -143,7 +143,10 @@ def _commit_files(
         work = commit_work(job.worktree, by, message, state)
         if published.branch and not work.git.has(work.commit, published.branch):
             raise PushRejected(push_remote(worktree))
-        outgoing = build_outgoing(work.git, job.worktree, work.commit, published, message, unattended=by is None)
+        typed = _typed_commits(work, job.checkpoint.task, published) if by else set()
+        outgoing = build_outgoing(work.git, job.worktree, work.commit, published, message, typed)
+        # Before the branch moves, so that a secret which was not committed stays out of its history.
+        refuse_secrets(work.git, outgoing.commit, published)
         commit, is_rebuilt = outgoing.commit, outgoing.commit != work.commit
         if commit == work.head:
             job.roll_back("", killed=False)
@@ -166,17 +169,49 @@ def _commit_files(
     return commit, now
 
 
+def _typed_commits(work: Committed, task: Task, published: Published) -> set[str]:
+    """List the commits whose messages a person wrote: the one that the press makes, and those since the last turn."""
+    git, made = work.git, set[str]()
+    if git.run("rev-parse", f"{work.commit}^{{tree}}") != git.run("rev-parse", f"{work.head}^{{tree}}"):
+        made.add(work.commit)
+    last = task.checkpoints.filter(kind=Checkpoint.Kind.TURN).order_by("created_at").last()
+    # A push since then may have replaced the commit that the turn ended on.
+    pushes = task.checkpoints.filter(kind=Checkpoint.Kind.COMMIT).order_by("created_at")
+    since = [last, *pushes.filter(created_at__gt=last.created_at)] if last else []
+    heads = (Saved.loads(each.after).parts[""].head for each in since if each.after)
+    ended_at = next(([head] for head in heads if git.has(work.commit, head)), [])
+    if not ended_at and Turn.objects.filter(task=task).exists():
+        return made
+    messages = messages_of(git, work.commit, *published.excluded(), *(f"^{commit}" for commit in ended_at))
+    # An update from the base commits under the task's title, which a stranger may have written.
+    return made | {commit for commit, text in messages.items() if text.strip() != task.title}
+
+
 def _rebuilt_notice(worktree: Worktree, published: Published, outgoing: Outgoing) -> str:
     why = sentences.BASE_LEFT_OUT % {"base": worktree.base_branch, "remote": published.remote.name}
     named = "\n".join(outgoing.left_out[:MOST_NAMED])
     return joined("\n\n", sentences.BRANCH_REBUILT, named and why, named)
 
 
-def take_in_pushes(worktree: Worktree) -> None:
+def _refuse_dropped_commits(worktree: Worktree, pull: PullRequest, tip: str) -> None:
+    """Refuse a task that still has commits which the request once had, and which its branch at `tip` has lost."""
+    if not tip:
+        return
+    remote, heads = push_remote(worktree), filter(None, [*pull.former_heads, pull.head, pull.pushed_commit])
+    kept = [f"^{commit}" for commit in (tip, *upstream_of(worktree))]
+    if dropped := set(remote.git.run("rev-list", "--ignore-missing", *heads, *kept, "--").split()):
+        with files_of(worktree) as files:
+            own = files.git.run("rev-list", "--ignore-missing", files.head, *kept, "--").split()
+        if not dropped.isdisjoint(own):
+            raise Conflict(sentences.FORCE_PUSHED % f"{remote.name}/{worktree.remote_branch}")
+
+
+def take_in_pushes(worktree: Worktree, pull: PullRequest) -> None:
     """Merge in what others have pushed to the task's branch. A conflict raises `MergeConflict`."""
     remote = push_remote(worktree)
-    if remote.fetch(worktree.remote_branch):
+    if tip := remote.fetch(worktree.remote_branch):
         try_exchange(worktree, every_ref=True)
+        _refuse_dropped_commits(worktree, pull, tip)
         update_from_base(worktree, None, remote.tracking(worktree.remote_branch))
 
 

@@ -19,7 +19,14 @@ NEEDS_LOCAL_BASE = sentence(
 NO_REMOTE_BASE = sentence("forges.no_remote_base", "%(remote)s has no branch %(base)s. Push that branch first.")
 NOTHING_NEW = sentence("forges.nothing_new", "The task has no changes to push.")
 HOLDS_SECRET = sentence(
-    "forges.holds_secret", "The task's commits hold one of the keys or tokens that Kandev keeps. Take it out of them."
+    "forges.holds_secret",
+    "The task's work holds one of the keys or tokens that Kandev keeps. Take it out of the files and of each commit "
+    "that is not pushed, or ask the agent to, and push again.",
+)
+FORCE_PUSHED = sentence(
+    "forges.force_pushed",
+    "A force-push took commits off %s that the task still has. Ask the agent to drop them too. To publish them again, "
+    "press Update from base and then Push.",
 )
 NOT_TESTED = sentence("forges.not_tested", "Only work whose tests have passed is pushed unasked: %s")
 WAS_CLOSED = sentence("forges.was_closed", "Its pull request was closed without a merge.")

@@ -72,7 +72,7 @@ def advance(task_id: str) -> None:
     name = hashlib.sha256(f"shipping {task_id}".encode()).hexdigest()
     # Two runners would each take the other's push for a failure. A crash frees the lock.
     with suppress(Timeout, NotFound), FileLock(settings.WORKTREES / ".locks" / name, blocking=False):
-        row = PullRequest.objects.unfinished().filter(task=task_id).first()
+        row = PullRequest.objects.followed().filter(task=task_id).first()
         is_read = row is None or refresh_pull_request(row)
         _settle_sent(task_id)
         if (now := _standing(task_id)).owes_push and now.is_at_rest and _is_time(now):
@@ -176,7 +176,7 @@ def _take_in_pushes(task: Task, pull: PullRequest) -> list[Feedback]:
     """Merge in what others have pushed to the branch. If that conflicts, return an unsaved row that says so."""
     worktree = worktree_of(task)
     try:
-        take_in_pushes(worktree)
+        take_in_pushes(worktree, pull)
     except MergeConflict:
         remote = push_remote(worktree)
         head = remote.git.commit(remote.tracking(worktree.remote_branch))
@@ -290,13 +290,14 @@ def _send_round(seen: Standing, due: list[Feedback]) -> None:
 
 
 def _finish_task(task_id: str) -> None:
-    """Move a task whose request has landed to the step for done tasks, unless it has work that the request lacked."""
+    """Move a task whose request is merged to the step for done tasks, unless it has work that the request lacked."""
     now = _standing(task_id)
     if not (now.pull and now.pull.done_due and now.is_at_rest):
         return
     with suppress(NoWorktree, WorktreeMissing), changes_of(now.task) as changes:
         refresh_diff_status(now.diff, changes)
-        if changes.every_file:
+        # Until the local base has the merge, Changes may go on showing it.
+        if changes.every_file and (now.pull.has_landed or now.pull.lacks(changes.state)):
             PullRequest.objects.filter(pk=task_id, token=now.pull.token).update(
                 has_files=False, compared_state=changes.state
             )

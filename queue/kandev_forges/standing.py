@@ -110,6 +110,10 @@ class Standing:
 
     @property
     def awaits_checks(self) -> bool:
+        return self.runs_checks or (self.open_pull is not None and self.open_pull.expects_checks)
+
+    @property
+    def runs_checks(self) -> bool:
         pull = self.open_pull
         is_running = pull is not None and any(check["result"] == "pending" for check in pull.checks)
         return is_running and pull is not None and pull.head_at > timezone.now() - CHECKS_END_IN
@@ -144,7 +148,7 @@ class Standing:
             return self._failed_push(self.failure)
         if self.task.push_due or pull is None or self.forge is None:
             return None
-        if pull.last_problem:
+        if pull.last_problem and pull.state != PullRequest.State.CLOSED:
             return self._unreadable(self.forge, pull)
         if pull.number is None:
             return Need(State.WAITING, sentences.UNCONFIRMED)
@@ -193,7 +197,7 @@ class Standing:
             return Need(State.NEEDS_YOU, sentences.CHANGES_REQUESTED)
         if any(row.text for row in unsent):
             return Need(State.NEEDS_YOU, sentences.HAS_COMMENTS)
-        if self.awaits_checks:
+        if self.runs_checks:
             return Need(State.WAITING, sentences.CHECKS_RUNNING)
         return Need(State.READY, sentences.AWAITS_REVIEW, Event.REVIEW)
 

@@ -10,13 +10,18 @@ from kandev_forges.models import Forge
 DISTRUST_SECONDS = 600
 
 
-def is_trusted(forge: Forge, client: Client, login: str) -> bool:
-    """Tell whether the forge's settings name this person, or they may write. A forge that is away raises instead."""
+def is_trusted(forge: Forge, client: Client, login: str) -> bool | None:
+    """Tell whether the settings name this person, or they may write. None if the forge will not say.
+
+    A forge that is away raises instead.
+    """
     if login.casefold() in map(str.casefold, forge.trusted_users):
         return True
     key = json.dumps(["distrusted", forge.pk, forge.saved_at.isoformat(), login])
-    if not login or memory.kept(key, DISTRUST_SECONDS):
+    if not login:
         return False
+    if kept := memory.kept(key, DISTRUST_SECONDS):
+        return False if kept == b"no" else None
     if not (may_write := client.may_write(login)):
-        memory.keep(key, b"1")
+        memory.keep(key, b"unknown" if may_write is None else b"no")
     return may_write

@@ -4,15 +4,19 @@ The forge is read with no lock held. An issue's row is then written under the wo
 task, so that neither a kill nor a second runner makes another.
 """
 
+import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from django.utils.translation import gettext as _
 
 from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import announce
+from kandev_forges import memory
 from kandev_forges.addresses import Item, address_of
-from kandev_forges.calls import ForgeDenied
+from kandev_forges.calls import ForgeDenied, ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Client, Issue, Labelling
 from kandev_forges.intake import source_of_issue
@@ -26,36 +30,68 @@ from kandev_workflow.sources import Source, open_task_for, set_hold
 from kandev_workflow.task_start import starting_step
 from kandev_workflow.tasks import create_task
 
-Hold = Task.Hold
+Hold, Trouble = Task.Hold, Forge.WatchTrouble
+Look = Callable[[Forge, Client], None]
 
 SETTLING_SECONDS = 10
+# How long a round goes on after an issue has failed, since the pull requests wait for it.
+FAILING_SECONDS = 10
+
+
+class TrustUnknown(Exception):
+    """The forge does not say whether the person who gave the label, whose login is the text, may write."""
 
 
 def watch_issues(forge: Forge) -> None:
-    rows = {row.address: row for row in WatchedIssue.objects.filter(workspace=forge.pk)}
-    with talking_to(forge) as client:
-        try:
+    # One issue that gets no answer says nothing of the forge's pull requests.
+    forge.backs_off_if_away = False
+    try:
+        with talking_to(forge) as client:
             listed = {_address(forge, issue.number): issue for issue in client.issues(forge.watch_label)}
-        except ForgeDenied:
-            _note_denial(forge, is_denied=True)
-            return
-        _note_denial(forge, is_denied=False)
-        for address, issue in reversed(listed.items()):
-            row = rows.get(address)
-            is_known = row and (row.label, row.seen, row.is_listed) == (forge.watch_label, _seen(forge, issue), True)
-            if not (is_known or forge.is_backing_off):
-                with failing_alone("issue"):
-                    _look_at(forge, client, issue, row)
-        for address, row in rows.items():
-            is_ours = row.label == forge.watch_label and address == _address(forge, row.number)
-            if is_ours and row.is_listed and address not in listed and not forge.is_backing_off:
-                with failing_alone("issue"):
-                    _look_for(forge, client, row)
+    except ForgeDenied:
+        _note_trouble(forge, Trouble.DENIED, "")
+    except (ForgeRefused, ForgeUnreachable) as error:
+        _note_trouble(forge, Trouble.UNREAD, str(error))
+    else:
+        _note_trouble(forge, *_take_looks(forge, _due_looks(forge, listed)))
 
 
-def _note_denial(forge: Forge, *, is_denied: bool) -> None:
-    if forge.is_watch_denied != is_denied:
-        forge.write(is_watch_denied=is_denied)
+def _due_looks(forge: Forge, listed: dict[str, Issue]) -> dict[str, Look]:
+    rows, looks = {row.address: row for row in WatchedIssue.objects.filter(workspace=forge.pk)}, dict[str, Look]()
+    for address, issue in reversed(listed.items()):
+        row = rows.get(address)
+        if not (row and (row.label, row.seen, row.is_listed) == (forge.watch_label, _seen(forge, issue), True)):
+            looks[address] = partial(_look_at, issue=issue, row=row)
+    for address, row in rows.items():
+        is_ours = row.label == forge.watch_label and address == _address(forge, row.number)
+        if is_ours and row.is_listed and address not in listed:
+            looks[address] = partial(_look_for, row=row)
+    return looks
+
+
+def _take_looks(forge: Forge, looks: dict[str, Look]) -> tuple[str, str]:
+    """Look at each issue, those that failed lately last. Return a trouble and its detail, which may be blank."""
+    trouble, deadline = ("", ""), math.inf
+    for address in sorted(looks, key=lambda each: float(memory.kept(f"failed {each}", math.inf) or 0)):
+        began = time.monotonic()
+        if forge.is_backing_off or began > deadline:
+            break
+        with failing_alone("issue"):
+            try:
+                with talking_to(forge) as client:
+                    looks[address](forge, client)
+            except TrustUnknown as unknown:
+                trouble = Trouble.TRUST, str(unknown)
+            except (ForgeRefused, ForgeUnreachable) as error:
+                trouble, deadline = (Trouble.UNREAD, f"{address}: {error}"), min(deadline, began + FAILING_SECONDS)
+                memory.keep(f"failed {address}", str(began).encode())
+    return trouble
+
+
+def _note_trouble(forge: Forge, trouble: str, detail: str) -> None:
+    # A forge that backs off says why itself.
+    if (forge.watch_trouble, forge.watch_detail) != (trouble, detail) and not forge.is_backing_off:
+        Forge.objects.filter(pk=forge.pk, saved_at=forge.saved_at).update(watch_trouble=trouble, watch_detail=detail)
         announce(workspace_topic(forge.pk))
 
 
@@ -75,6 +111,7 @@ def _look_at(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | Non
         return
     is_new = row is None or row.labelling != labelling.id
     is_wanted = is_trusted(forge, client, labelling.by)
+    is_unknown = is_new and is_wanted is None
     source = _as_labelled(forge, client, issue, labelling) if is_new and is_wanted else None
     address = _address(forge, issue.number)
     with locked_workspace(forge.pk) as workspace:
@@ -91,7 +128,9 @@ def _look_at(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | Non
             # It was taken off, and a stranger has put it back.
             _change_hold(now, Hold.UNLABELLED)
             now.write(labelling="")
-        now.write(label=forge.watch_label, seen=_seen(forge, issue) + "?" * is_recent, is_listed=True)
+        now.write(label=forge.watch_label, seen=_seen(forge, issue) + "?" * (is_recent or is_unknown), is_listed=True)
+    if is_unknown:
+        raise TrustUnknown(labelling.by)
 
 
 def _is_as_read(forge: Forge) -> bool:

@@ -78,11 +78,13 @@ def update_waits() -> None:
     """Mark waits as met once the awaited task is finished, or as abandoned once it is gone. It runs git."""
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
+    # A task that was merged on its forge can be done before the local base has its work.
+    not_here = Task.objects.filter(pull_request__ended_early=True, pull_request__has_landed=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
     stuck = []
     for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, files_locked_for=""):
         with failing_alone("waits"):
-            if not find_work(worktrees_of(other.pk)):
+            if not (not_here.filter(pk=other.pk).exists() or find_work(worktrees_of(other.pk))):
                 _update_each(open_waits.filter(other=other), is_met=True)
             # Elsewhere, changes show as ready for review. Only git knows of other work, such as a stray commit.
             elif other.step.is_done or not diff_status_of(other).file_count:

@@ -20,7 +20,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.sessions import author_queue, switch_to
-from kandev_workflow.sources import claim_source
+from kandev_workflow.sources import claim_source, return_guards
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
@@ -52,6 +52,8 @@ def unarchive_task(task_id: str) -> None:
     workspace_id = Task.objects.filter(pk=task_id).values_list("workspace", flat=True).first()
     with locked_workspace(workspace_id or ""), locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
+        for guard in return_guards if task.archived_at else ():
+            guard(task)
         if task.archived_at and task.source:
             claim_source(task.workspace_id, task.source)
             task.holds_source = True

@@ -26,9 +26,9 @@ ADDRESS = re.compile(r"https?://\S+/(?:issues|work_items|pulls?|merge_requests)/
 class SourceTaken(Conflict):
     code = "source_taken"
 
-    def __init__(self, holder: Task) -> None:
+    def __init__(self, holder: Task, address: str) -> None:
         text = _("The task “%(title)s” is open for %(address)s already.")
-        super().__init__(text % {"title": holder.title, "address": holder.source}, task_id=holder.pk)
+        super().__init__(text % {"title": holder.title, "address": address}, task_id=holder.pk)
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class Source:
 
 # Each is given a workspace and an address, and returns None if that is not its to read.
 readers: list[Callable[[Workspace, str], Source | None]] = []
+# Each is given a task that is about to be unarchived, and raises `SourceTaken` if another has taken its place.
+return_guards: list[Callable[[Task], None]] = []
 
 
 def read_source(workspace: Workspace, address: str) -> Source:
@@ -84,7 +86,7 @@ def open_task_for(workspace_id: str, address: str) -> Task | None:
 def claim_source(workspace_id: str, address: str) -> None:
     """Make way for a task of this source, which one that is done gives up. The workspace must be locked."""
     if holder := open_task_for(workspace_id, address):
-        raise SourceTaken(holder)
+        raise SourceTaken(holder, address)
     _holders(workspace_id).filter(source=address).update(holds_source=False)
 
 

@@ -172,6 +172,7 @@ def test_on_gitea_a_token_that_is_no_admins_learns_who_writes_or_trusts_nobody(g
     server.call(gitea.token, "PUT", f"/teams/{team}/members/stranger").raise_for_status()
     # Gitea now lists a reader among the assignees. Anybody may ask about themselves.
     assert writers(shared) == ["colleague"]
+    assert list(map(client_of(shared, server.tokens["colleague"]).may_write, ("team", "nobody"))) == [None, False]
 
 
 @on_gitea

@@ -9,7 +9,9 @@ from kandev.core import events
 from kandev.core.errors import Conflict
 from kandev_forges import replies, shipping
 from kandev_forges.connections import forge_of, save_forge
-from kandev_forges.models import Feedback, Forge, PullRequest
+from kandev_forges.models import CHECKS_APPEAR_IN, Feedback, Forge, PullRequest
+from kandev_forges.polling import due_forges
+from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_tasks.loop_limit import LOOP_LIMIT
 from kandev_tasks.models import Task
@@ -261,3 +263,73 @@ def test_a_reply_that_was_claimed_and_never_arrived_is_posted_once_the_claim_is_
     assert posted(ship.poll()) == []
     Feedback.objects.update(claimed_at=timezone.now() - replies.CLAIM_LASTS - timedelta(seconds=1))
     assert len(posted(ship.poll().poll())) == 1
+
+
+@one_database
+@pytest.mark.parametrize("when", ["before a round", "during a round"])
+def test_a_commit_that_was_forced_off_the_branch_is_not_published_again(ship, when):
+    ship.begin("echo a > a; git add a; git commit -qm Kept; echo b > b; git add b; git commit -qm Dropped").poll()
+    branch, kept = ship.forge.pulls[1].branch, ship.checkout.git("rev-parse", "HEAD^")
+    ship.forge.comment(1, "colleague", "One")
+    if when == "during a round":
+        ship.poll().work("echo c > c")
+    else:
+        author = ("-c", "user.name=A", "-c", "user.email=a@localhost")
+        kept = ship.origin.git(*author, "commit-tree", f"{kept}^{{tree}}", "-p", kept, "-mNew")
+    ship.origin.git("update-ref", f"refs/heads/{branch}", kept)
+    assert ship.poll().poll().status.startswith("needs_you")
+    assert "A force-push took commits off origin/" in ship.status + ship.pull["problem"]
+    assert (ship.origin.git("rev-parse", branch), ship.agent.starting()) == (kept, [])
+
+    ship.agent.add("Drop it")
+    ship.work(f"git reset --hard {kept}; echo d > d")
+    ship.poll().poll()
+    assert ship.origin.git("log", "--format=%s", branch, f"^{kept}") == "Task"
+
+
+@one_database
+def test_a_pressed_push_holds_no_secret_of_kandevs_but_can_take_one_out(ship):
+    ship.begin("true").checkout.write({"key.txt": (key := "a-key-of-the-agent-0123")})
+    ship.board.agent.env = {"API_KEY": key}
+    ship.board.agent.save()
+    assert (ship.post("push")["code"], ship.origin.branches()) == ("holds_secret", ["main"])
+    ship.checkout.write({"key.txt": "none"})
+    assert ship.post("push", message=key)["code"] == "holds_secret"
+    assert ship.post("push")["commit"] == ship.head
+
+    ship.checkout.commit("Leaked by hand", {"key.txt": key})
+    ship.checkout.git("push", "origin", "HEAD")
+    ship.checkout.write({"key.txt": "none"})
+    assert ship.post("push")["commit"] == ship.head
+
+
+@one_database
+def test_a_pressed_push_keeps_a_persons_messages_and_not_those_of_an_agent_that_would_act(ship):
+    ship.begin("echo a > a; git add a; git commit -qm 'Fixes #12, cc @team'")
+    branch = ship.post("push", message="Closes #1")["branch"]
+    ship.checkout.commit("Closes #2", {"b": "b"})
+    ship.checkout.write({"c": "c"})
+    ship.post("push", message="Closes #3")
+    assert ship.origin.git("log", "--format=%s", f"main..{branch}").split("\n") == [f"Closes #{n}" for n in (3, 2, 1)]
+
+
+@one_database
+def test_a_closed_request_is_read_seldom_and_followed_once_it_is_reopened(ship):
+    ship.begin().poll().forge.set_state(1, "closed")
+    ship.poll().forge.set_state(1, "open")
+    PullRequest.objects.update(checked_at=timezone.now() - timedelta(minutes=2))
+    Turn.objects.update(closed_at=timezone.now() - timedelta(days=1))
+    assert due_forges() == []
+    assert (ship.poll().pull["state"], ship.status.split(":")[0]) == ("open", "ready")
+
+
+@one_database
+def test_long_comments_go_whole_or_marked_and_wait_for_checks_that_have_yet_to_appear(ship):
+    ship.begin().poll().forge.set_status(ship.head, "ci", "failure")
+    ship.poll().work("echo ours > mine.txt")
+    ship.poll().forge.comment(1, "colleague", "word " * 4000 + "The end")
+    ship.forge.comment(1, "colleague", "more " * 12_000)
+    assert (ship.poll().agent.starting(), ship.status) == ([], "waiting: The checks of its pull request are running.")
+    PullRequest.objects.update(head_at=timezone.now() - CHECKS_APPEAR_IN)
+    [prompt] = ship.poll().agent.starting()
+    assert (prompt.count("The end"), prompt.count("[cut short]")) == (1, 1)

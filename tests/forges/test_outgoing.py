@@ -2,6 +2,7 @@
 
 import pytest
 
+from kandev_workflow.dependencies import set_waits, update_waits
 from kandev_worktrees.merges import merge_task
 from tests.support.forges import ON_GITEA
 from tests.support.repositories import Checkout
@@ -120,3 +121,23 @@ def test_a_request_comes_from_the_fork_that_git_pushes_to(ship):
     )
     merge(ship, 1, "rebase")
     assert (ship.poll().board.where(ship.task), ship.changes()) == ("Done", [])
+
+
+@pytest.mark.parametrize("how", ["squash", "merge"])
+def test_a_merge_ends_the_task_though_the_local_base_has_diverged_and_those_that_wait_need_the_pull(ship, how):
+    ship.begin().poll().repository.commit("Local", {"local.txt": "local\n"})
+    waiting = ship.board.task("Next")
+    set_waits(waiting, [ship.task.pk])
+    merge(ship, 1, how)
+    assert (ship.poll().board.where(ship.task), "local base lacks it" in ship.status) == ("Review", True)
+    set_waits(waiting, [])
+    assert (ship.poll().poll().board.where(ship.task), ship.status) == ("Done", "done: ")
+    assert "no changes" in ship.post("pull-request")["error"]
+
+    set_waits(waiting, [ship.task.pk])
+    update_waits()
+    assert (ship.board.fresh(waiting).is_waiting, ship.poll().status.split(":")[0]) == (True, "needs_you")
+    ship.repository.git("pull", "--no-rebase", "--no-edit", "origin", "main")
+    ship.poll()
+    update_waits()
+    assert (ship.board.fresh(waiting).is_waiting, ship.status, ship.changes()) == (False, "done: ", [])

@@ -122,6 +122,17 @@ def test_a_request_that_cannot_be_continued_says_why(desk, github, repository):
     assert Task.objects.get(pk=desk.create(f"{github.url}/issues/1")["id"]).continued_remote == "theirs"
 
 
+def test_a_request_is_followed_by_one_task(board, desk, github, repository):
+    repository.git("remote", "add", "origin", f"{github.url}.git")
+    first, address = {"id": board.task("First").pk}, f"{github.url}/pull/{github.add_pull('work')}"
+    PullRequest.objects.create(task_id=first["id"], number=1, url=address)
+    assert [desk.create(address)[name] for name in ("code", "task_id")] == ["source_taken", first["id"]]
+    assert Task.objects.count() == 1
+    desk.post(first, "archive")
+    second = desk.create(address)
+    assert desk.post(first, "unarchive").data["task_id"] == second["id"]
+
+
 @on_gitea
 def test_a_request_is_continued_on_its_branch_which_the_user_has_checked_out(board, api, gitea, repository):
     gitea.take(repository)

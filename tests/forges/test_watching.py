@@ -2,12 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from threading import Barrier
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
-from kandev_forges import polling, watching
+from kandev_forges import polling, trust, watching
 from kandev_forges.clients.shapes import seconds
 from kandev_forges.connections import forge_of, save_forge
 from kandev_forges.models import Forge, PullRequest, WatchedIssue
@@ -204,3 +206,36 @@ def test_the_board_says_why_the_label_is_not_watched(board, watch, github):
     assert "may not read the issues" not in page()
     github.token = "another"
     assert "does not accept the token" in page()
+
+
+def test_a_label_whose_giver_cannot_be_judged_is_said_and_taken_later(board, watch, github, monkeypatch):
+    watch.labelled()
+    github.denied = {"permission"}
+    for _round in range(2):
+        assert (watch(), "whether colleague may write" in forge_of(board.workspace.pk).problem) == ([], True)
+    github.denied = set()
+    monkeypatch.setattr(trust, "DISTRUST_SECONDS", 0)
+    assert (len(watch()), forge_of(board.workspace.pk).problem) == (1, "")
+
+
+def test_an_issue_that_gets_no_answer_is_said_and_holds_up_nothing(board, watch, github, monkeypatch):
+    def answer(method, path, *rest, real=github.answer):
+        route, *said = real(method, path, *rest)
+        return (None, 502, {}, {}) if path.endswith("/1/events") else (route, *said)
+
+    watch.labelled()
+    watch.labelled()
+    PullRequest.objects.create(task=board.task("Other"), number=github.add_pull("work"))
+    github.set_state(3, "closed")
+    PullRequest.objects.update(checked_at=timezone.now() - timedelta(hours=1))
+    with monkeypatch.context() as patched:
+        patched.setattr(github, "answer", answer)
+        # As if the failure had used up the round's time.
+        patched.setattr(watching, "FAILING_SECONDS", -1)
+        assert (len(watch()), PullRequest.objects.get().state, len(watch())) == (1, "closed", 2)
+        assert f"{github.url}/issues/1: " in forge_of(board.workspace.pk).problem
+    github.exchanges[:] = [each for each in github.exchanges if each.status != 502]
+    github.failure = (500,)
+    assert (len(watch()), "could not be read" in forge_of(board.workspace.pk).problem) == (2, True)
+    github.failure = None
+    assert (len(watch()), forge_of(board.workspace.pk).problem) == (3, "")

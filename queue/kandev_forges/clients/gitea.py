@@ -36,20 +36,22 @@ class Gitea(GitHubLike):
         }
         return [name for name, is_granted in has.items() if not is_granted]
 
-    def may_write(self, login: str) -> bool:
+    def may_write(self, login: str) -> bool | None:
         if found := self.api.find(f"/collaborators/{quote(login, safe='')}/permission"):
             return found["permission"] in WRITERS
         # Only the repository's admins may ask that. Its assignees are its writers, and the readers in its teams.
+        if (assignees := self.api.find("/assignees")) is None:
+            return None
+        if login.casefold() not in (login_of(user).casefold() for user in assignees):
+            return False
         try:
             teams = self.api.get("/teams")
         except ForgeDenied as denied:
             if denied.answered != 405:
-                return False
+                return None
             # It belongs to a user.
             teams = []
-        if any((team["units_map"] or {}).get("repo.code") not in WRITERS for team in teams):
-            return False
-        return login.casefold() in (login_of(user).casefold() for user in self.api.find("/assignees") or ())
+        return all((team["units_map"] or {}).get("repo.code") in WRITERS for team in teams) or None
 
     def issues(self, label: str = "") -> Iterator[Issue]:
         return only_issues(self.api.every("/issues", state="open", type="issues", labels=label or None), label)

@@ -52,8 +52,11 @@ class GitHub(GitHubLike):
         }
         return [name for name, is_granted in has.items() if not is_granted]
 
-    def may_write(self, login: str) -> bool:
-        found = self.api.find(f"/collaborators/{quote(login, safe='')}/permission")
+    def may_write(self, login: str) -> bool | None:
+        try:
+            found = self.api.ask(f"/collaborators/{quote(login, safe='')}/permission")
+        except ForgeDenied:
+            return None
         return found is not None and found["permission"] in WRITERS
 
     def issues(self, label: str = "") -> Iterator[Issue]:

@@ -37,9 +37,12 @@ class GitLab:
         # Somebody with a lower role can still open them from a fork. No issue has this number.
         return [] if self.api.allows("POST", "/issues/0/notes", json={"body": "Kandev"}) else ["api"]
 
-    def may_write(self, login: str) -> bool:
-        users = self.site.find("/users", username=login)
-        member = self.api.find(f"/members/all/{int(users[0]['id'])}") if users else None
+    def may_write(self, login: str) -> bool | None:
+        try:
+            users = self.site.ask("/users", username=login)
+            member = self.api.ask(f"/members/all/{int(users[0]['id'])}") if users else None
+        except ForgeDenied:
+            return None
         return member is not None and member["access_level"] >= DEVELOPER
 
     def issue(self, number: int) -> Issue:

@@ -91,8 +91,8 @@ class Client(Protocol):
     def missing_permissions(self) -> list[str]:
         """Try the token, changing nothing, and name what it lacks in the forge's own words."""
 
-    def may_write(self, login: str) -> bool:
-        """Tell whether this person may push to the repository. False if the forge will not say."""
+    def may_write(self, login: str) -> bool | None:
+        """Tell whether this person may push to the repository. None if the forge will not say."""
 
     def issue(self, number: int) -> Issue: ...
 

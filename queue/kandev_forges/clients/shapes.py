@@ -12,6 +12,7 @@ FAILED = {"failure", "failed", "error", "timed_out", "cancelled", "canceled", "a
 WORST_FIRST = ("failed", "pending", "passed")
 LONGEST_SUMMARY = 4000
 LONGEST_LOG = 12_000
+CUT = "\n[cut short]"
 # Colours and other escapes, GitLab's section marks, and the time that starts each line of an Actions log.
 LOG_NOISE = re.compile(
     r"\x1b\[[0-9;?]*[ -/]*[@-~]|section_(?:start|end):\d+:\S{1,200}\r"
@@ -29,13 +30,18 @@ def web_address(url: str | None) -> str:
     return url if url and url.startswith(("https://", "http://")) else ""
 
 
+def cut_short(text: str, longest: int) -> str:
+    """Return at most so many characters, which end in a mark if there were more."""
+    return text if len(text) <= longest else text[: longest - len(CUT)] + CUT
+
+
 def place(path: str | None, line: Any) -> str:
     return f"{path}:{line}" if path and line else path or ""
 
 
 def check(key: str, name: str, word: str | None, text: str | None, url: str | None, job: str = "") -> Check:
     result = "passed" if word in PASSED else "failed" if word in FAILED else "pending"
-    return Check(key, name, result, (text or "")[:LONGEST_SUMMARY], web_address(url), job)
+    return Check(key, name, result, cut_short(text or "", LONGEST_SUMMARY), web_address(url), job)
 
 
 def with_whole(whole: Check, parts: list[Check]) -> list[Check]:
