@@ -9,6 +9,8 @@ from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.removal import archive_task, delete_session, unarchive_task
 from tests.support.queues import announcements, every_row
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.mark.parametrize("what", ["session", "task", "workspace"])
 def test_deleting_leaves_no_queue_row(local, api, what):
@@ -23,7 +25,8 @@ def test_deleting_leaves_no_queue_row(local, api, what):
     assert api(local.user).delete(route.format(session.identity)).status_code == 204
 
     kinds = {name for name, rows in every_row().items() if rows}
-    assert kinds <= {"AgentProfile", "QueueSettings", "Workspace", "Step", "Task"}
+    # What was spent outlasts its task, for the budget.
+    assert kinds <= {"AgentProfile", "QueueSettings", "Workspace", "Step", "Task", "DeletedCost"}
     with pytest.raises(SessionNotFound):
         session.finish(generation=1)
 
