@@ -25,6 +25,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out what starts a server, or is marked slow")
+    parser.addoption("--everything", action="store_true", help="on PostgreSQL, run every test that uses a database")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -33,11 +34,10 @@ def pytest_collection_modifyitems(config, items):
             return False
         if item.get_closest_marker("postgresql"):
             return django_settings.ON_POSTGRESQL
-        uses_database = {"db", "transactional_db", "cluster"} & set(item.fixturenames)
-        on_both = (uses_database or item.get_closest_marker("django_db")) and not item.get_closest_marker(
-            "one_database"
-        )
-        return on_both or not django_settings.ON_POSTGRESQL
+        fixtures = {"db", "transactional_db", "cluster"} & set(item.fixturenames)
+        uses_database = fixtures or item.get_closest_marker("django_db")
+        is_wanted = item.get_closest_marker("both_databases") or config.getoption("everything")
+        return not django_settings.ON_POSTGRESQL or (uses_database and is_wanted)
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)

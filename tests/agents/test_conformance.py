@@ -9,8 +9,6 @@ from tests.support.client import Socket
 from tests.support.machine import is_alive
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 def test_prompts_are_answered_in_order(case):
     assert case.run("one", "two") == ["You said: one", "You said: two"]

@@ -8,8 +8,6 @@ from tests.support.real_agents import call
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 def test_a_task_is_implemented_tested_and_merged(case, tmp_path):
     server, project = case.server, case.project

@@ -12,8 +12,6 @@ from tests.support.client import Socket
 from tests.support.scripted_model import Handler
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def waiting(case):

@@ -13,7 +13,7 @@ from tests.support.real_agents import isolation
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.one_database, pytest.mark.only("claude", "codex", "opencode")]
+pytestmark = pytest.mark.only("claude", "codex", "opencode")
 
 OPENCODE = {"model": "openai/gpt-5.5", "enabled_providers": ["openai"]}
 SETTINGS = {

@@ -2,7 +2,6 @@
 
 import time
 
-import pytest
 from django.db import connection
 from django.utils import timezone
 
@@ -70,6 +69,5 @@ def test_ten_times_the_tasks(admin, member, tmp_path):
         print(f"\n{route}: {small:.0f} ms, then {large:.0f} ms, {large / small:.2f} times")
 
 
-@pytest.mark.one_database
 def test_thirty_tasks_are_cleared(project, page, device):
     print(f"\n{device}: {clear_a_morning(project, page, by_touch=device == 'phone', count=28)}")

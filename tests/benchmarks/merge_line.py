@@ -14,8 +14,6 @@ from kandev_worktrees.diff_status import save_diff_status
 from tests.support.morning import Morning
 from tests.workflow.conftest import board, repository  # noqa: F401
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def project(project):

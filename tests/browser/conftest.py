@@ -26,7 +26,6 @@ def single_taps(monkeypatch):
 
 def pytest_itemcollected(item):
     if item.path.is_relative_to(Path(__file__).parent):
-        item.add_marker(pytest.mark.one_database)
         # One worker for each module, so that one browser is started for it.
         item.add_marker(pytest.mark.xdist_group(item.path.stem))
 

@@ -10,7 +10,7 @@ from kandev.core.batches import MAX_CALLS, in_batch
 from kandev.core.errors import Conflict
 from kandev_tasks.models import AgentProfile, Step
 
-pytestmark = [pytest.mark.one_database, pytest.mark.django_db(transaction=True)]
+pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def together(*calls, meanwhile=lambda callers: None):

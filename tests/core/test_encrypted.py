@@ -5,6 +5,8 @@ from django.test.utils import isolate_apps
 
 from kandev.core.encrypted import EncryptedDict, EncryptedText, WrongKey, is_readable
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def vaults(transactional_db):

@@ -13,8 +13,6 @@ from tests.support.disks import small_disk
 from tests.support.memory import MIB
 from tests.support.races import Racer
 
-pytestmark = pytest.mark.one_database
-
 
 def test_a_write_that_meets_another_programs_lock_says_so(local, api, client):
     client.force_login(local.user)

@@ -9,6 +9,8 @@ from django.utils import timezone
 from kandev.core.prepared import Prepared, write
 from kandev_queue.models import Entry
 
+pytestmark = pytest.mark.both_databases
+
 
 def test_it_gives_the_querysets_own_rows_whatever_the_arguments(local):
     def entries(rank, *contents):

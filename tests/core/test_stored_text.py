@@ -17,7 +17,6 @@ from kandev_runner.sentences import APPROVED, CORRECT_SETUP, MODEL_FAILED, NO_CH
 from kandev_worktrees.sentences import SETUP_FAILED
 
 ADVICE = "Correct it in the workspace's settings, then resume the queue."
-pytestmark = pytest.mark.one_database
 
 
 def stored(text):

@@ -24,7 +24,6 @@ from tests.support.fake_gitlab import FakeGitLab
 from tests.support.forms import Tab
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
 LONG_AGO = timezone.now() - timedelta(days=1)
 
 

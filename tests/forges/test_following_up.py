@@ -20,8 +20,6 @@ from kandev_workflow.steps import apply_template
 from tests.support.races import Racer
 from tests.support.shipping import Shipper
 
-one_database = pytest.mark.one_database
-
 
 @pytest.fixture
 def ship(board, repository, github, api):
@@ -39,7 +37,6 @@ def posted(ship):
     return [each.text for each in ship.forge.pulls[1].comments if "replies to" in each.text]
 
 
-@one_database
 @pytest.mark.parametrize("forge", ["github", "gitlab"], indirect=True)
 def test_a_tested_task_is_described_followed_up_and_answered(board, repository, forge, api, told):
     repository.commit("Template", {".github/PULL_REQUEST_TEMPLATE.md": "- [ ] Docs\n"})
@@ -88,7 +85,6 @@ def test_a_tested_task_is_described_followed_up_and_answered(board, repository, 
     assert (told.count("check_failed"), told.count("review")) == (1, 2)
 
 
-@one_database
 def test_a_strangers_words_go_as_they_were_shown_when_a_member_presses(ship, told):
     comment = ship.begin().poll().forge.comment(1, "stranger", "A typo")
     [shown] = ship.poll().pull["feedback"]
@@ -105,7 +101,6 @@ def test_a_strangers_words_go_as_they_were_shown_when_a_member_presses(ship, tol
     ]
 
 
-@one_database
 def test_without_following_up_one_press_sends_what_is_ticked_and_nothing_is_posted(ship, client, told):
     Forge.objects.update(follows_up=False)
     ship.board.set_step("Review", opens_pull_request=False)
@@ -134,7 +129,6 @@ def test_without_following_up_one_press_sends_what_is_ticked_and_nothing_is_post
     assert not ship.poll().pull["unpushed"]
 
 
-@one_database
 def test_the_rounds_end_with_a_person_and_begin_again_after_one(ship, told):
     Forge.objects.update(max_rounds=2)
     ship.begin().poll()
@@ -153,7 +147,6 @@ def test_the_rounds_end_with_a_person_and_begin_again_after_one(ship, told):
     assert "Run 2" in ship.poll().agent.starting()[0]
 
 
-@one_database
 def test_only_work_that_was_done_is_answered(ship):
     ship.begin().poll().forge.comment(1, "colleague", "One")
     ship.agent.do("auto_run.set", enabled=False)
@@ -169,7 +162,6 @@ def test_only_work_that_was_done_is_answered(ship):
     assert (posted(ship), ship.poll().pull["head"]) == ([], first)
 
 
-@one_database
 @pytest.mark.parametrize(
     ("script", "why"),
     [
@@ -185,7 +177,6 @@ def test_nothing_that_looks_like_a_secret_is_pushed_unasked(ship, told, script, 
     assert ship.origin.branches() == ["main"]
 
 
-@one_database
 def test_neither_an_untested_task_nor_an_agents_own_move_is_pushed(ship):
     ship.task = ship.board.fresh(ship.board.session())
     ship.checkout.write({"mine.txt": "mine"})
@@ -201,7 +192,6 @@ def test_neither_an_untested_task_nor_an_agents_own_move_is_pushed(ship):
     assert (len(ship.poll().forge.pulls), ship.board.where(ship.task)) == (1, "Backlog")
 
 
-@one_database
 def test_a_forges_refusal_is_said_and_the_task_goes_on_once_it_is_mended(ship, told):
     ship.forge.failure = (429, "", {"Retry-After": "60"})
     assert (
@@ -221,6 +211,7 @@ def test_a_forges_refusal_is_said_and_the_task_goes_on_once_it_is_mended(ship, t
     assert len(ship.poll().forge.pulls) == 1
 
 
+@pytest.mark.both_databases
 def test_the_template_needs_a_forge_and_one_way_to_end(board, github):
     with pytest.raises(Conflict, match="no forge"):
         apply_template(board.workspace.pk, board.agent, "make test", pull_request=True)
@@ -232,6 +223,7 @@ def test_the_template_needs_a_forge_and_one_way_to_end(board, github):
     assert not board.step("Review").opens_pull_request
 
 
+@pytest.mark.both_databases
 def test_two_runners_send_one_prompt_and_post_one_reply(ship, monkeypatch):
     """As on two machines that do not share their file locks."""
     ship.begin().poll().forge.comment(1, "colleague", "One")
@@ -252,7 +244,6 @@ def test_two_runners_send_one_prompt_and_post_one_reply(ship, monkeypatch):
     assert len(posted(ship)) == 1
 
 
-@one_database
 def test_a_reply_that_was_claimed_and_never_arrived_is_posted_once_the_claim_is_old(ship):
     ship.begin().poll().forge.comment(1, "colleague", "One")
     ship.poll().work()
@@ -265,7 +256,6 @@ def test_a_reply_that_was_claimed_and_never_arrived_is_posted_once_the_claim_is_
     assert len(posted(ship.poll().poll())) == 1
 
 
-@one_database
 @pytest.mark.parametrize("when", ["before a round", "during a round"])
 def test_a_commit_that_was_forced_off_the_branch_is_not_published_again(ship, when):
     ship.begin("echo a > a; git add a; git commit -qm Kept; echo b > b; git add b; git commit -qm Dropped").poll()
@@ -287,7 +277,6 @@ def test_a_commit_that_was_forced_off_the_branch_is_not_published_again(ship, wh
     assert ship.origin.git("log", "--format=%s", branch, f"^{kept}") == "Task"
 
 
-@one_database
 def test_a_pressed_push_holds_no_secret_of_kandevs_but_can_take_one_out(ship):
     ship.begin("true").checkout.write({"key.txt": (key := "a-key-of-the-agent-0123")})
     ship.board.agent.env = {"API_KEY": key}
@@ -303,7 +292,6 @@ def test_a_pressed_push_holds_no_secret_of_kandevs_but_can_take_one_out(ship):
     assert ship.post("push")["commit"] == ship.head
 
 
-@one_database
 def test_a_pressed_push_keeps_a_persons_messages_and_not_those_of_an_agent_that_would_act(ship):
     ship.begin("echo a > a; git add a; git commit -qm 'Fixes #12, cc @team'")
     branch = ship.post("push", message="Closes #1")["branch"]
@@ -313,7 +301,6 @@ def test_a_pressed_push_keeps_a_persons_messages_and_not_those_of_an_agent_that_
     assert ship.origin.git("log", "--format=%s", f"main..{branch}").split("\n") == [f"Closes #{n}" for n in (3, 2, 1)]
 
 
-@one_database
 def test_a_closed_request_is_read_seldom_and_followed_once_it_is_reopened(ship):
     ship.begin().poll().forge.set_state(1, "closed")
     ship.poll().forge.set_state(1, "open")
@@ -323,7 +310,6 @@ def test_a_closed_request_is_read_seldom_and_followed_once_it_is_reopened(ship):
     assert (ship.poll().pull["state"], ship.status.split(":")[0]) == ("open", "ready")
 
 
-@one_database
 def test_long_comments_go_whole_or_marked_and_wait_for_checks_that_have_yet_to_appear(ship):
     ship.begin().poll().forge.set_status(ship.head, "ci", "failure")
     ship.poll().work("echo ours > mine.txt")

@@ -89,7 +89,6 @@ def test_replies_in_the_form_that_was_asked_for_come_back_whole(replies):
     assert parse_replies(["\n".join(f"Reply to comment {key}: {text}" for key, text in replies.items())]) == replies
 
 
-@pytest.mark.one_database
 def test_each_kind_of_secret_is_masked(db, settings, monkeypatch, tmp_path):
     login = tmp_path / ".codex/auth.json"
     login.parent.mkdir()

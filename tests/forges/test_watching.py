@@ -22,6 +22,8 @@ from tests.support.forges import EACH_FORGE, on_gitea
 from tests.support.forms import browser_of
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.both_databases
+
 
 class Watch:
     def __init__(self, board, forge):

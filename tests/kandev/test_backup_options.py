@@ -9,8 +9,6 @@ from kandev.server import passphrases
 from tests.support.repositories import Checkout
 from tests.support.server import Server
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.mark.parametrize("sandbox", [False, True])
 def test_a_passphrase_and_unmerged_work_bring_everything_back(project, tmp_path, sandbox):

@@ -20,8 +20,6 @@ from tests.support.client import Socket
 from tests.support.repositories import Checkout
 from tests.support.server import Server
 
-pytestmark = pytest.mark.one_database
-
 
 def attach(project, content):
     form = {"files": {"file": ("note.txt", content)}, "data": {"workspace_id": project.workspace["id"]}}

@@ -10,6 +10,7 @@ from django.core.management import get_commands
 from tests.support.server import Server
 
 
+@pytest.mark.both_databases
 def test_first_start_prints_a_setup_link_and_keeps_its_folder_private(tmp_path, cluster):
     with Server(tmp_path, cluster and cluster.create_database()) as server:
         server.start()
@@ -18,6 +19,7 @@ def test_first_start_prints_a_setup_link_and_keeps_its_folder_private(tmp_path, 
         assert stat.S_IMODE(server.home.stat().st_mode) == 0o700
 
 
+@pytest.mark.both_databases
 def test_a_token_opens_the_api_and_nothing_else_does(server):
     token = server.command("token", "member")
     assert requests.get(f"{server.url}/api/schema", headers={"Authorization": f"Bearer {token}"}).ok
@@ -27,7 +29,6 @@ def test_a_token_opens_the_api_and_nothing_else_does(server):
     assert "/setup/" not in server.log.read_text()
 
 
-@pytest.mark.one_database
 class TestStartUpNamesTheFix:
     def test_taken_port(self, install):
         with socket.create_server(("127.0.0.1", install.port)):
@@ -74,7 +75,6 @@ class TestStartUpNamesTheFix:
         assert reason in done.stderr
 
 
-@pytest.mark.one_database
 def test_help_lists_every_command_and_the_version_is_kandevs(install):
     listed = re.findall(r"(?m)^  (\w+) ", install.command("--help"))
     assert listed[0] == "serve"
@@ -85,6 +85,7 @@ def test_help_lists_every_command_and_the_version_is_kandevs(install):
     assert install.command("--version") == version("kandev")
 
 
+@pytest.mark.both_databases
 def test_a_database_from_a_newer_version_is_refused(install):
     record = "from django.db.migrations.recorder import *; from django.db import connection as c\n"
     install.command("shell", "-c", record + "MigrationRecorder(c).record_applied('kandev_tasks', '9999_later')")

@@ -40,6 +40,7 @@ def save_and_put_back(server, cluster, saved):
     yield
 
 
+@pytest.mark.both_databases
 def test_a_plain_copy_runs_calls_and_sends_nothing_until_a_person_says_so(project, cluster, tmp_path):
     server, schedules = project.server, f"/api/workspaces/{project.workspace['id']}/schedules"
     with FakeSeerr() as seerr, Receiver() as hook:
@@ -78,7 +79,6 @@ def test_a_plain_copy_runs_calls_and_sends_nothing_until_a_person_says_so(projec
         assert server.start().log.read_text().count("kandev resume") == 3
 
 
-@pytest.mark.one_database
 def test_an_older_database_in_the_same_folder_is_a_copy(started):
     older = Install.objects.get().mark
     copy_detection.take_over_if_copied()
@@ -88,7 +88,6 @@ def test_an_older_database_in_the_same_folder_is_a_copy(started):
     assert is_suspended()
 
 
-@pytest.mark.one_database
 def test_a_mark_that_cannot_be_saved_leaves_the_old_one_good(started):
     with connection.cursor() as cursor:
         cursor.execute("PRAGMA query_only = ON")
@@ -98,6 +97,7 @@ def test_a_mark_that_cannot_be_saved_leaves_the_old_one_good(started):
     assert (is_suspended(), len(list((started / copy_detection.MARKS).iterdir()))) == (False, 1)
 
 
+@pytest.mark.both_databases
 def test_pages_say_so_and_only_an_admin_resumes(admin, member):
     take_over()
     admins, members = browser_of(admin), browser_of(member)

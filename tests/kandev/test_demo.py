@@ -9,7 +9,6 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.slow
-@pytest.mark.one_database
 def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
     with Server(tmp_path, "postgresql://a-real-install.invalid/kandev") as server:
         server.spawn("demo", "--port", str(server.port))

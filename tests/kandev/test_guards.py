@@ -18,7 +18,7 @@ from tests.support.client import Socket
 from tests.support.memory import MIB, Growth
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.one_database, pytest.mark.xdist_group("guards")]
+pytestmark = pytest.mark.xdist_group("guards")
 
 KEY = "AAAAAAAAAAAAAAAAAAAAAA=="
 UPGRADE = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec_WebSocket_Version": 13, "Sec_WebSocket_Key": KEY}

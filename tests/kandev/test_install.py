@@ -9,7 +9,7 @@ import pytest
 from tests.support.project import Project
 from tests.support.server import Server
 
-pytestmark = [pytest.mark.one_database, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 
 
 def test_a_wheel_with_no_extras_does_the_main_job_outside_the_checkout(tmp_path):

@@ -3,10 +3,7 @@
 import re
 from pathlib import Path
 
-import pytest
 from markdown_it import MarkdownIt
-
-pytestmark = pytest.mark.one_database
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -16,8 +16,6 @@ from tests.support.memory import MIB
 from tests.support.project import Project
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def disk(install):

@@ -6,7 +6,6 @@ import ssl
 import subprocess
 from pathlib import Path
 
-import pytest
 import requests
 from requests.adapters import HTTPAdapter
 from websockets.sync.client import connect
@@ -14,8 +13,6 @@ from websockets.sync.client import connect
 from tests.support.machine import program
 from tests.support.server import PASSWORD
 from tests.support.services import Service
-
-pytestmark = pytest.mark.one_database
 
 GUIDE = Path(__file__).parents[2] / "docs/operations.md"
 

@@ -16,8 +16,6 @@ from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 from tests.workflow.conftest import board, repository  # noqa: F401
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture(params=[False, True], ids=["no sandbox", "sandbox"])
 def task(request, board, repository, settings, tmp_path):  # noqa: F811

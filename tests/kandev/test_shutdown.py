@@ -24,7 +24,7 @@ def heeding_hangups():
     signal.signal(signal.SIGHUP, before)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.one_database)])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_everything_and_keeps_the_queue(project, number):
     server, session = project.server, project.session(project.add_agent("Pauses", on_limit="pause"))
     project.add(session, "[spawn][hold gate]", "next")
@@ -49,7 +49,6 @@ def test_a_signal_ends_everything_and_keeps_the_queue(project, number):
     assert project.waiting(session) == ["next"]
 
 
-@pytest.mark.one_database
 def test_a_request_that_is_being_answered_is_finished_first(project):
     server = project.server
     project.touch("hold-start")
@@ -63,7 +62,6 @@ def test_a_request_that_is_being_answered_is_finished_first(project):
     assert server.process.wait(60) == 0
 
 
-@pytest.mark.one_database
 def test_an_agents_test_that_hangs_does_not_hold_up_the_end(project):
     project.touch("hold-start")
     with ThreadPoolExecutor() as pool:

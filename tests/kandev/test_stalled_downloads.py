@@ -42,7 +42,6 @@ def stall(install):
         yield stall
 
 
-@pytest.mark.one_database
 def test_one_is_dropped(stall):
     hangups = select.poll()
     hangups.register(stall(1, seconds=0.5), select.POLLHUP)

@@ -8,6 +8,8 @@ import pytest
 
 from kandev.core import schema
 
+pytestmark = pytest.mark.both_databases
+
 ONLY_WHEN_USED = {
     *("OpenSSL", "aiohttp", "apprise", "boto3", "httpx2", "ijson", "psycopg", "pywebpush", "redis", "requests"),
     *("acp", "cronsim", "mcp", "pydantic", "starlette"),

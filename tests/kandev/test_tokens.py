@@ -95,7 +95,6 @@ def test_the_command_names_what_is_wrong(admin, flags, reason):
         call_command("token", "admin", *flags.split())
 
 
-@pytest.mark.one_database
 def test_a_scope_holds_on_the_socket_and_is_enough_for_kandev_send(project):
     server, session = project.server, project.session()
     elsewhere = server.ok("POST", "/api/workspaces", name="Elsewhere", path=str(project.folder))["id"]

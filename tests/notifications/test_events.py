@@ -24,8 +24,6 @@ from tests.support.fake_arr import FakeArr
 from tests.support.transcriber import find_one_voice, finish_words
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 def told():
     return list(Notice.objects.order_by("pk").values_list("event", "reason"))

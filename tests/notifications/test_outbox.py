@@ -28,6 +28,7 @@ def asking(local):
     return task
 
 
+@pytest.mark.both_databases
 def test_message_has_the_title_what_happened_and_a_link(local, target, hook, after):
     task = local.task("Fix the login")
     emit(Event.PAUSED, task, "The last turn failed.")
@@ -39,6 +40,7 @@ def test_message_has_the_title_what_happened_and_a_link(local, target, hook, aft
     assert outbox.next_due() is None
 
 
+@pytest.mark.both_databases
 def test_event_that_is_rolled_back_is_never_told(local, target):
     with contextlib.suppress(ZeroDivisionError), transaction.atomic():
         emit(Event.FINISHED, local.task())
@@ -47,6 +49,7 @@ def test_event_that_is_rolled_back_is_never_told(local, target):
     assert not Notice.objects.exists()
 
 
+@pytest.mark.both_databases
 def test_each_person_reads_their_own_language_and_time(local, member, target, hook, after, settings):
     settings.PUBLIC_URL = "https://kandev.example"
     member.language = "pt"
@@ -62,6 +65,7 @@ def test_each_person_reads_their_own_language_and_time(local, member, target, ho
     )
 
 
+@pytest.mark.both_databases
 def test_burst_becomes_one_message_with_the_pressing_news_first(local, target, hook, after):
     emit(Event.FINISHED, local.task("First"))
     after(2)
@@ -80,6 +84,7 @@ def test_burst_becomes_one_message_with_the_pressing_news_first(local, target, h
     assert len(body) < 2000
 
 
+@pytest.mark.both_databases
 def test_only_chosen_events_are_told(local, target, hook, after):
     emit(Event.REVIEW, local.task("Chosen at the time"))
     targets.change(target, events=["paused"])
@@ -90,6 +95,7 @@ def test_only_chosen_events_are_told(local, target, hook, after):
 
 
 @pytest.mark.parametrize("loss", ["membership", "account", "task"])
+@pytest.mark.both_databases
 def test_access_is_checked_again_when_sending(local, admin, member, target, hook, after, loss):
     task = local.task()
     emit(Event.FINISHED, task)
@@ -104,6 +110,7 @@ def test_access_is_checked_again_when_sending(local, admin, member, target, hook
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
+@pytest.mark.both_databases
 def test_stranger_is_told_of_nothing(local, stranger, admin, hook):
     targets.add_url(stranger, hook.url)
     emit(Event.FINISHED, local.task())
@@ -116,6 +123,7 @@ def report(user, task, idle_seconds, is_looking=True):
     assert browser_of(user).post("/looking", glance, content_type="application/json").status_code == 204
 
 
+@pytest.mark.both_databases
 def test_person_who_is_looking_is_not_pushed_but_others_are(local, admin, member, target, hook, other_hook, after):
     targets.add_url(admin, other_hook.url)
     seen, unseen = local.task("Seen"), local.task("Unseen")
@@ -131,6 +139,7 @@ def test_person_who_is_looking_is_not_pushed_but_others_are(local, admin, member
     assert [title for title, _ in other_hook.told()] == ["2 updates"]
 
 
+@pytest.mark.both_databases
 def test_person_who_walked_away_from_the_open_page_is_told_after_all(local, member, target, hook, after):
     report(member, task := local.task("Left open"), idle_seconds=5)
     emit(Event.PAUSED, task)
@@ -143,6 +152,7 @@ def test_person_who_walked_away_from_the_open_page_is_told_after_all(local, memb
     assert [title for title, _ in hook.told()] == ["Left open"]
 
 
+@pytest.mark.both_databases
 def test_request_that_was_seen_and_left_unanswered_is_told_after_all(local, member, target, hook, after):
     presence.record_presence(member, "tab", (task := asking(local)).pk)
     after()
@@ -152,6 +162,7 @@ def test_request_that_was_seen_and_left_unanswered_is_told_after_all(local, memb
     assert hook.told()[0][1].startswith("Needs a permission")
 
 
+@pytest.mark.both_databases
 def test_request_that_was_answered_meanwhile_is_not_told(local, target, hook, after):
     asking(local)
     Session.objects.update(state=Session.State.RUNNING)
@@ -159,6 +170,7 @@ def test_request_that_was_answered_meanwhile_is_not_told(local, target, hook, af
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
+@pytest.mark.both_databases
 def test_failing_target_is_retried_ever_more_slowly_and_says_why(local, target, hook, after, caplog):
     hook.status = 503
     emit(Event.FINISHED, local.task())
@@ -173,12 +185,14 @@ def test_failing_target_is_retried_ever_more_slowly_and_says_why(local, target, 
     assert (len(hook.calls), Target.objects.get().error, Target.objects.get().failing_since) == (4, None, None)
 
 
+@pytest.mark.both_databases
 def test_news_is_given_up_after_a_day(local, target, hook, after):
     emit(Event.FINISHED, local.task())
     after(24 * 3600 + 1)
     assert (hook.calls, Notice.objects.count()) == ([], 0)
 
 
+@pytest.mark.both_databases
 def test_message_of_a_sender_that_died_is_sent_by_the_next(local, target, hook, clock, after):
     emit(Event.FINISHED, local.task())
     clock(2)
@@ -191,6 +205,7 @@ def test_message_of_a_sender_that_died_is_sent_by_the_next(local, target, hook, 
     assert Target.objects.get().error is None
 
 
+@pytest.mark.both_databases
 def test_event_during_a_send_is_not_taken_for_sent(local, target, hook, clock, after):
     emit(Event.FINISHED, local.task("Early"))
     clock(2)
@@ -201,6 +216,7 @@ def test_event_during_a_send_is_not_taken_for_sent(local, target, hook, clock, a
     assert [title for title, _ in hook.told()] == ["Late"]
 
 
+@pytest.mark.both_databases
 def test_two_runners_never_claim_one_target(local, target, clock, monkeypatch):
     emit(Event.FINISHED, local.task())
     clock(2)
@@ -214,6 +230,7 @@ def test_two_runners_never_claim_one_target(local, target, clock, monkeypatch):
     assert outbox.claim() is None
 
 
+@pytest.mark.both_databases
 def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_loop_busy(local, target):
     task = local.task()
     telling = Racer(lambda: emit(Event.FINISHED, task), "^BEGIN" if connection.vendor == "sqlite" else "^INSERT")
@@ -222,7 +239,6 @@ def test_target_that_is_deleted_meanwhile_neither_fails_the_event_nor_keeps_the_
     assert (Notice.objects.count(), outbox.next_due()) == (1, None)
 
 
-@pytest.mark.one_database
 def test_target_that_hangs_holds_up_no_other(local, admin, target, hook, other_hook, monkeypatch):
     monkeypatch.setattr(outbox, "GATHER", timedelta(0))
     monkeypatch.setattr(outbox, "REST", timedelta(0))
@@ -246,6 +262,7 @@ def test_target_that_hangs_holds_up_no_other(local, admin, target, hook, other_h
     assert [title for title, _ in other_hook.told()] == ["Second"]
 
 
+@pytest.mark.both_databases
 def test_a_notice_is_held_against_the_task_s_status_when_it_is_sent(local, target, hook, after):
     mended, blocking, waiting = local.busy_session(), local.busy_session(), local.task("Next")
     set_waits(waiting, [blocking.identity.task_id])

@@ -19,8 +19,6 @@ from kandev_notifications.models import Notice, Problem, Target
 from kandev_notifications.sender import send_test
 from tests.support.forms import browser_of
 
-pytestmark = pytest.mark.one_database
-
 
 def point(data):
     return ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), data)

@@ -39,7 +39,6 @@ def test_admin_adds_a_url_for_anybody_and_it_never_comes_back(api, admin, member
     assert api(member).delete(route).status_code == 204
 
 
-@pytest.mark.one_database
 def test_bad_input_is_refused_with_its_cause(api, admin, hook):
     client = api(admin)
     for fields, cause in [
@@ -63,7 +62,6 @@ def test_bad_input_is_refused_with_its_cause(api, admin, hook):
     assert not Target.objects.exists()
 
 
-@pytest.mark.one_database
 def test_dead_target_shows_in_settings_and_a_new_url_gets_its_backlog(local, api, admin, hook, after):
     made = api(admin).post(ROUTE, {"url": f"json://127.0.0.1:{free_port()}"}).data
     emit(Event.FINISHED, local.task("Kept"))
@@ -74,7 +72,6 @@ def test_dead_target_shows_in_settings_and_a_new_url_gets_its_backlog(local, api
     assert [title for title, _ in hook.told()] == ["Kept"]
 
 
-@pytest.mark.one_database
 def test_forms_keep_a_typed_url_act_once_and_merge_two_tabs(admin, member, hook):
     adding = Tab(browser_of(admin), "/settings/notifications/new")
     refused = adding.save(url=hook.url, user=member.pk, timezone="Nowhere")

@@ -66,7 +66,6 @@ def test_each_task_runs_its_own_app_once_beside_its_queue_until_it_is_ended(work
     wait_for(lambda: not ports.listening_address(runs[task]["port"]), "the app to end with the server")
 
 
-@pytest.mark.one_database
 def test_a_sandboxed_app_is_reached_says_what_went_wrong_and_is_gone_before_its_folder(workshop):
     server, task = workshop.server, workshop.task()
     route = f"/api/tasks/{task}/run"

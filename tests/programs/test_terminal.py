@@ -30,7 +30,6 @@ def with_a_runaway(workshop, task, *words, **options):
     return terminal
 
 
-@pytest.mark.one_database
 @pytest.mark.parametrize("sandbox", [False, True], ids=["direct", "sandboxed"])
 def test_it_is_a_real_terminal_in_the_tasks_folder_and_dies_with_the_server(workshop, sandbox):
     program("vim", "vim")
@@ -73,7 +72,6 @@ def test_it_is_a_real_terminal_in_the_tasks_folder_and_dies_with_the_server(work
     wait_for(lambda: not workshop.running(), "every process to end")
 
 
-@pytest.mark.one_database
 def test_tabs_share_a_persons_shell_and_only_the_one_in_use_answers_it(workshop):
     workshop.set(sandbox=False)
     server, session = workshop.server, workshop.busy_session()
@@ -118,7 +116,6 @@ def test_tabs_share_a_persons_shell_and_only_the_one_in_use_answers_it(workshop)
     assert [each.run("echo $kept; git log --oneline | wc -l") for each in fresh] == ["\n1"] * 2
 
 
-@pytest.mark.one_database
 def test_endless_output_is_bounded_and_a_stalled_tab_or_an_unread_paste_keeps_no_key_out(workshop):
     server, session = workshop.server, workshop.session()
     task = session["task_id"]

@@ -10,6 +10,8 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile
 from tests.support.queues import every_row
 
+pytestmark = pytest.mark.both_databases
+
 
 def test_text_is_kept_byte_for_byte_and_the_sender_comes_from_the_credentials(local, member):
     session, text = local.busy_session(), "  \ufeffé e\u0301 😀\r\n\t$(x) "

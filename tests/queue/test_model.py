@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass, field
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -13,6 +14,8 @@ from kandev_queue.queues import locked_queue
 from kandev_queue.status_cache import status_cache_of
 from kandev_runner.profiles import save_profile
 from kandev_workflow.turn_end import fail_to_start
+
+pytestmark = pytest.mark.both_databases
 
 CAPACITY = 4
 picks, sides = st.integers(0, 11), st.sampled_from([0, 0, 0, 1])

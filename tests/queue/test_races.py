@@ -19,6 +19,8 @@ from kandev_workflow.workspaces import create_workspace
 from tests.support.queues import announcements, every_row
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 THE_LOCK = r"^BEGIN|FOR NO KEY UPDATE"
 THE_SESSION_LOCK = r'^SELECT .* FROM "kandev_sessions_session"'
 THE_DELETE = r'^DELETE FROM "kandev_sessions_session"'

@@ -12,6 +12,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.support.client import Refused, Socket
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.both_databases
+
 STATUS = "message.queue.status_changed"
 
 

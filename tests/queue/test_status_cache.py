@@ -19,6 +19,8 @@ from kandev_sessions.identity import SessionNotFound
 from kandev_tasks.models import Task
 from kandev_workflow.removal import archive_task, delete_session
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def watch():

@@ -9,6 +9,8 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile
 from tests.support.queues import LocalProject
 
+pytestmark = pytest.mark.both_databases
+
 
 def test_entries_go_behind_the_destinations_unfolded_and_past_its_capacity(local):
     source, destination = local.session(), local.busy_session("X")

@@ -36,7 +36,6 @@ def as_written(parts):
     return "".join(part if isinstance(part, str) else fill(part) for part in parts)
 
 
-@pytest.mark.one_database
 def test_each_released_sentence_is_recognised_and_keeps_its_code_and_placeholders():
     in_portuguese(runner.APPROVED % "")
     for code, english in migration.ENGLISH.items():
@@ -47,7 +46,6 @@ def test_each_released_sentence_is_recognised_and_keeps_its_code_and_placeholder
         )
 
 
-@pytest.mark.one_database
 @given(st.lists(st.sampled_from([*map(filled, migration.ENGLISH.values())]) | st.sampled_from(" \n") | st.text()))
 def test_the_parts_of_any_text_make_that_text(pieces):
     text = "".join(pieces)
@@ -55,6 +53,7 @@ def test_the_parts_of_any_text_make_that_text(pieces):
 
 
 @pytest.mark.slow
+@pytest.mark.both_databases
 def test_stored_notices_and_pauses_get_their_codes_and_keep_their_text(transactional_db, local):
     output = "The agent's model failed."
     notices = [

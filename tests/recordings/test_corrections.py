@@ -11,6 +11,8 @@ from tests.support.races import Racer
 from tests.support.recordings import SUBTITLES
 from tests.support.transcriber import finish_words
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def url(maker, stranger):

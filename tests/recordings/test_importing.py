@@ -295,7 +295,6 @@ def test_without_the_audio_extra_audio_says_what_to_install_and_subtitles_work(m
     assert maker.said(maker.imported(SRT))
 
 
-@pytest.mark.one_database
 def test_the_command_imports_what_it_can_and_says_what_it_cannot(install):
     (install.folder / "call.zip").write_bytes(zipped({"Chair.flac": SOUND, "notes.txt": "hello"}))
     (install.folder / "talk.srt").write_text(SRT)

@@ -16,6 +16,8 @@ from tests.support.audio import flac, tone
 from tests.support.races import Racer
 from tests.support.transcriber import find_one_voice, finish_words, save_words
 
+pytestmark = pytest.mark.both_databases
+
 SOUND = flac(tone(4))
 MEASURED = {"sample_rate": 16000, "channels": 1, "stored_bytes": 999}
 

@@ -77,7 +77,6 @@ def test_words_that_changed_since_they_were_selected_are_not_sent(queue):
     assert (queue().status_code, Task.objects.count()) == (409, 1)
 
 
-@pytest.mark.one_database
 def test_a_dictation_that_cannot_be_done_says_why(member, monkeypatch, tmp_path):
     browser, token = Client(enforce_csrf_checks=True), "a" * 32
     browser.force_login(member)
@@ -94,7 +93,6 @@ def test_a_dictation_that_cannot_be_done_says_why(member, monkeypatch, tmp_path)
         assert "Try again" in refusal(flac(silence(1)))
 
 
-@pytest.mark.one_database
 def test_a_dictation_does_not_wait_behind_a_long_recording(install):
     install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
     server = install.start()

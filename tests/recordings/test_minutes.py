@@ -59,6 +59,7 @@ def first_line_as_every_point(question):
     return said({key: [{"line": 1, "text": text}] for key in MINUTES})
 
 
+@pytest.mark.both_databases
 def test_minutes_are_written_when_asked_and_link_only_to_real_moments(maker, other, endpoint, url):
     assert (maker.read(url)["state"], jobs.claim(), endpoint.questions) == ("none", None, [])
     assert [other.get(url).status_code, other.post(url).status_code] == [404, 404]
@@ -77,12 +78,14 @@ def test_minutes_are_written_when_asked_and_link_only_to_real_moments(maker, oth
     assert [maker.read(f"/api/sessions?{name}=totals")["total"] for name in ("q", "words")] == [0, 0]
 
 
+@pytest.mark.both_databases
 def test_they_need_a_writer_and_a_finished_transcript(maker, url):
     assert (maker.post(url).json()["code"], Minutes.objects.count()) == ("NO_WRITER", 0)
     Writer.objects.create(url="http://127.0.0.1:1/v1", model="small")
     assert "finished transcript" in maker.post(f"{maker.opened('chair')}/minutes").text
 
 
+@pytest.mark.both_databases
 def test_words_go_only_where_the_button_said(maker, endpoint, url):
     assert maker.post(url, {"destination": "localhost:1"}).status_code == 409
     maker.post(url, {"destination": endpoint.host})
@@ -92,6 +95,7 @@ def test_words_go_only_where_the_button_said(maker, endpoint, url):
     assert ("was changed" in maker.read(url)["failure"], endpoint.questions, another.questions) == (True, [], [])
 
 
+@pytest.mark.both_databases
 def test_a_long_meeting_is_done_in_parts_and_then_summed_up(maker, endpoint, long_url):
     endpoint.answer = first_line_as_every_point
     found = points(written(maker, long_url))
@@ -103,6 +107,7 @@ def test_a_long_meeting_is_done_in_parts_and_then_summed_up(maker, endpoint, lon
 
 
 @pytest.mark.parametrize("refusal", [(400, {"error": {"code": "context_length_exceeded"}}), said("{", "length")])
+@pytest.mark.both_databases
 def test_a_part_that_the_model_finds_too_long_is_halved(maker, endpoint, url, refusal):
     usual = endpoint.answer
     endpoint.answer = lambda one: refusal if len(lines_in(one)) > 1 and not settles(one) else usual(one)
@@ -110,6 +115,7 @@ def test_a_part_that_the_model_finds_too_long_is_halved(maker, endpoint, url, re
     assert [len(lines_in(question)) for question in endpoint.questions if not settles(question)] == [3, 1, 2, 1, 1]
 
 
+@pytest.mark.both_databases
 def test_an_endpoint_that_takes_no_schema_is_asked_without_from_then_on(maker, endpoint, long_url):
     plain = said(f"<think>{{so}}</think>Sure!\n```json\n{json.dumps(MINUTES | {'replaced': None})}\n```")
     endpoint.answer = lambda question: (400, {}) if "response_format" in question else plain
@@ -117,6 +123,7 @@ def test_an_endpoint_that_takes_no_schema_is_asked_without_from_then_on(maker, e
     assert ["response_format" in question for question in endpoint.questions].count(True) == 1
 
 
+@pytest.mark.both_databases
 def test_every_schema_is_strict_and_has_no_bound_that_anthropic_refuses(maker, endpoint, long_url):
     written(maker, long_url)
     forms = [question["response_format"]["json_schema"] for question in endpoint.questions]
@@ -124,6 +131,7 @@ def test_every_schema_is_strict_and_has_no_bound_that_anthropic_refuses(maker, e
     assert ('"min' in json.dumps([form["schema"] for form in forms]), '"max' in json.dumps(forms)) == (False, False)
 
 
+@pytest.mark.both_databases
 def test_an_answer_of_another_form_fails_and_the_earlier_minutes_stay(maker, endpoint, url):
     before = written(maker, url)["items"]
     wrong = [
@@ -141,6 +149,7 @@ def test_an_answer_of_another_form_fails_and_the_earlier_minutes_stay(maker, end
     assert written(maker, url)["state"] == "ready"
 
 
+@pytest.mark.both_databases
 def test_no_point_is_dropped_for_its_number_or_cut_for_its_length(maker, endpoint, url):
     texts = [*(f"Task {number}" for number in range(40)), " ".join(f"word{number}" for number in range(300))]
     endpoint.answer = lambda question: said(NOTHING | {"action_items": texts})
@@ -148,6 +157,7 @@ def test_no_point_is_dropped_for_its_number_or_cut_for_its_length(maker, endpoin
 
 
 @pytest.mark.parametrize("padding", [0, 500], ids=["in one question", "in several"])
+@pytest.mark.both_databases
 def test_a_decision_that_a_later_part_reverses_goes_beneath_that_one(maker, endpoint, long_url, padding):
     decided = {"0": "Ship on Friday.", "3510": "Do not ship on Friday."}
 
@@ -183,6 +193,7 @@ def test_every_two_points_are_compared_and_no_verdict_loses_one(found, verdicts,
 
 
 @pytest.mark.parametrize("kept", [2048, 2047, 1026, 1500])
+@pytest.mark.both_databases
 def test_a_question_that_was_cut_without_a_word_is_asked_again_in_parts(maker, endpoint, long_url, kept):
     Writer.objects.update(context_tokens=128_000)
 
@@ -225,6 +236,7 @@ def test_a_word_for_nothing_is_no_point(word):
         ]
 
 
+@pytest.mark.both_databases
 def test_each_failure_is_named_and_the_key_never_comes_back(maker, endpoint, url, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG)
     before, quoting = points(written(maker, url)), {"error": f"Incorrect API key: {KEY}"}
@@ -244,6 +256,7 @@ def test_each_failure_is_named_and_the_key_never_comes_back(maker, endpoint, url
     assert KEY not in repr([vars(record) for record in caplog.records])
 
 
+@pytest.mark.both_databases
 def test_a_second_attempt_pays_for_no_part_again(maker, endpoint, long_url):
     endpoint.answer = lambda one: (503, {}) if len(endpoint.questions) == 3 else first_line_as_every_point(one)
     assert [written(maker, long_url)["state"] for _ in range(2)] == ["failed", "ready"]
@@ -251,6 +264,7 @@ def test_a_second_attempt_pays_for_no_part_again(maker, endpoint, long_url):
     assert Minutes.objects.get().answers == {}
 
 
+@pytest.mark.both_databases
 def test_stop_hangs_up_on_the_model(maker, endpoint, url, monkeypatch):
     monkeypatch.setattr(jobs, "LEASE", timedelta(seconds=0.06))
     over = threading.Event()
@@ -261,6 +275,7 @@ def test_stop_hangs_up_on_the_model(maker, endpoint, url, monkeypatch):
         over.set()
 
 
+@pytest.mark.both_databases
 def test_a_lost_lease_writes_nothing_and_crashes_end(maker, endpoint, url):
     maker.post(url)
     claimed = []
@@ -273,12 +288,14 @@ def test_a_lost_lease_writes_nothing_and_crashes_end(maker, endpoint, url):
     assert (jobs.claim(), Item.objects.count(), "kept stopping" in maker.read(url)["failure"]) == (None, 0, True)
 
 
+@pytest.mark.both_databases
 def test_of_two_claims_at_once_one_gets_the_job(maker, endpoint, url):
     maker.post(url)
     slow = Racer(jobs.claim, '^UPDATE "kandev_minutes_minutes"')
     assert (bool(jobs.claim()), slow.result()) == (True, None)
 
 
+@pytest.mark.both_databases
 def test_an_admin_sets_the_writer_and_its_key_stays_with_its_server(client, admin, member):
     client.force_login(member)
     assert client.get("/settings/minutes").status_code == 403
@@ -319,7 +336,6 @@ def test_any_answer_gives_storable_points_at_real_moments(answer, cut):
                 assert "\0" not in point.text
 
 
-@pytest.mark.one_database
 @pytest.mark.slow
 def test_real_llama_cpp_checks_the_key_and_writes_minutes(maker, url):
     with llama_server(KEY, 2048) as address:

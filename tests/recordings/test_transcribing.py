@@ -57,7 +57,6 @@ def test_two_speakers_come_out_interleaved_and_measured(maker, stored_files):
     assert (chair["audio_seconds"], chair["speech_seconds"]) == (27, pytest.approx(6, abs=1.5))
 
 
-@pytest.mark.one_database
 class TestHearing:
     @pytest.mark.parametrize("level", [0, 40])
     def test_silence_and_hiss_give_no_words(self, maker, level):
@@ -187,7 +186,6 @@ def test_the_web_server_starts_without_the_audio_libraries(install):
     assert subprocess.check_output([sys.executable, "-c", script], env=install.env, text=True).strip() == "set()"
 
 
-@pytest.mark.one_database
 def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
     """Six windows of speech are two batches, so there is progress to resume from."""
     install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
@@ -220,7 +218,6 @@ def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
     wait_for(lambda: children() == [], "the idle transcriber to end")
 
 
-@pytest.mark.one_database
 def test_the_transcriber_ends_with_a_killed_server_and_gives_its_job_back(install):
     install.env["KANDEV_WHISPER_MODEL"] = whisper_folder()
     server = install.start()

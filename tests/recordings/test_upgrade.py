@@ -13,6 +13,8 @@ from kandev_recordings.transcription import jobs
 from tests.support.audio import flac, tone
 from tests.support.transcriber import find_one_voice, finish_words
 
+pytestmark = pytest.mark.both_databases
+
 SOUND = flac(tone(1))
 
 

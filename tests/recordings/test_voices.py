@@ -297,7 +297,6 @@ def test_a_job_that_was_overtaken_writes_nothing(maker, settings, unsplit):
     assert len(maker.said(unsplit)) == 1
 
 
-@pytest.mark.one_database
 @pytest.mark.slow
 class TestRealModels:
     @pytest.fixture(autouse=True)

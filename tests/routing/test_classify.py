@@ -11,6 +11,8 @@ from kandev_routing.models import Classification, MediaRequest
 from kandev_routing.sender import claim_work, send_claimed
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.mark.parametrize("prefix", ["/api", ""])
 def test_saved_and_routed_are_reported_apart(rest, matrix, movies, operator, prefix):

@@ -16,6 +16,8 @@ from tests.support.fake_arr import Reply
 from tests.support.forms import browser_of
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def unconfirmed(matrix, movies, operator):

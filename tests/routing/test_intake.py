@@ -10,6 +10,8 @@ from kandev_routing.servers import save_server
 from tests.support.fake_arr import PROVIDER_TEXT, seerr_notice
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 MATRIX = {"media_type": "movie", "title": "The Matrix", "tmdb_id": 603}
 
 

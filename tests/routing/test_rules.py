@@ -13,6 +13,8 @@ from kandev_routing.servers import save_server
 from tests.support.fake_arr import MADE_UP_IDS, Reply
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 DETAILS = {"genres": ["Animation", "Family"], "certification": "PG", "language": "Japanese", "year": 2001}
 DETAILS |= {"studio": "Studio Ghibli", "runtime": 125}
 

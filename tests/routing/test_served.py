@@ -113,7 +113,6 @@ def test_choices_that_do_not_wait_outlast_a_kill_and_are_sent_at_most_once(serve
     assert sorted(call.body["tmdbId"] - MADE_UP_IDS for call in radarr.posts) == list(range(5))
 
 
-@pytest.mark.one_database
 def test_a_caller_that_leaves_stops_neither_the_routing_nor_the_server(server, library, radarr):
     gate = radarr.hold("POST", "movie")
     caller = http.client.HTTPConnection("127.0.0.1", server.port)

@@ -151,7 +151,6 @@ def test_a_row_says_why_its_lookup_failed_until_one_works(admin, anime, radarr, 
     assert words not in browser_of(admin).get("/routing").text
 
 
-@pytest.mark.one_database
 def test_a_noisy_history_is_learned_and_each_reason_is_a_true_rule(db):
     file_history(1000, seed=0)
     adviser, random = Adviser(), Random(0)

@@ -4,6 +4,8 @@ from django.db.migrations.executor import MigrationExecutor
 
 from kandev_routing.models import Classification, Library, Server
 
+pytestmark = pytest.mark.both_databases
+
 APP = "kandev_routing"
 
 

@@ -60,7 +60,6 @@ def test_a_version_that_npx_took_for_an_old_node_is_pointed_out(tmp_path, script
     assert ("Node.js 22" in warning("0.49.0"), warning("0.101.0")) == (True, "")
 
 
-@pytest.mark.one_database
 def test_a_first_start_that_lost_a_race_is_made_again(project):
     project.touch("loses-a-race")
     session = project.session()

@@ -2,7 +2,6 @@
 
 from importlib import import_module
 
-import pytest
 from django.apps import apps
 
 from kandev_runner.models import AgentContext
@@ -43,7 +42,6 @@ def test_a_profiles_model_and_a_prompts_effort_hold_for_what_they_were_chosen_fo
     assert options["commands"][1] == {"name": "review", "description": "Review a branch", "hint": "branch name"}
 
 
-@pytest.mark.one_database
 def test_a_test_lists_the_models_and_an_unattended_agent_still_waits_for_its_plans_approval(project):
     server, route = project.server, f"/api/workspaces/{project.workspace['id']}/agents"
     server.ok("PATCH", f"/api/agents/{project.agent}", approve_all=True)

@@ -6,8 +6,6 @@ import pytest
 
 from tests.support.client import Socket
 
-pytestmark = pytest.mark.one_database
-
 
 def assert_held(project, session, *advice):
     """Queue two prompts on an agent that cannot start."""

@@ -1,8 +1,4 @@
-import pytest
-
 from tests.support.repositories import Checkout
-
-pytestmark = pytest.mark.one_database
 
 
 def test_each_turn_of_a_queue_gets_its_own_checkpoint_and_a_failed_one_holds_nothing_up(project):

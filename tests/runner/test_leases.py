@@ -14,6 +14,8 @@ from kandev_runner.writer import Writer
 from tests.support.queues import unreadable
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 
 def expire():
     Lease.objects.update(expires_at=timezone.now() - timedelta(hours=8))

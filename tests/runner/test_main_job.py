@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.client import Socket
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_shell_prompts_run_in_order_with_nobody_watching(project):

@@ -5,8 +5,6 @@ import pytest
 from kandev.cli.client import named
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def server(server):

@@ -58,7 +58,6 @@ def test_a_form_that_needs_a_field_of_an_unknown_type_cannot_be_shown():
     assert fields("novel") is None
 
 
-@pytest.mark.one_database
 def test_a_question_waits_for_a_person_unless_the_agent_works_unattended(project):
     session, unattended = project.session(), project.session(project.add_agent("Unattended", approve_all=True))
     project.add(session, "[chatter] [question] [question]")

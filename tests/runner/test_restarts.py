@@ -47,7 +47,6 @@ def test_ended_after_sent_the_prompt_is_interrupted_and_the_backlog_held(project
     assert len({line["session"] for line in project.log("prompt")}) == 1
 
 
-@pytest.mark.one_database
 def test_a_conversation_is_loaded_or_resumed_and_its_loss_is_said(project):
     project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     session = project.session()

@@ -1,10 +1,6 @@
-import pytest
-
 from tests.support.client import Socket
 from tests.support.machine import living_processes
 from tests.support.waiting import wait_for
-
-pytestmark = pytest.mark.one_database
 
 
 def test_scripts_as_people_write_them(project):

@@ -6,8 +6,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-import pytest
-
 from tests.support.client import Socket
 from tests.support.project import Project, identity_of
 from tests.support.waiting import wait_for
@@ -31,7 +29,6 @@ def test_updates_reach_the_transcript_in_order_whatever_else_the_agent_prints(pr
     assert "Traceback" not in project.server.log.read_text()
 
 
-@pytest.mark.one_database
 def test_a_flood_is_cut_with_a_notice_and_keeps_its_end(project):
     session = project.session()
     project.add(session, "[flood 30]", "next")
@@ -41,7 +38,6 @@ def test_a_flood_is_cut_with_a_notice_and_keeps_its_end(project):
     assert "2,000,000 characters" in project.said(session, "notice")[0]
 
 
-@pytest.mark.one_database
 def test_the_agent_gets_the_text_files_model_and_mode_and_no_setting_of_ours(project):
     def stage(name, content):
         form = {"files": {"file": (name, content)}, "data": {"workspace_id": project.workspace["id"]}}
@@ -85,7 +81,6 @@ class TestPermissions:
         assert sorted(codes) == [200, 409]
         assert [line["answer"] for line in project.log("permission")] == ["yes" if codes[0] == 200 else "no"]
 
-    @pytest.mark.one_database
     def test_a_request_that_the_agent_withdraws_calls_for_nobody(self, project):
         session = project.session()
         project.add(session, "[ask enough] [hold gate]")
@@ -115,7 +110,6 @@ class TestPermissions:
             == "cancelled"
         )
 
-    @pytest.mark.one_database
     def test_a_profile_may_approve_everything_and_each_approval_is_noted(self, project):
         session = project.session(project.add_agent("Unattended", approve_all=True))
         project.add(session, "[ask] [ask]")
@@ -132,7 +126,6 @@ def test_send_now_cancels_the_turn_and_keeps_the_agent(project):
     assert (len(project.log("cancelled")), len(project.log("session/new")), project.log("session/load")) == (1, 1, [])
 
 
-@pytest.mark.one_database
 def test_stop_archive_and_delete_leave_no_process_even_of_an_agent_that_ignores_them(project):
     server, (stopped, archived, deleted, idle) = project.server, [project.session() for _ in range(4)]
     for session in (stopped, archived, deleted):
@@ -163,7 +156,6 @@ def test_past_the_limit_a_session_says_why_it_waits_and_an_idle_agent_makes_room
     assert (project.said(waiting), len(project.processes())) == (["Echo: A"], 1)
 
 
-@pytest.mark.one_database
 def test_a_key_from_the_servers_environment_is_hidden_in_an_agents_last_words(install):
     install.env["SOME_API_KEY"] = "not-for-members"
     project = Project(install.start())
@@ -175,7 +167,6 @@ def test_a_key_from_the_servers_environment_is_hidden_in_an_agents_last_words(in
     assert "bad key •••" in project.said(session, "notice")[0]
 
 
-@pytest.mark.one_database
 def test_with_room_for_no_agent_a_prompt_waits_and_can_be_held(install):
     install.env["KANDEV_MAX_AGENTS"] = "0"
     project = Project(install.start())

@@ -1,12 +1,8 @@
 """A person sees and changes no more through Files than the task's agent can."""
 
-import pytest
-
 from kandev_workflow.workspaces import create_workspace, update_workspace
 from tests.support.files import Files
 from tests.support.sandboxes import as_agent
-
-pytestmark = pytest.mark.one_database
 
 
 def test_the_workspaces_own_files_stay_hidden(confined, repository, api, member):

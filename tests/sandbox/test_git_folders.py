@@ -9,8 +9,6 @@ from kandev_worktrees.folders import prepare_folder
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.mark.parametrize("shared_as", ["the workspace's folder", "a writable share"])
 def test_no_git_folder_in_a_shared_folder_is_writable(confined, tmp_path, shared_as):

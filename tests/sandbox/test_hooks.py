@@ -12,8 +12,6 @@ from tests.support.machine import program
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 SCANNER = 'if git diff --cached | grep -q "^+KEY"; then echo "found a key"; exit 1; fi'
 
 

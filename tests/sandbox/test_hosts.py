@@ -33,6 +33,8 @@ from kandev_tasks.models import Task, Workspace
 from tests.support.forms import Tab, browser_of
 from tests.support.sandboxes import sh
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.mark.parametrize(
     ("typed", "stored"),

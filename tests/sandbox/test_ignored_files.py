@@ -19,8 +19,6 @@ from kandev_worktrees.unmerged_work import find_losses, find_work
 from tests.support.forms import Tab, browser_of
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture(params=["sandbox", "no sandbox"])
 def task(request, board, repository):

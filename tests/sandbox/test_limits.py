@@ -31,8 +31,6 @@ from tests.support.repositories import Checkout
 from tests.support.terminals import Terminal
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 MEMORY, PROCESSES, DISK = "more than its 150 MB", "more than 40 processes", "filling the server's disk"
 
 

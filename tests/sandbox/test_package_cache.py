@@ -33,8 +33,6 @@ from tests.support.sandboxes import as_agent
 from tests.support.terminals import Terminal
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 PACKAGE, INDEX = ".npm/_cacache/content-v2/sha512/aa/bb/cc", ".cargo/registry/index/a/config.json"
 DOWNLOAD = f"(cd; for f in {PACKAGE} {INDEX}; do mkdir -p ${{f%/*}}; test -e $f || echo $TASK_ID > $f; done)"
 

@@ -21,8 +21,6 @@ from tests.support.project import Project
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 CONNECT = (
     f"{shlex.quote(sys.executable)} -I -S -c 'import socket, sys; "
     'socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace("@", "\\0"))\''

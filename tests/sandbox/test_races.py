@@ -10,8 +10,6 @@ from tests.support.races import Racer
 from tests.support.sandboxes import as_agent
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_database
-
 
 def test_a_new_clone_needs_no_exchange(confined, repository, monkeypatch):
     repository.git("tag", "v1")

@@ -18,8 +18,6 @@ from kandev_worktrees.sandbox_layout import Layout
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 PRELUDE = 'G="$(git rev-parse --absolute-git-dir)"; loose() { echo "$G/objects/${1:0:2}/${1:2}"; }\n'
 # Each writes `hidden` into the file of its name, and keeps that from the clone's git.
 TRICKS = {

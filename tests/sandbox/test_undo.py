@@ -8,8 +8,6 @@ from kandev_worktrees.checkpoints.watcher import Watcher
 from kandev_worktrees.diff_status import diff_status_of
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 
 def test_a_sandboxed_turn_is_undone_with_its_commit(confined, repository):
     session = confined.session()

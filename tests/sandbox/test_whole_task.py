@@ -1,14 +1,10 @@
 import json
 
-import pytest
-
 from tests.support.machine import missing, program
 from tests.support.real_agents import AGENTS
 from tests.support.repositories import Checkout
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_for
-
-pytestmark = pytest.mark.one_database
 
 
 def call(tool, **arguments):

@@ -21,8 +21,6 @@ from tests.support.machine import program
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 
 def changed(task):
     with changes_of(task) as changes:

@@ -62,6 +62,7 @@ def state():
     return Schedule.objects.values_list("last_outcome", "next_run_at").get()
 
 
+@pytest.mark.both_databases
 def test_run_creates_one_task_and_starts_its_step(local, schedule, step, until):
     until("2031-01-02 01:59:59")
     assert not Task.objects.exists()
@@ -71,6 +72,7 @@ def test_run_creates_one_task_and_starts_its_step(local, schedule, step, until):
     assert state() == ("created", at("2031-01-03 02:00"))
 
 
+@pytest.mark.both_databases
 def test_missed_runs_become_one(member, local, until):
     save_schedule(member, local.workspace.pk, **NIGHTLY)
     until("2031-02-10 09:00")
@@ -78,6 +80,7 @@ def test_missed_runs_become_one(member, local, until):
     assert state() == ("created", at("2031-02-11 02:00"))
 
 
+@pytest.mark.both_databases
 def test_run_is_skipped_while_the_last_task_works_or_has_prompts_held(local, schedule, until):
     until("2031-01-02 02:00")
     session = LocalSession(local, Session.objects.get())
@@ -94,6 +97,7 @@ def test_run_is_skipped_while_the_last_task_works_or_has_prompts_held(local, sch
     assert Task.objects.count() == 2
 
 
+@pytest.mark.both_databases
 def test_run_is_skipped_while_the_last_task_waits_out_a_usage_limit(local, schedule, until):
     until("2031-01-02 02:00")
     session = LocalSession(local, Session.objects.get())
@@ -105,6 +109,7 @@ def test_run_is_skipped_while_the_last_task_waits_out_a_usage_limit(local, sched
     assert (state()[0], Task.objects.count()) == ("still_working", 1)
 
 
+@pytest.mark.both_databases
 def test_schedule_without_its_step_or_its_author_says_so_and_can_be_mended(local, admin, schedule, step, until):
     def troubles():
         return [need.reason.split(".")[0] for need in needing_attention(admin)]
@@ -125,6 +130,7 @@ def test_schedule_without_its_step_or_its_author_says_so_and_can_be_mended(local
     assert Task.objects.count() == 1
 
 
+@pytest.mark.both_databases
 def test_schedule_that_fails_holds_up_no_other(local, member, schedule, until):
     Schedule.objects.update(timezone="Gone/Since")
     save_schedule(member, local.workspace.pk, **NIGHTLY | {"name": "Other", "cron": "0 3 * * *"})
@@ -132,6 +138,7 @@ def test_schedule_that_fails_holds_up_no_other(local, member, schedule, until):
     assert [each.last_outcome for each in Schedule.objects.all()] == ["failed", "created"]
 
 
+@pytest.mark.both_databases
 def test_two_runners_create_one_task(local, member, until, monkeypatch):
     schedule = save_schedule(member, local.workspace.pk, **NIGHTLY)
     monkeypatch.setattr(timezone, "now", lambda: schedule.next_run_at)
@@ -143,6 +150,7 @@ def test_two_runners_create_one_task(local, member, until, monkeypatch):
     assert Task.objects.count() == 1
 
 
+@pytest.mark.both_databases
 def test_edit_keeps_a_due_run_and_time_spent_off_is_not_made_up(local, member, schedule, until):
     def save(**fields):
         return save_schedule(member, local.workspace.pk, schedule.pk, **fields).next_run_at
@@ -156,12 +164,14 @@ def test_edit_keeps_a_due_run_and_time_spent_off_is_not_made_up(local, member, s
     assert not Task.objects.exists()
 
 
+@pytest.mark.both_databases
 def test_idle_loop_makes_one_query(schedule):
     with CaptureQueriesContext(connection) as queries:
         assert scheduler.run_earliest() == scheduler.POLL_SECONDS
     assert len(queries) == 1
 
 
+@pytest.mark.both_databases
 def test_api_is_for_members(local, api, member, stranger, until):
     route = f"/api/workspaces/{local.workspace.pk}/schedules"
     made = api(member).post(route, NIGHTLY | {"timezone": "america/new york", "next_run_at": "2000-01-01T00:00Z"})
@@ -188,7 +198,6 @@ def test_api_is_for_members(local, api, member, stranger, until):
     assert api(member).get(one).status_code == 404
 
 
-@pytest.mark.one_database
 def test_form_acts_once_and_keeps_another_tabs_edit(local, member, step):
     route = f"/workspaces/{local.workspace.pk}/schedules"
     adding = Tab(browser_of(member), f"{route}/new")

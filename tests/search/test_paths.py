@@ -1,10 +1,14 @@
 """The paths that a task changed, before and after its merge."""
 
+import pytest
+
 from kandev_search.indexer import due_jobs
 from kandev_workflow.approvals import merge_at_once
 from kandev_worktrees.models import Merge
 from tests.search.test_search import index, search
 from tests.workflow.conftest import board, repository  # noqa: F401
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_a_changed_path_is_found_while_it_is_in_the_diff_and_once_it_is_merged(board, repository, admin):  # noqa: F811

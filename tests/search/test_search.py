@@ -19,6 +19,8 @@ from tests.support.forms import Tab, browser_of
 from tests.support.races import Racer
 from tests.support.recordings import SUBTITLES
 
+pytestmark = pytest.mark.both_databases
+
 TEXTS = {
     "name": "Renamed `int_to_bytes` in src/codec/util.py.",
     "scattered": "An int is turned to some bytes by codec in src, see util and py.",

@@ -46,6 +46,7 @@ def body_of(response):
         ([0, 0, 0], 400, 20, 2),
     ],
 )
+@pytest.mark.both_databases
 def test_a_page_ends_at_its_count_or_its_size(admin, texts, details, limit, count):
     session = conversation(admin)
     save_messages(session, [Message(kind="tool", text="x" * size, data={"output": "x" * details}) for size in texts])
@@ -53,6 +54,7 @@ def test_a_page_ends_at_its_count_or_its_size(admin, texts, details, limit, coun
     assert fitting(messages, limit, 1000) == (list(messages[:count]), count < len(texts))
 
 
+@pytest.mark.both_databases
 def test_the_transcript_and_the_exports_stream_and_are_whole(session, api, admin):
     route, whole = f"/api/sessions/{session.pk}", transcript_of(session)
     assert json.loads(body_of(api(admin).get(f"{route}/transcript"))) == TranscriptSerializer(whole).data
@@ -60,7 +62,6 @@ def test_the_transcript_and_the_exports_stream_and_are_whole(session, api, admin
         assert body_of(api(admin).get(f"{route}/export/{extension}")) == "\n\n".join(kind.paragraphs(whole)) + "\n"
 
 
-@pytest.mark.one_database
 def test_the_session_page_leads_through_all_of_it(session, client, admin):
     client.force_login(admin)
     query, seen = "", []

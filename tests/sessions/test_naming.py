@@ -13,6 +13,8 @@ from kandev_sessions.titles import clean_description, clean_title
 from tests.support.races import Racer
 from tests.support.sessions import conversation, recording
 
+pytestmark = pytest.mark.both_databases
+
 
 def put(client, url, body):
     return client.put(url, json.dumps(body), content_type="application/json")

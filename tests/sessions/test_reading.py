@@ -7,6 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from kandev_sessions.models import DiscordTie, Message, Session, Share
 from tests.support.sessions import NOON, conversation, recording
 
+pytestmark = pytest.mark.both_databases
+
 ROUTES = ["", "/transcript", "/name", "/tags", "/export/md", "/export/txt", "/export/vtt", "/export/srt"]
 
 

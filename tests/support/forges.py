@@ -148,7 +148,7 @@ class GiteaRepository:
 
 
 # These share one worker, which starts Gitea once.
-ON_GITEA = [pytest.mark.slow, pytest.mark.one_database, pytest.mark.xdist_group("gitea")]
+ON_GITEA = [pytest.mark.slow, pytest.mark.xdist_group("gitea")]
 EACH_FORGE = pytest.mark.parametrize(
     "forge", ["github", "gitlab", pytest.param("gitea", marks=ON_GITEA)], indirect=True
 )

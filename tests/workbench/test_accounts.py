@@ -52,7 +52,6 @@ def test_the_django_admin_keeps_an_admins_own_rights_and_gives_no_access_back(ad
     assert (member.first_name, member.is_active, member.user_permissions.count()) == ("Carl", False, 0)
 
 
-@pytest.mark.one_database
 @pytest.mark.parametrize("language", ["zh-hans", "zh-hk", "zh-hant"])
 def test_the_admins_index_has_no_english(admin, language):
     apps = browser_of(admin).get("/admin/", headers={"Accept-Language": language}).context["app_list"]

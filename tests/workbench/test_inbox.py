@@ -22,6 +22,8 @@ from tests.support.forms import browser_of
 from tests.support.inbox import items_of
 from tests.workflow.conftest import board, repository  # noqa: F401
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def local(board):  # noqa: F811

@@ -16,6 +16,8 @@ from kandev_workflow.sessions import make_current
 from kandev_workflow.step_prompts import step_prompt
 from kandev_workflow.tasks import create_task
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def task(board):

@@ -20,6 +20,8 @@ from kandev_workflow.workspaces import update_workspace
 from tests.support.races import Racer
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.both_databases
+
 HELD = ("paused_reason", "resume_reason", "paused_detail")
 
 

@@ -19,7 +19,6 @@ from kandev_worktrees.merges import merge_task
 from kandev_worktrees.setup import SetupFailed, set_up
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
 LITTER = "mkdir -p __pycache__; date +%N | tee report.xml .env; echo bytecode > __pycache__/app.pyc"
 
 

@@ -14,8 +14,6 @@ from kandev_tasks.models import AgentProfile
 from kandev_workflow.workspaces import update_workspace
 from tests.support.repositories import Checkout
 
-pytestmark = pytest.mark.one_database
-
 
 class DiffStatus:
     def __init__(self, board, client):

@@ -23,8 +23,6 @@ from tests.support.races import Racer
 from tests.support.repositories import Checkout, before_git
 from tests.support.sandboxes import as_agent
 
-one_database = pytest.mark.one_database
-
 
 @pytest.fixture
 def line(board, repository):
@@ -90,7 +88,6 @@ def test_a_bad_turn_is_undone_the_good_one_stays_and_the_undo_can_be_undone(boar
     assert files_of(checkout) == spoilt
 
 
-@one_database
 def test_ignored_and_large_files_are_never_deleted_nor_overwritten_unsaved(board, line, checkout, turn, restore):
     turn("echo keys > .env; echo 1 > cache; echo small > data")
     unignored = turn(f"echo cache > .gitignore; echo 2 > cache; truncate -s {LARGE_BYTES + 1} large")
@@ -116,7 +113,6 @@ def test_ignored_and_large_files_are_never_deleted_nor_overwritten_unsaved(board
     assert (checkout.read("app.py"), board.fresh(line).files_locked_for) == ("later\n", "")
 
 
-@one_database
 @pytest.mark.parametrize("how", ["merged", "pushed", "merged by hand"])
 def test_a_commit_that_others_have_is_never_rewound(board, line, checkout, repository, turn, restore, tmp_path, how):
     before = files_of(checkout)[0]
@@ -134,7 +130,6 @@ def test_a_commit_that_others_have_is_never_rewound(board, line, checkout, repos
     assert (files_of(checkout)[0], checkout.git("rev-parse", "HEAD")) == (before, head)
 
 
-@one_database
 @pytest.mark.parametrize("script", ["git merge main", "git commit -qm Own --allow-empty; git rebase main"])
 def test_undoing_a_turn_that_took_the_base_in_does_not_revert_the_base(checkout, repository, turn, restore, script):
     before = files_of(checkout)
@@ -143,7 +138,6 @@ def test_undoing_a_turn_that_took_the_base_in_does_not_revert_the_base(checkout,
     assert files_of(checkout) == before
 
 
-@one_database
 def test_submodules_are_put_back_too(board, repository, tmp_path):
     library = Checkout.create(tmp_path / "lib", {"lib.py": "one\n"})
     repository.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.folder))
@@ -160,7 +154,6 @@ def test_submodules_are_put_back_too(board, repository, tmp_path):
     assert checkout.git("status", "--short") == ""
 
 
-@one_database
 def test_one_file_is_discarded_and_comes_back(board, line, checkout, turn, api):
     client, route = api(board.user), f"/api/tasks/{line.identity.task_id}"
     turn("git mv notes.txt moved.txt; git commit -qm Move; echo more >> app.py; echo x > '*'")
@@ -188,7 +181,6 @@ class Killed(BaseException):
     pass
 
 
-@one_database
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_restore_that_is_cut_off_leaves_the_old_state(
     board, line, checkout, turn, restore, monkeypatch, tmp_path, killed
@@ -217,7 +209,6 @@ def test_a_restore_that_is_cut_off_leaves_the_old_state(
         assert checkout.read("typed.txt")
 
 
-@one_database
 def test_a_lock_that_a_stopped_agent_left_is_named_before_anything_changes(board, line, checkout, turn, restore):
     first = turn('echo work > app.py; touch "$(git rev-parse --git-path index.lock)"')
     with pytest.raises(GitFailed, match=r"index\.lock"):
@@ -225,7 +216,6 @@ def test_a_lock_that_a_stopped_agent_left_is_named_before_anything_changes(board
     assert (checkout.read("app.py"), board.fresh(line).files_locked_for) == ("work\n", "")
 
 
-@one_database
 def test_a_turn_that_was_cut_off_can_be_undone(board, line, checkout, restore):
     before = files_of(checkout)
     line.add("work")
@@ -255,7 +245,6 @@ def test_checkpoints_survive_gc_and_go_with_the_worktree(board, line, checkout, 
     assert not Message.objects.filter(data__has_key="checkpoint")
 
 
-@one_database
 def test_a_workspace_can_turn_them_off(board, repository, turn):
     update_workspace(board.workspace, use_checkpoints=False)
     objects = sorted(os.walk(repository.folder / ".git/objects"))

@@ -6,8 +6,6 @@ from kandev_tasks.models import Workspace
 from tests.support.forms import Tab, browser_of
 from tests.support.repositories import Checkout
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def address(tmp_path, monkeypatch):

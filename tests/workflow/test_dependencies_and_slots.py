@@ -12,6 +12,8 @@ from kandev_workflow.slots import place_task
 from kandev_worktrees.merges import merge_task
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 
 def waiting_session(board, *others):
     session = board.session()

@@ -20,8 +20,6 @@ from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.setup import set_up
 from kandev_worktrees.task_files import files_of
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def task(board, repository):

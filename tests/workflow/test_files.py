@@ -23,8 +23,6 @@ from tests.support.files import Files
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
 
-one_database = pytest.mark.one_database
-
 
 @pytest.fixture
 def line(board, repository):
@@ -41,7 +39,6 @@ def files(api, member, board, line, checkout):
     return Files(api(member), board.fresh(line))
 
 
-@one_database
 def test_a_token_that_only_reads_gets_no_ignored_file(files, checkout, member):
     Checkout.create(checkout.folder / "inner", {"lib.py": "lib"})
     checkout.write({".env": "KEY", ".gitignore": ".env\ninner/\n"})
@@ -52,7 +49,6 @@ def test_a_token_that_only_reads_gets_no_ignored_file(files, checkout, member):
         assert "files that git ignores" in reader.read(path)["error"]
 
 
-@one_database
 def test_a_folder_lists_and_each_odd_file_gets_a_plain_message(files, checkout, monkeypatch):
     checkout.write({"src/é #?.py": "\ufeffone\r\n", "Big.txt": "x" * (2**20 + 1), "logo.bin": b"\1\0", ".env": "A=1"})
     checkout.write({os.fsdecode(b"caf\xe9"): "", "old.txt": b"caf\xe9"})
@@ -88,7 +84,6 @@ def test_a_folder_lists_and_each_odd_file_gets_a_plain_message(files, checkout, 
     assert files.list()["code"] == "worktree_missing"
 
 
-@one_database
 def test_no_path_or_link_leads_out(files, checkout, repository, tmp_path):
     outside = Checkout(tmp_path / "outside")
     outside.write({"secret": "secret"})
@@ -107,7 +102,6 @@ def test_no_path_or_link_leads_out(files, checkout, repository, tmp_path):
     assert (files.find("secret"), files.find("key"), outside.read("secret")) == ([], [], "secret")
 
 
-@one_database
 @pytest.mark.parametrize("swap", ["folder", "link", "pipe"])
 def test_what_is_swapped_in_during_a_read_is_not_followed(files, checkout, tmp_path, monkeypatch, swap):
     outside, file = Checkout(tmp_path / "outside"), checkout.folder / "src/a"
@@ -143,7 +137,6 @@ def test_files_are_for_members_and_a_reading_token_cannot_edit(files, api, stran
     assert files.edit("app.py", "")["code"] == "OUT_OF_SCOPE"
 
 
-@one_database
 def test_a_plain_folder_can_be_read_before_the_task_starts_but_not_the_servers_data(board, api, member, settings):
     folder, task = Checkout(board.workspace.path), board.task()
     folder.write({"a/todo.txt": "one\n", "node_modules/todo.js": "", "data/todo.key": "secret"})
@@ -155,7 +148,6 @@ def test_a_plain_folder_can_be_read_before_the_task_starts_but_not_the_servers_d
     assert (files.edit("a/todo.txt", "two\n")["text"], folder.read("a/todo.txt")) == ("two\n", "two\n")
 
 
-@one_database
 def test_find_ranks_names_and_follows_the_folder(files, checkout, tmp_path, monkeypatch):
     names = ["x/İ/view", "b/Views.py", "a/deep/views.py", "a/preview.py", "views/a.py"]
     checkout.commit("More", dict.fromkeys([*names, "view.gone"], ""))
@@ -179,7 +171,6 @@ def test_find_ranks_names_and_follows_the_folder(files, checkout, tmp_path, monk
     assert files.find("new") == ["lib/newt.c", "a/deep/new.txt"]
 
 
-@one_database
 def test_an_edit_keeps_line_endings_the_mark_and_the_mode(files, checkout):
     checkout.write({"run.sh": "\ufeffone\r\ntwo\r\nodd\nlast", "old.txt": b"caf\xe9", "fixed": ""})
     (checkout.folder / "run.sh").chmod(0o751)
@@ -212,7 +203,6 @@ def test_line_endings_alone_are_put_back(old, new):
     assert with_endings_of(typed(old).replace("\n", "\r\n") + "\r\n", new) == typed(new).replace("\n", "\r\n")
 
 
-@one_database
 def test_an_edit_never_overwrites_a_newer_version(files, checkout, monkeypatch):
     opened = files.read("app.py")["version"]
     assert files.put("app.py", "first\n", opened) == files.put("app.py", "first\n", opened) == files.read("app.py")
@@ -246,7 +236,6 @@ def test_an_edit_keeps_out_of_a_restore_and_is_reviewed_and_merged(files, board,
     assert repository.read("notes.txt") == "notes\nmine\n"
 
 
-@one_database
 def test_the_tab_shows_a_file_as_text_and_only_to_members(files, checkout, client, member, stranger):
     long = "".join(f'def f{number}():\n    """One\n\n    two"""\n\n' for number in range(2001))
     checkout.write({"long.py": long, "page.html": "<script>", "a.svg": "<svg/>", "logo.bin": b"\0"})

@@ -10,8 +10,6 @@ from kandev_worktrees.models import Worktree
 from kandev_worktrees.unmerged_work import find_work
 from tests.workflow.test_shipping import Shipping, colleague  # noqa: F401
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def start(board, repository, colleague, api):  # noqa: F811

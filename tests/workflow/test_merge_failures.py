@@ -16,7 +16,6 @@ from kandev_worktrees.models import Merge
 from tests.support.races import Racer
 from tests.support.repositories import before_git
 
-one_database = pytest.mark.one_database
 BIG = "0123456789abcde\n" * 20_000
 
 
@@ -75,7 +74,6 @@ def everything(repository):
     return repository.snapshot(), modes, leftovers
 
 
-@one_database
 @pytest.mark.parametrize(
     ("script", "message"),
     [
@@ -109,6 +107,7 @@ def test_a_merge_that_fails_halfway_changes_nothing(
     assert everything(repository)[2] == []
 
 
+@pytest.mark.both_databases
 def test_the_sweep_undoes_a_killed_merge_and_keeps_what_was_typed_since(
     line, repository, before_git_merges, die_with_git
 ):
@@ -131,7 +130,6 @@ def test_the_sweep_undoes_a_killed_merge_and_keeps_what_was_typed_since(
     assert "Nothing was merged" in Message.objects.get(kind="notice").text
 
 
-@one_database
 def test_the_sweep_confirms_a_merge_that_git_finished_alone(board, line, repository, die_with_git):
     die_with_git()
     sweep()
@@ -139,7 +137,6 @@ def test_the_sweep_confirms_a_merge_that_git_finished_alone(board, line, reposit
     assert (Merge.objects.get().commit, board.fresh(line).files_locked_for) == (repository.git("rev-parse", "main"), "")
 
 
-@one_database
 def test_what_somebody_committed_of_a_killed_merge_stays(repository, before_git_merges, die_with_git):
     before_git_merges("ulimit -f 100")
     die_with_git()
@@ -149,7 +146,6 @@ def test_what_somebody_committed_of_a_killed_merge_stays(repository, before_git_
     assert (repository.read("app.py"), repository.git("status", "--short")) == ("new", "M  notes.txt\n?? draft.txt")
 
 
-@one_database
 def test_a_persons_own_lock_is_never_removed(repository, merge, before_git_merges, die_with_git):
     lock, mend = repository.folder / ".git/index.lock", before_git_merges('touch "$2/.git/index.lock"')
     with pytest.raises(GitFailed, match=r"index\.lock"):
@@ -167,7 +163,6 @@ def test_a_persons_own_lock_is_never_removed(repository, merge, before_git_merge
     assert (repository.read("m.txt"), bool(Merge.objects.get().merged_at)) == (BIG, True)
 
 
-@one_database
 @pytest.mark.parametrize("script", ["exit 1", "kill -9 $PPID"])
 def test_a_hook_that_fails_after_the_merge_undoes_nothing(board, repository, line, merge, script):
     # No hook runs in a repository that takes in sandboxed work.
@@ -178,6 +173,7 @@ def test_a_hook_that_fails_after_the_merge_undoes_nothing(board, repository, lin
     assert repository.read("m.txt") == BIG
 
 
+@pytest.mark.both_databases
 def test_no_turn_starts_during_a_merge(line, merge):
     merger = Racer(merge, 'UPDATE "kandev_workflow_merge"')
     entry = line.add("next")
@@ -188,7 +184,6 @@ def test_no_turn_starts_during_a_merge(line, merge):
     assert line.starting() == ["next"]
 
 
-@one_database
 def test_a_merge_takes_only_the_state_that_was_reviewed(board, line, repository, api):
     client, route, checkout = api(board.user), f"/api/tasks/{line.identity.task_id}", board.checkout(line)
     reviewed = client.get(f"{route}/changes").data["state"]

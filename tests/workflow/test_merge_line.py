@@ -29,8 +29,6 @@ from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import CannotMerge, ChangesMoved
 from kandev_worktrees.models import DiffStatus
 
-pytestmark = pytest.mark.one_database
-
 
 class Killed(BaseException):
     """Passes every handler, as a kill does."""

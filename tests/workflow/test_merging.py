@@ -8,8 +8,6 @@ from tests.support.races import Racer
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def task(board, repository):

@@ -20,6 +20,8 @@ from kandev_workflow.steps import delete_step
 from tests.support.queues import announcements, every_row
 from tests.support.races import Racer
 
+pytestmark = pytest.mark.both_databases
+
 HISTORY = 'INSERT INTO "kandev_workflow_stepchange"'
 LAST_WRITE = 'UPDATE "kandev_queue_queuestate"'
 EFFECTS = "SELECT 'the effects'"

@@ -1,14 +1,10 @@
-import pytest
-
 from tests.support.night import live_through_a_night
 
 
-@pytest.mark.one_database
 def test_a_night_passes_in_one_process(project, server):
     live_through_a_night(project, lambda: (server.crash(), server.start()))
 
 
-@pytest.mark.one_database
 def test_a_turn_past_the_workspaces_time_is_ended_and_the_rest_is_kept(project, server):
     server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", max_turn_minutes=0.01)
     session = project.busy_session("B")

@@ -22,7 +22,6 @@ from tests.support.machine import program
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 
-pytestmark = pytest.mark.one_database
 LOCAL = ("-c", "protocol.file.allow=always")
 COMMIT = "git add .; git -c user.name=Tester -c user.email=tester@example.org commit -m New"
 

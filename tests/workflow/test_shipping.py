@@ -18,8 +18,6 @@ from kandev_worktrees.unmerged_work import find_work
 from tests.support.forges import FAKES, FakeForge
 from tests.support.repositories import Checkout
 
-one_database = pytest.mark.one_database
-
 
 class Shipping:
     def __init__(self, board, client):
@@ -53,7 +51,6 @@ def due():
     PullRequest.objects.update(checked_at=timezone.now() - timedelta(hours=1))
 
 
-@one_database
 def test_a_squashed_task_is_merged_can_go_on_and_leaves_nothing(ship, repository):
     ship.checkout.commit("Mine", {"app.py": "first\n"})
     ship.checkout.write({"new.txt": "new"})
@@ -75,7 +72,6 @@ def test_a_squashed_task_is_merged_can_go_on_and_leaves_nothing(ship, repository
     assert (ship.checkout.folder.exists(), repository.branches()) == (False, ["main"])
 
 
-@one_database
 def test_a_task_names_its_base(board, repository, colleague, api):
     colleague.git("switch", "--create", "release/1")
     colleague.commit("Release", {"release.txt": "1"})
@@ -91,7 +87,6 @@ def test_a_task_names_its_base(board, repository, colleague, api):
     assert repository.git("show", "release/1:release.txt") == "2"
 
 
-@one_database
 @pytest.mark.parametrize("setting", ["remote.pushDefault", "branch.main.pushRemote"])
 def test_a_push_goes_to_the_fork_and_the_base_comes_from_upstream(ship, repository, colleague, tmp_path, setting):
     repository.git("config", "branch.main.remote", "origin")
@@ -114,7 +109,6 @@ def test_a_push_goes_to_the_fork_and_the_base_comes_from_upstream(ship, reposito
     assert (ship.files(), ship.checkout.read("notes.txt")) == (["app.py", "suggested.txt"], "theirs\n")
 
 
-@one_database
 def test_a_push_never_overwrites_and_an_update_brings_everything_in(ship, repository, colleague):
     ship.checkout.write({"app.py": "mine\n"})
     pushed = ship.post("push", message="Work")
@@ -141,7 +135,6 @@ def test_a_push_never_overwrites_and_an_update_brings_everything_in(ship, reposi
     assert ship.post("push")["code"] == "cannot_push"
 
 
-@one_database
 def test_a_remote_that_never_answers_is_given_up(ship, repository, monkeypatch):
     assert ship.post("push")["code"] == "no_remote"
     monkeypatch.setattr(remotes, "NETWORK_SECONDS", 1)
@@ -150,7 +143,6 @@ def test_a_remote_that_never_answers_is_given_up(ship, repository, monkeypatch):
         assert "did not answer" in ship.post("push")["error"]
 
 
-@one_database
 @pytest.mark.parametrize("kind", FAKES)
 def test_a_lost_answer_opens_no_second_and_a_rate_limit_is_heeded(board, ship, colleague, api, member, kind):
     route = f"/api/workspaces/{board.workspace.pk}"

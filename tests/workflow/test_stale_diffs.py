@@ -9,8 +9,6 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, save_diff_status
 from kandev_worktrees.models import DiffStatus
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def looks(board, monkeypatch):

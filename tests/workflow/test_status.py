@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -14,6 +15,8 @@ from kandev_workflow.moves import request_move
 from kandev_workflow.removal import archive_task
 from kandev_workflow.status import status_of, statuses_of
 from kandev_worktrees.merges import merge_task
+
+pytestmark = pytest.mark.both_databases
 
 
 def told(board, task):

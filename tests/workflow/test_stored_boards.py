@@ -5,6 +5,8 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
+pytestmark = pytest.mark.both_databases
+
 OPERATIONS = import_module("kandev_workflow.migrations.0008_strict_boards").Migration.operations
 
 

@@ -13,8 +13,6 @@ from kandev_workflow.sweep import sweep
 from kandev_worktrees.models import Merge
 from tests.support.queues import unreadable
 
-pytestmark = pytest.mark.one_database
-
 
 def expire_uploads():
     Attachment.objects.update(staged_at=timezone.now() - timedelta(days=2))

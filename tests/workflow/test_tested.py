@@ -20,8 +20,6 @@ from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.merges import merge_task
 from tests.support.inbox import items_of, told
 
-one_database = pytest.mark.one_database
-
 
 @pytest.fixture
 def task(board, repository):
@@ -64,7 +62,6 @@ def test_a_fix_that_breaks_the_tests_cannot_look_ready(board, task, api, checkpo
     assert (board.where(task), on_card(board).verdict, on_card(board).added) == ("Implement", "failed", 2)
 
 
-@one_database
 def test_a_fix_for_a_failure_that_stays_in_its_step_is_tested_again(board, task):
     board.workspace.steps.update(on_failure=None)
     agent = board.current(task)
@@ -95,7 +92,6 @@ def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
     assert (board.where(task), needs(board)) == ("Test", [])
 
 
-@one_database
 def test_a_board_without_the_switches_keeps_its_ways(board, repository):
     board.use_template()
     board.workspace.steps.update(requires_changes=False, retests=False)
@@ -108,7 +104,6 @@ def test_a_board_without_the_switches_keeps_its_ways(board, repository):
     assert (board.where(task), on_card(board).verdict) == ("Review", "changed")
 
 
-@one_database
 def test_a_command_typed_in_the_test_step_is_no_test(board, task):
     board.work(task, "echo work >> app.py")
     board.current(task).add("echo unseen >> app.py")
@@ -117,7 +112,6 @@ def test_a_command_typed_in_the_test_step_is_no_test(board, task):
     assert (board.where(task), on_card(board).verdict) == ("Review", "changed")
 
 
-@one_database
 def test_a_slow_reader_does_not_overwrite_what_a_turn_found(board, task):
     board.begin(board.current(task))
     diff_status = diff_status_of(task)
@@ -207,7 +201,6 @@ def test_comments_wait_for_their_author_and_go_once_as_one_prompt(board, reposit
     assert [comment["text"] for comment in client.get(route).data["comments"]] == ["Later"]
 
 
-@one_database
 @pytest.mark.parametrize("name", ["a.py", "plain"])
 def test_changed_words_are_marked_and_stay_text(name):
     [hunk] = with_changed_words(

@@ -180,7 +180,6 @@ def launch(tools, **changes):
     return StdioServerParameters(command=offer.command, args=offer.args, env=env)
 
 
-@pytest.mark.one_database
 def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
     session = board.busy_session()
 
@@ -204,7 +203,6 @@ def test_an_mcp_client_gets_the_tools_for_one_incarnation(board):
     asyncio.run(converse())
 
 
-@pytest.mark.one_database
 def test_the_door_answers_only_to_its_own_credential(board):
     mine, theirs = board.session().identity, board.session().identity
 
@@ -224,7 +222,6 @@ def test_the_door_answers_only_to_its_own_credential(board):
     assert asyncio.run(knock()) == [True, False, False]
 
 
-@pytest.mark.one_database
 def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
     session, other = board.busy_session(), board.session()
     arguments = {"step": "Done", "prompt": "é" * 200_000}
@@ -255,7 +252,6 @@ def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
     asyncio.run(knock())
 
 
-@pytest.mark.one_database
 def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypatch):
     if problem := sandbox.sandbox_problem():
         missing(problem)

@@ -84,7 +84,6 @@ def test_two_tasks_at_once_each_fail_their_tests_get_fixed_and_merge(flow):
     wait_for(lambda: flow.repository.branches() == ["main"], "the sweep")
 
 
-@pytest.mark.one_database
 def test_a_task_that_never_passes_stops_at_the_loop_limit_and_shows_on_home(flow):
     flow.use_template("false")
     task = flow.begin("Square the circle", "[sh echo again >> tries]")
@@ -99,7 +98,6 @@ def test_a_task_that_never_passes_stops_at_the_loop_limit_and_shows_on_home(flow
     assert "the automatic moves stopped" in home
 
 
-@pytest.mark.one_database
 def test_titles_and_waiting_prompts_never_run_as_shell(flow, tmp_path):
     title = "`touch ticked` $(touch dollared) '; touch quoted; '"
     flow.use_template(f"""printf %s "$TASK_TITLE|$TASK_DESCRIPTION|{{{{title}}}}" > '{flow.project.script}/seen'""")
@@ -117,7 +115,6 @@ def test_titles_and_waiting_prompts_never_run_as_shell(flow, tmp_path):
     assert not {path.name for path in tmp_path.rglob("*")} & {"ticked", "dollared", "quoted", "english"}
 
 
-@pytest.mark.one_database
 def test_without_checkpoints_no_git_runs_between_turns(install, tmp_path, request):
     spy = tmp_path / "bin" / "git"
     spy.parent.mkdir()
@@ -136,7 +133,6 @@ def test_without_checkpoints_no_git_runs_between_turns(install, tmp_path, reques
     assert (tmp_path / "git.log").read_text() == before
 
 
-@pytest.mark.one_database
 def test_the_setup_command_shows_its_failure_can_be_stopped_and_runs_once(flow, tmp_path):
     project, socket = flow.project, Socket(flow.server)
     flow.repository.write({".env": "KEY=1\n"})
@@ -207,7 +203,6 @@ def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, kill
     assert log.read_text().split() == ["began", *["began"] * (killed == "git too"), "ended"]
 
 
-@pytest.mark.one_database
 def test_the_real_opencode_moves_its_own_task_in_mid_turn(flow):
     project = flow.project
     session = project.session(add_real_agent(project, "opencode")[0])

@@ -1,3 +1,4 @@
+import pytest
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
@@ -9,6 +10,8 @@ from kandev_workflow.removal import delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import Merge, Repository, Worktree
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_stored_worktrees_and_merges_keep_their_repository_and_it_goes_with_the_last_of_them(board):
