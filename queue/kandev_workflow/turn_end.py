@@ -125,7 +125,7 @@ def _is_watched(queue: Queue) -> bool:
 
 def _discount_pass(queue: Queue, *, runs_again: bool) -> None:
     """Answer a pass during which the files changed. One more run lets a formatter settle."""
-    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=sentences.CHANGED_DURING_TEST))
+    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=str(sentences.CHANGED_DURING_TEST)))
     if runs_again:
         queue.insert(Prompt(WORKFLOW, step_prompt(queue.task.step, queue.task, "", shell=True)), first=True)
     else:
