@@ -154,6 +154,9 @@ class Standing:
             return Need(State.WAITING, sentences.UNCONFIRMED)
         if pull.state == PullRequest.State.CLOSED:
             return Need(State.NEEDS_YOU, sentences.WAS_CLOSED, Event.STUCK) if self.diff.file_count else None
+        if pull.ended_early and not pull.lacks(self.diff.state):
+            # Its diff stays until the local base has been pulled, and it has been measured again.
+            return Need(State.DONE, "")
         if pull.state == PullRequest.State.MERGED:
             is_left = pull.done_due and pull.lacks(self.diff.state) and self.diff.file_count and not self.is_stuck
             return Need(State.NEEDS_YOU, sentences.MERGED_WITHOUT, Event.STUCK) if is_left else None
