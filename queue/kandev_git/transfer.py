@@ -1,7 +1,6 @@
 """Copies objects out of a place that an agent can write. Each is checked against the hash that names it."""
 
 import hashlib
-import os
 import shutil
 import tempfile
 import zlib
@@ -10,6 +9,7 @@ from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
 
+from kandev.core.text import new_id
 from kandev_git.commands import Git
 from kandev_git.safe_paths import open_file
 
@@ -55,12 +55,15 @@ def _copy_if(is_sound: Callable[[BufferedIOBase], bool], top: Path, path: Path, 
         return
     with file:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=copy.parent, prefix="tmp_obj_") as draft:
-            shutil.copyfileobj(file, draft)
-            draft.flush()
-            with Path(draft.name).open("rb") as written, suppress(FileExistsError):
+        draft = copy.with_name(f"tmp_obj_{new_id()}")
+        try:
+            with draft.open("xb") as unchecked:
+                shutil.copyfileobj(file, unchecked)
+            with draft.open("rb") as written:
                 if is_sound(written):
-                    os.link(draft.name, copy)
+                    draft.replace(copy)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _loose_id(file: BufferedIOBase, length: int) -> str:

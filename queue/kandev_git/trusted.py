@@ -219,7 +219,8 @@ class TrustedGit(Git):
             objects, index = self._borrowing(folder), self.variables.get("GIT_INDEX_FILE")
             places = {"GIT_DIR": str(self.store), "GIT_WORK_TREE": self.folder, "GIT_OBJECT_DIRECTORY": str(objects)}
             if index:
-                os.link(index, folder / "index")
+                # With its time, by which git tells the entries that it cannot trust.
+                shutil.copy2(index, folder / "index")
                 places["GIT_INDEX_FILE"] = str(folder / "index")
             shares = Share(self.store), Share(self._objects), Share(folder, writable=True, private=True)
             yield replace(self.inside, executor=self.executor.sharing(*shares), variables={**self.variables, **places})
