@@ -66,6 +66,10 @@ def test_after_a_squash_the_next_request_holds_only_what_is_new(ship):
     # Kandev has yet to hear of the merge.
     ship.agent.add("More")
     ship.work("seq 4 > mine.txt", "Added a line.")
+    # The diff starts from another commit once it has, and again once the branch is rebuilt on the merge.
+    for _each in range(2):
+        assert ship.poll().board.where(ship.task) == "Test"
+        ship.board.work(ship.task)
     assert (files_of(ship.poll(), 2), ship.changes()) == ([("mine.txt", 1, 0)], ["mine.txt"])
     assert len(ship.forge.call("team", "GET", "/pulls/2/commits")) == 1
     merge(ship, 2)

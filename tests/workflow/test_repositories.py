@@ -178,7 +178,8 @@ def test_a_submodule_that_the_user_lacks_is_fetched_or_named(board, repository, 
 
     shutil.rmtree(library.folder)
     task = board.task()
-    [notice] = prepare_folder(task.pk).notices
+    # The first says that the made-up origin could not be fetched.
+    [_stale_base, notice] = prepare_folder(task.pk).notices
     assert (notice.startswith("The submodule lib could not be checked out."), "not found" in notice) == (True, True)
     board.checkout(task).write({"lib/.env": "ignored"})
     assert shown(task) == {}
