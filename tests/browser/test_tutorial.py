@@ -118,7 +118,6 @@ def test_from_a_clone_to_a_merged_task(machine, tabs, monkeypatch, tmp_path):
     press(page, "New task")
     dialog = page.get_by_role("dialog")
     fill_in(dialog, "First prompt")
-    dialog.get_by_label(named("Step")).select_option(label="Implement")
     press(dialog, "Start")
     page.wait_for_url("**/tasks/*")
     expect(page.locator("#talk")).to_contain_text(named("Sandboxed"))

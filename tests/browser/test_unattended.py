@@ -39,5 +39,6 @@ def test_a_limit_a_start_time_and_another_task_each_hold_a_queue_in_plain_sight(
     phone.goto(f"/workspaces/{project.workspace['id']}")
     expect(phone.get_by_text("Waits for Earlier")).to_be_visible()
     phone.goto(f"/tasks/{session['task_id']}/usage")
-    expect(phone.get_by_role("row", name="In all").get_by_role("cell")).to_have_text(["4", re.compile("0:"), "–", "–"])
+    totals = phone.get_by_role("row", name="In all").get_by_role("cell")
+    expect(totals).to_have_text(["4", re.compile("0:"), "–", "–", "–"])
     assert_sound(phone)

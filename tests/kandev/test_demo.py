@@ -38,8 +38,8 @@ def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
         shows(task("asks first"), "Needs permission")
         assert "Usage limit reached" in server.log.read_text()
         shows("/", "The script failed")
-        recent = get("/").text.partition("Recent tasks")[2]
-        assert ("Waiting · " in recent, "Failed" in recent) == (True, False)
+        waiting = get(f"/api{task('usage limit')}").json()["status"]
+        assert (waiting["state"], bool(waiting["until"])) == ("waiting", True)
         shows(f"/workspaces/{tasks[0]['workspace_id']}/schedules", "Sample: every Monday")
 
         [meeting] = get("/api/sessions?kind=recording").json()["sessions"]

@@ -52,7 +52,7 @@ class Fake(ThreadingHTTPServer):
         self.lose, self.failure, self.denied, self.page_size = 0, None, set(), 100
         self.gate, self.is_asked, self.ids = threading.Event(), threading.Event(), itertools.count(1000)
         self.gate.set()
-        self.routes = [each for each in vars(type(self)).values() if hasattr(each, "route")]
+        self.routes = [each for kind in type(self).__mro__ for each in vars(kind).values() if hasattr(each, "route")]
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
