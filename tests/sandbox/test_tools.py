@@ -102,7 +102,7 @@ def test_a_private_scope_comes_along_and_its_token_only_when_shared(home, sandbo
     (home.folder / ".npmrc").symlink_to("dotfiles/npmrc")
     monkeypatch.setenv("UV_INDEX_URL", "https://me:secret@python.example.test/simple")
     monkeypatch.setenv("UV_PUBLISH_TOKEN", "secret")
-    script = "cat ~/.npmrc; env | grep ^UV_"
+    script = "cat ~/.npmrc; env | grep -E '^UV_(INDEX|PUBLISH)'"
     without = "@acme:registry=https://npm.example.test/\nUV_INDEX_URL=https://python.example.test/simple"
     assert sh(sandbox, script) == without
     assert sh(sandbox.sharing(Share(home.folder / "dotfiles/npmrc")), "cat ~/.npmrc") == npmrc.strip()

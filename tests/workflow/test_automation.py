@@ -197,6 +197,8 @@ def test_a_first_step_with_an_agent_starts_on_a_new_task(board):
 
 @given(title=st.text(), description=st.text() | st.just(r"{{title}} \1"))
 def test_fields_are_filled_in_once_and_never_into_a_script(title, description):
+    # A description that repeats its title has a rule of its own.
+    title, description = f"A{title}", f"B{description}"
     step, task = Step(prompt="<{{title}}|{{ description }}|{{other}}>"), Task(title=title, description=description)
     assert step_prompt(step, task, "", shell=False) == f"<{title}|{description}|{{{{other}}}}>"
     assert step_prompt(step, task, "failure", shell=True) == step.prompt

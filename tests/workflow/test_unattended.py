@@ -95,7 +95,7 @@ def test_a_task_that_never_passes_stops_at_the_loop_limit_and_shows_on_home(flow
         form = {"username": "member", "password": PASSWORD, "csrfmiddlewaretoken": token}
         home = browser.post(f"{flow.server.url}/sign-in", form).text
     assert "Square the circle" in home
-    assert "the automatic moves stopped" in home
+    assert "The tests failed 5 times." in home
 
 
 def test_titles_and_waiting_prompts_never_run_as_shell(flow, tmp_path):
