@@ -99,13 +99,18 @@ class Server:
         """Start `kandev runner` or `kandev transcriber`."""
         earlier = self.log.read_text().count("is at work") if self.log.exists() else 0
         self.spawn(command)
-        wait_for(lambda: self.process.poll() is not None or self.log.read_text().count("is at work") > earlier, command)
+
+        def is_up_or_over():
+            return self.process.poll() is not None or self.log.read_text().count("is at work") > earlier
+
+        wait_for(is_up_or_over, command, 180)
         assert self.process.poll() is None, self.log.read_text()[-2000:]
         return self
 
     def answers(self):
         assert self.process.poll() is None, f"the server ended: {self.log.read_text()[-2000:]}"
-        with contextlib.suppress(requests.ConnectionError):
+        # It listens before it migrates.
+        with contextlib.suppress(requests.ConnectionError, requests.Timeout):
             return requests.get(f"{self.url}/healthz", timeout=60).ok
         return False
 
