@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 # Below the range from which the kernel gives out ports, and apart for each worker, so that none is taken meanwhile.
-_first_port = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 9 * 1000
+# Browsers refuse port 10080.
+_first_port = 11_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 9 * 1000
 _ports = itertools.cycle(range(_first_port, _first_port + 1000))
 
 
