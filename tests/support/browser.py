@@ -27,7 +27,9 @@ class Tabs:
     """Opens pages, and collects their console errors and uncaught exceptions."""
 
     def __init__(self, browser):
-        self.browser, self.contexts, self.errors, self.expected = browser, [], [], []
+        self.browser, self.contexts, self.errors = browser, [], []
+        # Home keeps itself current, so a request of its own may be under way when a sign-in ends.
+        self.expected = [r"status of 401 .*/(inbox/|home/away)"]
         # Of each frame that a page sends. An upload takes four times as long.
         self.delay_ms = LATENCY_MS
 
