@@ -43,7 +43,7 @@ def scratch_folder(token: str) -> Path:
 
 
 def family(token: str) -> set[psutil.Process]:
-    return _marked(lambda install, runner, mark: mark == token and install == _install())
+    return _marked(lambda install, runner, mark: mark == token)
 
 
 def end_family(token: str, noted: Iterable[psutil.Process] = (), *, last: str = "") -> None:

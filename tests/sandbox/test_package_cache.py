@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
+from kandev.core.text import new_id
 from kandev_execution.package_cache import fill_cache, make_home
 from kandev_tasks.models import Task
 from kandev_workflow.private_caches import free_private_caches
@@ -38,7 +39,7 @@ DOWNLOAD = f"(cd; for f in {PACKAGE} {INDEX}; do mkdir -p ${{f%/*}}; test -e $f 
 
 
 def run_setup(task, show=lambda output: None):
-    asyncio.run(set_up(prepare_folder(task.pk), "token", show))
+    asyncio.run(set_up(prepare_folder(task.pk), new_id(), show))
 
 
 @pytest.mark.slow
