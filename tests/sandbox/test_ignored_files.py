@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from kandev.core.text import new_id
 from kandev_workflow.removal import archive_task
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees import setup
@@ -28,7 +29,7 @@ def task(request, board, repository):
 
 
 def set_up(task):
-    asyncio.run(setup.set_up(prepare_folder(task.pk), "token", lambda output: None))
+    asyncio.run(setup.set_up(prepare_folder(task.pk), new_id(), lambda output: None))
 
 
 def losses(field):

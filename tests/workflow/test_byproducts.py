@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from kandev.core.text import new_id
 from kandev_git import byproducts
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.removal import archive_task
@@ -85,9 +86,9 @@ def test_what_a_setup_leaves_is_not_work_even_if_it_failed_first(board, task):
     update_workspace(board.workspace, setup_command="test -e first || { touch first; false; }; touch second")
     folder = prepare_folder(task.pk)
     with pytest.raises(SetupFailed):
-        asyncio.run(set_up(folder, "token", print))
+        asyncio.run(set_up(folder, new_id(), print))
     board.checkout(task).write({"mine": "by hand"})
-    asyncio.run(set_up(folder, "token", print))
+    asyncio.run(set_up(folder, new_id(), print))
     assert ((folder.path / "second").exists(), changed(task)[1]) == (True, ["mine"])
 
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from kandev.core.text import new_id
 from kandev_git.byproducts import MOST_SOURCES, sources_among
 from kandev_queue.prompts import Sender
 from kandev_workflow.approvals import approve
@@ -26,7 +27,7 @@ def task(board, repository):
     board.use_template()
     update_workspace(board.workspace, sandbox=False, setup_command="echo generated > schema.py")
     task = board.task()
-    asyncio.run(set_up(prepare_folder(task.pk), "token", print))
+    asyncio.run(set_up(prepare_folder(task.pk), new_id(), print))
     board.move(task, "Implement")
     board.work(task, "echo work > notes.txt")
     return task
