@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 SET_UP, SANDBOX = "set-up", "sandbox"
 # The note that lists what was in the home's .cache after the set-up.
 SETUP_CACHES = "caches"
+# The note that lists the hosts which first runs used in this folder before they failed.
+TRIED_HOSTS = "hosts"
 SETUP_SECONDS = 30 * 60
 
 
@@ -68,11 +70,18 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
             return
         before = await in_thread(list_before_setup, folder.path)
         folder, learning = await ahead_of_writes(_opened_for_first_run, folder)
+        if learning:
+            # A retry finds their downloads already there, but the next task will need those hosts too.
+            tried = await asyncio.to_thread(Layout.of(worktree).read_note, TRIED_HOSTS)
+            learning.used.update(dict.fromkeys(tried or ()))
         try:
             await _run_command(folder, token, show)
         except BaseException:
             # Before whoever waits for the lock runs it again.
             await asyncio.to_thread(folder.executor.end, token)
+            if learning:
+                with suppress(OSError):
+                    await asyncio.to_thread(Layout.of(worktree).write_note, TRIED_HOSTS, list(learning.used))
             raise
         finally:
             await in_thread(record_setup_files, folder.path, before)

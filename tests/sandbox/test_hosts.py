@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev.core.errors import Invalid
+from kandev.core.text import new_id
 from kandev.core.wakeups import deliver
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KNOWN_AGENTS, KnownAgent
@@ -30,6 +31,8 @@ from kandev_network.gates import TaskGate, gate_for_setup
 from kandev_network.models import HostUse
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task, Workspace
+from kandev_worktrees import setup
+from kandev_worktrees.folders import prepare_folder
 from tests.support.forms import Tab, browser_of
 from tests.support.sandboxes import sh
 
@@ -238,6 +241,23 @@ def test_a_first_run_teaches_only_if_nothing_has_changed_under_it(board, meanwhi
     gate.save_hosts()
     taught = (["files.example"], "make") if meanwhile == "nothing" else ([], "")
     assert rows.values_list("setup_hosts", "learned_setup").get() == taught
+
+
+def test_a_first_run_that_succeeds_on_a_retry_teaches_the_hosts_of_the_failed_one_too(board, repository, monkeypatch):
+    async def download_and_run(folder, *rest, run=setup._run_command):
+        folder.executor.gate.note_connected(Target(hosts.pop(), 443))
+        await run(folder, *rest)
+
+    hosts, rows = ["second.example", "first.example"], Workspace.objects.filter(pk=board.workspace.pk)
+    monkeypatch.setattr(setup, "_run_command", download_and_run)
+    rows.update(sandbox=True, setup_command="false")
+    task = board.task()
+    with pytest.raises(setup.SetupFailed):
+        asyncio.run(setup.set_up(prepare_folder(task.pk), new_id(), print))
+    assert rows.get().setup_hosts == []
+    rows.update(setup_command="true")
+    asyncio.run(setup.set_up(prepare_folder(task.pk), new_id(), print))
+    assert rows.get().setup_hosts == ["first.example", "second.example"]
 
 
 def test_a_host_that_is_removed_while_it_is_being_dialled_is_cut(sandbox, monkeypatch):
