@@ -95,7 +95,7 @@ def test_tabs_share_a_persons_shell_and_only_the_one_in_use_answers_it(workshop)
     with pytest.raises(Refused, match="columns"):
         first.notified("nothing")
     second.type("\x1b[2;2R")
-    assert first.run('echo "${answer:2}"') == "2;2"
+    assert second.run('echo "${answer:2}"') == "2;2"
 
     # One that has yet to draw its replay is answering old questions.
     third = Terminal(server, task, acknowledges=True)
