@@ -140,6 +140,8 @@ class Step(models.Model):
     is_test = models.BooleanField(default=False)
     # For a test step: a later turn that changes files sends the task back here.
     retests = models.BooleanField(default=False)
+    # Its agent judges the diff in a session of its own. `on_done` follows an approval, and `on_failure` a refusal.
+    reviews = models.BooleanField(default=False)
     # `on_done` waits until the files differ from those that the task came with.
     requires_changes = models.BooleanField(default=False)
     max_running = models.PositiveIntegerField(_("most tasks that run at once"), null=True, blank=True)
