@@ -1,1 +1,1 @@
-"""The REST routes. docs/routing-api.md describes them."""
+"""The REST routes."""
