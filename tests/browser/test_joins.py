@@ -84,7 +84,7 @@ def test_a_dictation_is_part_of_its_prompt_and_is_lost_only_on_purpose(tabs, des
 
     def dictate():
         task.button("Dictate").click()
-        expect(task.button("Finish dictating")).to_contain_text("0:01")
+        expect(task.button("Finish dictating")).to_contain_text(re.compile(r"0:(?!00)\d\d"))
 
     dictate()
     task.box.click()

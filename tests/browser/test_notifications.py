@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
 from tests.support.receivers import Phone, Receiver
+from tests.support.waiting import wait_for
 
 # A real subscription would need the browser maker's push service.
 SUBSCRIBE = """
@@ -97,6 +98,12 @@ def test_list_is_previewed_and_home_tells_what_became_of_it(tabs, project):
     assert_sound(page)
     page.get_by_role("button", name="Add tasks").tap()
     expect(page.get_by_text("2 tasks were added.")).to_be_visible()
+
+    def states():
+        return {task["status"]["state"] for task in project.server.ok("GET", "/api/tasks")["tasks"]}
+
+    # A turn that ended after Mark as read would be news again.
+    wait_for(lambda: states().isdisjoint({"working", "waiting"}), "both turns to end")
     page.goto("/")
     expect(page.locator("#away li")).to_have_count(2)
     page.get_by_text("While you were away").tap()

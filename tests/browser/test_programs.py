@@ -45,8 +45,9 @@ def test_a_terminal_keeps_vim_through_a_reload_and_takes_pasted_and_composed_tex
     [notes] = shop.server.home.glob("worktrees/*/notes.txt")
 
     page.keyboard.type("vim -u NONE -N notes.txt\n")
-    expect(screen).to_contain_text("29")
+    expect(screen).to_contain_text('"notes.txt"')
     page.keyboard.type("Otyped ")
+    expect(screen).to_contain_text("typed")
     page.reload()
     expect(screen).to_contain_text("typed")
     expect(frame.locator("textarea")).to_be_focused()

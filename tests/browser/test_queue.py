@@ -201,6 +201,8 @@ def test_stop_acts_on_the_turn_that_was_shown_and_the_next_words_run_at_once(des
         project.touch()
         wait_for(lambda: len(project.prompts()) == 2, "the next turn")
     expect(task.toasts).to_contain_text("That turn had already ended.")
+    # The refusal may come before the status that shows the next turn.
+    task.shows("held")
 
     with line.slow_socket():
         task.button("Stop").click()

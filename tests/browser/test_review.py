@@ -144,8 +144,10 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     # On a slow machine, the discard would be tested before its Undo is pressed.
     project.server.ok("PATCH", f"{route}/steps/{steps['Test']}", retests=False)
     panel.locator("[data-path='extra.txt']").get_by_role("button", name="Discard").click()
+    # A toast stays for as long as it has the focus.
+    (undo := page.locator("#toasts").get_by_role("button", name="Undo")).focus()
     expect(panel).to_contain_text("Changed since the test")
-    page.locator("#toasts").get_by_role("button", name="Undo").click()
+    undo.click()
     expect(panel).to_contain_text("Tests passed")
     project.server.ok("PATCH", f"{route}/steps/{steps['Test']}", retests=True)
     panel.locator("[data-path='dot.gif']").get_by_label("Viewed").click()
@@ -169,6 +171,8 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     expect(panel).to_contain_text("Tests failed")
     review = project.prompts()[2]
     assert (review.count("Review comment"), "The user undid the work on the prompt" in review) == (2, True)
+    # Until then the task goes round between Test and Implement, and its verdict comes and goes.
+    wait_for(lambda: project.server.ok("GET", f"/api/tasks/{task}")["status"]["state"] == "needs_you", "the loop's end")
     expect(page.locator("#step-picker")).to_contain_text("Implement")
     panel.get_by_role("button", name="Merge into main").click()
     dialog.get_by_role("button", name="Merge").click()

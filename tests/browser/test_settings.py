@@ -57,7 +57,7 @@ def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
     expect(result).to_contain_text("is opening a session")
     expect(desktop.get_by_role("listitem").filter(has_text="Mine")).to_contain_text(re.compile(r"[1-9]\d* s"))
     assert_sound(desktop)
-    assert project.processes()
+    wait_for(project.processes, "the agent to be asked for a session")
     desktop.get_by_role("button", name="Cancel").click()
     expect(result).to_have_text("The test was cancelled.")
     wait_for(lambda: not project.processes(), "the agent to end")

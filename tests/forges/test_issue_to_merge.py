@@ -28,7 +28,7 @@ class Way(ThreadingHTTPServer):
     def __init__(self, gitea, server):
         super().__init__(("127.0.0.1", 0), Relay)
         self.gitea, self.kandev, self.kills, self.url = gitea, server, [], f"http://127.0.0.1:{self.server_port}"
-        # A restart must not replace the process while a kill waits for it.
+        # A kill and a restart must not overlap.
         self.killing = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -42,12 +42,11 @@ class Way(ThreadingHTTPServer):
     def until(self, condition, what):
         def look():
             with self.killing:
-                is_dead = self.kandev.process.poll() is not None
-            if is_dead:
-                self.kandev.start()
+                if self.kandev.process.poll() is not None:
+                    self.kandev.start()
             try:
                 return condition()
-            except requests.ConnectionError:
+            except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
                 return None
 
         return wait_for(look, what, 240)

@@ -2,11 +2,11 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 
 from tests.support.client import Socket
+from tests.support.machine import is_alive
 from tests.support.waiting import wait_for
 
 
@@ -41,7 +41,7 @@ def test_a_signal_ends_everything_and_keeps_the_queue(project, number):
     with pytest.raises(ConnectionClosed) as closed:
         client.connection.recv(10)
     assert closed.value.rcvd.code == 1001
-    assert [process for process in family if process.is_running() and process.status() != psutil.STATUS_ZOMBIE] == []
+    assert [process for process in family if is_alive(process.pid)] == []
     assert "Traceback" not in server.log.read_text()
 
     server.start()

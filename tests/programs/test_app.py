@@ -93,7 +93,7 @@ def test_a_sandboxed_app_is_reached_says_what_went_wrong_and_is_gone_before_its_
     until(server, task, "running")
     server.ok("DELETE", f"/api/tasks/{task}")
     wait_for(lambda: not workshop.running(), "the app to end")
-    wait_for(lambda: not list(server.home.glob("worktrees/task-*")), "the folder to go", 10)
+    wait_for(lambda: not list(server.home.glob("worktrees/task-*")), "the folder to go, before the next sweep", 30)
 
 
 def test_a_failed_set_up_leaves_nothing_and_a_waiting_task_gets_no_folder_early(workshop):

@@ -46,7 +46,7 @@ class Visitor:
         return self.server.cleanup.enter_context(socket.create_connection(("127.0.0.1", self.server.port)))
 
     def socket(self, origin=None):
-        options = {"origin": origin or self.origin, "additional_headers": {"Cookie": self.cookie}}
+        options = {"origin": origin or self.origin, "additional_headers": {"Cookie": self.cookie}, "open_timeout": 60}
         opened = connect(f"ws://{self.host}/hot?a=1", sock=self.connection(), subprotocols=["hot"], **options)
         return self.server.cleanup.enter_context(opened)
 

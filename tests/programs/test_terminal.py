@@ -1,4 +1,3 @@
-import contextlib
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -162,12 +161,14 @@ def test_it_is_for_members_with_full_rights_and_ends_with_what_allowed_it(worksh
     assert not (server.home / "worktrees").exists()
 
     def ends(terminal):
-        with contextlib.suppress(ConnectionClosed):
+        try:
             ending = terminal.notified("terminal.ended")["reason"]
-            assert not workshop.running()
-            return ending
+            # By name, since the server's own git may be at work in the folder.
+            assert not [*workshop.running("bash"), *workshop.running("sleep")]
+        except ConnectionClosed as closed:
+            ending = closed.rcvd.code
         wait_for(lambda: not workshop.running(), "every process to end")
-        return terminal.connection.close_code
+        return ending
 
     browser = server.sign_in("member")
     cookie = {"Cookie": f"kandev_session={browser.cookies['kandev_session']}"}

@@ -1,6 +1,5 @@
 """Real human speech through the real openai/whisper-tiny."""
 
-import contextlib
 import io
 import subprocess
 import sys
@@ -8,7 +7,6 @@ from datetime import datetime
 
 import av
 import numpy as np
-import psutil
 import pytest
 
 from kandev_recordings.display.attention import needing_attention
@@ -29,6 +27,7 @@ from tests.support.audio import (
     whisper_folder,
     word_error_rate,
 )
+from tests.support.machine import facts_of, is_alive
 from tests.support.voice_model import voice_model
 from tests.support.waiting import wait_for
 
@@ -198,12 +197,8 @@ def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
     made = server.http("POST", "/api/sessions/import", files={"file": content}, data={"language": "en"}).json()
     url = f"/api/sessions/{made['id']}"
 
-    def children():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return [child for child in server.process.children() if "transcribe_jobs" in child.cmdline()]
-
     progress = wait_for(lambda: server.ok("GET", f"{url}/status")["progress"], "some progress", 600)
-    [first] = children()
+    [first] = transcribers_of(server)
     first.kill()
     assert 0 < progress < 0.9
 
@@ -215,7 +210,12 @@ def test_a_killed_transcriber_resumes_and_ends_when_idle(install):
     wait_for(is_ready, "the transcript", 600)
     text = " ".join(block["text"] for block in server.ok("GET", f"{url}/transcript")["blocks"])
     assert text.lower().count("selfish") == 6
-    wait_for(lambda: children() == [], "the idle transcriber to end")
+    wait_for(lambda: not transcribers_of(server), "the idle transcriber to end")
+
+
+def transcribers_of(server):
+    commands = facts_of(server.process.children(), "cmdline")
+    return [child for child, words in commands.items() if "transcribe_jobs" in words]
 
 
 def test_the_transcriber_ends_with_a_killed_server_and_gives_its_job_back(install):
@@ -223,9 +223,9 @@ def test_the_transcriber_ends_with_a_killed_server_and_gives_its_job_back(instal
     server = install.start()
     made = server.http("POST", "/api/sessions/import", files={"file": flac(np.tile(clips()[0][0], 60))}).json()
     wait_for(lambda: server.ok("GET", f"/api/sessions/{made['id']}/status")["tracks"][0]["running"], "the claim", 600)
-    [child] = [child for child in server.process.children() if "transcribe_jobs" in child.cmdline()]
+    [child] = transcribers_of(server)
     server.crash()
-    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, "the transcriber to end")
+    wait_for(lambda: not is_alive(child.pid), "the transcriber to end")
     assert (
         server.command("shell", "-v0", "-c", "print(*Job.objects.values_list('attempts', 'lease_token'))") == "(0, '')"
     )

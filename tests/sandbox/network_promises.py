@@ -11,6 +11,7 @@ import pytest
 import requests
 
 from tests.support.internet import LINK_LOCAL, PRIVATE, PUBLIC, Internet
+from tests.support.machine import facts_of, is_alive
 from tests.support.project import Project
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
@@ -330,10 +331,10 @@ def test_it_goes_through_the_servers_proxy_and_its_holder_ends_with_it(internet,
     assert len(holders(install)) == 2
     install.ok("DELETE", f"/api/tasks/{own['task_id']}")
     [killed] = wait_for(lambda: len(left := holders(install)) == 1 and left, "the deleted task's holder to end")
-    agents = [each for each in install.family() if each.name() == "bwrap"]
+    agents = [each for each, name in facts_of(install.family(), "name").items() if name == "bwrap"]
     killed.kill()
     wait_for(lambda: not any(each.is_running() for each in agents), "the agent that has lost its network to end")
     site.run(first, attempts["plain"])
     [last] = holders(install)
     install.crash()
-    wait_for(lambda: not last.is_running() or last.status() == psutil.STATUS_ZOMBIE, "the holder to end")
+    wait_for(lambda: not is_alive(last.pid), "the holder to end")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from kandev.core.text import new_id
 from kandev_execution import limits
 from kandev_execution.disk_floor import DiskFloor
 from kandev_execution.limit_watch import take_overrun
@@ -25,6 +26,7 @@ from kandev_queue.queues import locked_queue
 from kandev_queue.turns import cancel_turn
 from kandev_workflow.status import status_of
 from tests.support.disks import small_disk
+from tests.support.machine import facts_of
 from tests.support.ordinary_user import as_ordinary_user
 from tests.support.project import Project
 from tests.support.repositories import Checkout
@@ -148,9 +150,9 @@ def test_under_a_low_cap_on_the_service_the_server_keeps_its_share(install):
     (site.script / "refused").unlink(missing_ok=True)
     site.add(site.session("shell"), forks)
     wait_for((site.script / "refused").exists, "the twin to take all")
-    assert sum(process.num_threads() for process in server.family()) > 130
-    for process in server.family():
-        if process.name() == "sleep":
+    assert sum(facts_of(server.family(), "num_threads").values()) > 130
+    for process, name in facts_of(server.family(), "name").items():
+        if name == "sleep":
             process.kill()
     server.crash()
 
@@ -196,7 +198,7 @@ def test_git_is_let_remove_its_locks_and_the_watch_ends_with_the_last_sandbox(sa
             {"GIT_EDITOR": "bash -c 'eval \"$EDIT\"'", "EDIT": editor},
         )
         process = await limited.spawn(
-            ["git", "commit", "--all"], sandbox.folder, "token", env, stdin=subprocess.DEVNULL
+            ["git", "commit", "--all"], sandbox.folder, new_id(), env, stdin=subprocess.DEVNULL
         )
         await process.wait()
         return await take_overrun(process)

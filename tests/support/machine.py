@@ -39,6 +39,15 @@ def is_alive(pid):
     return False
 
 
+def facts_of(processes, fact):
+    """Map each process to its `name` or another of psutil's facts, and leave out those that end meanwhile."""
+    found = {}
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found[process] = getattr(process, fact)()
+    return found
+
+
 def living_processes():
     """Return each process's pid here, by the name that the scripted agent gives it."""
     found = {}

@@ -16,9 +16,16 @@ WORK = {
     "Four": "[hold four] [sh cp 3 4]",
     "Five": f"[once second-limit {LIMIT}] [sh cp 4 5]",
 }
+COUNT_SENDS = "from kandev_notifications.models import Target; print(Target.objects.exclude(token='').count())"
 
 
-def live_through_a_night(project, kill_and_restart):
+def live_through_a_night(project, restart):
+    def kill_and_restart():
+        restart()
+        # A message that was on its way may be sent again, once its lease has run out.
+        sends_cut_off.append(int(server.command("shell", "-v0", "-c", COUNT_SENDS)))
+
+    sends_cut_off = []
     server, gate = project.server, project.script / "last-test"
     repository = Checkout.create(project.folder, {"README": "A project\n"})
     (server.folder / "ntfy").mkdir()
@@ -50,8 +57,9 @@ def live_through_a_night(project, kill_and_restart):
     prompts = Counter(project.prompts())
     assert (set(prompts.values()), len(prompts), sum(text.startswith(GO_ON) for text in prompts)) == ({1}, 10, 4)
     told = ntfy.text("night")
-    assert [told.count(f"{title} — Task finished") for title in WORK] == [1] * 5
-    assert [told.count(f"{title} — Usage limit") for title in WORK] == [1, 0, 0, 0, 1]
+    for news, titles in {"Task finished": set(WORK), "Usage limit": {"One", "Five"}}.items():
+        counts = {title: count for title in WORK if (count := told.count(f"{title} — {news}"))}
+        assert (set(counts), max(counts.values()) <= 1 + sum(sends_cut_off)) == (titles, True), told
     assert "paused" not in told
     home = server.sign_in("admin").get(server.url).text
     story = home[home.index("While you were away") :]

@@ -57,7 +57,9 @@ def test_past_the_budget_the_work_waits_and_goes_on_when_it_is_raised(board):
     assert (session.status(*HELD), session.waiting()) == (("over_budget", "over_budget", figures), ["E"])
     status = status_of(board.fresh(session))
     assert (status.state, status.reason, status.until) == ("waiting", figures, QueueState.objects.get().resume_at)
-    today = list(usage_by_day(Turn.objects.all()).values())[-1]
+    # Midnight may fall between the turns.
+    Turn.objects.update(closed_at=(last := Turn.objects.latest("pk").closed_at))
+    today = usage_by_day(Turn.objects.all())[last.date()]
     assert (today.turns, today.context, today.tokens, today.costs) == (4, 700, 2800, (("USD", pytest.approx(1)),))
 
     session.do("drain")

@@ -7,7 +7,10 @@ def test_a_night_passes_in_one_process(project, server):
 
 def test_a_turn_past_the_workspaces_time_is_ended_and_the_rest_is_kept(project, server):
     server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", max_turn_minutes=0.01)
-    session = project.busy_session("B")
+    # B must be waiting before the turn's time begins.
+    project.touch("hold-start")
+    project.add(session := project.session(), "[hold gate]", "B")
+    project.untouch("hold-start")
     status = project.until(session)
     assert (status["paused_reason"], project.waiting(session)) == ("turn_too_long", ["B"])
     assert status["unfinished_message_id"]

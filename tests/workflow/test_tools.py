@@ -10,6 +10,7 @@ import requests
 from mcp import Client, StdioServerParameters
 
 from kandev.core.errors import Conflict, Invalid, NotFound
+from kandev.core.text import new_id
 from kandev_execution import sandbox
 from kandev_execution.executors import DIRECT
 from kandev_queue.errors import AgentsRefused, QueueFull, TaskArchived
@@ -23,7 +24,7 @@ from kandev_tools.catalog import TOOLS
 from kandev_tools.listener import open_tool_listener
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import start_session
-from tests.support.machine import missing
+from tests.support.machine import facts_of, missing
 from tests.support.queues import LocalProject, every_row
 from tests.support.races import Racer
 
@@ -247,7 +248,8 @@ def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
         assert (relays(), mine.folder.exists()) == ([], False)
 
     def relays():
-        return [child for child in psutil.Process().children() if relay.__file__ in " ".join(child.cmdline())]
+        commands = facts_of(psutil.Process().children(), "cmdline").values()
+        return [words for words in commands if relay.__file__ in " ".join(words)]
 
     asyncio.run(knock())
 
@@ -263,7 +265,8 @@ def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypa
             (tmp_path / "task").mkdir()
             executor, server = sandbox.Sandbox(tmp_path / "task", tmp_path / "home").sharing(tools.share), launch(tools)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            process = await executor.spawn([server.command, *server.args], tmp_path / "task", "a", server.env, **pipes)
+            command = [server.command, *server.args]
+            process = await executor.spawn(command, tmp_path / "task", new_id(), server.env, **pipes)
             process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
             answer = await process.stdout.readline()
             await process.communicate(b"")

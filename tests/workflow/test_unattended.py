@@ -10,6 +10,7 @@ import pytest
 import requests
 
 from tests.support.client import Socket
+from tests.support.machine import is_alive
 from tests.support.presets import add_real_agent
 from tests.support.repositories import Checkout
 from tests.support.server import PASSWORD
@@ -148,9 +149,10 @@ def test_the_setup_command_shows_its_failure_can_be_stopped_and_runs_once(flow, 
     pid = tmp_path / "pid"
     flow.server.ok("PATCH", flow.route, setup_command=f"sleep 600 & echo $! > '{pid}'; wait")
     socket.queue("drain", session)
-    sleeper = psutil.Process(int(wait_for(lambda: pid.exists() and pid.read_text(), "the command to start")))
+    sleeper = int(wait_for(lambda: pid.exists() and pid.read_text(), "the command to start"))
+    assert is_alive(sleeper)
     socket.ask("agent.cancel", **session)
-    wait_for(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE, "the command to end")
+    wait_for(lambda: not is_alive(sleeper), "the command to end")
 
     flow.server.ok("PATCH", flow.route, setup_command='cat "$WORKSPACE_FOLDER/.env" >> .env')
     socket.queue("drain", session)
