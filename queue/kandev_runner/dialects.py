@@ -17,6 +17,7 @@ from kandev_execution.executors import Executor
 from kandev_runner import opencode, sentences
 from kandev_runner.content import MAX_FIELD_CHARACTERS
 from kandev_runner.failures import Failure
+from kandev_runner.held_requests import HeldRequest
 
 Json = dict[str, Any]
 Request = Callable[[str, Json], Awaitable[Any]]
@@ -82,6 +83,10 @@ class Dialect:
     def find_silent_failure(self, executor: Executor, pid: int, folder: Path) -> Failure | None:
         """Ask a quiet agent whether it is waiting out a failure with its turn open. This may block."""
         return None
+
+    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[HeldRequest]:
+        """Ask a quiet agent which permission requests it is waiting on. This may block."""
+        return []
 
     async def sign_in(self, request: Request, *, refused: bool) -> bool:
         """Sign in if needed, and say whether it did. Called before a session opens, and again if that needs a key."""
@@ -248,16 +253,22 @@ class Goose(Dialect):
 
 
 class OpenCode(Dialect):
-    """OpenCode obeys a provider's Retry-After however long that is, and says nothing of it over ACP."""
+    """OpenCode waits in silence: for a provider's Retry-After, however long, and for a subagent's permission."""
 
     keeps_cost_total = True
     port: int | None = None
 
     def find_silent_failure(self, executor: Executor, pid: int, folder: Path) -> Failure | None:
+        server = self._server(executor, pid, folder)
+        return server.fetch_long_wait() if server else None
+
+    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[HeldRequest]:
+        server = self._server(executor, pid, folder)
+        return server.fetch_held_requests() if server else []
+
+    def _server(self, executor: Executor, pid: int, folder: Path) -> opencode.Server | None:
         self.port = self.port or opencode.find_port(pid)
-        if not self.port:
-            return None
-        return opencode.fetch_long_wait(executor, self.port, folder, {**os.environ, **self.env})
+        return opencode.Server(executor, self.port, folder, {**os.environ, **self.env}) if self.port else None
 
 
 class Qwen(Dialect):

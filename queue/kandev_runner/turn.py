@@ -22,6 +22,7 @@ from kandev_runner.content import clip
 from kandev_runner.elicitation import fields_of
 from kandev_runner.failure_kinds import classify
 from kandev_runner.failures import Failure
+from kandev_runner.held_requests import HELD_SECONDS, HeldRequests
 from kandev_runner.permissions import read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
@@ -51,6 +52,7 @@ class RunningTurn:
         self.assignment, self.agent, self.writer, self.listener = assignment, agent, writer, listener
         self.questions: dict[int, asyncio.Future[str | None]] = {}
         self.withdrawn: list[int] = []
+        self.held = HeldRequests(self.ask)
         self.timer = TurnTimer(writer, assignment.max_minutes)
         prompt = assignment.prompt
         # The switch may still be on for a command such as /compact, which makes no plan.
@@ -61,7 +63,7 @@ class RunningTurn:
         meta = {"variables": self.assignment.variables} if self.assignment.variables else {}
         prompting = asyncio.create_task(self.agent.prompt(blocks, meta))
         try:
-            while not await self.listener.wait_beside(prompting, POLL_SECONDS):
+            while not await self.listener.wait_beside(prompting, self.poll_seconds):
                 while self.withdrawn:
                     await self.writer.do(withdraw_permission, self.withdrawn.pop())
                 await self.timer.check(asking=bool(self.questions))
@@ -72,11 +74,30 @@ class RunningTurn:
                     return await self.cancel(prompting, cancel)
                 if ending := await self.end_if_stalled(prompting):
                     return replace(ending, retryable=self.classify_ending(ending))
+                await self.ask_held_requests()
             ending = _ending(prompting)
             return replace(ending, retryable=self.classify_ending(ending), plan_is_open=self.plan_is_open)
         finally:
             self.drop_questions()
             prompting.cancel()
+
+    @property
+    def poll_seconds(self) -> float:
+        # A subagent that has asked once is likely to ask again.
+        return HELD_SECONDS if self.held.has_found_any and self.is_quiet else POLL_SECONDS
+
+    @property
+    def is_quiet(self) -> bool:
+        return not self.questions and self.timer.quiet_seconds >= QUIET_SECONDS
+
+    async def ask_held_requests(self) -> None:
+        agent, pipe = self.agent, self.agent.pipe
+        if self.is_quiet:
+            found = await asyncio.to_thread(
+                agent.dialect.find_held_requests, pipe.executor, pipe.process.pid, agent.folder
+            )
+            # One of them may have arrived meanwhile.
+            self.held.start_asking(found if self.is_quiet else ())
 
     def record_update(self, update: Any) -> None:
         self.timer.reset_silence()
@@ -85,7 +106,7 @@ class RunningTurn:
     async def end_if_stalled(self, prompting: asyncio.Task[str]) -> Ending | None:
         """Fail a turn that the agent keeps open while it waits to retry, so that the queue decides what to do."""
         agent, pipe = self.agent, self.agent.pipe
-        if self.questions or self.timer.quiet_seconds < QUIET_SECONDS:
+        if not self.is_quiet:
             return None
         failure = await asyncio.to_thread(
             agent.dialect.find_silent_failure, pipe.executor, pipe.process.pid, agent.folder

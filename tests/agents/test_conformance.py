@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.client import Socket
 from tests.support.machine import is_alive
+from tests.support.real_agents import call
 from tests.support.waiting import wait_for
 
 
@@ -31,6 +32,18 @@ def test_a_write_asks_first(case):
     assert "hello" in str(request["details"])
     [answer] = case.run()
     assert (answer.startswith("The tool said"), target.read_text().strip()) == (True, "hello")
+
+
+@pytest.mark.only("opencode")
+def test_a_subagent_asks_first_too(case):
+    allowed, refused = (case.project.folder / name for name in ("allowed.txt", "refused.txt"))
+    work = [case.agent.write.replace("FILE", str(allowed)), case.agent.run.replace("COMMAND", f"touch {refused}")]
+    case.add(call("task", description="Help", subagent_type="general", prompt="\n".join(work)))
+    assert (case.settle()["state"], allowed.exists()) == ("needs_permission", False)
+    assert "+hello" in case.project.answer(case.session)["details"]["input"]
+    assert case.project.answer(case.session, "reject_once")["text"] == f"touch {refused}"
+    assert (case.settle()["state"], len(case.messages("permission"))) == ("idle", 2)
+    assert (allowed.read_text(), refused.exists()) == ("hello", False)
 
 
 def test_a_commands_output_is_shown(case):
