@@ -21,6 +21,7 @@ class SessionDetail(api.SessionDetail):
         responses={204: None},
     )
     def delete(self, request: Request, session_id: str) -> Response:
+        """Delete an agent's session, or a recording that you made, with all that it holds."""
         user = signed_in(request)
         if session_for(user, session_id).is_recording:
             delete_recording(own_recording(user, session_id))

@@ -54,6 +54,7 @@ class ForgeView(APIView):
     serializer_class = ForgeSerializer
 
     def get(self, request: Request, workspace_id: str) -> Response:
+        """Get the workspace's forge, without its token."""
         return Response(
             ForgeSerializer(get_object_or_404(Forge, workspace=managed_workspace(request, workspace_id))).data
         )
@@ -64,6 +65,7 @@ class ForgeView(APIView):
         return Response(ForgeSerializer(save_forge(workspace.pk, **fields)).data)
 
     def delete(self, request: Request, workspace_id: str) -> Response:
+        """Disconnect the forge. Admins only."""
         remove_forge(managed_workspace(request, workspace_id).pk)
         return Response(status=204)
 

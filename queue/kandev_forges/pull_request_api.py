@@ -104,7 +104,11 @@ class NoteChoice(Payload):
 class PushView(APIView):
     @extend_schema(request=PushRequest, responses=PushResult)
     def post(self, request: Request, task_id: str) -> Response:
-        """Commit what is uncommitted, and push the task's branch."""
+        """Commit what is uncommitted, and push the task's branch. It is never forced.
+
+        The refusals are 409 `push_rejected`, `unpublished_base`, `no_remote`, `cannot_push` during a turn,
+        `hook_refused` with the `hook` and its `output`, and those of a merge.
+        """
         task, fields = task_for(request, task_id), validated(PushRequest, request.data)
         return Response(PushResult(push_task(task, signed_in(request), **fields)).data)
 
@@ -131,7 +135,10 @@ class PullRequestView(APIView):
 
     @extend_schema(request=NewPullRequest, responses=PullRequestSerializer)
     def post(self, request: Request, task_id: str) -> Response:
-        """Push, and open one unless the task has one open."""
+        """Push, and open a pull request unless the task has one open.
+
+        After `forge_unreachable`, repeat the request. After `forge_refused`, nothing was opened.
+        """
         task, fields = task_for(request, task_id), validated(NewPullRequest, request.data)
         return Response(PullRequestSerializer(open_pull_request(task, signed_in(request), **fields)).data)
 

@@ -66,6 +66,8 @@ class NotificationTestSerializer(serializers.Serializer[Any]):
 
 
 class TargetViewSet(Resource):
+    """Your notification targets. Only admins add one. They also see others' services, but not their browsers."""
+
     serializer_class = NotificationTargetSerializer
     pagination_class = page_of("targets")
     queryset = Target.objects.none()

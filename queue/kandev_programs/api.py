@@ -34,7 +34,12 @@ class RunView(APIView):
 
     @extend_schema(request=None, responses={200: RunSerializer, 201: RunSerializer})
     def post(self, request: Request, task_id: str) -> Response:
-        """Start the workspace's `run_command` in the task's folder, unless it already runs there."""
+        """Start the workspace's `run_command` in the task's folder. The answer is 200 if it already runs there.
+
+        Then ask for its state until `url` is set. The refusals are 409 `no_run_command`, `task_archived`,
+        `folder_unavailable` while it waits for other tasks, `sandbox_changing`, `too_many_programs` and
+        `several_machines`.
+        """
         from kandev_programs.runs import start_app
 
         report, is_new = start_app(task_for(request, task_id), signed_in(request).pk)

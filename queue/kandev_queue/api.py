@@ -39,13 +39,13 @@ class NewEntry(payloads.Add):
 class QueueView(PrivateView):
     @extend_schema(parameters=[QueueQuery], responses=JSON)
     def get(self, request: Request, session_id: str) -> Response:
-        """Read the queue's status."""
+        """Read the queue's status, whose members the manual's page on the socket lists."""
         identity = authorize(signed_in(request), session_id)
         return Response(read_status(identity, **validated(QueueQuery, request.query_params)))
 
     @extend_schema(request=NewEntry, responses={201: JSON})
     def post(self, request: Request, session_id: str) -> Response:
-        """Queue a prompt."""
+        """Queue a prompt as the socket's `add` does, and answer with its entry."""
         return Response(_perform(request, session_id, "message.queue.add"), status=201)
 
 
@@ -63,7 +63,11 @@ class ReceiptQuery(payloads.Payload):
 class ReceiptView(PrivateView):
     @extend_schema(parameters=[ReceiptQuery], responses=JSON)
     def get(self, request: Request, session_id: str) -> Response:
-        """Find out what has become of the prompt that was added with this client_queue_id."""
+        """Find out what has become of the prompt that was added with this client_queue_id.
+
+        Gives its `entry_id`, the `session_id` that has it now, its `state` (waiting, reserved, removed or sent), and
+        its `turn` with `session_id`, `generation` and `outcome`.
+        """
         identity = authorize(signed_in(request), session_id)
         return Response(read_receipt(identity, **validated(ReceiptQuery, request.query_params)))
 
@@ -84,7 +88,7 @@ class ResumeTime(payloads.ResumeAt):
 class ResumeAtView(PrivateView):
     @extend_schema(request=ResumeTime, responses=JSON)
     def post(self, request: Request, session_id: str) -> Response:
-        """Hold the queue until a time, and answer with its status."""
+        """Hold the queue until a time, at most a year ahead, and answer with its status."""
         _perform(request, session_id, "message.queue.resume_at")
         return Response(read_status(claimed_identity(request, session_id, request.data)))
 
@@ -96,7 +100,10 @@ class Approval(payloads.Approval):
 class ApprovePlanView(PrivateView):
     @extend_schema(request=Approval, responses=JSON)
     def post(self, request: Request, session_id: str) -> Response:
-        """Have the agent carry out the plan that waits, and answer with the queue's status."""
+        """Have the agent carry out the plan that waits, and answer with the queue's status.
+
+        A plan that was answered, or is not the latest, gets 409 `no_open_plan`.
+        """
         _perform(request, session_id, "message.queue.approve_plan")
         return Response(read_status(claimed_identity(request, session_id, request.data)))
 
@@ -108,9 +115,9 @@ def _perform(request: Request, session_id: str, action: str) -> dict[str, Any]:
 
 
 class QueueSettingsChange(payloads.Payload):
-    max_per_session = Whole(required=False)
-    merge_enabled = Flag(required=False)
-    auto_merge_enabled = Flag(required=False)
+    max_per_session = Whole(required=False, help_text="0 is unlimited. Lowering it removes nothing.")
+    merge_enabled = Flag(required=False, help_text="Allows the socket's `merge`.")
+    auto_merge_enabled = Flag(required=False, help_text="For sessions whose own switch was never changed.")
 
 
 class QueueSettingsView(APIView):
@@ -118,10 +125,12 @@ class QueueSettingsView(APIView):
 
     @extend_schema(responses=JSON)
     def get(self, request: Request) -> Response:
+        """Get the queues' saved `settings`, and the `effective` ones, which the environment may override."""
         return self.show(QueueSettings.objects.get())
 
     @extend_schema(request=QueueSettingsChange, responses=JSON)
     def patch(self, request: Request) -> Response:
+        """Change the queues' settings. Admins only. A capacity that the environment fixes gets 409."""
         return self.show(save_settings(**validated(QueueSettingsChange, request.data)))
 
     def show(self, row: QueueSettings) -> Response:
@@ -139,7 +148,7 @@ class AttachmentsView(APIView):
 
     @extend_schema(request=NewAttachment, responses={201: JSON})
     def post(self, request: Request) -> Response:
-        """Stage a file, for a prompt to name within 24 hours."""
+        """Stage a file, and give the `attachment_id` that a prompt of yours must name within 24 hours."""
         user, fields = signed_in(request), validated(NewAttachment, request.data)
         workspace = workspace_for(request, fields["workspace_id"])
         return Response(attachments.stage(user, workspace, fields["file"]).describe(), status=201)
@@ -148,6 +157,7 @@ class AttachmentsView(APIView):
 class AttachmentView(PrivateView):
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     def get(self, request: Request, attachment_id: str) -> StreamingHttpResponse:
+        """Download an attachment. It is deleted once no entry or session refers to it."""
         attachment = get_object_or_404(attachments.readable_by(signed_in(request)), pk=attachment_id)
         release_connection()
         # Always a download, so that an uploaded page or script never runs on this origin.

@@ -53,6 +53,8 @@ class SavedPromptSerializer(serializers.Serializer[SavedPrompt]):
 
 
 class SavedPromptViewSet(Resource):
+    """Your saved prompts. Spaces in a name become hyphens. A taken name, or a prompt past the 100th, gets 409."""
+
     serializer_class = SavedPromptSerializer
     pagination_class = page_of("saved_prompts")
     queryset = SavedPrompt.objects.none()

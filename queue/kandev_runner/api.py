@@ -40,14 +40,23 @@ class AgentSerializer(serializers.Serializer[AgentProfile]):
     id = Text(read_only=True)
     name = Text(max_length=100)
     command = Items(child=Argument(), max_length=200)
-    env = serializers.DictField(child=Argument(), write_only=True, required=False)
+    env = serializers.DictField(
+        child=Argument(), write_only=True, required=False, help_text="Its variables. Only their names are given back."
+    )
     env_names = serializers.SerializerMethodField()
-    mode = Text(max_length=100, allow_blank=True, required=False)
+    mode = Text(
+        max_length=100,
+        allow_blank=True,
+        required=False,
+        help_text="The mode that it starts in. With none, it asks before it writes.",
+    )
     model = Text(max_length=200, allow_blank=True, required=False, help_text="For a prompt that names none.")
-    approve_all = Flag(required=False)
+    approve_all = Flag(required=False, help_text="Approve every permission request, and decline questions.")
     shares = Shares()
     allowed_hosts = Hosts("What a sandboxed task with this agent reaches, besides its provider.")
-    on_limit = Choice(AgentProfile.OnLimit.values, required=False)
+    on_limit = Choice(
+        AgentProfile.OnLimit.values, required=False, help_text="What to do at a usage limit. By default, `wait`."
+    )
     fallback_agent_id = Text(max_length=200, allow_null=True, required=False, help_text="For `hand_over`.")
     is_shell = Flag(read_only=True)
 
@@ -93,6 +102,8 @@ class AgentTest(Payload):
 
 
 class AgentViewSet(Resource):
+    """Agents' profiles. Only admins change them or see their commands. Shell's id is `shell`."""
+
     permission_classes = [IsAdminOrReading]
     serializer_class = AgentSerializer
     pagination_class = page_of("agents")
@@ -145,7 +156,10 @@ class MessagePage(Payload):
 class MessagesView(PrivateView):
     @extend_schema(parameters=[MessageQuery], responses=MessagePage)
     def get(self, request: Request, session_id: str) -> Response:
-        """List the messages that changed after a cursor. A message that changes again comes again."""
+        """List the messages that changed after a cursor, which starts at 0. One that changes again comes again.
+
+        A page ends at 200 messages or a million characters. The manual's page on REST lists each kind's `details`.
+        """
         authorize(signed_in(request), session_id)
         query = validated(MessageQuery, request.query_params)
         after = query.pop("after")
@@ -157,12 +171,15 @@ class MessagesView(PrivateView):
 
 class Answer(Incarnation):
     option_id = Text(max_length=1000, trim_whitespace=False)
-    values = serializers.DictField(required=False)
+    values = serializers.DictField(
+        required=False, help_text="With a question's `accept`: the answers, by each field's name."
+    )
 
 
 class PermissionView(PrivateView):
     @extend_schema(request=Answer, responses=MessageSerializer)
     def post(self, request: Request, session_id: str, message_id: int) -> Response:
+        """Answer a permission request or a question. A second answer gets 409 `already_answered`."""
         identity, fields = claimed_identity(request, session_id, request.data), validated(Answer, request.data)
         message = answer_permission(identity, signed_in(request), message_id, fields["option_id"], fields.get("values"))
         return Response(MessageSerializer(message).data)

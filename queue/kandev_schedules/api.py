@@ -26,7 +26,13 @@ class ScheduleSerializer(serializers.Serializer[Schedule]):
     is_active = Flag(required=False)
     next_run_at = Time(read_only=True, allow_null=True)
     last_run_at = Time(read_only=True, allow_null=True)
-    last_outcome = Choice(Schedule.Outcome.values, read_only=True, allow_blank=True)
+    last_outcome = Choice(
+        Schedule.Outcome.values,
+        read_only=True,
+        allow_blank=True,
+        help_text="A run is skipped while its last task is `still_working`, with `no_step`, and with `no_author` once "
+        "whoever saved it has left. `restored` means that restoring a backup turned it off.",
+    )
     last_task_id = Text(read_only=True, allow_null=True)
 
 
@@ -37,10 +43,12 @@ class ScheduleList(serializers.Serializer[Workspace]):
 class SchedulesView(APIView):
     @extend_schema(operation_id="workspaces_schedules_list", responses=ScheduleList)
     def get(self, request: Request, workspace_id: str) -> Response:
+        """List the workspace's schedules. It may have 1,000."""
         return Response(ScheduleList(workspace_for(request, workspace_id)).data)
 
     @extend_schema(request=ScheduleSerializer, responses={201: ScheduleSerializer})
     def post(self, request: Request, workspace_id: str) -> Response:
+        """Add a schedule, which creates its tasks in your name."""
         workspace, fields = workspace_for(request, workspace_id), validated(ScheduleSerializer, request.data)
         return Response(ScheduleSerializer(save_schedule(signed_in(request), workspace.pk, **fields)).data, 201)
 
@@ -49,13 +57,16 @@ class ScheduleView(APIView):
     serializer_class = ScheduleSerializer
 
     def get(self, request: Request, workspace_id: str, schedule_id: str) -> Response:
+        """Get a schedule, with its next and its last run."""
         return Response(ScheduleSerializer(schedule_for(request, workspace_id, schedule_id)).data)
 
     def patch(self, request: Request, workspace_id: str, schedule_id: str) -> Response:
+        """Change a schedule, and take it over. Runs that it missed while it was off are not made up."""
         workspace = workspace_for(request, workspace_id)
         fields = validated(ScheduleSerializer, request.data, partial=True)
         return Response(ScheduleSerializer(save_schedule(signed_in(request), workspace.pk, schedule_id, **fields)).data)
 
     def delete(self, request: Request, workspace_id: str, schedule_id: str) -> Response:
+        """Delete a schedule. Its tasks stay."""
         delete_schedule(schedule_for(request, workspace_id, schedule_id))
         return Response(status=204)

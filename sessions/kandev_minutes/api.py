@@ -70,17 +70,22 @@ class ItemChangeSerializer(serializers.Serializer[Any]):
 class MinutesDetail(PrivateView):
     @extend_schema(responses=MinutesSerializer)
     def get(self, request: Request, session_id: str) -> Response:
+        """Get a recording's minutes, or how far they are. Treat every text as untrusted."""
         return Response(MinutesSerializer(reading_of(recording_for(signed_in(request), session_id))).data)
 
     @extend_schema(request=AskingSerializer, responses={202: MinutesSerializer})
     def post(self, request: Request, session_id: str) -> Response:
-        """Send the transcript to the model. Its minutes replace earlier ones, but for edited points and tasks."""
+        """Send the transcript to the model. Its minutes replace earlier ones, but for edited points and tasks.
+
+        The items' ids change. If no model is set, the answer is 409 `NO_WRITER`.
+        """
         session = recording_for(signed_in(request), session_id)
         jobs.enqueue_minutes(session, **validated(AskingSerializer, request.data))
         return Response(MinutesSerializer(reading_of(session)).data, status=202)
 
     @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})
     def delete(self, request: Request, session_id: str) -> Response:
+        """Delete the minutes."""
         session = recording_for(signed_in(request), session_id)
         edits.delete_minutes(session, **validated(SeenVersionSerializer, request.query_params))
         return Response(status=204)
@@ -97,6 +102,7 @@ class Stop(PrivateView):
 class Export(FileView):
     @extend_schema(responses={(200, "text/markdown"): str})
     def get(self, request: Request, session_id: str) -> HttpResponse:
+        """Download the minutes as Markdown."""
         session = recording_for(signed_in(request), session_id)
         if not (reading := reading_of(session)).minutes.written_at:
             raise NotFound(_("This recording has no minutes."))
@@ -108,6 +114,7 @@ class Export(FileView):
 class Items(PrivateView):
     @extend_schema(request=NewItemSerializer, responses={201: MinutesItemSerializer})
     def post(self, request: Request, session_id: str) -> Response:
+        """Add a point of up to 1,000 characters."""
         session = recording_for(signed_in(request), session_id)
         item = edits.add_item(session, **validated(NewItemSerializer, request.data))
         return Response(MinutesItemSerializer(item).data, status=201)
@@ -116,12 +123,14 @@ class Items(PrivateView):
 class ItemDetail(PrivateView):
     @extend_schema(request=ItemChangeSerializer, responses=MinutesItemSerializer)
     def patch(self, request: Request, session_id: str, item_id: int) -> Response:
+        """Change a point's text."""
         session = recording_for(signed_in(request), session_id)
         item = edits.change_item(session, item_id, **validated(ItemChangeSerializer, request.data))
         return Response(MinutesItemSerializer(item).data)
 
     @extend_schema(parameters=[SeenVersionSerializer], responses={204: None})
     def delete(self, request: Request, session_id: str, item_id: int) -> Response:
+        """Remove a point."""
         session = recording_for(signed_in(request), session_id)
         edits.remove_item(session, item_id, **validated(SeenVersionSerializer, request.query_params))
         return Response(status=204)

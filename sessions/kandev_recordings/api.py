@@ -67,7 +67,12 @@ class Import(PrivateView):
 
     @extend_schema(request=serializers.ImportSerializer, responses={201: serializers.ImportedSerializer})
     def post(self, request: Request) -> Response:
-        """Make a recording of audio, video, subtitles or a zip of those."""
+        """Make a recording of audio, video, subtitles or a zip of those.
+
+        A `file` may be 110 MiB. With an `upload_id` the session gets that id, so the request is safe to repeat. By
+        default it is dated by a time in the file's name, and a single track has its voices told apart. Audio gets 409
+        `AUDIO_NOT_INSTALLED` if the server lacks the `audio` extra.
+        """
         _refuse_past(int(request.headers.get("Content-Length") or 0) - MULTIPART_BYTES, MAX_REQUEST_BYTES)
         user, body = signed_in(request), validated(serializers.ImportSerializer, request.data)
         if (sent := body.pop("file", None)) is not None:
@@ -82,7 +87,7 @@ class Import(PrivateView):
 class Uploads(PrivateView):
     @extend_schema(request=serializers.UploadSerializer, responses={201: serializers.UploadSerializer})
     def post(self, request: Request) -> Response:
-        """Begin a resumable upload."""
+        """Begin a resumable upload of up to 8 GiB. It expires two days after its last piece. An account may have 20."""
         upload = uploads.start_upload(signed_in(request), **validated(serializers.UploadSerializer, request.data))
         return Response(serializers.UploadSerializer(upload).data, status=201)
 
@@ -90,11 +95,12 @@ class Uploads(PrivateView):
 class UploadDetail(PrivateView):
     @extend_schema(responses=serializers.UploadSerializer)
     def get(self, request: Request, upload_id: str) -> Response:
+        """Find out how much of an upload has arrived."""
         return Response(serializers.UploadSerializer(uploads.upload_for(signed_in(request), upload_id)).data)
 
     @extend_schema(parameters=[serializers.OffsetQuery], request=BYTES, responses=serializers.UploadSerializer)
     def patch(self, request: Request, upload_id: str) -> Response:
-        """Add the next piece."""
+        """Add the next piece, of up to 16 MiB. After 409 `WRONG_OFFSET`, go on from the answer's `received`."""
         upload = uploads.upload_for(signed_in(request), upload_id)
         offset = validated(serializers.OffsetQuery, request.query_params)["offset"]
         uploads.add_piece(upload, offset, body_of(request, MAX_PIECE_BYTES))
@@ -102,6 +108,7 @@ class UploadDetail(PrivateView):
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, upload_id: str) -> Response:
+        """Cancel an upload."""
         uploads.cancel_upload(uploads.upload_for(signed_in(request), upload_id))
         return Response(status=204)
 
@@ -114,12 +121,15 @@ def _arrival(request: Request, speaker_id: str) -> capture.Arrival:
 class TrackAudio(FileView):
     @extend_schema(responses=SOUND)
     def get(self, request: Request, session_id: str, speaker_id: str) -> HttpResponseBase:
-        """Download the audio as it was uploaded. Takes a Range header."""
+        """Download the audio as it was uploaded. Takes a Range header, and answers a long range in part.
+
+        Erased audio gets 404 `NO_AUDIO`. Audio that is missing, altered or under another key gets 409 `AUDIO_DAMAGED`.
+        """
         return playback.play_track(request, track_of(recording_for(signed_in(request), session_id), speaker_id))
 
     @extend_schema(parameters=[serializers.AudioQuery], request=BYTES, responses={204: None})
     def put(self, request: Request, session_id: str, speaker_id: str) -> Response:
-        """Store a speaker's whole audio in an open recording."""
+        """Store a speaker's whole audio, of up to 110 MiB, in your open recording. It replaces any earlier audio."""
         session = own_recording(signed_in(request), session_id)
         capture.put_audio(session, _arrival(request, speaker_id), body_of(request, MAX_REQUEST_BYTES))
         return Response(status=204)
@@ -130,7 +140,11 @@ class TrackAudio(FileView):
         responses=serializers.ReceivedSerializer,
     )
     def patch(self, request: Request, session_id: str, speaker_id: str) -> Response:
-        """Append to a speaker's audio in an open recording."""
+        """Append up to 16 MiB to a speaker's audio in your open recording.
+
+        After 409 `WRONG_OFFSET`, go on from the answer's `received`. After 404 `NO_AUDIO` or 409 `RECORDING_CLOSED`,
+        stop.
+        """
         session = own_recording(signed_in(request), session_id)
         offset = validated(serializers.OffsetQuery, request.query_params)["offset"]
         arrival, read = _arrival(request, speaker_id), body_of(request, MAX_PIECE_BYTES)
@@ -178,7 +192,11 @@ class Merge(PrivateView):
 class TrackVoices(PrivateView):
     @extend_schema(request=serializers.VoicesSerializer, responses={202: serializers.StatusSerializer})
     def post(self, request: Request, session_id: str, speaker_id: str) -> Response:
-        """Tell the voices within a track apart."""
+        """Tell the voices within a track apart, or with 1 make them one again.
+
+        If that would remove a voice that was named, linked, merged or corrected, nothing changes until you send the
+        status's `voices_at_stake` as `discard`.
+        """
         session = own_recording(signed_in(request), session_id)
         body = validated(serializers.VoicesSerializer, request.data)
         jobs.enqueue_diarisation(session, track_of(session, speaker_id), **body)
@@ -195,6 +213,7 @@ class TrackVoices(PrivateView):
 class Waveform(PrivateView):
     @extend_schema(responses=serializers.WaveformSerializer)
     def get(self, request: Request, session_id: str, speaker_id: str) -> Response:
+        """Get a track's waveform, as 1,000 heights from 0 to 100."""
         track = track_of(recording_for(signed_in(request), session_id), speaker_id)
         return Response({"peaks": playback.get_or_create_waveform(track)})
 
@@ -211,7 +230,10 @@ class Sentences(PrivateView):
 class Sentence(PrivateView):
     @extend_schema(request=serializers.CorrectionSerializer, responses={204: None})
     def patch(self, request: Request, session_id: str, sentence_id: int) -> Response:
-        """Correct a sentence's text, or move it to another speaker."""
+        """Correct a sentence's text, or move it to another speaker.
+
+        The answer is 409 while its track is being transcribed, and `CHANGED_MEANWHILE` if `previous_text` differs.
+        """
         session = recording_for(signed_in(request), session_id)
         corrections.correct_sentence(session, sentence_id, **validated(serializers.CorrectionSerializer, request.data))
         return Response(status=204)
@@ -230,7 +252,7 @@ class Date(PrivateView):
 class Close(PrivateView):
     @extend_schema(request=serializers.ClosingSerializer, responses=SessionSerializer)
     def post(self, request: Request, session_id: str) -> Response:
-        """End a recording and have it transcribed."""
+        """End your recording and have it transcribed. Repeating it is safe."""
         user = signed_in(request)
         session = own_recording(user, session_id)
         closed = capture.close_recording(session, **validated(serializers.ClosingSerializer, request.data))
@@ -240,7 +262,10 @@ class Close(PrivateView):
 class Requeue(PrivateView):
     @extend_schema(request=serializers.RequeueSerializer, responses=SessionSerializer)
     def post(self, request: Request, session_id: str) -> Response:
-        """Transcribe again what still has audio."""
+        """Transcribe again what still has audio. The old words stay until new ones replace them.
+
+        To confirm after 409 `MORE_CORRECTIONS`, send the answer's `corrections` back.
+        """
         user = signed_in(request)
         session = recording_for(user, session_id)
         jobs.requeue(session, **validated(serializers.RequeueSerializer, request.data))
@@ -257,6 +282,7 @@ class Status(PrivateView):
 @extend_schema(request=serializers.SharesSerializer, responses=serializers.SharesSerializer)
 class Shares(PrivateView):
     def get(self, request: Request, session_id: str) -> Response:
+        """List the accounts that a recording is shared with."""
         return Response({"usernames": speakers.shared_with(recording_for(signed_in(request), session_id))})
 
     def put(self, request: Request, session_id: str) -> Response:

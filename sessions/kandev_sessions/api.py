@@ -72,6 +72,7 @@ class SessionList(PrivateView):
 class SessionDetail(PrivateView):
     @extend_schema(responses=SessionSerializer)
     def get(self, request: Request, session_id: str) -> Response:
+        """Get a session: an agent's conversation, or a recording."""
         user = signed_in(request)
         return Response(session_json(session_for(user, session_id), user))
 
@@ -79,6 +80,11 @@ class SessionDetail(PrivateView):
 class SessionTranscript(PrivateView):
     @extend_schema(responses=TranscriptSerializer)
     def get(self, request: Request, session_id: str) -> HttpResponseBase:
+        """Get the whole transcript. An agent's session has a block for each prompt, answer and notice.
+
+        A recording is open while `ended_at` is null, and is being transcribed while it has `pending_tracks`. With
+        `failed_tracks`, some words are missing, and its status has the cause.
+        """
         session = session_for(signed_in(request), session_id)
         if session.is_recording:
             return Response(TranscriptSerializer(transcript_of(session)).data)
@@ -91,6 +97,7 @@ class SessionExport(FileView):
         responses={(200, kind.content_type): str for kind in FORMATS.values()},
     )
     def get(self, request: Request, session_id: str, extension: str) -> HttpResponseBase:
+        """Download the transcript as Markdown, text or subtitles."""
         session = session_for(signed_in(request), session_id)
         if (kind := FORMATS.get(extension)) is None:
             raise NotFound
@@ -105,6 +112,7 @@ class SessionExport(FileView):
 @extend_schema(request=SessionNameSerializer, responses=SessionNameSerializer)
 class SessionName(PrivateView):
     def get(self, request: Request, session_id: str) -> Response:
+        """Get the title and the description, which all participants share."""
         return Response(SessionNameSerializer(session_for(signed_in(request), session_id)).data)
 
     def put(self, request: Request, session_id: str) -> Response:
@@ -126,11 +134,12 @@ class SessionName(PrivateView):
 @extend_schema(request=TagsSerializer, responses=TagsSerializer)
 class SessionTags(PrivateView):
     def get(self, request: Request, session_id: str) -> Response:
+        """List your own tags on a session."""
         user = signed_in(request)
         return Response({"tags": tags_on(session_for(user, session_id), user)})
 
     def put(self, request: Request, session_id: str) -> Response:
-        """Replace your own tags. Nobody else sees them."""
+        """Replace your own tags, which nobody else sees. It may have 20, of 48 characters, stored in lower case."""
         user = signed_in(request)
         session = session_for(user, session_id)
         return Response({"tags": replace_tags(session, user, validated(TagsSerializer, request.data)["tags"])})
@@ -146,4 +155,5 @@ class SessionTags(PrivateView):
 class TagList(PrivateView):
     @extend_schema(responses=TagCountsSerializer)
     def get(self, request: Request) -> Response:
+        """List your tags, with the number of sessions that have each."""
         return Response({"tags": [{"tag": tag, "sessions": count} for tag, count in tag_counts(signed_in(request))]})

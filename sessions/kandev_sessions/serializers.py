@@ -33,9 +33,9 @@ class OptionalText(RawText):
 
 
 class ParticipantSerializer(serializers.Serializer[Any]):
-    discord_user_id = Text(source="speaker_id")
+    discord_user_id = Text(source="speaker_id", help_text="A Discord id, or one such as speaker-1 or voice-2.")
     display_name = Text()
-    external_user_id = Text(source="account.pk", allow_null=True)
+    external_user_id = Text(source="account.pk", allow_null=True, help_text="The linked account's.")
     external_display_name = serializers.SerializerMethodField()
 
     def get_external_display_name(self, participant: Participant) -> str | None:
@@ -51,7 +51,7 @@ class TrackSerializer(serializers.Serializer[Track]):
     segment_count = serializers.IntegerField(allow_null=True)
     sample_rate = serializers.IntegerField(allow_null=True)
     channels = serializers.IntegerField(allow_null=True)
-    stored_bytes = serializers.IntegerField(allow_null=True)
+    stored_bytes = serializers.IntegerField(allow_null=True, help_text="Its encrypted size.")
 
 
 class SessionSerializer(serializers.Serializer[Any]):
@@ -62,7 +62,7 @@ class SessionSerializer(serializers.Serializer[Any]):
     started_at = Time()
     ended_at = Time(allow_null=True)
     duration_seconds = serializers.FloatField(allow_null=True)
-    channel_name = OptionalText(source="channel")
+    channel_name = OptionalText(source="channel", help_text="For an agent's session, its task's title.")
     title = OptionalText()
     description = OptionalText()
     tags = serializers.SerializerMethodField()
@@ -94,7 +94,13 @@ class SessionPageSerializer(serializers.Serializer[Any]):
 
 
 class SessionQuery(PageQuery):
-    q = Text(max_length=MAX_QUERY_CHARS, allow_blank=True, default="", help_text="Never searches a transcript.")
+    q = Text(
+        max_length=MAX_QUERY_CHARS,
+        allow_blank=True,
+        default="",
+        help_text="One literal part of the title, description, channel, a participant's name or a tag. Never of a "
+        "transcript.",
+    )
     words = Text(max_length=MAX_QUERY_CHARS, allow_blank=True, default="", help_text="In any order, with any accents.")
     kind = Choice(Session.Kind.values, allow_blank=True, default="")
     tag = serializers.ListField(child=Text(), source="tags", default=list, help_text="All are required.")

@@ -81,6 +81,7 @@ class DraftView(APIView):
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, task_id: str, comment_id: str) -> Response:
+        """Remove one of your unsent comments."""
         delete_draft(task_for(request, task_id), signed_in(request), comment_id, request.query_params.get("version"))
         return Response(status=204)
 

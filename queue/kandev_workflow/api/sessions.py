@@ -43,6 +43,7 @@ class TaskSessionsView(GenericAPIView[Session]):
 
     @extend_schema(request=NewSession, responses={201: SessionSerializer})
     def post(self, request: Request, task_id: str) -> Response:
+        """Start a session with an agent. By default it becomes the task's current one."""
         task, fields = task_for(request, task_id), validated(NewSession, request.data)
         # The 409 for a taken id would tell anybody else which sessions exist.
         if "id" in fields and not signed_in(request).is_superuser:
@@ -62,6 +63,7 @@ class HandOverView(APIView):
 class MakeCurrentView(APIView):
     @extend_schema(request=Incarnation, responses=SessionSerializer)
     def post(self, request: Request, session_id: str) -> Response:
+        """Make this the session whose queue the task runs."""
         return _show(request, make_current(claimed_identity(request, session_id, request.data)))
 
 

@@ -84,7 +84,7 @@ class TaskSerializer(serializers.Serializer[Task]):
     current_session_id = serializers.SerializerMethodField()
     pending_move = serializers.SerializerMethodField()
     status = serializers.SerializerMethodField()
-    attention = Text(read_only=True)
+    attention = Text(read_only=True, help_text="Why it stays in its step, such as `plan` or `no_changes`.")
     created_at = Time(read_only=True)
     archived_at = Time(read_only=True, allow_null=True)
 
@@ -163,6 +163,12 @@ def _make_task(user: User, workspace: Workspace, agent_id: str = "", prompt: str
 
 @extend_schema_view(list=extend_schema(parameters=[TaskQuery]), destroy=extend_schema(parameters=[Confirmation]))
 class TaskViewSet(Resource):
+    """The tasks of your workspaces.
+
+    With a `prompt`, creating one makes the task, its session and its first prompt together, or none of them. Deleting
+    one asks for `confirm` as archiving does.
+    """
+
     serializer_class = TaskSerializer
     pagination_class = page_of("tasks")
     queryset = Task.objects.none()
@@ -206,6 +212,7 @@ class TaskViewSet(Resource):
     @extend_schema(request=MoveRequest, responses=MoveResult)
     @action(detail=True, methods=["post"])
     def move(self, request: Request, pk: str) -> Response:
+        """Move the task to a step. `deferred` says that a turn or the merge line comes first."""
         task, fields = self.get_object(), validated(MoveRequest, request.data)
         deferred = request_move(task.pk, fields["step_id"], Sender.person(signed_in(request)), fields["prompt"])
         return Response({"step_id": fields["step_id"], "deferred": deferred})
@@ -227,17 +234,25 @@ class TaskViewSet(Resource):
     @extend_schema(request=None, parameters=[Confirmation])
     @action(detail=True, methods=["post"])
     def archive(self, request: Request, pk: str) -> Response:
+        """Take the task off the board, and keep its conversations.
+
+        If work exists only in its worktree, the answer is 409 `unmerged_work`, with a `confirm` value to repeat the
+        request with. Its `work` has `files`, `commits` and `undone`, for which the worktree is kept, and `ignored`
+        files, which are otherwise deleted.
+        """
         archive_task(self.get_object().pk, confirm_in(request))
         return self.retrieve(request)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def unarchive(self, request: Request, pk: str) -> Response:
+        """Put the task back on the board."""
         unarchive_task(self.get_object().pk)
         return self.retrieve(request)
 
     @extend_schema(responses=StepChangeSerializer(many=True))
     @action(detail=True, pagination_class=page_of("history"))
     def history(self, request: Request, pk: str) -> Response:
+        """List the task's moves between steps."""
         changes = self.paginate_queryset(self.get_object().step_changes.all())
         return self.get_paginated_response(StepChangeSerializer(changes, many=True).data)

@@ -46,23 +46,58 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     id = Text(read_only=True)
     name = Text(max_length=100)
     path = Text(max_length=4096)
-    members = Usernames(max_length=1000, required=False)
+    members = Usernames(max_length=1000, required=False, help_text="Their usernames.")
     use_worktrees = Flag(required=False)
     use_checkpoints = Flag(required=False)
-    copy_files = Items(child=Text(), max_length=MAX_PATHS, required=False, validators=[validate_copy_files])
-    setup_command = Text(max_length=4000, allow_blank=True, required=False)
-    run_command = Text(max_length=4000, allow_blank=True, required=False)
-    sandbox = Flag(required=False)
+    copy_files = Items(
+        child=Text(),
+        max_length=MAX_PATHS,
+        required=False,
+        validators=[validate_copy_files],
+        help_text="Paths or globs of ignored files that each new worktree gets.",
+    )
+    setup_command = Text(max_length=4000, allow_blank=True, required=False, help_text="Runs in each new worktree.")
+    run_command = Text(max_length=4000, allow_blank=True, required=False, help_text="Starts a task's app on `$PORT`.")
+    sandbox = Flag(
+        required=False,
+        help_text="By default, on wherever a sandbox can start. Elsewhere, true gets `sandbox_unavailable`.",
+    )
     shares = Shares()
     network = Choice(Workspace.Network.values, required=False, help_text="What its sandboxes reach.")
     allowed_hosts = Hosts("Names, `*.domain` and `host:port`. With no port, that means 80 and 443.")
     setup_hosts = Hosts("Those that a set-up command used in its first run. They can only be removed.")
-    max_memory_mb = Whole(min_value=LEAST_MEMORY_MB, max_value=LARGEST_LIMIT, allow_null=True, required=False)
-    max_processes = Whole(min_value=LEAST_PROCESSES, max_value=LARGEST_LIMIT, required=False)
-    max_turn_minutes = serializers.FloatField(min_value=0.01, allow_null=True, required=False, validators=[finite])
-    daily_budget = serializers.FloatField(min_value=0, allow_null=True, required=False, validators=[finite])
-    daily_turns = Whole(max_value=MOST_DAILY_TURNS, allow_null=True, required=False)
-    daily_tokens = Whole(max_value=MOST_DAILY_TOKENS, allow_null=True, required=False)
+    max_memory_mb = Whole(
+        min_value=LEAST_MEMORY_MB,
+        max_value=LARGEST_LIMIT,
+        allow_null=True,
+        required=False,
+        help_text="For each sandboxed task. Null is half of the machine's.",
+    )
+    max_processes = Whole(
+        min_value=LEAST_PROCESSES,
+        max_value=LARGEST_LIMIT,
+        required=False,
+        help_text="With threads, for each sandboxed task.",
+    )
+    max_turn_minutes = serializers.FloatField(
+        min_value=0.01, allow_null=True, required=False, validators=[finite], help_text="A longer turn is ended."
+    )
+    daily_budget = serializers.FloatField(
+        min_value=0,
+        allow_null=True,
+        required=False,
+        validators=[finite],
+        help_text="The highest cost in 24 hours, in each currency.",
+    )
+    daily_turns = Whole(
+        max_value=MOST_DAILY_TURNS,
+        allow_null=True,
+        required=False,
+        help_text="The most turns in 24 hours, without Shell's.",
+    )
+    daily_tokens = Whole(
+        max_value=MOST_DAILY_TOKENS, allow_null=True, required=False, help_text="The most tokens in 24 hours."
+    )
     steps = StepSerializer(many=True, read_only=True)
 
     def create(self, validated_data: dict[str, Any]) -> Workspace:
@@ -89,6 +124,8 @@ class NewWorkspaceSerializer(WorkspaceSerializer):
 
 @extend_schema_view(destroy=extend_schema(parameters=[Confirmation]))
 class WorkspaceViewSet(Resource):
+    """Workspaces. Only admins change them."""
+
     permission_classes = [IsAdminOrReading]
     serializer_class = WorkspaceSerializer
     pagination_class = page_of("workspaces")

@@ -41,7 +41,7 @@ class DiscardRequest(FileQuery):
 class CheckpointsView(APIView):
     @extend_schema(responses=CheckpointList)
     def get(self, request: Request, task_id: str) -> Response:
-        """List them, oldest first."""
+        """List the task's checkpoints, oldest first."""
         checkpoints = checkpoints_of(task_for(request, task_id)).defer("before", "after", "note")
         return Response(CheckpointList({"checkpoints": checkpoints}).data)
 
@@ -49,7 +49,10 @@ class CheckpointsView(APIView):
 class RestoreView(APIView):
     @extend_schema(request=None, responses=RestoreResult)
     def post(self, request: Request, task_id: str, checkpoint_id: str) -> Response:
-        """Put the files and the branch back as they were before that turn."""
+        """Put the files and the branch back as they were before that turn.
+
+        The answer is 409 `cannot_restore` during a turn, and if it would overwrite what cannot be saved.
+        """
         return Response(RestoreResult(restore_checkpoint(task_for(request, task_id), checkpoint_id)).data)
 
 

@@ -66,6 +66,7 @@ def _content(path: str, file: File, reason: str = "") -> dict[str, Any]:
 class FolderView(APIView):
     @extend_schema(parameters=[FolderQuery], responses=FolderListing)
     def get(self, request: Request, task_id: str) -> Response:
+        """List one folder of the task's files."""
         task, query = task_for(request, task_id), validated(FolderQuery, request.query_params.dict())
         return Response(FolderListing(list_folder(root_of(task), query["path"])).data)
 
@@ -81,6 +82,11 @@ class SearchView(APIView):
 class ContentView(APIView):
     @extend_schema(parameters=[FileQuery], responses=FileContent)
     def get(self, request: Request, task_id: str) -> Response:
+        """Read a text file of up to 1 MiB. A token with a scope cannot read one that git ignores.
+
+        The refusals are 404 `no_such_file` and `outside_folder`, and 409 `binary_file`, `file_too_large`, `not_a_file`,
+        `file_unavailable`, `no_worktree` and `worktree_missing`.
+        """
         task, path = task_for(request, task_id), validated(FileQuery, request.query_params.dict())["path"]
         root = root_of(task)
         # Secrets are kept in such files, and a token with a scope has no shell with which to read them anyway.
@@ -91,6 +97,9 @@ class ContentView(APIView):
 
     @extend_schema(request=FileEdit, responses=FileContent)
     def put(self, request: Request, task_id: str) -> Response:
-        """Replace the text of a file that exists. It keeps its line endings, its byte order mark and its mode."""
+        """Replace the text of a file that exists. It keeps its line endings, its byte order mark and its mode.
+
+        Repeating it is safe. The refusals are those of reading it, and 409 `file_changed` and `cannot_edit`.
+        """
         task, fields = task_for(request, task_id), validated(FileEdit, request.data)
         return Response(_content(fields["path"], save_file(task, fields["path"], fields["text"], fields["version"])))

@@ -18,12 +18,12 @@ from kandev_routing.api.tasks import (
     MediaRequestSerializer,
 )
 from kandev_routing.models import MAX_ID, Classification, MediaRequest, Observation
-from kandev_routing.reasons import State
+from kandev_routing.reasons import Reason, State
 
 
 class ObservationSerializer(Strict):
     action = Text(help_text="check or monitor")
-    reason = Text()
+    reason = Choice(Reason.choices)
     routed = serializers.BooleanField()
     explanation = Text()
 
@@ -37,7 +37,7 @@ class ClassificationSerializer(Strict):
     title = Text(source="request.title")
     library_id = serializers.IntegerField(allow_null=True)
     operator = Text(source="operator.username", allow_null=True)
-    routing = Text(help_text="The reason that was recorded. A check never changes it.")
+    routing = Choice(Reason.choices, help_text="The reason that was recorded. A check never changes it.")
     explanation = Text()
     state = Choice(State.choices, help_text="By the recorded reason, or by a later check that reached the server.")
     under_way = serializers.BooleanField(help_text="It is unconfirmed only because the attempt has not ended.")
@@ -101,7 +101,11 @@ class History(viewsets.ReadOnlyModelViewSet[Classification]):
     @extend_schema(request=WaitSerializer, responses=dict.fromkeys((200, 202), ObservationSerializer))
     @action(detail=True, methods=["post"])
     def monitor(self, request: Request, pk: int) -> Response:
-        """Turn on what was requested of a title that is there but unmonitored, and start one search."""
+        """Turn on what was requested of a title that is there but unmonitored, and start one search.
+
+        Unless the latest reason is `not_monitored`, `left_unmonitored`, `seasons_not_monitored` or `monitor_refused`,
+        the answer is 409 `invalid_state`.
+        """
         past, operator = self.get_object(), signed_in(request)
         if validated(WaitSerializer, request.data)["wait"]:
             return Response(ObservationSerializer(monitors.monitor(past, operator)).data)
@@ -117,7 +121,11 @@ class History(viewsets.ReadOnlyModelViewSet[Classification]):
     @extend_schema(request=CorrectedIdsSerializer, responses={201: MediaRequestSerializer})
     @action(detail=True, methods=["post"])
     def reprocess(self, request: Request, pk: int) -> Response:
-        """Queue the title again as a new task, with any ids corrected."""
+        """Queue the title again as a new task, with any ids corrected.
+
+        An id that is left out is kept, and null drops it. Ids count in the order TVDB, TMDB, IMDb, so a corrected one
+        drops the old ones before it. While the server may still be adding the title, the answer is 409 `invalid_state`.
+        """
         again = history.reprocess(self.get_object(), **validated(CorrectedIdsSerializer, request.data))
         return Response(MediaRequestSerializer(again).data, 201)
 

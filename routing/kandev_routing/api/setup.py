@@ -136,7 +136,7 @@ class Resource(viewsets.ModelViewSet[Any]):
 
 @extend_schema(tags=["routing"])
 class Servers(Resource):
-    """Radarr and Sonarr servers. Admins only."""
+    """Radarr and Sonarr servers. Admins only. One that has libraries cannot be deleted."""
 
     permission_classes = [IsAdmin]
     queryset = Server.objects.all()
@@ -153,7 +153,12 @@ class Servers(Resource):
 
 @extend_schema(tags=["routing"])
 class Libraries(Resource):
-    """Saving one checks its folder, profiles and tags against the live server."""
+    """Libraries, which only admins change. Saving one checks its folder, profiles and tags against the live server.
+
+    `number` is its key in the queue. With no server, it records choices and sends nothing. A request's own seasons
+    replace `monitor`. For movies that is movieOnly, movieAndCollection or none, and for series all, future, missing,
+    pilot, firstSeason, latestSeason or none. Only Sonarr 3 has a `language_profile_id`.
+    """
 
     queryset = Library.objects.all()
     serializer_class = LibrarySerializer
@@ -163,7 +168,10 @@ class Libraries(Resource):
 
 @extend_schema(tags=["routing"])
 class Rules(Resource):
-    """In order. The first that matches a request suggests its library."""
+    """Rules, in order, which only admins change. The first that matches a request suggests its library.
+
+    With `is_automatic` it also routes the request. Runtimes are in minutes.
+    """
 
     queryset = Rule.objects.all()
     serializer_class = RoutingRuleSerializer

@@ -16,7 +16,7 @@ from kandev_routing.api.base import MayClassify, Strict, WaitSerializer
 from kandev_routing.classification import classify, classify_later
 from kandev_routing.errors import InvalidLibraryId, TaskNotFound
 from kandev_routing.models import MAX_SEASON, MAX_SEASONS, MediaRequest, MediaType, RequestStatus
-from kandev_routing.reasons import State
+from kandev_routing.reasons import Reason, State
 from kandev_routing.rules import Suggestion, conditions_of
 from kandev_routing.servers import search_titles
 from kandev_routing.suggestions import Adviser
@@ -85,9 +85,9 @@ class RoutingSerializer(serializers.Serializer[Any]):
     attempted = serializers.BooleanField()
     routed = serializers.BooleanField()
     arrType = Text(source="arr_type", allow_null=True)  # noqa: N815
-    reason = Text()
+    reason = Choice(Reason.choices)
     error = Text(allow_null=True)
-    recorded = serializers.BooleanField()
+    recorded = serializers.BooleanField(help_text="If not, the outcome was not stored, and a check settles it.")
 
 
 class ClassifiedSerializer(serializers.Serializer[Any]):
@@ -103,7 +103,10 @@ class ClassifiedSerializer(serializers.Serializer[Any]):
 @extend_schema(tags=["routing"])
 @extend_schema_view(list=extend_schema(parameters=[TaskQuery]))
 class Tasks(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[MediaRequest]):
-    """Requests for a movie or a series."""
+    """Requests for a movie or a series, oldest first.
+
+    A `lookup_problem` is `arr_unreachable`, `arr_unauthorized`, `no_server` or `unknown_title`.
+    """
 
     permission_classes = [MayClassify]
     queryset = MediaRequest.objects.all()
@@ -120,20 +123,24 @@ class Tasks(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericVi
         raise TaskNotFound
 
     def create(self, request: Request) -> Response:
+        """Queue a request. The whole body, of up to 64 KiB and 16 levels, is kept as its `payload`."""
         facts = validated(MediaRequestSerializer, request.data)
         return Response(MediaRequestSerializer(intake.add_request(payload=dict(request.data), **facts)).data, 201)
 
     def partial_update(self, request: Request, pk: int) -> Response:
+        """Correct a pending task."""
         facts = validated(MediaRequestSerializer, request.data, partial=True)
         return Response(MediaRequestSerializer(intake.correct_request(pk, **facts)).data)
 
     def destroy(self, request: Request, pk: int) -> Response:
+        """Delete a task, unless it is completed."""
         intake.delete_request(pk)
         return Response(status=204)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: int) -> Response:
+        """Dismiss a pending task."""
         return Response(MediaRequestSerializer(intake.cancel_request(pk, signed_in(request))).data)
 
     @extend_schema(request=None)
@@ -144,7 +151,11 @@ class Tasks(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericVi
 
 
 class Classify(APIView):
-    """Save the choice of a library, then route the title. 200 means saved; only `routing.routed` means routed."""
+    """Save the choice of a library, then route the title. 200 means saved; only `routing.routed` means routed.
+
+    Refusals change nothing, and come in this order: 400 `invalid_library_id`, 404 `task_not_found`, 409 `invalid_state`
+    with `currentStatus`, 404 `library_not_found` and 400 `invalid_media_type`.
+    """
 
     permission_classes = [MayClassify]
 

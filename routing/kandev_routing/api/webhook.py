@@ -45,7 +45,10 @@ class WebhookReceiptSerializer(serializers.Serializer[Any]):
 
 
 class WebhookSettings(APIView):
-    """What to paste into Seerr. Admins only."""
+    """Get what to paste into Seerr. Admins only.
+
+    The stand-in's URL bases are `/api/stand-in/radarr` and `/api/stand-in/sonarr`.
+    """
 
     permission_classes = [IsAdmin]
 
@@ -84,7 +87,11 @@ class Connection(APIView):
 
 
 class SeerrWebhook(APIView):
-    """Seerr's default JSON, with the secret as the whole Authorization header. 202 if it queued a request."""
+    """Take Seerr's default JSON, with the secret as the whole Authorization header.
+
+    `MEDIA_APPROVED` and `MEDIA_AUTO_APPROVED` queue a request once, with 202. `MEDIA_DECLINED` cancels it if it is
+    pending. Any other notification, and a repeat, gets 200.
+    """
 
     authentication_classes = []
     permission_classes = []
