@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.db.models import Max, OuterRef, QuerySet, Subquery
@@ -16,10 +17,12 @@ from kandev_network.models import HostUse
 from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState, Turn
 from kandev_sessions.models import Message, Session
+from kandev_sessions.tool_paths import TaskFolder
 from kandev_tasks.models import Task
 from kandev_workflow.landings import places
 from kandev_workflow.models import Condition, State, Wait
 from kandev_workflow.status_rules import CUT_SHORT, RULE_OF, TIMERS, Rule, rules_of
+from kandev_worktrees.lookups import folder_of
 from kandev_worktrees.models import DiffStatus
 
 DETAIL_IN_REASON = 200
@@ -105,7 +108,7 @@ def status_of(task: Task) -> Status:
 
 
 def statuses_of(task_ids: Collection[str]) -> dict[str, Status]:
-    """Return each task's status by its id, in the active language. More tasks take no more queries."""
+    """Return each task's status by its id, in the active language. More tasks at rest take no more queries."""
     return explain(rules_of(Task.objects.filter(pk__in=task_ids))) if task_ids else {}
 
 
@@ -168,7 +171,8 @@ def _requests(task_ids: list[str], _rules: Rules) -> Found:
         words = {"label": _("Asks a question"), "headline": _("The agent asks:")}
         if "fields" not in data:
             words = {"headline": _("The agent asks for permission:")}
-        yield task_id, {**words, "detail": text, "session_id": session_id}
+        detail = TaskFolder(partial(folder_of, task_id)).shorten_request(text, data)
+        yield task_id, {**words, "detail": detail, "session_id": session_id}
 
 
 def _turns(task_ids: list[str], _rules: Rules) -> Found:

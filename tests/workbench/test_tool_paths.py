@@ -3,8 +3,8 @@ import json
 import pytest
 
 from kandev.workbench.templatetags.conversation import asked_for, tool_title
-from kandev.workbench.tool_paths import Link, TaskFolder
 from kandev_sessions.models import Message
+from kandev_sessions.tool_paths import Link, TaskFolder
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ from kandev.core.stored_text import translated
 from kandev.core.terminal import plain
 from kandev.workbench.colours import render_output
 from kandev.workbench.fences import split_at_fences
-from kandev.workbench.tool_paths import PATH_ARGUMENTS, Link, TaskFolder
 from kandev_queue.plans import APPROVAL
 from kandev_runner.questions import QuestionForm, answers
 from kandev_sessions.models import Message
+from kandev_sessions.tool_paths import PATH_ARGUMENTS, Link, TaskFolder
 
 register = template.Library()
 register.filter("in_colour", render_output)
@@ -117,9 +117,7 @@ def tool_title(folder: TaskFolder, call: Message) -> Title:
 
 @register.filter
 def asked_for(request: Message, folder: TaskFolder) -> str:
-    """Return a permission request's text. Paths in a command stay whole, since a `cd` could change their meaning."""
-    is_about_files = request.data.get("kind") in ("read", "edit", "delete", "move", "search")
-    return (folder.shorten(request.text) if is_about_files else request.text) or _("Tool call")
+    return folder.shorten_request(request.text, request.data) or _("Tool call")
 
 
 @register.filter

@@ -1,5 +1,6 @@
 """A conversation's messages as HTML: the latest, those next to one, and those that changed after a cursor."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -11,11 +12,12 @@ from django.views.decorators.cache import never_cache
 from kandev.core.accounts import signed_in
 from kandev.core.errors import Refusal
 from kandev.core.terminal import plain
-from kandev.workbench.tool_paths import TaskFolder
 from kandev_sessions.access import session_for
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.messages import changes, fitting
 from kandev_sessions.models import Message, Session
+from kandev_sessions.tool_paths import TaskFolder
+from kandev_worktrees.lookups import folder_of
 
 PAGE = 60
 # Rendering takes time by the character.
@@ -28,8 +30,12 @@ class Place(forms.Form):
     following = forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
 
 
+def _folder(session: Session) -> TaskFolder:
+    return TaskFolder(partial(folder_of, str(session.task_id)))
+
+
 def as_html(session: Session, messages: list[Message], *, for_admin: bool = False) -> str:
-    context = {"session": session, "items": messages, "folder": TaskFolder(session), "for_admin": for_admin}
+    context = {"session": session, "items": messages, "folder": _folder(session), "for_admin": for_admin}
     return render_to_string("workbench/conversation/messages.html", context)
 
 
@@ -74,7 +80,7 @@ def unfolded(request: HttpRequest, session_id: str, incarnation: str, message_id
     """Render the inside of a folded message on demand. These are most of a conversation, and are seldom opened."""
     session = incarnation_for(request, session_id, incarnation)
     item = get_object_or_404(session.messages, pk=message_id)
-    context = {"session": session, "item": item, "folder": TaskFolder(session)}
+    context = {"session": session, "item": item, "folder": _folder(session)}
     return render(request, "workbench/conversation/unfolded.html", context)
 
 

@@ -3,17 +3,16 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from kandev_sessions.models import Session
-from kandev_worktrees.lookups import folder_of
-
 # What agents call the argument that names a file.
 PATH_ARGUMENTS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
+ABOUT_FILES = ("read", "edit", "delete", "move", "search")
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,12 @@ class Link:
 class TaskFolder:
     """A task's folder, looked up only if a tool call is shown."""
 
-    session: Session
+    find: Callable[[], str]
 
     @cached_property
     def spellings(self) -> list[str]:
         """List the folder's path as stored and with symbolic links resolved, since an agent may use either."""
-        folder = folder_of(str(self.session.task_id)).rstrip("/")
+        folder = self.find().rstrip("/")
         return list(dict.fromkeys([folder, os.path.realpath(folder)])) if folder else []
 
     def shorten(self, text: str) -> str:
@@ -45,6 +44,10 @@ class TaskFolder:
             text = re.sub(rf"{whole}/?(?![^\s'\"`;)])", ".", text)
             text = re.sub(rf"{whole}/+", "", text)
         return text
+
+    def shorten_request(self, text: str, call: dict[str, Any]) -> str:
+        """Shorten a permission request. Paths in a command stay whole, since a `cd` could change their meaning."""
+        return self.shorten(text) if call.get("kind") in ABOUT_FILES else text
 
     def link(self, path: str, line: int | None = None) -> Link | None:
         """Return a link to the file, or None for a path outside the folder."""
