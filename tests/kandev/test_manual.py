@@ -32,7 +32,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
     known = {page: anchors(page) for page in PAGES}
     broken = [
         f"{page.name}: {target.name}#{anchor}"
-        for page in PAGES
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
         for target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in known[target])
     ]
