@@ -19,6 +19,7 @@ urlpatterns = [
     path("", include("kandev.workbench.urls")),
     path("", include("kandev.joins.urls")),
     path("", include("kandev_workflow.urls")),
+    path("", include("kandev_reviews.urls")),
     path("", include("kandev_worktrees.urls")),
     path("", include("kandev_network.urls")),
     path("", include("kandev_forges.urls")),

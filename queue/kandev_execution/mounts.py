@@ -57,6 +57,13 @@ class Mounts:
         """Show another file in this one's place."""
         self.access[str(path)], self.stand_ins[str(path)] = access, str(source)
 
+    def freeze(self, folders: Iterable[PurePath]) -> None:
+        """Make all in these folders read-only. Call it last, since a link in a writable folder is never followed."""
+        tops = tuple(f"{os.path.realpath(folder)}/" for folder in folders)
+        for path, access in self.access.items():
+            if access == Access.WRITE and f"{path}/".startswith(tops):
+                self.access[path] = Access.READ
+
     def resolve(self, path: PurePath) -> Path | None:
         """Return its real path, or None if it is missing or lies behind a link that agents can write."""
         target, _links = self._trace(path)

@@ -92,6 +92,12 @@ class Sandbox:
     limits: Limits = field(default_factory=Limits)
     # The package cache that a new home starts from.
     packages: Path | None = None
+    # Its programs only read these, although those of the task's other sandboxes write them.
+    frozen: tuple[Path, ...] = ()
+
+    def read_only(self) -> "Sandbox":
+        """Return one whose programs cannot change the folder, nor the git data that belongs to it."""
+        return replace(self, frozen=(self.folder, *(share.path for share in self.shares if share.private)))
 
     def sharing(self, *shares: Share) -> "Sandbox":
         return replace(self, shares=(*self.shares, *shares))
@@ -112,6 +118,7 @@ class Sandbox:
         await logins.renew_and_copy(home.logins)
         variables = {"HOME": str(self.home), **home.variables, **processes.mark(token)}
         variables |= cache_variables(self.home, home.variables)
+        home.mounts.freeze(self.frozen)
         options = [*CONFINED, *home.mounts.arguments(), "--chdir", str(folder)]
         allowance = Allowance.of(self.limits)
         entry = [sys.executable, "-I", "-S", str(ENTRY), str(self.home), str(allowance.fork_limit)]

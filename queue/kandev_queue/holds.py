@@ -65,8 +65,9 @@ def not_current(queue: "Queue") -> Hold | None:
     if queue.session.is_current:
         return None
     current = queue.queues.current(queue.task)
-    if current and queue.waiting.values_list("aside", flat=True).first():
-        return Hold(Reason.OTHER_TURN, current.session.pk) if current.has_work else None
+    # A reviewer is never current, so all of its prompts run aside.
+    if not queue.session.is_author or (current and queue.waiting.values_list("aside", flat=True).first()):
+        return Hold(Reason.OTHER_TURN, current.session.pk) if current and current.has_work else None
     return Hold(Reason.NOT_CURRENT, current.session.pk if current else None)
 
 

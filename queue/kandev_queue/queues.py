@@ -325,6 +325,10 @@ class Queues:
     def current(self, task: Task) -> Queue | None:
         return next((queue for queue in self.of(task) if queue.session.is_current), None)
 
+    def active(self, task: Task) -> list[Queue]:
+        """List the queues whose prompts start by themselves: the current session's, and each reviewer's."""
+        return [queue for queue in self.of(task) if queue.session.is_current or not queue.session.is_author]
+
     def busy(self, task: Task) -> Queue | None:
         """Return the one queue of this task that has an open turn."""
         return next((queue for queue in self.of(task) if not queue.is_idle), None)

@@ -34,6 +34,10 @@ class Opinion:
     standing: Standing
 
     @property
+    def verdict_or_none(self) -> str | None:
+        return self.review.verdict or None
+
+    @property
     def tone(self) -> str:
         return TONES.get(self.standing, "warn")
 

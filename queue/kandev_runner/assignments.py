@@ -39,6 +39,8 @@ class Assignment:
     has_wrong_key: bool = False
     # The profile's model, for a prompt that names none.
     default_model: str = ""
+    # It is a reviewer's turn, which must leave the task's files as they are.
+    reviews: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ def start_next_assignment(queue: Queue) -> NextAssignment:
         max_minutes=workspace.max_turn_minutes,
         converses=profile.abilities.converses,
         has_wrong_key=not readable,
+        reviews=not queue.session.is_author,
         default_model=profile.model,
     )
     return NextAssignment(assignment, False)

@@ -29,6 +29,7 @@ from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
 from kandev_runner.turn_timer import TurnTimer
 from kandev_runner.writer import Writer
+from kandev_tools.catalog import is_reviewers_tool
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 
 POLL_SECONDS = 5
@@ -180,7 +181,9 @@ class RunningTurn:
             chosen = await self.wait_for_answer(request)
             self.plan_is_open = chosen not in allow
             return chosen
-        if self.assignment.approve_all and allow:
+        # Nobody should have to let a reviewer do the one thing that it was asked for.
+        is_expected = self.assignment.reviews and is_reviewers_tool(request.text, request.data.get("kind", ""))
+        if (self.assignment.approve_all or is_expected) and allow:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}
             approved = sentences.APPROVED % request.text

@@ -26,6 +26,8 @@ from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
 from kandev_queue.turns import cancel_turn
 from kandev_queue.usage import MOST_TOKENS
+from kandev_reviews.briefing import begin_review
+from kandev_reviews.folders import reviewers_folder
 from kandev_runner import sentences
 from kandev_runner.agent import Agent, StartCollision
 from kandev_runner.assignments import (
@@ -75,6 +77,7 @@ class Worker:
         # Set from an agent's start, or its first use of a model, until a prompt is sent.
         self.new_context: AgentContext | None = None
         self.context_was_lost = False
+        self.review_briefing = ""
         self.generation: int | None = None
         self.idle_since: float | None = None
         self.retiring = False
@@ -159,7 +162,7 @@ class Worker:
         tokens = self.agent.tokens
         if self.agent.resume_id != resume_id:
             await self.writer.do(_save_resume_id, self.agent.resume_id)
-        if not ending.keep_agent or self.agent.pipe.ended:
+        if not ending.keep_agent or self.agent.pipe.ended or assignment.reviews:
             await self.end_agent()
         await self.files.after_turn(assignment.generation, ending.outcome)
         # An agent may forget a turn that failed, and the briefing with it.
@@ -209,8 +212,11 @@ class Worker:
         scratch = processes.scratch_folder(self.claim.token)
         prompt = assignment.prompt
         # A script or a command would not run with words in front of it.
-        if undone := await self.files.before_turn(can_be_told=not (assignment.variables or prompt.is_command)):
+        takes_words = not (assignment.variables or prompt.is_command)
+        if undone := await self.files.before_turn(can_be_told=takes_words and not assignment.reviews):
             prompt = replace(prompt, content=f"{undone}\n\n{prompt.content}")
+        if self.review_briefing and takes_words:
+            prompt = replace(prompt, content=f"{self.review_briefing}\n\n{prompt.content}")
         if assignment.needs_briefing:
             prompt = replace(prompt, content=f"{await in_thread(briefing, self.claim.identity)}\n\n{prompt.content}")
         blocks = partial(content_blocks, prompt, agent.folder, scratch, takes_images=agent.takes_images)
@@ -230,6 +236,9 @@ class Worker:
         agent, earlier = self.agent, self.started_for
         if agent is None or earlier is None or agent.pipe.ended or agent.pipe.process.returncode is not None:
             return False
+        # Each of a reviewer's turns gets the files and the diff as they are then.
+        if assignment.reviews:
+            return False
         unchanged = assignment.launch == earlier.launch and assignment.workspace_path == earlier.workspace_path
         unchanged &= assignment.sandbox_policy == earlier.sandbox_policy
         # A folder that was made again is not the one that the agent stands in, and has yet to be set up.
@@ -244,6 +253,10 @@ class Worker:
     async def start_agent(self, assignment: Assignment) -> Agent:
         await self.end_agent()
         ready = await self.ready_folder()
+        if assignment.reviews:
+            # In this order, an edit that the reviewer may have missed makes its verdict out of date.
+            self.review_briefing = await in_thread(begin_review, self.claim.identity)
+            ready = await in_thread(reviewers_folder, self.claim.identity, ready)
         earlier = await self.writer.do(read_context)
         folder, executor = ready.path, ready.executor.sharing(self.tool_listener.share)
         agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, executor), folder)

@@ -1,41 +1,29 @@
-"""The tools. A class's docstring and fields are what the agent reads about it."""
+"""The tools about the board, and which tools each session has."""
 
-from typing import Annotated, Any, ClassVar
+import re
+from typing import Annotated, ClassVar
 
 from django.db import transaction
 from django.db.models import QuerySet
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints
 
 from kandev.core.errors import Invalid, NotFound
-from kandev.core.text import MAX_LONG_TEXT, storable
+from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import MAX_CHARACTERS, Sender
-from kandev_queue.queues import locked_queues
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.identity import SessionIdentity
+from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task
 from kandev_tools.agent_prompts import send_prompt
 from kandev_tools.conversations import latest_messages, one_message
+from kandev_tools.review_tools import AddReviewComment, ReadDiff, SubmitReview
+from kandev_tools.tool import Json, Tool, own_task
 from kandev_workflow.moves import request_move
-from kandev_workflow.sessions import active_task
 from kandev_workflow.tasks import create_task
 
 PAGE = 100
-Json = dict[str, Any]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-
-
-class Tool(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    only_reads: ClassVar = False
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _storable(cls, value: Any) -> Any:
-        return storable(value) if isinstance(value, str) else value
-
-    def run(self, caller: SessionIdentity) -> Json:
-        raise NotImplementedError
 
 
 class GetTask(Tool):
@@ -44,7 +32,7 @@ class GetTask(Tool):
     only_reads: ClassVar = True
 
     def run(self, caller: SessionIdentity) -> Json:
-        task = _own_task(caller)
+        task = own_task(caller)
         pending = PendingMove.objects.filter(session__task=task).values_list("to_step__name", flat=True)
         return _describe(Task.objects.filter(pk=task.pk))[0] | {
             "description": task.description,
@@ -61,7 +49,7 @@ class ListTasks(Tool):
     offset: int = Field(0, ge=0, lt=2**31, description="How many to skip.")
 
     def run(self, caller: SessionIdentity) -> Json:
-        task = _own_task(caller)
+        task = own_task(caller)
         tasks = (_step(task, self.step) if self.step else task.workspace).tasks.filter(archived_at=None)
         return {"tasks": _describe(tasks, self.offset), "total": tasks.count()}
 
@@ -78,7 +66,7 @@ class ReadConversation(Tool):
     offset: int = Field(0, ge=0, lt=2**30, description="With message_id: the `offset` that the last call gave.")
 
     def run(self, caller: SessionIdentity) -> Json:
-        task = _own_task(caller)
+        task = own_task(caller)
         return (
             one_message(task, self.message_id, self.offset) if self.message_id else latest_messages(task, self.before)
         )
@@ -91,7 +79,7 @@ class MoveTask(Tool):
     prompt: str = Field("", max_length=MAX_CHARACTERS, description="A prompt for the agent of that step.")
 
     def run(self, caller: SessionIdentity) -> Json:
-        step = _step(_own_task(caller), self.step)
+        step = _step(own_task(caller), self.step)
         deferred = request_move(caller.task_id, step.pk, Sender.agent(caller.task_id), self.prompt, caller)
         return {"step": step.name, "deferred": deferred}
 
@@ -103,11 +91,11 @@ class CreateTask(Tool):
     description: str = Field("", max_length=MAX_LONG_TEXT)
 
     def run(self, caller: SessionIdentity) -> Json:
-        workspace = _own_task(caller).workspace
+        workspace = own_task(caller).workspace
         with transaction.atomic():
             task = create_task(workspace, " ".join(self.title.split()), self.description, automate=False)
             # Check the caller again, under a lock that lasts until the commit. The workspace's lock goes first.
-            _own_task(caller)
+            own_task(caller)
         return _describe(Task.objects.filter(pk=task.pk))[0]
 
 
@@ -118,7 +106,7 @@ class SendPrompt(Tool):
     prompt: str = Field(max_length=MAX_CHARACTERS)
 
     def run(self, caller: SessionIdentity) -> Json:
-        if not _own_task(caller).workspace.tasks.filter(pk=self.task_id).exists():
+        if not own_task(caller).workspace.tasks.filter(pk=self.task_id).exists():
             raise NotFound("This board has no task with that id. See list_tasks.")
         entry = send_prompt(caller, self.task_id, self.prompt)
         return {"entry_id": entry["id"], "position": entry["position"]}
@@ -132,11 +120,29 @@ TOOLS: dict[str, type[Tool]] = {
     "send_prompt": SendPrompt,
     "read_conversation": ReadConversation,
 }
+# None of them moves a task or prompts an agent, so a reviewer acts through its verdict alone.
+REVIEWERS_TOOLS: dict[str, type[Tool]] = {
+    "get_task": GetTask,
+    "read_conversation": ReadConversation,
+    "read_diff": ReadDiff,
+    "add_review_comment": AddReviewComment,
+    "submit_review": SubmitReview,
+}
+# How the agents head a request to call one of them. Some add the arguments.
+_NAME = "|".join(name.replace("_", "[_ ]") for name in REVIEWERS_TOOLS)
+_CALL = re.compile(
+    rf"(?:(?:mcp__)?kandev(?:__|[-_/]|: )(?:{_NAME})|(?:{_NAME}) \(kandev MCP Server\))(?: \{{.*)?", re.S
+)
 
 
-def _own_task(caller: SessionIdentity) -> Task:
-    with locked_queues(caller) as queues:
-        return active_task(queues, caller.task_id)
+def tools_of(caller: SessionIdentity) -> dict[str, type[Tool]]:
+    is_reviewer = Session.objects.filter(pk=caller.session_id, role=Session.Role.REVIEWER).exists()
+    return REVIEWERS_TOOLS if is_reviewer else TOOLS
+
+
+def is_reviewers_tool(title: str, kind: str) -> bool:
+    """Recognise a permission request for one of them. A command or a file may have any name, so its kind tells."""
+    return kind in ("", "other") and _CALL.fullmatch(title) is not None
 
 
 def _step(task: Task, name: str) -> Step:

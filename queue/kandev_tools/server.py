@@ -10,10 +10,11 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from kandev.core.database import in_database
+from kandev.core.database import ahead_of_writes, in_database, in_thread
 from kandev.core.errors import Refusal
 from kandev_sessions.identity import SessionIdentity
-from kandev_tools.catalog import TOOLS
+from kandev_tools.catalog import tools_of
+from kandev_tools.tool import Tool
 
 
 class Lines:
@@ -41,27 +42,28 @@ class Lines:
             self.reader.feed_eof()
 
 
-async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-    return types.ListToolsResult(
-        tools=[
-            types.Tool(
-                name=name,
-                description=inspect.getdoc(tool),
-                input_schema=tool.model_json_schema(),
-                annotations=types.ToolAnnotations(read_only_hint=tool.only_reads, open_world_hint=False),
-            )
-            for name, tool in TOOLS.items()
-        ]
+def _describe(name: str, tool: type[Tool]) -> types.Tool:
+    hints = types.ToolAnnotations(read_only_hint=tool.only_reads, open_world_hint=False)
+    if tool.is_harmless:
+        hints.destructive_hint = False
+    return types.Tool(
+        name=name, description=inspect.getdoc(tool), input_schema=tool.model_json_schema(), annotations=hints
     )
 
 
 def server_for(caller: SessionIdentity) -> Server[Any]:
+    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
+        tools = await ahead_of_writes(tools_of, caller)
+        return types.ListToolsResult(tools=[_describe(name, tool) for name, tool in tools.items()])
+
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name not in TOOLS:
-            return _result(f"There is no such tool. Choose from: {', '.join(TOOLS)}.", failed=True)
+        tools = await ahead_of_writes(tools_of, caller)
+        if params.name not in tools:
+            return _result(f"There is no such tool. Choose from: {', '.join(tools)}.", failed=True)
         try:
-            call = TOOLS[params.name].model_validate(params.arguments or {})
-            return _result(json.dumps(await in_database(call.run, caller), ensure_ascii=False))
+            call = tools[params.name].model_validate(params.arguments or {})
+            answer = await (in_thread if call.runs_git else in_database)(call.run, caller)
+            return _result(json.dumps(answer, ensure_ascii=False))
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             return _result("\n".join(problems), failed=True)

@@ -6,7 +6,8 @@
    - the turn completed and no prompt waits: to the step's `on_done`, unless the step requires changes and got none;
    - the turn failed: to the step's `on_failure`;
    - the agent has answered a failed test that kept the task in its step: into that step again;
-   - files changed in a step with no `on_done`: back to the test step, if that one retests.
+   - files changed in a step with no `on_done`: back to the test step, if that one retests;
+   - in a step that reviews, the verdict decides in place of all these (`review_moves`).
 3. The merge line (`merge_line`) has it tested, sends it to be mended, or has merged it.
 4. A person has asked for the tests, or changed tested files (`retests`).
 5. It has been pushed, has to be tested again first, or its pull request was merged (`kandev_forges.shipping`).
@@ -25,6 +26,7 @@ from kandev_queue.queues import Queue
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import Stage, landing_of
+from kandev_workflow.review_moves import move_by_verdict
 from kandev_workflow.sessions import author_queue
 from kandev_workflow.transitions import Move
 from kandev_worktrees.diff_status import diff_status_of
@@ -33,6 +35,9 @@ from kandev_worktrees.models import DiffStatus
 
 def decide_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | None:
     """Return the move that follows this turn, if there is one. Flag a task that stays because no file changed."""
+    if queue.task.step.reviews:
+        has_ended = outcome == Turn.Outcome.COMPLETED and not queue.has_work
+        return move_by_verdict(queue, step_to_retest(queue)) if has_ended else None
     if not queue.session.is_author:
         return None
     return _steps_move(queue, outcome, failure) or _retest(queue, outcome)

@@ -63,6 +63,14 @@ class StepForm(EditForm, BoardForm):
         required=False,
         help_text=_("A turn that changes files after this test step brings the task back to it."),
     )
+    reviews = forms.BooleanField(
+        label=_("Its agent reviews the changes"),
+        required=False,
+        help_text=_(
+            "It changes no file. If it approves, the task moves on. "
+            "If not, its comments go to the task's agent, in the step for a failed turn."
+        ),
+    )
     max_running = forms.IntegerField(
         label=_("Most tasks that run at once"),
         required=False,
@@ -103,6 +111,13 @@ class TemplateForm(EditForm, forms.Form):
     test_command = LongText(
         2, "mono", label=_("Test command"), initial="make test", help_text=_("Shell runs it in the task's folder.")
     )
+    reviewer = forms.ModelChoiceField(
+        AgentProfile.objects.conversing(),
+        label=_("Agent that reviews"),
+        required=False,
+        empty_label=_("No reviewer"),
+        help_text=_("It reads the diff of each task that has passed, and sends it back until it approves."),
+    )
     merge = forms.BooleanField(label=_("Merge without review"), required=False, help_text=MERGING)
     pull_request = forms.BooleanField(
         label=_("Open a pull request"),
@@ -119,7 +134,10 @@ class TemplateForm(EditForm, forms.Form):
             self.initial["agent"] = implement.agent_id
         if self.test and self.test.prompt and not self.test.abilities.converses:
             self.initial["test_command"] = self.test.prompt
-        self.initial["merge"] = bool(self.test and self.test.on_done and self.test.on_done.merges_on_entry)
+        after = self.test.on_done if self.test else None
+        if after and after.reviews:
+            self.initial["reviewer"], after = after.agent_id, after.on_done
+        self.initial["merge"] = bool(after and after.merges_on_entry)
         self.initial["pull_request"] = bool(review and review.opens_pull_request)
 
     @property

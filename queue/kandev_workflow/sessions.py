@@ -39,7 +39,9 @@ def make_current(identity: SessionIdentity) -> Session:
 
 
 def agent_for(task: Task, step: Step) -> AgentProfile | None:
-    """Return the step's agent, or the one that this task was handed over to in its place."""
+    """Return the step's author, or the one that this task was handed over to in its place. A reviewer is none."""
+    if step.reviews:
+        return None
     stand_in = task.stand_ins.get(step.agent_id)
     return (stand_in and AgentProfile.objects.filter(pk=stand_in).first()) or step.agent
 

@@ -69,12 +69,18 @@ def delete_step(workspace_id: str, step_id: str) -> None:
 
 
 def apply_template(
-    workspace_id: str, agent: AgentProfile, test_command: str, *, merge: bool = False, pull_request: bool = False
+    workspace_id: str,
+    agent: AgentProfile,
+    test_command: str,
+    *,
+    merge: bool = False,
+    pull_request: bool = False,
+    reviewer: AgentProfile | None = None,
 ) -> None:
     """Set up Implement, Test and Review. Reuse steps of those names, and "In progress", and delete none.
 
     With `merge`, a task that passes goes past Review to Done, which merges it. With `pull_request`, Review
-    pushes it and opens a pull request, which the forge then follows up.
+    pushes it and opens a pull request, which the forge then follows up. A `reviewer` gets a step after Test.
     """
     if merge and pull_request:
         raise Invalid(_("Choose either a merge or a pull request."))
@@ -101,6 +107,13 @@ def apply_template(
             done.name, done.merges_on_entry, done.is_done = done.name or _("Done"), True, True
             done.save()
             test.on_done_id = done.pk
+        if reviewer:
+            judging = next((step for step in steps if step.reviews), None) or _named(steps, _("Agent review"))
+            judging = judging or _add(steps, workspace_id, steps.index(test) + 1)
+            judging.name, judging.agent, judging.reviews = judging.name or _("Agent review"), reviewer, True
+            judging.on_done_id, judging.on_failure_id, test.on_done_id = test.on_done_id, implement.pk, judging.pk
+            _check(judging, steps)
+            judging.save()
         for step in (review, test, implement):
             _check(step, steps)
             step.save()
@@ -108,6 +121,7 @@ def apply_template(
 
 def template_steps(steps: list[Step]) -> tuple[Step | None, Step | None, Step | None]:
     """Return the steps that the template would reuse for Implement, Test and Review."""
+    steps = [step for step in steps if not step.reviews]
     implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))
     return implement, _named(steps, "Test", _("Test")), _named(steps, "Review", _("Review"))
 
@@ -137,5 +151,9 @@ def _check(step: Step, steps: list[Step]) -> None:
         raise Invalid(_("The workspace has no such step to move to."))
     if step.merges_on_entry and step.opens_pull_request:
         raise Invalid(_("Choose either a merge or a pull request."))
+    if step.reviews and not (step.agent_id and step.abilities.converses):
+        raise Invalid(_("Choose a reviewer other than Shell."))
+    if step.reviews and (step.is_test or step.merges_on_entry or step.opens_pull_request or step.is_done):
+        raise Invalid(_("A step that reviews cannot also test, merge, open a pull request or be for done tasks."))
     if step.agent_id and not AgentProfile.objects.filter(pk=step.agent_id).exists():
         raise Invalid(_("There is no agent with this id."))

@@ -11,6 +11,7 @@ from kandev_queue.events import SWEEP_TOPIC
 from kandev_queue.models import Entry, PendingMove
 from kandev_queue.queues import locked_queues
 from kandev_queue.removed_members import from_removed_members, unqueue_removed_members
+from kandev_reviews.folders import delete_unused_copies
 from kandev_workflow.moves import sweep_moves
 from kandev_workflow.private_caches import delete_unowned_package_caches, free_private_caches
 from kandev_workflow.stale_diffs import refresh_diff_statuses
@@ -32,6 +33,7 @@ def sweep() -> None:
         delete_removed_entries,
         delete_unused,
         release_worktrees,
+        delete_unused_copies,
         free_private_caches,
         delete_unowned_package_caches,
         close_interrupted_checkpoints,

@@ -57,7 +57,7 @@ def usual_agent(workspace: Workspace) -> str:
 
 def starts_by_itself(step: Step | None) -> bool:
     """Say whether this step has both an agent and a prompt for it."""
-    return bool(step and step.agent_id and step.prompt.strip())
+    return bool(step and step.agent_id and step.prompt.strip() and not step.reviews)
 
 
 def starting_step(workspace: Workspace) -> Step | None:

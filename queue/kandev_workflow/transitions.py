@@ -17,6 +17,7 @@ from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checked
 from kandev_queue.queues import Queue, Queues, locked_queues
 from kandev_queue.turns import withdraw
+from kandev_reviews.requests import cancel_reviews, start_steps_review
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
@@ -112,7 +113,11 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     entering = origin != move.step or move.sender == WORKFLOW or bool(move.runs_step)
     if entering:
         _drop_steps_prompts(queues, task)
-    _queue_work(queues, task, move, entering=entering and move.runs_step is not False)
+    runs_step = entering and move.runs_step is not False
+    _queue_work(queues, task, move, entering=runs_step and not move.step.reviews)
+    # A person's approval, given during the test, needs no second opinion.
+    if runs_step and move.step.reviews and not landing_of(task):
+        start_steps_review(queues, task)
     if move.step.abilities.converses and not origin.abilities.converses:
         switch_back_to_agent(queues, task)
 
@@ -174,6 +179,7 @@ def _identity(queue: Queue | None) -> SessionIdentity | None:
 
 def _drop_steps_prompts(queues: Queues, task: Task) -> None:
     """Remove the last step's prompt, which must not run in the next."""
+    cancel_reviews(queues, task, step_generation__isnull=False)
     for queue in queues.of(task):
         withdraw(queue)
         queue.soft_delete(queue.waiting.filter(queued_by=WORKFLOW_NAME))

@@ -14,6 +14,8 @@ from kandev_queue.plans import is_answered, update_plan_flag
 from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.queues import Queue, Queues
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
+from kandev_reviews.sentences import NOT_APPROVED
+from kandev_reviews.verdicts import APPROVALS
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_workflow import sentences
@@ -22,6 +24,7 @@ from kandev_workflow.handover import requeue_unfinished, successor_of
 from kandev_workflow.landings import Stage, landing_of, leave_line
 from kandev_workflow.moves import pop_pending_move, try_move
 from kandev_workflow.retries import RetryableFailure, retry_or_pause, update_retry_state
+from kandev_workflow.review_moves import end_reviewers_turn
 from kandev_workflow.step_prompts import FAILURE_CHARACTERS, step_prompt
 from kandev_workflow.transitions import Move, TransitionToken, record_unsent
 from kandev_worktrees.lookups import worktrees_of
@@ -90,7 +93,9 @@ def _record_ending(
         queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason, turn_generation=turn.generation))
     close_turn(queue, turn, outcome)
     update_retry_state(queue, turn, retryable)
-    if works_on_step(queue):
+    if not queue.session.is_author:
+        end_reviewers_turn(queue, outcome)
+    elif works_on_step(queue):
         _record_test(queue, turn.generation, outcome)
     if outcome != Turn.Outcome.COMPLETED and landing_of(queue.task):
         announce(ORDER_TOPIC)
@@ -197,13 +202,15 @@ def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
 
     `failed` is for a failure that moved the task, and so did not pause its queue.
     """
-    current, is_in_line = queues.current(task), landing_of(task) is not None
+    is_in_line, has_prompts = landing_of(task) is not None, any(each.tail() for each in queues.active(task))
     if is_in_line or task.step.is_done or task.step.opens_pull_request:
         announce(ORDER_TOPIC)
     # A task that needs attention has sent its own notification, and the merge line or the push will send one.
-    if task.attention or is_in_line or task.push_due or queues.busy(task) or (current and current.tail()):
+    if task.attention or is_in_line or task.push_due or queues.busy(task) or has_prompts:
         return
     if failed:
         emit(Event.PAUSED, task, QueueState.Pause.TURN_FAILED.label)
+    elif task.step.reviews and not APPROVALS.filter(task=task).exists():
+        emit(Event.PAUSED, task, NOT_APPROVED)
     else:
         emit(Event.FINISHED if task.step.is_done else Event.REVIEW, task)

@@ -19,7 +19,7 @@ def names(board):
 def test_an_admin_adds_changes_reorders_and_deletes_steps(board, api, route):
     client = api(board.user)
     fields = {"name": "Lint", "agent_id": "shell", "prompt": "make lint\n", "on_done_id": board.step("Done").pk}
-    switches = {"is_test": True, "retests": False, "requires_changes": False}
+    switches = {"is_test": True, "retests": False, "reviews": False, "requires_changes": False}
     switches |= {"is_done": False, "max_running": None, "merges_on_entry": False, "opens_pull_request": False}
     step = client.post(route, fields | {"position": 2, "is_test": True}).data
     assert step == fields | {"id": step["id"], "position": 2, "on_failure_id": None} | switches

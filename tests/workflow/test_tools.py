@@ -155,14 +155,14 @@ WRITES = {
 def test_a_call_that_a_recreation_overtakes_writes_nothing(board, tool, monkeypatch):
     line, other, snapshots = board.busy_session(), board.session(), []
 
-    def check_then_recreate(caller, real=sys.modules[TOOLS[tool].__module__]._own_task):
+    def check_then_recreate(caller, real=sys.modules[TOOLS[tool].__module__].own_task):
         task = real(caller)
         if not snapshots:
             Racer(line.recreate).result()
             snapshots.append(every_row())
         return task
 
-    monkeypatch.setattr("kandev_tools.catalog._own_task", check_then_recreate)
+    monkeypatch.setattr("kandev_tools.catalog.own_task", check_then_recreate)
     with pytest.raises(SessionNotFound):
         WRITES[tool](line, other)
     assert [every_row()] == snapshots

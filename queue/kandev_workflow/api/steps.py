@@ -23,6 +23,10 @@ class StepSerializer(serializers.Serializer[Step]):
     on_failure_id = Id(allow_null=True, required=False, help_text="The step to move to when a turn fails.")
     is_test = Flag(required=False, help_text="Its result is the task's test result.")
     retests = Flag(required=False, help_text="For a test step: a later turn that changes files leads back to it.")
+    reviews = Flag(
+        required=False,
+        help_text="Its agent reviews the diff. An approval leads to `on_done`, a request for changes to `on_failure`.",
+    )
     requires_changes = Flag(required=False, help_text="The task moves on only once its files have changed here.")
     max_running = Whole(min_value=1, allow_null=True, required=False, help_text="How many of its tasks run at once.")
     merges_on_entry = Flag(required=False, help_text="Merge a task that enters, if its tests passed.")
@@ -39,6 +43,7 @@ class Template(Payload):
     test_command = Text(max_length=MAX_LONG_TEXT)
     merge = Flag(default=False, help_text="Send a task that passes to Done, which merges it.")
     pull_request = Flag(default=False, help_text="Have Review open a pull request, and the forge follow it up.")
+    reviewer_id = Id(allow_null=True, default=None, help_text="An agent that reviews each task once it has passed.")
 
 
 class StepsView(APIView):
@@ -78,5 +83,6 @@ class TemplateView(APIView):
     def post(self, request: Request, workspace_id: str) -> Response:
         """Set the steps up as "implement, test, review"."""
         workspace, fields = managed_workspace(request, workspace_id), validated(Template, request.data)
-        apply_template(workspace.pk, agent_of(fields.pop("agent_id")), **fields)
+        reviewer = agent_of(reviewer_id) if (reviewer_id := fields.pop("reviewer_id")) else None
+        apply_template(workspace.pk, agent_of(fields.pop("agent_id")), reviewer=reviewer, **fields)
         return Response(StepList(workspace).data)

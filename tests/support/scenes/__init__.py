@@ -24,6 +24,7 @@ SCENES = {
     "POST .*/pull-request$": tasks.Shippable,
     "/pull-request": tasks.Shipped,
     "/checkpoints": tasks.Work,
+    "/reviews": tasks.Reviewable,
     "/review|/comments": tasks.Commented,
     "/tasks/.*/(base|changes|files|merge|push|update-from-base)": tasks.Edited,
     "/approve$": tasks.Edited,

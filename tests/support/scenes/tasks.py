@@ -115,6 +115,7 @@ class Scene:
     file = property(lambda self: SimpleUploadedFile("talk.vtt", SUBTITLES.encode()))
     body = property(lambda self: audio.encode(audio.tone(1)))
     workspace_id = property(lambda self: self.workspace["id"])
+    reviewer_id = property(lambda self: self.agent_id)
     step_id = on_done_id = on_failure_id = property(lambda self: self.workspace["steps"][1]["id"])
     session_id = property(lambda self: self.session.pk)
     session_incarnation_id = property(lambda self: self.session.queue_incarnation_id)
@@ -234,6 +235,10 @@ class Commented(Edited):
     def prepare(self):
         assert self.session
         self.call("put", f"tasks/{self.task_id}/review/{self.comment_id}", path=self.path, line=1, text="Why?")
+
+
+class Reviewable(Edited):
+    needs = ("agent_id",)
 
 
 class NewWorkspace(Scene):

@@ -1,0 +1,8 @@
+from django import template
+
+from kandev_reviews.requests import has_worktree
+from kandev_reviews.verdicts import opinion_of
+
+register = template.Library()
+register.filter("can_be_reviewed", has_worktree)
+register.filter("opinion", opinion_of)
