@@ -51,10 +51,12 @@ class StepsView(APIView):
 
     @extend_schema(operation_id="workspaces_steps_list", responses=StepList)
     def get(self, request: Request, workspace_id: str) -> Response:
+        """List the board's steps, in order."""
         return Response(StepList(managed_workspace(request, workspace_id)).data)
 
     @extend_schema(request=StepSerializer, responses={201: StepSerializer})
     def post(self, request: Request, workspace_id: str) -> Response:
+        """Add a step. Admins only."""
         step = save_step(managed_workspace(request, workspace_id).pk, **validated(StepSerializer, request.data))
         return Response(StepSerializer(step).data, 201)
 
@@ -64,14 +66,17 @@ class StepView(APIView):
     serializer_class = StepSerializer
 
     def get(self, request: Request, workspace_id: str, step_id: str) -> Response:
+        """Get a step."""
         step = get_object_or_404(managed_workspace(request, workspace_id).steps.all(), pk=step_id)
         return Response(StepSerializer(step).data)
 
     def patch(self, request: Request, workspace_id: str, step_id: str) -> Response:
+        """Change a step. Admins only."""
         fields = validated(StepSerializer, request.data, partial=True)
         return Response(StepSerializer(save_step(workspace_id, step_id, **fields)).data)
 
     def delete(self, request: Request, workspace_id: str, step_id: str) -> Response:
+        """Delete a step. Admins only."""
         delete_step(workspace_id, step_id)
         return Response(status=204)
 
