@@ -1,5 +1,6 @@
 """The inbox: how it grows, and a morning of thirty tasks. Run it with `pytest -qs`."""
 
+import os
 import time
 
 from django.db import connection
@@ -70,4 +71,6 @@ def test_ten_times_the_tasks(admin, member, tmp_path):
 
 
 def test_thirty_tasks_are_cleared(project, page, device):
-    print(f"\n{device}: {clear_a_morning(project, page, by_touch=device == 'phone', count=28)}")
+    """With every default, the sandbox too. TASKS gives another number, from 13."""
+    count = int(os.environ.get("TASKS", 30)) - 2
+    print(f"\n{device}: {clear_a_morning(project, page, by_touch=device == 'phone', count=count)}")

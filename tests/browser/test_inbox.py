@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from tests.support.browser import assert_sound, assert_touch_targets
 from tests.support.inbox import InboxPage, clear_a_morning, without_sandbox
 from tests.support.repositories import Checkout
+from tests.support.slow_connection import SlowConnection
 from tests.support.waiting import wait_for
 
 
@@ -75,6 +76,23 @@ def test_live_updates_leave_the_reader_alone_and_a_approves_only_what_was_shown(
     expect(desktop.get_by_role("heading", name="Nothing is waiting for you.")).to_be_visible()
 
 
+def test_a_double_press_answers_once_and_leaves_the_next_item_alone(project, desktop):
+    without_sandbox(project)
+    first, second = (ran(project, name, f"[change {name}]", "needs_you") for name in ("one.py", "two.py"))
+    desktop.clock.set_fixed_time(1_000_000)
+    inbox, keys, posts = InboxPage(desktop), desktop.keyboard, []
+    desktop.on("request", lambda sent: sent.method == "POST" and posts.append(sent.post_data_json["option_id"]))
+    expect(inbox.rows.first.locator(".reason")).to_have_text("The agent asks for permission: Edit one.py")
+    expect(inbox.pane).to_contain_text("Edit one.py")
+    with SlowConnection(desktop).slow_requests():
+        keys.press("1"), keys.press("a")
+    inbox.left(first)
+    expect(inbox.pane).to_contain_text("Edit two.py")
+    keys.press("a"), keys.press("1")
+    inbox.left(second)
+    assert posts == ["no", "no"]
+
+
 def test_on_a_phone_an_item_takes_the_list_s_place(project, phone):
     without_sandbox(project)
     asking = ran(project, "Jam", "[question]", "needs_you")
@@ -87,6 +105,9 @@ def test_on_a_phone_an_item_takes_the_list_s_place(project, phone):
     assert inbox.shown() == "Jam"
     expect(inbox.rows.first).to_be_hidden()
     assert_sound(phone), assert_touch_targets(phone)
+    for place in ("1/3", "2/3", "3/3"):
+        phone.get_by_role("button", name=f"{place} Next").tap()
+    inbox.open_first()
     inbox.answer_question()
     inbox.left(asking)
     assert (inbox.shown(), wait_for(lambda: project.log("question"), "the answer")[0]["content"]["fruit"]) == (

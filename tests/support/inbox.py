@@ -1,13 +1,18 @@
 """The inbox, in process and in a browser."""
 
+import re
 import time
 from collections import Counter
+from statistics import median
 
 from playwright.sync_api import expect
 
 from kandev.workbench.inbox.items import inbox_of, read_items
 from tests.support.morning import Morning
 from tests.support.waiting import wait_for
+
+# The page takes a key that comes again sooner for a double press.
+DOUBLE_PRESS_SECONDS = 0.45
 
 
 def items_of(user):
@@ -27,18 +32,19 @@ class InboxPage:
         page.goto("/")
         self.pane, self.title = page.locator("#detail"), page.locator("#open-task")
         self.rows, self.reply = page.locator(".first .row"), page.get_by_role("textbox", name="Reply")
-        self.presses = 0
+        self.pressed_at = 0
 
     def do(self, key, button):
-        self.presses += 1
         if self.by_touch:
             self.pane.get_by_role("button", name=button, exact=True).tap()
         else:
+            time.sleep(max(0, self.pressed_at + DOUBLE_PRESS_SECONDS - time.monotonic()))
             self.page.keyboard.press(key)
+            self.pressed_at = time.monotonic()
 
     def shown(self):
         """Wait for the pane and its diff, and return the title."""
-        expect(self.page.locator("#review-summary")).to_be_attached()
+        self.page.locator("#review-summary").wait_for(state="attached")
         return self.title.inner_text()
 
     def open_first(self):
@@ -50,7 +56,7 @@ class InboxPage:
                 self.page.keyboard.press("Enter")
 
     def left(self, task):
-        expect(self.pane).not_to_have_attribute("data-task", task)
+        self.page.locator(f'#detail[data-task="{task}"]').wait_for(state="detached")
 
     def answer_question(self):
         if self.by_touch:
@@ -78,16 +84,19 @@ class InboxPage:
 
 
 def clear_morning(inbox, morning, to_send_back):
-    """Answer each item as it comes until every task has landed. Return what was done, in order."""
-    page, done = inbox.page, []
+    """Answer each item as it comes until every task has landed. Return what was done, and the seconds of each."""
+    page, done, seconds = inbox.page, [], []
 
     def is_over():
-        return set(morning.states().values()) == {"done"}
+        # Asking the server would take time from its merges.
+        is_quiet = not page.locator("#rest", has_text=re.compile("Working|Waiting")).count()
+        return is_quiet and set(morning.states().values()) == {"done"}
 
     while wait_for(lambda: inbox.rows.count() or is_over(), "an item, or the end", 900) is not True:
         if not inbox.pane.get_attribute("data-task"):
             inbox.open_first()
             continue
+        began = time.monotonic()
         task, _title = inbox.pane.get_attribute("data-task"), inbox.shown()
         if inbox.pane.locator("[data-question]").count():
             action, act = "answered", inbox.answer_question
@@ -102,19 +111,18 @@ def clear_morning(inbox, morning, to_send_back):
             action, act = "approved", lambda: inbox.do("a", "Approve")
         act()
         inbox.left(task)
-        done.append((task, action))
+        done.append((task, action)), seconds.append(time.monotonic() - began)
     expect(page.get_by_role("heading", name="Nothing is waiting for you.")).to_be_visible()
-    return done
+    return done, seconds
 
 
 def without_sandbox(project):
-    """The inbox is the same with one, and every turn and diff takes three times as long."""
+    """Save the time of a sandbox, in a test that has no use for one."""
     project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
 
 
 def clear_a_morning(project, page, by_touch, **size):
     """Run a night in which two tasks ask, clear it from the inbox, and check what main got."""
-    without_sandbox(project)
     morning = Morning(project, **size)
     work = f"[sh sh {project.script}/work.sh add %d]"
     for number, mark in ((98, "[question]"), (99, "[ask]")):
@@ -123,9 +131,15 @@ def clear_a_morning(project, page, by_touch, **size):
     assert Counter(morning.at_rest().values()) == {"needs_you": 2, "ready": len(morning.tasks)}
 
     inbox, began = InboxPage(page, by_touch), time.monotonic()
-    done = Counter(action for _task, action in clear_morning(inbox, morning, morning.clean[-1]))
-    seconds, returned = time.monotonic() - began, len(morning.breaking + morning.conflicting)
+    answers, seconds = clear_morning(inbox, morning, morning.clean[-1])
+    done = Counter(action for _task, action in answers)
+    until_landed, returned = time.monotonic() - began, len(morning.breaking + morning.conflicting)
     assert done == {"answered": 1, "allowed": 1, "sent back": 1, "approved": len(morning.tasks) + 2 + returned}
     assert (morning.red_commits(), morning.base.read("shop/note.py")) == ([], "# Reviewed\n")
     assert sum("Name it better" in prompt and "Review comment on line 1" in prompt for prompt in project.prompts()) == 1
-    return f"{len(morning.states())} tasks in {seconds:.0f} s: {dict(done)}, {morning.test_runs()} test runs"
+    return (
+        f"{len(morning.states())} tasks, {dict(done)}, {morning.test_runs()} test runs\n"
+        f"The person's time, with none for reading: {sum(seconds):.0f} s "
+        f"(an answer: {median(seconds):.2f} s, at most {max(seconds):.2f} s)\n"
+        f"Until the last had landed: {until_landed:.0f} s"
+    )

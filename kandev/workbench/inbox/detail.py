@@ -14,6 +14,7 @@ from kandev_queue.models import Entry, QueueState
 from kandev_sessions.models import Message, Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
+from kandev_workflow.landings import landing_of
 from kandev_workflow.models import State
 from kandev_workflow.retests import steps_that_test
 from kandev_workflow.status import Status, status_of
@@ -90,7 +91,7 @@ def _answers(task: Task, status: Status, session: Session | None) -> Iterator[An
         yield Answer(_("Ask the agent to resolve it"), f"POST /tasks/{task.pk}/changes/resolve", {}, asked, "t")
     if status.cause in ("loop", "tests_failed") and steps_that_test(task):
         yield Answer(_("Run tests"), f"POST /api/tasks/{task.pk}/run-tests", {}, _("The tests are running"), "t")
-    if status.cause == "in_line":
+    if landing_of(task):
         yield Answer(_("Withdraw"), f"DELETE /api/tasks/{task.pk}/approve", {}, _("Approval withdrawn"))
     if status.cause == "stranded":
         held = Entry.objects.filter(session__task=task, state=Entry.State.WAITING).select_related("session").first()

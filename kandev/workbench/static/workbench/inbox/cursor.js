@@ -15,7 +15,7 @@ export function goTo(row, opens = isOpen()) {
   const [id, wasOpen] = [row?.dataset.task ?? "", isOpen()];
   const shows = Boolean(id) && (opens || !isNarrow());
   setCurrent(row?.dataset.key ?? "");
-  showTask(shows ? id : "");
+  showTask(shows ? id : "", neighbour(1, ".first [data-task]")?.dataset.task);
   inbox.toggleAttribute("data-open", shows);
   const address = `/${location.search}${shows ? `#${id}` : ""}`;
   if (shows && !wasOpen && isNarrow()) history.pushState({ overList: true }, "", address);
@@ -52,6 +52,7 @@ on(inbox, "click", ".row[data-task] a.title", (link, event) => {
   goTo(rowOf(link), true);
 });
 find("#back").addEventListener("click", backToList);
+find("#next").addEventListener("click", () => (neighbour(1, "[data-task]") ? step(1) : backToList()));
 pane.addEventListener("lost", () => goTo(undefined));
 addEventListener("popstate", () => goTo(rowNamed(location.hash.slice(1) || current), Boolean(location.hash)));
 

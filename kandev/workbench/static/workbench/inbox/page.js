@@ -4,7 +4,7 @@ import "./answers.js";
 import "./selection.js";
 import { find, findAll } from "../dom.js";
 import { backToList, goTo, start, step } from "./cursor.js";
-import { isInSight, pane } from "./pane.js";
+import { isInSight, pane, task } from "./pane.js";
 import { current, deselect, pick, rowNamed, selected } from "./rows.js";
 
 /** @param {string} selector */
@@ -84,6 +84,15 @@ const KEYS = {
 /** These have a meaning of their own elsewhere on the page. @type {typeof KEYS} */
 const ON_A_ROW = { ArrowDown: KEYS.j, ArrowUp: KEYS.k, " ": scroll };
 const REPEATING = ["j", "k", "ArrowDown", "ArrowUp", " "];
+const DOUBLE_PRESS_MILLISECONDS = 400;
+let last = { key: "", task: "", at: 0 };
+
+/** @param {string} key Tell whether it is the second of a double press, and would answer an item that nobody has read. */
+function isDoubled(key) {
+  const before = last;
+  last = { key, task, at: Date.now() };
+  return /^[aet1-9]$/.test(key) && key === before.key && task !== before.task && last.at - before.at < DOUBLE_PRESS_MILLISECONDS;
+}
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
@@ -97,7 +106,7 @@ document.addEventListener("keydown", (event) => {
   if (!act) return;
   event.preventDefault();
   // A key that is held down would approve one task after another.
-  if (!event.repeat || REPEATING.includes(key)) act(event);
+  if (event.repeat ? REPEATING.includes(key) : !isDoubled(key)) act(event);
 });
 
 document.addEventListener("summary-read", () => find("#away").remove());

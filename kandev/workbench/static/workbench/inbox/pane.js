@@ -11,6 +11,8 @@ export const pane = find("#detail");
 const changed = find("#changed");
 // A key that is held down passes over many tasks, and each diff costs the server several calls of git.
 const DIFF_AFTER_MILLISECONDS = 80;
+// A diff that was fetched ahead is checked if the reader stays, since the files may have been edited by hand.
+const CHECK_AFTER_MILLISECONDS = 1500;
 
 /** The id of the task in the pane, or "". */
 export let task = "";
@@ -20,6 +22,10 @@ export let facts = {};
 const shownParts = new Map();
 // An answer counts only if no later request has been made.
 let [asked, diffAsked] = [0, 0];
+/** The task after this one. Its diff is fetched while this one is read. @type {string | undefined} */
+let next;
+/** @type {{id: string, html: Promise<string>} | undefined} */
+let ahead;
 
 export const isNarrow = () => matchMedia("(max-width: 900px)").matches;
 export const isInSight = () => Boolean(task) && pane.offsetParent !== null;
@@ -32,8 +38,12 @@ export function takeChange() {
   return hasChanged;
 }
 
-/** @param {string} id Empty closes the pane. */
-export function showTask(id) {
+/**
+ * @param {string} id Empty closes the pane.
+ * @param {string} [following]
+ */
+export function showTask(id, following) {
+  next = following;
   if (id === task) return;
   [task, facts, changed.hidden] = [id, {}, true];
   [asked, diffAsked] = [asked + 1, diffAsked + 1];
@@ -44,9 +54,39 @@ export function showTask(id) {
   find("#detail-body").scrollTop = 0;
   pane.dispatchEvent(new Event("turned"));
   if (!id) return;
-  load();
+  const [loaded, fetched] = [load(), ahead?.id === id ? ahead.html : undefined];
+  ahead = undefined;
+  if (fetched) showFetched(loaded, fetched);
+  else later(DIFF_AFTER_MILLISECONDS, loadDiff);
+}
+
+/** Do this after a while, unless another diff has been asked for by then. @type {(milliseconds: number, work: () => unknown) => void} */
+function later(milliseconds, work) {
   const mine = diffAsked;
-  setTimeout(() => mine === diffAsked && loadDiff(), DIFF_AFTER_MILLISECONDS);
+  setTimeout(() => mine === diffAsked && work(), milliseconds);
+}
+
+/** @type {(id: string) => Promise<string>} */
+const diffOf = (id) => request("GET", `/inbox/tasks/${id}/diff`);
+
+function fetchAhead() {
+  if (next && next !== ahead?.id) ahead = { id: next, html: diffOf(next).catch(() => "") };
+}
+
+/**
+ * Show the diff that was fetched ahead, if the task's files are still those.
+ * @param {Promise<void>} loaded
+ * @param {Promise<string>} fetched
+ */
+async function showFetched(loaded, fetched) {
+  const mine = diffAsked;
+  const [html] = await Promise.all([fetched, loaded]);
+  if (mine !== diffAsked) return;
+  const state = element("template", { innerHTML: html }).content.getElementById("review-summary")?.dataset.state;
+  if (state === undefined || state !== facts.state) return loadDiff();
+  show(html);
+  later(DIFF_AFTER_MILLISECONDS, fetchAhead);
+  later(CHECK_AFTER_MILLISECONDS, loadDiff);
 }
 
 /** @param {string} html */
@@ -83,10 +123,11 @@ async function load() {
 async function loadDiff() {
   const mine = ++diffAsked;
   try {
-    const html = task && (await request("GET", `/inbox/tasks/${task}/diff`));
+    const html = task && (await diffOf(task));
     if (!html || mine !== diffAsked) return;
     const before = hasDiff() ? shownState() : undefined;
     show(html);
+    later(DIFF_AFTER_MILLISECONDS, fetchAhead);
     if (before !== undefined && before !== shownState() && facts.offer === "work") changed.hidden = false;
   } catch (error) {
     if (mine === diffAsked && !hasDiff()) review.replaceChildren(element("p", { className: "muted" }, /** @type {Error} */ (error).message));

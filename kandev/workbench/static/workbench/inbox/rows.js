@@ -92,6 +92,9 @@ function draw() {
   }
   find("#selection").hidden = !selected.size;
   find("#selected-count").textContent = format(ngettext("%(count)s selected", "%(count)s selected", selected.size), { count: selected.size });
+  const group = rowNamed(current)?.closest(".first") ? ".first [data-task]" : "#others [data-task]";
+  const tasks = all.filter((row) => row.matches(group)).map((row) => row.dataset.key);
+  find("#place").textContent = tasks.includes(current) ? `${tasks.indexOf(current) + 1}/${tasks.length}` : "";
   offset = rowNamed(current)?.offsetTop;
 }
 
