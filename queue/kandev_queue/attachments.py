@@ -68,14 +68,15 @@ def claim(queue: Queue, sender: Sender, ids: Sequence[str]) -> list[AttachedFile
 
 def readable_by(user: User) -> QuerySet[Attachment]:
     sessions = Session.objects.visible_to(user)
+    shared = Q(attempt_group__workspace__in=Workspace.objects.visible_to(user))
     return Attachment.objects.filter(
-        Q(owner=user, claimed=False) | Q(entry__session__in=sessions) | Q(sent_to__in=sessions)
+        Q(owner=user, claimed=False) | Q(entry__session__in=sessions) | Q(sent_to__in=sessions) | shared
     )
 
 
 def delete_unused() -> None:
     expired = Q(claimed=False, staged_at__lte=timezone.now() - STAGED_FOR)
-    unused = Attachment.objects.filter(expired | Q(claimed=True, entry=None, sent_to=None))
+    unused = Attachment.objects.filter(expired | Q(claimed=True, entry=None, sent_to=None, attempt_group=None))
     run_each(*(partial(_delete, attachment) for attachment in unused))
 
 

@@ -10,7 +10,7 @@ from kandev.core.stored_text import from_columns, sentence
 from kandev.core.text import new_id
 from kandev_queue.prompts import AttachedFile, Prompt, Sender
 from kandev_sessions.models import Session
-from kandev_tasks.models import AgentProfile, Step, Task, Workspace
+from kandev_tasks.models import AgentProfile, AttemptGroup, Step, Task, Workspace
 
 
 class QueueSettings(models.Model):
@@ -285,6 +285,8 @@ class Attachment(models.Model):
     claimed = models.BooleanField(default=False)
     entry = models.ForeignKey(Entry, models.SET_NULL, null=True, related_name="+")
     sent_to = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="+")
+    # Several attempts began with it, so it also lives as long as they do.
+    attempt_group = models.ForeignKey(AttemptGroup, models.SET_NULL, null=True, related_name="+")
 
     def describe(self) -> AttachedFile:
         return {"attachment_id": self.pk, "name": self.name, "mime_type": self.mime_type, "size": self.size}

@@ -1,5 +1,7 @@
 """A turn after it is reserved: sent, then closed; or withdrawn unsent. Each function takes a locked queue."""
 
+from dataclasses import replace
+
 from django.db.models import Q
 from django.utils import timezone
 
@@ -22,7 +24,11 @@ def open_turn_of(queue: Queue, generation: int) -> Turn | None:
 
 
 def reserved_prompt(queue: Queue) -> Prompt:
-    return join_all([entry.prompt for entry in reads.reserved(queue.session.pk)])
+    """Join the turn's entries. What they leave open of the model and the effort is as the task was started."""
+    prompt, task = join_all([entry.prompt for entry in reads.reserved(queue.session.pk)]), queue.task
+    if queue.session.is_author and queue.session.agent_id == task.agent_id and prompt.model in ("", task.model):
+        return replace(prompt, model=task.model, effort=prompt.effort or task.effort)
+    return prompt
 
 
 def mark_sent(queue: Queue, generation: int) -> bool:

@@ -165,6 +165,18 @@ class Step(models.Model):
         return self.name.casefold() == name.casefold()
 
 
+class AttemptGroup(models.Model):
+    """Tasks that are attempts at the same work. At most one of them ever lands: `attempts.py` has that rule."""
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    kept = models.ForeignKey("Task", models.SET_NULL, null=True, related_name="+")
+    # The id of the attempt that last began a merge or a push. It outlives that task.
+    claimed_by = models.CharField(max_length=64, blank=True)
+    # Each write names the version that it was decided on.
+    version = models.PositiveIntegerField(default=0)
+
+
 class TaskQuerySet(models.QuerySet["Task"]):
     def visible_to(self, user: User | int) -> Self:
         return self.filter(workspace__members=user)
@@ -229,6 +241,15 @@ class Task(models.Model):
     rank = models.IntegerField(default=0)
     # It has entered a step that opens pull requests, and has yet to be pushed.
     push_due = models.BooleanField(default=False)
+    # Set before its first push, whose answer may be lost.
+    is_pushed = models.BooleanField(default=False)
+    # The agent that it was started with, and what that agent uses for a prompt that names no model or effort.
+    agent = models.ForeignKey(AgentProfile, models.SET_NULL, null=True, blank=True, related_name="+")
+    model = models.CharField(max_length=200, blank=True)
+    effort = models.CharField(max_length=200, blank=True)
+    # That agent does every step whose own agent would write the code.
+    keeps_agent = models.BooleanField(default=False)
+    attempt_group = models.ForeignKey(AttemptGroup, models.SET_NULL, null=True, blank=True, related_name="tasks")
 
     objects = TaskQuerySet.as_manager()
 
