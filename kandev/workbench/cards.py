@@ -11,6 +11,7 @@ from django.db.models import Count, OuterRef, Subquery
 
 from kandev_forges.models import PullRequest
 from kandev_queue.models import Entry, PendingMove
+from kandev_reviews.verdicts import Opinion, opinions_of
 from kandev_search.titles import ids_with_words
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
@@ -33,6 +34,7 @@ class Card:
     diff_status: DiffStatus | None = None
     waits: Sequence[Wait] = ()
     pull: PullRequest | None = None
+    opinion: Opinion | None = None
 
     @property
     def current(self) -> Any:
@@ -70,13 +72,21 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any], typed: str
     ids = [task.pk for task in tasks]
     statuses, sessions = statuses_of(ids), _sessions_by_task(ids)
     pulls, diffs = PullRequest.objects.select_related("task__diff_status").in_bulk(ids), DiffStatus.objects.in_bulk(ids)
-    waits = defaultdict(list)
+    waits, opinions = defaultdict(list), opinions_of(ids)
     for wait in Wait.objects.filter(task__in=[task for task in tasks if task.is_waiting], is_met=False).select_related(
         "other"
     ):
         waits[wait.task_id].append(wait)
     cards = [
-        Card(task, statuses[task.pk], sessions[task.pk], diffs.get(task.pk), waits[task.pk], pulls.get(task.pk))
+        Card(
+            task,
+            statuses[task.pk],
+            sessions[task.pk],
+            diffs.get(task.pk),
+            waits[task.pk],
+            pulls.get(task.pk),
+            opinions.get(task.pk),
+        )
         for task in tasks
         if task.pk in statuses
     ]

@@ -10,7 +10,7 @@ from kandev_sessions.participants import Participant, others_in
 from kandev_sessions.transcripts import Transcript
 
 MAX_QUERY_CHARS = 100
-AGENT_KEYS = ["task_id", "agent_id", "queue_incarnation_id", "state", "is_current"]
+AGENT_KEYS = ["task_id", "agent_id", "queue_incarnation_id", "state", "is_current", "role"]
 
 
 class RawText(Text):
@@ -73,6 +73,7 @@ class SessionSerializer(serializers.Serializer[Any]):
     queue_incarnation_id = Text(required=False)
     state = Text(required=False, help_text=", ".join(Session.State.values))
     is_current = serializers.BooleanField(required=False)
+    role = Text(required=False, help_text="author, or reviewer for one that only judges the work and is never current.")
 
     def get_tags(self, session: Any) -> list[str]:
         return sorted(tag.text for tag in session.own_tags)

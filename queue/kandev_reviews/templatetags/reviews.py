@@ -5,4 +5,4 @@ from kandev_reviews.verdicts import opinion_of
 
 register = template.Library()
 register.filter("can_be_reviewed", has_worktree)
-register.filter("opinion", opinion_of)
+register.simple_tag(opinion_of)

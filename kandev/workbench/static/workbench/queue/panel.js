@@ -33,9 +33,11 @@ export function queuePanel(queue, { username, pauses, ...editing }) {
     const waiting = status.entries.length > 0;
     // The activity line already shows this session's own turn.
     const other = status.hold?.reason === "own_turn" ? "" : (status.hold?.reason ?? "");
-    const reason = !status.is_current ? "elsewhere" : status.auto_run ? other : status.paused_reason || "off";
     const hold = find("#hold");
-    hold.hidden = !reason || !(waiting || status.paused_reason || !status.is_current) || status.is_archived || !!status.resume_at;
+    // A reviewer is never current, and its prompts run all the same.
+    const isElsewhere = !status.is_current && "elsewhere" in hold.dataset;
+    const reason = isElsewhere ? "elsewhere" : status.auto_run ? other : status.paused_reason || "off";
+    hold.hidden = !reason || !(waiting || status.paused_reason || isElsewhere) || status.is_archived || !!status.resume_at;
     hold.classList.toggle("warn", reason in pauses);
     const texts = { ...holds, ...pauses, elsewhere: hold.dataset.elsewhere, off: hold.dataset.off };
     find(".reason", hold).textContent = texts[/** @type {"off"} */ (reason)] ?? "";
