@@ -33,6 +33,7 @@ from kandev_execution.npx import installed_command
 from kandev_execution.package_cache import cache_variables, make_home
 from kandev_execution.providers import provider_hosts
 from kandev_execution.shares import Share, data_folders, real, search_path, user_homes
+from kandev_execution.system_calls import open_memory_file
 
 ENTRY = Path(__file__).with_name("entry.py")
 CONFINED = (
@@ -125,7 +126,7 @@ class Sandbox:
         entry += home.entry_arguments()
         async with self._in_network(agent, home, token, _passed() | variables) as way_in:
             with (
-                os.fdopen(os.memfd_create("info"), "rb") as info,
+                open_memory_file("info") as info,
                 _kept_from_ps([*options, *way_in.options, "--info-fd", str(info.fileno())]) as file,
             ):
                 process = await asyncio.create_subprocess_exec(
@@ -342,7 +343,7 @@ def _kept_from_ps(words: list[str]) -> Iterator[IO[bytes]]:
     """Put the arguments in a file, since they hold the agent's keys."""
     if any("\0" in word for word in words):
         raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
-    with os.fdopen(os.memfd_create("arguments"), "w+b") as file:
+    with open_memory_file("arguments") as file:
         file.write(b"".join(os.fsencode(word) + b"\0" for word in words))
         file.seek(0)
         yield file

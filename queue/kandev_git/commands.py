@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from kandev.core.text import storable
 from kandev_execution.executors import Executor
 from kandev_execution.sandbox import SandboxUnavailable
 from kandev_execution.shares import Share
+from kandev_execution.system_calls import open_memory_file
 from kandev_git import sentences
 
 COMMAND_SECONDS = 600
@@ -199,9 +201,9 @@ def command_in(words: tuple[str, ...]) -> str:
 
 def _open_error_file() -> IO[bytes]:
     """Open a file for git's errors. On a pipe, git would die with the server, or a hook's job would keep it open."""
-    if hasattr(os, "memfd_create"):
+    if sys.platform == "linux":
         # In memory, since the error may be that the disk is full.
-        return os.fdopen(os.memfd_create("git"), "w+b")
+        return open_memory_file("git")
     return tempfile.TemporaryFile()
 
 
