@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One more than CI has cores, because tests often wait.
-WORKERS ?= 3
+# Twice CI's cores, because tests often wait.
+WORKERS ?= 4
 
 .PHONY: run demo test test-quick bench agents lint messages dev tools
 

@@ -16,7 +16,7 @@ from kandev_tasks.apps import create_shell_profile
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
 from tests.support.queues import LocalProject
-from tests.support.schema import migrated_database
+from tests.support.schema import create_migrated_database, migrated_database
 from tests.support.server import PASSWORD, Server
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -72,17 +72,13 @@ def cluster():
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(cluster):
+def django_db_setup(cluster):
+    """Use a copy of a migrated database."""
+    database = django_settings.DATABASES["default"]
     if cluster:
-        django_settings.DATABASES["default"]["PORT"] = cluster.port
+        database.update(PORT=cluster.port, NAME=create_migrated_database(cluster).rpartition("/")[2])
     else:
-        shutil.copy(migrated_database(), django_settings.DATABASES["default"]["TEST"]["NAME"])
-
-
-@pytest.fixture(scope="session")
-def django_db_keepdb():
-    """Use the copy that is there."""
-    return not django_settings.ON_POSTGRESQL
+        shutil.copy(migrated_database(), database["NAME"])
 
 
 def empty_tables(case):
@@ -137,7 +133,7 @@ def local(admin, member, tmp_path):
 
 @pytest.fixture(scope="session")
 def pristine_install(tmp_path_factory, cluster):
-    install = Server(tmp_path_factory.mktemp("pristine"), cluster and cluster.create_database())
+    install = Server(tmp_path_factory.mktemp("pristine"), cluster and create_migrated_database(cluster))
     if not cluster:
         install.home.mkdir(mode=0o700)
         shutil.copy(migrated_database(), install.home / "kandev.sqlite3")

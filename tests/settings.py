@@ -17,13 +17,13 @@ os.environ["KANDEV_WHISPER_MODEL"] = "openai/whisper-tiny"
 # Whisper's threads spin while they wait for each other, which is ruinous beside other tests.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if ON_POSTGRESQL:
-    # The `postgresql` fixture fills in the port.
+    # `django_db_setup` fills in the port and the name.
     os.environ["KANDEV_DATABASE_URL"] = "postgresql://kandev@127.0.0.1/kandev"
 
 from kandev.settings import *  # noqa: E402, F403
 from kandev.settings import DATABASES  # noqa: E402
 
 if not ON_POSTGRESQL:
-    # A file, because races need real connections.
-    DATABASES["default"]["TEST"] = {"NAME": str(SCRATCH / "test.sqlite3")}
+    # Apart from the data folder's own, which commands that tests start would open.
+    DATABASES["default"]["NAME"] = str(SCRATCH / "test.sqlite3")
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

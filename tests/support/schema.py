@@ -1,4 +1,4 @@
-"""A migrated SQLite database, kept between runs. Migrating takes longer than most tests, and each worker needs two."""
+"""Migrated databases, kept between runs. Migrating takes longer than most tests, and each worker needs two."""
 
 import hashlib
 import os
@@ -15,21 +15,45 @@ KEPT = ROOT / ".tools/schemas"
 
 
 def migrated_database():
-    """Return the path of a file to copy. It is made anew when any migration has changed."""
+    """Return the path of a SQLite file to copy."""
+
+    def make(home, path):
+        _migrate(home, "", f"import django.db as db; db.connection.cursor().execute('VACUUM INTO %s', ['{path}'])")
+
+    return _kept("sqlite3", make)
+
+
+def create_migrated_database(cluster):
+    """Return the URL of a new PostgreSQL database."""
+
+    def make(home, path):
+        _migrate(home, url := cluster.create_database())
+        subprocess.run([cluster.programs / "pg_dump", "--format=custom", f"--file={path}", url], check=True)
+
+    dump, url = _kept(f"{cluster.programs.parent.name}.dump", make), cluster.create_database()
+    subprocess.run([cluster.programs / "pg_restore", "--single-transaction", f"--dbname={url}", dump], check=True)
+    return url
+
+
+def _kept(suffix, make):
+    """Return a file that is made anew when any migration has changed."""
     digest = hashlib.sha256(django.__version__.encode())
     for path in sorted(path for top in ("kandev", "queue", "routing", "sessions") for path in _sources(ROOT / top)):
         digest.update(path.name.encode() + path.read_bytes())
     KEPT.mkdir(parents=True, exist_ok=True)
-    kept = KEPT / f"{digest.hexdigest()[:20]}.sqlite3"
+    kept = KEPT / f"{digest.hexdigest()[:20]}.{suffix}"
     with FileLock(f"{kept}.lock"):
         if not kept.exists():
             with tempfile.TemporaryDirectory(dir=KEPT) as home:
-                env = os.environ | {"KANDEV_HOME": home, "KANDEV_DATABASE_URL": ""}
-                script = f"import django.db as db; db.connection.cursor().execute('VACUUM INTO %s', ['{home}/whole'])"
-                script = f"from kandev.core.schema import migrate; migrate(); {script}"
-                subprocess.run([sys.executable, "-m", "kandev", "shell", "-v0", "-c", script], env=env, check=True)
+                make(home, Path(home, "whole"))
                 Path(home, "whole").rename(kept)
     return kept
+
+
+def _migrate(home, url, then=""):
+    env = os.environ | {"KANDEV_HOME": home, "KANDEV_DATABASE_URL": url}
+    script = f"from kandev.core.schema import migrate; migrate(); {then}"
+    subprocess.run([sys.executable, "-m", "kandev", "shell", "-v0", "-c", script], env=env, check=True)
 
 
 def _sources(top):
