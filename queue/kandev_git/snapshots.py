@@ -151,6 +151,7 @@ def snapshot_of(
             if not (folder / name).is_symlink() and (folder / name / ".git").exists():
                 inner = snapshot_of((plain or git).at(folder / name), keep=keep, byproducts=byproducts)
                 files.inner[name] = stack.enter_context(inner)
+                files.problem = files.problem or files.inner[name].problem
                 if files.inner[name].head not in ("", submodules.get(name)):
                     changed.append(name)
         new = [name for name in untracked if not name.endswith("/")]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kandev_git.commands import Git
 from kandev_git.snapshots import GITLINK, Snapshot
+from kandev_git.trusted import TrustedGit
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,15 @@ class Inner:
     def last_shared(self) -> str:
         """Return the newest of its commits that exists elsewhere, or the empty tree."""
         git, head = self.files.git, self.files.head
+        # The commit that the base has is known without the agent's word.
+        if head in self.elsewhere:
+            return head
         if head:
-            own = git.run("rev-list", "--ignore-missing", "--boundary", head, "--not", *self.elsewhere, "--").split()
+            boundary = ("rev-list", "--ignore-missing", "--boundary", head, "--not", *self.elsewhere, "--")
+            own = _history_of(git).run(*boundary).split()
             if shared := next((line[1:] for line in own if line.startswith("-")), "" if own else head):
+                if isinstance(git, TrustedGit):
+                    git.take(shared)
                 return shared
         return git.empty_tree()
 
@@ -36,14 +43,14 @@ class Inner:
     def own_commits(self) -> list[str]:
         """List the commits that exist only on its branches or in its stash."""
         tips = ["--ignore-missing", "HEAD", "refs/stash", "--branches"]
-        return self.files.git.subjects(*tips, "--not", *self.elsewhere)
+        return _history_of(self.files.git).subjects(*tips, "--not", *self.elsewhere)
 
 
 def inner_repositories(files: Snapshot, since: str, prefix: str = "") -> Iterator[Inner]:
     """Yield each nested repository. `since` is the commit that the task's work is compared with."""
     for name, inside in files.inner.items():
         recorded = files.git.run("rev-parse", "--quiet", "--verify", f"{since}:{name}", ok=(0, 1)).split()
-        inner = Inner(f"{prefix}{name}/", inside, ["--remotes", *recorded, *_fetched(inside.git)])
+        inner = Inner(f"{prefix}{name}/", inside, ["--remotes", *recorded, *_fetched(_history_of(inside.git))])
         yield inner
         if inside.inner:
             yield from inner_repositories(inside, inner.last_shared(), inner.prefix)
@@ -51,6 +58,11 @@ def inner_repositories(files: Snapshot, since: str, prefix: str = "") -> Iterato
 
 def has_submodules(git: Git) -> bool:
     return any(entry.startswith(GITLINK) for entry in git.items("ls-files", "--stage", "-z"))
+
+
+def _history_of(git: Git) -> Git:
+    """Return the git that knows its history and its remotes' branches. In a sandbox, that is the agent's."""
+    return git.inside if isinstance(git, TrustedGit) else git
 
 
 def _fetched(git: Git) -> list[str]:

@@ -5,10 +5,12 @@ A command that needs only objects runs outside, where it has no work tree. Any o
 follow a link or start a filter. There it can write only a spare index and new objects, which are checked too.
 """
 
+import hashlib
 import os
 import shutil
 import stat
 import subprocess
+import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,8 +24,9 @@ from kandev.core.scratch import temporary_folder
 from kandev_execution.executors import DIRECT
 from kandev_execution.shares import Share
 from kandev_git import sentences
-from kandev_git.commands import HOOKS_OFF, UNFINISHED, Git, GitFailed, command_in
-from kandev_git.ref_files import RefFiles
+from kandev_git.commands import HOOKS_OFF, UNFINISHED, Git, GitFailed, command_in, is_checkout
+from kandev_git.git_settings import as_file, read_settings
+from kandev_git.ref_files import OBJECT_ID, RefFiles
 from kandev_git.safe_paths import stat_or_none
 from kandev_git.transfer import copy_commits, copy_loose_objects
 
@@ -88,7 +91,16 @@ class TrustedGit(Git):
         return self.repository.tip(branch)
 
     def at(self, folder: str | Path) -> Git:
-        return self if Path(folder) == Path(self.folder) else self.inside.at(folder)
+        """Return the git for a repository inside the folder, and make its store if need be."""
+        if Path(folder) == Path(self.folder):
+            return self
+        name = Path(folder).relative_to(self.folder)
+        store = self.store / "inner" / hashlib.sha256(bytes(name)).hexdigest()[:32]
+        inner = InnerGit(**vars(self) | {"variables": {}, "head": Head()}, outer=self)
+        own_copy = self.repository.at(self.repository.folder / name)
+        inner = replace(inner, folder=str(folder), store=store, repository=own_copy)
+        inner.make_store()
+        return inner
 
     def has_unfinished_merge(self) -> bool:
         """Ask the agent's clone, whose word can only hold a merge back."""
@@ -149,19 +161,25 @@ class TrustedGit(Git):
     def _follow_head(self, spare: Path) -> Head:
         """Make the index that of the commit which the agent has checked out, and copy it to `spare`."""
         with self._locked():
-            claimed, last = RefFiles(self.clone), RefFiles(self.store).head()
-            head = Head(claimed.head(), claimed.branch())
+            head, last = self._claimed_head(), RefFiles(self.store).head()
             if not last or last != head.commit:
                 try:
                     self._move_head(head.commit, spare)
                     return head
                 except GitFailed as error:
-                    head = Head(last or self.repository.commit(f"{self.pins}/work"), head.branch, str(error))
+                    head = Head(last or self._first_head(), head.branch, str(error))
             if last:
                 shutil.copy2(self.store / "index", spare)
             else:
                 self._move_head(head.commit, spare)
             return head
+
+    def _claimed_head(self) -> Head:
+        claimed = RefFiles(self.clone)
+        return Head(claimed.head(), claimed.branch())
+
+    def _first_head(self) -> str:
+        return self.repository.commit(f"{self.pins}/work")
 
     def _move_head(self, commit: str, spare: Path) -> None:
         git = self._outside().having(GIT_INDEX_FILE=str(spare))
@@ -227,6 +245,72 @@ class TrustedGit(Git):
             copy_loose_objects(folder, self._objects)
             if index and stat.S_ISREG((folder / "index").lstat().st_mode):
                 (folder / "index").replace(index)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InnerGit(TrustedGit):
+    """For a submodule or another repository in the folder. Its store has single commits, without their history.
+
+    `repository` is the user's own copy of it, which may not exist.
+    """
+
+    outer: TrustedGit
+
+    def at(self, folder: str | Path) -> Git:
+        return self if Path(folder) == Path(self.folder) else self.outer.at(folder)
+
+    def make_store(self) -> None:
+        if self.store.exists():
+            return
+        with self._locked():
+            if not self.store.exists():
+                draft = replace(self, store=self.store.with_suffix(".new"))
+                try:
+                    draft._fill_store()
+                    draft.store.rename(self.store)
+                except OSError as error:
+                    raise GitFailed(sentences.CANNOT_WRITE % {"folder": self.store, "cause": error.strerror}) from None
+
+    def take(self, *commits: str) -> None:
+        store, last = self._outside(), RefFiles(self.store).head()
+        for commit in commits:
+            if not OBJECT_ID.fullmatch(commit):
+                raise GitFailed(sentences.NO_COMMIT)
+            whole = ("rev-list", "--quiet", "--objects", commit, "--")
+            if not store.attempt(*whole).returncode:
+                continue
+            with (self.store / "shallow").open("a") as shallow:
+                shallow.write(f"{commit}\n")
+            known = f"^{last}^{{tree}}\n" if last and self.inside.commit(last) else ""
+            with tempfile.TemporaryFile(dir=self.store) as pack:
+                wanted = f"--shallow {commit}\n{commit}\n{known}"
+                self.inside.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=wanted, into=pack)
+                pack.seek(0)
+                store.run("index-pack", "--strict", "--stdin", stdin=pack)
+            store.run(*whole)
+
+    def _claimed_head(self) -> Head:
+        return Head(self.inside.commit("HEAD"), self.inside.branch())
+
+    def _first_head(self) -> str:
+        return ""
+
+    def _fill_store(self) -> None:
+        shutil.rmtree(self.store, ignore_errors=True)
+        for name in ("refs", "objects/pack"):
+            (self.store / name).mkdir(parents=True)
+        is_long = self.inside.run("rev-parse", "--show-object-format") == "sha256"
+        settings = {"core.repositoryformatversion": "1", "extensions.objectformat": "sha256" if is_long else "sha1"}
+        if is_checkout(Path(self.repository.folder)):
+            settings |= read_settings(self.repository, r"^filter\.")
+            if (keys := self.repository.own_folder() / "git-crypt").is_dir():
+                (self.store / keys.name).symlink_to(keys)
+        (self.store / "config").write_bytes(os.fsencode(as_file(settings | {"core.bare": "true"} | SETTINGS)))
+        self._write_head(UNBORN)
+        # A repository that is older than its store has the task's checkpoints.
+        for commit in self.inside.run("for-each-ref", "--format=%(objectname) %(parent)", "refs/kandev").split():
+            with suppress(GitFailed):
+                self.take(commit)
 
 
 @contextmanager

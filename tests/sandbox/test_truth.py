@@ -67,6 +67,28 @@ def test_no_git_data_of_the_agents_hides_a_change(board, repository, sandbox):
     repository.git("fsck", "--strict")
 
 
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_nor_does_that_of_a_submodule(board, repository, tmp_path, sandbox):
+    update_workspace(board.workspace, sandbox=sandbox)
+    names = ["excluded", "configured", "assumed", "skipped", "filtered"]
+    library = Checkout.create(tmp_path / "lib", dict.fromkeys(names[2:], "base\n"))
+    library.commit("With a history", {"lib.py": "one\n"})
+    repository.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.folder))
+    repository.git("commit", "--message", "Add a submodule")
+    session = board.session()
+    task = board.fresh(session)
+    session.add("hide")
+    board.work(session, "cd lib\n" + PRELUDE + "\n".join(TRICKS[name] for name in names))
+    assert revealed(task) == ({f"lib/{name}" for name in names} if sandbox else set())
+    if sandbox:
+        with pytest.raises(CannotMerge, match="lib is a git repository"):
+            merge_task(task, board.user)
+        as_agent(task, "cd lib; echo own > lib.py; git -c user.name=a -c user.email=a@b commit -qm Own lib.py")
+        assert {"lib", "lib/lib.py"} <= {*shown(task)[1]}
+        restore_checkpoint(task, str(checkpoints_of(task).get().pk))
+        assert (shown(task)[1], board.checkout(task).read("lib/assumed")) == ({}, "base\n")
+
+
 def test_a_filter_that_runs_the_agents_script_forges_no_object(confined, repository, tmp_path):
     repository.git("config", "filter.own.clean", "bash ./clean.sh")
     repository.commit("Filter", {".gitattributes": "z filter=own\n", "clean.sh": "cat\n"})
