@@ -85,9 +85,17 @@ def restore_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
+def lower_session(process: str) -> None:
+    """Lower a session's share. With autogroups and no cgroup, a process's own niceness counts only within that."""
+    # The kernel takes ten such writes a second from ordinary users. The limits' next look tries again.
+    with contextlib.suppress(OSError), open(f"{process}/autogroup", "w") as group:
+        group.write(str(NICENESS))
+
+
 def give_way(fork_limit: int) -> None:
     """Come after the server for the processor, and before it when the kernel must kill something for memory."""
     os.nice(NICENESS)
+    lower_session("/proc/self")
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write(str(KILLED_FIRST))
     soft = resource.getrlimit(resource.RLIMIT_NPROC)[0]

@@ -61,6 +61,7 @@ class LimitWatch:
             try:
                 for sandbox in sandboxes:
                     sandbox.measure()
+                    sandbox.lower_new_sessions()
                 margins = [_enforce_floor(disk, _unharmed(sandboxes)) for disk in disks]
                 return min([*margins, *_enforce_limits(sandboxes)], default=LONGEST_REST)
             finally:

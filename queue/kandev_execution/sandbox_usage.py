@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from kandev_execution.entry import lower_session
 from kandev_execution.limits import Allowance
 from kandev_execution.processes import is_alive
 
@@ -63,6 +64,12 @@ class RunningSandbox:
             self.memory += 1024 * sum(status.values())
             written += sum(int(made) - int(undone) for made, undone in WRITTEN.findall(self._read(pid, "io")))
         self.written = written if self.pids else self.written
+
+    def lower_new_sessions(self) -> None:
+        """Lower the priority of each session that its programs have started, since one begins at the normal."""
+        for pid in self.pids:
+            if pid != "1" and self._read(pid, "autogroup").endswith(b" nice 0\n"):
+                lower_session(f"{self.root}/proc/{pid}")
 
     def measure_memory_exactly(self) -> None:
         """Count each shared page once. The kernel walks every page for this, so it is not done routinely."""

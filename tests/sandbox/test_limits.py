@@ -105,6 +105,9 @@ def test_a_task_past_its_memory_or_processes_is_ended_and_the_others_go_on(insta
     assert not site.run(holding(40, forks=2), greedy)
     site.run("nice; cat /proc/self/oom_score_adj", greedy)
     assert site.said(greedy)[-1].split() == [str(min(19, os.nice(0) + 5)), "1000"]
+    # A session of its own starts at the normal share, and a kernel may have no autogroups.
+    lowered = "while grep -qs 'nice 0' /proc/self/autogroup; do sleep 0.05; done"
+    assert not site.run(f"setsid --wait timeout 60 sh -c {shlex.quote(lowered)}", greedy)
 
     # The terminal and the agent are each within the limit, and the larger is ended.
     terminal = Terminal(server, greedy["task_id"])
