@@ -27,7 +27,7 @@ from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.access import workspace_for
 from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow.task_start import Extras, usual_agent
-from kandev_worktrees.folders import is_repository, require_branch
+from kandev_worktrees.folders import has_repositories, require_branch
 
 LISTED_TASKS = 50
 
@@ -131,7 +131,7 @@ def excerpt_targets(request: HttpRequest) -> HttpResponse:
     workspaces = Workspace.objects.visible_to(user).prefetch_related("members", newest)
     context = {
         "workspaces": [(workspace, usual_agent(workspace)) for workspace in workspaces],
-        "with_branches": [each for each in workspaces if each.use_worktrees and is_repository(each)],
+        "with_branches": [each for each in workspaces if each.use_worktrees and has_repositories(each)],
         "agents": AgentProfile.objects.conversing(),
     }
     return render(request, "joins/excerpt_targets.html", context)

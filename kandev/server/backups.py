@@ -35,6 +35,7 @@ from kandev_worktrees import bundles
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.top_files import save_top
 
 FORMAT = 1
 # A manifest, and a whole archive of format 1 as one encrypted member.
@@ -99,6 +100,7 @@ def _save_work(folder: Path) -> list[str]:
     for worktree in Worktree.objects.filter(task__isnull=False).exclude(path=""):
         target = folder / bundles.bundle_name(worktree)
         try:
+            save_top(worktree, folder)
             if waiting := bundles.restored_bundle(worktree):
                 for saved in waiting.parent.glob(f"{waiting.stem}.*"):
                     shutil.copyfile(saved, folder / saved.name)

@@ -41,7 +41,7 @@ def take_over() -> int:
     # Whoever displaces a lease ends the processes that bear its token.
     Lease.objects.all().delete()
     for worktree in Worktree.objects.exclude(path=""):
-        worktree.write(path=str(settings.WORKTREES / Path(worktree.path).name))
+        worktree.write(path=str(settings.WORKTREES / Path(worktree.top).name / worktree.prefix))
         # The task's next start tries again, and says what is in the way.
         with suppress(Refusal):
             adopt_copied_folder(worktree)

@@ -37,7 +37,7 @@ def folder_on_disk(task: Task) -> str:
     worktree = find_worktree(task.pk)
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE:
         return task.workspace.path
-    return worktree.path if worktree and worktree.is_on_disk else ""
+    return worktree.top if worktree and worktree.is_on_disk else ""
 
 
 def editor_links(path: str, host: str) -> dict[str, str]:

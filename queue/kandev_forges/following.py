@@ -204,7 +204,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
     # Changes reports a folder that git cannot read.
     with suppress(Conflict), changes_of(row.task) as changes:
         refresh_diff_status(diff, changes)
-        files, remote = changes.snapshot, push_remote(worktree)
+        files, remote = changes.part_of(worktree).snapshot, push_remote(worktree)
         assert files
         # Others may have pushed on top of it, and that may not have been fetched.
         tip = remote.git.commit(head) or remote.git.commit(remote.tracking(worktree.remote_branch))
@@ -274,7 +274,8 @@ def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
             return False
         with changes_of(row.task) as changes:
             refresh_diff_status(diff_status_of(row.task), changes)
-            files, state, work = changes.snapshot, changes.state, _merged_head(remote.git, worktree, pull)
+            files, state = changes.part_of(worktree).snapshot, changes.state
+            work = _merged_head(remote.git, worktree, pull)
             assert files
             merged = [work, *[files.head] * remote.git.has(work, files.head)]
             if files.whole_tree() not in [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in merged]:

@@ -20,7 +20,7 @@ from kandev_forges.trust import is_trusted
 from kandev_git.commands import Git
 from kandev_tasks.models import Workspace
 from kandev_workflow.sources import Source
-from kandev_worktrees.folders import makes_worktrees
+from kandev_worktrees.folders import is_repository, makes_worktrees
 
 # Of a description's 20,000 characters, this leaves room for a person's own words.
 LONGEST, LONGEST_TEXT, LONGEST_COMMENT = 16_000, 10_000, 3000
@@ -67,6 +67,8 @@ def _source_of_pull(workspace: Workspace, forge: Forge, pull: Pull) -> Source:
         raise CannotContinue(_("The pull request is no longer open."))
     if not makes_worktrees(workspace):
         raise CannotContinue(_("To continue a pull request, the workspace must give each task a git worktree."))
+    if not is_repository(workspace):
+        raise CannotContinue(_("A pull request can be continued only in a workspace that is one repository."))
     git = Git(workspace.path, DIRECT)
     if any(
         len(name) > 200 or git.attempt("check-ref-format", "--branch", name).returncode

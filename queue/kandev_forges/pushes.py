@@ -18,7 +18,6 @@ from kandev_git.checkpoints.restore_plan import Plan
 from kandev_git.checkpoints.store import Part, Saved
 from kandev_git.commands import GitFailed
 from kandev_git.rollback import changes_between
-from kandev_git.snapshots import Snapshot
 from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
@@ -36,7 +35,7 @@ from kandev_worktrees.merges import ChangesMoved, Committed, MergeConflict, comm
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of, upstream_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
-from kandev_worktrees.task_files import files_of
+from kandev_worktrees.task_files import Snapshots, files_of
 from kandev_worktrees.unmerged_work import MOST_NAMED
 
 
@@ -140,11 +139,11 @@ def _commit_files(
 ) -> tuple[str, str]:
     """Put the task's branch on the commit to push, and return that with the state of its files."""
     with claim_files(worktree, Checkpoint.Kind.COMMIT) as job:
-        work = commit_work(job.worktree, by, message, state)
+        [work] = commit_work(job.worktrees, by, message, state, only=[worktree])
         if published.branch and not work.git.has(work.commit, published.branch):
             raise PushRejected(push_remote(worktree))
         typed = _typed_commits(work, job.checkpoint.task, published) if by else set()
-        outgoing = build_outgoing(work.git, job.worktree, work.commit, published, message, typed)
+        outgoing = build_outgoing(work.git, work.worktree, work.commit, published, message, typed)
         # Before the branch moves, so that a secret which was not committed stays out of its history.
         refuse_secrets(work.git, outgoing.commit, published)
         commit, is_rebuilt = outgoing.commit, outgoing.commit != work.commit
@@ -153,15 +152,20 @@ def _commit_files(
             return commit, work.shown
         tree = work.git.run("rev-parse", f"{commit}^{{tree}}")
 
-        def plans(files: Snapshot) -> dict[str, Plan]:
+        def plans(snapshots: Snapshots) -> dict[str, Plan]:
+            files = snapshots[worktree]
             if files.state != work.state:
                 raise ChangesMoved
             changes = changes_between(files.git, work.commit, tree) if is_rebuilt else []
             target = Part(tree if changes else files.tree, commit, files.branch, commit)
-            return {"": Plan(files, changes, target, is_new_commit=True)}
+            return {worktree.prefix: Plan(files, changes, target, is_new_commit=True)}
 
         job.run(plans, may_rewind=is_rebuilt)
-        now = diff_status_of(job.checkpoint.task).state if job.after.state == work.state or job.names else work.shown
+        now = (
+            diff_status_of(job.checkpoint.task).state
+            if job.after.state == Saved.loads(job.checkpoint.before).state or job.names
+            else work.shown
+        )
         if is_rebuilt:
             job.confirm(_rebuilt_notice(worktree, published, outgoing), "Your commits were replaced by one new commit.")
         else:
@@ -178,7 +182,7 @@ def _typed_commits(work: Committed, task: Task, published: Published) -> set[str
     # A push since then may have replaced the commit that the turn ended on.
     pushes = task.checkpoints.filter(kind=Checkpoint.Kind.COMMIT).order_by("created_at")
     since = [last, *pushes.filter(created_at__gt=last.created_at)] if last else []
-    heads = (Saved.loads(each.after).parts[""].head for each in since if each.after)
+    heads = (Saved.loads(each.after).parts[work.worktree.prefix].head for each in since if each.after)
     ended_at = next(([head] for head in heads if git.has(work.commit, head)), [])
     if not ended_at and Turn.objects.filter(task=task).exists():
         return made

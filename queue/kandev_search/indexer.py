@@ -109,7 +109,7 @@ def _paths_of(merge: Merge) -> list[str]:
     except Refusal:
         # The repository, or these commits, are gone.
         return []
-    return [display_name(name) for name in names[:MAX_FILES]]
+    return [display_name(merge.prefix + name) for name in names[:MAX_FILES]]
 
 
 def due_jobs() -> list[Job]:

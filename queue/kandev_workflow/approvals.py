@@ -19,7 +19,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.lookups import worktree_of, worktrees_of
 from kandev_worktrees.merge_checks import obstacle
-from kandev_worktrees.merges import BaseMoved, CannotMerge, ChangesMoved, Merged, merge_task
+from kandev_worktrees.merges import BaseMoved, CannotMerge, ChangesMoved, Merged, NothingToMerge, merge_task
 from kandev_worktrees.models import DiffStatus
 from kandev_worktrees.unmerged_work import find_work
 
@@ -70,14 +70,14 @@ def _require_finished(task: Task, by: User) -> None:
 
 def _state_to_merge(task: Task) -> str:
     """Look at the task's files, and refuse if they could not be merged."""
-    worktree, diff = worktree_of(task), diff_status_of(task)
+    worktree_of(task)
+    diff = diff_status_of(task)
     with changes_of(task) as changes:
-        assert changes.snapshot
         refresh_diff_status(diff, changes)
-        if reason := obstacle(worktree, changes.snapshot, changes.since):
+        if reason := obstacle(changes.with_work):
             raise CannotMerge(reason)
     if not diff.file_count and not find_work(worktrees_of(task.pk)):
-        raise CannotMerge(sentences.NOTHING_TO_MERGE % worktree.base_branch)
+        raise NothingToMerge(changes.base_names)
     return diff.state
 
 

@@ -55,7 +55,9 @@ def join_line(task: Task, step: Step | None, **fields: object) -> None:
     """Put the task at the end of its base's line, or at the front if the line had sent it away."""
     earlier, worktree = Landing.objects.filter(task=task).first(), find_worktree(task.pk)
     landing = Landing(task=task, step=step, **fields)
-    landing.line = line_name(worktree.repository_path, worktree.base_branch) if worktree else line_name("", "")
+    # Tasks over several repositories may share any of their bases, so their folder has one line.
+    base = worktree.base_branch if worktree and not worktree.prefix else ""
+    landing.line = line_name(worktree.source if worktree else "", base)
     if earlier:
         landing.base_commit = earlier.base_commit
         if earlier.stage != Stage.WITHDRAWN:

@@ -17,7 +17,7 @@ from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_workflow.models import DraftComment
 from kandev_workflow.sessions import active_task, author_queue, switch_to
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.lookups import worktrees_on_disk
 
 MAX_DRAFTS = 200
 
@@ -83,14 +83,23 @@ def send_review(
         return send_to_author(task, prompt, client_queue_id, is_reply=is_reply)
 
 
-def ask_to_resolve(task: Task, sender: Sender, source: str = "") -> dict[str, Any]:
-    return send_to_author(task, Prompt(sender, conflict_prompt(task, source), coalesce_key="resolve-conflicts"))
+def ask_to_resolve(task: Task, sender: Sender, source: str = "", place: str = "") -> dict[str, Any]:
+    return send_to_author(task, Prompt(sender, conflict_prompt(task, source, place), coalesce_key="resolve-conflicts"))
 
 
-def conflict_prompt(task: Task, source: str = "") -> str:
-    base = source or worktree_of(task).base_branch
+def conflict_prompt(task: Task, source: str = "", place: str = "") -> str:
+    """Write the prompt. `place` is the path of the repository that `source` is in, if the task has several."""
+    worktrees = worktrees_on_disk(task)
+    bases = " and ".join(f"{each.base_branch} in {each.name}" for each in worktrees if each.prefix)
+    if bases and not source:
+        return (
+            f"This branch conflicts with one of its bases: {bases}. In each repository that lacks commits of its base, "
+            "commit your work, merge the base into it, resolve the conflicts and commit."
+        )
+    base, where = source or worktrees[0].base_branch, place and f" in {place}"
     return (
-        f"This branch conflicts with {base}. Commit your work, merge {base} into it, resolve the conflicts and commit."
+        f"This branch conflicts with {base}{where}. Commit your work, merge {base} into it, resolve the conflicts "
+        "and commit."
     )
 
 

@@ -43,7 +43,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_to_land
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.hooks import HookRefused
-from kandev_worktrees.lookups import worktree_of, worktrees_of
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merges import BaseMoved, ChangesMoved, HookChangedFiles, MergeConflict, merge_task
 from kandev_worktrees.models import DiffStatus
 from kandev_worktrees.sentences import AGENT_WORKING, FILES_HELD
@@ -187,8 +187,8 @@ def _merge_or_test(landing: Landing) -> Confirm:
         raise Conflict(sentences.NOT_TESTED % diff.Verdict.UNTESTED.label)
     if not landing.is_reviewed:
         refuse_risky_files(task)
-    if diff.behind and diff.base_commit != landing.base_commit:
-        _forgive_lost_race(landing, diff.base_commit)
+    if diff.behind and diff.base_key != landing.base_commit:
+        _forgive_lost_race(landing, diff.base_key)
     if tests and _take_in_base(landing, diff.state):
         diff = _look(landing)
         if diff.state not in landing.states:
@@ -221,7 +221,7 @@ def _take_in_base(landing: Landing, state: str) -> bool:
     def accept(updated: str) -> None:
         landing.write(states=[*landing.states, updated])
 
-    return update_to_land(worktree_of(landing.task), landing.approved_by, state, landing.message, accept)
+    return update_to_land(landing.task, landing.approved_by, state, landing.message, accept)
 
 
 def _require(landing: Landing, task: Task) -> None:

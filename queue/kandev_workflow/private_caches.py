@@ -23,11 +23,11 @@ FREED = "freed"
 
 
 def free_private_caches() -> None:
-    for worktree in _due():
-        layout = Layout.of(worktree)
+    for worktree in {each.top: each for each in _due()}.values():
+        layout, own = Layout.of(worktree).shared, _due().filter(task=worktree.task_id)
         # A prompt that comes now waits for this lock before its agent starts.
-        with failing_alone("caches"), lock_on(worktree.path, SANDBOX):
-            if not is_in_use(layout.home) and _due().filter(pk=worktree.pk).update(caches_freed_at=timezone.now()):
+        with failing_alone("caches"), lock_on(worktree.top, SANDBOX):
+            if not is_in_use(layout.home) and own.update(caches_freed_at=timezone.now()):
                 _move_out(layout)
         remove_folder(layout.root / FREED)
 

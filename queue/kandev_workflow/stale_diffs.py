@@ -27,6 +27,7 @@ from kandev_worktrees.models import DiffStatus, Merge, Worktree
 MOST_LOOKS = 4
 MOST_COMPARISONS = 5
 JUST_MERGED = timedelta(minutes=10)
+CHANGED_NAMES = ("diff-tree", "-r", "-z", "--name-only")
 
 
 def refresh_diff_statuses() -> None:
@@ -34,15 +35,19 @@ def refresh_diff_statuses() -> None:
     has_work = Q(file_count__gt=0) & ~Q(base_commit="")
     rows = DiffStatus.objects.filter(AT_REST, has_work | Q(state=""), task__archived_at=None, task__files_locked_for="")
     statuses = rows.select_related("task__workspace").in_bulk()
-    by_base = defaultdict(list)
-    for worktree in Worktree.objects.filter(task__in=rows.values("task"), repository__isnull=False):
-        if worktree.task_id in statuses and worktree.is_on_disk:
-            by_base[worktree.repository_path, worktree.base_branch].append(statuses[worktree.task_id])
+    places, by_bases = defaultdict(list), defaultdict(list)
+    for worktree in Worktree.objects.filter(task__in=rows.values("task"), repository__isnull=False).order_by("prefix"):
+        places[worktree.task_id].append(worktree)
+    for task_id, own in places.items():
+        if task_id in statuses and all(each.is_on_disk for each in own):
+            by_bases[tuple((each.repository_path, each.prefix, each.base_branch) for each in own)].append(
+                statuses[task_id]
+            )
     stale = []
-    for (folder, base), group in by_base.items():
+    for group in by_bases.values():
         # Changes reports a missing base or folder, so it is not logged here.
         with failing_alone("diff status"), suppress(Conflict):
-            stale += _follow_base(Git(folder, DIRECT), base, group)
+            stale += _follow_bases(places[group[0].pk], group)
     merged = set(Merge.objects.filter(merged_at__gt=timezone.now() - JUST_MERGED).values_list("task", flat=True))
     others = [status for status in stale if status.pk not in merged]
     # At random, so that a task that cannot be read holds up no other.
@@ -60,21 +65,26 @@ def _notify_of_conflict(task: Task) -> None:
         emit(Event.STUCK, task, status.headline)
 
 
-def _follow_base(git: Git, base: str, statuses: list[DiffStatus]) -> list[DiffStatus]:
-    """Count the base's new commits for each task whose paths they leave alone. Return those that need a look."""
-    tip = git.tip(base)
+def _follow_bases(worktrees: list[Worktree], statuses: list[DiffStatus]) -> list[DiffStatus]:
+    """Count the bases' new commits for each task whose paths they leave alone. Return those that need a look."""
+    gits = {each.prefix: Git(each.repository_path, DIRECT) for each in worktrees}
+    tips = [gits[each.prefix].tip(each.base_branch) for each in worktrees]
+    tip = " ".join(filter(None, tips))
     by_commit = defaultdict(list)
     for status in statuses:
-        if tip and status.base_commit != tip and status.state and status.paths is not None:
+        if all(tips) and status.base_commit != tip and status.state and status.paths is not None:
             by_commit[status.base_commit].append(status)
     followed: set[str] = set()
     for old, group in sorted(by_commit.items(), key=lambda item: -len(item[1]))[:MOST_COMPARISONS]:
-        if not git.has(tip, old):
+        moves = [move for move in zip(gits.items(), old.split(), tips, strict=False) if move[1] != move[2]]
+        if len(old.split()) != len(tips) or not all(git.has(new, was) for (_prefix, git), was, new in moves):
             continue
-        changed = {display_name(name) for name in git.items("diff-tree", "-r", "-z", "--name-only", old, tip)}
+        changed, count = set[str](), 0
+        for (prefix, git), was, new in moves:
+            changed |= {display_name(prefix + name) for name in git.items(*CHANGED_NAMES, was, new)}
+            count += int(git.run("rev-list", "--count", f"{was}..{new}", "--"))
         folders = _folders_of(changed)
         apart = [each for each in group if not _meets(each.paths or [], changed, folders)]
-        count = int(git.run("rev-list", "--count", f"{old}..{tip}", "--"))
         # A turn or another runner may have measured one meanwhile.
         rows = DiffStatus.objects.filter(pk__in=[each.pk for each in apart], base_commit=old)
         if rows.update(base_commit=tip, behind=F("behind") + count):

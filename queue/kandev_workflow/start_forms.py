@@ -13,7 +13,7 @@ from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
 from kandev_tasks.models import AgentProfile, Step, Workspace
 from kandev_workflow.sources import ADDRESS, Source, read_source
 from kandev_workflow.task_start import Extras, starting_step, starts_by_itself, usual_agent
-from kandev_worktrees.folders import is_repository, require_branch
+from kandev_worktrees.folders import has_repositories, require_branch
 
 
 class AttachmentIds(forms.Field):
@@ -61,7 +61,7 @@ class StartForm(forms.Form):
         self.workspace = workspace
         if "agent" not in self.initial:
             self.initial["agent"] = usual_agent(workspace)
-        if not (takes_base and workspace.use_worktrees and is_repository(workspace)):
+        if not (takes_base and workspace.use_worktrees and has_repositories(workspace)):
             del self.fields["base_branch"]
 
     def clean_base_branch(self) -> str:

@@ -90,7 +90,7 @@ _IS_CUT_SHORT = Q(Exists(CUT_SHORT.filter(task=OuterRef("pk"))))
 _merges = Merge.objects.filter(
     ~Exists(_sent.filter(task=OuterRef("task"), sent_at__gt=OuterRef("merged_at"))),
     # The diff is measured again a moment after the merge.
-    ~Q(task__diff_status__file_count__gt=0) | Q(task__diff_status__base_commit=F("base_commit")),
+    ~Q(task__diff_status__file_count__gt=0) | Q(task__diff_status__base_commit__contains=F("base_commit")),
     task=OuterRef("pk"),
     merged_at__isnull=False,
 )

@@ -11,6 +11,7 @@ from pathlib import Path
 from django.conf import settings
 
 from kandev_git.commands import Git, GitFailed
+from kandev_git.folder_names import key_of
 from kandev_git.tar_files import extract_tar
 from kandev_worktrees import sentences
 from kandev_worktrees.loose_files import save_loose_files
@@ -25,7 +26,7 @@ SIDE, LOOSE = ".side/", ".tgz"
 
 
 def bundle_name(worktree: Worktree) -> str:
-    return f"{Path(worktree.path).name}.bundle"
+    return f"{key_of(worktree.path)}.bundle"
 
 
 def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) -> None:
@@ -109,7 +110,7 @@ def restore_saved_files(repository: Git, folder: Git, worktree: Worktree) -> lis
 
 
 def _ref(worktree: Worktree) -> str:
-    return f"refs/kandev/backups/{Path(worktree.path).name}"
+    return f"refs/kandev/backups/{key_of(worktree.path)}"
 
 
 def _branch(worktree: Worktree) -> str:

@@ -1,20 +1,23 @@
 """Clears away the worktrees of deleted and archived tasks."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kandev.core.rounds import failing_alone
 from kandev.core.scratch import remove_folder
+from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.commands import Git
 from kandev_git.submodules import has_submodules
 from kandev_queue.models import Turn
 from kandev_worktrees.checkpoints.records import delete_checkpoints
 from kandev_worktrees.folders import git_in, remove_half_made, unregister_if_gone
 from kandev_worktrees.models import Repository, Worktree
-from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.repository_lock import writing_to_all
+from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.clones import remove_sandbox, sweep_sandboxes
 from kandev_worktrees.setup import delete_locks
 from kandev_worktrees.task_files import byproducts_of
@@ -22,7 +25,7 @@ from kandev_worktrees.unmerged_work import losses_in
 
 logger = logging.getLogger(__name__)
 
-# Each is called with a worktree's path, and ends what still runs there.
+# Each is called with a task's folder, and ends what still runs there.
 before_removal: list[Callable[[str], None]] = []
 
 
@@ -30,11 +33,13 @@ def release_worktrees() -> None:
     Worktree.objects.filter(task=None, stage=Worktree.Stage.IN_PLACE).delete()
     with failing_alone("sandboxes"):
         sweep_sandboxes()
-    for pk, repository in list(_due().values_list("pk", "repository__path")):
-        with failing_alone("release"), writing_to(repository) as git:
-            # The task may have been unarchived, and its agent started, while this waited for the lock.
-            if worktree := _due().filter(pk=pk).first():
-                _release(git, worktree)
+    for top in dict.fromkeys(worktree.top for worktree in _due()):
+        own = Worktree.objects.inside(top)
+        with failing_alone("release"), writing_to_all([each.repository_path for each in own]) as repositories:
+            # The task may have been unarchived, and its agent started, while this waited for the locks.
+            worktrees = list(own.all())
+            if worktrees and _due().filter(pk__in=[each.pk for each in worktrees]).count() == len(worktrees):
+                _release(repositories, worktrees)
     Repository.objects.filter(workspace=None, worktrees=None, merges=None).delete()
 
 
@@ -46,21 +51,34 @@ def _due() -> QuerySet[Worktree]:
     return Worktree.objects.filter(Q(task=None) | archived).exclude(stage=Worktree.Stage.IN_PLACE)
 
 
-def _release(git: Git, worktree: Worktree) -> None:
+def _release(repositories: Mapping[str, Git], worktrees: list[Worktree]) -> None:
+    """Remove the whole folder, or nothing if one of its worktrees has something to keep."""
+    gits = {each: repositories[each.repository_path] for each in worktrees}
+    top, is_deleted = worktrees[0].top, worktrees[0].task_id is None
     for vacate in list(before_removal):
-        vacate(worktree.path)
-    remove_half_made(git, worktree)
-    discard = worktree.release == Worktree.Release.DISCARD
+        vacate(top)
+    for worktree, git in gits.items():
+        remove_half_made(git, worktree)
+    discarded = [each for each in worktrees if each.release == Worktree.Release.DISCARD]
     # The agent may have written more between the question and its own end.
-    removed = (discard or _has_nothing_to_keep(worktree)) and _remove(git, worktree, force=discard)
-    if removed or worktree.task_id is None:
-        delete_checkpoints(git, worktree)
-    if worktree.task_id is None:
-        if not removed:
-            logger.warning("Left a deleted task's worktree", extra={"operation": "release", "folder": worktree.path})
-        worktree.delete()
-    else:
-        worktree.write(release="", stage=Worktree.Stage.PLANNED if removed else worktree.stage)
+    may_go = all(each in discarded or _has_nothing_to_keep(each) for each in worktrees)
+    removed = [each for each, git in gits.items() if may_go and _remove(git, each, force=each in discarded)]
+    if is_gone := removed == worktrees:
+        for folder in (Path(top), Layout.of(worktrees[0]).shared.root, DetailStore.of(top).folder):
+            remove_folder(folder)
+        delete_locks(top)
+    elif is_deleted:
+        logger.warning("Left a deleted task's worktree", extra={"operation": "release", "folder": top})
+    for worktree, git in gits.items():
+        if is_gone or is_deleted:
+            delete_checkpoints(git, worktree)
+    # In one write, or a kill would leave rows that stand for part of a folder.
+    with transaction.atomic():
+        for worktree in worktrees:
+            if is_deleted:
+                worktree.delete()
+            else:
+                worktree.write(release="", stage=Worktree.Stage.PLANNED if worktree in removed else worktree.stage)
 
 
 def _has_nothing_to_keep(worktree: Worktree) -> bool:
@@ -69,6 +87,8 @@ def _has_nothing_to_keep(worktree: Worktree) -> bool:
 
 
 def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
+    if worktree.is_behind_link:
+        return False
     # Git's own last look would run outside the sandbox.
     if force or worktree.sandboxed:
         remove_folder(Path(worktree.path))
@@ -80,7 +100,6 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
         return False
     unregister_if_gone(git, worktree)
     remove_sandbox(git, worktree)
-    delete_locks(worktree.path)
     # Refused if the user has checked the branch out, and then it stays.
     git.attempt("branch", "--delete", "--force", worktree.branch)
     return True

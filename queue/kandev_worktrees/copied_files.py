@@ -11,8 +11,10 @@ from kandev_execution.executors import DIRECT
 from kandev_execution.mounts import Access
 from kandev_execution.shares import data_folders, real
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
+from kandev_git.discovery import find_repositories
 from kandev_git.file_names import display_name
 from kandev_git.hook_files import hooks_setting
+from kandev_git.plain_files import rests_of
 from kandev_git.safe_paths import create_file, open_file, open_parent, stat_or_none
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
@@ -34,11 +36,12 @@ def copy_ignored_files(worktree: Worktree, patterns: list[str]) -> list[str]:
 def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
     source, named, wanted = outside_of(worktree), set(), set()
     for pattern in patterns:
-        path = pattern.rstrip("/")
-        found = source.items(*OTHERS, "--", f":(glob){path}", f":(glob){path}/**")
-        named.update(found)
-        if not found and not source.run("ls-files", "--", f":(glob){path}"):
-            yield sentences.NOTHING_TO_COPY % pattern
+        for path in {rest or "**" for rest in rests_of(pattern.rstrip("/"), worktree.name)}:
+            found = source.items(*OTHERS, "--", f":(glob){path}", f":(glob){path}/**")
+            named.update(found)
+            # A glob over several repositories need not find something in each.
+            if not found and pattern.startswith(worktree.prefix) and not source.run("ls-files", "--", f":(glob){path}"):
+                yield sentences.NOTHING_TO_COPY % pattern
     if (include := Path(worktree.repository_path, INCLUDE_FILE)).is_file():
         wanted.update(source.items(*OTHERS, "--ignored", f"--exclude-from={include}"))
     # Husky keeps its hooks in an ignored folder, and git would skip them without a word.
@@ -57,7 +60,7 @@ def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
     for name in _ignored(source, {name for name in missing if name.endswith("/.gitignore")}):
         yield from _copy(worktree, name)
     ignored = _ignored(inside_of(worktree), set(missing))
-    if exposed := [display_name(name) for name in missing if name not in ignored]:
+    if exposed := [display_name(worktree.prefix + name) for name in missing if name not in ignored]:
         yield sentences.NOT_IGNORED % (", ".join(exposed[:MOST_NAMED]) + ", …" * (len(exposed) > MOST_NAMED))
     for name in sorted(ignored):
         yield from _copy(worktree, name)
@@ -70,7 +73,7 @@ def _ignored(git: Git, names: set[str]) -> set[str]:
 
 
 def _copy(worktree: Worktree, name: str) -> Iterator[str]:
-    source, shown = Path(worktree.repository_path, name), display_name(name)
+    source, shown = Path(worktree.repository_path, name), display_name(worktree.prefix + name)
     try:
         with suppress(FileExistsError), open_parent(worktree.path, name, create=True) as (folder, leaf):
             if not source.is_symlink():
@@ -101,7 +104,11 @@ def _copy_file(top: str, name: str, folder: int, leaf: str) -> None:
 
 def env_files_in(folder: str) -> list[str]:
     """List the ignored files such as `.env` and `api/.env.local`, outside the folders that are ignored whole."""
-    git = Git(folder, DIRECT, HOOKS_OFF)
-    listed = git.attempt(*OTHERS, "--ignored", "--exclude-standard", "--directory").stdout.split(b"\0")
-    names = (name for name in map(os.fsdecode, listed) if name == display_name(name) and not name.endswith("/"))
+    prefixes = find_repositories(folder)
+    listed = sorted(path.name for path in Path(folder).glob("*env*") if path.is_file()) if any(prefixes) else []
+    for prefix in prefixes:
+        git = Git(str(Path(folder, prefix)), DIRECT, HOOKS_OFF)
+        found = git.attempt(*OTHERS, "--ignored", "--exclude-standard", "--directory").stdout.split(b"\0")
+        listed += [prefix + os.fsdecode(name) for name in found]
+    names = (name for name in listed if name == display_name(name) and not name.endswith("/"))
     return [name for name in names if Path(name).name.startswith(".env") or name.endswith(".env")][:MOST_OFFERED]

@@ -15,7 +15,7 @@ from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
-from kandev_worktrees.changes import Changes, with_squashed
+from kandev_worktrees.changes import Changes, RepositoryChanges, with_squashed
 from kandev_worktrees.models import DiffStatus
 
 MOST_CONFLICTS = 20
@@ -38,23 +38,32 @@ class Measurement:
 
 
 def measure_diff(changes: Changes) -> Measurement:
-    base = changes.git.tip(changes.worktree.base_branch) if changes.worktree else ""
-    behind, conflicts = 0, []
-    if base not in ("", changes.since) and changes.worktree and changes.snapshot and changes.snapshot.head:
-        files = changes.snapshot
-        # The task lacks nothing for not having the commits that merged its own work.
-        own = changes.worktree.finished_merges().values_list("commit", flat=True)
-        behind = len(set(changes.git.run("rev-list", base, f"^{files.head}", "--").split()) - set(own))
-        if changes.every_file:
-            work = files.git.write_scratch_commit(files.tree, files.head)
-            theirs = with_squashed(files.git, changes.worktree, base, files.head)
-            # A conflict gives a tree, its files and then an empty item. Any other failure is Merge's to explain.
-            merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
-            names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
-            conflicts = [display_name(os.fsdecode(name)) for name in names if name]
+    fits = [_fit(part) for part in changes.parts]
+    base = " ".join(tip for tip, _behind, _conflicts in fits if tip)
+    behind = sum(count for _tip, count, _conflicts in fits)
+    conflicts = [name for _tip, _behind, names in fits for name in names][:MOST_CONFLICTS]
     paths = sorted({name for file in changes.every_file for name in (file.name, file.old_name)})
     size = changes.file_count, changes.added, changes.removed
     return Measurement(changes.state, *size, base, behind, conflicts, paths if len(paths) <= MOST_PATHS else None)
+
+
+def _fit(changes: RepositoryChanges) -> tuple[str, int, list[str]]:
+    """Return the base's commit, how many of its commits the task lacks, and the files that would conflict."""
+    worktree, files = changes.worktree, changes.snapshot
+    base = changes.git.tip(worktree.base_branch) if worktree else ""
+    if base in ("", changes.since) or not (worktree and files and files.head):
+        return base, 0, []
+    # The task lacks nothing for not having the commits that merged its own work.
+    own = worktree.finished_merges().values_list("commit", flat=True)
+    behind = len(set(changes.git.run("rev-list", base, f"^{files.head}", "--").split()) - set(own))
+    if not changes.every_file:
+        return base, behind, []
+    work = files.git.write_scratch_commit(files.tree, files.head)
+    theirs = with_squashed(files.git, worktree, base, files.head)
+    # A conflict gives a tree, its files and then an empty item. Any other failure is Merge's to explain.
+    merged = files.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, work).stdout
+    names = merged.partition(b"\0\0")[0].split(b"\0")[1 : 1 + MOST_CONFLICTS]
+    return base, behind, [display_name(changes.prefix + os.fsdecode(name)) for name in names if name]
 
 
 def diff_status_of(task: Task) -> DiffStatus:

@@ -17,6 +17,8 @@ from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.commands import Git, is_checkout
+from kandev_git.discovery import find_repositories
+from kandev_git.folder_names import SEVERAL
 from kandev_git.submodule_checkout import check_out_submodules
 from kandev_queue.queues import locked_queues
 from kandev_sessions.identity import SessionNotFound
@@ -26,18 +28,23 @@ from kandev_worktrees import sentences
 from kandev_worktrees.bundles import restore_saved_branch, restore_saved_files
 from kandev_worktrees.checkout import add_worktree
 from kandev_worktrees.copied_files import copy_ignored_files
-from kandev_worktrees.lookups import find_worktree, worktrees_of
-from kandev_worktrees.models import Repository, Worktree
+from kandev_worktrees.lookups import worktrees_of
+from kandev_worktrees.merge_recovery import settle_merges_in
+from kandev_worktrees.models import Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
+from kandev_worktrees.repositories import repositories_for_tasks
 from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.sandbox_layout import Layout
+from kandev_worktrees.sandbox_layout import Layout, folder_executor
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, lock_on, mark_set_up
 from kandev_worktrees.start_points import fetch_start, start_of
+from kandev_worktrees.top_files import fill_top
 
 Stage = Worktree.Stage
+
+MOST_REPOSITORIES = 20
 
 
 class FolderUnavailable(Conflict):
@@ -56,6 +63,8 @@ class Folder:
     notices: tuple[str, ...] = ()
     # To be called before and after each turn, if the folder's branches are not the repository's own.
     exchange: Callable[[], None] | None = None
+    # For the set-up command, if `executor` keeps a repository read-only.
+    setup_executor: Executor | None = None
 
 
 def prepare_folder(task_id: str) -> Folder:
@@ -63,14 +72,15 @@ def prepare_folder(task_id: str) -> Folder:
     task = Task.objects.select_related("workspace").filter(pk=task_id).first()
     if task is None:
         raise SessionNotFound
-    worktree = find_worktree(task.pk) or _create_row(task)
+    worktrees = list(worktrees_of(task.pk)) or _create_rows(task)
     policy = SandboxPolicy.of(task.workspace)
-    if not (worktree.sandboxed or policy.is_on):
-        return _prepare(task, worktree, policy)
+    if not (policy.is_on or any(each.sandboxed for each in worktrees)):
+        return _prepare(task, worktrees, policy)
     release_connection()
     # Two at once would each write the sandbox's clone and its settings.
-    with lock_on(worktree.path or task.workspace.path, SANDBOX):
-        return _prepare(task, Worktree.objects.filter(pk=worktree.pk).first() or worktree, policy)
+    with lock_on(worktrees[0].top or task.workspace.path, SANDBOX):
+        rows = Worktree.objects.filter(pk__in=[each.pk for each in worktrees]).order_by("prefix")
+        return _prepare(task, list(rows) or worktrees, policy)
 
 
 def require_not_early(task: Task) -> None:
@@ -79,30 +89,58 @@ def require_not_early(task: Task) -> None:
         raise FolderUnavailable(sentences.WAITS_FOR_TASKS)
 
 
-def _prepare(task: Task, worktree: Worktree, policy: SandboxPolicy) -> Folder:
-    adopt_copied_folder(worktree)
-    was_sandboxed, notices = worktree.sandboxed, apply_policy(worktree, policy)
+def _prepare(task: Task, worktrees: list[Worktree], policy: SandboxPolicy) -> Folder:
+    first, workspace, notices = worktrees[0], task.workspace, []
+    was_sandboxed = first.sandboxed
+    for worktree in worktrees:
+        if worktree.is_behind_link:
+            raise FolderUnavailable(sentences.LINK_IN_THE_WAY % worktree.path)
+        adopt_copied_folder(worktree)
+        notices += apply_policy(worktree, policy)
     if was_sandboxed != policy.is_on:
         announce(workspace_topic(task.workspace_id))
-    if worktree.stage == Stage.IN_PLACE:
-        path = existing_folder(task.workspace.path)
-        update_sandbox(worktree, task.workspace)
-        return Folder(path, worktree.executor)
-    was_removed = worktree.was_created and not worktree.is_on_disk
-    if was_removed or worktree.release or not worktree.was_created:
-        notices += _create(worktree)
+    if first.stage == Stage.IN_PLACE:
+        path = existing_folder(workspace.path)
+        update_sandbox(first, workspace)
+        return Folder(path, first.executor)
+    was_removed = any(each.was_created and not each.is_on_disk for each in worktrees)
+    if due := [each for each in worktrees if each.release or not (each.was_created and each.is_on_disk)]:
+        had_sandbox = Layout.of(first).shared.root.exists()
+        for worktree in due:
+            notices += [worktree.about(notice) for notice in _create(worktree, had_sandbox)]
         announce(workspace_topic(task.workspace_id))
-    update_sandbox(worktree, task.workspace)
-    if worktree.stage == Stage.CREATED:
-        notices += copy_ignored_files(worktree, task.workspace.copy_files)
-    if worktree.stage == Stage.CREATED and not task.workspace.setup_command.strip():
-        if worktree.sandboxed:
-            Layout.of(worktree).write_note(SETUP_CACHES, [])
-        mark_set_up(task.pk)
-    command = task.workspace.setup_command.strip() if worktree.stage == Stage.CREATED else ""
-    variables = {"WORKSPACE_FOLDER": worktree.repository_path, "TASK_ID": task.pk}
-    exchange = partial(try_exchange, worktree) if worktree.sandboxed else None
-    return Folder(Path(worktree.path), worktree.executor, command, variables, was_removed, tuple(notices), exchange)
+    for worktree in worktrees:
+        update_sandbox(worktree, workspace)
+        if worktree.stage == Stage.CREATED:
+            notices += copy_ignored_files(worktree, workspace.copy_files)
+    if first.prefix and first.sandboxed:
+        _prepare_top(first)
+    command = ""
+    if any(each.stage == Stage.CREATED for each in worktrees):
+        notices += fill_top(worktrees, workspace.copy_files)
+        if not (command := workspace.setup_command.strip()):
+            if first.sandboxed:
+                Layout.of(first).shared.write_note(SETUP_CACHES, [])
+            mark_set_up(task.pk)
+    variables = {"WORKSPACE_FOLDER": first.source, "TASK_ID": task.pk}
+    exchange = partial(_exchange_all, worktrees) if first.sandboxed else None
+    for_setup = None if all(each.is_writable for each in worktrees) else folder_executor(worktrees, for_setup=True)
+    executor = folder_executor(worktrees)
+    return Folder(Path(first.top), executor, command, variables, was_removed, tuple(notices), exchange, for_setup)
+
+
+def _prepare_top(worktree: Worktree) -> None:
+    """Make what the sandbox of several worktrees needs: its own notes' folder, and a .git to mount read-only."""
+    Layout.of(worktree).shared.root.mkdir(parents=True, exist_ok=True)
+    if (pointer := Path(worktree.top, ".git")).is_symlink():
+        raise FolderUnavailable(sentences.LINK_IN_THE_WAY % pointer)
+    if not pointer.exists():
+        pointer.mkdir()
+
+
+def _exchange_all(worktrees: list[Worktree]) -> None:
+    for worktree in worktrees:
+        try_exchange(worktree)
 
 
 def git_in(worktree: Worktree) -> Git:
@@ -114,9 +152,13 @@ def is_repository(workspace: Workspace) -> bool:
     return is_checkout(Path(workspace.path))
 
 
+def has_repositories(workspace: Workspace) -> bool:
+    return bool(find_repositories(workspace.path))
+
+
 def makes_worktrees(workspace: Workspace) -> bool:
     """Tell whether a task that started now would get a worktree. Otherwise it would work in the workspace's folder."""
-    return workspace.use_worktrees and is_repository(workspace) and bool(Git(workspace.path, DIRECT).commit("HEAD"))
+    return bool(repositories_for_tasks(workspace))
 
 
 def existing_folder(path: str) -> Path:
@@ -125,36 +167,41 @@ def existing_folder(path: str) -> Path:
     return Path(path)
 
 
-def _create_row(task: Task) -> Worktree:
+def _create_rows(task: Task) -> list[Worktree]:
     """Choose once where the task works, or a repository's first commit would move an agent away from its files."""
-    workspace = task.workspace
-    existing_folder(workspace.path)
-    fields: dict[str, object] = {"stage": Stage.IN_PLACE}
-    if makes_worktrees(workspace):
-        name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
-        fields = {
-            "stage": Stage.PLANNED,
-            "repository": _get_or_create_repository(workspace),
-            "path": str(settings.WORKTREES / name),
-            "branch": f"kandev/{name}",
-        }
-    # The row comes before the folder, so that a delete in between leaves nothing that the sweep does not know.
+    existing_folder(task.workspace.path)
+    rows = _plan_worktrees(task) or [Worktree(stage=Stage.IN_PLACE)]
+    # The rows come before the folder, so that a delete in between leaves nothing that the sweep does not know.
     with locked_queues(tasks=[task.pk]) as queues:
-        return Worktree.objects.get_or_create(task=queues.task(task.pk), defaults=fields)[0]
+        locked = queues.task(task.pk)
+        for row in [] if worktrees_of(task.pk).exists() else rows:
+            row.task = locked
+            row.save()
+        return list(worktrees_of(task.pk))
 
 
-def _get_or_create_repository(workspace: Workspace) -> Repository:
+def _plan_worktrees(task: Task) -> list[Worktree]:
+    if not (found := repositories_for_tasks(task.workspace)):
+        return []
+    if len(found) > MOST_REPOSITORIES:
+        raise FolderUnavailable(sentences.TOO_MANY_REPOSITORIES % {"most": MOST_REPOSITORIES, "number": len(found)})
+    name = f"{slugify(task.title)[:40].strip('-_') or 'task'}-{new_id()[:8]}"
+    top = settings.WORKTREES / (name if "" in found else name + SEVERAL)
     try:
-        with locked_workspace(workspace.pk):
-            return workspace.repositories.get_or_create(path=workspace.path)[0]
+        with locked_workspace(task.workspace_id) as workspace:
+            saved = {prefix: workspace.repositories.get_or_create(path=row.path)[0] for prefix, row in found.items()}
     except NotFound:
         raise SessionNotFound from None
+    shared = {"stage": Stage.PLANNED, "branch": f"kandev/{name}"}
+    return [Worktree(repository=row, prefix=prefix, path=str(top / prefix), **shared) for prefix, row in saved.items()]
 
 
-def _create(worktree: Worktree) -> list[str]:
+def _create(worktree: Worktree, had_sandbox: bool) -> list[str]:
     existing_folder(worktree.repository_path)
     # Before the lock, or each task that starts would wait for the others' calls.
     notices = fetch_start(worktree)
+    # No task may be cut from half of a merge, which is about to be taken back.
+    settle_merges_in(worktree.repository_path)
     with writing_to(worktree.repository_path) as git:
         # The sweep, or an earlier start, may have held the lock before this one.
         if not Worktree.objects.filter(pk=worktree.pk, task__isnull=False).exists():
@@ -162,7 +209,7 @@ def _create(worktree: Worktree) -> list[str]:
         worktree.refresh_from_db()
         if is_new := not worktree.is_on_disk:
             worktree.write(stage=Stage.CREATED if worktree.was_created else Stage.PLANNED)
-            notices += _check_out(git, worktree)
+            notices += _check_out(git, worktree, had_sandbox)
         if worktree.stage != Stage.READY:
             notices += check_out_submodules(git, _own_git(git, worktree))
             if is_new:
@@ -176,7 +223,7 @@ def _own_git(repository: Git, worktree: Worktree) -> Git:
     return replace(inside_of(worktree), locks=repository.locks)
 
 
-def _check_out(git: Git, worktree: Worktree) -> list[str]:
+def _check_out(git: Git, worktree: Worktree, had_sandbox: bool) -> list[str]:
     restore_saved_branch(git, worktree)
     if not git.tip(worktree.branch):
         base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
@@ -185,7 +232,7 @@ def _check_out(git: Git, worktree: Worktree) -> list[str]:
         worktree.base_branch = base
         start, head = start_of(git, worktree)
         # Another task's branch is an agent's work, and so is a home that has outlasted an earlier folder.
-        is_own = not base.startswith(("kandev/", "kandev-")) and not Layout.of(worktree).root.exists()
+        is_own = not base.startswith(("kandev/", "kandev-")) and not had_sandbox
         worktree.write(base_branch=base, start_commit=start, branch=branch, on_base_files=is_own and head == start)
         git.run("branch", "--no-track", worktree.branch, head)
     remove_half_made(git, worktree)
@@ -193,22 +240,31 @@ def _check_out(git: Git, worktree: Worktree) -> list[str]:
     return add_worktree(git, worktree)
 
 
-def require_branch(folder: str, name: str) -> str:
-    """Return the ref of this branch, or of a remote's that has its name. Refuse if there is none."""
-    git = Git(folder, DIRECT)
-    is_name = Path(folder, ".git").exists() and not git.attempt("check-ref-format", f"refs/heads/{name}").returncode
-    if is_name and not name.startswith("-"):
-        for ref in (f"refs/heads/{name}", *(f"refs/remotes/{remote}/{name}" for remote in git.run("remote").split())):
-            if git.commit(ref):
-                return ref
-    raise Invalid(sentences.NO_BRANCH % name)
+def require_branch(folder: str, name: str) -> None:
+    """Refuse unless one of the folder's repositories, or one of their remotes, has this branch."""
+    if not any(_find_branch(Git(str(Path(folder, prefix)), DIRECT), name) for prefix in find_repositories(folder)):
+        raise Invalid(sentences.NO_BRANCH % name)
+
+
+def _find_branch(git: Git, name: str) -> str:
+    """Return the ref of this branch, or of a remote's that has its name, or ""."""
+    if name.startswith("-") or git.attempt("check-ref-format", f"refs/heads/{name}").returncode:
+        return ""
+    refs = (f"refs/heads/{name}", *(f"refs/remotes/{remote}/{name}" for remote in git.run("remote").split()))
+    return next(filter(git.commit, refs), "")
 
 
 def _named_base(git: Git, worktree: Worktree) -> str:
+    """Return the base that the task names. A repository that lacks it keeps its own, as long as another has it."""
     name = Task.objects.filter(pk=worktree.task_id or "").values_list("base_branch", flat=True).first()
-    if name and (ref := require_branch(git.folder, name)).startswith("refs/remotes/"):
+    if not name:
+        return ""
+    if not (ref := _find_branch(git, name)):
+        require_branch(worktree.source, name)
+        return ""
+    if ref.startswith("refs/remotes/"):
         git.run("branch", "--track", name, ref)
-    return name or ""
+    return name
 
 
 def remove_half_made(git: Git, worktree: Worktree) -> None:

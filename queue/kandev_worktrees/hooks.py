@@ -52,6 +52,9 @@ class Hooks:
         """Run one with this git's index. Return False if there is none, and raise `HookRefused` if it fails."""
         if not (hook := self.find(name)):
             return False
+        if self.worktree.prefix:
+            # It may build against a repository beside its own.
+            git = replace(git, executor=git.executor.sharing(Share(Path(self.worktree.top))))
         # Through a shell, which runs a script that has no #! line, as git does.
         code, said = run_program(git, ["sh", "-c", '"$0" "$@"', str(hook), *arguments], stdin)
         if code == 0:

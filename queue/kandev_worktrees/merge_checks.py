@@ -1,8 +1,10 @@
 """What keeps a task's work from merging. Changes shows it beforehand, and Merge refuses with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 
+from kandev.core.errors import Refusal
 from kandev_git.commands import UNFINISHED
 from kandev_git.file_names import display_name
 from kandev_git.sentences import SPARSE_INSIDE
@@ -10,12 +12,33 @@ from kandev_git.snapshots import Snapshot
 from kandev_git.submodules import inner_repositories
 from kandev_git.trusted import TrustedGit
 from kandev_worktrees import sentences
+from kandev_worktrees.changes import RepositoryChanges
 from kandev_worktrees.models import Worktree
 
 
-def obstacle(worktree: Worktree, files: Snapshot, since: str) -> str:
-    """Return the first reason why these files cannot be merged, or ""."""
-    return next(chain(_lacks_base(worktree, files), _unfinished_outside(worktree), uncommittable(files, since)), "")
+def obstacle(parts: Iterable[RepositoryChanges]) -> str:
+    """Return the first reason why these changes cannot be merged, or ""."""
+    for part in parts:
+        worktree, files = part.worktree, part.snapshot
+        assert worktree
+        assert files
+        read_only = [str(sentences.READ_ONLY)] if part.has_work and not worktree.is_writable else []
+        outside = _unfinished_outside(worktree)
+        for reason in chain(read_only, _lacks_base(worktree, files), outside, uncommittable(files, part.since)):
+            return worktree.about(reason)
+    return ""
+
+
+@contextmanager
+def naming(worktree: Worktree) -> Iterator[None]:
+    """Have a refusal name its repository."""
+    try:
+        yield
+    except Refusal as refusal:
+        if worktree.prefix:
+            refusal.message = worktree.about(str(refusal))
+            refusal.args = (refusal.message,)
+        raise
 
 
 def _lacks_base(worktree: Worktree, files: Snapshot) -> Iterator[str]:

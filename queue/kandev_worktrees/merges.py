@@ -1,51 +1,56 @@
-"""Commits a task's work and merges it into its base branch, by claim, act, confirm.
+"""Commits a task's work and merges it into its base branches, by claim, act, confirm.
 
-Both commits are built beside the branches and the files. Only a finished merge moves anything.
+Every commit is built beside the branches and the files, and every checkout is checked, before the first base moves.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
-
-from django.utils import timezone
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev.core.rounds import failing_alone
-from kandev.core.wakeups import announce
+from kandev.core.text import new_id
 from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.file_names import display_name
-from kandev_git.rollback import IGNORE_CTIME, Rollback, changes_between, clear_locks
 from kandev_git.signatures import sign_commits
-from kandev_git.snapshots import GITLINK
-from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_git.snapshots import Snapshot
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
-from kandev_worktrees.changes import changes_in, with_squashed
-from kandev_worktrees.file_lock import lock_files, unlock_files
+from kandev_worktrees.changes import all_changes_in, base_names, with_squashed
+from kandev_worktrees.file_lock import lock_files
 from kandev_worktrees.folders import git_in
 from kandev_worktrees.hooks import Hooks
-from kandev_worktrees.lookups import reread, worktree_of
-from kandev_worktrees.merge_checks import obstacle
+from kandev_worktrees.lookups import reread, worktrees_on_disk
+from kandev_worktrees.merge_checks import naming, obstacle
+from kandev_worktrees.merge_recovery import (
+    UNFINISHED,
+    confirm_merge,
+    move_task_branch,
+    plan_move,
+    settle_merges_in,
+    settled,
+)
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.remotes import upstream_of
-from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.sandboxes.exchange import fetch_out, inside_of, refuse_git_commands, try_exchange
-from kandev_worktrees.task_files import files_of
+from kandev_worktrees.sandboxes.exchange import fetch_out, refuse_git_commands, try_exchange
+from kandev_worktrees.task_files import all_files_of, files_of, lacks_base
 from kandev_worktrees.unmerged_work import MOST_NAMED
-
-FAST_FORWARD = ("merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
 
 
 class CannotMerge(Conflict):
     code = "cannot_merge"
 
 
+class NothingToMerge(CannotMerge):
+    def __init__(self, base: str) -> None:
+        super().__init__(sentences.NOTHING_TO_MERGE % base)
+
+
 class FilesInTheWay(Conflict):
     def __init__(self, message: str, worktree: Worktree, files: list[str]) -> None:
-        named = [display_name(file) for file in files[:MOST_NAMED]]
+        named = [display_name(worktree.prefix + file) for file in files[:MOST_NAMED]]
         listed = ", ".join(named[:10]) + (", …" if len(files) > 10 else "")
         super().__init__(message % {"base": worktree.base_branch, "files": listed}, files=named)
 
@@ -73,22 +78,27 @@ class BaseMoved(Conflict):
 
 @dataclass(frozen=True)
 class Merged:
+    # Those of the first repository.
     base_branch: str
     commit: str
+    merges: list[Merge] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True)
 class Committed:
-    """A task's files as a commit, which no branch has yet."""
+    """A task's files in one repository as a commit, which no branch has yet."""
 
+    worktree: Worktree
     # Runs in the repository itself, and has an author.
     git: Git
     head: str
     commit: str
     # The files' state after the hooks have run.
     state: str
-    # The state that Changes gave before that, which covers the history too.
+    # The task's state as Changes gave it before that, which covers the history too.
     shown: str
+    # The tree of each of the task's repositories at that moment.
+    trees: Mapping[Worktree, str]
 
 
 def merge_task(
@@ -103,54 +113,62 @@ def merge_task(
 ) -> Merged:
     """Merge the task. `message` is for the commit of what is uncommitted, and `state` is of the changes shown.
 
-    With `up_to_date`, the base must end up with exactly the task's files. With `squash`, it gets one commit.
+    With `up_to_date`, each base must end up with exactly the task's files. With `squash`, it gets one commit.
     `guard` gets the locked task just before the claim, and may refuse.
     """
-    worktree = worktree_of(task)
-    with writing_to(worktree.repository_path) as repository:
-        _settle_abandoned(repository)
-        worktree = reread(worktree)
-        merge = _claim(task, worktree, guard)
-        try:
-            work = commit_work(worktree, by, message.strip() or task.title, state)
-            _catch_up_base(repository, worktree, work)
-            merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
-            text = f"Merge {task.title}"
-            if squash:
-                text = Hooks.of(worktree).check_message(git_in(worktree), message.strip() or task.title)
-            merge.write(commit=_merge_into_base(work.git, worktree, merge, text, squash=squash, exact=up_to_date))
-            _advance_base(repository, worktree, merge)
-        except Exception as error:
-            # Git may fail after the branch has moved, as when a hook hangs.
-            if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
-                raise
-        else:
-            if not _settle(repository, merge):
-                raise GitFailed(sentences.BASE_MOVED % merge.base_branch)
-    return Merged(merge.base_branch, merge.commit)
+    worktrees, message = worktrees_on_disk(task), message.strip() or task.title
+    with settled(each.repository_path for each in worktrees) as repositories:
+        worktrees = reread(worktrees)
+        merges = _claim(task, worktrees, guard)
+        with _confirming(repositories, list(merges.values())):
+            for work in commit_work(worktrees, by, message, state):
+                worktree, merge, text = work.worktree, merges[work.worktree], f"Merge {task.title}"
+                with naming(worktree), suppress(NothingToMerge):
+                    _catch_up_base(repositories[worktree.repository_path], work)
+                    merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
+                    if squash:
+                        text = Hooks.of(worktree).check_message(git_in(worktree), message)
+                    commit = _merge_into_base(work.git, worktree, merge, text, squash=squash, exact=up_to_date)
+                    merge.write(commit=commit)
+            if not (built := {worktree: merge for worktree, merge in merges.items() if merge.commit}):
+                raise NothingToMerge(base_names(worktrees))
+            # The test ran against these too.
+            for worktree in worktrees if up_to_date else ():
+                if worktree not in built and lacks_base(worktree):
+                    raise BaseMoved(worktree.about(sentences.BASE_MOVED % worktree.base_branch))
+            _advance_bases(repositories, built)
+    landed = [merge for merge in merges.values() if merge.merged_at]
+    return Merged(landed[0].base_branch, landed[0].commit, landed)
 
 
 def fast_forward_base(worktree: Worktree, commit: str) -> None:
     """Move the base to a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
-    with writing_to(worktree.repository_path) as repository:
-        _settle_abandoned(repository)
-        _move_base(repository, worktree, commit)
+    with settled([worktree.repository_path]) as repositories:
+        _move_base(repositories[worktree.repository_path], worktree, commit)
 
 
 def _move_base(repository: Git, worktree: Worktree, commit: str) -> None:
     merge = create_merge(worktree, base_commit=repository.tip(worktree.base_branch), commit=commit)
+    with _confirming(repositories := {repository.folder: repository}, [merge]):
+        _advance_bases(repositories, {worktree: merge})
+
+
+@contextmanager
+def _confirming(repositories: Mapping[str, Git], merges: list[Merge]) -> Iterator[None]:
     try:
-        _advance_base(repository, worktree, merge)
+        yield
     except Exception as error:
-        if not _settle(repository, merge, killed=isinstance(error, GitKilled)):
+        # Git may fail after the branch has moved, as when a hook hangs.
+        if not confirm_merge(repositories, merges, killed=isinstance(error, GitKilled)):
             raise
     else:
-        _settle(repository, merge)
+        if not confirm_merge(repositories, merges):
+            raise GitFailed(sentences.BASE_MOVED % merges[0].base_branch)
 
 
-def _catch_up_base(repository: Git, worktree: Worktree, work: Committed) -> None:
+def _catch_up_base(repository: Git, work: Committed) -> None:
     """Give the base its remote's commits that the task stands on, or a squash would pass them off as the task's."""
-    for upstream in upstream_of(worktree):
+    for upstream in upstream_of(worktree := work.worktree):
         base, fork = work.git.tip(worktree.base_branch), work.git.run("merge-base", upstream, work.commit, ok=(0, 1))
         # A conflict between the two is left to the task's own merge, which may have resolved it.
         if fork not in ("", work.commit) and not work.git.has(base, fork):
@@ -164,22 +182,37 @@ def settle_merges() -> None:
     # Until a deleted task's worktree has gone, they show that its work was squashed into the base.
     uncleared = Worktree.objects.filter(task=None, repository__isnull=False).values("repository")
     Merge.objects.filter(task=None, merged_at__isnull=False).exclude(repository__in=uncleared).delete()
-    for folder in set(Merge.objects.filter(merged_at=None).values_list("repository__path", flat=True)):
-        with failing_alone("merge"), writing_to(folder) as repository:
-            _settle_abandoned(repository)
+    for path in set(UNFINISHED.values_list("repository__path", flat=True)):
+        with failing_alone("merge"):
+            settle_merges_in(path)
 
 
-def _claim(task: Task, worktree: Worktree, guard: Callable[[Task], None] | None) -> Merge:
+def _claim(task: Task, worktrees: list[Worktree], guard: Callable[[Task], None] | None) -> dict[Worktree, Merge]:
     with locked_queues(tasks=[task.pk]) as queues:
         if guard:
             guard(queues.task(task.pk))
-        task = lock_files(queues, task.pk, Task.FileLock.MERGE, CannotMerge)
-        return create_merge(worktree, task=task)
+        task, group = lock_files(queues, task.pk, Task.FileLock.MERGE, CannotMerge), new_id()
+        return {worktree: create_merge(worktree, task=task, group=group) for worktree in worktrees}
 
 
 def create_merge(worktree: Worktree, **fields: object) -> Merge:
     assert worktree.repository
-    return Merge.objects.create(repository=worktree.repository, base_branch=worktree.base_branch, **fields)
+    place = {"repository": worktree.repository, "prefix": worktree.prefix, "base_branch": worktree.base_branch}
+    return Merge.objects.create(**place, **fields)
+
+
+def _advance_bases(repositories: Mapping[str, Git], merges: Mapping[Worktree, Merge]) -> None:
+    moves = {each: plan_move(repositories[each.repository_path], merge) for each, merge in merges.items()}
+    for worktree, move in moves.items():
+        with naming(worktree):
+            if in_the_way := move.in_the_way():
+                raise BaseNotClean(str(sentences.BASE_UNCOMMITTED), worktree, in_the_way)
+            if move.checkout:
+                refuse_git_commands(worktree, move.incoming())
+            move.prepare()
+    for worktree, move in moves.items():
+        with naming(worktree):
+            move.run()
 
 
 # Building the commits
@@ -194,34 +227,55 @@ def _with_author(git: Git, user: User | None) -> Git:
     return git.having(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email, GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email)
 
 
-def commit_work(worktree: Worktree, by: User | None, message: str, state: str = "") -> Committed:
-    """Build the commit that can leave the task: checked by the user's hooks, and signed if git is set to sign."""
-    with files_of(worktree, keep=True) as files:
-        changes = changes_in(worktree, files)
-        if state not in ("", seen := changes.state):
+def commit_work(
+    worktrees: Sequence[Worktree], by: User | None, message: str, state: str = "", *, only: Collection[Worktree] = ()
+) -> list[Committed]:
+    """Build the commits that can leave the task: checked by the user's hooks, and signed if git is set to sign.
+
+    `worktrees` are all of the task's. Those that have work get one, or else `only` these.
+    """
+    with all_files_of(worktrees, keep=True) as snapshots:
+        changes = all_changes_in(snapshots)
+        if state not in ("", shown := changes.state):
             raise ChangesMoved
-        if reason := obstacle(worktree, files, changes.since):
+        parts = [part for part in changes.parts if part.worktree in only] or changes.with_work
+        if reason := obstacle(parts):
             raise CannotMerge(reason)
-        head, now, shown = files.head, files.state, files.whole_tree()
-        tree, committed = shown, files.git.run("rev-parse", f"{head}^{{tree}}")
-        if tree != committed:
-            hooks, staged = Hooks.of(worktree), files.git.for_hooks()
-            if hooks.find("pre-commit"):
-                try_exchange(worktree)
-                hooks.run(staged, "pre-commit")
-                with files_of(worktree) as after:
-                    tree, now = staged.run("write-tree"), after.state
-            message = hooks.check_message(staged, message)
-    git = _with_author(fetch_out(worktree, head, tree), by)
-    merged = worktree.finished_merges().values_list("work", flat=True)
-    signed = sign_commits(git, head, [*merged, *git.tip(worktree.base_branch).split()])
-    commit = signed if tree == committed else write_commit(git, tree, message, signed)
-    if state and tree != shown:
+        chosen = {each: files for each, files in snapshots.items() if any(part.worktree == each for part in parts)}
+        # Read before the first hook runs, since that may write anywhere.
+        trees = {each: files.tree for each, files in snapshots.items()}
+        before = {each: (files.state, files.whole_tree()) for each, files in chosen.items()}
+        works, reformatted = [], []
+        for worktree, files in chosen.items():
+            now, tree = before[worktree]
+            with naming(worktree):
+                git, commit, checked, after = _commit(worktree, files, tree, by, message)
+            works.append(Committed(worktree, git, files.head, commit, after or now, shown, trees))
+            reformatted += works[-1:] if state and checked != tree else []
+    for work in reformatted:
         # Committed, or a hook that changes a file each time would never let the task go.
-        _move_task_branch(git_in(worktree), head, commit)
-        try_exchange(worktree)
+        move_task_branch(git_in(work.worktree), work.head, work.commit)
+        try_exchange(work.worktree)
+    if reformatted:
         raise HookChangedFiles
-    return Committed(git, head, commit, now, seen)
+    return works
+
+
+def _commit(worktree: Worktree, files: Snapshot, tree: str, by: User | None, message: str) -> tuple[Git, str, str, str]:
+    """Return the git that has the commit, the commit, its tree, and the files' state if a hook has run on them."""
+    committed, state = files.git.run("rev-parse", f"{files.head}^{{tree}}"), ""
+    if tree != committed:
+        hooks, staged = Hooks.of(worktree), files.git.for_hooks()
+        if hooks.find("pre-commit"):
+            try_exchange(worktree)
+            hooks.run(staged, "pre-commit")
+            with files_of(worktree) as after:
+                tree, state = staged.run("write-tree"), after.state
+        message = hooks.check_message(staged, message)
+    git = _with_author(fetch_out(worktree, files.head, tree), by)
+    merged = worktree.finished_merges().values_list("work", flat=True)
+    signed = sign_commits(git, files.head, [*merged, *git.tip(worktree.base_branch).split()])
+    return git, signed if tree == committed else write_commit(git, tree, message, signed), tree, state
 
 
 def write_commit(git: Git, tree: str, message: str, *parents: str) -> str:
@@ -243,7 +297,7 @@ def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, *
     if not (squash or took_base_in) and base == merge.base_commit:
         return merged
     if tree == git.run("rev-parse", f"{base}^{{tree}}"):
-        raise CannotMerge(sentences.NOTHING_TO_MERGE % worktree.base_branch)
+        raise NothingToMerge(worktree.base_branch)
     return write_commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
 
 
@@ -256,7 +310,7 @@ def merge_into_task(git: Git, worktree: Worktree, work: str, theirs: str, messag
 def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: str) -> str:
     fork = git.run("merge-base", base, work, ok=(0, 1))
     if fork == work:
-        raise CannotMerge(sentences.NOTHING_TO_MERGE % worktree.base_branch)
+        raise NothingToMerge(worktree.base_branch)
     if fork == base:
         return work
     # 129 is how a git that lacks --write-tree shows its usage.
@@ -267,94 +321,3 @@ def merge_commits(git: Git, worktree: Worktree, base: str, work: str, message: s
     if len(result) > 1:
         raise MergeConflict(str(sentences.CONFLICTS), worktree, result[1 : result.index("")])
     return write_commit(git, result[0], message, base, work)
-
-
-# Moving the base
-
-
-def _advance_base(repository: Git, worktree: Worktree, merge: Merge) -> None:
-    """Fast-forward the base. If somebody has committed meanwhile, this fails and their commit is kept."""
-    checkout = _checkout_of(repository, merge.base_branch)
-    if checkout is None:
-        # Unlike update-ref, this also refuses a branch that is being rebased.
-        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        repository.run(*fetch, ".", f"{merge.commit}:refs/heads/{merge.base_branch}")
-        return
-    rollback = Rollback(checkout, merge.pk, merge.base_commit, merge.commit)
-    # Git leaves a submodule's own files alone.
-    incoming = {change.name for change in rollback.changes if {change.old_mode, change.new_mode} != {GITLINK}}
-    if in_the_way := sorted(incoming & {*checkout.uncommitted()}):
-        raise BaseNotClean(str(sentences.BASE_UNCOMMITTED), worktree, in_the_way)
-    refuse_git_commands(worktree, incoming)
-    merge.write(checkout=checkout.folder)
-    rollback.prepare()
-    checkout.run(*IGNORE_CTIME, *FAST_FORWARD, merge.commit)
-
-
-def _checkout_of(repository: Git, branch: str) -> Git | None:
-    # Where .git is a file, git names the git folder as the first checkout, even of a bare repository.
-    folder = repository.run("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
-    for git in (repository, repository.at(folder)):
-        has_files = git.folder and Path(git.folder, ".git").exists()
-        if has_files and git.branch() == branch and git.run("rev-parse", "--is-inside-work-tree") == "true":
-            return git
-    return None
-
-
-# Confirming
-
-
-def _settle_abandoned(repository: Git) -> None:
-    """Settle each unfinished merge. The caller has the repository's lock, so none of them is still running."""
-    for merge in Merge.objects.filter(repository__path=repository.folder, merged_at=None):
-        _settle(repository, merge, killed=True, abandoned=True)
-
-
-def _settle(repository: Git, merge: Merge, *, killed: bool = False, abandoned: bool = False) -> bool:
-    """Leave the base fully merged or as it was, unlock the task's files, and return whether it is merged."""
-    merged = bool(merge.commit) and Path(merge.repository.path).exists() and _settle_base(repository, merge, killed)
-    worktree = Worktree.objects.filter(task__merges=merge, repository=merge.repository_id).first() if merged else None
-    if worktree and worktree.is_on_disk:
-        _advance_task_branch(replace(inside_of(worktree), locks=repository.locks), merge, killed)
-        try_exchange(worktree, with_base=False)
-    with locked_queues(tasks=filter(None, [merge.task_id])) as queues:
-        if merged:
-            merge.write(merged_at=timezone.now())
-            Task.objects.filter(pk=merge.task_id, attention=Task.Attention.NOT_MERGED).update(attention="")
-            # The sweep brings this task's card, and those of the others on this base, up to date.
-            announce(SWEEP_TOPIC, ORDER_TOPIC)
-            notice = sentences.MERGE_COMPLETED
-        else:
-            merge.delete()
-            notice = sentences.MERGE_ABANDONED
-        unlock_files(queues, notice % merge.base_branch if abandoned else "")
-    return merged
-
-
-def _settle_base(repository: Git, merge: Merge, killed: bool) -> bool:
-    has_checkout = merge.checkout and Path(merge.checkout, ".git").exists()
-    git = repository.at(merge.checkout) if has_checkout else repository
-    if killed:
-        clear_locks(git, merge.base_branch, merge.started_at)
-    merged = git.has(f"refs/heads/{merge.base_branch}", merge.commit)
-    rollback = Rollback(git, merge.pk, merge.base_commit, merge.commit)
-    if rollback.is_prepared and not merged:
-        # Somebody may have committed, or switched branches, before the server came back.
-        theirs = frozenset(change.name for change in changes_between(git, merge.base_commit, "HEAD"))
-        rollback.put_back(spared=theirs)
-        rollback.unstage(spared=theirs)
-    rollback.discard()
-    return merged
-
-
-def _advance_task_branch(git: Git, merge: Merge, killed: bool) -> None:
-    """Move the task's branch to the new commit. Its files match that commit already, and are not touched."""
-    if killed:
-        clear_locks(git, git.branch(), merge.started_at)
-    _move_task_branch(git, merge.head, merge.work)
-
-
-def _move_task_branch(git: Git, head: str, commit: str) -> None:
-    if commit != head:
-        git.attempt("update-ref", "-m", "kandev: commit before merging", "HEAD", commit, head)
-    git.attempt("reset", "--quiet")

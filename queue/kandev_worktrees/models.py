@@ -1,17 +1,26 @@
+import hashlib
 import os
 from pathlib import Path
 from typing import ClassVar
 
 from django.db import models
+from django.db.models import Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from kandev.core.models import Written
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.shares import real
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
 from kandev_worktrees import sentences
 from kandev_worktrees.sandbox_layout import sandbox_of
+
+
+def top_of(path: str, prefix: str) -> str:
+    """Return the folder in which this path has this prefix."""
+    return f"{path}/".removesuffix(prefix)[:-1]
 
 
 class Repository(models.Model):
@@ -22,6 +31,11 @@ class Repository(models.Model):
 
     workspace = models.ForeignKey(Workspace, models.SET_NULL, null=True, related_name="repositories")
     path = models.TextField()
+    # An admin's choices, for one of several in the workspace's folder.
+    is_included = models.BooleanField(default=True)
+    is_writable = models.BooleanField(default=True)
+    # Its page on the workspace's forge. Blank takes that from its remote.
+    forge_url = models.CharField(max_length=500, blank=True)
 
     class Meta:
         constraints: ClassVar = [models.UniqueConstraint(fields=["workspace", "path"], name="one_repository_per_path")]
@@ -30,6 +44,12 @@ class Repository(models.Model):
 class WorktreeManager(models.Manager["Worktree"]):
     def get_queryset(self) -> models.QuerySet["Worktree"]:
         return super().get_queryset().select_related("repository")
+
+    def inside(self, folder: str | Path) -> models.QuerySet["Worktree"]:
+        """Select those of the task's folder at this path, even if the task has been deleted."""
+        own = Concat("path", Value("/"), output_field=models.TextField())
+        wanted = Concat(Value(f"{folder}/"), "prefix", output_field=models.TextField())
+        return self.alias(own=own).filter(own=wanted).order_by("prefix")
 
 
 class Worktree(Written):
@@ -45,12 +65,13 @@ class Worktree(Written):
         IF_MERGED = "if_merged"
         DISCARD = "discard"  # a person has confirmed the loss of its work
 
-    # With no way back from the task, so that only lookups.py assumes that a task has one.
-    task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="+")
+    task = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="+", db_index=False)
     stage = models.CharField(max_length=10, choices=Stage)
     # Null for a task in the workspace's own folder.
     repository = models.ForeignKey(Repository, models.PROTECT, null=True, related_name="worktrees")
     path = models.TextField(blank=True)
+    # Where it lies in the task's folder, such as `api/`. Blank if it is that folder.
+    prefix = models.TextField(blank=True)
     branch = models.CharField(max_length=100, blank=True)
     # Blank if the repository was on no branch.
     base_branch = models.TextField(blank=True)
@@ -72,6 +93,25 @@ class Worktree(Written):
 
     class Meta:
         db_table = "kandev_workflow_worktree"
+        constraints: ClassVar = [models.UniqueConstraint(fields=["task", "prefix"], name="one_worktree_per_place")]
+
+    @property
+    def name(self) -> str:
+        return self.prefix.removesuffix("/")
+
+    @property
+    def top(self) -> str:
+        """Return the task's folder, in which its agents, terminals and commands start."""
+        return top_of(self.path, self.prefix)
+
+    @property
+    def source(self) -> str:
+        """Return the workspace's folder that the task was cut from."""
+        return top_of(self.repository_path, self.prefix)
+
+    @property
+    def is_writable(self) -> bool:
+        return not (self.prefix and self.repository) or self.repository.is_writable
 
     @property
     def repository_path(self) -> str:
@@ -82,6 +122,10 @@ class Worktree(Written):
         """Name its branch on the remote. A continued pull request's may be the user's own here, so it is not used."""
         return (self.task and self.task.continued_branch) or self.branch
 
+    def about(self, text: str) -> str:
+        """Have the text name this repository, if the task has several."""
+        return sentences.IN_REPOSITORY % {"name": self.name, "cause": text} if self.prefix else text
+
     def finished_merges(self) -> models.QuerySet["Merge"]:
         """List the merges of this checkout's work, oldest first."""
         own = Merge.objects.filter(task=self.task_id, repository=self.repository_id or 0)
@@ -89,7 +133,7 @@ class Worktree(Written):
 
     @property
     def executor(self) -> Executor:
-        """Return what runs the agents, the set-up command and git in this folder."""
+        """Return what runs git and its hooks here. `folder_executor` runs the task's programs."""
         return sandbox_of(self) if self.sandboxed else DIRECT
 
     @property
@@ -98,7 +142,12 @@ class Worktree(Written):
 
     @property
     def is_on_disk(self) -> bool:
-        return Path(self.path, ".git").exists() and not self.is_half_made
+        return Path(self.path, ".git").exists() and not (self.is_half_made or self.is_behind_link)
+
+    @property
+    def is_behind_link(self) -> bool:
+        """Detect a link in place of one among several, which an agent can make once a person has deleted that."""
+        return bool(self.prefix) and real(Path(self.path)) != real(Path(self.top)) / self.prefix
 
     @property
     def is_half_made(self) -> bool:
@@ -116,11 +165,15 @@ class Worktree(Written):
 
 
 class Merge(Written):
-    """Claimed before anything moves, and deleted if it fails. Each commit is recorded once it has been made."""
+    """One repository's part in a merge. It is claimed before anything moves, and deleted if the merge fails."""
 
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     task = models.ForeignKey(Task, models.SET_NULL, null=True, related_name="merges")
     repository = models.ForeignKey(Repository, models.PROTECT, related_name="merges")
+    # The rows of one group land together or not at all.
+    group = models.CharField(max_length=64, default=new_id)
+    # That of its worktree.
+    prefix = models.TextField(blank=True)
     base_branch = models.TextField()
     # The folder whose files change with the base, if it is checked out.
     checkout = models.TextField(blank=True)
@@ -181,7 +234,8 @@ class DiffStatus(models.Model):
     file_count = models.PositiveIntegerField(default=0)
     added = models.PositiveIntegerField(default=0)
     removed = models.PositiveIntegerField(default=0)
-    base_commit = models.CharField(max_length=64, blank=True)
+    # That of each repository, with spaces between.
+    base_commit = models.TextField(blank=True)
     behind = models.PositiveIntegerField(default=0)
     conflicts = models.JSONField(default=list)
     # The changed paths, or null if there are many. A base that changes none of them needs no new look.
@@ -197,6 +251,11 @@ class DiffStatus(models.Model):
 
     class Meta:
         db_table = "kandev_workflow_review"
+
+    @property
+    def base_key(self) -> str:
+        """Stand for the commits of its bases in the room of one."""
+        return hashlib.sha256(self.base_commit.encode()).hexdigest() if " " in self.base_commit else self.base_commit
 
     @property
     def verdict(self) -> Verdict:

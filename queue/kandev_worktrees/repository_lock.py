@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from django.conf import settings
 from filelock import FileLock, Timeout
@@ -33,3 +34,12 @@ def writing_to(repository: str) -> Iterator[Git]:
         raise GitFailed(sentences.CANNOT_WRITE_WORKTREES % error) from None
     with locked:
         yield Git(repository, DIRECT, variables, locks=tuple(descriptors))
+
+
+@contextmanager
+def writing_to_all(paths: Iterable[str]) -> Iterator[dict[str, Git]]:
+    """Lock these repositories, in the order of their paths. Each one's git holds all of the locks."""
+    with ExitStack() as stack:
+        gits = {path: stack.enter_context(writing_to(path)) for path in sorted(set(paths))}
+        locks = tuple(lock for git in gits.values() for lock in git.locks)
+        yield {path: replace(git, locks=locks) for path, git in gits.items()}

@@ -2,16 +2,19 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
+from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
+from kandev_git.folder_names import holder_in, key_of
 from kandev_git.safe_paths import open_folder
 from kandev_network.gates import TaskGate
 from kandev_tasks.models import Workspace
@@ -31,11 +34,16 @@ class Layout:
 
     @classmethod
     def of(cls, worktree: "Worktree") -> "Layout":
-        return cls(settings.WORKTREES / FOLDER / (Path(worktree.path).name or f"in-place-{worktree.pk}"))
+        return cls(settings.WORKTREES / FOLDER / (key_of(worktree.path) or f"in-place-{worktree.pk}"))
+
+    @property
+    def shared(self) -> "Layout":
+        """Return that of the task's whole folder, which has the home and the set-up's notes."""
+        return Layout(self.root.with_name(holder_in(self.root.name)))
 
     @property
     def home(self) -> Path:
-        return self.root / "home"
+        return self.shared.root / "home"
 
     @property
     def clone(self) -> Path:
@@ -89,24 +97,54 @@ def sandbox_of(worktree: "Worktree") -> Sandbox:
     # None once the task is deleted, when only git runs here.
     workspace = Workspace.objects.filter(tasks=worktree.task_id).first() if worktree.task_id else None
     policy = SandboxPolicy.when_on(workspace) if workspace else SandboxPolicy(is_on=True)
-    shares = [*policy.shares, Share(layout.root)]
-    shares += [Share(Path(path)) for path in layout.read_note("borrowed") or []]
     hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
     gate = None if policy.network == Workspace.Network.HOST else TaskGate(task_id=worktree.task_id or "")
     sandbox = partial(Sandbox, home=layout.home, git_settings=layout.git_settings, gate=gate, limits=policy.limits)
     if not worktree.path and workspace:
         folder = Path(workspace.path)
-        shares += [Share(folder, writable=True), Share(folder / ".git")]
-        return sandbox(folder, shares=tuple(shares), hidden=hidden, workspace=folder)
-    folder = Path(worktree.path)
-    shares.append(Share(layout.clone, writable=True, private=True))
-    # The submodules of a task that began outside the sandbox.
-    shares += [Share(Path(path), writable=True, private=True) for path in layout.read_note("adopted") or []]
+        shares = (*policy.shares, *_read_shares(layout), Share(folder, writable=True), Share(folder / ".git"))
+        return sandbox(folder, shares=shares, hidden=hidden, workspace=folder)
     return sandbox(
-        folder,
-        shares=tuple(shares),
-        hidden=(*hidden, Path(worktree.repository_path)),
-        stand_ins=((folder / ".git", layout.pointer),),
-        workspace=Path(worktree.repository_path),
+        Path(worktree.path),
+        shares=(*policy.shares, *_read_shares(layout), *_git_shares(layout)),
+        hidden=(*hidden, Path(worktree.source)),
+        stand_ins=(_stand_in(worktree),),
+        workspace=Path(worktree.source),
         packages=package_caches() / workspace.pk if workspace else None,
     )
+
+
+def folder_executor(worktrees: Sequence["Worktree"], *, for_setup: bool = False) -> Executor:
+    """Return what runs programs in a task's whole folder. All its worktrees must be on disk.
+
+    The mount of each one's .git keeps its folder from being renamed, and so from being replaced by a link.
+    """
+    first = worktrees[0]
+    if not any(each.sandboxed for each in worktrees):
+        return DIRECT
+    sandbox = sandbox_of(first)
+    if not first.prefix:
+        return sandbox
+    # An editor that is opened at the top would obey a repository that the agent made there.
+    shares = [Share(Path(first.top, ".git"))]
+    for each in worktrees:
+        layout = Layout.of(each)
+        shares += [*_read_shares(layout), *_git_shares(layout)]
+        if not (each.is_writable or for_setup):
+            shares += [Share(Path(each.path)), *(Share(share.path) for share in _git_shares(layout))]
+    return replace(sandbox, folder=Path(first.top), stand_ins=tuple(map(_stand_in, worktrees))).sharing(*shares)
+
+
+def _read_shares(layout: Layout) -> list[Share]:
+    return [Share(layout.root), *(Share(Path(path)) for path in layout.read_note("borrowed") or [])]
+
+
+def _git_shares(layout: Layout) -> list[Share]:
+    """Share its clone, and the submodules of a task that began outside the sandbox."""
+    return [
+        Share(Path(path), writable=True, private=True) for path in [layout.clone, *(layout.read_note("adopted") or [])]
+    ]
+
+
+def _stand_in(worktree: "Worktree") -> tuple[Path, Path]:
+    return Path(worktree.path, ".git"), Layout.of(worktree).pointer

@@ -198,3 +198,19 @@ BASE_NOT_FETCHED = sentence(
     "worktrees.base_not_fetched", "%(base)s could not be fetched, so the task may start from old files. %(cause)s"
 )
 CONTINUED_BRANCH_GONE = sentence("worktrees.continued_branch_gone", "The remote no longer has the branch %s.")
+IN_REPOSITORY = sentence("worktrees.in_repository", "In %(name)s: %(cause)s")
+READ_ONLY = sentence(
+    "worktrees.read_only", "This repository is read-only for tasks. Discard its changes, or have an admin allow them."
+)
+PARTLY_MERGED = sentence(
+    "worktrees.partly_merged",
+    "The merge was cut off. Somebody has since built on its part in %(landed)s, and its part in %(missed)s no longer "
+    "fits. Merge again to finish it.",
+)
+TOO_MANY_REPOSITORIES = sentence(
+    "worktrees.too_many_repositories",
+    "A task can have at most %(most)d repositories, and the folder has %(number)d. Leave some out in the workspace's "
+    "settings.",
+)
+TOO_LARGE_TO_COPY = sentence("worktrees.too_large_to_copy", "Too large to copy from the workspace's folder: %s")
+LINK_IN_THE_WAY = sentence("worktrees.link_in_the_way", "A link is in the way of %s. Delete it.")

@@ -7,6 +7,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
+from kandev_worktrees.top_files import changed_at_top, record_setup_at_top
 
 if TYPE_CHECKING:
     from kandev_worktrees.folders import Folder
@@ -65,14 +67,17 @@ def delete_locks(folder: str) -> None:
 async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) -> None:
     """Run the set-up command unless it has succeeded here, and pass its output to `show` as it comes."""
     async with _locked_for_setup(folder.path):
-        due = Worktree.objects.filter(path=str(folder.path), stage=Worktree.Stage.CREATED)
-        if not (worktree := await ahead_of_writes(due.first)):
+        worktrees = await ahead_of_writes(lambda: list(Worktree.objects.inside(folder.path)))
+        if not any(each.stage == Worktree.Stage.CREATED for each in worktrees):
             return
-        before = await in_thread(list_before_setup, folder.path)
+        worktree, layout = worktrees[0], Layout.of(worktrees[0]).shared
+        before = {each.path: await in_thread(list_before_setup, Path(each.path)) for each in worktrees}
+        changed_before = await in_thread(changed_at_top, worktree)
+        folder = replace(folder, executor=folder.setup_executor or folder.executor)
         folder, learning = await ahead_of_writes(_opened_for_first_run, folder)
         if learning:
             # A retry finds their downloads already there, but the next task will need those hosts too.
-            tried = await asyncio.to_thread(Layout.of(worktree).read_note, TRIED_HOSTS)
+            tried = await asyncio.to_thread(layout.read_note, TRIED_HOSTS)
             learning.used.update(dict.fromkeys(tried or ()))
         try:
             await _run_command(folder, token, show)
@@ -81,10 +86,12 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
             await asyncio.to_thread(folder.executor.end, token)
             if learning:
                 with suppress(OSError):
-                    await asyncio.to_thread(Layout.of(worktree).write_note, TRIED_HOSTS, list(learning.used))
+                    await asyncio.to_thread(layout.write_note, TRIED_HOSTS, list(learning.used))
             raise
         finally:
-            await in_thread(record_setup_files, folder.path, before)
+            for path, names in before.items():
+                await in_thread(record_setup_files, Path(path), names)
+            await in_thread(record_setup_at_top, worktree, changed_before)
         if learning:
             await in_thread(learning.save_hosts)
         await in_thread(_record_success, worktree)
@@ -92,20 +99,24 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
 
 def _opened_for_first_run(folder: "Folder") -> tuple["Folder", LearningGate | None]:
     """Open the sandbox's network if this is the command's first run on the base's own files."""
-    is_untouched = Worktree.objects.filter(path=str(folder.path), on_base_files=True).exists
+    is_untouched = partial(_is_untouched, folder.path)
     sandbox = folder.executor
     if isinstance(sandbox, Sandbox) and (gate := gate_for_setup(sandbox.gate, folder.setup_command, is_untouched)):
         return replace(folder, executor=replace(sandbox, gate=gate)), gate
     return folder, None
 
 
+def _is_untouched(folder: str | Path) -> bool:
+    return {*Worktree.objects.inside(folder).values_list("on_base_files", flat=True)} == {True}
+
+
 def _record_success(worktree: Worktree) -> None:
     if isinstance(sandbox := worktree.executor, Sandbox) and sandbox.packages:
         # A terminal may have been opened during the run. One that opens now waits for this lock.
-        with lock_on(worktree.path, SANDBOX), failing_alone("package_cache"):
-            layout = Layout.of(worktree)
+        with lock_on(worktree.top, SANDBOX), failing_alone("package_cache"):
+            layout = Layout.of(worktree).shared
             layout.write_note(SETUP_CACHES, layout.list_caches())
-            if Worktree.objects.filter(pk=worktree.pk, on_base_files=True).exists():
+            if _is_untouched(worktree.top):
                 fill_cache(sandbox.packages, sandbox.home)
     mark_set_up(worktree.task_id or "")
 
@@ -117,7 +128,7 @@ def mark_set_up(task_id: str) -> None:
 def mark_touched(folder: Path) -> None:
     """Record that a person is about to run commands in a folder that has yet to be set up."""
     with lock_on(folder, SANDBOX):
-        Worktree.objects.filter(path=str(folder)).update(on_base_files=False)
+        Worktree.objects.inside(folder).update(on_base_files=False)
 
 
 @asynccontextmanager

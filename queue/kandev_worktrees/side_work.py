@@ -65,8 +65,9 @@ def undone_files(worktree: Worktree, files: Snapshot | None) -> list[str]:
     names: set[str] = set()
     for number, (before, after) in enumerate(undos, 1):
         if not any(before.is_like(later) for _before, later in undos[number:]):
-            for prefix in before.parts.keys() & after.parts.keys() & {"", *now}:
-                gone = _taken_away(worktree, prefix, before.parts[prefix], after.parts[prefix], now.get(prefix))
+            old, new = before.within(worktree.prefix), after.within(worktree.prefix)
+            for prefix in old.keys() & new.keys() & {"", *now}:
+                gone = _taken_away(worktree, prefix, old[prefix], new[prefix], now.get(prefix))
                 names.update(display_name(prefix + name) for name in gone)
     return sorted(names)
 

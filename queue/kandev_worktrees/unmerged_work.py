@@ -22,6 +22,7 @@ from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.remotes import upstream_of
 from kandev_worktrees.side_work import side_commits, undone_files
 from kandev_worktrees.task_files import files_of
+from kandev_worktrees.top_files import changed_at_top, restored_top, top_files_of
 
 MOST_NAMED = 50
 
@@ -68,19 +69,32 @@ class Work:
 
 def work_in(worktree: Worktree) -> Work | None:
     """Find what the task has yet to merge."""
-    work = _read(worktree, _unmerged)
+    work = _from_top(_read(worktree, _unmerged))
     return work if work.is_unmerged else None
 
 
 def losses_in(worktree: Worktree) -> Work | None:
     """Find all that would be lost with the task's folder, which is more than a merge would take."""
-    work = _read(worktree, _at_stake)
+    work = _from_top(_read(worktree, _at_stake))
+    # After a restore from a backup, the work is there until the folder is made again.
+    saved = [
+        str(path) for path in (restored_bundle(worktree), top_files_of(worktree) and restored_top(worktree)) if path
+    ]
+    work = replace(work, files=[*work.files, *saved], ignored=[*work.ignored, *changed_at_top(worktree)])
     return work if work.is_unmerged or work.ignored else None
+
+
+def _from_top(work: Work) -> Work:
+    """Have its paths start from the task's folder."""
+    prefix = work.worktree.prefix
+    files, undone, ignored = ([prefix + name for name in names] for names in (work.files, work.undone, work.ignored))
+    commits = [f"{prefix} {commit}".lstrip() for commit in work.commits]
+    return replace(work, files=files, commits=commits, undone=undone, ignored=ignored)
 
 
 def _read(worktree: Worktree, reader: Callable[[Worktree, Snapshot | None], Work]) -> Work:
     try:
-        if Path(worktree.path).exists() and not worktree.is_half_made:
+        if Path(worktree.path).exists() and not (worktree.is_half_made or worktree.is_behind_link):
             with files_of(worktree) as files:
                 return reader(worktree, files)
         return reader(worktree, None) if Path(worktree.repository_path, ".git").exists() else Work(worktree, [], [])
@@ -100,11 +114,9 @@ def _unmerged(worktree: Worktree, files: Snapshot | None) -> Work:
 
 
 def _at_stake(worktree: Worktree, files: Snapshot | None) -> Work:
-    work, bundle = _unmerged(worktree, files), restored_bundle(worktree)
+    work = _unmerged(worktree, files)
     return replace(
         work,
-        # After a restore from a backup, the work is there until the folder is made again.
-        files=[*work.files, *([str(bundle)] if bundle else [])],
         commits=list(dict.fromkeys([*work.commits, *side_commits(worktree)])),
         undone=undone_files(worktree, files),
         ignored=[display_name(name) for name in only_here(worktree, files)] if files else [],

@@ -105,10 +105,10 @@ def test_links_lead_kandev_nowhere_and_malformed_work_stays_inside(confined, rep
         f'ln -sf {private.folder}/.git/index "$(git rev-parse --git-path index)"',
     )
     with changes_of(task) as changes:
-        assert "secret-name" not in changes.git.run("ls-files")
+        assert "secret-name" not in changes.parts[0].git.run("ls-files")
         assert changes.patch(changes.find("link"), 3).split("\n")[-2] == f"+{private.folder}/secret-name"
         with pytest.raises(FileNotFoundError):
-            changes.git.executor.open(Path(changes.git.folder, "link"))
+            changes.parts[0].git.executor.open(Path(changes.parts[0].git.folder, "link"))
 
     before = repository.snapshot()
     as_agent(

@@ -120,7 +120,7 @@ def test_after_a_crash_sources_come_back_and_later_files_are_work(board, task, r
     watcher = board.begin(session := board.current(task))
     checkout.write({"report.xml": "half"})
     # Its last heartbeat.
-    os.utime(watcher.test.folder / byproducts.RECORD, (time.time(), time.time()))
+    os.utime(watcher.parts[0].test.folder / byproducts.RECORD, (time.time(), time.time()))
     close_interrupted_checkpoints()
     assert (changed(task)[1], (checkout.folder / "lib/util.py").exists()) == ([], False)
 

@@ -61,7 +61,7 @@ def die_with_git(merge, monkeypatch):
 
     def run():
         with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
-            patch.setattr(merges, "_settle", die)
+            patch.setattr(merges, "confirm_merge", die)
             merge()
 
     return run

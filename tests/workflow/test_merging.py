@@ -157,13 +157,13 @@ def test_without_an_identity_in_git_the_account_is_the_author(board, task, check
 
 @pytest.mark.parametrize("checked_out", [True, False])
 def test_a_commit_made_to_the_base_during_a_merge_is_kept(board, task, checkout, repository, monkeypatch, checked_out):
-    def commit_first(*arguments, real=merges._advance_base):
+    def commit_first(*arguments, real=merges._advance_bases):
         repository.commit("Meanwhile", {"notes.txt": "meanwhile"})
         if not checked_out:
             repository.git("switch", "--detach")
         real(*arguments)
 
-    monkeypatch.setattr(merges, "_advance_base", commit_first)
+    monkeypatch.setattr(merges, "_advance_bases", commit_first)
     with pytest.raises(GitFailed):
         merge_task(task, board.user)
     assert repository.git("log", "-1", "--format=%s", "main") == "Meanwhile"

@@ -16,6 +16,7 @@ from kandev_worktrees import cleanup
 from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.folders import FolderUnavailable, mark_set_up, prepare_folder
 from kandev_worktrees.models import Worktree
+from kandev_worktrees.repository_lock import writing_to
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent, run_with
@@ -224,12 +225,12 @@ def test_the_sweep_spares_a_task_that_was_unarchived_while_it_waited(board, repo
     checkout = board.checkout(task)
     archive_task(task.pk)
 
-    def unarchive_first(folder, real=cleanup.writing_to):
+    def unarchive_first(folder, real=cleanup.writing_to_all):
         unarchive_task(task.pk)
         prepare_folder(task.pk)
         return real(folder)
 
-    monkeypatch.setattr(cleanup, "writing_to", unarchive_first)
+    monkeypatch.setattr(cleanup, "writing_to_all", unarchive_first)
     release_worktrees()
     assert checkout.folder.exists()
 
@@ -249,7 +250,7 @@ def test_no_worktree_is_made_for_a_task_that_was_deleted_after_it_was_planned(bo
     def delete_first(folder):
         delete_task(task.pk)
         release_worktrees()
-        return cleanup.writing_to(folder)
+        return writing_to(folder)
 
     monkeypatch.setattr("kandev_worktrees.folders.writing_to", delete_first)
     with pytest.raises(SessionNotFound):

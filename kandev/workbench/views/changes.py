@@ -29,6 +29,7 @@ from kandev_worktrees.ignored_files import ignored_work
 from kandev_worktrees.lookups import NoWorktree
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.remotes import remote_of
+from kandev_worktrees.top_files import changed_at_top
 
 # Files start unfolded up to these. The others are fetched when they are opened.
 UNFOLDED_FILES = 10
@@ -66,7 +67,8 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
             context |= _past_diff(task, {"merge": merges[-1].pk}) | shown
         except Conflict as refusal:
             context["refusal"] = refusal
-    context["merge"] = next((each for each in merges if each.pk == context.get("chosen", {}).get("merge")), None)
+    groups = {each.group for each in merges if each.pk == context.get("chosen", {}).get("merge")}
+    context["shown_merges"] = [each for each in merges if each.group in groups]
     context |= {} if past else _shipping(task)
     context["drafts"] = drafts_of(task, signed_in(request))
     return render(request, "workbench/changes/files.html", context)
@@ -101,12 +103,13 @@ def present_diff(task: Task) -> dict[str, Any]:
     diff_status = diff_status_of(task)
     with chosen_changes(task) as changes:
         context: dict[str, Any] = {"changes": changes, "files": list(_with_first_patches(changes))}
-        if changes.worktree and changes.snapshot:
-            context["ignored"] = ignored_work(changes.worktree, changes.snapshot)
-        if changes.worktree and changes.snapshot and changes.files:
-            context["obstacle"] = obstacle(changes.worktree, changes.snapshot, changes.since)
-        if changes.worktree and not context.get("obstacle") and not task.archived_at:
-            context |= {"can_ship": True, "has_remote": remote_of(changes.worktree) is not None}
+        own = {part.worktree: part.snapshot for part in changes.parts if part.worktree and part.snapshot}
+        ignored = [each.prefix + name for each, files in own.items() for name in ignored_work(each, files)]
+        context["ignored"] = [*ignored, *(name for each in own for name in changed_at_top(each))]
+        if own and changes.files:
+            context["obstacle"] = obstacle(changes.with_work)
+        if own and not context.get("obstacle") and not task.archived_at:
+            context |= {"can_ship": True, "has_remote": any(map(remote_of, own))}
         return context | {"diff_status": refresh_diff_status(diff_status, changes)}
 
 

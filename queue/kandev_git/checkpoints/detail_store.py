@@ -15,6 +15,8 @@ from typing import Any
 
 from django.conf import settings
 
+from kandev_git.folder_names import key_of
+
 
 @dataclass(frozen=True)
 class DetailStore:
@@ -26,7 +28,7 @@ class DetailStore:
 
     @classmethod
     def of(cls, top: str) -> "DetailStore":
-        return cls(cls.root() / Path(top).name)
+        return cls(cls.root() / key_of(top))
 
     def record_checkout(self) -> None:
         """Note that each file is now as git writes it, so only those that change later have to be read."""

@@ -1,11 +1,13 @@
 """Stores a snapshot in git. The row that names it is the caller's."""
 
+import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from kandev_git.checkpoints.details import Details, save_details
 from kandev_git.commands import Git
+from kandev_git.folder_names import key_of
 from kandev_git.history import FIXED_DATES
 from kandev_git.snapshots import Snapshot
 
@@ -33,9 +35,20 @@ class Part:
 @dataclass(frozen=True)
 class Saved:
     state: str
-    # By the prefix of each repository's paths, which is "" for the task's own repository.
+    # By the prefix of each repository's paths, which is "" for one at the top of the folder.
     parts: dict[str, Part]
     left_out: list[str]
+
+    @classmethod
+    def joined(cls, each: Mapping[str, "Saved"]) -> "Saved":
+        """Join those of the worktrees that lie side by side under these prefixes."""
+        parts = {prefix + inner: part for prefix, saved in each.items() for inner, part in saved.parts.items()}
+        left_out = [prefix + name for prefix, saved in each.items() for name in saved.left_out]
+        return cls(joined_state({prefix: saved.state for prefix, saved in each.items()}), parts, left_out)
+
+    def within(self, prefix: str) -> dict[str, Part]:
+        """Return one worktree's parts, by their prefixes in it."""
+        return {name.removeprefix(prefix): part for name, part in self.parts.items() if name.startswith(prefix)}
 
     def is_like(self, other: "Saved") -> bool:
         def heads(saved: Saved) -> dict[str, tuple[str, str, str]]:
@@ -53,8 +66,13 @@ class Saved:
         return cls(fields["state"], {name: Part(**part) for name, part in fields["parts"].items()}, fields["left_out"])
 
 
+def joined_state(states: Mapping[str, str]) -> str:
+    """Return one digest for those of a folder's repositories, by their prefixes."""
+    return states[""] if "" in states else hashlib.sha256(ascii(sorted(states.items())).encode()).hexdigest()[:32]
+
+
 def refs_of(top: str) -> str:
-    return f"{CHECKPOINTS}/{Path(top).name}"
+    return f"{CHECKPOINTS}/{key_of(top)}"
 
 
 def save(top: str, files: Snapshot) -> Saved:

@@ -13,7 +13,8 @@ from kandev_tasks.access import task_for
 from kandev_workflow.approvals import approve, merge_at_once, withdraw_approval
 from kandev_workflow.landings import places
 from kandev_workflow.retests import run_tests
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.api.changes import PastMerge
+from kandev_worktrees.lookups import worktree_of, worktrees_on_disk
 from kandev_worktrees.remotes import behind_remote
 
 
@@ -43,6 +44,7 @@ class MergeRequest(WhatToMerge):
 class MergeResult(Payload):
     base_branch = Text()
     commit = Text()
+    merges = PastMerge(many=True, required=False, help_text="Each changed repository's, if the task has several.")
     behind_remote = serializers.IntegerField(required=False, help_text="If the base lacks commits of its remote.")
 
 
@@ -71,9 +73,12 @@ class MergeView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Commit what is uncommitted, and merge into the base at once. With a test step, this may be `not_tested`."""
         task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
-        worktree, merged = worktree_of(task), merge_at_once(task, signed_in(request), **fields)
-        behind = behind_remote(worktree)
-        return Response(MergeResult(vars(merged) | ({"behind_remote": behind} if behind else {})).data)
+        worktrees, merged = worktrees_on_disk(task), merge_at_once(task, signed_in(request), **fields)
+        several = {merge.prefix: merge for merge in merged.merges if merge.prefix}
+        behind = sum(behind_remote(each) or 0 for each in worktrees if each.prefix in {"", *several})
+        more = {"behind_remote": behind, "merges": list(several.values())}
+        answer = {"base_branch": merged.base_branch, "commit": merged.commit}
+        return Response(MergeResult(answer | {name: value for name, value in more.items() if value}).data)
 
 
 class RunTestsView(APIView):

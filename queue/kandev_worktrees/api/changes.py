@@ -30,7 +30,24 @@ class TestResult(Payload):
     state = Text(help_text="That of the files when the test ended.")
 
 
-class PastMerge(Payload):
+class InRepository(Payload):
+    """Leaves `repository` out for a task that has only one."""
+
+    repository = Text(required=False, source="prefix", help_text="Its path, if the task has several.")
+
+    def to_representation(self, instance: Any) -> Any:
+        answer = super().to_representation(instance)
+        name = answer.pop("repository", "").removesuffix("/")
+        return answer | {"repository": name} if name else answer
+
+
+class TaskRepository(Payload):
+    path = Text(source="name")
+    base_branch = Text()
+    writable = Flag(source="is_writable")
+
+
+class PastMerge(InRepository):
     id = Text()
     base_branch = Text()
     commit = Text()
@@ -38,7 +55,7 @@ class PastMerge(Payload):
 
 
 class ChangedFiles(serializers.Serializer[Any]):
-    folder = Text(source="git.folder")
+    folder = Text()
     branch = Text(source="worktree.branch", allow_null=True)
     base_branch = Text(source="worktree.base_branch", allow_null=True)
     files = ChangedFile(many=True, help_text="The first 500.")
@@ -54,6 +71,7 @@ class FilesWithStatus(ChangedFiles):
     behind = serializers.IntegerField(required=False, help_text="How many of the base's commits the task lacks.")
     conflicts = Items(child=Text(), required=False, help_text="The first 20 files in which a merge would conflict.")
     merges = PastMerge(many=True, required=False)
+    repositories = TaskRepository(many=True, required=False, help_text="Only if the task's folder holds several.")
 
 
 class DiffQuery(Payload):
@@ -80,7 +98,9 @@ class ChangesView(APIView):
         status = diff_status_of(task)
         with chosen_changes(task, **query) as changes:
             answer = dict(ChangedFiles(changes).data)
-            if changes.snapshot:
+            if several := [part.worktree for part in changes.parts if part.worktree and part.prefix]:
+                answer["repositories"] = TaskRepository(several, many=True).data
+            if changes.is_current:
                 status = refresh_diff_status(status, changes)
                 test = (
                     None if status.test_passed is None else {"passed": status.test_passed, "state": status.test_state}

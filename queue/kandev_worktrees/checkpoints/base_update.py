@@ -1,18 +1,45 @@
 """Brings a task's base into its branch. As a restore to the merged files, it survives a kill and can be undone."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from kandev.core.accounts import User
 from kandev_git.checkpoints.restore_plan import Plan
 from kandev_git.checkpoints.store import Part
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import GITLINK, Snapshot
+from kandev_tasks.models import Task
 from kandev_worktrees import sentences
+from kandev_worktrees.changes import base_names
 from kandev_worktrees.checkpoints.restore import Job, claim_files
 from kandev_worktrees.diff_status import diff_status_of
+from kandev_worktrees.lookups import worktrees_on_disk
+from kandev_worktrees.merge_checks import naming
 from kandev_worktrees.merges import ChangesMoved, Committed, commit_work, merge_into_task
 from kandev_worktrees.models import Checkpoint, Worktree
-from kandev_worktrees.task_files import has_commit, reader_of
+from kandev_worktrees.task_files import has_commit, lacks_base
+
+FORCED = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+
+
+@dataclass(frozen=True)
+class Update:
+    """One repository's work merged with another commit, beside its branch and its files."""
+
+    work: Committed
+    theirs: str
+    merged: str
+    tree: str
+    # Where its branch goes.
+    head: str
+
+    def plan(self, files: Snapshot) -> Plan:
+        if files.state != self.work.state:
+            raise ChangesMoved
+        # From the commit, which has the files that are too large for a checkpoint.
+        changes = changes_between(files.git, self.work.commit, self.tree)
+        target = Part(self.tree, self.head, files.branch, self.merged)
+        return Plan(files, changes, target, is_new_commit=self.head != self.theirs)
 
 
 def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> Checkpoint | None:
@@ -25,49 +52,53 @@ def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> C
     if base and has_commit(worktree, ref):
         return None
     with claim_files(worktree, Checkpoint.Kind.UPDATE) as job:
-        _merge_in(job, commit_work(job.worktree, by, job.checkpoint.task.title), ref)
+        [work] = commit_work(job.worktrees, by, job.checkpoint.task.title, only=[worktree])
+        _carry_out(job, [_merge_in(work, ref)])
         job.confirm(sentences.UPDATED % base, f"Your work was committed, and {base} was merged in.")
     return job.checkpoint
 
 
-def update_to_land(
-    worktree: Worktree, by: User | None, state: str, message: str, on_updated: Callable[[str], None]
-) -> bool:
-    """Take the base into files of this state, and return False if they have it. `message` is for a commit of them.
+def update_to_land(task: Task, by: User | None, state: str, message: str, on_updated: Callable[[str], None]) -> bool:
+    """Take the bases into files of this state, and return False if they have them. `message` is for a commit of them.
 
     `on_updated` gets their new state before the update is confirmed, unless something else changed them too.
     Work with no commits of its own stays uncommitted, so that it lands as one commit, and only once it has passed.
     """
-    base, git = worktree.base_branch, reader_of(worktree)
-    if has_commit(worktree, ref := f"refs/heads/{base}"):
+    if not (behind := [worktree for worktree in worktrees_on_disk(task) if lacks_base(worktree)]):
         return False
-    with claim_files(worktree, Checkpoint.Kind.UPDATE) as job:
-        task = job.checkpoint.task
-        work = commit_work(job.worktree, by, message.strip() or task.title, state)
-        # Only the index knows that a file was added although git ignores it. A sandbox's is never asked.
-        is_forced = not worktree.sandboxed and git.items(
-            "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
-        )
-        tree = _merge_in(job, work, ref, commits=bool(is_forced) or not work.git.has(ref, work.head))
-        differences = changes_between(git, tree, job.after.parts[""].tree)
-        if all(GITLINK in (each.old_mode, each.new_mode) or each.name in job.after.left_out for each in differences):
+    with claim_files(behind[0], Checkpoint.Kind.UPDATE) as job:
+        updates = []
+        for work in commit_work(job.worktrees, by, message.strip() or task.title, state, only=behind):
+            ref = f"refs/heads/{work.worktree.base_branch}"
+            # Only the index knows that a file was added although git ignores it. A sandbox's is never asked.
+            is_forced = not work.worktree.sandboxed and job.readers[work.worktree].items(*FORCED)
+            updates.append(_merge_in(work, ref, commits=bool(is_forced) or not work.git.has(ref, work.head)))
+        _carry_out(job, updates)
+        if _is_as_planned(job, updates):
             on_updated(diff_status_of(task).state)
-        job.confirm(sentences.UPDATED % base, f"The latest {base} was merged into your work.")
+        bases = base_names(behind)
+        job.confirm(sentences.UPDATED % bases, f"The latest {bases} was merged into your work.")
     return True
 
 
-def _merge_in(job: Job, work: Committed, ref: str, *, commits: bool = True) -> str:
-    """Give the task the files of its work merged with `ref`, and return their tree."""
+def _merge_in(work: Committed, ref: str, *, commits: bool = True) -> Update:
     theirs = work.git.commit(ref)
-    merged = merge_into_task(work.git, job.worktree, work.commit, theirs, f"Merge {ref.split('/', 2)[2]}")
-    tree, head = work.git.run("rev-parse", f"{merged}^{{tree}}"), merged if commits else theirs
+    with naming(work.worktree):
+        merged = merge_into_task(work.git, work.worktree, work.commit, theirs, f"Merge {ref.split('/', 2)[2]}")
+    return Update(work, theirs, merged, work.git.run("rev-parse", f"{merged}^{{tree}}"), merged if commits else theirs)
 
-    def plans(files: Snapshot) -> dict[str, Plan]:
-        if files.state != work.state:
-            raise ChangesMoved
-        # From the commit, which has the files that are too large for a checkpoint.
-        changes = changes_between(files.git, work.commit, tree)
-        return {"": Plan(files, changes, Part(tree, head, files.branch, merged), is_new_commit=head != theirs)}
 
-    job.run(plans)
-    return tree
+def _carry_out(job: Job, updates: list[Update]) -> None:
+    job.run(lambda snapshots: {each.work.worktree.prefix: each.plan(snapshots[each.work.worktree]) for each in updates})
+
+
+def _is_as_planned(job: Job, updates: list[Update]) -> bool:
+    """Tell whether nothing but the update has changed the files, in any repository."""
+    trees = {each.work.worktree: each.tree for each in updates}
+    for worktree in job.worktrees:
+        prefix = worktree.prefix
+        planned = trees.get(worktree) or updates[0].work.trees[worktree]
+        for each in changes_between(job.readers[worktree], planned, job.after.parts[prefix].tree):
+            if GITLINK not in (each.old_mode, each.new_mode) and prefix + each.name not in job.after.left_out:
+                return False
+    return True

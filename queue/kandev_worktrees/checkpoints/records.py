@@ -1,6 +1,6 @@
 """The rows of checkpoints. One is opened as a turn is sent, and closed with the files that the turn left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import NotFound
 from kandev.core.scratch import remove_folder
 from kandev_git.checkpoints.detail_store import DetailStore
-from kandev_git.checkpoints.store import Saved, unpin_all
+from kandev_git.checkpoints.store import Saved, save, unpin_all
 from kandev_git.commands import Git
 from kandev_git.diffs import Diff, FileChange
 from kandev_git.file_names import display_name
@@ -19,10 +19,10 @@ from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
-from kandev_worktrees.changes import Changes, changes_in_merge, changes_of
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.changes import Changes, RepositoryChanges, changes_in_merge, changes_of
+from kandev_worktrees.lookups import worktrees_on_disk
 from kandev_worktrees.models import Checkpoint, Worktree
-from kandev_worktrees.task_files import reader_of
+from kandev_worktrees.task_files import Snapshots, reader_of
 
 MOST_LEFT_OUT = 20
 
@@ -41,6 +41,11 @@ def find_checkpoint(task: Task, checkpoint_id: str) -> Checkpoint:
     return checkpoint
 
 
+def save_all(snapshots: Snapshots) -> Saved:
+    """Store snapshots that were just taken, with `keep`, as one."""
+    return Saved.joined({worktree.prefix: save(worktree.path, files) for worktree, files in snapshots.items()})
+
+
 def open_checkpoint(identity: SessionIdentity, generation: int, before: Saved) -> None:
     with locked_queues(identity):
         Checkpoint.objects.create(
@@ -52,14 +57,14 @@ def still_open(task_id: str) -> QuerySet[Checkpoint]:
     return Checkpoint.objects.filter(task=task_id, kind=Checkpoint.Kind.TURN, after="")
 
 
-def close_checkpoints(checkpoints: QuerySet[Checkpoint], git: Git, after: Saved) -> None:
+def close_checkpoints(checkpoints: QuerySet[Checkpoint], readers: Mapping[Worktree, Git], after: Saved) -> None:
     """Close each, or delete it if its turn changed nothing."""
     for checkpoint in list(checkpoints):
         before = Saved.loads(checkpoint.before)
         if before.is_like(after):
             checkpoint.delete()
             continue
-        outcome = closing_fields(git, before, after)
+        outcome = closing_fields(readers, before, after)
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             # The next turn, or the sweep, may have closed it meanwhile.
             if still_open(checkpoint.task_id).filter(pk=checkpoint.pk).update(**outcome):
@@ -67,9 +72,9 @@ def close_checkpoints(checkpoints: QuerySet[Checkpoint], git: Git, after: Saved)
                 _record_on_prompts(queues, checkpoint)
 
 
-def closing_fields(git: Git, before: Saved, after: Saved) -> dict[str, object]:
+def closing_fields(readers: Mapping[Worktree, Git], before: Saved, after: Saved) -> dict[str, object]:
     """Return the fields that close a checkpoint."""
-    files = list(_files_between(git, before, after))
+    files = [file for each, git in readers.items() for file in _files_between(each, git, before, after)]
     return {
         "after": after.dumps(),
         "file_count": len(files),
@@ -96,23 +101,27 @@ def _record_on_prompts(queues: Queues, checkpoint: Checkpoint) -> None:
             queue.record(prompt)
 
 
-def _files_between(git: Git, before: Saved, after: Saved) -> Iterator[FileChange]:
-    for prefix, part in after.parts.items():
+def _files_between(worktree: Worktree, git: Git, before: Saved, after: Saved) -> Iterator[FileChange]:
+    earlier = before.within(worktree.prefix)
+    for prefix, part in after.within(worktree.prefix).items():
         if prefix and not Path(git.folder, prefix, ".git").exists():
             continue
         inner = git.at(Path(git.folder, prefix))
-        old = before.parts[prefix].tree if prefix in before.parts else part.head or inner.empty_tree()
+        old = earlier[prefix].tree if prefix in earlier else part.head or inner.empty_tree()
         # The turn may have made this repository anew, without the old one's objects.
         if old != part.tree and not (prefix and inner.attempt("cat-file", "-e", old).returncode):
-            yield from Diff(inner, old, part.tree, prefix).files()
+            yield from Diff(inner, old, part.tree, worktree.prefix + prefix).files()
 
 
 @contextmanager
 def changes_in_checkpoint(task: Task, checkpoint_id: str) -> Iterator[Changes]:
-    checkpoint, worktree = find_checkpoint(task, checkpoint_id), worktree_of(task)
-    git, before = reader_of(worktree), Saved.loads(checkpoint.before)
-    files = _files_between(git, before, Saved.loads(checkpoint.after or checkpoint.before))
-    yield Changes(git, before.parts[""].tree, worktree, list(files), None)
+    checkpoint, parts = find_checkpoint(task, checkpoint_id), []
+    before, after = Saved.loads(checkpoint.before), Saved.loads(checkpoint.after or checkpoint.before)
+    for worktree in worktrees_on_disk(task):
+        git, prefix = reader_of(worktree), worktree.prefix
+        files = list(_files_between(worktree, git, before, after))
+        parts.append(RepositoryChanges(git, before.parts[prefix].tree, worktree, files, None, prefix))
+    yield Changes(parts)
 
 
 def chosen_changes(task: Task, checkpoint: str = "", merge: str = "") -> AbstractContextManager[Changes]:

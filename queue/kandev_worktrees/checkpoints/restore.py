@@ -1,7 +1,7 @@
 """Undoing turns and discarding a file, by claim, act, confirm. Each saves a checkpoint first, and so can be undone."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,26 +20,33 @@ from kandev_git.checkpoints.restore_plan import (
     plan_for,
     reset_index,
 )
-from kandev_git.checkpoints.store import Saved, save
+from kandev_git.checkpoints.store import Saved
 from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.file_names import display_name
 from kandev_git.rollback import changes_between, clear_locks
-from kandev_git.snapshots import GITLINK, Snapshot
+from kandev_git.snapshots import GITLINK
 from kandev_queue.queues import locked_queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
-from kandev_worktrees.changes import changes_in
-from kandev_worktrees.checkpoints.records import close_checkpoints, closing_fields, find_checkpoint, still_open, summary
+from kandev_worktrees.changes import all_changes_in
+from kandev_worktrees.checkpoints.records import (
+    close_checkpoints,
+    closing_fields,
+    find_checkpoint,
+    save_all,
+    still_open,
+    summary,
+)
 from kandev_worktrees.diff_status import save_diff_status
 from kandev_worktrees.file_lock import lock_files, unlock_files
 from kandev_worktrees.folders import git_in
-from kandev_worktrees.lookups import reread, worktree_of
+from kandev_worktrees.lookups import reread, worktree_of, worktrees_of
 from kandev_worktrees.merges import ChangesMoved
 from kandev_worktrees.models import Checkpoint, Worktree
-from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.repository_lock import writing_to_all
 from kandev_worktrees.sandboxes.exchange import try_exchange
-from kandev_worktrees.task_files import files_of, reader_of
+from kandev_worktrees.task_files import Snapshots, all_files_of, by_prefix, reader_of
 
 Kind = Checkpoint.Kind
 # By the prefix of each repository in the folder.
@@ -60,7 +67,7 @@ def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
     with claim_files(worktree_of(task), Kind.RESTORE) as job:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
-        branch_restored = job.run(lambda files: _plans_for(job.worktree, files, target))
+        branch_restored = job.run(lambda files: _plans_for(files, target))
         notice = [_notice_of_undo(checkpoint)]
         if not branch_restored:
             notice.append(str(sentences.BRANCH_STAYS))
@@ -74,14 +81,14 @@ def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
 def discard_file(task: Task, name: str, state: str = "") -> Restored:
     """Make one file what it is in the base. `state` is that of the changes that were shown."""
 
-    def plans(files: Snapshot) -> Plans:
-        shown = changes_in(job.worktree, files)
+    def plans(files: Snapshots) -> Plans:
+        shown = all_changes_in(files)
         if state and state != shown.state:
             raise ChangesMoved
         file = shown.find(name)
         if file.diff is None:
             raise NotSaved([name])
-        part, prefix = dict(files.walk())[file.diff.prefix], file.diff.prefix
+        part, prefix = by_prefix(files)[file.diff.prefix], file.diff.prefix
         changes = changes_between(part.git, part.tree, file.diff.old)
         own = [each for each in changes if prefix + each.name in (file.path, file.old_path)]
         if any(GITLINK in (each.old_mode, each.new_mode) for each in own):
@@ -96,18 +103,22 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
 
 def settle_restores() -> None:
     """Undo the restores whose server was killed. The sweep calls this."""
-    locked = Worktree.objects.filter(task__files_locked_for=Task.FileLock.RESTORE)
-    for worktree in list(locked):
-        with failing_alone("restore"), writing_to(worktree.repository_path) as repository:
-            _settle_abandoned(repository, worktree)
+    for task_id in list(Task.objects.filter(files_locked_for=Task.FileLock.RESTORE).values_list("pk", flat=True)):
+        worktrees = list(worktrees_of(task_id))
+        with failing_alone("restore"), writing_to_all(each.repository_path for each in worktrees) as repositories:
+            _settle_abandoned(repositories, worktrees, task_id)
 
 
-def _plans_for(worktree: Worktree, files: Snapshot, target: Saved) -> Plans:
-    parts = {prefix: part for prefix, part in files.walk() if prefix in target.parts}
-    for prefix, part in parts.items():
-        if not part.git.commit(target.parts[prefix].commit):
-            raise CannotRestore(sentences.CHECKPOINT_LOST % storable(part.git.folder))
-    return {prefix: plan_for(worktree.path, prefix, part, target.parts[prefix]) for prefix, part in parts.items()}
+def _plans_for(snapshots: Snapshots, target: Saved) -> Plans:
+    plans = {}
+    for worktree, files in snapshots.items():
+        saved = target.within(worktree.prefix)
+        for prefix, part in files.walk():
+            if prefix in saved:
+                if not part.git.commit(saved[prefix].commit):
+                    raise CannotRestore(sentences.CHECKPOINT_LOST % storable(part.git.folder))
+                plans[worktree.prefix + prefix] = plan_for(worktree.path, prefix, part, saved[prefix])
+    return plans
 
 
 def _prompt_of(checkpoint: Checkpoint) -> str:
@@ -141,28 +152,28 @@ class Job:
 
     after: Saved
 
-    def __init__(self, repository: Git, worktree: Worktree, checkpoint: Checkpoint) -> None:
-        self.repository, self.worktree, self.checkpoint = repository, worktree, checkpoint
-        # The first moves the folder's branch and index, and the second has its checkpoints.
-        self.git, self.reader = (
-            replace(git, locks=repository.locks) for git in (git_in(worktree), reader_of(worktree))
-        )
+    def __init__(self, repositories: Mapping[str, Git], worktrees: list[Worktree], checkpoint: Checkpoint) -> None:
+        self.repositories, self.worktrees, self.checkpoint = repositories, worktrees, checkpoint
+        locks = repositories[worktrees[0].repository_path].locks
+        # The first move the folders' branches and indexes, and the second have their checkpoints.
+        self.gits = {each: replace(git_in(each), locks=locks) for each in worktrees}
+        self.readers = {each: replace(reader_of(each), locks=locks) for each in worktrees}
         self.names: list[str] = []
 
-    def run(self, plans_for: Callable[[Snapshot], Plans], *, may_rewind: bool = False) -> bool:
+    def run(self, plans_for: Callable[[Snapshots], Plans], *, may_rewind: bool = False) -> bool:
         """Carry out the plans, and return whether each branch is now as planned. `may_rewind` even published work."""
-        with files_of(self.worktree, keep=True, git=self.reader) as files:
+        with self._files() as files:
             if (cut_off := still_open(self.checkpoint.task_id)).exists():
-                close_checkpoints(cut_off, self.reader, save(self.worktree.path, files))
+                close_checkpoints(cut_off, self.readers, save_all(files))
             plans = self._prepare_plans(files, plans_for)
-            for plan in plans.values():
+            for prefix in plans:
                 # A lock that a stopped agent left would otherwise fail this after the files have changed.
-                self.git.at(plan.files.git.folder).run("update-index", "--force-write-index")
+                self._git_at(prefix).run("update-index", "--force-write-index")
             # From here on, a failure or a kill rolls back to this.
-            before = save(self.worktree.path, files)
+            before = save_all(files)
             self.checkpoint.write(before=before.dumps())
             self.names = [display_name(prefix + each.name) for prefix, plan in plans.items() for each in plan.changes]
-            return self._carry_out(plans, before, (lambda prefix, git: []) if may_rewind else self._published)
+            return self._carry_out(plans, before, may_rewind=may_rewind)
 
     def confirm(self, notice: str, for_agent: str) -> None:
         names = ", ".join(self.names[:MOST_TOLD]) + (", …" if len(self.names) > MOST_TOLD else "")
@@ -171,58 +182,72 @@ class Job:
 
     def roll_back(self, notice: str, *, killed: bool) -> None:
         checkpoint = self.checkpoint
-        if checkpoint.before and self.worktree.is_on_disk:
-            target = Saved.loads(checkpoint.before)
-            for prefix, part in target.parts.items() if killed else ():
-                inner = self.git.at(Path(self.git.folder, prefix))
-                for branch in {part.branch, inner.branch()}:
-                    clear_locks(inner, branch, checkpoint.created_at)
-            with files_of(self.worktree, keep=True, git=self.reader) as files:
-                plans = self._prepare_plans(files, lambda files: _plans_for(self.worktree, files, target))
+        if checkpoint.before and (present := [each for each in self.worktrees if each.is_on_disk]):
+            self.worktrees, target = present, Saved.loads(checkpoint.before)
+            for worktree in present if killed else ():
+                for prefix, part in target.within(worktree.prefix).items():
+                    inner = self._git_at(worktree.prefix + prefix)
+                    for branch in {part.branch, inner.branch()}:
+                        clear_locks(inner, branch, checkpoint.created_at)
+            with self._files() as files:
+                plans = self._prepare_plans(files, lambda files: _plans_for(files, target))
                 # A person may have typed in these files meanwhile.
-                half = save(self.worktree.path, files)
+                half = save_all(files)
                 if not half.is_like(target):
-                    self._carry_out(plans, half, lambda prefix, git: [])
+                    self._carry_out(plans, half, may_rewind=True)
                     self._close(notice, half)
                     return
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.delete()
             unlock_files(queues)
 
-    def _prepare_plans(self, files: Snapshot, plans_for: Callable[[Snapshot], Plans]) -> Plans:
+    def _files(self) -> AbstractContextManager[Snapshots]:
+        return all_files_of(self.worktrees, keep=True, readers=self.readers)
+
+    def _owner(self, prefix: str) -> Worktree:
+        return next(each for each in self.worktrees if prefix.startswith(each.prefix))
+
+    def _git_at(self, prefix: str) -> Git:
+        worktree = self._owner(prefix)
+        return self.gits[worktree].at(Path(worktree.top, prefix))
+
+    def _prepare_plans(self, files: Snapshots, plans_for: Callable[[Snapshots], Plans]) -> Plans:
         for prefix, plan in plans_for(files).items():
             add_overwritten_files(plan, prefix)
         # Again, since the snapshot may hold more now.
         return plans_for(files)
 
-    def _carry_out(self, plans: Plans, now: Saved, published: Callable[[str, Git], list[str]]) -> bool:
+    def _carry_out(self, plans: Plans, now: Saved, *, may_rewind: bool) -> bool:
         for prefix, plan in plans.items():
-            plan.carry_out(self.worktree.path, prefix, now.parts[prefix])
+            worktree = self._owner(prefix)
+            plan.carry_out(worktree.path, prefix.removeprefix(worktree.prefix), now.parts[prefix])
         moved = True
         for prefix, plan in plans.items():
-            git = self.git.at(plan.files.git.folder)
+            worktree, git = self._owner(prefix), self._git_at(prefix)
             if plan.target is None:
                 git.attempt("reset", "--quiet", "--", *(f":(literal){change.name}" for change in plan.changes))
             else:
-                moved &= move_branch(
-                    git, self.worktree.path, self.worktree.base_branch, plan, plan.target, published(prefix, git)
-                )
+                published = [] if may_rewind else self._published(prefix, git)
+                moved &= move_branch(git, worktree.path, worktree.base_branch, plan, plan.target, published)
                 reset_index(git)
-        try_exchange(self.worktree)
-        with files_of(self.worktree, keep=True, git=self.reader) as files:
-            self.after = save(self.worktree.path, files)
-            save_diff_status(self.checkpoint.task_id, changes_in(self.worktree, files), is_edit=True)
+        for worktree in self.worktrees:
+            try_exchange(worktree)
+        with self._files() as files:
+            self.after = save_all(files)
+            save_diff_status(self.checkpoint.task_id, all_changes_in(files), is_edit=True)
         return moved
 
     def _published(self, prefix: str, git: Git) -> list[str]:
-        if prefix:
+        worktree = self._owner(prefix)
+        if prefix != worktree.prefix:
             return git.run("rev-parse", "--remotes").split()
-        merged = self.worktree.finished_merges().values_list("work", flat=True)
-        base = self.repository.tip(self.worktree.base_branch)
-        return [*merged, *base.split(), *self.repository.run("rev-parse", "--remotes").split()]
+        repository = self.repositories[worktree.repository_path]
+        merged = worktree.finished_merges().values_list("work", flat=True)
+        base = repository.tip(worktree.base_branch)
+        return [*merged, *base.split(), *repository.run("rev-parse", "--remotes").split()]
 
     def _close(self, notice: str, before: Saved, note: str = "") -> None:
-        checkpoint, outcome = self.checkpoint, closing_fields(self.reader, before, self.after)
+        checkpoint, outcome = self.checkpoint, closing_fields(self.readers, before, self.after)
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             checkpoint.write(before=before.dumps(), note=note, **outcome)
             unlock_files(queues, notice, checkpoint=summary(checkpoint))
@@ -230,26 +255,26 @@ class Job:
 
 @contextmanager
 def claim_files(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
-    with writing_to(worktree.repository_path) as repository:
-        worktree = reread(worktree)
-        task_id = worktree.task_id or ""
-        _settle_abandoned(repository, worktree)
+    """Claim the files of this worktree's task, in all of its repositories."""
+    task_id = worktree.task_id or ""
+    with writing_to_all(each.repository_path for each in worktrees_of(task_id)) as repositories:
+        worktrees = reread([worktree])
+        _settle_abandoned(repositories, worktrees, task_id)
         with locked_queues(tasks=[task_id]) as queues:
             task = lock_files(queues, task_id, Task.FileLock.RESTORE, CannotRestore)
             checkpoint = Checkpoint.objects.create(task=task, kind=kind)
-        job = Job(repository, worktree, checkpoint)
+        job = Job(repositories, worktrees, checkpoint)
         try:
             yield job
         except Exception as error:
             try:
                 job.roll_back(str(error), killed=isinstance(error, GitKilled))
             except Conflict as second:
-                raise GitFailed(sentences.HALF_CHANGED % {"folder": worktree.path, "cause": second}) from error
+                raise GitFailed(sentences.HALF_CHANGED % {"folder": worktree.top, "cause": second}) from error
             raise
 
 
-def _settle_abandoned(repository: Git, worktree: Worktree) -> None:
-    """Roll back each unfinished restore. The caller has the repository's lock, so none of them is still running."""
-    for checkpoint in Checkpoint.objects.filter(task=worktree.task_id, after="").exclude(kind=Kind.TURN):
-        notice = str(sentences.RESTORE_ABANDONED)
-        Job(repository, worktree, checkpoint).roll_back(notice, killed=True)
+def _settle_abandoned(repositories: Mapping[str, Git], worktrees: list[Worktree], task_id: str) -> None:
+    """Roll back each unfinished restore. The caller has the repositories' locks, so none of them is still running."""
+    for checkpoint in Checkpoint.objects.filter(task=task_id, after="").exclude(kind=Kind.TURN):
+        Job(repositories, worktrees, checkpoint).roll_back(str(sentences.RESTORE_ABANDONED), killed=True)

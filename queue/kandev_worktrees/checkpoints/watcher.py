@@ -11,17 +11,18 @@ from kandev.core.rounds import failing_alone
 from kandev_git.byproducts import Byproducts, running_in
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.checkpoints.details import Details, save_details
-from kandev_git.checkpoints.store import save, save_with
+from kandev_git.checkpoints.store import Saved, save_with
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
+from kandev_git.folder_names import holder_in, key_of
 from kandev_git.snapshots import Index, Snapshot, read_index, snapshot_of
 from kandev_git.trusted import TrustedGit
 from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import WORKFLOW
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task
-from kandev_worktrees.changes import changes_in
-from kandev_worktrees.checkpoints.records import close_checkpoints, open_checkpoint, still_open
+from kandev_worktrees.changes import Changes, all_changes_in, changes_in
+from kandev_worktrees.checkpoints.records import close_checkpoints, open_checkpoint, save_all, still_open
 from kandev_worktrees.diff_status import (
     diff_status_of,
     has_entry_state,
@@ -31,9 +32,9 @@ from kandev_worktrees.diff_status import (
 )
 from kandev_worktrees.folders import is_repository
 from kandev_worktrees.ignored_files import begin_test, end_command, record_byproducts
-from kandev_worktrees.lookups import find_worktree
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Checkpoint, DiffStatus, Worktree
-from kandev_worktrees.task_files import byproducts_of, files_of, reader_of
+from kandev_worktrees.task_files import all_files_of, byproducts_of, reader_of
 
 MOST_TOLD = 30
 RAN_WITHOUT = (
@@ -44,19 +45,25 @@ RAN_WITHOUT = (
 
 @dataclass
 class Look:
-    files: Snapshot
-    # None unless it is to be a checkpoint.
-    details: dict[str, Details] | None
+    # For each repository its files, and their details if it is to be a checkpoint.
+    parts: list[tuple[Worktree | None, Snapshot, dict[str, Details] | None]]
     stack: ExitStack
     taken_at: float = field(default_factory=time.monotonic)
 
+    def changes(self) -> Changes:
+        return Changes([changes_in(worktree, files) for worktree, files, _details in self.parts])
 
-class Watcher:
-    """Takes one session's snapshots, in a git folder. Its methods block, and are called one at a time."""
+    def save(self) -> Saved | None:
+        own = ((worktree, files, details) for worktree, files, details in self.parts if worktree and details)
+        saved = {worktree.prefix: save_with(worktree.path, files, details) for worktree, files, details in own}
+        return Saved.joined(saved) if saved else None
 
-    def __init__(self, identity: SessionIdentity, worktree: Worktree | None, git: Git) -> None:
-        self.identity, self.worktree, self.git = identity, worktree, git
-        self.saves = False
+
+class Watched:
+    """One repository of the task's folder."""
+
+    def __init__(self, worktree: Worktree | None, git: Git) -> None:
+        self.worktree, self.git = worktree, git
         # Kandev's own index is kept warm already.
         self.own_index = None if isinstance(git, TrustedGit) else git.own_folder() / "index"
         # A copy of that index, which is reused until the agent changes the real one.
@@ -69,83 +76,120 @@ class Watcher:
         self.ignored_before: set[str] | None = None
         self.set_aside: list[str] = []
 
-    @classmethod
-    def of(cls, identity: SessionIdentity) -> "Watcher | None":
-        worktree = find_worktree(identity.task_id)
-        if worktree and worktree.was_created:
-            return cls(identity, worktree, reader_of(worktree))
-        if worktree and worktree.task and is_repository(worktree.task.workspace):
-            return cls(identity, None, Git(worktree.task.workspace.path, executor=worktree.executor))
-        return None
-
-    def look_if_needed(self) -> Look | None:
-        """Take a snapshot before a turn, if a checkpoint or the step needs one."""
-        task, worktree = self._read_task(), self.worktree
+    def reset(self) -> None:
         self.test, self.ignored_before = None, None
-        if worktree and worktree.stage == Worktree.Stage.READY:
+        if self.worktree and self.worktree.stage == Worktree.Stage.READY:
             # What this turn makes must not count for a test that was cut off, or that runs beside it.
-            end_command(worktree, byproducts_of(worktree))
-        if not (task and worktree and self._runs_steps_script(task)):
-            return self.look() if task and (self.saves or not has_entry_state(task)) else None
-        look = self.look()
-        if not task.step.is_test:
-            self.ignored_before = {*look.files.every_ignored()}
-        elif not Turn.objects.filter(task=task, closed_at=None).exclude(session=self.identity.session_id).exists():
-            self.test = begin_test(worktree, look.files)
-        return look
+            end_command(self.worktree, byproducts_of(self.worktree))
 
     def copy_index(self) -> None:
-        """Copy the index, which is the part of a snapshot that can be done early."""
         if self.own_index and (signature := _signature(self.own_index)) != self.copy_of:
             self.stack.close()
             self.copy = self.stack.enter_context(self.git.on_spare_index())
             self.index, self.copy_of, self.is_warm = read_index(self.copy), signature, False
 
-    def look(self) -> Look:
+    def look(self, stack: ExitStack, *, keep: bool) -> tuple[Worktree | None, Snapshot, dict[str, Details] | None]:
         self.copy_index()
         test, worktree = self.test, self.worktree
         if test:
             test.put_back()
         left, base = (byproducts_of(worktree), worktree.base_branch) if worktree else (None, "")
+        files = stack.enter_context(
+            snapshot_of(self.copy, keep=keep, index=self.index, plain=self.git, byproducts=left, base=base)
+        )
+        if worktree and test and left and left.run == test.run:
+            record_byproducts(worktree, left, files, files.every_ignored())
+        elif left and self.ignored_before is not None:
+            # As what a build step leaves for the test.
+            left.spare({*files.every_ignored()} - self.ignored_before)
+        self.set_aside = (
+            [display_name(worktree.prefix + name) for name in left.aside] if worktree and test and left else []
+        )
+        details = save_details(worktree.path, files) if keep and worktree else None
+        self.test, self.ignored_before = None, None
+        return worktree, files, details
+
+    def warm_up(self) -> None:
+        """Rewrite the index's copy, since git rereads each file that was changed in the second of the last write."""
+        if not self.is_warm and self.copy_of and time.time_ns() // 10**9 > self.copy_of[-1] // 10**9:
+            self.copy.attempt("update-index", "-q", "--refresh", "--force-write-index")
+            self.is_warm = True
+
+
+class Watcher:
+    """Takes one session's snapshots, in a git folder. Its methods block, and are called one at a time."""
+
+    def __init__(self, identity: SessionIdentity, parts: list[Watched]) -> None:
+        self.identity, self.parts = identity, parts
+        self.readers = {part.worktree: part.git for part in parts if part.worktree}
+        self.saves = False
+
+    @classmethod
+    def of(cls, identity: SessionIdentity) -> "Watcher | None":
+        worktrees = list(worktrees_of(identity.task_id))
+        if worktrees and all(each.was_created for each in worktrees):
+            return cls(identity, [Watched(each, reader_of(each)) for each in worktrees])
+        if worktrees and (task := worktrees[0].task) and is_repository(task.workspace):
+            return cls(identity, [Watched(None, Git(task.workspace.path, executor=worktrees[0].executor))])
+        return None
+
+    @property
+    def set_aside(self) -> list[str]:
+        return [name for part in self.parts for name in part.set_aside]
+
+    def look_if_needed(self) -> Look | None:
+        """Take a snapshot before a turn, if a checkpoint or the step needs one."""
+        task = self._read_task()
+        for part in self.parts:
+            part.reset()
+        if not (task and self.readers and self._runs_steps_script(task)):
+            return self.look() if task and (self.saves or not has_entry_state(task)) else None
+        look = self.look()
+        others = Turn.objects.filter(task=task, closed_at=None).exclude(session=self.identity.session_id)
+        is_alone = task.step.is_test and not others.exists()
+        for part, (worktree, files, _details) in zip(self.parts, look.parts, strict=True):
+            if not task.step.is_test:
+                part.ignored_before = {*files.every_ignored()}
+            elif worktree and is_alone:
+                part.test = begin_test(worktree, files)
+        return look
+
+    def copy_index(self) -> None:
+        """Copy the indexes, which is the part of a snapshot that can be done early."""
+        for part in self.parts:
+            part.copy_index()
+
+    def look(self) -> Look:
         with ExitStack() as stack:
-            files = stack.enter_context(
-                snapshot_of(self.copy, keep=self.saves, index=self.index, plain=self.git, byproducts=left, base=base)
-            )
-            if worktree and test and left and left.run == test.run:
-                record_byproducts(worktree, left, files, files.every_ignored())
-            elif left and self.ignored_before is not None:
-                # As what a build step leaves for the test.
-                left.spare({*files.every_ignored()} - self.ignored_before)
-            self.set_aside = [display_name(name) for name in left.aside] if test and left else []
-            details = save_details(worktree.path, files) if self.saves and worktree else None
-            self.test, self.ignored_before = None, None
-            return Look(files, details, stack.pop_all())
+            return Look([part.look(stack, keep=self.saves) for part in self.parts], stack.pop_all())
 
     def record(self, look: Look, ended: int | None = None, began: int | None = None) -> None:
         """Save the snapshot. `ended` and `began` are the generations of the turns before and after it, if any."""
-        task_id = self.identity.task_id
+        task_id, is_test = self.identity.task_id, any(part.test for part in self.parts)
         with look.stack:
-            if look.details and self.worktree:
-                saved, earlier = save_with(self.worktree.path, look.files, look.details), still_open(task_id)
+            if saved := look.save():
+                earlier = still_open(task_id)
                 if began:
                     open_checkpoint(self.identity, began, saved)
                     earlier = earlier.exclude(session=self.identity.session_id, turn_generation=began)
                 else:
                     # Another session's turn may have begun since.
                     earlier = earlier.filter(session=self.identity.session_id, turn_generation=ended)
-                close_checkpoints(earlier, self.git, saved)
+                close_checkpoints(earlier, self.readers, saved)
             if not began:
-                save_diff_status(task_id, changes_in(self.worktree, look.files))
-            elif (task := self._read_task()) and (self.test or not has_entry_state(task)):
-                save_entry_state(task, changes_in(self.worktree, look.files).state)
-        self._warm_up()
+                save_diff_status(task_id, look.changes())
+            elif (task := self._read_task()) and (is_test or not has_entry_state(task)):
+                save_entry_state(task, look.changes().state)
+        for part in self.parts:
+            part.warm_up()
 
     def close(self) -> None:
-        self.stack.close()
+        for part in self.parts:
+            part.stack.close()
 
     def _read_task(self) -> Task | None:
         task = Task.objects.select_related("workspace", "step").filter(pk=self.identity.task_id).first()
-        self.saves = bool(self.worktree and task and task.workspace.use_checkpoints)
+        self.saves = bool(self.readers and task and task.workspace.use_checkpoints)
         return task
 
     def _runs_steps_script(self, task: Task) -> bool:
@@ -153,12 +197,6 @@ class Watcher:
         reserved = Entry.objects.filter(session=self.identity.session_id, state=Entry.State.RESERVED)
         own = reserved.filter(Q(queued_by=WORKFLOW.name) | Q(content=task.step.prompt)).select_related("session")
         return bool(task.step.prompt.strip()) and any(entry.session.abilities.gives_verdicts for entry in own)
-
-    def _warm_up(self) -> None:
-        """Rewrite the index's copy, since git rereads each file that was changed in the second of the last write."""
-        if not self.is_warm and self.copy_of and time.time_ns() // 10**9 > self.copy_of[-1] // 10**9:
-            self.copy.attempt("update-index", "-q", "--refresh", "--force-write-index")
-            self.is_warm = True
 
 
 def _signature(index: Path) -> tuple[int, ...]:
@@ -173,9 +211,9 @@ def notes_for_agent(task_id: str) -> dict[int, str]:
     """Return what was undone or discarded since an agent was told, by checkpoint, and what a failed test lacked."""
     notes = dict(Checkpoint.objects.filter(task=task_id).exclude(note="").order_by("pk").values_list("pk", "note"))
     failed = DiffStatus.objects.filter(task=task_id, test_passed=False, test_state=F("state")).values("task")
-    for worktree in Worktree.objects.filter(task__in=failed).exclude(path=""):
-        if names := ", ".join(map(display_name, byproducts_of(worktree).aside[:MOST_TOLD])):
-            notes[0] = f"{RAN_WITHOUT} {names}"
+    worktrees = Worktree.objects.filter(task__in=failed).exclude(path="")
+    if names := [display_name(each.prefix + name) for each in worktrees for name in byproducts_of(each).aside]:
+        notes[0] = f"{RAN_WITHOUT} {', '.join(names[:MOST_TOLD])}"
     return notes
 
 
@@ -186,23 +224,23 @@ def mark_told(checkpoint_ids: list[int]) -> None:
 def close_interrupted_checkpoints() -> None:
     """Close the checkpoints of turns whose runner was killed. The sweep calls this."""
     _end_interrupted_tests()
-    left_open = Checkpoint.objects.filter(task=OuterRef("task"), kind=Checkpoint.Kind.TURN, after="")
     is_busy = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
-    for worktree in list(Worktree.objects.filter(Exists(left_open), ~is_busy, task__files_locked_for="")):
-        task_id = worktree.task_id or ""
+    left_open = Checkpoint.objects.filter(~is_busy, kind=Checkpoint.Kind.TURN, after="")
+    for task in list(Task.objects.filter(pk__in=left_open.values("task"), files_locked_for="")):
         # Only those of turns that had ended before the snapshot.
-        cut_off = list(still_open(task_id).filter(~is_busy).values_list("pk", flat=True))
+        cut_off, worktrees = list(left_open.filter(task=task).values_list("pk", flat=True)), list(worktrees_of(task.pk))
         with failing_alone("checkpoint"):
-            if cut_off and worktree.task and worktree.is_on_disk:
-                git, status = reader_of(worktree), diff_status_of(worktree.task)
-                with files_of(worktree, keep=True, git=git) as files:
-                    close_checkpoints(still_open(task_id).filter(pk__in=cut_off), git, save(worktree.path, files))
-                    refresh_diff_status(status, changes_in(worktree, files))
+            if cut_off and worktrees and all(each.is_on_disk for each in worktrees):
+                readers, status = {each: reader_of(each) for each in worktrees}, diff_status_of(task)
+                with all_files_of(worktrees, keep=True, readers=readers) as files:
+                    close_checkpoints(still_open(task.pk).filter(pk__in=cut_off), readers, save_all(files))
+                    refresh_diff_status(status, all_changes_in(files))
 
 
 def _end_interrupted_tests() -> None:
     for folder in list(running_in(DetailStore.root())):
-        for worktree in Worktree.objects.filter(path__endswith=f"/{folder.name}", stage=Worktree.Stage.READY):
+        ready = Worktree.objects.filter(path__contains=f"/{holder_in(folder.name)}", stage=Worktree.Stage.READY)
+        for worktree in (each for each in ready if key_of(each.path) == folder.name):
             with failing_alone("checkpoint"):
                 # Read first, so that a test which begins after the look at the turns is left alone.
                 left = byproducts_of(worktree)

@@ -17,8 +17,9 @@ from kandev_execution.shares import data_folders, real
 from kandev_git.safe_paths import open_folder
 from kandev_tasks.models import Task
 from kandev_worktrees.folders import existing_folder, makes_worktrees
-from kandev_worktrees.lookups import find_worktree, require_on_disk
+from kandev_worktrees.lookups import require_on_disk, worktrees_of
 from kandev_worktrees.models import Worktree
+from kandev_worktrees.sandbox_layout import folder_executor
 
 
 class Vanished(NotFound):
@@ -45,8 +46,12 @@ class Root:
     # With no link in it.
     path: Path
     executor: Executor
-    # None until the task has a folder. Meanwhile the workspace's stands in, for reading.
-    worktree: Worktree | None = None
+    # Empty until the task has a folder. Meanwhile the workspace's stands in, for reading.
+    worktrees: tuple[Worktree, ...] = ()
+
+    @property
+    def worktree(self) -> Worktree | None:
+        return self.worktrees[0] if self.worktrees else None
 
     def resolve(self, name: str) -> Path:
         """Follow the path's links, and refuse if it leads out of the folder."""
@@ -84,12 +89,13 @@ class Root:
 
 
 def root_of(task: Task) -> Root:
-    worktree = find_worktree(task.pk)
-    if worktree and worktree.was_created:
-        return Root(real(Path(require_on_disk(worktree).path)), worktree.executor, worktree)
+    worktrees = list(worktrees_of(task.pk))
+    worktree = worktrees[0] if worktrees else None
+    if worktree and all(each.was_created for each in worktrees):
+        return Root(real(Path(worktree.top)), folder_executor(require_on_disk(worktrees)), tuple(worktrees))
     folder = real(existing_folder(task.workspace.path))
     if worktree and worktree.stage == Worktree.Stage.IN_PLACE:
-        return Root(folder, worktree.executor, worktree)
+        return Root(folder, worktree.executor, (worktree,))
     # The workspace's own folder has files, such as .env, that a sandboxed worktree will lack.
     if task.workspace.sandbox and (worktree or makes_worktrees(task.workspace)):
         raise NotPrepared

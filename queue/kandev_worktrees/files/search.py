@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -12,11 +12,12 @@ from pathlib import Path
 
 from kandev.core.errors import Refusal
 from kandev.core.text import storable
-from kandev_execution.executors import DIRECT
+from kandev_execution.executors import DIRECT, Executor
 from kandev_git.commands import HOOKS_OFF, Git, is_checkout
 from kandev_tasks.models import Task
 from kandev_worktrees.files.contents import status_of
 from kandev_worktrees.files.roots import NotPrepared, Root, as_refusal, root_of
+from kandev_worktrees.repositories import included_in
 
 # For what the folders' times do not show: an edit of .gitignore, or a first file in a folder that had none.
 KEPT_SECONDS = 15
@@ -92,8 +93,9 @@ def find_files(task: Task, query: str, limit: int) -> Found:
         root = root_of(task)
     except NotPrepared:
         # What git tracks is what the sandbox will show.
-        git = Git(task.workspace.path, DIRECT, HOOKS_OFF)
-        names = _named(git.attempt("ls-files", "-z").stdout, time.time()).matching(query)
+        gits = {prefix: Git(row.path, DIRECT, HOOKS_OFF) for prefix, row in included_in(task.workspace).items()}
+        listing = b"".join(_prefixed(prefix, git.attempt("ls-files", "-z").stdout) for prefix, git in gits.items())
+        names = _named(listing, time.time()).matching(query)
     else:
         # Git also names files that were deleted, and an agent can put any name into its index.
         names = (name for name in _names_in(root).matching(query) if _is_file(root, name))
@@ -123,7 +125,7 @@ def _names_in(root: Root) -> Names:
     names = _kept.pop(key, None)
     if names is None or not names.is_current(root.path):
         began = time.time()
-        names = _named(_known_to_git(root) or _walked(root), began)
+        names = _named(_listed(root), began)
     _kept[key] = names
     for oldest in list(_kept)[:-KEPT_FOLDERS]:
         _kept.pop(oldest, None)
@@ -134,21 +136,33 @@ def _named(listing: bytes, listed_at: float) -> Names:
     return Names(os.fsdecode(b"/" + listing.replace(b"\0", b"\0/"))[:-1], listed_at)
 
 
-def _known_to_git(root: Root) -> bytes:
+def _listed(root: Root) -> bytes:
+    if not (several := {each.prefix: each for each in root.worktrees if each.prefix}):
+        return _known_to_git(root.path, root.executor) or _walked(root, ())
+    own = (_prefixed(prefix, _known_to_git(root.path / prefix, each.executor)) for prefix, each in several.items())
+    return b"".join([*own, _walked(root, several)])
+
+
+def _prefixed(prefix: str, listing: bytes) -> bytes:
+    return b"".join(os.fsencode(prefix) + name + b"\0" for name in listing.split(b"\0")[:-1]) if prefix else listing
+
+
+def _known_to_git(folder: Path, executor: Executor) -> bytes:
     """List tracked and new files, but not ignored ones. Outside a repository, list nothing."""
-    if not (root.path / ".git").exists():
+    if not (folder / ".git").exists():
         return b""
-    git, new = Git(str(root.path), executor=root.executor), ("--others", "--exclude-standard")
+    git, new = Git(str(folder), executor=executor), ("--others", "--exclude-standard")
     # Git cannot do both in one call.
-    calls = [["--recurse-submodules"], new] if (root.path / ".gitmodules").exists() else [["--cached", *new]]
+    calls = [["--recurse-submodules"], new] if (folder / ".gitmodules").exists() else [["--cached", *new]]
     return b"".join(git.attempt("ls-files", "-z", *flags).stdout for flags in calls)
 
 
-def _walked(root: Root) -> bytes:
+def _walked(root: Root, skipped: Collection[str]) -> bytes:
     def names() -> Iterator[bytes]:
         for folder, folders, files, _handle in os.fwalk(root.path):
-            folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
             prefix = f"{folder}/".removeprefix(f"{root.path}/")
+            shown = (name for name in folders if not name.startswith(".") and name != "node_modules")
+            folders[:] = [name for name in shown if f"{prefix}{name}/" not in skipped]
             yield from (os.fsencode(f"{prefix}{name}\0") for name in files)
 
     with as_refusal():
