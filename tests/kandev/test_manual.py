@@ -1,9 +1,13 @@
-"""The links in the manual, and those into it, lead somewhere."""
+"""The links in the manual, and those into it, lead somewhere, and the API describes itself."""
 
 import re
 from pathlib import Path
 
+from drf_spectacular.generators import SchemaGenerator
 from markdown_it import MarkdownIt
+
+from kandev.core.resources import Resource
+from kandev_sessions.api import FileView, PrivateView
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,3 +55,13 @@ def test_the_pages_that_the_source_names_exist():
     assert named
     for path, anchor in named:
         assert anchor in {"", *anchors(ROOT / path)}, path
+
+
+def test_every_route_has_a_description_of_its_own():
+    """The OpenAPI description is the reference for REST. A view with no docstring shows that of its base class."""
+    inherited = {"", *(view.__doc__ for view in (Resource, PrivateView, FileView))}
+    paths = SchemaGenerator().get_schema(public=True)["paths"]
+    described = {
+        f"{method} {path}": one.get("description", "") for path in paths for method, one in paths[path].items()
+    }
+    assert [route for route, text in described.items() if text in inherited] == []

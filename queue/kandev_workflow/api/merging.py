@@ -71,7 +71,12 @@ class ApprovalView(APIView):
 class MergeView(APIView):
     @extend_schema(request=MergeRequest, responses=MergeResult)
     def post(self, request: Request, task_id: str) -> Response:
-        """Commit what is uncommitted, and merge into the base at once. With a test step, this may be `not_tested`."""
+        """Commit what is uncommitted, and merge into the base at once.
+
+        The refusals are `changes_moved`, `not_tested` if the board has a test step and no test has passed on what would
+        land, `merge_conflict`, `base_not_clean` if the base's checkout has uncommitted changes to the same files,
+        `cannot_merge`, `hook_refused`, `worktree_missing` and `git_failed`.
+        """
         task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
         worktrees, merged = worktrees_on_disk(task), merge_at_once(task, signed_in(request), **fields)
         several = {merge.prefix: merge for merge in merged.merges if merge.prefix}

@@ -94,6 +94,7 @@ class FilePatch(Payload):
 class ChangesView(APIView):
     @extend_schema(parameters=[DiffQuery], responses=FilesWithStatus)
     def get(self, request: Request, task_id: str) -> Response:
+        """List the task's changed files, committed or not."""
         task, query = task_for(request, task_id), validated(DiffQuery, request.query_params.dict())
         status = diff_status_of(task)
         with chosen_changes(task, **query) as changes:
