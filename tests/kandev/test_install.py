@@ -1,7 +1,7 @@
+import os
 import re
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 import pytest
@@ -16,11 +16,11 @@ def test_a_wheel_with_no_extras_does_the_main_job_outside_the_checkout(tmp_path)
     checkout = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, checkout], check=True)
     [wheel] = tmp_path.glob("*.whl")
-    venv.create(tmp_path / "venv")
-    install = ["pip", "--python", tmp_path / "venv/bin/python", "install", "--quiet", "--no-compile", wheel]
-    subprocess.run([sys.executable, "-m", *install], check=True)
+    folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    install = ["uv", "tool", "install", "--quiet", "--python", sys.executable, wheel]
+    subprocess.run([sys.executable, "-m", *install], env=os.environ | folders, check=True)
 
-    with Server(tmp_path, program=tmp_path / "venv/bin/kandev") as server:
+    with Server(tmp_path, program=tmp_path / "bin/kandev") as server:
         server.add_people()
         project = Project(server.start())
         session = project.session("shell")
