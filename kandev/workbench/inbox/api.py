@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from kandev.core.accounts import signed_in
 from kandev.core.api import Text, page_of
 from kandev.workbench.inbox.items import inbox_of, read_items
+from kandev_reviews.models import Standing
 from kandev_workflow.models import State
 
 
@@ -19,6 +20,9 @@ class InboxItemSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(State.values, source="status.state", help_text="needs_you or ready.")
     reason = Text(source="status.reason")
     summary = Text(allow_blank=True, help_text="The agent's last words, on one line.")
+    review = serializers.ChoiceField(
+        Standing.values, source="opinion.standing", allow_null=True, help_text="What its latest reviewing agent says."
+    )
     url = Text(help_text="The path of its page.")
 
 

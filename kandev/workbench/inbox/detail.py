@@ -11,6 +11,8 @@ from kandev.workbench.inbox.items import last_answers, takes_approval
 from kandev.workbench.templatetags.task import work_mark
 from kandev_forges.models import PullRequest
 from kandev_queue.models import Entry, QueueState
+from kandev_reviews.requests import has_worktree
+from kandev_reviews.verdicts import opinion_of
 from kandev_sessions.models import Message, Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
@@ -55,6 +57,7 @@ def detail_of(task: Task) -> dict[str, Any]:
         "status": status,
         "diff_status": diff,
         "pull": pull,
+        "opinion": opinion_of(task.pk),
         "session": session,
         "pending": request,
         "words": Message.objects.filter(pk__in=last_answers([task.pk])).select_related("session__agent").first(),
@@ -91,6 +94,8 @@ def _answers(task: Task, status: Status, session: Session | None) -> Iterator[An
         yield Answer(_("Ask the agent to resolve it"), f"POST /tasks/{task.pk}/changes/resolve", {}, asked, "t")
     if status.cause in ("loop", "tests_failed") and steps_that_test(task):
         yield Answer(_("Run tests"), f"POST /api/tasks/{task.pk}/run-tests", {}, _("The tests are running"), "t")
+    if status.cause == "not_approved" and has_worktree(task):
+        yield Answer(_("Review again"), f"POST /api/tasks/{task.pk}/reviews", {}, _("The review has started"), "t")
     if landing_of(task):
         yield Answer(_("Withdraw"), f"DELETE /api/tasks/{task.pk}/approve", {}, _("Approval withdrawn"))
     if status.cause == "stranded":
@@ -113,7 +118,7 @@ def _queue_answers(status: Status, session: Session) -> Iterator[Answer]:
         yield Answer(_("Approve the plan"), "message.queue.approve_plan", turn, _("Plan approved"), "a")
     if status.cause == "silent":
         yield Answer(_("Stop"), "agent.cancel", turn, _("Stopped"))
-    if status.cause not in ("paused", "cut_short") or not session.is_current:
+    if status.cause not in ("paused", "cut_short") or (session.is_author and not session.is_current):
         return
     last = session.messages.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).last()
     is_unfinished = last is not None and last.status != "completed" and not last.data.get("resent")

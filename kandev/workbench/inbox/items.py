@@ -18,6 +18,7 @@ from kandev.core.terminal import plain
 from kandev_forges.models import PullRequest
 from kandev_notifications import attention as notifications
 from kandev_recordings.display import attention as recordings
+from kandev_reviews.verdicts import Opinion, opinions_of
 from kandev_routing import attention as routing
 from kandev_schedules import attention as schedules
 from kandev_sessions.models import Message, Session
@@ -56,6 +57,7 @@ class Item:
     diff: DiffStatus | None = None
     pull: PullRequest | None = None
     at: datetime | None = None
+    opinion: Opinion | None = None
 
     @property
     def may_approve(self) -> bool:
@@ -92,7 +94,7 @@ def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
     statuses = explain(dict(each for each in listed if isinstance(each, Listed)))
     tasks = Task.objects.select_related("workspace", "step").defer("description", "step__prompt").in_bulk(statuses)
     diffs, pulls = DiffStatus.objects.in_bulk(statuses), PullRequest.objects.in_bulk(statuses)
-    words = _summaries(list(statuses))
+    words, opinions = _summaries(list(statuses)), opinions_of(list(statuses))
     items = []
     for each in listed:
         if isinstance(each, Need):
@@ -102,9 +104,8 @@ def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
             key, status = task.pk, statuses[task.pk]
             summary, at = words.get(key, ("", task.entered_at))
             url = reverse("task", args=[key])
-            items.append(
-                Item(key, task.title, url, status, status.icon, summary, task, diffs.get(key), pulls.get(key), at)
-            )
+            facts = diffs.get(key), pulls.get(key), at, opinions.get(key)
+            items.append(Item(key, task.title, url, status, status.icon, summary, task, *facts))
     return items
 
 
