@@ -25,7 +25,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
 from kandev_worktrees.folders import Folder
 from kandev_worktrees.lookups import worktrees_of
-from kandev_worktrees.task_files import files_of
+from kandev_worktrees.task_files import all_files_of, by_prefix
 
 
 def reviewers_folder(reviewer: SessionIdentity, folder: Folder) -> Folder:
@@ -64,11 +64,9 @@ def _lock() -> FileLock:
 
 def _copy_files(task_id: str, source: Path, copy: Path) -> None:
     """Copy all but ignored folders and very large files. An ignored file comes along, as it may set the agent up."""
-    heads, skipped = {}, set()
-    for worktree in worktrees_of(task_id):
-        with files_of(worktree) as files:
-            heads |= {Path(worktree.path, prefix): part.head for prefix, part in files.walk()}
-            skipped |= {Path(worktree.path, name) for name in files.every_ignored() if name.endswith("/")}
+    with all_files_of(list(worktrees_of(task_id))) as snapshots:
+        parts = by_prefix(snapshots)
+    skipped = {source / prefix / name for prefix, part in parts.items() for name in part.ignored if name.endswith("/")}
 
     def unwanted(parent: str, names: list[str]) -> list[str]:
         return [
@@ -76,8 +74,8 @@ def _copy_files(task_id: str, source: Path, copy: Path) -> None:
         ]
 
     shutil.copytree(source, copy, symlinks=True, ignore=unwanted)
-    for repository, head in heads.items():
-        _lend_history(Git(str(repository), DIRECT), Git(str(copy / repository.relative_to(source)), DIRECT), head)
+    for prefix, part in parts.items():
+        _lend_history(Git(str(source / prefix), DIRECT), Git(str(copy / prefix), DIRECT), part.head)
 
 
 def _is_odd(path: Path) -> bool:

@@ -6,6 +6,7 @@ from django.utils.translation import gettext_lazy
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev_queue.queues import locked_queues
+from kandev_reviews.requests import cancel_reviews
 from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
@@ -55,6 +56,7 @@ def approve(
         task, landing = active_task(queues, task.pk), landing_of(task)
         fields = {"approved_by": by, "is_reviewed": not unseen, "message": message, "squash": squash}
         reset_loop_limit(task)
+        cancel_reviews(queues, task)
         if landing and now in landing.states:
             landing.write(**fields)
         else:
@@ -119,6 +121,7 @@ def merge_at_once(
         raise NotTested from None
     with locked_queues(tasks=[task.pk]) as queues:
         for now in queues.locks.tasks.values():
+            cancel_reviews(queues, now)
             if (landing := landing_of(now)) and not queues.busy(now):
                 record_landing(queues, now, landing)
     return merged

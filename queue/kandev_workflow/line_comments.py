@@ -1,7 +1,8 @@
 """Comments on a diff's lines, kept as drafts and then sent as prompts to the task's agent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
@@ -14,6 +15,7 @@ from kandev_queue.admission import admit
 from kandev_queue.plans import open_plan
 from kandev_queue.prompts import Prompt, Sender
 from kandev_queue.queues import locked_queues
+from kandev_reviews.models import ReviewComment
 from kandev_tasks.models import Task
 from kandev_workflow.models import DraftComment
 from kandev_workflow.sessions import active_task, author_queue, switch_to
@@ -31,10 +33,18 @@ class Comment:
     code: str = ""
     removed: bool = False
 
+    @classmethod
+    def of(cls, row: DraftComment | ReviewComment) -> Self:
+        return cls(row.path, row.line, row.text, row.code, row.removed)
+
     def as_prompt(self) -> str:
         place = f"removed line {self.line} of the old" if self.removed else f"line {self.line} of"
         quoted = [fenced(self.code)] if self.code.strip() else []
         return "\n\n".join([f"Review comment on {place} {self.path}:", *quoted, self.text])
+
+
+def as_one_prompt(text: str, comments: Iterable[Comment]) -> str:
+    return "\n\n---\n\n".join(filter(None, [text.strip(), *(comment.as_prompt() for comment in comments)]))
 
 
 def add_comment(task: Task, sender: Sender, comment: Comment, client_queue_id: str = "") -> dict[str, Any]:
@@ -73,13 +83,12 @@ def send_review(
     """Queue these of the person's draft comments, or all of them, as one prompt. An empty list sends the text alone."""
     with locked_queues(tasks=[task.pk]):
         drafts = drafts_of(task, author) if draft_ids is None else drafts_of(task, author).filter(key__in=draft_ids)
-        comments = [Comment(each.path, each.line, each.text, each.code, each.removed) for each in drafts]
+        comments = [Comment.of(each) for each in drafts]
         is_reply = bool(text.strip())
         if not (comments or (is_reply and draft_ids == [])) or (draft_ids and len(comments) != len(set(draft_ids))):
             raise Conflict(_("These comments were sent or removed already."))
         drafts.delete()
-        parts = [text.strip(), *(comment.as_prompt() for comment in comments)]
-        prompt = Prompt(Sender.person(author), "\n\n---\n\n".join(filter(None, parts)))
+        prompt = Prompt(Sender.person(author), as_one_prompt(text, comments))
         return send_to_author(task, prompt, client_queue_id, is_reply=is_reply)
 
 

@@ -8,7 +8,7 @@ from kandev_queue.queues import Queue
 from kandev_reviews.findings import confirm_verdict
 from kandev_reviews.models import Review, ReviewComment
 from kandev_tasks.models import Step
-from kandev_workflow.line_comments import MAX_DRAFTS, Comment
+from kandev_workflow.line_comments import MAX_DRAFTS, Comment, as_one_prompt
 from kandev_workflow.models import DraftComment
 from kandev_workflow.sessions import agent_for, author_queue, switch_to
 from kandev_workflow.transitions import Move
@@ -26,7 +26,7 @@ def end_reviewers_turn(queue: Queue, outcome: Turn.Outcome) -> None:
         whose = {"task": queue.task, "author_id": comment.review.asked_by_id}
         if DraftComment.objects.filter(**whose).count() < MAX_DRAFTS:
             key = f"review-{queue.session.pk}-{comment.pk}"
-            DraftComment.objects.get_or_create(**whose, key=key, defaults=vars(_as_comment(comment)))
+            DraftComment.objects.get_or_create(**whose, key=key, defaults=vars(Comment.of(comment)))
             new.filter(pk=comment.pk).update(is_drafted=True)
     # Its copy of the files can go.
     announce(SWEEP_TOPIC)
@@ -42,18 +42,15 @@ def move_by_verdict(queue: Queue, retest: Step | None) -> Move | None:
         return _send_back(queue, review)
     if current and current.tail():
         return None
-    if verdict == Review.Verdict.APPROVE:
-        return Move(step.on_done, WORKFLOW) if step.on_done else None
     if retest or (review.state and state not in ("", review.state)):
         return Move(retest or step, WORKFLOW)
-    return None
+    return Move(step.on_done, WORKFLOW) if step.on_done and verdict == Review.Verdict.APPROVE else None
 
 
 def _send_back(queue: Queue, review: Review) -> Move | None:
     """Give the comments to the author: in the step's `on_failure` if an agent can work there, and otherwise here."""
     task, back, author = queue.task, queue.task.step.on_failure, author_queue(queue.queues, queue.task)
-    comments = [_as_comment(each).as_prompt() for each in review.comments.all()]
-    text = "\n\n---\n\n".join([f"{SENT_BACK}\n\n{review.summary}".strip(), *comments])
+    text = as_one_prompt(f"{SENT_BACK}\n\n{review.summary}", map(Comment.of, review.comments.all()))
     review.write(is_sent=True)
     if back and _takes_comments(back) and ((agent := agent_for(task, back)) or author):
         # Only an agent that is new to the task needs the step's own prompt as well.
@@ -64,10 +61,6 @@ def _send_back(queue: Queue, review: Review) -> Move | None:
         switch_to(author)
         author.insert(Prompt(WORKFLOW, text), first=True)
     return None
-
-
-def _as_comment(row: ReviewComment) -> Comment:
-    return Comment(row.path, row.line, row.text, row.code, row.removed)
 
 
 def _takes_comments(step: Step) -> bool:

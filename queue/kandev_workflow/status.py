@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from django.db.models import Max, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, Max, OuterRef, QuerySet, Subquery
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
@@ -15,13 +15,15 @@ from django.utils.translation import ngettext
 from kandev.core.stored_text import translated
 from kandev_network.models import HostUse
 from kandev_queue.holds import Reason
-from kandev_queue.models import QueueState, Turn
+from kandev_queue.models import Entry, QueueState, Turn
+from kandev_reviews.models import Standing
+from kandev_reviews.verdicts import opinions_of
 from kandev_sessions.models import Message, Session
 from kandev_sessions.tool_paths import TaskFolder
 from kandev_tasks.models import Task
 from kandev_workflow.landings import places
 from kandev_workflow.models import Condition, State, Wait
-from kandev_workflow.status_rules import CUT_SHORT, RULE_OF, TIMERS, Rule, rules_of
+from kandev_workflow.status_rules import CUT_SHORT, IN_ACTIVE_SESSION, RULE_OF, TIMERS, Rule, rules_of
 from kandev_worktrees.lookups import folder_of
 from kandev_worktrees.models import DiffStatus
 
@@ -177,19 +179,21 @@ def _requests(task_ids: list[str], _rules: Rules) -> Found:
 
 def _turns(task_ids: list[str], _rules: Rules) -> Found:
     sessions = Session.objects.filter(task__in=task_ids).exclude(state=Session.State.IDLE)
-    for task_id, session_id, state, agent in sessions.values_list("task", "pk", "state", "agent__name"):
-        headline = _("%(agent)s is working.") % {"agent": agent}
+    for task_id, session_id, state, role, agent in sessions.values_list("task", "pk", "state", "role", "agent__name"):
+        doing = _("%(agent)s is working.") if role == Session.Role.AUTHOR else _("%(agent)s is reviewing it.")
+        headline = doing % {"agent": agent}
         yield task_id, {"label": str(Session.State(state).label), "headline": headline, "session_id": session_id}
 
 
 def _pauses(task_ids: list[str], _rules: Rules) -> Found:
-    for state in QueueState.objects.filter(session__task__in=task_ids, session__is_current=True).select_related(
-        "session"
-    ):
+    held = QueueState.objects.filter(IN_ACTIVE_SESSION, session__task__in=task_ids, auto_run=False, resume_at=None)
+    held = held.filter(Exists(Entry.objects.filter(session=OuterRef("session"), state=Entry.State.WAITING)))
+    # The current session comes last, and so stands.
+    for state in held.select_related("session").order_by("session__is_current"):
         words = {"label": _("Held"), "headline": _("Auto-run is off, so these prompts wait.")}
         if state.paused_reason:
             words = {"headline": state.get_paused_reason_display(), "detail": translated(state.coded_detail)}
-        yield state.session.task_id, words
+        yield state.session.task_id, {**words, "session_id": state.session_id}
 
 
 def _timers(task_ids: list[str], _rules: Rules) -> Found:
@@ -268,6 +272,17 @@ def _conflicts(task_ids: list[str], _rules: Rules) -> Found:
         yield task_id, {"headline": _("It conflicts with its base."), "detail": _listed(paths)}
 
 
+def _reviews(task_ids: list[str], _rules: Rules) -> Found:
+    errors = {error.session_id: translated(error.coded_text) for error in _last_errors(task_ids)}
+    for task_id, opinion in opinions_of(task_ids).items():
+        session = opinion.review.session
+        if opinion.standing == Standing.NO_VERDICT:
+            headline = _("%(agent)s gave no verdict.") % {"agent": session.agent}
+            yield task_id, {"headline": headline, "detail": errors.get(session.pk, ""), "session_id": session.pk}
+        elif opinion.standing == Standing.CHANGES_REQUESTED:
+            yield task_id, {"headline": _("%(agent)s asks for changes.") % {"agent": session.agent}}
+
+
 def _holds(task_ids: list[str], _rules: Rules) -> Found:
     for task_id, reason in Task.objects.filter(pk__in=task_ids).exclude(held_for="").values_list("pk", "held_for"):
         yield task_id, {"headline": str(Task.Hold(reason).label)}
@@ -289,5 +304,6 @@ READERS: dict[str, Callable[[list[str], Rules], Found]] = {
     "cut_short": _endings,
     "loop": _loops,
     "conflict": _conflicts,
+    "not_approved": _reviews,
     **{cause: _conditions for cause in RULE_OF if cause.startswith("condition_")},
 }

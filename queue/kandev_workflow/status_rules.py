@@ -9,6 +9,8 @@ from django.utils.translation import gettext_lazy as _
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import AGENT_NAME, WORKFLOW_NAME
+from kandev_reviews.sentences import NOT_APPROVED
+from kandev_reviews.verdicts import APPROVALS
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
@@ -59,8 +61,10 @@ TIMERS = QueueState.objects.filter(
 )
 _HAS_TIMER = Q(pk__in=TIMERS.values("session__task"))
 _HAS_PROMPTS = _with_prompts()
+# As `Queues.active`.
+IN_ACTIVE_SESSION = Q(session__is_current=True) | Q(session__role=Session.Role.REVIEWER)
 _SWITCHED_OFF = _with_prompts(
-    session__is_current=True, session__queue_state__auto_run=False, session__queue_state__resume_at=None
+    IN_ACTIVE_SESSION, session__queue_state__auto_run=False, session__queue_state__resume_at=None
 )
 _WOULD_START = (_HAS_PROMPTS | _HAS_TIMER) & ~_SWITCHED_OFF
 # A person who moves a task to a step for done tasks has given up the prompts that were stuck in it.
@@ -192,6 +196,13 @@ RULES = (
         _("The tests failed."),
     ),
     Rule("conflict", NEEDS_YOU, _("Conflict"), _HAS_FILES & ~Q(diff_status__conflicts=[])),
+    Rule(
+        "not_approved",
+        NEEDS_YOU,
+        _("Not approved"),
+        Q(step__reviews=True) & ~Q(Exists(APPROVALS.filter(task=OuterRef("pk")))),
+        NOT_APPROVED,
+    ),
     Rule("condition_ready", State.READY, _("Ready"), _with_condition(State.READY)),
     Rule("changes", State.READY, _("Ready"), _HAS_FILES, _("It has changes to review.")),
     Rule("answer", State.READY, _("Ready"), Q(Exists(_sent.filter(task=OuterRef("pk")))), _("Its work has ended.")),

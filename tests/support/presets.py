@@ -22,7 +22,9 @@ def add_preset(server, name, **variables):
         missing(f"npm, then run: python -m tests.support.real_agents {name}")
     program("rg", "ripgrep")
     # npx looks for a package in the folders above its own before it turns to the registry.
-    (server.folder / "node_modules").symlink_to(agent.folder / "node_modules")
+    for part in (agent.package, *(f".bin/{each}" for each in agent.manifest["bin"])):
+        (link := server.folder / "node_modules" / part).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(agent.folder / "node_modules" / part)
     fields = {"name": preset.name, "command": preset.command, "env": preset.env | variables, "mode": preset.mode}
     return server.ok("POST", "/api/agents", **fields)["id"]
 

@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 def call_tool(project, prompt, name, **arguments):
     """As the scripted agent that was given this prompt."""
     [pid] = [line["pid"] for line in project.log("prompt") if line["text"] == prompt]
-    [[offer]] = [line["tools"] for line in project.log("session/new") if line["pid"] == pid]
+    [[offer]] = [line["tools"] for line in project.log() if line["pid"] == pid and "tools" in line]
     env = {variable["name"]: variable["value"] for variable in offer["env"]}
 
     async def call():
