@@ -10,8 +10,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import filelock
 from django.conf import settings
-from filelock import AsyncFileLock
 
 from kandev.core.errors import Conflict
 from kandev.core.stored_text import joined
@@ -46,7 +46,7 @@ async def installed_command(command: Sequence[str], folder: Path, token: str, en
     key = json.dumps([npx, wanted, env])
     (neutral := settings.HOME / "npx").mkdir(exist_ok=True)
     # Two first installs at once break each other.
-    async with AsyncFileLock(neutral / f"{package[2]}.lock", run_in_executor=False, thread_local=False):
+    async with filelock.AsyncFileLock(neutral / f"{package[2]}.lock", run_in_executor=False, thread_local=False):
         program, found_at = _programs.get(key, (None, 0))
         if not program or not program.exists() or time.monotonic() - found_at > FRESH_SECONDS:
             # Not in the task's folder, whose .npmrc could name a registry and so run code outside.
