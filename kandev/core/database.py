@@ -67,7 +67,7 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
         try:
             return function(*args, **kwargs)
         finally:
-            connection.close()
+            _return_to_pool()
 
     return await asyncio.get_running_loop().run_in_executor(slow_executor, call)
 
@@ -79,11 +79,17 @@ async def give_way(began: float, at_least: float = 0) -> None:
 
 
 def release_connection() -> None:
-    """Give the connection back before slow outside work. Django would keep it until the request ends."""
+    """Give a pooled connection back before slow outside work. Django would keep it until the request ends."""
     if connection.in_atomic_block:
         # Closing would silently roll the transaction back.
         raise TransactionManagementError("Slow work, such as git, must not run inside a transaction.")
-    connection.close()
+    _return_to_pool()
+
+
+def _return_to_pool() -> None:
+    # An open SQLite connection holds nothing up, and a new one has to read the whole schema.
+    if connection.vendor != "sqlite":
+        connection.close()
 
 
 @contextmanager

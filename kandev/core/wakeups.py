@@ -34,12 +34,18 @@ class Listener:
         if not self.woken.is_set():
             self.loop.call_soon_threadsafe(self.woken.set)
 
-    async def wait(self, seconds: float | None) -> None:
-        """Return at the next wake-up, or after `seconds` without one."""
+    async def wait(self, seconds: float | None) -> bool:
+        """Return at the next wake-up, or after `seconds` without one. Say whether there was one."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.woken.wait()
+        return self.take()
+
+    def take(self) -> bool:
+        """Clear the pending wake-up, and say whether there was one."""
+        was_woken = self.woken.is_set()
         self.woken.clear()
+        return was_woken
 
     async def wait_beside(self, task: asyncio.Future[Any], seconds: float) -> bool:
         """Wait for a wake-up, the timeout or the task's end. Return whether the task has ended."""

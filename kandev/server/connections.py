@@ -16,9 +16,9 @@ from asgiref.sync import sync_to_async
 from daphne.http_protocol import WebRequest
 from daphne.ws_protocol import WebSocketProtocol
 from django.conf import settings
-from django.db import DatabaseError
+from django.db import DatabaseError, connections
 
-from kandev.core.database import ahead_of_writes, release_connection
+from kandev.core.database import ahead_of_writes
 from kandev.core.errors import TooLarge
 from kandev.core.outages import NoSpace, log_outage
 from kandev.core.responses import Broadcast
@@ -191,8 +191,8 @@ class Request(WebRequest):
     async def send(self, message: Message) -> None:
         self.release_slot()
         if not self.outflow.has_room.is_set():
-            # The request's thread would keep its pooled connection for as long as a slow client takes.
-            await sync_to_async(release_connection)()
+            # The request's thread would keep its connection for as long as a slow client takes.
+            await sync_to_async(connections.close_all)()
             try:
                 await asyncio.wait_for(self.outflow.room(), STALL_SECONDS)
             except TimeoutError:

@@ -7,14 +7,17 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from django.db import DatabaseError
+from django.db.models import Exists, QuerySet
 
 from kandev.core.database import in_thread
 from kandev.core.errors import Conflict
+from kandev.core.prepared import Prepared
 from kandev_git.sentences import TESTED_WITHOUT
-from kandev_queue.models import Turn
+from kandev_queue.models import Entry, Turn
 from kandev_queue.queues import Queue
 from kandev_runner import sentences
-from kandev_runner.leases import LeaseLost
+from kandev_runner.leases import Claim, LeaseLost
+from kandev_runner.models import Lease
 from kandev_runner.writer import Writer
 from kandev_sessions.identity import SessionNotFound
 from kandev_sessions.models import Message
@@ -83,7 +86,7 @@ class FileWatch:
             self.notes = {}
         if not (watcher := self.watcher):
             return
-        asking = asyncio.create_task(self.writer.do(_has_more_to_do))
+        asking = asyncio.create_task(self.writer.read(_has_more_to_do))
         early = await self._try(_look_patiently, watcher) if watcher.saves else None
         goes_on = await asking and outcome == Turn.Outcome.COMPLETED
         if watcher.saves or not goes_on:
@@ -131,9 +134,20 @@ def _look_patiently(watcher: Watcher) -> Look:
     return watcher.look()
 
 
-def _has_more_to_do(queue: Queue) -> bool:
+def _has_more_to_do(claim: Claim) -> bool:
     """Say whether the next turn can record this one's files. Not in a test step, whose result is tied to them."""
-    return queue.state.auto_run and queue.waiting.exists() and not queue.task.step.is_test
+    row = _outlook.first(claim.identity.session_id, claim.token)
+    if row is None:
+        raise LeaseLost
+    auto_run, has_waiting, is_test = row
+    return bool(auto_run and has_waiting and not is_test)
+
+
+@Prepared
+def _outlook(session_id: str, token: str) -> QuerySet[Lease, Any]:
+    waiting = Exists(Entry.objects.filter(session=session_id, state=Entry.State.WAITING))
+    lease = Lease.objects.filter(session=session_id, token=token)
+    return lease.values_list("session__queue_state__auto_run", waiting, "session__task__step__is_test")
 
 
 def _record_set_aside(queue: Queue, names: list[str]) -> None:

@@ -75,8 +75,8 @@ def mark_waiting(identity: SessionIdentity) -> None:
 def renew(tokens: Collection[str]) -> set[str]:
     """Extend these leases, and return the tokens that are still valid."""
     leased = Lease.objects.filter(token__in=tokens)
-    leased.update(expires_at=timezone.now() + LEASE_FOR)
-    return set(leased.values_list("token", flat=True))
+    renewed = leased.update(expires_at=timezone.now() + LEASE_FOR)
+    return set(tokens if renewed == len(tokens) else leased.values_list("token", flat=True))
 
 
 @contextmanager

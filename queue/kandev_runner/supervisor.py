@@ -65,25 +65,28 @@ class Supervisor:
 
     async def poll(self) -> None:
         try:
-            await self.renew()
-            await self.start_workers()
+            is_due = time.monotonic() - self.renewed_at >= POLL_SECONDS
+            if is_due and self.workers:
+                await self.renew()
+            await self.start_workers(wake_idle=is_due)
         except Exception:
             logger.exception("Cannot look for turns to run", extra={"operation": "claim"})
             # An outage expires healthy runners' leases too. They get time to reconnect and renew them.
             self.take_over_from = time.monotonic() + 3 * leases.LEASE_FOR.total_seconds()
 
     async def renew(self) -> None:
-        if self.workers and time.monotonic() - self.renewed_at >= POLL_SECONDS:
-            claims = [worker.claim for worker, _ in self.workers.values()]
-            leased = await in_database(leases.renew, [claim.token for claim in claims])
-            self.renewed_at = time.monotonic()
-            deliver(turn_topic(claim.identity) for claim in claims if claim.token not in leased)
+        claims = [worker.claim for worker, _ in self.workers.values()]
+        leased = await in_database(leases.renew, [claim.token for claim in claims])
+        self.renewed_at = time.monotonic()
+        deliver(turn_topic(claim.identity) for claim in claims if claim.token not in leased)
 
-    async def start_workers(self) -> None:
+    async def start_workers(self, *, wake_idle: bool = False) -> None:
         sessions = await in_database(
             leases.sessions_to_run, self.name, take_over=time.monotonic() >= self.take_over_from
         )
         waiting = [session for session in sessions if session.identity not in self.workers]
+        if wake_idle:
+            self.wake_overdue(sessions)
         leaving = sum(worker.retiring for worker, _ in self.workers.values())
         for session in waiting:
             async with self.failing_alone(session.identity):
@@ -93,6 +96,11 @@ class Supervisor:
                     leaving -= 1
                 elif not self.retire_one() and session.state == Session.State.STARTING:
                     await in_database(leases.mark_waiting, session.identity)
+
+    def wake_overdue(self, sessions: list[Session]) -> None:
+        """Wake each worker that has stayed idle although its session has a turn, since that wake-up was lost."""
+        idle = {identity for identity, (worker, _) in self.workers.items() if worker.idle_since}
+        deliver(turn_topic(session.identity) for session in sessions if session.identity in idle)
 
     @contextlib.asynccontextmanager
     async def failing_alone(self, identity: SessionIdentity) -> AsyncIterator[None]:

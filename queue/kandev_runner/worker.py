@@ -21,7 +21,7 @@ from kandev_execution import processes
 from kandev_execution.limit_watch import take_overrun
 from kandev_execution.limits import OverLimit
 from kandev_execution.logins import renew_before_prompt
-from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, turn_topic
+from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, status_topic, turn_topic
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
 from kandev_queue.turns import cancel_turn
@@ -57,11 +57,15 @@ from kandev_worktrees.folders import Folder, prepare_folder
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 30 * 60
+# For an archive or a merge whose wake-up was lost. The supervisor finds a turn sooner.
+IDLE_POLL_SECONDS = 60
 START_RETRIES = 3
 
 
 class Worker:
     listener: Listener
+    # Any change to the queue or its task, which only an idle worker cares about.
+    changes: Listener
     tool_listener: ToolListener
     folder_inode: int
 
@@ -80,6 +84,7 @@ class Worker:
         self.review_briefing = ""
         self.generation: int | None = None
         self.idle_since: float | None = None
+        self.read_at = time.monotonic()
         self.retiring = False
 
     def retire(self) -> None:
@@ -90,8 +95,9 @@ class Worker:
     async def run(self) -> None:
         failure = ""
         try:
-            with listening(turn_topic(self.claim.identity)) as self.listener:
-                async with open_tool_listener(self.claim.identity) as self.tool_listener, asyncio.TaskGroup() as group:
+            identity = self.claim.identity
+            with listening(turn_topic(identity)) as self.listener, listening(status_topic(identity)) as self.changes:
+                async with open_tool_listener(identity) as self.tool_listener, asyncio.TaskGroup() as group:
                     writing = group.create_task(self.writer.keep_writing())
                     saving = group.create_task(self.offers.keep_saving())
                     await self.work()
@@ -129,12 +135,20 @@ class Worker:
             expired = time.monotonic() - self.idle_since > IDLE_SECONDS
             if self.agent is None or self.agent.pipe.ended or upcoming.dismissed or self.retiring or expired:
                 return
-            await self.listener.wait(POLL_SECONDS)
-            upcoming = await self.writer.do(start_next_assignment)
-            if not upcoming.assignment and await self.writer.do(_is_merged_since, self.generation):
-                await self.end_agent()
-                # Its caches can go now.
-                deliver([SWEEP_TOPIC])
+            upcoming = await self.rest() or upcoming
+
+    async def rest(self) -> NextAssignment | None:
+        """Wait a little, and read the queue again if it may have changed. End the agent if its task was merged."""
+        is_woken = await self.listener.wait(POLL_SECONDS)
+        if not (self.changes.take() or is_woken or time.monotonic() - self.read_at > IDLE_POLL_SECONDS):
+            return None
+        self.read_at = time.monotonic()
+        upcoming, is_merged = await self.writer.do(_read_when_idle, self.generation)
+        if is_merged:
+            await self.end_agent()
+            # Its caches can go now.
+            deliver([SWEEP_TOPIC])
+        return upcoming
 
     async def run_assignment(self, assignment: Assignment) -> NextAssignment:
         """Send the assignment's prompt, wait for its turn to end and record that. Return the next one."""
@@ -320,6 +334,11 @@ def _reset_cost_total(queue: Queue) -> None:
 
 def _save_resume_id(queue: Queue, agent_session_id: str) -> None:
     AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
+
+
+def _read_when_idle(queue: Queue, generation: int | None) -> tuple[NextAssignment, bool]:
+    upcoming = start_next_assignment(queue)
+    return upcoming, not upcoming.assignment and _is_merged_since(queue, generation)
 
 
 def _is_merged_since(queue: Queue, generation: int | None) -> bool:

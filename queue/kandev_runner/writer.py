@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from django.db import Error, InterfaceError, OperationalError
 
-from kandev.core.database import give_way, in_database
+from kandev.core.database import ahead_of_writes, give_way, in_database
 from kandev_queue.controls import stop
 from kandev_queue.queues import Queue
 from kandev_runner.leases import Claim, leased_queue
@@ -62,18 +62,28 @@ class Writer:
                     result = await in_database(self._transact, messages, work, stopping)
                     break
                 except Error as error:
-                    # The agent works on through a database restart or a full disk, and its output waits here.
-                    if not (self.retries and _is_transient(error)):
-                        raise
-                    logger.exception(
-                        "Will retry", extra={"session_id": self.claim.identity.session_id, "operation": "run"}
-                    )
-                    await asyncio.sleep(RETRY_SECONDS)
+                    await self._wait_out(error)
             self.stop_pending &= not stopping
             for draft, message in zip(drafts, messages, strict=True):
                 draft.saved = message
             self.last_batch_size = sum(len(message.text) for message in messages)
             return result
+
+    async def read(self, work: Callable[[Claim], T]) -> T:
+        """Call `work`, which only reads, with no lock. Retry while the database is unavailable."""
+        while True:
+            try:
+                return await ahead_of_writes(work, self.claim)
+            except Error as error:
+                await self._wait_out(error)
+
+    async def _wait_out(self, error: Error) -> None:
+        # The agent works on through a database restart or a full disk, and its output waits here.
+        if not (self.retries and _is_transient(error)):
+            raise error
+        context = {"session_id": self.claim.identity.session_id, "operation": "run"}
+        logger.error("Will retry", exc_info=error, extra=context)
+        await asyncio.sleep(RETRY_SECONDS)
 
     def _transact(self, messages: list[Message], work: Callable[[Queue], T], stopping: bool) -> T:
         if stopping:
