@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.crash.git_loads", "tests.crash.loads", "tests.crash.recording_loads")
+pytest.register_assert_rewrite(*(f"tests.crash.{kind}loads" for kind in ("", "forge_", "git_", "recording_")))

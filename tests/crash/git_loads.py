@@ -1,18 +1,19 @@
-"""Loads that have git write: merges, the merge line, restores and pull requests."""
+"""Loads that have git write: merges, the merge line and restores."""
 
-import collections
 import contextlib
-import time
 from functools import partial
 
-from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, Load
-from tests.support.fake_github import FakeGitHub
+from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, AimedLoad
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
 
-class GitLoad(Load):
-    PAUSE_SECONDS = 3
+def read_or_none(path):
+    with contextlib.suppress(FileNotFoundError):
+        return path.read_text()
+
+
+class GitLoad(AimedLoad):
     FILES = 400
 
     def begin(self, base, script):
@@ -22,7 +23,6 @@ class GitLoad(Load):
         self.project.add(self.session, script)
         self.project.until(self.session)
         self.work = Checkout(self.server.ok("GET", f"/api/tasks/{self.task}/changes")["folder"])
-        self.totals = collections.Counter()
 
     def files(self, version):
         """Half of them are new in each version."""
@@ -52,9 +52,10 @@ class Merges(GitLoad):
         self.begin(self.base, "true")
         self.merged = "first"
 
-    def is_writing(self):
+    def moments(self):
         """Git first removes the files that go."""
-        return not (self.base.folder / f"src/1-{self.merged}").exists()
+        going = self.base.folder / f"src/1-{self.merged}"
+        return {"a merge writes files": lambda: not going.exists()}
 
     def step(self, number):
         for old in self.work.folder.glob("src/*"):
@@ -79,10 +80,8 @@ class Merges(GitLoad):
         return self.totals
 
 
-class Landings(Load):
+class Landings(AimedLoad):
     """Changes two tasks and approves both, so that the second has to take in the first and be tested with it."""
-
-    PAUSE_SECONDS = 3
 
     def __init__(self, project, random):
         super().__init__(project, random)
@@ -99,8 +98,17 @@ class Landings(Load):
             project.until(session)
             self.tasks[name] = f"/api/tasks/{task}"
 
-    def get(self, route):
-        return self.insist(lambda: self.server.ok("GET", route))
+    def moments(self):
+        def changes(path):
+            before = read_or_none(path)
+            return lambda: read_or_none(path) != before
+
+        first, second = (changes(self.base.folder / name) for name in "ab")
+        return {
+            "the line tests": changes(self.tested),
+            "the line lands its first": first,
+            "the line lands its second": second,
+        }
 
     def approve(self, name, message):
         # After a lost answer, it may have landed already.
@@ -124,7 +132,7 @@ class Landings(Load):
             wait_for(partial(self.has_landed, name, f"{name}{number}"), "the line", PATIENCE_SECONDS)
 
     def check(self):
-        self.step("last")
+        assert self.approved
         assert sorted(self.base.git("log", "--format=%s").split()) == sorted(["Begin", *self.approved])
         tested = self.tested.read_text().split()
         for commit in self.base.git("rev-list", "main").split()[:-1]:
@@ -149,9 +157,10 @@ class Restores(GitLoad):
         files = {path.name: path.read_text() for path in self.work.folder.glob("src/*")}
         return files, self.work.git("rev-parse", "HEAD")
 
-    def is_writing(self):
+    def moments(self):
         """Git removes and writes files in the order of their names."""
-        return (self.work.folder / "src/0-").exists() != (self.work.folder / "src/98-").exists()
+        first, last = self.work.folder / "src/0-", self.work.folder / "src/98-"
+        return {"a restore writes files": lambda: first.exists() != last.exists()}
 
     def step(self, number):
         (_, before), (checkpoint, wanted) = self.states
@@ -165,44 +174,4 @@ class Restores(GitLoad):
         # Kills may have cut off every one so far.
         self.step("last")
         assert self.totals["restores"]
-        return self.totals
-
-
-class SlowForge(FakeGitHub):
-    """Slow enough for a kill to fall between a call and its answer."""
-
-    def add_pull(self, *fields):
-        number = super().add_pull(*fields)
-        time.sleep(0.2)
-        return number
-
-
-class PullRequests(GitLoad):
-    """Pushes a change and opens a pull request, again and again. Each is closed once Kandev has confirmed it."""
-
-    def __init__(self, project, random):
-        super().__init__(project, random)
-        base, self.remote = Checkout.create(self.server.folder / "shipped", {"a": "a"}), self.server.folder / "remote"
-        base.git("clone", "--bare", ".", str(self.remote))
-        base.git("remote", "add", "origin", str(self.remote))
-        self.begin(base, "true")
-        self.forge = self.server.cleanup.enter_context(SlowForge())
-        settings = {"kind": "github", "url": self.forge.url, "token": self.forge.TOKEN}
-        self.server.ok("PUT", f"/api/workspaces/{self.workspace['id']}/forge", **settings)
-
-    def step(self, number):
-        wait_for(lambda: self.insist(self.is_settled), "the task to be let go", PATIENCE_SECONDS)
-        self.work.write({"a": str(number)})
-        answer = self.insist(lambda: self.server.http("POST", f"/api/tasks/{self.task}/pull-request"))
-        assert answer.ok or "on its way" in answer.text, answer.text
-        branch = self.work.git("branch", "--show-current")
-        assert Checkout(self.remote).git("show", f"{branch}:a") == str(number)
-        assert sum(pull.state == "open" for pull in [*self.forge.pulls.values()]) <= 1
-        if answer.ok:
-            assert answer.json()["number"] == len(self.forge.pulls)
-            self.forge.set_state(len(self.forge.pulls), "closed")
-            self.totals["pull requests"] += 1
-
-    def check(self):
-        assert len(self.forge.pulls) - self.totals["pull requests"] in (0, 1)
         return self.totals

@@ -11,7 +11,7 @@ import requests
 from websockets.exceptions import WebSocketException
 
 from kandev_queue.timers import GO_ON
-from tests.support.client import Socket
+from tests.support.client import Refused, Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
 from tests.support.night import LIMIT
 from tests.support.ntfy import Ntfy
@@ -22,14 +22,17 @@ PATIENCE_SECONDS = 600
 
 
 class Load:
-    PAUSE_SECONDS = 0.2
+    """Takes step after step: quickly during a `rush`, and otherwise now and then."""
+
+    PAUSE_SECONDS, CALM_SECONDS = 0.2, 6
 
     def __init__(self, project, random):
         self.project, self.server, self.random = project, project.server, random
-        self.over = threading.Event()
+        self.over, self.rush = threading.Event(), threading.Event()
 
     def run(self):
         for number in itertools.count():
+            self.rush.wait(self.random.uniform(0, self.CALM_SECONDS))
             if self.over.wait(self.random.uniform(0, self.PAUSE_SECONDS)):
                 return
             self.step(number)
@@ -48,6 +51,62 @@ class Load:
         while page := self.server.ok("GET", f"{route}limit=100&offset={len(rows)}")[key]:
             rows += page
         return rows
+
+
+class AimedLoad(Load):
+    """Takes one step each time that the killer clears `is_idle`."""
+
+    # The longest that the killer holds back for a step that kills have cut off.
+    RESPITE_SECONDS = 10
+
+    def __init__(self, project, random):
+        super().__init__(project, random)
+        self.is_idle, self.totals = threading.Event(), collections.Counter()
+        self.is_idle.set()
+
+    def moments(self):
+        """Map the name of each moment in the next step to a quick function that says whether it has come."""
+        raise NotImplementedError
+
+    def run(self):
+        numbers = itertools.count()
+        while not (self.over.wait(0.05) and self.is_idle.is_set()):
+            if not self.is_idle.is_set():
+                try:
+                    self.step(next(numbers))
+                finally:
+                    self.is_idle.set()
+
+    def get(self, route):
+        return self.insist(lambda: self.server.ok("GET", route))
+
+    def wait_until(self, condition, what, *tasks):
+        """Wait, and meanwhile press Try now or Retry for each of these tasks' turns that a kill has cut off."""
+
+        def look():
+            for task in tasks:
+                with contextlib.suppress(Refused, *CUT_OFF):
+                    self.help_on(task)
+            # Asking without a rest would take the processor from the work.
+            return condition() or time.sleep(0.3)
+
+        return wait_for(look, what, PATIENCE_SECONDS)
+
+    def help_on(self, task):
+        shown = self.server.ok("GET", f"/api/tasks/{task}")
+        if shown["status"]["state"] in ("waiting", "needs_you") and shown["current_session_id"]:
+            session = self.project.current_session(task)
+            status = self.project.status(session)
+            if status["resume_reason"] == "passing_fault":
+                self.ask_once("auto_run.set", session, enabled=True)
+            elif status["paused_reason"] == "interrupted" and status["unfinished_message_id"]:
+                self.totals["turns sent again by a person"] += 1
+                self.ask_once("resend", session, message_id=status["unfinished_message_id"])
+
+    def ask_once(self, action, session, **payload):
+        socket = Socket(self.server)
+        with socket.connection:
+            socket.queue(action, session, **payload)
 
 
 class Prompts(Load):
@@ -234,7 +293,7 @@ class Schedules(Load):
 from datetime import timedelta
 from django.utils import timezone
 for number, schedule in enumerate(Schedule.objects.all()):
-    Schedule.objects.filter(pk=schedule.pk).update(next_run_at=timezone.now() + timedelta(seconds=8 * number))
+    Schedule.objects.filter(pk=schedule.pk).update(next_run_at=timezone.now() + timedelta(seconds=4 * number))
 """
 
     def __init__(self, project, random, count):

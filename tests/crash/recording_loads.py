@@ -4,41 +4,38 @@ import collections
 import contextlib
 import time
 
-from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, Load, labels
+from tests.crash.loads import CUT_OFF, PATIENCE_SECONDS, AimedLoad, labels
 from tests.support import audio
 from tests.support.minutes import NOTHING, Endpoint, said
 from tests.support.waiting import wait_for
 
 
-class Tracks(Load):
-    """Recordings of one sentence each, a few of which are always waiting for the real Whisper."""
-
-    BACKLOG = 3
+class Tracks(AimedLoad):
+    """Recordings of one sentence each, for the real Whisper."""
 
     def __init__(self, project, random):
         super().__init__(project, random)
-        self.clip = audio.flac(audio.clips()[1][0])
-        self.accepted, self.waiting, self.done = [], [], 0
+        self.clip, self.accepted = audio.flac(audio.clips()[1][0]), []
 
     def transcript(self, key):
-        return self.insist(lambda: self.server.ok("GET", f"/api/sessions/{key}/transcript"))
+        return self.get(f"/api/sessions/{key}/transcript")
+
+    def moments(self):
+        before = len(self.accepted)
+
+        def is_running():
+            time.sleep(0.1)
+            tracks = (self.get(f"/api/sessions/{key}/status")["tracks"] for key in self.accepted[before:])
+            return any(track["running"] for [track] in tracks)
+
+        return {"a track is transcribed": is_running}
 
     def step(self, number):
-        if len(self.waiting) < self.BACKLOG:
-            with contextlib.suppress(*CUT_OFF):
-                response = self.server.http(
-                    "POST", "/api/sessions/import", files={"file": ("talk.flac", self.clip)}, data={"language": "en"}
-                )
-                assert response.status_code == 201, response.text
-                self.accepted.append(response.json()["id"])
-                self.waiting.append(response.json()["id"])
-        elif not self.over.wait(0.5):
-            # Round and round, since one may be waiting out the lease of a transcriber that was killed.
-            key = self.waiting.pop(0)
-            if self.transcript(key)["pending_tracks"]:
-                self.waiting.append(key)
-            else:
-                self.done += 1
+        form = {"files": {"file": ("talk.flac", self.clip)}, "data": {"language": "en"}}
+        response = self.insist(lambda: self.server.http("POST", "/api/sessions/import", **form))
+        assert response.status_code == 201, response.text
+        self.accepted.append(key := response.json()["id"])
+        self.wait_until(lambda: not self.transcript(key)["pending_tracks"], "the track")
 
     def check(self):
         # An import whose answer was cut off may have happened too.
@@ -56,10 +53,12 @@ class Tracks(Load):
         return {"tracks": len(keys), "failed after three crashes": failed}
 
 
-class Minutes(Load):
+class Minutes(AimedLoad):
     """Meetings that each take several questions. The endpoint makes an action item of each passage."""
 
-    PAUSE_SECONDS, PASSAGES, BACKLOG = 2, 24, 3
+    PASSAGES = 24
+    # After a kill it only waits for its lease to run out.
+    RESPITE_SECONDS = 0
 
     def __init__(self, project, random):
         super().__init__(project, random)
@@ -67,7 +66,7 @@ class Minutes(Load):
         self.endpoint.answer = self.answer
         choose = f"Writer.objects.create(url={self.endpoint.url!r}, model='small', context_tokens=2048)"
         self.server.command("shell", "-v0", "-c", choose)
-        self.accepted, self.waiting = {}, []
+        self.accepted = {}
 
     def answer(self, question):
         # Slow enough for a kill to fall between a question and its answer.
@@ -77,10 +76,11 @@ class Minutes(Load):
     def minutes(self, key):
         return self.insist(lambda: self.server.ok("GET", f"/api/sessions/{key}/minutes", "member"))
 
+    def moments(self):
+        second = len(self.endpoint.questions) + 2
+        return {"minutes are written": lambda: len(self.endpoint.questions) >= second}
+
     def step(self, number):
-        self.waiting = [key for key in self.waiting if self.minutes(key)["state"] == "writing"]
-        if len(self.waiting) == self.BACKLOG:
-            return
         items = [f"meeting{number}#{at}" for at in range(self.PASSAGES)]
         cues = (
             f"{at:02}:00.000 --> {at:02}:30.000\n<v {at % 2}>{item} {'words ' * 80}" for at, item in enumerate(items)
@@ -91,12 +91,11 @@ class Minutes(Load):
         with contextlib.suppress(*CUT_OFF):
             self.server.ok("POST", f"/api/sessions/{key}/minutes", "member")
             self.accepted[key] = items
-            self.waiting.append(key)
+        self.wait_until(lambda: self.minutes(key)["state"] != "writing", "the minutes")
 
     def check(self):
         failed = 0
         for key, items in self.accepted.items():
-            wait_for(lambda key=key: self.minutes(key)["state"] != "writing", "minutes", PATIENCE_SECONDS)
             minutes = self.minutes(key)
             # The third crash is final, and is shown.
             failed += minutes["state"] == "failed"
