@@ -13,6 +13,12 @@ def read_or_none(path):
         return path.read_text()
 
 
+def changes(path):
+    """Return a function that says whether the file has changed since now."""
+    before = read_or_none(path)
+    return lambda: read_or_none(path) != before
+
+
 class GitLoad(AimedLoad):
     FILES = 400
 
@@ -45,39 +51,53 @@ class GitLoad(AimedLoad):
 class Merges(GitLoad):
     """Rewrites many files in a task's worktree and merges them, into a checkout that has edits of its owner's."""
 
+    NAME, PARTS = "merges", ("",)
+
     def __init__(self, project, random):
         super().__init__(project, random)
-        self.base = Checkout.create(self.server.folder / "repository", self.files("first") | {"mine.txt": ""})
-        self.base.write({"mine.txt": "edited", "draft.txt": "new"})
-        self.begin(self.base, "true")
-        self.merged = "first"
+        (top := self.server.folder / self.NAME).mkdir()
+        self.bases = [Checkout.create(top / part, self.files("first") | {"mine.txt": ""}) for part in self.PARTS]
+        for base in self.bases:
+            base.write({"mine.txt": "edited", "draft.txt": "new"})
+        self.begin(Checkout(top), "true")
+        self.works, self.merged = [Checkout(self.work.folder / part) for part in self.PARTS], "first"
 
     def moments(self):
-        """Git first removes the files that go."""
-        going = self.base.folder / f"src/1-{self.merged}"
-        return {"a merge writes files": lambda: not going.exists()}
+        moments = {}
+        for part, base in zip(self.PARTS, self.bases, strict=True):
+            # Git first removes the files that go.
+            moments[f"a merge writes {part or 'files'}"] = changes(base.folder / f"src/1-{self.merged}")
+            moments[f"a merge has moved {part or 'its base'}"] = changes(base.folder / ".git/refs/heads/main")
+        return moments
 
     def step(self, number):
-        for old in self.work.folder.glob("src/*"):
-            old.unlink()
-        self.work.write(self.files(number))
-        state = self.insist(lambda: self.server.ok("GET", f"/api/tasks/{self.task}/changes"))["state"]
-        answer = self.post_and_settle("merge", state=state)
+        for work in self.works:
+            for old in work.folder.glob("src/*"):
+                old.unlink()
+            work.write(self.files(number))
+        answer = self.post_and_settle("merge", state=self.get(f"/api/tasks/{self.task}/changes")["state"])
 
-        found = {f"src/{path.name}": path.read_text() for path in self.base.folder.glob("src/*")}
-        landed = found == self.files(number)
-        assert landed or (answer is None and found == self.files(self.merged))
+        found = [{f"src/{path.name}": path.read_text() for path in base.folder.glob("src/*")} for base in self.bases]
+        landed = all(files == self.files(number) for files in found)
+        assert landed or (answer is None and all(files == self.files(self.merged) for files in found)), "all or none"
         self.merged = number if landed else self.merged
-        assert self.base.git("status", "--short") == "M mine.txt\n?? draft.txt"
-        assert not [*self.base.folder.glob(".git/*.lock"), *self.base.folder.glob(".git/kandev-*")]
-        assert (self.work.git("status", "--short") == "") == landed
-        self.totals["merges" if answer else "merges cut off and " + ("finished" if landed else "not made")] += 1
+        for base, work in zip(self.bases, self.works, strict=True):
+            assert base.git("status", "--short") == "M mine.txt\n?? draft.txt"
+            assert not [*base.folder.glob(".git/*.lock"), *base.folder.glob(".git/kandev-*")]
+            assert (work.git("status", "--short") == "") == landed
+        outcome = "" if answer else " cut off and " + ("finished" if landed else "not made")
+        self.totals[f"{self.NAME}{outcome}"] += 1
 
     def check(self):
         self.step("last")
         assert self.merged == "last"
-        self.base.git("fsck", "--no-dangling")
+        for base in self.bases:
+            base.git("fsck", "--no-dangling")
         return self.totals
+
+
+class JointMerges(Merges):
+    NAME, PARTS, FILES = "merges of two repositories", ("api", "web"), 200
 
 
 class Landings(AimedLoad):
@@ -99,10 +119,6 @@ class Landings(AimedLoad):
             self.tasks[name] = f"/api/tasks/{task}"
 
     def moments(self):
-        def changes(path):
-            before = read_or_none(path)
-            return lambda: read_or_none(path) != before
-
         first, second = (changes(self.base.folder / name) for name in "ab")
         return {
             "the line tests": changes(self.tested),

@@ -62,7 +62,7 @@ class Killer:
 
     def while_prompting(self):
         self.until_it_answers()
-        seen, wanted = self.log.stat().st_size, self.random.randint(1, 6)
+        seen, wanted = self.log.stat().st_size, self.random.randint(3, 12)
 
         def prompts_arrived():
             with self.log.open() as log:

@@ -140,7 +140,8 @@ class Prompts(Load):
     def step(self, number):
         # A tool that ignores SIGTERM costs each restart seconds, so it is rare.
         [mark] = self.random.choices(["", "[count 30]", "[work]", "[sleep 0.2]", "[spawn]"], [40, 20, 20, 20, 1])
-        label = f"{self.name}#{number}"
+        # A long turn costs nothing, and gives a kill that is aimed elsewhere something to interrupt.
+        mark, label = mark if self.rush.is_set() else "[sleep 2]", f"{self.name}#{number}"
         if sum(len(labels(entry["content"])) for entry in self.keep_going()["entries"]) < 8:
             self.ask("add", content=f"{label} {mark}", client_queue_id=label.replace("#", "-"))
             self.accepted.append(label)

@@ -15,7 +15,7 @@ import psutil
 from kandev.core import scratch
 from kandev_execution.sandbox import sandbox_problem
 from tests.crash.forge_loads import PullRequests, Shipments
-from tests.crash.git_loads import Landings, Merges, Restores
+from tests.crash.git_loads import JointMerges, Landings, Merges, Restores
 from tests.crash.killer import Killer
 from tests.crash.loads import PATIENCE_SECONDS, Limits, Prompts, Schedules, Titles
 from tests.crash.recording_loads import Minutes, Tracks
@@ -28,9 +28,9 @@ KILLS = int(os.environ.get("CRASH_KILLS", 12))
 SEED = int(os.environ.get("CRASH_SEED", 1))
 # The default run has the first twelve. What may have a lease to wait out comes early.
 PLAN = [
-    *(Minutes, Tracks, "starting", Shipments, Landings, "recovering", Merges, "prompting"),
+    *(Minutes, Tracks, "starting", Shipments, Landings, JointMerges, "recovering", "prompting"),
     *(Restores, Shipments, PullRequests, "prompting"),
-    *("starting", Merges, "recovering", "prompting", Landings, "starting", "prompting", Restores),
+    *(Merges, "starting", "recovering", "prompting", Landings, "starting", "prompting", JointMerges),
     *("recovering", Shipments, "prompting", "starting", "recovering"),
 ]
 
@@ -46,7 +46,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     install.env |= {"KANDEV_WHISPER_MODEL": audio.whisper_folder(), "KANDEV_FORGE_POLL_SECONDS": "1"}
     install.env |= {"KANDEV_VOICE_MODEL": str(install.folder / "absent.onnx"), "TMPDIR": str(temporary)}
     project, totals = Project(install.start()), collections.Counter()
-    kinds = dict.fromkeys([*(each for each in PLAN if not isinstance(each, str)), Titles, Limits])
+    kinds = dict.fromkeys([*(each for each in PLAN[:KILLS] if not isinstance(each, str)), Titles, Limits])
     made = {kind: kind(project, Random(f"{SEED} {kind.__name__}")) for kind in kinds}
     loads = [*made.values(), Schedules(project, Random(SEED), count=KILLS // 2)]
     loads += [Prompts(project, Random(f"{SEED} {name}"), name, merging=name == "c") for name in "abc"]
