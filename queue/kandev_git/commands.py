@@ -1,6 +1,7 @@
 """Running git. Arguments go as a list, never through a shell."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,11 +17,12 @@ from kandev.core.errors import Conflict
 from kandev.core.scratch import temporary_folder
 from kandev.core.terminal import plain
 from kandev.core.text import storable
-from kandev_execution.executors import Executor
+from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import SandboxUnavailable
 from kandev_execution.shares import Share
 from kandev_execution.system_calls import open_memory_file
 from kandev_git import sentences
+from kandev_git.ref_files import OBJECT_ID, RefFiles
 
 COMMAND_SECONDS = 600
 QUOTED_BYTES = 2000
@@ -33,6 +35,8 @@ HOOKS_OFF = {
     "PYTHONSAFEPATH": "1",
 }
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+# Such a name is valid, and is its file's path too.
+PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)
 NOBODY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -116,7 +120,13 @@ class Git:
         return self.run("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))
 
     def tip(self, branch: str) -> str:
-        return self.commit(f"refs/heads/{branch}") if branch else ""
+        """Return the branch's commit, or "". A merge asks some forty times, so read its file where that is safe."""
+        ref = f"refs/heads/{branch}"
+        if self.executor == DIRECT and "GIT_DIR" not in self.variables and PLAIN_BRANCH.fullmatch(branch):
+            key = RefFiles(Path(self.folder, ".git")).read(ref, 100).strip()
+            if OBJECT_ID.fullmatch(key):
+                return key
+        return self.commit(ref) if branch else ""
 
     def branch(self) -> str:
         """Return the branch that is checked out, or "" if none is."""

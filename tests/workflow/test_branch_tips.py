@@ -1,0 +1,22 @@
+import pytest
+
+from kandev_execution.executors import DIRECT
+from kandev_git.commands import Git
+from tests.support.repositories import Checkout
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_branch_has_the_tip_that_git_gives_it(tmp_path, is_packed):
+    (tmp_path / "main").mkdir()
+    checkout = Checkout.create(tmp_path / "main", {"a.txt": "a\n"})
+    checkout.git("branch", "old/one"), checkout.git("branch", "v1.0"), checkout.git("pack-refs", "--all")
+    checkout.commit("Second", {"a.txt": "b\n"})
+    checkout.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
+    checkout.git("worktree", "add", "-b", "linked", str(tmp_path / "linked"))
+    if is_packed:
+        checkout.git("pack-refs", "--all")
+    names = ["main", "old/one", "v1.0", "alias", "linked", "old", "gone", "main/", "./main", "../heads/main"]
+    for git in (Git(str(tmp_path / folder), DIRECT) for folder in ("main", "linked")):
+        tips = [git.tip(name) for name in names]
+        assert tips == [git.commit(f"refs/heads/{name}") for name in names]
+        assert list(map(bool, tips)) == [True] * 5 + [False] * 5
