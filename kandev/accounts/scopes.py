@@ -20,7 +20,7 @@ ROUTES = {
         "GET /api/workspaces",
         rf"GET /api/workspaces/(?P<workspace_id>{ID})(/agents)?",
         r"(GET|POST) /api/tasks",
-        rf"GET /api/tasks/(?P<task_id>{ID})",
+        rf"GET /api/tasks/(?P<task_id>{ID})(/attempts)?",
         rf"(GET|POST) /api/tasks/(?P<task_id>{ID})/sessions",
         rf"(GET|POST) /api/sessions/(?P<session_id>{ID})/queue",
         rf"GET /api/sessions/(?P<session_id>{ID})/(messages|options|queue/receipt|queue/entries/{ID})",

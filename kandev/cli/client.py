@@ -53,7 +53,7 @@ class Client:
         return list(rows.values())
 
 
-def named(kind: str, name: str | None, rows: list[dict[str, Any]]) -> dict[str, Any]:
+def named(kind: str, name: str | None, rows: list[dict[str, Any]], option: str = "") -> dict[str, Any]:
     """Pick the row with this id or name or, with no name, the only row. Exit with the choices otherwise."""
     found = rows
     if name is not None:
@@ -65,7 +65,7 @@ def named(kind: str, name: str | None, rows: list[dict[str, Any]]) -> dict[str, 
         sys.exit(f"kandev: This account has no {kind}. An admin adds one in Settings.")
     problem = f"No {kind} is named “{name}”." if not found else f"More than one {kind} fits."
     choices = ", ".join(f"{row['name']} ({row['id']})" for row in found or rows)
-    sys.exit(printable(f"kandev: {problem} Give --{kind} a name or an id from: {choices}"))
+    sys.exit(printable(f"kandev: {problem} Give --{option or kind} a name or an id from: {choices}"))
 
 
 def text_of(argument: str) -> str:

@@ -15,6 +15,7 @@ from kandev_reviews.verdicts import Opinion, opinions_of
 from kandev_search.titles import ids_with_words
 from kandev_sessions.models import Session
 from kandev_tasks.models import Step, Task, Workspace
+from kandev_workflow.attempts.leads import Group, followers, groups_of
 from kandev_workflow.models import Wait
 from kandev_workflow.slots import LINE
 from kandev_workflow.status import Status, statuses_of
@@ -35,6 +36,8 @@ class Card:
     waits: Sequence[Wait] = ()
     pull: PullRequest | None = None
     opinion: Opinion | None = None
+    # The attempts that it stands for.
+    group: Group | None = None
 
     @property
     def current(self) -> Any:
@@ -61,6 +64,8 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any], typed: str
     wanted = Task.objects.filter(archived_at=None)
     if typed:
         wanted = wanted.filter(pk__in=ids_with_words(wanted.filter(workspace=workspace), typed, "title", "description"))
+    groups = groups_of(workspace.tasks.all())
+    wanted = wanted.exclude(pk__in=followers(groups))
     pages, shown = {}, []
     for step in workspace.steps.select_related("agent"):
         column = wanted.filter(step=step).order_by(*(LINE if step.max_running else ORDER))
@@ -86,6 +91,7 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any], typed: str
             waits[task.pk],
             pulls.get(task.pk),
             opinions.get(task.pk),
+            groups.get(task.pk),
         )
         for task in tasks
         if task.pk in statuses

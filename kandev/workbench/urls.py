@@ -4,6 +4,8 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 from django.views.i18n import JavaScriptCatalog
 
+from kandev.workbench.attempts import views as attempts
+from kandev.workbench.attempts.api import AttemptsView
 from kandev.workbench.inbox.api import InboxView
 from kandev.workbench.views import (
     access,
@@ -19,14 +21,20 @@ from kandev.workbench.views import (
     people,
     saved_prompts,
     search,
+    task_start,
     tasks,
     usage,
     workspaces,
 )
-from kandev_workflow.views import task_start
 
 task = [
     path("history", board.history, name="task-history"),
+    path("attempts", attempts.page, name="task-attempts"),
+    path("attempts/summary", attempts.summary, name="task-attempts-summary"),
+    path("attempts/files", attempts.files, name="task-attempts-files"),
+    path("attempts/file", attempts.file, name="task-attempts-file"),
+    path("attempts/new", attempts.try_with, name="task-try-with"),
+    path("attempts/archive", attempts.archive, name="task-attempts-archive"),
     path("changes", changes.page, name="task-changes"),
     path("changes/panel", changes.panel, name="task-changes-panel"),
     path("changes/step", changes.step, name="task-step"),
@@ -84,12 +92,15 @@ urlpatterns = [
     path("workspaces/<id:workspace_id>", board.page, name="board"),
     path("workspaces/<id:workspace_id>/columns", board.columns, name="board-columns"),
     path("workspaces/<id:workspace_id>/archived", board.archived, name="archived-tasks"),
+    path("workspaces/<id:workspace_id>/new-task", task_start.new_task, name="board-new-task"),
+    path("workspaces/<id:workspace_id>/branches", task_start.branches, name="workspace-branches"),
     path("", inbox.page, name="home"),
     path("inbox/rows", inbox.rows, name="inbox-rows"),
     path("inbox/archive", inbox.archive),
     path("inbox/tasks/<id:task_id>", inbox.detail),
     path("inbox/tasks/<id:task_id>/diff", inbox.diff),
     path("api/inbox", InboxView.as_view()),
+    path("api/tasks/<id:task_id>/attempts", AttemptsView.as_view()),
     path("search", search.page, name="search"),
     path("search/options", search.options, name="search-options"),
     path("catalog.js", login_not_required(JavaScriptCatalog.as_view()), name="script-catalog"),

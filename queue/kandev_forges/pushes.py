@@ -22,8 +22,10 @@ from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_sessions.locks import locked
+from kandev_tasks.attempts import require_may_land
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.attempts.keeping import keep_to_push
 from kandev_workflow.line_comments import ask_to_resolve
 from kandev_workflow.risky_files import refuse_risky_files
 from kandev_worktrees.checkpoints.base_update import update_from_base
@@ -72,6 +74,7 @@ def push_task(task: Task, by: User | None, message: str = "", state: str = "", *
 
     With nobody `by`, only files of this state are pushed, none that looks like a secret, and no force-push is undone.
     """
+    require_may_land(task)
     worktree = worktree_of(task)
     remote, branch = push_remote(worktree), worktree.remote_branch
     if Turn.objects.filter(task=task, closed_at=None).exists():
@@ -90,6 +93,7 @@ def push_task(task: Task, by: User | None, message: str = "", state: str = "", *
     if by is None and committed_state != state:
         raise ChangesMoved
     _run_pre_push(worktree, remote, commit, published.branch)
+    keep_to_push(task.pk)
     if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
         # Its hook, which ran inside, cannot reach the remote.
         remote.call("lfs", "push", remote.name, commit)

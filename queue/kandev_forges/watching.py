@@ -22,10 +22,9 @@ from kandev_forges.clients.interface import Client, Issue, Labelling
 from kandev_forges.intake import source_of_issue
 from kandev_forges.models import Forge, PullRequest, WatchedIssue
 from kandev_forges.trust import is_trusted
-from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
-from kandev_workflow.removal import delete_task
+from kandev_workflow.removal import delete_task, locked_attempts
 from kandev_workflow.sources import Source, open_task_for, set_hold
 from kandev_workflow.task_start import starting_step
 from kandev_workflow.tasks import create_task
@@ -183,9 +182,9 @@ def _look_for(forge: Forge, client: Client, row: WatchedIssue) -> None:
 
 
 def _change_hold(row: WatchedIssue, reason: Task.Hold | None, *replaced: Task.Hold) -> None:
-    """Set the hold of the issue's open task, if it has none or one of those to be replaced."""
+    """Set the hold of the issue's open task and its attempts, where there is none or one of those to be replaced."""
     if found := open_task_for(row.workspace_id, row.address):
-        with locked_queues(tasks=[found.pk]) as queues:
-            task = queues.task(found.pk)
-            if task.held_for in ("", *replaced):
-                set_hold(queues, task, reason)
+        with locked_attempts(found.pk) as queues:
+            for task in queues.locks.tasks.values():
+                if task.held_for in ("", *replaced) and not task.archived_at:
+                    set_hold(queues, task, reason)

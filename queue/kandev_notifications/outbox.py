@@ -20,6 +20,7 @@ from kandev_notifications.message_text import Message, News, compose
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_notifications.presence import tasks_in_view
 from kandev_tasks.models import Task
+from kandev_workflow.attempts.leads import groups_of
 from kandev_workflow.models import State
 from kandev_workflow.status import GOES_ON, Status, statuses_of
 
@@ -120,12 +121,22 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
         if event in target.wanted and target.user.is_active
     }
     in_view = tasks_in_view(target.user)
+    task_ids = {each.subject_id for each in notices if each.event not in subjects.FINDERS}
     with locale_of(target):
-        statuses = statuses_of({each.subject_id for each in notices if each.event not in subjects.FINDERS})
+        groups = groups_of(Task.objects.filter(pk__in=task_ids))
+        statuses = statuses_of(task_ids) | {task_id: group.lead.status for task_id, group in groups.items()}
     news, dropped, put_off = {}, [], []
+    told_of_groups = set()
     for notice in notices:
         subject = found.get(notice.event, {}).get(notice.subject_id)
         told = subject and _as_it_stands(notice, subject, statuses.get(notice.subject_id))
+        if told and (group := groups.get(notice.subject_id)):
+            # Attempts make one piece of news, and one that fails does not spoil another that is ready.
+            if told.event in SETBACKS and group.lead.status.state == State.READY:
+                told = News(Event.REVIEW, told.subject, "")
+            key = (group.lead.task.pk, told.event)
+            told = None if key in told_of_groups else told
+            told_of_groups.add(key)
         if told and notice.subject_id not in in_view:
             news[notice.pk] = told
         elif told:

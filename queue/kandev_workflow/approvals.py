@@ -7,8 +7,10 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev_queue.queues import locked_queues
 from kandev_reviews.requests import cancel_reviews
+from kandev_tasks.attempts import require_may_land
 from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
+from kandev_workflow.attempts.keeping import keep_merged
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
 from kandev_workflow.merge_line import record_landing, return_card
 from kandev_workflow.models import DraftComment
@@ -38,6 +40,7 @@ def approve(
     """Put the task in line for its base. `state` is that of the changes shown. A repeat changes nothing."""
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing, busy = active_task(queues, task.pk), landing_of(task), queues.busy(task)
+        require_may_land(task)
         is_approved = landing and (landing.is_reviewed or (unseen and landing.approved_by_id))
         if unseen and not is_approved:
             _require_finished(task, by)
@@ -107,6 +110,7 @@ def merge_at_once(
     task: Task, by: User, state: str = "", message: str = "", *, squash: bool = False, untested: bool = False
 ) -> Merged:
     """Merge the task without waiting in line. On a board with a test step, what lands must have passed it."""
+    require_may_land(task)
     tests = [] if untested else steps_that_test(task)
     if tests:
         diff = _measure(task)
@@ -124,6 +128,7 @@ def merge_at_once(
             cancel_reviews(queues, now)
             if (landing := landing_of(now)) and not queues.busy(now):
                 record_landing(queues, now, landing)
+    keep_merged()
     return merged
 
 

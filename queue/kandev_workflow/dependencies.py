@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -16,6 +16,7 @@ from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_queue.turns import withdraw
 from kandev_sessions.models import Session
+from kandev_tasks.attempts import HAS_RIVALS, attempts_of
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow import sentences
@@ -58,14 +59,31 @@ def set_waits(task: Task, task_ids: Collection[str]) -> None:
 
 
 def _refuse_circle(task: Task, task_ids: Collection[str]) -> None:
-    graph = defaultdict(set, {task.pk: set(task_ids)})
+    # Waits pass between the attempts of a group, so these count as one task.
+    grouped = Task.objects.filter(workspace=task.workspace_id, attempt_group__isnull=False)
+    group = dict(grouped.values_list("pk", "attempt_group"))
     elsewhere = Wait.objects.filter(task__workspace=task.workspace_id, other__isnull=False).exclude(task=task)
-    for waiting, other in elsewhere.values_list("task", "other"):
-        graph[waiting].add(other)
+    graph = defaultdict(set)
+    for waiting, other in [*elsewhere.values_list("task", "other"), *((task.pk, key) for key in task_ids)]:
+        graph[group.get(waiting, waiting)].add(group.get(other, other))
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:
         raise Invalid(_("These tasks would wait for each other in a circle.")) from None
+
+
+def copy_waits(task: Task, new: Task) -> None:
+    """Make a new attempt wait for what this task still waits for."""
+    rows = task.waits.filter(is_met=False).values("other_id", "title", "is_abandoned")
+    if Wait.objects.bulk_create(Wait(task=new, **row) for row in rows):
+        _save_is_waiting(new)
+
+
+def pass_waits(task: Task, heir: Task) -> None:
+    """Make those that wait for this attempt wait for another. Each keeps one open wait, so `is_waiting` stands."""
+    waits = Wait.objects.filter(other=task, is_met=False)
+    Wait.objects.filter(other=heir, task__in=waits.values("task")).delete()
+    waits.update(other=heir, is_abandoned=False)
 
 
 def _save_is_waiting(task: Task) -> None:
@@ -81,6 +99,14 @@ def update_waits() -> None:
     # A task that was merged on its forge can be done before the local base has its work.
     not_here = Task.objects.filter(pull_request__ended_early=True, pull_request__has_landed=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
+    for task in awaited.filter(HAS_RIVALS, archived_at__isnull=False):
+        # Somebody has named an attempt that was archived already.
+        with failing_alone("waits"), locked_workspace(task.workspace_id):
+            if heir := attempts_of(task).filter(archived_at=None).first():
+                pass_waits(task, heir)
+                announce(workspace_topic(task.workspace_id))
+    # An attempt that ends with nothing to merge does not speak for the others.
+    awaited = awaited.filter(~HAS_RIVALS | Q(attempt_group__kept=F("pk")))
     stuck = []
     for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, files_locked_for=""):
         with failing_alone("waits"):

@@ -26,9 +26,11 @@ from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.models import Message
+from kandev_tasks.attempts import require_may_land
 from kandev_tasks.loop_limit import count_automatic_move
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences
+from kandev_workflow.attempts.keeping import keep_merged
 from kandev_workflow.dependencies import AT_WORK
 from kandev_workflow.landings import Stage, announce_line, is_due, leave_line, lined_up
 from kandev_workflow.line_comments import conflict_prompt
@@ -86,6 +88,8 @@ def next_retry(after: datetime) -> datetime | None:
 def _claim(line: str) -> Landing | None:
     """Return the row to act on, or None while the line waits for a test or has no task at rest."""
     rows = lined_up().filter(line=line).select_related("task__workspace", "approved_by")
+    # Before an attempt that has lost takes the winner's work in, and is sent to resolve the conflicts.
+    keep_merged()
     _check_waiting(line)
     while first := (rows.exclude(stage=Stage.WAITING) | rows.filter(task__in=AT_REST)).first():
         with locked_queues(tasks=[first.task_id]) as queues:
@@ -180,6 +184,7 @@ def _merge_or_test(landing: Landing) -> Confirm:
     task = landing.task
     if not find_work(worktrees_of(task.pk)):
         return record_landing
+    require_may_land(task)
     diff, tests = _look(landing), steps_that_test(task)
     if diff.state not in landing.states:
         raise ChangesMoved

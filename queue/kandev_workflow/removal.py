@@ -3,7 +3,8 @@
 Where a worktree has anything that exists nowhere else, `confirm` must be the value from the refusal that named it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from django.utils import timezone
 
@@ -13,50 +14,78 @@ from kandev_queue.budgets import save_deleted_costs
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW_NAME
-from kandev_queue.queues import Queue, locked_queues
+from kandev_queue.queues import Queue, Queues, locked_queues
 from kandev_queue.removed_members import move_to_unsent
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.models import Task
+from kandev_tasks.attempts import attempts_of
+from kandev_tasks.models import AttemptGroup, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
+from kandev_workflow.dependencies import pass_waits
 from kandev_workflow.sessions import author_queue, switch_to
-from kandev_workflow.sources import claim_source, return_guards
+from kandev_workflow.sources import claim_source, pass_source, return_guards
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.unmerged_work import Work, confirmed_work
 
 
+@contextmanager
+def locked_attempts(task_id: str, *, deleting: bool = False) -> Iterator[Queues]:
+    """Lock the task with all of its attempts. The workspace's lock keeps another from being added."""
+    own = Task.objects.filter(pk=task_id)
+    with locked_workspace(own.values_list("workspace", flat=True).first() or ""):
+        task_ids = [key for task in own.only("attempt_group") for key in attempts_of(task).values_list("pk", flat=True)]
+        with locked_queues(tasks=task_ids, deleting=deleting) as queues:
+            yield queues
+
+
 def archive_task(task_id: str, confirm: str = "") -> None:
     """Stop the task's agents and empty its queues. Its worktree is removed, unless it has unmerged work."""
     give_up_spare_space()
-    worktree = worktrees_of(task_id)
-    ignored = [name for work in confirmed_work(worktree, confirm) for name in work.ignored]
-    with locked_queues(tasks=[task_id]) as queues:
+    ignored = [name for work in confirmed_work(worktrees_of(task_id), confirm) for name in work.ignored]
+    with locked_attempts(task_id) as queues:
         task = queues.task(task_id)
-        task.archived_at = task.archived_at or timezone.now()
-        task.save(update_fields=["archived_at"])
-        worktree.update(release=Worktree.Release.IF_MERGED, given_up_files=ignored)
-        drop_moves(queues, task, PendingMove.objects.all())
-        for queue in queues.of(task):
-            halt(queue)
-            move_to_unsent(queue, queue.waiting.exclude(queued_by=WORKFLOW_NAME), archived=True)
-            # Removed entries too, so that Undo brings nothing back after unarchiving.
-            queue.entries.delete()
-            queue.wake_agent()
-        publish(QueueEvent(task.workspace_id, task_id=task_id))
-        announce(SWEEP_TOPIC, ORDER_TOPIC)
+        archive_locked(queues, task, ignored, heir=_open_rival(queues, task))
+
+
+def archive_locked(queues: Queues, task: Task, given_up: Sequence[str] = (), *, heir: Task | None) -> None:
+    """Archive a locked task. Its worktree stays if it has any ignored file that is not `given_up`."""
+    _pass_on(task, heir)
+    task.archived_at = task.archived_at or timezone.now()
+    task.save(update_fields=["archived_at"])
+    worktrees_of(task.pk).update(release=Worktree.Release.IF_MERGED, given_up_files=list(given_up))
+    drop_moves(queues, task, PendingMove.objects.all())
+    for queue in queues.of(task):
+        halt(queue)
+        move_to_unsent(queue, queue.waiting.exclude(queued_by=WORKFLOW_NAME), archived=True)
+        # Removed entries too, so that Undo brings nothing back after unarchiving.
+        queue.entries.delete()
+        queue.wake_agent()
+    publish(QueueEvent(task.workspace_id, task_id=task.pk))
+    announce(SWEEP_TOPIC, ORDER_TOPIC)
+
+
+def _open_rival(queues: Queues, task: Task) -> Task | None:
+    return next((each for each in queues.locks.tasks.values() if each is not task and not each.archived_at), None)
+
+
+def _pass_on(task: Task, heir: Task | None) -> None:
+    """Give another attempt the waits for this one, and its issue."""
+    if heir:
+        pass_waits(task, heir)
+        pass_source(task, heir)
 
 
 def unarchive_task(task_id: str) -> None:
-    workspace_id = Task.objects.filter(pk=task_id).values_list("workspace", flat=True).first()
-    with locked_workspace(workspace_id or ""), locked_queues(tasks=[task_id]) as queues:
+    with locked_attempts(task_id) as queues:
         task = queues.task(task_id)
         for guard in return_guards if task.archived_at else ():
             guard(task)
         if task.archived_at and task.source:
-            claim_source(task.workspace_id, task.source)
-            task.holds_source = True
+            task.holds_source = _open_rival(queues, task) is None
+            if task.holds_source:
+                claim_source(task.workspace_id, task.source)
         task.archived_at = None
         task.save(update_fields=["archived_at", "holds_source"])
         publish(QueueEvent(task.workspace_id, task_id=task_id))
@@ -78,11 +107,14 @@ def delete_session(identity: SessionIdentity) -> None:
 def delete_task(task_id: str, confirm: str = "") -> None:
     give_up_spare_space()
     given_up = confirmed_work(worktrees_of(task_id), confirm)
-    with locked_queues(tasks=[task_id], deleting=True) as queues:
+    with locked_attempts(task_id, deleting=True) as queues:
         task = queues.task(task_id)
+        _pass_on(task, _open_rival(queues, task))
         _prepare_deletion(queues.of(task))
         _mark_for_removal(given_up)
         task.delete()
+        if task.attempt_group_id and len(queues.locks.tasks) == 1:
+            AttemptGroup.objects.filter(pk=task.attempt_group_id).delete()
         publish(QueueEvent(task.workspace_id, task_id=task_id))
         announce(roster_topic(task.workspace_id))
 

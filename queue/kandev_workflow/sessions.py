@@ -39,11 +39,12 @@ def make_current(identity: SessionIdentity) -> Session:
 
 
 def agent_for(task: Task, step: Step) -> AgentProfile | None:
-    """Return the step's author, or the one that this task was handed over to in its place. A reviewer is none."""
+    """Return the step's author: the task's own agent, else the step's, or whom that handed over to. No reviewer."""
     if step.reviews:
         return None
-    stand_in = task.stand_ins.get(step.agent_id)
-    return (stand_in and AgentProfile.objects.filter(pk=stand_in).first()) or step.agent
+    agent = (task.keeps_agent and step.names_author and task.agent) or step.agent
+    stand_in = agent and task.stand_ins.get(agent.pk)
+    return (stand_in and AgentProfile.objects.filter(pk=stand_in).first()) or agent
 
 
 def get_or_create_queue(queues: Queues, task: Task, agent: AgentProfile) -> Queue:

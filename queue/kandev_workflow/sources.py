@@ -90,6 +90,14 @@ def claim_source(workspace_id: str, address: str) -> None:
     _holders(workspace_id).filter(source=address).update(holds_source=False)
 
 
+def pass_source(task: Task, heir: Task) -> None:
+    """Let another attempt hold the task's issue. Both are locked."""
+    if task.source and task.holds_source and not task.archived_at:
+        task.holds_source, heir.holds_source = False, True
+        task.save(update_fields=["holds_source"])
+        heir.save(update_fields=["holds_source"])
+
+
 def set_hold(queues: Queues, task: Task, reason: Task.Hold | None) -> None:
     """Hold the locked task for a person, or let it go on. A turn that has been sent runs to its end."""
     if task.held_for == (reason or ""):

@@ -47,6 +47,30 @@ class Extras:
 NO_EXTRAS = Extras()
 
 
+@dataclass(frozen=True)
+class Choice:
+    """The agent that a task is started with. These are fields of `Task`."""
+
+    agent: AgentProfile
+    model: str = ""
+    effort: str = ""
+    keeps_agent: bool = False
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return vars(self) if self.agent.abilities.converses else {}
+
+
+def named_choice(workspace: Workspace, step: Step | None, agent: AgentProfile, extras: Extras) -> Choice:
+    """Describe an agent that a person named. The one that the board would have taken leaves later steps their own."""
+    return Choice(agent, extras.model, extras.effort, keeps_agent=agent.pk != boards_agent(workspace, step))
+
+
+def boards_agent(workspace: Workspace, step: Step | None = None) -> str | None:
+    """Return the id of the agent that writes the code in this step, or else in the first step that has one."""
+    return next((each.agent_id for each in [step, *workspace.steps.all()] if each and each.names_author), None)
+
+
 def usual_agent(workspace: Workspace) -> str:
     """Return the agent that last started here, else any. Shell comes last: it would run a sentence as a script."""
     used = Session.objects.filter(task__workspace=workspace, role=Session.Role.AUTHOR)
@@ -66,10 +90,8 @@ def starting_step(workspace: Workspace) -> Step | None:
     return next((step for step in steps if starts_by_itself(step) and step.abilities.converses), None)
 
 
-def default_agent(workspace: Workspace) -> AgentProfile | None:
-    """Choose the agent for a prompt that names none. Return None if the first step starts its own."""
-    if starts_by_itself(workspace.steps.first()):
-        return None
+def default_agent(workspace: Workspace) -> AgentProfile:
+    """Choose the agent for a prompt that names none, in a step that starts none."""
     agent = AgentProfile.objects.get(pk=usual_agent(workspace))
     if not agent.abilities.converses:
         raise Invalid(_("The only agent is Shell, which would run these words as a script. Name it if you mean that."))
@@ -86,6 +108,17 @@ def begin_session(user: User, task: Task, agent: AgentProfile, prompt: str = "",
     return session
 
 
+@transaction.atomic
+def begin_first_session(user: User, task: Task, agent: AgentProfile, prompt: str, extras: Extras) -> Session:
+    """Start a task that was added to the board, with the agent that a person names now."""
+    chosen = named_choice(task.workspace, task.step, agent, extras)
+    if agent.pk == task.agent_id and not (extras.model or extras.effort):
+        chosen = replace(chosen, model=task.model, effort=task.effort)
+    chosen = replace(chosen, keeps_agent=True) if task.attempt_group_id else chosen
+    Task.objects.filter(pk=task.pk).update(**chosen.fields)
+    return begin_session(user, task, agent, prompt, extras)
+
+
 def begin_task(
     user: User,
     workspace: Workspace,
@@ -96,13 +129,18 @@ def begin_task(
     description: str | None = None,
     extras: Extras = NO_EXTRAS,
     source: Source | None = None,
+    chosen: Choice | None = None,
     **placing: Any,
 ) -> Task:
-    """Create a task, and queue the prompt for this agent. Without an agent, the step's own starts on the task.
+    """Create a task, and queue the prompt for this agent. Without an agent, the step starts the task.
 
-    The prompt is the description, unless one is given. A source's text comes first in both. `placing` goes to
-    `create_task`.
+    The prompt is the description, unless one is given. A source's text comes first in both. `chosen` is what a person
+    asked for by name. `placing` goes to `create_task`.
     """
+    step = placing.get("step") or workspace.steps.first()
+    if chosen is None and (first := agent or (step.agent if step and starts_by_itself(step) else None)):
+        chosen = Choice(first, extras.model, extras.effort)
+    placing |= chosen.fields if chosen else {}
     if source:
         description = source.described(description or "")
         # Shell would run the forge's words.

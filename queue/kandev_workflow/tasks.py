@@ -26,13 +26,15 @@ def create_task(
     waits_for: Collection[str] = (),
     base_branch: str = "",
     source: Source | None = None,
+    **fields: object,
 ) -> Task:
     """Create a task in this step, or else the workspace's first. With `automate`, start the step's agent on it."""
     with locked_workspace(workspace.pk):
         step = (workspace.steps.filter(pk=step.pk) if step else workspace.steps).first()
         if step is None:
             raise Invalid(_("The task's workspace has no such step."))
-        task = Task(workspace=workspace, step=step, title=title, description=description, base_branch=base_branch)
+        task = Task(workspace=workspace, step=step, title=title, description=description, **fields)
+        task.base_branch = base_branch
         if source:
             claim_source(workspace.pk, source.address)
             task.source, task.continued_remote, task.continued_branch = source.address, source.remote, source.branch

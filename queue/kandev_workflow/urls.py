@@ -3,15 +3,13 @@ from rest_framework.routers import SimpleRouter
 
 from kandev_workflow.api import comments, merging, sessions, tasks, workspaces
 from kandev_workflow.api import steps as steps_api
-from kandev_workflow.views import removal, steps, task_lists, task_start
+from kandev_workflow.views import removal, steps, task_lists
 
 router = SimpleRouter(trailing_slash=False)
 router.register("api/workspaces", workspaces.WorkspaceViewSet, "api-workspace")
 router.register("api/tasks", tasks.TaskViewSet, "api-task")
 
 workspace_pages = [
-    path("new-task", task_start.new_task, name="board-new-task"),
-    path("branches", task_start.branches, name="workspace-branches"),
     path("new-tasks", task_lists.new_tasks, name="board-new-tasks"),
     path("delete", removal.delete_workspace, name="workspace-delete"),
     path("steps", steps.overview, name="steps"),

@@ -39,7 +39,7 @@ from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, lock_on, mark_set_up
-from kandev_worktrees.start_points import fetch_start, start_of
+from kandev_worktrees.start_points import earlier_cut, fetch_start, start_of
 from kandev_worktrees.top_files import fill_top
 
 Stage = Worktree.Stage
@@ -231,6 +231,8 @@ def _check_out(git: Git, worktree: Worktree, had_sandbox: bool) -> list[str]:
         branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
         worktree.base_branch = base
         start, head = start_of(git, worktree)
+        if rival := earlier_cut(git, worktree):
+            base, start, head = rival.base_branch, rival.start_commit, rival.start_commit
         # Another task's branch is an agent's work, and so is a home that has outlasted an earlier folder.
         is_own = not base.startswith(("kandev/", "kandev-")) and not had_sandbox
         worktree.write(base_branch=base, start_commit=start, branch=branch, on_base_files=is_own and head == start)

@@ -16,6 +16,7 @@ from kandev_git.file_names import display_name
 from kandev_git.signatures import sign_commits
 from kandev_git.snapshots import Snapshot
 from kandev_queue.queues import locked_queues
+from kandev_tasks.attempts import claim_landing
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import all_changes_in, base_names, with_squashed
@@ -192,6 +193,7 @@ def _claim(task: Task, worktrees: list[Worktree], guard: Callable[[Task], None] 
         if guard:
             guard(queues.task(task.pk))
         task, group = lock_files(queues, task.pk, Task.FileLock.MERGE, CannotMerge), new_id()
+        claim_landing(task)
         return {worktree: create_merge(worktree, task=task, group=group) for worktree in worktrees}
 
 

@@ -28,6 +28,18 @@ def fetch_start(worktree: Worktree) -> list[str]:
     return []
 
 
+def earlier_cut(git: Git, worktree: Worktree) -> Worktree | None:
+    """Find another attempt's worktree, whose base and first commit a new one shares. The repository must be locked."""
+    task = worktree.task
+    if worktree.start_commit or not (task and task.attempt_group_id):
+        return None
+    rivals = Worktree.objects.filter(task__attempt_group=task.attempt_group_id, repository=worktree.repository_id or 0)
+    for other in rivals.exclude(start_commit="").order_by("pk"):
+        if other.task and other.task.base_branch == task.base_branch and git.commit(other.start_commit):
+            return other
+    return None
+
+
 def start_of(git: Git, worktree: Worktree) -> tuple[str, str]:
     """Return the base's commit that the task starts from, and its branch's first commit."""
     local = git.tip(worktree.base_branch) or git.commit("HEAD")

@@ -15,7 +15,6 @@ FEWEST_ATTEMPTS, MOST_ATTEMPTS = 2, 5
 
 # Conditions on tasks. A merge has its rows from its claim on, and loses them only if it fails.
 IS_LANDING = Q(is_pushed=True) | Q(merges__isnull=False)
-HAS_LANDED = Q(is_pushed=True) | Q(merges__merged_at__isnull=False)
 _open = Task.objects.filter(attempt_group=OuterRef("attempt_group"), archived_at=None)
 HAS_RIVALS = Q(Exists(_open.exclude(pk=OuterRef("pk"))), attempt_group__isnull=False)
 

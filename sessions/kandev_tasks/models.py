@@ -161,6 +161,11 @@ class Step(models.Model):
         """Return the abilities of the step's agent. A step with none gives its prompt to the task's conversation."""
         return abilities_of(self.agent_id)
 
+    @property
+    def names_author(self) -> bool:
+        """Say whether its agent would write the task's code, and so gives way to the task's own."""
+        return bool(self.agent_id) and self.abilities.converses and not self.reviews
+
     def is_named(self, name: str) -> bool:
         return self.name.casefold() == name.casefold()
 

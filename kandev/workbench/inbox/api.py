@@ -23,6 +23,9 @@ class InboxItemSerializer(serializers.Serializer[Any]):
     review = serializers.ChoiceField(
         Standing.values, source="opinion.standing", allow_null=True, help_text="What its latest reviewing agent says."
     )
+    attempt_ids = serializers.ListField(
+        child=Text(), source="group.task_ids", default=list, help_text="The attempts that it stands for, if several."
+    )
     url = Text(help_text="The path of its page.")
 
 

@@ -16,6 +16,7 @@ from kandev_reviews.verdicts import opinion_of
 from kandev_sessions.models import Message, Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
+from kandev_workflow.attempts.leads import group_of
 from kandev_workflow.landings import landing_of
 from kandev_workflow.models import State
 from kandev_workflow.retests import steps_that_test
@@ -49,7 +50,9 @@ def detail_of(task: Task) -> dict[str, Any]:
     request = _pending_request(session) if session and status.cause == "asks" else None
     answers = list(_answers(task, status, session))
     diff = diff_status_of(task)
-    may_approve = takes_approval(task, status, diff, pull)
+    group = group_of(task)
+    # Approving one attempt would drop the others unseen.
+    may_approve = not group and takes_approval(task, status, diff, pull)
     has_agent = any(each.is_authoring_agent for each in sessions)
     asked = next((answer.body_json for answer in answers if answer.key == "a"), request.pk if request else "")
     return {
@@ -57,11 +60,12 @@ def detail_of(task: Task) -> dict[str, Any]:
         "status": status,
         "diff_status": diff,
         "pull": pull,
+        "group": group,
         "opinion": opinion_of(task.pk),
         "session": session,
         "pending": request,
         "words": Message.objects.filter(pk__in=last_answers([task.pk])).select_related("session__agent").first(),
-        "output": _failed_output(task) if status.state == State.NEEDS_YOU and not request else "",
+        "output": failed_output(task) if status.state == State.NEEDS_YOU and not request else "",
         "answers": answers,
         "may_approve": may_approve,
         "is_finished": status.is_finished,
@@ -78,7 +82,7 @@ def _pending_request(session: Session) -> Message | None:
     return own.filter(kind=Message.Kind.PERMISSION, status="pending").first()
 
 
-def _failed_output(task: Task) -> str:
+def failed_output(task: Task) -> str:
     """Return the end of the last script's output, if it failed."""
     scripts = Message.objects.filter(session__task=task, session__agent__in=SCRIPT_RUNNERS)
     run = scripts.filter(kind=Message.Kind.PROMPT, turn_generation__isnull=False).last()

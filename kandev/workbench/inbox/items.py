@@ -24,6 +24,7 @@ from kandev_schedules import attention as schedules
 from kandev_sessions.models import Message, Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
+from kandev_workflow.attempts.leads import Group, followers, groups_of
 from kandev_workflow.models import State
 from kandev_workflow.status import FOR_A_PERSON, Status, explain
 from kandev_workflow.status_rules import Rule, rules_of
@@ -41,6 +42,8 @@ class Listed(NamedTuple):
 
     task_id: str
     rule: Rule
+    # The attempts that it stands for.
+    group: Group | None = None
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,11 @@ class Item:
     pull: PullRequest | None = None
     at: datetime | None = None
     opinion: Opinion | None = None
+    group: Group | None = None
 
     @property
     def may_approve(self) -> bool:
-        if not (self.task and self.diff and self.diff.file_count and self.diff.state):
+        if self.group or not (self.task and self.diff and self.diff.file_count and self.diff.state):
             return False
         return self.status.is_finished and takes_approval(self.task, self.status, self.diff, self.pull)
 
@@ -77,8 +81,9 @@ class Inbox:
 def inbox_of(user: User) -> Inbox:
     tasks = Task.objects.visible_to(user).filter(archived_at=None).order_by("created_at", "pk")
     by_state: dict[State, list[Listed]] = {state: [] for state in State}
-    for task_id, rule in rules_of(tasks).items():
-        by_state[rule.state].append(Listed(task_id, rule))
+    groups = groups_of(tasks)
+    for task_id, rule in rules_of(tasks.exclude(pk__in=followers(groups))).items():
+        by_state[rule.state].append(Listed(task_id, rule, groups.get(task_id)))
     others = [need for app in (schedules, notifications, recordings, routing) for need in app.needing_attention(user)]
     # An agent that asks is in the middle of its turn, and keeps another from starting.
     needs = [*sorted(by_state[State.NEEDS_YOU], key=lambda each: each.rule.cause != "asks"), *others]
@@ -91,7 +96,7 @@ def inbox_of(user: User) -> Inbox:
 
 def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
     """Read the rows of one page. A task that has been deleted meanwhile is left out."""
-    statuses = explain(dict(each for each in listed if isinstance(each, Listed)))
+    statuses = explain({each.task_id: each.rule for each in listed if isinstance(each, Listed)})
     tasks = Task.objects.select_related("workspace", "step").defer("description", "step__prompt").in_bulk(statuses)
     diffs, pulls = DiffStatus.objects.in_bulk(statuses), PullRequest.objects.in_bulk(statuses)
     words, opinions = _summaries(list(statuses)), opinions_of(list(statuses))
@@ -103,8 +108,8 @@ def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
         elif task := tasks.get(each.task_id):
             key, status = task.pk, statuses[task.pk]
             summary, at = words.get(key, ("", task.entered_at))
-            url = reverse("task", args=[key])
-            facts = diffs.get(key), pulls.get(key), at, opinions.get(key)
+            url = reverse("task-attempts" if each.group else "task", args=[key])
+            facts = diffs.get(key), pulls.get(key), at, opinions.get(key), each.group
             items.append(Item(key, task.title, url, status, status.icon, summary, task, *facts))
     return items
 

@@ -7,10 +7,10 @@ from django.views.decorators.cache import never_cache
 
 from kandev.core.accounts import signed_in
 from kandev.workbench.cards import columns_of
+from kandev.workbench.forms.task_start import NewTaskForm
 from kandev_search.results import MAX_QUERY
 from kandev_tasks.access import task_for, workspace_for
 from kandev_tasks.models import Workspace
-from kandev_workflow.start_forms import NewTaskForm
 
 # A cookie, because the session is a row, and opening a page must not need the database to take a write.
 LAST_BOARD = "kandev_board"

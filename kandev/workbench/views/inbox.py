@@ -20,6 +20,7 @@ from kandev.workbench.views.changes import present_diff
 from kandev.workbench.views.conversation import as_html
 from kandev_tasks.access import task_for
 from kandev_tasks.models import Step, Task, Workspace
+from kandev_workflow.attempts.leads import groups_of
 from kandev_workflow.line_comments import drafts_of
 from kandev_worktrees.lookups import NoWorktree
 
@@ -84,6 +85,8 @@ def archive(request: HttpRequest) -> HttpResponse:
     tasks = Task.objects.visible_to(signed_in(request)).filter(pk__in=ids).order_by("created_at", "pk")
     if not tasks:
         raise NotFound
+    # A row stands for all of its attempts.
+    tasks = Task.objects.filter(pk__in={task.pk for task in tasks} | set(groups_of(tasks))).order_by("created_at", "pk")
     stakes = bulk_archive.stakes_of([task for task in tasks if not task.archived_at])
     confirm = bulk_archive.confirmation_for(stakes)
     if bulk_archive.must_ask(stakes) and request.POST.get("confirm") != confirm:

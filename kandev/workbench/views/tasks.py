@@ -14,10 +14,13 @@ from django.views.decorators.http import require_POST
 from kandev.core.accounts import signed_in
 from kandev.core.forms import refusals_on
 from kandev.core.text import storable
+from kandev.workbench.attempts.forms import try_form
 from kandev.workbench.forms.saved_prompts import SavedPromptForm
+from kandev.workbench.forms.task_start import NewTaskForm
 from kandev.workbench.forms.tasks import EditTaskForm, HandOverForm
 from kandev.workbench.views.composer import last_choices
 from kandev.workbench.views.conversation import latest_page
+from kandev.workbench.views.task_start import session_form
 from kandev_queue import controls
 from kandev_queue.holds import Reason
 from kandev_queue.models import QueueState
@@ -29,11 +32,10 @@ from kandev_sessions.models import Session
 from kandev_tasks.access import task_for
 from kandev_tasks.models import Task
 from kandev_workflow import handover, sessions
+from kandev_workflow.attempts.leads import followers, group_of, groups_of
 from kandev_workflow.removal import unarchive_task
-from kandev_workflow.start_forms import NewTaskForm
 from kandev_workflow.status import statuses_of
 from kandev_workflow.tasks import update_task
-from kandev_workflow.views.task_start import session_form
 
 LISTED_TASKS = 100
 
@@ -57,16 +59,25 @@ def header_of(request: HttpRequest, task: Task) -> dict[str, Any]:
         "busy": busy,
         "talker": talker,
         "open_plan": shown and open_plan(task, shown),
+        "group": group_of(task),
         "waits": task.waits.filter(is_met=False).select_related("other"),
     }
 
 
 def list_beside(task: Task) -> dict[str, Any]:
     others = with_prompt_counts(task.workspace.tasks.filter(archived_at=None)).select_related("step", "diff_status")
+    groups = groups_of(task.workspace.tasks.all())
+    # The open task stands for its own attempts.
+    hidden = (followers(groups) | set(groups[task.pk].task_ids if task.pk in groups else ())) - {task.pk}
+    others = others.exclude(pk__in=hidden)
     newest = list(others.defer("description").order_by("-created_at")[: LISTED_TASKS + 1])
     by_step = sorted(newest[:LISTED_TASKS], key=lambda each: (each.step.position, each.step_id))
     statuses = statuses_of([each.pk for each in by_step])
-    rows = [{"task": each, "step": each.step, "status": statuses[each.pk]} for each in by_step if each.pk in statuses]
+    rows = [
+        {"task": each, "step": each.step, "status": statuses[each.pk], "group": groups.get(each.pk)}
+        for each in by_step
+        if each.pk in statuses
+    ]
     return {"task": task, "rows": rows, "more_tasks": len(newest) > LISTED_TASKS}
 
 
@@ -77,12 +88,14 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
     session: Session | None = context["session"]
     if session is None and request.GET.get("session"):
         return redirect("task", task.pk)
+    is_own = session and session.is_author and session.agent_id == task.agent_id
     context |= {
         "conversation": session and latest_page(session, for_admin=signed_in(request).is_superuser),
         "new_task": NewTaskForm(None, task.workspace),
         "edit_task": EditTaskForm(task=task, auto_id="edit-task-%s"),
         "new_session": session_form(task, is_first=session is None),
         "hand_over": HandOverForm(None, context["current"], context["talker"]),
+        "try_form": try_form(task),
         "saved_prompt": SavedPromptForm(auto_id="save-prompt-%s"),
         "holds": dict(Reason.choices),
         "page_data": {
@@ -90,6 +103,7 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
             "session": session
             and {"id": session.pk, "task_id": task.pk, "queue_incarnation_id": session.queue_incarnation_id},
             "chosen": session and last_choices(signed_in(request), task, session),
+            "started": {name: getattr(task, name) if is_own else "" for name in ("model", "effort")},
             "username": signed_in(request).username,
             "states": dict(Session.State.choices),
             "pauses": dict(QueueState.Pause.choices),

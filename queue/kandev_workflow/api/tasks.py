@@ -22,8 +22,12 @@ from kandev_queue.prompts import MAX_ATTACHMENTS, Sender
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.models import Session
 from kandev_tasks.access import agent_of, workspace_for
+from kandev_tasks.attempts import FEWEST_ATTEMPTS, MOST_ATTEMPTS
 from kandev_tasks.models import Task, Workspace
+from kandev_workflow.api.attempts import AttemptChoice, ShownAttempts, choice_of
 from kandev_workflow.api.confirming import Confirmation, confirm_in
+from kandev_workflow.attempts.keeping import keep_attempt
+from kandev_workflow.attempts.starting import begin_attempts, require_worktrees
 from kandev_workflow.dependencies import MOST_WAITS
 from kandev_workflow.models import State
 from kandev_workflow.moves import request_move, withdraw_move
@@ -31,7 +35,7 @@ from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.slots import place_task
 from kandev_workflow.sources import read_source
 from kandev_workflow.status import Status, status_of, statuses_of
-from kandev_workflow.task_start import CHOICES, Extras, begin_task, default_agent
+from kandev_workflow.task_start import CHOICES, Extras, begin_task, default_agent, named_choice, starts_by_itself
 from kandev_workflow.tasks import update_task
 from kandev_worktrees.folders import require_branch
 
@@ -79,6 +83,7 @@ class TaskSerializer(serializers.Serializer[Task]):
     base_branch = Text(max_length=200, allow_blank=True, required=False, help_text="By default, the folder's own.")
     source = Text(read_only=True, help_text="Its issue or pull request, or blank.")  # type: ignore[assignment]
     is_waiting = Flag(read_only=True)
+    attempt_group_id = Text(read_only=True, allow_null=True, help_text="The same for all attempts at one task.")
     step_id = Text(read_only=True)
     queued_prompt_count = serializers.IntegerField(read_only=True, default=0)
     current_session_id = serializers.SerializerMethodField()
@@ -113,7 +118,16 @@ class NewTaskSerializer(TaskSerializer):
         help_text="An issue of the workspace's forge, or a pull request to continue. 409 `source_taken` names the "
         "`task_id` that is open for it already.",
     )
-    agent_id = Id(write_only=True, required=False, help_text="Starts a session with this agent.")
+    agent_id = Id(write_only=True, required=False, help_text="It starts the task, and stays its agent in each step.")
+    attempts = Items(
+        child=AttemptChoice(),
+        min_length=FEWEST_ATTEMPTS,
+        max_length=MOST_ATTEMPTS,
+        write_only=True,
+        required=False,
+        help_text="In place of `agent_id`, `model` and `effort`. Each gets a task, and the answer is the first.",
+    )
+    step_id = Id(required=False, help_text="By default the first. For `attempts`, the first that starts an agent.")
     prompt = Content(write_only=True, required=False, help_text="With no agent_id, for the agent that was used last.")
     model = Id(write_only=True, required=False, allow_blank=True)
     effort = Id(write_only=True, required=False, allow_blank=True)
@@ -124,6 +138,8 @@ class NewTaskSerializer(TaskSerializer):
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         if not ("title" in fields or "from_url" in fields):
             raise serializers.ValidationError({"title": self.fields["title"].error_messages["required"]})
+        if "attempts" in fields and any(fields.get(name) for name in ("agent_id", "model", "effort")):
+            raise serializers.ValidationError({"attempts": _("Give each attempt its own agent, model and effort.")})
         return fields
 
 
@@ -153,12 +169,17 @@ class MoveResult(Payload):
 def _make_task(user: User, workspace: Workspace, agent_id: str = "", prompt: str = "", **fields: Any) -> str:
     files = [file["attachment_id"] for file in fields.pop("attachments", ())]
     extras = Extras(tuple(files), **{name: fields.pop(name) for name in CHOICES if name in fields})
+    step, title = fields.get("step") or workspace.steps.first(), fields.pop("title")
+    if attempts := fields.pop("attempts", ()):
+        choices, starts = [choice_of(each) for each in attempts], bool(prompt.strip() or files)
+        return begin_attempts(user, workspace, title, prompt, choices, starts=starts, extras=extras, **fields).pk
     agent = None
     if agent_id:
         agent = agent_of(agent_id)
-    elif prompt.strip() or files:
+        fields["chosen"] = named_choice(workspace, step, agent, extras)
+    elif (prompt.strip() or files) and not starts_by_itself(step):
         agent = default_agent(workspace)
-    return begin_task(user, workspace, prompt=prompt, agent=agent, extras=extras, **fields).pk
+    return begin_task(user, workspace, title, prompt, agent, extras=extras, **fields).pk
 
 
 @extend_schema_view(list=extend_schema(parameters=[TaskQuery]), destroy=extend_schema(parameters=[Confirmation]))
@@ -192,6 +213,12 @@ class TaskViewSet(Resource):
         if address := fields.pop("from_url", ""):
             fields["source"] = read_source(workspace, address)
             fields.setdefault("title", fields["source"].title)
+        if step_id := fields.pop("step_id", ""):
+            fields["step"] = workspace.steps.filter(pk=step_id).first()
+            if fields["step"] is None:
+                raise Invalid(_("The task's workspace has no such step."))
+        if "attempts" in fields:
+            require_worktrees(workspace)
         request_id = fields.pop("request_id", None)
         make = partial(_make_task, user, workspace, **fields)
         task_id = create_once(f"task {user.pk} {workspace.pk} {request_id}", make)[0] if request_id else make()
@@ -248,6 +275,16 @@ class TaskViewSet(Resource):
     def unarchive(self, request: Request, pk: str) -> Response:
         """Put the task back on the board."""
         unarchive_task(self.get_object().pk)
+        return self.retrieve(request)
+
+    @extend_schema(request=ShownAttempts)
+    @action(detail=True, methods=["post"])
+    def keep(self, request: Request, pk: str) -> Response:
+        """Choose this attempt. The others are stopped, and archived with their work.
+
+        The answer is 409 `other_attempt` once another has been merged or pushed. An archived one is refused.
+        """
+        keep_attempt(self.get_object().pk, **validated(ShownAttempts, request.data))
         return self.retrieve(request)
 
     @extend_schema(responses=StepChangeSerializer(many=True))

@@ -28,6 +28,7 @@ SCENES = {
     "/review|/comments": tasks.Commented,
     "/tasks/.*/(base|changes|files|merge|push|update-from-base)": tasks.Edited,
     "/approve$": tasks.Edited,
+    "/attempts": tasks.Edited,
     "/run-tests": tasks.Testable,
     "/hand-over": tasks.Talked,
     "/approve-plan": tasks.Planned,

@@ -9,7 +9,7 @@ import { element, find, findAll, on } from "./dom.js";
 import { format, gettext } from "./i18n.js";
 import "./live.js";
 import "/static/workflow/start.js";
-import { moveTask, taskOf } from "/static/workflow/moves.js";
+import { moveAll, taskOf } from "/static/workflow/moves.js";
 
 const DRAG_FROM_PIXELS = 6;
 const EDGE_PIXELS = 48;
@@ -45,7 +45,7 @@ function putDown(moving) {
   carried = null;
   draw();
   if (!moving || !card || !step || step.contains(card)) return speak(gettext("Not moved"));
-  moveTask(taskOf(card), step.dataset.step ?? "", step.dataset.name ?? "");
+  moveAll(card, step.dataset.step ?? "", step.dataset.name ?? "");
 }
 
 board.addEventListener("refreshed", draw);
@@ -139,6 +139,10 @@ board.addEventListener(
     if (!(menu instanceof HTMLElement) || menu.children.length) return;
     menu.append(find("#card-menu", board, HTMLTemplateElement).content.cloneNode(true));
     find(`[data-moves-to="${stepAround(menu)?.dataset.step}"]`, menu).remove();
+    if (menu.closest("[data-attempts]")) {
+      for (const item of findAll("hr ~ *", menu)) item.remove();
+      menu.append(find("#attempts-menu", board, HTMLTemplateElement).content.cloneNode(true));
+    }
     for (const name of ["href", "formaction"]) {
       for (const item of findAll(`:scope > [${name}]`, menu)) {
         item.setAttribute(name, item.getAttribute(name)?.replace("TASK", taskOf(menu)) ?? "");

@@ -28,9 +28,16 @@ export async function moveTask(task, stepId, step) {
   showOutcome();
 }
 
-on(document, "click", "[data-moves-to]", (button) =>
-  moveTask(taskOf(button), button.dataset.movesTo ?? "", button.textContent?.trim() ?? ""),
-);
+/**
+ * Move the task that this part is about or, if it stands for several attempts, each of them.
+ * @type {(part: Element, stepId: string, step: string) => Promise<void>}
+ */
+export async function moveAll(part, stepId, step) {
+  const attempts = part.closest("[data-attempts]")?.getAttribute("data-attempts");
+  for (const task of attempts?.split(" ") ?? [taskOf(part)]) await moveTask(task, stepId, step);
+}
+
+on(document, "click", "[data-moves-to]", (button) => moveAll(button, button.dataset.movesTo ?? "", button.textContent?.trim() ?? ""));
 
 on(document, "click", "[data-withdraws]", async (button) => {
   const task = taskOf(button);

@@ -1,5 +1,6 @@
 /** The form that puts an agent to work. It is sent from here, so that a refusal leaves it as it is, files and all. */
 
+import { AttemptRows } from "/static/workbench/attempts/choices.js";
 import { element, find, findAll, on } from "/static/workbench/dom.js";
 import { discardDraft, markBusy } from "/static/workbench/forms.js";
 import { request } from "/static/workbench/http.js";
@@ -8,19 +9,21 @@ import { arrived, Tray } from "/static/workbench/task/attachments.js";
 import { agentsIn, Choices, offerOf } from "/static/workbench/task/choices.js";
 import "./issues.js";
 
-/** @type {(form: HTMLFormElement, workspaceId: string) => void} */
-function offerChoices(form, workspaceId) {
+/** @type {(form: HTMLFormElement, workspaceId: string, attempts: AttemptRows) => void} */
+function offerChoices(form, workspaceId, attempts) {
   /** @param {string} name */
   const select = (name) => find(`[name=${name}]`, form, HTMLSelectElement);
   const [agent, step] = [select("agent"), form.querySelector("[name=step]") && select("step")];
   const choices = new Choices({ model: select("model"), effort: select("effort"), plan: find("[name=plan_mode]", form, HTMLInputElement) });
   /** @type {import("/static/workbench/task/choices.js").Agent[]} */
   let agents = [];
-  let own = agent.value;
+  let [own, isChosen] = [agent.value, false];
 
   function draw() {
     const steps = step?.selectedOptions[0]?.dataset.agent;
-    [agent.value, agent.disabled] = [steps ?? own, Boolean(steps)];
+    // A step's agent is only a default, but its script takes no other.
+    agent.disabled = Boolean(step?.selectedOptions[0]?.hasAttribute("data-runs-script")) && !attempts.count;
+    agent.value = steps && (agent.disabled || !isChosen) ? steps : own;
     const known = agents.find(({ id }) => id === agent.value);
     choices.offer(offerOf(known));
     find("[data-note=step]", form).hidden = !steps;
@@ -29,17 +32,18 @@ function offerChoices(form, workspaceId) {
 
   async function load() {
     agents = await agentsIn(workspaceId);
+    attempts.offer(agents);
     draw();
   }
 
   const dialog = form.closest("dialog");
   if (dialog) on(document, "click", `[data-opens=${dialog.id}]`, load);
   else load();
-  agent.addEventListener("input", () => (own = agent.value));
-  for (const control of [agent, step]) control?.addEventListener("change", draw);
+  agent.addEventListener("input", () => ([own, isChosen] = [agent.value, true]));
+  for (const control of [agent, step, attempts]) control?.addEventListener("change", draw);
   form.addEventListener("reset", () =>
     setTimeout(() => {
-      own = agent.value;
+      [own, isChosen] = [agent.value, false];
       choices.want({ model: "", effort: "", plan: false });
       draw();
     }),
@@ -64,9 +68,9 @@ function offerBranches(form, url) {
 
 /**
  * A dialog that was closed while it waited has been reset.
- * @type {(form: HTMLFormElement, sent: FormData) => void}
+ * @type {(form: HTMLFormElement, sent: FormData, attempts: AttemptRows) => void}
  */
-function reopen(form, sent) {
+function reopen(form, sent, attempts) {
   const dialog = form.closest("dialog");
   if (!dialog || dialog.open) return;
   dialog.showModal();
@@ -76,6 +80,7 @@ function reopen(form, sent) {
     Object.assign(field, field.matches("[type=checkbox]") ? { checked: true } : { value });
     for (const type of ["input", "change"]) field.dispatchEvent(new Event(type));
   }
+  attempts.restore(sent);
 }
 
 /** @type {(form: HTMLFormElement, errors: Record<string, string>) => void} */
@@ -96,7 +101,8 @@ for (const fields of findAll("[data-starts]")) {
   const form = /** @type {HTMLFormElement} */ (fields.closest("form"));
   const workspaceId = fields.dataset.starts ?? "";
   const tray = new Tray(form, form, { workspaceId, maxFileBytes: Number(fields.dataset.maxFileBytes) });
-  offerChoices(form, workspaceId);
+  const attempts = new AttemptRows(form);
+  offerChoices(form, workspaceId, attempts);
   offerBranches(form, fields.dataset.branches ?? "");
   let cancels = 0;
   on(form, "click", "[data-closes]", () => ([tray.files, cancels] = [[], cancels + 1]));
@@ -120,7 +126,7 @@ for (const fields of findAll("[data-starts]")) {
       markBusy(form);
       location.assign(answer.location);
     } else if (answer) {
-      reopen(form, body);
+      reopen(form, body, attempts);
       showErrors(form, answer.errors);
       form.dispatchEvent(new Event("refused"));
     }

@@ -24,6 +24,17 @@ export const agentsIn = (workspaceId) => request("GET", `/api/workspaces/${works
  */
 export const offerOf = (agent) => agent?.options ?? { models: [], default_model: "", efforts: {}, plan_mode: !agent?.is_shell };
 
+/**
+ * Return the offer with the model and effort that a task was started with, which are its defaults.
+ * @type {(offer: Offer, started: {model: string, effort: string}) => Offer}
+ */
+export function asStarted(offer, { model, effort }) {
+  const usual = offer.models.some(({ id }) => id === model) ? model : offer.default_model;
+  const known = offer.efforts[usual] ?? offer.efforts[offer.default_model];
+  const efforts = known && effort ? { ...offer.efforts, [usual]: { ...known, default: effort } } : { [usual]: known, ...offer.efforts };
+  return { ...offer, default_model: usual, efforts };
+}
+
 export class Choices {
   /** @type {Chosen} Apart from the controls, which are empty until the agent has said what it offers. */
   #wanted = { model: "", effort: "", plan: false };
@@ -31,12 +42,12 @@ export class Choices {
   #offer;
   #controls;
 
-  /** @param {{model: HTMLSelectElement, effort: HTMLSelectElement, plan: HTMLInputElement}} controls */
+  /** @param {{model: HTMLSelectElement, effort: HTMLSelectElement, plan?: HTMLInputElement}} controls */
   constructor(controls) {
     const { model, effort, plan } = (this.#controls = controls);
     model.addEventListener("input", () => this.want({ model: model.value }));
     effort.addEventListener("input", () => this.want({ effort: effort.value }));
-    plan.addEventListener("input", () => this.want({ plan: plan.checked }));
+    plan?.addEventListener("input", () => this.want({ plan: plan.checked }));
   }
 
   get wanted() {
@@ -46,7 +57,7 @@ export class Choices {
   /** @returns {Chosen} What the controls show. Until the offer has come, what was wanted goes unchanged. */
   get chosen() {
     const { model, effort, plan } = this.#controls;
-    return this.#offer ? { model: model.value, effort: effort.value, plan: plan.checked } : this.#wanted;
+    return this.#offer ? { model: model.value, effort: effort.value, plan: Boolean(plan?.checked) } : this.#wanted;
   }
 
   /** @param {Partial<Chosen>} changes */
@@ -64,13 +75,14 @@ export class Choices {
   #draw() {
     const { model, effort, plan } = this.#controls;
     // Plan mode is never on unseen, even before the agent has said that it has one.
-    if ((plan.checked = this.#wanted.plan)) partOf(plan).hidden = false;
+    if (plan && (plan.checked = this.#wanted.plan)) partOf(plan).hidden = false;
     if (!this.#offer) return;
     const { models, default_model, efforts, plan_mode } = this.#offer;
     fill(model, models, default_model, this.#wanted.model);
     // An agent names a model's efforts only once it has used that model. Those of its default are the best guess.
     const own = efforts[model.value || default_model];
     fill(effort, (own ?? efforts[default_model])?.levels ?? [], own?.default ?? "", this.#wanted.effort);
+    if (!plan) return;
     plan.checked = this.#wanted.plan && plan_mode;
     partOf(plan).hidden = !plan_mode;
   }

@@ -9,7 +9,7 @@ import { find } from "../dom.js";
 import { request } from "../http.js";
 import { prependText } from "../submit.js";
 import { Tray } from "./attachments.js";
-import { Choices } from "./choices.js";
+import { asStarted, Choices } from "./choices.js";
 import { completions } from "./completions.js";
 import { keepDraft } from "./drafts.js";
 import { replaceText, submitsOnEnter } from "./keys.js";
@@ -23,9 +23,9 @@ import { savingPrompts, suggestions } from "./suggestions.js";
 /**
  * @param {import("../queue/client.js").QueueClient} queue
  * @param {{username: string, destination: import("./attachments.js").Destination, chosen: import("./choices.js").Chosen,
- *   sent: () => void}} page
+ *   started: {model: string, effort: string}, sent: () => void}} page
  */
-export function composer(queue, { username, destination, chosen, sent }) {
+export function composer(queue, { username, destination, chosen, started, sent }) {
   const form = find("#composer", document, HTMLFormElement);
   const box = find("textarea", form, HTMLTextAreaElement);
   const { session_id: sessionId, task_id: taskId } = queue.identity;
@@ -77,7 +77,7 @@ export function composer(queue, { username, destination, chosen, sent }) {
   async function loadOptions() {
     const options = await request("GET", `/api/sessions/${sessionId}/options`).catch(() => undefined);
     // With nothing known yet, the choices that the task began with must stand.
-    if (options?.models.length || options?.plan_mode) choices.offer(options);
+    if (options?.models.length || options?.plan_mode) choices.offer(asStarted(options, started));
     return options;
   }
 

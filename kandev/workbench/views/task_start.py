@@ -1,22 +1,31 @@
 """The pages' ways to put an agent to work. They share one form."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-from kandev.core.accounts import signed_in
+from kandev.core.accounts import User, signed_in
 from kandev.core.errors import NotFound
 from kandev.core.forms import refusals_on
 from kandev.core.idempotency import once
 from kandev.core.text import storable
+from kandev.workbench.forms.task_start import NewTaskForm, StartForm
 from kandev_tasks.abilities import abilities_of
 from kandev_tasks.access import task_for, workspace_for
 from kandev_tasks.models import Task, Workspace
-from kandev_workflow.start_forms import NewTaskForm, StartForm
-from kandev_workflow.task_start import begin_session, begin_task, starts_by_itself
+from kandev_workflow.attempts.starting import begin_attempts
+from kandev_workflow.task_start import (
+    Choice,
+    begin_first_session,
+    begin_session,
+    begin_task,
+    named_choice,
+    starts_by_itself,
+)
 from kandev_workflow.tasks import update_task
 from kandev_worktrees.branches import branch_names
 from kandev_worktrees.lookups import worktrees_of
@@ -42,22 +51,33 @@ def _make_task(request: HttpRequest, form: NewTaskForm, when: str) -> HttpRespon
     starts = request.POST.get("when", when) == "now"
 
     def create() -> str:
-        fields = form.cleaned_data
-        agent = fields["agent"] if starts and not starts_by_itself(fields["step"]) else None
-        placing = {"step": fields["step"], "base_branch": fields.get("base_branch", ""), "source": form.source}
-        user = signed_in(request)
-        task = begin_task(user, workspace, fields["title"], fields["prompt"], agent, extras=form.extras, **placing)
-        return reverse("task", args=[task.pk]) if starts else board
+        task = _begin(signed_in(request), form, starts=starts)
+        return reverse("task-attempts" if form.more_attempts else "task", args=[task.pk]) if starts else board
 
     heading = _("New task in %(workspace)s") % {"workspace": workspace.name}
     return _submit(request, form, create, heading, board)
+
+
+def _begin(user: User, form: NewTaskForm, *, starts: bool) -> Task:
+    fields, workspace, extras = form.cleaned_data, form.workspace, form.extras
+    agent, step, words = fields["agent"], fields["step"], (fields["title"], fields["prompt"])
+    options = {"step": step, "base_branch": fields.get("base_branch", ""), "source": form.source}
+    if form.more_attempts:
+        choices = [Choice(agent, extras.model, extras.effort), *form.more_attempts]
+        extras = replace(extras, model="", effort="")
+        return begin_attempts(user, workspace, *words, choices, starts=starts, extras=extras, **options)
+    if agent and (starts or "agent" in form.changed_data):
+        options["chosen"] = named_choice(workspace, step, agent, extras)
+    # Shell cannot stand in for a step's agent, whose prompt is words.
+    by_step = starts_by_itself(step) and not (agent and step.names_author and not agent.abilities.converses)
+    return begin_task(user, workspace, *words, agent if starts and not by_step else None, extras=extras, **options)
 
 
 def session_form(task: Task, data: QueryDict | None = None, *, is_first: bool = False) -> StartForm:
     """Build the form for a new session. Prefill a first prompt with the task's text, unless Shell would run it."""
     # Never ignore a base that was sent: `update_task` refuses it if it has come too late.
     takes_base = "base_branch" in data if data else is_first and not worktrees_of(task.pk).exists()
-    initial = {"base_branch": task.base_branch}
+    initial = {"base_branch": task.base_branch} | ({"agent": task.agent_id} if is_first and task.agent_id else {})
     form = StartForm(data, task.workspace, takes_base=takes_base, initial=initial, auto_id="new-session-%s")
     offers_words = is_first and abilities_of(form.initial["agent"]).converses
     form.initial["prompt"] = task.description or task.title if offers_words else ""
@@ -66,14 +86,16 @@ def session_form(task: Task, data: QueryDict | None = None, *, is_first: bool = 
 
 def start_session(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
-    form = session_form(task, request.POST or None, is_first=not task.sessions.exists())
+    is_first = not task.sessions.exists()
+    form = session_form(task, request.POST or None, is_first=is_first)
     page = reverse("task", args=[task.pk])
 
     def create() -> str:
         fields = form.cleaned_data
         if "base_branch" in form.changed_data:
             update_task(task, base_branch=fields["base_branch"])
-        begin_session(signed_in(request), task, fields["agent"], fields["prompt"], extras=form.extras)
+        begin = begin_first_session if is_first else begin_session
+        begin(signed_in(request), task, fields["agent"], fields["prompt"], extras=form.extras)
         return page
 
     return _submit(request, form, create, _("New session"), page)

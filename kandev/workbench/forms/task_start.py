@@ -1,5 +1,6 @@
 """The form that puts an agent to work, on a new task or on one that is there."""
 
+from itertools import zip_longest
 from typing import Any, cast
 
 from django import forms
@@ -9,10 +10,13 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.forms import LongText, refusals_on
 from kandev.core.stale_edits import check_version
 from kandev.core.text import storable
+from kandev.workbench.attempts.forms import AttemptForm
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
+from kandev_tasks.attempts import MOST_ATTEMPTS
 from kandev_tasks.models import AgentProfile, Step, Workspace
+from kandev_workflow.attempts.starting import require_worktrees
 from kandev_workflow.sources import ADDRESS, Source, read_source
-from kandev_workflow.task_start import Extras, starting_step, starts_by_itself, usual_agent
+from kandev_workflow.task_start import Choice, Extras, boards_agent, starting_step, starts_by_itself, usual_agent
 from kandev_worktrees.folders import has_repositories, require_branch
 
 
@@ -27,11 +31,23 @@ class AttachmentIds(forms.Field):
         return tuple(map(storable, value or ()))
 
 
+class Repeated(forms.Field):
+    """One value for each row that the page's script has added."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[str]:
+        if len(value or ()) >= MOST_ATTEMPTS:
+            raise forms.ValidationError(_("A task has at most five attempts."))
+        return list(value or ())
+
+
 class StepSelect(forms.Select):
     def create_option(self, name: str, value: Any, *args: Any, **options: Any) -> dict[str, Any]:
         option = super().create_option(name, value, *args, **options)
         if starts_by_itself(value.instance):
             option["attrs"]["data-agent"] = value.instance.agent_id
+            option["attrs"]["data-runs-script"] = not value.instance.abilities.converses
         return option
 
 
@@ -88,9 +104,13 @@ class NewTaskForm(StartForm):
     step = forms.ModelChoiceField(
         Step.objects.none(), label=_("Step"), required=False, empty_label=None, widget=StepSelect
     )
+    # The attempts after the first, as rows of `AttemptForm`.
+    more_agent, more_model, more_effort = (Repeated(required=False) for _each in range(3))
 
     def __init__(self, data: Any, workspace: Workspace, **options: Any) -> None:
         options.setdefault("auto_id", "new-task-%s")
+        if agent_id := boards_agent(workspace, starting_step(workspace)):
+            options["initial"] = {"agent": agent_id} | options.get("initial", {})
         super().__init__(data, workspace, **options)
         cast(Any, self.fields["step"]).queryset = workspace.steps.all()
         self.initial.setdefault("step", starting_step(workspace))
@@ -99,6 +119,21 @@ class NewTaskForm(StartForm):
         self.source: Source | None = None
         # The app that has forges is above this one.
         self.has_forge = hasattr(workspace, "forge")
+        self.more_attempts: list[Choice] = []
+        self.attempt_row = AttemptForm(auto_id="more-ROW-%s") if "base_branch" in self.fields else None
+
+    def clean(self) -> None:
+        names = list(AttemptForm.base_fields)
+        for row in zip_longest(*(self.cleaned_data.get(f"more_{name}", ()) for name in names), fillvalue=""):
+            form = AttemptForm(dict(zip(names, row, strict=True)))
+            if not form.is_valid():
+                raise forms.ValidationError(form.problem)
+            self.more_attempts.append(form.choice)
+        if self.more_attempts:
+            with refusals_on(self):
+                require_worktrees(self.workspace)
+            if not (self.errors or self.cleaned_data["agent"]):
+                self.add_error("agent", self.fields["agent"].error_messages["required"])
 
     def clean_from_url(self) -> str:
         address, prompt = self.cleaned_data["from_url"], self.cleaned_data.get("prompt", "")

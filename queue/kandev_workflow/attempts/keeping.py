@@ -1,0 +1,72 @@
+"""Keeping one attempt, because a person chose it or because it has landed."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from django.utils.translation import gettext as _
+
+from kandev.core.errors import NotFound
+from kandev.core.rounds import failing_alone
+from kandev.core.spare_space import give_up_spare_space
+from kandev.core.stale_edits import ChangedMeanwhile
+from kandev.core.wakeups import announce
+from kandev_queue.queues import Queues
+from kandev_tasks.attempts import claim_push, mark_kept
+from kandev_tasks.models import Task
+from kandev_tasks.workspaces import workspace_topic
+from kandev_workflow.dependencies import pass_waits
+from kandev_workflow.landings import leave_line
+from kandev_workflow.removal import archive_locked, locked_attempts
+from kandev_workflow.sessions import active_task
+
+
+def keep_attempt(task_id: str, attempt_ids: Collection[str] | None = None) -> None:
+    """Choose this attempt, and archive the others with their work. `attempt_ids` are those that were shown as open."""
+    with locked_attempts(task_id) as queues:
+        task = active_task(queues, task_id)
+        still_open = {key for key, each in queues.locks.tasks.items() if not each.archived_at}
+        if attempt_ids is not None and not still_open <= {*attempt_ids}:
+            raise ChangedMeanwhile(_("An attempt was added meanwhile, so none was kept. Compare them again first."))
+        _keep(queues, task)
+
+
+def archive_attempts(task_id: str) -> None:
+    """Give up every attempt at this task. Each worktree stays if it has anything that exists nowhere else."""
+    give_up_spare_space()
+    with locked_attempts(task_id) as queues:
+        for task in queues.locks.tasks.values():
+            if not task.archived_at:
+                archive_locked(queues, task, heir=None)
+
+
+def keep_to_push(task_id: str) -> None:
+    """Claim the task's push. What has left the server cannot be taken back, so this chooses it too."""
+    with locked_attempts(task_id) as queues:
+        task = queues.task(task_id)
+        claim_push(task)
+        if task.attempt_group and not task.attempt_group.kept_id:
+            _keep(queues, task)
+
+
+def keep_merged() -> None:
+    """Keep each attempt that was merged before anybody chose one. A merge that fails chooses nothing."""
+    undecided = Task.objects.filter(attempt_group__isnull=False, attempt_group__kept=None)
+    merged = undecided.filter(merges__merged_at__isnull=False)
+    for task_id in set(merged.values_list("pk", flat=True)):
+        with failing_alone("attempts"), suppress(NotFound), locked_attempts(task_id) as queues:
+            # Another runner may have been here first.
+            if merged.filter(pk=task_id).exists():
+                _keep(queues, queues.task(task_id))
+
+
+def _keep(queues: Queues, task: Task) -> None:
+    mark_kept(task)
+    for other in queues.locks.tasks.values():
+        if other is task:
+            continue
+        leave_line(other)
+        if other.archived_at:
+            pass_waits(other, task)
+        else:
+            archive_locked(queues, other, heir=task)
+    announce(workspace_topic(task.workspace_id))
