@@ -68,11 +68,12 @@ def rules_of(network: str, allowed: Sequence[str], learned: Sequence[str]) -> Ru
 
 def gate_for_setup(gate: Gate | None, command: str, is_untouched: Callable[[], bool]) -> LearningGate | None:
     """Return the gate for a run of this command, if it is on the base's own files and no such run has succeeded."""
-    if not isinstance(gate, TaskGate):
-        return None
-    is_first = Workspace.objects.filter(tasks=gate.task_id).exclude(learned_setup=command).exists()
-    return (
-        LearningGate(task_id=gate.task_id, command=command, is_untouched=is_untouched)
-        if is_first and is_untouched()
-        else None
-    )
+    if isinstance(gate, TaskGate) and has_yet_to_learn(gate, command) and is_untouched():
+        return LearningGate(task_id=gate.task_id, command=command, is_untouched=is_untouched)
+    return None
+
+
+def has_yet_to_learn(gate: Gate | None, command: str) -> bool:
+    """Tell whether no run of this command has taught the workspace its hosts."""
+    workspace = Workspace.objects.filter(tasks=gate.task_id) if isinstance(gate, TaskGate) else Workspace.objects.none()
+    return workspace.exclude(learned_setup=command).exists()

@@ -30,6 +30,9 @@ AHEAD = 64 * 2**10
 STALL_SECONDS = 2
 # What a terminal answers when asked for its kind, its cursor, a mode or a colour.
 ANSWER = re.compile(rb"\x1b(?:\[[?>]?[\d;]*(?:[cnRt]|\$y)|[P\]].+)", re.DOTALL)
+# Such answers, and reports of focus. With no other control character, a shell runs nothing.
+HARMLESS = re.compile(rb"\x1b[\[\]P][ -~]+(?:\x07|\x1b\\)?")
+MOST_HELD = 2**20
 
 
 class SignIn(Protocol):
@@ -62,11 +65,36 @@ class Terminal(Program):
         self.progress = asyncio.Event()
         self.awaits_echo = False
         self.active_at = time.monotonic()
+        self.typed_in = asyncio.Event()
+        # What is typed waits here until it is recorded that the folder may no longer have only the base's files.
+        self.held: bytes | None = None
 
     async def run(self, folder: Folder) -> int:
-        if folder.setup_command:
-            self.show_notice(_("The workspace's set-up command has yet to finish here. A prompt or the app runs it."))
+        if not folder.setup_command:
+            return await self._run_shell()
+        self.show_notice(_("The workspace's set-up command has yet to finish here. A prompt or the app runs it."))
+        if self.typed_in.is_set():
             await in_thread(mark_touched, folder.path)
+            return await self._run_shell()
+        self.held = b""
+        marking = asyncio.create_task(self._mark_once_typed_in(folder))
+        try:
+            return await self._run_shell()
+        finally:
+            marking.cancel()
+
+    async def _mark_once_typed_in(self, folder: Folder) -> None:
+        await self.typed_in.wait()
+        try:
+            await in_thread(mark_touched, folder.path)
+        except Exception as error:
+            self._fail(error)
+            return
+        held, self.held = self.held, None
+        if self.pty and held:
+            self.pty.write(held)
+
+    async def _run_shell(self) -> int:
         # The last is for bash, whose prompt would otherwise fill a narrow panel.
         env = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PROMPT_DIRTRIM": "1"}
         if locale.getencoding().upper() != "UTF-8":
@@ -95,7 +123,11 @@ class Terminal(Program):
         # Every viewer answers the program's terminal queries, also during a replay. Pass on only one answer.
         elif viewer.replaying or viewer is not self.viewers[-1]:
             return
-        if self.pty:
+        if not HARMLESS.fullmatch(data):
+            self.typed_in.set()
+        if self.held is not None and self.typed_in.is_set():
+            self.held = (self.held + data)[:MOST_HELD]
+        elif self.pty:
             self.awaits_echo = True
             self.pty.write(data)
 
