@@ -1,5 +1,6 @@
 import asyncio
 import os
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -11,6 +12,17 @@ async def read_in_pieces(file: "File[bytes]") -> AsyncIterator[bytes]:
     with file:
         while piece := await asyncio.to_thread(file.read, 2**18):
             yield piece
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write by renaming, so that no reader sees a part and no link in its place is followed. Only we can read it."""
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(os.fsencode(text))
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def sync_to_disk(path: Path) -> None:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kandev.core.errors import Conflict
+from kandev.core.files import write_whole
 from kandev_execution import processes, sentences, tool_settings, toolchains
 from kandev_execution.known_agents import Filter, KnownAgent
-from kandev_execution.logins import Login, write_copy
+from kandev_execution.logins import Login
 from kandev_execution.mounts import OWN_COPIES, OWN_PROGRAMS, Access, Mounts
 from kandev_execution.network.clients import without_proxies
 from kandev_execution.shares import Share, data_folders, real, undoes_sandbox
@@ -95,7 +96,7 @@ class Home:
                     self._mount(link)
         for place, path in self.find(agent.filtered):
             self.copies[path] = _filtered_text(path, agent.filtered[place], workspace)
-            write_copy(self._own_copy(place), self.copies[path])
+            write_whole(self._own_copy(place), self.copies[path])
         for place, path in self.find(agent.logins):
             self.logins.append(Login(place, path, self._own_copy(place), self.given))
             # It may lie in a share under a name of the profile's choosing.
@@ -152,7 +153,7 @@ class Home:
     def _seed(self, place: str, text: str) -> None:
         (folder := self.scratch / "settings").mkdir(exist_ok=True)
         self.seeds[place] = folder / place.replace("/", " ")
-        write_copy(self.seeds[place], text)
+        write_whole(self.seeds[place], text)
 
     def _own_copy(self, place: str) -> Path:
         """Make room for a copy that this process may change, and that no other program of the task sees."""
@@ -165,7 +166,7 @@ class Home:
         package = str(Path(__file__).parents[1])
         program = f"import sys; sys.path.append({package!a}); from kandev_execution.inner_sandbox import main; main()"
         (folder := self.scratch / "programs").mkdir(exist_ok=True)
-        write_copy(
+        write_whole(
             folder / "bwrap", f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-S", "-c", program])} "$@"\n'
         )
         (folder / "bwrap").chmod(0o700)

@@ -6,11 +6,9 @@ Nothing is ever copied back, so nothing inside can change the user's own login.
 import asyncio
 import atexit
 import json
-import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kandev.core.files import write_whole
 from kandev_execution import processes, renewal
 from kandev_execution.known_agents import KNOWN_AGENTS
 from kandev_execution.shares import Share, real
@@ -44,7 +43,7 @@ class Login:
         with suppress(OSError, ValueError):
             login = json.loads(self.source.read_bytes()) if self.source.exists() else {}
             if login != self.copied:
-                write_copy(self.copy, json.dumps(without_refresh_tokens(login)))
+                write_whole(self.copy, json.dumps(without_refresh_tokens(login)))
                 self.copied = login
 
     @property
@@ -90,13 +89,6 @@ def shares_without_logins(shares: Iterable[Share]) -> Iterator[Share]:
                 part for part in share.path.iterdir() if not part.is_symlink() and not part.name.startswith(".renewal")
             )
             yield from shares_without_logins(map(Share, parts))
-
-
-def write_copy(path: Path, text: str) -> None:
-    """Write by renaming, which follows no link that the agent has put there."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(os.fsencode(text))
-    Path(draft.name).replace(path)
 
 
 async def renew_and_copy(logins: Sequence[Login]) -> None:

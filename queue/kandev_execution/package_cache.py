@@ -2,15 +2,19 @@
 
 Bubblewrap 0.8 has no overlay, and a hard link would let one task rewrite another's file. So each home gets caches of
 its own, made of symbolic links to what a tool never changes, and copies of the indexes that it does.
+
+Nothing can be taken from under those links. So a cache that has outgrown its project is followed by a new, empty
+generation, and is deleted once no home uses it.
 """
 
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from kandev.core.files import write_whole
 from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev_execution.shares import real
@@ -20,6 +24,7 @@ PNPM_STORE = ".local/share/pnpm/store"
 CACHES = {
     ".npm/_cacache": (r"content-v2/\w+/\w+/\w+/\w+", r"index-v5/.+"),
     ".cache/yarn": (r"v\d+/npm-[^/]+/", ""),
+    ".yarn/berry/cache": (r"[^/]+\.zip", ""),
     # Pip replaces a file, and never writes into one.
     ".cache/pip": (r"http[^/]*(/\w){5}/[^/]+|wheels/.+\.whl", r"wheels/.+\.json"),
     # It refuses a link to a folder.
@@ -29,11 +34,17 @@ CACHES = {
     ".cargo/registry/cache": (r"[^/]+/[^/]+\.crate", ""),
     ".cargo/registry/index": ("", r"[^/]+/(config\.json|\.cache/.+)"),
     ".m2/repository": (r"(?!.*-SNAPSHOT/).+\.jar", r"(?!.*-SNAPSHOT/).+(\.pom|\.sha1|\.xml|/_remote\.repositories)"),
+    ".gradle/caches/modules-2": (r"files-[\d.]+/.+", r"metadata-[\d.]+/.+"),
+    ".gradle/wrapper/dists": (r"[^/]+/\w+/[^/]+/", r"[^/]+/\w+/[^/]+\.ok"),
+    "go/pkg/mod/cache/download": (r".+\.zip", r".+(\.(ziphash|mod|info)|/list)|sumdb/.+"),
 }
 # It takes 12 KiB for each package. Once a project is installed, npm finds each by the hash in its lock file.
 NPM_INDEX = ".npm/_cacache/index-v5"
 # What a tool downloads again by itself if it is missing.
 DOWNLOADS = (".npm", ".cache/yarn", ".cache/pip", ".cache/uv", ".cargo/registry", "go/pkg/mod", ".gradle/caches")
+# A generation is full once it has this many bytes, and twice those of its first set-up.
+FULL_BYTES = 2**30
+FIRST_SIZE = ".first-size"
 
 
 def make_home(home: Path, cache: Path | None) -> None:
@@ -44,7 +55,7 @@ def make_home(home: Path, cache: Path | None) -> None:
     draft.mkdir(parents=True)
     try:
         if cache:
-            _lend(cache, draft)
+            _lend(_generation_for(home, cache), draft)
         # Another program of the task may have been first.
         with suppress(OSError):
             draft.rename(home)
@@ -54,15 +65,32 @@ def make_home(home: Path, cache: Path | None) -> None:
 
 def fill_cache(cache: Path, home: Path) -> None:
     """Move what was downloaded into the cache. Nothing may be running in this home, and no agent ever may have."""
+    generation, downloaded = _generation_for(home, cache), list(_entries(home, linked=True))
     # Packages first, so that no index names one that is missing.
-    for place in list(_entries(home, linked=True)):
-        _store(own := home / place, cache, place)
+    for place in downloaded:
+        _store(own := home / place, generation, place)
         _remove(own)
-        _link(own, cache / place)
+        _link(own, generation / place)
     for place in _entries(home, linked=False):
-        _store(home / place, cache, place)
+        _store(home / place, generation, place)
     if _is_own_folder(home, NPM_INDEX):
         remove_folder(home / NPM_INDEX)
+    if downloaded:
+        _retire_if_full(generation)
+
+
+def claim_of(home: Path) -> Path:
+    """Name the link to the generation that this home uses. It lies beside the home, where no agent can write."""
+    return home.with_name(f"{home.name}.packages")
+
+
+def delete_old_generations(cache: Path, homes: Iterable[Path]) -> None:
+    """Delete those that have been followed by another, and that none of these homes uses."""
+    if old := _generations(cache)[:-1]:
+        used = {real(claim_of(home)) for home in homes}
+        for generation in old:
+            if real(generation) not in used:
+                remove_folder(generation)
 
 
 def cache_variables(home: Path, given: Mapping[str, str]) -> dict[str, str]:
@@ -74,6 +102,35 @@ def cache_variables(home: Path, given: Mapping[str, str]) -> dict[str, str]:
     if len(str(home).split()) == 1:
         variables["MAVEN_OPTS"] = f"-Duser.home={home} {given.get('MAVEN_OPTS', '')}".strip()
     return variables
+
+
+def _generations(cache: Path) -> list[Path]:
+    return sorted((path for path in cache.glob("*") if path.name.isdigit()), key=lambda path: int(path.name))
+
+
+def _generation_for(home: Path, cache: Path) -> Path:
+    """Return the one that this home has claimed, or claim the newest."""
+    claim = claim_of(home)
+    if not claim.exists():
+        (newest := [cache / "1", *_generations(cache)][-1]).mkdir(parents=True, exist_ok=True)
+        claim.unlink(missing_ok=True)
+        # Another program of the task may be starting too.
+        with suppress(FileExistsError):
+            _link(claim, newest)
+    return cache / claim.readlink().name
+
+
+def _retire_if_full(generation: Path) -> None:
+    size = sum(
+        Path(folder, name).lstat().st_size
+        for top in CACHES
+        for folder, _folders, names in os.walk(generation / top)
+        for name in names
+    )
+    if not (first := generation / FIRST_SIZE).exists():
+        write_whole(first, str(size))
+    elif size > max(FULL_BYTES, 2 * int(first.read_text())):
+        generation.with_name(str(int(generation.name) + 1)).mkdir(exist_ok=True)
 
 
 def _lend(cache: Path, home: Path) -> None:

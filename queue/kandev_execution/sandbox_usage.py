@@ -13,6 +13,7 @@ import psutil
 from kandev_execution.entry import lower_session
 from kandev_execution.limits import Allowance
 from kandev_execution.processes import is_alive
+from kandev_execution.system_calls import pidfd_send_signal
 
 # Each is a tmpfs. /dev holds /dev/shm.
 IN_MEMORY = ("tmp", "var/tmp", "dev")
@@ -122,6 +123,6 @@ class RunningSandbox:
         with suppress(OSError):
             handle = os.open(f"{self.root}/proc/{pid}", os.O_RDONLY)
             try:
-                signal.pidfd_send_signal(handle, signal.SIGTERM)
+                pidfd_send_signal(handle, signal.SIGTERM)
             finally:
                 os.close(handle)

@@ -20,6 +20,7 @@ from typing import IO
 from filelock import FileLock
 
 from kandev.core.database import release_connection
+from kandev.core.files import write_whole
 from kandev.core.scratch import temporary_folder
 from kandev_execution.executors import DIRECT
 from kandev_execution.shares import Share
@@ -96,9 +97,9 @@ class TrustedGit(Git):
             return self
         name = Path(folder).relative_to(self.folder)
         store = self.store / "inner" / hashlib.sha256(bytes(name)).hexdigest()[:32]
-        inner = InnerGit(**vars(self) | {"variables": {}, "head": Head()}, outer=self)
         own_copy = self.repository.at(self.repository.folder / name)
-        inner = replace(inner, folder=str(folder), store=store, repository=own_copy)
+        inner = replace(InnerGit(**vars(self), outer=self), folder=str(folder), store=store, repository=own_copy)
+        inner = replace(inner, variables={}, head=Head())
         inner.make_store()
         return inner
 
@@ -203,8 +204,7 @@ class TrustedGit(Git):
             raise GitFailed(sentences.CANNOT_WRITE % {"folder": self.store, "cause": error.strerror}) from None
 
     def _write_head(self, text: str) -> None:
-        (self.store / "HEAD.new").write_text(f"{text}\n")
-        (self.store / "HEAD.new").replace(self.store / "HEAD")
+        write_whole(self.store / "HEAD", f"{text}\n")
 
     def _replace_index(self, spare: Path) -> None:
         shutil.copy2(spare, self.store / "index.new")

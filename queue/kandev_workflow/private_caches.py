@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
@@ -10,12 +11,12 @@ from kandev.core.rounds import failing_alone
 from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev_execution.limit_watch import is_in_use
-from kandev_execution.package_cache import DOWNLOADS
+from kandev_execution.package_cache import DOWNLOADS, claim_of, delete_old_generations
 from kandev_git.safe_paths import open_parent
 from kandev_queue.models import Turn
 from kandev_tasks.models import Workspace
 from kandev_worktrees.models import Merge, Worktree
-from kandev_worktrees.sandbox_layout import Layout, package_caches
+from kandev_worktrees.sandbox_layout import FOLDER, Layout, package_caches
 from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, lock_on
 
 # A folder beside the home, where the agent cannot write.
@@ -32,10 +33,11 @@ def free_private_caches() -> None:
         remove_folder(layout.root / FREED)
 
 
-def delete_unowned_package_caches() -> None:
+def delete_unused_package_caches() -> None:
     for cache in list(package_caches().glob("*")):
         if not Workspace.objects.filter(pk=cache.name).exists():
             remove_folder(cache)
+        delete_old_generations(cache, (Layout(root).home for root in (settings.WORKTREES / FOLDER).glob("*")))
 
 
 def _due() -> QuerySet[Worktree]:
@@ -59,3 +61,5 @@ def _move_out(layout: Layout) -> None:
     for place in places:
         with suppress(OSError), open_parent(layout.home, place) as (folder, name):
             os.rename(name, layout.root / FREED / new_id(), src_dir_fd=folder)
+    # A tool downloads again what the links that are left may lose.
+    claim_of(layout.home).unlink(missing_ok=True)

@@ -13,7 +13,7 @@ from kandev_queue.queues import locked_queues
 from kandev_queue.removed_members import from_removed_members, unqueue_removed_members
 from kandev_reviews.folders import delete_unused_copies
 from kandev_workflow.moves import sweep_moves
-from kandev_workflow.private_caches import delete_unowned_package_caches, free_private_caches
+from kandev_workflow.private_caches import delete_unused_package_caches, free_private_caches
 from kandev_workflow.stale_diffs import refresh_diff_statuses
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.checkpoints.restore import settle_restores
@@ -35,7 +35,7 @@ def sweep() -> None:
         release_worktrees,
         delete_unused_copies,
         free_private_caches,
-        delete_unowned_package_caches,
+        delete_unused_package_caches,
         close_interrupted_checkpoints,
         refresh_diff_statuses,
         delete_abandoned,
