@@ -1,30 +1,29 @@
-"""Keeps the record of the files that only a set-up or test command has made. They are nobody's work until changed."""
+"""Keeps the record of the files that appeared while a set-up or test command ran. They are no work until changed.
+
+Nothing says who wrote such a file. So it is left out of merges, but is never deleted unasked unless it is a package or
+a cache.
+"""
 
 import hashlib
 import json
 import os
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock
 
+from kandev.core.files import write_whole
 from kandev.core.text import new_id
-from kandev_git.safe_paths import files_under, open_file, open_parent, stat_or_none
+from kandev_git.safe_paths import files_under, open_parent, stat_or_none
 
 RECORD = "byproducts.json"
 # The record is touched this often while a command runs, so that after a crash its time says when the command ended.
 HEARTBEAT_SECONDS = 2
 SLACK_SECONDS = 10
-# Installed packages, a cache or a build's output are known by such a name in their paths, or by their number.
-NO_SOURCES = {"node_modules", "pyvenv.cfg", "CACHEDIR.TAG"}
-MOST_SOURCES = 200
-MOST_SOURCE_BYTES = 2**20
 
 
 @dataclass
@@ -61,14 +60,16 @@ class Byproducts:
     def holds(self, name: str) -> bool:
         return self.is_known(name) or self.is_new(name)
 
-    def is_certain(self, name: str) -> bool:
-        """Tell whether it is a byproduct beyond doubt. One that the last test did not make again may be a person's."""
-        return self.holds(name) and (bool(self.run) or name not in self.aside)
+    def is_installed(self, name: str) -> bool:
+        """Tell whether the set-up made this ignored folder. It may be large, so no test walks it."""
+        return name.endswith("/") and name in self.made and name in self.spared
 
     def begin(self, before: Iterable[str], aside: list[str]) -> None:
         """Record that a command starts, and take these files out of the folder until `put_back`."""
         with self._lock():
-            self.made = {name: known for name, known in self.made.items() if self.is_known(name)}
+            self.made = {
+                name: known for name, known in self.made.items() if self.is_installed(name) or self.is_known(name)
+            }
             self.run, self.before, self.aside = new_id(), {*before}, aside
             self._save()
             for number, name in enumerate(aside):
@@ -77,23 +78,38 @@ class Byproducts:
         threading.Thread(target=self._beat, args=[self.run], daemon=True).start()
 
     def put_back(self) -> None:
-        """Return the files that were set aside. One that the command has made anew stays as that left it."""
+        """Return the files that were set aside. One that was made anew stays, and its first version is saved."""
         with self._lock():
-            for number, name in enumerate(self.aside if self._is_current(self.run) else []):
-                if stat_or_none(self.top, name):
-                    self._kept(number).unlink(missing_ok=True)
-                elif os.path.lexists(self._kept(number)):
+            if not (self._is_current(self.run) and self.aside):
+                return
+            for number, name in enumerate(self.aside):
+                if not os.path.lexists(kept := self._kept(number)):
+                    continue
+                if not stat_or_none(self.top, name):
                     with suppress(OSError), open_parent(self.top, name, create=True) as (folder, leaf):
-                        os.rename(self._kept(number), leaf, dst_dir_fd=folder)
+                        os.rename(kept, leaf, dst_dir_fd=folder)
+                    continue
+                with suppress(OSError), open_parent(self.folder, f"replaced/{name}", create=True) as (folder, leaf):
+                    if stat_or_none(self.folder, f"replaced/{name}"):
+                        kept.unlink()
+                    else:
+                        os.rename(kept, leaf, dst_dir_fd=folder)
+                # The test did not lack it. The blank keeps the others' numbers.
+                self.aside[number] = ""
+            ended = (self.folder / RECORD).stat().st_mtime
+            self._save()
+            os.utime(self.folder / RECORD, (ended, ended))
 
     def end(self, names: Iterable[str]) -> None:
         """Record which of these files the command has made, unless somebody else has ended its run."""
         with self._lock():
             if self._is_current(self.run):
-                made = {name: fingerprint(self.top, name) for name in names if self.holds(name)}
-                # The test did not lack those that it made again.
-                self.aside = [name for name in self.aside if made.get(name) == self.made.get(name)]
-                self.made, self.run, self.before = made, "", set()
+                self.made = {
+                    name: self.made[name] if self.is_installed(name) else fingerprint(self.top, name)
+                    for name in names
+                    if self.holds(name)
+                }
+                self.run, self.before, self.aside = "", set(), [name for name in self.aside if name]
                 self._save()
 
     def spare(self, names: Iterable[str]) -> None:
@@ -120,9 +136,9 @@ class Byproducts:
     def _save(self) -> None:
         if self.run:
             (self.folder / f"running-{self.run}").touch()
-        draft = self.folder / f"{RECORD}.new"
-        draft.write_text(json.dumps([self.made, self.run, sorted(self.before), self.aside, self.spared]))
-        draft.replace(self.folder / RECORD)
+        write_whole(
+            self.folder / RECORD, json.dumps([self.made, self.run, sorted(self.before), self.aside, self.spared])
+        )
         for mark in self.folder.glob("running-*"):
             if mark.name != f"running-{self.run}":
                 mark.unlink()
@@ -131,30 +147,6 @@ class Byproducts:
 def running_in(parent: Path) -> Iterator[Path]:
     """Yield each record's folder in which a command has begun and not ended."""
     return (mark.parent for mark in parent.glob("*/running-*"))
-
-
-def sources_in(top: str, name: str, since_ns: int) -> list[str]:
-    """List the text files that have come into this ignored path since then. Dot-files are taken for settings."""
-    found = dict(islice(files_under(top, name), MOST_SOURCES + 1))
-    if len(found) > MOST_SOURCES or any(NO_SOURCES.intersection(path.split("/")) for path in found):
-        return []
-    small = (path for path, each in found.items() if each.st_size <= MOST_SOURCE_BYTES and each.st_ctime_ns >= since_ns)
-    return [path for path in small if "/." not in f"/{path}" and _is_text(top, path)]
-
-
-def sources_among(top: str, names: list[str]) -> list[str]:
-    """Pick those of these files that `sources_in` would list, were each top folder to hold no others."""
-    parts = [name.rpartition("/") for name in names]
-    marked = tuple(folder + slash for folder, slash, leaf in parts if leaf in NO_SOURCES)
-    unmarked = [name for name in names if not (name.startswith(marked) or name.endswith("/"))]
-    sizes = Counter(name.partition("/")[0] for name in unmarked)
-    return [name for name in unmarked if sizes[name.partition("/")[0]] <= MOST_SOURCES and sources_in(top, name, 0)]
-
-
-def _is_text(top: str, name: str) -> bool:
-    with suppress(OSError), open_file(top, name) as file:
-        return b"\0" not in file.read(8000)
-    return False
 
 
 def fingerprint(top: str, name: str) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from kandev.core.files import write_whole
 from kandev_execution.shares import data_folders
 from kandev_git.byproducts import fingerprint
 from kandev_git.checkpoints.detail_store import DetailStore
@@ -69,8 +70,7 @@ class PlainFiles:
         """Note that these entries, as they are now, are nobody's work."""
         known = self._recorded() | {name: fingerprint(self.top, name) for name in names}
         self._record.parent.mkdir(0o700, parents=True, exist_ok=True)
-        (draft := self._record.with_suffix(f".{os.urandom(4).hex()}")).write_text(json.dumps(known))
-        draft.replace(self._record)
+        write_whole(self._record, json.dumps(known))
 
     def files_to_save(self) -> Iterator[str]:
         for name in self.changed():

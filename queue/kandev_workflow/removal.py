@@ -106,7 +106,7 @@ def delete_session(identity: SessionIdentity) -> None:
 
 def delete_task(task_id: str, confirm: str = "") -> None:
     give_up_spare_space()
-    given_up = confirmed_work(worktrees_of(task_id), confirm)
+    given_up = confirmed_work(worktrees_of(task_id), confirm, deleting=True)
     with locked_attempts(task_id, deleting=True) as queues:
         task = queues.task(task_id)
         _pass_on(task, _open_rival(queues, task))
@@ -122,7 +122,7 @@ def delete_task(task_id: str, confirm: str = "") -> None:
 def delete_workspace(workspace_id: str, confirm: str = "") -> None:
     """Delete the workspace with its tasks and worktrees. Never touch its own folder."""
     give_up_spare_space()
-    given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm)
+    given_up = confirmed_work(Worktree.objects.filter(task__workspace=workspace_id), confirm, deleting=True)
     with (
         locked_workspace(workspace_id) as workspace,
         locked_queues(tasks=workspace.tasks.values_list("pk", flat=True), deleting=True) as queues,

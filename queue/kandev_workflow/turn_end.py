@@ -114,9 +114,13 @@ def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
     before = diff.entered_state if diff.entered_generation == queue.task.transition_generation else ""
     diff.test_passed, diff.test_state, diff.test_step = outcome == Turn.Outcome.COMPLETED, diff.state or before, step
     if diff.test_passed and before not in ("", diff.test_state) and _is_watched(queue):
-        diff.test_state = before
-        passes = runs.filter(status=Turn.Outcome.COMPLETED, created_at__gte=queue.task.entered_at)
-        _discount_pass(queue, runs_again=passes.count() == 1)
+        if diff.test_state != diff.rewritten_state:
+            diff.test_state = before
+            passes = runs.filter(status=Turn.Outcome.COMPLETED, created_at__gte=queue.task.entered_at)
+            _discount_pass(queue, runs_again=passes.count() == 1)
+        # The command's own rewriting is no new work, so it needs no new approval.
+        elif (landing := landing_of(queue.task)) and before in landing.states:
+            landing.write(states=[*landing.states, diff.test_state])
     diff.save(update_fields=["test_passed", "test_state", "test_step"])
     if not diff.test_passed:
         leave_line(queue.task, Stage.RETURNED)
@@ -129,7 +133,7 @@ def _is_watched(queue: Queue) -> bool:
 
 
 def _discount_pass(queue: Queue, *, runs_again: bool) -> None:
-    """Answer a pass during which the files changed. One more run lets a formatter settle."""
+    """Answer a pass during which the files changed. One more run lets a formatter settle, or repeat itself."""
     queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=str(sentences.CHANGED_DURING_TEST)))
     if runs_again:
         queue.insert(Prompt(WORKFLOW, step_prompt(queue.task.step, queue.task, "", shell=True)), first=True)

@@ -15,6 +15,7 @@ from kandev_git.submodules import has_submodules
 from kandev_queue.models import Turn
 from kandev_worktrees.checkpoints.records import delete_checkpoints
 from kandev_worktrees.folders import git_in, remove_half_made, unregister_if_gone
+from kandev_worktrees.kept_files import keep_byproducts, kept_folder
 from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.repository_lock import writing_to_all
 from kandev_worktrees.sandbox_layout import Layout
@@ -62,6 +63,8 @@ def _release(repositories: Mapping[str, Git], worktrees: list[Worktree]) -> None
     discarded = [each for each in worktrees if each.release == Worktree.Release.DISCARD]
     # The agent may have written more between the question and its own end.
     may_go = all(each in discarded or _has_nothing_to_keep(each) for each in worktrees)
+    for worktree in worktrees if may_go and not is_deleted else ():
+        keep_byproducts(worktree)
     removed = [each for each, git in gits.items() if may_go and _remove(git, each, force=each in discarded)]
     if is_gone := removed == worktrees:
         for folder in (Path(top), Layout.of(worktrees[0]).shared.root, DetailStore.of(top).folder):
@@ -72,6 +75,8 @@ def _release(repositories: Mapping[str, Git], worktrees: list[Worktree]) -> None
     for worktree, git in gits.items():
         if is_gone or is_deleted:
             delete_checkpoints(git, worktree)
+        if is_deleted:
+            remove_folder(kept_folder(worktree))
     # In one write, or a kill would leave rows that stand for part of a folder.
     with transaction.atomic():
         for worktree in worktrees:

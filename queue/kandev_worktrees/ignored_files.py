@@ -1,12 +1,13 @@
 """Finds what a task's folder holds that git does not, and that would be lost with the folder."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import filterfalse
+from itertools import accumulate
 from pathlib import Path
 
-from kandev_git.byproducts import Byproducts, fingerprint, sources_among, sources_in
+from kandev_git.byproducts import Byproducts
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.clones import ignore_in
 from kandev_git.commands import GitFailed
@@ -15,75 +16,92 @@ from kandev_git.git_settings import filters_in
 from kandev_git.safe_paths import files_under, has_twin, stat_or_none
 from kandev_git.snapshots import Snapshot
 from kandev_git.trusted import TrustedGit
+from kandev_git.unsaved_files import outside_caches, sources_among
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.task_files import byproducts_of, files_of
 
 # Files with a filter that may strip something. Git LFS and git-crypt lose nothing.
 FILTERED = (".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)", ":(exclude,attr:filter=git-crypt)")
+# For one worktree. Archive asks about what does not fit.
+MOST_KEPT_BYTES = 32 * 2**20
 
 
 def only_here(worktree: Worktree, files: Snapshot) -> list[str]:
-    """List the ignored files and folders, and the files of which a filter keeps a part from git.
+    """List what archiving would lose: ignored files and folders, and the files of which a filter keeps a part from git.
 
-    Left out is what the workspace's folder has too, and what a set-up or test made if it has not changed since.
+    Left out is what the workspace's folder has too, and the byproducts that are kept or need no keeping.
     """
-    found = (prefix + name for prefix, part in files.walk() for name in [*part.ignored, *_stripped(worktree, part)])
-    names = filterfalse(byproducts_of(worktree).is_certain, found)
-    return [
-        name
-        for name in names
-        if not _is_from_setup(worktree, name) and not has_twin(worktree.path, name, worktree.repository_path)
-    ]
+    left = byproducts_of(worktree)
+    stripped = (prefix + name for prefix, part in files.walk() for name in _stripped(worktree, prefix, part))
+    made = {*filter(left.holds, files.every_ignored())}
+    own = [name for name in [*files.every_ignored(), *stripped] if name not in made]
+    unsaved = [name for name in own if not has_twin(worktree.path, name, worktree.repository_path)]
+    return unsaved + _by_room(worktree, made)[1]
+
+
+def to_keep(worktree: Worktree, files: Snapshot) -> list[str]:
+    """List the byproducts that outlast the folder of an archived task."""
+    return _by_room(worktree, filter(byproducts_of(worktree).holds, files.every_ignored()))[0]
+
+
+def _by_room(worktree: Worktree, byproducts: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Split those that a person may have written into the ones that there is room to keep, and the larger ones."""
+    sizes: Counter[str] = Counter()
+    unique = set()
+    for name, path, found in outside_caches(worktree.path, byproducts):
+        sizes[name] += found.st_size
+        if name not in unique and not has_twin(worktree.path, path, worktree.repository_path):
+            unique.add(name)
+    names = sorted(unique, key=lambda name: (sizes[name], name))
+    fitting = sum(total <= MOST_KEPT_BYTES for total in accumulate(sizes[name] for name in names))
+    return sorted(names[:fitting]), sorted(names[fitting:])
 
 
 def ignored_work(worktree: Worktree, files: Snapshot) -> list[str]:
     """List what git ignores and somebody may have meant to merge: no cache, and nothing that a command made."""
-    names = filterfalse(byproducts_of(worktree).is_certain, files.every_ignored())
+    left = byproducts_of(worktree)
+    names = (name for name in files.every_ignored() if not (left.is_installed(name) or left.holds(name)))
     # Tools mark a cache's folder with this file.
     uncached = (name for name in names if not stat_or_none(worktree.path, f"{name.rstrip('/')}/CACHEDIR.TAG"))
-    shown = (display_name(name) for name in uncached if any(files_under(worktree.path, name)))
-    return [name for name in shown if name not in worktree.setup_files]
+    return [display_name(name) for name in uncached if any(files_under(worktree.path, name))]
 
 
-def list_before_setup(folder: Path) -> list[str] | None:
-    """Begin to watch what the set-up makes. List the files that only this folder has, or None if git cannot tell."""
-    with suppress(GitFailed, Worktree.DoesNotExist):
-        worktree = Worktree.objects.get(path=str(folder))
+def unmerged_byproducts(worktree: Worktree, files: Snapshot) -> list[str]:
+    """List those that a merge would take, had they been written at another time. Packages and caches are left out."""
+    found = outside_caches(worktree.path, files.every_byproduct())
+    return sorted({display_name(name) for name, _path, _found in found})
+
+
+def begin_setup(worktree: Worktree) -> None:
+    """Begin to watch what the set-up makes. If git cannot tell, all of it counts as work."""
+    with suppress(GitFailed):
         end_command(worktree, byproducts_of(worktree))
         with files_of(worktree) as files:
-            before = only_here(worktree, files)
-            byproducts_of(worktree).begin(files.every_loose(), aside=[])
-            return before
-    return None
+            # What a failed run has installed is looked at again.
+            (left := byproducts_of(worktree)).spared = []
+            left.begin(files.every_loose(), aside=[])
 
 
-def record_setup_files(folder: Path, before: list[str] | None) -> None:
-    """Record what the set-up command has made, even if it failed. What was there before it ran may be a person's."""
-    if before is not None and (worktree := Worktree.objects.filter(path=str(folder)).first()):
-        with suppress(GitFailed), files_of(worktree) as files:
-            # Installed packages go into the row, so that no test has to walk them.
-            record_byproducts(worktree, byproducts_of(worktree), files, files.every_byproduct())
-            byproducts_of(worktree).spare(files.every_byproduct())
-            made = {
-                display_name(name): fingerprint(worktree.path, name)
-                for name in {*only_here(worktree, files)} - {*before}
-            }
-            worktree.write(setup_files=worktree.setup_files | made)
+def end_setup(worktree: Worktree) -> None:
+    """Record what the set-up command has made, even if it failed. No test is denied any of it."""
+    with suppress(GitFailed):
+        end_command(worktree, left := byproducts_of(worktree))
+        left.spare(left.made)
 
 
 def begin_test(worktree: Worktree, files: Snapshot) -> Byproducts:
     """Begin to watch what the test makes, and set aside the new source files that a merge would leave behind."""
     left, since = byproducts_of(worktree), DetailStore.of(worktree.path).checkout().st_mtime_ns
-    made = (
+    spared = {*left.spared}
+    ignored = (name for name in files.every_ignored() if name not in spared and not left.holds(name))
+    own = [
         name
-        for name in files.every_ignored()
-        if name not in left.spared and display_name(name) not in worktree.setup_files
-    )
-    sources = [found for name in made if (found := sources_in(worktree.path, name, since)) and not left.holds(name)]
-    own = [name for found in sources for name in found if not stat_or_none(worktree.repository_path, name)]
+        for name in sources_among(worktree.path, ignored, since)
+        if not stat_or_none(worktree.repository_path, name)
+    ]
     # A person may have created one of these while an earlier test ran.
-    doubtful = sources_among(worktree.path, sorted({*files.every_byproduct()} - {*left.spared}))
+    doubtful = sources_among(worktree.path, {*files.every_byproduct()} - spared)
     left.begin(files.every_loose(), aside=own + doubtful)
     return left
 
@@ -103,8 +121,8 @@ def record_byproducts(worktree: Worktree, left: Byproducts, files: Snapshot, nam
         ignore_in(Layout.of(worktree).clone, files.byproducts)
 
 
-def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
-    known = Layout.of(worktree).read_note("tried") if isinstance(files.git, TrustedGit) else None
+def _stripped(worktree: Worktree, prefix: str, files: Snapshot) -> Iterator[str]:
+    known = Layout.of(worktree).read_note("tried") if isinstance(files.git, TrustedGit) and not prefix else None
     if known is not None and {*filters_in(known)} <= {"lfs", "git-crypt"}:
         return
     if not (entries := files.git.items("ls-files", "--stage", "-z", "--", *FILTERED)):
@@ -117,8 +135,3 @@ def _stripped(worktree: Worktree, files: Snapshot) -> Iterator[str]:
                 in_git = files.git.attempt("cat-file", "--filters", f"--path={name}", fields.split()[1]).stdout
                 if file.read(len(in_git) + 1) != in_git:
                     yield name
-
-
-def _is_from_setup(worktree: Worktree, name: str) -> bool:
-    known = worktree.setup_files.get(display_name(name))
-    return bool(known) and known == fingerprint(worktree.path, name)

@@ -84,8 +84,6 @@ class Worktree(Written):
     on_base_files = models.BooleanField(default=False)
     # When its sandbox's private caches were last deleted.
     caches_freed_at = models.DateTimeField(null=True)
-    # A fingerprint of each ignored file or folder that the set-up command made.
-    setup_files = models.JSONField(default=dict)
     # The ignored files that a person saw named, when they archived or deleted the task.
     given_up_files = models.JSONField(default=list)
 
@@ -245,6 +243,9 @@ class DiffStatus(models.Model):
     test_passed = models.BooleanField(null=True)
     test_state = models.CharField(max_length=64, blank=True)
     test_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    # A digest of what the last test run changed in the files, and their state if the run before changed the same.
+    rewrite = models.CharField(max_length=64, blank=True)
+    rewritten_state = models.CharField(max_length=64, blank=True)
     # Before the first turn that followed the move of this generation.
     entered_state = models.CharField(max_length=64, blank=True)
     entered_generation = models.PositiveIntegerField(null=True)

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from kandev.core.errors import Conflict
+from kandev.core.files import write_whole
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
-from kandev_worktrees.sandbox_layout import Layout, write_whole
+from kandev_worktrees.sandbox_layout import Layout
 from kandev_worktrees.sandboxes.exchange import inside_of
 
 

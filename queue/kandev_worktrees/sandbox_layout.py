@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
+from kandev.core.files import write_whole
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
@@ -79,12 +80,6 @@ class Layout:
 
     def write_note(self, name: str, value: Any) -> None:
         write_whole(self.root / f"{name}.json", json.dumps(value))
-
-
-def write_whole(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.new")
-    draft.write_bytes(os.fsencode(text))
-    draft.replace(path)
 
 
 def package_caches() -> Path:

@@ -194,6 +194,11 @@ FILES_UNREAD = sentence("worktrees.files_unread", "Files not read yet")
 NEVER_TESTED = sentence("worktrees.never_tested", "Never tested")
 SETUP_TIMED_OUT = sentence("worktrees.setup_timed_out", "The set-up command did not finish in 30 minutes.")
 SETUP_FAILED = sentence("worktrees.setup_failed", "The set-up command failed with exit code %d.")
+SETUP_WAS_CONFINED = sentence(
+    "worktrees.setup_was_confined",
+    "It could reach only the listed hosts, since somebody had typed in Terminal or edited a file here, or the files "
+    "are not the base's own. If it needs other hosts, allow them, or let it run first in a new task.",
+)
 BASE_NOT_FETCHED = sentence(
     "worktrees.base_not_fetched", "%(base)s could not be fetched, so the task may start from old files. %(cause)s"
 )

@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from kandev.core.database import ahead_of_writes, in_thread
 from kandev.core.errors import Conflict
 from kandev.core.rounds import failing_alone
+from kandev.core.stored_text import joined
 from kandev_execution.executors import Executor
 from kandev_execution.limit_watch import take_overrun
 from kandev_execution.limits import OverLimit
@@ -27,9 +28,10 @@ from kandev_execution.package_cache import fill_cache
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
 from kandev_git.file_names import display_name
-from kandev_network.gates import LearningGate, gate_for_setup
+from kandev_network.gates import LearningGate, gate_for_setup, has_yet_to_learn
 from kandev_worktrees import sentences
-from kandev_worktrees.ignored_files import list_before_setup, record_setup_files
+from kandev_worktrees.ignored_files import begin_setup, end_setup
+from kandev_worktrees.kept_files import return_kept_files
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
@@ -71,7 +73,8 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
         if not any(each.stage == Worktree.Stage.CREATED for each in worktrees):
             return
         worktree, layout = worktrees[0], Layout.of(worktrees[0]).shared
-        before = {each.path: await in_thread(list_before_setup, Path(each.path)) for each in worktrees}
+        for each in worktrees:
+            await in_thread(begin_setup, each)
         changed_before = await in_thread(changed_at_top, worktree)
         folder = replace(folder, executor=folder.setup_executor or folder.executor)
         folder, learning = await ahead_of_writes(_opened_for_first_run, folder)
@@ -81,16 +84,18 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
             learning.used.update(dict.fromkeys(tried or ()))
         try:
             await _run_command(folder, token, show)
-        except BaseException:
+        except BaseException as error:
             # Before whoever waits for the lock runs it again.
             await asyncio.to_thread(folder.executor.end, token)
             if learning:
                 with suppress(OSError):
                     await asyncio.to_thread(layout.write_note, TRIED_HOSTS, list(learning.used))
+            if isinstance(error, SetupFailed) and await ahead_of_writes(_lost_open_network, folder):
+                raise SetupFailed(joined(" ", error.message, sentences.SETUP_WAS_CONFINED), **error.details) from None
             raise
         finally:
-            for path, names in before.items():
-                await in_thread(record_setup_files, Path(path), names)
+            for each in worktrees:
+                await in_thread(end_setup, each)
             await in_thread(record_setup_at_top, worktree, changed_before)
         if learning:
             await in_thread(learning.save_hosts)
@@ -106,13 +111,19 @@ def _opened_for_first_run(folder: "Folder") -> tuple["Folder", LearningGate | No
     return folder, None
 
 
+def _lost_open_network(folder: "Folder") -> bool:
+    """Tell whether this would have been the command's first run, had the folder only the base's own files."""
+    gate = folder.executor.gate if isinstance(folder.executor, Sandbox) else None
+    return has_yet_to_learn(gate, folder.setup_command) and not _is_untouched(folder.path)
+
+
 def _is_untouched(folder: str | Path) -> bool:
     return {*Worktree.objects.inside(folder).values_list("on_base_files", flat=True)} == {True}
 
 
 def _record_success(worktree: Worktree) -> None:
     if isinstance(sandbox := worktree.executor, Sandbox) and sandbox.packages:
-        # A terminal may have been opened during the run. One that opens now waits for this lock.
+        # Somebody may have typed in a terminal during the run. What is typed now waits for this lock.
         with lock_on(worktree.top, SANDBOX), failing_alone("package_cache"):
             layout = Layout.of(worktree).shared
             layout.write_note(SETUP_CACHES, layout.list_caches())
@@ -122,6 +133,8 @@ def _record_success(worktree: Worktree) -> None:
 
 
 def mark_set_up(task_id: str) -> None:
+    for worktree in worktrees_of(task_id).filter(stage=Worktree.Stage.CREATED):
+        return_kept_files(worktree)
     worktrees_of(task_id).filter(stage=Worktree.Stage.CREATED).update(stage=Worktree.Stage.READY, on_base_files=False)
 
 

@@ -8,6 +8,7 @@ from django.conf import settings
 from kandev_git.file_names import display_name
 from kandev_git.plain_files import PlainFiles
 from kandev_git.tar_files import extract_tar, write_tar
+from kandev_git.unsaved_files import outside_caches
 from kandev_worktrees import sentences
 from kandev_worktrees.bundles import FOLDER
 from kandev_worktrees.models import Worktree
@@ -39,9 +40,10 @@ def changed_at_top(worktree: Worktree) -> list[str]:
 
 
 def record_setup_at_top(worktree: Worktree, changed_before: list[str]) -> None:
-    """Record what the set-up command has made. What was there before it ran may be a person's."""
+    """Record what the set-up command has made. Only packages and caches are known not to be a person's."""
     if files := top_files_of(worktree):
-        files.record([name for name in files.changed() if display_name(name) not in changed_before])
+        made = (name for name in files.changed() if display_name(name) not in changed_before)
+        files.record([name for name in made if not any(outside_caches(files.top, [name]))])
 
 
 def save_top(worktree: Worktree, folder: Path) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from kandev_git.snapshots import Snapshot
 from kandev_git.submodules import inner_repositories
 from kandev_worktrees.bundles import restored_bundle
 from kandev_worktrees.changes import fork_point, squashed
-from kandev_worktrees.ignored_files import only_here
+from kandev_worktrees.ignored_files import only_here, to_keep
+from kandev_worktrees.kept_files import kept_names
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.remotes import upstream_of
 from kandev_worktrees.side_work import side_commits, undone_files
@@ -73,9 +75,11 @@ def work_in(worktree: Worktree) -> Work | None:
     return work if work.is_unmerged else None
 
 
-def losses_in(worktree: Worktree) -> Work | None:
-    """Find all that would be lost with the task's folder, which is more than a merge would take."""
-    work = _from_top(_read(worktree, _at_stake))
+def losses_in(worktree: Worktree, *, deleting: bool = False) -> Work | None:
+    """Find all that would be lost with the task's folder. With the task itself go the files that archiving keeps."""
+    kept = [display_name(name) for name in kept_names(worktree)] if deleting else []
+    work = _read(worktree, partial(_at_stake, deleting=deleting))
+    work = _from_top(replace(work, ignored=list(dict.fromkeys([*work.ignored, *kept]))))
     # After a restore from a backup, the work is there until the folder is made again.
     saved = [
         str(path) for path in (restored_bundle(worktree), top_files_of(worktree) and restored_top(worktree)) if path
@@ -113,13 +117,14 @@ def _unmerged(worktree: Worktree, files: Snapshot | None) -> Work:
     return Work(worktree, names, commits, files.problem)
 
 
-def _at_stake(worktree: Worktree, files: Snapshot | None) -> Work:
+def _at_stake(worktree: Worktree, files: Snapshot | None, *, deleting: bool) -> Work:
     work = _unmerged(worktree, files)
+    unsaved = [*only_here(worktree, files), *(to_keep(worktree, files) if deleting else [])] if files else []
     return replace(
         work,
         commits=list(dict.fromkeys([*work.commits, *side_commits(worktree)])),
         undone=undone_files(worktree, files),
-        ignored=[display_name(name) for name in only_here(worktree, files)] if files else [],
+        ignored=[display_name(name) for name in unsaved],
     )
 
 
@@ -143,8 +148,12 @@ def find_work(worktrees: QuerySet[Worktree]) -> list[Work]:
     return [work for worktree in _with_folders(worktrees) if (work := work_in(worktree))]
 
 
-def find_losses(worktrees: QuerySet[Worktree]) -> list[Work]:
-    return [work for worktree in _with_folders(worktrees) if (work := losses_in(worktree))]
+def find_losses(worktrees: QuerySet[Worktree], *, deleting: bool = False) -> list[Work]:
+    works = [work for each in _with_folders(worktrees) if (work := losses_in(each, deleting=deleting))]
+    for archived in worktrees.filter(stage=Worktree.Stage.PLANNED).order_by("pk") if deleting else ():
+        if kept := [display_name(name) for name in kept_names(archived)]:
+            works.append(_from_top(Work(archived, [], [], ignored=kept)))
+    return works
 
 
 def confirmation_of(works: list[Work]) -> str:
@@ -153,9 +162,9 @@ def confirmation_of(works: list[Work]) -> str:
     return hashlib.sha256(repr(named).encode()).hexdigest()[:24]
 
 
-def confirmed_work(worktrees: QuerySet[Worktree], confirm: str) -> list[Work]:
+def confirmed_work(worktrees: QuerySet[Worktree], confirm: str, *, deleting: bool = False) -> list[Work]:
     """Return the work that the caller has seen named. Refuse if there is anything that they have not."""
-    works = find_losses(worktrees)
+    works = find_losses(worktrees, deleting=deleting)
     if works and confirm != confirmation_of(works):
         raise WorkNotMerged(work=[work.describe() for work in works], confirm=confirmation_of(works))
     return works

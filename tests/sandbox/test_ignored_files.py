@@ -100,8 +100,9 @@ def test_archive_asks_about_each_ignored_file_that_set_up_did_not_make(board, ta
     set_up(task)
     as_agent(task, "echo 2 >> made.local; mkdir {.,built}/__pycache__; touch {.,built}/__pycache__/a.pyc")
     client, route, checkout = api(board.user), f"/api/tasks/{task.pk}", board.checkout(task)
-    for refusal in (client.delete(route), client.post(f"{route}/archive")):
-        assert (refusal.status_code, refusal.data["work"][0]["ignored"]) == (409, [".env", "made.local"])
+    assert client.delete(route).data["work"][0]["ignored"] == [".env", "made.local", "built/"]
+    refusal = client.post(f"{route}/archive")
+    assert (refusal.status_code, refusal.data["work"][0]["ignored"]) == (409, [".env", "made.local"])
 
     client.post(f"{route}/archive?confirm={refusal.data['confirm']}")
     checkout.write({"late.local": "written while the agent stopped"})

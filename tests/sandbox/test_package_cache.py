@@ -12,10 +12,11 @@ import pytest
 from django.utils import timezone
 
 from kandev.core.text import new_id
+from kandev_execution import package_cache
 from kandev_execution.package_cache import fill_cache, make_home
 from kandev_tasks.models import Task
 from kandev_workflow.private_caches import free_private_caches
-from kandev_workflow.removal import delete_workspace
+from kandev_workflow.removal import archive_task, delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.files.contents import read_file
@@ -97,7 +98,7 @@ def test_only_a_run_on_the_bases_own_files_fills_it(confined, repository, touche
     update_workspace(confined.workspace, setup_command=f"{DOWNLOAD}; echo downloaded")
     # The terminal opens while the command runs.
     run_setup(task, lambda output: toucher == "a terminal" and Racer(lambda: mark_touched(folder)).result())
-    cached = package_caches() / confined.workspace.pk / PACKAGE
+    cached = package_caches() / confined.workspace.pk / "1" / PACKAGE
     assert cached.exists() == (toucher in ("nobody", "a failed run"))
     assert not find_worktree(task.pk).on_base_files
 
@@ -123,6 +124,33 @@ def test_a_task_from_before_the_upgrade_keeps_what_its_set_up_may_have_made(conf
     Task.objects.filter(pk=task.pk).update(archived_at=timezone.now())
     free_private_caches()
     assert [(layout.home / name).exists() for name in (".npm", ".cache/environment")] == [False, not has_note]
+
+
+def test_a_full_cache_starts_anew_and_goes_once_no_task_uses_it(confined, repository, monkeypatch):
+    monkeypatch.setattr(package_cache, "FULL_BYTES", 0)
+    cache, tasks = package_caches() / confined.workspace.pk, []
+    for size in (100, 50, 300, 1):
+        update_workspace(confined.workspace, setup_command=f"{DOWNLOAD}; head -c {size} /dev/zero > ~/{PACKAGE}{size}")
+        tasks.append(confined.task())
+        run_setup(tasks[-1])
+    sweep()
+    assert {path.name: len(list(path.glob(f"{PACKAGE}*"))) for path in cache.iterdir()} == {"1": 4, "2": 2}
+    assert as_agent(tasks[1], f"cat ~/{PACKAGE}") == tasks[0].pk
+    for task in tasks[:3]:
+        archive_task(task.pk)
+    sweep(), sweep()
+    assert [path.name for path in cache.iterdir()] == ["2"]
+
+
+def test_a_failed_first_run_says_that_somebody_had_typed(confined, repository):
+    update_workspace(confined.workspace, setup_command="false")
+    task, said = confined.task(), []
+    for _run in range(2):
+        with pytest.raises(SetupFailed) as failure:
+            run_setup(task)
+        said.append("somebody had typed in Terminal" in str(failure.value))
+        mark_touched(prepare_folder(task.pk).path)
+    assert said == [False, True]
 
 
 def test_the_cache_goes_with_its_workspace(confined, repository):
@@ -152,12 +180,17 @@ def test_set_up_shows_live_and_a_merged_task_gives_back_its_agent_and_caches(ins
     project.until(session)
     assert project.said(session, "notice") == ["Running the workspace's set-up command in the new worktree."]
     assert project.messages(session, "tool")[0]["details"]["output"].split() == [str(n) for n in range(1, 31)]
-    assert not list(server.home.glob("worktrees/.packages/*/.npm"))
+    assert not list(server.home.glob("worktrees/.packages/*/*/.npm"))
     [home] = server.home.glob("worktrees/.sandboxes/*/home")
 
+    # One who only looks leaves the folder as the base has it.
+    looker = Terminal(server, other["task_id"])
+    looker.expect("yet to finish.*[$#] ")
+    looker.type("\x1b[?1;2c")
     project.add(other, "Stay")
     project.add(idle := project.session(task=session["task_id"]), "Go")
     project.until(other), project.until(idle)
+    assert list(server.home.glob("worktrees/.packages/*/*/.npm"))
     server.ok("POST", f"/api/tasks/{session['task_id']}/merge")
     wait_for(lambda: not (home / ".npm").exists() and not (home / ".cache/private").exists(), "the caches to go")
     assert len(project.processes()) == 1

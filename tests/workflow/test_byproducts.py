@@ -45,7 +45,7 @@ def changed(task):
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
-def test_what_a_test_leaves_is_never_shown_or_merged(board, task, repository, client, sandbox):
+def test_what_a_test_leaves_is_named_and_never_merged(board, task, repository, client, sandbox):
     update_workspace(board.workspace, sandbox=sandbox)
     as_agent(task, "echo work > new.py")
     before = changed(task)
@@ -53,8 +53,12 @@ def test_what_a_test_leaves_is_never_shown_or_merged(board, task, repository, cl
         run_step(board, task, LITTER)
         assert (changed(task), diff_status_of(task).has_passed) == (before, True)
     client.force_login(board.user)
-    page = client.get(f"/tasks/{task.pk}/changes/files").text
-    assert [name for name in ("new.py", "report.xml", "app.pyc", ".env") if name in page] == ["new.py"]
+    page = client.get(f"/tasks/{task.pk}/changes/files")
+    assert (page.context["ignored"], page.context["byproducts"]) == ([], ["report.xml"])
+    assert [name for name in ("new.py", "report.xml", "app.pyc", ".env") if name in page.text] == [
+        "new.py",
+        "report.xml",
+    ]
 
     as_agent(task, "git add --all")
     merge_task(task, board.user, state=before[0])

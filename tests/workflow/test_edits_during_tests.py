@@ -5,21 +5,25 @@ import asyncio
 import pytest
 
 from kandev.core.text import new_id
-from kandev_git.byproducts import MOST_SOURCES, sources_among
+from kandev_git.unsaved_files import sources_among
 from kandev_queue.prompts import Sender
 from kandev_workflow.approvals import approve
 from kandev_workflow.merge_line import advance_lines
+from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.retests import run_tests
 from kandev_workflow.status import status_of
-from kandev_workflow.steps import apply_template
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.checkpoints.watcher import notes_for_agent
+from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.folders import prepare_folder
-from kandev_worktrees.ignored_files import ignored_work, only_here
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.ignored_files import MOST_KEPT_BYTES, only_here, to_keep, unmerged_byproducts
+from kandev_worktrees.kept_files import kept_folder
+from kandev_worktrees.lookups import worktree_of, worktrees_of
 from kandev_worktrees.setup import set_up
-from kandev_worktrees.task_files import files_of
+from kandev_worktrees.task_files import byproducts_of, files_of
+from kandev_worktrees.unmerged_work import WorkNotMerged, find_work
+from tests.support.repositories import Checkout
 
 
 @pytest.fixture
@@ -42,34 +46,76 @@ def test_a_pass_during_which_a_file_changed_is_run_again(board, repository, task
     assert (board.where(task), repository.read("notes.txt")) == ("Done", "saved\n")
 
 
-@pytest.mark.parametrize(("merge", "runs", "state"), [(False, 2, "ready"), (True, 12, "needs_you")])
-def test_a_test_that_always_rewrites_a_file_ends_and_never_passes(board, repository, task, merge, runs, state):
-    apply_template(board.workspace.pk, board.agent, "make test", merge=merge)
-    for _ in range(runs):
-        board.work(task, "echo again >> notes.txt"), advance_lines()
-    assert (status_of(task).state, diff_status_of(task).verdict) == (state, "changed")
-    assert repository.read("notes.txt") == "notes\n"
+def test_edits_in_one_run_after_another_never_pass(board, repository, task):
+    for word in ("first", "second"):
+        board.work(task, f"echo {word} >> notes.txt")
+    assert (status_of(task).state, diff_status_of(task).verdict) == ("ready", "changed")
 
 
-def test_no_later_test_passes_through_a_file_created_during_one_and_it_is_named(board, task):
+@pytest.mark.parametrize("use_checkpoints", [True, False])
+def test_a_test_that_rewrites_a_file_alike_on_every_run_passes_and_lands(board, repository, task, use_checkpoints):
+    update_workspace(board.workspace, use_checkpoints=use_checkpoints)
+    stamp = "sed -i /^#/d notes.txt; date '+# Generated at %N' >> notes.txt"
+    for _run in range(2):
+        board.work(task, stamp)
+    assert (board.where(task), diff_status_of(task).verdict) == ("Review", "passed")
+    repository.commit("Meanwhile", {"other.py": "other"})
+    approve(task, board.user), advance_lines()
+    board.work(task, stamp), advance_lines()
+    assert (board.where(task), repository.read("notes.txt")[:6]) == ("Done", "work\n#")
+
+
+def test_no_later_test_passes_through_a_file_created_during_one(board, task):
     board.work(task, "echo mine > helper.py; echo 1 > report.xml")
     run_tests(task.pk, Sender.person(board.user))
     board.work(task, "ls > report.xml", "failed")
     checkout, worktree = board.checkout(task), worktree_of(task)
     assert {"helper.py", "schema.py"} & {*checkout.read("report.xml").split()} == {"schema.py"}
     assert (checkout.read("helper.py"), notes_for_agent(task.pk)[0].endswith(": helper.py")) == ("mine\n", True)
-    with files_of(worktree) as files:
-        assert ignored_work(worktree, files) == only_here(worktree, files) == ["helper.py"]
+    assert (byproducts_of(worktree).folder / "replaced/report.xml").read_text() == "1\n"
 
     board.work(task, "touch helper.py")
     board.work(task, "cat helper.py")
     assert (diff_status_of(task).paths, diff_status_of(task).verdict) == (["helper.py", "notes.txt"], "passed")
 
 
-def test_packages_and_caches_that_a_test_made_stay_in_place(tmp_path):
-    many = [f"out/{number}.js" for number in range(MOST_SOURCES + 1)]
-    names = ["src/new.py", "src/env/pyvenv.cfg", "src/env/lib/a.py", "node_modules/a.js", ".coverage", *many]
-    for name in names:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text("text")
-    assert sources_among(str(tmp_path), names) == ["src/new.py"]
+def test_what_appeared_during_a_command_is_named_kept_by_archive_and_asked_about_by_delete(board, repository, task):
+    litter = "mkdir -p __pycache__ node_modules/a; touch __pycache__/a.pyc node_modules/a/index.js report.xml"
+    board.work(task, f"{litter}; mkdir docs; echo mine > docs/plan.md")
+    checkout, named = board.checkout(task), ["docs/plan.md", "report.xml", "schema.py"]
+    with files_of(worktree := worktree_of(task)) as files:
+        assert unmerged_byproducts(worktree, files) == named
+    approve(task, board.user), advance_lines()
+    assert repository.git("show", "--name-only", "--format=", "main") == "notes.txt"
+
+    def asked_by_delete():
+        with pytest.raises(WorkNotMerged) as refusal:
+            delete_task(task.pk)
+        assert sorted(refusal.value.details["work"][0]["ignored"]) == named
+        return refusal.value.details["confirm"]
+
+    for _round in range(2):
+        asked_by_delete()
+        archive_task(task.pk), release_worktrees()
+        assert not checkout.folder.exists()
+        asked_by_delete()
+        unarchive_task(task.pk)
+        asyncio.run(set_up(prepare_folder(task.pk), new_id(), print))
+        assert (checkout.read("docs/plan.md"), (checkout.folder / "node_modules").exists()) == ("mine\n", False)
+        assert find_work(worktrees_of(task.pk)) == []
+    archive_task(task.pk), release_worktrees()
+    delete_task(task.pk, asked_by_delete()), release_worktrees()
+    assert not kept_folder(worktree).exists()
+
+
+def test_archive_asks_about_what_there_is_no_room_to_keep(board, task):
+    board.work(task, f"truncate --size {MOST_KEPT_BYTES + 1} data.csv")
+    with files_of(worktree := worktree_of(task)) as files:
+        assert (only_here(worktree, files), to_keep(worktree, files)) == (["data.csv"], ["schema.py"])
+
+
+def test_only_packages_caches_and_secrets_stay_in_place_for_a_test(tmp_path):
+    sources = [".config/own.js", *(f"out/{number:03}.js" for number in range(201)), "src/new.py"]
+    others = ["src/env/pyvenv.cfg", "src/env/lib/a.py", "node_modules/a.js", ".env", "out/tmp/CACHEDIR.TAG"]
+    Checkout(tmp_path).write(dict.fromkeys([*sources, *others], "text"))
+    assert sources_among(str(tmp_path), [".config/", ".env", "out/", "src/", "node_modules/a.js"]) == sources

@@ -25,7 +25,7 @@ from kandev_worktrees.changes import Changes, merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.folders import prepare_folder, require_not_early
-from kandev_worktrees.ignored_files import ignored_work
+from kandev_worktrees.ignored_files import ignored_work, unmerged_byproducts
 from kandev_worktrees.lookups import NoWorktree
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.remotes import remote_of
@@ -63,7 +63,7 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
     if merges and not past and has_nothing_new:
         try:
             # The stored diff status describes the unmerged work, of which there is none, and not this diff.
-            shown = {"refusal": None, "diff_status": None, "ignored": None, "is_latest": True}
+            shown = {"refusal": None, "diff_status": None, "ignored": None, "byproducts": None, "is_latest": True}
             context |= _past_diff(task, {"merge": merges[-1].pk}) | shown
         except Conflict as refusal:
             context["refusal"] = refusal
@@ -106,6 +106,9 @@ def present_diff(task: Task) -> dict[str, Any]:
         own = {part.worktree: part.snapshot for part in changes.parts if part.worktree and part.snapshot}
         ignored = [each.prefix + name for each, files in own.items() for name in ignored_work(each, files)]
         context["ignored"] = [*ignored, *(name for each in own for name in changed_at_top(each))]
+        context["byproducts"] = [
+            each.prefix + name for each, files in own.items() for name in unmerged_byproducts(each, files)
+        ]
         if own and changes.files:
             context["obstacle"] = obstacle(changes.with_work)
         if own and not context.get("obstacle") and not task.archived_at:

@@ -28,6 +28,7 @@ def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
     return _ask(
         request,
         worktrees_of(task.pk),
+        deleting=False,
         heading=_("Archive “%s”?") % task.title,
         text=_("This stops its agent. Its conversations stay, and its queued prompts move there unsent."),
         fate=_("This work is not merged. It stays in the worktree until you delete the task."),
@@ -78,9 +79,9 @@ def _try_removal(request: HttpRequest, remove: Callable[..., None], pk: str) -> 
     return True
 
 
-def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], **words: str) -> HttpResponse:
+def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], *, deleting: bool = True, **words: str) -> HttpResponse:
     give_up_spare_space()
-    works = find_losses(worktrees)
+    works = find_losses(worktrees, deleting=deleting)
     context = {
         "works": [work.describe() for work in works],
         "is_unmerged": any(work.is_unmerged for work in works),

@@ -8,6 +8,7 @@ from pathlib import Path
 from django.db.models import Exists, F, OuterRef, Q
 
 from kandev.core.rounds import failing_alone
+from kandev.core.stale_edits import version_of
 from kandev_git.byproducts import Byproducts, running_in
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.checkpoints.details import Details, save_details
@@ -15,6 +16,7 @@ from kandev_git.checkpoints.store import Saved, save_with
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.folder_names import holder_in, key_of
+from kandev_git.rewrites import rewrite_since, trees_of
 from kandev_git.snapshots import Index, Snapshot, read_index, snapshot_of
 from kandev_git.trusted import TrustedGit
 from kandev_queue.models import Entry, Turn
@@ -29,6 +31,7 @@ from kandev_worktrees.diff_status import (
     refresh_diff_status,
     save_diff_status,
     save_entry_state,
+    save_rewrite,
 )
 from kandev_worktrees.folders import is_repository
 from kandev_worktrees.ignored_files import begin_test, end_command, record_byproducts
@@ -48,6 +51,8 @@ class Look:
     # For each repository its files, and their details if it is to be a checkpoint.
     parts: list[tuple[Worktree | None, Snapshot, dict[str, Details] | None]]
     stack: ExitStack
+    # After a test, a digest of what it has changed.
+    rewrite: str | None = None
     taken_at: float = field(default_factory=time.monotonic)
 
     def changes(self) -> Changes:
@@ -88,7 +93,9 @@ class Watched:
             self.copy = self.stack.enter_context(self.git.on_spare_index())
             self.index, self.copy_of, self.is_warm = read_index(self.copy), signature, False
 
-    def look(self, stack: ExitStack, *, keep: bool) -> tuple[Worktree | None, Snapshot, dict[str, Details] | None]:
+    def look(
+        self, stack: ExitStack, *, keep: bool, saves: bool
+    ) -> tuple[Worktree | None, Snapshot, dict[str, Details] | None]:
         self.copy_index()
         test, worktree = self.test, self.worktree
         if test:
@@ -105,7 +112,7 @@ class Watched:
         self.set_aside = (
             [display_name(worktree.prefix + name) for name in left.aside] if worktree and test and left else []
         )
-        details = save_details(worktree.path, files) if keep and worktree else None
+        details = save_details(worktree.path, files) if saves and worktree else None
         self.test, self.ignored_before = None, None
         return worktree, files, details
 
@@ -123,6 +130,8 @@ class Watcher:
         self.identity, self.parts = identity, parts
         self.readers = {part.worktree: part.git for part in parts if part.worktree}
         self.saves = False
+        # While a test runs, each repository's trees from before it.
+        self.tested: list[dict[str, str]] = []
 
     @classmethod
     def of(cls, identity: SessionIdentity) -> "Watcher | None":
@@ -139,18 +148,19 @@ class Watcher:
 
     def look_if_needed(self) -> Look | None:
         """Take a snapshot before a turn, if a checkpoint or the step needs one."""
-        task = self._read_task()
+        task, self.tested = self._read_task(), []
         for part in self.parts:
             part.reset()
         if not (task and self.readers and self._runs_steps_script(task)):
             return self.look() if task and (self.saves or not has_entry_state(task)) else None
-        look = self.look()
+        look = self.look(keep=task.step.is_test)
         others = Turn.objects.filter(task=task, closed_at=None).exclude(session=self.identity.session_id)
         is_alone = task.step.is_test and not others.exists()
         for part, (worktree, files, _details) in zip(self.parts, look.parts, strict=True):
             if not task.step.is_test:
                 part.ignored_before = {*files.every_ignored()}
             elif worktree and is_alone:
+                self.tested.append(trees_of(files))
                 part.test = begin_test(worktree, files)
         return look
 
@@ -159,9 +169,13 @@ class Watcher:
         for part in self.parts:
             part.copy_index()
 
-    def look(self) -> Look:
+    def look(self, *, keep: bool = False) -> Look:
+        """Take a snapshot. With `keep` its trees stay in git, even if it is to be no checkpoint."""
         with ExitStack() as stack:
-            return Look([part.look(stack, keep=self.saves) for part in self.parts], stack.pop_all())
+            parts = [part.look(stack, keep=keep or self.saves, saves=self.saves) for part in self.parts]
+            rewrites = [rewrite_since(trees, files) for trees, (_, files, _) in zip(self.tested, parts, strict=False)]
+            self.tested = []
+            return Look(parts, stack.pop_all(), "".join(rewrites) if rewrites else None)
 
     def record(self, look: Look, ended: int | None = None, began: int | None = None) -> None:
         """Save the snapshot. `ended` and `began` are the generations of the turns before and after it, if any."""
@@ -177,7 +191,9 @@ class Watcher:
                     earlier = earlier.filter(session=self.identity.session_id, turn_generation=ended)
                 close_checkpoints(earlier, self.readers, saved)
             if not began:
-                save_diff_status(task_id, look.changes())
+                save_diff_status(task_id, changes := look.changes())
+                if look.rewrite is not None:
+                    save_rewrite(task_id, look.rewrite and version_of(look.rewrite), changes.state)
             elif (task := self._read_task()) and (is_test or not has_entry_state(task)):
                 save_entry_state(task, look.changes().state)
         for part in self.parts:
@@ -212,7 +228,7 @@ def notes_for_agent(task_id: str) -> dict[int, str]:
     notes = dict(Checkpoint.objects.filter(task=task_id).exclude(note="").order_by("pk").values_list("pk", "note"))
     failed = DiffStatus.objects.filter(task=task_id, test_passed=False, test_state=F("state")).values("task")
     worktrees = Worktree.objects.filter(task__in=failed).exclude(path="")
-    if names := [display_name(each.prefix + name) for each in worktrees for name in byproducts_of(each).aside]:
+    if names := [display_name(each.prefix + name) for each in worktrees for name in byproducts_of(each).aside if name]:
         notes[0] = f"{RAN_WITHOUT} {', '.join(names[:MOST_TOLD])}"
     return notes
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from django.conf import settings
 
 from kandev.core.errors import Conflict
+from kandev.core.files import write_whole
 from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
 from kandev_execution.executors import DIRECT
@@ -21,7 +22,7 @@ from kandev_git.submodule_checkout import KEYS
 from kandev_tasks.models import Workspace
 from kandev_worktrees import sentences
 from kandev_worktrees.models import Worktree
-from kandev_worktrees.sandbox_layout import FOLDER, Layout, write_whole
+from kandev_worktrees.sandbox_layout import FOLDER, Layout
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.exchange import (
     BORROWS_STORE,
