@@ -1,4 +1,4 @@
-"""The demo's workspace: one task for each thing that a board can do."""
+"""The demo's workspaces: one task for each thing that a board can do."""
 
 import shutil
 import subprocess
@@ -7,6 +7,8 @@ from pathlib import Path
 
 from kandev.core.accounts import User
 from kandev.demo import shop
+from kandev.demo.forge import OWNER, REVIEWER, SampleForge
+from kandev_forges.connections import save_forge
 from kandev_queue.admission import admit
 from kandev_queue.policy import set_auto_merge
 from kandev_queue.prompts import Prompt, Sender
@@ -46,6 +48,24 @@ def add_board(user: User, folder: Path) -> None:
     save_schedule(
         user, workspace.pk, name="Sample: every Monday", cron="0 2 * * MON", title="Sample: update the dependencies"
     )
+    if shutil.which("git"):
+        _add_forge_board(user, folder.with_name("shop-on-a-forge"), agent)
+
+
+def _add_forge_board(user: User, folder: Path, agent: AgentProfile) -> None:
+    _write_project(folder)
+    forge = SampleForge(folder.with_name("forge.git"))
+    _git(folder, "clone", "--bare", ".", str(forge.repository))
+    _git(folder, "remote", "add", "origin", str(forge.repository))
+    workspace = create_workspace(user, name="Sample shop on a forge", path=str(folder))
+    save_forge(workspace.pk, "gitea", forge.address, "no-secret-at-all", trusted_users=[OWNER, REVIEWER])
+    apply_template(workspace.pk, agent, shop.TEST_COMMAND, pull_request=True)
+    title = "Sample: a pull request's check and comment are answered"
+    create_task(workspace, title, shop.TAX, workspace.steps.get(agent=agent))
+
+
+def _git(folder: Path, *arguments: str) -> None:
+    subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
 
 
 def _write_project(folder: Path) -> None:
@@ -56,7 +76,7 @@ def _write_project(folder: Path) -> None:
         settings = {"user.name": "Kandev demo", "user.email": "demo@localhost", "commit.gpgsign": "false"}
         start = [["init", "--initial-branch=main"], *(["config", *setting] for setting in settings.items())]
         for arguments in (*start, ["add", "."], ["commit", "--no-verify", "--message=Add the sample"]):
-            subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+            _git(folder, *arguments)
 
 
 def _add_agent(name: str) -> AgentProfile:

@@ -19,6 +19,7 @@ def main(arguments: list[str]) -> None:
         del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="kandev-demo-", ignore_cleanup_errors=True) as folder:
         os.environ |= {"KANDEV_HOME": f"{folder}/data", "DJANGO_SETTINGS_MODULE": "kandev.settings"}
+        os.environ["KANDEV_FORGE_POLL_SECONDS"] = "4"
         django.setup()
         try:
             _serve(Path(folder), port)
@@ -36,6 +37,8 @@ def _serve(folder: Path, port: int) -> None:
     password = secrets.token_hex(6)
     add_samples(create_account("demo", password, admin=True), folder / "shop", f"http://127.0.0.1:{port}")
     print(f"Everything here is a sample. It is in {folder} until you press Ctrl+C.")
-    print("The agents, the model that writes minutes and Radarr are scripts. Notifications are printed here.")
+    print(
+        "The agents, the forge, Radarr and the model that writes minutes are scripts. Notifications are printed here."
+    )
     print(f"Sign in as demo, with the password {password}")
     call_command("serve", port=port)

@@ -1,10 +1,8 @@
 """Plays Radarr for the demo, on loopback. It keeps a few titles in memory and fetches nothing."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+
+from kandev.demo.loopback import PlayedService
 
 FOLDERS = {"Films": "/films", "Silent": "/silent", "Cartoons": "/cartoons"}
 # Title, year, genre, and the library that already holds it. The ids are made up.
@@ -24,15 +22,13 @@ CATALOGUE: list[dict[str, Any]] = [
 ]
 
 
-class SampleRadarr(HTTPServer):
+class SampleRadarr(PlayedService):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__()
         self.movies: dict[int, dict[str, Any]] = {}
         for number, (title, _, _, library) in enumerate(FILMS, 1):
             if library:
                 self.add(number, FOLDERS[library], monitored=title != "Charade")
-        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def add(self, number: int, folder: str, *, monitored: bool) -> None:
         self.movies[number] = CATALOGUE[number - 1] | {
@@ -41,13 +37,13 @@ class SampleRadarr(HTTPServer):
             "monitored": monitored,
         }
 
-    def answer(self, method: str, route: str, query: dict[str, str], body: Any) -> tuple[int, Any]:
+    def answer(self, method: str, path: str, query: dict[str, str], body: Any) -> tuple[int, Any]:
         term = query.get("term", "").lower()
-        match method, route:
+        match method, path.removeprefix("/api/v3/"):
             case "GET", "system/status":
                 return 200, {"appName": "Radarr", "version": "sample"}
             case "GET", "rootfolder":
-                return 200, [{"path": path} for path in FOLDERS.values()]
+                return 200, [{"path": folder} for folder in FOLDERS.values()]
             case "GET", "qualityprofile":
                 return 200, [{"id": 1, "name": "Any"}]
             case "GET", "tag":
@@ -67,20 +63,3 @@ class SampleRadarr(HTTPServer):
             case "POST", "command":
                 return 201, {}
         return 400, []
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: SampleRadarr
-
-    def do_GET(self) -> None:
-        url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        route, query = url.path.removeprefix("/api/v3/"), dict(parse_qsl(url.query))
-        status, body = self.server.answer(self.command, route, query, json.loads(sent or "null"))
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    do_POST = do_PUT = do_GET  # noqa: N815
-
-    def log_message(self, *args: Any, **options: Any) -> None:
-        pass

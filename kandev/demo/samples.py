@@ -23,9 +23,9 @@ from kandev_routing.servers import save_server
 def add_samples(user: User, folder: Path, origin: str) -> None:
     services = SampleServices()
     add_board(user, folder)
-    _add_meeting(user, services.model_url)
+    _add_meeting(user, f"{services.url}/v1")
     _add_requests(user)
-    add_url(user, services.webhook_url, name="Sample: the demo's terminal", origin=origin)
+    add_url(user, f"json://127.0.0.1:{services.server_port}/webhook", name="Sample: the demo's terminal", origin=origin)
 
 
 def _add_meeting(user: User, model_url: str) -> None:

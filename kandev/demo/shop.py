@@ -59,6 +59,8 @@ DISCOUNT = "Let a total take a discount, in percent."
 AFTER_DISCOUNT = ["Add a test for a discount of 10%.", "Refuse a discount of over 100%.", "Mention it in the README."]
 DESCRIBE = "Say in the README how to run the tests."
 PROOFREAD = "Proofread the README."
+TAX = "Work out a cart's tax, at 20%."
+REVIEW = "Please give the rate a name."
 
 _TEST = "    def test_total(self):"
 _SUM = "    return sum(price * quantity for price, quantity in cart)"
@@ -66,6 +68,21 @@ _FULL = "    full = sum(price * quantity for price, quantity in cart)"
 
 # The first whose words are in the prompt is played. A failed test's prompt repeats the task's, so it comes first.
 SCENES: dict[str, list[Move]] = {
+    REVIEW: [
+        Edit(
+            "cart.py", "    # TODO: round it\n    return total(cart) * 0.2", "    return round(total(cart) * TAX_RATE)"
+        ),
+        Edit("cart.py", '"""\n\n', '"""\n\nTAX_RATE = 0.2\n\n'),
+        "The rate is now `TAX_RATE`, as the reviewer asked. The tax is rounded, so the check finds no TODO.",
+    ],
+    TAX: [
+        Edit(
+            "cart.py",
+            "def shipping",
+            "def tax(cart):\n    # TODO: round it\n    return total(cart) * 0.2\n\n\ndef shipping",
+        ),
+        "I added `tax`. This sample leaves a TODO, so that you can see the forge's check send it back.",
+    ],
     "FAIL: test_free_shipping": [
         Edit("cart.py", "total(cart) > 5000", "total(cart) >= 5000"),
         "The test was right: an order of exactly 50.00 counts too.",

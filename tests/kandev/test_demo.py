@@ -3,6 +3,7 @@ import time
 from pathlib import Path
 
 import pytest
+import requests
 
 from tests.support.server import Server
 from tests.support.waiting import wait_for
@@ -40,7 +41,14 @@ def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
         shows("/", "The script failed")
         waiting = get(f"/api{task('usage limit')}").json()["status"]
         assert (waiting["state"], bool(waiting["until"])) == ("waiting", True)
-        shows(f"/workspaces/{tasks[0]['workspace_id']}/schedules", "Sample: every Monday")
+        shop = get(f"/api{task('usage limit')}").json()["workspace_id"]
+        shows(f"/workspaces/{shop}/schedules", "Sample: every Monday")
+
+        shows(f"/api{task('pull request')}/pull-request", '"result":"passed"')
+        on_forge = get(f"/api{task('pull request')}/pull-request").json()["url"]
+        wait_for(lambda: "as the reviewer asked" in requests.get(on_forge).text, "the reply")
+        assert "(merged)" in requests.post(on_forge).text
+        shows(f"/api{task('pull request')}", '"state":"done"')
 
         [meeting] = get("/api/sessions?kind=recording").json()["sessions"]
         shows(f"/sessions/{meeting['id']}", "Orders of 50.00 or more will ship free.")
