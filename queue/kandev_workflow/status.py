@@ -22,16 +22,16 @@ from kandev_sessions.models import Message, Session
 from kandev_sessions.tool_paths import TaskFolder
 from kandev_tasks.models import Task
 from kandev_workflow.landings import places
-from kandev_workflow.models import Condition, State, Wait
-from kandev_workflow.status_rules import CUT_SHORT, IN_ACTIVE_SESSION, RULE_OF, TIMERS, Rule, rules_of
+from kandev_workflow.models import Condition, Landing, State, Wait
+from kandev_workflow.status_rules import CUT_SHORT, IN_ACTIVE_SESSION, RULE_OF, TIMERS, Rule, rule_of, rules_of
 from kandev_worktrees.lookups import folder_of
-from kandev_worktrees.models import DiffStatus
+from kandev_worktrees.models import DiffStatus, Merge
 
 DETAIL_IN_REASON = 200
 NAMED = 3
 FOR_A_PERSON = (State.NEEDS_YOU, State.READY)
 GOES_ON = (State.WORKING, State.WAITING)
-WENT_WRONG = ("paused", "cut_short", "loop", "no_changes", "tests_failed")
+WENT_WRONG = ("paused", "cut_short", "loop", "no_changes")
 TONES = {State.WORKING: "accent", State.WAITING: "info", State.NEEDS_YOU: "warn", State.READY: "ok"}
 ICONS = {
     State.IDLE: "circle",
@@ -69,6 +69,13 @@ class Status:
     blocks: int = 0
     # What its sandbox was kept from during a turn that then went wrong.
     refused_hosts: tuple[str, ...] = ()
+    # It was in the merge line, and did not land.
+    is_back: bool = False
+
+    @property
+    def is_plainly_ready(self) -> bool:
+        """Say whether its reason adds nothing to the word "Ready"."""
+        return self.cause in ("changes", "answer") and not self.is_back
 
     @property
     def blocking(self) -> str:
@@ -106,7 +113,7 @@ class Status:
 
 def status_of(task: Task) -> Status:
     """Return one task's status. For many, call `statuses_of`. A task that has been deleted counts as archived."""
-    return statuses_of([task.pk]).get(task.pk) or _plain(RULE_OF["archived"])
+    return explain({task.pk: rule_of(task.pk)})[task.pk]
 
 
 def statuses_of(task_ids: Collection[str]) -> dict[str, Status]:
@@ -126,7 +133,7 @@ def explain(rules: Mapping[str, Rule]) -> dict[str, Status]:
             statuses[task_id] = replace(statuses[task_id], **fields)
     for task_id, count in _count_blocked([key for key, rule in rules.items() if rule.state in FOR_A_PERSON]):
         statuses[task_id] = replace(statuses[task_id], blocks=count)
-    for task_id, host in _refused_hosts([key for key, rule in rules.items() if rule.cause in WENT_WRONG]):
+    for task_id, host in _refused_hosts(rules):
         statuses[task_id] = replace(statuses[task_id], refused_hosts=(*statuses[task_id].refused_hosts, host))
     return statuses
 
@@ -135,10 +142,13 @@ def _plain(rule: Rule) -> Status:
     return Status(rule.state, rule.cause, str(rule.label), str(rule.reason))
 
 
-def _refused_hosts(task_ids: list[str]) -> Iterable[tuple[str, str]]:
-    last_turn = Turn.objects.filter(task=OuterRef("task")).order_by("-pk")
-    refused = HostUse.objects.filter(allowed=False, refused_at__gte=Subquery(last_turn.values("opened_at")[:1]))
-    return refused.filter(task__in=task_ids).values_list("task", "host") if task_ids else ()
+def _refused_hosts(rules: Mapping[str, Rule]) -> Iterator[tuple[str, str]]:
+    turns = Turn.objects.filter(task=OuterRef("task")).order_by("-pk").values("opened_at")
+    # The agent may have had a turn since the test that failed.
+    for causes, last in ((WENT_WRONG, turns), (["tests_failed"], turns.filter(outcome=Turn.Outcome.FAILED))):
+        if task_ids := [key for key, rule in rules.items() if rule.cause in causes]:
+            refused = HostUse.objects.filter(task__in=task_ids, allowed=False, refused_at__gte=Subquery(last[:1]))
+            yield from refused.values_list("task", "host")
 
 
 def _count_blocked(task_ids: list[str]) -> Iterator[tuple[str, int]]:
@@ -283,6 +293,19 @@ def _reviews(task_ids: list[str], _rules: Rules) -> Found:
             yield task_id, {"headline": _("%(agent)s asks for changes.") % {"agent": session.agent}}
 
 
+def _failed_tests(task_ids: list[str], _rules: Rules) -> Found:
+    given_up = Task.objects.filter(pk__in=task_ids, attention=Task.Attention.NO_CHANGES)
+    for task_id in given_up.values_list("pk", flat=True):
+        yield task_id, {"headline": _("The tests failed, and the agent then changed no file.")}
+
+
+def _returns(task_ids: list[str], _rules: Rules) -> Found:
+    returned = Landing.objects.filter(task__in=task_ids, stage=Landing.Stage.RETURNED)
+    merged_since = Merge.objects.filter(task=OuterRef("task"), merged_at__gt=OuterRef("asked_at"))
+    for task_id in returned.filter(~Exists(merged_since)).values_list("task", flat=True):
+        yield task_id, {"headline": _("The merge line sent it back, so it needs a new approval."), "is_back": True}
+
+
 def _holds(task_ids: list[str], _rules: Rules) -> Found:
     for task_id, reason in Task.objects.filter(pk__in=task_ids).exclude(held_for="").values_list("pk", "held_for"):
         yield task_id, {"headline": str(Task.Hold(reason).label)}
@@ -303,7 +326,9 @@ READERS: dict[str, Callable[[list[str], Rules], Found]] = {
     "not_merged": _merge_failures,
     "cut_short": _endings,
     "loop": _loops,
+    "tests_failed": _failed_tests,
     "conflict": _conflicts,
+    "changes": _returns,
     "not_approved": _reviews,
     **{cause: _conditions for cause in RULE_OF if cause.startswith("condition_")},
 }

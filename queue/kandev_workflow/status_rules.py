@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 from django.utils.translation import gettext_lazy as _
 
+from kandev.core.prepared import Prepared
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import AGENT_NAME, WORKFLOW_NAME
@@ -182,18 +183,18 @@ RULES = (
     Rule("done", State.DONE, _("Done"), (Q(step__is_done=True) & ~_HIDES_WORK) | _with_condition(State.DONE)),
     Rule("loop", NEEDS_YOU, _("Loop stopped"), Q(attention__in=_LOOPS)),
     Rule(
-        "no_changes",
-        NEEDS_YOU,
-        _("No changes"),
-        Q(attention=Task.Attention.NO_CHANGES),
-        Task.Attention.NO_CHANGES.label,
-    ),
-    Rule(
         "tests_failed",
         NEEDS_YOU,
         _("Tests failed"),
         Q(_IS_MEASURED, diff_status__test_passed=False),
         _("The tests failed."),
+    ),
+    Rule(
+        "no_changes",
+        NEEDS_YOU,
+        _("No changes"),
+        Q(attention=Task.Attention.NO_CHANGES),
+        Task.Attention.NO_CHANGES.label,
     ),
     Rule("conflict", NEEDS_YOU, _("Conflict"), _HAS_FILES & ~Q(diff_status__conflicts=[])),
     Rule(
@@ -212,6 +213,17 @@ RULES = (
 IDLE = Rule("idle", State.IDLE, _("Idle"), Q())
 RULE_OF = {rule.cause: rule for rule in (*RULES, IDLE)}
 _CAUSE = Case(*(When(rule.when, Value(rule.cause)) for rule in RULES), default=Value(IDLE.cause))
+
+
+@Prepared
+def _cause_of(task_id: str) -> QuerySet[Task, tuple[str, str]]:
+    return Task.objects.filter(pk=task_id).annotate(cause=_CAUSE).values_list("pk", "cause")
+
+
+def rule_of(task_id: str) -> Rule:
+    """Find one task's rule. Compiling the query would take far longer than running it. A deleted task is archived."""
+    row = _cause_of.first(task_id)
+    return RULE_OF[row[1] if row else "archived"]
 
 
 def rules_of(tasks: QuerySet[Task]) -> dict[str, Rule]:

@@ -2,7 +2,9 @@ from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
 from tests.support.inbox import InboxPage, clear_a_morning, without_sandbox
+from tests.support.morning import Morning
 from tests.support.repositories import Checkout
+from tests.support.scripted_model import ScriptedModel
 from tests.support.slow_connection import SlowConnection
 from tests.support.waiting import wait_for
 
@@ -91,6 +93,33 @@ def test_a_double_press_answers_once_and_leaves_the_next_item_alone(project, des
     keys.press("a"), keys.press("1")
     inbox.left(second)
     assert posts == ["no", "no"]
+
+
+def test_a_host_is_allowed_the_tests_run_again_and_an_approval_is_withdrawn(project, desktop):
+    with ScriptedModel() as service:
+        morning, host = Morning(project, 0, 0, 0), service.url.replace("http://127.0.0.1", "localhost")
+        test = f"{morning.route}/steps/{morning.steps['Test']}"
+        project.server.ok("PATCH", test, prompt=f"! curl -s --noproxy '' {host} | grep -q 'does not allow'")
+        task = morning.start("Add an offer", "add 1")
+        assert morning.at_rest() == {task: "needs_you"}
+        inbox = InboxPage(desktop)
+        expect(inbox.pane).to_contain_text(f"Its sandbox may not reach {host}.")
+        inbox.pane.get_by_role("button", name="Allow").click()
+        expect(inbox.pane).not_to_contain_text("may not reach")
+        inbox.pane.get_by_role("button", name="Run tests").click()
+        inbox.left(task)
+        assert morning.at_rest() == {task: "ready"}
+
+    project.server.ok("PATCH", test, prompt=f"until test -e {project.script}/gate; do sleep 0.1; done")
+    morning.base.commit("Theirs", {"other.txt": "new\n"})
+    morning.approve(task)
+    wait_for(lambda: project.server.ok("GET", f"/api/tasks/{task}")["step_id"] == morning.steps["Test"], "its test")
+    desktop.locator("#rest").click()
+    desktop.locator("#others").get_by_role("link", name="Add an offer").click()
+    inbox.pane.get_by_role("button", name="Withdraw").click()
+    expect(desktop.get_by_text("Approval withdrawn: Add an offer")).to_be_visible()
+    project.touch()
+    assert (morning.at_rest(), morning.base.git("log", "-1", "--format=%s")) == ({task: "ready"}, "Theirs")
 
 
 def test_on_a_phone_an_item_takes_the_list_s_place(project, phone):

@@ -16,6 +16,8 @@ from kandev_schedules.models import Schedule
 from kandev_schedules.schedules import save_schedule
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile, Task
+from kandev_workflow.approvals import approve, merge_at_once
+from kandev_workflow.order_loop import run_round
 from kandev_workflow.status import status_of
 from kandev_workflow.turn_end import finish_turn
 from tests.support.forms import browser_of
@@ -102,6 +104,33 @@ def test_the_key_approves_the_same_work_for_many_as_for_one(local, repository, o
     local.workspace.steps.update(opens_pull_request=True)
     [item] = items_of(local.user)
     assert (item.may_approve, detail_of(item.task)["may_approve"]) == (False, False)
+
+
+def test_work_whose_agent_gave_up_on_a_failing_test_takes_no_key(local, repository):  # noqa: F811
+    local.use_template()
+    task = local.task()
+    local.move(task, "Implement"), local.work(task, "echo a > new.txt"), local.work(task, outcome="failed")
+    local.work(task)
+    [item] = items_of(local.user)
+    assert (item.status.reason, item.may_approve) == ("The tests failed, and the agent then changed no file.", False)
+    assert [answer.label for answer in detail_of(item.task)["answers"]] == ["Run tests"]
+
+
+def test_a_task_that_the_merge_line_sent_back_says_so_until_it_is_merged(local, repository):  # noqa: F811
+    def implement(script):
+        local.work(task, script), local.work(task)
+        return browser_of(local.user).get("/inbox/rows").text
+
+    local.use_template()
+    task, note = local.task(), "The merge line sent it back, so it needs a new approval."
+    local.move(task, "Implement")
+    assert note not in implement("echo a > new.txt")
+    repository.commit("Theirs", {"other.txt": "new\n"})
+    approve(task, local.user), run_round(), local.work(task, outcome="failed")
+    assert note in implement("echo b > new.txt")
+    merge_at_once(local.fresh(task), local.user), local.move(task, "Implement")
+    assert note not in implement("echo c > new.txt")
+    assert status_of(task).reason == "It has changes to review."
 
 
 def test_retry_runs_the_failed_prompt_once_and_then_those_behind_it(local):
