@@ -182,10 +182,13 @@ def _act(landing: Landing) -> Confirm:
 
 def _merge_or_test(landing: Landing) -> Confirm:
     task = landing.task
-    if not find_work(worktrees_of(task.pk)):
+    # Changed files are work, which saves reading them twice.
+    is_on_disk = {each.is_on_disk for each in worktrees_of(task.pk)} == {True}
+    seen = _look(landing) if is_on_disk and diff_status_of(task).file_count else None
+    if not ((seen and seen.file_count) or find_work(worktrees_of(task.pk))):
         return record_landing
     require_may_land(task)
-    diff, tests = _look(landing), steps_that_test(task)
+    diff, tests = seen or _look(landing), steps_that_test(task)
     if diff.state not in landing.states:
         raise ChangesMoved
     if not (tests or landing.approved_by):

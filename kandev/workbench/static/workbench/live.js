@@ -10,12 +10,15 @@ import { findAll, keepingFocus } from "./dom.js";
 import { request } from "./http.js";
 import { ask, listen } from "./socket.js";
 
+const [REST_PER_RUN, LONGEST_REST] = [5, 2000];
+
 /**
  * Wrap `work` so that it never overlaps itself. Calls during a run, or the rest after it, cause one more run.
  * @param {() => unknown} work
  * @param {number} rest In milliseconds.
+ * @param {{sparing?: boolean}} [options] To rest longer after a slow run, so that a busy server is left to its work.
  */
-export function coalesced(work, rest) {
+export function coalesced(work, rest, { sparing = false } = {}) {
   let running = false;
   let wanted = false;
   return async () => {
@@ -25,8 +28,10 @@ export function coalesced(work, rest) {
     try {
       while (wanted) {
         wanted = false;
+        const began = performance.now();
         await work();
-        await new Promise((resolve) => setTimeout(resolve, rest));
+        const spared = sparing ? Math.min(REST_PER_RUN * (performance.now() - began), LONGEST_REST) : 0;
+        await new Promise((resolve) => setTimeout(resolve, Math.max(rest, spared)));
       }
     } finally {
       running = false;
@@ -98,7 +103,7 @@ for (const part of findAll("[data-live]")) {
       /** @type {any} */ (window).htmx?.process(part);
     });
     part.dispatchEvent(new Event("refreshed", { bubbles: true }));
-  }, 100);
+  }, 100, { sparing: true });
   document.addEventListener("workspace-changed", refresh);
   // A script has shown the outcome of its own request, which an answer that is on its way would take back.
   part.addEventListener("outdated", () => {

@@ -135,7 +135,7 @@ async function loadDiff() {
 }
 
 loadWith(loadDiff);
-export const refreshPane = coalesced(load, 100);
+export const refreshPane = coalesced(load, 100, { sparing: true });
 document.addEventListener("workspace-changed", () => {
   refreshPane();
   // It may have failed while the server was away.
