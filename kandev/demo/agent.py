@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from kandev.demo.shop import PROOFREAD, SCENES, Edit, Pause
+from kandev.demo.shop import OTHER_SCENES, PROOFREAD, SCENES, Edit, Pause
 
 UNKNOWN = "I am the demo's sample agent, a script that knows only its own tasks. Add a real one in Settings, Agents."
 LIMIT = {"code": -32603, "message": "Sample: usage limit reached. Try again in 2 hours."}
@@ -84,8 +84,9 @@ def play(prompt: str) -> Json:
     # The prompt that goes on after the limit only quotes this one.
     if prompt == PROOFREAD:
         return {"error": LIMIT}
+    scenes = SCENES | OTHER_SCENES if "second" in sys.argv else SCENES
     try:
-        for move in next((SCENES[words] for words in SCENES if words in prompt), [UNKNOWN]):
+        for move in next((scenes[words] for words in scenes if words in prompt), [UNKNOWN]):
             match move:
                 case Edit():
                     edit(move)

@@ -16,8 +16,9 @@ from kandev_runner.profiles import save_profile
 from kandev_schedules.schedules import save_schedule
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile
+from kandev_workflow.attempts.starting import begin_attempts
 from kandev_workflow.steps import apply_template, save_step
-from kandev_workflow.task_start import begin_session
+from kandev_workflow.task_start import Choice, begin_session
 from kandev_workflow.tasks import create_task
 from kandev_workflow.workspaces import create_workspace
 
@@ -49,6 +50,10 @@ def add_board(user: User, folder: Path) -> None:
         user, workspace.pk, name="Sample: every Monday", cron="0 2 * * MON", title="Sample: update the dependencies"
     )
     if shutil.which("git"):
+        choices = [Choice(agent), Choice(_add_agent("Second sample agent", "second"))]
+        begin_attempts(
+            user, workspace, "Sample: two attempts, of which you keep one", shop.COUNT, choices, step=implement
+        )
         _add_forge_board(user, folder.with_name("shop-on-a-forge"), agent)
 
 
@@ -60,7 +65,7 @@ def _add_forge_board(user: User, folder: Path, agent: AgentProfile) -> None:
     workspace = create_workspace(user, name="Sample shop on a forge", path=str(folder))
     save_forge(workspace.pk, "gitea", forge.address, "no-secret-at-all", trusted_users=[OWNER, REVIEWER])
     apply_template(workspace.pk, agent, shop.TEST_COMMAND, pull_request=True)
-    title = "Sample: a pull request's check and comment are answered"
+    title = "Sample: a pull request is followed up"
     create_task(workspace, title, shop.TAX, workspace.steps.get(agent=agent))
 
 
@@ -79,6 +84,6 @@ def _write_project(folder: Path) -> None:
             _git(folder, *arguments)
 
 
-def _add_agent(name: str) -> AgentProfile:
-    command = [sys.executable, "-P", "-m", "kandev.demo.agent"]
+def _add_agent(name: str, *arguments: str) -> AgentProfile:
+    command = [sys.executable, "-P", "-m", "kandev.demo.agent", *arguments]
     return save_profile(AgentProfile(), name=name, command=command)

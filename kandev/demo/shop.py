@@ -60,6 +60,7 @@ AFTER_DISCOUNT = ["Add a test for a discount of 10%.", "Refuse a discount of ove
 DESCRIBE = "Say in the README how to run the tests."
 PROOFREAD = "Proofread the README."
 TAX = "Work out a cart's tax, at 20%."
+COUNT = "Count the items in a cart."
 REVIEW = "Please give the rate a name."
 
 _TEST = "    def test_total(self):"
@@ -141,5 +142,23 @@ SCENES: dict[str, list[Move]] = {
         Edit("README.md", "ends.\n", f"ends.\n\nRun the tests with `{TEST_COMMAND}`.\n", asks=True),
         "The README says so now.",
     ],
+    COUNT: [
+        Edit("cart.py", "def total", "def count(cart):\n    return len(cart)\n\n\ndef total"),
+        "`count` gives the number of lines in the cart.",
+    ],
     PROOFREAD: ["The limit was only a sample, so I can go on. The README reads well."],
+}
+# What the second sample agent does instead.
+OTHER_SCENES: dict[str, list[Move]] = {
+    COUNT: [
+        Edit(
+            "cart.py", "def total", "def count(cart):\n    return sum(quantity for _, quantity in cart)\n\n\ndef total"
+        ),
+        Edit(
+            "test_cart.py",
+            "600)\n",
+            "600)\n\n    def test_count(self):\n        self.assertEqual(cart.count([(250, 2)]), 2)\n",
+        ),
+        "`count` adds up the quantities, so two packets of tea count as two. I added a test.",
+    ],
 }

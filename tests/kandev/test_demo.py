@@ -44,6 +44,10 @@ def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
         shop = get(f"/api{task('usage limit')}").json()["workspace_id"]
         shows(f"/workspaces/{shop}/schedules", "Sample: every Monday")
 
+        shows("/", "2 passed")
+        for words in ("the number of lines", "adds up the quantities"):
+            shows(f"{task('two attempts')}/attempts/summary", words)
+
         shows(f"/api{task('pull request')}/pull-request", '"result":"passed"')
         on_forge = get(f"/api{task('pull request')}/pull-request").json()["url"]
         wait_for(lambda: "as the reviewer asked" in requests.get(on_forge).text, "the reply")
