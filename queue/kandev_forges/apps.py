@@ -7,9 +7,12 @@ class ForgesConfig(AppConfig):
     def ready(self) -> None:
         from kandev_forges.following import refuse_second_follower
         from kandev_forges.intake import read_source
+        from kandev_forges.repository_forges import describe_forge
         from kandev_forges.shipping import start_following_up
         from kandev_workflow import sources, steps
+        from kandev_worktrees import repositories
 
         sources.readers.append(read_source)
         sources.return_guards.append(refuse_second_follower)
         steps.pull_request_template_listeners.append(start_following_up)
+        repositories.forge_finders.append(describe_forge)

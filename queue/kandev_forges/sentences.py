@@ -50,3 +50,7 @@ OUT_OF_ROUNDS = sentence(
 ROUND_DUE = sentence("forges.round_due", "The pull request's feedback is about to go to the agent.")
 IN_ROUND = sentence("forges.in_round", "The agent has been given the pull request's feedback.")
 AWAITS_REVIEW = sentence("forges.awaits_review", "Its pull request waits for a review and a merge.")
+NOT_ON_FORGE = sentence(
+    "forges.not_on_forge",
+    "The remote of %(name)s is not on %(site)s. An admin can give its address there under Edit steps, Forge.",
+)

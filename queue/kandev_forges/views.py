@@ -11,8 +11,13 @@ from kandev.core.secret_inputs import SecretInput
 from kandev.core.stale_edits import EditForm
 from kandev_forges.connections import MAX_ROUNDS, remove_forge, save_forge
 from kandev_forges.models import Forge
+from kandev_forges.repository_forges import describe_forge
 from kandev_tasks.access import administered_workspace
 from kandev_tasks.models import Workspace
+from kandev_worktrees.repositories import save_choices, several_in
+
+# Begins the name of each repository's field.
+ADDRESS = "address:"
 
 
 class ForgeForm(EditForm, forms.Form):
@@ -53,7 +58,20 @@ class ForgeForm(EditForm, forms.Form):
     def __init__(self, data: Any, workspace: Workspace, forge: Forge) -> None:
         initial = model_to_dict(forge, ["kind", "url", "watch_label", "follows_up", "max_rounds"])
         initial |= {"watch_step_id": forge.watch_step_id, "trusted_users": ", ".join(forge.trusted_users)}
-        super().__init__(data, initial=initial)
+        several = {name: row for name, row in several_in(workspace).items() if row.is_included}
+        super().__init__(data, initial=initial | {ADDRESS + name: row.forge_url for name, row in several.items()})
+        for name, row in several.items():
+            self.fields[ADDRESS + name] = forms.CharField(
+                label=_("The web address of %s") % name,
+                max_length=500,
+                required=False,
+                widget=forms.TextInput(
+                    {"placeholder": (describe_forge(row) or {}).get("url", ""), "spellcheck": "false"}
+                ),
+                help_text=_("Its pull requests are opened there, with the same token. Empty follows its git remote."),
+            )
+        if several:
+            self.fields["url"].help_text = _("Of any one of the repositories. Issues are read from this one.")
         steps = self.fields["watch_step_id"]
         assert isinstance(steps, forms.ChoiceField)
         steps.choices = [("", _("The first step with a prompt")), *workspace.steps.values_list("pk", "name")]
@@ -72,6 +90,10 @@ def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     form = ForgeForm(request.POST or None, workspace, forge or Forge())
     if form.is_valid():
         with refusals_on(form):
-            save_forge(workspace.pk, **form.cleaned_data)
+            save_forge(workspace.pk, **{name: form.cleaned_data[name] for name in ForgeForm.base_fields})
+            changed = {name: url for name, url in form.changes.items() if name.startswith(ADDRESS)}
+            save_choices(
+                workspace, [{"path": name.removeprefix(ADDRESS), "forge_url": url} for name, url in changed.items()]
+            )
             return redirect("steps", workspace.pk)
     return render(request, "forges/forge.html", {"workspace": workspace, "form": form, "forge": forge})

@@ -17,6 +17,7 @@ from kandev_execution.shares import clean_shares
 from kandev_queue.events import CLOCK_TOPIC
 from kandev_tasks.models import Step, Workspace
 from kandev_tasks.workspaces import workspace_topic
+from kandev_worktrees.repositories import save_choices
 
 
 def clean_folder(text: str) -> str:
@@ -45,10 +46,13 @@ def _clean_sandbox(fields: dict[str, Any], learned: Collection[str] = ()) -> Non
 
 @transaction.atomic
 def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), **fields: Any) -> Workspace:
+    choices = fields.pop("repositories", ())
     if "sandbox" not in fields:
         fields["sandbox"] = not sandbox_problem()
     _clean_sandbox(fields)
     workspace = Workspace.objects.create(path=clean_folder(path), **fields)
+    if choices:
+        save_choices(workspace, choices)
     workspace.members.set({creator, *members})
     announce(*(account_topic(member.pk) for member in workspace.members.all()))
     names = [_("Backlog"), _("In progress"), _("Review"), _("Done")]
@@ -60,12 +64,15 @@ def create_workspace(creator: User, *, path: str, members: Iterable[User] = (), 
 
 @transaction.atomic
 def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = None, **fields: Any) -> Workspace:
+    choices = fields.pop("repositories", ())
     _clean_sandbox(fields, workspace.setup_hosts)
     if "path" in fields:
         fields["path"] = clean_folder(fields["path"])
     for name, value in fields.items():
         setattr(workspace, name, value)
     workspace.save(update_fields=fields)
+    if choices:
+        save_choices(workspace, choices)
     if members is not None:
         announce(LEAVERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
         workspace.members.set(members)

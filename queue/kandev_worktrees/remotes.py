@@ -66,10 +66,13 @@ def _repository_of(worktree: Worktree) -> Git:
 
 
 def remote_of(worktree: Worktree, base: str = "") -> Remote | None:
+    return remote_in(_repository_of(worktree), base or worktree.base_branch)
+
+
+def remote_in(git: Git, base: str) -> Remote | None:
     """Find where the base comes from: the remote that it follows, else origin, else the only one."""
-    git = _repository_of(worktree)
     names = git.run("remote").split()
-    followed = names and git.run("config", f"branch.{base or worktree.base_branch}.remote", ok=(0, 1))
+    followed = names and git.run("config", f"branch.{base}.remote", ok=(0, 1))
     name = next((each for each in (followed, "origin", *names[: len(names) == 1]) if each in names), None)
     return Remote(git, str(name)) if name else None
 

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -15,6 +16,7 @@ from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.models import DEFAULT_PROCESSES, LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES
 from kandev_workflow.clones import clean_address, clone_repository, folder_for
 from kandev_workflow.workspaces import clean_folder
+from kandev_worktrees.models import Repository
 
 
 class FolderForm(forms.Form):
@@ -81,7 +83,19 @@ class WorkspaceForm(EditForm, FolderForm):
         label=_("Give each task its own git worktree"),
         required=False,
         initial=True,
-        help_text=_("Tasks can then run side by side. A folder that is not a git repository is used as it is."),
+        help_text=_("Tasks can then run side by side. A folder with no git repository in it is used as it is."),
+    )
+    included = forms.MultipleChoiceField(
+        label=_("Repositories"),
+        widget=forms.CheckboxSelectMultiple({"class": "choices"}),
+        help_text=_("A new task gets a worktree of each that is ticked, and its merge lands in all or in none."),
+        error_messages={"required": _("Keep at least one repository in the workspace's tasks.")},
+    )
+    read_only = forms.MultipleChoiceField(
+        label=_("Read-only repositories"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"class": "choices"}),
+        help_text=_("Agents can read these, and no change to them is merged or pushed."),
     )
     use_checkpoints = forms.BooleanField(
         label=_("Save a checkpoint before each turn"),
@@ -157,6 +171,8 @@ class WorkspaceForm(EditForm, FolderForm):
         "name",
         "members",
         "use_worktrees",
+        "included",
+        "read_only",
         "use_checkpoints",
         "copy_files",
         "setup_command",
@@ -168,12 +184,35 @@ class WorkspaceForm(EditForm, FolderForm):
         "setup_hosts",
     ]
 
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: Any, repositories: Mapping[str, Repository] = {}, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.initial = {
+            **self.initial,
+            "included": [name for name, row in repositories.items() if row.is_included],
+            "read_only": [name for name, row in repositories.items() if not row.is_writable],
+        }
+        for field in ("included", "read_only"):
+            cast(forms.MultipleChoiceField, self.fields[field]).choices = [(name, name) for name in repositories]
+            if not repositories:
+                del self.fields[field]
+        self.repository_names = list(repositories)
         if learned := self.initial.get("setup_hosts"):
             cast(SetupHostsField, self.fields["setup_hosts"]).choices = [(host, host) for host in learned]
         else:
             del self.fields["setup_hosts"]
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        changes = super().changes
+        ticks = [changes.pop(field, None) for field in ("included", "read_only")]
+        # Another folder has other repositories.
+        if ticks != [None, None] and "path" not in changes:
+            included, read_only = self.cleaned_data["included"], self.cleaned_data["read_only"]
+            changes["repositories"] = [
+                {"path": name, "is_included": name in included, "is_writable": name not in read_only}
+                for name in self.repository_names
+            ]
+        return changes
 
     def clean_max_processes(self) -> int:
         return int(self.cleaned_data["max_processes"] or DEFAULT_PROCESSES)

@@ -13,6 +13,7 @@ from kandev_tasks.models import Workspace
 from kandev_workflow.workspaces import clean_folder, create_workspace, update_workspace
 from kandev_worktrees.copied_files import env_files_in
 from kandev_worktrees.models import Worktree
+from kandev_worktrees.repositories import several_in
 
 
 @admins_only
@@ -53,7 +54,7 @@ def _save_new(request: HttpRequest, form: WorkspaceForm) -> HttpResponse:
 @admins_only
 def edit(request: HttpRequest, workspace_id: str) -> HttpResponse:
     workspace = get_object_or_404(Workspace.objects.managed_by(signed_in(request)), pk=workspace_id)
-    form = WorkspaceForm(request.POST or None, initial=model_to_dict(workspace))
+    form = WorkspaceForm(request.POST or None, initial=model_to_dict(workspace), repositories=several_in(workspace))
     # A task with a worktree is a branch of the repository that it began in.
     staying = Worktree.objects.filter(task__workspace=workspace).exclude(stage=Worktree.Stage.IN_PLACE).exists()
     if staying:

@@ -20,6 +20,7 @@ from kandev_workflow.api.steps import StepSerializer
 from kandev_workflow.clones import clone_repository
 from kandev_workflow.removal import delete_workspace
 from kandev_workflow.workspaces import create_workspace, update_workspace
+from kandev_worktrees.api.repositories import Repositories
 
 
 class Usernames(Items):
@@ -47,6 +48,7 @@ class WorkspaceSerializer(serializers.Serializer[Workspace]):
     name = Text(max_length=100)
     path = Text(max_length=4096)
     members = Usernames(max_length=1000, required=False, help_text="Their usernames.")
+    repositories = Repositories()
     use_worktrees = Flag(required=False)
     use_checkpoints = Flag(required=False)
     copy_files = Items(
