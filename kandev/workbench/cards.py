@@ -76,7 +76,10 @@ def columns_of(workspace: Workspace, page_numbers: Mapping[str, Any], typed: str
     tasks = list(Task.objects.none().union(*shown, all=True).order_by(*ORDER))
     ids = [task.pk for task in tasks]
     statuses, sessions = statuses_of(ids), _sessions_by_task(ids)
-    pulls, diffs = PullRequest.objects.select_related("task__diff_status").in_bulk(ids), DiffStatus.objects.in_bulk(ids)
+    pulls, diffs = (
+        PullRequest.objects.select_related("task__diff_status").foremost(ids),
+        DiffStatus.objects.in_bulk(ids),
+    )
     waits, opinions = defaultdict(list), opinions_of(ids)
     for wait in Wait.objects.filter(task__in=[task for task in tasks if task.is_waiting], is_met=False).select_related(
         "other"

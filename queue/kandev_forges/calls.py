@@ -86,7 +86,10 @@ class Caller:
             return None
 
     def post(self, path: str, **body: Any) -> Any:
-        return self._parsed(self._checked(self._send("POST", path, json=body)).body)
+        return self.write("POST", path, **body)
+
+    def write(self, method: str, path: str, **body: Any) -> Any:
+        return self._parsed(self._checked(self._send(method, path, json=body)).body)
 
     def every(self, path: str, key: str = "", *, is_linked: bool = True, **query: Any) -> Iterator[Any]:
         """Yield each page's items. `key` names the list in an object. A route without links is read until it is dry."""

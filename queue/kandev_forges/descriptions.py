@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.text import Truncator
 
 from kandev.core.text import storable
-from kandev_forges.addresses import item_at
+from kandev_forges.addresses import item_at, site_and_path
 from kandev_forges.forge_text import quoted
 from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Forge
@@ -33,17 +33,19 @@ RESULTS = {
 }
 
 
-def describe(forge: Forge, task: Task, worktree: Worktree) -> str:
+def describe(forge: Forge, task: Task, worktree: Worktree, *, with_template: bool = True) -> str:
     """Write the description: the agent's summary, the test's result, the issue, and the repository's template."""
     summary = "\n>\n".join(map(as_quotation, _summaries(task, worktree)))
     source = item_at(forge, task.source)
     # With a source, the description is a prompt around the issue's text.
     own_words = "" if task.source else task.description.strip()
+    # In another repository, the number alone would be that one's issue.
+    home = site_and_path(forge)[1] if worktree.prefix else ""
     parts = [
         f"**The agent's summary**\n\n{summary}" if summary else as_quotation(own_words or task.title),
         f"**Tests:** {RESULTS[diff_status_of(task).verdict]}.",
-        f"Closes #{source.number}" if source and not source.is_pull else "",
-        _template(worktree),
+        f"Closes {home}#{source.number}" if source and not source.is_pull else "",
+        _template(worktree) if with_template else "",
     ]
     return "\n\n".join(filter(None, parts))
 

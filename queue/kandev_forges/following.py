@@ -19,10 +19,11 @@ from kandev_forges.clients.interface import Client, Pull
 from kandev_forges.clients.shapes import cut_short
 from kandev_forges.connections import forge_of
 from kandev_forges.feedback import Reading, save_feedback
+from kandev_forges.links import write_links
 from kandev_forges.models import Feedback, Forge, PullRequest
 from kandev_forges.pushes import pull_base
 from kandev_forges.replies import replied_to
-from kandev_forges.standing import update_standing
+from kandev_forges.standing import Standing, update_standing
 from kandev_forges.trust import is_trusted
 from kandev_git.commands import Git
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
@@ -34,7 +35,7 @@ from kandev_workflow.models import Wait
 from kandev_workflow.sources import SourceTaken
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
-from kandev_worktrees.lookups import find_worktree
+from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merges import create_merge
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.remotes import push_remote, required_remote
@@ -51,11 +52,13 @@ MOST_LATE = 20
 COMMIT = re.compile(r"[0-9a-f]{40,64}")
 
 
-def adopt(task: Task, pull: Pull) -> PullRequest:
-    """Make this the task's pull request, and forget all that was known of another. The task must be locked, or new."""
-    _refuse_taken(task, pull.number)
-    PullRequest.objects.filter(task=task).exclude(number=None).exclude(number=pull.number).delete()
-    row, _new = PullRequest.objects.update_or_create(task=task, defaults=_fields(pull) | {"problem": ""})
+def adopt(task: Task, pull: Pull, prefix: str = "", address: str = "") -> PullRequest:
+    """Make this a repository's pull request, and forget all of its last one. The task must be locked, or new."""
+    _refuse_taken(task, pull.number, address)
+    own = PullRequest.objects.filter(task=task, prefix=prefix)
+    own.exclude(number=None).exclude(number=pull.number, address=address).delete()
+    fields = _fields(pull) | {"address": address, "problem": ""}
+    row, _new = PullRequest.objects.update_or_create(task=task, prefix=prefix, defaults=fields)
     # A continued task starts from there, perhaps before the request is first read.
     if not row.head and COMMIT.fullmatch(pull.head):
         row.write(former_heads=[pull.head])
@@ -65,13 +68,13 @@ def adopt(task: Task, pull: Pull) -> PullRequest:
 
 def refuse_second_follower(task: Task) -> None:
     """Refuse to bring back a task whose pull request another has taken. The workspace must be locked."""
-    for number in PullRequest.objects.followed().filter(task=task).values_list("number", flat=True):
-        _refuse_taken(task, number)
+    for row in PullRequest.objects.followed().filter(task=task):
+        _refuse_taken(task, row.number, row.address)
 
 
-def _refuse_taken(task: Task, number: int | None) -> None:
+def _refuse_taken(task: Task, number: int | None, address: str) -> None:
     others = PullRequest.objects.followed().filter(task__workspace=task.workspace_id, task__archived_at=None)
-    if number and (other := others.filter(number=number).exclude(task=task).first()):
+    if number and (other := others.filter(number=number, address=address).exclude(task=task).first()):
         raise SourceTaken(other.task, other.url)
 
 
@@ -122,15 +125,16 @@ def read_pull_request(row: PullRequest, *, pressed: bool) -> None:
 
 
 def save_problems(row: PullRequest, **problems: str) -> None:
-    with locked(tasks=[row.pk]):
+    with locked(tasks=[row.task_id]):
         # A person may have opened the next one meanwhile.
         if PullRequest.objects.filter(pk=row.pk, token=row.token).exclude(**problems).update(**problems):
             announce(workspace_topic(row.task.workspace_id))
-        update_standing(row.pk)
+        update_standing(row.task_id)
 
 
 def _read(row: PullRequest, pressed: bool) -> None:
-    forge, worktree = forge_of(row.task.workspace_id), find_worktree(row.pk)
+    forge = forge_of(row.task.workspace_id).at(row.address)
+    worktree = worktrees_of(row.task_id).filter(prefix=row.prefix).first()
     worktree = worktree if worktree and worktree.was_created else None
     reading = Reading(timezone.now(), row.head)
     with talking_to(forge, pressed=pressed) as client:
@@ -153,6 +157,9 @@ def _read(row: PullRequest, pressed: bool) -> None:
     _save(row, pull, reading, compared if is_landing else compared | {"problem": ""})
     if is_landing:
         _record_merge(row, worktree, pull)
+    elif pull.state == State.OPEN:
+        with talking_to(forge, pressed=pressed) as client:
+            write_links(client, row, pull)
 
 
 def _read_open(forge: Forge, client: Client, row: PullRequest, pull: Pull, reading: Reading) -> Reading:
@@ -199,7 +206,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
     """Find whether `head` has the task's files, if either has changed. Somebody may have pushed them by hand."""
     diff = diff_status_of(row.task)
     is_known = diff.state and diff.state == row.compared_state and (head == row.head or row.has_files)
-    if is_known or not head or Turn.objects.filter(task=row.pk, closed_at=None).exists():
+    if is_known or not head or Turn.objects.filter(task=row.task_id, closed_at=None).exists():
         return {}
     # Changes reports a folder that git cannot read.
     with suppress(Conflict), changes_of(row.task) as changes:
@@ -210,7 +217,10 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
         tip = remote.git.commit(head) or remote.git.commit(remote.tracking(worktree.remote_branch))
         pushed = [tip, *[files.head] * remote.git.has(tip, files.head)] if tip else []
         trees = [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in pushed]
-        return {"compared_state": changes.state, "has_files": files.whole_tree() in trees}
+        # Work in a repository that has no request yet is not pushed either.
+        covered = {each.prefix for each in PullRequest.objects.unfinished().filter(task=row.task_id)} | {row.prefix}
+        is_covered = all(part.prefix in covered for part in changes.parts if part.every_file)
+        return {"compared_state": changes.state, "has_files": is_covered and files.whole_tree() in trees}
     return {}
 
 
@@ -227,7 +237,7 @@ def _save(seen: PullRequest, pull: Pull, reading: Reading, more: dict[str, Any])
             "reviews": [_note(c.id, c.author, c.verdict, c.text, c.place) for c in shown[-MOST_NOTES:]],
             "has_conflict": bool(reading.conflicts),
         }
-    with locked(tasks=[seen.pk]):
+    with locked(tasks=[seen.task_id]):
         # While the forge answered, a person may have pushed, or opened the next one.
         same = {"token": seen.token, "pushed_commit": seen.pushed_commit, "has_landed": seen.has_landed}
         if (row := PullRequest.objects.filter(pk=seen.pk, **same).first()) is None:
@@ -240,7 +250,7 @@ def _save(seen: PullRequest, pull: Pull, reading: Reading, more: dict[str, Any])
         if (pull.state == State.OPEN and save_feedback(row, reading)) or changed:
             announce(workspace_topic(row.task.workspace_id))
         if pull.state != State.MERGED:
-            update_standing(row.pk)
+            update_standing(row.task_id)
 
 
 def _record_merge(row: PullRequest, worktree: Worktree | None, pull: Pull) -> None:
@@ -251,21 +261,26 @@ def _record_merge(row: PullRequest, worktree: Worktree | None, pull: Pull) -> No
         if worktree and _end_early(row, worktree, pull):
             return
         raise
-    with locked(tasks=[row.pk]):
+    with locked(tasks=[row.task_id]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
-        is_news = unlanded.filter(ended_early=False).update(done_due=True)
+        is_news = _is_last(row) and unlanded.filter(ended_early=False).update(done_due=True)
         if unlanded.update(has_landed=True, problem=""):
             if worktree:
                 create_merge(worktree, task=row.task, merged_at=timezone.now(), **commits)
             if is_news:
                 emit(Event.MERGED, row.task)
-            update_standing(row.pk)
+            update_standing(row.task_id)
             announce(SWEEP_TOPIC, ORDER_TOPIC, workspace_topic(row.task.workspace_id))
+
+
+def _is_last(row: PullRequest) -> bool:
+    """Tell whether no other request of the locked task has yet to be merged."""
+    return all(each.pk == row.pk for each in Standing.of(row.task).awaited)
 
 
 def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
     """End a task whose merge the local base cannot take yet, unless it has more work or another task waits for it."""
-    if Wait.objects.filter(other=row.pk, is_met=False, task__archived_at=None).exists():
+    if Wait.objects.filter(other=row.task_id, is_met=False, task__archived_at=None).exists():
         return False
     state = diff_status_of(row.task).state
     if not row.ended_early or row.lacks(state):
@@ -280,10 +295,11 @@ def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
             merged = [work, *[files.head] * remote.git.has(work, files.head)]
             if files.whole_tree() not in [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in merged]:
                 return False
-    with locked(tasks=[row.pk]):
+    with locked(tasks=[row.task_id]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
         unlanded.update(compared_state=state, has_files=True)
-        if unlanded.filter(ended_early=False).update(ended_early=True, done_due=True):
+        is_last = _is_last(row)
+        if unlanded.filter(ended_early=False).update(ended_early=True, done_due=is_last) and is_last:
             emit(Event.MERGED, row.task)
         save_problems(row, problem="")
     return True

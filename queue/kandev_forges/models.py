@@ -1,3 +1,5 @@
+from collections.abc import Collection
+from copy import copy
 from datetime import timedelta
 from typing import Any, ClassVar, Self
 
@@ -63,6 +65,12 @@ class Forge(Written):
     class Meta:
         db_table = "kandev_workflow_forge"
 
+    def at(self, address: str) -> Self:
+        """Return it for another repository on the same site, or as it is for no address. Never save that."""
+        other = copy(self)
+        other.url = address or self.url
+        return other
+
     @property
     def is_backing_off(self) -> bool:
         return self.retry_at is not None and self.retry_at > timezone.now()
@@ -120,16 +128,28 @@ class PullRequestQuerySet(models.QuerySet["PullRequest"]):
         """Select also the closed ones of tasks that are not done, since they may be reopened."""
         return self.unfinished() | self.filter(state=PullRequest.State.CLOSED, task__step__is_done=False)
 
+    def foremost(self, task_ids: Collection[str]) -> dict[str, "PullRequest"]:
+        """Map each task to the one that its card shows: an open one before a closed one, and that before a merged."""
+        order = {"merged": 0, "closed": 1, "open": 2}
+        rows = reversed(self.filter(task__in=task_ids))
+        return {row.task_id: row for row in sorted(rows, key=lambda row: (order[row.state], row.has_trouble))}
+
 
 class PullRequest(Written):
-    """A task's latest pull request. It is claimed before the forge is called, and numbered once that answers."""
+    """A task's latest for one repository. It is claimed before the forge is called, and numbered once that answers."""
 
     class State(models.TextChoices):
         OPEN = "open", pgettext_lazy("pull request", "open")
         MERGED = "merged", pgettext_lazy("pull request", "merged")
         CLOSED = "closed", pgettext_lazy("pull request", "closed")
 
-    task = models.OneToOneField(Task, models.CASCADE, primary_key=True, related_name="pull_request")
+    id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
+    task = models.ForeignKey(
+        Task, models.CASCADE, related_name="pull_requests", related_query_name="pull_request", db_index=False
+    )
+    # That of its worktree, and its repository's page. Both are blank for a task with one repository.
+    prefix = models.TextField(blank=True)
+    address = models.CharField(max_length=500, blank=True)
     token = models.CharField(max_length=64, default=new_id)
     claimed_at = models.DateTimeField(default=timezone.now)
     number = models.PositiveBigIntegerField(null=True)
@@ -139,7 +159,7 @@ class PullRequest(Written):
     has_landed = models.BooleanField(default=False)
     # It was merged with all of the task's work, which ended the task before the local base could have that.
     ended_early = models.BooleanField(default=False)
-    # It is merged, and the task has yet to be moved to its step for done tasks.
+    # It was the last to be merged, and the task has yet to be moved to its step for done tasks.
     done_due = models.BooleanField(default=False)
     # Its last commit, and since when that has been known.
     head = models.CharField(max_length=64, blank=True)
@@ -167,6 +187,16 @@ class PullRequest(Written):
 
     class Meta:
         db_table = "kandev_workflow_pullrequest"
+        ordering: ClassVar = ["prefix"]
+        constraints: ClassVar = [models.UniqueConstraint(fields=["task", "prefix"], name="one_request_per_repository")]
+
+    @property
+    def name(self) -> str:
+        return self.prefix.removesuffix("/")
+
+    @property
+    def has_trouble(self) -> bool:
+        return self.has_conflict or self.check_result == "failed" or self.verdict == "changes_requested"
 
     @property
     def marker(self) -> str:

@@ -37,7 +37,7 @@ def _ready() -> QuerySet[Forge]:
 def _due_requests() -> QuerySet[PullRequest]:
     followed = PullRequest.objects.followed() | PullRequest.objects.filter(done_due=True)
     # The end of a turn may end a round, or leave work that is not pushed.
-    has_worked = Exists(Turn.objects.filter(task=OuterRef("pk"), closed_at__gt=OuterRef("checked_at")))
+    has_worked = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at__gt=OuterRef("checked_at")))
     is_due = (
         Q(~Q(state=PullRequest.State.CLOSED), checked_at__lte=timezone.now() - _interval())
         | Q(checked_at__lte=timezone.now() - CLOSED_INTERVALS * _interval())
@@ -67,13 +67,13 @@ def poll_forge(workspace_id: str) -> None:
             watch_issues(forge)
     pushes = due_pushes().filter(workspace=workspace_id).order_by("entered_at")
     for task_id in list(pushes.values_list("pk", flat=True)):
-        PullRequest.objects.filter(pk=task_id).update(checked_at=timezone.now())
+        PullRequest.objects.filter(task=task_id).update(checked_at=timezone.now())
         with failing_alone("push"):
             advance(task_id)
     due = _due_requests().filter(task__workspace=workspace_id)
-    for task_id in list(due.order_by("checked_at").values_list("pk", flat=True)):
+    for task_id in dict.fromkeys(due.order_by("checked_at").values_list("task", flat=True)):
         # Another runner may have taken it.
-        if _due_requests().filter(pk=task_id).update(checked_at=timezone.now()):
+        if _due_requests().filter(task=task_id).update(checked_at=timezone.now()):
             with failing_alone("pull request"):
                 advance(task_id)
 

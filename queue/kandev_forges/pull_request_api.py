@@ -1,5 +1,6 @@
 """The routes by which a task is pushed, and its pull request opened and followed."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.shortcuts import get_object_or_404
@@ -13,7 +14,7 @@ from rest_framework.views import APIView
 
 from kandev.core.accounts import signed_in
 from kandev.core.api import Choice, Flag, Items, Text, validated
-from kandev.core.errors import Invalid
+from kandev.core.errors import Invalid, NotFound
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_forges.connections import forge_of
 from kandev_forges.descriptions import describe
@@ -21,11 +22,12 @@ from kandev_forges.feedback import MOST_SHOWN, send_chosen, shown_feedback
 from kandev_forges.following import check_now
 from kandev_forges.models import Feedback, PullRequest
 from kandev_forges.pull_requests import open_pull_request
-from kandev_forges.pushes import push_task, update_task_from_base
+from kandev_forges.pushes import Pushed, push_task, update_task_from_base
 from kandev_queue.payloads import Id, Payload
 from kandev_queue.prompts import Sender
 from kandev_tasks.access import task_for
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.api.changes import InRepository
+from kandev_worktrees.lookups import worktree_of, worktrees_on_disk
 from kandev_worktrees.remotes import behind_remote
 
 
@@ -37,10 +39,14 @@ class PushRequest(Reviewed):
     message = Text(max_length=MAX_LONG_TEXT, allow_blank=True, default="", help_text="By default, the task's title.")
 
 
-class PushResult(Payload):
+class OnePush(InRepository):
     remote = Text()
     branch = Text()
     commit = Text()
+
+
+class PushResult(OnePush):
+    others = OnePush(many=True, required=False, help_text="Those of further repositories, if the task has several.")
 
 
 class UpdateResult(Payload):
@@ -75,7 +81,7 @@ class FeedbackSerializer(Payload):
     stage = Choice(Feedback.Stage.values, help_text="It can be sent while `new`, or `removed` from the queue.")
 
 
-class PullRequestSerializer(Payload):
+class OnePullRequest(InRepository):
     number = serializers.IntegerField(allow_null=True, help_text="Null until the forge has confirmed it.")
     url = Text()
     state = Text(help_text="open, merged or closed")
@@ -92,6 +98,19 @@ class PullRequestSerializer(Payload):
         return FeedbackSerializer(shown_feedback(pull), many=True).data
 
 
+class PullRequestSerializer(OnePullRequest):
+    others = OnePullRequest(
+        many=True, required=False, help_text="Those of further repositories, if the task has several."
+    )
+
+
+def _with_others(kind: type[InRepository], items: Sequence[Pushed | PullRequest]) -> Response:
+    if not items:
+        raise NotFound
+    first, *others = kind(items, many=True).data
+    return Response(first | {"others": others} if items[0].prefix else first)
+
+
 class Description(Payload):
     body = Text()
 
@@ -99,6 +118,13 @@ class Description(Payload):
 class NoteChoice(Payload):
     id = Id(required=False)
     ids = Items(child=Id(), max_length=MOST_SHOWN, required=False, help_text="Several, which go in one prompt.")
+    repository = Text(
+        max_length=600,
+        default="",
+        allow_blank=True,
+        trim_whitespace=False,
+        help_text="Whose request they are of, if the task has several.",
+    )
 
 
 class PushView(APIView):
@@ -110,14 +136,17 @@ class PushView(APIView):
         `hook_refused` with the `hook` and its `output`, and those of a merge.
         """
         task, fields = task_for(request, task_id), validated(PushRequest, request.data)
-        return Response(PushResult(push_task(task, signed_in(request), **fields)).data)
+        return _with_others(OnePush, push_task(task, signed_in(request), **fields))
 
 
 class BaseView(APIView):
     @extend_schema(responses=BaseStanding)
     def get(self, request: Request, task_id: str) -> Response:
         """Count the commits of its remote that the base lacks."""
-        return Response({"behind_remote": behind_remote(worktree_of(task_for(request, task_id)))})
+        counts = [
+            count for count in map(behind_remote, worktrees_on_disk(task_for(request, task_id))) if count is not None
+        ]
+        return Response({"behind_remote": sum(counts) if counts else None})
 
 
 class UpdateView(APIView):
@@ -131,7 +160,7 @@ class PullRequestView(APIView):
     @extend_schema(responses=PullRequestSerializer)
     def get(self, request: Request, task_id: str) -> Response:
         """Get the pull request as it was last read."""
-        return Response(PullRequestSerializer(get_object_or_404(PullRequest, task=task_for(request, task_id))).data)
+        return _with_others(OnePullRequest, list(task_for(request, task_id).pull_requests.all()))
 
     @extend_schema(request=NewPullRequest, responses=PullRequestSerializer)
     def post(self, request: Request, task_id: str) -> Response:
@@ -140,7 +169,7 @@ class PullRequestView(APIView):
         After `forge_unreachable`, repeat the request. After `forge_refused`, nothing was opened.
         """
         task, fields = task_for(request, task_id), validated(NewPullRequest, request.data)
-        return Response(PullRequestSerializer(open_pull_request(task, signed_in(request), **fields)).data)
+        return _with_others(OnePullRequest, open_pull_request(task, signed_in(request), **fields))
 
 
 class DescriptionView(APIView):
@@ -148,7 +177,9 @@ class DescriptionView(APIView):
     def get(self, request: Request, task_id: str) -> Response:
         """Get the description that Kandev would write for a new one."""
         task = task_for(request, task_id)
-        return Response({"body": describe(forge_of(task.workspace_id), task, worktree_of(task))})
+        forge, worktree = forge_of(task.workspace_id), worktree_of(task)
+        # With several repositories it is sent to each, and no one's template fits them all.
+        return Response({"body": describe(forge, task, worktree, with_template=not worktree.prefix)})
 
 
 class RefreshView(APIView):
@@ -156,8 +187,9 @@ class RefreshView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Read it from the forge now."""
         rows = PullRequest.objects.filter(task=task_for(request, task_id))
-        check_now(get_object_or_404(rows))
-        return Response(PullRequestSerializer(get_object_or_404(rows)).data)
+        for row in rows.all():
+            check_now(row)
+        return _with_others(OnePullRequest, list(rows))
 
 
 class NotePromptView(APIView):
@@ -167,5 +199,5 @@ class NotePromptView(APIView):
         task, fields = task_for(request, task_id), validated(NoteChoice, request.data)
         if not (keys := {*fields.get("ids", ()), *filter(None, [fields.get("id")])}):
             raise Invalid(_("Tick the checks and comments to send."))
-        pull = get_object_or_404(PullRequest, task=task)
+        pull = get_object_or_404(PullRequest, task=task, prefix=fields["repository"] and f"{fields['repository']}/")
         return Response(send_chosen(forge_of(task.workspace_id), pull, keys, Sender.person(signed_in(request))), 201)

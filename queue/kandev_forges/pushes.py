@@ -22,18 +22,19 @@ from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_sessions.locks import locked
-from kandev_tasks.attempts import require_may_land
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.attempts.keeping import keep_to_push
 from kandev_workflow.line_comments import ask_to_resolve
 from kandev_workflow.risky_files import refuse_risky_files
+from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import claim_files
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.hooks import Hooks
-from kandev_worktrees.lookups import worktree_of
-from kandev_worktrees.merges import ChangesMoved, Committed, MergeConflict, commit_work, fast_forward_base
+from kandev_worktrees.lookups import worktrees_on_disk
+from kandev_worktrees.merge_checks import naming, obstacle
+from kandev_worktrees.merges import CannotMerge, ChangesMoved, Committed, MergeConflict, commit_work, fast_forward_base
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of, upstream_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
@@ -55,6 +56,8 @@ class PushRejected(Conflict):
 
 @dataclass(frozen=True)
 class Pushed:
+    # That of its worktree.
+    prefix: str
     remote: str
     branch: str
     commit: str
@@ -69,13 +72,50 @@ class Updated:
     conflicts: list[str]
 
 
-def push_task(task: Task, by: User | None, message: str = "", state: str = "", *, for_request: bool = False) -> Pushed:
+def push_task(task: Task, by: User | None, message: str = "", state: str = "") -> list[Pushed]:
+    return push_worktrees(task, worktrees_to_push(task), by, message, state)
+
+
+def worktrees_to_push(task: Task, *, for_request: bool = False) -> list[Worktree]:
+    """Choose those with changes or an open request. A task's only one is always chosen."""
+    worktrees, pulls = worktrees_on_disk(task), list(PullRequest.objects.filter(task=task))
+    if len(worktrees) > 1:
+        with changes_of(task) as changes:
+            wanted = {part.prefix for part in changes.parts if part.every_file}
+            # Now, or the first might be pushed and the second refused.
+            if reason := obstacle(part for part in changes.parts if part.every_file):
+                raise CannotMerge(reason)
+        worktrees = [
+            each for each in worktrees if each.prefix in wanted | {pull.prefix for pull in pulls if pull.is_open}
+        ]
+    merged = {pull.prefix for pull in pulls if for_request and pull.ended_early and not pull.has_landed}
+    if not (worktrees := [each for each in worktrees if each.prefix not in merged]):
+        raise Conflict(sentences.NOTHING_NEW)
+    return worktrees
+
+
+def push_worktrees(
+    task: Task, worktrees: list[Worktree], by: User | None, message: str, state: str, *, for_request: bool = False
+) -> list[Pushed]:
     """Commit what is uncommitted, and push. It is never forced, so a repeat after a lost answer does no harm.
 
     With nobody `by`, only files of this state are pushed, none that looks like a secret, and no force-push is undone.
     """
-    require_may_land(task)
-    worktree = worktree_of(task)
+    for worktree in worktrees:
+        with naming(worktree):
+            push_remote(worktree)
+    pushes: list[Pushed] = []
+    for worktree in worktrees:
+        with naming(worktree):
+            # The last one's commit may have given the same work another state.
+            pushes.append(
+                _push(task, worktree, by, message, pushes[-1].state if pushes and state else state, for_request)
+            )
+        record_pushes(task, pushes, is_whole=len(pushes) == len(worktrees))
+    return pushes
+
+
+def _push(task: Task, worktree: Worktree, by: User | None, message: str, state: str, for_request: bool) -> Pushed:
     remote, branch = push_remote(worktree), worktree.remote_branch
     if Turn.objects.filter(task=task, closed_at=None).exists():
         raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
@@ -85,7 +125,7 @@ def push_task(task: Task, by: User | None, message: str = "", state: str = "", *
         raise no_remote_base(worktree, source)
     if by is None:
         refuse_risky_files(task)
-        for pull in PullRequest.objects.followed().filter(task=task):
+        for pull in PullRequest.objects.followed().filter(task=task, prefix=worktree.prefix):
             _refuse_dropped_commits(worktree, pull, published.branch)
     # An agent or a stranger may have written the title.
     message = message.strip() or inert(without_secrets(task.title))
@@ -107,19 +147,20 @@ def push_task(task: Task, by: User | None, message: str = "", state: str = "", *
         raise PushRejected(remote) from None
     # A clone of one branch would not note it, and an undo has to know what was pushed.
     remote.git.run("update-ref", remote.tracking(branch), commit)
-    pushed = Pushed(remote.name, branch, commit, committed_state)
-    record_push(task, pushed)
-    return pushed
+    return Pushed(worktree.prefix, remote.name, branch, commit, committed_state)
 
 
-def record_push(task: Task, pushed: Pushed) -> None:
-    """Note that the task's open pull request has these files. Its checks and conflicts were the last commit's."""
+def record_pushes(task: Task, pushes: list[Pushed], *, is_whole: bool = True) -> None:
+    """Note that the task's open pull requests have these commits. Their checks and conflicts were the last ones'."""
+    commits = {pushed.prefix: pushed.commit for pushed in pushes}
     with locked(tasks=[task.pk]):
-        for pull in PullRequest.objects.filter(task=task, state=PullRequest.State.OPEN):
-            if pull.head != pushed.commit:
-                pull.write(**pull.with_head(pushed.commit), checks=[], has_conflict=False)
+        pulls = PullRequest.objects.filter(task=task, state=PullRequest.State.OPEN, prefix__in=commits)
+        has_files = is_whole and len(pulls) == len(pushes)
+        for pull in pulls:
+            if pull.head != (commit := commits[pull.prefix]):
+                pull.write(**pull.with_head(commit), checks=[], has_conflict=False)
                 pull.feedback.exclude(kind=Feedback.Kind.COMMENT).update(is_open=False)
-            pull.write(pushed_commit=pushed.commit, compared_state=pushed.state, has_files=True)
+            pull.write(pushed_commit=commit, compared_state=pushes[-1].state, has_files=has_files)
             announce(workspace_topic(task.workspace_id))
         update_standing(task.pk)
 
@@ -224,23 +265,29 @@ def take_in_pushes(worktree: Worktree, pull: PullRequest) -> None:
 
 
 def update_task_from_base(task: Task, by: User) -> Updated:
-    """Fetch, then merge in the base and whatever others have pushed to the task's branch."""
-    worktree = worktree_of(task)
-    sources = [""]
+    """Fetch, then merge in each base and whatever others have pushed to the task's branch."""
+    updated = False
+    for worktree in worktrees_on_disk(task):
+        for source in _sources_for(worktree):
+            try:
+                updated |= update_from_base(worktree, by, source) is not None
+            except MergeConflict as conflict:
+                named = source.removeprefix("refs/remotes/") or worktree.base_branch
+                ask_to_resolve(task, Sender.person(by), named, worktree.name)
+                return Updated(updated, conflict.details["files"])
+    return Updated(updated, [])
+
+
+def _sources_for(worktree: Worktree) -> list[str]:
+    """Fetch, and list the refs to merge in. "" is the base, which one of several repositories may lack."""
+    sources = [""] if worktree.base_branch or not worktree.prefix else []
     if (remote := remote_of(worktree)) and worktree.base_branch:
         if not pull_base(worktree, remote):
             sources.append(remote.tracking(worktree.base_branch))
         if (pushed_to := push_remote(worktree)).fetch(worktree.remote_branch):
             sources.append(pushed_to.tracking(worktree.remote_branch))
         try_exchange(worktree, every_ref=True)
-    updated = False
-    for source in sources:
-        try:
-            updated |= update_from_base(worktree, by, source) is not None
-        except MergeConflict as conflict:
-            ask_to_resolve(task, Sender.person(by), source.removeprefix("refs/remotes/"))
-            return Updated(updated, conflict.details["files"])
-    return Updated(updated, [])
+    return sources
 
 
 def pull_base(worktree: Worktree, remote: Remote) -> bool:

@@ -5,6 +5,7 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from django.conf import settings
@@ -41,9 +42,9 @@ from kandev_workflow.transitions import Move, apply_move
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import refresh_diff_status
 from kandev_worktrees.hooks import HookRefused
-from kandev_worktrees.lookups import NoWorktree, WorktreeMissing, worktree_of
+from kandev_worktrees.lookups import NoWorktree, WorktreeMissing, worktrees_on_disk
 from kandev_worktrees.merges import ChangesMoved, MergeConflict
-from kandev_worktrees.models import DiffStatus
+from kandev_worktrees.models import DiffStatus, Worktree
 from kandev_worktrees.remotes import push_remote
 from kandev_worktrees.sandboxes.exchange import try_exchange
 
@@ -68,25 +69,25 @@ def due_pushes() -> QuerySet[Task]:
 
 
 def advance(task_id: str) -> None:
-    """Read the task's pull request if it has one, and do all that is due."""
+    """Read the task's pull requests if it has any, and do all that is due."""
     name = hashlib.sha256(f"shipping {task_id}".encode()).hexdigest()
     # Two runners would each take the other's push for a failure. A crash frees the lock.
     with suppress(Timeout, NotFound), FileLock(settings.WORKTREES / ".locks" / name, blocking=False):
-        row = PullRequest.objects.followed().filter(task=task_id).first()
-        is_read = row is None or refresh_pull_request(row)
+        read = [refresh_pull_request(row) for row in PullRequest.objects.followed().filter(task=task_id)]
         _settle_sent(task_id)
         if (now := _standing(task_id)).owes_push and now.is_at_rest and _is_time(now):
             _push(now)
-        if is_read:
+        if all(read):
             _follow_up(task_id)
             _finish_task(task_id)
         update_standing(task_id)
 
 
-def _standing(task_id: str) -> Standing:
+def _standing(task_id: str, pull: PullRequest | None = None) -> Standing:
     if (task := Task.objects.select_related("workspace", "step").filter(pk=task_id).first()) is None:
         raise NotFound
-    return Standing.of(task)
+    now = Standing.of(task)
+    return replace(now, pull=next((each for each in now.pulls if each == pull), None)) if pull else now
 
 
 def _is_unmoved(queues: Queues, seen: Standing) -> bool:
@@ -132,10 +133,10 @@ def _push_or_send_back(now: Standing) -> Move | None:
     with changes_of(task) as changes:
         refresh_diff_status(diff, changes)
     if not diff.file_count and not now.open_pull:
-        if now.pull and now.pull.has_landed:
+        if any(pull.has_landed for pull in now.pulls):
             return None
         raise Conflict(sentences.NOTHING_NEW)
-    if now.pull and now.pull.state == PullRequest.State.CLOSED and _last_mover(task) == WORKFLOW_NAME:
+    if any(pull.state == PullRequest.State.CLOSED for pull in now.awaited) and _last_mover(task) == WORKFLOW_NAME:
         raise Conflict(sentences.WAS_CLOSED)
     # On a board with no test step, the forge's checks are all the tests that a round can have.
     if (tests or not now.is_in_round) and not (tests and has_passed(diff, tests)):
@@ -151,10 +152,11 @@ def _push_or_send_back(now: Standing) -> Move | None:
     except PushRejected:
         if now.open_pull is None:
             raise
-        if conflicts := _take_in_pushes(task, now.open_pull):
-            if now.can_follow_up and now.has_rounds_left and _unsent(conflicts):
-                _send_round(now, conflicts)
-            raise
+        for own in now.each():
+            if own.open_pull and (conflicts := _take_in_pushes(own.open_pull)):
+                if own.can_follow_up and own.has_rounds_left and _unsent(conflicts):
+                    _send_round(own, conflicts)
+                raise
     except ChangesMoved:
         pass
     else:
@@ -172,9 +174,13 @@ def _last_mover(task: Task) -> str | None:
     return task.step_changes.values_list("moved_by", flat=True).last()
 
 
-def _take_in_pushes(task: Task, pull: PullRequest) -> list[Feedback]:
+def _worktree_for(pull: PullRequest) -> Worktree:
+    return next(each for each in worktrees_on_disk(pull.task) if each.prefix == pull.prefix)
+
+
+def _take_in_pushes(pull: PullRequest) -> list[Feedback]:
     """Merge in what others have pushed to the branch. If that conflicts, return an unsaved row that says so."""
-    worktree = worktree_of(task)
+    worktree = _worktree_for(pull)
     try:
         take_in_pushes(worktree, pull)
     except MergeConflict:
@@ -220,46 +226,48 @@ def _record_failure(seen: Standing, error: Exception) -> None:
 
 
 def _settle_sent(task_id: str) -> None:
-    if Feedback.objects.filter(pull_request=task_id, stage=Feedback.Stage.SENT).exists():
+    if Feedback.objects.filter(pull_request__task=task_id, stage=Feedback.Stage.SENT).exists():
         with locked(tasks=[task_id]):
-            if (now := _standing(task_id)).pull and now.is_at_rest:
-                settle_sent(now.pull)
+            if (now := _standing(task_id)).is_at_rest:
+                for pull in now.pulls:
+                    settle_sent(pull)
 
 
 def _follow_up(task_id: str) -> None:
-    if (pull := _standing(task_id).open_pull) is None:
-        return
-    problem = ""
+    problems = dict.fromkeys(_standing(task_id).open_pulls, "")
+    # The agent has one round at a time, so every request's is finished before the next begins.
     for part in (_finish_round, _start_round):
-        try:
-            part(task_id)
-        except Refusal as error:
-            problem = str(error)
-    if problem != pull.loop_problem:
-        save_problems(pull, loop_problem=problem)
+        for pull in problems:
+            try:
+                part(pull)
+            except Refusal as error:
+                problems[pull] = str(error)
+    for pull, problem in problems.items():
+        if problem != pull.loop_problem:
+            save_problems(pull, loop_problem=problem)
 
 
-def _finish_round(task_id: str) -> None:
-    """Reply, once the agent has done and the request has its work."""
-    if (now := _standing(task_id)).is_in_round:
-        with locked(tasks=[task_id]):
-            now = _standing(task_id)
+def _finish_round(pull: PullRequest) -> None:
+    """Reply, once the agent has done and the requests have its work."""
+    if (now := _standing(pull.task_id, pull)).is_in_round:
+        with locked(tasks=[pull.task_id]):
+            now = _standing(pull.task_id, pull)
             is_pushed = now.diff.state and not (now.is_unpushed or now.task.push_due)
             if now.open_pull and is_pushed and now.is_at_rest and not now.is_stuck:
                 # A person may have sent more, and taken it out of the queue again.
                 settle_sent(now.open_pull)
                 write_replies(now.open_pull)
     if now.forge and now.forge.follows_up and now.open_pull:
-        post_replies(now.forge, now.open_pull)
+        post_replies(now.forge.at(pull.address), now.open_pull)
 
 
-def _start_round(task_id: str) -> None:
-    now = _standing(task_id)
+def _start_round(pull: PullRequest) -> None:
+    now = _standing(pull.task_id, pull)
     if not (now.is_round_due and now.open_pull):
         return
     # What others have pushed may be what a check or a comment is about.
     is_own = now.open_pull.head == now.open_pull.pushed_commit
-    conflicts = [] if is_own else _take_in_pushes(now.task, now.open_pull)
+    conflicts = [] if is_own else _take_in_pushes(now.open_pull)
     _send_round(now, [*_unsent(conflicts), *now.due])
 
 
@@ -274,11 +282,11 @@ def _send_round(seen: Standing, due: list[Feedback]) -> None:
     assert pull
     rows = that_fit(due)
     if any(row.kind == Feedback.Kind.CONFLICT for row in rows):
-        try_exchange(worktree_of(seen.task), every_ref=True)
-    logs = read_logs(forge, rows, pressed=False)
-    with locked_queues(tasks=[pull.pk]) as queues:
+        try_exchange(_worktree_for(pull), every_ref=True)
+    logs = read_logs(forge.at(pull.address), rows, pressed=False)
+    with locked_queues(tasks=[pull.task_id]) as queues:
         if _is_unmoved(queues, seen):
-            task = queues.task(pull.pk)
+            task = queues.task(pull.task_id)
             # Each round starts the count of its moves afresh, or the loop limit would end the rounds early.
             task.automatic_moves = {ROUNDS: task.automatic_moves.get(ROUNDS, 0) + 1}
             task.save(update_fields=["automatic_moves"])
@@ -290,20 +298,25 @@ def _send_round(seen: Standing, due: list[Feedback]) -> None:
 
 
 def _finish_task(task_id: str) -> None:
-    """Move a task whose request is merged to the step for done tasks, unless it has work that the request lacked."""
+    """Move a task whose requests are merged to the step for done tasks, unless it has work that they lacked."""
     now = _standing(task_id)
-    if not (now.pull and now.pull.done_due and now.is_at_rest):
+    due = [pull.token for pull in now.pulls if pull.done_due]
+    own = PullRequest.objects.filter(task=task_id, token__in=due, done_due=True)
+    if not (due and now.is_at_rest) or now.awaited:
         return
     with suppress(NoWorktree, WorktreeMissing), changes_of(now.task) as changes:
         refresh_diff_status(now.diff, changes)
         # Until the local base has the merge, Changes may go on showing it.
-        if changes.every_file and (now.pull.has_landed or now.pull.lacks(changes.state)):
-            PullRequest.objects.filter(pk=task_id, token=now.pull.token).update(
-                has_files=False, compared_state=changes.state
-            )
+        merged = {
+            pull.prefix
+            for pull in now.pulls
+            if pull.ended_early and not pull.has_landed and not pull.lacks(changes.state)
+        }
+        if any(part.every_file and part.prefix not in merged for part in changes.parts):
+            own.update(has_files=False, compared_state=changes.state)
             return
     with locked_queues(tasks=[task_id]) as queues:
-        task, own = queues.task(task_id), PullRequest.objects.filter(pk=task_id, token=now.pull.token, done_due=True)
+        task = queues.task(task_id)
         if _is_unmoved(queues, now) and own.update(done_due=False):
             reset_loop_limit(task)
             if not task.step.is_done and (done := task.workspace.steps.filter(is_done=True).first()):

@@ -1,6 +1,6 @@
 """What a task's pull request needs next, and from whom. The loop acts on it, and the task's status shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -38,6 +38,7 @@ ROUNDS = "pull_request"
 # A check that waits for somebody's approval would otherwise hold the comments back for good.
 CHECKS_END_IN = timedelta(hours=2)
 PASSING_TRIES = 3
+MOST_URGENT_FIRST = (State.NEEDS_YOU, State.WAITING, State.READY, State.DONE)
 
 _WAITING = Entry.objects.filter(session__task=OuterRef("pk"), state=Entry.State.WAITING)
 AT_REST = Q(~AT_WORK, ~Exists(_WAITING), ~IN_LINE, files_locked_for="", archived_at=None)
@@ -57,13 +58,34 @@ class Standing:
 
     task: Task
     forge: Forge | None
+    # One for each repository that has had one, and the one that `feedback`, rounds and `need` are about.
+    pulls: tuple[PullRequest, ...]
     pull: PullRequest | None
     diff: DiffStatus
 
     @classmethod
     def of(cls, task: Task) -> "Standing":
-        forge, pull = Forge.objects.filter(pk=task.workspace_id).first(), PullRequest.objects.filter(task=task).first()
-        return cls(task, forge, pull, diff_status_of(task))
+        forge, pulls = Forge.objects.filter(pk=task.workspace_id).first(), tuple(PullRequest.objects.filter(task=task))
+        first = min(pulls, key=lambda pull: not pull.is_open, default=None)
+        return cls(task, forge, pulls, first, diff_status_of(task))
+
+    def each(self) -> list["Standing"]:
+        """Return it once for each pull request, or once if there is none."""
+        return [self if pull is self.pull else replace(self, pull=pull) for pull in self.pulls] or [self]
+
+    @property
+    def open_pulls(self) -> list[PullRequest]:
+        return [pull for pull in self.pulls if pull.is_open]
+
+    @property
+    def awaited(self) -> list[PullRequest]:
+        """List those that keep the task from being done. A closed one does so while its repository has changes."""
+        unmerged = (pull for pull in self.pulls if not (pull.has_landed or pull.ended_early))
+        return [pull for pull in unmerged if pull.state != PullRequest.State.CLOSED or self.has_changes_for(pull)]
+
+    def has_changes_for(self, pull: PullRequest) -> bool:
+        paths = self.diff.paths if pull.prefix else None
+        return bool(self.diff.file_count) and (paths is None or any(path.startswith(pull.prefix) for path in paths))
 
     @property
     def open_pull(self) -> PullRequest | None:
@@ -71,8 +93,7 @@ class Standing:
 
     @cached_property
     def feedback(self) -> list[Feedback]:
-        rows = Feedback.objects.filter(Q(is_open=True) | Q(stage=Stage.SENT), pull_request=self.task.pk)
-        return list(rows) if self.open_pull else []
+        return list(self.open_pull.feedback.filter(Q(is_open=True) | Q(stage=Stage.SENT))) if self.open_pull else []
 
     @cached_property
     def is_at_rest(self) -> bool:
@@ -88,13 +109,14 @@ class Standing:
 
     @property
     def is_unpushed(self) -> bool:
-        return self.open_pull is not None and self.open_pull.lacks(self.diff.state)
+        return any(pull.lacks(self.diff.state) for pull in self.open_pulls)
 
-    @property
+    @cached_property
     def is_in_round(self) -> bool:
         """Say whether the agent was given something for which a push and a reply are owed."""
         follows_up = self.forge is not None and self.forge.follows_up
-        return follows_up and any(row.stage == Stage.SENT and row.is_followed for row in self.feedback)
+        sent = Feedback.objects.filter(pull_request__in=self.open_pulls, stage=Stage.SENT, is_followed=True)
+        return follows_up and sent.exists()
 
     @property
     def owes_push(self) -> bool:
@@ -153,8 +175,8 @@ class Standing:
         if pull.number is None:
             return Need(State.WAITING, sentences.UNCONFIRMED)
         if pull.state == PullRequest.State.CLOSED:
-            return Need(State.NEEDS_YOU, sentences.WAS_CLOSED, Event.STUCK) if self.diff.file_count else None
-        if pull.ended_early and not pull.lacks(self.diff.state):
+            return Need(State.NEEDS_YOU, sentences.WAS_CLOSED, Event.STUCK) if self.has_changes_for(pull) else None
+        if pull.ended_early and not self.awaited and not pull.lacks(self.diff.state):
             # Its diff stays until the local base has been pulled, and it has been measured again.
             return Need(State.DONE, "")
         if pull.state == PullRequest.State.MERGED:
@@ -209,10 +231,12 @@ def update_standing(task_id: str) -> None:
     """Store what the task's status says of its push and its pull request, and notify once of each change."""
     with locked(tasks=[task_id]) as locks:
         for task in locks.tasks.values():
-            now = Standing.of(task)
-            if (need := now.need()) is None:
+            needs = [(now, need) for now in Standing.of(task).each() if (need := now.need())]
+            if not needs:
                 clear_condition(task, CONDITION)
-            elif set_condition(task, CONDITION, need.state, need.reason) and need.event:
+                continue
+            now, need = min(needs, key=lambda found: MOST_URGENT_FIRST.index(found[1].state))
+            if set_condition(task, CONDITION, need.state, need.reason) and need.event:
                 _notify(now, need.event, need)
 
 

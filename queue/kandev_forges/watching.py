@@ -171,14 +171,18 @@ def _look_for(forge: Forge, client: Client, row: WatchedIssue) -> None:
         if issue and issue.is_open and issue.has_label(row.label):
             return
         reason = Hold.UNLABELLED if issue and issue.is_open else Hold.CLOSED
-        number = PullRequest.objects.filter(task=task).values_list("number", flat=True).first()
-        if reason == Hold.CLOSED and number and client.read(number).state == PullRequest.State.MERGED:
+        if reason == Hold.CLOSED and any(_is_merged(forge, pull) for pull in PullRequest.objects.filter(task=task)):
             reason = None
     with locked_workspace(forge.pk):
         # Once, so that a person who lets the task go on is not overruled.
         is_first = WatchedIssue.objects.filter(pk=row.pk, seen=row.seen, is_listed=True).update(is_listed=False)
         if is_first and reason:
             _change_hold(row, reason)
+
+
+def _is_merged(forge: Forge, pull: PullRequest) -> bool:
+    with talking_to(forge.at(pull.address)) as client:
+        return pull.number is not None and client.read(pull.number).state == PullRequest.State.MERGED
 
 
 def _change_hold(row: WatchedIssue, reason: Task.Hold | None, *replaced: Task.Hold) -> None:

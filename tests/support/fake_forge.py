@@ -184,8 +184,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def do_POST(self):
-        self.do_GET()
+    do_POST = do_PATCH = do_PUT = do_GET  # noqa: N815
 
     def log_message(self, *arguments):
         pass

@@ -107,6 +107,11 @@ class FakeGitHub(Fake):
         state = "dirty" if pull.has_conflict else "clean"
         return self._pull(pull) | {"mergeable": not pull.has_conflict, "mergeable_state": state}
 
+    @route(f"PATCH {REPO}/pulls/{{pull_number}}")
+    def edit_pull(self, owner, repo, number, body):
+        self.item(number).text = body
+        return self.get_pull(owner, repo, number)
+
     @route(f"GET {REPO}/pulls/{{pull_number}}/reviews")
     def reviews(self, owner, repo, number, **paging):
         reviews = self.item(number).reviews

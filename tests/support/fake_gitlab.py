@@ -138,6 +138,11 @@ class FakeGitLab(Fake):
             pipeline = {"id": 1, "sha": pull.head, "ref": pull.branch, "status": status, "source": "external"}
         return self._pull(pull) | {"head_pipeline": pipeline and pipeline | {"project_id": 1, "web_url": self.url}}
 
+    @route(f"PUT {REQUEST}")
+    def edit_pull(self, name, number, description):
+        self.item(number).text = description
+        return self.get_pull(name, number)
+
     @route(f"GET {REQUEST}/approvals")
     def approvals(self, name, number):
         # Asking for changes later does not take an approval back.

@@ -43,7 +43,7 @@ class Answer:
 
 
 def detail_of(task: Task) -> dict[str, Any]:
-    status, pull = status_of(task), PullRequest.objects.filter(task=task).first()
+    status, pull = status_of(task), PullRequest.objects.foremost([task.pk]).get(task.pk)
     sessions = list(task.sessions.select_related("agent", "queue_state"))
     current = next((each for each in sessions if each.is_current), None)
     session = next((each for each in sessions if each.pk == status.session_id), current)

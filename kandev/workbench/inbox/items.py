@@ -98,7 +98,7 @@ def read_items(listed: Sequence[Listed | Need]) -> list[Item]:
     """Read the rows of one page. A task that has been deleted meanwhile is left out."""
     statuses = explain({each.task_id: each.rule for each in listed if isinstance(each, Listed)})
     tasks = Task.objects.select_related("workspace", "step").defer("description", "step__prompt").in_bulk(statuses)
-    diffs, pulls = DiffStatus.objects.in_bulk(statuses), PullRequest.objects.in_bulk(statuses)
+    diffs, pulls = DiffStatus.objects.in_bulk(statuses), PullRequest.objects.foremost(statuses)
     words, opinions = _summaries(list(statuses)), opinions_of(list(statuses))
     items = []
     for each in listed:

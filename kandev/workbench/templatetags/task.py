@@ -41,8 +41,8 @@ def work_mark(task: Task) -> str:
     )
     shown = ("number", "state", "checks", "reviews", "problem", "loop_problem", "compared_state", "has_files")
     pull = (
-        PullRequest.objects.filter(task=task).values_list(*shown, "has_conflict").first(),
-        [*Feedback.objects.filter(pull_request=task.pk, is_open=True).values_list("stage", "is_trusted")],
+        [*PullRequest.objects.filter(task=task).values_list(*shown, "has_conflict")],
+        [*Feedback.objects.filter(pull_request__task=task, is_open=True).values_list("stage", "is_trusted")],
         PushFailure.objects.filter(task=task).values_list("problem").first(),
     )
     place = places([task.pk])

@@ -69,19 +69,21 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
             context["refusal"] = refusal
     groups = {each.group for each in merges if each.pk == context.get("chosen", {}).get("merge")}
     context["shown_merges"] = [each for each in merges if each.group in groups]
-    context |= {} if past else _shipping(task)
+    context |= {} if past else _shipping(task, context.get("changes"))
     context["drafts"] = drafts_of(task, signed_in(request))
     return render(request, "workbench/changes/files.html", context)
 
 
-def _shipping(task: Task) -> dict[str, Any]:
-    now = Standing.of(task)
-    notes = shown_feedback(now.pull) if now.pull else []
+def _shipping(task: Task, changes: Changes | None) -> dict[str, Any]:
+    now, pulls = Standing.of(task), []
+    for pull in now.pulls:
+        notes = shown_feedback(pull)
+        pulls.append((pull, [note for note in notes if note.is_unsent], [note for note in notes if not note.is_unsent]))
+    changed = {part.prefix for part in changes.parts if part.every_file} if changes and changes.is_current else set()
     return {
-        "pull": now.pull,
+        "pulls": pulls,
+        "lacks_pull": not now.open_pulls or bool(changed - {pull.prefix for pull in now.open_pulls}),
         "push_failure": now.failure and translated(joined(" ", NOT_PUSHED, now.failure.coded_problem)),
-        "unsent_feedback": [note for note in notes if note.is_unsent],
-        "sent_feedback": [note for note in notes if not note.is_unsent],
     }
 
 

@@ -85,6 +85,9 @@ class GitHubLike:
     def read(self, number: int) -> Pull:
         return pull_of(self.api.get(f"/pulls/{number}"))
 
+    def describe(self, number: int, body: str) -> None:
+        self.api.write("PATCH", f"/pulls/{number}", body=body)
+
     def _may_open(self, branch: str) -> bool:
         # A branch has nothing to offer itself, so nothing is opened.
         return self.api.allows("POST", "/pulls", json={"head": branch, "base": branch, "title": "Kandev"})

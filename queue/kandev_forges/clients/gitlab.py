@@ -84,6 +84,9 @@ class GitLab:
     def read(self, number: int) -> Pull:
         return self._pull(self.api.get(f"/merge_requests/{number}"))
 
+    def describe(self, number: int, body: str) -> None:
+        self.api.write("PUT", f"/merge_requests/{number}", description=body)
+
     def _pull(self, pull: Any) -> Pull:
         source, fork, head = pull["source_project_id"], "", pull["sha"] or ""
         if source != pull["target_project_id"]:

@@ -110,6 +110,9 @@ class Client(Protocol):
 
     def read(self, number: int) -> Pull: ...
 
+    def describe(self, number: int, body: str) -> None:
+        """Replace a pull request's description."""
+
     def checks(self, pull: Pull) -> list[Check]:
         """List the latest run of each check on its head: the failed ones first, then the pending ones."""
 

@@ -31,7 +31,7 @@ button("#update-from-base", async () => {
 });
 
 button("#push", async () => format(gettext("Pushed to %(remote)s"), await post("push", { state: shownState() })));
-button("#refresh-pull", () => post("pull-request/refresh").then(() => ""));
+button("[data-refreshes-pull]", () => post("pull-request/refresh").then(() => ""));
 
 /** The ticks that the person has changed, by id, since the panel is drawn afresh. @type {Map<string, boolean>} */
 const ticks = new Map();
@@ -42,9 +42,10 @@ review.addEventListener("drawn", () => {
   for (const box of boxes()) box.checked = ticks.get(box.id) ?? box.checked;
 });
 
-button("#send-feedback", async () => {
-  const ids = boxes().flatMap((box) => (box.checked ? box.dataset.feedback : []));
-  await post("pull-request/prompt", { ids });
+button("[data-sends-feedback]", async (pressed) => {
+  const pull = /** @type {HTMLElement} */ (pressed.closest(".pull"));
+  const ids = boxes().flatMap((box) => (box.checked && pull.contains(box) ? box.dataset.feedback : []));
+  await post("pull-request/prompt", { ids, repository: pull.dataset.repository });
   return gettext("Sent to the agent");
 });
 
