@@ -38,6 +38,8 @@ class Tracks(AimedLoad):
         self.wait_until(lambda: not self.transcript(key)["pending_tracks"], "the track")
 
     def check(self):
+        if all(self.transcript(key)["failed_tracks"] for key in self.accepted):
+            self.step("last")
         # An import whose answer was cut off may have happened too.
         keys = [row["id"] for row in self.every("/api/sessions?kind=recording&", "sessions")]
         assert set(self.accepted) <= set(keys)
@@ -94,6 +96,8 @@ class Minutes(AimedLoad):
         self.wait_until(lambda: self.minutes(key)["state"] != "writing", "the minutes")
 
     def check(self):
+        if all(self.minutes(key)["state"] == "failed" for key in self.accepted):
+            self.step("last")
         failed = 0
         for key, items in self.accepted.items():
             minutes = self.minutes(key)

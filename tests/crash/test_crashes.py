@@ -14,6 +14,7 @@ import psutil
 
 from kandev.core import scratch
 from kandev_execution.sandbox import sandbox_problem
+from tests.crash.attempt_loads import Keeps
 from tests.crash.forge_loads import PullRequests, Shipments
 from tests.crash.git_loads import JointMerges, Landings, Merges, Restores
 from tests.crash.killer import Killer
@@ -29,9 +30,9 @@ SEED = int(os.environ.get("CRASH_SEED", 1))
 # The default run has the first twelve. What may have a lease to wait out comes early.
 PLAN = [
     *(Minutes, Tracks, "starting", Shipments, Landings, JointMerges, "recovering", "prompting"),
-    *(Restores, Shipments, PullRequests, "prompting"),
-    *(Merges, "starting", "recovering", "prompting", Landings, "starting", "prompting", JointMerges),
-    *("recovering", Shipments, "prompting", "starting", "recovering"),
+    *(Keeps, Shipments, Restores, PullRequests, "prompting", "starting", Merges, "recovering"),
+    *("prompting", Landings, "starting", "prompting", JointMerges, "recovering", "prompting", "starting"),
+    *(Shipments, "recovering", "prompting", Keeps, "recovering", "starting", "prompting", "prompting"),
 ]
 
 
