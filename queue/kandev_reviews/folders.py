@@ -4,6 +4,7 @@ A sandbox shows them read-only. Without one it gets a copy, which is thrown away
 would also undo what a person has typed meanwhile, and after a kill the author could start before that was done.
 """
 
+import os
 import shutil
 import stat
 from dataclasses import replace
@@ -80,8 +81,8 @@ def _copy_files(task_id: str, source: Path, copy: Path) -> None:
 
 def _is_odd(path: Path) -> bool:
     found = path.lstat()
-    is_usual = stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) or stat.S_ISLNK(found.st_mode)
-    return not is_usual or found.st_size > LARGE_BYTES
+    is_usual = (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)) and os.access(path, os.R_OK)
+    return not (is_usual or stat.S_ISLNK(found.st_mode)) or found.st_size > LARGE_BYTES
 
 
 def _lend_history(source: Git, copy: Git, head: str) -> None:

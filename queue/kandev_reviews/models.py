@@ -57,7 +57,7 @@ class ReviewComment(models.Model):
 class Standing(models.TextChoices):
     """What a review says of the task's files as they are now. `verdicts.py` works it out."""
 
-    PENDING = "pending", _("Being reviewed")
+    PENDING = "pending", _("Review pending")
     APPROVED = "approved", _("Reviewer approved")
     CHANGES_REQUESTED = "changes_requested", _("Reviewer asks for changes")
     NO_VERDICT = "no_verdict", _("Reviewer gave no verdict")

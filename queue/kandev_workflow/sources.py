@@ -1,6 +1,5 @@
 """The issue or pull request that a task comes from. An app above this one reads them, and adds itself to `readers`."""
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -19,8 +18,6 @@ from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.models import State
 from kandev_workflow.status import statuses_of
-
-ADDRESS = re.compile(r"https?://\S+/(?:issues|work_items|pulls?|merge_requests)/\d+(?:[/?#]\S*)?", re.IGNORECASE)
 
 
 class SourceTaken(Conflict):

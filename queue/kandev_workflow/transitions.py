@@ -26,6 +26,7 @@ from kandev_workflow.landings import join_by_move, landing_of, leave_line
 from kandev_workflow.models import StepChange
 from kandev_workflow.sessions import agent_for, author_queue, get_or_create_queue, switch_to, switch_with_prompts
 from kandev_workflow.step_prompts import step_prompt
+from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.lookups import worktrees_of
 
 
@@ -115,8 +116,8 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
         _drop_steps_prompts(queues, task)
     runs_step = entering and move.runs_step is not False
     _queue_work(queues, task, move, entering=runs_step and not move.step.reviews)
-    # A person's approval, given during the test, needs no second opinion.
-    if runs_step and move.step.reviews and not landing_of(task):
+    if runs_step and move.step.reviews and not _is_approved(task):
+        leave_line(task)
         start_steps_review(queues, task)
     if move.step.abilities.converses and not origin.abilities.converses:
         switch_back_to_agent(queues, task)
@@ -141,6 +142,12 @@ def _update_line(task: Task, move: Move) -> bool:
         task.save(update_fields=["attention"])
         emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
     return True
+
+
+def _is_approved(task: Task) -> bool:
+    """Say whether a person has approved these very files, as one may during their test."""
+    landing = landing_of(task)
+    return bool(landing and landing.approved_by_id and diff_status_of(task).state in landing.states)
 
 
 def _stay_until_landed(queues: Queues, task: Task, move: Move) -> None:

@@ -53,7 +53,7 @@ def finish_turn(
         queue.open_turn(list(queue.reserved.values_list("pk", flat=True)), by_send_now=True)
         return None
     if outcome == Turn.Outcome.COMPLETED:
-        return _continue_after_completion(queue, made_plan=plan_is_open)
+        return _continue_after_completion(queue, made_plan=plan_is_open and queue.session.is_author)
     return _continue_after_failure(queue, turn, reason, output, retryable)
 
 

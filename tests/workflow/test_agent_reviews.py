@@ -22,6 +22,7 @@ from kandev_tools.catalog import is_reviewers_tool, tools_of
 from kandev_workflow.approvals import approve
 from kandev_workflow.clock import run_due_timers
 from kandev_workflow.forms import TemplateForm
+from kandev_workflow.landings import join_line, landing_of
 from kandev_workflow.order_loop import run_round
 from kandev_workflow.retries import RetryableFailure
 from kandev_workflow.status import status_of
@@ -207,6 +208,17 @@ def test_a_reviewer_that_cannot_run_is_shown_and_gives_way_to_a_person(board, ta
     approve(task, board.user)
     run_round()
     assert (board.where(task), status_of(task).cause) == ("Done", "merged")
+
+
+@pytest.mark.parametrize("by_person", [True, False])
+def test_only_a_persons_approval_of_these_files_takes_the_reviewers_place(board, task, by_person):
+    board.move(task, "Test")
+    if by_person:
+        approve(task, board.user)
+    else:
+        join_line(task, board.step("Done"))
+    board.work(task)
+    assert (bool(landing_of(task)), status_of(task).cause) == ((True, "in_line") if by_person else (False, "turn"))
 
 
 def test_a_persons_review_waits_for_the_author_and_fills_only_their_draft(board, critic, api, member, stranger):

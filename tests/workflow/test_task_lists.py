@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from kandev.core.errors import Invalid
 from kandev_sessions.models import Session
+from kandev_tasks.list_parser import Item, read_list
 from kandev_workflow.steps import save_step
-from kandev_workflow.task_lists import Item, read_list
 from tests.support.forms import Tab, browser_of
 
 

@@ -10,8 +10,9 @@ from kandev.core import idempotency
 from kandev.core.errors import Invalid
 from kandev.core.forms import LongText, refusals_on
 from kandev_tasks.access import workspace_for
+from kandev_tasks.list_parser import Item, read_list
 from kandev_workflow.forms import BoardForm, StepChoice
-from kandev_workflow.task_lists import Item, create_tasks, read_list, read_sources
+from kandev_workflow.task_lists import create_tasks, read_sources
 from kandev_workflow.task_start import starting_step
 
 
