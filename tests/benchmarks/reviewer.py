@@ -9,7 +9,9 @@ from tests.support.reviewing import COMMENT, comment_is_fixed_tested_and_approve
 
 
 def test_opencode_reviews_for_a_step_and_then_for_a_person(server, desktop, phone, monkeypatch):
-    task = comment_is_fixed_tested_and_approved(server, desktop, phone, monkeypatch, author="codex", reviewer="opencode")
+    task = comment_is_fixed_tested_and_approved(
+        server, desktop, phone, monkeypatch, author="codex", reviewer="opencode"
+    )
     Checkout(server.ok("GET", f"/api/tasks/{task}/changes")["folder"]).write({"price.py": "price = 2\n"})
     workspace = f"/api/workspaces/{server.ok('GET', f'/api/tasks/{task}')['workspace_id']}"
     [test] = [step for step in server.ok("GET", f"{workspace}/steps")["steps"] if step["is_test"]]

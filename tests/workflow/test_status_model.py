@@ -11,6 +11,8 @@ from django.utils import timezone
 from kandev.core.errors import Refusal
 from kandev_queue.models import Entry, Limit, QueueState, Turn
 from kandev_queue.queues import locked_queue
+from kandev_reviews import requests
+from kandev_reviews.models import Review
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
@@ -23,6 +25,7 @@ from kandev_workflow.removal import archive_task, unarchive_task
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 from kandev_workflow.status import statuses_of
 from kandev_workflow.turn_end import fail_to_start, finish_turn
+from kandev_worktrees.diff_status import diff_status_of, write_diff_status
 from tests.support.queues import LocalSession
 
 STEPS = ["Backlog", "In progress", "In progress", "Test", "Review", "Done"]
@@ -119,6 +122,40 @@ class Night:
         return statuses_of([task.pk for task in self.tasks])
 
 
+class ReviewedNight(Night):
+    """A reviewer follows the test, and people ask for more. Made-up states stand for the files."""
+
+    def __init__(self, board, seed):
+        super().__init__(board, seed)
+        back = self.random.choice([{}, {"on_failure": "In progress"}])
+        board.set_step("Judge", self.other, reviews=True, on_done="Review", **back)
+        board.set_step("Test", board.step("Test").agent, on_done="Judge")
+        for task in self.tasks:
+            board.session(task.pk), write_diff_status(task.pk, state="first", file_count=1), board.move(task, "Judge")
+
+    def person_acts(self):
+        task = self.random.choice(self.tasks)
+        self.random.choice(
+            [
+                *[super().person_acts] * 3,
+                lambda: self.board.move(task, "Judge"),
+                lambda: requests.ask_for_review(task.pk, self.board.user, self.other),
+                lambda: write_diff_status(task.pk, state=str(self.random.random())),
+            ]
+        )()
+
+    def runner_acts(self):
+        for review in Review.objects.filter(verdict="").exclude(session__state="idle"):
+            verdict = self.random.choice(["", *Review.Verdict.values])
+            review.write(state=diff_status_of(review.task).state, proposed=verdict)
+        judged = list(Task.objects.filter(step__name="Judge").values_list("pk", flat=True))
+        super().runner_acts()
+        for task in Task.objects.filter(pk__in=judged, step__name="Review"):
+            if task.step_changes.last().moved_by == "workflow":
+                review = task.reviews.last()
+                assert (review.verdict, review.state) == ("approve", diff_status_of(task).state)
+
+
 def has_unfinished_work(task):
     """By the rows alone. A person who has put a task in a step for done tasks has said that it is finished."""
     if task.archived_at or task.step.is_done:
@@ -135,9 +172,12 @@ def is_seen(task_id, statuses):
     return state in ("needs_you", "ready") or (state == "waiting" and any(is_seen(key, statuses) for key in awaited))
 
 
-@pytest.mark.parametrize("seed", [*range(9), 48])
-def test_unfinished_work_goes_on_or_is_shown_to_a_person(board, seed):
-    night = Night(board, seed)
+@pytest.mark.parametrize(
+    ("kind", "seed"), [*((Night, seed) for seed in [*range(9), 48]), *((ReviewedNight, seed) for seed in range(3))]
+)
+def test_unfinished_work_goes_on_or_is_shown_to_a_person(board, monkeypatch, kind, seed):
+    monkeypatch.setattr(requests, "has_worktree", lambda task: True)
+    night = kind(board, seed)
     for _ in range(2):
         night.happen(15)
         before, turns = night.statuses(), list(Turn.objects.values_list("pk", flat=True))
@@ -149,8 +189,13 @@ def test_unfinished_work_goes_on_or_is_shown_to_a_person(board, seed):
             if has_unfinished_work(task) or after[task.pk].state == "waiting":
                 assert is_seen(task.pk, after), story
             # The other way round: what was said to be at rest has not gone on by itself.
-            if before[task.pk].state not in ("working", "waiting"):
+            # Of an author and a reviewer, one may go on while the other's paused prompts need a person.
+            is_half_paused = before[task.pk].cause == "paused" and task.reviews.exists()
+            if before[task.pk].state not in ("working", "waiting") and not is_half_paused:
                 assert not Turn.objects.filter(task=task).exclude(pk__in=turns).exists(), story
-            last = Turn.objects.filter(task=task, sent_at__gte=task.entered_at).order_by("pk").last()
+            if task.step.reviews and after[task.pk].state == "ready":
+                assert task.reviews.last().verdict == "approve", story
+            sent = Turn.objects.filter(task=task, session__role="author", sent_at__gte=task.entered_at)
+            last = sent.order_by("pk").last()
             if last and last.outcome != "completed" and not last.session.is_shell and not task.archived_at:
                 assert after[task.pk].state in ("needs_you", "waiting"), story
