@@ -15,7 +15,7 @@ from kandev_tasks.models import Task
 from kandev_worktrees.checkpoints.records import checkpoints_of
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
 from kandev_worktrees.diff_status import diff_status_of
-from kandev_worktrees.files import contents, edits, search
+from kandev_worktrees.files import contents, edits, name_cache
 from kandev_worktrees.files.line_endings import with_endings_of
 from kandev_worktrees.files.roots import Root
 from kandev_worktrees.merges import merge_task
@@ -158,17 +158,34 @@ def test_find_ranks_names_and_follows_the_folder(files, checkout, tmp_path, monk
     assert (files.find("i/v"), files.find(".*")) == (names[:1], [])
     assert files.get("/search", q="", limit=1) == {"paths": ["app.py"], "more": True}
 
-    time.sleep(search.TICK_SECONDS * 2)
+    time.sleep(name_cache.TICK_SECONDS * 2)
     files.find("view")
     with monkeypatch.context() as patch:
-        patch.delattr(search, "_known_to_git")
+        patch.delattr(name_cache, "_list_all")
         assert files.find("notes") == ["notes.txt"]
-    checkout.write({"a/deep/new.txt": ""})
-    assert files.find("new") == ["a/deep/new.txt"]
+        checkout.write({"a/deep/new.txt": "", "a/deep/.env": "ignored", "fresh/[er]/:*.c": ""})
+        assert (files.find("new"), files.find(".env"), files.find("*")) == (["a/deep/new.txt"], [], ["fresh/[er]/:*.c"])
+        (checkout.folder / "fresh/[er]/:*.c").rename(checkout.folder / "fresh/[er]/moved.c")
+        assert files.find("fresh") == ["fresh/[er]/moved.c"]
 
     library = Checkout.create(tmp_path / "library", {"newt.c": ""})
     checkout.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.folder), "lib")
     assert files.find("new") == ["lib/newt.c", "a/deep/new.txt"]
+
+
+def test_find_follows_new_rules_at_once_and_the_rest_once_its_listing_is_old(files, checkout, monkeypatch):
+    checkout.write({"a/.gitignore": "one\n", "a/one": "", "a/two": ""})
+    (checkout.folder / "empty").mkdir()
+    time.sleep(name_cache.TICK_SECONDS * 2)
+    assert files.find("a/") == ["a/two", "a/.gitignore"]
+    with (checkout.folder / "a/.gitignore").open("w") as rules:
+        rules.write("two\n")
+    time.sleep(name_cache.TICK_SECONDS * 2)
+    assert files.find("a/") == ["a/one", "a/.gitignore"]
+
+    checkout.write({"empty/first": ""})
+    monkeypatch.setattr(name_cache, "KEPT_SECONDS", 0)
+    assert files.find("first") == ["empty/first"]
 
 
 def test_an_edit_keeps_line_endings_the_mark_and_the_mode(files, checkout):

@@ -1,32 +1,25 @@
-"""Finding files by name. Each keystroke is a search, so a folder's names are cached until it changes."""
+"""Finding files by name."""
 
-import os
 import re
 import stat
-import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
 from kandev.core.errors import Refusal
 from kandev.core.text import storable
-from kandev_execution.executors import DIRECT, Executor
+from kandev_execution.executors import DIRECT
 from kandev_git.commands import HOOKS_OFF, Git, is_checkout
 from kandev_tasks.models import Task
 from kandev_worktrees.files.contents import status_of
-from kandev_worktrees.files.roots import NotPrepared, Root, as_refusal, root_of
+from kandev_worktrees.files.name_cache import KEPT_FOLDERS, Listing, as_text, listing_of
+from kandev_worktrees.files.roots import NotPrepared, Root, root_of
 from kandev_worktrees.repositories import included_in
 
-# For what the folders' times do not show: an edit of .gitignore, or a first file in a folder that had none.
-KEPT_SECONDS = 15
-KEPT_FOLDERS = 4
-# A file system's clock lags by up to a tick.
-TICK_SECONDS = 0.02
 # The most that are ranked for each kind of match.
 MOST_RANKED = 500
-MOST_WALKED = 100_000
 
 
 @dataclass(frozen=True)
@@ -37,29 +30,14 @@ class Found:
 
 @dataclass(frozen=True)
 class Names:
-    """A folder's file names in one string, as `/NAME` and a NUL each, for a regular expression to search."""
+    """File names as in `Listing.text`, for a regular expression to search."""
 
     text: str
-    listed_at: float
 
     @cached_property
     def lowered(self) -> str:
         # The one letter whose lower case is longer, which would shift every place after it.
         return self.text.replace("İ", "i").lower()
-
-    @cached_property
-    def folders(self) -> set[str]:
-        folders = {name.rpartition("/")[0] for name in self.text.split("\0")}
-        return folders | {folder[: slash.start()] for folder in folders for slash in re.finditer("/", folder)}
-
-    def is_current(self, root: Path) -> bool:
-        if time.time() > self.listed_at + KEPT_SECONDS:
-            return False
-        top, since = str(root), self.listed_at - TICK_SECONDS
-        try:
-            return all(os.lstat(top + folder).st_ctime < since for folder in self.folders)
-        except OSError:
-            return False
 
     def matching(self, query: str) -> Iterator[str]:
         """Yield the paths with every word, ranked by the last: a whole name, its start, a part, a part of the path."""
@@ -82,10 +60,11 @@ class Names:
         for word in sorted(set(words), key=len, reverse=True):
             places = [place for place in places if word in lowered[place]]
         names = self.text.split("\0") if places else []
-        return Names("".join(f"{names[place]}\0" for place in places), self.listed_at)
+        return Names("".join(f"{names[place]}\0" for place in places))
 
 
-_kept: dict[tuple[Path, bool], Names] = {}
+# So that each keystroke need not lower the case of every name.
+_names_in = lru_cache(KEPT_FOLDERS)(Names)
 
 
 def find_files(task: Task, query: str, limit: int) -> Found:
@@ -94,13 +73,24 @@ def find_files(task: Task, query: str, limit: int) -> Found:
     except NotPrepared:
         # What git tracks is what the sandbox will show.
         gits = {prefix: Git(row.path, DIRECT, HOOKS_OFF) for prefix, row in included_in(task.workspace).items()}
-        listing = b"".join(_prefixed(prefix, git.attempt("ls-files", "-z").stdout) for prefix, git in gits.items())
-        names = _named(listing, time.time()).matching(query)
-    else:
-        # Git also names files that were deleted, and an agent can put any name into its index.
-        names = (name for name in _names_in(root).matching(query) if _is_file(root, name))
+        text = "".join(as_text(git.attempt("ls-files", "-z").stdout, prefix) for prefix, git in gits.items())
+        return _first(Names(text).matching(query), limit)
+    listing = listing_of(root)
+    found = _first(_files_matching(root, listing, query), limit)
+    if listing.renewal and not found.paths:
+        # The old listing may lack just this file.
+        return _first(_files_matching(root, listing_of(root, wait=True), query), limit)
+    return found
+
+
+def _first(names: Iterator[str], limit: int) -> Found:
     paths = list(islice((name for name in names if name == storable(name)), limit + 1))
     return Found(paths[:limit], len(paths) > limit)
+
+
+def _files_matching(root: Root, listing: Listing, query: str) -> Iterator[str]:
+    # Git also names files that were deleted, and an agent can put any name into its index.
+    return (name for name in _names_in(listing.text).matching(query) if _is_file(root, name))
 
 
 def is_ignored(root: Root, path: Path) -> bool:
@@ -118,52 +108,3 @@ def _is_file(root: Root, name: str) -> bool:
         return stat.S_ISREG(status_of(root, name).st_mode)
     except Refusal:
         return False
-
-
-def _names_in(root: Root) -> Names:
-    key = root.path, bool(root.worktree and root.worktree.sandboxed)
-    names = _kept.pop(key, None)
-    if names is None or not names.is_current(root.path):
-        began = time.time()
-        names = _named(_listed(root), began)
-    _kept[key] = names
-    for oldest in list(_kept)[:-KEPT_FOLDERS]:
-        _kept.pop(oldest, None)
-    return names
-
-
-def _named(listing: bytes, listed_at: float) -> Names:
-    return Names(os.fsdecode(b"/" + listing.replace(b"\0", b"\0/"))[:-1], listed_at)
-
-
-def _listed(root: Root) -> bytes:
-    if not (several := {each.prefix: each for each in root.worktrees if each.prefix}):
-        return _known_to_git(root.path, root.executor) or _walked(root, ())
-    own = (_prefixed(prefix, _known_to_git(root.path / prefix, each.executor)) for prefix, each in several.items())
-    return b"".join([*own, _walked(root, several)])
-
-
-def _prefixed(prefix: str, listing: bytes) -> bytes:
-    return b"".join(os.fsencode(prefix) + name + b"\0" for name in listing.split(b"\0")[:-1]) if prefix else listing
-
-
-def _known_to_git(folder: Path, executor: Executor) -> bytes:
-    """List tracked and new files, but not ignored ones. Outside a repository, list nothing."""
-    if not (folder / ".git").exists():
-        return b""
-    git, new = Git(str(folder), executor=executor), ("--others", "--exclude-standard")
-    # Git cannot do both in one call.
-    calls = [["--recurse-submodules"], new] if (folder / ".gitmodules").exists() else [["--cached", *new]]
-    return b"".join(git.attempt("ls-files", "-z", *flags).stdout for flags in calls)
-
-
-def _walked(root: Root, skipped: Collection[str]) -> bytes:
-    def names() -> Iterator[bytes]:
-        for folder, folders, files, _handle in os.fwalk(root.path):
-            prefix = f"{folder}/".removeprefix(f"{root.path}/")
-            shown = (name for name in folders if not name.startswith(".") and name != "node_modules")
-            folders[:] = [name for name in shown if f"{prefix}{name}/" not in skipped]
-            yield from (os.fsencode(f"{prefix}{name}\0") for name in files)
-
-    with as_refusal():
-        return b"".join(islice(names(), MOST_WALKED))
