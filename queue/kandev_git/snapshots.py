@@ -128,6 +128,8 @@ def snapshot_of(
     """
     with ExitStack() as stack:
         files = Snapshot(stack.enter_context(git.on_spare_index(spare_objects=not keep)))
+        if isinstance(files.git, TrustedGit) and "GIT_INDEX_FILE" not in git.variables:
+            index = _index_of_head(files.git)
         folder, index = Path(git.folder), index or read_index(files.git)
         submodules, files.ignored = index.submodules, list(index.overlooked)
         # Git does not look into a submodule's folder, even where no submodule is.
@@ -202,6 +204,13 @@ def read_index(spare: Git) -> Index:
         _update(spare, overlooked, "--no-assume-unchanged", "--stdin")
         return Index(submodules, [])
     return Index(submodules, overlooked)
+
+
+def _index_of_head(git: TrustedGit) -> Index:
+    """Read it from the commit, of which Kandev's own index is a copy. Only folders and submodules need be listed."""
+    listing = git.items("ls-tree", "-r", "-d", "-z", git.head.commit) if git.head.commit else []
+    links = (entry.split("\t", 1) for entry in listing if entry.startswith(GITLINK))
+    return Index({name: fields.split()[2] for fields, name in links}, [])
 
 
 def _holds_loose_files(folder: Path) -> bool:

@@ -78,7 +78,8 @@ def save_diff_status(task_id: str, changes: Changes, *, is_edit: bool = False) -
 def write_diff_status(task_id: str, **fields: object) -> None:
     with locked(tasks=[task_id]) as locks:
         for task in locks.tasks.values():
-            DiffStatus.objects.update_or_create(task=task, defaults=fields)
+            if not DiffStatus.objects.filter(task=task).update(**fields):
+                DiffStatus.objects.create(task=task, **fields)
             announce(workspace_topic(task.workspace_id))
 
 

@@ -15,7 +15,7 @@ from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git import git_settings
 from kandev_git.checkpoints.store import CHECKPOINTS, refs_of
 from kandev_git.clones import add_lines, common_folder, copy_rules, draft_clone, object_folders, stashes
-from kandev_git.commands import Git, GitFailed
+from kandev_git.commands import ON_EVERY_CORE, Git, GitFailed
 from kandev_git.hook_files import hooks_setting
 from kandev_git.ref_files import RefFiles
 from kandev_git.submodule_checkout import KEYS
@@ -91,7 +91,8 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
     # The clone may have outlasted an earlier folder.
     take_outside_commits(inside_of(worktree), repository, worktree, layout)
     try:
-        inside_of(worktree).run("-c", "core.ignoreStat=false", "reset", "--quiet", "--hard", "--no-recurse-submodules")
+        settings = (*ON_EVERY_CORE, "-c", "core.ignoreStat=false")
+        inside_of(worktree).run(*settings, "reset", "--quiet", "--hard", "--no-recurse-submodules")
     except GitFailed as error:
         failed = next((name for name in filters if f"filter {name} " in str(error) or f"'{name}'" in str(error)), None)
         raise git_settings.FilterFailed(failed, error) if failed else error from None
