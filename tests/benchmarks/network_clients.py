@@ -44,10 +44,12 @@ def test_clients(request, tmp_path, monkeypatch):
     if not os.environ.get("IS_INSIDE"):
         monkeypatch.setenv("IS_INSIDE", "1")
         # Rustup's stand-in would look for its toolchain in the server's scratch home.
+        toolchains = []
         if shutil.which("rustup"):
             cargo = subprocess.check_output(["rustup", "which", "cargo"], text=True)
             monkeypatch.setenv("PATH", str(Path(cargo).parent), prepend=os.pathsep)
-        done = run_inside(tmp_path, "-qs", __file__)
+            toolchains.append(Path(cargo).parents[1])
+        done = run_inside(tmp_path, "-s", __file__, needing=toolchains)
         sys.stdout.write(done.stdout)
         assert done.returncode == 0
         return

@@ -1,4 +1,4 @@
-"""What a sandbox reaches, tried from Shell, and again with no sandbox. test_network.py runs this in its namespace."""
+"""What a sandbox reaches, tried from Shell, and again with no sandbox. test_promises.py runs this in a namespace."""
 
 import contextlib
 import os

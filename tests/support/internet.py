@@ -5,13 +5,12 @@ Tests are run inside it as a user with no capability, and find its names in thei
 
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from tests.support.machine import missing, program
+from tests.support.ordinary_user import run_pytest
 
 PUBLIC, PRIVATE, LINK_LOCAL = "192.31.196.1", "10.1.2.3", "169.254.7.7"
 NAMES = {
@@ -23,7 +22,7 @@ NAMES = {
 PORTS = (80, 443, 5432, 8080, 11434)
 
 
-def run_inside(folder, *arguments):
+def run_inside(folder, *arguments, needing=()):
     """Run pytest there, and return the finished process."""
     unshare, ip = program("unshare", "util-linux"), program("ip", "iproute2", "/usr/sbin")
     outer = [unshare, "--map-root-user", "--net", "--mount"]
@@ -37,9 +36,8 @@ def run_inside(folder, *arguments):
         'mount --bind "$0" /etc/hosts',
         f'exec {unshare} --map-user=1000 --map-group=1000 "$@"',
     ]
-    pytest = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"--basetemp={folder / 'in'}", *arguments]
-    command = [*outer, "sh", "-ec", "\n".join(script), folder / "hosts", *pytest]
-    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    through = [*outer, "sh", "-ec", "\n".join(script), folder / "hosts"]
+    return run_pytest(folder, *arguments, through=through, needing=needing)
 
 
 class Handler(BaseHTTPRequestHandler):
