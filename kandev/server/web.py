@@ -1,7 +1,6 @@
 """Daphne, with background loops beside it."""
 
 import asyncio
-import contextlib
 import errno
 import gc
 import socket
@@ -32,15 +31,6 @@ reactor: Any = _reactor
 # How long a shutdown waits for requests that are being answered.
 DRAIN_SECONDS = 10
 GOING_AWAY = 1001
-# How long the rest of the start holds back for a request that has been waiting.
-HEAD_START_SECONDS = 0.1
-
-_answered = asyncio.Event()
-
-
-async def wait_for_first_answer() -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(_answered.wait(), HEAD_START_SECONDS)
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -115,7 +105,6 @@ class Server(daphne.server.Server):
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
         task = self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
         task.add_done_callback(lambda task: self.collector.collect_if_grown())
-        task.add_done_callback(lambda task: _answered.set())
         return inbox
 
     def running(self) -> list[asyncio.Task[None]]:

@@ -16,19 +16,13 @@ ONLY_WHEN_USED = {
     *("chardet", "click", "markdown", "markdown_it", "nh3", "pygments", "yaml"),
     *("av", "ctranslate2", "faster_whisper", "huggingface_hub", "numpy", "onnxruntime", "tqdm"),
 }
-AFTER_THE_FIRST_ANSWER = {
-    *("kandev.workbench.views.tasks", "kandev_recordings.api", "kandev_routing.arr.client"),
-    *("kandev_forges.polling", "kandev_minutes.writer", "kandev_search.terms"),
-}
 START = """
 import contextlib, io, sys
 from kandev import cli
 sys.argv = ["kandev", "serve", "--help"]
 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     cli.main()
-import kandev.asgi
-print(*sys.modules)
-import kandev.later_urls, kandev.server.loops
+import kandev.asgi, kandev.urls
 print(*sys.modules)
 import OpenSSL, django.contrib.postgres, pygments, requests
 """
@@ -37,11 +31,9 @@ import OpenSSL, django.contrib.postgres, pygments, requests
 @pytest.mark.slow
 def test_it_loads_no_library_that_only_a_feature_needs_and_hides_none(tmp_path):
     env = os.environ | {"KANDEV_HOME": str(tmp_path)}
-    output = subprocess.check_output([sys.executable, "-c", START], env=env, text=True)
-    at_first, later = ({*line.split()} for line in output.splitlines())
-    assert {"twisted", "kandev_workflow.api.tasks", "kandev_queue.api"} <= at_first
-    assert AFTER_THE_FIRST_ANSWER & (later - at_first) == AFTER_THE_FIRST_ANSWER
-    assert ONLY_WHEN_USED & later == set()
+    loaded = subprocess.check_output([sys.executable, "-c", START], env=env, text=True).split()
+    assert "twisted" in loaded
+    assert ONLY_WHEN_USED & set(loaded) == set()
 
 
 @pytest.mark.django_db

@@ -105,7 +105,7 @@ def test_every_event_has_words():
 @pytest.mark.slow
 def test_idle_server_imports_none_of_the_libraries():
     script = (
-        "import django, sys; django.setup(); import kandev.urls, kandev.later_urls, kandev_notifications.sender, "
+        "import django, sys; django.setup(); import kandev.urls, kandev_notifications.sender, "
         "kandev_schedules.scheduler; print({'aiohttp', 'apprise', 'cronsim', 'pywebpush'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -179,7 +179,7 @@ def test_a_pause_that_a_recorder_left_out_keeps_later_speech_in_its_place():
 
 def test_the_web_server_starts_without_the_audio_libraries(install):
     script = (
-        "import sys, kandev.asgi, kandev.urls, kandev.later_urls, kandev.server.loops;"
+        "import sys, kandev.asgi, kandev.urls, kandev.server.loops;"
         "print({'numpy', 'av', 'faster_whisper', 'ctranslate2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], env=install.env, text=True).strip() == "set()"

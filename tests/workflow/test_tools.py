@@ -277,8 +277,7 @@ def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypa
 
 def test_neither_the_server_nor_a_worker_imports_mcp_before_an_agent_connects():
     code = (
-        "import django, sys; django.setup(); import kandev.urls, kandev.later_urls, kandev_runner.worker; "
-        "sys.exit('mcp' in sys.modules)"
+        "import django, sys; django.setup(); import kandev.urls, kandev_runner.worker; sys.exit('mcp' in sys.modules)"
     )
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"DJANGO_SETTINGS_MODULE": "kandev.settings"}, check=True

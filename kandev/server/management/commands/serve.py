@@ -8,8 +8,8 @@ from kandev.core.scratch import delete_abandoned
 from kandev.server import addresses, cluster, web
 from kandev.server.copy_detection import keep_renewing_mark, renew_mark
 from kandev.server.folder_lock import lock_data_folder
-from kandev.server.lifecycle import Loop, run_loops
-from kandev.urls import load_later_urls
+from kandev.server.lifecycle import run_loops
+from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
 from kandev_programs.host import keep_hosting
 from kandev_runner.supervisor import run_beside_server
 
@@ -34,27 +34,8 @@ class Command(BaseCommand):
         self.stdout.flush()
         connection.close()
         if web_only:
-            web.Server(listener, _finish_web_start).run()
+            web.Server(listener, lambda: asyncio.to_thread(delete_abandoned)).run()
         else:
-            loops = [run_beside_server, keep_hosting, keep_renewing_mark, _run_later_loops]
+            loops = [run_beside_server, keep_hosting, keep_renewing_mark, *BESIDE_AGENTS, *FOR_RECORDINGS]
             web.Server(listener, lambda: run_loops(loops)).run()
             renew_mark()
-
-
-async def _finish_web_start() -> None:
-    await web.wait_for_first_answer()
-    await asyncio.to_thread(load_later_urls)
-    await asyncio.to_thread(delete_abandoned)
-
-
-async def _run_later_loops() -> None:
-    """Load the other routes and loops, which are a quarter of a start, while the server answers already."""
-    await web.wait_for_first_answer()
-    await run_loops(await asyncio.to_thread(_load_the_rest))
-
-
-def _load_the_rest() -> list[Loop]:
-    load_later_urls()
-    from kandev.server.loops import BESIDE_AGENTS, FOR_RECORDINGS
-
-    return [*BESIDE_AGENTS, *FOR_RECORDINGS]
