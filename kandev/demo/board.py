@@ -51,9 +51,7 @@ def add_board(user: User, folder: Path) -> None:
     )
     if shutil.which("git"):
         choices = [Choice(agent), Choice(_add_agent("Second sample agent", "second"))]
-        begin_attempts(
-            user, workspace, "Sample: two attempts, of which you keep one", shop.COUNT, choices, step=implement
-        )
+        begin_attempts(user, workspace, "Sample: two attempts to choose from", shop.COUNT, choices, step=implement)
         _add_forge_board(user, folder.with_name("shop-on-a-forge"), agent)
 
 
@@ -62,7 +60,7 @@ def _add_forge_board(user: User, folder: Path, agent: AgentProfile) -> None:
     forge = SampleForge(folder.with_name("forge.git"))
     _git(folder, "clone", "--bare", ".", str(forge.repository))
     _git(folder, "remote", "add", "origin", str(forge.repository))
-    workspace = create_workspace(user, name="Sample shop on a forge", path=str(folder))
+    workspace = create_workspace(user, name="Sample forge", path=str(folder))
     save_forge(workspace.pk, "gitea", forge.address, "no-secret-at-all", trusted_users=[OWNER, REVIEWER])
     apply_template(workspace.pk, agent, shop.TEST_COMMAND, pull_request=True)
     title = "Sample: a pull request is followed up"

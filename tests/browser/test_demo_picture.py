@@ -38,7 +38,10 @@ def test_a_task_at_work_the_inbox_and_two_attempts(tabs, tmp_path):
         expect(page.locator("#review .changed-file")).to_have_count(2)
         take_picture(page, "inbox")
 
-        page.goto(rows.get_by_role("link", name="two attempts").get_attribute("href"))
+        page.keyboard.press("j")
+        expect(page.get_by_role("link", name="Compare attempts")).to_be_visible()
+        page.keyboard.press("a")
+        page.wait_for_url("**/attempts")
         expect(page.locator(".line.added", has_text="def count")).to_have_count(2)
         take_picture(page, "attempts")
         page.close()

@@ -28,10 +28,19 @@ def test_live_updates_leave_the_reader_alone_and_a_approves_only_what_was_shown(
     base = Checkout.create(project.folder, {"app.py": "one\n"})
     first, second = ran(project, "First", "[sh echo 1 > first.txt]"), ran(project, "Second", "[sh echo 2 > second.txt]")
     folder = Checkout(project.log("session/new")[1]["cwd"])
-    inbox, keys = InboxPage(desktop), desktop.keyboard
+    with desktop.expect_response(f"**/{second}/diff"):
+        inbox, keys = InboxPage(desktop), desktop.keyboard
     assert inbox.shown() == "First"
+    # The diff that was fetched ahead is shown only if the task's files are still those.
+    folder.write({"later.txt": "later\n"})
+    project.server.ok("GET", f"/api/tasks/{second}/changes")
     keys.press("j")
-    assert inbox.shown() == "Second"
+    assert (inbox.shown(), "later.txt" in inbox.pane.inner_text()) == ("Second", True)
+    with desktop.expect_response(f"**/{second}/diff"):
+        keys.press("k")
+    with SlowConnection(desktop).slow_requests("/diff"):
+        keys.press("j")
+        assert inbox.shown() == "Second"
     keys.press("r"), keys.type("half a thought")
 
     failed = ran(project, "Broken <b>", "[once credit No credit]", "needs_you")
