@@ -44,12 +44,12 @@ def test_tasks_that_were_stored_as_due_to_merge_go_on_in_the_line(board, reposit
     done, (entered, retested, other) = board.set_step("Done", merges_on_entry=True), [board.task() for _ in range(3)]
     for task in (entered, retested):
         board.checkout(task).write({f"{task.pk}.txt": "new\n"})
-    latest = MigrationExecutor(connection).loader.graph.leaf_nodes()
+    test, latest = board.step("Test"), MigrationExecutor(connection).loader.graph.leaf_nodes()
     try:
         old = MigrationExecutor(connection).migrate([("kandev_workflow", "0011_condition")]).apps
         tasks = old.get_model("kandev_tasks", "Task").objects
         tasks.filter(pk=entered.pk).update(step=done.pk, merge_due=True)
-        tasks.filter(pk=retested.pk).update(step=board.step("Test").pk, merge_due=True, merging_step=done.pk)
+        tasks.filter(pk=retested.pk).update(step=test.pk, merge_due=True, merging_step=done.pk)
     finally:
         MigrationExecutor(connection).migrate(latest)
 
@@ -57,3 +57,17 @@ def test_tasks_that_were_stored_as_due_to_merge_go_on_in_the_line(board, reposit
     assert {*Landing.objects.values_list("line", "step")} == {(line_name(str(repository.folder), "main"), done.pk)}
     advance_lines()
     assert (board.where(entered), board.play(entered)) == ("Test", "make test")
+
+
+def test_a_stored_pull_request_keeps_its_task_and_its_feedback(board):
+    task, latest = board.task(), MigrationExecutor(connection).loader.graph.leaf_nodes()
+    try:
+        old = MigrationExecutor(connection).migrate([("kandev_forges", "0005_watch_problems")]).apps
+        stored = old.get_model("kandev_forges", "PullRequest").objects.create(task_id=task.pk, number=7)
+        stored.feedback.create(kind="comment", key="1", text="Rename it.")
+    finally:
+        MigrationExecutor(connection).migrate(latest)
+
+    task.pull_requests.create(prefix="web/").feedback.create(kind="comment", key="1")
+    pull = task.pull_requests.first()
+    assert (pull.number, pull.prefix, pull.feedback.get().text) == (7, "", "Rename it.")
