@@ -78,6 +78,7 @@ INSTALLED_APPS = [
     "kandev_queue",
     "kandev_network",
     "kandev_worktrees",
+    "kandev_files",
     "kandev_reviews",
     "kandev_workflow",
     "kandev_forges",

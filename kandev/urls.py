@@ -21,6 +21,7 @@ urlpatterns = [
     path("", include("kandev_workflow.urls")),
     path("", include("kandev_reviews.urls")),
     path("", include("kandev_worktrees.urls")),
+    path("", include("kandev_files.urls")),
     path("", include("kandev_network.urls")),
     path("", include("kandev_forges.urls")),
     path("", include("kandev_runner.urls")),

@@ -32,7 +32,7 @@ from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merge_recovery import settle_merges_in
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
-from kandev_worktrees.repositories import repositories_for_tasks
+from kandev_worktrees.repositories import included_in, repositories_for_tasks
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandbox_layout import Layout, folder_executor
 from kandev_worktrees.sandbox_policy import SandboxPolicy
@@ -105,6 +105,9 @@ def _prepare(task: Task, worktrees: list[Worktree], policy: SandboxPolicy) -> Fo
         return Folder(path, first.executor)
     was_removed = any(each.was_created and not each.is_on_disk for each in worktrees)
     if due := [each for each in worktrees if each.release or not (each.was_created and each.is_on_disk)]:
+        if first.prefix and not first.start_commit and first.source == workspace.path:
+            empty = included_in(workspace).keys() - {each.prefix for each in worktrees}
+            notices += [sentences.NO_FIRST_COMMIT % prefix for prefix in sorted(empty)]
         had_sandbox = Layout.of(first).shared.root.exists()
         for worktree in due:
             notices += [worktree.about(notice) for notice in _create(worktree, had_sandbox)]

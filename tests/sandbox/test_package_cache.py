@@ -14,14 +14,14 @@ from django.utils import timezone
 from kandev.core.text import new_id
 from kandev_execution import package_cache
 from kandev_execution.package_cache import fill_cache, make_home
+from kandev_files.contents import read_file
+from kandev_files.edits import save_file
+from kandev_files.roots import root_of
 from kandev_tasks.models import Task
 from kandev_workflow.private_caches import free_private_caches
 from kandev_workflow.removal import archive_task, delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_workflow.workspaces import update_workspace
-from kandev_worktrees.files.contents import read_file
-from kandev_worktrees.files.edits import save_file
-from kandev_worktrees.files.roots import root_of
 from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.sandbox_layout import Layout, package_caches

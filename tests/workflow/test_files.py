@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from rest_framework.test import APIClient
 
 from kandev.accounts.tokens import issue_token
+from kandev_files import contents, edits, name_cache
+from kandev_files.line_endings import with_endings_of
+from kandev_files.roots import Root
 from kandev_tasks.models import Task
 from kandev_worktrees.checkpoints.records import checkpoints_of
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
 from kandev_worktrees.diff_status import diff_status_of
-from kandev_worktrees.files import contents, edits, name_cache
-from kandev_worktrees.files.line_endings import with_endings_of
-from kandev_worktrees.files.roots import Root
 from kandev_worktrees.merges import merge_task
 from tests.support.files import Files
 from tests.support.races import Racer

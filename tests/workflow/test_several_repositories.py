@@ -105,6 +105,7 @@ def test_a_glob_from_the_top_is_followed_into_a_repository(pattern, path, rests)
 
 def test_a_task_gets_the_layout_with_one_branch_and_its_own_bases(board, shop):
     shop.add("libs/ui").git("switch", "--create", "develop")
+    Checkout.create(shop.folder / "new")
     shop.write({"scripts/test.sh": "true", "libs/README": "", "id_rsa": "", ".npmrc": "", "api/.env": "api's"})
     setup = 'ls -d api libs/ui >made; echo "$WORKSPACE_FOLDER" >>made'
     update_workspace(board.workspace, copy_files=["**/.npmrc", "api/.env"], setup_command=setup)
@@ -115,13 +116,15 @@ def test_a_task_gets_the_layout_with_one_branch_and_its_own_bases(board, shop):
     top = Checkout(folder.path)
     assert " ".join(sorted(path.name for path in folder.path.iterdir())) == ".npmrc AGENTS.md api libs made scripts web"
     assert (top.read("api/.env"), top.read("scripts/test.sh"), top.read("libs/README")) == ("api's", "true", "")
-    assert (top.read("made").splitlines(), folder.notices) == (["api", "libs/ui", str(shop.folder)], ())
+    assert top.read("made").splitlines() == ["api", "libs/ui", str(shop.folder)]
+    assert folder.notices == ("Not in this task, since it had no commit yet: new/",)
     assert (
         len({Checkout(folder.path / name).git("branch", "--show-current") for name in ("api", "libs/ui", "web")}) == 1
     )
     rows = Worktree.objects.order_by("prefix").values_list("prefix", "base_branch", "stage")
     assert list(rows) == [("api/", "main", "ready"), ("libs/ui/", "develop", "ready"), ("web/", "main", "ready")]
 
+    (folder.path / "made").unlink()
     delete_task(task.pk)
     release_worktrees()
     assert (folder.path.exists(), Worktree.objects.count(), shop.api.branches()) == (False, 0, ["main"])

@@ -12,9 +12,9 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Refusal
 from kandev.core.text import storable
+from kandev_files.roots import Root, is_git
 from kandev_git.diffs import IMAGE_TYPES, MAX_BYTES, MAX_IMAGE_BYTES
 from kandev_git.file_names import display_name
-from kandev_worktrees.files.roots import Root, is_git
 
 MAX_ENTRIES = 2000
 

@@ -11,13 +11,13 @@ from django.utils.translation import gettext_lazy
 from kandev.core.errors import Conflict, TooLarge
 from kandev.core.text import new_id
 from kandev_execution.mounts import Access
+from kandev_files.contents import File, read_file, read_in
+from kandev_files.line_endings import with_endings_of
+from kandev_files.roots import NotPrepared, Root, root_of
 from kandev_git.diffs import MAX_BYTES
 from kandev_tasks.models import Task
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
-from kandev_worktrees.files.contents import File, read_file, read_in
-from kandev_worktrees.files.line_endings import with_endings_of
-from kandev_worktrees.files.roots import NotPrepared, Root, root_of
 from kandev_worktrees.repository_lock import writing_to
 
 

@@ -9,14 +9,14 @@ from rest_framework.views import APIView
 
 from kandev.core.api import Flag, Items, Text, validated
 from kandev.core.errors import Forbidden
+from kandev_files.contents import File, list_folder, read_file
+from kandev_files.edits import save_file, why_read_only
+from kandev_files.roots import root_of
+from kandev_files.search import find_files, is_ignored
 from kandev_git.diffs import MAX_BYTES
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import task_for
 from kandev_worktrees.api.changes import FileQuery
-from kandev_worktrees.files.contents import File, list_folder, read_file
-from kandev_worktrees.files.edits import save_file, why_read_only
-from kandev_worktrees.files.roots import root_of
-from kandev_worktrees.files.search import find_files, is_ignored
 
 
 class FolderQuery(Payload):

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from kandev.core.database import slow_executor
 from kandev_execution.executors import Executor
+from kandev_files.roots import Root, as_refusal, is_git
 from kandev_git.commands import Git
 from kandev_git.safe_paths import open_folder
-from kandev_worktrees.files.roots import Root, as_refusal, is_git
 
 # For what no watched time shows: a first file in a folder that had none, or `git add --force`.
 KEPT_SECONDS = 15

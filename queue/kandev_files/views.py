@@ -8,12 +8,12 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
 from kandev.core.errors import Conflict, NotFound
+from kandev_files.contents import image_type, list_folder, read_file, read_image, status_of
+from kandev_files.edits import why_read_only
+from kandev_files.roots import root_of
 from kandev_git.patches import highlighted_file
 from kandev_tasks.access import task_for
 from kandev_tasks.models import Task
-from kandev_worktrees.files.contents import image_type, list_folder, read_file, read_image, status_of
-from kandev_worktrees.files.edits import why_read_only
-from kandev_worktrees.files.roots import root_of
 
 MAX_SHOWN_LINES = 10_000
 # An SVG that is opened by its address would be a page. It is saved instead, and in any case runs no script.
@@ -24,7 +24,7 @@ NO_PAGE = {
 
 
 def panel(request: HttpRequest, task_id: str) -> HttpResponse:
-    return render(request, "worktrees/panel.html", {"task": task_for(request, task_id)})
+    return render(request, "files/panel.html", {"task": task_for(request, task_id)})
 
 
 @never_cache
@@ -36,7 +36,7 @@ def folder(request: HttpRequest, task_id: str) -> HttpResponse:
         context |= {"listing": list_folder(root, request.GET.get("path", "")), "is_own": bool(root.worktree)}
     except (Conflict, NotFound) as refusal:
         context["refusal"] = refusal
-    return render(request, "worktrees/folder.html", context)
+    return render(request, "files/folder.html", context)
 
 
 @never_cache
@@ -47,7 +47,7 @@ def file(request: HttpRequest, task_id: str) -> HttpResponse:
         context |= _contents(task, path)
     except (Conflict, NotFound) as refusal:
         context["refusal"] = refusal
-    return render(request, "worktrees/file.html", context)
+    return render(request, "files/file.html", context)
 
 
 def _contents(task: Task, path: str) -> dict[str, Any]:

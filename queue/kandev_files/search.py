@@ -11,11 +11,11 @@ from pathlib import Path
 from kandev.core.errors import Refusal
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT
+from kandev_files.contents import status_of
+from kandev_files.name_cache import KEPT_FOLDERS, Listing, as_text, listing_of
+from kandev_files.roots import NotPrepared, Root, root_of
 from kandev_git.commands import HOOKS_OFF, Git, is_checkout
 from kandev_tasks.models import Task
-from kandev_worktrees.files.contents import status_of
-from kandev_worktrees.files.name_cache import KEPT_FOLDERS, Listing, as_text, listing_of
-from kandev_worktrees.files.roots import NotPrepared, Root, root_of
 from kandev_worktrees.repositories import included_in
 
 # The most that are ranked for each kind of match.

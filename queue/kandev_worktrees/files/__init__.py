@@ -1,1 +1,0 @@
-"""A person's way into a task's folder: listing, finding, reading and editing its files."""
