@@ -23,13 +23,12 @@ from kandev_runner.elicitation import fields_of
 from kandev_runner.failure_kinds import classify
 from kandev_runner.failures import Failure
 from kandev_runner.held_requests import HELD_SECONDS, HeldRequests
-from kandev_runner.permissions import read_values, withdraw_permission
+from kandev_runner.permissions import is_reviewers_tool, read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
 from kandev_runner.turn_timer import TurnTimer
 from kandev_runner.writer import Writer
-from kandev_tools.catalog import is_reviewers_tool
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 
 POLL_SECONDS = 5
@@ -182,7 +181,9 @@ class RunningTurn:
             self.plan_is_open = chosen not in allow
             return chosen
         # Nobody should have to let a reviewer do the one thing that it was asked for.
-        is_expected = self.assignment.reviews and is_reviewers_tool(request.text, request.data.get("kind", ""))
+        announced = self.writer.recorder.tools.get(call.tool_call_id, request)
+        names = request.text, announced.text, call.tool_call_id
+        is_expected = self.assignment.reviews and is_reviewers_tool(request.data.get("kind", ""), *names)
         if (self.assignment.approve_all or is_expected) and allow:
             request.status = "answered"
             request.data |= {"chosen": allow[0], "answered_by": None}

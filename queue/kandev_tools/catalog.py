@@ -1,6 +1,5 @@
 """The tools about the board, and which tools each session has."""
 
-import re
 from typing import Annotated, ClassVar
 
 from django.db import transaction
@@ -128,21 +127,11 @@ REVIEWERS_TOOLS: dict[str, type[Tool]] = {
     "add_review_comment": AddReviewComment,
     "submit_review": SubmitReview,
 }
-# How the agents head a request to call one of them. Some add the arguments.
-_NAME = "|".join(name.replace("_", "[_ ]") for name in REVIEWERS_TOOLS)
-_CALL = re.compile(
-    rf"(?:(?:mcp__)?kandev(?:__|[-_/]|: )(?:{_NAME})|(?:{_NAME}) \(kandev MCP Server\))(?: \{{.*)?", re.S
-)
 
 
 def tools_of(caller: SessionIdentity) -> dict[str, type[Tool]]:
     is_reviewer = Session.objects.filter(pk=caller.session_id, role=Session.Role.REVIEWER).exists()
     return REVIEWERS_TOOLS if is_reviewer else TOOLS
-
-
-def is_reviewers_tool(title: str, kind: str) -> bool:
-    """Recognise a permission request for one of them. A command or a file may have any name, so its kind tells."""
-    return kind in ("", "other") and _CALL.fullmatch(title) is not None
 
 
 def _step(task: Task, name: str) -> Step:

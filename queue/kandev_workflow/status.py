@@ -243,7 +243,7 @@ def _last_errors(task_ids: Iterable[str]) -> QuerySet[Message]:
     return Message.objects.filter(pk__in=last).select_related("session")
 
 
-def _merge_failures(task_ids: list[str], _rules: Rules) -> Found:
+def _errors_in_step(task_ids: list[str], _rules: Rules) -> Found:
     for error in _last_errors(task_ids).select_related("session__task"):
         if error.session.task and error.created_at >= error.session.task.entered_at:
             yield error.session.task_id, {"detail": translated(error.coded_text)}
@@ -282,9 +282,12 @@ def _conflicts(task_ids: list[str], _rules: Rules) -> Found:
         yield task_id, {"headline": _("It conflicts with its base."), "detail": _listed(paths)}
 
 
-def _reviews(task_ids: list[str], _rules: Rules) -> Found:
+def _reviews(task_ids: list[str], rules: Rules) -> Found:
     errors = {error.session_id: translated(error.coded_text) for error in _last_errors(task_ids)}
-    for task_id, opinion in opinions_of(task_ids).items():
+    opinions = opinions_of(task_ids)
+    # An error since the move says why no review has begun.
+    yield from _errors_in_step([key for key in task_ids if key not in opinions], rules)
+    for task_id, opinion in opinions.items():
         session = opinion.review.session
         if opinion.standing == Standing.NO_VERDICT:
             headline = _("%(agent)s gave no verdict.") % {"agent": session.agent}
@@ -323,7 +326,7 @@ READERS: dict[str, Callable[[list[str], Rules], Found]] = {
     "timer": _timers,
     "other_tasks": _awaited,
     "in_line": _places,
-    "not_merged": _merge_failures,
+    "not_merged": _errors_in_step,
     "cut_short": _endings,
     "loop": _loops,
     "tests_failed": _failed_tests,

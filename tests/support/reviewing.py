@@ -15,15 +15,25 @@ COMMENT = "The price is in cents, so this must be 100."
 SUMMARY = "It is right now. <img src=x>"
 
 
+def own_tool(agent, tool, **arguments):
+    """A prompt that makes this agent call one of Kandev's tools."""
+    if agent.preset == "qwen":
+        return call("tool_call", name=f"mcp__kandev__{tool}", arguments=arguments)
+    return call(agent.get_task.split()[1].replace("get_task", tool), **arguments)
+
+
+def refusal(agent):
+    comment = own_tool(agent, "add_review_comment", path="price.py", line=1, text=COMMENT)
+    return f"{comment}\n{own_tool(agent, 'submit_review', verdict='request_changes')}"
+
+
 def script(said, author, reviewer):
     """What a model would do about these words."""
-    submit = reviewer.get_task.replace("get_task", "submit_review").split()[1]
-    comment = submit.replace("submit_review", "add_review_comment")
     if "You are the reviewer" not in said:
         return author.run.replace("COMMAND", f"echo 'price = {100 if COMMENT in said else 1}' > price.py")
     if "+price = 100" in said:
-        return call(submit, verdict="approve", summary=SUMMARY)
-    return f"{call(comment, path='price.py', line=1, text=COMMENT)}\n{call(submit, verdict='request_changes')}"
+        return own_tool(reviewer, "submit_review", verdict="approve", summary=SUMMARY)
+    return refusal(reviewer)
 
 
 def add_agents(server, monkeypatch, author, reviewer):

@@ -16,9 +16,10 @@ from kandev_reviews.folders import delete_unused_copies, reviewers_folder
 from kandev_reviews.models import Review
 from kandev_reviews.requests import ask_for_review
 from kandev_reviews.verdicts import opinion_of
+from kandev_runner.permissions import is_reviewers_tool
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
-from kandev_tools.catalog import is_reviewers_tool, tools_of
+from kandev_tools.catalog import tools_of
 from kandev_workflow.approvals import approve
 from kandev_workflow.clock import run_due_timers
 from kandev_workflow.forms import TemplateForm
@@ -136,11 +137,15 @@ def test_no_verdict_is_no_approval(board, task, api, verdict, outcome):
     assert board.where(task) == "Review"
 
 
-def test_a_verdict_does_not_count_for_files_that_changed_meanwhile(board, task):
+@pytest.mark.parametrize(("verdict", "retests"), [("approve", True), ("approve", False), ("request_changes", True)])
+def test_a_verdict_does_not_count_for_files_that_changed_meanwhile(board, task, verdict, retests):
+    board.workspace.steps.filter(is_test=True).update(retests=retests)
     reviewer = Reviewer(board).begin()
     board.checkout(task).write({"app.py": "a person's edit\n"})
-    reviewer.end("approve")
-    assert (board.where(task), opinion_of(task.pk).standing) == ("Test", "outdated")
+    reviewer.end(verdict)
+    assert (board.where(task), opinion_of(task.pk).standing) == (
+        ("Test", "outdated") if retests else ("Agent review", "pending")
+    )
 
 
 @pytest.mark.parametrize(("script", "step"), [("true", "Review"), ("touch more", "Test")])
@@ -319,9 +324,14 @@ def test_the_template_puts_the_reviewer_after_the_test_and_takes_it_out_again(bo
 
 
 def test_only_a_request_for_its_own_tools_is_recognised():
-    own = ["mcp__kandev__submit_review", "kandev_read_diff", "submit_review (kandev MCP Server)", "kandev-get_task"]
+    own = [
+        "mcp__kandev__submit_review",
+        "kandev_read_diff",
+        "mcp_kandev_read_diff__mcp_kandev_read_diff_17_0",
+        "kandev-get_task",
+    ]
     own += ['mcp__kandev__add_review_comment {"path": "a"}', "kandev: submit review"]
-    assert all(is_reviewers_tool(title, "other") for title in own)
-    others = ["mcp__kandev__send_prompt", "mcp__other__submit_review", "kandev_submit_review; rm -r ."]
-    assert not any(is_reviewers_tool(title, "other") for title in others)
-    assert not any(is_reviewers_tool(own[0], kind) for kind in ("execute", "edit"))
+    assert all(is_reviewers_tool("other", title) for title in own)
+    others = ["mcp__kandev__send_prompt", "mcp__other__submit_review", "submit_review", "kandev_submit_review; rm -r ."]
+    assert not any(is_reviewers_tool("other", title) for title in others)
+    assert not any(is_reviewers_tool(kind, own[0]) for kind in ("execute", "edit"))
