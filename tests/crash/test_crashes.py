@@ -44,7 +44,7 @@ def test_nothing_is_lost_doubled_reordered_or_left_behind(install):
     if problem := sandbox_problem():
         missing(f"a bubblewrap that works: {problem}")
     (temporary := install.folder / "tmp").mkdir()
-    install.env |= {"KANDEV_WHISPER_MODEL": audio.whisper_folder(), "KANDEV_FORGE_POLL_SECONDS": "1"}
+    install.env |= {"KANDEV_WHISPER_MODEL": audio.whisper_folder(), "KANDEV_FORGE_POLL_SECONDS": "2"}
     install.env |= {"KANDEV_VOICE_MODEL": str(install.folder / "absent.onnx"), "TMPDIR": str(temporary)}
     project, totals = Project(install.start()), collections.Counter()
     kinds = dict.fromkeys([*(each for each in PLAN[:KILLS] if not isinstance(each, str)), Titles, Limits])

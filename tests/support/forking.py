@@ -1,7 +1,7 @@
 """Starts `kandev` by forking a process that has already imported its libraries, which are most of a start.
 
-Each fork is a real process with its own environment. One with any setting of its own, beyond its data folder and
-database, loads all of Kandev's code itself. The others come from a parent that has loaded that too.
+Each fork is a real process with its own environment. One with a setting of its own that a module may read as it loads
+loads all of Kandev's code itself. The others come from a parent that has loaded that too.
 """
 
 import atexit
@@ -37,6 +37,8 @@ FIXED_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
 
 # The commands that must work with no data folder.
 WITHOUT_SETTINGS = ("demo", "new", "send", "tasks")
+# Settings that no module reads as it loads, so a fork can have its own.
+READ_AT_EACH_USE = ("WHISPER_MODEL", "VOICE_MODEL", "FORGE_POLL_SECONDS")
 
 
 def can_fork(env):
@@ -50,7 +52,7 @@ def _has_usual_settings(words, env):
     def shape(variables):
         given = {name: value for name, value in variables.items() if name.startswith("KANDEV_")}
         database = given.pop("KANDEV_DATABASE_URL", "").partition(":")[0]
-        return database, given | {"KANDEV_HOME": ""}
+        return database, given | {f"KANDEV_{name}": "" for name in ("HOME", *READ_AT_EACH_USE)}
 
     is_install = Path(env.get("KANDEV_HOME", "/"), "secret.key").exists()
     return is_install and words[0] not in WITHOUT_SETTINGS and shape(env) == shape(_environment())
@@ -142,7 +144,7 @@ def _become_this_install():
 
     fresh = importlib.reload(sys.modules["kandev.settings"])
     settings.DATABASES["default"].update(fresh.DATABASES["default"])
-    for name in ("HOME", "WORKTREES", "MEDIA_ROOT", "SECRET_KEY", "AUDIO_KEY"):
+    for name in ("HOME", "WORKTREES", "MEDIA_ROOT", "SECRET_KEY", "AUDIO_KEY", *READ_AT_EACH_USE):
         setattr(settings, name, getattr(fresh, name))
     sys.modules["kandev_queue.status"].EPOCH = new_id()
 
