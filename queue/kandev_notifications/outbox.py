@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, F, Min, OuterRef, Q, Value
 from django.db.models.functions import Coalesce, Greatest
+from django.urls import reverse
 from django.utils import timezone, translation
 
 from kandev.core.events import Event, Occurrence
@@ -20,7 +21,7 @@ from kandev_notifications.message_text import Message, News, compose
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_notifications.presence import tasks_in_view
 from kandev_tasks.models import Task
-from kandev_workflow.attempts.leads import groups_of
+from kandev_workflow.attempts.leads import Group, groups_of
 from kandev_workflow.models import State
 from kandev_workflow.status import GOES_ON, Status, statuses_of
 
@@ -126,17 +127,13 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
         groups = groups_of(Task.objects.filter(pk__in=task_ids))
         statuses = statuses_of(task_ids) | {task_id: group.lead.status for task_id, group in groups.items()}
     news, dropped, put_off = {}, [], []
-    told_of_groups = set()
     for notice in notices:
         subject = found.get(notice.event, {}).get(notice.subject_id)
         told = subject and _as_it_stands(notice, subject, statuses.get(notice.subject_id))
         if told and (group := groups.get(notice.subject_id)):
-            # Attempts make one piece of news, and one that fails does not spoil another that is ready.
-            if told.event in SETBACKS and group.lead.status.state == State.READY:
-                told = News(Event.REVIEW, told.subject, "")
-            key = (group.lead.task.pk, told.event)
-            told = None if key in told_of_groups else told
-            told_of_groups.add(key)
+            told = _for_all_attempts(told, group)
+            # Attempts that end together make one piece of news.
+            told = None if told in news.values() else told
         if told and notice.subject_id not in in_view:
             news[notice.pk] = told
         elif told:
@@ -150,6 +147,17 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
         return None
     with locale_of(target):
         return Batch(target, compose(list(news.values()), origin_for(target)), list(news))
+
+
+def _for_all_attempts(news: News, group: Group) -> News | None:
+    """Speak of the group. One attempt's failure is no news while another goes on, or is ready."""
+    lead = group.lead
+    if news.event not in (*SETBACKS, Event.REVIEW, Event.FINISHED) or lead.status.cause == "plan":
+        return news
+    subject = subjects.Subject(lead.task.pk, lead.task.title, reverse("task-attempts", args=[lead.task.pk]))
+    if lead.status.state == State.READY:
+        return News(Event.REVIEW, subject)
+    return None if lead.status.state in GOES_ON else replace(news, subject=subject)
 
 
 def _as_it_stands(notice: Notice, subject: subjects.Subject, status: Status | None) -> News | None:

@@ -32,7 +32,9 @@ def add_real_agents(server, monkeypatch):
         return answer(handler, wire, body.replace(ASKED, json.dumps(order)[1:-1]))
 
     monkeypatch.setattr(Handler, "answer", answer_with_work)
-    ids = [add_preset(server, name, **AGENTS[name].environment(models[name].url, server.folder / name)) for name in WORK]
+    ids = [
+        add_preset(server, name, **AGENTS[name].environment(models[name].url, server.folder / name)) for name in WORK
+    ]
     return [server.ok("PATCH", f"/api/agents/{agent_id}", approve_all=True)["id"] for agent_id in ids]
 
 
@@ -52,7 +54,6 @@ def test_codex_fails_its_tests_and_opencodes_attempt_is_kept_and_lands(server, d
     desktop.get_by_label("First prompt").fill(ASKED)
     desktop.get_by_role("button", name="Add an attempt").click()
     expect(desktop.locator("[name=more_agent]")).to_have_value(opencode)
-    desktop.screenshot(path="/tmp/attempts-shots/form.png")
     desktop.get_by_role("button", name="Start").click()
     failed, passed = (desktop.locator(".attempt", has_text=name) for name in ("Codex", "OpenCode"))
     expect(failed).to_contain_text("1.999 became 1.99", timeout=300_000)
@@ -62,18 +63,13 @@ def test_codex_fails_its_tests_and_opencodes_attempt_is_kept_and_lands(server, d
     expect(desktop.locator("[data-path=NOTES]")).to_contain_text("The same in all")
     desktop.locator("[data-path=NOTES] summary").click()
     expect(desktop.locator("[data-path=NOTES] .version")).to_contain_text(["Prices"])
-    desktop.screenshot(path="/tmp/attempts-shots/compare.png", full_page=True)
     assert_sound(desktop)
 
     phone.goto("/")
     expect(phone.locator(".first .row")).to_contain_text(["2 attempts"])
-    phone.screenshot(path="/tmp/attempts-shots/inbox-phone.png")
     phone.locator(".first .row").get_by_role("link").tap()
-    phone.locator("#compare").wait_for()
-    phone.screenshot(path="/tmp/attempts-shots/pane-phone.png")
     phone.locator("#compare").tap()
     expect(phone.locator("[data-path='price.py']")).to_contain_text("round(cents)")
-    phone.screenshot(path="/tmp/attempts-shots/compare-phone.png", full_page=True)
     assert_sound(phone)
     phone.locator(".attempt", has_text="OpenCode").get_by_role("button", name="Keep").tap()
     phone.locator("#open-approve").tap()
@@ -82,7 +78,6 @@ def test_codex_fails_its_tests_and_opencodes_attempt_is_kept_and_lands(server, d
     expect(failed).to_contain_text("Archived")
     assert "round(cents)" in repository.read("price.py")
     expect(versions).to_contain_text(["int(cents)", "round(cents)"])
-    desktop.screenshot(path="/tmp/attempts-shots/compare-after.png", full_page=True)
 
 
 def test_try_with_a_card_for_all_and_keep_while_another_works(project, server, desktop):
@@ -98,17 +93,19 @@ def test_try_with_a_card_for_all_and_keep_while_another_works(project, server, d
     expect(desktop.locator("#try-agent")).to_have_value(other)
     desktop.locator("#try-agent").select_option(project.agent)
     desktop.locator("#try-model").select_option("fast")
-    desktop.screenshot(path="/tmp/attempts-shots/try.png")
     desktop.locator("#try-with").get_by_role("button", name="Start").click()
-    expect(desktop.locator(".attempt")).to_contain_text([re.compile("deep.*Running", re.S), re.compile("fast.*Running", re.S)])
+    expect(desktop.locator(".attempt")).to_contain_text(
+        [re.compile("deep.*Running", re.S), re.compile("fast.*Running", re.S)]
+    )
     ids = [each["id"] for each in server.ok("GET", f"/api/tasks/{task}/attempts")["attempts"]]
 
     desktop.goto(f"/workspaces/{project.workspace['id']}")
     expect(desktop.locator(".task-card")).to_have_count(1)
     desktop.get_by_role("button", name="Actions for").click()
-    desktop.screenshot(path="/tmp/attempts-shots/board.png")
     desktop.get_by_role("button", name="Review").click()
     wait_for(lambda: all(server.ok("GET", f"/api/tasks/{each}")["pending_move"] for each in ids), "both to be moved")
+    desktop.get_by_role("button", name="Withdraw").click()
+    wait_for(lambda: not any(server.ok("GET", f"/api/tasks/{each}")["pending_move"] for each in ids), "both to stay")
     desktop.locator(".task-card .title").click()
     desktop.locator(f"#keep-{ids[1]}").click()
     desktop.locator("#confirm").get_by_role("button", name="Keep").click()
@@ -116,4 +113,3 @@ def test_try_with_a_card_for_all_and_keep_while_another_works(project, server, d
     project.until(project.current_session(task))
     desktop.goto(f"/tasks/{task}")
     expect(desktop.locator("#other-attempts")).to_contain_text("Another attempt was kept")
-    desktop.screenshot(path="/tmp/attempts-shots/loser.png")

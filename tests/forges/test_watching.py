@@ -16,8 +16,10 @@ from kandev_forges.models import Forge, PullRequest, WatchedIssue
 from kandev_queue.controls import set_auto_run
 from kandev_queue.shown import Shown
 from kandev_tasks.models import Task
+from kandev_workflow.attempts.starting import add_attempt
 from kandev_workflow.removal import delete_task
 from kandev_workflow.status import status_of
+from kandev_workflow.task_start import Choice
 from tests.support.forges import EACH_FORGE, on_gitea
 from tests.support.forms import browser_of
 from tests.support.waiting import wait_for
@@ -117,6 +119,13 @@ def test_only_a_trusted_persons_label_counts_and_a_deleted_task_stays_gone(board
     assert watch() == []
     watch.label_again(number)
     assert len(watch()) == 1
+
+
+def test_closing_it_holds_every_attempt(board, watch, github):
+    number = watch.labelled()
+    add_attempt(board.user, watch()[0].pk, Choice(board.agent))
+    github.set_state(number, "closed")
+    assert [task.held_for for task in watch()] == ["closed", "closed"]
 
 
 def test_closing_it_or_taking_the_label_off_holds_the_task_for_a_person(board, watch, github):

@@ -13,9 +13,12 @@ from kandev_notifications import outbox, presence, sender, targets
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_sessions.models import Session
+from kandev_workflow.attempts.starting import begin_attempts
 from kandev_workflow.dependencies import set_waits
+from kandev_workflow.task_start import Choice
 from kandev_workflow.workspaces import update_workspace
 from tests.support.forms import browser_of
+from tests.support.queues import LocalSession
 from tests.support.races import Racer
 from tests.support.waiting import wait_for
 
@@ -273,3 +276,16 @@ def test_a_notice_is_held_against_the_task_s_status_when_it_is_sent(local, targe
     after(2)
     [(_title, body)] = hook.told()
     assert body.startswith("Work has paused: The last turn failed. 1 task waits for it.\n")
+
+
+def test_attempts_make_one_message_when_the_last_has_ended(local, target, hook, after):
+    first = begin_attempts(local.user, local.workspace, "Task", "Do it", [Choice(local.agent)] * 3)
+    good, *bad = (LocalSession(local, each) for each in Session.objects.order_by("task__created_at"))
+    assert all(each.send() for each in (good, *bad))
+    good.finish()
+    after()
+    assert hook.told() == []
+    for each in bad:
+        each.finish("failed")
+    after()
+    assert hook.told() == [("Task", f"Ready for review\nhttp://kandev.test/tasks/{first.pk}/attempts")]

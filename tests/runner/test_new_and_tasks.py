@@ -3,6 +3,7 @@ import json
 import pytest
 
 from kandev.cli.client import named
+from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
 
@@ -57,3 +58,18 @@ def test_a_name_is_never_guessed():
     assert [named("workspace", name, rows)["id"] for name in ("Work", "work", "2")] == ["1", "2", "2"]
     with pytest.raises(SystemExit, match=r"More than one .* Work \(1\), work \(2\)"):
         named("workspace", "WORK", rows)
+
+
+def test_try_makes_an_attempt_for_each_agent(project, server):
+    Checkout.create(project.folder, {"app.py": "one\n"})
+    other = project.add_agent("Slow, but sure")
+    server.env["KANDEV_TOKEN"] = server.command("token", "member", "--scope", "send", "--workspace", "Work")
+    ids = server.command(
+        "new", "A", "--step", "review", "--try", "scripted,deep,high", "--try", "Slow, but sure"
+    ).split()
+    listed = server.ok("GET", f"/api/tasks/{ids[1]}/attempts")["attempts"]
+    assert [(each["id"], each["agent_id"], each["model"], each["effort"]) for each in listed] == [
+        (ids[0], project.agent, "deep", "high"),
+        (ids[1], other, "", ""),
+    ]
+    assert {each["step_id"] for each in listed} == {project.workspace["steps"][2]["id"]}

@@ -26,9 +26,9 @@ class AttemptCost(serializers.Serializer[Any]):
 
 class AttemptSerializer(serializers.Serializer[Column]):
     id = Text(source="attempt.task.pk", help_text="That of its task.")
-    agent_id = Text(source="attempt.task.agent_id", allow_null=True, help_text="Null if it was started with none.")
-    model = Text(source="attempt.task.model", allow_blank=True)
-    effort = Text(source="attempt.task.effort", allow_blank=True)
+    agent_id = Text(source="attempt.agent_id", allow_null=True, help_text="Null until a step has chosen one.")
+    model = Text(source="attempt.model", allow_blank=True)
+    effort = Text(source="attempt.effort", allow_blank=True)
     step_id = Text(source="attempt.task.step_id")
     status = TaskStatusSerializer(source="attempt.status")
     kept = Flag(source="attempt.is_kept")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
@@ -21,16 +22,28 @@ ORDER = (
 )
 
 _authors = Session.objects.filter(task=OuterRef("pk"), role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
-_AGENT = Coalesce(Subquery(_authors.order_by("-recency").values("agent__name")[:1]), F("agent__name"))
+_AGENT = {
+    f"author_{name}": Coalesce(Subquery(_authors.order_by("-recency").values(path)[:1]), F(path))
+    for name, path in (("id", "agent__id"), ("name", "agent__name"))
+}
 
 
 @dataclass(frozen=True)
 class Attempt:
     task: Task
     status: Status
-    # Blank until a step has chosen one.
-    agent_name: str
+    # The agent that has it now, or None until a step has chosen one.
+    agent_id: str | None
+    agent_name: str | None
     diff: DiffStatus | None
+
+    @property
+    def model(self) -> str:
+        return self.task.model if self.agent_id == self.task.agent_id else ""
+
+    @property
+    def effort(self) -> str:
+        return self.task.effort if self.agent_id == self.task.agent_id else ""
 
     @property
     def is_kept(self) -> bool:
@@ -62,11 +75,11 @@ class Group:
 
 
 def read_attempts(tasks: QuerySet[Task]) -> list[Attempt]:
-    rows = tasks.select_related("attempt_group", "diff_status", "step").annotate(agent_name=_AGENT)
-    found = list(rows.order_by("created_at", "pk"))
+    rows = tasks.select_related("attempt_group", "diff_status", "step").annotate(**_AGENT)
+    found: list[Any] = list(rows.order_by("created_at", "pk"))
     statuses = statuses_of([task.pk for task in found])
     return [
-        Attempt(task, statuses[task.pk], task.agent_name or "", getattr(task, "diff_status", None))
+        Attempt(task, statuses[task.pk], task.author_id, task.author_name, getattr(task, "diff_status", None))
         for task in found
         if task.pk in statuses
     ]

@@ -29,22 +29,26 @@ export async function moveTask(task, stepId, step) {
 }
 
 /**
- * Move the task that this part is about or, if it stands for several attempts, each of them.
- * @type {(part: Element, stepId: string, step: string) => Promise<void>}
+ * List the task that this part is about or, if it stands for several attempts, each of them.
+ * @param {Element} part
  */
+export const tasksOf = (part) => part.closest("[data-attempts]")?.getAttribute("data-attempts")?.split(" ") ?? [taskOf(part)];
+
+/** @type {(part: Element, stepId: string, step: string) => Promise<void>} */
 export async function moveAll(part, stepId, step) {
-  const attempts = part.closest("[data-attempts]")?.getAttribute("data-attempts");
-  for (const task of attempts?.split(" ") ?? [taskOf(part)]) await moveTask(task, stepId, step);
+  for (const task of tasksOf(part)) await moveTask(task, stepId, step);
 }
 
 on(document, "click", "[data-moves-to]", (button) => moveAll(button, button.dataset.movesTo ?? "", button.textContent?.trim() ?? ""));
 
 on(document, "click", "[data-withdraws]", async (button) => {
-  const task = taskOf(button);
+  const [task, all] = [taskOf(button), tasksOf(button)];
   // The button is about to go.
   document.getElementById(`title-${task}`)?.focus();
   const shown = new URLSearchParams({ step_id: button.dataset.withdraws ?? "" });
   await request("DELETE", `/api/tasks/${task}/move?${shown}`).then(() => speak(gettext("Move withdrawn")), announceError);
+  // The other attempts may have made their moves already.
+  for (const other of all.filter((each) => each !== task)) await request("DELETE", `/api/tasks/${other}/move?${shown}`).catch(() => {});
   showOutcome();
 });
 

@@ -8,6 +8,7 @@ import { whileBusy } from "../submit.js";
 import { clear } from "./cursor.js";
 import { pane, task } from "./pane.js";
 import { refreshRows, selected } from "./rows.js";
+import { tasksOf } from "/static/workflow/moves.js";
 
 /** @typedef {import("./rows.js").Picked} Picked */
 
@@ -64,7 +65,8 @@ on(menu, "click", "button", async ({ textContent: name }) => {
   const done = await forEachSelected(async ({ task, workspace }) => {
     const step = steps().find((each) => each.workspace === workspace && each.name === name);
     if (!step) throw new Error(gettext("Its workspace has no such step."));
-    await request("POST", `/api/tasks/${task}/move`, { step_id: step.id });
+    const row = document.querySelector(`.row[data-task="${task}"]`);
+    for (const id of row ? tasksOf(row) : [task]) await request("POST", `/api/tasks/${id}/move`, { step_id: step.id });
   });
   if (done.length) announce(format(gettext("Moved to %(step)s"), { step: name }));
 });
