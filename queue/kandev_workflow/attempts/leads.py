@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import CharField, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from kandev_sessions.models import Session
@@ -23,7 +23,7 @@ ORDER = (
 
 _authors = Session.objects.filter(task=OuterRef("pk"), role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
 _AGENT = {
-    f"author_{name}": Coalesce(Subquery(_authors.order_by("-recency").values(path)[:1]), F(path))
+    f"author_{name}": Coalesce(Subquery(_authors.order_by("-recency").values(path)[:1]), path, output_field=CharField())
     for name, path in (("id", "agent__id"), ("name", "agent__name"))
 }
 
