@@ -70,7 +70,7 @@ def add_attempt(user: User, task_id: str, choice: Choice) -> Task:
         group = _open_group(queues, task)
         prompt, asked_at = _first_prompt(user, task)
         step = _step_at(task, asked_at)
-        fields = chosen.fields | {"base_branch": task.base_branch, "attempt_group": group}
+        fields: dict[str, Any] = chosen.fields | {"base_branch": task.base_branch, "attempt_group": group}
         new = create_task(task.workspace, task.title, task.description, step, automate=False, **fields)
         # Only one of them holds an issue. Without the address, its title would reach the agent unquoted.
         Task.objects.filter(pk=new.pk).update(source=task.source, holds_source=False, held_for=task.held_for)
