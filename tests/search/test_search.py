@@ -13,7 +13,7 @@ from kandev_search.matches import matching_ids
 from kandev_search.models import IndexedMessage
 from kandev_search.terms import Query
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import Workspace
+from kandev_tasks.models import AgentProfile, Workspace
 from kandev_workflow.removal import delete_task
 from tests.support.forms import Tab, browser_of
 from tests.support.races import Racer
@@ -141,6 +141,15 @@ def test_only_the_callers_workspaces_are_searched_and_never_a_recording(local, a
     assert "<mark>" not in browser_of(stranger).get("/search/options", {"q": "budget"}).text
     assert "The <mark>budget</mark> page" in browser_of(admin).get("/sessions", {"q": "budget"}).text
     assert browser_of(admin).get("/api/search", {"q": "x" * 201}).status_code == 400
+
+
+def test_the_sessions_of_one_task_are_listed_with_their_agents(local, admin):
+    task = local.task().pk
+    local.session(task, agent=AgentProfile.objects.create(name="Peeler", command=["peel"]))
+    local.session(task, agent=AgentProfile.objects.create(name="Taster", command=["taste"]))
+    page = browser_of(admin).get("/sessions").text
+    assert "<bdi>Peeler</bdi>" in page
+    assert "<bdi>Taster</bdi>" in page
 
 
 def test_nothing_of_a_deleted_task_stays_in_the_index(local, admin):

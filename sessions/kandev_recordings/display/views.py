@@ -67,7 +67,8 @@ def _listing(request: HttpRequest, *, meetings: bool) -> HttpResponse:
         filters: dict[str, Any] = form.cleaned_data | ({"kind": Session.Kind.RECORDING} if meetings else {})
         zone = zone_named(request.GET.get("zone", "")) or UTC
         found = find_sessions(user, words=filters.pop("q"), tags=chosen, zone=zone, **filters)
-    page = Paginator(found.prefetch_related(*prefetches(user)), PAGE_SIZE).get_page(request.GET.get("page"))
+    found = found.prefetch_related("agent", *prefetches(user))
+    page = Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))
     rows = [
         (one, others_in(one, user), state_of(one, list(one.tracks.all())) if one.is_recording else None) for one in page
     ]
