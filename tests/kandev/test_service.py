@@ -52,6 +52,12 @@ def test_install_starts_a_server_with_the_shells_settings_and_remove_ends_it(ins
     assert "No service is installed" in install.run("service", "remove").stderr
 
 
+def test_install_with_no_service_manager_names_another_way(install, tmp_path):
+    done = install.run("service", "install", "--port", install.port, XDG_CONFIG_HOME=tmp_path / "config", PATH=tmp_path)
+    assert done.returncode == 1
+    assert "cannot run: No such file or directory. To run without a service: kandev serve" in done.stderr
+
+
 def test_install_beside_a_running_server_writes_nothing(server, tmp_path):
     done = server.run("service", "install", "--port", 0, XDG_CONFIG_HOME=tmp_path / "config")
     assert (done.returncode, "Another Kandev is serving" in done.stderr) == (1, True)

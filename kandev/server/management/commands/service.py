@@ -46,7 +46,7 @@ class Command(BaseCommand):
         service.path.write_bytes(service.content)
         for command in service.start:
             if failure := failure_of(command):
-                raise CommandError(f"Wrote {service.path}, but {failure}")
+                raise CommandError(f"Wrote {service.path}, but {failure} To run without a service: kandev serve")
         if service.linger and (failure := failure_of(service.linger)):
             self.stderr.write(f"It will stop when you log out, because {failure} Run that command with sudo.")
         if not comes_up(f"http://{name}:{port}/healthz"):
