@@ -10,6 +10,7 @@ generation, and is deleted once no home uses it.
 import os
 import re
 import shutil
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -74,7 +75,9 @@ def fill_cache(cache: Path, home: Path) -> None:
     for place in _entries(home, linked=False):
         _store(home / place, generation, place)
     if _is_own_folder(home, NPM_INDEX):
-        remove_folder(home / NPM_INDEX)
+        # Deleted meanwhile, since the first prompt waits.
+        unwanted = (home / NPM_INDEX).rename(home.with_name(f"{home.name}-{new_id()[:8]}"))
+        threading.Thread(target=remove_folder, args=[unwanted], daemon=True).start()
     if downloaded:
         _retire_if_full(generation)
 
@@ -134,13 +137,22 @@ def _retire_if_full(generation: Path) -> None:
 
 
 def _lend(cache: Path, home: Path) -> None:
+    # Paths are strings here, since a task's first prompt waits for thousands of them.
+    made, way = {""}, os.path.relpath(cache, home)
+
+    def make_folder(folder: str) -> None:
+        if folder not in made:
+            make_folder(folder.rpartition("/")[0])
+            os.mkdir(f"{home}/{folder}")  # noqa: PTH102
+            made.add(folder)
+
     # Indexes first: a set-up may be filling the cache, and no index may name a package that is there in part.
     for place in _entries(cache, linked=False):
-        (home / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(cache / place, home / place)
-    for place in _entries(cache, linked=True):
-        (home / place).parent.mkdir(parents=True, exist_ok=True)
-        _link(home / place, cache / place)
+        make_folder(place.rpartition("/")[0])
+        shutil.copy2(f"{cache}/{place}", f"{home}/{place}")
+    for place in (each.removesuffix("/") for each in _entries(cache, linked=True)):
+        make_folder(place.rpartition("/")[0])
+        os.symlink(f"{'../' * place.count('/')}{way}/{place}", f"{home}/{place}")  # noqa: PTH211
 
 
 def _entries(root: Path, *, linked: bool) -> Iterator[str]:
@@ -149,7 +161,7 @@ def _entries(root: Path, *, linked: bool) -> Iterator[str]:
         pattern = links if linked else copies
         left = [""] if pattern and _is_own_folder(root, top) else []
         while left:
-            with os.scandir(root / top / (folder := left.pop())) as entries:
+            with os.scandir(f"{root}/{top}/{(folder := left.pop())}") as entries:
                 for entry in entries:
                     is_folder = entry.is_dir(follow_symlinks=False)
                     name = folder + entry.name + "/" * is_folder
@@ -166,10 +178,12 @@ def _is_own_folder(root: Path, place: str) -> bool:
 
 def _store(own: Path, cache: Path, place: str) -> None:
     """Copy it whole, unless the cache has it. A move would not do, since the home may have a hard link to it."""
-    shared, draft = cache / place, cache / ".drafts" / new_id()
-    # A folder's name fixes its contents.
-    if shared.is_dir() or (shared.exists() and shared.stat().st_mtime_ns >= own.stat().st_mtime_ns):
-        return
+    shared = cache / place
+    with suppress(FileNotFoundError):
+        # A folder's name fixes its contents.
+        if shared.stat().st_mtime_ns >= own.stat().st_mtime_ns or place.endswith("/"):
+            return
+    draft = cache / ".drafts" / new_id()
     for folder in (draft.parent, shared.parent):
         folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 MAX_HEAD = 2**16
-PIECE = 2**16
+PIECE, SEND_BYTES = 2**16, 2**18
 # A large pipe counts against a quota of the whole user's, so only two downloads at a time get one.
 PIPE_BYTES, PIPES = 2**20, threading.BoundedSemaphore(2)
 TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
@@ -186,6 +186,8 @@ def _both_ways(client: socket.socket, remote: socket.socket, up: Callable[[], No
         each.settimeout(None)
         each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         each.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # The client is on loopback and needs no more. In a larger buffer, the data leaves the processor's cache.
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BYTES)
     other = threading.Thread(target=run, args=[up], daemon=True)
     other.start()
     run(down)
