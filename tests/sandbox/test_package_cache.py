@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
@@ -17,6 +18,7 @@ from kandev_execution.package_cache import fill_cache, make_home
 from kandev_files.contents import read_file
 from kandev_files.edits import save_file
 from kandev_files.roots import root_of
+from kandev_programs import terminals
 from kandev_tasks.models import Task
 from kandev_workflow.private_caches import free_private_caches
 from kandev_workflow.removal import archive_task, delete_workspace
@@ -151,6 +153,25 @@ def test_a_failed_first_run_says_that_somebody_had_typed(confined, repository):
         said.append("somebody had typed in Terminal" in str(failure.value))
         mark_touched(prepare_folder(task.pk).path)
     assert said == [False, True]
+
+
+def test_keys_reach_the_shell_only_once_the_folder_counts_as_touched(confined, repository):
+    update_workspace(confined.workspace, setup_command="true")
+    folder, written = prepare_folder((task := confined.task()).pk), []
+    terminal, viewer, done = terminals.Terminal(task, confined.user.pk, None, None), terminals.Viewer(), asyncio.Event()
+
+    def write(keys):
+        written.append((keys, Racer(lambda: find_worktree(task.pk).on_base_files).result()))
+        done.set()
+
+    async def execute(command, env):
+        terminal.type(viewer, b"touch mine\r")
+        await done.wait()
+
+    terminal.viewers, terminal.execute = [viewer], execute
+    terminal.pty = SimpleNamespace(write=write, read_pending=bytes)
+    asyncio.run(terminal.run(folder))
+    assert written == [(b"touch mine\r", False)]
 
 
 def test_the_cache_goes_with_its_workspace(confined, repository):

@@ -1,11 +1,12 @@
 import json
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.db import migrations, models
 
 
-def move_setup_files(apps, schema_editor):
+def move_setup_files(apps: Any, schema_editor: Any) -> None:
     """Write what each set-up made into the record that lies beside the task's checkpoints."""
     rows = apps.get_model("kandev_worktrees", "Worktree").objects.using(schema_editor.connection.alias)
     for path, made in rows.exclude(path="").values_list("path", "setup_files"):
