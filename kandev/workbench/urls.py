@@ -19,15 +19,32 @@ from kandev.workbench.views import (
     first_run,
     inbox,
     people,
+    removal,
     saved_prompts,
     search,
+    steps,
+    task_lists,
     task_start,
     tasks,
     usage,
     workspaces,
 )
 
+workspace = [
+    path("new-task", task_start.new_task, name="board-new-task"),
+    path("branches", task_start.branches, name="workspace-branches"),
+    path("new-tasks", task_lists.new_tasks, name="board-new-tasks"),
+    path("delete", removal.delete_workspace, name="workspace-delete"),
+    path("steps", steps.overview, name="steps"),
+    path("steps/new", steps.edit, name="step-add"),
+    path("steps/<id:step_id>", steps.edit, name="step"),
+    path("steps/<id:step_id>/position/<int:position>", steps.reorder, name="step-reorder"),
+    path("steps/<id:step_id>/delete", steps.delete, name="step-delete"),
+]
+
 task = [
+    path("archive", removal.archive_task, name="task-archive"),
+    path("delete", removal.delete_task, name="task-delete"),
     path("history", board.history, name="task-history"),
     path("attempts", attempts.page, name="task-attempts"),
     path("attempts/summary", attempts.summary, name="task-attempts-summary"),
@@ -92,8 +109,8 @@ urlpatterns = [
     path("workspaces/<id:workspace_id>", board.page, name="board"),
     path("workspaces/<id:workspace_id>/columns", board.columns, name="board-columns"),
     path("workspaces/<id:workspace_id>/archived", board.archived, name="archived-tasks"),
-    path("workspaces/<id:workspace_id>/new-task", task_start.new_task, name="board-new-task"),
-    path("workspaces/<id:workspace_id>/branches", task_start.branches, name="workspace-branches"),
+    path("workspaces/<id:workspace_id>/", include(workspace)),
+    path("task-lists/preview", task_lists.preview, name="task-list-preview"),
     path("", inbox.page, name="home"),
     path("inbox/rows", inbox.rows, name="inbox-rows"),
     path("inbox/archive", inbox.archive),

@@ -22,6 +22,7 @@ from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_sessions.locks import locked
+from kandev_tasks.attempts import require_may_land
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.attempts.keeping import keep_to_push
@@ -101,6 +102,7 @@ def push_worktrees(
 
     With nobody `by`, only files of this state are pushed, none that looks like a secret, and no force-push is undone.
     """
+    require_may_land(task)
     for worktree in worktrees:
         with naming(worktree):
             push_remote(worktree)

@@ -7,6 +7,7 @@ import pytest
 from django.utils import timezone
 
 from kandev.core.errors import Conflict, Invalid
+from kandev.workbench.forms.steps import TemplateForm
 from kandev.workbench.inbox.detail import detail_of
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import locked_queue
@@ -22,7 +23,6 @@ from kandev_tasks.models import AgentProfile, Task
 from kandev_tools.catalog import tools_of
 from kandev_workflow.approvals import approve
 from kandev_workflow.clock import run_due_timers
-from kandev_workflow.forms import TemplateForm
 from kandev_workflow.landings import join_line, landing_of
 from kandev_workflow.order_loop import run_round
 from kandev_workflow.retries import RetryableFailure

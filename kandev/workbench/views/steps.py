@@ -7,8 +7,8 @@ from django.views.decorators.http import require_POST
 
 from kandev.core import idempotency
 from kandev.core.forms import refusals_on
+from kandev.workbench.forms.steps import StepForm, TemplateForm
 from kandev_tasks.access import administered_workspace
-from kandev_workflow.forms import StepForm, TemplateForm
 from kandev_workflow.steps import apply_template, delete_step, save_step
 
 
