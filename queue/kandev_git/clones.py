@@ -23,7 +23,7 @@ FROM_THE_REPOSITORY = ("shallow", "info/exclude", "info/attributes")
 
 
 def common_folder(git: Git) -> Path:
-    return Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
+    return git.plain_git_folder() or Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
 
 def object_folders(objects: Path, depth: int = 5) -> Iterator[Path]:

@@ -139,7 +139,13 @@ class Git:
         return [line[3:] for line in status]
 
     def own_folder(self) -> Path:
-        return Path(self.run("rev-parse", "--absolute-git-dir"))
+        return self.plain_git_folder() or Path(self.run("rev-parse", "--absolute-git-dir"))
+
+    def plain_git_folder(self) -> Path | None:
+        """Return the .git of an ordinary checkout outside any sandbox. A new task would ask git for it eight times."""
+        own = Path(self.folder, ".git")
+        is_plain = self.executor == DIRECT and "GIT_DIR" not in self.variables and (own / "HEAD").is_file()
+        return own.resolve() if is_plain and not (own / "commondir").exists() else None
 
     def has_unfinished_merge(self) -> bool:
         own = self.own_folder()

@@ -77,6 +77,7 @@ class Worker:
         self.end_family: Callable[[str], None] = processes.end_family
         self.exchange: Callable[[], None] | None = None
         self.started_for: Assignment | None = None
+        self.has_started = False
         self.offers = OfferSaver(self.writer)
         # Set from an agent's start, or its first use of a model, until a prompt is sent.
         self.new_context: AgentContext | None = None
@@ -265,7 +266,10 @@ class Worker:
         return await self.start_agent(assignment)
 
     async def start_agent(self, assignment: Assignment) -> Agent:
-        await self.end_agent()
+        # It looks at every process on the machine, and a new token has none.
+        if self.has_started:
+            await self.end_agent()
+        self.has_started = True
         ready = await self.ready_folder()
         if assignment.reviews:
             # In this order, an edit that the reviewer may have missed makes its verdict out of date.

@@ -1,6 +1,7 @@
 import pytest
 
 from kandev_execution.executors import DIRECT
+from kandev_git.clones import common_folder
 from kandev_git.commands import Git
 from tests.support.repositories import Checkout
 
@@ -20,3 +21,14 @@ def test_a_branch_has_the_tip_that_git_gives_it(tmp_path, is_packed):
         tips = [git.tip(name) for name in names]
         assert tips == [git.commit(f"refs/heads/{name}") for name in names]
         assert list(map(bool, tips)) == [True] * 5 + [False] * 5
+
+
+def test_a_checkout_has_the_git_folders_that_git_gives_it(tmp_path):
+    checkout = Checkout.create(tmp_path / "main", {"a.txt": "a\n"})
+    checkout.git("worktree", "add", "-b", "linked", str(tmp_path / "linked"))
+    (tmp_path / "alias").symlink_to("main")
+    (tmp_path / "by-link").mkdir()
+    (tmp_path / "by-link/.git").symlink_to(tmp_path / "main/.git/worktrees/linked")
+    for git in (Git(str(tmp_path / folder), DIRECT) for folder in ("main", "linked", "alias", "by-link")):
+        theirs = git.run("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir").split("\n")
+        assert [str(git.own_folder()), str(common_folder(git))] == theirs

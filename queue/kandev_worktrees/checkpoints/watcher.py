@@ -168,6 +168,10 @@ class Watcher:
         """Copy the indexes, which is the part of a snapshot that can be done early."""
         for part in self.parts:
             part.copy_index()
+            if isinstance(part.git, TrustedGit):
+                # This brings Kandev's own index to the commit that is checked out.
+                with part.git.on_spare_index():
+                    pass
 
     def look(self, *, keep: bool = False) -> Look:
         """Take a snapshot. With `keep` its trees stay in git, even if it is to be no checkpoint."""
