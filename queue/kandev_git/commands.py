@@ -34,8 +34,6 @@ HOOKS_OFF = {
     # A filter such as `python -m name` would take its module from the checkout.
     "PYTHONSAFEPATH": "1",
 }
-# For a whole checkout, which takes a third less time on two cores.
-ON_EVERY_CORE = ("-c", "checkout.workers=0")
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 # Such a name is valid, and is its file's path too.
 PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)

@@ -1,7 +1,7 @@
 """Fills a new worktree as the workspace's own folder is filled: decrypted, and after its post-checkout hook."""
 
 from kandev.core.stored_text import joined
-from kandev_git.commands import ON_EVERY_CORE, Git, GitFailed
+from kandev_git.commands import Git, GitFailed
 from kandev_git.submodule_checkout import KEYS, lend_keys
 from kandev_worktrees import sentences
 from kandev_worktrees.hooks import HookRefused, Hooks
@@ -19,7 +19,7 @@ def add_worktree(repository: Git, worktree: Worktree) -> list[str]:
         if (repository.own_folder() / KEYS).is_dir():
             _add_with_keys(repository, worktree)
         else:
-            repository.run(*ON_EVERY_CORE, "worktree", "add", "--quiet", worktree.path, worktree.branch)
+            repository.run("worktree", "add", "--quiet", worktree.path, worktree.branch)
     except GitFailed as error:
         if not worktree.is_on_disk:
             raise

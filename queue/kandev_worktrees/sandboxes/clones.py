@@ -15,7 +15,7 @@ from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git import git_settings
 from kandev_git.checkpoints.store import CHECKPOINTS, refs_of
 from kandev_git.clones import add_lines, common_folder, copy_rules, draft_clone, object_folders, stashes
-from kandev_git.commands import ON_EVERY_CORE, Git, GitFailed
+from kandev_git.commands import Git, GitFailed
 from kandev_git.hook_files import hooks_setting
 from kandev_git.ref_files import RefFiles
 from kandev_git.submodule_checkout import KEYS
@@ -90,8 +90,10 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
         (layout.clone / leftover).unlink(missing_ok=True)
     # The clone may have outlasted an earlier folder.
     take_outside_commits(inside_of(worktree), repository, worktree, layout)
+    # A worker for each core saves a third of the time. They write last, and a filter may need a tracked script.
+    workers = 0 if is_new and {*filters} <= {"lfs"} else 1
+    settings = ("-c", f"checkout.workers={workers}", "-c", "core.ignoreStat=false")
     try:
-        settings = (*ON_EVERY_CORE, "-c", "core.ignoreStat=false")
         inside_of(worktree).run(*settings, "reset", "--quiet", "--hard", "--no-recurse-submodules")
     except GitFailed as error:
         failed = next((name for name in filters if f"filter {name} " in str(error) or f"'{name}'" in str(error)), None)
