@@ -92,7 +92,9 @@ def end_setup(worktree: Worktree) -> None:
 
 def begin_test(worktree: Worktree, files: Snapshot) -> Byproducts:
     """Begin to watch what the test makes, and set aside the new source files that a merge would leave behind."""
-    left, since = byproducts_of(worktree), DetailStore.of(worktree.path).checkout().st_mtime_ns
+    left, checkout = byproducts_of(worktree), DetailStore.of(worktree.path).checkout()
+    # An unrecorded checkout has no record of what its set-up made either, so new means since its stamp was written.
+    since = checkout.st_mtime_ns or checkout.st_ctime_ns
     spared = {*left.spared}
     ignored = (name for name in files.every_ignored() if name not in spared and not left.holds(name))
     own = [

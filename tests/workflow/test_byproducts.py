@@ -8,6 +8,7 @@ import pytest
 
 from kandev.core.text import new_id
 from kandev_git import byproducts
+from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.removal import archive_task
 from kandev_workflow.workspaces import update_workspace
@@ -19,6 +20,7 @@ from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.setup import SetupFailed, set_up
 from tests.support.sandboxes import as_agent
+from tests.support.waiting import wait_for
 
 LITTER = "mkdir -p __pycache__; date +%N | tee report.xml .env; echo bytecode > __pycache__/app.pyc"
 
@@ -112,6 +114,21 @@ def test_a_test_runs_without_new_sources_that_git_ignores(board, task, repositor
     board.work(task)
     run_step(board, task, "cat lib/util.py")
     assert (changed(task)[1], notes_for_agent(task.pk)) == (["lib/util.py"], {})
+
+
+def test_a_worktree_from_before_any_record_is_tested_with_what_it_had(board, task, repository):
+    repository.commit("Ignore", {".gitignore": "deps/\n"})
+    checkout = board.checkout(task)
+    checkout.write({"deps/installed.py": "by its set-up"})
+    stamp = DetailStore.of(str(checkout.folder)).folder / "checkout"
+    installed_at = (checkout.folder / "deps/installed.py").stat().st_ctime_ns
+    wait_for(lambda: stamp.touch() or stamp.stat().st_ctime_ns > installed_at, "the file system's clock to tick")
+    stamp.unlink()
+    run_step(board, task, "cat deps/installed.py")
+
+    checkout.write({"deps/new.py": "by its agent"})
+    run_step(board, task, "cat deps/installed.py; test ! -e deps/new.py", outcome="failed")
+    assert notes_for_agent(task.pk)[0].endswith(": deps/new.py")
 
 
 def test_after_a_crash_sources_come_back_and_later_files_are_work(board, task, repository, monkeypatch):
