@@ -33,9 +33,8 @@ from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.folders import prepare_folder
 from tests.support.inbox import items_of
 from tests.support.queues import LocalSession
+from tests.support.repositories import Checkout
 from tests.support.sandboxes import run_with
-
-pytestmark = pytest.mark.usefixtures("repository")
 
 
 class Reviewer(LocalSession):
@@ -64,7 +63,7 @@ class Reviewer(LocalSession):
 
 
 @pytest.fixture
-def critic(board):
+def critic(board, repository):
     update_workspace(board.workspace, sandbox=False)
     return board.other_agent()
 
@@ -305,6 +304,25 @@ def test_it_reads_the_files_and_their_history_and_changes_neither(board, reposit
     assert (opinion_of(author.identity.task_id).standing, folder.path.exists()) == ("approved", sandbox)
     assert repository.git("for-each-ref", "refs/heads") == refs
     subprocess.run(["git", "-C", checkout.folder, "diff", "--quiet", "--cached"], check=True)
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_one_review_covers_several_repositories(board, sandbox):
+    for name in ("api", "web"):
+        Checkout.create(f"{board.workspace.path}/{name}", {"app.py": "old\n"})
+    update_workspace(board.workspace, sandbox=sandbox)
+    author = board.session()
+    task_id, checkout = author.identity.task_id, board.checkout(author)
+    checkout.write({"api/app.py": "new\n", "web/app.py": "newer\n"})
+    ask_for_review(task_id, board.user, board.agent)
+    reviewer = Reviewer(board).begin()
+    assert "api/app.py (modified)\n1 -old\n1 +new" in reviewer.told
+    assert reviewer.call("add_review_comment", path="web/app.py", line=1, text="Why?")["code"] == "newer"
+    folder = reviewers_folder(reviewer.identity, prepare_folder(task_id))
+    script = "git -C web status --short; echo x | tee api/app.py web/app.py junk >/dev/null; true"
+    assert run_with(folder.executor, folder.path, ["bash", "-c", script]) == "M app.py"
+    reviewer.end("approve")
+    assert (opinion_of(task_id).standing, (checkout.folder / "junk").exists()) == ("approved", False)
 
 
 def test_the_template_puts_the_reviewer_after_the_test_and_takes_it_out_again(board, critic):
