@@ -60,7 +60,7 @@ def _add_forge_board(user: User, folder: Path, agent: AgentProfile) -> None:
     forge = SampleForge(folder.with_name("forge.git"))
     _git(folder, "clone", "--bare", ".", str(forge.repository))
     _git(folder, "remote", "add", "origin", str(forge.repository))
-    workspace = create_workspace(user, name="Sample forge", path=str(folder))
+    workspace = create_workspace(user, name="Sample team", path=str(folder))
     save_forge(workspace.pk, "gitea", forge.address, "no-secret-at-all", trusted_users=[OWNER, REVIEWER])
     apply_template(workspace.pk, agent, shop.TEST_COMMAND, pull_request=True)
     title = "Sample: a pull request is followed up"
