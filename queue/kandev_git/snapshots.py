@@ -29,6 +29,10 @@ UPDATE = (
     "update-index",
     "-z",
 )
+MOST_CACHED = 1000
+
+# By commit. Its id has been checked against its contents, so the answer holds in any repository.
+_submodules_in: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -208,9 +212,14 @@ def read_index(spare: Git) -> Index:
 
 def _index_of_head(git: TrustedGit) -> Index:
     """Read it from the commit, of which Kandev's own index is a copy. Only folders and submodules need be listed."""
-    listing = git.items("ls-tree", "-r", "-d", "-z", git.head.commit) if git.head.commit else []
-    links = (entry.split("\t", 1) for entry in listing if entry.startswith(GITLINK))
-    return Index({name: fields.split()[2] for fields, name in links}, [])
+    if (submodules := _submodules_in.get(commit := git.head.commit)) is None:
+        listing = git.items("ls-tree", "-r", "-d", "-z", commit) if commit else []
+        links = (entry.split("\t", 1) for entry in listing if entry.startswith(GITLINK))
+        submodules = {name: fields.split()[2] for fields, name in links}
+        if len(_submodules_in) >= MOST_CACHED:
+            _submodules_in.clear()
+        _submodules_in[commit] = submodules
+    return Index(submodules, [])
 
 
 def _holds_loose_files(folder: Path) -> bool:
