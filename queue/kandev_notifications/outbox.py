@@ -126,7 +126,8 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
     with locale_of(target):
         groups = groups_of(Task.objects.filter(pk__in=task_ids))
         statuses = statuses_of(task_ids) | {task_id: group.lead.status for task_id, group in groups.items()}
-    news, dropped, put_off = {}, [], []
+    news: dict[int, News] = {}
+    dropped, put_off = [], []
     for notice in notices:
         subject = found.get(notice.event, {}).get(notice.subject_id)
         told = subject and _as_it_stands(notice, subject, statuses.get(notice.subject_id))

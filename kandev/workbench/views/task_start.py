@@ -68,9 +68,8 @@ def _begin(user: User, form: NewTaskForm, *, starts: bool) -> Task:
         return begin_attempts(user, workspace, *words, choices, starts=starts, extras=extras, **options)
     if agent and (starts or "agent" in form.changed_data):
         options["chosen"] = named_choice(workspace, step, agent, extras)
-    # Shell cannot stand in for a step's agent, whose prompt is words.
-    by_step = starts_by_itself(step) and not (agent and step.names_author and not agent.abilities.converses)
-    return begin_task(user, workspace, *words, agent if starts and not by_step else None, extras=extras, **options)
+    prompted = agent if starts and not starts_by_itself(step) else None
+    return begin_task(user, workspace, *words, prompted, extras=extras, **options)
 
 
 def session_form(task: Task, data: QueryDict | None = None, *, is_first: bool = False) -> StartForm:

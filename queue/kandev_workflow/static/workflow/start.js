@@ -23,7 +23,10 @@ function offerChoices(form, workspaceId, attempts) {
     const steps = step?.selectedOptions[0]?.dataset.agent;
     // A step's agent is only a default, but its script takes no other.
     agent.disabled = Boolean(step?.selectedOptions[0]?.hasAttribute("data-runs-script")) && !attempts.count;
-    agent.value = steps && (agent.disabled || !isChosen) ? steps : own;
+    // Shell would run the step's words as a script.
+    const barred = steps && !agent.disabled ? agents.find(({ is_shell }) => is_shell)?.id : undefined;
+    for (const option of agent.options) option.disabled = option.value === barred;
+    agent.value = steps && (agent.disabled || !isChosen || own === barred) ? steps : own;
     const known = agents.find(({ id }) => id === agent.value);
     choices.offer(offerOf(known));
     find("[data-note=step]", form).hidden = !steps;
