@@ -98,6 +98,8 @@ def test_try_with_a_card_for_all_and_keep_while_another_works(project, server, d
         [re.compile("deep.*Running", re.S), re.compile("fast.*Running", re.S)]
     )
     ids = [each["id"] for each in server.ok("GET", f"/api/tasks/{task}/attempts")["attempts"]]
+    # The page says "Running" while the agent starts, when a move would be made at once.
+    project.until(project.current_session(ids[1]), "running")
 
     desktop.goto(f"/workspaces/{project.workspace['id']}")
     expect(desktop.locator(".task-card")).to_have_count(1)
