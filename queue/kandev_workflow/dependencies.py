@@ -96,8 +96,6 @@ def update_waits() -> None:
     """Mark waits as met once the awaited task is finished, or as abandoned once it is gone. It runs git."""
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
-    # A task that was merged on its forge can be done before the local base has its work.
-    not_here = Task.objects.filter(pull_request__ended_early=True, pull_request__has_landed=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
     for task in awaited.filter(HAS_RIVALS, archived_at__isnull=False):
         # Somebody has named an attempt that was archived already.
@@ -105,22 +103,35 @@ def update_waits() -> None:
             if heir := attempts_of(task).filter(archived_at=None).first():
                 pass_waits(task, heir)
                 announce(workspace_topic(task.workspace_id))
-    # An attempt that ends with nothing to merge does not speak for the others.
-    awaited = awaited.filter(~HAS_RIVALS | Q(attempt_group__kept=F("pk")))
+    # Until one is kept, attempts are finished only together.
+    unfinished = Task.objects.filter(Q(step__is_done=False) | Q(AT_WORK), archived_at=None)
+    have_ended = Q(~Exists(unfinished.filter(attempt_group=OuterRef("attempt_group"))), attempt_group__kept=None)
+    awaited = awaited.filter(~HAS_RIVALS | Q(attempt_group__kept=F("pk")) | have_ended)
     stuck = []
     for other in awaited.filter(Exists(merged) | Q(step__is_done=True), ~AT_WORK, files_locked_for=""):
         with failing_alone("waits"):
-            if not (not_here.filter(pk=other.pk).exists() or find_work(worktrees_of(other.pk))):
+            holder = next(filter(_has_unmerged_work, [other, *_undecided_rivals(other)]), None)
+            if holder is None:
                 _update_each(open_waits.filter(other=other), is_met=True)
             # Elsewhere, changes show as ready for review. Only git knows of other work, such as a stray commit.
-            elif other.step.is_done or not diff_status_of(other).file_count:
-                stuck.append(other.pk)
-                set_condition(other, UNMERGED, State.NEEDS_YOU, sentences.AWAITED_UNMERGED)
+            elif holder.step.is_done or not diff_status_of(holder).file_count:
+                stuck.append(holder.pk)
+                set_condition(holder, UNMERGED, State.NEEDS_YOU, sentences.AWAITED_UNMERGED)
     for task in Task.objects.filter(conditions__kind=UNMERGED).exclude(pk__in=stuck):
         clear_condition(task, UNMERGED)
     gone = Q(other=None) | Q(other__archived_at__isnull=False)
     _update_each(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
     _update_each(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)
+
+
+def _undecided_rivals(task: Task) -> QuerySet[Task]:
+    return attempts_of(task).filter(archived_at=None, attempt_group__kept=None).exclude(pk=task.pk)
+
+
+def _has_unmerged_work(task: Task) -> bool:
+    # A task that was merged on its forge can be done before the local base has its work.
+    not_here = Task.objects.filter(pull_request__ended_early=True, pull_request__has_landed=False)
+    return not_here.filter(pk=task.pk).exists() or bool(find_work(worktrees_of(task.pk)))
 
 
 def _update_each(waits: QuerySet[Wait], **fields: bool) -> None:

@@ -18,7 +18,7 @@ from kandev_queue.queues import Queue, Queues, locked_queues
 from kandev_queue.removed_members import move_to_unsent
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.attempts import attempts_of
+from kandev_tasks.attempts import attempts_of, drop_failed_claim
 from kandev_tasks.models import AttemptGroup, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.dependencies import pass_waits
@@ -112,6 +112,7 @@ def delete_task(task_id: str, confirm: str = "") -> None:
         _pass_on(task, _open_rival(queues, task))
         _prepare_deletion(queues.of(task))
         _mark_for_removal(given_up)
+        drop_failed_claim(task)
         task.delete()
         if task.attempt_group_id and len(queues.locks.tasks) == 1:
             AttemptGroup.objects.filter(pk=task.attempt_group_id).delete()

@@ -52,6 +52,13 @@ def claim_push(task: Task) -> None:
     task.save(update_fields=["is_pushed"])
 
 
+def drop_failed_claim(task: Task) -> None:
+    """Forget a locked task's claim if its merge failed. Once the task is deleted, nothing would tell."""
+    if task.attempt_group_id and not Task.objects.filter(IS_LANDING, pk=task.pk).exists():
+        own = AttemptGroup.objects.filter(pk=task.attempt_group_id, claimed_by=task.pk)
+        own.update(claimed_by="", version=F("version") + 1)
+
+
 def mark_kept(task: Task) -> None:
     _write(task, _check_unclaimed, kept=task)
 

@@ -268,6 +268,25 @@ def test_a_wait_outlasts_an_attempt_that_is_empty_archived_or_deleted(board, res
     assert list(waiter.waits.values_list("other", "is_met", "is_abandoned")) == [(third.pk, False, False)]
 
 
+@pytest.mark.parametrize("has_work", [False, True])
+def test_a_wait_ends_or_calls_a_person_once_every_attempt_is_done(board, has_work):
+    first, second = begin(board, step=board.step("Backlog"), starts=False)
+    board.checkout(second).write({"b": "b"} if has_work else {})
+    waiter = create_task(board.workspace, "Next", waits_for=[first.pk])
+    board.move(first, "Done"), board.move(second, "Done")
+    run_round()
+    assert (board.fresh(waiter).is_waiting, status_of(second).cause) == (has_work, "unmerged" if has_work else "done")
+
+
+def test_the_only_open_attempt_can_be_kept_in_place_of_one_that_was_given_up(board, pages):
+    first, second = begin(board)
+    keep_attempt(first.pk)
+    assert "data-keeps" not in pages.get(f"/tasks/{first.pk}/attempts").text
+    archive_task(first.pk)
+    unarchive_task(second.pk)
+    assert f'id="keep-{second.pk}"' in pages.get(f"/tasks/{first.pk}/attempts").text
+
+
 # Landing
 
 
@@ -315,6 +334,15 @@ def test_a_refused_merge_chooses_nothing_and_a_finished_one_is_final(board, repo
     for act in (lambda: keep_attempt(first.pk), lambda: merge_task(first, board.user)):
         with pytest.raises(OtherAttempt):
             act()
+    assert landed(repository) == ["b"]
+
+
+def test_an_attempt_that_is_deleted_after_a_refused_merge_leaves_the_way_free(board, repository):
+    first, second = edited(board)
+    with pytest.raises(ChangesMoved):
+        merge_at_once(first, board.user, "another state", untested=True)
+    delete(first)
+    merge_at_once(second, board.user, untested=True)
     assert landed(repository) == ["b"]
 
 
