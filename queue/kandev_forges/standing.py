@@ -14,6 +14,7 @@ from kandev.core.wakeups import announce
 from kandev_forges import sentences
 from kandev_forges.models import Feedback, Forge, PullRequest, PushFailure
 from kandev_queue.models import Entry
+from kandev_reviews.verdicts import APPROVALS
 from kandev_sessions.locks import locked
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
@@ -102,6 +103,8 @@ class Standing:
     @cached_property
     def is_stuck(self) -> bool:
         """Say whether the task needs a person for a reason of its own, which its status gives."""
+        if self.task.step.reviews and not APPROVALS.filter(task=self.task).exists():
+            return True
         has_failed = self.diff.verdict == DiffStatus.Verdict.FAILED
         return (
             bool(self.task.attention or self.task.held_for) or has_failed or CUT_SHORT.filter(task=self.task).exists()

@@ -1,7 +1,9 @@
 """Where a reviewer's comments go, and where its verdict takes the task. Each function takes a locked queue."""
 
+from django.utils import timezone
+
 from kandev.core.wakeups import announce
-from kandev_queue.events import SWEEP_TOPIC
+from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.queues import Queue
@@ -13,6 +15,7 @@ from kandev_workflow.models import DraftComment
 from kandev_workflow.sessions import agent_for, author_queue, switch_to
 from kandev_workflow.transitions import Move
 from kandev_worktrees.diff_status import diff_status_of
+from kandev_worktrees.models import DiffStatus
 
 SENT_BACK = "A reviewer has asked for changes to your work. Make them, or say why one would be wrong."
 
@@ -28,6 +31,10 @@ def end_reviewers_turn(queue: Queue, outcome: Turn.Outcome) -> None:
             key = f"review-{queue.session.pk}-{comment.pk}"
             DraftComment.objects.get_or_create(**whose, key=key, defaults=vars(Comment.of(comment)))
             new.filter(pk=comment.pk).update(is_drafted=True)
+    # A person's edit is not retested during a turn, and outside a step that reviews this one makes no move.
+    if not queue.task.step.reviews and diff_status_of(queue.task).verdict == DiffStatus.Verdict.CHANGED:
+        DiffStatus.objects.filter(task=queue.task).update(edited_at=timezone.now())
+        announce(ORDER_TOPIC)
     # Its copy of the files can go.
     announce(SWEEP_TOPIC)
 

@@ -117,7 +117,9 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     runs_step = entering and move.runs_step is not False
     _queue_work(queues, task, move, entering=runs_step and not move.step.reviews)
     if runs_step and move.step.reviews and not _is_approved(task):
-        leave_line(task)
+        # A withdrawal stays on record, or the reviewer's approval would put the task back in line.
+        if landing_of(task):
+            leave_line(task)
         start_steps_review(queues, task)
     if move.step.abilities.converses and not origin.abilities.converses:
         switch_back_to_agent(queues, task)

@@ -21,20 +21,24 @@ from kandev_runner.permissions import is_reviewers_tool
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
 from kandev_tools.catalog import tools_of
-from kandev_workflow.approvals import approve
+from kandev_workflow.approvals import approve, withdraw_approval
 from kandev_workflow.clock import run_due_timers
 from kandev_workflow.landings import join_line, landing_of
 from kandev_workflow.order_loop import run_round
+from kandev_workflow.retests import QUIET
 from kandev_workflow.retries import RetryableFailure
 from kandev_workflow.status import status_of
 from kandev_workflow.steps import apply_template
 from kandev_workflow.turn_end import fail_to_start, finish_turn
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.models import DiffStatus
+from tests.support.fake_github import FakeGitHub
 from tests.support.inbox import items_of
 from tests.support.queues import LocalSession
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import run_with
+from tests.support.shipping import Shipper
 
 
 class Reviewer(LocalSession):
@@ -223,6 +227,47 @@ def test_only_a_persons_approval_of_these_files_takes_the_reviewers_place(board,
         join_line(task, board.step("Done"))
     board.work(task)
     assert (bool(landing_of(task)), status_of(task).cause) == ((True, "in_line") if by_person else (False, "turn"))
+
+
+def test_a_reviewers_approval_does_not_merge_what_a_person_has_withdrawn(board, repository, task, critic):
+    apply_template(board.workspace.pk, board.agent, "make test", merge=True, reviewer=critic)
+    repository.commit("Meanwhile", {"later": "later"})
+    Reviewer(board).begin().end("approve")
+    run_round()
+    assert board.where(task) == "Test"
+    withdraw_approval(task.pk)
+    board.work(task)
+    Reviewer(board).begin().end("approve")
+    run_round()
+    assert ("fore" in repository.read("app.py"), status_of(task).cause) == (False, "changes")
+
+
+def test_a_follow_up_is_pushed_only_once_the_reviewer_approves(board, repository, critic, api):
+    with FakeGitHub() as forge:
+        forge.token = forge.TOKEN
+        ship = Shipper(board, repository, forge, api(board.user))
+        apply_template(board.workspace.pk, board.agent, "make test", pull_request=True, reviewer=critic)
+        ship.begin()
+        Reviewer(board).begin().end("approve")
+        first = ship.poll().head
+        forge.set_status(first, "lint", "failure", "Line too long")
+        ship.poll().poll().work("echo ours > mine.txt")
+        Reviewer(board).begin().end()
+        assert (ship.poll().poll().forge.pulls[1].head, ship.status) == (first, "needs_you: Other gave no verdict.")
+        ship.post("reviews")
+        Reviewer(board).begin().end("approve")
+        assert ship.poll().poll().forge.pulls[1].head == ship.head != first
+
+
+def test_an_edit_during_a_persons_review_is_tested_again(board, task, critic):
+    Reviewer(board).begin().end("approve")
+    ask_for_review(task.pk, board.user, critic)
+    reviewer = Reviewer(board).begin()
+    board.checkout(task).write({"app.py": "a person's edit\n"})
+    reviewer.end("approve")
+    DiffStatus.objects.exclude(edited_at=None).update(edited_at=timezone.now() - QUIET)
+    run_round()
+    assert board.where(task) == "Test"
 
 
 def test_a_persons_review_waits_for_the_author_and_fills_only_their_draft(board, critic, api, member, stranger):
