@@ -268,6 +268,7 @@ def test_a_wait_outlasts_an_attempt_that_is_empty_archived_or_deleted(board, res
     assert list(waiter.waits.values_list("other", "is_met", "is_abandoned")) == [(third.pk, False, False)]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("has_work", [False, True])
 def test_a_wait_ends_or_calls_a_person_once_every_attempt_is_done(board, has_work):
     first, second = begin(board, step=board.step("Backlog"), starts=False)
