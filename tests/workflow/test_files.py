@@ -149,6 +149,7 @@ def test_a_plain_folder_can_be_read_before_the_task_starts_but_not_the_servers_d
 
 
 def test_find_ranks_names_and_follows_the_folder(files, checkout, tmp_path, monkeypatch):
+    monkeypatch.setattr(name_cache, "KEPT_SECONDS", 3600)
     names = ["x/İ/view", "b/Views.py", "a/deep/views.py", "a/preview.py", "views/a.py"]
     checkout.commit("More", dict.fromkeys([*names, "view.gone"], ""))
     (checkout.folder / "view.gone").unlink()
