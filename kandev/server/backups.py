@@ -101,7 +101,7 @@ def _save_work(folder: Path) -> list[str]:
         target = folder / bundles.bundle_name(worktree)
         try:
             save_top(worktree, folder)
-            if waiting := bundles.restored_bundle(worktree):
+            if (waiting := bundles.restored_bundle(worktree)) and not worktree.is_ready_on_disk:
                 for saved in waiting.parent.glob(f"{waiting.stem}.*"):
                     shutil.copyfile(saved, folder / saved.name)
             elif worktree.was_created:

@@ -143,6 +143,11 @@ class Worktree(Written):
         return Path(self.path, ".git").exists() and not (self.is_half_made or self.is_behind_link)
 
     @property
+    def is_ready_on_disk(self) -> bool:
+        """Tell whether its folder has the latest work, even if an older backup of that has been restored beside it."""
+        return self.stage == self.Stage.READY and self.is_on_disk
+
+    @property
     def is_behind_link(self) -> bool:
         """Detect a link in place of one among several, which an agent can make once a person has deleted that."""
         return bool(self.prefix) and real(Path(self.path)) != real(Path(self.top)) / self.prefix
