@@ -3,6 +3,8 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from kandev_forges.models import Feedback, PullRequest
+from kandev_git.byproducts import RECORD, fingerprint
 from kandev_workflow.landings import line_name, places
 from kandev_workflow.merge_line import advance_lines
 from kandev_workflow.models import Landing
@@ -10,6 +12,7 @@ from kandev_workflow.removal import delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_worktrees.lookups import find_worktree
 from kandev_worktrees.models import Merge, Repository, Worktree
+from kandev_worktrees.task_files import byproducts_of
 
 pytestmark = pytest.mark.both_databases
 
@@ -59,15 +62,40 @@ def test_tasks_that_were_stored_as_due_to_merge_go_on_in_the_line(board, reposit
     assert (board.where(entered), board.play(entered)) == ("Test", "make test")
 
 
-def test_a_stored_pull_request_keeps_its_task_and_its_feedback(board):
-    task, latest = board.task(), MigrationExecutor(connection).loader.graph.leaf_nodes()
+def test_stored_pull_requests_and_set_up_files_come_through_whole(board, repository):
+    tasks, latest = [board.task(), board.task()], MigrationExecutor(connection).loader.graph.leaf_nodes()
+    for task in tasks:
+        board.checkout(task).write({"packages/a.js": "installed\n", ".env": "A=1\n"})
+    fresh, tested = (find_worktree(task.pk) for task in tasks)
+    made = {each.pk: {name: fingerprint(each.path, name) for name in (".env", "packages/")} for each in (fresh, tested)}
+    # Only one has a record already, from a test run.
+    (byproducts_of(fresh).folder / RECORD).unlink(missing_ok=True)
+    (byproducts_of(tested).folder / RECORD).write_text('[{"report.txt": "1"}, "", [], ["a.py"], ["b.py"]]')
     try:
-        old = MigrationExecutor(connection).migrate([("kandev_forges", "0005_watch_problems")]).apps
-        stored = old.get_model("kandev_forges", "PullRequest").objects.create(task_id=task.pk, number=7)
-        stored.feedback.create(kind="comment", key="1", text="Rename it.")
+        before = [("kandev_forges", "0005_watch_problems"), ("kandev_worktrees", "0006_several_repositories")]
+        (executor := MigrationExecutor(connection)).migrate(before)
+        old = executor.loader.project_state(before).apps
+        for key, files in made.items():
+            old.get_model("kandev_worktrees", "Worktree").objects.filter(pk=key).update(setup_files=files)
+        pulls, notes = (old.get_model("kandev_forges", name).objects for name in ("PullRequest", "Feedback"))
+        for number, task in enumerate(tasks, 7):
+            checks, reviews = [{"name": "ci", "result": "failed"}], [{"name": "team", "result": "approved"}]
+            stored = pulls.create(task_id=task.pk, number=number, head="abc", checks=checks, reviews=reviews)
+            stored.feedback.create(kind="comment", key="1", text=f"Rename {number}.", stage="reply_due", reply="Done.")
+            stored.feedback.create(kind="check", key="ci", head="abc", name="ci", text="Red")
+        stored_pulls, stored_notes = list(pulls.order_by("number").values()), list(notes.values())
     finally:
         MigrationExecutor(connection).migrate(latest)
 
-    task.pull_requests.create(prefix="web/").feedback.create(kind="comment", key="1")
-    pull = task.pull_requests.first()
-    assert (pull.number, pull.prefix, pull.feedback.get().text) == (7, "", "Rename it.")
+    assert list(PullRequest.objects.order_by("number").values(*stored_pulls[0])) == stored_pulls
+    assert list(Feedback.objects.values(*stored_notes[0])) == stored_notes
+    for number, task in enumerate(tasks, 7):
+        task.pull_requests.create(prefix="web/").feedback.create(kind="comment", key="1")
+        pull = task.pull_requests.first()
+        assert (pull.prefix, [note.text for note in pull.feedback.all()]) == ("", [f"Rename {number}.", "Red"])
+
+    for worktree in (fresh, tested):
+        left = byproducts_of(worktree)
+        assert (left.is_installed("packages/"), left.holds(".env")) == (True, True)
+    assert left.made == made[tested.pk] | {"report.txt": "1"}
+    assert (left.aside, left.spared) == (["a.py"], [".env", "b.py", "packages/"])
