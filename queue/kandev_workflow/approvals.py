@@ -42,13 +42,14 @@ def approve(
         task, landing, busy = active_task(queues, task.pk), landing_of(task), queues.busy(task)
         require_may_land(task)
         is_approved = landing and (landing.is_reviewed or (unseen and landing.approved_by_id))
-        if unseen and not is_approved:
-            _require_finished(task, by)
+        if unseen and not is_approved and not status_of(task).is_finished:
+            raise CannotMerge(_("It has no finished changes to approve."))
         if not unseen:
             end_hold(task)
         # The line may have merged the base in since, which gives the same work another state.
         if landing and is_approved and (state or diff_status_of(task).state) in landing.states:
             return
+        _require_no_drafts(task, by)
         if busy and not (task.step.is_test and busy.session.agent_id == task.step.agent_id):
             raise CannotMerge(sentences.AGENT_WORKING)
     # A running test may have files of its own in the folder.
@@ -66,11 +67,9 @@ def approve(
             join_line(task, _step_for_landed(task), states=[now], **fields)
 
 
-def _require_finished(task: Task, by: User) -> None:
-    if not status_of(task).is_finished:
-        raise CannotMerge(_("It has no finished changes to approve."))
+def _require_no_drafts(task: Task, by: User) -> None:
     if DraftComment.objects.filter(task=task, author=by).exists():
-        raise CannotMerge(_("You have unsent comments. Send them with a reply, or remove them."))
+        raise CannotMerge(_("You have unsent comments. Send or remove them first."))
 
 
 def _state_to_merge(task: Task) -> str:
@@ -111,6 +110,7 @@ def merge_at_once(
 ) -> Merged:
     """Merge the task without waiting in line. On a board with a test step, what lands must have passed it."""
     require_may_land(task)
+    _require_no_drafts(task, by)
     tests = [] if untested else steps_that_test(task)
     if tests:
         diff = _measure(task)

@@ -302,6 +302,12 @@ def _failed_tests(task_ids: list[str], _rules: Rules) -> Found:
         yield task_id, {"headline": _("The tests failed, and the agent then changed no file.")}
 
 
+def _earlier_changes(task_ids: list[str], _rules: Rules) -> Found:
+    headline = _("The agent changed no file in this step, so the task stays there.")
+    for task_id in DiffStatus.objects.filter(task__in=task_ids, file_count__gt=0).values_list("task", flat=True):
+        yield task_id, {"label": _("Nothing new"), "headline": headline}
+
+
 def _returns(task_ids: list[str], _rules: Rules) -> Found:
     returned = Landing.objects.filter(task__in=task_ids, stage=Landing.Stage.RETURNED)
     merged_since = Merge.objects.filter(task=OuterRef("task"), merged_at__gt=OuterRef("asked_at"))
@@ -330,6 +336,7 @@ READERS: dict[str, Callable[[list[str], Rules], Found]] = {
     "cut_short": _endings,
     "loop": _loops,
     "tests_failed": _failed_tests,
+    "no_changes": _earlier_changes,
     "conflict": _conflicts,
     "changes": _returns,
     "not_approved": _reviews,

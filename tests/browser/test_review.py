@@ -19,7 +19,7 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     if device == "phone":
         page.get_by_role("button", name="Changes", exact=True).tap()
     panel, dialog = page.locator("#review"), page.get_by_role("dialog")
-    expect(panel).to_contain_text("no worktree")
+    expect(panel).to_contain_text("What the agent writes shows here")
 
     project.add(session, "[hold gate]")
     wait_for(project.prompts, "the agent to start")

@@ -123,6 +123,8 @@ def test_without_following_up_one_press_sends_what_is_ticked_and_nothing_is_post
     pages = [f"/workspaces/{ship.board.workspace.pk}", f"/tasks/{ship.task.pk}/changes/files"]
     board, changes = (client.get(page).text for page in pages)
     assert ("Not pushed" in board, "Not pushed" in changes, "&lt;b&gt;Two" in changes) == (True, True, True)
+    assert f'class="button primary small" href="{ship.pull["url"]}"' in changes
+    assert 'class="button small" id="open-approve"' in changes
 
     ship.checkout.git("commit", "--all", "--message", "By hand")
     ship.checkout.git("push", "origin", "HEAD")

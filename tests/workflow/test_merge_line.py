@@ -394,6 +394,16 @@ def test_a_secret_stops_a_merge_that_no_person_looks_at(board, repository):
     assert (board.where(task), Task.objects.get().attention) == ("Done", "")
 
 
+@pytest.mark.parametrize(("action", "accepted"), [("approve", 202), ("merge", 200)])
+def test_only_ones_own_unsent_comments_stop_an_approval_or_a_merge(board, task, api, member, action, accepted):
+    route = f"/api/tasks/{task.pk}/{action}"
+    DraftComment.objects.create(task=task, author=board.user, key="one", path="notes.txt", line=1, text="Why?")
+    refused = api(board.user).post(route)
+    assert (refused.status_code, refused.data["error"]) == (409, "You have unsent comments. Send or remove them first.")
+    assert (places([task.pk]), task.merges.count()) == ({}, 0)
+    assert api(member).post(route).status_code == accepted
+
+
 def test_an_unseen_approval_passes_no_comment_hold_or_secret(board, repository, api):
     task = make_tested(board, {".env.local": "A=1\n", "notes.txt": "the task's\n"})
 

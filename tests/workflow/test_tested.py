@@ -18,6 +18,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.restore import restore_checkpoint
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
 from kandev_worktrees.merges import merge_task
+from kandev_worktrees.models import Worktree
 from tests.support.inbox import items_of, told
 
 
@@ -90,6 +91,26 @@ def test_an_implement_step_that_changed_nothing_waits_for_a_person(board, task):
     board.work(task, "echo work >> app.py")
     board.work(task)
     assert (board.where(task), needs(board)) == ("Test", [])
+
+
+def test_a_step_that_added_nothing_to_earlier_work_does_not_say_no_changes(board, task):
+    board.work(task, "echo work >> app.py"), board.work(task)
+    board.move(task, "Implement"), board.work(task)
+    assert on_card(board).file_count == 1
+    assert needs(board) == [("Nothing new", "The agent changed no file in this step, so the task stays there.")]
+
+
+def test_changes_speaks_of_no_worktree_only_if_none_is_coming(board, task, client):
+    def shown():
+        page = client.get(f"/tasks/{task.pk}/changes/files").text
+        return "no worktree" in page, "What the agent writes shows here" in page
+
+    client.force_login(board.user)
+    assert shown() == (False, True)
+    update_workspace(board.workspace, use_worktrees=False)
+    assert shown() == (True, False)
+    Worktree.objects.create(task=task, stage=Worktree.Stage.PLANNED)
+    assert shown() == (False, True)
 
 
 def test_a_board_without_the_switches_keeps_its_ways(board, repository):

@@ -24,10 +24,11 @@ from kandev_workflow.line_comments import ask_to_resolve, drafts_of
 from kandev_worktrees.changes import Changes, merges_of
 from kandev_worktrees.checkpoints.records import chosen_changes
 from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
-from kandev_worktrees.folders import prepare_folder, require_not_early
+from kandev_worktrees.folders import makes_worktrees, prepare_folder, require_not_early
 from kandev_worktrees.ignored_files import ignored_work, unmerged_byproducts
-from kandev_worktrees.lookups import NoWorktree
+from kandev_worktrees.lookups import NoWorktree, find_worktree
 from kandev_worktrees.merge_checks import obstacle
+from kandev_worktrees.models import Worktree
 from kandev_worktrees.remotes import remote_of
 from kandev_worktrees.top_files import changed_at_top
 
@@ -67,11 +68,21 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
             context |= _past_diff(task, {"merge": merges[-1].pk}) | shown
         except Conflict as refusal:
             context["refusal"] = refusal
+    elif not past and isinstance(context.get("refusal"), NoWorktree):
+        context["awaits_worktree"] = _awaits_worktree(task)
     groups = {each.group for each in merges if each.pk == context.get("chosen", {}).get("merge")}
     context["shown_merges"] = [each for each in merges if each.group in groups]
     context |= {} if past else _shipping(task, context.get("changes"))
     context["drafts"] = drafts_of(task, signed_in(request))
     return render(request, "workbench/changes/files.html", context)
+
+
+def _awaits_worktree(task: Task) -> bool:
+    """Say whether its worktree is being made, or will be when an agent starts."""
+    if task.archived_at:
+        return False
+    worktree = find_worktree(task.pk)
+    return worktree.stage == Worktree.Stage.PLANNED if worktree else makes_worktrees(task.workspace)
 
 
 def _shipping(task: Task, changes: Changes | None) -> dict[str, Any]:
@@ -82,6 +93,7 @@ def _shipping(task: Task, changes: Changes | None) -> dict[str, Any]:
     changed = {part.prefix for part in changes.parts if part.every_file} if changes and changes.is_current else set()
     return {
         "pulls": pulls,
+        "has_open_pull": bool(now.open_pulls),
         "lacks_pull": not now.open_pulls or bool(changed - {pull.prefix for pull in now.open_pulls}),
         "push_failure": now.failure and translated(joined(" ", NOT_PUSHED, now.failure.coded_problem)),
     }

@@ -27,8 +27,8 @@ class WhatToMerge(Payload):
 class ApprovalRequest(WhatToMerge):
     unseen = Flag(
         default=False,
-        help_text="Nobody has opened its diff, as when many are approved at once. Work that broke off or has unsent "
-        "comments is refused, and a file that looks like a secret stops it.",
+        help_text="Nobody has opened its diff, as when many are approved at once. Work that broke off is refused, "
+        "and a file that looks like a secret stops it.",
     )
 
 

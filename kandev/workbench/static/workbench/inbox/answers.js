@@ -49,7 +49,6 @@ on(pane, "click", "#approve", (button) => {
   if (!hasDiff() || !isAsSeen()) return;
   const state = shownState();
   if (!state) return announceError(find(".notice p", review).textContent);
-  if (findAll(".draft", review).length) return announceError(gettext("You have unsent comments. Send them with a reply, or remove them."));
   /** @type {(method: string, body?: object) => (id: string) => Promise<unknown>} */
   const call = (method, body) => (id) => request(method, `/api/tasks/${id}/approve`, body);
   answer(button, call("POST", { state, squash: true }), gettext("Approved"), call("DELETE"));
