@@ -50,7 +50,7 @@ def fitting(
     for asked in (min(8, limit), limit):
         totals = list(accumulate(sizes[:asked]))
         count = max(1, bisect_right(totals, characters))
-        if count < len(totals) or len(totals) < asked:
+        if count < len(totals):
             break
     # Whether there are more comes from this statement too, as the messages may have changed since.
     found = list(messages[: count + 1])
