@@ -16,7 +16,7 @@ from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_queue.turns import withdraw
 from kandev_sessions.models import Session
-from kandev_tasks.attempts import HAS_RIVALS, attempts_of
+from kandev_tasks.attempts import HAS_RIVALS, IS_LANDING, attempts_of
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow import sentences
@@ -97,10 +97,11 @@ def update_waits() -> None:
     open_waits = Wait.objects.filter(is_met=False)
     merged = Merge.objects.filter(task=OuterRef("pk"), merged_at__isnull=False)
     awaited = Task.objects.filter(pk__in=open_waits.values("other"))
-    for task in awaited.filter(HAS_RIVALS, archived_at__isnull=False):
-        # Somebody has named an attempt that was archived already.
+    has_lost = Q(attempt_group__kept__isnull=False) & ~Q(attempt_group__kept=F("pk"))
+    for task in awaited.filter(has_lost | Q(HAS_RIVALS, archived_at__isnull=False)):
+        # Somebody has named an attempt that was out of the running already.
         with failing_alone("waits"), locked_workspace(task.workspace_id):
-            if heir := attempts_of(task).filter(archived_at=None).first():
+            if (heir := _heir_of(task)) and heir != task:
                 pass_waits(task, heir)
                 announce(workspace_topic(task.workspace_id))
     # Until one is kept, attempts are finished only together.
@@ -122,6 +123,14 @@ def update_waits() -> None:
     gone = Q(other=None) | Q(other__archived_at__isnull=False)
     _update_each(open_waits.filter(gone, is_abandoned=False), is_abandoned=True)
     _update_each(open_waits.filter(~gone, is_abandoned=True), is_abandoned=False)
+
+
+def _heir_of(task: Task) -> Task | None:
+    """Return the attempt to wait for: the kept one, or an open one if that has been given up."""
+    attempts = attempts_of(task)
+    kept, still_open = attempts.filter(attempt_group__kept=F("pk")), attempts.filter(archived_at=None)
+    choices = (kept.filter(IS_LANDING | Q(archived_at=None)), still_open.filter(pk=task.pk), still_open, kept)
+    return next(filter(None, (each.first() for each in choices)), None)
 
 
 def _undecided_rivals(task: Task) -> QuerySet[Task]:
