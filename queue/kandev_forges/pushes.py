@@ -1,5 +1,6 @@
 """Pushing a task's branch, and taking in what others have pushed."""
 
+import re
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
@@ -25,7 +26,7 @@ from kandev_sessions.locks import locked
 from kandev_tasks.attempts import require_may_land
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
-from kandev_workflow.attempts.keeping import keep_to_push
+from kandev_workflow.attempts.keeping import claimed_push
 from kandev_workflow.line_comments import ask_to_resolve
 from kandev_workflow.risky_files import refuse_risky_files
 from kandev_worktrees.changes import changes_of
@@ -41,6 +42,9 @@ from kandev_worktrees.remotes import Remote, push_remote, remote_of, upstream_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
 from kandev_worktrees.task_files import Snapshots, files_of
 from kandev_worktrees.unmerged_work import MOST_NAMED
+
+# Git's own line for a branch that it or the remote has refused, in any language. A hook's lines begin with "remote:".
+REFUSED = re.compile(r"^ *! \[(remote )?rejected\]", re.MULTILINE)
 
 
 class CannotPush(Conflict):
@@ -135,21 +139,34 @@ def _push(task: Task, worktree: Worktree, by: User | None, message: str, state: 
     if by is None and committed_state != state:
         raise ChangesMoved
     _run_pre_push(worktree, remote, commit, published.branch)
-    keep_to_push(task.pk)
+    if task.attempt_group_id and not task.is_pushed:
+        # Once it is under way, a denied login or a remote that is away looks just like a lost answer.
+        _send(remote, commit, branch, "--dry-run")
     if worktree.sandboxed and remote.git.run("config", "filter.lfs.clean", ok=(0, 1)):
         # Its hook, which ran inside, cannot reach the remote.
         remote.call("lfs", "push", remote.name, commit)
-    try:
-        flags = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
-        remote.call("push", *flags, "--", remote.name, f"{commit}:refs/heads/{branch}")
-    except GitFailed as error:
-        # By the words that git prints in any language.
-        if "[rejected]" not in str(error):
+    with claimed_push(task.pk) as withdraw:
+        try:
+            _send(remote, commit, branch)
+        except (GitFailed, PushRejected) as error:
+            is_refused = isinstance(error, PushRejected) or REFUSED.search(str(error))
+            # With several addresses, another may have taken it.
+            if is_refused and "\n" not in remote.git.run("remote", "get-url", "--push", "--all", "--", remote.name):
+                withdraw()
             raise
-        raise PushRejected(remote) from None
     # A clone of one branch would not note it, and an undo has to know what was pushed.
     remote.git.run("update-ref", remote.tracking(branch), commit)
     return Pushed(worktree.prefix, remote.name, branch, commit, committed_state)
+
+
+def _send(remote: Remote, commit: str, branch: str, *options: str) -> None:
+    flags = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no", *options)
+    try:
+        remote.call("push", *flags, "--", remote.name, f"{commit}:refs/heads/{branch}")
+    except GitFailed as error:
+        if (found := REFUSED.search(str(error))) and not found[1]:
+            raise PushRejected(remote) from None
+        raise
 
 
 def record_pushes(task: Task, pushes: list[Pushed], *, is_whole: bool = True) -> None:

@@ -53,7 +53,7 @@ def claim_push(task: Task) -> None:
 
 
 def drop_failed_claim(task: Task) -> None:
-    """Forget a locked task's claim if its merge failed. Once the task is deleted, nothing would tell."""
+    """Forget a locked task's claim if its merge or its push failed. Once the task is deleted, nothing would tell."""
     if task.attempt_group_id and not Task.objects.filter(IS_LANDING, pk=task.pk).exists():
         own = AttemptGroup.objects.filter(pk=task.attempt_group_id, claimed_by=task.pk)
         own.update(claimed_by="", version=F("version") + 1)

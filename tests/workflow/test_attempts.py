@@ -8,6 +8,7 @@ from django.test import Client
 from kandev.workbench.cards import columns_of
 from kandev_forges import pushes
 from kandev_forges.pushes import push_task
+from kandev_git.commands import GitFailed
 from kandev_queue.attachments import delete_unused
 from kandev_queue.models import Attachment, Turn
 from kandev_queue.queues import locked_queue
@@ -17,6 +18,7 @@ from kandev_tasks.attempts import OtherAttempt, claim_push
 from kandev_tasks.models import AttemptGroup, Task, Workspace
 from kandev_workflow import approvals
 from kandev_workflow.approvals import approve, merge_at_once
+from kandev_workflow.attempts import keeping
 from kandev_workflow.attempts.keeping import keep_attempt
 from kandev_workflow.attempts.starting import add_attempt, begin_attempts
 from kandev_workflow.handover import hand_over
@@ -279,6 +281,21 @@ def test_a_wait_ends_or_calls_a_person_once_every_attempt_is_done(board, has_wor
     assert (board.fresh(waiter).is_waiting, status_of(second).cause) == (has_work, "unmerged" if has_work else "done")
 
 
+def test_a_late_wait_for_any_attempt_is_met_by_the_one_that_was_merged_and_archived(board):
+    first, second = edited(board)
+    merge_at_once(second, board.user, untested=True)
+    archive_task(second.pk)
+
+    def late_wait(task):
+        waiter = create_task(board.workspace, "Late", waits_for=[task.pk])
+        run_round()
+        return waiter.waits.values_list("other", "is_met", "is_abandoned").get()
+
+    assert late_wait(first) == (second.pk, True, False)
+    unarchive_task(first.pk)
+    assert [late_wait(first), late_wait(second)] == [(second.pk, True, False)] * 2
+
+
 def test_the_only_open_attempt_can_be_kept_in_place_of_one_that_was_given_up(board, pages):
     first, second = begin(board)
     keep_attempt(first.pk)
@@ -361,6 +378,64 @@ def test_a_push_that_another_attempt_overtakes_sends_nothing(board, repository, 
     with pytest.raises(OtherAttempt):
         push_task(first, board.user)
     assert (landed(repository), origin.branches()) == (["b"], ["main"])
+
+
+@pytest.mark.both_databases
+def test_a_push_that_the_remote_refuses_chooses_nothing(board, repository, origin):
+    first, second = edited(board)
+    origin.write({"hooks/pre-receive": "#!/bin/sh\nexit 1\n"})
+    (hook := origin.folder / "hooks/pre-receive").chmod(0o755)
+    # As for a key that may only read.
+    repository.git("config", "remote.origin.receivepack", "echo Denied >&2; false")
+    with pytest.raises(GitFailed, match="Denied"):
+        push_task(first, board.user)
+    repository.git("config", "--unset", "remote.origin.receivepack")
+    with pytest.raises(GitFailed, match="hook declined"):
+        push_task(first, board.user)
+    run_round()
+    assert archived(board, first, second) == [False, False]
+
+    hook.chmod(0o644)
+    push_task(second, board.user)
+    assert (archived(board, first, second), origin.branches()) == ([True, False], [worktree_of(second).branch, "main"])
+    # A later refusal takes nothing back.
+    hook.chmod(0o755)
+    board.checkout(second).write({"b": "more"})
+    with pytest.raises(GitFailed, match="hook declined"):
+        push_task(second, board.user)
+    unarchive_task(first.pk)
+    with pytest.raises(OtherAttempt):
+        keep_attempt(first.pk)
+
+
+@pytest.mark.parametrize("doubt", ["a lost answer", "a second address"])
+def test_a_failed_push_that_may_have_arrived_chooses_its_attempt(board, repository, origin, tmp_path, doubt):
+    first, second = edited(board)
+    if doubt == "a lost answer":
+        refusing, script = origin, "echo ' ! [rejected]'; kill -9 $PPID"
+    else:
+        refusing, script = Checkout(tmp_path / "mirror"), "exit 1"
+        repository.git("clone", "--bare", ".", str(refusing.folder))
+        for each in (origin, refusing):
+            repository.git("remote", "set-url", "--add", "--push", "origin", str(each.folder))
+    refusing.write({"hooks/pre-receive": f"#!/bin/sh\n{script}\n"})
+    (refusing.folder / "hooks/pre-receive").chmod(0o755)
+    with pytest.raises(GitFailed):
+        push_task(first, board.user)
+    assert archived(board, first, second) == [False, True]
+
+
+def test_a_push_holds_off_the_others_and_chooses_once_it_has_ended(board, monkeypatch):
+    first, second = begin(board)
+    # As after a kill during the push.
+    monkeypatch.setattr(keeping, "keep_pushed", lambda: None)
+    with keeping.claimed_push(first.pk):
+        run_round()
+        assert archived(board, first, second) == [False, False]
+        with pytest.raises(OtherAttempt):
+            keep_attempt(second.pk)
+    run_round()
+    assert archived(board, first, second) == [False, True]
 
 
 @pytest.mark.both_databases

@@ -1,16 +1,19 @@
 """Keeping one attempt, because a person chose it or because it has landed."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
+from filelock import Timeout
 
+from kandev.core.database import release_connection
 from kandev.core.errors import NotFound
 from kandev.core.rounds import failing_alone
 from kandev.core.spare_space import give_up_spare_space
 from kandev.core.stale_edits import ChangedMeanwhile
 from kandev.core.wakeups import announce
-from kandev_queue.queues import Queues
+from kandev_queue.queues import Queues, locked_queues
 from kandev_tasks.attempts import claim_push, mark_kept
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
@@ -18,6 +21,10 @@ from kandev_workflow.dependencies import pass_waits
 from kandev_workflow.landings import leave_line
 from kandev_workflow.removal import archive_locked, locked_attempts
 from kandev_workflow.sessions import active_task
+from kandev_worktrees.setup import lock_on
+
+# The purpose of the lock that a task holds while its push has no outcome. A crash frees it.
+PUSH = "push"
 
 
 def keep_attempt(task_id: str, attempt_ids: Collection[str] | None = None) -> None:
@@ -39,13 +46,32 @@ def archive_attempts(task_id: str) -> None:
                 archive_locked(queues, task, heir=None)
 
 
-def keep_to_push(task_id: str) -> None:
-    """Claim the task's push. What has left the server cannot be taken back, so this chooses it too."""
-    with locked_attempts(task_id) as queues:
-        task = queues.task(task_id)
-        claim_push(task)
-        if task.attempt_group and not task.attempt_group.kept_id:
-            _keep(queues, task)
+@contextmanager
+def claimed_push(task_id: str) -> Iterator[Callable[[], None]]:
+    """Claim the task's push, and keep the task afterwards. Yield the function to call if it certainly sent nothing."""
+
+    def withdraw() -> None:
+        with locked_queues(tasks=[task_id]):
+            Task.objects.filter(pk=task_id).update(is_pushed=was_pushed)
+
+    release_connection()
+    try:
+        # One at a time, or a refused push could withdraw the claim of one that arrived.
+        with lock_on(task_id, PUSH):
+            with locked_attempts(task_id) as queues:
+                was_pushed = (task := queues.task(task_id)).is_pushed
+                claim_push(task)
+            yield withdraw
+    finally:
+        keep_pushed()
+
+
+def keep_pushed() -> None:
+    """Keep each attempt whose push may have arrived, since that cannot be taken back."""
+    pushed = Task.objects.filter(attempt_group__isnull=False, attempt_group__kept=None, is_pushed=True)
+    for task_id in list(pushed.values_list("pk", flat=True)):
+        with failing_alone("attempts"), suppress(NotFound, Timeout), lock_on(task_id, PUSH).acquire(blocking=False):
+            _keep_if_among(pushed, task_id)
 
 
 def keep_merged() -> None:
@@ -53,10 +79,15 @@ def keep_merged() -> None:
     undecided = Task.objects.filter(attempt_group__isnull=False, attempt_group__kept=None)
     merged = undecided.filter(merges__merged_at__isnull=False)
     for task_id in set(merged.values_list("pk", flat=True)):
-        with failing_alone("attempts"), suppress(NotFound), locked_attempts(task_id) as queues:
-            # Another runner may have been here first.
-            if merged.filter(pk=task_id).exists():
-                _keep(queues, queues.task(task_id))
+        with failing_alone("attempts"), suppress(NotFound):
+            _keep_if_among(merged, task_id)
+
+
+def _keep_if_among(tasks: QuerySet[Task], task_id: str) -> None:
+    with locked_attempts(task_id) as queues:
+        # Another runner may have been here first.
+        if tasks.filter(pk=task_id).exists():
+            _keep(queues, queues.task(task_id))
 
 
 def _keep(queues: Queues, task: Task) -> None:
