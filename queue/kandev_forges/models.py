@@ -61,6 +61,8 @@ class Forge(Written):
 
     # Not stored. Off for calls whose failure must not stop the forge's others.
     backs_off_if_away = True
+    # Not stored. After `at`, the address that the token was given for.
+    own_url = ""
 
     class Meta:
         db_table = "kandev_workflow_forge"
@@ -68,7 +70,7 @@ class Forge(Written):
     def at(self, address: str) -> Self:
         """Return it for another repository on the same site, or as it is for no address. Never save that."""
         other = copy(self)
-        other.url = address or self.url
+        other.url, other.own_url = address or self.url, self.own_url or self.url
         return other
 
     @property

@@ -44,8 +44,17 @@ def _find_address(forge: Forge, repository: Repository, base: str) -> str:
 def _from_remote(site: str, repository: Repository, base: str) -> str:
     git = Git(repository.path, DIRECT)
     remote = remote_in(git, base or git.branch())
-    found = remote and REMOTE.fullmatch(git.run("remote", "get-url", "--", remote.name))
-    # On another host, the same path may be somebody else's project.
+    url = git.run("remote", "get-url", "--", remote.name) if remote else ""
+    found = REMOTE.fullmatch(url)
+    # On another host or web port, the same path may be somebody else's project.
     if not found or (found[1] or found[2]).lower().removeprefix("ssh.") != urlsplit(site).hostname:
         return ""
+    if url.startswith(("http://", "https://")) and _web_port(url) != _web_port(site):
+        return ""
     return f"{site}/" + f"/{found[3]}".removeprefix(f"{urlsplit(site).path}/").lstrip("/")
+
+
+def _web_port(url: str) -> str:
+    """Return its port, or "" for either default, since a site may answer at both."""
+    port = url.split("/")[2].rpartition("@")[2].partition(":")[2]
+    return "" if port in ("80", "443") else port

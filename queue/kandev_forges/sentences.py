@@ -52,5 +52,7 @@ IN_ROUND = sentence("forges.in_round", "The agent has been given the pull reques
 AWAITS_REVIEW = sentence("forges.awaits_review", "Its pull request waits for a review and a merge.")
 NOT_ON_FORGE = sentence(
     "forges.not_on_forge",
-    "The remote of %(name)s is not on %(site)s. An admin can give its address there under Edit steps, Forge.",
+    "The remote of %(name)s is not on %(site)s, and a workspace's pull requests all go to one site. If the repository "
+    "is there too, an admin can give its address under Edit steps, Forge. Otherwise push, and open them by hand.",
 )
+OTHER_SITE = sentence("forges.other_site", "%s is not on the site of the workspace's forge, so it was not asked.")

@@ -2,12 +2,14 @@
 
 import pytest
 
+from kandev_forges.calls import ForgeRefused
 from kandev_forges.clients import talking_to
 from kandev_forges.connections import save_forge
 from kandev_forges.links import write_links
 from kandev_forges.models import Forge, PullRequest
 from kandev_forges.repository_forges import describe_forge
 from kandev_worktrees.repositories import several_in
+from tests.support.fake_github import FakeGitHub
 from tests.support.forges import GiteaRepository, on_gitea
 from tests.support.shipping import Shipper
 from tests.support.shop import RENAME, Shop
@@ -67,6 +69,11 @@ def test_a_repository_that_is_elsewhere_stops_the_push_and_never_gets_the_token(
         True,
         ["main"],
     )
+    # As for a request that was opened while an admin named another forge.
+    with FakeGitHub() as former:
+        with pytest.raises(ForgeRefused) as refusal, talking_to(Forge.objects.get().at(former.url)) as other:
+            other.read(1)
+        assert (former.exchanges, "is not on the site" in str(refusal.value)) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +83,8 @@ def test_a_repository_that_is_elsewhere_stops_the_push_and_never_gets_the_token(
         ("https://me:key@forge.example/shop/web", "https://forge.example/shop/web"),
         ("ssh://git@ssh.forge.example:443/shop/web.git", "https://forge.example/shop/web"),
         ("git@other.example:shop/web.git", None),
+        ("https://forge.example:443/shop/web", "https://forge.example/shop/web"),
+        ("https://forge.example:8443/shop/web", None),
         ("/srv/shop/web.git", None),
     ],
 )
