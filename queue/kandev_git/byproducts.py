@@ -7,12 +7,13 @@ a cache.
 import hashlib
 import json
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
@@ -39,14 +40,31 @@ class Byproducts:
     # The files that the last test ran without, and those that no test may be denied.
     aside: list[str] = field(default_factory=list)
     spared: list[str] = field(default_factory=list)
+    # The fingerprint of each file that the last test was given in place of the task's own, or of one that it lacks.
+    lent: dict[str, str] = field(default_factory=dict)
     alive_at: float = 0
 
     @classmethod
     def load(cls, top: str, folder: Path) -> "Byproducts":
         with suppress(FileNotFoundError), (folder / RECORD).open() as file:
-            made, run, before, aside, spared = json.load(file)
-            return cls(top, folder, made, run, {*before}, aside, spared, os.fstat(file.fileno()).st_mtime)
+            made, run, before, aside, spared, *lent = json.load(file)
+            alive_at = os.fstat(file.fileno()).st_mtime
+            return cls(top, folder, made, run, {*before}, aside, spared, dict(*lent), alive_at)
         return cls(top, folder)
+
+    @property
+    def to_lend(self) -> Path:
+        """The folder from which `begin` takes the files that it lends."""
+        return self.folder / "to-lend"
+
+    def began_ns(self) -> int:
+        """Return when the running command began, if nothing has been put back since."""
+        return (self.folder / f"running-{self.run}").stat().st_mtime_ns
+
+    def now_aside(self) -> dict[str, Path]:
+        """Map the name of each file that has yet to be put back to where it is."""
+        places = {name: self._kept(number) for number, name in enumerate(self.aside)}
+        return {name: path for name, path in places.items() if os.path.lexists(path)}
 
     def is_new(self, name: str) -> bool:
         """Tell whether the running command has made this file, which git does not hold."""
@@ -64,30 +82,39 @@ class Byproducts:
         """Tell whether the set-up made this ignored folder. It may be large, so no test walks it."""
         return name.endswith("/") and name in self.made and name in self.spared
 
-    def begin(self, before: Iterable[str], aside: list[str]) -> None:
-        """Record that a command starts, and take these files out of the folder until `put_back`."""
+    def begin(self, before: Iterable[str], aside: list[str], lent: Iterable[str] = ()) -> None:
+        """Record that a command starts. Until `put_back`, take the files `aside` out, and put those `lent` in."""
         with self._lock():
             self.made = {
                 name: known for name, known in self.made.items() if self.is_installed(name) or self.is_known(name)
             }
             self.run, self.before, self.aside = new_id(), {*before}, aside
+            self.lent = {name: fingerprint(str(self.to_lend), name) for name in lent}
             self._save()
             for number, name in enumerate(aside):
                 with suppress(OSError), open_parent(self.top, name) as (folder, leaf):
                     os.rename(leaf, self._kept(number), src_dir_fd=folder)
+            for name in self.lent:
+                with suppress(OSError), open_parent(self.top, name, create=True) as (folder, leaf):
+                    if not stat_or_none(self.top, name):
+                        os.rename(self.to_lend / name, leaf, dst_dir_fd=folder)
+            shutil.rmtree(self.to_lend, ignore_errors=True)
         threading.Thread(target=self._beat, args=[self.run], daemon=True).start()
 
     def put_back(self) -> None:
         """Return the files that were set aside. One that was made anew stays, and its first version is saved."""
         with self._lock():
-            if not (self._is_current(self.run) and self.aside):
+            if not (self._is_current(self.run) and (self.aside or self.lent)):
                 return
+            self._remove_lent()
             for number, name in enumerate(self.aside):
                 if not os.path.lexists(kept := self._kept(number)):
                     continue
-                if not stat_or_none(self.top, name):
+                is_taken = stat_or_none(self.top, name)
+                # An edit of a lent file lacks the task's own edit, so that comes back beside it.
+                if not is_taken or (name in self.lent and name not in self.made):
                     with suppress(OSError), open_parent(self.top, name, create=True) as (folder, leaf):
-                        os.rename(kept, leaf, dst_dir_fd=folder)
+                        os.rename(kept, f"{leaf}.kept-{new_id()[:4]}" if is_taken else leaf, dst_dir_fd=folder)
                     continue
                 with suppress(OSError), open_parent(self.folder, f"replaced/{name}", create=True) as (folder, leaf):
                     if stat_or_none(self.folder, f"replaced/{name}"):
@@ -118,6 +145,17 @@ class Byproducts:
             now.spared = sorted({*now.spared, *names})
             now._save()
 
+    def _remove_lent(self) -> None:
+        """Delete those that nobody has changed, with the folders that this leaves empty."""
+        for name, known in self.lent.items():
+            with suppress(OSError):
+                if fingerprint(self.top, name) == known:
+                    with open_parent(self.top, name) as (folder, leaf):
+                        os.unlink(leaf, dir_fd=folder)
+                for above in PurePosixPath(name).parents[:-1]:
+                    with open_parent(self.top, str(above)) as (folder, leaf):
+                        os.rmdir(leaf, dir_fd=folder)
+
     def _beat(self, run: str) -> None:
         with suppress(OSError):
             while self._is_current(run):
@@ -136,9 +174,8 @@ class Byproducts:
     def _save(self) -> None:
         if self.run:
             (self.folder / f"running-{self.run}").touch()
-        write_whole(
-            self.folder / RECORD, json.dumps([self.made, self.run, sorted(self.before), self.aside, self.spared])
-        )
+        fields = [self.made, self.run, sorted(self.before), self.aside, self.spared, self.lent]
+        write_whole(self.folder / RECORD, json.dumps(fields))
         for mark in self.folder.glob("running-*"):
             if mark.name != f"running-{self.run}":
                 mark.unlink()

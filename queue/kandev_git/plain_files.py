@@ -9,15 +9,16 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from kandev.core.files import write_whole
 from kandev_execution.shares import data_folders
-from kandev_git.byproducts import fingerprint
+from kandev_git.byproducts import Byproducts, fingerprint
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.risky_names import has_risky_name
 from kandev_git.safe_paths import create_file, files_under, has_twin, open_file, open_folder, open_parent, stat_or_none
 from kandev_git.snapshots import LARGE_BYTES
+from kandev_git.unsaved_files import entries_in, sources_among
 
 MOST_FILES = 2000
 # Any other hidden name may be a login, and is copied only if it is asked for.
@@ -43,12 +44,8 @@ class PlainFiles:
         for entry in self._entries(self.source):
             if stat_or_none(self.top, entry):
                 continue
-            names, size = [], 0
-            for name, found in _wanted(self.source, entry, patterns, data_folders()):
-                names.append(name)
-                if (size := size + found.st_size) > LARGE_BYTES or len(names) > MOST_FILES:
-                    too_large.append(entry)
-                    break
+            if (names := self._to_copy(entry, patterns)) is None:
+                too_large.append(entry)
             else:
                 self._copy_entry(entry, names)
                 copied.append(entry)
@@ -57,14 +54,54 @@ class PlainFiles:
 
     def changed(self) -> list[str]:
         """List the entries that would be lost with the top: neither the source's, nor as they were recorded."""
-        known = self._recorded()
-        return [
+        known, aside = self._recorded(), self.byproducts().now_aside()
+        here = [
             name
             for name in self.entries()
             if not stat_or_none(self.top, f"{name}/CACHEDIR.TAG")
             and not (name in known and known[name] == fingerprint(self.top, name))
             and not has_twin(self.top, name, self.source)
         ]
+        return sorted({*here, *map(self._entry_of, aside)})
+
+    def byproducts(self) -> Byproducts:
+        return Byproducts.load(self.top, DetailStore.of(self.top).folder)
+
+    def originals(self, patterns: Collection[str]) -> set[str]:
+        """List the source's files that a new task would get copies of."""
+        return {name for entry in self._entries(self.source) for name in self._to_copy(entry, patterns) or ()}
+
+    def differing(self, originals: set[str]) -> list[str]:
+        """List what the top has that a new task would not. A folder with no original in it is named whole, with a /."""
+        shared = {str(above) for name in originals for above in PurePosixPath(name).parents}
+        names, waiting = [], self.entries()
+        while waiting:
+            if not (found := stat_or_none(self.top, name := waiting.pop())):
+                continue
+            if not stat.S_ISDIR(found.st_mode):
+                names += [] if name in originals and self._is_as_copied(name, found) else [name]
+            elif name in shared:
+                waiting += entries_in(self.top, name)
+            else:
+                names.append(f"{name}/")
+        return sorted(names)
+
+    def begin_test(self, originals: set[str]) -> Byproducts:
+        """Give the top the source's files in place of the task's, except for what the set-up made, and secrets."""
+        left, differing = self.byproducts(), self.differing(originals)
+        spared = {name for name in left.spared if name not in originals or left.is_known(name)}
+        own = [name for name in differing if name not in spared and not has_risky_name(name)]
+        edited = originals.intersection(own)
+        deleted = {name for name in originals if not (has_risky_name(name) or stat_or_none(self.top, name))}
+        shutil.rmtree(left.to_lend, ignore_errors=True)
+        lent = []
+        for name in sorted(edited | deleted):
+            # On a full disk the test goes without, and still does not run the task's own.
+            with suppress(OSError):
+                self._copy_file(name, left.to_lend)
+                lent.append(name)
+        left.begin(differing, sorted({*edited, *sources_among(self.top, own)}), lent)
+        return left
 
     def record(self, names: Collection[str]) -> None:
         """Note that these entries, as they are now, are nobody's work."""
@@ -90,19 +127,45 @@ class PlainFiles:
                 names += [folder + name for name in os.listdir(handle)]  # noqa: PTH208
         return sorted(name for name in names if name != ".git" and f"{name}/" not in {*between, *self.prefixes})
 
+    def _entry_of(self, name: str) -> str:
+        first = name.partition("/")[0]
+        is_between = any(prefix.startswith(f"{first}/") for prefix in self.prefixes)
+        return "/".join(name.split("/")[:2]) if is_between else first
+
+    def _to_copy(self, entry: str, patterns: Collection[str]) -> list[str] | None:
+        """List the files of the source's entry, or return None if it is too large."""
+        names, size = [], 0
+        for name, found in _wanted(self.source, entry, patterns, data_folders()):
+            names.append(name)
+            if (size := size + found.st_size) > LARGE_BYTES or len(names) > MOST_FILES:
+                return None
+        return names
+
+    def _is_as_copied(self, name: str, found: os.stat_result) -> bool:
+        original = stat_or_none(self.source, name)
+        differing_bits = original.st_mode ^ found.st_mode if original else 0
+        if not original or stat.S_IFMT(differing_bits) or differing_bits & stat.S_IXUSR:
+            return False
+        if stat.S_ISLNK(found.st_mode):
+            return Path(self.top, name).readlink() == Path(self.source, name).readlink()
+        return has_twin(self.top, name, self.source)
+
+    def _copy_file(self, name: str, target: Path) -> None:
+        target.mkdir(0o700, parents=True, exist_ok=True)
+        with open_parent(target, name, create=True) as (folder, leaf):
+            if (source := Path(self.source, name)).is_symlink():
+                os.symlink(source.readlink(), leaf, dir_fd=folder)
+                return
+            with open_file(self.source, name) as original, create_file(folder, leaf) as copy:
+                shutil.copyfileobj(original, copy)
+                os.fchmod(copy.fileno(), os.fstat(original.fileno()).st_mode & 0o777)
+
     def _copy_entry(self, entry: str, names: list[str]) -> None:
         """Copy it whole or not at all, since an entry that is there is never copied again."""
         drafts = DetailStore.of(self.top).folder / f"draft-{os.urandom(4).hex()}"
         try:
             for name in names:
-                drafts.mkdir(0o700, parents=True, exist_ok=True)
-                with open_parent(drafts, name, create=True) as (folder, leaf):
-                    if (source := Path(self.source, name)).is_symlink():
-                        os.symlink(source.readlink(), leaf, dir_fd=folder)
-                        continue
-                    with open_file(self.source, name) as original, create_file(folder, leaf) as copy:
-                        shutil.copyfileobj(original, copy)
-                        os.fchmod(copy.fileno(), os.fstat(original.fileno()).st_mode & 0o777)
+                self._copy_file(name, drafts)
             # Another start of the task may have been first.
             if names and not stat_or_none(self.top, entry):
                 with open_parent(self.top, entry, create=True) as (folder, leaf):

@@ -34,6 +34,10 @@ NO_COMMIT = sentence(
 TESTED_WITHOUT = sentence(
     "git.tested_without", "The test ran without these new files, since git ignores them and no merge takes them: %s"
 )
+TESTED_WITH_ORIGINALS = sentence(
+    "git.tested_with_originals",
+    "The test ran without the task's changes to these files, since no merge takes what is outside the repositories: %s",
+)
 WOULD_OVERWRITE = sentence(
     "worktrees.would_overwrite", "This would overwrite %s, which no checkpoint can hold. Move it away first."
 )

@@ -3,13 +3,15 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from kandev_git.safe_paths import create_file, open_file, open_parent
 
 
-def write_tar(top: str, names: list[str], target: Path) -> None:
+def write_tar(top: str, names: list[str], target: Path, moved: Mapping[str, Path] | None = None) -> None:
+    """Pack these files. `moved` says where to read those that are not in their place."""
     import tarfile
 
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:
@@ -18,7 +20,8 @@ def write_tar(top: str, names: list[str], target: Path) -> None:
             with tempfile.TemporaryFile(dir=target.parent) as copy:
                 member = tarfile.TarInfo(name)
                 try:
-                    source = open_file(top, name)
+                    place = (moved or {}).get(name)
+                    source = open_file(place.parent, place.name) if place else open_file(top, name)
                 except OSError:
                     continue
                 with source:

@@ -28,7 +28,7 @@ def outside_caches(top: str, names: Iterable[str]) -> Iterator[tuple[str, str, o
             if not stat.S_ISDIR(found.st_mode):
                 yield name, path, found
             elif not is_cache(path):
-                inside = _entries(top, path)
+                inside = entries_in(top, path)
                 waiting += inside
                 if not inside:
                     yield name, path, found
@@ -56,7 +56,7 @@ def _cache_test(top: str) -> Callable[[str], bool]:
     return is_cache
 
 
-def _entries(top: str, folder: str) -> list[str]:
+def entries_in(top: str, folder: str) -> list[str]:
     with suppress(OSError), open_folder(top, folder) as handle:
         return [f"{folder}/{each}" for each in os.listdir(handle)]  # noqa: PTH208
     return []

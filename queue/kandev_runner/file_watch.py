@@ -12,7 +12,7 @@ from django.db.models import Exists, QuerySet
 from kandev.core.database import in_thread
 from kandev.core.errors import Conflict
 from kandev.core.prepared import Prepared
-from kandev_git.sentences import TESTED_WITHOUT
+from kandev_git.sentences import TESTED_WITH_ORIGINALS, TESTED_WITHOUT
 from kandev_queue.models import Entry, Turn
 from kandev_queue.queues import Queue
 from kandev_runner import sentences
@@ -92,7 +92,9 @@ class FileWatch:
         if watcher.saves or not goes_on:
             self.look, self.ended = early if watcher.saves else await self._try(_look_patiently, watcher), generation
         if outcome == Turn.Outcome.FAILED and watcher.set_aside:
-            await self.writer.do(_record_set_aside, watcher.set_aside)
+            await self.writer.do(_record_notice, TESTED_WITHOUT % _listed(watcher.set_aside))
+        if outcome == Turn.Outcome.FAILED and watcher.swapped:
+            await self.writer.do(_record_notice, TESTED_WITH_ORIGINALS % _listed(watcher.swapped))
         if not goes_on:
             await self.catch_up()
 
@@ -150,13 +152,16 @@ def _outlook(session_id: str, token: str) -> QuerySet[Lease, Any]:
     return lease.values_list("session__queue_state__auto_run", waiting, "session__task__step__is_test")
 
 
-def _record_set_aside(queue: Queue, names: list[str]) -> None:
-    listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
-    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=TESTED_WITHOUT % listed))
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
+
+
+def _record_notice(queue: Queue, text: str) -> None:
+    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=text))
 
 
 def _record_failure(queue: Queue, cause: str) -> None:
     # The files are unknown now, so no test counts for them.
     DiffStatus.objects.filter(task=queue.task).update(state="")
     if cause:
-        queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=sentences.NO_CHECKPOINT % cause))
+        _record_notice(queue, sentences.NO_CHECKPOINT % cause)

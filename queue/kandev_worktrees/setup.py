@@ -35,7 +35,7 @@ from kandev_worktrees.kept_files import return_kept_files
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
-from kandev_worktrees.top_files import changed_at_top, record_setup_at_top
+from kandev_worktrees.top_files import begin_setup_at_top, end_setup_at_top
 
 if TYPE_CHECKING:
     from kandev_worktrees.folders import Folder
@@ -75,7 +75,7 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
         worktree, layout = worktrees[0], Layout.of(worktrees[0]).shared
         for each in worktrees:
             await in_thread(begin_setup, each)
-        changed_before = await in_thread(changed_at_top, worktree)
+        changed_before = await in_thread(begin_setup_at_top, worktree)
         folder = replace(folder, executor=folder.setup_executor or folder.executor)
         folder, learning = await ahead_of_writes(_opened_for_first_run, folder)
         if learning:
@@ -96,7 +96,7 @@ async def set_up(folder: "Folder", token: str, show: Callable[[bytes], None]) ->
         finally:
             for each in worktrees:
                 await in_thread(end_setup, each)
-            await in_thread(record_setup_at_top, worktree, changed_before)
+            await in_thread(end_setup_at_top, worktree, changed_before)
         if learning:
             await in_thread(learning.save_hosts)
         await in_thread(_record_success, worktree)

@@ -12,16 +12,23 @@ from kandev_git import base_moves
 from kandev_git.commands import GitFailed
 from kandev_git.discovery import find_repositories
 from kandev_git.plain_files import rests_of
+from kandev_queue.prompts import Sender
+from kandev_reviews.requests import ask_for_review
 from kandev_sessions.models import Message
 from kandev_workflow.approvals import approve
+from kandev_workflow.attempts.keeping import keep_attempt
+from kandev_workflow.attempts.starting import add_attempt
 from kandev_workflow.merge_line import advance_lines
 from kandev_workflow.removal import archive_task, delete_task
+from kandev_workflow.retests import run_tests
 from kandev_workflow.stale_diffs import refresh_diff_statuses
+from kandev_workflow.task_start import Choice, begin_task
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees import merges
 from kandev_worktrees.bundles import FOLDER
 from kandev_worktrees.checkpoints.records import checkpoints_of
 from kandev_worktrees.checkpoints.restore import Job, restore_checkpoint, settle_restores
+from kandev_worktrees.checkpoints.watcher import close_interrupted_checkpoints, notes_for_agent
 from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.folders import prepare_folder
@@ -34,6 +41,7 @@ from tests.support.forms import Tab
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import as_agent
 from tests.support.shop import API, CLIENT, RENAME, Shop
+from tests.workflow.test_agent_reviews import Reviewer
 
 
 class Killed(BaseException):
@@ -331,3 +339,107 @@ def test_archive_and_backups_cover_every_repository_and_the_top(board, shop, tas
     archive()
     assert (top.folder.exists(), shop.api.branches(), shop.web.branches()) == (False, ["main"], ["main"])
     assert [path for path in Path(settings.WORKTREES).rglob(f"{top.folder.name}*") if ".locks" not in path.parts] == []
+
+
+@pytest.fixture
+def edited_top(board, shop):
+    """A task that is about to be tested, whose agent has changed, added and deleted files at the top."""
+    board.use_template()
+    shop.write({"test.sh": "theirs\n", "checks/strict.sh": "strict\n", "ports.yml": "PORT\n"})
+    update_workspace(board.workspace, setup_command="echo generated > schema.py; sed -i s/PORT/81/ ports.yml")
+    task = board.task()
+    asyncio.run(set_up(prepare_folder(task.pk), new_id(), print))
+    board.move(task, "Implement")
+    board.work(task, f"{RENAME}; echo mine > test.sh; echo new > helper.py; rm -r checks")
+    return task
+
+
+def files_at(top):
+    paths = (path.relative_to(top.folder) for path in top.folder.rglob("*") if path.is_file())
+    return {str(path): top.read(path).strip() for path in paths if path.parts[0] not in ("api", "web", "AGENTS.md")}
+
+
+SET_UP = {"schema.py": "generated", "ports.yml": "81"}
+EDITED = SET_UP | {"test.sh": "mine", "helper.py": "new"}
+
+
+def test_a_test_sees_the_top_as_it_would_be_after_the_merge(board, shop, edited_top):
+    task, top, session = edited_top, board.checkout(edited_top), board.current(edited_top)
+    shop.write({"checks/later.sh": "later"})
+    watcher = board.begin(session)
+    assert files_at(top) == SET_UP | {"test.sh": "theirs", "checks/strict.sh": "strict", "checks/later.sh": "later"}
+    watcher.record(watcher.look(), ended=session.generation())
+    watcher.close(), session.finish("failed")
+    assert (files_at(top), (top.folder / "checks").exists()) == (EDITED, False)
+    assert notes_for_agent(task.pk)[0].endswith(": checks/later.sh, checks/strict.sh, helper.py, test.sh")
+
+    # A person saves the script while the test has the workspace's version. Both edits stay, and nothing piles up.
+    board.work(task, "echo more >> api/app.py")
+    for _run in range(2):
+        board.work(task, "grep theirs test.sh; echo saved > test.sh")
+        run_tests(task.pk, Sender.person(board.user))
+    [beside] = files_at(top).keys() - EDITED.keys()
+    assert files_at(top) == EDITED | {"test.sh": "saved", beside: "mine"}
+
+
+@pytest.mark.parametrize("then", ["the sweep", "the next turn", "a backup"])
+def test_edits_at_the_top_outlast_a_kill_during_a_test(board, edited_top, settings, tmp_path, then):
+    task, top, session = edited_top, board.checkout(edited_top), board.current(edited_top)
+    board.begin(session).close()
+    assert top.read("test.sh") == "theirs\n"
+    with pytest.raises(WorkNotMerged) as refusal:
+        archive_task(task.pk)
+    assert {"helper.py", "test.sh"} <= {*refusal.value.details["work"][0]["ignored"]}
+    session.finish("stopped" if then == "the sweep" else "failed")
+    if then == "the sweep":
+        close_interrupted_checkpoints()
+    elif then == "the next turn":
+        board.begin(board.current(task)).close()
+    else:
+        settings.HOME = tmp_path / "data"
+        settings.HOME.mkdir()
+        assert backups._save_work(settings.HOME / FOLDER) == []
+        shutil.rmtree(settings.WORKTREES)
+        asyncio.run(set_up(prepare_folder(task.pk), new_id(), print))
+        # A backup records no deletion.
+        shutil.rmtree(top.folder / "checks")
+    assert files_at(top) == EDITED
+    if then == "a backup":
+        board.work(task, "echo more >> api/app.py")
+        board.work(task, "grep theirs test.sh; grep generated schema.py; grep 81 ports.yml; test ! -e helper.py")
+
+
+def test_attempts_start_from_the_same_commits_and_the_kept_one_lands_in_both(board, shop, api, client):
+    board.use_template()
+    other, starts = board.other_agent(), [each.git("rev-parse", "main") for each in (shop.api, shop.web)]
+    first = begin_task(board.user, board.workspace, "Rename", "Do it", None, step=board.step("Implement"))
+    board.work(first, "echo first > web/first.js")
+    for each in (shop.api, shop.web):
+        each.commit("Meanwhile", {"later.txt": "later"})
+    second = add_attempt(board.user, first.pk, Choice(other))
+    board.work(second, RENAME)
+    for task in (first, second):
+        board.work(task)
+        top = board.checkout(task).folder
+        assert [Checkout(top / name).git("rev-parse", "HEAD") for name in ("api", "web")] == starts
+
+    ask_for_review(second.pk, board.user, board.agent)
+    reviewer = Reviewer(board).begin()
+    reviewer.call("add_review_comment", path="web/client.js", line=1, text="Good")
+    reviewer.end("approve")
+    listed = api(board.user).get(f"/api/tasks/{first.pk}/attempts").data["attempts"]
+    assert [(each["tests"], each["files"], each["review"]) for each in listed] == [
+        ("passed", 1, None),
+        ("passed", 2, "approved"),
+    ]
+    client.force_login(board.user)
+    _head, *columns = client.get(f"/tasks/{first.pk}/attempts").text.split("data-attempt=")
+    assert [("<h3>Reviewer</h3>" in each, "In short" in each) for each in columns] == [(True, False), (True, True)]
+    rows = client.get(f"/tasks/{first.pk}/attempts/files").context["rows"]
+    assert [row.name for row in rows] == ["api/app.py", "web/client.js", "web/first.js"]
+
+    keep_attempt(second.pk)
+    approve(board.fresh(second), board.user), advance_lines()
+    board.work(second, "cat api/later.txt web/later.txt"), advance_lines()
+    assert (board.where(second), shop.renamed()) == ("Done", [True, True])
+    assert (board.fresh(first).archived_at is not None, (shop.web.folder / "first.js").exists()) == (True, False)

@@ -38,11 +38,22 @@ from kandev_worktrees.ignored_files import begin_test, end_command, record_bypro
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Checkpoint, DiffStatus, Worktree
 from kandev_worktrees.task_files import all_files_of, byproducts_of, reader_of
+from kandev_worktrees.top_files import (
+    begin_test_at_top,
+    byproducts_at_top,
+    differing_at_top,
+    end_command_at_top,
+    swapped_at_top,
+)
 
 MOST_TOLD = 30
 RAN_WITHOUT = (
     "The tests ran without the new files that git ignores, or that appeared during an earlier test, since no merge "
     "would take them. If the tests need one of these, stop git from ignoring it, and touch it:"
+)
+RAN_WITH_ORIGINALS = (
+    "No merge takes a change to a file outside the repositories, so the tests ran with the workspace's own files "
+    "there. If they need a change to one of these, make it inside a repository, or ask the user to make it:"
 )
 
 
@@ -132,6 +143,10 @@ class Watcher:
         self.saves = False
         # While a test runs, each repository's trees from before it.
         self.tested: list[dict[str, str]] = []
+        # For the top of a folder with several repositories, what `Watched` has for each of those.
+        self.top_test: Byproducts | None = None
+        self.top_before: set[str] | None = None
+        self.swapped: list[str] = []
 
     @classmethod
     def of(cls, identity: SessionIdentity) -> "Watcher | None":
@@ -151,6 +166,9 @@ class Watcher:
         task, self.tested = self._read_task(), []
         for part in self.parts:
             part.reset()
+        first, self.top_test, self.top_before = self.parts[0].worktree, None, None
+        if first and first.stage == Worktree.Stage.READY:
+            end_command_at_top(first, byproducts_at_top(first))
         if not (task and self.readers and self._runs_steps_script(task)):
             return self.look() if task and (self.saves or not has_entry_state(task)) else None
         look = self.look(keep=task.step.is_test)
@@ -162,6 +180,10 @@ class Watcher:
             elif worktree and is_alone:
                 self.tested.append(trees_of(files))
                 part.test = begin_test(worktree, files)
+        if first and not task.step.is_test:
+            self.top_before = {*differing_at_top(first)}
+        elif first and is_alone:
+            self.top_test = begin_test_at_top(first)
         return look
 
     def copy_index(self) -> None:
@@ -175,6 +197,8 @@ class Watcher:
 
     def look(self, *, keep: bool = False) -> Look:
         """Take a snapshot. With `keep` its trees stay in git, even if it is to be no checkpoint."""
+        if first := self.parts[0].worktree:
+            self._end_script_at_top(first)
         with ExitStack() as stack:
             parts = [part.look(stack, keep=keep or self.saves, saves=self.saves) for part in self.parts]
             rewrites = [rewrite_since(trees, files) for trees, (_, files, _) in zip(self.tested, parts, strict=False)]
@@ -207,6 +231,12 @@ class Watcher:
         for part in self.parts:
             part.stack.close()
 
+    def _end_script_at_top(self, first: Worktree) -> None:
+        end_command_at_top(first, self.top_test)
+        if self.top_before is not None and (left := byproducts_at_top(first)):
+            left.spare({*differing_at_top(first)} - self.top_before)
+        self.swapped, self.top_test, self.top_before = swapped_at_top(self.top_test), None, None
+
     def _read_task(self) -> Task | None:
         task = Task.objects.select_related("workspace", "step").filter(pk=self.identity.task_id).first()
         self.saves = bool(self.readers and task and task.workspace.use_checkpoints)
@@ -232,8 +262,14 @@ def notes_for_agent(task_id: str) -> dict[int, str]:
     notes = dict(Checkpoint.objects.filter(task=task_id).exclude(note="").order_by("pk").values_list("pk", "note"))
     failed = DiffStatus.objects.filter(task=task_id, test_passed=False, test_state=F("state")).values("task")
     worktrees = Worktree.objects.filter(task__in=failed).exclude(path="")
-    if names := [display_name(each.prefix + name) for each in worktrees for name in byproducts_of(each).aside if name]:
-        notes[0] = f"{RAN_WITHOUT} {', '.join(names[:MOST_TOLD])}"
+    lacked = {
+        RAN_WITHOUT: [
+            display_name(each.prefix + name) for each in worktrees for name in byproducts_of(each).aside if name
+        ],
+        RAN_WITH_ORIGINALS: [name for each in worktrees for name in swapped_at_top(byproducts_at_top(each))],
+    }
+    if told := [f"{why} {', '.join(names[:MOST_TOLD])}" for why, names in lacked.items() if names]:
+        notes[0] = "\n".join(told)
     return notes
 
 
@@ -260,9 +296,10 @@ def close_interrupted_checkpoints() -> None:
 def _end_interrupted_tests() -> None:
     for folder in list(running_in(DetailStore.root())):
         ready = Worktree.objects.filter(path__contains=f"/{holder_in(folder.name)}", stage=Worktree.Stage.READY)
-        for worktree in (each for each in ready if key_of(each.path) == folder.name):
+        for worktree in (each for each in ready if folder.name in (key_of(each.path), key_of(each.top))):
             with failing_alone("checkpoint"):
                 # Read first, so that a test which begins after the look at the turns is left alone.
-                left = byproducts_of(worktree)
+                left, at_top = byproducts_of(worktree), byproducts_at_top(worktree)
                 if worktree.is_on_disk and not Turn.objects.filter(task=worktree.task_id, closed_at=None).exists():
+                    end_command_at_top(worktree, at_top)
                     end_command(worktree, left)
