@@ -99,7 +99,7 @@ def save_top(worktree: Worktree, folder: Path) -> None:
     """Write what only the top has into a backup's folder."""
     if files := top_files_of(worktree):
         target = folder / _saved_name(worktree)
-        if waiting := restored_top(worktree):
+        if (waiting := restored_top(worktree)) and not worktree.is_ready_on_disk:
             target.write_bytes(waiting.read_bytes())
             return
         aside = files.byproducts().now_aside()

@@ -11,7 +11,7 @@ from tests.support.sandboxes import as_agent
 from tests.support.shop import Shop
 
 
-@pytest.mark.parametrize("name", ["api/app.py"])
+@pytest.mark.parametrize("name", ["api/app.py", "AGENTS.md"])
 def test_it_has_the_work_since_then(board, settings, tmp_path, name):
     settings.HOME = tmp_path / "data"
     settings.HOME.mkdir()
