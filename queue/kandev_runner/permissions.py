@@ -1,4 +1,3 @@
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +11,6 @@ from kandev_runner.questions import ACCEPT, clean_values
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import reset_loop_limit
-from kandev_tools.catalog import REVIEWERS_TOOLS
-
-# The server's name and the tool's, as each agent joins them. Qwen adds the arguments, and Gemini a number.
-_TOOL = "|".join(name.replace("_", "[_ ]") for name in REVIEWERS_TOOLS)
-REVIEWERS_CALL = re.compile(rf"(?:mcp__?)?kandev(?:__?|[-/]|: )(?:{_TOOL})(?: \{{.*|__mcp_kandev_\w+)?", re.DOTALL)
 
 
 class AlreadyAnswered(Conflict):
@@ -44,11 +38,6 @@ def answer_permission(
         reset_loop_limit(queue.task, answers_plan=False)
         queue.wake_agent()
         return request
-
-
-def is_reviewers_tool(kind: str, *names: str) -> bool:
-    """Recognise a request for one of a reviewer's tools. A command or a file may have any name, so `kind` counts."""
-    return kind in ("", "other") and any(map(REVIEWERS_CALL.fullmatch, names))
 
 
 def read_values(queue: Queue, message_id: int) -> dict[str, Any]:

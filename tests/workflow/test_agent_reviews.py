@@ -17,7 +17,7 @@ from kandev_reviews.folders import delete_unused_copies, reviewers_folder
 from kandev_reviews.models import Review
 from kandev_reviews.requests import ask_for_review
 from kandev_reviews.verdicts import opinion_of
-from kandev_runner.permissions import is_reviewers_tool
+from kandev_runner.reviewer_calls import is_reviewers_tool
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
 from kandev_tools.catalog import tools_of
