@@ -71,7 +71,8 @@ def _reply_to(row: Feedback, pull: PullRequest) -> str:
         if row.handle
         else as_quotation(f"{row.name}: {Truncator(' '.join(row.text.split())).chars(LONGEST_EXCERPT)}")
     )
-    outcome = "It changed no file, so the branch is still at" if pull.head == row.sent_head else "Its work is in"
+    unchanged = f"It changed no file{' in this repository' if pull.prefix else ''}, so the branch is still at"
+    outcome = unchanged if pull.head == row.sent_head else "Its work is in"
     parts = [
         f"<!-- kandev {row.token} replies to {quote(row.key, safe='')} -->",
         about,

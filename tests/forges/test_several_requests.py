@@ -6,7 +6,7 @@ from kandev_forges.calls import ForgeRefused
 from kandev_forges.clients import talking_to
 from kandev_forges.connections import save_forge
 from kandev_forges.links import write_links
-from kandev_forges.models import Forge, PullRequest
+from kandev_forges.models import Feedback, Forge, PullRequest
 from kandev_forges.repository_forges import describe_forge
 from kandev_worktrees.repositories import several_in
 from tests.support.fake_github import FakeGitHub
@@ -34,12 +34,15 @@ def test_each_gets_a_linked_request_and_the_task_is_done_when_all_are_merged(boa
 
     # A comment on the one request leads to work in a repository that has none.
     on_api.comment(1, "colleague", "The client still has the old route.")
-    assert "the repository in api/" in ship.poll().work(RENAME, "Reply to comment 1: Renamed there too.")
+    ship.poll()
+    answer = f"Reply to comment {Feedback.objects.get().pk}: Renamed there too."
+    assert "the repository in api/" in ship.work(RENAME, answer)
     [second] = ship.poll().pull["others"]
     assert (second["repository"], second["url"]) == ("web", f"{on_web.url}/pulls/1")
     assert second["url"] in on_api.call("team", "GET", "/pulls/1")["body"]
     assert ship.pull["url"] in on_web.call("team", "GET", "/pulls/1")["body"]
-    assert "Renamed there too" in on_api.call("team", "GET", "/issues/1/comments")[-1]["body"]
+    reply = on_api.call("team", "GET", "/issues/1/comments")[-1]["body"]
+    assert ("Renamed there too" in reply, "no file in this repository" in reply) == (True, True)
     client.force_login(board.user)
     assert client.get(f"/tasks/{ship.task.pk}/changes/files").text.count('<section class="pull"') == 2
 
