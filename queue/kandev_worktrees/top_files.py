@@ -31,7 +31,8 @@ def fill_top(worktrees: Sequence[Worktree], patterns: list[str]) -> list[str]:
     if not (files := top_files_of(worktrees[0])):
         return []
     try:
-        if saved := restored_top(worktrees[0]):
+        # A top that has outlasted the restore has newer files than the backup.
+        if (saved := restored_top(worktrees[0])) and not any(each.is_ready_on_disk for each in worktrees):
             extract_tar(files.top, saved)
             saved.unlink()
         too_large = files.copy(patterns)

@@ -1,4 +1,4 @@
-"""A backup that is made after a restore, when the tasks' folders had outlasted the database."""
+"""After a restore from a backup, when the tasks' folders had outlasted the database."""
 
 import shutil
 
@@ -11,13 +11,18 @@ from tests.support.sandboxes import as_agent
 from tests.support.shop import Shop
 
 
-@pytest.mark.parametrize("name", ["api/app.py", "AGENTS.md"])
-def test_it_has_the_work_since_then(board, settings, tmp_path, name):
+@pytest.fixture
+def restored(board, settings, tmp_path):
     settings.HOME = tmp_path / "data"
     settings.HOME.mkdir()
-    restored, later = settings.HOME / FOLDER, tmp_path / "later"
     update_workspace(board.workspace, sandbox=False)
     Shop(board.workspace.path)
+    return settings.HOME / FOLDER
+
+
+@pytest.mark.parametrize("name", ["api/app.py", "AGENTS.md"])
+def test_a_later_backup_has_the_work_since_then(board, restored, settings, tmp_path, name):
+    later = tmp_path / "later"
     as_agent(task := board.task(), f"echo old > {name}")
     assert backups._save_work(restored) == []
 
@@ -27,3 +32,10 @@ def test_it_has_the_work_since_then(board, settings, tmp_path, name):
         shutil.rmtree(folder)
     later.rename(restored)
     assert as_agent(task, f"cat {name}") == "new"
+
+
+def test_remaking_one_worktree_keeps_the_newer_files_at_the_top(board, restored):
+    as_agent(task := board.task(), "echo old > AGENTS.md")
+    assert backups._save_work(restored) == []
+    as_agent(task, "echo new > AGENTS.md; rm -r web")
+    assert as_agent(task, "test -e web/client.js; cat AGENTS.md") == "new"
