@@ -16,9 +16,9 @@ from kandev_execution.shares import data_folders
 from kandev_git.byproducts import Byproducts, fingerprint
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.risky_names import has_risky_name
-from kandev_git.safe_paths import create_file, files_under, has_twin, open_file, open_folder, open_parent, stat_or_none
+from kandev_git.safe_paths import create_file, has_twin, open_file, open_folder, open_parent, stat_or_none
 from kandev_git.snapshots import LARGE_BYTES
-from kandev_git.unsaved_files import entries_in, sources_among
+from kandev_git.unsaved_files import entries_in, outside_caches, sources_among
 
 MOST_FILES = 2000
 # Any other hidden name may be a login, and is copied only if it is asked for.
@@ -110,10 +110,9 @@ class PlainFiles:
         write_whole(self._record, json.dumps(known))
 
     def files_to_save(self) -> Iterator[str]:
-        for name in self.changed():
-            found = dict(files_under(self.top, name))
-            if sum(each.st_size for each in found.values()) <= LARGE_BYTES:
-                yield from (path for path, each in found.items() if stat.S_ISREG(each.st_mode))
+        for _name, path, found in outside_caches(self.top, self.changed()):
+            if stat.S_ISREG(found.st_mode) and found.st_size <= LARGE_BYTES:
+                yield path
 
     def entries(self) -> list[str]:
         return self._entries(self.top)

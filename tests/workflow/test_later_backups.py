@@ -34,6 +34,13 @@ def test_a_later_backup_has_the_work_since_then(board, restored, settings, tmp_p
     assert as_agent(task, f"cat {name}") == "new"
 
 
+def test_a_large_file_at_the_top_does_not_keep_its_neighbours_out_of_a_backup(board, restored, settings):
+    as_agent(task := board.task(), "mkdir notes; echo mine > notes/plan.md; truncate -s 40M notes/film")
+    assert backups._save_work(restored) == []
+    shutil.rmtree(settings.WORKTREES)
+    assert as_agent(task, "cat notes/*") == "mine"
+
+
 def test_remaking_one_worktree_keeps_the_newer_files_at_the_top(board, restored):
     as_agent(task := board.task(), "echo old > AGENTS.md")
     assert backups._save_work(restored) == []
