@@ -91,7 +91,8 @@ def test_no_lock_or_connection_is_held_while_the_server_hangs(matrix, movies, op
 
     racer = Racer(choose)
     gate.wait_for()
-    assert used[0].connection is None
+    # SQLite has no pool to give it back to.
+    assert used[0].connection is None if connection.vendor == "postgresql" else not used[0].connection.in_transaction
     with transaction.atomic():
         nowait = connection.features.has_select_for_update_nowait
         assert MediaRequest.objects.select_for_update(nowait=nowait).get().status == "completed"
