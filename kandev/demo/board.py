@@ -16,7 +16,7 @@ from kandev_runner.profiles import save_profile
 from kandev_schedules.schedules import save_schedule
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile
-from kandev_workflow.attempts.starting import begin_attempts
+from kandev_workflow.attempts.new_attempts import begin_attempts
 from kandev_workflow.steps import apply_template, save_step
 from kandev_workflow.task_start import Choice, begin_session
 from kandev_workflow.tasks import create_task

@@ -26,7 +26,7 @@ from kandev_sessions.locks import locked
 from kandev_tasks.attempts import require_may_land
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
-from kandev_workflow.attempts.keeping import claimed_push
+from kandev_workflow.attempts.kept_attempt import claimed_push
 from kandev_workflow.line_comments import ask_to_resolve
 from kandev_workflow.risky_files import refuse_risky_files
 from kandev_worktrees.changes import changes_of

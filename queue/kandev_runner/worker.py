@@ -26,8 +26,8 @@ from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
 from kandev_queue.turns import cancel_turn
 from kandev_queue.usage import MOST_TOKENS
-from kandev_reviews.briefing import begin_review
 from kandev_reviews.folders import reviewers_folder
+from kandev_reviews.reviewer_prompt import begin_review
 from kandev_runner import sentences
 from kandev_runner.agent import Agent, StartCollision
 from kandev_runner.assignments import (

@@ -10,7 +10,7 @@ from kandev_reviews.requests import cancel_reviews
 from kandev_tasks.attempts import require_may_land
 from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
-from kandev_workflow.attempts.keeping import keep_merged
+from kandev_workflow.attempts.kept_attempt import keep_merged
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
 from kandev_workflow.merge_line import record_landing, return_card
 from kandev_workflow.models import DraftComment

@@ -30,7 +30,7 @@ from kandev_tasks.attempts import require_may_land
 from kandev_tasks.loop_limit import count_automatic_move
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences
-from kandev_workflow.attempts.keeping import keep_merged
+from kandev_workflow.attempts.kept_attempt import keep_merged
 from kandev_workflow.dependencies import AT_WORK
 from kandev_workflow.landings import Stage, announce_line, is_due, leave_line, lined_up
 from kandev_workflow.line_comments import conflict_prompt

@@ -6,7 +6,7 @@ from kandev.core.database import in_thread
 from kandev.core.rounds import run_each
 from kandev.core.wakeups import listening
 from kandev_queue.events import ORDER_TOPIC
-from kandev_workflow.attempts.keeping import keep_merged, keep_pushed
+from kandev_workflow.attempts.kept_attempt import keep_merged, keep_pushed
 from kandev_workflow.dependencies import update_waits
 from kandev_workflow.merge_line import advance_lines, next_retry
 from kandev_workflow.retests import next_retest, retest_edited

@@ -16,7 +16,7 @@ from kandev_forges.models import Forge, PullRequest, WatchedIssue
 from kandev_queue.controls import set_auto_run
 from kandev_queue.shown import Shown
 from kandev_tasks.models import Task
-from kandev_workflow.attempts.starting import add_attempt
+from kandev_workflow.attempts.new_attempts import add_attempt
 from kandev_workflow.removal import delete_task
 from kandev_workflow.status import status_of
 from kandev_workflow.task_start import Choice

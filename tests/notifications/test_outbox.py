@@ -13,7 +13,7 @@ from kandev_notifications import outbox, presence, sender, targets
 from kandev_notifications.failures import Undelivered
 from kandev_notifications.models import Notice, Problem, Target
 from kandev_sessions.models import Session
-from kandev_workflow.attempts.starting import begin_attempts
+from kandev_workflow.attempts.new_attempts import begin_attempts
 from kandev_workflow.dependencies import set_waits
 from kandev_workflow.task_start import Choice
 from kandev_workflow.workspaces import update_workspace

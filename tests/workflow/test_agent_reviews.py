@@ -11,11 +11,11 @@ from kandev.workbench.forms.steps import TemplateForm
 from kandev.workbench.inbox.detail import detail_of
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import locked_queue
-from kandev_reviews import briefing
-from kandev_reviews.briefing import begin_review
+from kandev_reviews import reviewer_prompt
 from kandev_reviews.folders import delete_unused_copies, reviewers_folder
 from kandev_reviews.models import Review
 from kandev_reviews.requests import ask_for_review
+from kandev_reviews.reviewer_prompt import begin_review
 from kandev_reviews.verdicts import opinion_of
 from kandev_runner.reviewer_calls import is_reviewers_tool
 from kandev_tasks.abilities import SHELL
@@ -307,7 +307,7 @@ def test_a_persons_review_waits_for_the_author_and_fills_only_their_draft(board,
 
 
 def test_its_tools_only_judge_and_say_what_is_wrong_with_a_call(board, task, monkeypatch):
-    monkeypatch.setattr(briefing, "FILE_CHARACTERS", 10)
+    monkeypatch.setattr(reviewer_prompt, "FILE_CHARACTERS", 10)
     board.checkout(task).write({"notes.txt": "other\n"})
     reviewer = Reviewer(board).begin()
     assert "read_diff tool:\n\n```\napp.py (modified)" in reviewer.told

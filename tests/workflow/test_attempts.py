@@ -18,9 +18,9 @@ from kandev_tasks.attempts import OtherAttempt, claim_push
 from kandev_tasks.models import AttemptGroup, Task, Workspace
 from kandev_workflow import approvals
 from kandev_workflow.approvals import approve, merge_at_once
-from kandev_workflow.attempts import keeping
-from kandev_workflow.attempts.keeping import keep_attempt
-from kandev_workflow.attempts.starting import add_attempt, begin_attempts
+from kandev_workflow.attempts import kept_attempt
+from kandev_workflow.attempts.kept_attempt import keep_attempt
+from kandev_workflow.attempts.new_attempts import add_attempt, begin_attempts
 from kandev_workflow.handover import hand_over
 from kandev_workflow.order_loop import run_round
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
@@ -428,8 +428,8 @@ def test_a_failed_push_that_may_have_arrived_chooses_its_attempt(board, reposito
 def test_a_push_holds_off_the_others_and_chooses_once_it_has_ended(board, monkeypatch):
     first, second = begin(board)
     # As after a kill during the push.
-    monkeypatch.setattr(keeping, "keep_pushed", lambda: None)
-    with keeping.claimed_push(first.pk):
+    monkeypatch.setattr(kept_attempt, "keep_pushed", lambda: None)
+    with kept_attempt.claimed_push(first.pk):
         run_round()
         assert archived(board, first, second) == [False, False]
         with pytest.raises(OtherAttempt):

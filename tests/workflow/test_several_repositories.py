@@ -16,8 +16,8 @@ from kandev_queue.prompts import Sender
 from kandev_reviews.requests import ask_for_review
 from kandev_sessions.models import Message
 from kandev_workflow.approvals import approve
-from kandev_workflow.attempts.keeping import keep_attempt
-from kandev_workflow.attempts.starting import add_attempt
+from kandev_workflow.attempts.kept_attempt import keep_attempt
+from kandev_workflow.attempts.new_attempts import add_attempt
 from kandev_workflow.merge_line import advance_lines
 from kandev_workflow.removal import archive_task, delete_task
 from kandev_workflow.retests import run_tests

@@ -15,7 +15,7 @@ from kandev_reviews.models import Standing
 from kandev_tasks.access import task_for
 from kandev_workflow.api.attempts import AttemptChoice, choice_of
 from kandev_workflow.api.tasks import TaskStatusSerializer
-from kandev_workflow.attempts.starting import add_attempt, require_worktrees
+from kandev_workflow.attempts.new_attempts import add_attempt, require_worktrees
 from kandev_worktrees.models import DiffStatus
 
 

@@ -16,8 +16,8 @@ from kandev.workbench.attempts.forms import try_form
 from kandev_tasks.access import task_for
 from kandev_tasks.attempts import MOST_ATTEMPTS, is_claimed
 from kandev_tasks.models import Task
-from kandev_workflow.attempts.keeping import archive_attempts
-from kandev_workflow.attempts.starting import add_attempt, require_worktrees
+from kandev_workflow.attempts.kept_attempt import archive_attempts
+from kandev_workflow.attempts.new_attempts import add_attempt, require_worktrees
 from kandev_worktrees.changes import MAX_FILES
 
 

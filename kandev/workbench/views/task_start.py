@@ -17,7 +17,7 @@ from kandev.workbench.forms.task_start import NewTaskForm, StartForm
 from kandev_tasks.abilities import abilities_of
 from kandev_tasks.access import task_for, workspace_for
 from kandev_tasks.models import Task, Workspace
-from kandev_workflow.attempts.starting import begin_attempts
+from kandev_workflow.attempts.new_attempts import begin_attempts
 from kandev_workflow.task_start import (
     Choice,
     begin_first_session,

@@ -26,8 +26,8 @@ from kandev_tasks.attempts import FEWEST_ATTEMPTS, MOST_ATTEMPTS
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.attempts import AttemptChoice, ShownAttempts, choice_of
 from kandev_workflow.api.confirming import Confirmation, confirm_in
-from kandev_workflow.attempts.keeping import keep_attempt
-from kandev_workflow.attempts.starting import begin_attempts, require_worktrees
+from kandev_workflow.attempts.kept_attempt import keep_attempt
+from kandev_workflow.attempts.new_attempts import begin_attempts, require_worktrees
 from kandev_workflow.dependencies import MOST_WAITS
 from kandev_workflow.models import State
 from kandev_workflow.moves import request_move, withdraw_move
