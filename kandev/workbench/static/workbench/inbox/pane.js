@@ -26,6 +26,8 @@ let [asked, diffAsked] = [0, 0];
 let next;
 /** @type {{id: string, html: Promise<string>} | undefined} */
 let ahead;
+/** The latest request for the pane. */
+let loading = Promise.resolve();
 
 export const isNarrow = () => matchMedia("(max-width: 900px)").matches;
 export const isInSight = () => Boolean(task) && pane.offsetParent !== null;
@@ -54,9 +56,10 @@ export function showTask(id, following) {
   find("#detail-body").scrollTop = 0;
   pane.dispatchEvent(new Event("turned"));
   if (!id) return;
-  const [loaded, fetched] = [load(), ahead?.id === id ? ahead.html : undefined];
+  load();
+  const fetched = ahead?.id === id ? ahead.html : undefined;
   ahead = undefined;
-  if (fetched) showFetched(loaded, fetched);
+  if (fetched) showFetched(fetched);
   else later(DIFF_AFTER_MILLISECONDS, loadDiff);
 }
 
@@ -75,12 +78,13 @@ function fetchAhead() {
 
 /**
  * Show the diff that was fetched ahead, if the task's files are still those.
- * @param {Promise<void>} loaded
  * @param {Promise<string>} fetched
  */
-async function showFetched(loaded, fetched) {
+async function showFetched(fetched) {
   const mine = diffAsked;
-  const [html] = await Promise.all([fetched, loaded]);
+  const html = await fetched;
+  // A refresh may overtake the first request, whose answer is then not drawn.
+  for (let awaited; awaited !== loading; ) await (awaited = loading);
   if (mine !== diffAsked) return;
   const state = element("template", { innerHTML: html }).content.getElementById("review-summary")?.dataset.state;
   if (state === undefined || state !== facts.state) return loadDiff();
@@ -108,7 +112,9 @@ function draw(html) {
   if (now.mark !== before.mark) reload();
 }
 
-async function load() {
+const load = () => (loading = fetchAndDraw());
+
+async function fetchAndDraw() {
   const mine = ++asked;
   try {
     const html = task && (await request("GET", `/inbox/tasks/${task}`));
