@@ -45,7 +45,10 @@ def test_one_prompt_one_undo_and_a_merge_that_is_killed_halfway(install, tabs, n
     commands = (RENAME, "rm api/app.py; echo junk > web/junk.js; echo junk > web/more.js")
     TaskPage(desktop, session).send(*(AGENTS[name].run.replace('"COMMAND"', json.dumps(each)) for each in commands))
     phone.goto(route)
-    phone.locator(".checkpoint", has_text="3 files").get_by_role("button", name="Undo from here").click(timeout=180_000)
+    (checkpoint := phone.locator(".checkpoint", has_text="3 files")).wait_for(timeout=180_000)
+    # A checkpoint is recorded before its turn ends.
+    project.until(session)
+    checkpoint.get_by_role("button", name="Undo from here").click()
     expect(desktop.locator("#messages")).to_contain_text("were put back")
     for page in (desktop, phone):
         page.goto(f"{route}/changes")

@@ -68,8 +68,9 @@ class Keeps(AimedLoad):
         def one_is_left_and_merged():
             left = [task for task in tasks if not self.shown(task)["archived_at"]]
             assert left, "both were archived"
-            if has_landed := list(self.base.folder.glob(f"{number}.*")):
-                return len(left) == 1 and has_landed and left[0]
+            # The checkout may hold the files of a merge that was killed and has yet to be taken back.
+            if any(name.startswith(f"{number}.") for name in self.base.git("ls-tree", "--name-only", "main").split()):
+                return len(left) == 1 and left[0]
             # A kill has undone the merge, so both people try again.
             for task in left:
                 self.post(task, "merge")

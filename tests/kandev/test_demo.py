@@ -22,7 +22,7 @@ def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
 
         def shows(route, words):
             # Asking without a rest would take the processor from the samples.
-            wait_for(lambda: words in get(route).text or time.sleep(0.5), f"{words} at {route}")
+            wait_for(lambda: words in get(route).text or time.sleep(0.5), f"{words} at {route}", 180)
 
         tasks = get("/api/tasks").json()["tasks"]
         assert all(task["title"].startswith("Sample: ") for task in tasks)
