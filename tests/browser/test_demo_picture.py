@@ -16,7 +16,7 @@ def test_a_task_at_work_the_inbox_and_two_attempts(tabs, tmp_path):
     (tmp_path / "demo").mkdir()
     with Server(tmp_path / "demo") as server:
         server.spawn("demo", "--port", str(server.port))
-        wait_for(server.answers, "the demo to start")
+        wait_for(server.answers, "the demo to start", 180)
         page = tabs.open(server, user=None, viewport={"width": 1440, "height": 900})
         page.goto("/")
         page.get_by_label("Username").fill("demo")

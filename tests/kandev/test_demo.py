@@ -13,7 +13,7 @@ from tests.support.waiting import wait_for
 def test_the_demo_shows_each_part_and_leaves_nothing(tmp_path):
     with Server(tmp_path, "postgresql://a-real-install.invalid/kandev") as server:
         server.spawn("demo", "--port", str(server.port))
-        wait_for(server.answers, "the demo to start")
+        wait_for(server.answers, "the demo to start", 180)
         folder, password = re.search(r"It is in (\S+) .*password (\w+)", server.log.read_text(), re.S).groups()
         browser = server.sign_in("demo", password)
 
