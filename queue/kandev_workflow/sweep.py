@@ -13,13 +13,13 @@ from kandev_queue.queues import locked_queues
 from kandev_queue.removed_members import from_removed_members, unqueue_removed_members
 from kandev_reviews.folders import delete_unused_copies
 from kandev_workflow.moves import sweep_moves
-from kandev_workflow.private_caches import delete_unused_package_caches, free_private_caches
 from kandev_workflow.stale_diffs import refresh_diff_statuses
 from kandev_workflow.transitions import drop_moves
 from kandev_worktrees.checkpoints.restore import settle_restores
 from kandev_worktrees.checkpoints.watcher import close_interrupted_checkpoints
 from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.merges import settle_merges
+from kandev_worktrees.private_caches import delete_unused_package_caches, free_private_caches
 
 EVERY_SECONDS = 60
 

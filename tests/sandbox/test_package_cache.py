@@ -20,12 +20,12 @@ from kandev_files.edits import save_file
 from kandev_files.roots import root_of
 from kandev_programs import terminals
 from kandev_tasks.models import Task
-from kandev_workflow.private_caches import free_private_caches
 from kandev_workflow.removal import archive_task, delete_workspace
 from kandev_workflow.sweep import sweep
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.lookups import find_worktree
+from kandev_worktrees.private_caches import free_private_caches
 from kandev_worktrees.sandbox_layout import Layout, package_caches
 from kandev_worktrees.setup import SetupFailed, mark_touched, set_up
 from tests.support.machine import program
