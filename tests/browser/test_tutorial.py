@@ -90,7 +90,8 @@ def test_from_a_clone_to_a_merged_task(machine, tabs, monkeypatch, tmp_path):
 
     with machine.log.open("w") as log:
         machine.process = psutil.Popen(START.split(), cwd=machine.folder, env=machine.env, stdout=log, stderr=log)
-    link = wait_for(lambda: machine.answers() and re.search(r"http\S+/setup/\w+", machine.log.read_text()), "a link")
+    wait_for(machine.answers, "the server to start", 180)
+    link = wait_for(lambda: re.search(r"http\S+/setup/\w+", machine.log.read_text()), "a link")
     page = tabs.open(machine, user=None, viewport={"width": 1280, "height": 720})
     page.goto(link[0])
     page.get_by_label(named("Username")).fill("admin")
