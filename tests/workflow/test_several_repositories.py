@@ -19,6 +19,7 @@ from kandev_workflow.approvals import approve
 from kandev_workflow.attempts.kept_attempt import keep_attempt
 from kandev_workflow.attempts.new_attempts import add_attempt
 from kandev_workflow.merge_line import advance_lines
+from kandev_workflow.models import DraftComment
 from kandev_workflow.removal import archive_task, delete_task
 from kandev_workflow.retests import run_tests
 from kandev_workflow.stale_diffs import refresh_diff_statuses
@@ -439,6 +440,8 @@ def test_attempts_start_from_the_same_commits_and_the_kept_one_lands_in_both(boa
     assert [row.name for row in rows] == ["api/app.py", "web/client.js", "web/first.js"]
 
     keep_attempt(second.pk)
+    # The reviewer's comment is in this person's draft, which would hold up their approval.
+    DraftComment.objects.all().delete()
     approve(board.fresh(second), board.user), advance_lines()
     board.work(second, "cat api/later.txt web/later.txt"), advance_lines()
     assert (board.where(second), shop.renamed()) == ("Done", [True, True])
