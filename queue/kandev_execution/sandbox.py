@@ -25,10 +25,10 @@ from kandev_execution.known_agents import KnownAgent, known_agent
 from kandev_execution.limits import Allowance, Limits
 from kandev_execution.mounts import Access, Mounts
 from kandev_execution.network import networks
+from kandev_execution.network.allowed_hosts import Gate
 from kandev_execution.network.clients import with_proxy
 from kandev_execution.network.dialing import Upstream
 from kandev_execution.network.hosts import Target, patterns
-from kandev_execution.network.rules import Gate
 from kandev_execution.npx import installed_command
 from kandev_execution.package_cache import cache_variables, make_home
 from kandev_execution.providers import provider_hosts

@@ -23,7 +23,7 @@ from kandev_git.submodule_checkout import without_password
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_sessions.locks import locked
-from kandev_tasks.attempts import require_may_land
+from kandev_tasks.attempt_landings import require_may_land
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.attempts.kept_attempt import claimed_push

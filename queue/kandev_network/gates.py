@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
+from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt, Gate, Rules
 from kandev_execution.network.hosts import MAX_HOSTS, Target, Zone, patterns
-from kandev_execution.network.rules import RULES_TOPIC, Attempt, Gate, Rules
 from kandev_network.refusals import record_attempts
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import locked_workspace

@@ -9,8 +9,8 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import announce
+from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt
 from kandev_execution.network.hosts import clean_hosts
-from kandev_execution.network.rules import RULES_TOPIC, Attempt
 from kandev_network import sentences
 from kandev_network.models import HostUse
 from kandev_queue.queues import Queues, locked_queues

@@ -14,9 +14,10 @@ from kandev.core.prepared import write
 from kandev_queue import reads
 from kandev_queue.attachments import claim
 from kandev_queue.errors import AgentsRefused, EntryNotFound, QueueFull, QueueIdConflict
+from kandev_queue.joined_prompts import can_fold, can_join, join
 from kandev_queue.models import Entry, QueueState, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
-from kandev_queue.prompts import OPTIONS, Prompt, Sender, can_fold, can_join, checked, excess, join
+from kandev_queue.prompts import OPTIONS, Prompt, Sender, checked, excess
 from kandev_queue.queues import Queue, locked_queue
 from kandev_queue.shown import ANYTHING, Shown
 from kandev_queue.status import describe

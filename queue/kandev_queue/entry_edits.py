@@ -11,8 +11,9 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Invalid
 from kandev_queue.attachments import claim
 from kandev_queue.errors import CommandStandsAlone, EntryNotFound, MergeDisabled, QueueChanged
+from kandev_queue.joined_prompts import can_join, join
 from kandev_queue.models import Entry, Receipt
-from kandev_queue.prompts import WORKFLOW_NAME, Sender, can_join, checked, join
+from kandev_queue.prompts import WORKFLOW_NAME, Sender, checked
 from kandev_queue.queues import locked_queue
 from kandev_queue.shown import ANYTHING, Shown
 from kandev_sessions.identity import SessionIdentity

@@ -1,10 +1,9 @@
-"""What a prompt is, how large it may be, and how two become one. No database here."""
+"""What a prompt is, and how large it may be. No database here."""
 
 import enum
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from django.utils.translation import gettext_lazy as _
@@ -20,7 +19,6 @@ MAX_ATTACHMENT_BYTES = 100 * 2**20
 MAX_REFERENCES = 100
 MAX_CONTEXT_FILES = 200
 
-BLANK_LINE = "\n\n"
 AGENT_NAME, WORKFLOW_NAME = RESERVED_NAMES
 # One word after the slash. With a second slash or a dot it is a path, and so are the folders that every system has.
 COMMAND = re.compile(r"\s*/(?!(?:bin|dev|etc|home|lib|mnt|opt|proc|root|srv|sys|tmp|usr|var)(?!\S))\w[\w:-]*(?!\S)")
@@ -132,49 +130,3 @@ def checked(prompt: Prompt) -> Prompt:
     if too_much := excess(prompt):
         raise Invalid(too_much.value)
     return prompt
-
-
-def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
-    references: dict[str, dict[str, Any]] = {}
-    for reference in (*earlier.entity_references, *later.entity_references):
-        references.setdefault(reference["ref"], reference)
-    files = [*earlier.context_files, *later.context_files]
-    return replace(
-        earlier,
-        content=between.join(text for text in (earlier.content, later.content) if text),
-        attachments=[*earlier.attachments, *later.attachments],
-        entity_references=list(references.values()),
-        context_files=[file for index, file in enumerate(files) if file not in files[:index]],
-        model=earlier.model or later.model,
-        effort=earlier.effort or later.effort,
-        # What was only to be planned must not be carried out.
-        plan_mode=earlier.plan_mode or later.plan_mode,
-        # With the key, the next coalescing prompt would overwrite what was joined on.
-        coalesce_key="",
-    )
-
-
-def can_join(*prompts: Prompt) -> bool:
-    return len(prompts) < 2 or not any(prompt.is_command for prompt in prompts)
-
-
-def join_all(prompts: Sequence[Prompt]) -> Prompt:
-    return reduce(join, prompts)
-
-
-def belong_together(one: Prompt, other: Prompt) -> bool:
-    """Say whether the two can be one prompt that still means what each of them meant."""
-    return (
-        one.sender.same_as(other.sender)
-        and (one.model, one.effort, one.plan_mode) == (other.model, other.effort, other.plan_mode)
-        and can_join(one, other)
-    )
-
-
-def can_fold(tail: Prompt, new: Prompt) -> bool:
-    return (
-        belong_together(tail, new)
-        and tail.aside == new.aside
-        and not (tail.coalesce_key or new.coalesce_key)
-        and excess(join(tail, new)) is None
-    )

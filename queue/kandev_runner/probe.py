@@ -17,7 +17,7 @@ from kandev.core.text import new_id
 from kandev_execution.entry import landlock_version
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.known_agents import known_agent
-from kandev_execution.network.rules import Gate
+from kandev_execution.network.allowed_hosts import Gate
 from kandev_execution.sandbox import Sandbox, sandbox_problem
 from kandev_execution.shares import stored_shares
 from kandev_network.gates import rules_of

@@ -9,8 +9,8 @@ from django.utils.translation import gettext_lazy
 
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.wakeups import announce
+from kandev_execution.network.allowed_hosts import RULES_TOPIC
 from kandev_execution.network.hosts import clean_hosts
-from kandev_execution.network.rules import RULES_TOPIC
 from kandev_execution.shares import clean_shares
 from kandev_tasks.models import AgentProfile
 

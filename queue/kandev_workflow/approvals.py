@@ -7,7 +7,7 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev_queue.queues import locked_queues
 from kandev_reviews.requests import cancel_reviews
-from kandev_tasks.attempts import require_may_land
+from kandev_tasks.attempt_landings import require_may_land
 from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.attempts.kept_attempt import keep_merged

@@ -16,7 +16,7 @@ from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_queue.turns import withdraw
 from kandev_sessions.models import Session
-from kandev_tasks.attempts import HAS_RIVALS, IS_LANDING, attempts_of
+from kandev_tasks.attempt_landings import HAS_RIVALS, IS_LANDING, attempts_of
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow import sentences

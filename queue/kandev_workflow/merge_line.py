@@ -26,7 +26,7 @@ from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.models import Message
-from kandev_tasks.attempts import require_may_land
+from kandev_tasks.attempt_landings import require_may_land
 from kandev_tasks.loop_limit import count_automatic_move
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences

@@ -18,7 +18,7 @@ from kandev_queue.queues import Queue, Queues, locked_queues
 from kandev_queue.removed_members import move_to_unsent
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.attempts import attempts_of, drop_failed_claim
+from kandev_tasks.attempt_landings import attempts_of, drop_failed_claim
 from kandev_tasks.models import AttemptGroup, Task
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.dependencies import pass_waits

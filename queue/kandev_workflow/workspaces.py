@@ -10,8 +10,8 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
+from kandev_execution.network.allowed_hosts import RULES_TOPIC
 from kandev_execution.network.hosts import clean_hosts
-from kandev_execution.network.rules import RULES_TOPIC
 from kandev_execution.sandbox import require_sandbox, sandbox_problem
 from kandev_execution.shares import clean_shares
 from kandev_queue.events import CLOCK_TOPIC

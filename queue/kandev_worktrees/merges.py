@@ -16,7 +16,7 @@ from kandev_git.file_names import display_name
 from kandev_git.signatures import sign_commits
 from kandev_git.snapshots import Snapshot
 from kandev_queue.queues import locked_queues
-from kandev_tasks.attempts import claim_landing
+from kandev_tasks.attempt_landings import claim_landing
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import all_changes_in, base_names, with_squashed

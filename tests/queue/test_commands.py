@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev_queue.errors import CommandStandsAlone
-from kandev_queue.prompts import Prompt, Sender, can_fold
+from kandev_queue.joined_prompts import can_fold
+from kandev_queue.prompts import Prompt, Sender
 from kandev_runner.models import Offer
 
 ONE = Sender("one", 1)

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_queue.prompts import WORKFLOW, Prompt, Sender, can_fold, join
+from kandev_queue.joined_prompts import can_fold, join
+from kandev_queue.prompts import WORKFLOW, Prompt, Sender
 
 ONE, OTHER = Sender("one", 1), Sender("other", 2)
 TAIL = Prompt(ONE, "a")

@@ -14,7 +14,7 @@ from kandev_queue.models import Attachment, Turn
 from kandev_queue.queues import locked_queue
 from kandev_queue.turns import reserved_prompt
 from kandev_sessions.locks import locked
-from kandev_tasks.attempts import OtherAttempt, claim_push
+from kandev_tasks.attempt_landings import OtherAttempt, claim_push
 from kandev_tasks.models import AttemptGroup, Task, Workspace
 from kandev_workflow import approvals
 from kandev_workflow.approvals import approve, merge_at_once

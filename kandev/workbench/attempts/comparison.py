@@ -13,7 +13,7 @@ from kandev_queue.models import Turn
 from kandev_queue.usage import Usage, usage_by_task
 from kandev_reviews.verdicts import Opinion, opinions_of
 from kandev_sessions.models import Message
-from kandev_tasks.attempts import attempts_of
+from kandev_tasks.attempt_landings import attempts_of
 from kandev_tasks.models import Task
 from kandev_workflow.attempts.leads import Attempt, read_attempts
 from kandev_worktrees.changes import MAX_FILES, Changes, changes_in_merge, changes_of, merges_of

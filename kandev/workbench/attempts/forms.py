@@ -4,7 +4,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from kandev_sessions.models import Session
-from kandev_tasks.attempts import attempts_of
+from kandev_tasks.attempt_landings import attempts_of
 from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.task_start import Choice
 

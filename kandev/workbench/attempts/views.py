@@ -14,7 +14,7 @@ from kandev.core.idempotency import once
 from kandev.workbench.attempts.comparison import columns_of, rows_of, sides_of
 from kandev.workbench.attempts.forms import try_form
 from kandev_tasks.access import task_for
-from kandev_tasks.attempts import MOST_ATTEMPTS, is_claimed
+from kandev_tasks.attempt_landings import MOST_ATTEMPTS, is_claimed
 from kandev_tasks.models import Task
 from kandev_workflow.attempts.kept_attempt import archive_attempts
 from kandev_workflow.attempts.new_attempts import add_attempt, require_worktrees

@@ -12,7 +12,7 @@ from kandev.core.stale_edits import check_version
 from kandev.core.text import storable
 from kandev.workbench.attempts.forms import AttemptForm
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
-from kandev_tasks.attempts import MOST_ATTEMPTS
+from kandev_tasks.attempt_landings import MOST_ATTEMPTS
 from kandev_tasks.list_parser import ADDRESS
 from kandev_tasks.models import AgentProfile, Step, Workspace
 from kandev_workflow.attempts.new_attempts import require_worktrees

@@ -22,7 +22,7 @@ from kandev_queue.prompts import MAX_ATTACHMENTS, Sender
 from kandev_queue.status import with_prompt_counts
 from kandev_sessions.models import Session
 from kandev_tasks.access import agent_of, workspace_for
-from kandev_tasks.attempts import FEWEST_ATTEMPTS, MOST_ATTEMPTS
+from kandev_tasks.attempt_landings import FEWEST_ATTEMPTS, MOST_ATTEMPTS
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.attempts import AttemptChoice, ShownAttempts, choice_of
 from kandev_workflow.api.confirming import Confirmation, confirm_in

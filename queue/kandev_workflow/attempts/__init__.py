@@ -1,1 +1,1 @@
-"""Several attempts at one task. Each is a task of its own, and `kandev_tasks.attempts` lets only one land."""
+"""Several attempts at one task. Each is a task of its own, and `kandev_tasks.attempt_landings` lets only one land."""

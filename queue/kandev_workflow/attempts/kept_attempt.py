@@ -14,7 +14,7 @@ from kandev.core.spare_space import give_up_spare_space
 from kandev.core.stale_edits import ChangedMeanwhile
 from kandev.core.wakeups import announce
 from kandev_queue.queues import Queues, locked_queues
-from kandev_tasks.attempts import claim_push, mark_kept
+from kandev_tasks.attempt_landings import claim_push, mark_kept
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.dependencies import pass_waits

@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 
 from kandev_sessions.models import Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
-from kandev_tasks.attempts import HAS_RIVALS
+from kandev_tasks.attempt_landings import HAS_RIVALS
 from kandev_tasks.models import Task
 from kandev_workflow.models import State
 from kandev_workflow.status import Status, statuses_of

@@ -17,7 +17,7 @@ from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender
 from kandev_queue.queues import LIVE, Queues, locked_queues
 from kandev_sessions.models import Message, Session
 from kandev_tasks.abilities import SCRIPT_RUNNERS
-from kandev_tasks.attempts import IS_LANDING, MOST_ATTEMPTS, is_claimed
+from kandev_tasks.attempt_landings import IS_LANDING, MOST_ATTEMPTS, is_claimed
 from kandev_tasks.models import AttemptGroup, Step, Task, Workspace
 from kandev_workflow.dependencies import copy_waits
 from kandev_workflow.removal import locked_attempts

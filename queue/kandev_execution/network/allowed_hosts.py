@@ -1,4 +1,4 @@
-"""What a sandbox may reach, and the gate through which its network learns that and reports what it did."""
+"""Which hosts a task may reach, and the gate through which its network learns that and reports what it did."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
