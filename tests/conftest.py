@@ -19,6 +19,8 @@ from tests.support.queues import LocalProject
 from tests.support.schema import create_migrated_database, migrated_database
 from tests.support.server import PASSWORD, Server
 
+pytest_plugins = ["tests.support.isolation"]
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
