@@ -38,6 +38,11 @@ TESTED_WITH_ORIGINALS = sentence(
     "git.tested_with_originals",
     "The test ran without the task's changes to these files, since no merge takes what is outside the repositories: %s",
 )
+REWRITES_REVERTED = sentence(
+    "git.rewrites_reverted",
+    "These files changed alike in two test runs, so they were put back. The changed version of each is beside it, "
+    "with .during-test after its name, and is not merged: %s",
+)
 WOULD_OVERWRITE = sentence(
     "worktrees.would_overwrite", "This would overwrite %s, which no checkpoint can hold. Move it away first."
 )

@@ -12,7 +12,7 @@ from django.db.models import Exists, QuerySet
 from kandev.core.database import in_thread
 from kandev.core.errors import Conflict
 from kandev.core.prepared import Prepared
-from kandev_git.sentences import TESTED_WITH_ORIGINALS, TESTED_WITHOUT
+from kandev_git.sentences import REWRITES_REVERTED, TESTED_WITH_ORIGINALS, TESTED_WITHOUT
 from kandev_queue.models import Entry, Turn
 from kandev_queue.queues import Queue
 from kandev_runner import sentences
@@ -91,6 +91,8 @@ class FileWatch:
         goes_on = await asking and outcome == Turn.Outcome.COMPLETED
         if watcher.saves or not goes_on:
             self.look, self.ended = early if watcher.saves else await self._try(_look_patiently, watcher), generation
+        if watcher.reverted:
+            await self.writer.do(_record_notice, REWRITES_REVERTED % _listed(watcher.reverted))
         if outcome == Turn.Outcome.FAILED and watcher.set_aside:
             await self.writer.do(_record_notice, TESTED_WITHOUT % _listed(watcher.set_aside))
         if outcome == Turn.Outcome.FAILED and watcher.swapped:

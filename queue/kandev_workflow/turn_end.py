@@ -31,6 +31,8 @@ from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import DiffStatus
 
 PAUSES = {Turn.Outcome.FAILED: QueueState.Pause.TURN_FAILED, Turn.Outcome.INTERRUPTED: QueueState.Pause.INTERRUPTED}
+# One run for a formatter to settle, one to see what the command writes each time, and one that changes nothing.
+MOST_RUNS_TO_SETTLE = 3
 
 
 def finish_turn(
@@ -112,15 +114,13 @@ def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
     diff, _new = DiffStatus.objects.get_or_create(task=queue.task)
     # If the look after the test failed, the files are known by the look before it.
     before = diff.entered_state if diff.entered_generation == queue.task.transition_generation else ""
+    # A pass is for the files that a run began with. Those of the last run come back when its rewriting is reverted.
+    tested = (before, diff.test_state if diff.test_passed and diff.test_step_id == step.pk else before)
     diff.test_passed, diff.test_state, diff.test_step = outcome == Turn.Outcome.COMPLETED, diff.state or before, step
-    if diff.test_passed and before not in ("", diff.test_state) and _is_watched(queue):
-        if diff.test_state != diff.rewritten_state:
-            diff.test_state = before
-            passes = runs.filter(status=Turn.Outcome.COMPLETED, created_at__gte=queue.task.entered_at)
-            _discount_pass(queue, runs_again=passes.count() == 1)
-        # The command's own rewriting is no new work, so it needs no new approval.
-        elif (landing := landing_of(queue.task)) and before in landing.states:
-            landing.write(states=[*landing.states, diff.test_state])
+    if diff.test_passed and before and diff.test_state not in tested and _is_watched(queue):
+        diff.test_state = before
+        passes = runs.filter(status=Turn.Outcome.COMPLETED, created_at__gte=queue.task.entered_at)
+        _discount_pass(queue, runs_again=passes.count() < MOST_RUNS_TO_SETTLE)
     diff.save(update_fields=["test_passed", "test_state", "test_step"])
     if not diff.test_passed:
         leave_line(queue.task, Stage.RETURNED)
@@ -133,7 +133,7 @@ def _is_watched(queue: Queue) -> bool:
 
 
 def _discount_pass(queue: Queue, *, runs_again: bool) -> None:
-    """Answer a pass during which the files changed. One more run lets a formatter settle, or repeat itself."""
+    """Answer a pass during which the files changed."""
     queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=str(sentences.CHANGED_DURING_TEST)))
     if runs_again:
         queue.insert(Prompt(WORKFLOW, step_prompt(queue.task.step, queue.task, "", shell=True)), first=True)

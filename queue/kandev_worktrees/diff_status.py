@@ -99,12 +99,6 @@ def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
     return status
 
 
-def save_rewrite(task_id: str, rewrite: str, state: str) -> None:
-    """Save what a test run has changed. If the run before changed the same, that is the command's own doing."""
-    is_repeated = bool(rewrite) and DiffStatus.objects.filter(task=task_id, rewrite=rewrite).exists()
-    DiffStatus.objects.filter(task=task_id).update(rewrite=rewrite, rewritten_state=state if is_repeated else "")
-
-
 def has_entry_state(task: Task) -> bool:
     return DiffStatus.objects.filter(task=task, entered_generation=task.transition_generation).exists()
 

@@ -248,9 +248,6 @@ class DiffStatus(models.Model):
     test_passed = models.BooleanField(null=True)
     test_state = models.CharField(max_length=64, blank=True)
     test_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
-    # A digest of what the last test run changed in the files, and their state if the run before changed the same.
-    rewrite = models.CharField(max_length=64, blank=True)
-    rewritten_state = models.CharField(max_length=64, blank=True)
     # Before the first turn that followed the move of this generation.
     entered_state = models.CharField(max_length=64, blank=True)
     entered_generation = models.PositiveIntegerField(null=True)

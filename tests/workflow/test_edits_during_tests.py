@@ -1,6 +1,7 @@
 """What a person saves or creates while a test runs neither counts as tested nor is lost."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -47,13 +48,48 @@ def test_a_pass_during_which_a_file_changed_is_run_again(board, repository, task
 
 
 def test_edits_in_one_run_after_another_never_pass(board, repository, task):
-    for word in ("first", "second"):
+    for word in ("first", "second", "third"):
         board.work(task, f"echo {word} >> notes.txt")
     assert (status_of(task).state, diff_status_of(task).verdict) == ("ready", "changed")
+    assert board.checkout(task).read("notes.txt") == "work\nfirst\nsecond\nthird\n"
+
+
+def test_a_number_that_is_edited_in_two_runs_is_kept_and_never_lands_untested(board, repository, task):
+    for number in (5, 6):
+        board.work(task, f"sed -i '1s/=.*/= {number}/' app.py")
+    with files_of(worktree := worktree_of(task)) as files:
+        assert "app.py.during-test" in unmerged_byproducts(worktree, files)
+    assert board.checkout(task).read("app.py.during-test").startswith("one = 6\n")
+    approve(task, board.user), advance_lines()
+    assert (board.where(task), repository.git("show", "--name-only", "--format=", "main")) == ("Done", "notes.txt")
+
+
+def test_a_kept_version_that_somebody_has_changed_is_not_overwritten(board, task):
+    for number in (5, 6):
+        board.work(task, f"sed -i '1s/=.*/= {number}/' app.py")
+    (checkout := board.checkout(task)).write({"app.py.during-test": "mine\n"})
+    run_tests(task.pk, Sender.person(board.user))
+    board.work(task, "sed -i '1s/=.*/= 7/' app.py")
+    assert (checkout.read("app.py.during-test"), checkout.read("app.py")[:7]) == ("mine\n", "one = 7")
+    assert diff_status_of(task).verdict == "changed"
+
+
+def test_a_file_that_is_saved_while_it_is_put_back_stays(board, task, monkeypatch):
+    board.work(task, "sed -i '1s/=.*/= 5/' app.py")
+    checkout, rename = board.checkout(task), os.rename
+
+    def rename_then_save(old, new, **folders):
+        rename(old, new, **folders)
+        if new == "app.py.during-test":
+            checkout.write({"app.py": "saved\n"})
+
+    monkeypatch.setattr(os, "rename", rename_then_save)
+    board.work(task, "sed -i '1s/=.*/= 6/' app.py")
+    assert (checkout.read("app.py"), diff_status_of(task).verdict) == ("saved\n", "changed")
 
 
 @pytest.mark.parametrize("use_checkpoints", [True, False])
-def test_a_test_that_rewrites_a_file_alike_on_every_run_passes_and_lands(board, repository, task, use_checkpoints):
+def test_what_a_test_rewrites_on_every_run_does_not_land_and_the_task_does(board, repository, task, use_checkpoints):
     update_workspace(board.workspace, use_checkpoints=use_checkpoints)
     stamp = "sed -i /^#/d notes.txt; date '+# Generated at %N' >> notes.txt"
     for _run in range(2):
@@ -62,7 +98,18 @@ def test_a_test_that_rewrites_a_file_alike_on_every_run_passes_and_lands(board, 
     repository.commit("Meanwhile", {"other.py": "other"})
     approve(task, board.user), advance_lines()
     board.work(task, stamp), advance_lines()
-    assert (board.where(task), repository.read("notes.txt")[:6]) == ("Done", "work\n#")
+    assert (board.where(task), repository.read("notes.txt")) == ("Done", "work\n")
+
+
+def test_a_formatters_work_lands_once_it_was_tested_without_the_binary_report(board, repository):
+    repository.commit("Report", {"cover age.db": "\0 0"})
+    board.use_template()
+    board.move(task := board.task(), "Implement")
+    board.work(task, "echo work > notes.txt")
+    for run in range(1, 4):
+        assert board.where(task) == "Test"
+        board.work(task, f"echo formatted > app.py; printf '\\0 {run}' > 'cover age.db'")
+    assert (board.where(task), diff_status_of(task).paths) == ("Review", ["app.py", "notes.txt"])
 
 
 def test_no_later_test_passes_through_a_file_created_during_one(board, task):

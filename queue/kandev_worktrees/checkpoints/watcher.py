@@ -3,12 +3,12 @@
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from django.db.models import Exists, F, OuterRef, Q
 
 from kandev.core.rounds import failing_alone
-from kandev.core.stale_edits import version_of
 from kandev_git.byproducts import Byproducts, running_in
 from kandev_git.checkpoints.detail_store import DetailStore
 from kandev_git.checkpoints.details import Details, save_details
@@ -16,7 +16,7 @@ from kandev_git.checkpoints.store import Saved, save_with
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
 from kandev_git.folder_names import holder_in, key_of
-from kandev_git.rewrites import rewrite_since, trees_of
+from kandev_git.rewrites import revert_repeated_rewrites, trees_of
 from kandev_git.snapshots import Index, Snapshot, read_index, snapshot_of
 from kandev_git.trusted import TrustedGit
 from kandev_queue.models import Entry, Turn
@@ -31,7 +31,6 @@ from kandev_worktrees.diff_status import (
     refresh_diff_status,
     save_diff_status,
     save_entry_state,
-    save_rewrite,
 )
 from kandev_worktrees.folders import is_repository
 from kandev_worktrees.ignored_files import begin_test, end_command, record_byproducts
@@ -62,8 +61,6 @@ class Look:
     # For each repository its files, and their details if it is to be a checkpoint.
     parts: list[tuple[Worktree | None, Snapshot, dict[str, Details] | None]]
     stack: ExitStack
-    # After a test, a digest of what it has changed.
-    rewrite: str | None = None
     taken_at: float = field(default_factory=time.monotonic)
 
     def changes(self) -> Changes:
@@ -90,7 +87,10 @@ class Watched:
         # While a test step's script runs, its record. While another step's does, the ignored files from before it.
         self.test: Byproducts | None = None
         self.ignored_before: set[str] | None = None
+        # The trees from before that test.
+        self.tested: dict[str, str] = {}
         self.set_aside: list[str] = []
+        self.reverted: list[str] = []
 
     def reset(self) -> None:
         self.test, self.ignored_before = None, None
@@ -112,10 +112,12 @@ class Watched:
         if test:
             test.put_back()
         left, base = (byproducts_of(worktree), worktree.base_branch) if worktree else (None, "")
-        files = stack.enter_context(
-            snapshot_of(self.copy, keep=keep, index=self.index, plain=self.git, byproducts=left, base=base)
-        )
+        take = partial(snapshot_of, self.copy, keep=keep, index=self.index, plain=self.git, byproducts=left, base=base)
+        files, self.reverted = stack.enter_context(take()), []
         if worktree and test and left and left.run == test.run:
+            if reverted := revert_repeated_rewrites(left, self.tested, files):
+                files = stack.enter_context(take())
+                self.reverted = [display_name(worktree.prefix + name) for name in reverted]
             record_byproducts(worktree, left, files, files.every_ignored())
         elif left and self.ignored_before is not None:
             # As what a build step leaves for the test.
@@ -141,8 +143,6 @@ class Watcher:
         self.identity, self.parts = identity, parts
         self.readers = {part.worktree: part.git for part in parts if part.worktree}
         self.saves = False
-        # While a test runs, each repository's trees from before it.
-        self.tested: list[dict[str, str]] = []
         # For the top of a folder with several repositories, what `Watched` has for each of those.
         self.top_test: Byproducts | None = None
         self.top_before: set[str] | None = None
@@ -161,9 +161,13 @@ class Watcher:
     def set_aside(self) -> list[str]:
         return [name for part in self.parts for name in part.set_aside]
 
+    @property
+    def reverted(self) -> list[str]:
+        return [name for part in self.parts for name in part.reverted]
+
     def look_if_needed(self) -> Look | None:
         """Take a snapshot before a turn, if a checkpoint or the step needs one."""
-        task, self.tested = self._read_task(), []
+        task = self._read_task()
         for part in self.parts:
             part.reset()
         first, self.top_test, self.top_before = self.parts[0].worktree, None, None
@@ -178,8 +182,7 @@ class Watcher:
             if not task.step.is_test:
                 part.ignored_before = {*files.every_ignored()}
             elif worktree and is_alone:
-                self.tested.append(trees_of(files))
-                part.test = begin_test(worktree, files)
+                part.tested, part.test = trees_of(files), begin_test(worktree, files)
         if first and not task.step.is_test:
             self.top_before = {*differing_at_top(first)}
         elif first and is_alone:
@@ -201,9 +204,7 @@ class Watcher:
             self._end_script_at_top(first)
         with ExitStack() as stack:
             parts = [part.look(stack, keep=keep or self.saves, saves=self.saves) for part in self.parts]
-            rewrites = [rewrite_since(trees, files) for trees, (_, files, _) in zip(self.tested, parts, strict=False)]
-            self.tested = []
-            return Look(parts, stack.pop_all(), "".join(rewrites) if rewrites else None)
+            return Look(parts, stack.pop_all())
 
     def record(self, look: Look, ended: int | None = None, began: int | None = None) -> None:
         """Save the snapshot. `ended` and `began` are the generations of the turns before and after it, if any."""
@@ -219,9 +220,7 @@ class Watcher:
                     earlier = earlier.filter(session=self.identity.session_id, turn_generation=ended)
                 close_checkpoints(earlier, self.readers, saved)
             if not began:
-                save_diff_status(task_id, changes := look.changes())
-                if look.rewrite is not None:
-                    save_rewrite(task_id, look.rewrite and version_of(look.rewrite), changes.state)
+                save_diff_status(task_id, look.changes())
             elif (task := self._read_task()) and (is_test or not has_entry_state(task)):
                 save_entry_state(task, look.changes().state)
         for part in self.parts:

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.db import migrations, models
+from django.db import migrations
 
 
 def move_setup_files(apps: Any, schema_editor: Any) -> None:
@@ -27,6 +27,4 @@ class Migration(migrations.Migration):
     operations = [
         migrations.RunPython(move_setup_files, migrations.RunPython.noop),
         migrations.RemoveField("worktree", "setup_files"),
-        migrations.AddField("diffstatus", "rewrite", models.CharField(blank=True, max_length=64)),
-        migrations.AddField("diffstatus", "rewritten_state", models.CharField(blank=True, max_length=64)),
     ]
