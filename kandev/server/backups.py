@@ -33,6 +33,7 @@ from kandev_recordings.storage.blobs import open_blob
 from kandev_recordings.storage.encryption import Damaged
 from kandev_worktrees import bundles
 from kandev_worktrees.folders import git_in
+from kandev_worktrees.kept_files import pack_kept_files, unpack_kept_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.top_files import save_top
@@ -101,6 +102,7 @@ def _save_work(folder: Path) -> list[str]:
         target = folder / bundles.bundle_name(worktree)
         try:
             save_top(worktree, folder)
+            pack_kept_files(worktree, folder)
             if (waiting := bundles.restored_bundle(worktree)) and not worktree.is_ready_on_disk:
                 for saved in waiting.parent.glob(f"{waiting.stem}.*"):
                     shutil.copyfile(saved, folder / saved.name)
@@ -198,6 +200,7 @@ def restore(source: Path, *, passphrase: str | None = None) -> int:
             files.mkdir(exist_ok=True)
             for folder in (unpacked / FILES).glob("*"):
                 shutil.move(folder, files)
+            unpack_kept_files(unpacked / bundles.FOLDER)
             for bundle in (unpacked / bundles.FOLDER).glob("*"):
                 (home / bundles.FOLDER).mkdir(exist_ok=True)
                 bundle.replace(home / bundles.FOLDER / bundle.name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 
 import pytest
 
@@ -19,12 +20,15 @@ from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.ignored_files import MOST_KEPT_BYTES, only_here, to_keep, unmerged_byproducts
-from kandev_worktrees.kept_files import kept_folder
+from kandev_worktrees.kept_files import kept_folder, pack_kept_files, unpack_kept_files
 from kandev_worktrees.lookups import worktree_of, worktrees_of
 from kandev_worktrees.setup import set_up
 from kandev_worktrees.task_files import byproducts_of, files_of
 from kandev_worktrees.unmerged_work import WorkNotMerged, find_work
+from tests.support.project import identity_of
 from tests.support.repositories import Checkout
+from tests.support.server import Server
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -155,6 +159,23 @@ def test_what_appeared_during_a_command_is_named_kept_by_archive_and_asked_about
     assert not kept_folder(worktree).exists()
 
 
+@pytest.mark.parametrize("moment", ["at rest", "during a test", "archived"])
+def test_a_backup_has_what_appeared_during_a_test(board, repository, task, tmp_path, moment):
+    board.work(task, "mkdir docs; echo mine > docs/plan.md")
+    if moment == "during a test":
+        run_tests(task.pk, Sender.person(board.user))
+        board.begin(board.current(task)).close()
+        assert not (board.checkout(task).folder / "docs/plan.md").exists()
+    elif moment == "archived":
+        approve(task, board.user), advance_lines()
+        archive_task(task.pk), release_worktrees()
+    (backup := tmp_path / "backup").mkdir()
+    pack_kept_files(worktree := worktrees_of(task.pk).get(), backup)
+    shutil.rmtree(kept_folder(worktree), ignore_errors=True)
+    unpack_kept_files(backup)
+    assert (kept_folder(worktree) / "docs/plan.md").read_text() == "mine\n"
+
+
 def test_archive_asks_about_what_there_is_no_room_to_keep(board, task):
     board.work(task, f"truncate --size {MOST_KEPT_BYTES + 1} data.csv")
     with files_of(worktree := worktree_of(task)) as files:
@@ -166,3 +187,23 @@ def test_only_packages_caches_and_secrets_stay_in_place_for_a_test(tmp_path):
     others = ["src/env/pyvenv.cfg", "src/env/lib/a.py", "node_modules/a.js", ".env", "out/tmp/CACHEDIR.TAG"]
     Checkout(tmp_path).write(dict.fromkeys([*sources, *others], "text"))
     assert sources_among(str(tmp_path), [".config/", ".env", "out/", "src/", "node_modules/a.js"]) == sources
+
+
+def test_a_committed_report_is_put_back_with_a_notice_and_its_copy_survives_a_backup(project, tmp_path):
+    server = project.server
+    Checkout.create(project.folder, {"report.xml": "<run time='0'/>\n"})
+    template = {"agent_id": project.agent, "test_command": "date \"+<run time='%s%N'/>\" > report.xml"}
+    steps = server.ok("POST", f"/api/workspaces/{project.workspace['id']}/apply-template", **template)["steps"]
+    step = {each["name"]: each["id"] for each in steps}
+    route = "/api/tasks/" + project.task("Write", description="[sh echo work > work.txt]")
+    server.ok("POST", f"{route}/move", step_id=step["Implement"])
+    wait_for(lambda: server.ok("GET", route)["step_id"] == step["Review"], "the tests to pass", 120)
+    assert [file["path"] for file in server.ok("GET", f"{route}/changes")["files"]] == ["work.txt"]
+    sessions = [identity_of(each) for each in server.ok("GET", f"{route}/sessions")["sessions"]]
+    assert any(text.endswith("is not merged: report.xml") for each in sessions for text in project.said(each, "notice"))
+
+    server.command("backup", tmp_path / "kandev.zip")
+    (tmp_path / "fresh").mkdir()
+    with Server(tmp_path / "fresh") as fresh:
+        fresh.command("restore", tmp_path / "kandev.zip")
+        assert [path.name for path in fresh.home.glob("worktrees/.kept/*/*")] == ["report.xml.during-test"]
