@@ -6,7 +6,7 @@ from kandev.core.database import ahead_of_writes
 from kandev.core.wakeups import listening
 from kandev.server.lifecycle import Loop
 from kandev.server.takeover import RESUMED_TOPIC, is_suspended
-from kandev_forges.polling import keep_polling
+from kandev_forges.poller import keep_polling
 from kandev_minutes.writer import keep_writing
 from kandev_notifications.sender import keep_sending
 from kandev_recordings.retention import sweep_hourly

@@ -27,7 +27,7 @@ from kandev_execution.mounts import Access, Mounts
 from kandev_execution.network import networks
 from kandev_execution.network.allowed_hosts import Gate
 from kandev_execution.network.clients import with_proxy
-from kandev_execution.network.dialing import Upstream
+from kandev_execution.network.dialer import Upstream
 from kandev_execution.network.hosts import Target, patterns
 from kandev_execution.npx import installed_command
 from kandev_execution.package_cache import cache_variables, make_home

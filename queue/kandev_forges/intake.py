@@ -14,8 +14,8 @@ from kandev_forges.calls import ForgeDenied
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Client, Issue, Pull
 from kandev_forges.connections import forge_of
-from kandev_forges.following import adopt
 from kandev_forges.models import Forge, PullRequest
+from kandev_forges.pull_request_sync import adopt
 from kandev_forges.trust import is_trusted
 from kandev_git.commands import Git
 from kandev_tasks.models import Workspace

@@ -19,8 +19,8 @@ from kandev.core.text import MAX_LONG_TEXT
 from kandev_forges.connections import forge_of
 from kandev_forges.descriptions import describe
 from kandev_forges.feedback import MOST_SHOWN, send_chosen, shown_feedback
-from kandev_forges.following import check_now
 from kandev_forges.models import Feedback, PullRequest
+from kandev_forges.pull_request_sync import check_now
 from kandev_forges.pull_requests import open_pull_request
 from kandev_forges.pushes import Pushed, push_task, update_task_from_base
 from kandev_queue.payloads import Id, Payload

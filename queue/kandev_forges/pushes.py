@@ -13,7 +13,14 @@ from kandev_forges import sentences
 from kandev_forges.forge_text import inert
 from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Feedback, PullRequest
-from kandev_forges.outgoing import Outgoing, Published, build_outgoing, messages_of, no_remote_base, refuse_secrets
+from kandev_forges.outgoing_commits import (
+    Outgoing,
+    Published,
+    build_outgoing,
+    messages_of,
+    no_remote_base,
+    refuse_secrets,
+)
 from kandev_forges.standing import update_standing
 from kandev_git.checkpoints.restore_plan import Plan
 from kandev_git.checkpoints.store import Part, Saved

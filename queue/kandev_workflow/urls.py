@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from kandev_workflow.api import comments, merging, sessions, tasks, workspaces
+from kandev_workflow.api import comments, merges, sessions, tasks, workspaces
 from kandev_workflow.api import steps as steps_api
 
 router = SimpleRouter(trailing_slash=False)
@@ -12,9 +12,9 @@ urlpatterns = [
     *router.urls,
     path("api/tasks/<id:task_id>/sessions", sessions.TaskSessionsView.as_view()),
     path("api/tasks/<id:task_id>/hand-over", sessions.HandOverView.as_view()),
-    path("api/tasks/<id:task_id>/approve", merging.ApprovalView.as_view()),
-    path("api/tasks/<id:task_id>/merge", merging.MergeView.as_view()),
-    path("api/tasks/<id:task_id>/run-tests", merging.RunTestsView.as_view()),
+    path("api/tasks/<id:task_id>/approve", merges.ApprovalView.as_view()),
+    path("api/tasks/<id:task_id>/merge", merges.MergeView.as_view()),
+    path("api/tasks/<id:task_id>/run-tests", merges.RunTestsView.as_view()),
     path("api/tasks/<id:task_id>/comments", comments.CommentsView.as_view()),
     path("api/tasks/<id:task_id>/review", comments.ReviewView.as_view()),
     path("api/tasks/<id:task_id>/review/<id:comment_id>", comments.DraftView.as_view()),

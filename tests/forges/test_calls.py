@@ -10,7 +10,7 @@ import pytest
 from django.utils import timezone
 
 from kandev.core.database import in_thread
-from kandev_forges import calls, memory, polling
+from kandev_forges import calls, memory, poller
 from kandev_forges.calls import ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
 from kandev_forges.connections import forge_of, save_forge
@@ -100,8 +100,8 @@ def test_trouble_is_named_and_the_forge_is_left_alone_until_it_may_have_passed(b
     connect(workspace, github)
     first, _second = follow(workspace, github), follow(workspace, github)
     github.failure, before = failure, len(github.exchanges)
-    polling.poll_forge(workspace.pk)
-    assert (len(github.exchanges) - before, polling.due_forges(), wait_of(workspace)) == (1, [], seconds)
+    poller.poll_forge(workspace.pk)
+    assert (len(github.exchanges) - before, poller.due_forges(), wait_of(workspace)) == (1, [], seconds)
     assert words in forge_of(workspace.pk).problem
     assert PullRequest.objects.filter(checked_at=LONG_AGO).count() == 1
 
@@ -109,7 +109,7 @@ def test_trouble_is_named_and_the_forge_is_left_alone_until_it_may_have_passed(b
     with talking_to(forge_of(workspace.pk)) as client, pytest.raises(ForgeRefused, match=words):
         client.read(first.number)
     Forge.objects.update(retry_at=LONG_AGO)
-    polling.poll_forge(workspace.pk)
+    poller.poll_forge(workspace.pk)
     assert (forge_of(workspace.pk).problem, PullRequest.objects.filter(checked_at=LONG_AGO).count()) == ("", 0)
 
 
@@ -154,7 +154,7 @@ def test_a_forge_that_hangs_holds_up_no_other(board, github, gitlab, tmp_path, m
         wait_for(lambda: PullRequest.objects.get(task__workspace=board.workspace).problem, "the round to end")
 
     async def both():
-        loop = asyncio.create_task(polling.keep_polling())
+        loop = asyncio.create_task(poller.keep_polling())
         try:
             await in_thread(watch)
         finally:
@@ -178,7 +178,7 @@ def test_50_quiet_pull_requests_stay_under_1000_counted_calls_an_hour(board, git
     for second in range(0, 3600, int(settings.FORGE_POLL_SECONDS)):
         clock.monotonic = lambda second=second: second
         PullRequest.objects.update(checked_at=LONG_AGO)
-        polling.poll_forge(board.workspace.pk)
+        poller.poll_forge(board.workspace.pk)
         with talking_to(forge) as client:
             assert not is_trusted(forge, client, "stranger")
     assert (PullRequest.objects.get().check_result, PullRequest.objects.get().problem) == ("passed", "")

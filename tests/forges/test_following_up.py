@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from kandev.core import events
 from kandev.core.errors import Conflict
-from kandev_forges import replies, shipping
+from kandev_forges import follow_ups, replies
 from kandev_forges.connections import forge_of, save_forge
 from kandev_forges.models import CHECKS_APPEAR_IN, Feedback, Forge, PullRequest
-from kandev_forges.polling import due_forges
+from kandev_forges.poller import due_forges
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_tasks.loop_limit import LOOP_LIMIT
@@ -230,14 +230,14 @@ def test_two_runners_send_one_prompt_and_post_one_reply(ship, monkeypatch):
     """As on two machines that do not share their file locks."""
     ship.begin().poll().forge.comment(1, "colleague", "One")
     ship.post("pull-request/refresh")
-    late = shipping._standing(ship.task.pk)
+    late = follow_ups._standing(ship.task.pk)
     assert late.is_round_due
     ship.poll().work()
     with pytest.raises(Conflict, match="already"):
-        shipping._send_round(late, late.due)
+        follow_ups._send_round(late, late.due)
     assert ship.agent.starting() == []
 
-    monkeypatch.setattr(shipping, "post_replies", lambda *arguments: None)
+    monkeypatch.setattr(follow_ups, "post_replies", lambda *arguments: None)
     ship.poll()
     rows = forge_of(ship.board.workspace.pk), PullRequest.objects.get()
     slow = Racer(lambda: replies.post_replies(*rows), pause_at="UPDATE .*feedback")

@@ -9,7 +9,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from kandev_forges import polling, trust, watching
+from kandev_forges import labelled_issues, poller, trust
 from kandev_forges.clients.shapes import seconds
 from kandev_forges.connections import forge_of, save_forge
 from kandev_forges.models import Forge, PullRequest, WatchedIssue
@@ -48,8 +48,8 @@ class Watch:
     def __call__(self):
         """Look at the forge, and list the tasks."""
         Forge.objects.update(watched_at=None)
-        assert polling.due_forges() == [self.board.workspace.pk]
-        polling.poll_forge(self.board.workspace.pk)
+        assert poller.due_forges() == [self.board.workspace.pk]
+        poller.poll_forge(self.board.workspace.pk)
         return list(Task.objects.order_by("created_at"))
 
 
@@ -165,19 +165,19 @@ def test_an_issue_that_its_own_request_closes_holds_nothing(watch, github):
 
 
 def test_a_failure_before_the_commit_leaves_nothing_and_the_next_round_makes_the_task(watch, monkeypatch):
-    def cut_off(*arguments, real=watching._make_task):
+    def cut_off(*arguments, real=labelled_issues._make_task):
         real(*arguments)
         raise SystemExit
 
     watch.labelled()
     with monkeypatch.context() as patched, pytest.raises(SystemExit):  # noqa: PT012
-        patched.setattr(watching, "_make_task", cut_off)
+        patched.setattr(labelled_issues, "_make_task", cut_off)
         watch()
     assert (Task.objects.count(), WatchedIssue.objects.count(), len(watch()), len(watch())) == (0, 0, 1, 1)
 
 
 def test_two_runners_make_one_task_and_one_that_is_late_makes_none(board, watch, monkeypatch):
-    barrier, real = Barrier(2, timeout=60), watching._as_labelled
+    barrier, real = Barrier(2, timeout=60), labelled_issues._as_labelled
 
     def together(*arguments):
         barrier.wait()
@@ -185,24 +185,24 @@ def test_two_runners_make_one_task_and_one_that_is_late_makes_none(board, watch,
 
     def run(_number):
         try:
-            watching.watch_issues(forge_of(board.workspace.pk))
+            labelled_issues.watch_issues(forge_of(board.workspace.pk))
         finally:
             connection.close()
 
     number = watch.labelled()
-    monkeypatch.setattr(watching, "_as_labelled", together)
+    monkeypatch.setattr(labelled_issues, "_as_labelled", together)
     with ThreadPoolExecutor() as pool:
         list(pool.map(run, range(2)))
     assert len(board.current(Task.objects.get()).starting()) == 1
 
     def overtaken(*arguments):
-        monkeypatch.setattr(watching, "_as_labelled", real)
-        watching.watch_issues(forge_of(board.workspace.pk))
+        monkeypatch.setattr(labelled_issues, "_as_labelled", real)
+        labelled_issues.watch_issues(forge_of(board.workspace.pk))
         delete_task(Task.objects.get().pk)
         return real(*arguments)
 
     watch.label_again(number)
-    monkeypatch.setattr(watching, "_as_labelled", overtaken)
+    monkeypatch.setattr(labelled_issues, "_as_labelled", overtaken)
     assert watch() == []
 
 
@@ -242,7 +242,7 @@ def test_an_issue_that_gets_no_answer_is_said_and_holds_up_nothing(board, watch,
     with monkeypatch.context() as patched:
         patched.setattr(github, "answer", answer)
         # As if the failure had used up the round's time.
-        patched.setattr(watching, "FAILING_SECONDS", -1)
+        patched.setattr(labelled_issues, "FAILING_SECONDS", -1)
         assert (len(watch()), PullRequest.objects.get().state, len(watch())) == (1, "closed", 2)
         assert f"{github.url}/issues/1: " in forge_of(board.workspace.pk).problem
     github.exchanges[:] = [each for each in github.exchanges if each.status != 502]

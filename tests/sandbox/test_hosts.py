@@ -21,7 +21,7 @@ from kandev_execution.mounts import Mounts
 from kandev_execution.network import networks
 from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt, Gate, Rules
 from kandev_execution.network.clients import with_proxy, without_proxies
-from kandev_execution.network.dialing import Upstream, dial
+from kandev_execution.network.dialer import Upstream, dial
 from kandev_execution.network.hosts import Pattern, Target, Zone, clean_hosts, patterns, zone_of
 from kandev_execution.network.networks import ERRAND_SECONDS, Member
 from kandev_execution.network.relay import ProxyRequest, Refused

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from kandev_forges.connections import save_forge
 from kandev_forges.models import PullRequest
-from kandev_forges.polling import poll_forge
+from kandev_forges.poller import poll_forge
 from kandev_queue.queues import locked_queue
 from kandev_sessions.models import Message
 from kandev_workflow.status import status_of

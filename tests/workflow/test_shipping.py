@@ -8,7 +8,7 @@ from kandev.core.errors import Conflict
 from kandev_forges import pull_requests
 from kandev_forges.connections import save_forge
 from kandev_forges.models import PullRequest
-from kandev_forges.polling import poll_forge
+from kandev_forges.poller import poll_forge
 from kandev_forges.pull_requests import open_pull_request
 from kandev_workflow.removal import delete_task
 from kandev_workflow.sweep import sweep

@@ -29,7 +29,7 @@ from kandev.core.wakeups import listening
 from kandev_execution import processes, sentences
 from kandev_execution.network import holder
 from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt, Gate, Rules
-from kandev_execution.network.dialing import Forbidden, Upstream, dial
+from kandev_execution.network.dialer import Forbidden, Upstream, dial
 from kandev_execution.network.holder import LOOPBACK, Message
 from kandev_execution.network.hosts import Pattern, Target, Zone
 

@@ -25,7 +25,7 @@ from kandev_tasks.access import agent_of, workspace_for
 from kandev_tasks.attempt_landings import FEWEST_ATTEMPTS, MOST_ATTEMPTS
 from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.attempts import AttemptChoice, ShownAttempts, choice_of
-from kandev_workflow.api.confirming import Confirmation, confirm_in
+from kandev_workflow.api.confirmation import Confirmation, confirm_in
 from kandev_workflow.attempts.kept_attempt import keep_attempt
 from kandev_workflow.attempts.new_attempts import begin_attempts, require_worktrees
 from kandev_workflow.dependencies import MOST_WAITS

@@ -14,7 +14,7 @@ from kandev_network.api import Hosts
 from kandev_queue.budgets import MOST_DAILY_TOKENS, MOST_DAILY_TURNS
 from kandev_tasks.copy_files import MAX_PATHS, validate_copy_files
 from kandev_tasks.models import LARGEST_LIMIT, LEAST_MEMORY_MB, LEAST_PROCESSES, Workspace
-from kandev_workflow.api.confirming import Confirmation, confirm_in
+from kandev_workflow.api.confirmation import Confirmation, confirm_in
 from kandev_workflow.api.shares import Shares
 from kandev_workflow.api.steps import StepSerializer
 from kandev_workflow.clones import clone_repository

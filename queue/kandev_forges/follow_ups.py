@@ -20,8 +20,8 @@ from kandev_forges import sentences
 from kandev_forges.calls import ForgeRefused, ForgeUnreachable
 from kandev_forges.connections import forge_of
 from kandev_forges.feedback import conflict_with, read_logs, send_feedback, settle_sent, that_fit
-from kandev_forges.following import refresh_pull_request, save_problems
 from kandev_forges.models import Feedback, Forge, PullRequest, PushFailure
+from kandev_forges.pull_request_sync import refresh_pull_request, save_problems
 from kandev_forges.pull_requests import OnItsWay, open_pull_request
 from kandev_forges.pushes import PushRejected, take_in_pushes
 from kandev_forges.replies import post_replies, write_replies

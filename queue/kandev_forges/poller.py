@@ -12,10 +12,10 @@ from django.utils import timezone
 from kandev.core.database import ahead_of_writes
 from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import listening
+from kandev_forges.follow_ups import advance, due_pushes
+from kandev_forges.labelled_issues import watch_issues
 from kandev_forges.models import Forge, PullRequest
-from kandev_forges.shipping import advance, due_pushes
 from kandev_forges.standing import AT_REST
-from kandev_forges.watching import watch_issues
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_tasks.models import Task
