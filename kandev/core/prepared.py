@@ -5,8 +5,9 @@ what it buys.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -47,6 +48,24 @@ class Prepared(Generic[Row]):
 
     def first(self, *arguments: str | int) -> Row | None:
         return next(iter(self(*arguments)), None)
+
+
+class Joined:
+    """Like `Prepared`, but gives a tuple of the model at each path, or None. The path "" is the row itself."""
+
+    def __init__(self, build: Callable[..., QuerySet[Any]], *models: tuple[str, type[Model]]) -> None:
+        self.models = [model for _path, model in models]
+        columns = [f"{path}__{name}".lstrip("_") for path, model in models for name in _attributes(model)]
+        self.prepared = Prepared(lambda *arguments: build(*arguments).values_list(*columns))
+
+    def __call__(self, *arguments: str | int) -> list[tuple[Any, ...]]:
+        return [tuple(self._split(iter(row))) for row in self.prepared(*arguments)]
+
+    def _split(self, row: Iterator[Any]) -> Iterator[Model | None]:
+        for model in self.models:
+            values = list(islice(row, len(names := _attributes(model))))
+            is_missing = values[names.index(model._meta.pk.attname)] is None
+            yield None if is_missing else model.from_db(DEFAULT_DB_ALIAS, names, values)
 
 
 def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[str, Any, Any, Any]:

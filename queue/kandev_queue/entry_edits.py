@@ -114,7 +114,7 @@ def merge(identity: SessionIdentity, sender: Sender, entry_id: str, shown: Shown
         above.queued_at = max(above.queued_at, entry.queued_at)
         queue.rewrite(above, checked(join(above.prompt, entry.prompt)))
         Receipt.objects.filter(entry_id=entry.pk).update(entry_id=above.pk)
-        entry.delete()
+        queue.delete(entry)
         return above
 
 

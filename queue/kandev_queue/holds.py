@@ -9,7 +9,6 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from kandev_queue import reads
 from kandev_queue.budgets import find_overrun, lock_turn_budget
 from kandev_tasks.models import Task
 
@@ -88,13 +87,13 @@ def timer(queue: "Queue") -> Hold | None:
 def switched_off(queue: "Queue") -> Hold | None:
     if queue.state.auto_run:
         return None
-    if queue.state.let_through and queue.waiting.values_list("pk", flat=True).first() in queue.state.let_through:
+    if queue.state.let_through and queue.head() in queue.state.let_through:
         return None
     return Hold(Reason.PAUSED if queue.state.paused_reason else Reason.AUTO_RUN_OFF, firm=False)
 
 
 def limited(queue: "Queue") -> Hold | None:
-    limit = reads.limit.first(queue.session.agent_id or "")
+    limit = queue.surroundings.limit
     if limit and limit.until > timezone.now() and not queue.ignores_limit:
         return Hold(Reason.USAGE_LIMIT, firm=False, until=limit.until)
     return None
@@ -102,29 +101,29 @@ def limited(queue: "Queue") -> Hold | None:
 
 def over_budget(queue: "Queue") -> Hold | None:
     # A script costs nothing.
-    if queue.session.abilities.converses and (overrun := find_overrun(queue.workspace)):
+    if queue.session.abilities.converses and (overrun := find_overrun(queue.surroundings.workspace)):
         return Hold(Reason.OVER_BUDGET, firm=False, until=overrun.until, detail=overrun.figures)
     return None
 
 
 def step_full(queue: "Queue") -> Hold | None:
-    if queue.task.slot != Task.Slot.GRANTED and reads.limited_step(queue.task.step_id):
+    if queue.task.slot != Task.Slot.GRANTED and queue.surroundings.step.max_running is not None:
         return Hold(Reason.STEP_FULL, firm=False)
     return None
 
 
 # Firm holds come first, so that Send Now cannot pass one that a softer hold hides.
 CHECKS = (archived, files_busy, other_tasks, held, not_current, other_turn, own_turn, timer, switched_off)
-# Each of these costs a query, so they are asked only when there is a prompt to start.
+# These cost a query, so they are asked only when there is a prompt to start.
 LAST_CHECKS = (limited, over_budget, step_full)
 
 
 def why_held(queue: "Queue", *, starting: bool = False) -> Hold | None:
     """Return the first reason why this queue may not start its next prompt, or None."""
-    if (hold := _first(CHECKS, queue)) or not reads.head(queue.session.pk):
+    if (hold := _first(CHECKS, queue)) or not queue.head():
         return hold
     if starting:
-        lock_turn_budget(queue.workspace)
+        lock_turn_budget(queue.surroundings.workspace)
     return _first(LAST_CHECKS, queue)
 
 

@@ -27,7 +27,7 @@ from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.locks import Locks, locked
 from kandev_sessions.messages import save_messages
 from kandev_sessions.models import Message, Session
-from kandev_tasks.models import Task, Workspace
+from kandev_tasks.models import Task
 
 LIVE = (Entry.State.WAITING, Entry.State.RESERVED)
 
@@ -42,12 +42,12 @@ class Entries(QuerySet[Entry]):
 
     def update(self, **fields: Any) -> int:
         count = super().update(**fields)
-        self.queue.writes += count
+        self.queue.count_writes(count)
         return count
 
     def delete(self) -> tuple[int, dict[str, int]]:
         deleted = super().delete()
-        self.queue.writes += deleted[0]
+        self.queue.count_writes(deleted[0])
         return deleted
 
 
@@ -60,10 +60,18 @@ class Queue:
         # A person has asked to start now, even though the agent is at its usage limit.
         self.ignores_limit = False
         self._state_as_read: dict[str, Any] | None = None
+        self._turn: Turn | None = None
+
+    def preload(self, state: QueueState | None, turn: Turn | None) -> None:
+        """Take the state and the open turn from a caller that has just read them, under this lock."""
+        self.state, self._turn = self._keep_state(state), turn
 
     @cached_property
     def state(self) -> QueueState:
-        state = reads.state.first(self.session.pk) or QueueState(session=self.session)
+        return self._keep_state(reads.state.first(self.session.pk))
+
+    def _keep_state(self, stored: QueueState | None) -> QueueState:
+        state = stored or QueueState(session=self.session)
         self._state_as_read = dict(vars(state))
         return state
 
@@ -76,9 +84,15 @@ class Queue:
     def settings(self) -> QueueSettings:
         return reads.settings()[0]
 
-    @cached_property
-    def workspace(self) -> Workspace:
-        return Workspace.objects.get(pk=self.task.workspace_id)
+    @property
+    def surroundings(self) -> reads.Surroundings:
+        """Read them once under this lock, and again after the task has moved."""
+        key = self.session.pk, self.task.step_id
+        if key not in self.queues.surroundings:
+            found = self.queues.surroundings[key] = reads.surroundings(self.session.pk)
+            if found.step.pk == self.task.step_id:
+                self.task.step = found.step
+        return self.queues.surroundings[key]
 
     # Reading
 
@@ -97,6 +111,12 @@ class Queue:
     def counts(self) -> Counter[str]:
         """Count the waiting entries and the reserved ones."""
         return Counter(dict(reads.counts(self.session.pk)))
+
+    def head(self) -> str | None:
+        """Return the id of the first waiting entry. It is read again only after a write."""
+        if self.session.pk not in self.queues.heads:
+            self.queues.heads[self.session.pk] = next((pk for (pk,) in reads.head(self.session.pk)), None)
+        return self.queues.heads[self.session.pk]
 
     def tail(self) -> Entry | None:
         return reads.tail.first(self.session.pk)
@@ -118,10 +138,12 @@ class Queue:
     @property
     def has_work(self) -> bool:
         """Say whether it would start a prompt if no other session had a turn open."""
-        return self.state.auto_run and not self.state.resume_at and self.waiting.exists()
+        return self.state.auto_run and not self.state.resume_at and self.head() is not None
 
     def turn(self) -> Turn | None:
-        return None if self.is_idle else Turn.objects.get(session=self.session, closed_at=None)
+        if not (self.is_idle or self._turn):
+            self._turn = Turn.objects.get(session=self.session, closed_at=None)
+        return None if self.is_idle else self._turn
 
     @property
     def refuses_agents(self) -> bool:
@@ -147,7 +169,15 @@ class Queue:
     def write(self, row: Model) -> None:
         """Store a row that the status shows."""
         write(row)
-        self.writes += 1
+        self.count_writes(1)
+
+    def delete(self, entry: Entry) -> None:
+        self.count_writes(entry.delete()[0])
+
+    def count_writes(self, count: int) -> None:
+        self.writes += count
+        # Every queue's, since a transfer writes to two through one.
+        self.queues.heads.clear()
 
     def next_rank(self) -> int:
         self.state.last_rank += 1
@@ -225,9 +255,13 @@ class Queue:
     def clear_timer(self) -> None:
         self.state.resume_at, self.state.resume_reason, self.state.goes_on = None, "", False
 
-    def set_state(self, state: Session.State) -> None:
+    def set_state(self, state: Session.State, *messages: Message) -> None:
+        """Store the session's state, and any messages that go with the change."""
         self.session.state = state
-        write(self.session, "state")
+        if messages:
+            save_messages(self.session, messages, "state")
+        else:
+            write(self.session, "state")
 
     def record(self, *messages: Message) -> None:
         save_messages(self.session, messages)
@@ -246,6 +280,7 @@ class Queue:
             by_send_now=by_send_now,
         )
         write(turn)
+        self._turn = None
         self.set_state(Session.State.STARTING)
         if wake:
             announce(RUNNER_TOPIC, turn_topic(self.identity))
@@ -255,9 +290,8 @@ class Queue:
         if hold := why_held(self, starting=True):
             self._record_hold(hold)
             return False
-        head = reads.head.first(self.session.pk)
-        if head:
-            self.open_turn(head, wake=wake)
+        if head := self.head():
+            self.open_turn([head], wake=wake)
         return head is not None
 
     def _record_hold(self, hold: Hold) -> None:
@@ -303,6 +337,9 @@ class Queues:
     def __init__(self, locks: Locks) -> None:
         self.locks = locks
         self.opened: dict[str, Queue] = {}
+        # What the queues have read under this lock. Whoever writes such rows clears it.
+        self.heads: dict[str, str | None] = {}
+        self.surroundings: dict[tuple[str, str], reads.Surroundings] = {}
         self._snapshot_as_read = self._snapshot()
 
     def __getitem__(self, session_id: str) -> Queue:

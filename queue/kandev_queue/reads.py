@@ -1,12 +1,12 @@
 """The reads behind every `add`, status and turn. Only those that decide their speed are prepared."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Count, QuerySet, Subquery
+from django.db.models import Count, Q, QuerySet, Subquery
 
-from kandev.core.prepared import Prepared
+from kandev.core.prepared import Joined, Prepared
 from kandev_queue.models import AutoMergeOverride, Entry, Limit, QueueSettings, QueueState, Receipt
-from kandev_sessions.models import Session
+from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile, Step, Task, Workspace
 
 WAITING, RESERVED = Entry.State.WAITING, Entry.State.RESERVED
@@ -89,9 +89,31 @@ def revisions(session_id: str, incarnation_id: str) -> QuerySet[Session, Any]:
 
 
 @Prepared
-def limit(agent_id: str) -> QuerySet[Limit]:
-    return Limit.objects.filter(agent=agent_id).exclude(agent__on_limit=AgentProfile.OnLimit.PAUSE)
+def messages_to_close(session_id: str, generation: int) -> QuerySet[Message]:
+    """Read a turn's prompt, its open permission requests and its usage report."""
+    wanted = Q(kind__in=[Message.Kind.PROMPT, Message.Kind.USAGE]) | Q(kind=Message.Kind.PERMISSION, status="pending")
+    return Message.objects.filter(wanted, session=session_id, turn_generation=generation)
 
 
-def limited_step(step_id: str) -> QuerySet[Step, tuple[str]]:
-    return Step.objects.filter(pk=step_id, max_running__isnull=False).values_list("pk")
+class Surroundings(NamedTuple):
+    """The rows outside a queue that say whether its next turn may start, and how."""
+
+    workspace: Workspace
+    step: Step
+    agent: AgentProfile
+    # The agent's usage limit, unless it is set to pause at one.
+    limit: Limit | None
+
+
+_surroundings = Joined(
+    lambda session_id: Session.objects.filter(pk=session_id),
+    ("task__workspace", Workspace),
+    ("task__step", Step),
+    ("agent", AgentProfile),
+    ("agent__limit", Limit),
+)
+
+
+def surroundings(session_id: str) -> Surroundings:
+    [(workspace, step, agent, limit)] = _surroundings(session_id)
+    return Surroundings(workspace, step, agent, None if agent.on_limit == AgentProfile.OnLimit.PAUSE else limit)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from django.db.models import Q
 from django.utils import timezone
 
 from kandev.core.prepared import write
@@ -44,32 +43,30 @@ def mark_sent(queue: Queue, generation: int) -> bool:
             unqueue_removed_members(queue)
             return False
         prompt = join_all([entry.prompt for entry in entries])
-        queue.record(prompt.as_message("sent", generation))
+        queue.set_state(Session.State.RUNNING, prompt.as_message("sent", generation))
         if prompt.attachments:
             Attachment.objects.filter(entry__in=turn.entry_ids).update(sent_to=queue.session)
         Receipt.objects.filter(entry_id__in=turn.entry_ids).update(turn=turn)
-        queue.reserved.delete()
+        for entry in entries:
+            queue.delete(entry)
         turn.sent_at = timezone.now()
         write(turn, "sent_at")
-        queue.set_state(Session.State.RUNNING)
     return turn is not None
 
 
 def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """Store the turn's outcome and usage. To end a sent turn, call the workflow's `finish_turn`, which calls this."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
-    own = Message.objects.filter(session=queue.session, turn_generation=turn.generation)
-    read_usage(turn, queue.state)
+    own = reads.messages_to_close(queue.session.pk, turn.generation)
+    read_usage(turn, queue.state, own)
     write(turn, "outcome", "closed_at", "context_used", "tokens", "cost", "currency")
     # The clock frees the task's slot later, since `settle` may yet start its next prompt.
-    if queue.task.slot or reads.limited_step(queue.task.step_id):
+    if queue.task.slot or queue.surroundings.step.max_running is not None:
         announce(CLOCK_TOPIC)
-    queue.set_state(Session.State.IDLE)
-    if turn.sent_at:
-        messages = own.filter(Q(kind=Message.Kind.PROMPT) | Q(kind=Message.Kind.PERMISSION, status="pending"))
-        for message in messages:
-            message.status = outcome if message.kind == Message.Kind.PROMPT else "cancelled"
-        queue.record(*messages)
+    messages = [message for message in own if turn.sent_at and message.kind != Message.Kind.USAGE]
+    for message in messages:
+        message.status = outcome if message.kind == Message.Kind.PROMPT else "cancelled"
+    queue.set_state(Session.State.IDLE, *messages)
 
 
 def withdraw(queue: Queue) -> None:

@@ -1,6 +1,7 @@
 """What turns took and cost, as their agents reported it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
@@ -31,10 +32,9 @@ class Usage:
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def read_usage(turn: Turn, state: QueueState) -> None:
+def read_usage(turn: Turn, state: QueueState, messages: Iterable[Message]) -> None:
     """Set the usage of a turn that is ending from its agent's last report, which has the session's total cost."""
-    own = Message.objects.filter(session=turn.session_id, turn_generation=turn.generation)
-    report = own.filter(kind=Message.Kind.USAGE).values_list("data", flat=True).first()
+    report = next((message.data for message in messages if message.kind == Message.Kind.USAGE), None)
     if report is None:
         return
     turn.context_used = min(max(report["used"], 0), MOST_TOKENS)

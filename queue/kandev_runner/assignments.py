@@ -69,7 +69,7 @@ def start_next_assignment(queue: Queue) -> NextAssignment:
     queue.start_next(wake=False)
     if queue.is_idle:
         return NextAssignment(None, bool(queue.task.archived_at or queue.session.ended_at))
-    profile, workspace = AgentProfile.objects.get(sessions=queue.session), queue.workspace
+    profile, workspace = queue.surroundings.agent, queue.surroundings.workspace
     prompt = reserved_prompt(queue)
     readable = is_readable(profile, "env")
     assignment = Assignment(

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Exists, F, OuterRef
+from django.db.models import Exists, F, FilteredRelation, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from kandev.core.prepared import Joined
 from kandev.core.text import new_id
-from kandev_queue.models import Turn
+from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue, locked_queue
 from kandev_runner.models import Lease
 from kandev_sessions.identity import SessionIdentity
@@ -79,13 +80,22 @@ def renew(tokens: Collection[str]) -> set[str]:
     return set(tokens if renewed == len(tokens) else leased.values_list("token", flat=True))
 
 
+def _leased_session(session_id: str, token: str) -> QuerySet[Session]:
+    open_turn = FilteredRelation("turns", condition=Q(turns__closed_at=None))
+    return Session.objects.filter(pk=session_id, lease__token=token).alias(open_turn=open_turn)
+
+
+_state_and_turn = Joined(_leased_session, ("queue_state", QueueState), ("open_turn", Turn))
+
+
 @contextmanager
 def leased_queue(claim: Claim) -> Iterator[Queue]:
     """Lock the queue and check the lease. Every write that a runner makes goes through here."""
     with locked_queue(claim.identity) as queue:
         # Another runner may have claimed the session while this one was frozen.
-        if not Lease.objects.filter(session=queue.session, token=claim.token).exists():
+        if not (rows := _state_and_turn(queue.session.pk, claim.token)):
             raise LeaseLost
+        queue.preload(*rows[0])
         yield queue
 
 

@@ -24,7 +24,7 @@ from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, status_topic, turn_topic
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
-from kandev_queue.turns import cancel_turn
+from kandev_queue.turns import cancel_turn, open_turn_of
 from kandev_queue.usage import MOST_TOKENS
 from kandev_reviews.folders import reviewers_folder
 from kandev_reviews.reviewer_prompt import begin_review
@@ -356,8 +356,9 @@ def _cancel_for_limit(queue: Queue) -> None:
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str, tokens: int | None) -> NextAssignment:
-    if tokens:
-        Turn.objects.filter(session=queue.session, generation=generation).update(tokens=min(tokens, MOST_TOKENS))
+    if tokens and (turn := open_turn_of(queue, generation)):
+        # Closing the turn stores it.
+        turn.tokens = min(tokens, MOST_TOKENS)
     finish_turn(
         queue, generation, ending.outcome, ending.reason, output, ending.retryable, plan_is_open=ending.plan_is_open
     )

@@ -17,6 +17,7 @@ from kandev.core.wakeups import listening
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
+from kandev_queue.events import RUNNER_TOPIC
 from kandev_search.matches import purge_deleted_terms
 from kandev_search.models import ChangedPath, IndexedMessage, MessageCursor, PathCursor
 from kandev_search.terms import terms_of
@@ -34,6 +35,8 @@ BATCH_MESSAGES, BATCH_CHARACTERS = 300, 300_000
 JOBS_PER_ROUND = 100
 # A streaming answer is indexed anew in each round. Resting this many times as long keeps that to a small share.
 REST_FACTOR, SHORTEST_REST, LONGEST_REST = 30, 1, 20
+# Running turns write all the time, so the rest is this much longer unless a session starts or finishes its work.
+MID_TURN_REST = 4
 
 # Does one batch of work, and says whether it has more.
 Job = Callable[[], bool]
@@ -54,21 +57,27 @@ def is_catching_up(user: User) -> bool:
 def index_messages(session: Session, cursor: int) -> bool:
     """Index the next batch of the messages that changed after the cursor."""
     messages, more = fitting(changes(session, cursor), BATCH_MESSAGES, BATCH_CHARACTERS)
-    rows = [
-        IndexedMessage(pk=message.pk, session=session, task_id=session.task_id or "", terms=terms)
-        for message in messages
-        if (terms := terms_of(text_of(message)))
-    ]
+    terms = {message.pk: terms_of(text_of(message)) for message in messages}
     reached = messages[-1].revision if messages else session.message_revision
     # The lock keeps the session from being deleted under the new rows.
     with suppress(SessionNotFound), locked(session.identity):
-        stored, _new = MessageCursor.objects.get_or_create(session=session, defaults={"revision": 0})
+        if not cursor:
+            MessageCursor.objects.bulk_create([MessageCursor(session=session, revision=0)], ignore_conflicts=True)
         # Another runner may have indexed a later revision of these messages meanwhile.
-        if stored.revision == cursor:
-            IndexedMessage.objects.filter(pk__in=[message.pk for message in messages]).delete()
-            IndexedMessage.objects.bulk_create(rows)
-            MessageCursor.objects.filter(session=session).update(revision=reached)
+        if MessageCursor.objects.filter(session=session, revision=cursor).update(revision=reached):
+            _store_terms(session, terms)
     return more
+
+
+def _store_terms(session: Session, terms: dict[int, str]) -> None:
+    """Index the messages whose words have changed. Many only get a new status."""
+    stored = dict(IndexedMessage.objects.filter(pk__in=terms).values_list("pk", "terms"))
+    IndexedMessage.objects.filter(pk__in=[pk for pk in stored if stored[pk] != terms[pk]]).delete()
+    IndexedMessage.objects.bulk_create(
+        IndexedMessage(pk=pk, session=session, task_id=session.task_id or "", terms=words)
+        for pk, words in terms.items()
+        if words and words != stored.get(pk)
+    )
 
 
 def _tasks_with_new_paths() -> QuerySet[Task]:
@@ -130,7 +139,7 @@ def _run(job: Job) -> bool | None:
 
 
 async def keep_indexing() -> None:
-    with listening(ANY_MESSAGE_TOPIC) as listener:
+    with listening(ANY_MESSAGE_TOPIC) as listener, listening(RUNNER_TOPIC) as runner:
         while True:
             began = time.monotonic()
             jobs, outcomes = await in_thread(due_jobs), []
@@ -142,4 +151,5 @@ async def keep_indexing() -> None:
                 await give_way(time.monotonic(), at_least=took)
             if not any(outcomes) and outcomes.count(False) <= JOBS_PER_ROUND:
                 await asyncio.sleep(min(max(REST_FACTOR * worked, SHORTEST_REST), LONGEST_REST))
+                await runner.wait(MID_TURN_REST)
                 await listener.wait(POLL_SECONDS)

@@ -60,7 +60,7 @@ def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | Non
         outcome = Turn.Outcome(result)
     if outcome == Turn.Outcome.FAILED and step.on_failure:
         return Move(step.on_failure, WORKFLOW, failure=failure)
-    if outcome == Turn.Outcome.COMPLETED and (after := _step_after(queue.task)) and not queue.waiting.exists():
+    if outcome == Turn.Outcome.COMPLETED and (after := _step_after(queue.task)) and not queue.head():
         return None if flag_if_unchanged(queue) else Move(after, WORKFLOW)
     return None
 
@@ -68,7 +68,7 @@ def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | Non
 def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:
     """Send changed files back to the test step. A step with an `on_done` gets there by its own links."""
     here = queue.task.step
-    if outcome != Turn.Outcome.COMPLETED or queue.waiting.exists():
+    if outcome != Turn.Outcome.COMPLETED or queue.head():
         return None
     if here.is_test and here.retests and queue.session.abilities.converses and not works_on_step(queue):
         # It has passed, and stayed here for the merge line.
@@ -120,7 +120,7 @@ def _answers_failure(queue: Queue) -> bool:
     if not (step.abilities.gives_verdicts and (step.on_failure_id or step.retests) and converses):
         return False
     results = [_script_result(each) for each in siblings if each.session.agent_id == step.agent_id]
-    return Turn.Outcome.FAILED in results and not queue.waiting.exists()
+    return Turn.Outcome.FAILED in results and not queue.head()
 
 
 def _script_result(queue: Queue) -> str:

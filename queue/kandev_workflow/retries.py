@@ -9,7 +9,6 @@ from django.utils.functional import lazy
 from kandev.core.events import Event, emit
 from kandev.core.stored_text import translated
 from kandev.core.wakeups import announce
-from kandev_queue import reads
 from kandev_queue.events import CLOCK_TOPIC
 from kandev_queue.holds import Reason
 from kandev_queue.models import Limit, QueueState, Turn
@@ -53,9 +52,10 @@ def update_retry_state(queue: Queue, turn: Turn, retryable: RetryableFailure | N
     queue.state.limit_resets_at = retryable.known_end if retryable else None
     if turn.outcome == Turn.Outcome.COMPLETED:
         queue.state.tries = 0
-        limit = reads.limit.first(queue.session.agent_id or "")
+        limit = queue.surroundings.limit
         # A turn that began before the limit does not show that it is over.
         if limit and Limit.objects.filter(pk=limit.pk, hit_at__lt=turn.sent_at).delete()[0]:
+            queue.queues.surroundings.clear()
             announce(CLOCK_TOPIC)
 
 
@@ -92,6 +92,7 @@ def _schedule_retry(queue: Queue, retryable: RetryableFailure) -> bool:
     if retryable.is_limit:
         assert queue.session.agent
         limit = _record_limit(queue.session.agent, retryable)
+        queue.queues.surroundings.clear()
         # Do not notify again of the same limit, unless its reset is now much later.
         is_news = limit.repeats <= 1 or limit.until > limit.hit_at + LONGEST_DELAY
         if is_news and not _will_be_handed_over(queue, queue.session.agent):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from kandev.core.database import snapshot
-from kandev.core.prepared import Prepared
+from kandev.core.prepared import Joined, Prepared
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 from kandev_tasks.models import Task
@@ -48,7 +48,12 @@ def viewed(*identities: SessionIdentity) -> Iterator[Locks]:
 def _checked(identities: Sequence[SessionIdentity], tasks: Iterable[str], purpose: Purpose) -> Locks:
     task_ids = {*tasks, *(identity.task_id for identity in identities)}
     locks = Locks({}, {})
-    if task_ids:
+    if task_ids and (purpose == "read" or not connection.features.has_select_for_update):
+        # With no row lock to wait for, no session can come or go between the two reads, so one does for both.
+        for task, each in _tasks_with_sessions(*task_ids):
+            locks.tasks[task.pk] = task
+            locks.sessions.update({each.pk: each} if each else {})
+    elif task_ids:
         locks.tasks.update((task.pk, task) for task in _reader(Task, "pk", purpose)(*task_ids))
         locks.sessions.update((session.pk, session) for session in _reader(Session, "task", purpose)(*task_ids))
     for identity in identities:
@@ -60,8 +65,11 @@ def _checked(identities: Sequence[SessionIdentity], tasks: Iterable[str], purpos
 
 @cache
 def _reader(model: type[Task | Session], task_field: str, purpose: Purpose) -> Prepared[Any]:
-    rows = model.objects.order_by("pk")
-    if purpose != "read":
-        # A delete needs the stronger lock, which also holds back new child rows.
-        rows = rows.select_for_update(no_key=purpose == "write")
+    # A delete needs the stronger lock, which also holds back new child rows.
+    rows = model.objects.order_by("pk").select_for_update(no_key=purpose == "write")
     return Prepared(lambda *task_ids: rows.filter(**{f"{task_field}__in": task_ids}))
+
+
+_tasks_with_sessions = Joined(
+    lambda *ids: Task.objects.filter(pk__in=ids).order_by("pk", "sessions__pk"), ("", Task), ("sessions", Session)
+)

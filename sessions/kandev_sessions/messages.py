@@ -21,8 +21,11 @@ def messages_topic(identity: SessionIdentity) -> str:
     return f"messages:{identity.session_incarnation_id}"
 
 
-def save_messages(session: Session, messages: Iterable[Message]) -> None:
-    """Add or rewrite messages of a locked session. Each takes the next revision, so revisions follow commit order."""
+def save_messages(session: Session, messages: Iterable[Message], *fields: str) -> None:
+    """Add or rewrite messages of a locked session, and store these fields of the session with them.
+
+    Each message takes the next revision, so revisions follow commit order.
+    """
     for message in messages:
         session.message_revision += 1
         message.session, message.revision = session, session.message_revision
@@ -33,7 +36,7 @@ def save_messages(session: Session, messages: Iterable[Message]) -> None:
             message.save()
         else:
             write(message)
-    write(session, "message_revision")
+    write(session, "message_revision", *fields)
     announce(messages_topic(session.identity), ANY_MESSAGE_TOPIC)
 
 
@@ -50,7 +53,7 @@ def fitting(
     for asked in (min(8, limit), limit):
         totals = list(accumulate(sizes[:asked]))
         count = max(1, bisect_right(totals, characters))
-        if count < len(totals):
+        if count < asked:
             break
     # Whether there are more comes from this statement too, as the messages may have changed since.
     found = list(messages[: count + 1])

@@ -6,10 +6,16 @@ from django.db.models import Count, F
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from kandev.core.prepared import Prepared, write
+from kandev.core.prepared import Joined, Prepared, write
 from kandev_queue.models import Entry
+from kandev_sessions.models import Session
+from kandev_tasks.models import Task
 
 pytestmark = pytest.mark.both_databases
+
+
+def fields(rows):
+    return [vars(row) | {"_state": (row._state.adding, row._state.db)} for row in rows]
 
 
 def test_it_gives_the_querysets_own_rows_whatever_the_arguments(local):
@@ -19,9 +25,6 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(local):
     def counts(content):
         return Entry.objects.exclude(content=content).order_by().values_list("plan_mode").annotate(Count("pk"))
 
-    def fields(rows):
-        return [vars(row) | {"_state": (row._state.adding, row._state.db)} for row in rows]
-
     odd = "' OR 1 %s -- 😀"
     local.busy_session("A", odd).add("B", context_files=[{"path": "é"}], plan_mode=True)
     prepared = Prepared(entries)
@@ -29,6 +32,14 @@ def test_it_gives_the_querysets_own_rows_whatever_the_arguments(local):
         assert fields(prepared(*arguments)) == fields(entries(*arguments))
         assert len(prepared(*arguments)) == count
     assert Prepared(counts)("A") == list(counts("A"))
+
+
+def test_a_join_gives_whole_models_and_none_for_a_missing_one(local):
+    joined = Joined(lambda pk: Task.objects.filter(pk=pk), ("", Task), ("sessions", Session))
+    session, bare = Session.objects.get(pk=local.session().identity.session_id), local.task()
+    [row] = joined(session.task_id)
+    assert fields(row) == fields([Task.objects.get(pk=session.task_id), session])
+    assert joined(bare.pk) == [(bare, None)]
 
 
 def test_an_argument_may_come_twice_beside_a_percent_sign_in_the_sql(local):

@@ -1,11 +1,15 @@
 import pytest
 
 from kandev_queue.errors import SendNowConflict
-from kandev_queue.queues import locked_queue
+from kandev_queue.holds import step_full
+from kandev_queue.prompts import WORKFLOW
+from kandev_queue.queues import locked_queue, locked_queues
+from kandev_queue.transfer import move_entries
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile
 from kandev_workflow.removal import archive_task
 from kandev_workflow.sessions import make_current, start_session
+from kandev_workflow.transitions import Move, apply_move
 from tests.support.queues import LocalSession
 
 
@@ -72,3 +76,15 @@ def test_a_pause_names_the_prompt_to_retry_until_it_has_been(local):
     session.do("resend", message_id=session.status()["unfinished_message_id"])
     assert session.status("unfinished_message_id") == (None,)
     assert session.run_dry() == ["running", "running", "B"]
+
+
+def test_what_is_read_once_under_a_lock_follows_the_writes_under_it(local):
+    source, destination = local.paused_session("A"), local.session()
+    first, limited = source.id_of("A"), local.workspace.steps.get(name="Review")
+    local.workspace.steps.filter(pk=limited.pk).update(max_running=1)
+    with locked_queues(source.identity, destination.identity) as queues:
+        giver, taker = queues[source.identity.session_id], queues[destination.identity.session_id]
+        assert (giver.head(), taker.head(), step_full(taker)) == (first, None, None)
+        move_entries(giver, taker)
+        apply_move(queues, taker.task, Move(limited, WORKFLOW))
+        assert (giver.head(), taker.head(), step_full(taker).reason) == (None, first, "step_full")

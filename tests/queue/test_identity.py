@@ -91,15 +91,17 @@ def test_tasks_are_locked_before_sessions_and_both_before_anything_else(local, l
     }
     payload = asdict(line.identity) | payloads(line).get(action, {})
     order = locking_order(calls.get(action, lambda: perform(local.user, action, payload)))
+    if connection.vendor == "sqlite" or action == "message.queue.get":
+        # The write lock or a snapshot covers both, so one statement reads them.
+        first = next(sql for table, sql in order if table != "task" or "kandev_sessions_session" in sql)
+        assert 'FROM "kandev_tasks_task" LEFT OUTER JOIN "kandev_sessions_session"' in first
+        return
     first = next(n for n, (table, sql) in enumerate(order) if table != "task")
 
     assert [table for table, sql in order[first - 1 : first + 1]] == ["task", "session"]
     lock = " FOR UPDATE" if action in calls else " FOR NO KEY UPDATE"
-    if action == "message.queue.get":
-        # It reads from one snapshot.
-        lock = ""
     for table, sql in order[first - 1 : first + 1]:
-        assert sql.endswith(f'_{table}"."id" ASC' + lock * (connection.vendor == "postgresql"))
+        assert sql.endswith(f'_{table}"."id" ASC' + lock)
 
 
 def test_over_rest_a_strangers_session_is_one_that_does_not_exist(line, api, stranger):

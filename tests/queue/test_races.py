@@ -22,7 +22,7 @@ from tests.support.races import Racer
 pytestmark = pytest.mark.both_databases
 
 THE_LOCK = r"^BEGIN|FOR NO KEY UPDATE"
-THE_SESSION_LOCK = r'^SELECT .* FROM "kandev_sessions_session"'
+THE_SESSION_LOCK = r'^SELECT .* (FROM|JOIN) "kandev_sessions_session"'
 THE_DELETE = r'^DELETE FROM "kandev_sessions_session"'
 THE_INSERT = r'^INSERT INTO "kandev_queue_entry"'
 THE_CLAIM = r'^UPDATE "kandev_queue_attachment" SET "claimed"'

@@ -14,7 +14,7 @@ from kandev_tasks.models import AgentProfile, Workspace
 from tests.support.project import AGENT
 from tests.support.repositories import Checkout
 
-MOST_FOR_A_TURN = 75
+MOST_FOR_A_TURN = 60
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def close_checkpoints(checkpoints: QuerySet[Checkpoint], readers: Mapping[Worktr
         with locked_queues(tasks=[checkpoint.task_id]) as queues:
             # The next turn, or the sweep, may have closed it meanwhile.
             if still_open(checkpoint.task_id).filter(pk=checkpoint.pk).update(**outcome):
-                checkpoint.refresh_from_db()
+                vars(checkpoint).update(outcome)
                 _record_on_prompts(queues, checkpoint)
 
 
