@@ -13,7 +13,6 @@ from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Forge
 from kandev_queue.models import Turn
 from kandev_sessions.models import Message, Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.models import DiffStatus, Worktree
@@ -57,7 +56,7 @@ def as_quotation(words: str) -> str:
 
 def answers_of(task: Task, since: datetime) -> QuerySet[Message]:
     """List what the task's agents have said since then, oldest first."""
-    sessions = Session.objects.filter(task=task, role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
+    sessions = Session.objects.filter(task=task).authoring_agents()
     return Message.objects.filter(session__in=sessions, kind=Message.Kind.ANSWER, created_at__gte=since)
 
 

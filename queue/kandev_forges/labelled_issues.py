@@ -48,11 +48,11 @@ def watch_issues(forge: Forge) -> None:
         with talking_to(forge) as client:
             listed = {_address(forge, issue.number): issue for issue in client.issues(forge.watch_label)}
     except ForgeDenied:
-        _note_trouble(forge, Trouble.DENIED, "")
+        _save_trouble(forge, Trouble.DENIED, "")
     except (ForgeRefused, ForgeUnreachable) as error:
-        _note_trouble(forge, Trouble.UNREAD, str(error))
+        _save_trouble(forge, Trouble.UNREAD, str(error))
     else:
-        _note_trouble(forge, *_take_looks(forge, _due_looks(forge, listed)))
+        _save_trouble(forge, *_take_looks(forge, _due_looks(forge, listed)))
 
 
 def _due_looks(forge: Forge, listed: dict[str, Issue]) -> dict[str, Look]:
@@ -60,11 +60,11 @@ def _due_looks(forge: Forge, listed: dict[str, Issue]) -> dict[str, Look]:
     for address, issue in reversed(listed.items()):
         row = rows.get(address)
         if not (row and (row.label, row.seen, row.is_listed) == (forge.watch_label, _seen(forge, issue), True)):
-            looks[address] = partial(_look_at, issue=issue, row=row)
+            looks[address] = partial(_update_listed, issue=issue, row=row)
     for address, row in rows.items():
         is_ours = row.label == forge.watch_label and address == _address(forge, row.number)
         if is_ours and row.is_listed and address not in listed:
-            looks[address] = partial(_look_for, row=row)
+            looks[address] = partial(_update_unlisted, row=row)
     return looks
 
 
@@ -87,7 +87,7 @@ def _take_looks(forge: Forge, looks: dict[str, Look]) -> tuple[str, str]:
     return trouble
 
 
-def _note_trouble(forge: Forge, trouble: str, detail: str) -> None:
+def _save_trouble(forge: Forge, trouble: str, detail: str) -> None:
     # A forge that backs off says why itself.
     if (forge.watch_trouble, forge.watch_detail) != (trouble, detail) and not forge.is_backing_off:
         Forge.objects.filter(pk=forge.pk, saved_at=forge.saved_at).update(watch_trouble=trouble, watch_detail=detail)
@@ -103,7 +103,7 @@ def _seen(forge: Forge, issue: Issue) -> str:
     return f"{issue.updated_at} {forge.saved_at.timestamp()}"
 
 
-def _look_at(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | None) -> None:
+def _update_listed(forge: Forge, client: Client, issue: Issue, row: WatchedIssue | None) -> None:
     # Its time counts whole seconds, and its events may be listed a moment late. So look again in the next round.
     is_recent = issue.updated_at > time.time() - SETTLING_SECONDS
     if (labelling := client.labelling(issue, forge.watch_label)) is None:
@@ -159,7 +159,7 @@ def _make_task(forge: Forge, workspace: Workspace, row: WatchedIssue, source: So
     _change_hold(row, Hold.EDITED)
 
 
-def _look_for(forge: Forge, client: Client, row: WatchedIssue) -> None:
+def _update_unlisted(forge: Forge, client: Client, row: WatchedIssue) -> None:
     """Find out why an issue is no longer listed, and hold its task, unless the task's own work has closed it."""
     reason = None
     if row.labelling and (task := open_task_for(forge.pk, row.address)):

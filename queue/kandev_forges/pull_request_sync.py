@@ -16,7 +16,7 @@ from kandev.core.wakeups import announce
 from kandev_forges.addresses import fork_of
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Client, Pull
-from kandev_forges.clients.shapes import cut_short
+from kandev_forges.clients.shapes import cut_short, web_address
 from kandev_forges.connections import forge_of
 from kandev_forges.feedback import Reading, save_feedback
 from kandev_forges.links import write_links
@@ -79,8 +79,7 @@ def _refuse_taken(task: Task, number: int | None, address: str) -> None:
 
 
 def _fields(pull: Pull) -> dict[str, Any]:
-    url = pull.url if pull.url.startswith(("https://", "http://")) else ""
-    return {"number": pull.number, "url": url, "state": pull.state}
+    return {"number": pull.number, "url": web_address(pull.url), "state": pull.state}
 
 
 def fork_for(forge: Forge, worktree: Worktree) -> str:
@@ -118,7 +117,7 @@ def refresh_pull_request(row: PullRequest, *, pressed: bool = False) -> bool:
 
 def read_pull_request(row: PullRequest, *, pressed: bool) -> None:
     try:
-        _read(row, pressed)
+        _read_and_save(row, pressed)
     except Conflict as error:
         save_problems(row, problem=str(error))
         raise
@@ -132,7 +131,7 @@ def save_problems(row: PullRequest, **problems: str) -> None:
         update_standing(row.task_id)
 
 
-def _read(row: PullRequest, pressed: bool) -> None:
+def _read_and_save(row: PullRequest, pressed: bool) -> None:
     forge = forge_of(row.task.workspace_id).at(row.address)
     worktree = worktrees_of(row.task_id).filter(prefix=row.prefix).first()
     worktree = worktree if worktree and worktree.was_created else None

@@ -16,8 +16,6 @@ from kandev_forges.models import Feedback, Forge, PullRequest, PushFailure
 from kandev_queue.models import Entry
 from kandev_reviews.verdicts import APPROVALS
 from kandev_sessions.locks import locked
-from kandev_sessions.models import Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.conditions import clear_condition, set_condition
@@ -155,11 +153,11 @@ class Standing:
 
     @cached_property
     def can_follow_up(self) -> bool:
-        step, authors = self.task.step, Session.objects.filter(task=self.task, role=Session.Role.AUTHOR)
+        step, authors = self.task.step, self.task.sessions.authoring_agents()
         is_followed = (
             self.forge is not None and self.forge.follows_up and not (step.is_done and not step.opens_pull_request)
         )
-        return is_followed and step.abilities.converses and authors.exclude(agent__in=SCRIPT_RUNNERS).exists()
+        return is_followed and step.abilities.converses and authors.exists()
 
     @property
     def is_round_due(self) -> bool:

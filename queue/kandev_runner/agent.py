@@ -16,6 +16,7 @@ from kandev_runner import sentences
 from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
 from kandev_runner.dialects import CAPABILITIES_META, COLLISION, Dialect, dialect_of
 from kandev_runner.failures import Failure
+from kandev_runner.held_requests import Ask
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
 from kandev_tools.listener import ToolListener
 
@@ -33,7 +34,6 @@ CAPABILITIES = schema.ClientCapabilities(
     field_meta=CAPABILITIES_META,
 )
 
-Ask = Callable[[schema.ToolCallUpdate, list[schema.PermissionOption]], Awaitable[str | None]]
 Reply = schema.AcceptElicitationResponse | schema.DeclineElicitationResponse | schema.CancelElicitationResponse
 Question = Callable[[str, schema.ElicitationSchema], Awaitable[Reply]]
 

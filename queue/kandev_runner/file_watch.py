@@ -12,6 +12,7 @@ from django.db.models import Exists, QuerySet
 from kandev.core.database import in_thread
 from kandev.core.errors import Conflict
 from kandev.core.prepared import Prepared
+from kandev_git.file_names import first_few
 from kandev_git.sentences import REWRITES_REVERTED, TESTED_WITH_ORIGINALS, TESTED_WITHOUT
 from kandev_queue.models import Entry, Turn
 from kandev_queue.queues import Queue
@@ -92,11 +93,11 @@ class FileWatch:
         if watcher.saves or not goes_on:
             self.look, self.ended = early if watcher.saves else await self._try(_look_patiently, watcher), generation
         if watcher.reverted:
-            await self.writer.do(_record_notice, REWRITES_REVERTED % _listed(watcher.reverted))
+            await self.writer.do(_record_notice, REWRITES_REVERTED % first_few(watcher.reverted))
         if outcome == Turn.Outcome.FAILED and watcher.set_aside:
-            await self.writer.do(_record_notice, TESTED_WITHOUT % _listed(watcher.set_aside))
+            await self.writer.do(_record_notice, TESTED_WITHOUT % first_few(watcher.set_aside))
         if outcome == Turn.Outcome.FAILED and watcher.swapped:
-            await self.writer.do(_record_notice, TESTED_WITH_ORIGINALS % _listed(watcher.swapped))
+            await self.writer.do(_record_notice, TESTED_WITH_ORIGINALS % first_few(watcher.swapped))
         if not goes_on:
             await self.catch_up()
 
@@ -152,10 +153,6 @@ def _outlook(session_id: str, token: str) -> QuerySet[Lease, Any]:
     waiting = Exists(Entry.objects.filter(session=session_id, state=Entry.State.WAITING))
     lease = Lease.objects.filter(session=session_id, token=token)
     return lease.values_list("session__queue_state__auto_run", waiting, "session__task__step__is_test")
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
 
 
 def _record_notice(queue: Queue, text: str) -> None:

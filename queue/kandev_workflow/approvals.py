@@ -113,7 +113,7 @@ def merge_at_once(
     _require_no_drafts(task, by)
     tests = [] if untested else steps_that_test(task)
     if tests:
-        diff = _measure(task)
+        diff = _measure_and_save(task)
         if state not in ("", diff.state):
             raise ChangesMoved
         if diff.file_count and not has_passed(diff, tests):
@@ -132,7 +132,7 @@ def merge_at_once(
     return merged
 
 
-def _measure(task: Task) -> DiffStatus:
+def _measure_and_save(task: Task) -> DiffStatus:
     diff = diff_status_of(task)
     worktree_of(task)
     with changes_of(task) as changes:

@@ -90,7 +90,7 @@ def _claim(line: str) -> Landing | None:
     rows = lined_up().filter(line=line).select_related("task__workspace", "approved_by")
     # Before an attempt that has lost takes the winner's work in, and is sent to resolve the conflicts.
     keep_merged()
-    _check_waiting(line)
+    _settle_waiting(line)
     while first := (rows.exclude(stage=Stage.WAITING) | rows.filter(task__in=AT_REST)).first():
         with locked_queues(tasks=[first.task_id]) as queues:
             landing = rows.filter(token=first.token).first()
@@ -110,7 +110,7 @@ def _claim(line: str) -> Landing | None:
     return None
 
 
-def _check_waiting(line: str) -> None:
+def _settle_waiting(line: str) -> None:
     """Drop the rows whose files have changed or whose approver has left, and note the files of those new in line."""
     rows = lined_up().filter(line=line)
     lapsed = rows.exclude(approved_by=None).exclude(task__workspace__members=F("approved_by"))
@@ -123,7 +123,7 @@ def _check_waiting(line: str) -> None:
         elif not landing.states and landing.state and AT_REST.filter(pk=landing.task_id).exists():
             with failing_alone("merge line"):
                 # A task with nothing to merge need not wait for its turn.
-                if not (_look(landing).file_count or find_work(worktrees_of(landing.task_id))):
+                if not (_measure_and_save(landing).file_count or find_work(worktrees_of(landing.task_id))):
                     _confirm(landing, record_landing)
 
 
@@ -158,7 +158,7 @@ def _act(landing: Landing) -> Confirm:
             return _merge_or_test(landing)
         except HookChangedFiles:
             # The repository's own formatter is no new work, but its result is tested.
-            landing.write(states=[*landing.states, _look(landing).state])
+            landing.write(states=[*landing.states, _measure_and_save(landing).state])
             return partial(_retry, str(HookChangedFiles.message), 0)
         except MergeConflict as conflict:
             return partial(_send_to_agent, conflict_prompt(landing.task), str(conflict))
@@ -184,11 +184,11 @@ def _merge_or_test(landing: Landing) -> Confirm:
     task = landing.task
     # Changed files are work, which saves reading them twice.
     is_on_disk = {each.is_on_disk for each in worktrees_of(task.pk)} == {True}
-    seen = _look(landing) if is_on_disk and diff_status_of(task).file_count else None
+    seen = _measure_and_save(landing) if is_on_disk and diff_status_of(task).file_count else None
     if not ((seen and seen.file_count) or find_work(worktrees_of(task.pk))):
         return record_landing
     require_may_land(task)
-    diff, tests = seen or _look(landing), steps_that_test(task)
+    diff, tests = seen or _measure_and_save(landing), steps_that_test(task)
     if diff.state not in landing.states:
         raise ChangesMoved
     if not (tests or landing.approved_by):
@@ -198,7 +198,7 @@ def _merge_or_test(landing: Landing) -> Confirm:
     if diff.behind and diff.base_key != landing.base_commit:
         _forgive_lost_race(landing, diff.base_key)
     if tests and _take_in_base(landing, diff.state):
-        diff = _look(landing)
+        diff = _measure_and_save(landing)
         if diff.state not in landing.states:
             raise ChangesMoved
     if tests and not has_passed(diff, tests):
@@ -208,7 +208,7 @@ def _merge_or_test(landing: Landing) -> Confirm:
     return record_landing
 
 
-def _look(landing: Landing) -> DiffStatus:
+def _measure_and_save(landing: Landing) -> DiffStatus:
     """Measure the task's files. Those of a task that a move put in line are the ones to land."""
     diff = diff_status_of(landing.task)
     with changes_of(landing.task) as changes:
@@ -321,7 +321,7 @@ def _stop(cause: str, queues: Queues, task: Task, landing: Landing) -> None:
     task.attention = Task.Attention.NOT_MERGED
     task.save(update_fields=["attention"])
     emit(Event.STUCK, task, sentences.NOT_MERGED)
-    _say(queues, task, "error", cause)
+    _record_notice(queues, task, "error", cause)
 
 
 def _drop(queues: Queues, task: Task, landing: Landing) -> None:
@@ -332,11 +332,11 @@ def _drop(queues: Queues, task: Task, landing: Landing) -> None:
 
 def _drop_changed(queues: Queues, task: Task, landing: Landing) -> None:
     _drop(queues, task, landing)
-    _say(queues, task, "info", str(sentences.LEFT_LINE_CHANGED))
+    _record_notice(queues, task, "info", str(sentences.LEFT_LINE_CHANGED))
     # A retest that fell due while it was in line was passed over.
     DiffStatus.objects.filter(task=task).update(edited_at=timezone.now())
 
 
-def _say(queues: Queues, task: Task, status: str, text: str) -> None:
+def _record_notice(queues: Queues, task: Task, status: str, text: str) -> None:
     if queue := queues.current(task):
         queue.record(Message(kind=Message.Kind.NOTICE, status=status, text=text))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kandev.core.errors import Conflict
-from kandev_git.file_names import display_name
+from kandev_git.file_names import display_name, first_few
 from kandev_git.risky_names import has_risky_name
 from kandev_tasks.models import Task
 from kandev_workflow import sentences
@@ -24,8 +24,7 @@ def refuse_risky_files(task: Task) -> None:
     with changes_of(task) as changes:
         names = sorted({display_name(part.prefix + name) for part in changes.parts for name in _risky_files(part)})
     if names:
-        listed = ", ".join(names[:MOST_NAMED]) + (", …" if len(names) > MOST_NAMED else "")
-        raise RiskyFiles(sentences.RISKY_FILES % listed, files=names[:MOST_NAMED])
+        raise RiskyFiles(sentences.RISKY_FILES % first_few(names, MOST_NAMED), files=names[:MOST_NAMED])
 
 
 def _risky_files(changes: RepositoryChanges) -> Iterator[str]:

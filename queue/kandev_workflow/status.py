@@ -1,7 +1,7 @@
 """A task's one status. Every page, notification, schedule and route reads it here. `status_rules.py` has the rules."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from kandev.core.stored_text import translated
+from kandev_git.file_names import first_few
 from kandev_network.models import HostUse
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, QueueState, Turn
@@ -85,7 +86,7 @@ class Status:
     @property
     def reason(self) -> str:
         detail = Truncator(" ".join(self.detail[: DETAIL_IN_REASON * 2].split())).chars(DETAIL_IN_REASON)
-        refused = _listed(self.refused_hosts)
+        refused = first_few(self.refused_hosts, NAMED)
         hosts = refused and _("Its sandbox may not reach %(host)s.") % {"host": refused}
         after = " ".join(filter(None, (hosts, self.blocking)))
         if after and detail[-1:].isalnum():
@@ -219,7 +220,7 @@ def _awaited(task_ids: list[str], _rules: Rules) -> Found:
     for task_id, title in Wait.objects.filter(task__in=task_ids, is_met=False).values_list("task", "other__title"):
         titles[task_id].append(f"“{title or '…'}”")
     for task_id, names in titles.items():
-        yield task_id, {"headline": _("It waits for %(tasks)s.") % {"tasks": _listed(names)}}
+        yield task_id, {"headline": _("It waits for %(tasks)s.") % {"tasks": first_few(names, NAMED)}}
 
 
 def _places(task_ids: list[str], _rules: Rules) -> Found:
@@ -279,7 +280,7 @@ def _loops(task_ids: list[str], _rules: Rules) -> Found:
 
 def _conflicts(task_ids: list[str], _rules: Rules) -> Found:
     for task_id, paths in DiffStatus.objects.filter(task__in=task_ids).values_list("task", "conflicts"):
-        yield task_id, {"headline": _("It conflicts with its base."), "detail": _listed(paths)}
+        yield task_id, {"headline": _("It conflicts with its base."), "detail": first_few(paths, NAMED)}
 
 
 def _reviews(task_ids: list[str], rules: Rules) -> Found:
@@ -318,10 +319,6 @@ def _returns(task_ids: list[str], _rules: Rules) -> Found:
 def _holds(task_ids: list[str], _rules: Rules) -> Found:
     for task_id, reason in Task.objects.filter(pk__in=task_ids).exclude(held_for="").values_list("pk", "held_for"):
         yield task_id, {"headline": str(Task.Hold(reason).label)}
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join([*names[:NAMED], *["…"] * (len(names) > NAMED)])
 
 
 READERS: dict[str, Callable[[list[str], Rules], Found]] = {

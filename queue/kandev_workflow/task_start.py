@@ -16,7 +16,7 @@ from kandev_queue.attachments import claim
 from kandev_queue.prompts import Prompt, Sender, checked
 from kandev_queue.queues import locked_queues
 from kandev_sessions.models import Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL
+from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Step, Task, Workspace
 from kandev_workflow.sessions import start_session
 from kandev_workflow.sources import Source
@@ -73,8 +73,7 @@ def boards_agent(workspace: Workspace, step: Step | None = None) -> str | None:
 
 def usual_agent(workspace: Workspace) -> str:
     """Return the agent that last started here, else any. Shell comes last: it would run a sentence as a script."""
-    used = Session.objects.filter(task__workspace=workspace, role=Session.Role.AUTHOR)
-    used = used.exclude(agent__in=SCRIPT_RUNNERS).order_by("-started_at")
+    used = Session.objects.filter(task__workspace=workspace).authoring_agents().order_by("-started_at")
     others = AgentProfile.objects.conversing()
     return used.values_list("agent", flat=True).first() or others.values_list("pk", flat=True).first() or SHELL
 

@@ -12,7 +12,7 @@ from kandev_execution.mounts import Access
 from kandev_execution.shares import data_folders, real
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_git.discovery import find_repositories
-from kandev_git.file_names import display_name
+from kandev_git.file_names import display_name, first_few
 from kandev_git.hook_files import hooks_setting
 from kandev_git.plain_files import rests_of
 from kandev_git.safe_paths import create_file, open_file, open_parent, stat_or_none
@@ -21,7 +21,6 @@ from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandboxes.exchange import INCLUDE_FILE, inside_of, outside_of
 
 OTHERS = ("ls-files", "-z", "--others")
-MOST_NAMED = 10
 MOST_OFFERED = 20
 
 
@@ -61,7 +60,7 @@ def _copy_all(worktree: Worktree, patterns: list[str]) -> Iterator[str]:
         yield from _copy(worktree, name)
     ignored = _ignored(inside_of(worktree), set(missing))
     if exposed := [display_name(worktree.prefix + name) for name in missing if name not in ignored]:
-        yield sentences.NOT_IGNORED % (", ".join(exposed[:MOST_NAMED]) + ", …" * (len(exposed) > MOST_NAMED))
+        yield sentences.NOT_IGNORED % first_few(exposed)
     for name in sorted(ignored):
         yield from _copy(worktree, name)
 

@@ -51,7 +51,7 @@ def move_of(repository: Git, merge: Merge) -> BaseMove:
     return BaseMove(repository, merge.base_branch, merge.checkout, merge.pk, merge.base_commit, merge.commit)
 
 
-def plan_move(repository: Git, merge: Merge) -> BaseMove:
+def record_move(repository: Git, merge: Merge) -> BaseMove:
     """Record where the base is checked out now, and return its move."""
     merge.write(checkout=checkout_of(repository, merge.base_branch))
     return move_of(repository, merge)
@@ -118,7 +118,7 @@ def _settle_bases(repositories: Mapping[str, Git], merges: list[Merge], killed: 
 
 
 def _finish(repository: Git, merge: Merge) -> bool:
-    move = plan_move(repository, merge)
+    move = record_move(repository, merge)
     try:
         if not move.in_the_way():
             move.prepare()

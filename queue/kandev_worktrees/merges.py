@@ -12,7 +12,7 @@ from kandev.core.errors import Conflict
 from kandev.core.rounds import failing_alone
 from kandev.core.text import new_id
 from kandev_git.commands import Git, GitFailed, GitKilled
-from kandev_git.file_names import display_name
+from kandev_git.file_names import display_name, first_few
 from kandev_git.signatures import sign_commits
 from kandev_git.snapshots import Snapshot
 from kandev_queue.queues import locked_queues
@@ -29,7 +29,7 @@ from kandev_worktrees.merge_recovery import (
     UNFINISHED,
     confirm_merge,
     move_task_branch,
-    plan_move,
+    record_move,
     settle_merges_in,
     settled,
 )
@@ -52,8 +52,7 @@ class NothingToMerge(CannotMerge):
 class FilesInTheWay(Conflict):
     def __init__(self, message: str, worktree: Worktree, files: list[str]) -> None:
         named = [display_name(worktree.prefix + file) for file in files[:MOST_NAMED]]
-        listed = ", ".join(named[:10]) + (", …" if len(files) > 10 else "")
-        super().__init__(message % {"base": worktree.base_branch, "files": listed}, files=named)
+        super().__init__(message % {"base": worktree.base_branch, "files": first_few(named)}, files=named)
 
 
 class MergeConflict(FilesInTheWay):
@@ -204,7 +203,7 @@ def create_merge(worktree: Worktree, **fields: object) -> Merge:
 
 
 def _advance_bases(repositories: Mapping[str, Git], merges: Mapping[Worktree, Merge]) -> None:
-    moves = {each: plan_move(repositories[each.repository_path], merge) for each, merge in merges.items()}
+    moves = {each: record_move(repositories[each.repository_path], merge) for each, merge in merges.items()}
     for worktree, move in moves.items():
         with naming(worktree):
             if in_the_way := move.in_the_way():

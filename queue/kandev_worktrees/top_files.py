@@ -10,7 +10,7 @@ from pathlib import Path
 from django.conf import settings
 
 from kandev_git.byproducts import Byproducts
-from kandev_git.file_names import display_name
+from kandev_git.file_names import display_name, first_few
 from kandev_git.plain_files import PlainFiles
 from kandev_git.safe_paths import files_under
 from kandev_git.tar_files import extract_tar, write_tar
@@ -38,7 +38,7 @@ def fill_top(worktrees: Sequence[Worktree], patterns: list[str]) -> list[str]:
         too_large = files.copy(patterns)
     except OSError as error:
         return [sentences.NOTHING_COPIED % error]
-    return [sentences.TOO_LARGE_TO_COPY % ", ".join(map(display_name, too_large[:10]))] if too_large else []
+    return [sentences.TOO_LARGE_TO_COPY % first_few([*map(display_name, too_large)])] if too_large else []
 
 
 def changed_at_top(worktree: Worktree) -> list[str]:

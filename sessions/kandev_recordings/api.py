@@ -45,7 +45,7 @@ def body_of(request: Request, limit: int) -> blobs.Read:
 
     def read(size: int) -> bytes:
         nonlocal taken
-        data = request._request.read(size)
+        data = request.read(size)
         taken += len(data)
         _refuse_past(taken, limit)
         return data

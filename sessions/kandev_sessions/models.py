@@ -11,7 +11,7 @@ from kandev.core.accounts import User
 from kandev.core.stored_text import from_columns
 from kandev.core.text import new_id
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.abilities import SHELL, Abilities, abilities_of
+from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL, Abilities, abilities_of
 from kandev_tasks.models import AgentProfile, Task, Workspace
 
 MAX_TITLE_CHARS = 200
@@ -31,6 +31,10 @@ class SessionQuerySet(models.QuerySet["Session"]):
         ties = DiscordTie.objects.filter(user=user).values("discord_user_id")
         tied = Track.objects.filter(speaker_id__in=ties).order_by().values("session")
         return self.filter(in_workspace | Q(maker=user) | Q(pk__in=shared.union(linked, heard, tied, all=True)))
+
+    def authoring_agents(self) -> Self:
+        """Select the sessions in which an agent works on its task: not a reviewer's, and not Shell's."""
+        return self.filter(role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
 
 
 class Session(models.Model):

@@ -5,8 +5,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.forms import Lines
-from kandev.workbench.forms.fields import CODE
+from kandev.workbench.forms.fields import CODE, ListOfLines
 from kandev_tasks.copy_files import validate_copy_files
 
 
@@ -14,7 +13,7 @@ class CopyFilesWidget(forms.Textarea):
     template_name = "workbench/forms/copy_files.html"
 
 
-class CopyFilesField(Lines):
+class CopyFilesField(ListOfLines):
     def __init__(self) -> None:
         super().__init__(
             label=_("Files to copy into each worktree"),
@@ -23,12 +22,6 @@ class CopyFilesField(Lines):
             widget=CopyFilesWidget(CODE | {"rows": 2}),
             help_text=_("Ignored files that the project needs, such as .env, one a line. Agents can read them."),
         )
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return super().has_changed(self.prepare_value(initial), data)
 
     def clean(self, value: Any) -> list[str]:
         paths = list(dict.fromkeys(filter(None, map(str.strip, super().clean(value).split("\n")))))

@@ -5,8 +5,8 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from kandev.core.forms import Lines, clean_with
-from kandev.workbench.forms.fields import CODE
+from kandev.core.forms import clean_with
+from kandev.workbench.forms.fields import CODE, ListOfLines
 from kandev_execution.network.hosts import clean_hosts
 from kandev_execution.sandbox import sandbox_problem
 from kandev_execution.shares import clean_shares
@@ -38,7 +38,7 @@ class SandboxField(forms.BooleanField):
             self.help_text = f"{self.help_text} {problem}"
 
 
-class SharesField(Lines):
+class SharesField(ListOfLines):
     def __init__(self) -> None:
         super().__init__(
             label=_("Shared with the sandbox"),
@@ -55,9 +55,6 @@ class SharesField(Lines):
         if isinstance(value, list):
             return "\n".join(WRITABLE * share["writable"] + share["path"] for share in value)
         return value
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return super().has_changed(self.prepare_value(initial), data)
 
     def clean(self, value: Any) -> list[dict[str, Any]]:
         lines = filter(None, map(str.strip, super().clean(value).split("\n")))
@@ -83,7 +80,7 @@ class NetworkField(forms.ChoiceField):
         return str(super().clean(value) or Workspace.Network.LISTED)
 
 
-class HostsField(Lines):
+class HostsField(ListOfLines):
     def __init__(self) -> None:
         super().__init__(
             label=_("Allowed hosts"),
@@ -95,12 +92,6 @@ class HostsField(Lines):
                 "and 443. A port of localhost appears inside."
             ),
         )
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return super().has_changed(self.prepare_value(initial), data)
 
     def clean(self, value: Any) -> list[str]:
         return clean_with(clean_hosts, super().clean(value).split())

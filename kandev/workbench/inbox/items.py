@@ -22,7 +22,6 @@ from kandev_reviews.verdicts import Opinion, opinions_of
 from kandev_routing import attention as routing
 from kandev_schedules import attention as schedules
 from kandev_sessions.models import Message, Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.models import Task
 from kandev_workflow.attempts.leads import Group, followers, groups_of
 from kandev_workflow.models import State
@@ -123,7 +122,7 @@ def takes_approval(task: Task, status: Status, diff: DiffStatus, pull: PullReque
 def last_answers(task_ids: Sequence[str]) -> list[int]:
     """Return the id of each task's last answer from its agent. A test's output is none."""
     answers = Message.objects.filter(session=OuterRef("pk"), kind=Message.Kind.ANSWER).order_by("-pk")
-    authors = Session.objects.filter(task__in=task_ids, role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
+    authors = Session.objects.filter(task__in=task_ids).authoring_agents()
     last: dict[str | None, int] = {}
     for task_id, pk in authors.annotate(last=Subquery(answers.values("pk")[:1])).values_list("task", "last"):
         last[task_id] = max(last.get(task_id, 0), pk or 0)

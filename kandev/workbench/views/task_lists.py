@@ -7,8 +7,7 @@ from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST
 
 from kandev.core import idempotency
-from kandev.core.errors import Invalid
-from kandev.core.forms import LongText, refusals_on
+from kandev.core.forms import LongText, clean_with, refusals_on
 from kandev_tasks.access import workspace_for
 from kandev_tasks.list_parser import Item, read_list
 from kandev_workflow.forms import BoardForm, StepChoice
@@ -28,10 +27,7 @@ class ListForm(forms.Form):
     )
 
     def clean_text(self) -> list[Item]:
-        try:
-            return read_list(self.cleaned_data["text"])
-        except Invalid as refusal:
-            raise forms.ValidationError(str(refusal.message)) from None
+        return clean_with(read_list, self.cleaned_data["text"])
 
 
 class NewTasksForm(BoardForm, ListForm):

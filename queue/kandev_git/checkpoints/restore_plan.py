@@ -11,7 +11,7 @@ from kandev_git.checkpoints.details import folders_of, restore_details
 from kandev_git.checkpoints.moved_files import find_moved, move_back
 from kandev_git.checkpoints.store import Part, pin
 from kandev_git.commands import Git
-from kandev_git.file_names import display_name
+from kandev_git.file_names import display_name, first_few
 from kandev_git.rollback import ABSENT, Change, changes_between
 from kandev_git.snapshots import GITLINK, LARGE_BYTES, Snapshot
 
@@ -26,7 +26,7 @@ class CannotRestore(Conflict):
 class NotSaved(CannotRestore):
     def __init__(self, names: list[str]) -> None:
         named = [display_name(name) for name in names[:50]]
-        super().__init__(sentences.WOULD_OVERWRITE % ", ".join(named[:10]), files=named)
+        super().__init__(sentences.WOULD_OVERWRITE % first_few(named), files=named)
 
 
 class Names:

@@ -70,7 +70,7 @@ class TaskStatusSerializer(serializers.Serializer[Status]):
 
 class TaskList(serializers.ListSerializer[Any]):
     def to_representation(self, data: Any) -> list[Any]:
-        self._context = {**self.context, "statuses": statuses_of([task.pk for task in data])}
+        self.statuses = statuses_of([task.pk for task in data])
         return super().to_representation(data)
 
 
@@ -98,7 +98,7 @@ class TaskSerializer(serializers.Serializer[Task]):
 
     @extend_schema_field(TaskStatusSerializer)
     def get_status(self, task: Task) -> Any:
-        return TaskStatusSerializer(self.context.get("statuses", {}).get(task.pk) or status_of(task)).data
+        return TaskStatusSerializer(getattr(self.parent, "statuses", {}).get(task.pk) or status_of(task)).data
 
     def get_current_session_id(self, task: Task) -> str | None:
         return next((session.pk for session in task.sessions.all() if session.is_current), None)

@@ -8,7 +8,6 @@ from django.db.models import CharField, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from kandev_sessions.models import Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS
 from kandev_tasks.attempt_landings import HAS_RIVALS
 from kandev_tasks.models import Task
 from kandev_workflow.models import State
@@ -21,7 +20,7 @@ ORDER = (
     *(State.READY, "timer", State.NEEDS_YOU, State.IDLE, State.DONE),
 )
 
-_authors = Session.objects.filter(task=OuterRef("pk"), role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
+_authors = Session.objects.filter(task=OuterRef("pk")).authoring_agents()
 _AGENT = {
     f"author_{name}": Coalesce(Subquery(_authors.order_by("-recency").values(path)[:1]), path, output_field=CharField())
     for name, path in (("id", "agent__id"), ("name", "agent__name"))

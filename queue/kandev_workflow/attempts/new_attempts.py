@@ -15,8 +15,7 @@ from kandev.core.errors import Conflict, Invalid
 from kandev_queue.models import Attachment, Entry
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender
 from kandev_queue.queues import LIVE, Queues, locked_queues
-from kandev_sessions.models import Message, Session
-from kandev_tasks.abilities import SCRIPT_RUNNERS
+from kandev_sessions.models import Message
 from kandev_tasks.attempt_landings import IS_LANDING, MOST_ATTEMPTS, is_claimed
 from kandev_tasks.models import AttemptGroup, Step, Task, Workspace
 from kandev_workflow.dependencies import copy_waits
@@ -113,7 +112,7 @@ def _open_group(queues: Queues, task: Task) -> AttemptGroup:
 
 def _first_prompt(user: User, task: Task) -> tuple[Prompt | None, datetime]:
     """Return what the task's agent was first asked, or will be, and when."""
-    authors = task.sessions.filter(role=Session.Role.AUTHOR).exclude(agent__in=SCRIPT_RUNNERS)
+    authors = task.sessions.authoring_agents()
     said = Message.objects.filter(session__in=authors, kind=Message.Kind.PROMPT).order_by("pk")
     if message := said.exclude(turn_generation=None).first():
         prompt, asked_at = Prompt.of_message(message, Sender(message.sender)), message.created_at

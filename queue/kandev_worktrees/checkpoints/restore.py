@@ -22,7 +22,7 @@ from kandev_git.checkpoints.restore_plan import (
 )
 from kandev_git.checkpoints.store import Saved
 from kandev_git.commands import Git, GitFailed, GitKilled
-from kandev_git.file_names import display_name
+from kandev_git.file_names import display_name, first_few
 from kandev_git.rollback import changes_between, clear_locks
 from kandev_git.snapshots import GITLINK
 from kandev_queue.queues import locked_queues
@@ -176,7 +176,7 @@ class Job:
             return self._carry_out(plans, before, may_rewind=may_rewind)
 
     def confirm(self, notice: str, for_agent: str) -> None:
-        names = ", ".join(self.names[:MOST_TOLD]) + (", …" if len(self.names) > MOST_TOLD else "")
+        names = first_few(self.names, MOST_TOLD)
         note = f"{for_agent} Read these again before you rely on them: {names}" if names else for_agent
         self._close(notice, Saved.loads(self.checkpoint.before), note=storable(note))
 
