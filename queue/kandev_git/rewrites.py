@@ -26,7 +26,7 @@ MODIFIED = ("diff-tree", "-r", "--diff-filter=M", "--no-ext-diff", "--no-textcon
 
 
 class Rewrite(NamedTuple):
-    # A digest of the lines that differ, without their numbers.
+    # As `_digest` gives it.
     lines: str
     old_blob: str
     new_blob: str
@@ -60,9 +60,16 @@ def _rewrites_since(tree: str, files: Snapshot) -> Iterator[tuple[str, Rewrite]]
     entries = files.git.items(*MODIFIED, "-z", tree, files.tree)
     patches = f"\n{files.git.run(*MODIFIED, '-U0', tree, files.tree)}".split("\ndiff ")[1:]
     for fields, name, patch in zip(entries[::2], entries[1::2], patches, strict=True):
-        # Without their signs, since a formatter may go back and forth. A binary file has no lines.
-        lines = sorted({NUMBER.sub("0", line[1:]) for line in patch.split("\n") if line.startswith(("+", "-"))})
-        yield name, Rewrite(hashlib.sha256(ascii(lines).encode()).hexdigest()[:32], *fields.split()[2:4])
+        yield name, Rewrite(_digest(patch), *fields.split()[2:4])
+
+
+def _digest(patch: str) -> str:
+    """Digest the first changed line, and those that differ in more than numbers. Two timings may be equal by chance."""
+    lines = [line for line in NUMBER.sub("0", patch).partition("\n@@")[2].split("\n") if line.startswith(("+", "-"))]
+    removed, added = ({line[1:] for line in lines if line[0] == sign} for sign in "-+")
+    # Without their signs, since a formatter may go back and forth. A binary file has no lines.
+    telling = {line[1:] for line in lines[:1]} | (removed ^ added)
+    return hashlib.sha256(ascii(sorted(telling)).encode()).hexdigest()[:32]
 
 
 def _revert(left: Byproducts, prefix: str, files: Snapshot, name: str, blob: str) -> bool:

@@ -116,6 +116,12 @@ def test_a_formatters_work_lands_once_it_was_tested_without_the_binary_report(bo
     assert (board.where(task), diff_status_of(task).paths) == ("Review", ["app.py", "notes.txt"])
 
 
+def test_a_report_is_put_back_though_other_timings_change_in_each_run(board, repository, task):
+    for run, line in enumerate((2, 3)):
+        board.work(task, f"sed -i '1s/=.*/= 1{run}/; {line}s/=.*/= 9/' app.py")
+    assert (board.where(task), diff_status_of(task).paths) == ("Review", ["notes.txt"])
+
+
 def test_no_later_test_passes_through_a_file_created_during_one(board, task):
     board.work(task, "echo mine > helper.py; echo 1 > report.xml")
     run_tests(task.pk, Sender.person(board.user))
