@@ -1,4 +1,4 @@
-"""Fills a new worktree's submodules, from the user's own copies or else from their remotes."""
+"""Fills a worktree's submodules, from the user's own copies or else from their remotes."""
 
 import re
 import shutil
@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from kandev.core.scratch import temporary_folder
 from kandev.core.stored_text import joined
 from kandev_execution.executors import DIRECT
 from kandev_git import sentences
-from kandev_git.commands import Git, GitFailed
+from kandev_git.commands import Git, GitFailed, is_checkout
 from kandev_git.file_names import display_name
 from kandev_git.programs import run_program
 from kandev_git.snapshots import GITLINK
 from kandev_git.submodules import has_submodules
+from kandev_git.transfer import copy_commits
+from kandev_git.trusted import TrustedGit
 
 # Where git-crypt keeps the keys of one checkout.
 KEYS = "git-crypt"
@@ -56,6 +59,22 @@ def _check_out_each(source: Git, git: Git, partial: Path, prefix: str) -> Iterat
             yield sentences.SUBMODULE_FAILED % {"name": display_name(prefix + name), "cause": error}
 
 
+def fetch_commit(source: Git, name: str, git: Git, commit: str) -> None:
+    """Give a commit to the submodule that is checked out under this name. `source` is the workspace's own checkout."""
+    own_copy, inside = source.at(Path(source.folder, name)), git.inside if isinstance(git, TrustedGit) else git
+    try:
+        is_whole = is_checkout(Path(own_copy.folder)) and not (own_copy.own_folder() / "shallow").exists()
+        if is_whole and own_copy.commit(commit):
+            with temporary_folder() as drafts:
+                copy_commits(own_copy, inside, [commit], filter(own_copy.commit, [inside.commit("HEAD")]), drafts)
+        elif not inside.commit(commit):
+            _download(source, inside, ["fetch", "--quiet", "--no-recurse-submodules", "origin", commit])
+        if isinstance(git, TrustedGit):
+            git.take(commit)
+    except GitFailed as error:
+        raise GitFailed(sentences.SUBMODULE_FAILED % {"name": display_name(name), "cause": error}) from None
+
+
 def _copy(source: Git, partial: Path, commit: str) -> None:
     """Clone the user's own copy, which takes no network and no password, and has commits that were never pushed."""
     # Made beside the worktree and moved in whole, since half of a checkout would show as deleted files.
@@ -81,24 +100,32 @@ def _fetch(source: Git, git: Git, name: str) -> None:
     """Clone it from its remote. An agent may have written that address, so a sandboxed task fetches it inside."""
     # Unlike --init, this setting writes nothing to the configuration, which the user's checkout shares.
     update = ["-c", "submodule.active=.", "submodule", "--quiet", "update", "--recursive", "--", f":(literal){name}"]
-    if git.executor == DIRECT:
-        git.run(*update)
-        return
     # A relative address starts from the remote's, and a sandbox's clone has no remote.
-    if origin := without_password(source.run("config", "remote.origin.url", ok=(0, 1))):
+    if git.executor != DIRECT and (origin := _origin_of(source)):
         path = git.run(
             "config", "--file=.gitmodules", "--fixed-value", "--name-only", "--get-regexp", r"\.path$", name, ok=(0, 1)
         )
         key = path.removesuffix("path") + "url"
         if path and (url := git.run("config", "--file=.gitmodules", key, ok=(0, 1))).startswith(("./", "../")):
             update = ["-c", f"{key}={_resolve(origin, url)}", *update]
+    _download(source, git, update)
+
+
+def _download(source: Git, git: Git, words: list[str]) -> None:
+    if git.executor == DIRECT:
+        git.run(*words)
+        return
     # It may reach the hosts that the user's own checkout names, which no agent has written.
     own = source.items("config", "--file=.gitmodules", "-z", "--get-regexp", r"\.url$", ok=(0, 1))
-    urls = [setting.partition("\n")[2] for setting in own]
+    origin, urls = _origin_of(source), [setting.partition("\n")[2] for setting in own]
     reaching = git.executor.reaching(*(origin if url.startswith(("./", "../")) else url for url in urls))
-    code, said = run_program(replace(git, executor=reaching), ["git", *update])
+    code, said = run_program(replace(git, executor=reaching), ["git", *words])
     if code != 0:
         raise GitFailed(joined("\n\n", sentences.NO_CREDENTIALS, said))
+
+
+def _origin_of(source: Git) -> str:
+    return without_password(source.run("config", "remote.origin.url", ok=(0, 1)))
 
 
 def _resolve(origin: str, relative: str) -> str:

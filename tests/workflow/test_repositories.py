@@ -11,6 +11,8 @@ import pytest
 
 from kandev.core.errors import Conflict
 from kandev_git.commands import GitFailed
+from kandev_workflow.approvals import approve
+from kandev_workflow.merge_line import advance_lines
 from kandev_workflow.removal import archive_task
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.changes import changes_of
@@ -153,6 +155,22 @@ def test_submodules_are_checked_out_and_what_is_in_them_counts(board, repository
     archive_task(task.pk)
     release_worktrees()
     assert (checkout.folder.exists(), repository.read("lib/deep/deep.py")) == (False, "one\n")
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_the_merge_line_tests_and_keeps_the_submodules_that_the_base_has_moved(board, repository, library, sandbox):
+    board.use_template()
+    update_workspace(board.workspace, sandbox=sandbox)
+    board.move(task := board.task(), "Implement")
+    board.work(task, "echo work > notes.txt"), board.work(task)
+    sh(repository, f"cd lib/deep; echo two > deep.py; {COMMIT}; git push origin HEAD:refs/heads/two")
+    sh(repository, f"cd lib; {COMMIT}; git push origin HEAD:refs/heads/two; cd ..; {COMMIT}")
+    if not sandbox:
+        # Then only the remotes have the commits.
+        repository.git("submodule", "deinit", "--all", "--force")
+    approve(task, board.user), advance_lines()
+    board.work(task, "grep two lib/deep/deep.py"), advance_lines()
+    assert (board.where(task), repository.git("show", "--name-only", "--format=", "main")) == ("Done", "notes.txt")
 
 
 @pytest.fixture

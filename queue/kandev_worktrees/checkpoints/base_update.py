@@ -1,6 +1,6 @@
 """Brings a task's base into its branch. As a restore to the merged files, it survives a kill and can be undone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kandev.core.accounts import User
@@ -8,6 +8,7 @@ from kandev_git.checkpoints.restore_plan import Plan
 from kandev_git.checkpoints.store import Part
 from kandev_git.rollback import changes_between
 from kandev_git.snapshots import GITLINK, Snapshot
+from kandev_git.submodule_checkout import fetch_commit
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import base_names
@@ -33,13 +34,24 @@ class Update:
     # Where its branch goes.
     head: str
 
-    def plan(self, files: Snapshot) -> Plan:
+    def plans(self, files: Snapshot) -> Iterator[tuple[str, Plan]]:
         if files.state != self.work.state:
             raise ChangesMoved
         # From the commit, which has the files that are too large for a checkpoint.
         changes = changes_between(files.git, self.work.commit, self.tree)
         target = Part(self.tree, self.head, files.branch, self.merged)
-        return Plan(files, changes, target, is_new_commit=self.head != self.theirs)
+        return self._with_submodules("", Plan(files, changes, target, is_new_commit=self.head != self.theirs))
+
+    def _with_submodules(self, prefix: str, plan: Plan) -> Iterator[tuple[str, Plan]]:
+        """Add one for each submodule that moves. Left as it is, it would count as the task's own change back."""
+        yield self.work.worktree.prefix + prefix, plan
+        for change in plan.changes:
+            if change.new_mode == GITLINK and (inner := plan.files.inner.get(change.name)):
+                name, commit = prefix + change.name, change.new_blob
+                fetch_commit(self.work.git, name, inner.git, commit)
+                target = Part(inner.git.run("rev-parse", f"{commit}^{{tree}}"), commit, "", commit)
+                changes = changes_between(inner.git, inner.tree, target.tree)
+                yield from self._with_submodules(f"{name}/", Plan(inner, changes, target))
 
 
 def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> Checkpoint | None:
@@ -89,7 +101,7 @@ def _merge_in(work: Committed, ref: str, *, commits: bool = True) -> Update:
 
 
 def _carry_out(job: Job, updates: list[Update]) -> None:
-    job.run(lambda snapshots: {each.work.worktree.prefix: each.plan(snapshots[each.work.worktree]) for each in updates})
+    job.run(lambda snapshots: dict(pair for each in updates for pair in each.plans(snapshots[each.work.worktree])))
 
 
 def _is_as_planned(job: Job, updates: list[Update]) -> bool:
@@ -99,6 +111,6 @@ def _is_as_planned(job: Job, updates: list[Update]) -> bool:
         prefix = worktree.prefix
         planned = trees.get(worktree) or updates[0].work.trees[worktree]
         for each in changes_between(job.readers[worktree], planned, job.after.parts[prefix].tree):
-            if GITLINK not in (each.old_mode, each.new_mode) and prefix + each.name not in job.after.left_out:
+            if prefix + each.name not in job.after.left_out:
                 return False
     return True
