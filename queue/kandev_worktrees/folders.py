@@ -32,7 +32,7 @@ from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merge_recovery import settle_merges_in
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.relocation import adopt_copied_folder
-from kandev_worktrees.repositories import included_in, repositories_for_tasks
+from kandev_worktrees.repositories import included_in, repositories_for_tasks, restricts_tasks
 from kandev_worktrees.repository_lock import writing_to
 from kandev_worktrees.sandbox_layout import Layout, folder_executor
 from kandev_worktrees.sandbox_policy import SandboxPolicy
@@ -160,8 +160,8 @@ def has_repositories(workspace: Workspace) -> bool:
 
 
 def makes_worktrees(workspace: Workspace) -> bool:
-    """Tell whether a task that started now would get a worktree. Otherwise it would work in the workspace's folder."""
-    return bool(repositories_for_tasks(workspace))
+    """Tell whether a task that started now would need a worktree. Otherwise it would work in the workspace's folder."""
+    return bool(repositories_for_tasks(workspace)) or restricts_tasks(workspace)
 
 
 def existing_folder(path: str) -> Path:
@@ -185,6 +185,8 @@ def _create_rows(task: Task) -> list[Worktree]:
 
 def _plan_worktrees(task: Task) -> list[Worktree]:
     if not (found := repositories_for_tasks(task.workspace)):
+        if restricts_tasks(task.workspace):
+            raise FolderUnavailable(sentences.NOTHING_TO_START_FROM)
         return []
     if len(found) > MOST_REPOSITORIES:
         raise FolderUnavailable(sentences.TOO_MANY_REPOSITORIES % {"most": MOST_REPOSITORIES, "number": len(found)})

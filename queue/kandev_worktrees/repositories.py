@@ -44,6 +44,12 @@ def repositories_for_tasks(workspace: Workspace) -> dict[str, Repository]:
     return {prefix: row for prefix, row in found.items() if Git(row.path, DIRECT).commit("HEAD")}
 
 
+def restricts_tasks(workspace: Workspace) -> bool:
+    """Say whether a repository is left out or read-only, which a task in the workspace's own folder would ignore."""
+    rows = several_in(workspace).values() if workspace.use_worktrees else ()
+    return not all(row.is_included and row.is_writable for row in rows)
+
+
 def save_choices(workspace: Workspace, choices: Iterable[Mapping[str, Any]]) -> None:
     """Change these repositories, each named by its `path` in the folder. The others stay as they are."""
     found = several_in(workspace)

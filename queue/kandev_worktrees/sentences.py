@@ -219,4 +219,8 @@ TOO_MANY_REPOSITORIES = sentence(
 )
 TOO_LARGE_TO_COPY = sentence("worktrees.too_large_to_copy", "Too large to copy from the workspace's folder: %s")
 LINK_IN_THE_WAY = sentence("worktrees.link_in_the_way", "A link is in the way of %s. Delete it.")
+NOTHING_TO_START_FROM = sentence(
+    "worktrees.nothing_to_start_from",
+    "None of the workspace's ticked repositories has a commit. Make a first commit, or tick another in its settings.",
+)
 NO_FIRST_COMMIT = sentence("worktrees.no_first_commit", "Not in this task, since it had no commit yet: %s")

@@ -32,7 +32,7 @@ from kandev_worktrees.checkpoints.restore import Job, restore_checkpoint, settle
 from kandev_worktrees.checkpoints.watcher import close_interrupted_checkpoints, notes_for_agent
 from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.diff_status import diff_status_of
-from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.folders import FolderUnavailable, prepare_folder
 from kandev_worktrees.merges import BaseMoved, BaseNotClean, CannotMerge, MergeConflict, merge_task, settle_merges
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.setup import set_up
@@ -166,6 +166,18 @@ def test_an_admin_leaves_one_out_or_makes_it_read_only(board, shop, api, client,
     assert shop.renamed() == [True, False]
 
     assert "repositories" not in admin.patch(route, {"path": str(shop.api.folder)}).data
+
+
+@pytest.mark.parametrize("choice", [{"is_included": False}, {"is_writable": False}])
+def test_with_no_commit_to_start_from_a_task_stays_out_of_a_repository_that_is_kept_from_it(board, choice):
+    folder = Path(board.workspace.path)
+    Checkout.create(folder / "private", None if "is_writable" in choice else {"a": "a"})
+    new, task = Checkout.create(folder / "new"), board.task()
+    update_workspace(board.workspace, sandbox=False, repositories=[{"path": "private", **choice}])
+    with pytest.raises(FolderUnavailable, match="Make a first commit"):
+        prepare_folder(task.pk)
+    new.commit("First", {"a": "a"})
+    assert [path.name for path in prepare_folder(task.pk).path.iterdir()] == ["new"]
 
 
 @pytest.mark.both_databases
