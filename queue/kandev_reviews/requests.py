@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
@@ -29,12 +30,12 @@ def ask_for_review(
     """Have this agent review the task for a person. `prompt` says what to look for. A repeat gets the same review."""
     if not agent.abilities.converses:
         raise Invalid(_("Choose a reviewer other than Shell."))
+    request = checked(Prompt(Sender.person(by), _request(prompt), model=model, effort=effort))
+    same_words = Q(session__entries__content=request.content) | Q(session__messages__text=request.content)
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
-        if repeated := _make_way(queues, task, session__agent=agent, asked_by=by):
-            return repeated
-        request = checked(Prompt(Sender.person(by), _request(prompt), model=model, effort=effort))
-        return _start(queues, task, agent, request, asked_by=by)
+        repeated = _make_way(queues, task, Q(same_words, session__agent=agent, asked_by=by))
+        return repeated or _start(queues, task, agent, request, asked_by=by)
 
 
 def repeat_steps_review(task_id: str) -> Review:
@@ -43,7 +44,7 @@ def repeat_steps_review(task_id: str) -> Review:
         task = queues.task(task_id)
         if not task.step.reviews:
             raise Invalid(_("Name the agent that is to review the task."))
-        repeated = _make_way(queues, task, step_generation=task.transition_generation)
+        repeated = _make_way(queues, task, Q(step_generation=task.transition_generation))
         return repeated or _start_for_step(queues, task)
 
 
@@ -70,14 +71,14 @@ def has_worktree(task: Task) -> bool:
     return worktrees_of(task.pk).filter(stage__in=[Worktree.Stage.CREATED, Worktree.Stage.READY]).exists()
 
 
-def _make_way(queues: Queues, task: Task, **same: Any) -> Review | None:
+def _make_way(queues: Queues, task: Task, same: Q) -> Review | None:
     """Return the review that is under way, if it is the same. Refuse another, and cancel any that is held."""
     if task.archived_at:
         raise TaskArchived
     if not has_worktree(task):
         raise NoWorktree(sentences.NO_WORKTREE)
     running = [queue.session for queue in queues.of(task) if _is_running(queue)]
-    if repeated := task.reviews.filter(session__in=running, verdict="", **same).first():
+    if repeated := task.reviews.filter(same, session__in=running, verdict="").first():
         return repeated
     if running:
         raise Conflict(_("%s is reviewing this task. Wait for it, or stop it.") % running[0].agent)

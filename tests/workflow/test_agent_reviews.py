@@ -284,12 +284,14 @@ def test_a_persons_review_waits_for_the_author_and_fills_only_their_draft(board,
         400,
         400,
     ]
+    assert client.post(f"{route}/reviews", {"agent_id": critic.pk, "prompt": "Speed"}).status_code == 409
     assert api(stranger).get(f"{route}/reviews").status_code == 404
     board.work(author, "echo 'fore = 4' >> app.py")
     board.work(author)
 
     reviewer = Reviewer(board).begin()
     assert ("And on" in reviewer.told, "No test has run" in reviewer.told) == (True, True)
+    assert client.post(f"{route}/reviews", {"agent_id": critic.pk, "prompt": "Spelling"}).status_code == 201
     reviewer.refuse()
     assert (Review.objects.count(), reviewer.sent()) == (1, ["Review the changes of this task.\n\nSpelling"])
     assert (author.run_dry(), board.where(author)) == (["Count on", "And on"], "Backlog")
