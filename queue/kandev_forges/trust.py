@@ -17,7 +17,7 @@ def is_trusted(forge: Forge, client: Client, login: str) -> bool | None:
     """
     if login.casefold() in map(str.casefold, forge.trusted_users):
         return True
-    key = json.dumps(["distrusted", forge.pk, forge.saved_at.isoformat(), login])
+    key = json.dumps(["distrusted", forge.pk, forge.url, forge.saved_at.isoformat(), login])
     if not login:
         return False
     if kept := memory.kept(key, DISTRUST_SECONDS):

@@ -189,6 +189,9 @@ def test_50_quiet_pull_requests_stay_under_1000_counted_calls_an_hour(board, git
 def test_trust_is_a_right_to_write_or_a_name_in_the_settings(board, github):
     forge = connect(board.workspace, github, trusted_users=["Review[bot]"])
     names = ("colleague", "review[bot]", "stranger", "")
+    # A no from another of the workspace's repositories says nothing about this one.
+    refusing = SimpleNamespace(may_write=lambda login: False)
+    assert not is_trusted(forge.at(f"{github.site}/team/other"), refusing, "colleague")
     with talking_to(forge) as client:
         assert [name for name in names if is_trusted(forge, client, name)] == ["colleague", "review[bot]"]
         github.failure = (500,)
