@@ -161,7 +161,7 @@ class PullRequest(Written):
     has_landed = models.BooleanField(default=False)
     # It was merged with all of the task's work, which ended the task before the local base could have that.
     ended_early = models.BooleanField(default=False)
-    # It was the last to be merged, and the task has yet to be moved to its step for done tasks.
+    # It is the latest to be merged, and the task has yet to be moved to its step for done tasks.
     done_due = models.BooleanField(default=False)
     # Its last commit, and since when that has been known.
     head = models.CharField(max_length=64, blank=True)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -262,7 +263,7 @@ def _record_merge(row: PullRequest, worktree: Worktree | None, pull: Pull) -> No
         raise
     with locked(tasks=[row.task_id]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
-        is_news = _is_last(row) and unlanded.filter(ended_early=False).update(done_due=True)
+        is_news = unlanded.filter(ended_early=False).exists() and _mark_latest_merge(row)
         if unlanded.update(has_landed=True, problem=""):
             if worktree:
                 create_merge(worktree, task=row.task, merged_at=timezone.now(), **commits)
@@ -272,8 +273,10 @@ def _record_merge(row: PullRequest, worktree: Worktree | None, pull: Pull) -> No
             announce(SWEEP_TOPIC, ORDER_TOPIC, workspace_topic(row.task.workspace_id))
 
 
-def _is_last(row: PullRequest) -> bool:
-    """Tell whether no other request of the locked task has yet to be merged."""
+def _mark_latest_merge(row: PullRequest) -> bool:
+    """Have this request end the locked task once no other is awaited, and return whether that is so already."""
+    # The others may yet be closed, and no later merge would come.
+    PullRequest.objects.filter(task=row.task_id).update(done_due=Q(pk=row.pk))
     return all(each.pk == row.pk for each in Standing.of(row.task).awaited)
 
 
@@ -297,8 +300,7 @@ def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
     with locked(tasks=[row.task_id]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
         unlanded.update(compared_state=state, has_files=True)
-        is_last = _is_last(row)
-        if unlanded.filter(ended_early=False).update(ended_early=True, done_due=is_last) and is_last:
+        if unlanded.filter(ended_early=False).update(ended_early=True) and _mark_latest_merge(row):
             emit(Event.MERGED, row.task)
         save_problems(row, problem="")
     return True

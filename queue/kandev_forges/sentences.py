@@ -30,6 +30,11 @@ FORCE_PUSHED = sentence(
 )
 NOT_TESTED = sentence("forges.not_tested", "Only work whose tests have passed is pushed unasked: %s")
 WAS_CLOSED = sentence("forges.was_closed", "Its pull request was closed without a merge.")
+ONE_WAS_CLOSED = sentence(
+    "forges.one_was_closed",
+    "Its pull request in %s was closed without a merge. Reopen that, or discard the changes there to finish with the "
+    "rest.",
+)
 NOT_PUSHED = sentence("forges.not_pushed", "It could not be pushed, or its pull request opened.")
 
 # Where a pull request stands

@@ -176,12 +176,14 @@ class Standing:
         if pull.number is None:
             return Need(State.WAITING, sentences.UNCONFIRMED)
         if pull.state == PullRequest.State.CLOSED:
-            return Need(State.NEEDS_YOU, sentences.WAS_CLOSED, Event.STUCK) if self.has_changes_for(pull) else None
+            reason = sentences.ONE_WAS_CLOSED % pull.name if len(self.pulls) > 1 else sentences.WAS_CLOSED
+            return Need(State.NEEDS_YOU, reason, Event.STUCK) if self.has_changes_for(pull) else None
         if pull.ended_early and not self.awaited and not pull.lacks(self.diff.state):
             # Its diff stays until the local base has been pulled, and it has been measured again.
             return Need(State.DONE, "")
         if pull.state == PullRequest.State.MERGED:
-            is_left = pull.done_due and pull.lacks(self.diff.state) and self.diff.file_count and not self.is_stuck
+            is_due = pull.done_due and not self.awaited
+            is_left = is_due and pull.lacks(self.diff.state) and self.diff.file_count and not self.is_stuck
             return Need(State.NEEDS_YOU, sentences.MERGED_WITHOUT, Event.STUCK) if is_left else None
         if self.is_stuck:
             return None

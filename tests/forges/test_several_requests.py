@@ -11,6 +11,7 @@ from kandev_forges.repository_forges import describe_forge
 from kandev_worktrees.repositories import several_in
 from tests.support.fake_github import FakeGitHub
 from tests.support.forges import GiteaRepository, on_gitea
+from tests.support.sandboxes import as_agent
 from tests.support.shipping import Shipper
 from tests.support.shop import RENAME, Shop
 from tests.support.waiting import wait_for
@@ -56,6 +57,32 @@ def test_each_gets_a_linked_request_and_the_task_is_done_when_all_are_merged(boa
     merge(on_web)
     ship.poll()
     assert (shop.renamed(), board.where(ship.task), ship.changes()) == ([True, True], "Done", [])
+
+
+@pytest.mark.parametrize("is_closed_first", [True, False])
+def test_with_one_merged_and_one_closed_the_task_is_done_once_the_rest_is_discarded(
+    board, github, api, is_closed_first
+):
+    shop = Shop(board.workspace.path)
+    ship = Shipper(board, shop.api, github, api(board.user))
+    ship.task = board.task()
+    as_agent(ship.task, "sed -i s/price/cost/ api/app.py")
+    branch = ship.post("push")["branch"]
+    as_agent(ship.task, RENAME)
+    assert ship.changes() == ["api/app.py", "web/client.js"]
+    # The fake has one repository, which stands for both.
+    for prefix in ("api/", "web/"):
+        PullRequest.objects.create(task=ship.task, prefix=prefix, number=github.add_pull(branch))
+    github.pulls[2].state = "closed" if is_closed_first else "open"
+    ship.origin.git("branch", "--force", "main", branch)
+    vars(github.pulls[1]).update(state="merged", commit=ship.origin.git("rev-parse", "main"))
+    ship.poll()
+    github.set_state(2, "closed")
+    assert ship.poll().status.startswith("needs_you: Its pull request in web was closed")
+    assert (shop.renamed(), board.where(ship.task)) == ([True, False], "Backlog")
+
+    ship.post("changes/discard", path="web/client.js")
+    assert (ship.poll().status.split(":")[0], board.where(ship.task)) == ("done", "Done")
 
 
 def test_a_repository_that_is_elsewhere_stops_the_push_and_never_gets_the_token(board, github, api):
