@@ -46,6 +46,8 @@ class Request:
     check_address: Callable[[str], None] | None = None
     # Makes the socket of an address family, for a server in a sandbox's network.
     open_socket: Callable[[int], socket.socket] = socket.socket
+    # Files of certificates to trust, besides the usual ones.
+    certificates: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ async def fetch(
     try:
         async with (
             aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=_trusted(request.url), socket_factory=open_socket),
+                connector=aiohttp.TCPConnector(ssl=_trusted(request), socket_factory=open_socket),
                 timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
                 middlewares=[without_retry],
             ) as session,
@@ -124,10 +126,10 @@ def _proxy_for(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _trusted(url: str) -> ssl.SSLContext | bool:
-    if urlsplit(url).scheme != "https":
+def _trusted(request: Request) -> ssl.SSLContext | bool:
+    if urlsplit(request.url).scheme != "https":
         return True
-    return _context(os.environ.get("REQUESTS_CA_BUNDLE"), os.environ.get("SSL_CERT_FILE"))
+    return _context(os.environ.get("REQUESTS_CA_BUNDLE"), os.environ.get("SSL_CERT_FILE"), *request.certificates)
 
 
 @cache

@@ -9,7 +9,6 @@ import fcntl
 import json
 import os
 import signal
-import ssl
 import sys
 import tempfile
 import time
@@ -19,11 +18,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
+
+from kandev.core import http
 
 # Earlier than the agents' own five minutes, so that the user's command outside finds it done.
 EARLY_SECONDS = 15 * 60
 # Claude Code takes over a lock that is a minute old.
 ANSWER_SECONDS, STALE_SECONDS = 45, 60
+MAX_ANSWER_BYTES = 2**20
 CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 
 
@@ -100,18 +103,18 @@ def renew(grant: Grant, path: Path) -> None:
 
 
 def _ask_provider(grant: Grant, tokens: dict[str, Any]) -> dict[str, Any]:
-    import httpx2  # the server imports this module too, and needs only the grants
-
-    request = {"grant_type": "refresh_token", "refresh_token": tokens[grant.refresh]}
-    request["client_id"] = tokens.get("clientId") or grant.client_id
+    fields = {"grant_type": "refresh_token", "refresh_token": tokens[grant.refresh]}
+    fields["client_id"] = tokens.get("clientId") or grant.client_id
     if scopes := tokens.get("scopes"):
-        request["scope"] = " ".join(scopes)
-    trusted = ssl.create_default_context()
-    for file in filter(None, map(os.environ.get, CERTIFICATES)):
-        trusted.load_verify_locations(file)
-    form, document = (request, None) if grant.sends_form else (None, request)
-    answer = httpx2.post(grant.url, data=form, json=document, verify=trusted, timeout=ANSWER_SECONDS)
-    return dict(answer.raise_for_status().json())
+        fields["scope"] = " ".join(scopes)
+    kind = "application/x-www-form-urlencoded" if grant.sends_form else "application/json"
+    body = urlencode(fields) if grant.sends_form else json.dumps(fields)
+    trusted = tuple(filter(None, map(os.environ.get, CERTIFICATES)))
+    request = http.Request("POST", grant.url, {"Content-Type": kind}, data=body.encode(), certificates=trusted)
+    answer = http.call(request, seconds=ANSWER_SECONDS, max_bytes=MAX_ANSWER_BYTES)
+    if answer.status >= 300:
+        raise ValueError(f"{grant.url} answered {answer.status}")
+    return dict(json.loads(answer.body))
 
 
 def _renewed(grant: Grant, login: dict[str, Any], answer: dict[str, Any], spent: str) -> dict[str, Any]:
@@ -162,4 +165,4 @@ if __name__ == "__main__":
     try:
         renew(GRANTS[sys.argv[1]], Path(sys.argv[2]))
     except Exception as error:
-        sys.exit(f"Cannot renew the login in {sys.argv[2]}: {error}")
+        sys.exit(f"Cannot renew the login in {sys.argv[2]}: {str(error) or type(error).__name__}")
