@@ -1,16 +1,9 @@
-from datetime import datetime
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from django.db import models
 
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
-
-
-class HostUseQuerySet(models.QuerySet["HostUse"]):
-    def refused_since(self, moment: datetime) -> Self:
-        """Select those that were refused since then, and not allowed after. Telemetry is left out."""
-        return self.filter(allowed=False, refused_at__gte=moment)
 
 
 class HostUse(models.Model):
@@ -26,8 +19,6 @@ class HostUse(models.Model):
     refused_at = models.DateTimeField(null=True)
     # Null again once the host is allowed from there, so that a later refusal gets a new one.
     notice = models.ForeignKey(Message, models.SET_NULL, null=True, related_name="+")
-
-    objects = HostUseQuerySet.as_manager()
 
     class Meta:
         ordering: ClassVar = ["id"]

@@ -15,11 +15,11 @@ from kandev_routing.reasons import State
 FAILURES_SHOWN_FOR = timedelta(days=7)
 
 
-def needing_attention(user: User, limit: int | None = None) -> list[Need]:
+def needing_attention(user: User) -> list[Need]:
     """List one row for the whole queue, then unconfirmed and failed routings that nobody reprocessed, newest first."""
     if not user.has_perm(CLASSIFY):
         return []
-    return (_waiting() + _troubled(limit))[:limit]
+    return _waiting() + _troubled()
 
 
 def _waiting() -> list[Need]:
@@ -30,10 +30,10 @@ def _waiting() -> list[Need]:
     return [_need(title, _("Waiting for a library"), "/routing")]
 
 
-def _troubled(limit: int | None) -> list[Need]:
+def _troubled() -> list[Need]:
     troubled = Classification.objects.needing_a_person(timezone.now() - FAILURES_SHOWN_FOR).select_related("request")
     reasons = {State.FAILED: _("Routing failed"), State.UNCONFIRMED: _("Routing is unconfirmed")}
-    return [_need(str(past.request), reasons[past.state], f"/routing/history/{past.pk}") for past in troubled[:limit]]
+    return [_need(str(past.request), reasons[past.state], f"/routing/history/{past.pk}") for past in troubled]
 
 
 def _need(title: str, reason: str, url: str) -> Need:

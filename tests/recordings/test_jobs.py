@@ -109,10 +109,10 @@ def test_the_third_failure_is_final_and_does_not_look_like_silence(maker, member
     transcript, status = maker.read(f"{url}/transcript"), maker.read(f"{url}/status")
     assert (transcript["pending_tracks"], transcript["failed_tracks"]) == (0, 1)
     assert (status["state"], status["tracks"][0]["failure"]) == ("failed", "The audio cannot be decoded.")
-    [item] = needing_attention(member, 10)
-    assert (f"/api{item.url}", "cannot be decoded" in item.reason, needing_attention(stranger, 10)) == (url, True, [])
+    [item] = needing_attention(member)
+    assert (f"/api{item.url}", "cannot be decoded" in item.reason, needing_attention(stranger)) == (url, True, [])
     maker.post(f"{url}/requeue")
-    assert (jobs.claim("a").attempts, needing_attention(member, 10)) == (1, [])
+    assert (jobs.claim("a").attempts, needing_attention(member)) == (1, [])
 
 
 def test_a_crash_costs_an_attempt_and_being_stopped_does_not(maker, url):
@@ -199,13 +199,13 @@ def test_retention_spares_audio_that_was_requeued_as_the_sweep_began(maker, sett
 def test_an_interrupted_recording_asks_for_its_maker_and_is_closed_in_the_end(maker, member):
     url = maker.opened("chair")
     maker.send("PATCH", f"{url}/tracks/1/audio?offset=0", SOUND)
-    assert needing_attention(member, 10) == []
+    assert needing_attention(member) == []
     age_audio(hours=1)
     sweep()
-    assert ["interrupted" in item.reason for item in needing_attention(member, 10)] == [True]
+    assert ["interrupted" in item.reason for item in needing_attention(member)] == [True]
     age_audio(days=31)
     sweep()
-    assert (maker.read(f"{url}/status")["state"], needing_attention(member, 10)) == ("transcribing", [])
+    assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("transcribing", [])
     assert maker.get(f"{url}/tracks/1/audio").content == SOUND
 
 

@@ -145,10 +145,10 @@ class TestHearing:
         assert not any(work_until_idle("a", 0) for _ in range(4))
         status = maker.read(f"{url}/status")
         assert (status["state"], "no such folder" in status["model_problem"]) == ("transcribing", True)
-        assert (Job.objects.get().attempts, len(needing_attention(member, 10))) == (0, 1)
+        assert (Job.objects.get().attempts, len(needing_attention(member))) == (0, 1)
         settings.WHISPER_MODEL = whisper_folder()
         assert work_until_idle("a", 0)
-        assert (maker.read(f"{url}/status")["state"], needing_attention(member, 10)) == ("silent", [])
+        assert (maker.read(f"{url}/status")["state"], needing_attention(member)) == ("silent", [])
 
 
 @pytest.mark.slow

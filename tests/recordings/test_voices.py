@@ -320,5 +320,5 @@ class TestRealModels:
         settings.VOICE_MODEL = str(tmp_path / "absent.onnx")
         work_until_idle("a", 0)
         status = maker.read(f"{unsplit}/status")
-        assert (status["state"], len(maker.said(unsplit)), needing_attention(member, 10)) == ("ready", 1, [])
+        assert (status["state"], len(maker.said(unsplit)), needing_attention(member)) == ("ready", 1, [])
         assert "voice models cannot be loaded" in status["tracks"][0]["voices_failure"]

@@ -202,7 +202,7 @@ def test_an_add_that_may_have_worked_is_not_called_failed(
 
 
 def attention(user):
-    return [(item.title, item.reason) for item in needing_attention(user, 10)]
+    return [(item.title, item.reason) for item in needing_attention(user)]
 
 
 @pytest.mark.parametrize("remedy", [record_check, lambda past, operator: reprocess(past)])

@@ -119,7 +119,7 @@ def test_a_library_that_monitors_nothing_is_neither_routed_nor_trouble(
         False,
         "The Matrix (1999): saved to Library, which does not monitor it.",
     )
-    assert (radarr.titles[603]["monitored"], told, needing_attention(operator, 10)) == (False, [], [])
+    assert (radarr.titles[603]["monitored"], told, needing_attention(operator)) == (False, [], [])
     assert monitor(routing.classification, operator).reason == "monitored"
     assert record_check(routing.classification, operator).routed
 

@@ -225,7 +225,8 @@ def test_endless_names_leave_a_bounded_record(board, monkeypatch):
     refusals.allow_host(task, "b.example")
     # It was refused just before that press, and is saved just after.
     refusals.record_attempts(task.pk, [attempts[1]])
-    assert [each.host for each in HostUse.objects.refused_since(began)] == ["c.example", "d.example"]
+    refused = HostUse.objects.filter(allowed=False, refused_at__gte=began)
+    assert [each.host for each in refused] == ["c.example", "d.example"]
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "another command is saved", "a terminal opens"])

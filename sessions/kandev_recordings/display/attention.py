@@ -19,7 +19,7 @@ PATIENCE = timedelta(days=7)
 INTERRUPTED = timedelta(minutes=10)
 
 
-def needing_attention(user: User, limit: int | None = None) -> list[Need]:
+def needing_attention(user: User) -> list[Need]:
     """List the recordings that have failed, wait for an unavailable model, or were left open."""
     now, found = timezone.now(), {}
     stuck = Job.objects.filter(Q(failed_at__gt=now - PATIENCE) | ~Q(model_problem=""), track__has_audio=True)
@@ -36,7 +36,7 @@ def needing_attention(user: User, limit: int | None = None) -> list[Need]:
     ).annotate(last=Max("tracks__audio__uploaded_at"))
     for left_open in appending.filter(last__lt=now - INTERRUPTED):
         found[left_open] = _("The recording was interrupted. Finish it to have it transcribed."), left_open.last
-    newest = sorted(found, key=lambda session: found[session][1], reverse=True)[:limit]
+    newest = sorted(found, key=lambda session: found[session][1], reverse=True)
     return [_need(session, found[session][0]) for session in newest]
 
 
