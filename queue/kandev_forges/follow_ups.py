@@ -140,7 +140,7 @@ def _push_or_send_back(now: Standing) -> Move | None:
         raise Conflict(sentences.WAS_CLOSED)
     # On a board with no test step, the forge's checks are all the tests that a round can have.
     if (tests or not now.is_in_round) and not (tests and has_passed(diff, tests)):
-        if tests and (diff.verdict == DiffStatus.Verdict.CHANGED or not task.push_due):
+        if tests and (diff.has_passed or diff.verdict == DiffStatus.Verdict.CHANGED or not task.push_due):
             return Move(tests[0], WORKFLOW)
         raise Conflict(sentences.NOT_TESTED % diff.verdict.label)
     try:

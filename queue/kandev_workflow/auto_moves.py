@@ -26,6 +26,7 @@ from kandev_queue.queues import Queue
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import Stage, landing_of
+from kandev_workflow.retests import steps_that_test
 from kandev_workflow.review_moves import move_by_verdict
 from kandev_workflow.sessions import author_queue
 from kandev_workflow.transitions import Move
@@ -131,12 +132,13 @@ def _script_result(queue: Queue) -> str:
 
 
 def step_to_retest(queue: Queue) -> Step | None:
-    """Return the test step, if the files have changed in this step and differ from those last tested."""
+    """Return the first test step, if the files have changed in this step and differ from those last tested."""
     diff = _diff_status(queue.task)
     if diff is None or diff.state in (diff.entered_state, diff.test_state):
         return None
     step = diff.test_step
-    return step if step and step.is_test and step.retests and step != queue.task.step else None
+    is_due = step and step.is_test and step.retests and step != queue.task.step
+    return steps_that_test(queue.task)[0] if is_due else None
 
 
 def _diff_status(task: Task) -> DiffStatus | None:

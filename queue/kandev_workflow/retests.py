@@ -39,8 +39,9 @@ def steps_that_test(task: Task) -> list[Step]:
 
 
 def has_passed(diff: DiffStatus, tests: list[Step]) -> bool:
-    """Say whether the last of these steps passed on the files as they were just measured."""
-    return diff.has_passed and diff.test_step_id == tests[-1].pk
+    """Say whether each of these steps passed on the files as they were just measured."""
+    earlier = all(diff.passed_states.get(step.pk) == diff.state for step in tests[:-1])
+    return earlier and diff.has_passed and diff.test_step_id == tests[-1].pk
 
 
 def run_tests(task_id: str, sender: Sender) -> Step:

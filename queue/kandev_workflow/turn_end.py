@@ -121,7 +121,8 @@ def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
         diff.test_state = before
         passes = runs.filter(status=Turn.Outcome.COMPLETED, created_at__gte=queue.task.entered_at)
         _discount_pass(queue, runs_again=passes.count() < MOST_RUNS_TO_SETTLE)
-    diff.save(update_fields=["test_passed", "test_state", "test_step"])
+    diff.passed_states[step.pk] = diff.test_state if diff.test_passed else ""
+    diff.save(update_fields=["test_passed", "test_state", "test_step", "passed_states"])
     if not diff.test_passed:
         leave_line(queue.task, Stage.RETURNED)
 

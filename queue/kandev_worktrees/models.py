@@ -248,6 +248,8 @@ class DiffStatus(models.Model):
     test_passed = models.BooleanField(null=True)
     test_state = models.CharField(max_length=64, blank=True)
     test_step = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+    # The state that each test step last passed on, by the step's id.
+    passed_states = models.JSONField(default=dict)
     # Before the first turn that followed the move of this generation.
     entered_state = models.CharField(max_length=64, blank=True)
     entered_generation = models.PositiveIntegerField(null=True)

@@ -186,6 +186,16 @@ def test_every_test_step_of_a_chain_runs_on_what_would_land(board, repository, t
     assert board.where(task) == "Done"
 
 
+def test_no_later_change_gets_past_the_first_test_step(board, repository, task):
+    board.set_step("Lint", board.step("Test").agent, prompt="make lint", is_test=True, on_done="Test")
+    board.current(task).add("More")
+    board.work(task, "echo more > notes.txt")
+    assert end_turn(board, task) == "make lint"
+    board.checkout(task).write({"notes.txt": "saved between the steps\n"})
+    run_test(board, task), approve(task, board.user), advance_lines()
+    assert (board.where(task), notes(repository)) == ("Lint", "notes\n")
+
+
 def test_a_hooks_refusal_goes_to_the_agent(board, repository, task):
     repository.hook("pre-commit", "echo notes.txt has a key in it; exit 1")
     approve(task, board.user), advance_lines()
