@@ -1,8 +1,6 @@
 from importlib import import_module
 
 import pytest
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from django.utils import translation
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +13,7 @@ from kandev_queue.status import read_status
 from kandev_runner import sentences as runner
 from kandev_sessions.models import Message
 from kandev_worktrees import sentences as worktrees
+from tests.support.schema import rolled_back
 
 migration = import_module("kandev_queue.migrations.0009_coded_notices")
 
@@ -70,11 +69,8 @@ def test_stored_notices_and_pauses_get_their_codes_and_keep_their_text(transacti
         Message(session_id=session.identity.session_id, kind=kind, text=text, revision=0) for kind, text in rows
     )
     QueueState.objects.update(paused_detail=rows[1][1])
-    latest = MigrationExecutor(connection).loader.graph.leaf_nodes()
-    try:
-        MigrationExecutor(connection).migrate([("kandev_queue", "0008_deleted_cost")])
-    finally:
-        MigrationExecutor(connection).migrate(latest)
+    with rolled_back(("kandev_queue", "0008_deleted_cost")):
+        pass
 
     found = list(Message.objects.filter(revision=0).values_list("text", "text_parts"))
     assert [text for text, _parts in found] == [text for _kind, text in rows]

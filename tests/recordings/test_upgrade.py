@@ -3,14 +3,13 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from kandev_recordings.models import Audio, Draft, Recording
 from kandev_recordings.retention import erasure_date, sweep
 from kandev_recordings.transcription import jobs
 from tests.support.audio import flac, tone
+from tests.support.schema import rolled_back
 from tests.support.transcriber import find_one_voice, finish_words
 
 pytestmark = pytest.mark.both_databases
@@ -32,11 +31,8 @@ def test_stored_recordings_keep_their_erasure_date_and_their_unfinished_words(ma
     due, soon, unfinished = add(maker, 31), add(maker, 29), maker.imported(SOUND, started_at="2020-01-01T00:00Z")
     Draft.objects.create(job=(job := jobs.claim("a")), sentences=[[0, 1, "old"], [1, 2, "new", [[1, 2, "new"]]]])
     Recording.objects.filter(session=job.track.session).delete()
-    latest = MigrationExecutor(connection).loader.graph.leaf_nodes()
-    try:
-        MigrationExecutor(connection).migrate([("kandev_recordings", "0002_voices_and_corrections")])
-    finally:
-        MigrationExecutor(connection).migrate(latest)
+    with rolled_back(("kandev_recordings", "0002_voices_and_corrections")):
+        pass
     assert {erasure_date(one) - one.uploaded_at for one in Audio.objects.all()} == {timedelta(days=30)}
     assert Recording.objects.get(session=job.track.session).added_at.year == 2020
     finish_words(job, [], 2)

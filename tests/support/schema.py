@@ -1,5 +1,6 @@
 """Migrated databases, kept between runs. Migrating takes longer than most tests, and each worker needs two."""
 
+import contextlib
 import hashlib
 import os
 import subprocess
@@ -8,6 +9,8 @@ import tempfile
 from pathlib import Path
 
 import django
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
 ROOT = Path(__file__).parents[2]
@@ -33,6 +36,24 @@ def create_migrated_database(cluster):
     dump, url = _kept(f"{cluster.programs.parent.name}.dump", make), cluster.create_database()
     subprocess.run([cluster.programs / "pg_restore", "--single-transaction", f"--dbname={url}", dump], check=True)
     return url
+
+
+@contextlib.contextmanager
+def rolled_back(*targets):
+    """Take this process's database back to these migrations, yield that time's `apps`, and then migrate it again."""
+    executor = MigrationExecutor(connection)
+    loader, applied = executor.loader, set(executor.loader.applied_migrations)
+    try:
+        # `migrate` would build the models anew after each operation of every later migration, undone or not.
+        for migration, _backwards in executor.migration_plan(targets):
+            applied.remove((migration.app_label, migration.name))
+            before = loader.project_state(sorted(applied))
+            # Once they are built, each operation rebuilds only those that it touches.
+            before.apps.check_models_ready()
+            executor.unapply_migration(before, migration)
+        yield before.apps
+    finally:
+        MigrationExecutor(connection).migrate(loader.graph.leaf_nodes())
 
 
 def _kept(suffix, make):
