@@ -18,6 +18,7 @@ from kandev.server import backups
 from tests.support.audio import flac, tone
 from tests.support.client import Socket
 from tests.support.repositories import Checkout
+from tests.support.schema import migrated_database
 from tests.support.server import Server
 
 
@@ -152,8 +153,7 @@ def test_an_archive_in_format_1_opens(fresh):
         )
         old.writestr("secret.key", "s" * 64)
         old.writestr("audio.key", "a" * 64)
-        # With no tables at all, it needs every migration.
-        old.writestr("kandev.sqlite3", b"")
+        old.write(migrated_database(), "kandev.sqlite3")
         old.writestr("files/attachments/x", "kept")
     fresh.command("restore", "old.zip")
     assert (fresh.home / "files/attachments/x").read_text() == "kept"
