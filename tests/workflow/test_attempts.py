@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from django.test import Client
+from django.urls import reverse
 
 from kandev.workbench.cards import columns_of
 from kandev_forges import pushes
@@ -34,6 +35,7 @@ from kandev_worktrees.lookups import worktree_of, worktrees_of
 from kandev_worktrees.merges import ChangesMoved, merge_task
 from kandev_worktrees.unmerged_work import confirmation_of, find_losses
 from tests.support.fake_github import FakeGitHub
+from tests.support.forms import Tab
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
 from tests.support.shipping import Shipper
@@ -303,6 +305,22 @@ def test_the_only_open_attempt_can_be_kept_in_place_of_one_that_was_given_up(boa
     archive_task(first.pk)
     unarchive_task(second.pk)
     assert f'id="keep-{second.pk}"' in pages.get(f"/tasks/{first.pk}/attempts").text
+
+
+def test_a_second_press_adds_no_attempt_and_a_stale_card_does_not_archive_the_kept_one(board, pages):
+    first, second = begin(board)
+    route = f"/tasks/{first.pk}/attempts"
+    tab = Tab(pages, route, f"{route}/new")
+    assert tab.save().url == tab.save().url
+    [third] = Task.objects.exclude(pk__in=[first.pk, second.pk])
+
+    keep_attempt(second.pk)
+    pages.post(f"{route}/archive")
+    assert archived(board, first, second, third) == [True, False, True]
+    unarchive_task(first.pk)
+    for _press in range(2):
+        assert pages.post(f"{route}/archive").url == reverse("board", args=[board.workspace.pk])
+    assert archived(board, first, second, third) == [True] * 3
 
 
 # Landing

@@ -41,9 +41,12 @@ def archive_attempts(task_id: str) -> None:
     """Give up every attempt at this task. Each worktree stays if it has anything that exists nowhere else."""
     give_up_spare_space()
     with locked_attempts(task_id) as queues:
-        for task in queues.locks.tasks.values():
-            if not task.archived_at:
-                archive_locked(queues, task, heir=None)
+        still_open = [task for task in queues.locks.tasks.values() if not task.archived_at]
+        # Only a card that stands for several offers this, so somebody has chosen since it was drawn.
+        if len(still_open) == 1:
+            raise ChangedMeanwhile(_("Only one attempt is left, so nothing was archived. Look at it again first."))
+        for task in still_open:
+            archive_locked(queues, task, heir=None)
 
 
 @contextmanager
