@@ -4,9 +4,10 @@ import sys
 from dataclasses import dataclass, field
 
 from kandev.core.encrypted import is_readable
+from kandev_queue.models import Turn
 from kandev_queue.prompts import Prompt
 from kandev_queue.queues import Queue
-from kandev_queue.turns import mark_sent, reserved_prompt
+from kandev_queue.turns import cancel_turn, mark_sent, reserved_prompt
 from kandev_runner.models import AgentContext
 from kandev_runner.pipe import Launch
 from kandev_runner.profiles import ASKING_VARIABLES
@@ -101,6 +102,20 @@ def confirm_sending(queue: Queue, generation: int, context: AgentContext | None)
         context.session = queue.session
         context.save()
     return confirmed
+
+
+def reset_cost_total(queue: Queue) -> None:
+    queue.state.cost_so_far = 0
+
+
+def save_resume_id(queue: Queue, agent_session_id: str) -> None:
+    AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
+
+
+def cancel_open_turn(queue: Queue, why: Turn.Cancel) -> None:
+    """Cancel the open turn, if there is one. An earlier reason stays."""
+    if (turn := queue.turn()) and not turn.cancel:
+        cancel_turn(queue, turn, why)
 
 
 def mark_briefed(queue: Queue) -> None:

@@ -9,7 +9,7 @@ from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.models import Turn
 from kandev_queue.queues import Queue
-from kandev_queue.turns import cancel_turn
+from kandev_runner.assignments import cancel_open_turn
 from kandev_runner.writer import Writer
 from kandev_tasks.workspaces import workspace_topic
 
@@ -41,15 +41,10 @@ class TurnTimer:
             self.worked += now - self.looked_at
         self.looked_at, self.was_asking = now, asking
         if self.max_minutes and self.worked >= 60 * self.max_minutes:
-            await self.writer.do(_cancel_for_length)
+            await self.writer.do(cancel_open_turn, Turn.Cancel.TOO_LONG)
         if self.is_silent != (now - self.heard_at >= SILENT_SECONDS):
             self.is_silent = not self.is_silent
             await self.writer.do(_record_silence, self.is_silent)
-
-
-def _cancel_for_length(queue: Queue) -> None:
-    if (turn := queue.turn()) and not turn.cancel:
-        cancel_turn(queue, turn, Turn.Cancel.TOO_LONG)
 
 
 def _record_silence(queue: Queue, is_silent: bool) -> None:

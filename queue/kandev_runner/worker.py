@@ -24,7 +24,7 @@ from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, status_topic, turn_topic
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import Queue
-from kandev_queue.turns import cancel_turn, open_turn_of
+from kandev_queue.turns import open_turn_of
 from kandev_queue.usage import MOST_TOKENS
 from kandev_reviews.folders import reviewers_folder
 from kandev_reviews.reviewer_prompt import begin_review
@@ -33,9 +33,12 @@ from kandev_runner.agent import Agent, StartCollision
 from kandev_runner.assignments import (
     Assignment,
     NextAssignment,
+    cancel_open_turn,
     confirm_sending,
     mark_briefed,
     read_context,
+    reset_cost_total,
+    save_resume_id,
     start_next_assignment,
 )
 from kandev_runner.blocks import content_blocks
@@ -173,10 +176,10 @@ class Worker:
         self.writer.recorder.end()
         if overrun := await self.take_overrun():
             ending = Ending(Turn.Outcome.FAILED, overrun, keep_agent=False)
-            await self.writer.do(_cancel_for_limit)
+            await self.writer.do(cancel_open_turn, Turn.Cancel.OVER_LIMIT)
         tokens = self.agent.tokens
         if self.agent.resume_id != resume_id:
-            await self.writer.do(_save_resume_id, self.agent.resume_id)
+            await self.writer.do(save_resume_id, self.agent.resume_id)
         if not ending.keep_agent or self.agent.pipe.ended or assignment.reviews:
             await self.end_agent()
         await self.files.after_turn(assignment.generation, ending.outcome)
@@ -286,7 +289,7 @@ class Worker:
             if not (assignment.launch.mode or assignment.launch.asks):
                 agent.default_mode = earlier.default_mode
         if earlier and not (resumed and agent.dialect.keeps_cost_total):
-            await self.writer.do(_reset_cost_total)
+            await self.writer.do(reset_cost_total)
         self.started_for, self.context_was_lost = assignment, earlier is not None and not resumed
         self.new_context = _context_of(agent)
         return agent
@@ -332,14 +335,6 @@ def _record_notice(queue: Queue, text: str) -> None:
     queue.record(Message(kind=Message.Kind.NOTICE, text=text))
 
 
-def _reset_cost_total(queue: Queue) -> None:
-    queue.state.cost_so_far = 0
-
-
-def _save_resume_id(queue: Queue, agent_session_id: str) -> None:
-    AgentContext.objects.filter(session=queue.session).update(agent_session_id=agent_session_id)
-
-
 def _read_when_idle(queue: Queue, generation: int | None) -> tuple[NextAssignment, bool]:
     upcoming = start_next_assignment(queue)
     return upcoming, not upcoming.assignment and _is_merged_since(queue, generation)
@@ -348,11 +343,6 @@ def _read_when_idle(queue: Queue, generation: int | None) -> tuple[NextAssignmen
 def _is_merged_since(queue: Queue, generation: int | None) -> bool:
     opened_at = Turn.objects.filter(session=queue.session, generation=generation or 0).values("opened_at")
     return queue.task.merges.filter(merged_at__gt=Subquery(opened_at)).exists()
-
-
-def _cancel_for_limit(queue: Queue) -> None:
-    if (turn := queue.turn()) and not turn.cancel:
-        cancel_turn(queue, turn, Turn.Cancel.OVER_LIMIT)
 
 
 def _finish(queue: Queue, generation: int, ending: Ending, output: str, tokens: int | None) -> NextAssignment:
