@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonRes
 from django.shortcuts import render
 from django.utils import translation
 from django.utils.deprecation import MiddlewareMixin
+from django.utils.functional import SimpleLazyObject
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.utils.translation import trans_real
@@ -30,7 +31,8 @@ class LanguageMiddleware(MiddlewareMixin):
     def __init__(self, get_response: Any) -> None:
         super().__init__(get_response)
         # Django has no Hong Kong catalog, so its own texts would be in English there.
-        trans_real.translation("zh-hk")._fallback = trans_real.translation("zh-hant")  # type: ignore[attr-defined]
+        traditional = SimpleLazyObject(lambda: trans_real.translation("zh-hant"))
+        trans_real.translation("zh-hk")._fallback = traditional  # type: ignore[attr-defined]
 
     def process_request(self, request: HttpRequest) -> None:
         if language := getattr(request.user, "language", ""):

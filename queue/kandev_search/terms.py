@@ -18,8 +18,9 @@ UNSPACED = (
     "\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 )
 LETTER = rf"[^\W_{UNSPACED}]"
-WORD = re.compile(rf"[{UNSPACED}]|{LETTER}+")
-PHRASE = re.compile(rf"[{UNSPACED}]+|{LETTER}++(?:(?:[^\w\s{UNSPACED}]|_)++{LETTER}++)*")
+# Compiled on first use, since such wide ranges would slow every start.
+WORD = rf"[{UNSPACED}]|{LETTER}+"
+PHRASE = rf"[{UNSPACED}]+|{LETTER}++(?:(?:[^\w\s{UNSPACED}]|_)++{LETTER}++)*"
 # FTS5's ASCII tokenizer takes any other character for a letter.
 JOINER = "\N{MIDDLE DOT}"
 LONGEST_WORD = 64
@@ -46,7 +47,7 @@ def folded(text: str) -> str:
 def terms_of(text: str) -> str:
     """Return the text's distinct terms, parted by spaces."""
     terms: dict[str, None] = {}
-    for phrase in dict.fromkeys(PHRASE.findall(folded(text))):
+    for phrase in dict.fromkeys(re.findall(PHRASE, folded(text))):
         words = _words(phrase)
         terms.update(dict.fromkeys(words + _pairs(words)))
     joined = " ".join(terms).encode()
@@ -54,7 +55,7 @@ def terms_of(text: str) -> str:
 
 
 def _words(phrase: str) -> list[str]:
-    return [word[:LONGEST_WORD] for word in WORD.findall(phrase)]
+    return [word[:LONGEST_WORD] for word in re.findall(WORD, phrase)]
 
 
 def _pairs(words: list[str]) -> list[str]:
@@ -70,7 +71,7 @@ class Query:
 
     @classmethod
     def parse(cls, text: str) -> "Query":
-        return cls([_words(phrase) for phrase in PHRASE.findall(folded(text))])
+        return cls([_words(phrase) for phrase in re.findall(PHRASE, folded(text))])
 
     @property
     def terms(self) -> list[str]:

@@ -24,7 +24,7 @@ MAX_ANSWER_BYTES = 2**20
 CAUSES = {401: Cause.KEY, 403: Cause.KEY, 402: Cause.BUSY, 404: Cause.NOT_FOUND, 429: Cause.BUSY, 503: Cause.BUSY}
 TOO_LONG = re.compile(rb"context[ _](size|length|window)|too long|too many tokens", re.IGNORECASE)
 # No tokeniser joins words across a space, or gives more than three Chinese or Japanese characters a token on average.
-AT_LEAST_A_TOKEN = re.compile(r"[\u3040-\u9fff]{1,3}|[^\s\u3040-\u9fff]+")
+AT_LEAST_A_TOKEN = r"[\u3040-\u9fff]{1,3}|[^\s\u3040-\u9fff]+"
 # No model's context is smaller than this, so a lower count is a gateway's guess or leaves out cached tokens.
 SMALLEST_CONTEXT = 256
 
@@ -72,7 +72,7 @@ def was_cut(lines: str, prompt_tokens: object, context_tokens: int) -> bool:
         return False
     sizes = (round(prompt_tokens / 1024) * 1024, context_tokens, context_tokens // 2)
     return any(-1 <= prompt_tokens - size <= 3 for size in sizes) or prompt_tokens < len(
-        AT_LEAST_A_TOKEN.findall(lines)
+        re.findall(AT_LEAST_A_TOKEN, lines)
     )
 
 

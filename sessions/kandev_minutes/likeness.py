@@ -8,7 +8,7 @@ NEAR_SECONDS = 120
 # One wording must have more than this share of its letters in words that the other has too.
 SHARE_ON_ONE_PASSAGE, SHARE_NEARBY = 0.5, 0.8
 # Chinese and Japanese have no spaces, so each character counts as a word.
-WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
 # Words that begin alike count as one, such as "cache" and "caching".
 STEM_CHARS = 4
 
@@ -19,7 +19,7 @@ def are_near(one: float | None, other: float | None) -> bool:
 
 def likeness(one: Line, other: Line) -> float:
     """Score from 0, for two different points, upwards. The words decide, and the moments only break a tie."""
-    words, others = (WORD.findall(line.text.casefold()) for line in (one, other))
+    words, others = (re.findall(WORD, line.text.casefold()) for line in (one, other))
     if not (words and others):
         return 0
     if not are_near(one.moment, other.moment):

@@ -29,7 +29,7 @@ ZONE = (
     # In a title, such letters are followed by more of it.
     rf"|(?:{'|'.join([*ABBREVIATIONS, *REGIONS])})(?= ?[-\u2013_.()]|$)))?"
 )
-STAMPS = [re.compile(rf"(?P<utc>GMT|PXL_)?(?<!\d){date}(?P<between>{BETWEEN}){TIME}{ZONE}") for date in DATES]
+STAMPS = [rf"(?P<utc>GMT|PXL_)?(?<!\d){date}(?P<between>{BETWEEN}){TIME}{ZONE}" for date in DATES]
 # Webex writes UTC, without naming the zone.
 WEBEX = re.compile(r"-20\d{6} \d{4}-\d(?!\d)")
 ZOOM_FOLDER = re.compile(r"\d{4}-\d\d-\d\d \d\d\.\d\d\.\d\d [A-Z]+")
@@ -39,7 +39,7 @@ TEAMS_DATES = ("%B %d, %Y, %I:%M%p", "%d %B %Y, %I:%M%p")
 
 def moment_in(names: Iterable[str], zone: tzinfo) -> datetime | None:
     """Return the first date and time in a name. One that names no zone is read in `zone`."""
-    for match in (match for name in names for stamp in STAMPS for match in stamp.finditer(name)):
+    for match in (match for name in names for stamp in STAMPS for match in re.finditer(stamp, name)):
         fields = {key: int(match[key] or 0) for key in ("year", "month", "day", "hour", "minute", "second")}
         fields["year"] = 2000 + fields["year"] % 100
         if _is_only_a_number(match, fields["year"]):
@@ -81,4 +81,4 @@ def moment_in_heading(lines: list[str]) -> datetime | None:
             with contextlib.suppress(ValueError):
                 moment = datetime.strptime(line, form).replace(tzinfo=UTC)
                 return moment if 2000 <= moment.year < 2100 else None
-    return moment_in([line for line in lines if (found := STAMPS[0].search(line)) and found["zone"]], UTC)
+    return moment_in([line for line in lines if (found := re.search(STAMPS[0], line)) and found["zone"]], UTC)
