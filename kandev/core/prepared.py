@@ -11,13 +11,15 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import Model, QuerySet
+from django.db.models import BooleanField, CharField, Model, QuerySet, TextField
 
 Row = TypeVar("Row")
 
 # Placeholder arguments count from here. Text and integer fields both accept it, and no query uses it by chance.
 FIRST_STAND_IN = 1_987_000_000
 MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
+# Such a field passes such a value to the database as it is, so `write` need not ask it.
+UNCONVERTED = {(CharField, str), (TextField, str), (BooleanField, bool)}
 
 
 class Prepared(Generic[Row]):
@@ -33,17 +35,17 @@ class Prepared(Generic[Row]):
         self.compiled = lru_cache(maxsize=4)(lambda arguments: _compile(build, arguments))
 
     def __call__(self, *arguments: str | int) -> list[Row]:
-        sql, constants, converters, model = self.compiled(len(arguments))
+        sql, names, constants, converters, model = self.compiled(len(arguments))
         connection = connections[DEFAULT_DB_ALIAS]
         with connection.cursor() as cursor:
-            cursor.execute(sql, constants | {f"argument{index}": value for index, value in enumerate(arguments)})
-            rows = [list(row) for row in cursor.fetchall()]
+            cursor.execute(sql, dict(zip(names, arguments, strict=True), **constants))
+            rows = list(map(list, cursor.fetchall()))
         for column, (steps, expression) in converters.items():
             for row in rows:
                 for convert in steps:
                     row[column] = convert(row[column], expression, connection)
-        names = _attributes(model) if model else []
-        made: list[Any] = [model.from_db(DEFAULT_DB_ALIAS, names, row) if model else tuple(row) for row in rows]
+        attributes = _attributes(model) if model else []
+        made: list[Any] = [model.from_db(DEFAULT_DB_ALIAS, attributes, row) if model else tuple(row) for row in rows]
         return made
 
     def first(self, *arguments: str | int) -> Row | None:
@@ -68,7 +70,7 @@ class Joined:
             yield None if is_missing else model.from_db(DEFAULT_DB_ALIAS, names, values)
 
 
-def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[str, Any, Any, Any]:
+def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[str, list[str], Any, Any, Any]:
     stand_ins = {str(FIRST_STAND_IN + index): f"argument{index}" for index in range(arguments)}
     queryset = build(*stand_ins)
     # Django has no public way to a queryset's SQL and its converters. The tests compare the rows with its own.
@@ -84,7 +86,8 @@ def _compile(build: Callable[..., QuerySet[Any, Any]], arguments: int) -> tuple[
     # Named, since the SQLite backend would scan the whole statement for positional ones at every call.
     names = [stand_ins.get(str(value), f"constant{place}") for place, value in enumerate(values)]
     constants = {name: value for name, value in zip(names, values, strict=True) if str(value) not in stand_ins}
-    return sql.replace("%%", "%%%%") % tuple(f"%({name})s" for name in names), constants, converters, model
+    sql = sql.replace("%%", "%%%%") % tuple(f"%({name})s" for name in names)
+    return sql, list(stand_ins.values()), constants, converters, model
 
 
 @cache
@@ -96,8 +99,12 @@ def write(row: Model, *names: str) -> None:
     """Insert or update a row with cached SQL. Unlike `save`, it does not read back an id that the database made."""
     sql, fields = _write_statement(type(row), row._state.adding, names)
     connection = connections[DEFAULT_DB_ALIAS]
+    values = []
+    for field in fields:
+        value = getattr(row, field.attname)
+        values.append(value if (type(field), type(value)) in UNCONVERTED else field.get_db_prep_save(value, connection))
     with connection.cursor() as cursor:
-        cursor.execute(sql, [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields])
+        cursor.execute(sql, values)
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 

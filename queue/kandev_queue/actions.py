@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from rest_framework.exceptions import ValidationError
+from rest_framework.fields import empty
 
 from kandev.core.accounts import User
 from kandev.core.api import as_invalid, iso
@@ -51,10 +53,22 @@ def action(name: str, shape: type[payloads.Payload] = payloads.Triplet) -> Calla
 
 
 def parse(shape: payloads.Payload, payload: Any) -> Json:
+    if type(payload) is dict:
+        shape = _narrowed(shape, tuple(name for name in shape.fields if name in payload))
     try:
         return dict(shape.run_validation(payload))
     except ValidationError as error:
         raise as_invalid(error) from None
+
+
+@lru_cache(maxsize=64)
+def _narrowed(shape: payloads.Payload, given: tuple[str, ...]) -> payloads.Payload:
+    """Copy a shape without the optional fields that were left out. DRF would raise and catch an exception for each."""
+    narrow = type(shape)()
+    for name, field in shape.fields.items():
+        if name not in given and not field.required and field.default is empty:
+            del narrow.fields[name]
+    return narrow
 
 
 def authorize(user: User, session_id: str) -> SessionIdentity:

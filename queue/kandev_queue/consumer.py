@@ -4,7 +4,6 @@ import json
 import logging
 from typing import Any
 
-from channels.consumer import get_handler_name
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http import QueryDict
@@ -46,16 +45,19 @@ class QueueConsumer(AsyncWebsocketConsumer):
         asked = QueryDict(scope["query_string"]).get("language")
         self.language = asked if asked in dict(settings.LANGUAGES) else settings.LANGUAGE_CODE
         self.subscriptions: dict[tuple[str, str], Subscription] = {}
+
+        async def answer_frames() -> Any:
+            # Channels would start a task for each frame, and wait for the one thread that every socket shares.
+            while (message := await receive())["type"] == "websocket.receive":
+                await self.websocket_receive(message)
+            return message
+
         try:
-            await super().__call__(scope, receive, send)
+            await super().__call__(scope, answer_frames, send)
         finally:
             # Subscriptions refer back to this consumer, and would keep their statuses until garbage collection.
             while self.subscriptions:
                 self.subscriptions.popitem()[1].close()
-
-    async def dispatch(self, message: Any) -> None:
-        # Channels would first wait for the one thread that every socket shares.
-        await getattr(self, get_handler_name(message))(message)
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         echo: Json = {"id": None, "action": None}

@@ -49,18 +49,20 @@ def with_policy(
 
 def _resolve(queue: Queue) -> AutoMerge:
     try:
-        override = reads.override.first(queue.session.pk)
+        [(enabled, revision, *columns)] = reads.policy(queue.session.pk)
     except DatabaseError as error:
         raise OverrideUnreadable from error
-    if override:
-        return AutoMerge(override.enabled, "session", override.revision)
+    queue.settings = QueueSettings(*columns)
+    if enabled is not None:
+        return AutoMerge(enabled, "session", revision)
     return AutoMerge(queue.settings.auto_merge_enabled, "global", queue.settings.auto_merge_revision)
 
 
 def set_auto_merge(identity: SessionIdentity, enabled: bool) -> tuple[AutoMerge, int]:
     """Store the session's own Auto-merge switch. Return its policy, and the status generation of the write."""
     with locked_queue(identity) as queue:
-        override = reads.override.first(queue.session.pk) or AutoMergeOverride(session=queue.session)
+        override = AutoMergeOverride.objects.filter(pk=queue.session.pk).first()
+        override = override or AutoMergeOverride(session=queue.session)
         override.enabled, override.revision = enabled, override.revision + 1
         queue.write(override)
     return AutoMerge(enabled, "session", override.revision), queue.state.status_generation

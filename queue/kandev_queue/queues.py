@@ -82,7 +82,7 @@ class Queue:
 
     @cached_property
     def settings(self) -> QueueSettings:
-        return reads.settings()[0]
+        return QueueSettings.objects.get()
 
     @property
     def surroundings(self) -> reads.Surroundings:

@@ -23,18 +23,16 @@ def may_send(user_id: int, workspace_id: str) -> QuerySet[Workspace, tuple[str]]
 
 
 @Prepared
-def settings() -> QuerySet[QueueSettings]:
-    return QueueSettings.objects.all()
+def policy(session_id: str) -> QuerySet[QueueSettings, Any]:
+    """Read a session's own Auto-merge switch and its revision, or None for both, then the install's settings."""
+    own = AutoMergeOverride.objects.filter(session=session_id)
+    switch = [Subquery(own.values(name)) for name in ("enabled", "revision")]
+    return QueueSettings.objects.values_list(*switch, *(field.name for field in QueueSettings._meta.fields))
 
 
 @Prepared
 def state(session_id: str) -> QuerySet[QueueState]:
     return QueueState.objects.filter(session=session_id)
-
-
-@Prepared
-def override(session_id: str) -> QuerySet[AutoMergeOverride]:
-    return AutoMergeOverride.objects.filter(session=session_id)
 
 
 @Prepared
