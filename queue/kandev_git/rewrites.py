@@ -10,6 +10,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from typing import NamedTuple
 
 from kandev.core.files import write_whole
@@ -74,12 +75,11 @@ def _digest(patch: str) -> str:
 
 def _revert(left: Byproducts, prefix: str, files: Snapshot, name: str, blob: str) -> bool:
     """Write the blob in the file's place. What was there stays beside it as a byproduct, since it may be a person's."""
-    found, copy = stat_or_none(left.top, prefix + name), prefix + name + ENDING
+    found = stat_or_none(left.top, prefix + name)
     if not (found and stat.S_ISREG(found.st_mode) and found.st_size <= LARGE_BYTES):
         return False
-    # Somebody has made the last copy their own.
-    if stat_or_none(left.top, copy) and not left.holds(copy):
-        return False
+    endings = (ENDING if number == 1 else f"{ENDING}-{number}" for number in count(1))
+    ending = next(each for each in endings if not stat_or_none(left.top, prefix + name + each))
     old = files.git.attempt("cat-file", "--filters", f"--path={name}", blob)
     if old.returncode:
         return False
@@ -89,7 +89,7 @@ def _revert(left: Byproducts, prefix: str, files: Snapshot, name: str, blob: str
             with create_file(folder, draft) as file:
                 os.fchmod(file.fileno(), stat.S_IMODE(found.st_mode))
                 file.write(old.stdout)
-            os.rename(leaf, leaf + ENDING, src_dir_fd=folder, dst_dir_fd=folder)
+            os.rename(leaf, leaf + ending, src_dir_fd=folder, dst_dir_fd=folder)
             # Unlike a rename, this fails if an editor has just saved the file again.
             os.link(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         finally:

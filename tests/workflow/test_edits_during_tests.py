@@ -68,14 +68,13 @@ def test_a_number_that_is_edited_in_two_runs_is_kept_and_never_lands_untested(bo
     assert (board.where(task), repository.git("show", "--name-only", "--format=", "main")) == ("Done", "notes.txt")
 
 
-def test_a_kept_version_that_somebody_has_changed_is_not_overwritten(board, task):
+def test_no_kept_version_is_overwritten_by_a_later_one(board, task):
     for number in (5, 6):
         board.work(task, f"sed -i '1s/=.*/= {number}/' app.py")
-    (checkout := board.checkout(task)).write({"app.py.during-test": "mine\n"})
     run_tests(task.pk, Sender.person(board.user))
     board.work(task, "sed -i '1s/=.*/= 7/' app.py")
-    assert (checkout.read("app.py.during-test"), checkout.read("app.py")[:7]) == ("mine\n", "one = 7")
-    assert diff_status_of(task).verdict == "changed"
+    versions = [board.checkout(task).read(f"app.py{ending}")[:7] for ending in ("", ".during-test", ".during-test-2")]
+    assert (versions, diff_status_of(task).paths) == (["one = 1", "one = 6", "one = 7"], ["notes.txt"])
 
 
 def test_a_file_that_is_saved_while_it_is_put_back_stays(board, task, monkeypatch):
