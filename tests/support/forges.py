@@ -28,6 +28,9 @@ DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
+[queue]
+; The default, on disk, is polled and takes up to two seconds to notice a push.
+TYPE = channel
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
