@@ -14,8 +14,9 @@ from kandev.core.wakeups import announce
 from kandev_minutes.models import Minutes
 from kandev_notifications.models import Notice
 from kandev_queue.models import Entry, PendingMove, QueueState
-from kandev_queue.queues import LIVE, locked_queue, locked_queues
+from kandev_queue.queues import locked_queue, locked_queues
 from kandev_queue.sentences import RESTORED
+from kandev_queue.session_queue import LIVE
 from kandev_queue.turns import withdraw
 from kandev_routing.models import Classification, MediaRequest, SeerrConnection
 from kandev_runner.models import Lease

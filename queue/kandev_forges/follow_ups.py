@@ -31,7 +31,6 @@ from kandev_git.commands import GitFailed
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.locks import locked
-from kandev_sessions.models import Message
 from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
@@ -217,9 +216,7 @@ def _record_failure(seen: Standing, error: Exception) -> None:
         ).save()
         announce(workspace_topic(task.workspace_id))
         if (last is None or last.problem != problem) and (queue := queues.current(task)):
-            queue.record(
-                Message(kind=Message.Kind.NOTICE, status="error", text=joined(" ", sentences.NOT_PUSHED, str(error)))
-            )
+            queue.record_notice(joined(" ", sentences.NOT_PUSHED, str(error)), "error")
 
 
 # Rounds

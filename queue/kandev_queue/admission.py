@@ -18,7 +18,8 @@ from kandev_queue.joined_prompts import can_fold, can_join, join
 from kandev_queue.models import Entry, QueueState, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.prompts import OPTIONS, Prompt, Sender, checked, excess
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.shown import ANYTHING, Shown
 from kandev_queue.status import describe
 from kandev_queue.timers import force_start

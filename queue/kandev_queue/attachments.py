@@ -19,7 +19,7 @@ from kandev.core.rounds import run_each
 from kandev.core.text import storable
 from kandev_queue.models import Attachment
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, AttachedFile, Excess, Sender
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_sessions.models import Session
 from kandev_tasks.models import Workspace
 

@@ -18,7 +18,7 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import Workspace
 
 if TYPE_CHECKING:
-    from kandev_queue.queues import Queue
+    from kandev_queue.session_queue import Queue
 
 PERIOD = timedelta(hours=24)
 MOST_DAILY_TURNS, MOST_DAILY_TOKENS = 10**9, 10**15

@@ -18,7 +18,8 @@ from kandev_queue.holds import Reason, why_held
 from kandev_queue.joined_prompts import belong_together, join
 from kandev_queue.models import Entry, QueueState, Turn
 from kandev_queue.prompts import Excess, excess
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.shown import Shown
 from kandev_queue.timers import end_timer, force_start
 from kandev_queue.turns import cancel_turn, halt, withdraw

@@ -13,7 +13,7 @@ from kandev_queue.budgets import find_overrun, lock_turn_budget
 from kandev_tasks.models import Task
 
 if TYPE_CHECKING:
-    from kandev_queue.queues import Queue
+    from kandev_queue.session_queue import Queue
 
 
 class Reason(models.TextChoices):

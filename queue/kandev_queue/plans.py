@@ -7,7 +7,8 @@ from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.models import Entry
 from kandev_queue.prompts import WORKFLOW, Prompt, Sender
-from kandev_queue.queues import LIVE, Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import LIVE, Queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
 from kandev_tasks.loop_limit import reset_loop_limit

@@ -13,7 +13,8 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict
 from kandev_queue import reads
 from kandev_queue.models import AutoMergeOverride, QueueSettings
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import Queue
 from kandev_sessions.identity import SessionIdentity
 
 logger = logging.getLogger(__name__)

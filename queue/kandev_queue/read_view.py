@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kandev_queue.queues import Queue, Queues
+from kandev_queue.queues import Queues
+from kandev_queue.session_queue import Queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.locks import viewed
 

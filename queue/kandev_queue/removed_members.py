@@ -5,7 +5,7 @@ from typing import TypeVar
 from django.db.models import Exists, OuterRef, QuerySet
 
 from kandev_queue.models import Attachment, Entry, PendingMove
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_tasks.models import Workspace
 
 UNSENT = "unsent"

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from kandev_queue.errors import QueueChanged
 from kandev_queue.models import Entry, Receipt
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from kandev_queue.holds import Hold, why_held
 from kandev_queue.models import Entry, Receipt
 from kandev_queue.policy import AutoMerge, with_policy
 from kandev_queue.prompts import OPTIONS
-from kandev_queue.queues import LIVE, Queue
 from kandev_queue.read_view import viewed_queue
+from kandev_queue.session_queue import LIVE, Queue
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Task

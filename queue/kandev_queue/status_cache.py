@@ -13,8 +13,8 @@ from kandev.core.stored_text import translated
 from kandev_queue import reads
 from kandev_queue.holds import Reason, why_held
 from kandev_queue.policy import AutoMerge, with_policy
-from kandev_queue.queues import Queue
 from kandev_queue.read_view import viewed_queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.status import Json, describe_hold, describe_queue
 from kandev_sessions.identity import SessionIdentity
 

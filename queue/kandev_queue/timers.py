@@ -7,7 +7,7 @@ from kandev.core.text import fenced
 from kandev_queue.holds import Reason, over_budget
 from kandev_queue.models import QueueState
 from kandev_queue.prompts import MAX_CHARACTERS, WORKFLOW, Prompt
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.unfinished import queue_again, retryable_prompt
 
 GO_ON = (

@@ -5,7 +5,8 @@ from kandev_queue.errors import NotAnAuthor
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, PendingMove, QueueState
 from kandev_queue.prompts import AGENT_NAME
-from kandev_queue.queues import Queue, locked_queues
+from kandev_queue.queues import locked_queues
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity
 

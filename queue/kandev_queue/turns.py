@@ -11,8 +11,8 @@ from kandev_queue.events import CLOCK_TOPIC, SWEEP_TOPIC
 from kandev_queue.joined_prompts import join_all
 from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt
-from kandev_queue.queues import Queue
 from kandev_queue.removed_members import unqueue_removed_members
+from kandev_queue.session_queue import Queue
 from kandev_queue.usage import read_usage
 from kandev_sessions.models import Message, Session
 

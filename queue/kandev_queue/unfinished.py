@@ -3,7 +3,7 @@
 from kandev_queue import reads
 from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import WORKFLOW_NAME, Prompt
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_sessions.models import Message
 
 CUT_OFF = (Turn.Outcome.FAILED, Turn.Outcome.INTERRUPTED)

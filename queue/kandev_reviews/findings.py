@@ -3,7 +3,8 @@
 from django.db.models import QuerySet
 
 from kandev.core.errors import Conflict, Invalid
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import Queue
 from kandev_reviews.diff_text import code_at
 from kandev_reviews.models import Review, ReviewComment
 from kandev_sessions.identity import SessionIdentity

@@ -10,11 +10,12 @@ from kandev.core.errors import Conflict, Invalid
 from kandev_queue.errors import TaskArchived
 from kandev_queue.events import QueueEvent, publish
 from kandev_queue.prompts import WORKFLOW, Prompt, Sender, checked
-from kandev_queue.queues import Queue, Queues, locked_queues
+from kandev_queue.queues import Queues, locked_queues
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import withdraw
 from kandev_reviews import sentences
 from kandev_reviews.models import Review
-from kandev_sessions.models import Message, Session
+from kandev_sessions.models import Session
 from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import AgentProfile, Task
 from kandev_tasks.placeholders import fill_in
@@ -53,7 +54,7 @@ def start_steps_review(queues: Queues, task: Task) -> None:
     if has_worktree(task):
         _start_for_step(queues, task)
     elif current := queues.current(task):
-        current.record(Message(kind=Message.Kind.NOTICE, status="error", text=str(sentences.NO_WORKTREE)))
+        current.record_notice(str(sentences.NO_WORKTREE), "error")
 
 
 def cancel_reviews(queues: Queues, task: Task, **which: Any) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from kandev.core.encrypted import is_readable
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Prompt
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import cancel_turn, mark_sent, reserved_prompt
 from kandev_runner.models import AgentContext
 from kandev_runner.pipe import Launch

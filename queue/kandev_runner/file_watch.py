@@ -15,13 +15,12 @@ from kandev.core.prepared import Prepared
 from kandev_git.file_names import first_few
 from kandev_git.sentences import REWRITES_REVERTED, TESTED_WITH_ORIGINALS, TESTED_WITHOUT
 from kandev_queue.models import Entry, Turn
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_runner import sentences
 from kandev_runner.leases import Claim, LeaseLost
 from kandev_runner.models import Lease
 from kandev_runner.writer import Writer
 from kandev_sessions.identity import SessionNotFound
-from kandev_sessions.models import Message
 from kandev_worktrees.checkpoints.watcher import Look, Watcher, mark_told, notes_for_agent
 from kandev_worktrees.models import DiffStatus
 
@@ -93,11 +92,11 @@ class FileWatch:
         if watcher.saves or not goes_on:
             self.look, self.ended = early if watcher.saves else await self._try(_look_patiently, watcher), generation
         if watcher.reverted:
-            await self.writer.do(_record_notice, REWRITES_REVERTED % first_few(watcher.reverted))
+            await self.writer.do(Queue.record_notice, REWRITES_REVERTED % first_few(watcher.reverted))
         if outcome == Turn.Outcome.FAILED and watcher.set_aside:
-            await self.writer.do(_record_notice, TESTED_WITHOUT % first_few(watcher.set_aside))
+            await self.writer.do(Queue.record_notice, TESTED_WITHOUT % first_few(watcher.set_aside))
         if outcome == Turn.Outcome.FAILED and watcher.swapped:
-            await self.writer.do(_record_notice, TESTED_WITH_ORIGINALS % first_few(watcher.swapped))
+            await self.writer.do(Queue.record_notice, TESTED_WITH_ORIGINALS % first_few(watcher.swapped))
         if not goes_on:
             await self.catch_up()
 
@@ -155,12 +154,8 @@ def _outlook(session_id: str, token: str) -> QuerySet[Lease, Any]:
     return lease.values_list("session__queue_state__auto_run", waiting, "session__task__step__is_test")
 
 
-def _record_notice(queue: Queue, text: str) -> None:
-    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=text))
-
-
 def _record_failure(queue: Queue, cause: str) -> None:
     # The files are unknown now, so no test counts for them.
     DiffStatus.objects.filter(task=queue.task).update(state="")
     if cause:
-        _record_notice(queue, sentences.NO_CHECKPOINT % cause)
+        queue.record_notice(sentences.NO_CHECKPOINT % cause)

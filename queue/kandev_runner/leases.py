@@ -11,7 +11,8 @@ from django.utils import timezone
 from kandev.core.prepared import Joined
 from kandev.core.text import new_id
 from kandev_queue.models import QueueState, Turn
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import Queue
 from kandev_runner.models import Lease
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_runner.agent import Agent
 from kandev_runner.offers import save_offer
 from kandev_runner.writer import Writer

@@ -6,7 +6,8 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.events import Event, emit
-from kandev_queue.queues import Queue, locked_queue
+from kandev_queue.queues import locked_queue
+from kandev_queue.session_queue import Queue
 from kandev_runner.questions import ACCEPT, clean_values
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session

@@ -6,7 +6,7 @@ from copy import copy
 from kandev.core.stored_text import joined, to_columns
 from kandev.core.terminal import plain
 from kandev.core.text import storable
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_runner import sentences
 from kandev_runner.content import MAX_FIELD_CHARACTERS, clip
 from kandev_runner.pipe import AgentError

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
 from kandev_queue.models import Turn
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_runner.assignments import cancel_open_turn
 from kandev_runner.writer import Writer
 from kandev_tasks.workspaces import workspace_topic

@@ -23,7 +23,7 @@ from kandev_execution.limits import OverLimit
 from kandev_execution.logins import renew_before_prompt
 from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, status_topic, turn_topic
 from kandev_queue.models import QueueState, Turn
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import open_turn_of
 from kandev_queue.usage import MOST_TOKENS
 from kandev_reviews.folders import reviewers_folder
@@ -51,7 +51,6 @@ from kandev_runner.setup import run_setup
 from kandev_runner.turn import POLL_SECONDS, Ending, RunningTurn
 from kandev_runner.writer import Writer
 from kandev_sessions.identity import SessionNotFound
-from kandev_sessions.models import Message
 from kandev_tools.listener import ToolListener, open_tool_listener
 from kandev_workflow.handover import briefing
 from kandev_workflow.turn_end import fail_to_start, finish_turn
@@ -298,9 +297,9 @@ class Worker:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
         self.end_family, self.exchange = folder.executor.end, folder.exchange
         if folder.was_restored:
-            await self.writer.do(_record_notice, str(sentences.WORKTREE_REMADE))
+            await self.writer.do(Queue.record_notice, str(sentences.WORKTREE_REMADE), status="")
         for notice in folder.notices:
-            await self.writer.do(_record_notice, notice)
+            await self.writer.do(Queue.record_notice, notice, status="")
         if folder.setup_command:
             await run_setup(folder, self.claim.token, self.writer)
         await self.files.start()
@@ -329,10 +328,6 @@ def _context_of(agent: Agent) -> AgentContext:
         default_mode=agent.default_mode,
         default_efforts=dict(agent.default_efforts),
     )
-
-
-def _record_notice(queue: Queue, text: str) -> None:
-    queue.record(Message(kind=Message.Kind.NOTICE, text=text))
 
 
 def _read_when_idle(queue: Queue, generation: int | None) -> tuple[NextAssignment, bool]:

@@ -10,7 +10,7 @@ from django.db import Error, InterfaceError, OperationalError
 
 from kandev.core.database import ahead_of_writes, give_way, in_database
 from kandev_queue.controls import stop
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_runner.leases import Claim, leased_queue
 from kandev_runner.permissions import update_permission_state
 from kandev_runner.recorder import Recorder

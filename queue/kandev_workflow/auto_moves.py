@@ -10,7 +10,7 @@
    - in a step that reviews, the verdict decides in place of all these (`review_moves`).
 3. The merge line (`merge_line`) has it tested, sends it to be mended, or has merged it.
 4. A person has asked for the tests, or changed tested files (`retests`).
-5. It has been pushed, has to be tested again first, or its pull request was merged (`kandev_forges.shipping`).
+5. It has been pushed, has to be tested again first, or its pull request was merged (`kandev_forges.follow_ups`).
 
 A turn makes no move of the second kind if it was stopped, interrupted, retried or handed over, or while a plan waits
 for approval (`turn_end`). The loop limit may stop any move that is not a person's (`moves.try_move`).
@@ -22,7 +22,7 @@ from django.db.models import Q
 from kandev.core.events import Event, emit
 from kandev_queue.models import Turn
 from kandev_queue.prompts import WORKFLOW
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow.landings import Stage, landing_of

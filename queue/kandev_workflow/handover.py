@@ -8,8 +8,9 @@ from kandev.core.errors import Invalid, Refusal
 from kandev.core.terminal import plain
 from kandev.core.text import fenced
 from kandev_queue.prompts import Prompt, Sender
-from kandev_queue.queues import Queue, Queues, locked_queues
+from kandev_queue.queues import Queues, locked_queues
 from kandev_queue.removed_members import UNSENT
+from kandev_queue.session_queue import Queue
 from kandev_queue.unfinished import queue_again, retryable_prompt
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Message, Session

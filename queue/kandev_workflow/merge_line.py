@@ -25,7 +25,6 @@ from kandev_queue.holds import Reason, why_held
 from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.queues import Queues, locked_queues
-from kandev_sessions.models import Message
 from kandev_tasks.attempt_landings import require_may_land
 from kandev_tasks.loop_limit import count_automatic_move
 from kandev_tasks.models import Step, Task
@@ -339,4 +338,4 @@ def _drop_changed(queues: Queues, task: Task, landing: Landing) -> None:
 
 def _record_notice(queues: Queues, task: Task, status: str, text: str) -> None:
     if queue := queues.current(task):
-        queue.record(Message(kind=Message.Kind.NOTICE, status=status, text=text))
+        queue.record_notice(text, status)

@@ -13,7 +13,7 @@ from kandev_queue.models import PendingMove
 from kandev_queue.prompts import Sender
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
-from kandev_sessions.models import Message, Session
+from kandev_sessions.models import Session
 from kandev_tasks.loop_limit import count_automatic_move, reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.sessions import active_task, author_queue
@@ -110,9 +110,7 @@ def pop_pending_move(queues: Queues, task: Task) -> Move | None:
         check_prompt(queues, task, move)
     except Refusal as refusal:
         # The step was edited while the move waited.
-        queue.record(
-            Message(kind=Message.Kind.NOTICE, status="error", text=joined("\n\n", refusal.message, move.prompt))
-        )
+        queue.record_notice(joined("\n\n", refusal.message, move.prompt), "error")
         return None
     return move
 

@@ -14,8 +14,9 @@ from kandev_queue.budgets import save_deleted_costs
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW_NAME
-from kandev_queue.queues import Queue, Queues, locked_queues
+from kandev_queue.queues import Queues, locked_queues
 from kandev_queue.removed_members import move_to_unsent
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import halt
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.attempt_landings import attempts_of, drop_failed_claim

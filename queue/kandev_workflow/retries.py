@@ -13,10 +13,9 @@ from kandev_queue.events import CLOCK_TOPIC
 from kandev_queue.holds import Reason
 from kandev_queue.models import Limit, QueueState, Turn
 from kandev_queue.prompts import WORKFLOW_NAME
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_queue.timers import queue_retry
 from kandev_queue.unfinished import unfinished_prompt
-from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile
 from kandev_workflow import sentences
 from kandev_workflow.handover import replace_author
@@ -157,5 +156,5 @@ def hand_over_to_fallback(queue: Queue, fallback: AgentProfile) -> None:
         "new": fallback,
     }
     for each in (queue, successor):
-        each.record(Message(kind=Message.Kind.NOTICE, status="info", text=text))
+        each.record_notice(text)
     emit(Event.LIMIT, queue.task, lazy(translated, str)(text))

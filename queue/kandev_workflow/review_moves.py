@@ -6,7 +6,7 @@ from kandev.core.wakeups import announce
 from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_queue.prompts import WORKFLOW, Prompt
-from kandev_queue.queues import Queue
+from kandev_queue.session_queue import Queue
 from kandev_reviews.findings import confirm_verdict
 from kandev_reviews.models import Review, ReviewComment
 from kandev_tasks.models import Step

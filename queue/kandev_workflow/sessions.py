@@ -6,7 +6,8 @@ from django.utils.translation import gettext as _
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_queue.errors import NotAnAuthor, TaskArchived
-from kandev_queue.queues import Queue, Queues, locked_queue, locked_queues
+from kandev_queue.queues import Queues, locked_queue, locked_queues
+from kandev_queue.session_queue import Queue
 from kandev_queue.transfer import move_entries
 from kandev_queue.turns import withdraw
 from kandev_sessions.identity import SessionIdentity

@@ -15,11 +15,11 @@ from kandev_queue.errors import AgentsRefused
 from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checked
-from kandev_queue.queues import Queue, Queues, locked_queues
+from kandev_queue.queues import Queues, locked_queues
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import withdraw
 from kandev_reviews.requests import cancel_reviews, start_steps_review
 from kandev_sessions.identity import SessionIdentity
-from kandev_sessions.models import Message
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences
 from kandev_workflow.landings import join_by_move, landing_of, leave_line
@@ -179,7 +179,7 @@ def record_unsent(queue: Queue, prompt: str) -> None:
     """Keep a dropped move's prompt in the conversation, since its sender may be away."""
     if prompt:
         text = joined("\n\n", sentences.MOVE_DROPPED, prompt)
-        queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=text))
+        queue.record_notice(text)
 
 
 def _identity(queue: Queue | None) -> SessionIdentity | None:

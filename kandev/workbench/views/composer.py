@@ -10,7 +10,7 @@ from kandev.core.accounts import User, signed_in
 from kandev.workbench.views.conversation import incarnation_for
 from kandev_queue.models import Entry, Turn
 from kandev_queue.prompts import Prompt, Sender
-from kandev_queue.queues import LIVE
+from kandev_queue.session_queue import LIVE
 from kandev_sessions.messages import fitting
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task

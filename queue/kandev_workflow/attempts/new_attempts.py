@@ -14,7 +14,8 @@ from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid
 from kandev_queue.models import Attachment, Entry
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender
-from kandev_queue.queues import LIVE, Queues, locked_queues
+from kandev_queue.queues import Queues, locked_queues
+from kandev_queue.session_queue import LIVE
 from kandev_sessions.models import Message
 from kandev_tasks.attempt_landings import IS_LANDING, MOST_ATTEMPTS, is_claimed
 from kandev_tasks.models import AttemptGroup, Step, Task, Workspace
