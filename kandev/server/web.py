@@ -1,6 +1,7 @@
 """Daphne, with background loops beside it."""
 
 import asyncio
+import contextvars
 import errno
 import gc
 import socket
@@ -103,7 +104,9 @@ class Server(daphne.server.Server):
         """Start the application with backpressure. Daphne's own `receive` and `send` never wait."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         running = protocol.run(self.application, scope | {"asgi": {"version": "3.0"}}, inbox)
-        task = self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
+        # A pipelined request starts within the task of the one before, and would inherit its language and its thread.
+        task = asyncio.get_event_loop().create_task(running, context=contextvars.Context())
+        self.connections[protocol]["application_instance"] = task
         task.add_done_callback(lambda task: self.collector.collect_if_grown())
         return inbox
 

@@ -265,3 +265,26 @@ class TestFramesThatNeverMakeAMessage:
 
 def test_none_of_that_was_an_error_in_the_server(server):
     assert "Traceback" not in server.log.read_text()
+
+
+def test_a_socket_takes_no_language_from_the_request_before_it_on_its_connection(server):
+    """Twisted starts a pipelined request from within the task that answers the one before."""
+
+    def head(route, headers):
+        headers |= {"Host": "localhost", "Authorization": f"Bearer {server.tokens['admin']}"}
+        lines = [f"{name.replace('_', '-')}: {value}" for name, value in headers.items()]
+        return "\r\n".join([f"GET {route} HTTP/1.1", *lines, "", ""]).encode()
+
+    def read_until(end):
+        received = b""
+        while end not in received:
+            piece = connection.recv(4096)
+            assert piece, received
+            received += piece
+        return received
+
+    with socket.create_connection(("127.0.0.1", server.port), 60) as connection:
+        connection.sendall(head("/api/workspaces", {"Accept-Language": "pt"}) + head("/ws", dict(UPGRADE)))
+        assert b"Content-Language: pt" in read_until(b"HTTP/1.1 101")
+        connection.sendall(request_frame("session.subscribe"))
+        assert b"This field is required" in read_until(b"timestamp")
