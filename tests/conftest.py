@@ -4,15 +4,10 @@ import shutil
 
 import pytest
 from django.conf import settings as django_settings
-from django.db import connection, transaction
-from django.test import TransactionTestCase
-from hypothesis import settings as hypothesis_settings
 from rest_framework.test import APIClient
 
 from kandev.accounts.people import create_account
 from kandev.accounts.tokens import issue_token
-from kandev_queue.apps import create_settings_row
-from kandev_tasks.apps import create_shell_profile
 from tests.support.postgresql import Cluster
 from tests.support.project import Project
 from tests.support.queues import LocalProject
@@ -20,9 +15,6 @@ from tests.support.schema import create_migrated_database, migrated_database
 from tests.support.server import PASSWORD, Server
 
 pytest_plugins = ["tests.support.isolation"]
-
-hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-hypothesis_settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
@@ -81,19 +73,6 @@ def django_db_setup(cluster):
         database.update(PORT=cluster.port, NAME=create_migrated_database(cluster).rpartition("/")[2])
     else:
         shutil.copy(migrated_database(), database["NAME"])
-
-
-def empty_tables(case):
-    """In place of Django's flush, which truncates each table and makes every permission again: most of a short test."""
-    tables = set(connection.introspection.django_table_names()) - {"auth_permission", "django_content_type"}
-    with transaction.atomic(), connection.cursor() as cursor:
-        for table in tables:
-            cursor.execute(f'DELETE FROM "{table}"')
-        create_shell_profile()
-        create_settings_row()
-
-
-TransactionTestCase._fixture_teardown = empty_tables
 
 
 @pytest.fixture(autouse=True)

@@ -117,7 +117,10 @@ def test_subscribers_share_a_status_but_one_who_has_left_gets_none(local, member
         assert subscriptions[0].status is subscriptions[2].status
         await in_thread(local.workspace.members.remove, member)
         await in_thread(session.add, "secret")
-        return [await asyncio.wait_for(inbox.get(), 30) for inbox in inboxes]
+        pushed = [await asyncio.wait_for(inbox.get(), 30) for inbox in inboxes]
+        for subscription in subscriptions:
+            subscription.close()
+        return pushed
 
     first, second, leaver = asyncio.run(pushes())
     assert first == second == ("message.queue.status_changed", read_status(session.identity))

@@ -206,9 +206,10 @@ def test_git_is_let_remove_its_locks_and_the_watch_ends_with_the_last_sandbox(sa
         await process.wait()
         return await take_overrun(process)
 
+    earlier = set(threading.enumerate())
     assert MEMORY in asyncio.run(commit())
     assert not (sandbox.folder / ".git/index.lock").exists()
-    wait_for(lambda: all(thread.name != "limits" for thread in threading.enumerate()), "the watch to end")
+    wait_for(lambda: all(thread.name != "limits" for thread in {*threading.enumerate()} - earlier), "the watch to end")
 
 
 def test_a_test_that_is_ended_for_a_limit_is_not_sent_back_as_a_failure(board):

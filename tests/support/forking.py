@@ -34,6 +34,8 @@ LIBRARIES = """
 """.split()  # noqa: SIM905
 # What an interpreter reads as it starts, and so a fork cannot change.
 FIXED_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
+# The parents' own, taken before any test can change it. With no bytecode cache, every start would compile Kandev again.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 # The commands that must work with no data folder.
 WITHOUT_SETTINGS = ("demo", "new", "send", "tasks")
@@ -45,7 +47,7 @@ def can_fork(env):
     def fixed(variables):
         return {name: value for name, value in variables.items() if name.startswith(FIXED_AT_START)}
 
-    return sys.platform == "linux" and fixed(env) == fixed(_environment())
+    return sys.platform == "linux" and fixed(env) == fixed(ENVIRONMENT)
 
 
 def _has_usual_settings(words, env):
@@ -55,7 +57,7 @@ def _has_usual_settings(words, env):
         return database, given | {f"KANDEV_{name}": "" for name in ("HOME", *READ_AT_EACH_USE)}
 
     is_install = Path(env.get("KANDEV_HOME", "/"), "secret.key").exists()
-    return is_install and words[0] not in WITHOUT_SETTINGS and shape(env) == shape(_environment())
+    return is_install and words[0] not in WITHOUT_SETTINGS and shape(env) == shape(ENVIRONMENT)
 
 
 class Fork(psutil.Process):
@@ -87,17 +89,11 @@ class Fork(psutil.Process):
 
 
 @functools.cache
-def _environment():
-    # With no bytecode cache, every start would compile Kandev again.
-    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-
-
-@functools.cache
 def _parent(with_kandev):
     """The line to the process that is forked. That ends when this one does."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        process = subprocess.Popen([sys.executable, "-P", __file__, str(with_kandev)], stdin=theirs, env=_environment())
+        process = subprocess.Popen([sys.executable, "-P", __file__, str(with_kandev)], stdin=theirs, env=ENVIRONMENT)
     atexit.register(lambda: (ours.close(), process.kill(), process.wait()))
     return ours
 

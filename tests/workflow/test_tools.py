@@ -248,9 +248,10 @@ def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
         assert (relays(), mine.folder.exists()) == ([], False)
 
     def relays():
-        commands = facts_of(psutil.Process().children(), "cmdline").values()
+        commands = facts_of({*psutil.Process().children()} - earlier, "cmdline").values()
         return [words for words in commands if relay.__file__ in " ".join(words)]
 
+    earlier = set(psutil.Process().children())
     asyncio.run(knock())
 
 
