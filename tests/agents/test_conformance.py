@@ -58,6 +58,22 @@ def test_a_kandev_tool_answers(case):
     assert all(request["text"] != "{}" for request in case.messages("permission"))
 
 
+@pytest.mark.only("opencode")
+def test_a_move_of_its_own_task_waits_for_the_end_of_the_turn(case):
+    server, task, target = case.server, f"/api/tasks/{case.session['task_id']}", case.project.folder / "after.txt"
+    steps = {step["name"]: step["id"] for step in case.project.workspace["steps"]}
+    move = call("move_task", step="Review", prompt="Now review")
+    case.add(f"{move}\n{case.agent.write.replace('FILE', str(target))}")
+    assert case.settle()["state"] == "needs_permission"
+    during = server.ok("GET", task)
+    assert (during["step_id"], during["pending_move"]["step_id"]) == (steps["Backlog"], steps["Review"])
+    assert during["pending_move"]["requested_by"] == "agent"
+    case.project.answer(case.session)
+    wait_for(lambda: server.ok("GET", task)["step_id"] == steps["Review"], "the move", 300)
+    assert (case.run()[-1], target.read_text()) == ("You said: Now review", "hello")
+    server.ok("POST", f"{task}/move", step_id=steps["Backlog"])
+
+
 def test_a_question_is_a_form(case, record_property):
     if not case.agent.ask:
         record_property("remark", "asks none")

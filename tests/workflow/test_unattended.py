@@ -1,7 +1,6 @@
 """The whole workflow on a real server and a real git repository, with nobody watching."""
 
 import contextlib
-import json
 import os
 import shutil
 
@@ -11,7 +10,6 @@ import requests
 
 from tests.support.client import Socket
 from tests.support.machine import is_alive
-from tests.support.presets import add_real_agent
 from tests.support.repositories import Checkout
 from tests.support.server import PASSWORD
 from tests.support.waiting import wait_for
@@ -203,20 +201,3 @@ def test_a_crash_during_a_checkout_leaves_no_agent_in_half_a_worktree(flow, kill
     project.until(session)
     assert project.said(session) == ["big\nlast\n"]
     assert log.read_text().split() == ["began", *["began"] * (killed == "git too"), "ended"]
-
-
-def test_the_real_opencode_moves_its_own_task_in_mid_turn(flow):
-    project = flow.project
-    session = project.session(add_real_agent(project, "opencode")[0])
-    task, write = session["task_id"], json.dumps({"filePath": "after.txt", "content": "after"})
-    project.add(session, f'CALL move_task {{"step": "Review", "prompt": "Now review"}}\nCALL write {write}')
-
-    wait_for(lambda: project.status(session)["state"] == "needs_permission", "the second tool call", 240)
-    during = flow.get(task)
-    assert (during["step_id"], during["pending_move"]["step_id"]) == (flow.steps["Backlog"], flow.steps["Review"])
-    assert during["pending_move"]["requested_by"] == "agent"
-    project.answer(session)
-    flow.reaches(task, "Review")
-    project.until(session)
-    assert project.said(session)[-1] == "You said: Now review"
-    assert flow.checkout(task).read("after.txt") == "after"
