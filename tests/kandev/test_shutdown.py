@@ -44,6 +44,7 @@ def test_a_signal_ends_everything_and_keeps_the_queue(project, number):
     assert [process for process in family if is_alive(process.pid)] == []
     assert "Traceback" not in server.log.read_text()
 
+    server.cold = False
     server.start()
     assert project.until(session)["paused_reason"] == "interrupted"
     assert project.waiting(session) == ["next"]
