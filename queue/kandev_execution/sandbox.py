@@ -10,6 +10,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -203,9 +204,17 @@ class Sandbox:
             os.close(handle)
 
     def access(self) -> Callable[[Path], Access]:
-        mounts = self._mounts([])
+        mounts = self._mounts([], with_tools=False)
         self._protect_git_folders(mounts, cached=True)
-        return mounts.access_to
+        # The tools' folders are slow to find, and only ever open what would be closed without them.
+        offer_tools = cache(lambda: mounts.offer(toolchains.toolchains()))
+
+        def access_to(path: Path) -> Access:
+            if not mounts.shows(path):
+                offer_tools()
+            return mounts.access_to(path)
+
+        return access_to
 
     @asynccontextmanager
     async def _in_network(
@@ -260,7 +269,7 @@ class Sandbox:
                 if mounts.access_to(path) == Access.WRITE:
                     mounts.share(path, Access.READ)
 
-    def _mounts(self, system: list[Path], program: Sequence[Path] = ()) -> Mounts:
+    def _mounts(self, system: list[Path], program: Sequence[Path] = (), *, with_tools: bool = True) -> Mounts:
         folder, own = real(self.folder), [*user_homes(), *data_folders()]
         if folder in {Path("/"), *own}:
             raise SandboxUnavailable(sentences.SANDBOX_HIDES_NOTHING % self.folder)
@@ -283,7 +292,7 @@ class Sandbox:
         for path in [*search_path(), *toolchains.own_python()]:
             if folder in path.parents:
                 mounts.share(path, Access.READ)
-        mounts.offer([*system, *tools, *program])
+        mounts.offer([*system, *(tools if with_tools else ()), *program])
         return mounts
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kandev.core.database import slow_executor
 from kandev_execution.executors import Executor
+from kandev_files.names import Names
 from kandev_files.roots import Root, as_refusal, is_git
 from kandev_git.commands import Git
 from kandev_git.safe_paths import open_folder
@@ -31,9 +32,9 @@ RULES = ("/.gitignore", "/.gitmodules")
 
 @dataclass(frozen=True)
 class Listing:
-    """A folder's file names in one string, as `/NAME` and a NUL each. A name may be there twice, or be gone."""
+    """A folder's file names. A name may be there twice, or be gone."""
 
-    text: str
+    names: Names
     listed_at: float
     # When each folder and each file of rules last changed. None if that may have been after it was read.
     changed_at: dict[str, int | None]
@@ -60,7 +61,7 @@ def listing_of(root: Root, *, wait: bool = False) -> Listing:
 
 
 def as_text(listing: bytes, prefix: str = "") -> str:
-    """Convert git's output to the form of `Listing.text`."""
+    """Convert git's output to the form of `Names.text`."""
     start = os.fsencode(f"/{prefix}")
     return os.fsdecode((start + listing.replace(b"\0", b"\0" + start)).removesuffix(start))
 
@@ -81,7 +82,7 @@ def _list_all(top: Path, gits: dict[str, Git]) -> Listing:
     text = "".join(as_text(_known_to(git), prefix) for prefix, git in gits.items())
     if not (text and "" in gits):
         text += as_text(_walked(top, gits))
-    return Listing(text, began, _times(top, _to_watch(text), began))
+    return Listing(Names.of(text), began, _times(top, _to_watch(text), began))
 
 
 def _updated(listing: Listing, root: Root) -> Listing | None:
@@ -109,7 +110,7 @@ def _updated(listing: Listing, root: Root) -> Listing | None:
             added += as_text(done.stdout, prefix)
     if entries:
         return None
-    return replace(listing, text=listing.text + added, changed_at=_times(top, _to_watch(added), began) | times)
+    return replace(listing, names=listing.names.plus(added), changed_at=_times(top, _to_watch(added), began) | times)
 
 
 def _to_watch(text: str) -> set[str]:

@@ -1,10 +1,8 @@
 """Finding files by name."""
 
-import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -12,59 +10,18 @@ from kandev.core.errors import Refusal
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT
 from kandev_files.contents import status_of
-from kandev_files.name_cache import KEPT_FOLDERS, Listing, as_text, listing_of
+from kandev_files.name_cache import Listing, as_text, listing_of
+from kandev_files.names import Names
 from kandev_files.roots import NotPrepared, Root, root_of
 from kandev_git.commands import HOOKS_OFF, Git, is_checkout
 from kandev_tasks.models import Task
 from kandev_worktrees.repositories import included_in
-
-# The most that are ranked for each kind of match.
-MOST_RANKED = 500
 
 
 @dataclass(frozen=True)
 class Found:
     paths: list[str]
     more: bool
-
-
-@dataclass(frozen=True)
-class Names:
-    """File names as in `Listing.text`, for a regular expression to search."""
-
-    text: str
-
-    @cached_property
-    def lowered(self) -> str:
-        # The one letter whose lower case is longer, which would shift every place after it.
-        return self.text.replace("İ", "i").lower()
-
-    def matching(self, query: str) -> Iterator[str]:
-        """Yield the paths with every word, ranked by the last: a whole name, its start, a part, a part of the path."""
-        words = query.replace("İ", "i").lower().split() or ["/"]
-        candidates = self._narrowed(words) if words[1:] else self
-        word, seen = re.escape(words[-1]), set()
-        for pattern in (f"/{word}\0", f"/{word}[^/\0]*\0", f"{word}[^/\0]*\0", f"{word}[^\0]*\0"):
-            names = (name for name in candidates._with(pattern) if name not in seen)
-            for name in sorted(set(islice(names, MOST_RANKED)), key=lambda name: (len(name), name)):
-                seen.add(name)
-                yield name
-
-    def _with(self, pattern: str) -> Iterator[str]:
-        for match in re.finditer(pattern, self.lowered):
-            yield self.text[self.lowered.rfind("\0", 0, match.start()) + 2 : match.end() - 1]
-
-    def _narrowed(self, words: list[str]) -> "Names":
-        lowered = self.lowered.split("\0")
-        places: Sequence[int] = range(len(lowered))
-        for word in sorted(set(words), key=len, reverse=True):
-            places = [place for place in places if word in lowered[place]]
-        names = self.text.split("\0") if places else []
-        return Names("".join(f"{names[place]}\0" for place in places))
-
-
-# So that each keystroke need not lower the case of every name.
-_names_in = lru_cache(KEPT_FOLDERS)(Names)
 
 
 def find_files(task: Task, query: str, limit: int) -> Found:
@@ -74,7 +31,7 @@ def find_files(task: Task, query: str, limit: int) -> Found:
         # What git tracks is what the sandbox will show.
         gits = {prefix: Git(row.path, DIRECT, HOOKS_OFF) for prefix, row in included_in(task.workspace).items()}
         text = "".join(as_text(git.attempt("ls-files", "-z").stdout, prefix) for prefix, git in gits.items())
-        return _first(Names(text).matching(query), limit)
+        return _first(Names.of(text).matching(query), limit)
     listing = listing_of(root)
     found = _first(_files_matching(root, listing, query), limit)
     if listing.renewal and not found.paths:
@@ -90,7 +47,7 @@ def _first(names: Iterator[str], limit: int) -> Found:
 
 def _files_matching(root: Root, listing: Listing, query: str) -> Iterator[str]:
     # Git also names files that were deleted, and an agent can put any name into its index.
-    return (name for name in _names_in(listing.text).matching(query) if _is_file(root, name))
+    return (name for name in listing.names.matching(query) if _is_file(root, name))
 
 
 def is_ignored(root: Root, path: Path) -> bool:
