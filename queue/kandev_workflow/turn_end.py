@@ -207,7 +207,7 @@ def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
 
     `failed` is for a failure that moved the task, and so did not pause its queue.
     """
-    is_in_line, has_prompts = landing_of(task) is not None, any(each.tail() for each in queues.active(task))
+    is_in_line, has_prompts = landing_of(task) is not None, any(each.head() for each in queues.active(task))
     if is_in_line or task.step.is_done or task.step.opens_pull_request:
         announce(ORDER_TOPIC)
     # A task that needs attention has sent its own notification, and the merge line or the push will send one.

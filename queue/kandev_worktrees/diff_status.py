@@ -100,7 +100,7 @@ def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
 
 
 def has_entry_state(task: Task) -> bool:
-    return DiffStatus.objects.filter(task=task, entered_generation=task.transition_generation).exists()
+    return hasattr(task, "diff_status") and task.diff_status.entered_generation == task.transition_generation
 
 
 def save_entry_state(task: Task, state: str) -> None:

@@ -237,7 +237,7 @@ class Watcher:
         self.swapped, self.top_test, self.top_before = swapped_at_top(self.top_test), None, None
 
     def _read_task(self) -> Task | None:
-        task = Task.objects.select_related("workspace", "step").filter(pk=self.identity.task_id).first()
+        task = Task.objects.select_related("workspace", "step", "diff_status").filter(pk=self.identity.task_id).first()
         self.saves = bool(self.readers and task and task.workspace.use_checkpoints)
         return task
 
