@@ -23,7 +23,8 @@ FROM_THE_REPOSITORY = ("shallow", "info/exclude", "info/attributes")
 
 
 def common_folder(git: Git) -> Path:
-    return git.plain_git_folder() or Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
+    folders = git.plain_folders()
+    return folders.common if folders else Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
 
 def object_folders(objects: Path, depth: int = 5) -> Iterator[Path]:
@@ -53,15 +54,16 @@ def draft_clone(draft: Path, folder: Git, common: Path, keys: Path, included: Pa
 
 def draft_store(draft: Path, folder: Git, common: Path, keys: Path) -> None:
     """Make a git folder with no commit, and with the sparse checkout that the user's git gives this worktree."""
-    _draft(draft, folder, common, keys, {"core.bare": "true"}, SETTINGS)
-    if folder.is_on("core.sparseCheckout"):
+    found = _draft(draft, folder, common, keys, {"core.bare": "true"}, SETTINGS)
+    if "core.sparsecheckout" in found and folder.is_on("core.sparseCheckout"):
         with suppress(FileNotFoundError):
             shutil.copyfile(folder.own_folder() / "info/sparse-checkout", draft / "info/sparse-checkout")
 
 
 def _draft(
     draft: Path, folder: Git, common: Path, keys: Path, first: dict[str, str], last: dict[str, str] | None = None
-) -> None:
+) -> dict[str, str]:
+    """Make an empty git folder, and return the settings that it has taken from `folder`."""
     shutil.rmtree(draft, ignore_errors=True)
     for name in ("refs/heads", "refs/tags", "info", "objects/info", "objects/pack"):
         (draft / name).mkdir(parents=True)
@@ -71,6 +73,7 @@ def _draft(
     (draft / "HEAD").write_text(f"{UNBORN}\n")
     (draft / "objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
     copy_rules(common, draft, keys)
+    return found
 
 
 def copy_rules(common: Path, target: Path, keys: Path) -> None:

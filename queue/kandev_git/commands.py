@@ -8,9 +8,10 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
@@ -19,7 +20,7 @@ from kandev.core.terminal import plain
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import SandboxUnavailable
-from kandev_execution.shares import Share
+from kandev_execution.shares import Share, real
 from kandev_execution.system_calls import open_memory_file
 from kandev_git import sentences
 from kandev_git.ref_files import OBJECT_ID, RefFiles
@@ -37,11 +38,14 @@ HOOKS_OFF = {
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 # Such a name is valid, and is its file's path too.
 PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)
+PLAIN_HEAD = re.compile(rf"ref: (refs/heads/({PLAIN_BRANCH.pattern}))\n", re.ASCII)
 NOBODY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
     for what, value in [("NAME", "Kandev"), ("EMAIL", "kandev@localhost")]
 }
+
+_answers: ContextVar[dict[object, str] | None] = ContextVar("answers", default=None)
 
 
 class GitFailed(Conflict):
@@ -50,6 +54,12 @@ class GitFailed(Conflict):
 
 class GitKilled(GitFailed):
     """Git was killed, and may have left its lock files."""
+
+
+class GitFolders(NamedTuple):
+    # With the checkout's HEAD and index, and with the repository's refs and objects.
+    own: Path
+    common: Path
 
 
 @dataclass(frozen=True)
@@ -122,14 +132,21 @@ class Git:
     def tip(self, branch: str) -> str:
         """Return the branch's commit, or "". A merge asks some forty times, so read its file where that is safe."""
         ref = f"refs/heads/{branch}"
-        if self.executor == DIRECT and "GIT_DIR" not in self.variables and PLAIN_BRANCH.fullmatch(branch):
-            key = RefFiles(Path(self.folder, ".git")).read(ref, 100).strip()
-            if OBJECT_ID.fullmatch(key):
+        if PLAIN_BRANCH.fullmatch(branch) and (folders := self.plain_folders()):
+            refs = RefFiles(folders.common)
+            if OBJECT_ID.fullmatch(key := refs.read(ref, 100).strip()):
                 return key
+            if refs.lacks(ref):
+                return ""
         return self.commit(ref) if branch else ""
 
     def branch(self) -> str:
         """Return the branch that is checked out, or "" if none is."""
+        if folders := self.plain_folders():
+            named = PLAIN_HEAD.fullmatch(RefFiles(folders.own).read("HEAD", 4096))
+            # Git would follow a branch that is itself symbolic.
+            if named and OBJECT_ID.fullmatch(RefFiles(folders.common).read(named[1], 100).strip()):
+                return named[2]
         return self.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)).removeprefix("refs/heads/")
 
     def uncommitted(self) -> list[str]:
@@ -137,13 +154,29 @@ class Git:
         return [line[3:] for line in status]
 
     def own_folder(self) -> Path:
-        return self.plain_git_folder() or Path(self.run("rev-parse", "--absolute-git-dir"))
+        folders = self.plain_folders()
+        return folders.own if folders else Path(self.run("rev-parse", "--absolute-git-dir"))
 
-    def plain_git_folder(self) -> Path | None:
-        """Return the .git of an ordinary checkout outside any sandbox. A new task would ask git for it eight times."""
-        own = Path(self.folder, ".git")
-        is_plain = self.executor == DIRECT and "GIT_DIR" not in self.variables and (own / "HEAD").is_file()
-        return own.resolve() if is_plain and not (own / "commondir").exists() else None
+    def plain_folders(self) -> GitFolders | None:
+        """Find the git folders of an ordinary checkout or worktree outside any sandbox, which saves running git."""
+        if self.executor != DIRECT or "GIT_DIR" in self.variables:
+            return None
+        with suppress(OSError, ValueError):
+            key, _colon, named = RefFiles(Path(self.folder)).read(".git", 4096).rstrip("\n").partition(": ")
+            own = real(Path(self.folder, named if key == "gitdir" else ".git"))
+            common = real(own / RefFiles(own).read("commondir", 4096).rstrip("\n"))
+            if (own / "HEAD").is_file() and (common / "objects").is_dir() and not (common / "reftable").exists():
+                return GitFolders(own, common)
+        return None
+
+    def ask_settings(self, *words: str) -> str:
+        """Run a command that only reads git's settings. Within `settings_read_once`, repeat its first answer."""
+        answers, key = _answers.get(), (self.folder, words, *self.variables.items())
+        if answers is None or self.executor != DIRECT:
+            return self.run(*words, ok=(0, 1))
+        if key not in answers:
+            answers[key] = self.run(*words, ok=(0, 1))
+        return answers[key]
 
     def has_unfinished_merge(self) -> bool:
         own = self.own_folder()
@@ -158,7 +191,7 @@ class Git:
         return self.attempt("merge-base", "--is-ancestor", commit, tip).returncode == 0
 
     def is_on(self, setting: str) -> bool:
-        return self.run("config", "--type=bool", setting, ok=(0, 1)) == "true"
+        return self.ask_settings("config", "--type=bool", setting) == "true"
 
     def empty_tree(self) -> str:
         return self.run("hash-object", "-t", "tree", "--stdin")
@@ -204,6 +237,16 @@ class Git:
                 Path(folder, "objects/info/alternates").write_bytes(bytes(Path(self.folder, objects)))
                 git = git.having(GIT_OBJECT_DIRECTORY=f"{folder}/objects")
             yield git
+
+
+@contextmanager
+def settings_read_once() -> Iterator[None]:
+    """Ask git for each of the user's settings only once in this block. Nothing in it may change them."""
+    token = _answers.set({})
+    try:
+        yield
+    finally:
+        _answers.reset(token)
 
 
 def is_checkout(folder: Path) -> bool:

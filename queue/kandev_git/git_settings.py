@@ -28,7 +28,8 @@ class FilterFailed(Conflict):
 
 
 def read_settings(git: Git, pattern: str) -> dict[str, str]:
-    pairs = (item.partition("\n") for item in git.items("config", "-z", "--get-regexp", pattern, ok=(0, 1)))
+    items = git.ask_settings("config", "-z", "--get-regexp", pattern).split("\0")[:-1]
+    pairs = (item.partition("\n") for item in items)
     return {name: value if has_value else "true" for name, has_value, value in pairs}
 
 

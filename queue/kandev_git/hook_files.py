@@ -23,7 +23,7 @@ LEFT_OUTSIDE = ("post-*", "reference-transaction", "*.sample")
 
 def hooks_setting(repository: str) -> str:
     """Read the user's core.hooksPath. A relative one starts from the top of each checkout."""
-    return Git(repository, DIRECT).run("config", "--type=path", "core.hooksPath", ok=(0, 1))
+    return Git(repository, DIRECT).ask_settings("config", "--type=path", "core.hooksPath")
 
 
 def is_program(path: Path) -> bool:

@@ -15,6 +15,8 @@ OBJECT_ID = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 NAME = r"refs/[^\x00-\x20\x7f~^:?*\[\\]+"
 PACKED = re.compile(rf"^({OBJECT_ID.pattern}) ({NAME})$", re.MULTILINE)
 MOST_BYTES = 64 * 2**20
+# Git searches a larger packed-refs faster than Python reads it.
+QUICK_BYTES = 2**20
 # As git has it.
 MOST_SYMBOLIC = 5
 
@@ -61,6 +63,15 @@ class RefFiles:
         return {
             name: key for name, key in sorted((self._packed() | loose).items()) if key and name.startswith(prefixes)
         }
+
+    def lacks(self, name: str) -> bool:
+        """Tell whether this ref is certainly missing. The loose one comes first, as git packs it before deleting it."""
+        loose, packed = self.folder / name, self.folder / "packed-refs"
+        if os.path.lexists(loose) and not os.path.isdir(loose):  # noqa: PTH112
+            return False
+        text = self.read(packed.name, QUICK_BYTES)
+        is_whole = 0 < len(os.fsencode(text)) < QUICK_BYTES or not os.path.lexists(packed)
+        return is_whole and f" {name}\n" not in text
 
     def stamps(self, branch: str) -> list[int]:
         """Return the inodes and times of the files that git replaces when it moves this branch."""

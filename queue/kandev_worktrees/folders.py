@@ -16,7 +16,7 @@ from kandev.core.text import new_id
 from kandev.core.wakeups import announce
 from kandev_execution.executors import DIRECT, Executor
 from kandev_git.checkpoints.detail_store import DetailStore
-from kandev_git.commands import Git, is_checkout
+from kandev_git.commands import Git, is_checkout, settings_read_once
 from kandev_git.discovery import find_repositories
 from kandev_git.folder_names import SEVERAL
 from kandev_git.submodule_checkout import check_out_submodules
@@ -78,7 +78,7 @@ def prepare_folder(task_id: str) -> Folder:
         return _prepare(task, worktrees, policy)
     release_connection()
     # Two at once would each write the sandbox's clone and its settings.
-    with lock_on(worktrees[0].top or task.workspace.path, SANDBOX):
+    with lock_on(worktrees[0].top or task.workspace.path, SANDBOX), settings_read_once():
         rows = Worktree.objects.filter(pk__in=[each.pk for each in worktrees]).order_by("prefix")
         return _prepare(task, list(rows) or worktrees, policy)
 
@@ -229,6 +229,8 @@ def _own_git(repository: Git, worktree: Worktree) -> Git:
 
 
 def _check_out(git: Git, worktree: Worktree, had_sandbox: bool) -> list[str]:
+    # The start is stored before git is asked for a worktree.
+    is_first_try = not (worktree.start_commit or worktree.was_created)
     restore_saved_branch(git, worktree)
     if not git.tip(worktree.branch):
         base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
@@ -243,7 +245,8 @@ def _check_out(git: Git, worktree: Worktree, had_sandbox: bool) -> list[str]:
         worktree.write(base_branch=base, start_commit=start, branch=branch, on_base_files=is_own and head == start)
         git.run("branch", "--no-track", worktree.branch, head)
     remove_half_made(git, worktree)
-    unregister_if_gone(git, worktree)
+    if not is_first_try:
+        unregister_if_gone(git, worktree)
     return add_worktree(git, worktree)
 
 

@@ -71,7 +71,7 @@ def remote_of(worktree: Worktree, base: str = "") -> Remote | None:
 
 def remote_in(git: Git, base: str) -> Remote | None:
     """Find where the base comes from: the remote that it follows, else origin, else the only one."""
-    names = git.run("remote").split()
+    names = git.ask_settings("remote").split()
     followed = names and git.run("config", f"branch.{base}.remote", ok=(0, 1))
     name = next((each for each in (followed, "origin", *names[: len(names) == 1]) if each in names), None)
     return Remote(git, str(name)) if name else None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 
 from kandev.core.files import write_whole
+from kandev.core.prepared import Prepared
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
@@ -87,12 +88,17 @@ def package_caches() -> Path:
     return folder
 
 
+# One start builds a dozen sandboxes.
+_workspace_of = Prepared(lambda task_id: Workspace.objects.filter(tasks=task_id))
+_workspace_paths = Prepared(lambda: Workspace.objects.values_list("path"))
+
+
 def sandbox_of(worktree: "Worktree") -> Sandbox:
     layout = Layout.of(worktree)
     # None once the task is deleted, when only git runs here.
-    workspace = Workspace.objects.filter(tasks=worktree.task_id).first() if worktree.task_id else None
+    workspace = _workspace_of.first(worktree.task_id) if worktree.task_id else None
     policy = SandboxPolicy.when_on(workspace) if workspace else SandboxPolicy(is_on=True)
-    hidden = tuple(map(Path, Workspace.objects.values_list("path", flat=True)))
+    hidden = tuple(Path(path) for (path,) in _workspace_paths())
     gate = None if policy.network == Workspace.Network.HOST else TaskGate(task_id=worktree.task_id or "")
     sandbox = partial(Sandbox, home=layout.home, git_settings=layout.git_settings, gate=gate, limits=policy.limits)
     if not worktree.path and workspace:

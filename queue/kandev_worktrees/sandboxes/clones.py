@@ -88,13 +88,15 @@ def add_confined_worktree(repository: Git, worktree: Worktree) -> None:
     filters = git_settings.filters_in(carried)
     for leftover in ("index", "index.lock"):
         (layout.clone / leftover).unlink(missing_ok=True)
-    # The clone may have outlasted an earlier folder.
-    take_outside_commits(inside_of(worktree), repository, worktree, layout)
+    inside = inside_of(worktree)
+    if not is_new:
+        # The clone has outlasted an earlier folder.
+        take_outside_commits(inside, repository, worktree, layout)
     # A worker for each core saves a third of the time. They write last, and a filter may need a tracked script.
     workers = 0 if is_new and {*filters} <= {"lfs"} else 1
     settings = ("-c", f"checkout.workers={workers}", "-c", "core.ignoreStat=false")
     try:
-        inside_of(worktree).run(*settings, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+        inside.run(*settings, "reset", "--quiet", "--hard", "--no-recurse-submodules")
     except GitFailed as error:
         failed = next((name for name in filters if f"filter {name} " in str(error) or f"'{name}'" in str(error)), None)
         raise git_settings.FilterFailed(failed, error) if failed else error from None
@@ -175,14 +177,15 @@ def sweep_sandboxes() -> None:
 def _make_clone(worktree: Worktree) -> dict[str, str]:
     """Make the agent's clone and Kandev's store, and return the settings of the clone's filters."""
     layout, folder = Layout.of(worktree), outside_of(worktree).at(worktree.path)
-    draft, head = layout.root / "git.new", folder.commit("HEAD")
+    draft, head = layout.root / "git.new", folder.tip(folder.branch()) or folder.commit("HEAD")
     draft_clone(draft, folder, common_folder(folder), _keys(outside_of(worktree)), layout.git_settings, worktree.branch)
     layout.write_note("adopted", [str(path) for path in [folder.own_folder() / "modules"] if path.is_dir()])
     for name in ("base", "branch", "mirrored", "tried", "hooks"):
         layout.write_note(name, None)
     filters = _write_settings(outside_of(worktree), layout)
-    folder.run("update-ref", layout.pin("start"), head or worktree.start_commit)
-    folder.run("update-ref", layout.pin("work"), folder.tip(worktree.branch) or worktree.start_commit)
+    pins = {"start": head, "work": folder.tip(worktree.branch)}
+    orders = "".join(f"update {layout.pin(name)} {commit or worktree.start_commit}\n" for name, commit in pins.items())
+    folder.run("update-ref", "--stdin", stdin=orders)
     trusted_of(worktree)
     add_lines(draft, *BORROWS_STORE)
     fill_new_clone(draft, worktree)
