@@ -12,7 +12,8 @@ from kandev_queue.events import ORDER_TOPIC
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.plans import is_answered, update_plan_flag
 from kandev_queue.prompts import WORKFLOW, Prompt
-from kandev_queue.queues import Queue, Queues
+from kandev_queue.queues import Queues
+from kandev_queue.session_queue import Queue
 from kandev_queue.turns import close_turn, open_turn_of, withdraw
 from kandev_reviews.sentences import NOT_APPROVED
 from kandev_reviews.verdicts import APPROVALS
