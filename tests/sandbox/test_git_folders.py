@@ -1,5 +1,8 @@
 """Repositories in a folder that the sandbox shares with the user."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from kandev_execution.mounts import Access
@@ -35,7 +38,8 @@ def test_no_git_folder_in_a_shared_folder_is_writable(confined, tmp_path, shared
     assert as_agent(task, script + "".join(f"; ! {each} || echo {each}" for each in attempts)) == "M api.py"
     assert clone.git("log", "--format=%s") == "Begin"
     # Files edits by this.
-    assert prepare_folder(task.pk).executor.access()(shared / "backup/config") == Access.READ
+    access = prepare_folder(task.pk).executor.access()
+    assert access(shared / "backup/config") == access(Path(shutil.which("git")).resolve()) == Access.READ
 
     (shared / "deep/.git").symlink_to(clone.folder / ".git")
     with pytest.raises(SandboxUnavailable, match=r"deep/\.git is a link"):

@@ -6,12 +6,13 @@ import pytest
 from django.utils import timezone
 
 from kandev.server.takeover import take_over
+from kandev_queue.holds import limited
 from kandev_queue.models import Entry, Limit, QueueState, Turn
 from kandev_queue.queues import locked_queue
 from kandev_queue.timers import GO_ON
 from kandev_runner.profiles import save_profile
 from kandev_workflow.clock import run_due_timers
-from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, RetryableFailure
+from kandev_workflow.retries import AFTER_RESET, PASSING_FAULT, RetryableFailure, retry_or_pause, update_retry_state
 from kandev_workflow.turn_end import finish_turn
 from tests.support.races import Racer
 
@@ -126,6 +127,18 @@ def test_a_person_can_try_now_and_a_success_frees_the_others(board, action):
     assert sorted(text[:11] for text in session.run_dry()) == ["B", "[Automatic]", "running"]
     run_due_timers()
     assert other.starting() == ["C"]
+
+
+def test_a_limit_is_set_and_lifted_for_the_rest_of_the_same_transaction(board):
+    line = board.busy_session("next")
+    with locked_queue(line.identity) as queue:
+        turn, retryable = queue.turn(), limit()
+        assert limited(queue) is None
+        retry_or_pause(queue, turn, retryable, "")
+        assert limited(queue).until == retryable.resets_at + AFTER_RESET
+        turn.outcome, turn.sent_at = Turn.Outcome.COMPLETED, timezone.now() + timedelta(seconds=1)
+        update_retry_state(queue, turn, None)
+        assert limited(queue) is None
 
 
 def test_a_turn_that_began_before_the_limit_does_not_lift_it(board):
