@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from kandev.core import database
+from kandev.core import batches, database
 from kandev.core.batches import MAX_CALLS, in_batch
 from kandev.core.errors import Conflict
 from kandev_tasks.models import AgentProfile, Step
@@ -78,6 +78,12 @@ def test_a_transaction_that_fails_acknowledges_nothing_that_it_lost(fault):
     assert (first, last, stored()) == ("a", "c", ["a", "c"])
 
 
+def test_no_call_is_tried_in_a_transaction_that_is_already_lost():
+    tries = []
+    together(adding("a", lambda: (connection.connection.rollback(), refuse())), lambda: tries.append("b"))
+    assert tries == ["b"]
+
+
 def test_a_caller_that_leaves_takes_no_other_with_it():
     _left, stayed = together(adding("a"), adding("b"), meanwhile=lambda callers: callers[0].cancel())
     assert (stayed, "b" in stored()) == ("b", True)
@@ -93,6 +99,37 @@ def test_a_call_that_comes_once_its_batch_has_begun_gets_the_next():
         await asyncio.sleep(0)
         may_end.set()
         return await asyncio.gather(first, late)
+
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, run()).result() == ["a", "b"]
+
+
+def test_a_batch_does_not_begin_while_a_call_is_joining_it():
+    gate, has_come, lock = threading.Event(), threading.Event(), threading.Lock()
+
+    class Guard:
+        def __enter__(self):
+            if gate.is_set():
+                has_come.set()
+            lock.acquire()
+
+        def __exit__(self, *error):
+            lock.release()
+
+    class Calls(list):
+        def append(self, call):
+            # The database thread comes just after the call has found that it may join.
+            gate.set()
+            assert has_come.wait(30)
+            super().append(call)
+
+    async def run():
+        database.executor.submit(gate.wait, 30)
+        first = asyncio.ensure_future(in_batch(adding("a")))
+        await asyncio.sleep(0)
+        database.executor.submit(has_come.set)
+        batches._latest.guard, batches._latest.calls = Guard(), Calls(batches._latest.calls)
+        return await asyncio.gather(first, in_batch(adding("b")))
 
     with ThreadPoolExecutor() as pool:
         assert pool.submit(asyncio.run, run()).result() == ["a", "b"]

@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from django.conf import settings
+from django.db import connection
+from filelock import FileLock, Timeout
 
 from kandev.core import schema
 
@@ -40,3 +43,22 @@ def test_it_loads_no_library_that_only_a_feature_needs_and_hides_none(tmp_path):
 def test_a_database_that_is_up_to_date_loads_no_migration(monkeypatch):
     monkeypatch.setattr(schema, "MigrationExecutor", lambda connection: pytest.fail("It loaded the migrations."))
     schema.migrate()
+
+
+def is_another_start_kept_out():
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            return not cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [schema.ADVISORY_LOCK]).fetchone()[0]
+    try:
+        with FileLock(settings.HOME / "migrate.lock", blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+@pytest.mark.django_db
+def test_no_other_start_can_migrate_while_one_compares_the_migrations(monkeypatch):
+    on_disk, seen = schema._on_disk(), []
+    monkeypatch.setattr(schema, "_on_disk", lambda: seen.append(is_another_start_kept_out()) or on_disk)
+    schema.migrate()
+    assert seen == [True]

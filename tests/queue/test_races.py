@@ -8,6 +8,7 @@ from kandev.core.errors import Invalid
 from kandev_queue.errors import QueueFull
 from kandev_queue.models import Attachment
 from kandev_queue.policy import save_settings
+from kandev_queue.status_cache import status_cache_of
 from kandev_runner import leases
 from kandev_runner.assignments import confirm_sending
 from kandev_sessions.identity import SessionNotFound
@@ -254,3 +255,11 @@ class TestPolicy:
         assert second.blocks()
         first.result(), second.result()
         assert line.status("auto_merge", "auto_merge_revision", "max") == (True, revision + 1, 5)
+
+
+def test_a_change_that_lands_while_a_status_is_built_for_the_cache_shows_in_the_next(line):
+    cache = status_cache_of(line.identity)
+    reader = Racer(line.status, r'^SELECT "kandev_queue_queuestate"."status_generation"')
+    line.add("C")
+    assert reader.result() is cache.latest.status
+    assert (reader.result()["count"], line.status()["count"]) == (2, 3)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kandev.core import wakeups
-from kandev.core.database import in_thread
+from kandev.core.database import ahead_of_writes, in_thread
 from kandev_queue import subscriptions
 from kandev_queue.policy import save_settings
 
@@ -47,3 +47,26 @@ async def pushed_after(change, user, line, action):
 )
 def test_a_change_still_arrives(local, change, action, expected):
     assert asyncio.run(pushed_after(change, local.user, local.busy_session(), action)).items() >= expected.items()
+
+
+def test_a_refresh_waits_until_the_subscription_has_made_its_first_reads(local, monkeypatch):
+    subscription, reads = subscriptions.SessionSubscription(local.user, push=None), []
+
+    async def read(function, *arguments):
+        reads.append(function)
+        if function is subscriptions.current_status:
+            subscription.queue_listener.wake()
+            for _ in range(10):
+                await asyncio.sleep(0)
+            assert reads[-1] is function
+        return await ahead_of_writes(function, *arguments)
+
+    async def subscribe(session_id):
+        try:
+            await subscription.open(session_id)
+        finally:
+            subscription.close()
+
+    monkeypatch.setattr(subscriptions, "ahead_of_writes", read)
+    asyncio.run(subscribe(local.busy_session().identity.session_id))
+    assert subscriptions.current_status in reads
