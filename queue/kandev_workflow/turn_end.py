@@ -67,7 +67,7 @@ def fail_to_start(
     if open_turn_of(queue, generation):
         withdraw(queue)
         queue.pause(pause, reason)
-        queue.record(Message(kind=Message.Kind.NOTICE, status="error", text=reason))
+        queue.record_notice(reason, "error")
 
 
 def abandon_turn(queue: Queue) -> None:
@@ -136,7 +136,7 @@ def _is_watched(queue: Queue) -> bool:
 
 def _discount_pass(queue: Queue, *, runs_again: bool) -> None:
     """Answer a pass during which the files changed."""
-    queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=str(sentences.CHANGED_DURING_TEST)))
+    queue.record_notice(str(sentences.CHANGED_DURING_TEST))
     if runs_again:
         queue.insert(Prompt(WORKFLOW, step_prompt(queue.task.step, queue.task, "", shell=True)), first=True)
     else:
