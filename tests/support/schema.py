@@ -1,6 +1,7 @@
 """Migrated databases, kept between runs. Migrating takes longer than most tests, and each worker needs two."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import subprocess
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 KEPT = ROOT / ".tools/schemas"
 
 
+@functools.cache
 def migrated_database():
     """Return the path of a SQLite file to copy."""
 
