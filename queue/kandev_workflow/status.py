@@ -24,7 +24,7 @@ from kandev_sessions.tool_paths import TaskFolder
 from kandev_tasks.models import Task
 from kandev_workflow.landings import places
 from kandev_workflow.models import Condition, Landing, State, Wait
-from kandev_workflow.status_rules import CUT_SHORT, IN_ACTIVE_SESSION, RULE_OF, TIMERS, Rule, rule_of, rules_of
+from kandev_workflow.status_rules import CUT_SHORT, IN_ACTIVE_SESSION, RULE_OF, TIMERS, Rule, rule_of, rules_by_id
 from kandev_worktrees.lookups import folder_of
 from kandev_worktrees.models import DiffStatus, Merge
 
@@ -119,11 +119,11 @@ def status_of(task: Task) -> Status:
 
 def statuses_of(task_ids: Collection[str]) -> dict[str, Status]:
     """Return each task's status by its id, in the active language. More tasks at rest take no more queries."""
-    return explain(rules_of(Task.objects.filter(pk__in=task_ids))) if task_ids else {}
+    return explain(rules_by_id(task_ids)) if task_ids else {}
 
 
 def explain(rules: Mapping[str, Rule]) -> dict[str, Status]:
-    """Turn what `rules_of` found into statuses, with a query or two for each cause that has more to say."""
+    """Turn the tasks' rules into statuses, with a query or two for each cause that has more to say."""
     statuses = {task_id: _plain(rule) for task_id, rule in rules.items()}
     by_reader = defaultdict(list)
     for task_id, rule in rules.items():

@@ -1,5 +1,6 @@
 """The rules that give a task its status. The first that matches wins, and the database applies them in one query."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -213,17 +214,27 @@ RULES = (
 IDLE = Rule("idle", State.IDLE, _("Idle"), Q())
 RULE_OF = {rule.cause: rule for rule in (*RULES, IDLE)}
 _CAUSE = Case(*(When(rule.when, Value(rule.cause)) for rule in RULES), default=Value(IDLE.cause))
+# Up to this many tasks, compiling the query would take far longer than running it.
+FEW = 20
 
 
 @Prepared
-def _cause_of(task_id: str) -> QuerySet[Task, tuple[str, str]]:
-    return Task.objects.filter(pk=task_id).annotate(cause=_CAUSE).values_list("pk", "cause")
+def _causes_of(*task_ids: str) -> QuerySet[Task, tuple[str, str]]:
+    return Task.objects.filter(pk__in=task_ids).annotate(cause=_CAUSE).values_list("pk", "cause")
 
 
 def rule_of(task_id: str) -> Rule:
-    """Find one task's rule. Compiling the query would take far longer than running it. A deleted task is archived."""
-    row = _cause_of.first(task_id)
+    """Find one task's rule. A deleted task is archived."""
+    row = _causes_of.first(task_id)
     return RULE_OF[row[1] if row else "archived"]
+
+
+def rules_by_id(task_ids: Collection[str]) -> dict[str, Rule]:
+    """Find the rule of each of these tasks that still exists."""
+    if len(task_ids) > FEW:
+        return rules_of(Task.objects.filter(pk__in=task_ids))
+    # Padded, so that one statement serves every number of them.
+    return {task_id: RULE_OF[cause] for task_id, cause in _causes_of(*task_ids, *[""] * (FEW - len(task_ids)))}
 
 
 def rules_of(tasks: QuerySet[Task]) -> dict[str, Rule]:
