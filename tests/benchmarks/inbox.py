@@ -3,6 +3,7 @@
 import os
 import time
 
+import pytest
 from django.db import connection
 from django.utils import timezone
 
@@ -12,6 +13,7 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import Task
 from kandev_worktrees.models import DiffStatus
 from tests.browser.conftest import *  # noqa: F403
+from tests.support.browser import DEVICES
 from tests.support.forms import browser_of
 from tests.support.inbox import clear_a_morning
 from tests.support.queues import LocalProject
@@ -70,7 +72,9 @@ def test_ten_times_the_tasks(admin, member, tmp_path):
         print(f"\n{route}: {small:.0f} ms, then {large:.0f} ms, {large / small:.2f} times")
 
 
-def test_thirty_tasks_are_cleared(project, page, device):
+@pytest.mark.parametrize("device", DEVICES)
+def test_thirty_tasks_are_cleared(sandboxed_project, tabs, device):
     """With every default, the sandbox too. TASKS gives another number, from 13."""
     count = int(os.environ.get("TASKS", 30)) - 2
-    print(f"\n{device}: {clear_a_morning(project, page, by_touch=device == 'phone', count=count)}")
+    page = tabs.open(sandboxed_project.server, device=device)
+    print(f"\n{device}: {clear_a_morning(sandboxed_project, page, by_touch=device == 'phone', count=count)}")

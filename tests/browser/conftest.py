@@ -1,11 +1,11 @@
 import time
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import Locator, expect, sync_playwright
 
-from tests.support.browser import CHROMIUM_FLAGS, DEVICES, Tabs
+from tests.support.browser import CHROMIUM_FLAGS, Tabs
 from tests.support.machine import program
+from tests.support.project import Project
 
 expect.set_options(timeout=30_000)
 DOUBLE_TAP_SECONDS = 0.45
@@ -24,15 +24,9 @@ def single_taps(monkeypatch):
     monkeypatch.setattr(Locator, "tap", tap_apart)
 
 
-def pytest_itemcollected(item):
-    if item.path.is_relative_to(Path(__file__).parent):
-        # One worker for each module, so that one browser is started for it.
-        item.add_marker(pytest.mark.xdist_group(item.path.stem))
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
-    """Ends with its module: Playwright keeps an event loop running, and beside one Django refuses to query."""
+    """Ends with these tests: Playwright keeps an event loop running, and beside one Django refuses to query."""
     # The whole browser draws its own toolbar for each new window, which doubles its cost.
     path = program("chromium-headless-shell", "Chromium (Debian: chromium-headless-shell)")
     with sync_playwright() as playwright:
@@ -52,15 +46,17 @@ def slow_connection(tabs):
     tabs.delay_ms = max(tabs.delay_ms, 40)
 
 
-@pytest.fixture(params=DEVICES)
-def device(request):
-    return request.param
+@pytest.fixture
+def project(server):
+    """With no sandbox, which slows each start of an agent or of git."""
+    project = Project(server)
+    server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
+    return project
 
 
 @pytest.fixture
-def page(tabs, server, device):
-    """The admin's page. The test runs once for each device."""
-    return tabs.open(server, device=device)
+def sandboxed_project(server):
+    return Project(server)
 
 
 @pytest.fixture

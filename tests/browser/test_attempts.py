@@ -82,8 +82,7 @@ def test_codex_fails_its_tests_and_opencodes_attempt_is_kept_and_lands(server, d
 
 def test_try_with_a_card_for_all_and_keep_while_another_works(project, server, desktop):
     Checkout.create(project.folder, {"app.py": "one\n"})
-    route, other = f"/api/workspaces/{project.workspace['id']}", project.add_agent("Second")
-    server.ok("PATCH", route, sandbox=False)
+    other = project.add_agent("Second")
     task = project.task(agent_id=project.agent, model="deep", prompt="[hold gate]")
     project.until(project.current_session(task), "running")
     desktop.goto(f"/tasks/{task}")

@@ -1,4 +1,3 @@
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
@@ -148,9 +147,8 @@ def test_the_board_by_touch(project, phone):
     expect(phone.get_by_role("heading", level=1)).to_have_text("Carry me")
 
 
-@pytest.mark.parametrize("device", ["phone"])
-def test_the_step_editor_and_its_template(project, page):
-    board = BoardPage(page, project)
+def test_the_step_editor_and_its_template(project, phone):
+    page, board = phone, BoardPage(phone, project)
     page.get_by_role("link", name="Edit steps").click()
     page.get_by_label("Test command").fill("test -n one\ntest two = two")
     board.button("Use this template").click()

@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound
+from tests.support.browser import assert_sound, shown_as
 from tests.support.client import Socket
 from tests.support.slow_connection import SlowConnection
 from tests.support.task_page import TaskPage
@@ -38,7 +38,8 @@ SPOIL_NEXT_ADD = """() => {
 }"""
 
 
-def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(tabs, page, project):
+def test_a_restart_in_the_middle_of_a_send_keeps_the_draft_and_queues_it_once(tabs, phone, project):
+    page = phone
     tabs.expect_error(SERVER_AWAY)
     server, session = project.server, project.session()
     Socket(server).queue("auto_run.set", session, enabled=False)
@@ -109,12 +110,15 @@ def test_a_prompt_for_a_deleted_session_never_reaches_its_successor(tabs, deskto
     assert (project.status(new)["count"], project.messages(new)) == (0, [])
 
 
-def test_enter_files_and_options_make_the_prompt(page, project, device):
+def test_enter_files_and_options_make_the_prompt(phone, project):
+    page = phone
     task = TaskPage(page, project.session())
     task.box.fill("one")
-    task.box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
-    task.box.press("Shift+Enter" if device == "desktop" else "Enter")
-    task.box.press_sequentially("two")
+    task.type("\ntwo")
+    with shown_as(page, "desktop"):
+        task.box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+        task.box.press("Shift+Enter")
+    task.type("more")
     task.box.evaluate(GIVE_FILE, ["paste", "pasted.txt"])
     expect(task.button("Remove pasted.txt")).to_be_visible()
     task.messages.evaluate(GIVE_FILE, ["drop", "dropped.txt"])
@@ -127,8 +131,9 @@ def test_enter_files_and_options_make_the_prompt(page, project, device):
 
     page.reload()
     task.settled()
-    expect(task.box).to_have_value("one\ntwo")
-    task.box.press("Enter") if device == "desktop" else task.press(task.button("Send"))
+    expect(task.box).to_have_value("one\ntwo\nmore")
+    with shown_as(page, "desktop"):
+        task.box.press("Enter")
     expect(task.messages.locator(".prompt").get_by_role("link")).to_have_text(["pasted.txt", "dropped.txt", "kept"])
 
     page.locator("#composer").get_by_label("Model").select_option("Deep")
@@ -136,7 +141,7 @@ def test_enter_files_and_options_make_the_prompt(page, project, device):
     task.send("three")
     expect(task.messages).to_contain_text("Echo: three")
     sent = [(each["text"], len(each["files"]), each["model"], each["mode"]) for each in project.log("prompt")]
-    assert sent == [("one\ntwo", 3, "fast", "default"), ("three", 0, "deep", "plan")]
+    assert sent == [("one\ntwo\nmore", 3, "fast", "default"), ("three", 0, "deep", "plan")]
 
 
 def test_a_prompt_is_what_the_box_held_at_the_keypress(tabs, desktop, project):

@@ -2,7 +2,7 @@ import gzip
 
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound
+from tests.support.browser import assert_sound, assert_sound_on_both
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
@@ -26,7 +26,8 @@ NOTE_NOTIFICATIONS = """
 """
 
 
-def test_hostile_markdown_titles_and_file_names_stay_text(page, project):
+def test_hostile_markdown_titles_and_file_names_stay_text(phone, project):
+    page = phone
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     session = project.session(task=project.task(HOSTILE[0], description=HOSTILE[1]))
@@ -50,12 +51,12 @@ def test_hostile_markdown_titles_and_file_names_stay_text(page, project):
         page.reload()
     with page.expect_download():
         task.press(task.messages.get_by_role("link", name=FILE_NAME))
-    assert_sound(page)
+    assert_sound_on_both(page)
     assert not [url for url in requested if "leak" in url or url.endswith("/x")]
 
 
-def test_tools_unfold_and_a_permission_request_calls_for_a_person(tabs, project, device):
-    page = tabs.open(project.server, "member", device, color_scheme="dark")
+def test_tools_unfold_and_a_permission_request_calls_for_a_person(tabs, project):
+    page = tabs.open(project.server, "member", "phone", color_scheme="dark")
     page.add_init_script(NOTE_NOTIFICATIONS)
     task = TaskPage(page, project.session())
     task.send("[work] [ask]")
@@ -65,7 +66,7 @@ def test_tools_unfold_and_a_permission_request_calls_for_a_person(tabs, project,
     task.press(page.locator("summary", has_text="Edit greeting.py"))
     expect(task.messages).to_contain_text("The greeting is too short.")
     expect(task.messages.locator("ins")).to_have_text("+print('hello')")
-    assert_sound(page)
+    assert_sound_on_both(page)
 
     task.press(task.button("Allow once"))
     expect(task.messages).to_contain_text("Allow once · member")

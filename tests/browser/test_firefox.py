@@ -1,8 +1,11 @@
+from tests.programs.conftest import workshop  # noqa: F401
 from tests.support.firefox import ENTER, TAB, firefox
 from tests.support.server import PASSWORD
+from tests.support.waiting import wait_for
 
 
-def test_prompts_are_lined_up_changed_and_run_in_order(project, tmp_path):
+def test_prompts_are_lined_up_changed_and_run_in_order_and_the_terminal_works(workshop, tmp_path):  # noqa: F811
+    project = workshop
     session, rows = project.busy_session(), "#entries .text"
     url = f"{project.server.url}/tasks/{session['task_id']}"
     with firefox(tmp_path / "profile") as tab:
@@ -27,4 +30,9 @@ def test_prompts_are_lined_up_changed_and_run_in_order(project, tmp_path):
         tab.shows("#prompt", "a draft")
         project.touch()
         tab.shows(".answer", "Echo: [hold gate]", "Echo: one", "Echo: three", "Echo: two and a half")
+
+        tab.goto(f"{url}/terminal")
+        tab.click("#room[data-open]")
+        tab.type(f"echo é$((6 * 7)){ENTER}")
+        wait_for(lambda: "é42" in tab.texts(".xterm-rows > div"), "the answer")
         assert tab.errors == []

@@ -2,18 +2,18 @@ import pytest
 from playwright.sync_api import TimeoutError as WaitedInVain
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound
+from tests.support.browser import assert_sound_on_both
 from tests.support.server import PASSWORD
 
 
-def test_signing_in_leads_to_the_frame_and_signing_out_leaves_it(tabs, server, device):
-    page = tabs.open(server, user=None, device=device)
+def test_signing_in_leads_to_the_frame_and_signing_out_leaves_it(tabs, server):
+    page = tabs.open(server, user=None, device="phone")
     page.goto("/")
     page.get_by_label("Username").fill("member")
     page.get_by_label("Password").fill("wrong")
     page.get_by_role("button", name="Sign in").click()
     expect(page.get_by_role("alert")).to_contain_text("correct username and password")
-    assert_sound(page)
+    assert_sound_on_both(page)
 
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Sign in").click()

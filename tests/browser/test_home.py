@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.browser import assert_sound, assert_sound_on_both, assert_touch_targets
 from tests.support.task_page import TaskPage
 
 # Far enough apart for the first request to have left.
@@ -9,16 +9,17 @@ CLICK_TWICE = """async button => {
 }"""
 
 
-def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, device):
+def test_home_follows_a_task_from_its_start_to_its_end(tabs, phone, project):
+    page = phone
     page.goto("/")
     expect(page.get_by_text("No open tasks")).to_be_visible()
-    assert_sound(page)
+    assert_sound_on_both(page)
 
     other = page.context.new_page()
     other.goto("/")
     other.get_by_role("link", name="New task").click()
     other.get_by_label("First prompt").fill("Tidy up\n[hold start][ask][fail]")
-    assert_sound(other)
+    assert_sound_on_both(other)
     # Counted in the browser, since the server may drop a request that the second click has cancelled.
     methods = []
     other.on("request", lambda request: methods.append(request.method))
@@ -36,9 +37,8 @@ def test_home_follows_a_task_from_its_start_to_its_end(tabs, page, project, devi
     project.touch("start")
     expect(page.locator("#needs li")).to_contain_text(["Run make clean"])
     expect(page).to_have_title("(1) · Home · Kandev")
-    assert_sound(page)
-    if device == "phone":
-        assert_touch_targets(page)
+    assert_touch_targets(page)
+    assert_sound_on_both(page)
     task.press(task.button("Reject"))
     expect(page.locator("#needs li")).to_contain_text(["The last turn failed. the model refused"])
     task.press(task.button("Skip it"))

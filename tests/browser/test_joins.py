@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.audio import whisper_folder
-from tests.support.browser import assert_sound
+from tests.support.browser import assert_sound_on_both
 from tests.support.recordings import SUBTITLES, give_microphone, imported
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
@@ -18,7 +18,8 @@ def server(install):
     return install.start()
 
 
-def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, server, project):
+def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(phone, server, project):
+    page = phone
     existing = project.session(task=project.task("Speed"))
     project.session("shell", project.task("Scripts"))
     url = imported(server, SUBTITLES)
@@ -38,9 +39,12 @@ def test_selected_passages_are_queued_on_a_new_and_on_an_existing_task(page, ser
             expect(dialog).not_to_contain_text(absent)
         if task.startswith("New task"):
             dialog.get_by_label("Model").select_option("Deep")
-        assert_sound(page)
+            # With every field that the dialog has.
+            assert_sound_on_both(page)
         dialog.get_by_role("button", name="Add to the queue").click()
         expect(dialog).to_be_hidden()
+        # A toast stays for as long as it has the focus, however long the agent takes to start.
+        page.get_by_role("button", name="Open the task").last.focus()
         return wait_for(lambda: [text for text in project.prompts() if text.startswith(instruction)], "the prompt")[0]
 
     prompt = queue("Make it fast", "Speed", "0:01", "1:05")

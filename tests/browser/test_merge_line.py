@@ -5,7 +5,6 @@ from tests.support.morning import Morning
 
 
 def test_run_the_tests_approve_withdraw_and_land(project, desktop):
-    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
     page, morning = desktop, Morning(project, count=1, breaking=0, conflicting=0)
     [task], panel, dialog = morning.at_rest(), page.locator("#review"), page.get_by_role("dialog")
     page.goto(f"/tasks/{task}")
@@ -20,7 +19,8 @@ def test_run_the_tests_approve_withdraw_and_land(project, desktop):
     for withdraws in (True, False):
         panel.get_by_role("button", name="Approve").click()
         dialog.get_by_label("Commit message").fill("Add an offer")
-        assert_sound(page)
+        if withdraws:
+            assert_sound(page)
         dialog.get_by_role("button", name="Approve").click()
         if withdraws:
             expect(panel).to_contain_text("being tested with the latest main")

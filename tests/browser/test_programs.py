@@ -6,9 +6,7 @@ from playwright.sync_api import expect
 
 from tests.programs.conftest import workshop  # noqa: F401
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.firefox import ENTER, TAB, firefox
 from tests.support.machine import program
-from tests.support.server import PASSWORD
 from tests.support.waiting import wait_for
 
 # It shows the cookies that it gets.
@@ -142,14 +140,3 @@ def test_a_phone_has_the_missing_keys_and_an_app_that_gets_no_cookie(shop, tabs)
     page.goto(f"/tasks/{task}/app")
     expect(page.locator("#log")).to_be_visible()
     assert_sound(page)
-
-
-def test_the_terminal_works_in_firefox(shop, tmp_path):
-    with firefox(tmp_path / "profile") as tab:
-        tab.goto(f"{shop.server.url}/tasks/{shop.task()}/terminal")
-        tab.click("[name=username]")
-        tab.type(f"member{TAB}{PASSWORD}{ENTER}")
-        tab.click("#room[data-open]")
-        tab.type(f"echo é$((6 * 7)){ENTER}")
-        wait_for(lambda: "é42" in tab.texts(".xterm-rows > div"), "the answer")
-        assert tab.errors == []

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.browser import assert_sound, assert_sound_on_both, assert_touch_targets, shown_as
 from tests.support.slow_connection import SlowConnection
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
@@ -39,7 +39,8 @@ def drag(task, number, onto):
     return None
 
 
-def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(page, project):
+def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(phone, project):
+    page = phone
     session = project.session()
     task = TaskPage(page, session)
     expect(task.auto_run).to_have_accessible_description("Queued prompts start by themselves, one after another.")
@@ -55,8 +56,11 @@ def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(page, 
     task.shows("a", "B", "c")
     task.choose(1, "Move down")
     task.shows("B", "a", "c")
-    drag(task, 3, onto=1)
-    task.shows("c", "B", "a")
+    drag(task, 3, onto=2)
+    task.shows("B", "c", "a")
+    with shown_as(page, "desktop"):
+        drag(task, 2, onto=1)
+        task.shows("c", "B", "a")
     task.settled()
     task.button("Reorder #3").press("ArrowUp")
     task.shows("c", "a", "B")
@@ -82,17 +86,23 @@ def test_waiting_prompts_are_edited_reordered_merged_removed_and_restored(page, 
     assert project.prompts() == ["c", "a\n\nB"]
 
 
-def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(page, project, device):
+def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(phone, project):
+    page = phone
     project.server.ok("PATCH", f"/api/agents/{project.agent}", on_limit="pause")
     session = project.busy_session("a", "b [hold later]", LONG)
     task = TaskPage(page, session)
     expect(task.rows).to_have_count(3)
-    assert_sound(page)
-    assert task.rows.last.locator(".text").bounding_box()["width"] > 0.7 * task.rows.last.bounding_box()["width"]
-    expect(task.button("Keep the queue open")).to_be_visible(visible=device == "desktop")
-    if device == "phone":
-        assert_touch_targets(page)
-    else:
+
+    def check_rows():
+        assert_sound(page)
+        assert task.rows.last.locator(".text").bounding_box()["width"] > 0.7 * task.rows.last.bounding_box()["width"]
+
+    check_rows()
+    expect(task.button("Keep the queue open")).to_be_hidden()
+    assert_touch_targets(page)
+    with shown_as(page, "desktop"):
+        check_rows()
+        expect(task.button("Keep the queue open")).to_be_visible()
         assert page.locator("label", has=task.auto_run).bounding_box()["height"] < 30
 
     task.choose(2, "Send now")
@@ -102,7 +112,7 @@ def test_send_now_stop_and_a_failure_each_leave_the_rest_in_order(page, project,
     expect(task.queue).to_contain_text("The last turn was stopped.")
     expect(task.auto_run).not_to_be_checked()
     expect(page).to_have_title("Paused · Task · Kandev")
-    assert_sound(page)
+    assert_sound_on_both(page)
 
     task.press(task.button("Send all now"))
     expect(task.messages).to_contain_text("Echo: a")
@@ -230,6 +240,8 @@ def test_requests_keep_the_order_of_the_actions_and_undo_outlasts_a_lost_connect
         task.type("RIGHT idea\n")
     task.shows("keep RIGHT idea")
     expect(task.button("Undo")).to_have_count(2)
+    # A toast stays for as long as it has the focus.
+    task.button("Undo").last.focus()
 
     desktop.route("**/signed-in", lambda route: route.abort())
     desktop.evaluate("lastSocket.close()")
@@ -254,7 +266,8 @@ def test_send_all_takes_the_prompt_that_is_starting_too(desktop, project):
     expect(task.messages.locator(".answer")).to_have_text(["Echo: 1 2 3 4"])
 
 
-def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(page, project):
+def test_the_admins_switch_reaches_a_session_that_inherits_and_not_one_with_its_own(phone, project):
+    page = phone
     inheriting, overridden = project.busy_session("a"), project.busy_session("a")
     task = TaskPage(page, overridden)
     for checked in (True, False):

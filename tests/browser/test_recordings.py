@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.audio import dialogue, flac, silence, two_speakers, whisper_folder, zipped
-from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.browser import assert_sound, assert_sound_on_both, assert_touch_targets
 from tests.support.minutes import KEY, Endpoint
 from tests.support.recordings import SUBTITLES, give_microphone, imported
 from tests.support.server import PASSWORD
@@ -81,7 +81,8 @@ def test_an_upload_becomes_a_transcript_that_plays_from_a_click(desktop, server)
     expect(page.locator(".block")).to_have_count(4)
 
 
-def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
+def test_naming_tagging_sharing_and_finding(phone, tabs, server):
+    page = phone
     tabs.expect_error("status of 400")
     url = imported(server, SUBTITLES)
     page.goto(url)
@@ -111,9 +112,8 @@ def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
     page.get_by_role("dialog").get_by_label("Name", exact=True).fill("Benedict")
     button(page, "Save").click()
     expect(page.locator(".speaker").nth(1)).to_have_text("Benedict")
-    assert_sound(page)
-    if device == "phone":
-        assert_touch_targets(page)
+    assert_sound_on_both(page)
+    assert_touch_targets(page)
 
     page.goto("/sessions")
     expect(page.get_by_text("It does not reach spoken words.")).to_be_visible()
@@ -121,7 +121,7 @@ def test_naming_tagging_sharing_and_finding(page, tabs, server, device):
     expect(page.get_by_text("No session matches")).to_be_visible()
     page.get_by_role("searchbox").fill("DECIDED")
     expect(page.get_by_text("1 session")).to_be_visible()
-    assert_sound(page)
+    assert_sound_on_both(page)
     page.get_by_role("link", name="Sprint <34>").click()
     button(page, "More").click()
     button(page, "Delete").click()

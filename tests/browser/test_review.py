@@ -4,20 +4,20 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound
+from tests.support.browser import assert_sound, assert_sound_on_both
 from tests.support.forges import FakeForge
 from tests.support.repositories import Checkout
 from tests.support.waiting import wait_for
 
 
-def test_review_comment_resolve_and_merge(project, page, device, tabs):
+def test_review_comment_resolve_and_merge(project, phone, tabs):
+    page = phone
     repository = Checkout.create(project.folder, {"app.py": "def one():\n    return 1\n"})
     project.server.ok("POST", f"/api/workspaces/{project.workspace['id']}/steps", name="Blocked")
     session = project.session()
     task = session["task_id"]
     page.goto(f"/tasks/{task}")
-    if device == "phone":
-        page.get_by_role("button", name="Changes", exact=True).tap()
+    page.get_by_role("button", name="Changes", exact=True).tap()
     panel, dialog = page.locator("#review"), page.get_by_role("dialog")
     expect(panel).to_contain_text("What the agent writes shows here")
 
@@ -29,7 +29,7 @@ def test_review_comment_resolve_and_merge(project, page, device, tabs):
     expect(panel).to_contain_text("3 files")
     expect(panel.locator(".line.added .k")).to_have_text("return")
     expect(panel).to_contain_text("Binary")
-    assert_sound(page)
+    assert_sound_on_both(page)
     panel.locator("summary", has_text="é à.txt").click()
     expect(panel.locator(".line.added")).to_have_count(501)
     panel.locator("summary", has_text="é à.txt").click()
@@ -110,7 +110,8 @@ def test_a_removed_worktree_comes_back_and_a_delete_names_its_work(project, desk
 PIXEL = base64.b64decode("R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs=")
 
 
-def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, device, tabs):
+def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, desktop):
+    page = desktop
     lines = "".join(f"line_{number} = {number}\n" for number in range(1, 60))
     Checkout.create(project.folder, {"app.py": lines})
     route = f"/api/workspaces/{project.workspace['id']}"
@@ -129,7 +130,7 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     bad.get_by_role("button", name="Undo from here").click()
     expect(page.locator("#messages")).to_contain_text("were put back")
     assert checkout.read("app.py") == lines.replace("= 30", "= 31")
-    assert_sound(page)
+    assert_sound_on_both(page)
     bad.first.get_by_role("link").click()
     panel, dialog = page.locator("#review"), page.get_by_role("dialog")
     expect(panel.locator(".line.removed")).to_have_count(20)
@@ -161,11 +162,10 @@ def test_undo_a_turn_review_in_one_go_and_see_the_test_result(project, page, dev
     page.reload()
     expect(panel).to_contain_text("2 unsent comments")
     expect(panel.locator("[data-path='dot.gif'] .badge.viewed")).to_be_visible()
-    if device == "desktop":
-        page.get_by_label("Side by side").check()
-        old, new = (panel.locator(f".line.{kind}").first.bounding_box() for kind in ("removed", "added"))
-        assert (old["y"], old["x"] < new["x"]) == (new["y"], True)
-    assert_sound(page)
+    page.get_by_label("Side by side").check()
+    old, new = (panel.locator(f".line.{kind}").first.bounding_box() for kind in ("removed", "added"))
+    assert (old["y"], old["x"] < new["x"]) == (new["y"], True)
+    assert_sound_on_both(page)
 
     panel.get_by_role("button", name="Send review").click()
     expect(panel).to_contain_text("Tests failed")

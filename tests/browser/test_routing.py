@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.browser import assert_sound, assert_sound_on_both, assert_touch_targets
 from tests.support.fake_arr import API_KEY, MADE_UP_IDS, FakeArr, Reply, add_library, seerr_notice
 
 
@@ -30,11 +30,12 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-def test_from_set_up_through_a_webhook_to_a_routed_title(page, device, server, radarr):
+def test_from_set_up_through_a_webhook_to_a_routed_title(phone, server, radarr):
+    page = phone
+
     def check_page():
-        assert_sound(page)
-        if device == "phone":
-            assert_touch_targets(page, "main")
+        assert_sound_on_both(page)
+        assert_touch_targets(page, "main")
 
     page.goto("/routing")
     page.get_by_role("link", name="Set up routing").click()
@@ -65,7 +66,7 @@ def test_from_set_up_through_a_webhook_to_a_routed_title(page, device, server, r
     assert sent.status_code == 202
     expect(row(page, "The Matrix (1999)")).to_be_visible()
     check_page()
-    page.keyboard.press("1") if device == "desktop" else press(page, "Movies")
+    press(page, "Movies")
     expect(page.locator("#toasts")).to_contain_text("The Matrix (1999): saved and routed to Movies.")
     assert (radarr.titles[603]["path"], radarr.titles[603]["tags"]) == ("/movies-4k/The Matrix (1999)", [1])
 

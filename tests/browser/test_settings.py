@@ -3,32 +3,40 @@ import shlex
 
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_sound, assert_touch_targets
+from tests.support.browser import assert_sound, assert_touch_targets, shown_as
 from tests.support.waiting import wait_for
 
 PAGES = ["agents/new?preset=opencode", "workspaces", "workspaces/new", "people", "people/new", "account", "tokens"]
 
 
-def test_every_settings_page_is_sound(tabs, project, device):
-    page = tabs.open(project.server, device=device, color_scheme="dark" if device == "phone" else "light")
+def test_every_settings_page_is_sound(phone, project):
+    page = phone
+
+    def check_page():
+        page.emulate_media(color_scheme="dark")
+        assert_sound(page)
+        page.emulate_media(color_scheme="light")
+        with shown_as(page, "desktop"):
+            assert_sound(page)
+
     for name in PAGES:
         page.goto(f"/settings/{name}")
-        assert_sound(page)
-        if device == "phone":
-            assert_touch_targets(page)
+        assert_touch_targets(page)
+        check_page()
 
     page.get_by_label("What is it for?").fill("CI")
     page.get_by_role("button", name="Create token").click()
     project.server.tokens["new"] = page.locator("#secret").inner_text()
     assert project.server.http("GET", "/api/tasks", "new").status_code == 200
-    assert_sound(page)
+    check_page()
     page.get_by_role("listitem").filter(has_text="CI").get_by_role("button", name="Revoke").click()
     page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     expect(page.get_by_text("The token is revoked.")).to_be_visible()
     assert project.server.http("GET", "/api/tasks", "new").status_code == 401
 
 
-def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
+def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, sandboxed_project):
+    project = sandboxed_project
     project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", shares=[])
     desktop.goto("/settings")
     desktop.get_by_role("button", name="Add an agent").click()

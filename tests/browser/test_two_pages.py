@@ -17,7 +17,8 @@ from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
 SEEDS = range(int(os.environ.get("TEST_SEEDS", 1)))
-ROUNDS = 50
+# A run goes on past the first number until the pages have been out of date in several ways.
+FEWEST_ROUNDS, MOST_ROUNDS = 25, 100
 # Once `wire.holds`, a frame moves only when the test says so, and never past an earlier one.
 WIRE = """{
     const wire = (window.wire = {holds: false, up: [], down: [], heard: 0});
@@ -39,7 +40,9 @@ WIRE = """{
         send.call(wire.socket, wire.up.shift());
     });
     wire.download = count => wire.down.splice(0, count).forEach(data => {
-        const {payload} = JSON.parse(data);
+        const {action, payload} = JSON.parse(data);
+        // It would only fetch the header, the task list and the changes again.
+        if (action === "workspace.changed") return;
         wire.heard = Math.max(wire.heard, (payload.entries && payload.queue_status_generation) ?? 0);
         wire.socket.onmessage({data});
     });
@@ -199,7 +202,13 @@ def test_no_page_removes_joins_or_interrupts_what_it_had_not_shown(tabs, project
     session, chance = project.session(), random.Random(seed)
     devices = [Device(tabs.open(project.server), session) for _ in range(2)]
     world = World(project, session, chance)
-    for _ in range(ROUNDS):
+
+    def were_often_stale():
+        return len(world.tally.keys() & {"text", "order", "turn", "hold"}) > 1
+
+    for done in range(MOST_ROUNDS):
+        if done >= FEWEST_ROUNDS and were_often_stale():
+            break
         one, other = chance.sample(devices, 2)
         for device in devices:
             world.catch_up(device) if chance.random() < 0.6 else world.trickle(device)
@@ -214,4 +223,4 @@ def test_no_page_removes_joins_or_interrupts_what_it_had_not_shown(tabs, project
     for device in devices:
         world.catch_up(device)
     print(world.tally)
-    assert len(world.tally.keys() & {"text", "order", "turn", "hold"}) > 1, "The pages were hardly ever out of date."
+    assert were_often_stale(), "The pages were hardly ever out of date."

@@ -1,12 +1,15 @@
 """Chromium tabs on a real server, and the checks that every page must pass."""
 
+import contextlib
 import os
 import re
+import weakref
 from pathlib import Path
 
 from tests.support.machine import missing
 from tests.support.server import PASSWORD
 from tests.support.slow_connection import DELAY
+from tests.support.waiting import wait_for
 
 AXE = Path(__file__).parents[2] / ".tools/node_modules/axe-core/axe.min.js"
 DEVICES = {
@@ -21,6 +24,13 @@ SMALL_TARGETS = """root => [...root.querySelectorAll("button, select, summary, a
     .map(target => [target.ariaLabel || target.textContent.trim(), target.getBoundingClientRect()])
     .filter(([, box]) => box.width < 43.5 || box.height < 43.5)
     .map(([name, box]) => `${name}: ${box.width} by ${box.height}`)"""
+# After two frames, in which the page's scripts hear of a change.
+SCREEN = """async () => {
+    for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+    return [document.documentElement.clientWidth, matchMedia("(pointer: coarse)").matches];
+}"""
+# An emulation lasts only as long as the DevTools session that set it.
+_devtools = weakref.WeakKeyDictionary()
 
 
 class Tabs:
@@ -66,12 +76,36 @@ class Tabs:
         assert not unexpected, unexpected
 
 
+@contextlib.contextmanager
+def shown_as(page, device):
+    """Give an open page the size and the pointer of a device for a while. Only a page opened as a phone takes taps."""
+    before = _device_of(page)
+    _emulate(page, device)
+    yield
+    _emulate(page, before)
+
+
+def _device_of(page):
+    return next(name for name, device in DEVICES.items() if device["viewport"] == page.viewport_size)
+
+
+def _emulate(page, device):
+    size, has_touch = DEVICES[device]["viewport"], device == "phone"
+    page.wait_for_load_state()
+    if page not in _devtools:
+        _devtools[page] = page.context.new_cdp_session(page)
+    _devtools[page].send("Emulation.setTouchEmulationEnabled", {"enabled": has_touch})
+    page.set_viewport_size(size)
+    wait_for(lambda: page.evaluate(SCREEN) == [size["width"], has_touch], f"the page to be shown as a {device}")
+
+
 def assert_accessible(page):
     if not AXE.exists():
         missing("axe-core, with `make tools`")
     page.wait_for_load_state()
-    # Evaluated, because the page's policy allows no added script.
-    page.evaluate(AXE.read_text())
+    if not page.evaluate("'axe' in window"):
+        # Evaluated, because the page's policy allows no added script.
+        page.evaluate(AXE.read_text())
     violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(result => result.violations)")
     found = [(each["id"], node["html"], node["failureSummary"]) for each in violations for node in each["nodes"]]
     assert not found, found
@@ -91,3 +125,11 @@ def assert_touch_targets(page, selector="body"):
 def assert_sound(page):
     assert_no_sideways_scroll(page)
     assert_accessible(page)
+
+
+def assert_sound_on_both(page):
+    """As it is, and as the other device would show it."""
+    assert_sound(page)
+    [other] = DEVICES.keys() - {_device_of(page)}
+    with shown_as(page, other):
+        assert_sound(page)
