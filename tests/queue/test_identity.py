@@ -82,7 +82,13 @@ def locking_order(call):
     return [(table, sql) for table, sql in zip(tables, inside, strict=True) if table not in (None, "workspace")]
 
 
-@pytest.mark.parametrize("action", [*ACTIONS, "delete session", "delete task", "delete workspace"])
+# Only PostgreSQL has row locks, of which there are these two kinds.
+ROW_LOCKS = [pytest.param(name, marks=pytest.mark.both_databases) for name in ("message.queue.add", "delete task")]
+
+
+@pytest.mark.parametrize(
+    "action", [*ROW_LOCKS, *sorted({*ACTIONS} - {"message.queue.add"}), "delete session", "delete workspace"]
+)
 def test_tasks_are_locked_before_sessions_and_both_before_anything_else(local, line, action):
     calls = {
         "delete session": lambda: delete_session(line.identity),
