@@ -1,5 +1,6 @@
 import contextlib
 
+import psycopg
 import pytest
 
 from tests.support.night import live_through_a_night
@@ -24,7 +25,12 @@ def test_a_night_passes_on_two_runners(install):
 
         def kill_and_restart():
             for runner in runners:
-                runner.crash(), runner.work("runner")
+                runner.crash()
+            # test_several_machines.py waits out a real lease.
+            with psycopg.connect(install.env["KANDEV_DATABASE_URL"], autocommit=True) as database:
+                database.execute("UPDATE kandev_runner_lease SET expires_at = now()")
+            for runner in runners:
+                runner.work("runner")
 
         live_through_a_night(Project(install.start("--web-only")), kill_and_restart)
         install.cleanup.close(), install.stop()
