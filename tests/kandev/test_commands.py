@@ -10,9 +10,10 @@ from django.core.management import get_commands
 from tests.support.server import Server
 
 
-@pytest.mark.both_databases
+@pytest.mark.postgresql
 def test_first_start_prints_a_setup_link_and_keeps_its_folder_private(tmp_path, cluster):
-    with Server(tmp_path, cluster and cluster.create_database()) as server:
+    """test_install.py has the first start on SQLite."""
+    with Server(tmp_path, cluster.create_database()) as server:
         server.start()
         assert server.log.read_text().startswith("Creating the database…\n")
         assert f"{server.url}/setup/" in server.log.read_text()

@@ -1,5 +1,6 @@
 import os
 import re
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +22,13 @@ def test_a_wheel_with_no_extras_does_the_main_job_outside_the_checkout(tmp_path)
     subprocess.run([sys.executable, "-m", *install], env=os.environ | folders, check=True)
 
     with Server(tmp_path, program=tmp_path / "bin/kandev") as server:
+        server.start()
+        assert server.log.read_text().startswith("Creating the database…\n")
+        assert f"{server.url}/setup/" in server.log.read_text()
+        assert stat.S_IMODE(server.home.stat().st_mode) == 0o700
+
         server.add_people()
-        project = Project(server.start())
+        project = Project(server)
         session = project.session("shell")
         project.add(session, "echo one", "echo two", "echo three")
         project.until(session)
