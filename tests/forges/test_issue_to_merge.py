@@ -102,7 +102,7 @@ def obedient_model(way, real=scripted_model.Handler.answer):
 
 @on_gitea
 def test_a_labelled_issue_ends_as_a_merged_pull_request_with_nobody_acting_in_kandev(install, gitea, monkeypatch):
-    install.env["KANDEV_FORGE_POLL_SECONDS"] = "1"
+    install.env["KANDEV_FORGE_POLL_SECONDS"] = "2"
     server, way = install.start(), Way(gitea.gitea, install)
     server.cleanup.callback(way.server_close)
     server.cleanup.callback(way.shutdown)
