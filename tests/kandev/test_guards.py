@@ -239,10 +239,15 @@ class TestFramesThatNeverMakeAMessage:
         ],
     )
     def test_a_flood_leaves_the_processor_to_others(self, server, raw_socket, opening, endless):
-        growth, cpu_before, began = Growth(server.process), sum(server.process.cpu_times()[:2]), time.monotonic()
+        def cpu_seconds():
+            """The event loop's alone. Other threads may still be at the loops' first rounds."""
+            [main] = [thread for thread in server.process.threads() if thread.id == server.process.pid]
+            return main.user_time + main.system_time
+
+        growth, cpu_before, began = Growth(server.process), cpu_seconds(), time.monotonic()
         raw_socket.sendall(opening)
         assert flood(raw_socket, endless, 100) < 30
-        assert sum(server.process.cpu_times()[:2]) - cpu_before < (time.monotonic() - began) / 2
+        assert cpu_seconds() - cpu_before < (time.monotonic() - began) / 2
         assert server.answers()
         assert growth.peak < 30
         assert "Traceback" not in server.log.read_text()
