@@ -8,15 +8,21 @@ from typing import Any
 
 logger = logging.getLogger(__name__)
 
+# A dozen loops' first rounds would take the interpreter from the requests that have waited through a restart.
+HEAD_START_SECONDS = 0.1
+
 # An async function that runs until it is cancelled.
 Loop = Callable[[], Awaitable[None]]
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
-async def run_loops(loops: Iterable[Loop]) -> None:
+async def run_loops(loops: Iterable[Loop], later: Iterable[Loop] = ()) -> None:
+    """Run these loops until cancelled. The `later` ones begin after a moment."""
     async with asyncio.TaskGroup() as group:
-        for loop in loops:
-            group.create_task(_keep_running(loop), name=f"{loop.__module__}.{loop.__name__}")
+        for some in (loops, later):
+            for loop in some:
+                group.create_task(_keep_running(loop), name=f"{loop.__module__}.{loop.__name__}")
+            await asyncio.sleep(HEAD_START_SECONDS)
 
 
 async def _keep_running(loop: Loop) -> None:

@@ -36,6 +36,6 @@ class Command(BaseCommand):
         if web_only:
             web.Server(listener, lambda: asyncio.to_thread(delete_abandoned)).run()
         else:
-            loops = [run_beside_server, keep_hosting, keep_renewing_mark, *BESIDE_AGENTS, *FOR_RECORDINGS]
-            web.Server(listener, lambda: run_loops(loops)).run()
+            loops = [run_beside_server, keep_hosting, keep_renewing_mark]
+            web.Server(listener, lambda: run_loops(loops, later=BESIDE_AGENTS + FOR_RECORDINGS)).run()
             renew_mark()
