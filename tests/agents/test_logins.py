@@ -27,14 +27,14 @@ def is_renewal(process):
         return "kandev_execution.renewal" in process.cmdline()
 
 
-def test_two_tasks_and_the_users_own_command_stay_signed_in(install, agent):
+def test_three_tasks_and_the_users_own_command_stay_signed_in(install, agent):
     home = Checkout(install.folder / "user")
     home.write(SETTINGS)
     provider = install.cleanup.enter_context(Provider(install.folder))
     set_server_environment(install, isolation(provider.url, home.folder) | provider.env)
     project = Project(install.start())
     profile = add_preset(install, agent.preset)
-    inside = [project.session(profile) for _ in range(2)]
+    inside = [project.session(profile) for _ in range(3)]
     # With no sandbox, the agent reads and renews the user's own file, as it does in their terminal.
     terminal = install.ok("POST", "/api/workspaces", name="Own", path=str(project.script), sandbox=False)
     outside = project.session(profile, install.ok("POST", "/api/tasks", workspace_id=terminal["id"], title="Own")["id"])
@@ -55,7 +55,7 @@ def test_two_tasks_and_the_users_own_command_stay_signed_in(install, agent):
     all_answer("expired", outside)
     assert is_saved(1)
     copies = [path.read_text() for path in install.home.glob("run/*/copies/*")]
-    assert sum(provider.access_token in copy for copy in copies) == 2
+    assert sum(provider.access_token in copy for copy in copies) == 3
     assert not any(provider.refresh_token in copy for copy in copies)
 
     # It is about to expire under agents that are running.
