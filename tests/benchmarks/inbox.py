@@ -73,8 +73,8 @@ def test_ten_times_the_tasks(admin, member, tmp_path):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_thirty_tasks_are_cleared(sandboxed_project, tabs, device):
+def test_thirty_tasks_are_cleared(project, tabs, device):
     """With every default, the sandbox too. TASKS gives another number, from 13."""
     count = int(os.environ.get("TASKS", 30)) - 2
-    page = tabs.open(sandboxed_project.server, device=device)
-    print(f"\n{device}: {clear_a_morning(sandboxed_project, page, by_touch=device == 'phone', count=count)}")
+    page = tabs.open(project.server, device=device)
+    print(f"\n{device}: {clear_a_morning(project, page, by_touch=device == 'phone', count=count)}")

@@ -5,7 +5,6 @@ from playwright.sync_api import Locator, expect, sync_playwright
 
 from tests.support.browser import CHROMIUM_FLAGS, Tabs
 from tests.support.machine import program
-from tests.support.project import Project
 
 expect.set_options(timeout=30_000)
 DOUBLE_TAP_SECONDS = 0.45
@@ -44,19 +43,6 @@ def tabs(chromium, install):
 @pytest.fixture
 def slow_connection(tabs):
     tabs.delay_ms = max(tabs.delay_ms, 40)
-
-
-@pytest.fixture
-def project(server):
-    """With no sandbox, which slows each start of an agent or of git."""
-    project = Project(server)
-    server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
-    return project
-
-
-@pytest.fixture
-def sandboxed_project(server):
-    return Project(server)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
+from tests.support.inbox import without_sandbox
 from tests.support.presets import add_preset
 from tests.support.real_agents import AGENTS
 from tests.support.repositories import Checkout
@@ -81,6 +82,7 @@ def test_codex_fails_its_tests_and_opencodes_attempt_is_kept_and_lands(server, d
 
 
 def test_try_with_a_card_for_all_and_keep_while_another_works(project, server, desktop):
+    without_sandbox(project)
     Checkout.create(project.folder, {"app.py": "one\n"})
     other = project.add_agent("Second")
     task = project.task(agent_id=project.agent, model="deep", prompt="[hold gate]")

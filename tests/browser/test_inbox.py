@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.inbox import InboxPage, clear_a_morning
+from tests.support.inbox import InboxPage, clear_a_morning, without_sandbox
 from tests.support.morning import Morning
 from tests.support.repositories import Checkout
 from tests.support.scripted_model import ScriptedModel
@@ -24,6 +24,7 @@ def ran(project, title, prompt, state="ready"):
 
 
 def test_live_updates_leave_the_reader_alone_and_a_approves_only_what_was_shown(project, desktop, tabs):
+    without_sandbox(project)
     base = Checkout.create(project.folder, {"app.py": "one\n"})
     first, second = ran(project, "First", "[sh echo 1 > first.txt]"), ran(project, "Second", "[sh echo 2 > second.txt]")
     folder = Checkout(project.log("session/new")[1]["cwd"])
@@ -87,6 +88,7 @@ def test_live_updates_leave_the_reader_alone_and_a_approves_only_what_was_shown(
 
 
 def test_a_double_press_answers_once_and_leaves_the_next_item_alone(project, desktop):
+    without_sandbox(project)
     first, second = (ran(project, name, f"[change {name}]", "needs_you") for name in ("one.py", "two.py"))
     desktop.clock.set_fixed_time(1_000_000)
     inbox, keys, posts = InboxPage(desktop), desktop.keyboard, []
@@ -103,8 +105,7 @@ def test_a_double_press_answers_once_and_leaves_the_next_item_alone(project, des
     assert posts == ["no", "no"]
 
 
-def test_a_host_is_allowed_the_tests_run_again_and_an_approval_is_withdrawn(sandboxed_project, desktop):
-    project = sandboxed_project
+def test_a_host_is_allowed_the_tests_run_again_and_an_approval_is_withdrawn(project, desktop):
     with ScriptedModel() as service:
         morning, host = Morning(project, 0, 0, 0), service.url.replace("http://127.0.0.1", "localhost")
         test = f"{morning.route}/steps/{morning.steps['Test']}"
@@ -132,6 +133,7 @@ def test_a_host_is_allowed_the_tests_run_again_and_an_approval_is_withdrawn(sand
 
 
 def test_on_a_phone_an_item_takes_the_list_s_place(project, phone):
+    without_sandbox(project)
     asking = ran(project, "Jam", "[question]", "needs_you")
     held = ran(project, "Held", "[ask]", "needs_you")
     ran(project, "Answered", "Hello")

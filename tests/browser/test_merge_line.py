@@ -1,10 +1,12 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
+from tests.support.inbox import without_sandbox
 from tests.support.morning import Morning
 
 
 def test_run_the_tests_approve_withdraw_and_land(project, desktop):
+    without_sandbox(project)
     page, morning = desktop, Morning(project, count=1, breaking=0, conflicting=0)
     [task], panel, dialog = morning.at_rest(), page.locator("#review"), page.get_by_role("dialog")
     page.goto(f"/tasks/{task}")

@@ -5,8 +5,7 @@ from tests.support.scripted_model import ScriptedModel
 from tests.support.task_page import TaskPage
 
 
-def test_an_admin_allows_a_refused_host_with_one_press(desktop, tabs, sandboxed_project):
-    project = sandboxed_project
+def test_an_admin_allows_a_refused_host_with_one_press(desktop, tabs, project):
     with ScriptedModel() as service:
         session, host = project.session("shell"), service.url.replace("http://127.0.0.1", "localhost")
         task, member = TaskPage(desktop, session), TaskPage(tabs.open(project.server, "member", "phone"), session)

@@ -20,8 +20,7 @@ def bash(command):
     return f"CALL bash {json.dumps({'command': command, 'description': 'Work'})}"
 
 
-def test_from_a_bad_turn_to_a_merged_pull_request(phone, sandboxed_project, server, monkeypatch):
-    project = sandboxed_project
+def test_from_a_bad_turn_to_a_merged_pull_request(phone, project, server, monkeypatch):
     repository, app = Checkout.create(project.folder, {"app.py": "one\n"}), "/repos/team/app"
     gitea = server.cleanup.enter_context(Gitea(server.folder / "gitea"))
     token, route = gitea.add_user("team"), f"/api/workspaces/{project.workspace['id']}"

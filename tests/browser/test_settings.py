@@ -35,8 +35,7 @@ def test_every_settings_page_is_sound(phone, project):
     assert project.server.http("GET", "/api/tasks", "new").status_code == 401
 
 
-def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, sandboxed_project):
-    project = sandboxed_project
+def test_the_test_button_says_what_is_wrong_with_an_agent(desktop, project):
     project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", shares=[])
     desktop.goto("/settings")
     desktop.get_by_role("button", name="Add an agent").click()

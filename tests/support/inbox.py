@@ -116,6 +116,11 @@ def clear_morning(inbox, morning, to_send_back):
     return done, seconds
 
 
+def without_sandbox(project):
+    """Save the time of a sandbox, in a test that has no use for one."""
+    project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
+
+
 def clear_a_morning(project, page, by_touch, **size):
     """Run a night in which two tasks ask, clear it from the inbox, and check what main got."""
     morning = Morning(project, **size)
