@@ -67,7 +67,7 @@ class FileWatch:
         """Snapshot the files, and return any notes about an undo that the agent must get before its prompt."""
         if self.watcher and not (self.look and self.ended and time.monotonic() - self.look.taken_at < FRESH_SECONDS):
             await self.catch_up()
-            self.notes = await self.writer.do(lambda queue: notes_for_agent(queue.task.pk))
+            self.notes = await self.writer.read(_read_notes)
             self.look = await self._try(self.watcher.look_if_needed) if self.watcher else None
         self.told = list(self.notes) if can_be_told else []
         return "\n\n".join(f"[{self.notes[key]}]" for key in self.told)
@@ -136,6 +136,13 @@ def _look_patiently(watcher: Watcher) -> Look:
         with suppress(Conflict, OSError):
             return watcher.look()
     return watcher.look()
+
+
+def _read_notes(claim: Claim) -> dict[int, str]:
+    # The look that follows may move files, which only the lease's holder may do.
+    if _outlook.first(claim.identity.session_id, claim.token) is None:
+        raise LeaseLost
+    return notes_for_agent(claim.identity.task_id)
 
 
 def _has_more_to_do(claim: Claim) -> bool:

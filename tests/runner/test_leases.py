@@ -8,9 +8,11 @@ from django.utils import timezone
 
 from kandev_queue.turns import mark_sent
 from kandev_runner import leases
+from kandev_runner.file_watch import FileWatch
 from kandev_runner.models import Lease
 from kandev_runner.supervisor import Supervisor
 from kandev_runner.writer import Writer
+from kandev_worktrees.checkpoints.watcher import Watcher
 from tests.support.queues import unreadable
 from tests.support.races import Racer
 
@@ -100,3 +102,17 @@ def test_a_fault_in_one_sessions_start_pauses_it_and_reaches_no_other(local, lin
     asyncio.run(Faulty("runner").poll())
     assert started == [other.identity]
     assert (line.status("paused_reason"), line.waiting()) == (("agent_unavailable",), ["A", "B"])
+
+
+def test_a_runner_that_lost_its_lease_does_not_look_at_the_files(line):
+    claim = leases.claim(line.identity, "frozen")
+    expire()
+    assert leases.claim(line.identity, "other")
+
+    async def before_turn():
+        files = FileWatch(Writer(claim))
+        files.watcher = Watcher(line.identity, [])
+        await files.before_turn(can_be_told=True)
+
+    with pytest.raises(leases.LeaseLost):
+        asyncio.run(before_turn())
