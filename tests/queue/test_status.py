@@ -61,4 +61,4 @@ def test_add_and_get_take_a_fixed_number_of_queries(local, length):
 
     save_settings(max_per_session=100)
     session = local.busy_session(*["x"] * length)
-    assert (queries(lambda: session.add("A", client_queue_id="key")), queries(session.status)) == (10, 7)
+    assert (queries(lambda: session.add("A", client_queue_id="key")), queries(session.status)) == (9, 6)

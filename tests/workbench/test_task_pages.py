@@ -163,6 +163,7 @@ def test_more_tasks_and_messages_take_no_more_queries(client, local):
     line = local.busy_session("waiting")
     local.paused_session("waiting"), local.busy_session("waiting").finish("failed")
     record(line, Message(kind="tool", text="The first one has the task's folder looked up"))
+    record(line, *(Message(kind="answer", text="Fewer than eight are measured in one query less") for _ in range(8)))
 
     def queries():
         with CaptureQueriesContext(connection) as made:
