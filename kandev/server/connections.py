@@ -274,8 +274,8 @@ class Socket(WebSocketProtocol, Outflow):
         # A client that never makes room misses Daphne's next ping too, and is dropped for that.
         if message["type"] == "websocket.send":
             await self.room()
-            # Once it has begun to close, Autobahn would raise.
-            if self.state == self.STATE_CLOSING:
+            # Autobahn would raise. Daphne learns of a close only once the connection is lost, which comes later.
+            if self.state in (self.STATE_CLOSING, self.STATE_CLOSED):
                 return
             if self.state == self.STATE_OPEN and isinstance(text := message.get("text"), Broadcast):
                 text.framed = text.framed or self.factory.prepareMessage(text.encode(), doNotCompress=True)
