@@ -14,7 +14,7 @@ from kandev.core.stored_text import cleaned
 from kandev.core.terminal import plain
 from kandev_runner import sentences
 from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
-from kandev_runner.dialects import CAPABILITIES_META, COLLISION, Dialect, dialect_of
+from kandev_runner.dialects import CAPABILITIES_META, COLLISION, PASSING_START_FAILURE, Dialect, dialect_of
 from kandev_runner.failures import Failure
 from kandev_runner.held_requests import Ask
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
@@ -39,7 +39,7 @@ Question = Callable[[str, schema.ElicitationSchema], Awaitable[Reply]]
 
 
 class StartCollision(AgentError):
-    """Two first starts of the same agent collided, so a retry will work."""
+    """Two starts of the same agent got in each other's way, so a retry will work."""
 
 
 class Agent:
@@ -102,7 +102,8 @@ class Agent:
                 elif self.pipe.launch.asks:
                     await self._set(self.mode, next(filter(None, map(self.mode.find, ASKING_MODES)), ""))
         except AgentError as error:
-            if self.pipe.process.returncode and COLLISION.search(self.pipe.last_output):
+            has_collided = self.pipe.process.returncode and COLLISION.search(self.pipe.last_output)
+            if has_collided or PASSING_START_FAILURE in str(error):
                 raise StartCollision(error) from None
             raise
         self.default_model, self.default_mode = self.model.current, self.mode.current

@@ -28,6 +28,8 @@ CAPABILITIES_META = {
 }
 # What a first start prints when another collides with it: in OpenCode's database, or npx's install.
 COLLISION = re.compile("Failed query|database is locked|ENOTEMPTY")
+# What OpenCode answers, now and then, when several start on a busy machine.
+PASSING_START_FAILURE = "OpenCode service failure"
 
 
 class Dialect:

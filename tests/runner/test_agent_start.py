@@ -60,9 +60,10 @@ def test_a_version_that_npx_took_for_an_old_node_is_pointed_out(tmp_path, script
     assert ("Node.js 22" in warning("0.49.0"), warning("0.101.0")) == (True, "")
 
 
-def test_a_first_start_that_lost_a_race_is_made_again(project):
-    project.touch("loses-a-race")
+@pytest.mark.parametrize("mishap", ["loses-a-race", "stumbles"])
+def test_a_first_start_that_lost_a_race_is_made_again(project, mishap):
+    project.touch(mishap)
     session = project.session()
     project.add(session, "A")
     assert (project.until(session)["paused_reason"], project.said(session)) == (None, ["Echo: A"])
-    assert not (project.script / "loses-a-race").exists()
+    assert not (project.script / mishap).exists()

@@ -237,6 +237,9 @@ def answer(method, params):
         time.sleep(0.02)
     if (FOLDER / "needs-key").exists():
         return {"error": {"code": -32000, "message": "Authentication required"}}
+    if method == "session/new" and (FOLDER / "stumbles").exists():
+        (FOLDER / "stumbles").unlink()
+        return {"error": {"code": -32603, "message": "Internal error: OpenCode service failure"}}
     if method == "session/new":
         return {"result": {"sessionId": os.urandom(6).hex(), "configOptions": options()}}
     if (FOLDER / "forgetful").exists():
