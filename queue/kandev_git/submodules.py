@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kandev_git.commands import Git
+from kandev_git.rollback import changes_between
 from kandev_git.snapshots import GITLINK, Snapshot
 from kandev_git.trusted import TrustedGit
 
@@ -54,6 +55,18 @@ def inner_repositories(files: Snapshot, since: str, prefix: str = "") -> Iterato
         yield inner
         if inside.inner:
             yield from inner_repositories(inside, inner.last_shared(), inner.prefix)
+
+
+def left_behind(files: Snapshot, since: str, known: list[str], own: set[str]) -> Iterator[str]:
+    """Name each submodule that is at a commit which `since` has moved away from, after `known` and not by `own`.
+
+    A merge or a rebase in the folder leaves a submodule's own files alone, which then look like a change back.
+    """
+    log = ("log", "--format=%H", "--no-show-signature", "--ignore-missing", "--ignore-submodules=none")
+    for change in changes_between(files.git, since, files.tree):
+        search = (f"--find-object={change.new_blob}", since, "--not", *known, "--", f":(literal){change.name}")
+        if change.new_mode == GITLINK and {*files.git.run(*log, *search).split()} - own:
+            yield change.name
 
 
 def has_submodules(git: Git) -> bool:

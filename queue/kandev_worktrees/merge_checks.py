@@ -9,7 +9,7 @@ from kandev_git.commands import UNFINISHED
 from kandev_git.file_names import display_name
 from kandev_git.sentences import SPARSE_INSIDE
 from kandev_git.snapshots import Snapshot
-from kandev_git.submodules import inner_repositories
+from kandev_git.submodules import inner_repositories, left_behind
 from kandev_git.trusted import TrustedGit
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import RepositoryChanges
@@ -24,7 +24,8 @@ def obstacle(parts: Iterable[RepositoryChanges]) -> str:
         assert files
         read_only = [str(sentences.READ_ONLY)] if part.has_work and not worktree.is_writable else []
         outside = _unfinished_outside(worktree)
-        for reason in chain(read_only, _lacks_base(worktree, files), outside, uncommittable(files, part.since)):
+        undone = _undoes_base(worktree, files, part.since)
+        for reason in chain(read_only, _lacks_base(worktree, files), outside, undone, uncommittable(files, part.since)):
             return worktree.about(reason)
     return ""
 
@@ -47,6 +48,15 @@ def _lacks_base(worktree: Worktree, files: Snapshot) -> Iterator[str]:
         yield (sentences.NO_BASE % names)
     elif not files.git.tip(worktree.base_branch):
         yield sentences.BASE_GONE % names
+
+
+def _undoes_base(worktree: Worktree, files: Snapshot, since: str) -> Iterator[str]:
+    if files.inner and since != worktree.start_commit:
+        # What the task itself has merged, it may take back.
+        merges = list(worktree.finished_merges())
+        known = [worktree.start_commit, *(merge.work for merge in merges)]
+        for name in left_behind(files, since, known, {merge.commit for merge in merges}):
+            yield sentences.SUBMODULE_LEFT_BEHIND % {"name": display_name(name), "base": worktree.base_branch}
 
 
 def _unfinished_outside(worktree: Worktree) -> Iterator[str]:

@@ -75,6 +75,11 @@ SUBMODULE_ABSENT = sentence(
     "worktrees.submodule_absent",
     "%s is a submodule that is not checked out, so files in it cannot be merged. Move them out of it.",
 )
+SUBMODULE_LEFT_BEHIND = sentence(
+    "worktrees.submodule_left_behind",
+    "%(base)s has updated or removed the submodule %(name)s, and this task would undo that. Check out the commit that "
+    "%(base)s has there, or delete the folder if it has none.",
+)
 NESTED_REPOSITORY = sentence(
     "worktrees.nested_repository",
     "%s is a git repository with work that exists nowhere else. Commit and push it there. If it is no submodule, "

@@ -18,7 +18,9 @@ from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.folders import prepare_folder
+from kandev_worktrees.lookups import worktree_of
 from kandev_worktrees.merges import CannotMerge, merge_task
+from kandev_worktrees.sandboxes.exchange import try_exchange
 from kandev_worktrees.unmerged_work import WorkNotMerged
 from tests.support.machine import program
 from tests.support.repositories import Checkout
@@ -171,6 +173,47 @@ def test_the_merge_line_tests_and_keeps_the_submodules_that_the_base_has_moved(b
     approve(task, board.user), advance_lines()
     board.work(task, "grep two lib/deep/deep.py"), advance_lines()
     assert (board.where(task), repository.git("show", "--name-only", "--format=", "main")) == ("Done", "notes.txt")
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_a_submodule_that_the_agents_own_merge_left_behind_does_not_land(board, repository, library, sandbox):
+    update_workspace(board.workspace, sandbox=sandbox)
+    checkout = board.checkout(task := board.task())
+    sh(repository, f"cd lib; echo two > lib.py; {COMMIT}; git push origin HEAD:refs/heads/two; cd ..; {COMMIT}")
+    updated = repository.git("rev-parse", "main:lib")
+    try_exchange(worktree_of(task))
+    for script in ("git merge main", f"echo work > notes.txt; {COMMIT}"):
+        as_agent(task, script)
+        with pytest.raises(CannotMerge, match="main has updated or removed the submodule lib"):
+            merge_task(task, board.user)
+    sh(checkout, f"git -C lib fetch {library.folder} two:refs/remotes/origin/two; git -C lib checkout {updated}")
+    merge_task(task, board.user)
+    assert (repository.git("rev-parse", "main:lib"), repository.read("notes.txt")) == (updated, "work\n")
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_the_merge_line_does_not_bring_back_a_submodule_that_the_base_has_removed(board, repository, library, sandbox):
+    board.use_template()
+    update_workspace(board.workspace, sandbox=sandbox)
+    board.move(task := board.task(), "Implement")
+    board.work(task, "echo work > notes.txt"), board.work(task)
+    sh(repository, f"git rm lib; {COMMIT}")
+    approve(task, board.user), advance_lines()
+    with pytest.raises(CannotMerge, match="main has updated or removed the submodule lib"):
+        approve(task, board.user)
+    shutil.rmtree(board.checkout(task).folder / "lib")
+    board.move(task, "Test"), board.work(task), approve(task, board.user), advance_lines()
+    assert (board.where(task), repository.git("show", "--name-only", "--format=", "main")) == ("Done", "notes.txt")
+
+
+@pytest.mark.parametrize("squash", [True, False])
+def test_a_task_may_take_back_its_own_update_of_a_submodule(board, repository, library, squash):
+    checkout, first = board.checkout(task := board.task()), repository.git("rev-parse", "main:lib")
+    sh(checkout, f"cd lib; echo two > lib.py; {COMMIT}; git push origin HEAD:refs/heads/two")
+    merge_task(task, board.user, squash=squash)
+    sh(checkout, f"git -C lib checkout {first}")
+    merge_task(task, board.user)
+    assert repository.git("rev-parse", "main:lib") == first
 
 
 @pytest.fixture
