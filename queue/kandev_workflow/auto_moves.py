@@ -4,6 +4,7 @@
    ends. A move that was asked for takes the place of the step's own.
 2. A turn ends and no move was asked for. `decide_move`, below, decides:
    - the turn completed and no prompt waits: to the step's `on_done`, unless the step requires changes and got none;
+   - a test passed on files that an earlier test step has not seen: back to that step;
    - the turn failed: to the step's `on_failure`;
    - the agent has answered a failed test that kept the task in its step: into that step again;
    - files changed in a step with no `on_done`: back to the test step, if that one retests;
@@ -16,6 +17,8 @@ A turn makes no move of the second kind if it was stopped, interrupted, retried 
 for approval (`turn_end`). The loop limit may stop any move that is not a person's (`moves.try_move`).
 `transitions.apply_move` makes every move. Each function here takes a locked queue.
 """
+
+from itertools import takewhile
 
 from django.db.models import Q
 
@@ -61,9 +64,21 @@ def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | Non
         outcome = Turn.Outcome(result)
     if outcome == Turn.Outcome.FAILED and step.on_failure:
         return Move(step.on_failure, WORKFLOW, failure=failure)
-    if outcome == Turn.Outcome.COMPLETED and (after := _step_after(queue.task)) and not queue.head():
-        return None if flag_if_unchanged(queue) else Move(after, WORKFLOW)
-    return None
+    if outcome != Turn.Outcome.COMPLETED or queue.head():
+        return None
+    if step.is_test and (earlier := _outdated_test_step(queue.task)):
+        return Move(earlier, WORKFLOW)
+    after = _step_after(queue.task)
+    return Move(after, WORKFLOW) if after and not flag_if_unchanged(queue) else None
+
+
+def _outdated_test_step(task: Task) -> Step | None:
+    """Return a test step before this one that passed on other files than this one just has."""
+    diff = diff_status_of(task)
+    if not diff.has_passed or len(diff.passed_states) < 2:
+        return None
+    earlier = takewhile(lambda step: step != task.step, steps_that_test(task))
+    return next((step for step in earlier if diff.passed_states.get(step.pk) not in (None, "", diff.state)), None)
 
 
 def _retest(queue: Queue, outcome: Turn.Outcome) -> Move | None:

@@ -192,6 +192,15 @@ def test_no_later_change_gets_past_the_first_test_step(board, repository, task):
     board.work(task, "echo more > notes.txt")
     assert end_turn(board, task) == "make lint"
     board.checkout(task).write({"notes.txt": "saved between the steps\n"})
+    run_test(board, task)
+    assert end_turn(board, task) == "make lint"
+    run_test(board, task), approve(task, board.user), advance_lines()
+    assert (board.where(task), notes(repository)) == ("Done", "saved between the steps\n")
+
+
+def test_a_task_that_was_moved_past_the_first_test_step_is_tested_by_it_before_it_lands(board, repository, task):
+    board.set_step("Lint", board.step("Test").agent, prompt="make lint", is_test=True, on_done="Test")
+    board.move(task, "Test")
     run_test(board, task), approve(task, board.user), advance_lines()
     assert (board.where(task), notes(repository)) == ("Lint", "notes\n")
 
