@@ -31,8 +31,7 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, phone, tabs):
             yield
         expect(panel).not_to_contain_class("fetching")
 
-    def save_over_theirs():
-        task.press(task.button("Save"))
+    def assert_shows_theirs():
         expect(panel.get_by_role("alert")).to_contain_text("has changed since")
         expect(panel.locator(".source")).to_be_visible()
         expect(panel.locator(".source")).to_have_text("1theirs")
@@ -79,9 +78,10 @@ def test_from_a_tool_call_to_its_file_a_quote_and_an_edit(project, phone, tabs):
     checkout.write({"src/a & b.py": "theirs\r\n"})
     page.reload()
     tabs.expect_error("status of 409")
-    save_over_theirs()
+    task.press(task.button("Save"))
+    assert_shows_theirs()
     with on_desktop():
-        save_over_theirs()
+        assert_shows_theirs()
         task.press(task.button("Replace the version below"))
         expect(panel.locator(".source")).to_contain_text("# mine")
     assert (checkout.folder / "src/a & b.py").read_bytes().decode() == CODE.replace("\n", "\n# mine\r\n", 1)

@@ -29,6 +29,9 @@ function open(path, { text, version }) {
   [box.value, notice.hidden, editor.hidden] = [text, true, false];
 }
 
+/** Whether a save has met a newer version, which then shows below the edit. */
+export const isOutdated = () => !notice.hidden && !replace.hidden;
+
 /**
  * Show the unsaved edit of this file, or else no editor.
  * @param {string} path

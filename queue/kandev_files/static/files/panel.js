@@ -4,7 +4,7 @@ import { announceError } from "/static/workbench/announce.js";
 import { find, keepingFocus, on } from "/static/workbench/dom.js";
 import { request } from "/static/workbench/http.js";
 import { inOrder, whileBusy } from "/static/workbench/submit.js";
-import { begin, editor, putCaretOn, resume } from "./editor.js";
+import { begin, editor, isOutdated, putCaretOn, resume } from "./editor.js";
 import { chosenLines, drawChoice, firstLine, goToLines } from "./lines.js";
 import { about, addressOf, placeInAddress, task } from "./place.js";
 import { endSearch } from "./search.js";
@@ -30,7 +30,7 @@ async function fetchFile(wanted) {
 
 function draw() {
   tree.hidden = Boolean(path);
-  view.hidden = !path || !editor.hidden;
+  view.hidden = !path || !(editor.hidden || isOutdated());
 }
 
 /** @param {{path: string, lines: string}} place */
@@ -82,7 +82,7 @@ on(view, "click", "#edit-file", (button) =>
     if (!editor.hidden) putCaretOn(firstLine());
   }),
 );
-editor.addEventListener("outdated", () => inTurn(() => fetchFile(path)).then(() => (view.hidden = !path), announceError));
+editor.addEventListener("outdated", () => inTurn(() => fetchFile(path)).then(draw, announceError));
 editor.addEventListener("ended", () => {
   draw();
   document.getElementById("edit-file")?.focus();
