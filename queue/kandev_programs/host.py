@@ -46,6 +46,9 @@ class Host:
     async def start(self, program: P) -> P:
         """Start the program, or return the one that already runs under its key."""
         while (earlier := self.programs.get(program.key)) and not earlier.life.done():
+            # It may not have noticed yet, and must not be handed out with the old sandbox.
+            if earlier.confinement != program.confinement:
+                earlier.end("settings_changed")
             if not earlier.ending:
                 return cast(P, earlier)
             await earlier.wait_ended()

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,6 +15,12 @@ from tests.support.waiting import wait_for
 
 # Out of its shell's session and process group, and deaf to a hang-up.
 RUNAWAY = "(setsid nohup sleep 600 >/dev/null 2>&1 &)\r"
+EDITOR = """
+import signal, time
+signal.signal(signal.SIGWINCH, lambda *_: print("redrawn"))
+print("\\x1b[?1049h", "\\n".join(map(str, range(60_000))), "ready")
+time.sleep(600)
+"""
 
 
 def refusal_of(*words, **options):
@@ -115,6 +122,16 @@ def test_tabs_share_a_persons_shell_and_only_the_one_in_use_answers_it(workshop)
     assert [each.run("echo $kept; git log --oneline | wc -l") for each in fresh] == ["\n1"] * 2
 
 
+def test_one_opened_just_after_the_sandbox_is_turned_on_is_not_the_old_shell(workshop):
+    workshop.set(sandbox=False)
+    server, task = workshop.server, workshop.task()
+    Terminal(server, task).run("true")
+    # After a look at its settings, a terminal rests before the next.
+    workshop.set(name="Woken")
+    workshop.set(sandbox=True)
+    assert "No such file" in Terminal(server, task).run(f"ls {server.home}/audio.key")
+
+
 def test_endless_output_is_bounded_and_a_stalled_tab_or_an_unread_paste_keeps_no_key_out(workshop):
     server, session = workshop.server, workshop.session()
     task = session["task_id"]
@@ -147,8 +164,9 @@ def test_endless_output_is_bounded_and_a_stalled_tab_or_an_unread_paste_keeps_no
     assert stalled.resets > 1
 
     # As an editor that has written more than is kept, and draws its screen again when the size changes.
-    late.type("(trap 'echo re${x}drawn' WINCH; printf '\\e[?1049h'; seq 60000; while :; do sleep 0.1; done)\r")
-    late.expect("\n60000")
+    (Path(late.run("pwd")) / "editor.py").write_text(EDITOR)
+    late.type(f"{sys.executable} -I -S editor.py\r")
+    late.expect("ready")
     Terminal(server, task).expect("redrawn")
 
 
