@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import pkgutil
 import sys
 from collections.abc import Iterator
@@ -48,9 +49,14 @@ def _apply_migrations(count: int, verb: str) -> None:
 
     class Migrate(stock.Command):
         def migration_progress_callback(self, action: str, migration: object = None, fake: bool = False) -> None:
-            bar.update(action == "apply_success")
+            if action == "apply_success":
+                bar.update()
+                # Each leaves copies of the models behind. `serve` starts with the collector off, and would keep them.
+                gc.collect()
 
     print(f"{verb} the database…", file=sys.stderr, flush=True)
+    # Those collections need not walk what is loaded already.
+    gc.freeze()
     with tqdm(total=count, disable=None, leave=False, bar_format="{bar} {n}/{total}") as bar:
         call_command(Migrate(), verbosity=0, skip_checks=True)
 

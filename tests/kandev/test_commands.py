@@ -11,13 +11,16 @@ from tests.support.server import Server
 
 
 @pytest.mark.postgresql
-def test_first_start_prints_a_setup_link_and_keeps_its_folder_private(tmp_path, cluster):
+def test_first_start_prints_a_setup_link_keeps_its_folder_private_and_frees_the_migrations_memory(tmp_path, cluster):
     """test_install.py has the first start on SQLite."""
     with Server(tmp_path, cluster.create_database()) as server:
         server.start()
         assert server.log.read_text().startswith("Creating the database…\n")
         assert f"{server.url}/setup/" in server.log.read_text()
         assert stat.S_IMODE(server.home.stat().st_mode) == 0o700
+        after_migrating = server.process.memory_info().rss
+        server.stop()
+        assert after_migrating < 2 * server.start().process.memory_info().rss
 
 
 @pytest.mark.both_databases
