@@ -155,7 +155,8 @@ DATABASES: dict[str, dict[str, Any]]
 if postgresql := setting("KANDEV_DATABASE_URL", environment.postgresql, "a URL such as postgresql://user@host/kandev"):
     postgresql["OPTIONS"] = {
         # No transaction waits on anything outside, so one that does belongs to a frozen process, and holds its locks.
-        "options": "-c idle_in_transaction_session_timeout=10s",
+        # The status rules look costly enough to be compiled, which takes far longer than running them.
+        "options": "-c idle_in_transaction_session_timeout=10s -c jit=off",
         # Without these, a connection to a machine that has vanished hangs for a quarter of an hour or more.
         "connect_timeout": 10,
         "keepalives_idle": 15,
