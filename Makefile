@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Twice CI's cores, because tests often wait.
 WORKERS ?= 4
 
-.PHONY: run demo test test-quick bench agents lint messages dev tools
+.PHONY: run demo test test-sqlite test-postgresql test-quick bench agents lint messages dev tools
 
 run: .venv/installed-audio
 	$(BIN)/kandev serve $(ARGS)
@@ -13,8 +13,13 @@ demo: .venv/installed-audio
 
 test: dev
 	-$(MAKE) tools
+	$(MAKE) --jobs=2 --keep-going test-sqlite test-postgresql
+
+test-sqlite: dev
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
-	TEST_DATABASE=postgresql $(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+test-postgresql: dev
+	TEST_DATABASE=postgresql $(BIN)/pytest -n $$((($(WORKERS) + 1) / 2)) $(ARGS)
 
 test-quick: dev
 	$(BIN)/pytest -n $(WORKERS) --quick $(ARGS)

@@ -34,11 +34,12 @@ def pytest_collection_modifyitems(config, items):
         return not django_settings.ON_POSTGRESQL or (uses_database and is_wanted)
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
-    items[:] = filter(belongs, items)
+    items[:] = sorted(filter(belongs, items), key=lambda item: not item.get_closest_marker("early"))
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes seconds though it uses no `install`, so --quick leaves it out")
+    config.addinivalue_line("markers", "early: mostly waits, which at the end of a run would leave the cores idle")
     # The collector would otherwise spend a tenth of the run walking over modules.
     gc.set_threshold(20_000)
 

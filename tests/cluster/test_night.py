@@ -10,6 +10,7 @@ from tests.support.services import S3, Redis
 pytestmark = pytest.mark.postgresql
 
 
+@pytest.mark.early
 def test_a_night_passes_on_two_runners(install):
     for name in ("redis", "s3"):
         (install.folder / name).mkdir()

@@ -11,14 +11,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-# Below the range from which the kernel gives out ports, and apart for each worker, so that none is taken meanwhile.
-# Browsers refuse port 10080.
+# Below the range from which the kernel gives out ports, and apart for each worker of each database's pass, so that none
+# is taken meanwhile. Browsers refuse port 10080.
 _first_port = 11_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 9 * 1000
-_ports = itertools.cycle(range(_first_port, _first_port + 1000))
+_first_port += 500 if os.environ.get("TEST_DATABASE") == "postgresql" else 0
+_ports = itertools.cycle(range(_first_port, _first_port + 500))
 
 
 def free_port():
-    for port in itertools.islice(_ports, 1000):
+    for port in itertools.islice(_ports, 500):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise OSError("no port is free")

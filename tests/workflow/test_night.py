@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.night import live_through_a_night
 
 
+@pytest.mark.early
 def test_a_night_passes_in_one_process(project, server):
     live_through_a_night(project, lambda: (server.crash(), server.start()))
 
