@@ -11,14 +11,13 @@ from typing import Any, Self
 from urllib.parse import urljoin
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from kandev.core import http
 from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.text import storable, storable_json
 from kandev.core.wakeups import announce
-from kandev_forges import memory
+from kandev_forges import memory, sentences
 from kandev_forges.models import Forge
 from kandev_tasks.workspaces import workspace_topic
 
@@ -52,7 +51,7 @@ class ForgeUnreachable(Conflict):
 
 
 def unreadable(forge: Forge) -> ForgeUnreachable:
-    return ForgeUnreachable(_("%s gave no answer that could be read.") % forge.url)
+    return ForgeUnreachable(sentences.UNREADABLE % forge.url)
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class Caller:
             if not (has_next or len(items) >= PAGE or (items and not is_linked)):
                 return
         # To leave out the rest might hide a failure.
-        raise ForgeRefused(_("%s has a list that is too long to read.") % self.forge.url)
+        raise ForgeRefused(sentences.LIST_TOO_LONG % self.forge.url)
 
     def allows(self, method: str, path: str, **options: Any) -> bool:
         """Tell whether the token may make this call. Forges check that before they look at what is asked."""
@@ -195,8 +194,7 @@ class Caller:
 
     def _checked(self, response: http.Response) -> http.Response:
         if response.status in (403, 404, 405, 410) or 300 <= response.status < 400:
-            text = _("%(url)s answered %(number)d. Check the forge's address, and that its token may use it.")
-            denied = ForgeDenied(text % {"url": self.forge.url, "number": response.status})
+            denied = ForgeDenied(sentences.DENIED % {"url": self.forge.url, "number": response.status})
             denied.answered = response.status
             raise denied
         if response.status >= 400:
@@ -204,7 +202,7 @@ class Caller:
         return response
 
     def _refused(self, said: str) -> ForgeRefused:
-        return ForgeRefused(_("The forge refused: %s") % said.replace(self.forge.token, "…")[:400])
+        return ForgeRefused(sentences.REFUSED % said.replace(self.forge.token, "…")[:400])
 
     def limited(self, seconds: float | None = None) -> ForgeRefused:
         return ForgeRefused(self._back_off(Trouble.LIMIT, seconds))

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid
 from kandev.core.wakeups import announce
+from kandev_forges import sentences
 from kandev_forges.addresses import repository_address
 from kandev_forges.calls import ForgeDenied, ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
@@ -35,7 +36,7 @@ class MissingPermission(Conflict):
 def forge_of(workspace_id: str) -> Forge:
     forge = Forge.objects.filter(workspace=workspace_id).first()
     if forge is None:
-        raise NoForge(_("The workspace has no forge. An admin can name one under Edit steps."))
+        raise NoForge(sentences.NO_FORGE)
     return forge
 
 

@@ -21,7 +21,7 @@ from kandev_forges.calls import ForgeRefused, ForgeUnreachable
 from kandev_forges.connections import forge_of
 from kandev_forges.feedback import conflict_with, read_logs, send_feedback, settle_sent, that_fit
 from kandev_forges.models import Feedback, Forge, PullRequest, PushFailure
-from kandev_forges.pull_request_sync import refresh_pull_request, save_problems
+from kandev_forges.pull_request_sync import refresh_pull_request, save_problem
 from kandev_forges.pull_requests import OnItsWay, open_pull_request
 from kandev_forges.pushes import PushRejected, take_in_pushes
 from kandev_forges.replies import post_replies, write_replies
@@ -241,7 +241,7 @@ def _follow_up(task_id: str) -> None:
                 problems[pull] = str(error)
     for pull, problem in problems.items():
         if problem != pull.loop_problem:
-            save_problems(pull, loop_problem=problem)
+            save_problem(pull, "loop_problem", problem)
 
 
 def _finish_round(pull: PullRequest) -> None:

@@ -13,6 +13,7 @@ from functools import partial
 from django.utils.translation import gettext as _
 
 from kandev.core.rounds import failing_alone
+from kandev.core.stored_text import joined, to_columns
 from kandev.core.wakeups import announce
 from kandev_forges import memory
 from kandev_forges.addresses import Item, address_of
@@ -82,15 +83,18 @@ def _take_looks(forge: Forge, looks: dict[str, Look]) -> tuple[str, str]:
             except TrustUnknown as unknown:
                 trouble = Trouble.TRUST, str(unknown)
             except (ForgeRefused, ForgeUnreachable) as error:
-                trouble, deadline = (Trouble.UNREAD, f"{address}: {error}"), min(deadline, began + FAILING_SECONDS)
+                trouble = Trouble.UNREAD, joined(": ", address, str(error))
+                deadline = min(deadline, began + FAILING_SECONDS)
                 memory.keep(f"failed {address}", str(began).encode())
     return trouble
 
 
 def _save_trouble(forge: Forge, trouble: str, detail: str) -> None:
+    english, parts = to_columns(detail)
     # A forge that backs off says why itself.
-    if (forge.watch_trouble, forge.watch_detail) != (trouble, detail) and not forge.is_backing_off:
-        Forge.objects.filter(pk=forge.pk, saved_at=forge.saved_at).update(watch_trouble=trouble, watch_detail=detail)
+    if (forge.watch_trouble, forge.watch_detail) != (trouble, english) and not forge.is_backing_off:
+        same = Forge.objects.filter(pk=forge.pk, saved_at=forge.saved_at)
+        same.update(watch_trouble=trouble, watch_detail=english, watch_detail_parts=parts)
         announce(workspace_topic(forge.pk))
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from copy import copy
 from datetime import timedelta
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
@@ -10,9 +10,13 @@ from django.utils.translation import pgettext_lazy
 
 from kandev.core.encrypted import EncryptedText
 from kandev.core.models import Written
-from kandev.core.stored_text import from_columns
+from kandev.core.stored_text import from_columns, translated
 from kandev.core.text import new_id
+from kandev_forges import sentences
 from kandev_tasks.models import Step, Task, Workspace
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
 
 CHECKS_APPEAR_IN = timedelta(minutes=3)
 MOST_HEADS = 100
@@ -49,6 +53,7 @@ class Forge(Written):
     # Why the last look at its issues fell short, with the login or the error that it is about.
     watch_trouble = models.CharField(max_length=10, choices=WatchTrouble, blank=True)
     watch_detail = models.TextField(blank=True)
+    watch_detail_parts = models.JSONField(null=True)
     follows_up = models.BooleanField(default=False)
     max_rounds = models.PositiveSmallIntegerField(default=5)
     # Logins, beside those of the people who may write.
@@ -79,12 +84,10 @@ class Forge(Written):
 
     @property
     def problem(self) -> str:
-        texts: dict[str, str] = {
-            self.Trouble.TOKEN: _(
-                "%s does not accept the token. An admin can paste a new one under Edit steps, Forge."
-            ),
-            self.Trouble.AWAY: _("%s does not answer. Kandev keeps trying."),
-            self.Trouble.LIMIT: _("The rate limit of %s is used up. Kandev goes on when it resets."),
+        texts: dict[str, StrOrPromise] = {
+            self.Trouble.TOKEN: sentences.BAD_TOKEN,
+            self.Trouble.AWAY: sentences.AWAY,
+            self.Trouble.LIMIT: sentences.LIMIT_REACHED,
         }
         return texts[self.trouble] % self.url if self.trouble else self._watch_problem()
 
@@ -94,7 +97,8 @@ class Forge(Written):
         if self.watch_trouble == self.WatchTrouble.DENIED:
             return _("The token may not read the issues of %s, so the label is not watched.") % self.url
         if self.watch_trouble == self.WatchTrouble.UNREAD:
-            return _("Some labelled issues could not be read. Kandev keeps trying. %s") % self.watch_detail
+            cause = translated(from_columns(self.watch_detail, self.watch_detail_parts))
+            return _("Some labelled issues could not be read. Kandev keeps trying. %s") % cause
         text = _(
             "The forge does not say whether %s may write, so their label made no task. An admin can add them to "
             "Trusted users under Edit steps, Forge."
@@ -180,7 +184,9 @@ class PullRequest(Written):
     reviews = models.JSONField(default=list)
     # Why it could not be read, and why a reply could not be posted or a round begun.
     problem = models.TextField(blank=True)
+    problem_parts = models.JSONField(null=True)
     loop_problem = models.TextField(blank=True)
+    loop_problem_parts = models.JSONField(null=True)
     # The last notification of its status, which a forge that comes and goes must not repeat.
     notified = models.TextField(blank=True)
     checked_at = models.DateTimeField(default=timezone.now)
@@ -222,7 +228,9 @@ class PullRequest(Written):
 
     @property
     def last_problem(self) -> str:
-        return self.problem or (self.loop_problem if self.is_open else "")
+        if self.problem:
+            return from_columns(self.problem, self.problem_parts)
+        return from_columns(self.loop_problem, self.loop_problem_parts) if self.is_open and self.loop_problem else ""
 
     @property
     def is_outdated(self) -> bool:

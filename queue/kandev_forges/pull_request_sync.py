@@ -4,16 +4,17 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict
 from kandev.core.events import Event, emit
+from kandev.core.stored_text import to_columns
 from kandev.core.wakeups import announce
+from kandev_forges import sentences
 from kandev_forges.addresses import fork_of
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Client, Pull
@@ -120,14 +121,16 @@ def read_pull_request(row: PullRequest, *, pressed: bool) -> None:
     try:
         _read_and_save(row, pressed)
     except Conflict as error:
-        save_problems(row, problem=str(error))
+        save_problem(row, "problem", str(error))
         raise
 
 
-def save_problems(row: PullRequest, **problems: str) -> None:
+def save_problem(row: PullRequest, field: Literal["problem", "loop_problem"], text: str) -> None:
+    english, parts = to_columns(text)
     with locked(tasks=[row.task_id]):
         # A person may have opened the next one meanwhile.
-        if PullRequest.objects.filter(pk=row.pk, token=row.token).exclude(**problems).update(**problems):
+        same = PullRequest.objects.filter(pk=row.pk, token=row.token)
+        if same.exclude(**{field: english}).update(**{field: english, f"{field}_parts": parts}):
             announce(workspace_topic(row.task.workspace_id))
         update_standing(row.task_id)
 
@@ -302,7 +305,7 @@ def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
         unlanded.update(compared_state=state, has_files=True)
         if unlanded.filter(ended_early=False).update(ended_early=True) and _mark_latest_merge(row):
             emit(Event.MERGED, row.task)
-        save_problems(row, problem="")
+        save_problem(row, "problem", "")
     return True
 
 
@@ -312,7 +315,7 @@ def _pull_merge(worktree: Worktree, pull: Pull) -> dict[str, str]:
     pull_base(worktree, remote)
     git, base = remote.git, remote.git.tip(worktree.base_branch)
     if not (COMMIT.fullmatch(pull.commit) and base and git.has(base, pull.commit)):
-        raise Conflict(_("It is merged there. Pull %s in the workspace's folder to finish.") % worktree.base_branch)
+        raise Conflict(sentences.PULL_TO_FINISH % worktree.base_branch)
     work = _merged_head(git, worktree, pull)
     is_tip = work == pull.commit
     before = (git.run("merge-base", worktree.start_commit, work) if is_tip else git.commit(f"{pull.commit}^")) or base

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, NotFound
 from kandev.core.text import new_id
+from kandev_forges import sentences
 from kandev_forges.calls import ForgeRefused
 from kandev_forges.clients import talking_to
 from kandev_forges.connections import forge_of
@@ -95,7 +95,7 @@ def _claim(task: Task, seen: PullRequest | None, prefix: str, address: str) -> P
         is_claimed = row and row.number is None and row.claimed_at > timezone.now() - CLAIM_LASTS
         # Another call may have opened one since this one looked.
         if is_claimed or (row and (row.token, row.number)) != (seen and (seen.token, seen.number)):
-            raise OnItsWay(_("The pull request may be on its way. Try again in a minute."))
+            raise OnItsWay(sentences.ON_ITS_WAY)
         own.delete()
         token = row.token if row and row.number is None else new_id()
         return PullRequest.objects.create(task=task, prefix=prefix, address=address, token=token)

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from django.utils.translation import gettext as _
-
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
 from kandev.core.stored_text import joined
@@ -47,6 +45,7 @@ from kandev_worktrees.merges import CannotMerge, ChangesMoved, Committed, MergeC
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of, upstream_of
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
+from kandev_worktrees.sentences import AGENT_WORKING
 from kandev_worktrees.task_files import Snapshots, files_of
 from kandev_worktrees.unmerged_work import MOST_NAMED
 
@@ -62,8 +61,7 @@ class PushRejected(Conflict):
     code = "push_rejected"
 
     def __init__(self, remote: Remote) -> None:
-        text = _("The branch on %s has commits that the task lacks. Press Update from base, then push again.")
-        super().__init__(text % remote.name)
+        super().__init__(sentences.PUSH_REJECTED % remote.name)
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ def push_worktrees(
 def _push(task: Task, worktree: Worktree, by: User | None, message: str, state: str, for_request: bool) -> Pushed:
     remote, branch = push_remote(worktree), worktree.remote_branch
     if Turn.objects.filter(task=task, closed_at=None).exists():
-        raise CannotPush(_("An agent is working on this task. Wait for it, or stop it."))
+        raise CannotPush(AGENT_WORKING)
     source = remote_of(worktree) or remote
     published = Published(source, source.fetch(worktree.base_branch), remote.fetch(branch))
     if for_request and not published.base:

@@ -4,8 +4,27 @@ from kandev.core.stored_text import sentence
 
 COMMITTED_TO_PUSH = sentence("forges.committed_to_push", "The task's files were committed, to be pushed.")
 
+# Calls
+
+NO_FORGE = sentence("forges.no_forge", "The workspace has no forge. An admin can name one under Edit steps.")
+BAD_TOKEN = sentence(
+    "forges.bad_token", "%s does not accept the token. An admin can paste a new one under Edit steps, Forge."
+)
+AWAY = sentence("forges.away", "%s does not answer. Kandev keeps trying.")
+LIMIT_REACHED = sentence("forges.limit_reached", "The rate limit of %s is used up. Kandev goes on when it resets.")
+UNREADABLE = sentence("forges.unreadable", "%s gave no answer that could be read.")
+LIST_TOO_LONG = sentence("forges.list_too_long", "%s has a list that is too long to read.")
+DENIED = sentence(
+    "forges.denied", "%(url)s answered %(number)d. Check the forge's address, and that its token may use it."
+)
+REFUSED = sentence("forges.refused", "The forge refused: %s")
+
 # Pushes
 
+PUSH_REJECTED = sentence(
+    "forges.push_rejected", "The branch on %s has commits that the task lacks. Press Update from base, then push again."
+)
+ON_ITS_WAY = sentence("forges.on_its_way", "The pull request may be on its way. Try again in a minute.")
 BRANCH_REBUILT = sentence(
     "forges.branch_rebuilt", "The task's work was put in one new commit, so that a push holds nothing else."
 )
@@ -42,6 +61,7 @@ NOT_PUSHED = sentence("forges.not_pushed", "It could not be pushed, or its pull 
 UNCONFIRMED = sentence("forges.unconfirmed", "The forge has not confirmed its pull request.")
 NOT_FOLLOWED = sentence("forges.not_followed", "Its pull request could not be followed. Changes says why.")
 NOT_LANDED = sentence("forges.not_landed", "Its pull request is merged, but the local base lacks it. Changes says why.")
+PULL_TO_FINISH = sentence("forges.pull_to_finish", "It is merged there. Pull %s in the workspace's folder to finish.")
 UNPUSHED = sentence("forges.unpushed", "It has work that its pull request lacks.")
 MERGED_WITHOUT = sentence("forges.merged_without", "Its pull request was merged without the task's latest work.")
 CHECKS_FAILED = sentence("forges.checks_failed", "A check of its pull request failed.")

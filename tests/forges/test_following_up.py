@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from django.utils import timezone
+from django.utils import timezone, translation
 
 from kandev.core import events
 from kandev.core.errors import Conflict
@@ -11,6 +11,7 @@ from kandev_forges import follow_ups, replies
 from kandev_forges.connections import forge_of, save_forge
 from kandev_forges.models import CHECKS_APPEAR_IN, Feedback, Forge, PullRequest
 from kandev_forges.poller import due_forges
+from kandev_forges.pull_request_sync import check_now
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_tasks.loop_limit import LOOP_LIMIT
@@ -321,3 +322,21 @@ def test_long_comments_go_whole_or_marked_and_wait_for_checks_that_have_yet_to_a
     PullRequest.objects.update(head_at=timezone.now() - CHECKS_APPEAR_IN)
     [prompt] = ship.poll().agent.starting()
     assert (prompt.count("The end"), prompt.count("[cut short]")) == (1, 1)
+
+
+def test_a_forges_trouble_is_stored_once_and_read_in_each_persons_language(ship, board, told, client):
+    ship.begin().poll()
+    ship.forge.token = "another"
+    told.clear()
+    ship.poll()
+    with translation.override("pt"):
+        check_now(PullRequest.objects.get())
+    assert told == ["stuck"]
+    assert "does not accept the token" in ship.status
+    assert "does not accept the token" in ship.pull["problem"]
+    with translation.override("pt"):
+        assert "não aceita o token" in ship.status
+    client.force_login(board.user)
+    page = client.get(f"/tasks/{ship.task.pk}/changes/files", headers={"Accept-Language": "pt"}).text
+    assert "não aceita o token" in page
+    assert "does not accept the token" not in page
