@@ -32,7 +32,7 @@ from kandev_recordings.models import Audio
 from kandev_recordings.storage.blobs import open_blob
 from kandev_recordings.storage.encryption import Damaged
 from kandev_worktrees import bundles
-from kandev_worktrees.folders import git_in
+from kandev_worktrees.folders import exchange_and_open_git
 from kandev_worktrees.kept_files import pack_kept_files, unpack_kept_files
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
@@ -108,7 +108,7 @@ def _save_work(folder: Path) -> list[str]:
                     shutil.copyfile(saved, folder / saved.name)
             elif worktree.was_created:
                 with writing_to(worktree.repository_path) as repository:
-                    bundles.save_work(repository, git_in(worktree), worktree, target)
+                    bundles.save_work(repository, exchange_and_open_git(worktree), worktree, target)
         except Refusal as error:
             missed.append(f"{worktree.path}: {error}")
     return missed

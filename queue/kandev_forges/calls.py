@@ -119,7 +119,7 @@ class Caller:
         request = self._request("GET", path)
         try:
             response = http.call(request, seconds=SECONDS, max_bytes=MAX_LOG, sink=keep_end)
-            self._heed(replace(response, body=bytes(end)))
+            self._update_back_off(replace(response, body=bytes(end)))
             if 300 <= response.status < 400:
                 end.clear()
                 # It is signed, and on another host, which must not get the token.
@@ -172,23 +172,23 @@ class Caller:
         except http.TooLong:
             raise unreadable(self.forge) from None
         except http.NoAnswer:
-            raise self._away() from None
-        self._heed(response)
+            raise self._back_off_if_away() from None
+        self._update_back_off(response)
         if response.status >= 500:
             raise unreadable(self.forge)
         return response
 
-    def _heed(self, response: http.Response) -> None:
+    def _update_back_off(self, response: http.Response) -> None:
         """Back off if the answer is about every call, and not only this one."""
         status, headers = response.status, response.headers
         is_spent = "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
         # GitHub's secondary limit may say so in words alone.
         if status == 429 or (status == 403 and (is_spent or b"rate limit" in response.body.lower())):
-            raise self.limited(_seconds_to_reset(headers))
+            raise self.back_off_for_limit(_seconds_to_reset(headers))
         if status == 401:
             raise ForgeRefused(self._back_off(Trouble.TOKEN))
         if status in (502, 503, 504):
-            raise self._away()
+            raise self._back_off_if_away()
         if self.forge.trouble:
             self._record(trouble="", retry_at=None)
 
@@ -204,10 +204,10 @@ class Caller:
     def _refused(self, said: str) -> ForgeRefused:
         return ForgeRefused(sentences.REFUSED % said.replace(self.forge.token, "…")[:400])
 
-    def limited(self, seconds: float | None = None) -> ForgeRefused:
+    def back_off_for_limit(self, seconds: float | None = None) -> ForgeRefused:
         return ForgeRefused(self._back_off(Trouble.LIMIT, seconds))
 
-    def _away(self) -> ForgeUnreachable:
+    def _back_off_if_away(self) -> ForgeUnreachable:
         forge = self.forge
         return ForgeUnreachable(self._back_off(Trouble.AWAY)) if forge.backs_off_if_away else unreadable(forge)
 

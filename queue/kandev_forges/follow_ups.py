@@ -21,10 +21,10 @@ from kandev_forges.calls import ForgeRefused, ForgeUnreachable
 from kandev_forges.connections import forge_of
 from kandev_forges.feedback import conflict_with, read_logs, send_feedback, settle_sent, that_fit
 from kandev_forges.models import Feedback, Forge, PullRequest, PushFailure
-from kandev_forges.pull_request_sync import refresh_pull_request, save_problem
+from kandev_forges.pull_request_sync import save_problem, try_sync_pull_request
 from kandev_forges.pull_requests import OnItsWay, open_pull_request
 from kandev_forges.pushes import PushRejected, take_in_pushes
-from kandev_forges.replies import post_replies, write_replies
+from kandev_forges.replies import draft_replies, post_replies
 from kandev_forges.standing import AT_REST, ROUNDS, Standing, update_standing
 from kandev_git.checkpoints.restore_plan import CannotRestore
 from kandev_git.commands import GitFailed
@@ -72,7 +72,7 @@ def advance(task_id: str) -> None:
     name = hashlib.sha256(f"shipping {task_id}".encode()).hexdigest()
     # Two runners would each take the other's push for a failure. A crash frees the lock.
     with suppress(Timeout, NotFound), FileLock(settings.WORKTREES / ".locks" / name, blocking=False):
-        read = [refresh_pull_request(row) for row in PullRequest.objects.followed().filter(task=task_id)]
+        read = [try_sync_pull_request(row) for row in PullRequest.objects.followed().filter(task=task_id)]
         _settle_sent(task_id)
         if (now := _standing(task_id)).owes_push and now.is_at_rest and _is_time(now):
             _push(now)
@@ -253,7 +253,7 @@ def _finish_round(pull: PullRequest) -> None:
             if now.open_pull and is_pushed and now.is_at_rest and not now.is_stuck:
                 # A person may have sent more, and taken it out of the queue again.
                 settle_sent(now.open_pull)
-                write_replies(now.open_pull)
+                draft_replies(now.open_pull)
     if now.forge and now.forge.follows_up and now.open_pull:
         post_replies(now.forge.at(pull.address), now.open_pull)
 

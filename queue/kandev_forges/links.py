@@ -17,4 +17,4 @@ def write_links(client: Client, row: PullRequest, pull: Pull) -> None:
     if not urls or (old and {*urls} <= {*old[0].split()}):
         return
     links = "\n".join([START, "This change goes together with:", "", *(f"- {url}" for url in urls), "", END])
-    client.describe(pull.number, pull.body.replace(old[0], links) if old else f"{pull.body}\n\n{links}")
+    client.update_description(pull.number, pull.body.replace(old[0], links) if old else f"{pull.body}\n\n{links}")

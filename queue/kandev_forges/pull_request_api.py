@@ -20,7 +20,7 @@ from kandev_forges.connections import forge_of
 from kandev_forges.descriptions import describe
 from kandev_forges.feedback import MOST_SHOWN, send_chosen, shown_feedback
 from kandev_forges.models import Feedback, PullRequest
-from kandev_forges.pull_request_sync import check_now
+from kandev_forges.pull_request_sync import sync_now
 from kandev_forges.pull_requests import open_pull_request
 from kandev_forges.pushes import Pushed, push_task, update_task_from_base
 from kandev_queue.payloads import Id, Payload
@@ -28,7 +28,7 @@ from kandev_queue.prompts import Sender
 from kandev_tasks.access import task_for
 from kandev_worktrees.api.changes import InRepository
 from kandev_worktrees.lookups import worktree_of, worktrees_on_disk
-from kandev_worktrees.remotes import behind_remote
+from kandev_worktrees.remotes import fetch_and_count_behind
 
 
 class Reviewed(Payload):
@@ -144,7 +144,9 @@ class BaseView(APIView):
     def get(self, request: Request, task_id: str) -> Response:
         """Count the commits of its remote that the base lacks."""
         counts = [
-            count for count in map(behind_remote, worktrees_on_disk(task_for(request, task_id))) if count is not None
+            count
+            for count in map(fetch_and_count_behind, worktrees_on_disk(task_for(request, task_id)))
+            if count is not None
         ]
         return Response({"behind_remote": sum(counts) if counts else None})
 
@@ -188,7 +190,7 @@ class RefreshView(APIView):
         """Read it from the forge now."""
         rows = PullRequest.objects.filter(task=task_for(request, task_id))
         for row in rows.all():
-            check_now(row)
+            sync_now(row)
         return _with_others(OnePullRequest, list(rows))
 
 

@@ -101,23 +101,23 @@ def find_pull(client: Client, branch: str, fork: str, row: PullRequest | None) -
     return None
 
 
-def check_now(row: PullRequest) -> None:
+def sync_now(row: PullRequest) -> None:
     """Read it for a person, and have the loop act on that at once."""
-    if refresh_pull_request(row, pressed=True):
+    if try_sync_pull_request(row, pressed=True):
         with transaction.atomic():
             PullRequest.objects.filter(pk=row.pk).update(checked_at=row.claimed_at - timedelta(days=1))
             announce(ORDER_TOPIC)
 
 
-def refresh_pull_request(row: PullRequest, *, pressed: bool = False) -> bool:
+def try_sync_pull_request(row: PullRequest, *, pressed: bool = False) -> bool:
     """Read it from the forge, and return whether that worked. A failure is saved on the row, for the pages to show."""
     with suppress(Conflict):
-        read_pull_request(row, pressed=pressed)
+        sync_pull_request(row, pressed=pressed)
         return True
     return False
 
 
-def read_pull_request(row: PullRequest, *, pressed: bool) -> None:
+def sync_pull_request(row: PullRequest, *, pressed: bool) -> None:
     try:
         _read_and_save(row, pressed)
     except Conflict as error:
@@ -152,7 +152,7 @@ def _read_and_save(row: PullRequest, pressed: bool) -> None:
         if pull.state == State.OPEN:
             reading = _read_open(forge, client, row, pull, reading)
             if COMMIT.fullmatch(pull.head) and not (worktree and _is_behind_push(row, worktree, pull)):
-                conflicts = _conflicts(row, worktree, pull) if worktree and pull.has_conflict else []
+                conflicts = _fetch_conflicts(row, worktree, pull) if worktree and pull.has_conflict else []
                 reading = replace(reading, head=pull.head, checks=client.checks(pull), conflicts=conflicts)
     compared = _compare_files(row, worktree, reading.head) if worktree and pull.state == State.OPEN else {}
     is_landing = pull.state == State.MERGED and not row.has_landed
@@ -186,7 +186,7 @@ def _is_behind_push(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
     return is_recent and pull.head != row.head and push_remote(worktree).git.has(row.head, pull.head)
 
 
-def _conflicts(row: PullRequest, worktree: Worktree, pull: Pull) -> list[str]:
+def _fetch_conflicts(row: PullRequest, worktree: Worktree, pull: Pull) -> list[str]:
     """Name the base if git agrees that the request conflicts with it. A forge also says so while it has yet to look."""
     remote = required_remote(worktree)
     named = [f"{remote.name}/{worktree.base_branch}"]

@@ -17,7 +17,7 @@ from kandev_forges.forge_text import inert
 from kandev_forges.held_secrets import without_secrets
 from kandev_forges.links import write_links
 from kandev_forges.models import Forge, PullRequest
-from kandev_forges.pull_request_sync import CLAIM_LASTS, adopt, find_pull, fork_for, read_pull_request
+from kandev_forges.pull_request_sync import CLAIM_LASTS, adopt, find_pull, fork_for, sync_pull_request
 from kandev_forges.pushes import Pushed, push_worktrees, record_pushes, worktrees_to_push
 from kandev_forges.repository_forges import address_for
 from kandev_sessions.locks import locked
@@ -47,7 +47,7 @@ def open_pull_request(
     worktree_of(task)
     # The last ones may have been merged meanwhile, and the next must hold only what is new.
     for row in PullRequest.objects.unfinished().filter(task=task).exclude(number=None):
-        read_pull_request(row, pressed=pressed)
+        sync_pull_request(row, pressed=pressed)
     worktrees = worktrees_to_push(task, for_request=True)
     # Before anything is pushed, since one may not be on the forge.
     addresses = {worktree: address_for(forge, worktree) for worktree in worktrees}

@@ -292,7 +292,7 @@ def update_task_from_base(task: Task, by: User) -> Updated:
     """Fetch, then merge in each base and whatever others have pushed to the task's branch."""
     updated = False
     for worktree in worktrees_on_disk(task):
-        for source in _sources_for(worktree):
+        for source in _pull_and_list_sources(worktree):
             try:
                 updated |= update_from_base(worktree, by, source) is not None
             except MergeConflict as conflict:
@@ -302,7 +302,7 @@ def update_task_from_base(task: Task, by: User) -> Updated:
     return Updated(updated, [])
 
 
-def _sources_for(worktree: Worktree) -> list[str]:
+def _pull_and_list_sources(worktree: Worktree) -> list[str]:
     """Fetch, and list the refs to merge in. "" is the base, which one of several repositories may lack."""
     sources = [""] if worktree.base_branch or not worktree.prefix else []
     if (remote := remote_of(worktree)) and worktree.base_branch:

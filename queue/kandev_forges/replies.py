@@ -50,7 +50,7 @@ def parse_replies(answers: Iterable[str]) -> dict[int, str]:
     return found
 
 
-def write_replies(pull: PullRequest) -> None:
+def draft_replies(pull: PullRequest) -> None:
     """End the round, whose work the request now has: give each comment its reply. The task must be locked."""
     for row in pull.feedback.filter(stage=Stage.SENT):
         if row.kind == Feedback.Kind.COMMENT:

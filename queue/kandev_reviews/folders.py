@@ -29,7 +29,7 @@ from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.task_files import all_files_of, by_prefix
 
 
-def reviewers_folder(reviewer: SessionIdentity, folder: Folder) -> Folder:
+def prepare_reviewer_folder(reviewer: SessionIdentity, folder: Folder) -> Folder:
     """Return the folder for one turn of a reviewer, given the task's."""
     if isinstance(folder.executor, Sandbox):
         return replace(folder, executor=folder.executor.read_only())

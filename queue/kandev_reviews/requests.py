@@ -35,7 +35,7 @@ def ask_for_review(
     same_words = Q(session__entries__content=request.content) | Q(session__messages__text=request.content)
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
-        repeated = _make_way(queues, task, Q(same_words, session__agent=agent, asked_by=by))
+        repeated = _reuse_or_cancel_reviews(queues, task, Q(same_words, session__agent=agent, asked_by=by))
         return repeated or _start(queues, task, agent, request, asked_by=by)
 
 
@@ -45,7 +45,7 @@ def repeat_steps_review(task_id: str) -> Review:
         task = queues.task(task_id)
         if not task.step.reviews:
             raise Invalid(_("Name the agent that is to review the task."))
-        repeated = _make_way(queues, task, Q(step_generation=task.transition_generation))
+        repeated = _reuse_or_cancel_reviews(queues, task, Q(step_generation=task.transition_generation))
         return repeated or _start_for_step(queues, task)
 
 
@@ -72,7 +72,7 @@ def has_worktree(task: Task) -> bool:
     return worktrees_of(task.pk).filter(stage__in=[Worktree.Stage.CREATED, Worktree.Stage.READY]).exists()
 
 
-def _make_way(queues: Queues, task: Task, same: Q) -> Review | None:
+def _reuse_or_cancel_reviews(queues: Queues, task: Task, same: Q) -> Review | None:
     """Return the review that is under way, if it is the same. Refuse another, and cancel any that is held."""
     if task.archived_at:
         raise TaskArchived

@@ -26,7 +26,7 @@ from kandev_queue.models import QueueState, Turn
 from kandev_queue.session_queue import Queue
 from kandev_queue.turns import open_turn_of
 from kandev_queue.usage import MOST_TOKENS
-from kandev_reviews.folders import reviewers_folder
+from kandev_reviews.folders import prepare_reviewer_folder
 from kandev_reviews.reviewer_prompt import begin_review
 from kandev_runner import sentences
 from kandev_runner.agent import Agent, StartCollision
@@ -276,7 +276,7 @@ class Worker:
         if assignment.reviews:
             # In this order, an edit that the reviewer may have missed makes its verdict out of date.
             self.review_briefing = await in_thread(begin_review, self.claim.identity)
-            ready = await in_thread(reviewers_folder, self.claim.identity, ready)
+            ready = await in_thread(prepare_reviewer_folder, self.claim.identity, ready)
         earlier = await self.writer.do(read_context)
         folder, executor = ready.path, ready.executor.sharing(self.tool_listener.share)
         agent = self.agent = Agent(await Pipe.open(assignment.launch, folder, self.claim.token, executor), folder)

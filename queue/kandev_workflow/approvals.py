@@ -10,7 +10,7 @@ from kandev_reviews.requests import cancel_reviews
 from kandev_tasks.attempt_landings import require_may_land
 from kandev_tasks.loop_limit import end_hold, reset_loop_limit
 from kandev_tasks.models import Step, Task
-from kandev_workflow.attempts.kept_attempt import keep_merged
+from kandev_workflow.attempts.kept_attempt import keep_merged_attempts
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
 from kandev_workflow.merge_line import record_landing, return_card
 from kandev_workflow.models import DraftComment
@@ -128,7 +128,7 @@ def merge_at_once(
             cancel_reviews(queues, now)
             if (landing := landing_of(now)) and not queues.busy(now):
                 record_landing(queues, now, landing)
-    keep_merged()
+    keep_merged_attempts()
     return merged
 
 

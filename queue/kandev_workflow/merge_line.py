@@ -29,7 +29,7 @@ from kandev_tasks.attempt_landings import require_may_land
 from kandev_tasks.loop_limit import count_automatic_move
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences
-from kandev_workflow.attempts.kept_attempt import keep_merged
+from kandev_workflow.attempts.kept_attempt import keep_merged_attempts
 from kandev_workflow.dependencies import AT_WORK
 from kandev_workflow.landings import Stage, announce_line, is_due, leave_line, lined_up
 from kandev_workflow.line_comments import conflict_prompt
@@ -88,7 +88,7 @@ def _claim(line: str) -> Landing | None:
     """Return the row to act on, or None while the line waits for a test or has no task at rest."""
     rows = lined_up().filter(line=line).select_related("task__workspace", "approved_by")
     # Before an attempt that has lost takes the winner's work in, and is sent to resolve the conflicts.
-    keep_merged()
+    keep_merged_attempts()
     _settle_waiting(line)
     while first := (rows.exclude(stage=Stage.WAITING) | rows.filter(task__in=AT_REST)).first():
         with locked_queues(tasks=[first.task_id]) as queues:
@@ -96,7 +96,7 @@ def _claim(line: str) -> Landing | None:
             if landing is None:
                 continue
             task = queues.task(landing.task_id)
-            if landing.stage == Stage.TESTING and _review_test(queues, task, landing):
+            if landing.stage == Stage.TESTING and _free_line_if_stalled(queues, task, landing):
                 continue
             if not (is_due(landing) and AT_REST.filter(pk=task.pk).exists()):
                 if landing.stage == Stage.TESTING or task.files_locked_for or not is_due(landing):
@@ -126,7 +126,7 @@ def _settle_waiting(line: str) -> None:
                     _confirm(landing, record_landing)
 
 
-def _review_test(queues: Queues, task: Task, landing: Landing) -> bool:
+def _free_line_if_stalled(queues: Queues, task: Task, landing: Landing) -> bool:
     """Free the line if its test was stopped or cannot start, or the task is held or has a prompt. Say whether so."""
     current, author = queues.current(task), author_queue(queues, task)
     if queues.busy(task) or current is None:

@@ -6,7 +6,7 @@ from kandev.core.database import in_thread
 from kandev.core.rounds import run_each
 from kandev.core.wakeups import listening
 from kandev_queue.events import ORDER_TOPIC
-from kandev_workflow.attempts.kept_attempt import keep_merged, keep_pushed
+from kandev_workflow.attempts.kept_attempt import keep_merged_attempts, keep_pushed_attempts
 from kandev_workflow.dependencies import update_waits
 from kandev_workflow.merge_line import advance_lines, next_retry
 from kandev_workflow.retests import next_retest, retest_edited
@@ -17,7 +17,7 @@ POLL_SECONDS = 60
 def run_round() -> float:
     """Do all that is due, and return the seconds until the next round."""
     began = timezone.now()
-    run_each(keep_merged, keep_pushed, advance_lines, retest_edited, update_waits)
+    run_each(keep_merged_attempts, keep_pushed_attempts, advance_lines, retest_edited, update_waits)
     due = filter(None, [next_retry(began), next_retest(began)])
     return min([POLL_SECONDS, *((each - timezone.now()).total_seconds() for each in due)])
 

@@ -14,7 +14,7 @@ from kandev_git.commands import Git
 from kandev_git.submodules import has_submodules
 from kandev_queue.models import Turn
 from kandev_worktrees.checkpoints.records import delete_checkpoints
-from kandev_worktrees.folders import git_in, remove_half_made, unregister_if_gone
+from kandev_worktrees.folders import exchange_and_open_git, remove_half_made, unregister_if_gone
 from kandev_worktrees.kept_files import keep_byproducts, kept_folder
 from kandev_worktrees.models import Repository, Worktree
 from kandev_worktrees.repository_lock import writing_to_all
@@ -99,7 +99,7 @@ def _remove(git: Git, worktree: Worktree, *, force: bool) -> bool:
         remove_folder(Path(worktree.path))
     elif Path(worktree.path).exists():
         # Git looks once more, and refuses if it finds a changed file. It would refuse a submodule or a test's file too.
-        flags = ["--force"] if byproducts_of(worktree).made or has_submodules(git_in(worktree)) else []
+        flags = ["--force"] if byproducts_of(worktree).made or has_submodules(exchange_and_open_git(worktree)) else []
         git.attempt("-c", "status.showUntrackedFiles=all", "worktree", "remove", *flags, worktree.path)
     if Path(worktree.path).exists():
         return False

@@ -146,7 +146,7 @@ def _exchange_all(worktrees: list[Worktree]) -> None:
         try_exchange(worktree)
 
 
-def git_in(worktree: Worktree) -> Git:
+def exchange_and_open_git(worktree: Worktree) -> Git:
     try_exchange(worktree)
     return inside_of(worktree)
 
@@ -233,7 +233,9 @@ def _check_out(git: Git, worktree: Worktree, had_sandbox: bool) -> list[str]:
     is_first_try = not (worktree.start_commit or worktree.was_created)
     restore_saved_branch(git, worktree)
     if not git.tip(worktree.branch):
-        base = _named_base(git, worktree) or (worktree.base_branch if git.tip(worktree.base_branch) else git.branch())
+        base = _find_or_track_base(git, worktree) or (
+            worktree.base_branch if git.tip(worktree.base_branch) else git.branch()
+        )
         # Git cannot have both a branch `kandev` and a branch `kandev/x`.
         branch = worktree.branch.replace("/", "-") if git.tip("kandev") else worktree.branch
         worktree.base_branch = base
@@ -264,7 +266,7 @@ def _find_branch(git: Git, name: str) -> str:
     return next(filter(git.commit, refs), "")
 
 
-def _named_base(git: Git, worktree: Worktree) -> str:
+def _find_or_track_base(git: Git, worktree: Worktree) -> str:
     """Return the base that the task names. A repository that lacks it keeps its own, as long as another has it."""
     name = Task.objects.filter(pk=worktree.task_id or "").values_list("base_branch", flat=True).first()
     if not name:

@@ -24,7 +24,7 @@ UNFINISHED = Merge.objects.filter(merged_at=None).select_related("repository").o
 
 
 @contextmanager
-def settled(paths: Iterable[str]) -> Iterator[dict[str, Git]]:
+def lock_and_settle_merges(paths: Iterable[str]) -> Iterator[dict[str, Git]]:
     """Lock these repositories, once every merge that a kill left in them is confirmed."""
     wanted = set(paths)
     while True:
@@ -43,7 +43,7 @@ def settled(paths: Iterable[str]) -> Iterator[dict[str, Git]]:
 
 def settle_merges_in(path: str) -> None:
     if UNFINISHED.filter(repository__path=path).exists():
-        with settled([path]):
+        with lock_and_settle_merges([path]):
             pass
 
 

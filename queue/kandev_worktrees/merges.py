@@ -21,17 +21,17 @@ from kandev_tasks.models import Task
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import all_changes_in, base_names, with_squashed
 from kandev_worktrees.file_lock import lock_files
-from kandev_worktrees.folders import git_in
+from kandev_worktrees.folders import exchange_and_open_git
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import reread, worktrees_on_disk
 from kandev_worktrees.merge_checks import naming, obstacle
 from kandev_worktrees.merge_recovery import (
     UNFINISHED,
     confirm_merge,
+    lock_and_settle_merges,
     move_task_branch,
     record_move,
     settle_merges_in,
-    settled,
 )
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.remotes import upstream_of
@@ -117,7 +117,7 @@ def merge_task(
     `guard` gets the locked task just before the claim, and may refuse.
     """
     worktrees, message = worktrees_on_disk(task), message.strip() or task.title
-    with settled(each.repository_path for each in worktrees) as repositories:
+    with lock_and_settle_merges(each.repository_path for each in worktrees) as repositories:
         worktrees = reread(worktrees)
         merges = _claim(task, worktrees, guard)
         with _confirming(repositories, list(merges.values())):
@@ -127,7 +127,7 @@ def merge_task(
                     _catch_up_base(repositories[worktree.repository_path], work)
                     merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
                     if squash:
-                        text = Hooks.of(worktree).check_message(git_in(worktree), message)
+                        text = Hooks.of(worktree).check_message(exchange_and_open_git(worktree), message)
                     commit = _merge_into_base(work.git, worktree, merge, text, squash=squash, exact=up_to_date)
                     merge.write(commit=commit)
             if not (built := {worktree: merge for worktree, merge in merges.items() if merge.commit}):
@@ -143,7 +143,7 @@ def merge_task(
 
 def fast_forward_base(worktree: Worktree, commit: str) -> None:
     """Move the base to a commit that its remote has. It is all or nothing, as a merge that belongs to no task."""
-    with settled([worktree.repository_path]) as repositories:
+    with lock_and_settle_merges([worktree.repository_path]) as repositories:
         _move_base(repositories[worktree.repository_path], worktree, commit)
 
 
@@ -255,7 +255,7 @@ def commit_work(
             reformatted += works[-1:] if state and checked != tree else []
     for work in reformatted:
         # Committed, or a hook that changes a file each time would never let the task go.
-        move_task_branch(git_in(work.worktree), work.head, work.commit)
+        move_task_branch(exchange_and_open_git(work.worktree), work.head, work.commit)
         try_exchange(work.worktree)
     if reformatted:
         raise HookChangedFiles

@@ -105,7 +105,7 @@ def push_remote(worktree: Worktree) -> Remote:
     return required_remote(worktree)
 
 
-def behind_remote(worktree: Worktree) -> int | None:
+def fetch_and_count_behind(worktree: Worktree) -> int | None:
     """Fetch, and count the commits that the base lacks. None if it has no remote. Offline, use the last fetch."""
     remote, base = remote_of(worktree), worktree.base_branch
     if remote is None or not remote.git.tip(base):

@@ -11,7 +11,7 @@ from kandev_forges import follow_ups, replies
 from kandev_forges.connections import forge_of, save_forge
 from kandev_forges.models import CHECKS_APPEAR_IN, Feedback, Forge, PullRequest
 from kandev_forges.poller import due_forges
-from kandev_forges.pull_request_sync import check_now
+from kandev_forges.pull_request_sync import sync_now
 from kandev_queue.models import Turn
 from kandev_queue.prompts import Sender
 from kandev_tasks.loop_limit import LOOP_LIMIT
@@ -330,7 +330,7 @@ def test_a_forges_trouble_is_stored_once_and_read_in_each_persons_language(ship,
     told.clear()
     ship.poll()
     with translation.override("pt"):
-        check_now(PullRequest.objects.get())
+        sync_now(PullRequest.objects.get())
     assert told == ["stuck"]
     assert "does not accept the token" in ship.status
     assert "does not accept the token" in ship.pull["problem"]

@@ -12,7 +12,7 @@ from kandev_worktrees import setup
 from kandev_worktrees.bundles import FOLDER, bundle_name, save_work
 from kandev_worktrees.checkpoints.restore import discard_file, restore_checkpoint
 from kandev_worktrees.cleanup import release_worktrees
-from kandev_worktrees.folders import git_in, prepare_folder
+from kandev_worktrees.folders import exchange_and_open_git, prepare_folder
 from kandev_worktrees.merges import merge_task
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.repository_lock import writing_to
@@ -145,7 +145,7 @@ def test_a_backup_holds_a_sandboxs_stashes_and_side_branches(confined, repositor
     as_agent(task := confined.task(), ASIDE)
     worktree = Worktree.objects.get()
     with writing_to(worktree.repository_path) as git:
-        save_work(git, git_in(worktree), worktree, settings.HOME / FOLDER / bundle_name(worktree))
+        save_work(git, exchange_and_open_git(worktree), worktree, settings.HOME / FOLDER / bundle_name(worktree))
     shutil.rmtree(settings.WORKTREES)
     repository.git("gc", "--prune=now")
     assert losses("files") == [str(settings.HOME / FOLDER / bundle_name(worktree))]

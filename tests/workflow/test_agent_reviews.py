@@ -12,7 +12,7 @@ from kandev.workbench.inbox.detail import detail_of
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.queues import locked_queue
 from kandev_reviews import reviewer_prompt
-from kandev_reviews.folders import delete_unused_copies, reviewers_folder
+from kandev_reviews.folders import delete_unused_copies, prepare_reviewer_folder
 from kandev_reviews.models import Review
 from kandev_reviews.requests import ask_for_review
 from kandev_reviews.reviewer_prompt import begin_review
@@ -335,7 +335,7 @@ def test_it_reads_the_files_and_their_history_and_changes_neither(board, reposit
     checkout.write({"app.py": "mine\n", "new.py": "new\n", ".env": "KEY=1\n"})
     ask_for_review(author.identity.task_id, board.user, critic)
     reviewer, refs = Reviewer(board).begin(), repository.git("for-each-ref", "refs/heads")
-    folder = reviewers_folder(reviewer.identity, prepare_folder(author.identity.task_id))
+    folder = prepare_reviewer_folder(reviewer.identity, prepare_folder(author.identity.task_id))
 
     def run(script):
         return run_with(folder.executor, folder.path, ["bash", "-c", f"{script}; true"])
@@ -365,7 +365,7 @@ def test_one_review_covers_several_repositories(board, sandbox):
     reviewer = Reviewer(board).begin()
     assert "api/app.py (modified)\n1 -old\n1 +new" in reviewer.told
     assert reviewer.call("add_review_comment", path="web/app.py", line=1, text="Why?")["code"] == "newer"
-    folder = reviewers_folder(reviewer.identity, prepare_folder(task_id))
+    folder = prepare_reviewer_folder(reviewer.identity, prepare_folder(task_id))
     script = "git -C web status --short; echo x | tee api/app.py web/app.py junk >/dev/null; true"
     assert run_with(folder.executor, folder.path, ["bash", "-c", script]) == "M app.py"
     reviewer.end("approve")

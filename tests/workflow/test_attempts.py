@@ -359,7 +359,7 @@ def test_a_refused_merge_chooses_nothing_and_a_finished_one_is_final(board, repo
     with pytest.raises(ChangesMoved):
         merge_at_once(first, board.user, "another state", untested=True)
     # As after a kill that follows the merge.
-    monkeypatch.setattr(approvals, "keep_merged", lambda: None)
+    monkeypatch.setattr(approvals, "keep_merged_attempts", lambda: None)
     merge_at_once(second, board.user, untested=True)
     assert archived(board, first, second) == [False, False]
     run_round()
@@ -446,7 +446,7 @@ def test_a_failed_push_that_may_have_arrived_chooses_its_attempt(board, reposito
 def test_a_push_holds_off_the_others_and_chooses_once_it_has_ended(board, monkeypatch):
     first, second = begin(board)
     # As after a kill during the push.
-    monkeypatch.setattr(kept_attempt, "keep_pushed", lambda: None)
+    monkeypatch.setattr(kept_attempt, "keep_pushed_attempts", lambda: None)
     with kept_attempt.claimed_push(first.pk):
         run_round()
         assert archived(board, first, second) == [False, False]

@@ -94,7 +94,7 @@ class GitHub(GitHubLike):
         except ForgeDenied:
             return None
         if any(error.get("type") in ("RATE_LIMIT", "RATE_LIMITED") for error in answer.get("errors") or ()):
-            raise self.api.limited()
+            raise self.api.back_off_for_limit()
         return None if answer.get("errors") else answer["data"]["repository"]
 
     def candidates(self, branch: str, fork: str = "") -> Iterator[Pull]:

@@ -85,7 +85,7 @@ class GitHubLike:
     def read(self, number: int) -> Pull:
         return pull_of(self.api.get(f"/pulls/{number}"))
 
-    def describe(self, number: int, body: str) -> None:
+    def update_description(self, number: int, body: str) -> None:
         self.api.write("PATCH", f"/pulls/{number}", body=body)
 
     def _may_open(self, branch: str) -> bool:

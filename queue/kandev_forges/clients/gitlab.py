@@ -84,7 +84,7 @@ class GitLab:
     def read(self, number: int) -> Pull:
         return self._pull(self.api.get(f"/merge_requests/{number}"))
 
-    def describe(self, number: int, body: str) -> None:
+    def update_description(self, number: int, body: str) -> None:
         self.api.write("PUT", f"/merge_requests/{number}", description=body)
 
     def _pull(self, pull: Any) -> Pull:

@@ -110,7 +110,7 @@ class Client(Protocol):
 
     def read(self, number: int) -> Pull: ...
 
-    def describe(self, number: int, body: str) -> None:
+    def update_description(self, number: int, body: str) -> None:
         """Replace a pull request's description."""
 
     def checks(self, pull: Pull) -> list[Check]:

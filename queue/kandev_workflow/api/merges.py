@@ -15,7 +15,7 @@ from kandev_workflow.landings import places
 from kandev_workflow.retests import run_tests
 from kandev_worktrees.api.changes import PastMerge
 from kandev_worktrees.lookups import worktree_of, worktrees_on_disk
-from kandev_worktrees.remotes import behind_remote
+from kandev_worktrees.remotes import fetch_and_count_behind
 
 
 class WhatToMerge(Payload):
@@ -80,7 +80,7 @@ class MergeView(APIView):
         task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
         worktrees, merged = worktrees_on_disk(task), merge_at_once(task, signed_in(request), **fields)
         several = {merge.prefix: merge for merge in merged.merges if merge.prefix}
-        behind = sum(behind_remote(each) or 0 for each in worktrees if each.prefix in {"", *several})
+        behind = sum(fetch_and_count_behind(each) or 0 for each in worktrees if each.prefix in {"", *several})
         more = {"behind_remote": behind, "merges": list(several.values())}
         answer = {"base_branch": merged.base_branch, "commit": merged.commit}
         return Response(MergeResult(answer | {name: value for name, value in more.items() if value}).data)

@@ -66,10 +66,10 @@ def claimed_push(task_id: str) -> Iterator[Callable[[], None]]:
                 claim_push(task)
             yield withdraw
     finally:
-        keep_pushed()
+        keep_pushed_attempts()
 
 
-def keep_pushed() -> None:
+def keep_pushed_attempts() -> None:
     """Keep each attempt whose push may have arrived, since that cannot be taken back."""
     pushed = Task.objects.filter(attempt_group__isnull=False, attempt_group__kept=None, is_pushed=True)
     for task_id in list(pushed.values_list("pk", flat=True)):
@@ -77,7 +77,7 @@ def keep_pushed() -> None:
             _keep_if_among(pushed, task_id)
 
 
-def keep_merged() -> None:
+def keep_merged_attempts() -> None:
     """Keep each attempt that was merged before anybody chose one. A merge that fails chooses nothing."""
     undecided = Task.objects.filter(attempt_group__isnull=False, attempt_group__kept=None)
     merged = undecided.filter(merges__merged_at__isnull=False)

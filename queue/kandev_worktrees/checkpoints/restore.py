@@ -40,7 +40,7 @@ from kandev_worktrees.checkpoints.records import (
 )
 from kandev_worktrees.diff_status import save_diff_status
 from kandev_worktrees.file_lock import lock_files, unlock_files
-from kandev_worktrees.folders import git_in
+from kandev_worktrees.folders import exchange_and_open_git
 from kandev_worktrees.lookups import reread, worktree_of, worktrees_of
 from kandev_worktrees.merges import ChangesMoved
 from kandev_worktrees.models import Checkpoint, Worktree
@@ -156,7 +156,7 @@ class Job:
         self.repositories, self.worktrees, self.checkpoint = repositories, worktrees, checkpoint
         locks = repositories[worktrees[0].repository_path].locks
         # The first move the folders' branches and indexes, and the second have their checkpoints.
-        self.gits = {each: replace(git_in(each), locks=locks) for each in worktrees}
+        self.gits = {each: replace(exchange_and_open_git(each), locks=locks) for each in worktrees}
         self.readers = {each: replace(reader_of(each), locks=locks) for each in worktrees}
         self.names: list[str] = []
 
