@@ -28,7 +28,7 @@ def data_disks() -> list[Path]:
     return list({folder.stat().st_dev: folder for folder in folders}.values())
 
 
-def hold_spare_space() -> None:
+def reserve_spare_space() -> None:
     """Take the space, or take it again, on each disk that has plenty."""
     with _lock:
         for folder in data_disks():

@@ -53,14 +53,14 @@ class Login:
 
 
 @dataclass
-class Attempt:
+class Renewal:
     process: subprocess.Popen[bytes]
     login: Any
     began: float = field(default_factory=time.monotonic)
 
 
 # The latest for each file. They only spare the provider repeated calls: the renewal takes its own lock.
-_attempts: dict[Path, Attempt] = {}
+_renewals: dict[Path, Renewal] = {}
 # By the token of the agent that has the copies.
 _kept: dict[str, tuple[Sequence[Login], asyncio.Task[None]]] = {}
 
@@ -127,13 +127,13 @@ async def renew_before_prompt(token: str) -> None:
 @atexit.register
 def wait_for_renewals() -> None:
     """Keep the server from ending first, since systemd and Docker then kill all that is left."""
-    for attempt in _attempts.values():
+    for attempt in _renewals.values():
         with suppress(subprocess.TimeoutExpired):
             attempt.process.wait(renewal.STALE_SECONDS)
 
 
 def _start_renewal(login: Login) -> subprocess.Popen[bytes]:
-    last = _attempts.get(login.source)
+    last = _renewals.get(login.source)
     if last and last.process.poll() is None:
         return last.process
     # A token that has expired since is worth a new try. One that merely has a short life is not.
@@ -145,5 +145,5 @@ def _start_renewal(login: Login) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", renewal.__name__, login.name, str(login.source)]
     # Not asyncio's, which kills a process when its loop ends. A failure is told in the server's own output.
     process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, start_new_session=True)
-    _attempts[login.source] = Attempt(process, login.copied)
+    _renewals[login.source] = Renewal(process, login.copied)
     return process

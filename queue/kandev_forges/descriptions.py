@@ -9,8 +9,8 @@ from django.utils.text import Truncator
 from kandev.core.text import storable
 from kandev_forges.addresses import item_at, site_and_path
 from kandev_forges.forge_text import quoted
-from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Forge
+from kandev_forges.secret_masking import without_secrets
 from kandev_queue.models import Turn
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import Task

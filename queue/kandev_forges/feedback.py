@@ -16,9 +16,9 @@ from kandev.core.wakeups import announce
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Check, Comment
 from kandev_forges.clients.shapes import cut_short
-from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Feedback, Forge, PullRequest
 from kandev_forges.replies import confirm_replies, replied_to
+from kandev_forges.secret_masking import without_secrets
 from kandev_forges.standing import update_standing
 from kandev_queue.prompts import Prompt, Sender
 from kandev_sessions.locks import locked

@@ -26,11 +26,11 @@ from kandev_forges.trust import is_trusted
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
 from kandev_workflow.removal import delete_task, locked_attempts
-from kandev_workflow.sources import Source, open_task_for, set_hold
+from kandev_workflow.sources import Source, open_task_for, set_issue_hold
 from kandev_workflow.task_start import starting_step
 from kandev_workflow.tasks import create_task
 
-Hold, Trouble = Task.Hold, Forge.WatchTrouble
+IssueHold, Trouble = Task.IssueHold, Forge.WatchTrouble
 Look = Callable[[Forge, Client], None]
 
 SETTLING_SECONDS = 10
@@ -126,10 +126,10 @@ def _update_listed(forge: Forge, client: Client, issue: Issue, row: WatchedIssue
             _make_task(forge, workspace, now, source)
             now.write(labelling=labelling.id)
         elif is_wanted and not now.is_listed:
-            _change_hold(now, None, Hold.CLOSED)
+            _change_issue_hold(now, None, IssueHold.CLOSED)
         elif is_new and now.labelling:
             # It was taken off, and a stranger has put it back.
-            _change_hold(now, Hold.UNLABELLED)
+            _change_issue_hold(now, IssueHold.UNLABELLED)
             now.write(labelling="")
         now.write(label=forge.watch_label, seen=_seen(forge, issue) + "?" * (is_recent or is_unknown), is_listed=True)
     if is_unknown:
@@ -150,8 +150,8 @@ def _as_labelled(forge: Forge, client: Client, issue: Issue, labelling: Labellin
 def _make_task(forge: Forge, workspace: Workspace, row: WatchedIssue, source: Source | None) -> None:
     """With no source, make a card that has none of the issue's words, for a person to look at."""
     if task := open_task_for(workspace.pk, row.address):
-        if task.description != row.address or task.held_for != Hold.EDITED:
-            _change_hold(row, None, *Hold)
+        if task.description != row.address or task.held_for != IssueHold.EDITED:
+            _change_issue_hold(row, None, *IssueHold)
             return
         delete_task(task.pk)
     step = workspace.steps.filter(pk=forge.watch_step_id or "").first() or starting_step(workspace)
@@ -160,7 +160,7 @@ def _make_task(forge: Forge, workspace: Workspace, row: WatchedIssue, source: So
         return
     title = _("Issue #%d") % row.number
     create_task(workspace, title, row.address, step, source=Source(row.address, title, ""), automate=False)
-    _change_hold(row, Hold.EDITED)
+    _change_issue_hold(row, IssueHold.EDITED)
 
 
 def _update_unlisted(forge: Forge, client: Client, row: WatchedIssue) -> None:
@@ -174,14 +174,16 @@ def _update_unlisted(forge: Forge, client: Client, row: WatchedIssue) -> None:
         # A list that changes between two pages skips one.
         if issue and issue.is_open and issue.has_label(row.label):
             return
-        reason = Hold.UNLABELLED if issue and issue.is_open else Hold.CLOSED
-        if reason == Hold.CLOSED and any(_is_merged(forge, pull) for pull in PullRequest.objects.filter(task=task)):
+        reason = IssueHold.UNLABELLED if issue and issue.is_open else IssueHold.CLOSED
+        if reason == IssueHold.CLOSED and any(
+            _is_merged(forge, pull) for pull in PullRequest.objects.filter(task=task)
+        ):
             reason = None
     with locked_workspace(forge.pk):
         # Once, so that a person who lets the task go on is not overruled.
         is_first = WatchedIssue.objects.filter(pk=row.pk, seen=row.seen, is_listed=True).update(is_listed=False)
         if is_first and reason:
-            _change_hold(row, reason)
+            _change_issue_hold(row, reason)
 
 
 def _is_merged(forge: Forge, pull: PullRequest) -> bool:
@@ -189,10 +191,10 @@ def _is_merged(forge: Forge, pull: PullRequest) -> bool:
         return pull.number is not None and client.read(pull.number).state == PullRequest.State.MERGED
 
 
-def _change_hold(row: WatchedIssue, reason: Task.Hold | None, *replaced: Task.Hold) -> None:
+def _change_issue_hold(row: WatchedIssue, reason: Task.IssueHold | None, *replaced: Task.IssueHold) -> None:
     """Set the hold of the issue's open task and its attempts, where there is none or one of those to be replaced."""
     if found := open_task_for(row.workspace_id, row.address):
         with locked_attempts(found.pk) as queues:
             for task in queues.locks.tasks.values():
                 if task.held_for in ("", *replaced) and not task.archived_at:
-                    set_hold(queues, task, reason)
+                    set_issue_hold(queues, task, reason)

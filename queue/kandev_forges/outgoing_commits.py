@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kandev.core.errors import Conflict
 from kandev_forges import sentences
 from kandev_forges.forge_text import inert
-from kandev_forges.held_secrets import credentials, without_secrets
+from kandev_forges.secret_masking import credentials, without_secrets
 from kandev_git.commands import Git
 from kandev_worktrees.changes import squashed
 from kandev_worktrees.merges import CannotMerge, MergeConflict, merge_commits, write_commit

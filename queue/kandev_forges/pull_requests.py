@@ -14,12 +14,12 @@ from kandev_forges.clients import talking_to
 from kandev_forges.connections import forge_of
 from kandev_forges.descriptions import describe
 from kandev_forges.forge_text import inert
-from kandev_forges.held_secrets import without_secrets
 from kandev_forges.links import write_links
 from kandev_forges.models import Forge, PullRequest
 from kandev_forges.pull_request_sync import CLAIM_LASTS, adopt, find_pull, fork_for, sync_pull_request
 from kandev_forges.pushes import Pushed, push_worktrees, record_pushes, worktrees_to_push
 from kandev_forges.repository_forges import address_for
+from kandev_forges.secret_masking import without_secrets
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_worktrees.lookups import worktree_of

@@ -9,7 +9,6 @@ from kandev.core.stored_text import joined
 from kandev.core.wakeups import announce
 from kandev_forges import sentences
 from kandev_forges.forge_text import inert
-from kandev_forges.held_secrets import without_secrets
 from kandev_forges.models import Feedback, PullRequest
 from kandev_forges.outgoing_commits import (
     Outgoing,
@@ -19,6 +18,7 @@ from kandev_forges.outgoing_commits import (
     no_remote_base,
     refuse_secrets,
 )
+from kandev_forges.secret_masking import without_secrets
 from kandev_forges.standing import update_standing
 from kandev_git.checkpoints.restore_plan import Plan
 from kandev_git.checkpoints.store import Part, Saved

@@ -19,5 +19,5 @@ def key_of(worktree: str) -> str:
     return path.name
 
 
-def holder_in(key: str) -> str:
+def task_folder_in(key: str) -> str:
     return key.partition("+")[0]

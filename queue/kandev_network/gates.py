@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
-from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt, Gate, Rules
+from kandev_execution.network.allowed_hosts import RULES_TOPIC, ConnectionAttempt, Gate, Rules
 from kandev_execution.network.hosts import MAX_HOSTS, Target, Zone, patterns
 from kandev_network.refusals import record_attempts
 from kandev_tasks.models import Task, Workspace
@@ -24,7 +24,7 @@ class TaskGate(Gate):
         network, allowed, learned, _profiles = rows[0]
         return rules_of(network, [*allowed, *(host for row in rows for host in row[-1] or [])], learned)
 
-    def record(self, attempts: Sequence[Attempt]) -> None:
+    def record(self, attempts: Sequence[ConnectionAttempt]) -> None:
         record_attempts(self.task_id, attempts)
 
 

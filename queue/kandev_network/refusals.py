@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import announce
-from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt
+from kandev_execution.network.allowed_hosts import RULES_TOPIC, ConnectionAttempt
 from kandev_execution.network.hosts import clean_hosts
 from kandev_network import sentences
 from kandev_network.models import HostUse
@@ -22,7 +22,7 @@ from kandev_tasks.workspaces import locked_workspace, workspace_topic
 MAX_ROWS, MAX_NOTICES = 1000, 50
 
 
-def record_attempts(task_id: str, attempts: Sequence[Attempt]) -> None:
+def record_attempts(task_id: str, attempts: Sequence[ConnectionAttempt]) -> None:
     counts = Counter(attempt.target.pattern for attempt in attempts)
     uses, rest = HostUse.objects.filter(task=task_id), {}
     for host, last in {attempt.target.pattern: attempt for attempt in attempts}.items():
@@ -50,7 +50,7 @@ def record_attempts(task_id: str, attempts: Sequence[Attempt]) -> None:
             use.save()
 
 
-def _record_notice(queues: Queues, task: Task, refusal: Attempt) -> Message | None:
+def _record_notice(queues: Queues, task: Task, refusal: ConnectionAttempt) -> Message | None:
     """Tell the conversation that is at work, or else the current one. A task with only a terminal has none."""
     if not (queue := queues.busy(task) or queues.current(task)):
         return None

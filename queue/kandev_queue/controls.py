@@ -25,7 +25,7 @@ from kandev_queue.timers import end_timer, force_start
 from kandev_queue.turns import cancel_turn, halt, withdraw
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.loop_limit import end_hold
+from kandev_tasks.issue_holds import end_issue_hold
 
 OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Excess.REFERENCES: ReferenceOverflow}
 
@@ -35,7 +35,7 @@ def set_auto_run(identity: SessionIdentity, enabled: bool, shown: Shown) -> bool
     with locked_queue(identity) as queue:
         if enabled:
             shown.require_hold(queue)
-            end_hold(queue.task)
+            end_issue_hold(queue.task)
         # Off ends a timer too. Its retry then waits at the head, so that On does not skip it.
         force_start(queue)
         queue.set_auto_run(enabled)
@@ -47,7 +47,7 @@ def drain(identity: SessionIdentity, shown: Shown) -> bool:
         if queue.queues.busy(queue.task):
             raise SessionBusy
         shown.require_hold(queue)
-        end_hold(queue.task)
+        end_issue_hold(queue.task)
         force_start(queue)
         queue.set_auto_run(True)
         return queue.start_next()

@@ -12,8 +12,8 @@ from kandev.core.api import Flag, Text, Time, page_of, validated
 from kandev.core.errors import Invalid
 from kandev.core.text import MAX_LONG_TEXT
 from kandev_queue.payloads import Id, Payload
-from kandev_reviews.models import Review, Standing
-from kandev_reviews.requests import ask_for_review, repeat_steps_review
+from kandev_reviews.models import Review, ReviewStatus
+from kandev_reviews.requests import ask_for_review, repeat_step_review
 from kandev_reviews.verdicts import Opinion, opinions_in
 from kandev_tasks.access import agent_of, task_for
 
@@ -35,7 +35,7 @@ class AgentReview(serializers.Serializer[Opinion]):
         source="review.state", allow_blank=True, help_text="That of the changes judged. Blank until it starts."
     )
     verdict = serializers.ChoiceField(Review.Verdict.values, source="verdict_or_none", allow_null=True)
-    standing = serializers.ChoiceField(Standing.values, help_text="What it says of the files as they are now.")
+    standing = serializers.ChoiceField(ReviewStatus.values, help_text="What it says of the files as they are now.")
     summary = Text(source="review.summary", allow_blank=True)
     comments = AgentComment(source="review.comments", many=True)
 
@@ -70,5 +70,5 @@ class ReviewsView(GenericAPIView[Review]):
         elif fields:
             raise Invalid(_("Name the agent that is to review the task."))
         else:
-            review = repeat_steps_review(task.pk)
+            review = repeat_step_review(task.pk)
         return Response(AgentReview(opinions_in(task.reviews.filter(pk=review.pk))[0]).data, 201)

@@ -36,7 +36,7 @@ class Review(Written):
         ordering: ClassVar = ["id"]
 
     @property
-    def is_steps(self) -> bool:
+    def is_from_step(self) -> bool:
         return self.step_generation is not None
 
 
@@ -54,7 +54,7 @@ class ReviewComment(models.Model):
         ordering: ClassVar = ["path", "line", "id"]
 
 
-class Standing(models.TextChoices):
+class ReviewStatus(models.TextChoices):
     """What a review says of the task's files as they are now. `verdicts.py` works it out."""
 
     PENDING = "pending", _("Review pending")

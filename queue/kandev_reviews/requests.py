@@ -39,7 +39,7 @@ def ask_for_review(
         return repeated or _start(queues, task, agent, request, asked_by=by)
 
 
-def repeat_steps_review(task_id: str) -> Review:
+def repeat_step_review(task_id: str) -> Review:
     """Have the reviewer of the task's step look again."""
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
@@ -49,7 +49,7 @@ def repeat_steps_review(task_id: str) -> Review:
         return repeated or _start_for_step(queues, task)
 
 
-def start_steps_review(queues: Queues, task: Task) -> None:
+def start_step_review(queues: Queues, task: Task) -> None:
     """Start the review of the step that the locked task has just entered, or say why there can be none."""
     if has_worktree(task):
         _start_for_step(queues, task)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 
 from kandev_queue.models import Entry
-from kandev_reviews.models import Review, Standing
+from kandev_reviews.models import Review, ReviewStatus
 from kandev_sessions.models import Session
 
-TONES = {Standing.APPROVED: "ok", Standing.CHANGES_REQUESTED: "danger", Standing.PENDING: "info"}
+TONES = {ReviewStatus.APPROVED: "ok", ReviewStatus.CHANGES_REQUESTED: "danger", ReviewStatus.PENDING: "info"}
 
 _UNDER_WAY = (
     ~Q(session__state=Session.State.IDLE)
@@ -18,11 +18,11 @@ _UNDER_WAY = (
 )
 _IS_OF_THESE_FILES = Q(state=F("task__diff_status__state"))
 _STANDING = Case(
-    When(_UNDER_WAY, verdict="", then=Value(Standing.PENDING)),
-    When(verdict="", then=Value(Standing.NO_VERDICT)),
-    When(_IS_OF_THESE_FILES, verdict=Review.Verdict.APPROVE, then=Value(Standing.APPROVED)),
-    When(_IS_OF_THESE_FILES, then=Value(Standing.CHANGES_REQUESTED)),
-    default=Value(Standing.OUTDATED),
+    When(_UNDER_WAY, verdict="", then=Value(ReviewStatus.PENDING)),
+    When(verdict="", then=Value(ReviewStatus.NO_VERDICT)),
+    When(_IS_OF_THESE_FILES, verdict=Review.Verdict.APPROVE, then=Value(ReviewStatus.APPROVED)),
+    When(_IS_OF_THESE_FILES, then=Value(ReviewStatus.CHANGES_REQUESTED)),
+    default=Value(ReviewStatus.OUTDATED),
 )
 LATEST = Review.objects.filter(~Exists(Review.objects.filter(task=OuterRef("task"), pk__gt=OuterRef("pk"))))
 APPROVALS = LATEST.filter(_IS_OF_THESE_FILES, verdict=Review.Verdict.APPROVE)
@@ -31,7 +31,7 @@ APPROVALS = LATEST.filter(_IS_OF_THESE_FILES, verdict=Review.Verdict.APPROVE)
 @dataclass(frozen=True)
 class Opinion:
     review: Review
-    standing: Standing
+    standing: ReviewStatus
 
     @property
     def verdict_or_none(self) -> str | None:
@@ -44,7 +44,7 @@ class Opinion:
 
 def opinions_in(reviews: QuerySet[Review]) -> list[Opinion]:
     found = reviews.select_related("session__agent").annotate(standing=_STANDING)
-    return [Opinion(review, Standing(review.standing)) for review in found]
+    return [Opinion(review, ReviewStatus(review.standing)) for review in found]
 
 
 def opinions_of(task_ids: Collection[str]) -> dict[str, Opinion]:

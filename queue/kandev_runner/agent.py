@@ -16,8 +16,8 @@ from kandev_runner import sentences
 from kandev_runner.choices import EFFORT, PLAN, Choice, read_choice, read_commands, read_models, read_modes, short_name
 from kandev_runner.dialects import CAPABILITIES_META, COLLISION, PASSING_START_FAILURE, Dialect, dialect_of
 from kandev_runner.failures import Failure
-from kandev_runner.held_requests import Ask
 from kandev_runner.pipe import AgentError, NotSignedIn, Pipe
+from kandev_runner.stuck_requests import Ask
 from kandev_tools.listener import ToolListener
 
 # The first start through npx downloads the agent.

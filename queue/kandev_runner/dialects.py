@@ -17,7 +17,7 @@ from kandev_execution.executors import Executor
 from kandev_runner import opencode, sentences
 from kandev_runner.content import MAX_FIELD_CHARACTERS
 from kandev_runner.failures import Failure
-from kandev_runner.held_requests import HeldRequest
+from kandev_runner.stuck_requests import StuckRequest
 
 Json = dict[str, Any]
 Request = Callable[[str, Json], Awaitable[Any]]
@@ -86,7 +86,7 @@ class Dialect:
         """Ask a quiet agent whether it is waiting out a failure with its turn open. This may block."""
         return None
 
-    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[HeldRequest]:
+    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[StuckRequest]:
         """Ask a quiet agent which permission requests it is waiting on. This may block."""
         return []
 
@@ -264,7 +264,7 @@ class OpenCode(Dialect):
         server = self._server(executor, pid, folder)
         return server.fetch_long_wait() if server else None
 
-    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[HeldRequest]:
+    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[StuckRequest]:
         server = self._server(executor, pid, folder)
         return server.fetch_held_requests() if server else []
 

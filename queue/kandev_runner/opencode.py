@@ -23,7 +23,7 @@ from kandev.core.text import storable_json
 from kandev_execution.executors import Executor
 from kandev_execution.network.listeners import listening_at
 from kandev_runner.failures import Failure
-from kandev_runner.held_requests import HeldRequest
+from kandev_runner.stuck_requests import StuckRequest
 
 # Its own back-off stays below this, and so does a provider's limit per minute.
 LONGEST_WAIT = timedelta(seconds=60)
@@ -68,7 +68,7 @@ class Server:
                             return Failure(words, kind="rate_limit", resets_at=retry_at)
         return None
 
-    def fetch_held_requests(self) -> list[HeldRequest]:
+    def fetch_held_requests(self) -> list[StuckRequest]:
         listed, found = self._call("GET", "/permission"), []
         for request in listed if isinstance(listed, list) else ():
             match request:
@@ -79,7 +79,7 @@ class Server:
                         kind=KINDS.get(tool, "other"),
                         raw_input=facts,
                     )
-                    found.append(HeldRequest(key, call, OPTIONS, partial(self._send_answer, key)))
+                    found.append(StuckRequest(key, call, OPTIONS, partial(self._send_answer, key)))
         return found
 
     def _send_answer(self, key: str, chosen: str | None) -> None:

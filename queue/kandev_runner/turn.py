@@ -22,12 +22,12 @@ from kandev_runner.content import clip
 from kandev_runner.elicitation import fields_of
 from kandev_runner.failure_kinds import classify
 from kandev_runner.failures import Failure
-from kandev_runner.held_requests import HELD_SECONDS, HeldRequests
 from kandev_runner.permissions import read_values, withdraw_permission
 from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
 from kandev_runner.reviewer_calls import is_reviewers_tool
+from kandev_runner.stuck_requests import HELD_SECONDS, HeldRequests
 from kandev_runner.turn_timer import TurnTimer
 from kandev_runner.writer import Writer
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure

@@ -8,7 +8,8 @@ from kandev.core.errors import Conflict
 from kandev_queue.queues import locked_queues
 from kandev_reviews.requests import cancel_reviews
 from kandev_tasks.attempt_landings import require_may_land
-from kandev_tasks.loop_limit import end_hold, reset_loop_limit
+from kandev_tasks.issue_holds import end_issue_hold
+from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Step, Task
 from kandev_workflow.attempts.kept_attempt import keep_merged_attempts
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
@@ -41,11 +42,11 @@ def approve(
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing, busy = active_task(queues, task.pk), landing_of(task), queues.busy(task)
         require_may_land(task)
-        is_approved = landing and (landing.is_reviewed or (unseen and landing.approved_by_id))
+        is_approved = landing and (landing.diff_was_seen or (unseen and landing.approved_by_id))
         if unseen and not is_approved and not status_of(task).is_finished:
             raise CannotMerge(_("It has no finished changes to approve."))
         if not unseen:
-            end_hold(task)
+            end_issue_hold(task)
         # The line may have merged the base in since, which gives the same work another state.
         if landing and is_approved and (state or diff_status_of(task).state) in landing.states:
             return
@@ -58,7 +59,7 @@ def approve(
         raise ChangesMoved
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing = active_task(queues, task.pk), landing_of(task)
-        fields = {"approved_by": by, "is_reviewed": not unseen, "message": message, "squash": squash}
+        fields = {"approved_by": by, "diff_was_seen": not unseen, "message": message, "squash": squash}
         reset_loop_limit(task)
         cancel_reviews(queues, task)
         if landing and now in landing.states:

@@ -76,7 +76,7 @@ def join_by_move(task: Task, step: Step, sender: Sender) -> None:
         earlier.write(step=step)
     elif sender.is_person:
         # They have been told why it stopped, and move it on all the same.
-        join_line(task, step, is_reviewed=bool(earlier and is_same and earlier.stage == Stage.RETURNED))
+        join_line(task, step, diff_was_seen=bool(earlier and is_same and earlier.stage == Stage.RETURNED))
     elif not (earlier and is_same and earlier.stage == Stage.WITHDRAWN):
         join_line(task, step)
 

@@ -77,7 +77,7 @@ def delete_draft(task: Task, author: User, draft_id: str, version: str | None) -
             stored.delete()
 
 
-def send_review(
+def send_drafts(
     task: Task, author: User, draft_ids: list[str] | None = None, text: str = "", client_queue_id: str = ""
 ) -> dict[str, Any]:
     """Queue these of the person's draft comments, or all of them, as one prompt. An empty list sends the text alone."""

@@ -47,7 +47,7 @@ from kandev_worktrees.hooks import HookRefused
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merges import BaseMoved, ChangesMoved, HookChangedFiles, MergeConflict, merge_task
 from kandev_worktrees.models import DiffStatus
-from kandev_worktrees.sentences import AGENT_WORKING, FILES_HELD
+from kandev_worktrees.sentences import AGENT_WORKING, FILES_LOCKED
 from kandev_worktrees.unmerged_work import find_work
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ FIRST_RANK = -(2**30)
 STALLS = (Reason.HELD, Reason.PAUSED, Reason.AUTO_RUN_OFF, Reason.OTHER_TASKS)
 
 _prompts = Entry.objects.filter(session__task=OuterRef("pk"), session__is_current=True, state=Entry.State.WAITING)
-AT_REST = Task.objects.filter(~AT_WORK, ~Exists(_prompts), archived_at=None, files_locked_for="", held_for="")
+FREE_TO_LAND = Task.objects.filter(~AT_WORK, ~Exists(_prompts), archived_at=None, files_locked_for="", held_for="")
 
 
 def advance_lines() -> None:
@@ -90,7 +90,7 @@ def _claim(line: str) -> Landing | None:
     # Before an attempt that has lost takes the winner's work in, and is sent to resolve the conflicts.
     keep_merged_attempts()
     _settle_waiting(line)
-    while first := (rows.exclude(stage=Stage.WAITING) | rows.filter(task__in=AT_REST)).first():
+    while first := (rows.exclude(stage=Stage.WAITING) | rows.filter(task__in=FREE_TO_LAND)).first():
         with locked_queues(tasks=[first.task_id]) as queues:
             landing = rows.filter(token=first.token).first()
             if landing is None:
@@ -98,7 +98,7 @@ def _claim(line: str) -> Landing | None:
             task = queues.task(landing.task_id)
             if landing.stage == Stage.TESTING and _free_line_if_stalled(queues, task, landing):
                 continue
-            if not (is_due(landing) and AT_REST.filter(pk=task.pk).exists()):
+            if not (is_due(landing) and FREE_TO_LAND.filter(pk=task.pk).exists()):
                 if landing.stage == Stage.TESTING or task.files_locked_for or not is_due(landing):
                     return None
                 _wait_again(queues, task, landing)
@@ -119,7 +119,7 @@ def _settle_waiting(line: str) -> None:
     for landing in waiting.annotate(state=F("task__diff_status__state")):
         if landing.states and landing.state and landing.state not in landing.states:
             _confirm(landing, _drop_changed, even_if_busy=True)
-        elif not landing.states and landing.state and AT_REST.filter(pk=landing.task_id).exists():
+        elif not landing.states and landing.state and FREE_TO_LAND.filter(pk=landing.task_id).exists():
             with failing_alone("merge line"):
                 # A task with nothing to merge need not wait for its turn.
                 if not (_measure_and_save(landing).file_count or find_work(worktrees_of(landing.task_id))):
@@ -170,7 +170,7 @@ def _act(landing: Landing) -> Confirm:
     except (GitFailed, OSError) as error:
         return partial(_retry, str(error), RETRY_SECONDS)
     except Refusal as refusal:
-        return _wait_again if refusal.message in (AGENT_WORKING, FILES_HELD) else partial(_stop, str(refusal.message))
+        return _wait_again if refusal.message in (AGENT_WORKING, FILES_LOCKED) else partial(_stop, str(refusal.message))
     except DatabaseError:
         raise
     except Exception:
@@ -192,7 +192,7 @@ def _merge_or_test(landing: Landing) -> Confirm:
         raise ChangesMoved
     if not (tests or landing.approved_by):
         raise Conflict(sentences.NOT_TESTED % diff.Verdict.UNTESTED.label)
-    if not landing.is_reviewed:
+    if not landing.diff_was_seen:
         refuse_risky_files(task)
     if diff.behind and diff.base_key != landing.base_commit:
         _forgive_lost_race(landing, diff.base_key)

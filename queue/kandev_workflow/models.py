@@ -71,7 +71,7 @@ class Landing(Written):
     states = models.JSONField(default=list)
     # Null if a move put it in line.
     approved_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
-    is_reviewed = models.BooleanField(default=False)
+    diff_was_seen = models.BooleanField(default=False)
     message = models.TextField(blank=True)
     squash = models.BooleanField(default=False)
     # Where the card goes once it has landed, and where it was before the line's test.

@@ -95,7 +95,7 @@ def pass_source(task: Task, heir: Task) -> None:
         heir.save(update_fields=["holds_source"])
 
 
-def set_hold(queues: Queues, task: Task, reason: Task.Hold | None) -> None:
+def set_issue_hold(queues: Queues, task: Task, reason: Task.IssueHold | None) -> None:
     """Hold the locked task for a person, or let it go on. A turn that has been sent runs to its end."""
     if task.held_for == (reason or ""):
         return

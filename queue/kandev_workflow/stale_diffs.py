@@ -20,7 +20,7 @@ from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.status import status_of
 from kandev_worktrees.changes import changes_of
-from kandev_worktrees.diff_status import AT_REST, refresh_diff_status
+from kandev_worktrees.diff_status import NO_OPEN_TURN, refresh_diff_status
 from kandev_worktrees.models import DiffStatus, Merge, Worktree
 
 # In one round. A look takes some twenty git calls, and a comparison of two commits of a base takes three.
@@ -33,7 +33,9 @@ CHANGED_NAMES = ("diff-tree", "-r", "-z", "--name-only")
 def refresh_diff_statuses() -> None:
     """Update the tasks whose base has moved, that have been merged, or whose last look failed. The sweep calls this."""
     has_work = Q(file_count__gt=0) & ~Q(base_commit="")
-    rows = DiffStatus.objects.filter(AT_REST, has_work | Q(state=""), task__archived_at=None, task__files_locked_for="")
+    rows = DiffStatus.objects.filter(
+        NO_OPEN_TURN, has_work | Q(state=""), task__archived_at=None, task__files_locked_for=""
+    )
     statuses = rows.select_related("task__workspace").in_bulk()
     places, by_bases = defaultdict(list), defaultdict(list)
     for worktree in Worktree.objects.filter(task__in=rows.values("task"), repository__isnull=False).order_by("prefix"):

@@ -17,7 +17,7 @@ from kandev_git.file_names import first_few
 from kandev_network.models import HostUse
 from kandev_queue.holds import Reason
 from kandev_queue.models import Entry, QueueState, Turn
-from kandev_reviews.models import Standing
+from kandev_reviews.models import ReviewStatus
 from kandev_reviews.verdicts import opinions_of
 from kandev_sessions.models import Message, Session
 from kandev_sessions.tool_paths import TaskFolder
@@ -290,10 +290,10 @@ def _reviews(task_ids: list[str], rules: Rules) -> Found:
     yield from _errors_in_step([key for key in task_ids if key not in opinions], rules)
     for task_id, opinion in opinions.items():
         session = opinion.review.session
-        if opinion.standing == Standing.NO_VERDICT:
+        if opinion.standing == ReviewStatus.NO_VERDICT:
             headline = _("%(agent)s gave no verdict.") % {"agent": session.agent}
             yield task_id, {"headline": headline, "detail": errors.get(session.pk, ""), "session_id": session.pk}
-        elif opinion.standing == Standing.CHANGES_REQUESTED:
+        elif opinion.standing == ReviewStatus.CHANGES_REQUESTED:
             yield task_id, {"headline": _("%(agent)s asks for changes.") % {"agent": session.agent}}
 
 
@@ -318,7 +318,7 @@ def _returns(task_ids: list[str], _rules: Rules) -> Found:
 
 def _holds(task_ids: list[str], _rules: Rules) -> Found:
     for task_id, reason in Task.objects.filter(pk__in=task_ids).exclude(held_for="").values_list("pk", "held_for"):
-        yield task_id, {"headline": str(Task.Hold(reason).label)}
+        yield task_id, {"headline": str(Task.IssueHold(reason).label)}
 
 
 READERS: dict[str, Callable[[list[str], Rules], Found]] = {

@@ -3,7 +3,7 @@
 from kandev.core.database import in_thread
 from kandev.core.rounds import failing_alone, run_each
 from kandev.core.scratch import delete_abandoned
-from kandev.core.spare_space import hold_spare_space
+from kandev.core.spare_space import reserve_spare_space
 from kandev.core.wakeups import LEAVERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
 from kandev_queue.entry_edits import delete_removed_entries
@@ -39,7 +39,7 @@ def sweep() -> None:
         close_interrupted_checkpoints,
         refresh_diff_statuses,
         delete_abandoned,
-        hold_spare_space,
+        reserve_spare_space,
     )
 
 

@@ -18,7 +18,7 @@ from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checke
 from kandev_queue.queues import Queues, locked_queues
 from kandev_queue.session_queue import Queue
 from kandev_queue.turns import withdraw
-from kandev_reviews.requests import cancel_reviews, start_steps_review
+from kandev_reviews.requests import cancel_reviews, start_step_review
 from kandev_sessions.identity import SessionIdentity
 from kandev_tasks.models import Step, Task
 from kandev_workflow import sentences
@@ -120,7 +120,7 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
         # A withdrawal stays on record, or the reviewer's approval would put the task back in line.
         if landing_of(task):
             leave_line(task)
-        start_steps_review(queues, task)
+        start_step_review(queues, task)
     if move.step.abilities.converses and not origin.abilities.converses:
         switch_back_to_agent(queues, task)
 

@@ -16,7 +16,7 @@ urlpatterns = [
     path("api/tasks/<id:task_id>/merge", merges.MergeView.as_view()),
     path("api/tasks/<id:task_id>/run-tests", merges.RunTestsView.as_view()),
     path("api/tasks/<id:task_id>/comments", comments.CommentsView.as_view()),
-    path("api/tasks/<id:task_id>/review", comments.ReviewView.as_view()),
+    path("api/tasks/<id:task_id>/review", comments.SendDraftsView.as_view()),
     path("api/tasks/<id:task_id>/review/<id:comment_id>", comments.DraftView.as_view()),
     path("api/workspaces/<id:workspace_id>/steps", steps_api.StepsView.as_view()),
     path("api/workspaces/<id:workspace_id>/steps/<id:step_id>", steps_api.StepView.as_view()),

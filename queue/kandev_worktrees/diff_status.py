@@ -20,7 +20,7 @@ from kandev_worktrees.models import DiffStatus
 
 MOST_CONFLICTS = 20
 MOST_PATHS = 200
-AT_REST = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
+NO_OPEN_TURN = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
     """Measure it again, and save that unless a turn has meanwhile. Read `status` before reading the files."""
     fields = vars(measure_diff(changes))
     # A turn's own measurement is newer than this one, and the test's result is tied to it.
-    row = DiffStatus.objects.filter(AT_REST, pk=status.pk, state=status.state)
+    row = DiffStatus.objects.filter(NO_OPEN_TURN, pk=status.pk, state=status.state)
     if any(getattr(status, name) != value for name, value in fields.items()) and row.exists():
         # The changes can be read on a full disk too.
         with suppress(OperationalError), transaction.atomic():

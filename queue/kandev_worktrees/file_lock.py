@@ -14,7 +14,7 @@ def lock_files(queues: Queues, task_id: str, reason: Task.FileLock, refusal: typ
     if queues.busy(task):
         raise refusal(sentences.AGENT_WORKING)
     if task.files_locked_for:
-        raise refusal(sentences.FILES_HELD)
+        raise refusal(sentences.FILES_LOCKED)
     task.files_locked_for = reason
     task.save(update_fields=["files_locked_for"])
     return task

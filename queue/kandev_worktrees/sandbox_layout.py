@@ -16,7 +16,7 @@ from kandev.core.prepared import Prepared
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
-from kandev_git.folder_names import holder_in, key_of
+from kandev_git.folder_names import key_of, task_folder_in
 from kandev_git.safe_paths import open_folder
 from kandev_network.gates import TaskGate
 from kandev_tasks.models import Workspace
@@ -41,7 +41,7 @@ class Layout:
     @property
     def shared(self) -> "Layout":
         """Return that of the task's whole folder, which has the home and the set-up's notes."""
-        return Layout(self.root.with_name(holder_in(self.root.name)))
+        return Layout(self.root.with_name(task_folder_in(self.root.name)))
 
     @property
     def home(self) -> Path:

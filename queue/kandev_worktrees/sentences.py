@@ -42,7 +42,7 @@ LINK_HIDDEN = sentence(
 )
 NOT_COPIED = sentence("worktrees.not_copied", "%(file)s could not be copied from the workspace's folder. %(cause)s")
 AGENT_WORKING = sentence("worktrees.agent_working", "An agent is working on this task. Wait for it, or stop it.")
-FILES_HELD = sentence(
+FILES_LOCKED = sentence(
     "worktrees.files_held", "The task's files are still being merged or put back. Try again in a moment."
 )
 WAITS_FOR_TASKS = sentence(

@@ -2,6 +2,7 @@
 
 from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
+from kandev_tasks.issue_holds import end_issue_hold
 from kandev_tasks.models import Step, Task
 from kandev_tasks.workspaces import workspace_topic
 
@@ -9,18 +10,11 @@ LOOP_LIMIT = 5
 
 
 def reset_loop_limit(task: Task, *, answers_plan: bool = True) -> None:
-    end_hold(task)
+    end_issue_hold(task)
     attention = task.attention if task.attention == Task.Attention.PLAN and not answers_plan else ""
     if task.automatic_moves or task.agent_prompts or task.attention != attention:
         task.automatic_moves, task.agent_prompts, task.attention = {}, 0, attention
         _save(task)
-
-
-def end_hold(task: Task) -> None:
-    if task.held_for:
-        task.held_for = ""
-        task.save(update_fields=["held_for"])
-        announce(workspace_topic(task.workspace_id))
 
 
 def count_automatic_move(task: Task, step: Step) -> bool:

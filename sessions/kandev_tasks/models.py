@@ -195,7 +195,7 @@ class Task(models.Model):
         NO_CHANGES = "no_changes", _("The agent changed no file, so the task stays in its step.")
         PLAN = "plan", _("The plan is ready for your review.")
 
-    class Hold(models.TextChoices):
+    class IssueHold(models.TextChoices):
         CLOSED = "closed", _("Its issue was closed.")
         UNLABELLED = "unlabelled", _("Its issue has lost the label.")
         EDITED = "edited", _("Its issue may have been edited after it was labelled. Read it, then label it again.")
@@ -232,7 +232,7 @@ class Task(models.Model):
     continued_remote = models.CharField(max_length=200, blank=True)
     continued_branch = models.CharField(max_length=200, blank=True)
     # No turn starts, and nothing is pushed or merged, until a person acts.
-    held_for = models.CharField(max_length=10, choices=Hold, blank=True)
+    held_for = models.CharField(max_length=10, choices=IssueHold, blank=True)
     # No turn starts while Kandev itself works on the task's files.
     files_locked_for = models.CharField(max_length=10, choices=FileLock, blank=True)
     # After a hand-over: maps an agent's id to the id of the agent that does its steps in this task.

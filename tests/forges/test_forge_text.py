@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kandev_forges.forge_text import BREAK, inert, quoted
-from kandev_forges.held_secrets import credentials, without_secrets
 from kandev_forges.replies import parse_replies
+from kandev_forges.secret_masking import credentials, without_secrets
 from kandev_tasks.models import AgentProfile
 
 PIECES = [

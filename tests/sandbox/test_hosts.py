@@ -19,7 +19,7 @@ from kandev_execution.home import Home
 from kandev_execution.known_agents import KNOWN_AGENTS, KnownAgent
 from kandev_execution.mounts import Mounts
 from kandev_execution.network import networks
-from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt, Gate, Rules
+from kandev_execution.network.allowed_hosts import RULES_TOPIC, ConnectionAttempt, Gate, Rules
 from kandev_execution.network.clients import with_proxy, without_proxies
 from kandev_execution.network.dialer import Upstream, dial
 from kandev_execution.network.hosts import Pattern, Target, Zone, clean_hosts, patterns, zone_of
@@ -219,7 +219,9 @@ def test_endless_names_leave_a_bounded_record(board, monkeypatch):
     monkeypatch.setattr(refusals, "MAX_ROWS", 4)
     monkeypatch.setattr(refusals, "MAX_NOTICES", 2)
     task, began = Task.objects.get(pk=board.session().identity.task_id), timezone.now()
-    attempts = [Attempt(Target(f"{name}.example", 443), allowed=False, is_told=name != "a") for name in "abcde"]
+    attempts = [
+        ConnectionAttempt(Target(f"{name}.example", 443), allowed=False, is_told=name != "a") for name in "abcde"
+    ]
     refusals.record_attempts(task.pk, attempts)
     assert [each.data["host"] for each in Message.objects.filter(kind="notice")] == ["b.example", "c.example"]
     refusals.allow_host(task, "b.example")

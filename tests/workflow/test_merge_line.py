@@ -292,7 +292,7 @@ def test_a_task_that_is_held_during_its_test_frees_the_line(board, repository, t
     other = make_tested(board, {"more.txt": "new\n"})
     move_base(repository), approve(task, board.user), approve(other, board.user), advance_lines()
     assert board.current(task).send()
-    Task.objects.filter(pk=task.pk).update(held_for=Task.Hold.EDITED)
+    Task.objects.filter(pk=task.pk).update(held_for=Task.IssueHold.EDITED)
     board.current(task).finish(), advance_lines()
     assert (board.where(task), status_of(task).cause, being_tested()) == ("Review", "held", [other])
 
@@ -431,7 +431,7 @@ def test_an_unseen_approval_passes_no_comment_hold_or_secret(board, repository, 
 
     draft = DraftComment.objects.create(task=task, author=board.user, key="one", path="notes.txt", line=1, text="Why?")
     assert approve_unseen() == 409
-    draft.delete(), Task.objects.update(held_for=Task.Hold.EDITED)
+    draft.delete(), Task.objects.update(held_for=Task.IssueHold.EDITED)
     assert (approve_unseen(), status_of(task).cause) == (409, "held")
     Task.objects.update(held_for="")
     assert approve_unseen() == approve_unseen() == 202

@@ -11,7 +11,7 @@ from kandev.core.api import Flag, Text, Time, validated
 from kandev.core.idempotency import create_once
 from kandev.workbench.attempts.comparison import Column, columns_of
 from kandev_queue.payloads import Id
-from kandev_reviews.models import Standing
+from kandev_reviews.models import ReviewStatus
 from kandev_tasks.access import task_for
 from kandev_workflow.api.attempts import AttemptChoice, choice_of
 from kandev_workflow.api.tasks import TaskStatusSerializer
@@ -41,7 +41,7 @@ class AttemptSerializer(serializers.Serializer[Column]):
     tokens = serializers.IntegerField(source="usage.tokens", allow_null=True)
     costs = serializers.SerializerMethodField()
     last_words = Text(source="words.text", default="", allow_blank=True, help_text="Its agent's last answer.")
-    review = serializers.ChoiceField(Standing.values, source="opinion.standing", allow_null=True)
+    review = serializers.ChoiceField(ReviewStatus.values, source="opinion.standing", allow_null=True)
 
     def get_seconds(self, column: Column) -> float:
         return column.usage.time.total_seconds()

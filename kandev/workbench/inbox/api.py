@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from kandev.core.accounts import signed_in
 from kandev.core.api import Text, page_of
 from kandev.workbench.inbox.items import inbox_of, read_items
-from kandev_reviews.models import Standing
+from kandev_reviews.models import ReviewStatus
 from kandev_workflow.models import State
 
 
@@ -21,7 +21,10 @@ class InboxItemSerializer(serializers.Serializer[Any]):
     reason = Text(source="status.reason")
     summary = Text(allow_blank=True, help_text="The agent's last words, on one line.")
     review = serializers.ChoiceField(
-        Standing.values, source="opinion.standing", allow_null=True, help_text="What its latest reviewing agent says."
+        ReviewStatus.values,
+        source="opinion.standing",
+        allow_null=True,
+        help_text="What its latest reviewing agent says.",
     )
     attempt_ids = serializers.ListField(
         child=Text(), source="group.task_ids", default=list, help_text="The attempts that it stands for, if several."

@@ -44,7 +44,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ConnectionAttempt:
     target: Target
     allowed: bool
     # For a refusal: that people should hear of it, and that naming the host would let it through.
@@ -65,5 +65,5 @@ class Gate:
     def note_connected(self, target: Target) -> None:
         """Take note of a connection before the program gets it. It must not block."""
 
-    def record(self, attempts: Sequence[Attempt]) -> None:
+    def record(self, attempts: Sequence[ConnectionAttempt]) -> None:
         """Save what was asked for. It runs on a database thread, for a refusal before the program hears of it."""

@@ -28,7 +28,7 @@ from kandev.core.errors import Conflict
 from kandev.core.wakeups import listening
 from kandev_execution import processes, sentences
 from kandev_execution.network import holder
-from kandev_execution.network.allowed_hosts import RULES_TOPIC, Attempt, Gate, Rules
+from kandev_execution.network.allowed_hosts import RULES_TOPIC, ConnectionAttempt, Gate, Rules
 from kandev_execution.network.dialer import Forbidden, Upstream, dial
 from kandev_execution.network.holder import LOOPBACK, Message
 from kandev_execution.network.hosts import Pattern, Target, Zone
@@ -95,7 +95,7 @@ class Network:
         self.forwarded: set[int] = set()
         # Each host that was reached, oldest first, with the zones that were open for it.
         self.granted: dict[Target, set[Zone]] = {}
-        self.unsaved: list[Attempt] = []
+        self.unsaved: list[ConnectionAttempt] = []
         self.saving = asyncio.Lock()
         self.work: set[asyncio.Task[None]] = set()
 
@@ -266,11 +266,11 @@ class Network:
                 remote, headers = await dial(target, zones, upstream, is_tunnel=bool(question.get("tunnel")))
             except Forbidden as refusal:
                 is_silent = any(member.take_silently(target) for member in self.members)
-                saved = self._record(Attempt(target, False, not is_silent, refusal.can_be_allowed))
+                saved = self._record(ConnectionAttempt(target, False, not is_silent, refusal.can_be_allowed))
                 await asyncio.wait([saved], timeout=RECORD_SECONDS)
                 return refuse(403, f"Kandev's sandbox does not allow {target.pattern}")
             except OSError as error:
-                self._record(Attempt(target, allowed=True))
+                self._record(ConnectionAttempt(target, allowed=True))
                 cause = error.strerror or str(error) or "it took too long"
                 return refuse(502, f"Kandev cannot reach {target.authority}: {cause}")
             with remote:
@@ -280,13 +280,13 @@ class Network:
                     del self.granted[next(iter(self.granted))]
                 self.gate.note_connected(target)
                 holder.send(asker, {"authority": target.authority, "proxy_headers": headers}, [remote.fileno()])
-                self._record(Attempt(target, allowed=True))
+                self._record(ConnectionAttempt(target, allowed=True))
                 # A change that came while it was being made has not cut it.
                 if self.revision != revision:
                     self.changes.wake()
         return None
 
-    def _record(self, attempt: Attempt) -> asyncio.Task[None]:
+    def _record(self, attempt: ConnectionAttempt) -> asyncio.Task[None]:
         """Have it saved, with all others that arrive during the write before. The network's end cancels none."""
 
         async def save() -> None:

@@ -17,7 +17,7 @@ from kandev_workflow.line_comments import (
     delete_draft,
     drafts_of,
     save_draft,
-    send_review,
+    send_drafts,
 )
 from kandev_worktrees.api.changes import FileQuery
 
@@ -57,7 +57,7 @@ class ReviewRequest(Payload):
     client_queue_id = Id(default="")
 
 
-class ReviewView(APIView):
+class SendDraftsView(APIView):
     @extend_schema(responses=Drafts)
     def get(self, request: Request, task_id: str) -> Response:
         """List your comments that have yet to be sent."""
@@ -67,7 +67,7 @@ class ReviewView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Queue your comments as one prompt, and answer with its entry."""
         task, fields = task_for(request, task_id), validated(ReviewRequest, request.data)
-        return Response(send_review(task, signed_in(request), fields.pop("comment_ids", None), **fields), 201)
+        return Response(send_drafts(task, signed_in(request), fields.pop("comment_ids", None), **fields), 201)
 
 
 class DraftView(APIView):

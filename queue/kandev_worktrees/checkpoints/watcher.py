@@ -15,7 +15,7 @@ from kandev_git.checkpoints.details import Details, save_details
 from kandev_git.checkpoints.store import Saved, save_with
 from kandev_git.commands import Git
 from kandev_git.file_names import display_name
-from kandev_git.folder_names import holder_in, key_of
+from kandev_git.folder_names import key_of, task_folder_in
 from kandev_git.rewrites import revert_repeated_rewrites, trees_of
 from kandev_git.snapshots import Index, Snapshot, read_index, snapshot_of
 from kandev_git.trusted import TrustedGit
@@ -294,7 +294,7 @@ def close_interrupted_checkpoints() -> None:
 
 def _end_interrupted_tests() -> None:
     for folder in list(running_in(DetailStore.root())):
-        ready = Worktree.objects.filter(path__contains=f"/{holder_in(folder.name)}", stage=Worktree.Stage.READY)
+        ready = Worktree.objects.filter(path__contains=f"/{task_folder_in(folder.name)}", stage=Worktree.Stage.READY)
         for worktree in (each for each in ready if folder.name in (key_of(each.path), key_of(each.top))):
             with failing_alone("checkpoint"):
                 # Read first, so that a test which begins after the look at the turns is left alone.

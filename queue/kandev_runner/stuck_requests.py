@@ -14,7 +14,7 @@ HELD_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class HeldRequest:
+class StuckRequest:
     id: str
     call: schema.ToolCallUpdate
     options: list[schema.PermissionOption]
@@ -34,7 +34,7 @@ class HeldRequests:
     def has_found_any(self) -> bool:
         return bool(self.first_seen)
 
-    def start_asking(self, requests: Iterable[HeldRequest]) -> None:
+    def start_asking(self, requests: Iterable[StuckRequest]) -> None:
         now = time.monotonic()
         for request in requests:
             if now - self.first_seen.setdefault(request.id, now) >= HELD_SECONDS and request.id not in self.asking:
@@ -42,7 +42,7 @@ class HeldRequests:
                 # The turn's own next write meets the same error.
                 task.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def _ask_and_answer(self, request: HeldRequest) -> None:
+    async def _ask_and_answer(self, request: StuckRequest) -> None:
         await asyncio.to_thread(request.send_answer, await self.ask(request.call, request.options))
         # If this answer is lost too, it is asked again.
         self.first_seen[request.id] = time.monotonic()
