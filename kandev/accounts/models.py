@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import sign_ins_ended
 from kandev.core.senders import RESERVED_NAMES
-from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
+from kandev.core.wakeups import REMOVED_MEMBERS_TOPIC, account_topic, announce
 
 
 class User(AbstractUser):
@@ -52,7 +52,7 @@ class User(AbstractUser):
             sign_ins_ended.send(User, user=self, kept_session=kept_session)
         announce(account_topic(self.pk))
         if not self.is_active:
-            announce(LEAVERS_TOPIC)
+            announce(REMOVED_MEMBERS_TOPIC)
         if has_new_password:
             AccessAttempt.objects.filter(username=self.username).delete()
 

@@ -13,7 +13,7 @@ _listeners: defaultdict[str, set["Listener"]] = defaultdict(set)
 _guard = threading.Lock()
 
 # Somebody has lost a membership, or their whole account.
-LEAVERS_TOPIC = "leavers"
+REMOVED_MEMBERS_TOPIC = "removed-members"
 
 # The prefix of topics that are commands, used when a row cannot be written. Other wake-ups are safe to send spuriously.
 ORDER = "order:"

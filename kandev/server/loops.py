@@ -15,7 +15,7 @@ from kandev_routing.automation import run_rules
 from kandev_schedules import scheduler as schedules
 from kandev_search.indexer import keep_indexing
 from kandev_workflow.clock import run_clock
-from kandev_workflow.order_loop import run_order_loop
+from kandev_workflow.merge_loop import run_merge_loop
 from kandev_workflow.sweep import run_sweep_loop
 
 POLL_SECONDS = 5
@@ -39,7 +39,7 @@ BESIDE_AGENTS: list[Loop] = [
     schedules.keep_running,
     run_clock,
     keep_indexing,
-    *map(once_resumed, [run_sweep_loop, run_rules, keep_sending, run_order_loop, keep_polling]),
+    *map(once_resumed, [run_sweep_loop, run_rules, keep_sending, run_merge_loop, keep_polling]),
 ]
 # These run in `kandev serve` alone. On several machines, `kandev transcriber` does their work.
 FOR_RECORDINGS: list[Loop] = [supervise, keep_writing, once_resumed(sweep_hourly)]

@@ -16,7 +16,10 @@ TICK_SECONDS = 0.02
 
 
 class DiskFloor:
-    """Below the floor, work must go on, if only to delete files. So `level` then follows at half of what is left."""
+    """Tracks the `level` of free space at which a task is ended.
+
+    Below the floor that is half of what is left, so that a task can still delete files.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.device = folder, folder.stat().st_dev

@@ -19,11 +19,11 @@ import psutil
 from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_execution import limit_watch, logins, processes, sentences, toolchains
-from kandev_execution.gaps import Missing, find_missing
 from kandev_execution.git_folders import git_folders_in
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KnownAgent, known_agent
 from kandev_execution.limits import Allowance, Limits
+from kandev_execution.missing_paths import Missing, find_missing
 from kandev_execution.mounts import Access, Mounts
 from kandev_execution.network import networks
 from kandev_execution.network.allowed_hosts import Gate

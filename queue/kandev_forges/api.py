@@ -7,8 +7,8 @@ from rest_framework.views import APIView
 
 from kandev.core.api import Choice, Flag, IsAdminOrReading, Items, Text, Whole, validated
 from kandev_forges.connections import MAX_ROUNDS, MAX_TRUSTED, remove_forge, save_forge
-from kandev_forges.intake import open_issues, read_source
 from kandev_forges.models import Forge
+from kandev_forges.task_sources import open_issues, read_source
 from kandev_queue.payloads import Id, Payload
 from kandev_tasks.access import managed_workspace, workspace_for
 from kandev_workflow.sources import open_tasks

@@ -6,9 +6,9 @@ class ForgesConfig(AppConfig):
 
     def ready(self) -> None:
         from kandev_forges.follow_ups import start_following_up
-        from kandev_forges.intake import read_source
         from kandev_forges.pull_request_sync import refuse_second_follower
         from kandev_forges.repository_forges import describe_forge
+        from kandev_forges.task_sources import read_source
         from kandev_workflow import sources, steps
         from kandev_worktrees import repositories
 

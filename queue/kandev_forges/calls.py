@@ -17,7 +17,7 @@ from kandev.core.database import release_connection
 from kandev.core.errors import Conflict
 from kandev.core.text import storable, storable_json
 from kandev.core.wakeups import announce
-from kandev_forges import memory, sentences
+from kandev_forges import answer_cache, sentences
 from kandev_forges.models import Forge
 from kandev_tasks.workspaces import workspace_topic
 
@@ -68,15 +68,15 @@ class Caller:
     def get(self, path: str, **query: Any) -> Any:
         return self._get(path, query)[0]
 
-    def find(self, path: str, **query: Any) -> Any:
+    def get_if_allowed(self, path: str, **query: Any) -> Any:
         """Get it, or None if it does not exist or the token may not see it."""
         try:
             return self.get(path, **query)
         except ForgeDenied:
             return None
 
-    def ask(self, path: str, **query: Any) -> Any:
-        """Get it, or None if it does not exist. Unlike `find`, raise `ForgeDenied` if the token may not see it."""
+    def get_if_exists(self, path: str, **query: Any) -> Any:
+        """Get it, or None if it does not exist. Raise `ForgeDenied` if the token may not see it."""
         try:
             return self.get(path, **query)
         except ForgeDenied as denied:
@@ -130,11 +130,11 @@ class Caller:
         return storable(end.decode(errors="replace")) if response.status == 200 else ""
 
     def remember(self, name: str, value: Any) -> None:
-        memory.keep(self._key(name), json.dumps(value).encode())
+        answer_cache.keep(self._key(name), json.dumps(value).encode())
 
     def recall(self, name: str, seconds: float) -> Any:
         """Return what was remembered within so many seconds, or None. For a person, the forge is asked again."""
-        found = None if self.pressed else memory.kept(self._key(name), seconds)
+        found = None if self.pressed else answer_cache.kept(self._key(name), seconds)
         return json.loads(found) if found else None
 
     def _key(self, name: str) -> str:
@@ -142,13 +142,13 @@ class Caller:
 
     def _get(self, path: str, query: dict[str, Any]) -> tuple[Any, bool]:
         key = self._key(f"GET {path} {query}")
-        about, _newline, body = (memory.kept(key, math.inf) or b'["", false]').partition(b"\n")
+        about, _newline, body = (answer_cache.kept(key, math.inf) or b'["", false]').partition(b"\n")
         tag, has_next = json.loads(about)
         response = self._send("GET", path, {"If-None-Match": tag} if tag else {}, params=query)
         if not (tag and response.status == 304):
             body, has_next = self._checked(response).body, response.has_next
             if tag := response.headers.get("ETag"):
-                memory.keep(key, json.dumps([tag, has_next]).encode() + b"\n" + body)
+                answer_cache.keep(key, json.dumps([tag, has_next]).encode() + b"\n" + body)
         return self._parsed(body), has_next
 
     def _parsed(self, body: bytes) -> Any:

@@ -14,8 +14,8 @@ from kandev.core.events import Event, emit
 from kandev.core.text import fenced
 from kandev.core.wakeups import announce
 from kandev_forges.clients import talking_to
+from kandev_forges.clients.answer_fields import cut_short
 from kandev_forges.clients.interface import Check, Comment
-from kandev_forges.clients.shapes import cut_short
 from kandev_forges.models import Feedback, Forge, PullRequest
 from kandev_forges.replies import confirm_replies, replied_to
 from kandev_forges.secret_masking import without_secrets
@@ -122,7 +122,7 @@ def conflict_with(pull: PullRequest, branch: str, head: str) -> Feedback:
     )
 
 
-def that_fit(rows: Sequence[Feedback]) -> list[Feedback]:
+def rows_that_fit(rows: Sequence[Feedback]) -> list[Feedback]:
     """Return as many as one prompt holds. The rest wait for the next round."""
     sizes = accumulate(HEADINGS + len(row.name + row.place + row.text) for row in rows)
     return [row for row, size in zip(rows, sizes, strict=True) if size <= MOST_CHARACTERS]

@@ -19,7 +19,7 @@ from kandev.core.wakeups import announce
 from kandev_forges import sentences
 from kandev_forges.calls import ForgeRefused, ForgeUnreachable
 from kandev_forges.connections import forge_of
-from kandev_forges.feedback import conflict_with, read_logs, send_feedback, settle_sent, that_fit
+from kandev_forges.feedback import conflict_with, read_logs, rows_that_fit, send_feedback, settle_sent
 from kandev_forges.models import Feedback, Forge, PullRequest, PushFailure
 from kandev_forges.pull_request_sync import save_problem, try_sync_pull_request
 from kandev_forges.pull_requests import OnItsWay, open_pull_request
@@ -277,7 +277,7 @@ def _send_round(seen: Standing, due: list[Feedback]) -> None:
     forge, pull = seen.forge, seen.open_pull
     assert forge
     assert pull
-    rows = that_fit(due)
+    rows = rows_that_fit(due)
     if any(row.kind == Feedback.Kind.CONFLICT for row in rows):
         try_exchange(_worktree_for(pull), every_ref=True)
     logs = read_logs(forge.at(pull.address), rows, pressed=False)

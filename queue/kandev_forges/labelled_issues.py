@@ -15,13 +15,13 @@ from django.utils.translation import gettext as _
 from kandev.core.rounds import failing_alone
 from kandev.core.stored_text import joined, to_columns
 from kandev.core.wakeups import announce
-from kandev_forges import memory
+from kandev_forges import answer_cache
 from kandev_forges.addresses import Item, address_of
 from kandev_forges.calls import ForgeDenied, ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
 from kandev_forges.clients.interface import Client, Issue, Labelling
-from kandev_forges.intake import source_of_issue
 from kandev_forges.models import Forge, PullRequest, WatchedIssue
+from kandev_forges.task_sources import source_of_issue
 from kandev_forges.trust import is_trusted
 from kandev_tasks.models import Task, Workspace
 from kandev_tasks.workspaces import locked_workspace, workspace_topic
@@ -72,7 +72,7 @@ def _due_looks(forge: Forge, listed: dict[str, Issue]) -> dict[str, Look]:
 def _take_looks(forge: Forge, looks: dict[str, Look]) -> tuple[str, str]:
     """Look at each issue, those that failed lately last. Return a trouble and its detail, which may be blank."""
     trouble, deadline = ("", ""), math.inf
-    for address in sorted(looks, key=lambda each: float(memory.kept(f"failed {each}", math.inf) or 0)):
+    for address in sorted(looks, key=lambda each: float(answer_cache.kept(f"failed {each}", math.inf) or 0)):
         began = time.monotonic()
         if forge.is_backing_off or began > deadline:
             break
@@ -85,7 +85,7 @@ def _take_looks(forge: Forge, looks: dict[str, Look]) -> tuple[str, str]:
             except (ForgeRefused, ForgeUnreachable) as error:
                 trouble = Trouble.UNREAD, joined(": ", address, str(error))
                 deadline = min(deadline, began + FAILING_SECONDS)
-                memory.keep(f"failed {address}", str(began).encode())
+                answer_cache.keep(f"failed {address}", str(began).encode())
     return trouble
 
 
@@ -120,7 +120,9 @@ def _update_listed(forge: Forge, client: Client, issue: Issue, row: WatchedIssue
     with locked_workspace(forge.pk) as workspace:
         now, _created = WatchedIssue.objects.get_or_create(workspace=workspace, address=address, number=issue.number)
         # Another runner may have been here first, or an admin may have changed the settings.
-        if (now.labelling, now.seen) != ((row.labelling, row.seen) if row else ("", "")) or not _is_as_read(forge):
+        if (now.labelling, now.seen) != ((row.labelling, row.seen) if row else ("", "")) or not _settings_unchanged(
+            forge
+        ):
             return
         if is_wanted and is_new:
             _make_task(forge, workspace, now, source)
@@ -136,7 +138,7 @@ def _update_listed(forge: Forge, client: Client, issue: Issue, row: WatchedIssue
         raise TrustUnknown(labelling.by)
 
 
-def _is_as_read(forge: Forge) -> bool:
+def _settings_unchanged(forge: Forge) -> bool:
     return Forge.objects.filter(pk=forge.pk, saved_at=forge.saved_at).exists()
 
 

@@ -1,4 +1,4 @@
-"""Has each of a task's pull requests name the others, in its description."""
+"""Adds links to a task's other pull requests to the description of each."""
 
 import re
 

@@ -73,7 +73,7 @@ class Forge(Written):
         db_table = "kandev_workflow_forge"
 
     def at(self, address: str) -> Self:
-        """Return it for another repository on the same site, or as it is for no address. Never save that."""
+        """Return a copy for another repository on the same site, or for its own with no address. Never save it."""
         other = copy(self)
         other.url, other.own_url = address or self.url, self.own_url or self.url
         return other

@@ -16,7 +16,7 @@ from kandev_forges.follow_ups import advance, due_pushes
 from kandev_forges.labelled_issues import watch_issues
 from kandev_forges.models import Forge, PullRequest
 from kandev_forges.standing import AT_REST
-from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_tasks.models import Task
 
@@ -89,7 +89,7 @@ async def keep_polling() -> None:
     rounds: dict[str, Future[None]] = {}
     threads = ThreadPoolExecutor(MOST_AT_ONCE, thread_name_prefix="forge")
     try:
-        with listening(SWEEP_TOPIC, ORDER_TOPIC) as listener:
+        with listening(SWEEP_TOPIC, MERGE_LOOP_TOPIC) as listener:
             while True:
                 for workspace_id in [key for key, each in rounds.items() if each.done()]:
                     # Raises a database outage, which the server's loops know how to wait out.

@@ -17,8 +17,8 @@ from kandev.core.wakeups import announce
 from kandev_forges import sentences
 from kandev_forges.addresses import fork_of
 from kandev_forges.clients import talking_to
+from kandev_forges.clients.answer_fields import cut_short, web_address
 from kandev_forges.clients.interface import Client, Pull
-from kandev_forges.clients.shapes import cut_short, web_address
 from kandev_forges.connections import forge_of
 from kandev_forges.feedback import Reading, save_feedback
 from kandev_forges.links import write_links
@@ -28,7 +28,7 @@ from kandev_forges.replies import replied_to
 from kandev_forges.standing import Standing, update_standing
 from kandev_forges.trust import is_trusted
 from kandev_git.commands import Git
-from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
@@ -106,7 +106,7 @@ def sync_now(row: PullRequest) -> None:
     if try_sync_pull_request(row, pressed=True):
         with transaction.atomic():
             PullRequest.objects.filter(pk=row.pk).update(checked_at=row.claimed_at - timedelta(days=1))
-            announce(ORDER_TOPIC)
+            announce(MERGE_LOOP_TOPIC)
 
 
 def try_sync_pull_request(row: PullRequest, *, pressed: bool = False) -> bool:
@@ -273,7 +273,7 @@ def _record_merge(row: PullRequest, worktree: Worktree | None, pull: Pull) -> No
             if is_news:
                 emit(Event.MERGED, row.task)
             update_standing(row.task_id)
-            announce(SWEEP_TOPIC, ORDER_TOPIC, workspace_topic(row.task.workspace_id))
+            announce(SWEEP_TOPIC, MERGE_LOOP_TOPIC, workspace_topic(row.task.workspace_id))
 
 
 def _mark_latest_merge(row: PullRequest) -> bool:

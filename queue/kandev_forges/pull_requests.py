@@ -23,7 +23,7 @@ from kandev_forges.secret_masking import without_secrets
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_worktrees.lookups import worktree_of
-from kandev_worktrees.merge_checks import naming
+from kandev_worktrees.merge_checks import naming_repository
 from kandev_worktrees.models import Worktree
 
 
@@ -55,7 +55,7 @@ def open_pull_request(
     title = without_secrets(title.strip()) or inert(without_secrets(task.title))
     has_one = {row.prefix for row in PullRequest.objects.filter(task=task) if row.is_open}
     for worktree in (opened := [each for each in worktrees if each.prefix not in has_one]):
-        with naming(worktree):
+        with naming_repository(worktree):
             _open(task, worktree, forge, addresses[worktree], Request(title, body, pressed), pushes)
     rows = list(PullRequest.objects.filter(task=task, prefix__in=[worktree.prefix for worktree in worktrees]))
     for row in rows if opened and worktrees[0].prefix else ():

@@ -40,7 +40,7 @@ from kandev_worktrees.checkpoints.restore import claim_files
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import worktrees_on_disk
-from kandev_worktrees.merge_checks import naming, obstacle
+from kandev_worktrees.merge_checks import naming_repository, obstacle
 from kandev_worktrees.merges import CannotMerge, ChangesMoved, Committed, MergeConflict, commit_work, fast_forward_base
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.remotes import Remote, push_remote, remote_of, upstream_of
@@ -113,11 +113,11 @@ def push_worktrees(
     """
     require_may_land(task)
     for worktree in worktrees:
-        with naming(worktree):
+        with naming_repository(worktree):
             push_remote(worktree)
     pushes: list[Pushed] = []
     for worktree in worktrees:
-        with naming(worktree):
+        with naming_repository(worktree):
             # The last one's commit may have given the same work another state.
             pushes.append(
                 _push(task, worktree, by, message, pushes[-1].state if pushes and state else state, for_request)

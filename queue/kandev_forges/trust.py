@@ -2,7 +2,7 @@
 
 import json
 
-from kandev_forges import memory
+from kandev_forges import answer_cache
 from kandev_forges.clients.interface import Client
 from kandev_forges.models import Forge
 
@@ -20,8 +20,8 @@ def is_trusted(forge: Forge, client: Client, login: str) -> bool | None:
     key = json.dumps(["distrusted", forge.pk, forge.url, forge.saved_at.isoformat(), login])
     if not login:
         return False
-    if kept := memory.kept(key, DISTRUST_SECONDS):
+    if kept := answer_cache.kept(key, DISTRUST_SECONDS):
         return False if kept == b"no" else None
     if not (may_write := client.may_write(login)):
-        memory.keep(key, b"unknown" if may_write is None else b"no")
+        answer_cache.keep(key, b"unknown" if may_write is None else b"no")
     return may_write

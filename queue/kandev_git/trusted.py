@@ -109,7 +109,7 @@ class TrustedGit(Git):
         return is_marked or bool(self.inside.attempt("ls-files", "--unmerged").stdout)
 
     def is_sparser_inside(self, changed: Collection[str]) -> bool:
-        """Tell whether one of these is gone only by a sparse checkout in the clone. That too can only hold a merge."""
+        """Tell whether one of these files is missing only because the agent's clone is sparse. That blocks a merge."""
         if RefFiles(self.clone).read(SPARSE) == RefFiles(self.store).read(SPARSE):
             return False
         skipped = {entry[2:] for entry in self.inside.items("ls-files", "-t", "-z") if entry.startswith("S")}

@@ -16,7 +16,7 @@ SWEEP_TOPIC = "sweep"
 # A queue's timer has changed, a limit has ended, or a step may have room.
 CLOCK_TOPIC = "clock"
 # A task is due to be merged, or one that others wait for may be finished or gone.
-ORDER_TOPIC = "order"
+MERGE_LOOP_TOPIC = "merge-loop"
 
 
 def status_topic(identity: SessionIdentity) -> str:

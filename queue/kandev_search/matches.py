@@ -17,7 +17,7 @@ DELETIONS = "kandev_search_deletions"
 
 
 @dataclass(frozen=True)
-class Way:
+class SearchPlan:
     """The parts of a statement that finds matching rows, which it calls `hit`."""
 
     rows: str
@@ -33,7 +33,7 @@ def matching_ids(model: type[Indexed], query: Query, workspaces: QuerySet[Worksp
     table = model._meta.db_table
     allowed, values = workspaces.order_by().values("pk").query.sql_with_params()
 
-    def newest(way: Way) -> list[int]:
+    def newest(way: SearchPlan) -> list[int]:
         # CROSS JOIN keeps SQLite from starting with the tasks, so that it can stop at the limit.
         sql = f"""SELECT hit.id FROM {way.rows} CROSS JOIN {Task._meta.db_table} task
             WHERE {way.condition} AND task.id = hit.task_id AND task.workspace_id IN ({allowed})
@@ -48,7 +48,7 @@ def matching_ids(model: type[Indexed], query: Query, workspaces: QuerySet[Worksp
     return newest(index)
 
 
-def _sqlite_ways(table: str, query: Query, after: int) -> tuple[Way, Way]:
+def _sqlite_ways(table: str, query: Query, after: int) -> tuple[SearchPlan, SearchPlan]:
     needles = [f" {term} " for term in query.terms]
     if query.ends_open:
         needles[-1] = needles[-1].rstrip()
@@ -56,17 +56,17 @@ def _sqlite_ways(table: str, query: Query, after: int) -> tuple[Way, Way]:
     match = " ".join(f'"{term}"' for term in query.terms) + "*" * query.ends_open
     found = f"{table}_fts fts CROSS JOIN {table} hit ON hit.id = fts.rowid"
     return (
-        Way(f"{table} hit", f"hit.id > %s AND {has_all}", [after, *needles]),
-        Way(found, f"{table}_fts MATCH %s", [match], "fts.rowid"),
+        SearchPlan(f"{table} hit", f"hit.id > %s AND {has_all}", [after, *needles]),
+        SearchPlan(found, f"{table}_fts MATCH %s", [match], "fts.rowid"),
     )
 
 
-def _postgresql_ways(table: str, query: Query, after: int) -> tuple[Way, Way]:
+def _postgresql_ways(table: str, query: Query, after: int) -> tuple[SearchPlan, SearchPlan]:
     match = " & ".join(f"'{term}'" for term in query.terms) + ":*" * query.ends_open
     # OFFSET keeps the planner from swapping the two ways, since it cannot tell how common a word's start is.
     recent = f"(SELECT id, task_id, vector FROM {table} WHERE id > %s ORDER BY id DESC OFFSET 0) hit"
     found = f"(SELECT id, task_id FROM {table} WHERE vector @@ %s::tsquery OFFSET 0) hit"
-    return Way(recent, "hit.vector @@ %s::tsquery", [after, match]), Way(found, "true", [match])
+    return SearchPlan(recent, "hit.vector @@ %s::tsquery", [after, match]), SearchPlan(found, "true", [match])
 
 
 def _column(sql: str, *values: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from kandev.core.errors import Invalid
 from kandev.core.events import Event, emit
 from kandev.core.rounds import failing_alone
 from kandev.core.wakeups import announce
-from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_queue.turns import withdraw
 from kandev_sessions.models import Session
@@ -55,7 +55,7 @@ def set_waits(task: Task, task_ids: Collection[str]) -> None:
         _save_is_waiting(task)
         for queue in queues.of(task) if task.is_waiting else ():
             withdraw(queue)
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)
 
 
 def _refuse_circle(task: Task, task_ids: Collection[str]) -> None:

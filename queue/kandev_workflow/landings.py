@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from kandev.core.text import new_id
 from kandev.core.wakeups import announce
-from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
+from kandev_queue.events import MERGE_LOOP_TOPIC, QueueEvent, publish
 from kandev_queue.prompts import Sender
 from kandev_tasks.models import Step, Task
 from kandev_workflow.models import Landing
@@ -98,4 +98,4 @@ def is_due(landing: Landing) -> bool:
 
 def announce_line(task: Task) -> None:
     publish(QueueEvent(task.workspace_id, task_id=task.pk))
-    announce(ORDER_TOPIC)
+    announce(MERGE_LOOP_TOPIC)

@@ -195,7 +195,7 @@ def _merge_or_test(landing: Landing) -> Confirm:
     if not landing.diff_was_seen:
         refuse_risky_files(task)
     if diff.behind and diff.base_key != landing.base_commit:
-        _forgive_lost_race(landing, diff.base_key)
+        _reset_tries_for_new_base(landing, diff.base_key)
     if tests and _take_in_base(landing, diff.state):
         diff = _measure_and_save(landing)
         if diff.state not in landing.states:
@@ -217,7 +217,7 @@ def _measure_and_save(landing: Landing) -> DiffStatus:
     return diff
 
 
-def _forgive_lost_race(landing: Landing, base_commit: str) -> None:
+def _reset_tries_for_new_base(landing: Landing, base_commit: str) -> None:
     """Start the loop limit's count again, since what follows is another task's doing."""
     with locked_queues(tasks=[landing.task_id]):
         Task.objects.filter(pk=landing.task_id).update(automatic_moves={})

@@ -11,7 +11,7 @@ from django.utils import timezone
 from kandev.core.spare_space import give_up_spare_space
 from kandev.core.wakeups import announce
 from kandev_queue.budgets import save_deleted_costs
-from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
+from kandev_queue.events import MERGE_LOOP_TOPIC, SWEEP_TOPIC, QueueEvent, publish, roster_topic, status_topic
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW_NAME
 from kandev_queue.queues import Queues, locked_queues
@@ -64,7 +64,7 @@ def archive_locked(queues: Queues, task: Task, given_up: Sequence[str] = (), *, 
         queue.entries.delete()
         queue.wake_agent()
     publish(QueueEvent(task.workspace_id, task_id=task.pk))
-    announce(SWEEP_TOPIC, ORDER_TOPIC)
+    announce(SWEEP_TOPIC, MERGE_LOOP_TOPIC)
 
 
 def _open_rival(queues: Queues, task: Task) -> Task | None:
@@ -91,7 +91,7 @@ def unarchive_task(task_id: str) -> None:
         task.save(update_fields=["archived_at", "holds_source"])
         publish(QueueEvent(task.workspace_id, task_id=task_id))
         # Those that wait for it are no longer abandoned.
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)
 
 
 def delete_session(identity: SessionIdentity) -> None:
@@ -148,4 +148,4 @@ def _prepare_deletion(queues: Iterable[Queue]) -> None:
         queue.wake_agent()
         # Each subscriber then finds the session gone, and sends `session.removed`.
         announce(status_topic(queue.identity))
-    announce(SWEEP_TOPIC, ORDER_TOPIC)
+    announce(SWEEP_TOPIC, MERGE_LOOP_TOPIC)

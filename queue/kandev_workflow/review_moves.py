@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from kandev.core.wakeups import announce
-from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC, SWEEP_TOPIC
 from kandev_queue.models import Turn
 from kandev_queue.prompts import WORKFLOW, Prompt
 from kandev_queue.session_queue import Queue
@@ -34,7 +34,7 @@ def end_reviewers_turn(queue: Queue, outcome: Turn.Outcome) -> None:
     # A person's edit is not retested during a turn, and outside a step that reviews this one makes no move.
     if not queue.task.step.reviews and diff_status_of(queue.task).verdict == DiffStatus.Verdict.CHANGED:
         DiffStatus.objects.filter(task=queue.task).update(edited_at=timezone.now())
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)
     # Its copy of the files can go.
     announce(SWEEP_TOPIC)
 

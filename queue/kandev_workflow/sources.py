@@ -11,7 +11,7 @@ from kandev.core.events import Event, emit
 from kandev.core.stale_edits import version_of
 from kandev.core.text import MAX_LONG_TEXT
 from kandev.core.wakeups import announce
-from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC
 from kandev_queue.queues import Queues
 from kandev_queue.turns import withdraw
 from kandev_tasks.models import Task, Workspace
@@ -105,4 +105,4 @@ def set_issue_hold(queues: Queues, task: Task, reason: Task.IssueHold | None) ->
         for queue in queues.of(task):
             withdraw(queue)
         emit(Event.STUCK, task, reason.label)
-    announce(workspace_topic(task.workspace_id), ORDER_TOPIC)
+    announce(workspace_topic(task.workspace_id), MERGE_LOOP_TOPIC)

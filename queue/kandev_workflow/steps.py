@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.wakeups import announce
-from kandev_queue.events import CLOCK_TOPIC, ORDER_TOPIC
+from kandev_queue.events import CLOCK_TOPIC, MERGE_LOOP_TOPIC
 from kandev_queue.models import PendingMove
 from kandev_queue.queues import locked_queues
 from kandev_tasks.abilities import SHELL
@@ -33,7 +33,7 @@ def _editing(workspace_id: str) -> Iterator[list[Step]]:
             step.position = position
         Step.objects.bulk_update(steps, ["position"])
         # A step may have more room now, or count as done.
-        announce(workspace_topic(workspace_id), CLOCK_TOPIC, ORDER_TOPIC)
+        announce(workspace_topic(workspace_id), CLOCK_TOPIC, MERGE_LOOP_TOPIC)
 
 
 def save_step(workspace_id: str, step_id: str | None = None, **fields: Any) -> Step:

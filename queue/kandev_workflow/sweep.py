@@ -4,7 +4,7 @@ from kandev.core.database import in_thread
 from kandev.core.rounds import failing_alone, run_each
 from kandev.core.scratch import delete_abandoned
 from kandev.core.spare_space import reserve_spare_space
-from kandev.core.wakeups import LEAVERS_TOPIC, listening
+from kandev.core.wakeups import REMOVED_MEMBERS_TOPIC, listening
 from kandev_queue.attachments import delete_unused
 from kandev_queue.entry_edits import delete_removed_entries
 from kandev_queue.events import SWEEP_TOPIC
@@ -55,7 +55,7 @@ def sweep_removed_members() -> None:
 
 
 async def run_sweep_loop() -> None:
-    with listening(SWEEP_TOPIC, LEAVERS_TOPIC) as listener:
+    with listening(SWEEP_TOPIC, REMOVED_MEMBERS_TOPIC) as listener:
         while True:
             await in_thread(sweep)
             await listener.wait(EVERY_SECONDS)

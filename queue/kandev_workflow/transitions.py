@@ -12,7 +12,7 @@ from kandev.core.events import Event, emit
 from kandev.core.stored_text import joined
 from kandev.core.wakeups import announce
 from kandev_queue.errors import AgentsRefused
-from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
+from kandev_queue.events import MERGE_LOOP_TOPIC, QueueEvent, publish
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME, Prompt, Sender, checked
 from kandev_queue.queues import Queues, locked_queues
@@ -100,7 +100,7 @@ def apply_move(queues: Queues, task: Task, move: Move) -> TransitionToken:
     task.push_due = move.step.opens_pull_request and not (move.sender.is_agent or move.failure or move.has_landed)
     task.save(update_fields=["step", "entered_at", "transition_generation", "slot", "rank", "push_due"])
     if task.push_due or move.step.is_done:
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)
     StepChange.objects.create(
         task=task,
         generation=task.transition_generation,

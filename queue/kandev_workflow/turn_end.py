@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
-from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.plans import is_answered, update_plan_flag
 from kandev_queue.prompts import WORKFLOW, Prompt
@@ -101,7 +101,7 @@ def _record_ending(
     elif works_on_step(queue):
         _record_test(queue, turn.generation, outcome)
     if outcome != Turn.Outcome.COMPLETED and landing_of(queue.task):
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)
 
 
 def _record_test(queue: Queue, generation: int, outcome: Turn.Outcome) -> None:
@@ -135,7 +135,7 @@ def _is_watched(queue: Queue) -> bool:
 
 
 def _discount_pass(queue: Queue, *, runs_again: bool) -> None:
-    """Answer a pass during which the files changed."""
+    """Record that files changed during a passing test. Run it again, or take the task out of the merge line."""
     queue.record_notice(str(sentences.CHANGED_DURING_TEST))
     if runs_again:
         queue.insert(Prompt(WORKFLOW, step_prompt(queue.task.step, queue.task, "", shell=True)), first=True)
@@ -210,7 +210,7 @@ def notify_if_idle(queues: Queues, task: Task, *, failed: bool = False) -> None:
     """
     is_in_line, has_prompts = landing_of(task) is not None, any(each.head() for each in queues.active(task))
     if is_in_line or task.step.is_done or task.step.opens_pull_request:
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)
     # A task that needs attention has sent its own notification, and the merge line or the push will send one.
     if task.attention or is_in_line or task.push_due or queues.busy(task) or has_prompts:
         return

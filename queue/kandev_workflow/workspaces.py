@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
-from kandev.core.wakeups import LEAVERS_TOPIC, account_topic, announce
+from kandev.core.wakeups import REMOVED_MEMBERS_TOPIC, account_topic, announce
 from kandev_execution.network.allowed_hosts import RULES_TOPIC
 from kandev_execution.network.hosts import clean_hosts
 from kandev_execution.sandbox import require_sandbox, sandbox_problem
@@ -74,7 +74,7 @@ def update_workspace(workspace: Workspace, *, members: Iterable[User] | None = N
     if choices:
         save_choices(workspace, choices)
     if members is not None:
-        announce(LEAVERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
+        announce(REMOVED_MEMBERS_TOPIC, *(account_topic(member.pk) for member in workspace.members.all()))
         workspace.members.set(members)
         announce(*(account_topic(member.pk) for member in workspace.members.all()))
     # The clock resumes the tasks that a budget held.

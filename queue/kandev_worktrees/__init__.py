@@ -1,1 +1,1 @@
-"""Tasks' folders: worktrees, sandboxes' clones, changes, merges, checkpoints and Files."""
+"""Tasks' folders: worktrees, sandboxes' clones, changes, merges and checkpoints."""

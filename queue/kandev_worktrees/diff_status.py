@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from kandev.core.wakeups import announce
 from kandev_git.file_names import display_name
-from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC
 from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
@@ -92,7 +92,7 @@ def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
         # The changes can be read on a full disk too.
         with suppress(OperationalError), transaction.atomic():
             if status.state not in ("", changes.state) and row.update(edited_at=timezone.now()):
-                announce(ORDER_TOPIC)
+                announce(MERGE_LOOP_TOPIC)
             if row.update(**fields):
                 announce(workspace_topic(status.task.workspace_id))
     vars(status).update(fields)

@@ -2,7 +2,7 @@
 
 from kandev.core.errors import Conflict
 from kandev.core.wakeups import announce
-from kandev_queue.events import ORDER_TOPIC, QueueEvent, publish
+from kandev_queue.events import MERGE_LOOP_TOPIC, QueueEvent, publish
 from kandev_queue.queues import Queues
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
@@ -29,4 +29,4 @@ def unlock_files(queues: Queues, notice: str = "", **data: object) -> None:
             queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=notice, data=data))
         publish(QueueEvent(task.workspace_id, task_id=task.pk))
         # Other tasks may be waiting for this one to be merged.
-        announce(ORDER_TOPIC)
+        announce(MERGE_LOOP_TOPIC)

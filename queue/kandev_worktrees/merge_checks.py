@@ -31,7 +31,7 @@ def obstacle(parts: Iterable[RepositoryChanges]) -> str:
 
 
 @contextmanager
-def naming(worktree: Worktree) -> Iterator[None]:
+def naming_repository(worktree: Worktree) -> Iterator[None]:
     """Have a refusal name its repository."""
     try:
         yield

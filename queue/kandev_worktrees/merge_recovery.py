@@ -11,7 +11,7 @@ from kandev.core.wakeups import announce
 from kandev_git.base_moves import BaseMove, checkout_of
 from kandev_git.commands import Git, GitFailed, GitKilled
 from kandev_git.rollback import clear_locks
-from kandev_queue.events import ORDER_TOPIC, SWEEP_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC, SWEEP_TOPIC
 from kandev_queue.queues import locked_queues
 from kandev_tasks.models import Task
 from kandev_worktrees import sentences
@@ -80,7 +80,7 @@ def confirm_merge(
         UNFINISHED.filter(group=merges[0].group).delete()
         if landed:
             # The sweep brings this task's card, and those of the others on this base, up to date.
-            announce(SWEEP_TOPIC, ORDER_TOPIC)
+            announce(SWEEP_TOPIC, MERGE_LOOP_TOPIC)
         if landed and missed:
             Task.objects.filter(pk=task_id).update(attention=Task.Attention.NOT_MERGED)
             unlock_files(queues, sentences.PARTLY_MERGED % {"landed": _names(landed), "missed": _names(missed)})

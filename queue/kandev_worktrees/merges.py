@@ -24,7 +24,7 @@ from kandev_worktrees.file_lock import lock_files
 from kandev_worktrees.folders import exchange_and_open_git
 from kandev_worktrees.hooks import Hooks
 from kandev_worktrees.lookups import reread, worktrees_on_disk
-from kandev_worktrees.merge_checks import naming, obstacle
+from kandev_worktrees.merge_checks import naming_repository, obstacle
 from kandev_worktrees.merge_recovery import (
     UNFINISHED,
     confirm_merge,
@@ -123,7 +123,7 @@ def merge_task(
         with _confirming(repositories, list(merges.values())):
             for work in commit_work(worktrees, by, message, state):
                 worktree, merge, text = work.worktree, merges[work.worktree], f"Merge {task.title}"
-                with naming(worktree), suppress(NothingToMerge):
+                with naming_repository(worktree), suppress(NothingToMerge):
                     _catch_up_base(repositories[worktree.repository_path], work)
                     merge.write(base_commit=work.git.tip(worktree.base_branch), head=work.head, work=work.commit)
                     if squash:
@@ -205,14 +205,14 @@ def create_merge(worktree: Worktree, **fields: object) -> Merge:
 def _advance_bases(repositories: Mapping[str, Git], merges: Mapping[Worktree, Merge]) -> None:
     moves = {each: record_move(repositories[each.repository_path], merge) for each, merge in merges.items()}
     for worktree, move in moves.items():
-        with naming(worktree):
+        with naming_repository(worktree):
             if in_the_way := move.in_the_way():
                 raise BaseNotClean(str(sentences.BASE_UNCOMMITTED), worktree, in_the_way)
             if move.checkout:
                 refuse_git_commands(worktree, move.incoming())
             move.prepare()
     for worktree, move in moves.items():
-        with naming(worktree):
+        with naming_repository(worktree):
             move.run()
 
 
@@ -249,7 +249,7 @@ def commit_work(
         works, reformatted = [], []
         for worktree, files in chosen.items():
             now, tree = before[worktree]
-            with naming(worktree):
+            with naming_repository(worktree):
                 git, commit, checked, after = _commit(worktree, files, tree, by, message)
             works.append(Committed(worktree, git, files.head, commit, after or now, shown, trees))
             reformatted += works[-1:] if state and checked != tree else []

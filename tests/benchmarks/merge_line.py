@@ -7,7 +7,7 @@ import pytest
 from kandev_git.commands import Git
 from kandev_tasks.models import Workspace
 from kandev_workflow.approvals import approve
-from kandev_workflow.order_loop import run_round
+from kandev_workflow.merge_loop import run_round
 from kandev_workflow.sweep import sweep
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import save_diff_status

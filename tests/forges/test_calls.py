@@ -10,7 +10,7 @@ import pytest
 from django.utils import timezone
 
 from kandev.core.database import in_thread
-from kandev_forges import calls, memory, poller
+from kandev_forges import answer_cache, calls, poller
 from kandev_forges.calls import ForgeRefused, ForgeUnreachable
 from kandev_forges.clients import talking_to
 from kandev_forges.connections import forge_of, save_forge
@@ -167,7 +167,7 @@ def test_a_forge_that_hangs_holds_up_no_other(board, github, gitlab, tmp_path, m
 def test_50_quiet_pull_requests_stay_under_1000_counted_calls_an_hour(board, github, monkeypatch, settings):
     """The dearest case: a fine-grained token, review threads and strangers' comments, from an empty memory."""
     forge, clock = connect(board.workspace, github), SimpleNamespace(monotonic=time.monotonic)
-    monkeypatch.setattr(memory, "time", clock)
+    monkeypatch.setattr(answer_cache, "time", clock)
     github.denied = {"check-runs"}
     # Sixty rounds of fifty would be 24,000 calls. One request is followed for the hour, and is charged for them all.
     row = follow(board.workspace, github)
@@ -204,7 +204,7 @@ def test_trust_is_a_right_to_write_or_a_name_in_the_settings(board, github):
 
 
 def test_the_memory_of_answers_is_bounded(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_BYTES", 3 * memory.OVERHEAD)
+    monkeypatch.setattr(answer_cache, "MAX_BYTES", 3 * memory.OVERHEAD)
     for key in "aabac":
-        memory.keep(key, b"answer")
-    assert [key for key in "abc" if memory.kept(key, 600)] == ["a", "c"]
+        answer_cache.keep(key, b"answer")
+    assert [key for key in "abc" if answer_cache.kept(key, 600)] == ["a", "c"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_forges.clients import CLIENTS, github_like, shapes
+from kandev_forges.clients import CLIENTS, github_like
 from kandev_forges.clients.github import _check_run, _job
 from kandev_forges.models import Forge
 from tests.support.fake_forge import HEAD, Exchange
@@ -259,7 +259,7 @@ def test_what_goes_against_githubs_description_is_noticed():
 
 @given(st.text(st.sampled_from("\x1b[31m\r\n\0 #a")))
 def test_a_log_keeps_no_control_character(log):
-    assert shapes.plain_end(log).replace("\n", "").isprintable()
+    assert answer_fields.plain_end(log).replace("\n", "").isprintable()
 
 
 def test_on_github_a_refused_graphql_hides_no_comment_and_lets_no_edit_pass(github):

@@ -5,7 +5,7 @@ from django.db import IntegrityError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_forges import intake
+from kandev_forges import task_sources
 from kandev_forges.connections import save_forge
 from kandev_forges.models import PullRequest
 from kandev_tasks.models import Task
@@ -167,7 +167,7 @@ def test_a_request_is_continued_on_its_branch_which_the_user_has_checked_out(boa
 
 @given(st.lists(st.tuples(st.sampled_from(["`", "\n", "a", "\r\n", "```\n"]), st.integers(1, 150)), max_size=5))
 def test_a_quote_fits_and_cannot_be_closed_from_inside(runs):
-    quoted = intake._quote("".join(part * times for part, times in runs), 200)
+    quoted = task_sources._quote("".join(part * times for part, times in runs), 200)
     fence, *inside, end = quoted.split("\n")
     assert len(quoted) <= 200
     assert fence == end

@@ -10,7 +10,7 @@ from django.db import connection
 from django.utils import timezone
 
 from kandev_forges import labelled_issues, poller, trust
-from kandev_forges.clients.shapes import seconds
+from kandev_forges.clients.answer_fields import seconds
 from kandev_forges.connections import forge_of, save_forge
 from kandev_forges.models import Forge, PullRequest, WatchedIssue
 from kandev_queue.controls import set_auto_run

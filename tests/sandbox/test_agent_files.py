@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from kandev_execution import logins, renewal
 from kandev_execution.entry import landlock_version
-from kandev_execution.gaps import Missing
 from kandev_execution.home import UnreadableSettings
 from kandev_execution.known_agents import KnownAgent, known_agent
 from kandev_execution.logins import without_refresh_tokens
+from kandev_execution.missing_paths import Missing
 from kandev_execution.npx import NotInstalled
 from kandev_execution.shares import Share
 from kandev_runner.assignments import launch_of

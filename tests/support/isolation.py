@@ -20,7 +20,7 @@ from kandev.core import batches, database, spare_space
 from kandev_execution import git_folders, limit_watch, npx, sandbox, toolchains
 from kandev_execution.network import networks
 from kandev_files import name_cache
-from kandev_forges import memory
+from kandev_forges import answer_cache
 from kandev_git import snapshots
 from kandev_notifications import sender
 from kandev_programs import host
@@ -58,7 +58,7 @@ def isolated():
 
 def _clear_caches():
     """Clear what the source keeps by a key that another test can repeat: a row's id, a commit, a port or a path."""
-    for kept in (git_folders._cache, memory._kept, name_cache._kept, npx._programs, snapshots._submodules_in):
+    for kept in (git_folders._cache, answer_cache._kept, name_cache._kept, npx._programs, snapshots._submodules_in):
         kept.clear()
     for function in (suggestions._precedents, toolchains._toolchains, toolchains._installations_among):
         function.cache_clear()
@@ -68,7 +68,7 @@ def _clear_caches():
         spare_space._files.popitem()[1].close()
     # Its thread stays awake for seconds, with the disks and floors that it began with.
     limit_watch._watch = limit_watch.LimitWatch()
-    batches._latest, host._host, memory._size = None, None, 0
+    batches._latest, host._host, answer_cache._size = None, None, 0
 
 
 def _empty_home():

@@ -17,7 +17,7 @@ from kandev_schedules.schedules import save_schedule
 from kandev_sessions.models import Message
 from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.approvals import approve, merge_at_once
-from kandev_workflow.order_loop import run_round
+from kandev_workflow.merge_loop import run_round
 from kandev_workflow.status import status_of
 from kandev_workflow.turn_end import finish_turn
 from tests.support.forms import browser_of

@@ -24,7 +24,7 @@ from kandev_tools.catalog import tools_of
 from kandev_workflow.approvals import approve, withdraw_approval
 from kandev_workflow.clock import run_due_timers
 from kandev_workflow.landings import join_line, landing_of
-from kandev_workflow.order_loop import run_round
+from kandev_workflow.merge_loop import run_round
 from kandev_workflow.retests import QUIET
 from kandev_workflow.retries import RetryableFailure
 from kandev_workflow.status import status_of

@@ -23,7 +23,7 @@ from kandev_workflow.attempts import kept_attempt
 from kandev_workflow.attempts.kept_attempt import keep_attempt
 from kandev_workflow.attempts.new_attempts import add_attempt, begin_attempts
 from kandev_workflow.handover import hand_over
-from kandev_workflow.order_loop import run_round
+from kandev_workflow.merge_loop import run_round
 from kandev_workflow.removal import archive_task, delete_task, unarchive_task
 from kandev_workflow.sources import Source, open_task_for
 from kandev_workflow.status import status_of

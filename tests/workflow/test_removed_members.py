@@ -1,7 +1,7 @@
 import pytest
 
 from kandev.accounts.changes import set_rights
-from kandev.core.wakeups import LEAVERS_TOPIC
+from kandev.core.wakeups import REMOVED_MEMBERS_TOPIC
 from kandev_queue.attachments import delete_unused, readable_by
 from kandev_queue.models import PendingMove
 from kandev_queue.prompts import Sender
@@ -28,7 +28,7 @@ def test_a_leavers_prompts_are_taken_out_and_kept_as_unsent(board, member, leave
     request_move(session.identity.task_id, board.step("Review").pk, Sender.person(member), "their move")
     with announcements() as topics:
         leave()
-    assert LEAVERS_TOPIC in topics
+    assert REMOVED_MEMBERS_TOPIC in topics
 
     sweep_removed_members(), delete_unused()
     assert (session.waiting(), PendingMove.objects.count()) == (["mine"], 0)

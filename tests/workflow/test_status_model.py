@@ -18,9 +18,9 @@ from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import AgentProfile, Task
 from kandev_workflow.clock import run_due_timers
 from kandev_workflow.dependencies import set_waits
+from kandev_workflow.merge_loop import run_round
 from kandev_workflow.models import Wait
 from kandev_workflow.moves import sweep_moves
-from kandev_workflow.order_loop import run_round
 from kandev_workflow.removal import archive_task, unarchive_task
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
 from kandev_workflow.status import statuses_of

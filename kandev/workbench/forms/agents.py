@@ -20,7 +20,7 @@ ASSIGNMENT = re.compile(r"(?:export\s+)?(\w+)\s*=\s*(.*)")
 
 
 def parse_variables(text: str) -> dict[str, str]:
-    """Parse nAME=value lines, as people copy them from a shell profile or a .env file."""
+    """Parse NAME=value lines, as people copy them from a shell profile or a .env file."""
     variables = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line.startswith("#"):

@@ -120,7 +120,7 @@ def takes_approval(task: Task, status: Status, diff: DiffStatus, pull: PullReque
 
 
 def last_answers(task_ids: Sequence[str]) -> list[int]:
-    """Return the id of each task's last answer from its agent. A test's output is none."""
+    """Return the id of each task's last answer from an author. Shell's output does not count."""
     answers = Message.objects.filter(session=OuterRef("pk"), kind=Message.Kind.ANSWER).order_by("-pk")
     authors = Session.objects.filter(task__in=task_ids).authoring_agents()
     last: dict[str | None, int] = {}

@@ -65,7 +65,7 @@ class Member:
     began: float = field(default_factory=time.monotonic)
 
     def take_silently(self, target: Target) -> bool:
-        """Say whether this refusal needs no notice. An errand counts once, so the work's own request is told."""
+        """Say whether this refusal needs no notice. An agent's own background request is passed over only once."""
         errand = next((each for each in self.errands if re.fullmatch(each, target.host)), None)
         if errand and time.monotonic() - self.began < ERRAND_SECONDS:
             self.errands.remove(errand)
@@ -287,7 +287,7 @@ class Network:
         return None
 
     def _record(self, attempt: ConnectionAttempt) -> asyncio.Task[None]:
-        """Have it saved, with all others that arrive during the write before. The network's end cancels none."""
+        """Add the attempt to the next batched write, which outlives the network."""
 
         async def save() -> None:
             async with self.saving:

@@ -9,10 +9,10 @@ from urllib.parse import quote, urljoin
 
 from kandev_forges.addresses import site_and_path
 from kandev_forges.calls import Caller, ForgeDenied, ForgeUnreachable
-from kandev_forges.clients import github_like, shapes
+from kandev_forges.clients import github_like
+from kandev_forges.clients.answer_fields import seconds
 from kandev_forges.clients.github_like import WRITERS, GitHubLike, comment_of, login_of, only_issues, review_of
 from kandev_forges.clients.interface import Check, Comment, Issue, Labelling, Pull
-from kandev_forges.clients.shapes import seconds
 from kandev_forges.models import Forge
 
 EDIT_TIME = re.compile(r'datetime="([^"]+)"')
@@ -37,10 +37,10 @@ class Gitea(GitHubLike):
         return [name for name, is_granted in has.items() if not is_granted]
 
     def may_write(self, login: str) -> bool | None:
-        if found := self.api.find(f"/collaborators/{quote(login, safe='')}/permission"):
+        if found := self.api.get_if_allowed(f"/collaborators/{quote(login, safe='')}/permission"):
             return found["permission"] in WRITERS
         # Only the repository's admins may ask that. Its assignees are its writers, and the readers in its teams.
-        if (assignees := self.api.find("/assignees")) is None:
+        if (assignees := self.api.get_if_allowed("/assignees")) is None:
             return None
         if login.casefold() not in (login_of(user).casefold() for user in assignees):
             return False
@@ -89,23 +89,23 @@ class Gitea(GitHubLike):
 
     def checks(self, pull: Pull) -> list[Check]:
         statuses = self.api.every(f"/commits/{pull.head}/status", "statuses", is_linked=False)
-        return shapes.worst_first(self._check(pull, each) for each in statuses)
+        return answer_fields.worst_first(self._check(pull, each) for each in statuses)
 
     def _check(self, pull: Pull, status: Any) -> Check:
         url = status["target_url"] and urljoin(self.site, status["target_url"])
         job = f"{pull.head} {page[0]}" if (page := JOB_PAGE.search(url or "")) else ""
-        return shapes.check(
+        return answer_fields.check(
             f"status-{status['id']}", status["context"], status["status"], status["description"], url, job
         )
 
     def log(self, job: str) -> str:
         """Find the job by its page, whose numbers are not the ids that the API takes."""
         commit, _, page = job.partition(" ")
-        runs = self.api.find("/actions/runs", head_sha=commit, limit=50) if job else None
+        runs = self.api.get_if_allowed("/actions/runs", head_sha=commit, limit=50) if job else None
         for run in (runs or {}).get("workflow_runs") or ():
             for each in self.api.every(f"/actions/runs/{run['id']}/jobs", "jobs", is_linked=False):
                 if each["html_url"].endswith(page):
-                    return shapes.plain_end(self.api.end_of(f"/actions/jobs/{each['id']}/logs"))
+                    return answer_fields.plain_end(self.api.end_of(f"/actions/jobs/{each['id']}/logs"))
         return ""
 
     def comments(self, number: int) -> list[Comment]:
@@ -116,7 +116,7 @@ class Gitea(GitHubLike):
             found.append(review_of(review))
             if review["comments_count"]:
                 found += _line_comments(self.api.get(f"/pulls/{number}/reviews/{review['id']}/comments"))
-        return shapes.oldest_first(found)
+        return answer_fields.oldest_first(found)
 
     def _reviews(self, number: int) -> Iterator[Any]:
         return self.api.every(f"/pulls/{number}/reviews", is_linked=False)
@@ -137,7 +137,7 @@ def _line_comments(items: list[Any]) -> list[Comment]:
     for each in sorted(items, key=lambda each: each["id"]):
         side, line = ("new", each["position"]) if each["position"] else ("old", each["original_position"])
         thread = f"{side}:{line}:{each['path']}"
-        found.append(comment_of("line", each, place=shapes.place(each["path"], line), thread=thread))
+        found.append(comment_of("line", each, place=answer_fields.place(each["path"], line), thread=thread))
         # Only a thread's first comment says so.
         if each["resolver"]:
             resolved.add(thread)

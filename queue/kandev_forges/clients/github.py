@@ -4,10 +4,10 @@ from urllib.parse import quote, urlsplit
 
 from kandev_forges.addresses import site_and_path
 from kandev_forges.calls import Caller, ForgeDenied, ForgeRefused
-from kandev_forges.clients import shapes
+from kandev_forges.clients import answer_fields
+from kandev_forges.clients.answer_fields import seconds
 from kandev_forges.clients.github_like import WRITERS, GitHubLike, comment_of, login_of, only_issues, pull_of, review_of
 from kandev_forges.clients.interface import Check, Comment, Issue, Labelling, Pull
-from kandev_forges.clients.shapes import seconds
 from kandev_forges.models import Forge
 
 # A later version has no `merge_commit_sha`.
@@ -54,7 +54,7 @@ class GitHub(GitHubLike):
 
     def may_write(self, login: str) -> bool | None:
         try:
-            found = self.api.ask(f"/collaborators/{quote(login, safe='')}/permission")
+            found = self.api.get_if_exists(f"/collaborators/{quote(login, safe='')}/permission")
         except ForgeDenied:
             return None
         return found is not None and found["permission"] in WRITERS
@@ -103,7 +103,7 @@ class GitHub(GitHubLike):
 
     def checks(self, pull: Pull) -> list[Check]:
         found = [
-            shapes.check(
+            answer_fields.check(
                 f"status-{each['id']}", each["context"], each["state"], each["description"], each["target_url"]
             )
             for each in self.api.every(f"/commits/{pull.head}/status", "statuses")
@@ -121,10 +121,10 @@ class GitHub(GitHubLike):
                 # A fine-grained token cannot call the Checks API.
                 jobs = [_job(each) for each in self.api.every(f"/actions/runs/{run['id']}/jobs", "jobs")]
             key = f"workflow-{run['id']}-{run.get('run_attempt', 1)}"
-            found += shapes.with_whole(
-                shapes.check(key, run["name"] or "", run["conclusion"], "", run["html_url"]), jobs
+            found += answer_fields.with_whole(
+                answer_fields.check(key, run["name"] or "", run["conclusion"], "", run["html_url"]), jobs
             )
-        return shapes.worst_first([*found, *(each for suite in by_suite.values() for each in suite.values())])
+        return answer_fields.worst_first([*found, *(each for suite in by_suite.values() for each in suite.values())])
 
     def _if_allowed(self, key: str, path: str, **query: Any) -> list[Any] | None:
         """List what the token may not be able to read. A refusal is remembered, since each one counts."""
@@ -140,13 +140,13 @@ class GitHub(GitHubLike):
     def log(self, job: str) -> str:
         kind, _, number = job.partition(":")
         if kind == "job":
-            return shapes.plain_end(self.api.end_of(f"/actions/jobs/{number}/logs"))
+            return answer_fields.plain_end(self.api.end_of(f"/actions/jobs/{number}/logs"))
         try:
             notes = self.api.get(f"/check-runs/{number}/annotations") if number else []
         except ForgeRefused:
             return ""
-        lines = (f"{shapes.place(each['path'], each['start_line'])}: {each['message']}" for each in notes)
-        return shapes.plain_end("\n".join(lines))
+        lines = (f"{answer_fields.place(each['path'], each['start_line'])}: {each['message']}" for each in notes)
+        return answer_fields.plain_end("\n".join(lines))
 
     def comments(self, number: int) -> list[Comment]:
         reviews = {each["id"]: each for each in self.api.every(f"/pulls/{number}/reviews")}
@@ -159,9 +159,9 @@ class GitHub(GitHubLike):
             if each["pull_request_review_id"] and (review is None or review["state"] == "PENDING"):
                 continue
             thread = str(each.get("in_reply_to_id") or each["id"])
-            place = shapes.place(each["path"], each.get("line") or each.get("original_line"))
+            place = answer_fields.place(each["path"], each.get("line") or each.get("original_line"))
             found.append(comment_of("line", each, place=place, thread=thread, is_resolved=thread in resolved))
-        return shapes.oldest_first([*found, *self.issue_comments(number)])
+        return answer_fields.oldest_first([*found, *self.issue_comments(number)])
 
     def _resolved(self, number: int, lines: list[Any]) -> list[str]:
         """List the first comments of the resolved threads. They are asked for again when there is a new comment."""
@@ -196,7 +196,9 @@ def _supersedes(later: Any, run: Any) -> bool:
 
 def _job(job: Any) -> Check:
     # A job is also a check run, with the same id.
-    return shapes.check(f"run-{job['id']}", job["name"], job["conclusion"], "", job["html_url"], f"job:{job['id']}")
+    return answer_fields.check(
+        f"run-{job['id']}", job["name"], job["conclusion"], "", job["html_url"], f"job:{job['id']}"
+    )
 
 
 def _check_run(run: Any) -> Check:
@@ -204,4 +206,4 @@ def _check_run(run: Any) -> Check:
     text = "\n".join(filter(None, (output["title"], output["summary"], output["text"])))
     is_job = (run["app"] or {}).get("slug") == "github-actions"
     job = f"job:{run['id']}" if is_job else f"annotations:{run['id']}" if output["annotations_count"] else ""
-    return shapes.check(f"run-{run['id']}", run["name"], run["conclusion"], text, run["html_url"], job)
+    return answer_fields.check(f"run-{run['id']}", run["name"], run["conclusion"], text, run["html_url"], job)

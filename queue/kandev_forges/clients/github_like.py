@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kandev_forges.calls import Caller
+from kandev_forges.clients.answer_fields import seconds, web_address
 from kandev_forges.clients.interface import Comment, Issue, Pull
-from kandev_forges.clients.shapes import seconds, web_address
 from kandev_forges.models import PullRequest
 
 State = PullRequest.State

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from kandev_forges.addresses import site_and_path
 from kandev_forges.calls import Caller, ForgeDenied
-from kandev_forges.clients import shapes
+from kandev_forges.clients import answer_fields
+from kandev_forges.clients.answer_fields import seconds
 from kandev_forges.clients.interface import Check, Comment, Issue, Labelling, Pull
-from kandev_forges.clients.shapes import seconds
 from kandev_forges.models import Forge, PullRequest
 
 State = PullRequest.State
@@ -39,8 +39,8 @@ class GitLab:
 
     def may_write(self, login: str) -> bool | None:
         try:
-            users = self.site.ask("/users", username=login)
-            member = self.api.ask(f"/members/all/{int(users[0]['id'])}") if users else None
+            users = self.site.get_if_exists("/users", username=login)
+            member = self.api.get_if_exists(f"/members/all/{int(users[0]['id'])}") if users else None
         except ForgeDenied:
             return None
         return member is not None and member["access_level"] >= DEVELOPER
@@ -54,7 +54,7 @@ class GitLab:
         return (issue for issue in found if not label or issue.has_label(label))
 
     def issue_comments(self, number: int) -> list[Comment]:
-        return shapes.oldest_first(self._discussions(f"issues/{number}"))
+        return answer_fields.oldest_first(self._discussions(f"issues/{number}"))
 
     def labelling(self, issue: Issue, label: str) -> Labelling | None:
         events = self.api.every(f"/issues/{issue.number}/resource_label_events")
@@ -91,10 +91,10 @@ class GitLab:
         source, fork, head = pull["source_project_id"], "", pull["sha"] or ""
         if source != pull["target_project_id"]:
             # It may be private, or deleted.
-            fork = ((source and self._project(source).find("")) or {}).get("path_with_namespace", "?")
+            fork = ((source and self._project(source).get_if_allowed("")) or {}).get("path_with_namespace", "?")
         return Pull(
             number=int(pull["iid"]),
-            url=shapes.web_address(pull["web_url"]),
+            url=answer_fields.web_address(pull["web_url"]),
             state={"merged": State.MERGED, "closed": State.CLOSED}.get(pull["state"], State.OPEN),
             title=pull["title"],
             body=pull["description"] or "",
@@ -113,7 +113,9 @@ class GitLab:
         if not pipeline:
             return []
         project = self._project(pipeline["project_id"])
-        whole = shapes.check(f"pipeline-{pipeline['id']}", "Pipeline", pipeline["status"], "", pipeline["web_url"])
+        whole = answer_fields.check(
+            f"pipeline-{pipeline['id']}", "Pipeline", pipeline["status"], "", pipeline["web_url"]
+        )
         try:
             commit = f"/repository/commits/{pipeline['sha']}"
             # One for merged results runs on a temporary merge. Any other is still that of the push before.
@@ -128,20 +130,20 @@ class GitLab:
             return [whole]
         latest = {job["name"]: job for job in sorted(jobs, key=lambda job: job["id"])}.values()
         found = [_check(job, "" if is_external else f"{pipeline['project_id']}:{job['id']}") for job in latest]
-        return shapes.worst_first(shapes.with_whole(whole, found))
+        return answer_fields.worst_first(answer_fields.with_whole(whole, found))
 
     def log(self, job: str) -> str:
         project, _, number = job.partition(":")
-        return shapes.plain_end(self._project(project).end_of(f"/jobs/{number}/trace")) if job else ""
+        return answer_fields.plain_end(self._project(project).end_of(f"/jobs/{number}/trace")) if job else ""
 
     def comments(self, number: int) -> list[Comment]:
         route = f"/merge_requests/{number}"
         verdicts = {_name(each["user"]): "approved" for each in self.api.get(f"{route}/approvals")["approved_by"]}
-        for each in self.api.find(f"{route}/reviewers", per_page=100) or ():
+        for each in self.api.get_if_allowed(f"{route}/reviewers", per_page=100) or ():
             if each["state"] == "requested_changes":
                 verdicts[_name(each["user"])] = "changes_requested"
         reviews = [Comment(f"review-{name}-{verdict}", name, "", verdict=verdict) for name, verdict in verdicts.items()]
-        return shapes.oldest_first([*reviews, *self._discussions(f"merge_requests/{number}")])
+        return answer_fields.oldest_first([*reviews, *self._discussions(f"merge_requests/{number}")])
 
     def _discussions(self, subject: str) -> Iterator[Comment]:
         for discussion in self.api.every(f"/{subject}/discussions"):
@@ -156,7 +158,7 @@ class GitLab:
                     text=note["body"] or "",
                     at=seconds(note["created_at"]),
                     url=f"{self.url}/-/{subject}#note_{note['id']}",
-                    place=shapes.place(
+                    place=answer_fields.place(
                         at.get("new_path") or at.get("old_path"), at.get("new_line") or at.get("old_line")
                     ),
                     thread=discussion["id"],
@@ -175,7 +177,7 @@ def _name(user: Any) -> str:
 def _issue(issue: Any) -> Issue:
     return Issue(
         number=int(issue["iid"]),
-        url=shapes.web_address(issue["web_url"]),
+        url=answer_fields.web_address(issue["web_url"]),
         title=issue["title"],
         text=issue["description"] or "",
         author=_name(issue["author"]),
@@ -188,4 +190,4 @@ def _issue(issue: Any) -> Issue:
 def _check(job: Any, log: str) -> Check:
     word = "skipped" if job["status"] == "failed" and job["allow_failure"] else job["status"]
     text, url = job.get("description") or job.get("failure_reason"), job.get("web_url") or job.get("target_url")
-    return shapes.check(f"status-{job['id']}", job["name"], word, text, url, log)
+    return answer_fields.check(f"status-{job['id']}", job["name"], word, text, url, log)

@@ -15,7 +15,7 @@ from kandev_worktrees.changes import base_names
 from kandev_worktrees.checkpoints.restore import Job, claim_files
 from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.lookups import worktrees_on_disk
-from kandev_worktrees.merge_checks import naming
+from kandev_worktrees.merge_checks import naming_repository
 from kandev_worktrees.merges import ChangesMoved, Committed, commit_work, merge_into_task
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.task_files import has_commit, lacks_base
@@ -95,7 +95,7 @@ def update_to_land(task: Task, by: User | None, state: str, message: str, on_upd
 
 def _merge_in(work: Committed, ref: str, *, commits: bool = True) -> Update:
     theirs = work.git.commit(ref)
-    with naming(work.worktree):
+    with naming_repository(work.worktree):
         merged = merge_into_task(work.git, work.worktree, work.commit, theirs, f"Merge {ref.split('/', 2)[2]}")
     return Update(work, theirs, merged, work.git.run("rev-parse", f"{merged}^{{tree}}"), merged if commits else theirs)
 

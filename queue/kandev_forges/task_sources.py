@@ -62,7 +62,7 @@ def source_of_issue(forge: Forge, client: Client, issue: Issue) -> Source:
 
 
 def _source_of_pull(workspace: Workspace, forge: Forge, pull: Pull) -> Source:
-    """Its comments and checks are left to the loop that follows it."""
+    """Build a task's source from an open pull request. The poller reads its comments and checks later."""
     if pull.state != PullRequest.State.OPEN:
         raise CannotContinue(_("The pull request is no longer open."))
     if not makes_worktrees(workspace):

@@ -5,7 +5,7 @@ from django.utils import timezone
 from kandev.core.database import in_thread
 from kandev.core.rounds import run_each
 from kandev.core.wakeups import listening
-from kandev_queue.events import ORDER_TOPIC
+from kandev_queue.events import MERGE_LOOP_TOPIC
 from kandev_workflow.attempts.kept_attempt import keep_merged_attempts, keep_pushed_attempts
 from kandev_workflow.dependencies import update_waits
 from kandev_workflow.merge_line import advance_lines, next_retry
@@ -22,7 +22,7 @@ def run_round() -> float:
     return min([POLL_SECONDS, *((each - timezone.now()).total_seconds() for each in due)])
 
 
-async def run_order_loop() -> None:
-    with listening(ORDER_TOPIC) as listener:
+async def run_merge_loop() -> None:
+    with listening(MERGE_LOOP_TOPIC) as listener:
         while True:
             await listener.wait(await in_thread(run_round))
