@@ -15,7 +15,7 @@ from kandev_worktrees.models import DiffStatus
 from tests.browser.conftest import *  # noqa: F403
 from tests.support.browser import DEVICES
 from tests.support.forms import browser_of
-from tests.support.inbox import clear_a_morning
+from tests.support.inbox import clear_inbox_backlog
 from tests.support.queues import LocalProject
 
 
@@ -77,4 +77,4 @@ def test_thirty_tasks_are_cleared(project, tabs, device):
     """With every default, the sandbox too. TASKS gives another number, from 13."""
     count = int(os.environ.get("TASKS", 30)) - 2
     page = tabs.open(project.server, device=device)
-    print(f"\n{device}: {clear_a_morning(project, page, by_touch=device == 'phone', count=count)}")
+    print(f"\n{device}: {clear_inbox_backlog(project, page, by_touch=device == 'phone', count=count)}")

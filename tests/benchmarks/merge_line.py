@@ -11,7 +11,7 @@ from kandev_workflow.merge_loop import run_round
 from kandev_workflow.sweep import sweep
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import save_diff_status
-from tests.support.morning import Morning
+from tests.support.review_backlog import ReviewBacklog
 from tests.workflow.conftest import board, repository  # noqa: F401
 
 
@@ -23,7 +23,7 @@ def project(project):
 
 
 def test_thirty_tasks(project):
-    morning = Morning(project)
+    morning = ReviewBacklog(project)
     assert set(morning.at_rest().values()) == {"ready"}
     began = time.monotonic()
     morning.approve(*morning.tasks)
@@ -36,7 +36,7 @@ def test_thirty_tasks(project):
 
 
 def test_eight_that_append_to_one_file_with_no_review(project):
-    morning = Morning(project, count=0, breaking=0, conflicting=0, merge=True)
+    morning = ReviewBacklog(project, count=0, breaking=0, conflicting=0, merge=True)
     lines = [f"Line{number}" for number in range(8)]
     for line in lines:
         morning.start(line, f"append 0 {line}")

@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import *  # noqa: F403
+from tests.support.agent_review import COMMENT, comment_is_fixed_tested_and_approved, refusal
 from tests.support.browser import assert_sound
 from tests.support.presets import add_real_agent
 from tests.support.real_agents import chosen
 from tests.support.repositories import Checkout
-from tests.support.reviewing import COMMENT, comment_is_fixed_tested_and_approved, refusal
 from tests.support.waiting import wait_for
 
 

@@ -1,16 +1,16 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_touch_targets
-from tests.support.inbox import InboxPage, clear_a_morning, without_sandbox
-from tests.support.morning import Morning
+from tests.support.inbox import InboxPage, clear_inbox_backlog, without_sandbox
 from tests.support.repositories import Checkout
+from tests.support.review_backlog import ReviewBacklog
 from tests.support.scripted_model import ScriptedModel
 from tests.support.slow_connection import SlowConnection
 from tests.support.waiting import wait_for
 
 
 def test_a_morning_is_cleared_by_keys_alone(project, desktop):
-    clear_a_morning(project, desktop, by_touch=False, count=1, breaking=0, conflicting=0)
+    clear_inbox_backlog(project, desktop, by_touch=False, count=1, breaking=0, conflicting=0)
 
 
 def state_of(project, task):
@@ -107,7 +107,7 @@ def test_a_double_press_answers_once_and_leaves_the_next_item_alone(project, des
 
 def test_a_host_is_allowed_the_tests_run_again_and_an_approval_is_withdrawn(project, desktop):
     with ScriptedModel() as service:
-        morning, host = Morning(project, 0, 0, 0), service.url.replace("http://127.0.0.1", "localhost")
+        morning, host = ReviewBacklog(project, 0, 0, 0), service.url.replace("http://127.0.0.1", "localhost")
         test = f"{morning.route}/steps/{morning.steps['Test']}"
         project.server.ok("PATCH", test, prompt=f"! curl -s --noproxy '' {host} | grep -q 'does not allow'")
         task = morning.start("Add an offer", "add 1")

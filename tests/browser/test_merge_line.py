@@ -2,12 +2,12 @@ from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound
 from tests.support.inbox import without_sandbox
-from tests.support.morning import Morning
+from tests.support.review_backlog import ReviewBacklog
 
 
 def test_run_the_tests_approve_withdraw_and_land(project, desktop):
     without_sandbox(project)
-    page, morning = desktop, Morning(project, count=1, breaking=0, conflicting=0)
+    page, morning = desktop, ReviewBacklog(project, count=1, breaking=0, conflicting=0)
     [task], panel, dialog = morning.at_rest(), page.locator("#review"), page.get_by_role("dialog")
     page.goto(f"/tasks/{task}")
     panel.get_by_role("button", name="Run tests").click()

@@ -3,9 +3,9 @@ import contextlib
 import psycopg
 import pytest
 
-from tests.support.night import live_through_a_night
 from tests.support.project import Project
 from tests.support.services import S3, Redis
+from tests.support.unattended_run import run_unattended_chain
 
 pytestmark = pytest.mark.postgresql
 
@@ -33,5 +33,5 @@ def test_a_night_passes_on_two_runners(install):
             for runner in runners:
                 runner.work("runner")
 
-        live_through_a_night(Project(install.start("--web-only")), kill_and_restart)
+        run_unattended_chain(Project(install.start("--web-only")), kill_and_restart)
         install.cleanup.close(), install.stop()

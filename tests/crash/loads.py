@@ -13,8 +13,8 @@ from websockets.exceptions import WebSocketException
 from kandev_queue.timers import GO_ON
 from tests.support.client import Refused, Socket
 from tests.support.fake_arr import MADE_UP_IDS, FakeArr, add_library
-from tests.support.night import LIMIT
 from tests.support.ntfy import Ntfy
+from tests.support.unattended_run import LIMIT
 from tests.support.waiting import wait_for
 
 CUT_OFF = (OSError, requests.RequestException, WebSocketException)

@@ -226,7 +226,7 @@ def test_on_gitlab_the_head_pipeline_counts(gitlab):
     gitlab.pulls[1].head = "d" * 40
     assert results(client) == []
     gitlab.add_pipeline({"test": "canceled"}, "success", commit="d" * 40)
-    gitlab.pipeline.jobs.append(gitlab.happening("team", name="test", state="success", is_excused=False))
+    gitlab.pipeline.jobs.append(gitlab.next_event_time("team", name="test", state="success", is_excused=False))
     assert results(client) == [("test", "passed")]
     gitlab.pipeline.status = "failed"
     assert results(client) == [("Pipeline", "failed"), ("test", "passed")]

@@ -18,13 +18,13 @@ from kandev_tasks.loop_limit import LOOP_LIMIT
 from kandev_tasks.models import Task
 from kandev_workflow.moves import request_move
 from kandev_workflow.steps import apply_template
+from tests.support.pull_request_board import PullRequestBoard
 from tests.support.races import Racer
-from tests.support.shipping import Shipper
 
 
 @pytest.fixture
 def ship(board, repository, github, api):
-    return Shipper(board, repository, github, api(board.user))
+    return PullRequestBoard(board, repository, github, api(board.user))
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def posted(ship):
 @pytest.mark.parametrize("forge", ["github", "gitlab"], indirect=True)
 def test_a_tested_task_is_described_followed_up_and_answered(board, repository, forge, api, told):
     repository.commit("Template", {".github/PULL_REQUEST_TEMPLATE.md": "- [ ] Docs\n"})
-    ship = Shipper(board, repository, forge, api(board.user))
+    ship = PullRequestBoard(board, repository, forge, api(board.user))
     issue = f"{forge.url}/issues/7"
     ship.begin("echo mine > mine.txt", f"Added it for @ana with {forge.token}.\n/merge\n```")
     Task.objects.update(source=issue)

@@ -5,8 +5,8 @@ import pytest
 from kandev_workflow.dependencies import set_waits, update_waits
 from kandev_worktrees.merges import merge_task
 from tests.support.forges import ON_GITEA
+from tests.support.pull_request_board import PullRequestBoard
 from tests.support.repositories import Checkout
-from tests.support.shipping import Shipper
 from tests.support.waiting import wait_for
 
 pytestmark = ON_GITEA
@@ -14,7 +14,7 @@ pytestmark = ON_GITEA
 
 @pytest.fixture
 def ship(board, repository, gitea, api):
-    return Shipper(board, repository, gitea, api(board.user))
+    return PullRequestBoard(board, repository, gitea, api(board.user))
 
 
 def files_of(ship, number):
@@ -37,7 +37,7 @@ def clone(ship, folder):
 
 
 def test_another_tasks_local_merge_is_left_out_and_what_remains_is_tested(board, repository, gitea, api):
-    ship, other = Shipper(board, repository, gitea, api(board.user), sandbox=True), board.task("Other")
+    ship, other = PullRequestBoard(board, repository, gitea, api(board.user), sandbox=True), board.task("Other")
     board.checkout(other).write({"other.txt": "other\n"})
     merge_task(other, board.user)
     local = repository.git("rev-parse", "main")

@@ -11,8 +11,8 @@ from kandev_forges.repository_forges import describe_forge
 from kandev_worktrees.repositories import several_in
 from tests.support.fake_github import FakeGitHub
 from tests.support.forges import GiteaRepository, on_gitea
+from tests.support.pull_request_board import PullRequestBoard
 from tests.support.sandboxes import as_agent
-from tests.support.shipping import Shipper
 from tests.support.shop import RENAME, Shop
 from tests.support.waiting import wait_for
 
@@ -22,7 +22,7 @@ def test_each_gets_a_linked_request_and_the_task_is_done_when_all_are_merged(boa
     shop, on_api, on_web = Shop(board.workspace.path), GiteaRepository(gitea_server), GiteaRepository(gitea_server)
     shop.add("docs")
     on_web.take(shop.web)
-    ship = Shipper(board, shop.api, on_api, api(board.user))
+    ship = PullRequestBoard(board, shop.api, on_api, api(board.user))
     forges = [each["forge"] for each in ship.client.get(f"/api/workspaces/{board.workspace.pk}").data["repositories"]]
     assert forges == [{"kind": "gitea", "url": on_api.url}, None, {"kind": "gitea", "url": on_web.url}]
 
@@ -64,7 +64,7 @@ def test_with_one_merged_and_one_closed_the_task_is_done_once_the_rest_is_discar
     board, github, api, is_closed_first
 ):
     shop = Shop(board.workspace.path)
-    ship = Shipper(board, shop.api, github, api(board.user))
+    ship = PullRequestBoard(board, shop.api, github, api(board.user))
     ship.task = board.task()
     as_agent(ship.task, "sed -i s/price/cost/ api/app.py")
     branch = ship.post("push")["branch"]
@@ -87,7 +87,7 @@ def test_with_one_merged_and_one_closed_the_task_is_done_once_the_rest_is_discar
 
 def test_a_repository_that_is_elsewhere_stops_the_push_and_never_gets_the_token(board, github, api):
     shop, client = Shop(board.workspace.path), api(board.user)
-    ship = Shipper(board, shop.api, github, client)
+    ship = PullRequestBoard(board, shop.api, github, client)
     route = f"/api/workspaces/{board.workspace.pk}"
 
     def name(url):

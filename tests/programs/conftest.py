@@ -10,7 +10,7 @@ from tests.support.project import Project
 from tests.support.repositories import Checkout
 
 
-class Workshop(Project):
+class RepositoryProject(Project):
     """A project in a repository."""
 
     def __init__(self, server):
@@ -37,7 +37,7 @@ def workshop(install, tmp_path):
     # Not the shell, the start-up files or the history of whoever runs the tests.
     (tmp_path / "user").mkdir()
     install.env |= {"SHELL": "/bin/bash", "HOME": str(tmp_path / "user"), "KANDEV_SECRET_KEY": "secret-" * 8}
-    workshop = Workshop(install.start())
+    workshop = RepositoryProject(install.start())
     yield workshop
     install.seen += workshop.running()
     assert "Traceback" not in install.log.read_text()

@@ -72,7 +72,7 @@ class Fake(ThreadingHTTPServer):
         """The calls that count towards GitHub's limit."""
         return sum(each.status != 304 for each in self.exchanges)
 
-    def happening(self, by, **fields):
+    def next_event_time(self, by, **fields):
         """Each is a second later than the last."""
         number = next(self.ids)
         at = datetime.fromtimestamp(1_700_000_000 + number, UTC).isoformat().replace("+00:00", "Z")
@@ -80,7 +80,9 @@ class Fake(ThreadingHTTPServer):
 
     def _numbered(self, kept, by, **fields):
         number = len(self.issues) + len(self.pulls) + 1
-        kept[number] = self.happening(by, number=number, state="open", labels=[], events=[], comments=[], **fields)
+        kept[number] = self.next_event_time(
+            by, number=number, state="open", labels=[], events=[], comments=[], **fields
+        )
         return number
 
     def item(self, number):
@@ -96,16 +98,16 @@ class Fake(ThreadingHTTPServer):
 
     def label(self, number, by, name):
         self.item(number).labels.append(name)
-        self.item(number).events.append(self.happening(by, kind="add", name=name))
+        self.item(number).events.append(self.next_event_time(by, kind="add", name=name))
 
     def unlabel(self, number, by, name):
         self.item(number).labels.remove(name)
-        self.item(number).events.append(self.happening(by, kind="remove", name=name))
+        self.item(number).events.append(self.next_event_time(by, kind="remove", name=name))
 
     def edit(self, number, by, **fields):
         for name, value in fields.items():
             item = self.item(number)
-            item.events.append(self.happening(by, kind=name, old=getattr(item, name), new=value))
+            item.events.append(self.next_event_time(by, kind=name, old=getattr(item, name), new=value))
             setattr(item, name, value)
 
     def set_state(self, number, state):
@@ -113,18 +115,18 @@ class Fake(ThreadingHTTPServer):
 
     def comment(self, number, by, text, *, path=None, line=None, first=None, review=None):
         fields = {"path": path, "line": line, "first": first, "review": review}
-        made = self.happening(by, text=text, is_resolved=False, is_outdated=False, **fields)
+        made = self.next_event_time(by, text=text, is_resolved=False, is_outdated=False, **fields)
         self.item(number).comments.append(made)
         return made
 
     def review(self, number, by, verdict, text="", lines=()):
         """The verdict is APPROVED, REQUEST_CHANGES, COMMENT or PENDING. `lines` holds (path, line, text)."""
-        self.item(number).reviews.append(review := self.happening(by, verdict=verdict, text=text))
+        self.item(number).reviews.append(review := self.next_event_time(by, verdict=verdict, text=text))
         return [self.comment(number, by, words, path=path, line=line, review=review) for path, line, words in lines]
 
     def set_status(self, commit, name, state, text=""):
         """Report on a commit as an outside service does: success, failure or pending."""
-        self.statuses.append(self.happening("team", commit=commit, name=name, state=state, text=text))
+        self.statuses.append(self.next_event_time("team", commit=commit, name=name, state=state, text=text))
 
     def answer(self, method, path, query, sent, headers):
         """Return the route, the status, the body and the headers."""

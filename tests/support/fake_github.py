@@ -20,9 +20,9 @@ class FakeGitHub(Fake):
 
     def add_run(self, jobs, *, workflow=1, event="pull_request", conclusion="success", app=ACTIONS, commit=HEAD):
         """`jobs` maps names to conclusions. A run of another app is only a suite of check runs."""
-        made = [self.happening("team", name=name, conclusion=word) for name, word in jobs.items()]
+        made = [self.next_event_time("team", name=name, conclusion=word) for name, word in jobs.items()]
         fields = {"workflow": workflow, "event": event, "conclusion": conclusion, "app": app, "commit": commit}
-        self.runs.append(self.happening("team", jobs=made, **fields))
+        self.runs.append(self.next_event_time("team", jobs=made, **fields))
         return made
 
     def _said(self, each, **fields):

@@ -27,9 +27,10 @@ class FakeGitLab(Fake):
     def add_pipeline(self, jobs, status, *, commit=HEAD, parents=None, excused=()):
         """`jobs` maps names to statuses. With `parents` it is a pipeline for merged results."""
         made = [
-            self.happening("team", name=name, state=word, is_excused=name in excused) for name, word in jobs.items()
+            self.next_event_time("team", name=name, state=word, is_excused=name in excused)
+            for name, word in jobs.items()
         ]
-        self.pipeline = self.happening("team", jobs=made, status=status, commit=commit, parents=parents)
+        self.pipeline = self.next_event_time("team", jobs=made, status=status, commit=commit, parents=parents)
         return made
 
     def _issue(self, item):

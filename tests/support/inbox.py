@@ -8,7 +8,7 @@ from statistics import median
 from playwright.sync_api import expect
 
 from kandev.workbench.inbox.items import inbox_of, read_items
-from tests.support.morning import Morning
+from tests.support.review_backlog import ReviewBacklog
 from tests.support.waiting import wait_for
 
 # The page takes a key that comes again sooner for a double press.
@@ -121,9 +121,9 @@ def without_sandbox(project):
     project.server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", sandbox=False)
 
 
-def clear_a_morning(project, page, by_touch, **size):
+def clear_inbox_backlog(project, page, by_touch, **size):
     """Run a night in which two tasks ask, clear it from the inbox, and check what main got."""
-    morning = Morning(project, **size)
+    morning = ReviewBacklog(project, **size)
     work = f"[sh sh {project.script}/work.sh add %d]"
     for number, mark in ((98, "[question]"), (99, "[ask]")):
         task = project.task(f"Add offer {number}", description=mark + work % number)

@@ -22,9 +22,11 @@ PLACES = {
 def add_user_setup(name, home):
     """Return the MCP server's script, which a sandbox cannot see. The skill is a link, as dotfiles often are."""
     folder, rules, servers = PLACES[name]
-    script = home / "tools/orchard.py"
+    script = home / "tools/user_mcp_server.py"
     files = {"dotfiles/jam/SKILL.md": SKILL, f"{folder}/{rules}": RULE}
-    Checkout(home).write(files | {"tools/orchard.py": Path(__file__).with_name("orchard.py").read_text()})
+    Checkout(home).write(
+        files | {"tools/user_mcp_server.py": Path(__file__).with_name("user_mcp_server.py").read_text()}
+    )
     (home / folder / "skills").mkdir()
     (home / folder / "skills/jam").symlink_to(home / "dotfiles/jam")
     settings, arguments = home / folder / servers, ["-I", "-S", str(script)]

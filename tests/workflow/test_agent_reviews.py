@@ -35,10 +35,10 @@ from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.models import DiffStatus
 from tests.support.fake_github import FakeGitHub
 from tests.support.inbox import items_of
+from tests.support.pull_request_board import PullRequestBoard
 from tests.support.queues import LocalSession
 from tests.support.repositories import Checkout
 from tests.support.sandboxes import run_with
-from tests.support.shipping import Shipper
 
 
 class Reviewer(LocalSession):
@@ -245,7 +245,7 @@ def test_a_reviewers_approval_does_not_merge_what_a_person_has_withdrawn(board, 
 def test_a_follow_up_is_pushed_only_once_the_reviewer_approves(board, repository, critic, api):
     with FakeGitHub() as forge:
         forge.token = forge.TOKEN
-        ship = Shipper(board, repository, forge, api(board.user))
+        ship = PullRequestBoard(board, repository, forge, api(board.user))
         apply_template(board.workspace.pk, board.agent, "make test", pull_request=True, reviewer=critic)
         ship.begin()
         Reviewer(board).begin().end("approve")

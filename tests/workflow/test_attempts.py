@@ -36,9 +36,9 @@ from kandev_worktrees.merges import ChangesMoved, merge_task
 from kandev_worktrees.unmerged_work import confirmation_of, find_losses
 from tests.support.fake_github import FakeGitHub
 from tests.support.forms import Tab
+from tests.support.pull_request_board import PullRequestBoard
 from tests.support.races import Racer
 from tests.support.repositories import Checkout
-from tests.support.shipping import Shipper
 
 
 @pytest.fixture(autouse=True)
@@ -342,7 +342,7 @@ def test_in_a_step_that_merges_the_first_to_pass_is_kept(board, repository):
 def test_in_a_step_that_opens_a_request_the_first_to_pass_is_kept(board, repository, rest):
     with FakeGitHub() as forge:
         forge.token = forge.TOKEN
-        shipper = Shipper(board, repository, forge, rest)
+        shipper = PullRequestBoard(board, repository, forge, rest)
         first, second = begin(board)
         for task in (first, second):
             board.work(task, f"echo {task.pk} > mine")

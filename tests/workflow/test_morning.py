@@ -1,10 +1,10 @@
 """The merge line on a real server, with agents and tests that run."""
 
-from tests.support.morning import Morning
+from tests.support.review_backlog import ReviewBacklog
 
 
 def test_tasks_that_break_together_or_conflict_go_back_and_main_is_never_red(project):
-    morning = Morning(project, count=4, breaking=1, conflicting=1)
+    morning = ReviewBacklog(project, count=4, breaking=1, conflicting=1)
     assert (set(morning.at_rest().values()), morning.test_runs()) == ({"ready"}, 4)
     morning.approve(*morning.tasks)
     sent_back = morning.breaking + morning.conflicting

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.support.night import live_through_a_night
+from tests.support.unattended_run import run_unattended_chain
 
 
 @pytest.mark.early
 def test_a_night_passes_in_one_process(project, server):
-    live_through_a_night(project, lambda: (server.crash(), server.start()))
+    run_unattended_chain(project, lambda: (server.crash(), server.start()))
 
 
 def test_a_turn_past_the_workspaces_time_is_ended_and_the_rest_is_kept(project, server):

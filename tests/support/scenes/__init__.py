@@ -20,7 +20,7 @@ SCENES = {
     "POST /api/workspaces$": tasks.NewWorkspace,
     "POST /api/tasks$": tasks.NewTask,
     "/issue": tasks.Issue,
-    "/forge": tasks.Forged,
+    "/forge": tasks.WithForge,
     "POST .*/pull-request$": tasks.Shippable,
     "/pull-request": tasks.Shipped,
     "/checkpoints": tasks.Work,

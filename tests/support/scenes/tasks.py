@@ -249,7 +249,7 @@ class NewTask(Scene):
     needs = ("title",)
 
 
-class Forged(Scene):
+class WithForge(Scene):
     needs, kind = ("token",), "github"
     watch_label, watch_step_id, trusted_users, max_rounds = "", None, [], 5
 
@@ -261,16 +261,16 @@ class Forged(Scene):
         self.call("put", f"workspaces/{self.workspace_id}/forge", kind=self.kind, url=self.url, token=self.token)
 
 
-class Issue(Forged):
+class Issue(WithForge):
     def prepare(self):
         super().prepare()
         self.url += "/issues/1"
 
 
-class Shippable(Edited, Forged):
+class Shippable(Edited, WithForge):
     def prepare(self):
         Edited.prepare(self)
-        Forged.prepare(self)
+        WithForge.prepare(self)
 
 
 class Shipped(Shippable):

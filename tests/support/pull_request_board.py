@@ -14,7 +14,7 @@ from kandev_workflow.steps import apply_template
 from tests.support.repositories import Checkout
 
 
-class Shipper:
+class PullRequestBoard:
     """A fake forge has no repository of its own, so it is told what a bare one beside it has."""
 
     def __init__(self, board, repository, forge, client, *, sandbox=False, **settings):

@@ -37,7 +37,7 @@ true
 PYTHON = f"{sys.executable} -I -S -B"
 
 
-class Morning:
+class ReviewBacklog:
     """`tasks` is in the order of approval. Those of `breaking` and `conflicting` then go back to the agent, which
     mends them, and they wait in Review again. The others are `clean`.
     """

@@ -19,7 +19,7 @@ WORK = {
 COUNT_SENDS = "from kandev_notifications.models import Target; print(Target.objects.exclude(token='').count())"
 
 
-def live_through_a_night(project, restart):
+def run_unattended_chain(project, restart):
     def kill_and_restart():
         restart()
         # A message that was on its way may be sent again, once its lease has run out.
