@@ -55,7 +55,7 @@ class StepSelect(forms.Select):
 class StartForm(forms.Form):
     """`start.js` fills in what the chosen agent offers. A model that it lacks falls back, so none is refused here."""
 
-    template_name = "workflow/start/fields.html"
+    template_name = "workbench/start/fields.html"
     max_file_bytes = MAX_ATTACHMENT_BYTES
 
     prompt = LongText(5, label=_("First prompt"), required=False, autofocus=True)

@@ -87,4 +87,4 @@ def _ask(request: HttpRequest, worktrees: QuerySet[Worktree], *, deleting: bool 
         "is_unmerged": any(work.is_unmerged for work in works),
         "confirm": confirmation_of(works),
     }
-    return render(request, "workflow/confirm.html", context | words)
+    return render(request, "workbench/removal/confirm.html", context | words)

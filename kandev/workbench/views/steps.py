@@ -21,7 +21,7 @@ def overview(request: HttpRequest, workspace_id: str) -> HttpResponse:
             messages.success(request, _("The steps are ready. Move a task to Implement to start it."))
             return redirect("steps", workspace.pk)
     steps = workspace.steps.select_related("agent", "on_done", "on_failure")
-    return render(request, "workflow/steps/overview.html", {"workspace": workspace, "steps": steps, "form": form})
+    return render(request, "workbench/steps/overview.html", {"workspace": workspace, "steps": steps, "form": form})
 
 
 @idempotency.once
@@ -33,7 +33,7 @@ def edit(request: HttpRequest, workspace_id: str, step_id: str | None = None) ->
         with refusals_on(form):
             save_step(workspace.pk, step_id, **(form.changes if step else form.cleaned_data))
             return redirect("steps", workspace.pk)
-    return render(request, "workflow/steps/edit.html", {"workspace": workspace, "step": step, "form": form})
+    return render(request, "workbench/steps/edit.html", {"workspace": workspace, "step": step, "form": form})
 
 
 @require_POST

@@ -62,11 +62,11 @@ def new_tasks(request: HttpRequest, workspace_id: str) -> HttpResponse:
                     )
                     messages.info(request, text % {"count": taken})
                 return redirect("board", workspace.pk)
-        return render(request, "workflow/task_list/page.html", {"workspace": workspace, "form": form})
+        return render(request, "workbench/task_list/page.html", {"workspace": workspace, "form": form})
 
     return act(request)
 
 
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    return render(request, "workflow/task_list/preview.html", {"form": ListForm(request.POST)})
+    return render(request, "workbench/task_list/preview.html", {"form": ListForm(request.POST)})

@@ -122,4 +122,4 @@ def _submit(request: HttpRequest, form: StartForm, create: Callable[[], str], he
         errors = {name: " ".join(map(str, problems)) for name, problems in form.errors.items()}
         return JsonResponse({"location": location} if location else {"errors": errors})
     context = {"form": form, "heading": heading, "back": back}
-    return response if location else render(request, "workflow/start/page.html", context)
+    return response if location else render(request, "workbench/start/page.html", context)

@@ -8,8 +8,8 @@ import "./board_filter.js";
 import { element, find, findAll, on } from "./dom.js";
 import { format, gettext } from "./i18n.js";
 import "./live.js";
-import "/static/workflow/start.js";
-import { moveAll, taskOf } from "/static/workflow/moves.js";
+import "./workflow/start.js";
+import { moveAll, taskOf } from "./workflow/moves.js";
 
 const DRAG_FROM_PIXELS = 6;
 const EDGE_PIXELS = 48;

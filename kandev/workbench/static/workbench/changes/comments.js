@@ -5,7 +5,7 @@ import { element, find, findAll, on } from "../dom.js";
 import { newId, request } from "../http.js";
 import { gettext } from "../i18n.js";
 import { whileBusy } from "../submit.js";
-import { dialogFor } from "/static/workflow/dialogs.js";
+import { dialogFor } from "../workflow/dialogs.js";
 import { fileNamed, fileOf, reload, review, task } from "./diff.js";
 
 /** @typedef {{path: string, line: number, code: string, removed: boolean}} Place */

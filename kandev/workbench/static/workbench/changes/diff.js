@@ -4,7 +4,7 @@ import { announceError } from "../announce.js";
 import { element, find, findAll, keepingFocus, on } from "../dom.js";
 import { request } from "../http.js";
 import { coalesced } from "../live.js";
-import { taskOf } from "/static/workflow/moves.js";
+import { taskOf } from "../workflow/moves.js";
 
 export const review = find("#review");
 export let task = taskOf(review);

@@ -5,9 +5,9 @@ import { find, on } from "../dom.js";
 import { Refusal, request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { whileBusy } from "../submit.js";
-import { attempt, dialogFor } from "/static/workflow/dialogs.js";
+import { attempt, dialogFor } from "../workflow/dialogs.js";
 import { reload, review, shownState, task } from "./diff.js";
-import { moveTask } from "/static/workflow/moves.js";
+import { moveTask } from "../workflow/moves.js";
 
 const resolve = find("#resolve");
 const nextStep = find("#merge-moves", document, HTMLSelectElement);

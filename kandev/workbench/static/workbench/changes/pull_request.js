@@ -5,7 +5,7 @@ import { find, findAll, on } from "../dom.js";
 import { request } from "../http.js";
 import { format, gettext } from "../i18n.js";
 import { whileBusy } from "../submit.js";
-import { dialogFor } from "/static/workflow/dialogs.js";
+import { dialogFor } from "../workflow/dialogs.js";
 import { reload, review, shownState, task } from "./diff.js";
 
 /**

@@ -8,7 +8,7 @@ import { whileBusy } from "../submit.js";
 import { clear } from "./cursor.js";
 import { pane, task } from "./pane.js";
 import { refreshRows, selected } from "./rows.js";
-import { tasksOf } from "/static/workflow/moves.js";
+import { tasksOf } from "../workflow/moves.js";
 
 /** @typedef {import("./rows.js").Picked} Picked */
 

@@ -1,5 +1,5 @@
 /** What the task page needs of the workflow while its Changes tab is closed. */
 
-import "/static/workflow/moves.js";
-import "/static/workflow/start.js";
+import "../workflow/moves.js";
+import "../workflow/start.js";
 import "../changes/undo.js";

@@ -1,8 +1,8 @@
 /** New task's picker of open issues. An address that is pasted is picked too, and what the agent will be told is shown. */
 
-import { find, findAll, on } from "/static/workbench/dom.js";
-import { request } from "/static/workbench/http.js";
-import { gettext } from "/static/workbench/i18n.js";
+import { find, findAll, on } from "../dom.js";
+import { request } from "../http.js";
+import { gettext } from "../i18n.js";
 
 const ADDRESS = /^https?:\/\/\S+\/(issues|work_items|pulls?|merge_requests)\/\d+([/?#]\S*)?$/i;
 

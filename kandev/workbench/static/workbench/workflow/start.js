@@ -1,12 +1,12 @@
 /** The form that puts an agent to work. It is sent from here, so that a refusal leaves it as it is, files and all. */
 
-import { AttemptRows } from "/static/workbench/attempts/choices.js";
-import { element, find, findAll, on } from "/static/workbench/dom.js";
-import { discardDraft, markBusy } from "/static/workbench/forms.js";
-import { request } from "/static/workbench/http.js";
-import { untilDone, whileBusy } from "/static/workbench/submit.js";
-import { arrived, Tray } from "/static/workbench/task/attachments.js";
-import { agentsIn, Choices, offerOf } from "/static/workbench/task/choices.js";
+import { AttemptRows } from "../attempts/choices.js";
+import { element, find, findAll, on } from "../dom.js";
+import { discardDraft, markBusy } from "../forms.js";
+import { request } from "../http.js";
+import { untilDone, whileBusy } from "../submit.js";
+import { arrived, Tray } from "../task/attachments.js";
+import { agentsIn, Choices, offerOf } from "../task/choices.js";
 import "./issues.js";
 
 /** @type {(form: HTMLFormElement, workspaceId: string, attempts: AttemptRows) => void} */
@@ -15,7 +15,7 @@ function offerChoices(form, workspaceId, attempts) {
   const select = (name) => find(`[name=${name}]`, form, HTMLSelectElement);
   const [agent, step] = [select("agent"), form.querySelector("[name=step]") && select("step")];
   const choices = new Choices({ model: select("model"), effort: select("effort"), plan: find("[name=plan_mode]", form, HTMLInputElement) });
-  /** @type {import("/static/workbench/task/choices.js").Agent[]} */
+  /** @type {import("../task/choices.js").Agent[]} */
   let agents = [];
   let [own, isChosen] = [agent.value, false];
 

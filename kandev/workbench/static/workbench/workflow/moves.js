@@ -1,9 +1,9 @@
 /** Moving a task, and withdrawing its pending move, from any `[data-task]` part of a page. */
 
-import { announce, announceError, speak } from "/static/workbench/announce.js";
-import { on } from "/static/workbench/dom.js";
-import { request } from "/static/workbench/http.js";
-import { format, gettext } from "/static/workbench/i18n.js";
+import { announce, announceError, speak } from "../announce.js";
+import { on } from "../dom.js";
+import { request } from "../http.js";
+import { format, gettext } from "../i18n.js";
 
 const showOutcome = () => document.dispatchEvent(new Event("workspace-changed"));
 

@@ -1,7 +1,7 @@
 /** The review's dialogs, which a script sends. */
 
-import { find } from "/static/workbench/dom.js";
-import { whileBusy } from "/static/workbench/submit.js";
+import { find } from "../dom.js";
+import { whileBusy } from "../submit.js";
 
 /**
  * Close the dialog if `work` succeeds. Otherwise it shows why not, and keeps what was typed.
