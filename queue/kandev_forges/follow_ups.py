@@ -3,7 +3,6 @@
 `advance` reads the rows and takes the next steps, so it goes on from wherever a kill or another runner left them.
 """
 
-import hashlib
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -11,7 +10,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from kandev.core.errors import Conflict, NotFound, Refusal
 from kandev.core.stored_text import joined, to_columns
@@ -41,6 +40,7 @@ from kandev_workflow.transitions import Move, apply_move
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import refresh_diff_status
 from kandev_worktrees.hooks import HookRefused
+from kandev_worktrees.lock_paths import lock_on
 from kandev_worktrees.lookups import NoWorktree, WorktreeMissing, worktrees_on_disk
 from kandev_worktrees.merges import ChangesMoved, MergeConflict
 from kandev_worktrees.models import DiffStatus, Worktree
@@ -69,9 +69,8 @@ def due_pushes() -> QuerySet[Task]:
 
 def advance(task_id: str) -> None:
     """Read the task's pull requests if it has any, and do all that is due."""
-    name = hashlib.sha256(f"shipping {task_id}".encode()).hexdigest()
     # Two runners would each take the other's push for a failure. A crash frees the lock.
-    with suppress(Timeout, NotFound), FileLock(settings.WORKTREES / ".locks" / name, blocking=False):
+    with suppress(Timeout, NotFound), lock_on(task_id, "follow-up").acquire(blocking=False):
         read = [try_sync_pull_request(row) for row in PullRequest.objects.followed().filter(task=task_id)]
         _settle_sent(task_id)
         if (now := _standing(task_id)).owes_push and now.is_at_rest and _is_time(now):

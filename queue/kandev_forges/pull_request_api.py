@@ -27,7 +27,7 @@ from kandev_queue.payloads import Id, Payload
 from kandev_queue.prompts import Sender
 from kandev_tasks.access import task_for
 from kandev_worktrees.api.changes import InRepository
-from kandev_worktrees.lookups import worktree_of, worktrees_on_disk
+from kandev_worktrees.lookups import first_worktree, worktrees_on_disk
 from kandev_worktrees.remotes import fetch_and_count_behind
 
 
@@ -179,7 +179,7 @@ class DescriptionView(APIView):
     def get(self, request: Request, task_id: str) -> Response:
         """Get the description that Kandev would write for a new one."""
         task = task_for(request, task_id)
-        forge, worktree = forge_of(task.workspace_id), worktree_of(task)
+        forge, worktree = forge_of(task.workspace_id), first_worktree(task)
         # With several repositories it is sent to each, and no one's template fits them all.
         return Response({"body": describe(forge, task, worktree, with_template=not worktree.prefix)})
 

@@ -209,7 +209,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
     """Find whether `head` has the task's files, if either has changed. Somebody may have pushed them by hand."""
     diff = diff_status_of(row.task)
     is_known = diff.state and diff.state == row.compared_state and (head == row.head or row.has_files)
-    if is_known or not head or Turn.objects.filter(task=row.task_id, closed_at=None).exists():
+    if is_known or not head or Turn.objects.open_for(row.task_id).exists():
         return {}
     # Changes reports a folder that git cannot read.
     with suppress(Conflict), changes_of(row.task) as changes:
@@ -219,7 +219,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
         # Others may have pushed on top of it, and that may not have been fetched.
         tip = remote.git.commit(head) or remote.git.commit(remote.tracking(worktree.remote_branch))
         pushed = [tip, *[files.head] * remote.git.has(tip, files.head)] if tip else []
-        trees = [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in pushed]
+        trees = [remote.git.tree_of(commit) for commit in pushed]
         # Work in a repository that has no request yet is not pushed either.
         covered = {each.prefix for each in PullRequest.objects.unfinished().filter(task=row.task_id)} | {row.prefix}
         is_covered = all(part.prefix in covered for part in changes.parts if part.every_file)
@@ -298,7 +298,7 @@ def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
             work = _merged_head(remote.git, worktree, pull)
             assert files
             merged = [work, *[files.head] * remote.git.has(work, files.head)]
-            if files.whole_tree() not in [remote.git.run("rev-parse", f"{commit}^{{tree}}") for commit in merged]:
+            if files.whole_tree() not in [remote.git.tree_of(commit) for commit in merged]:
                 return False
     with locked(tasks=[row.task_id]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)
@@ -327,7 +327,7 @@ def _merged_head(git: Git, worktree: Worktree, pull: Pull) -> str:
     # Others may have pushed commits that never came here.
     pushed = git.commit(push_remote(worktree).tracking(worktree.remote_branch)) or worktree.start_commit
     tip = pull.head if COMMIT.fullmatch(pull.head) and git.commit(pull.head) else pushed
-    tree = git.run("rev-parse", f"{pull.commit}^{{tree}}")
+    tree = git.tree_of(pull.commit)
     own = git.run("rev-list", "--first-parent", f"--max-count={MOST_LATE}", tip, f"^{pull.commit}", "--").split()
     if not own:
         return tip

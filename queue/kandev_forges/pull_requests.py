@@ -22,7 +22,7 @@ from kandev_forges.repository_forges import address_for
 from kandev_forges.secret_masking import without_secrets
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.lookups import require_worktrees
 from kandev_worktrees.merge_checks import naming_repository
 from kandev_worktrees.models import Worktree
 
@@ -44,7 +44,7 @@ def open_pull_request(
 ) -> list[PullRequest]:
     """Push, and open one wherever the task has none open. With no `body`, Kandev writes the descriptions."""
     forge, pressed = forge_of(task.workspace_id), by is not None
-    worktree_of(task)
+    require_worktrees(task)
     # The last ones may have been merged meanwhile, and the next must hold only what is new.
     for row in PullRequest.objects.unfinished().filter(task=task).exclude(number=None):
         sync_pull_request(row, pressed=pressed)

@@ -128,7 +128,7 @@ def push_worktrees(
 
 def _push(task: Task, worktree: Worktree, by: User | None, message: str, state: str, for_request: bool) -> Pushed:
     remote, branch = push_remote(worktree), worktree.remote_branch
-    if Turn.objects.filter(task=task, closed_at=None).exists():
+    if Turn.objects.open_for(task).exists():
         raise CannotPush(AGENT_WORKING)
     source = remote_of(worktree) or remote
     published = Published(source, source.fetch(worktree.base_branch), remote.fetch(branch))
@@ -207,7 +207,7 @@ def _commit_files(
     worktree: Worktree, by: User | None, message: str, state: str, published: Published
 ) -> tuple[str, str]:
     """Put the task's branch on the commit to push, and return that with the state of its files."""
-    with claim_files(worktree, Checkpoint.Kind.COMMIT) as job:
+    with claim_files(worktree.task_id or "", Checkpoint.Kind.COMMIT) as job:
         [work] = commit_work(job.worktrees, by, message, state, only=[worktree])
         if published.branch and not work.git.has(work.commit, published.branch):
             raise PushRejected(push_remote(worktree))
@@ -219,7 +219,7 @@ def _commit_files(
         if commit == work.head:
             job.roll_back("", killed=False)
             return commit, work.shown
-        tree = work.git.run("rev-parse", f"{commit}^{{tree}}")
+        tree = work.git.tree_of(commit)
 
         def plans(snapshots: Snapshots) -> dict[str, Plan]:
             files = snapshots[worktree]
@@ -245,7 +245,7 @@ def _commit_files(
 def _typed_commits(work: Committed, task: Task, published: Published) -> set[str]:
     """List the commits whose messages a person wrote: the one that the press makes, and those since the last turn."""
     git, made = work.git, set[str]()
-    if git.run("rev-parse", f"{work.commit}^{{tree}}") != git.run("rev-parse", f"{work.head}^{{tree}}"):
+    if git.tree_of(work.commit) != git.tree_of(work.head):
         made.add(work.commit)
     last = task.checkpoints.filter(kind=Checkpoint.Kind.TURN).order_by("created_at").last()
     # A push since then may have replaced the commit that the turn ended on.

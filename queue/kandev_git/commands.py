@@ -129,6 +129,9 @@ class Git:
         """Return its id, or "" if there is no such commit."""
         return self.run("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))
 
+    def tree_of(self, commit: str) -> str:
+        return self.run("rev-parse", f"{commit}^{{tree}}")
+
     def tip(self, branch: str) -> str:
         """Return the branch's commit, or "". A merge asks some forty times, so read its file where that is safe."""
         ref = f"refs/heads/{branch}"

@@ -38,7 +38,7 @@ class Inner:
     def has_own_work(self) -> bool:
         """Tell whether a merge of its commit's id would leave something out."""
         files, shared = self.files, self.last_shared()
-        same_files = files.tree == files.git.run("rev-parse", f"{shared}^{{tree}}")
+        same_files = files.tree == files.git.tree_of(shared)
         return bool(files.left_out) or not same_files or files.head not in ("", shared)
 
     def own_commits(self) -> list[str]:

@@ -52,10 +52,7 @@ def require_startable(task: Task) -> None:
     require_not_early(task)
     # Starting moves the folder into or out of its sandbox, which must not happen during an agent's turn.
     lagging = worktrees_of(task.pk).exclude(sandboxed=task.workspace.sandbox)
-    if (
-        lagging.exclude(stage=Worktree.Stage.PLANNED).exists()
-        and Turn.objects.filter(task=task, closed_at=None).exists()
-    ):
+    if lagging.exclude(stage=Worktree.Stage.PLANNED).exists() and Turn.objects.open_for(task).exists():
         raise SandboxChanging
 
 

@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.conf import settings
 from django.db import models
@@ -172,6 +172,11 @@ class Entry(Sent):
             setattr(self, name, getattr(prompt, name))
 
 
+class TurnQuerySet(models.QuerySet["Turn"]):
+    def open_for(self, task: "Task | str | models.OuterRef | None") -> Self:
+        return self.filter(task=task, closed_at=None)
+
+
 class Turn(models.Model):
     """One prompt's run: open while `outcome` is blank, and sent once `sent_at` is set."""
 
@@ -206,6 +211,8 @@ class Turn(models.Model):
     tokens = models.PositiveIntegerField(null=True)
     cost = models.FloatField(null=True)
     currency = models.CharField(max_length=10, blank=True)
+
+    objects = TurnQuerySet.as_manager()
 
     class Meta:
         verbose_name, verbose_name_plural = _("turn"), _("turns")

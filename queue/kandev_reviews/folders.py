@@ -25,6 +25,7 @@ from kandev_reviews import sentences
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
 from kandev_worktrees.folders import Folder
+from kandev_worktrees.lock_paths import lock_path
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.task_files import all_files_of, by_prefix
 
@@ -60,7 +61,7 @@ def _copies() -> Path:
 
 def _lock() -> FileLock:
     release_connection()
-    return FileLock(settings.WORKTREES / ".locks" / "reviews")
+    return FileLock(lock_path("reviews"))
 
 
 def _copy_files(task_id: str, source: Path, copy: Path) -> None:

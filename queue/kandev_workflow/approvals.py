@@ -20,11 +20,10 @@ from kandev_workflow.sessions import active_task
 from kandev_workflow.status import status_of
 from kandev_worktrees import sentences
 from kandev_worktrees.changes import changes_of
-from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
-from kandev_worktrees.lookups import worktree_of, worktrees_of
+from kandev_worktrees.diff_status import diff_status_of, measure_and_save_diff, refresh_diff_status
+from kandev_worktrees.lookups import require_worktrees, worktrees_of
 from kandev_worktrees.merge_checks import obstacle
 from kandev_worktrees.merges import BaseMoved, CannotMerge, ChangesMoved, Merged, NothingToMerge, merge_task
-from kandev_worktrees.models import DiffStatus
 from kandev_worktrees.unmerged_work import find_work
 
 
@@ -75,7 +74,7 @@ def _require_no_drafts(task: Task, by: User) -> None:
 
 def _state_to_merge(task: Task) -> str:
     """Look at the task's files, and refuse if they could not be merged."""
-    worktree_of(task)
+    require_worktrees(task)
     diff = diff_status_of(task)
     with changes_of(task) as changes:
         refresh_diff_status(diff, changes)
@@ -114,7 +113,8 @@ def merge_at_once(
     _require_no_drafts(task, by)
     tests = [] if untested else steps_that_test(task)
     if tests:
-        diff = _measure_and_save(task)
+        require_worktrees(task)
+        diff = measure_and_save_diff(task)
         if state not in ("", diff.state):
             raise ChangesMoved
         if diff.file_count and not has_passed(diff, tests):
@@ -131,10 +131,3 @@ def merge_at_once(
                 record_landing(queues, now, landing)
     keep_merged_attempts()
     return merged
-
-
-def _measure_and_save(task: Task) -> DiffStatus:
-    diff = diff_status_of(task)
-    worktree_of(task)
-    with changes_of(task) as changes:
-        return refresh_diff_status(diff, changes)

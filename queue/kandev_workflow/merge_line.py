@@ -10,7 +10,6 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 
-from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import Exists, F, Min, OuterRef
 from django.utils import timezone
@@ -40,10 +39,10 @@ from kandev_workflow.risky_files import refuse_risky_files
 from kandev_workflow.sessions import author_queue, switch_to
 from kandev_workflow.transitions import Move, apply_move, switch_back_to_agent
 from kandev_workflow.turn_end import notify_if_idle
-from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_to_land
-from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
+from kandev_worktrees.diff_status import diff_status_of, measure_and_save_diff
 from kandev_worktrees.hooks import HookRefused
+from kandev_worktrees.lock_paths import lock_path
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merges import BaseMoved, ChangesMoved, HookChangedFiles, MergeConflict, merge_task
 from kandev_worktrees.models import DiffStatus
@@ -72,7 +71,7 @@ def advance_lines() -> None:
     for line in set(lined_up().values_list("line", flat=True)):
         release_connection()
         # Two runners would both act on the claimed row. A crash frees the lock.
-        with failing_alone("merge line"), FileLock(settings.WORKTREES / ".locks" / f"line-{line}"):
+        with failing_alone("merge line"), FileLock(lock_path(f"line-{line}")):
             while landing := _claim(line):
                 _confirm(landing, _act(landing))
 
@@ -209,9 +208,7 @@ def _merge_or_test(landing: Landing) -> Confirm:
 
 def _measure_and_save(landing: Landing) -> DiffStatus:
     """Measure the task's files. Those of a task that a move put in line are the ones to land."""
-    diff = diff_status_of(landing.task)
-    with changes_of(landing.task) as changes:
-        refresh_diff_status(diff, changes)
+    diff = measure_and_save_diff(landing.task)
     if not landing.states:
         landing.write(states=[diff.state])
     return diff

@@ -40,11 +40,11 @@ def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) ->
             has_loose_files = save_loose_files(worktree, files, target.with_suffix(LOOSE))
     else:
         git, head = repository, repository.tip(worktree.branch)
-        tree = head and git.run("rev-parse", f"{head}^{{tree}}")
+        tree = head and git.tree_of(head)
     if not (parents := list(dict.fromkeys(filter(None, [head, git.tip(worktree.branch)])))):
         return
     shared = sorted({repository.tip(worktree.base_branch), repository.commit(worktree.start_commit)} - {""})
-    is_committed = not has_loose_files and tree == git.run("rev-parse", f"{parents[0]}^{{tree}}")
+    is_committed = not has_loose_files and tree == git.tree_of(parents[0])
     side = dict(side_refs(folder, worktree)) if git is not repository and worktree.sandboxed else {}
     for tip in side.values():
         fetch_out(worktree, tip)

@@ -21,7 +21,7 @@ from kandev_git.snapshots import Snapshot, snapshot_of
 from kandev_git.submodules import inner_repositories
 from kandev_tasks.models import Task
 from kandev_worktrees.folders import is_repository
-from kandev_worktrees.lookups import require_on_disk, worktrees_of
+from kandev_worktrees.lookups import require_on_disk, worktrees_of, worktrees_on_disk
 from kandev_worktrees.models import Merge, Worktree, top_of
 from kandev_worktrees.remotes import upstream_of
 from kandev_worktrees.task_files import Snapshots, all_files_of
@@ -178,6 +178,15 @@ def changes_in_merge(task: Task, merge_id: str) -> Iterator[Changes]:
 
 def base_names(worktrees: Iterable[Worktree]) -> str:
     return ", ".join(dict.fromkeys(each.base_branch for each in worktrees))
+
+
+def first_base_with_work(task: Task) -> str:
+    """Return the base of the first repository that a merge would change. Read the files only if the bases differ."""
+    worktrees = worktrees_on_disk(task)
+    if len({each.base_branch for each in worktrees}) > 1:
+        with changes_of(task) as changes:
+            worktrees = [part.worktree for part in changes.with_work if part.worktree]
+    return worktrees[0].base_branch
 
 
 def merges_of(task: Task) -> QuerySet[Merge]:

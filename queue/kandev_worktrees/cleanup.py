@@ -45,7 +45,7 @@ def release_worktrees() -> None:
 
 
 def _due() -> QuerySet[Worktree]:
-    still_stopping = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
+    still_stopping = Exists(Turn.objects.open_for(OuterRef("task")))
     archived = Q(
         ~still_stopping, task__files_locked_for="", task__archived_at__isnull=False, release=Worktree.Release.IF_MERGED
     )

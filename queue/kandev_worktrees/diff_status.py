@@ -15,12 +15,12 @@ from kandev_queue.models import Turn
 from kandev_sessions.locks import locked
 from kandev_tasks.models import Task
 from kandev_tasks.workspaces import workspace_topic
-from kandev_worktrees.changes import Changes, RepositoryChanges, with_squashed
+from kandev_worktrees.changes import Changes, RepositoryChanges, changes_of, with_squashed
 from kandev_worktrees.models import DiffStatus
 
 MOST_CONFLICTS = 20
 MOST_PATHS = 200
-NO_OPEN_TURN = ~Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
+NO_OPEN_TURN = ~Exists(Turn.objects.open_for(OuterRef("task")))
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,12 @@ def refresh_diff_status(status: DiffStatus, changes: Changes) -> DiffStatus:
                 announce(workspace_topic(status.task.workspace_id))
     vars(status).update(fields)
     return status
+
+
+def measure_and_save_diff(task: Task) -> DiffStatus:
+    status = diff_status_of(task)
+    with changes_of(task) as changes:
+        return refresh_diff_status(status, changes)
 
 
 def has_entry_state(task: Task) -> bool:

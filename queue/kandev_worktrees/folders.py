@@ -28,6 +28,7 @@ from kandev_worktrees import sentences
 from kandev_worktrees.bundles import restore_saved_branch, restore_saved_files
 from kandev_worktrees.checkout import add_worktree
 from kandev_worktrees.copied_files import copy_ignored_files
+from kandev_worktrees.lock_paths import lock_on
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.merge_recovery import settle_merges_in
 from kandev_worktrees.models import Worktree
@@ -38,7 +39,7 @@ from kandev_worktrees.sandbox_layout import Layout, folder_executor
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 from kandev_worktrees.sandboxes.clones import apply_policy, update_sandbox
 from kandev_worktrees.sandboxes.exchange import inside_of, try_exchange
-from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, lock_on, mark_set_up
+from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, mark_set_up
 from kandev_worktrees.start_points import earlier_cut, fetch_start, start_of
 from kandev_worktrees.top_files import fill_top
 

@@ -34,7 +34,12 @@ def worktrees_on_disk(task: Task) -> list[Worktree]:
     return require_on_disk(list(worktrees_of(task.pk)))
 
 
-def worktree_of(task: Task) -> Worktree:
+def require_worktrees(task: Task) -> None:
+    """Refuse unless the task has worktrees, and all are on disk."""
+    worktrees_on_disk(task)
+
+
+def first_worktree(task: Task) -> Worktree:
     """Return the first, and refuse unless all are on disk."""
     return worktrees_on_disk(task)[0]
 

@@ -264,7 +264,7 @@ def commit_work(
 
 def _commit(worktree: Worktree, files: Snapshot, tree: str, by: User | None, message: str) -> tuple[Git, str, str, str]:
     """Return the git that has the commit, the commit, its tree, and the files' state if a hook has run on them."""
-    committed, state = files.git.run("rev-parse", f"{files.head}^{{tree}}"), ""
+    committed, state = files.git.tree_of(files.head), ""
     if tree != committed:
         hooks, staged = Hooks.of(worktree), files.git.for_hooks()
         if hooks.find("pre-commit"):
@@ -290,14 +290,14 @@ def write_commit(git: Git, tree: str, message: str, *parents: str) -> str:
 def _merge_into_base(git: Git, worktree: Worktree, merge: Merge, message: str, *, squash: bool, exact: bool) -> str:
     base = with_squashed(git, worktree, merge.base_commit, merge.work)
     merged = merge_commits(git, worktree, base, merge.work, message)
-    tree = git.run("rev-parse", f"{merged}^{{tree}}")
-    if exact and tree != git.run("rev-parse", f"{merge.work}^{{tree}}"):
+    tree = git.tree_of(merged)
+    if exact and tree != git.tree_of(merge.work):
         raise BaseMoved(sentences.BASE_MOVED % merge.base_branch)
     # After a fast-forward, the task's own merges of its base, failed ones too, would be the base's main line.
     took_base_in = exact and merged == merge.work and git.run("rev-list", "-1", "--merges", f"{base}..{merged}", "--")
     if not (squash or took_base_in) and base == merge.base_commit:
         return merged
-    if tree == git.run("rev-parse", f"{base}^{{tree}}"):
+    if tree == git.tree_of(base):
         raise NothingToMerge(worktree.base_branch)
     return write_commit(git, tree, message, merge.base_commit, *([] if squash else [merge.work]))
 

@@ -15,9 +15,10 @@ from kandev_execution.package_cache import DOWNLOADS, claim_of, delete_old_gener
 from kandev_git.safe_paths import open_parent
 from kandev_queue.models import Turn
 from kandev_tasks.models import Workspace
+from kandev_worktrees.lock_paths import lock_on
 from kandev_worktrees.models import Merge, Worktree
 from kandev_worktrees.sandbox_layout import FOLDER, Layout, package_caches
-from kandev_worktrees.setup import SANDBOX, SETUP_CACHES, lock_on
+from kandev_worktrees.setup import SANDBOX, SETUP_CACHES
 
 # A folder beside the home, where the agent cannot write.
 FREED = "freed"
@@ -45,7 +46,7 @@ def _due() -> QuerySet[Worktree]:
     finished = Exists(merges) | Q(task__archived_at__isnull=False)
     freed = OuterRef("caches_freed_at")
     again = Exists(merges.filter(merged_at__gt=freed)) | Q(task__archived_at__gt=F("caches_freed_at"))
-    running = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
+    running = Exists(Turn.objects.open_for(OuterRef("task")))
     ready = Worktree.objects.filter(~running, sandboxed=True, stage=Worktree.Stage.READY)
     return ready.filter(again | Q(finished, caches_freed_at=None))
 

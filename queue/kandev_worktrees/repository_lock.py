@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from django.conf import settings
 from filelock import FileLock, Timeout
 
 from kandev.core.database import release_connection
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_worktrees import sentences
+from kandev_worktrees.lock_paths import lock_path
 from kandev_worktrees.models import Worktree
 
 # A whole board of tasks may start at once, each with a checkout of a large repository.
@@ -27,7 +27,7 @@ def writing_to(repository: str) -> Iterator[Git]:
     release_connection()
     descriptors: list[int] = []
     try:
-        locked = FileLock(settings.WORKTREES / ".locks" / name, LOCK_SECONDS, on_acquired=descriptors.append).acquire()
+        locked = FileLock(lock_path(name), LOCK_SECONDS, on_acquired=descriptors.append).acquire()
     except Timeout:
         raise GitFailed(sentences.REPOSITORY_BUSY) from None
     except OSError as error:

@@ -1,7 +1,6 @@
 """A folder is made ready once, though a prompt, a terminal and the app may all be the first to need it."""
 
 import asyncio
-import hashlib
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -12,8 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING
 
-from django.conf import settings
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from kandev.core.database import ahead_of_writes, in_thread
 from kandev.core.errors import Conflict
@@ -32,6 +30,7 @@ from kandev_network.gates import LearningGate, gate_for_setup, has_yet_to_learn
 from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import begin_setup, end_setup
 from kandev_worktrees.kept_files import return_kept_files
+from kandev_worktrees.lock_paths import lock_on
 from kandev_worktrees.lookups import worktrees_of
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
@@ -54,11 +53,6 @@ class SetupFailed(Conflict):
 
 def bash(script: str) -> list[str]:
     return ["bash", "-e", "-o", "pipefail", "-c", script.replace("\r\n", "\n")]
-
-
-def lock_on(folder: str | Path, purpose: str) -> FileLock:
-    name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
-    return FileLock(settings.WORKTREES / ".locks" / f"{name}.{purpose}")
 
 
 def delete_locks(folder: str) -> None:

@@ -31,7 +31,7 @@ from kandev_workflow.steps import apply_template
 from kandev_workflow.task_start import Choice
 from kandev_workflow.tasks import create_task
 from kandev_worktrees.cleanup import release_worktrees
-from kandev_worktrees.lookups import worktree_of, worktrees_of
+from kandev_worktrees.lookups import first_worktree, worktrees_of
 from kandev_worktrees.merges import ChangesMoved, merge_task
 from kandev_worktrees.unmerged_work import confirmation_of, find_losses
 from tests.support.fake_github import FakeGitHub
@@ -152,7 +152,7 @@ def test_attempts_share_a_prompt_its_files_its_waits_and_a_commit(board, reposit
     assert (board.where(first), board.where(third)) == ("Test", "Implement")
     assert (board.current(third).starting(), next_turn(board, third)) == (["Task\n\nDo it"], ("Other", "", "low"))
     assert not (board.checkout(third).folder / "later").exists()
-    assert worktree_of(third).base_branch == "main"
+    assert first_worktree(third).base_branch == "main"
 
     # The file's row points at the last prompt that took it.
     delete(third)
@@ -241,7 +241,7 @@ def test_keep_stops_the_others_saves_their_work_and_passes_on_what_they_had(boar
     assert Turn.objects.get(task=first).cancel == Turn.Cancel.STOP
     board.current(first).finish("stopped")
     release_worktrees()
-    assert Checkout(worktree_of(first).path).read("a") == "a"
+    assert Checkout(first_worktree(first).path).read("a") == "a"
     assert open_task_for(board.workspace.pk, first.source) == second
     waiters.append(create_task(board.workspace, "Late", waits_for=[first.pk]))
     run_round()
@@ -350,7 +350,7 @@ def test_in_a_step_that_opens_a_request_the_first_to_pass_is_kept(board, reposit
         shipper.poll()
         [pull] = forge.pulls.values()
     assert sorted(archived(board, first, second)) == [False, True]
-    assert worktree_of(AttemptGroup.objects.get().kept).branch == pull.branch
+    assert first_worktree(AttemptGroup.objects.get().kept).branch == pull.branch
     assert shipper.origin.branches() == [pull.branch, "main"]
 
 
@@ -415,7 +415,10 @@ def test_a_push_that_the_remote_refuses_chooses_nothing(board, repository, origi
 
     hook.chmod(0o644)
     push_task(second, board.user)
-    assert (archived(board, first, second), origin.branches()) == ([True, False], [worktree_of(second).branch, "main"])
+    assert (archived(board, first, second), origin.branches()) == (
+        [True, False],
+        [first_worktree(second).branch, "main"],
+    )
     # A later refusal takes nothing back.
     hook.chmod(0o755)
     board.checkout(second).write({"b": "more"})

@@ -21,7 +21,7 @@ from kandev_worktrees.diff_status import diff_status_of
 from kandev_worktrees.folders import prepare_folder
 from kandev_worktrees.ignored_files import MOST_KEPT_BYTES, only_here, to_keep, unmerged_byproducts
 from kandev_worktrees.kept_files import kept_folder, pack_kept_files, unpack_kept_files
-from kandev_worktrees.lookups import worktree_of, worktrees_of
+from kandev_worktrees.lookups import first_worktree, worktrees_of
 from kandev_worktrees.setup import set_up
 from kandev_worktrees.task_files import byproducts_of, files_of
 from kandev_worktrees.unmerged_work import WorkNotMerged, find_work
@@ -61,7 +61,7 @@ def test_edits_in_one_run_after_another_never_pass(board, repository, task):
 def test_a_number_that_is_edited_in_two_runs_is_kept_and_never_lands_untested(board, repository, task):
     for number in (5, 6):
         board.work(task, f"sed -i '1s/=.*/= {number}/' app.py")
-    with files_of(worktree := worktree_of(task)) as files:
+    with files_of(worktree := first_worktree(task)) as files:
         assert "app.py.during-test" in unmerged_byproducts(worktree, files)
     assert board.checkout(task).read("app.py.during-test").startswith("one = 6\n")
     approve(task, board.user), advance_lines()
@@ -125,7 +125,7 @@ def test_no_later_test_passes_through_a_file_created_during_one(board, task):
     board.work(task, "echo mine > helper.py; echo 1 > report.xml")
     run_tests(task.pk, Sender.person(board.user))
     board.work(task, "ls > report.xml", "failed")
-    checkout, worktree = board.checkout(task), worktree_of(task)
+    checkout, worktree = board.checkout(task), first_worktree(task)
     assert {"helper.py", "schema.py"} & {*checkout.read("report.xml").split()} == {"schema.py"}
     assert (checkout.read("helper.py"), notes_for_agent(task.pk)[0].endswith(": helper.py")) == ("mine\n", True)
     assert (byproducts_of(worktree).folder / "replaced/report.xml").read_text() == "1\n"
@@ -139,7 +139,7 @@ def test_what_appeared_during_a_command_is_named_kept_by_archive_and_asked_about
     litter = "mkdir -p __pycache__ node_modules/a; touch __pycache__/a.pyc node_modules/a/index.js report.xml"
     board.work(task, f"{litter}; mkdir docs; echo mine > docs/plan.md")
     checkout, named = board.checkout(task), ["docs/plan.md", "report.xml", "schema.py"]
-    with files_of(worktree := worktree_of(task)) as files:
+    with files_of(worktree := first_worktree(task)) as files:
         assert unmerged_byproducts(worktree, files) == named
     approve(task, board.user), advance_lines()
     assert repository.git("show", "--name-only", "--format=", "main") == "notes.txt"
@@ -183,7 +183,7 @@ def test_a_backup_has_what_appeared_during_a_test(board, repository, task, tmp_p
 
 def test_archive_asks_about_what_there_is_no_room_to_keep(board, task):
     board.work(task, f"truncate --size {MOST_KEPT_BYTES + 1} data.csv")
-    with files_of(worktree := worktree_of(task)) as files:
+    with files_of(worktree := first_worktree(task)) as files:
         assert (only_here(worktree, files), to_keep(worktree, files)) == (["data.csv"], ["schema.py"])
 
 

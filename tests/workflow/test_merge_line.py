@@ -25,7 +25,7 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import Job, discard_file, restore_checkpoint, settle_restores
 from kandev_worktrees.diff_status import diff_status_of, save_diff_status
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.lookups import first_worktree
 from kandev_worktrees.merges import CannotMerge, ChangesMoved
 from kandev_worktrees.models import DiffStatus
 
@@ -351,8 +351,8 @@ def test_the_line_goes_on_after_a_kill(board, repository, task, monkeypatch, poi
 
 def test_an_update_can_be_undone(board, repository, task):
     move_base(repository)
-    checkout, checkpoint = board.checkout(task), update_from_base(worktree_of(task), None)
-    assert (checkout.git("status", "--porcelain"), update_from_base(worktree_of(task), None)) == ("", None)
+    checkout, checkpoint = board.checkout(task), update_from_base(first_worktree(task), None)
+    assert (checkout.git("status", "--porcelain"), update_from_base(first_worktree(task), None)) == ("", None)
     restore_checkpoint(task, str(checkpoint.pk))
     assert ((checkout.folder / "other.txt").exists(), notes(checkout)) == (False, "the task's\n")
 

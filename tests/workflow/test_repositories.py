@@ -18,7 +18,7 @@ from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.cleanup import release_worktrees
 from kandev_worktrees.folders import prepare_folder
-from kandev_worktrees.lookups import worktree_of
+from kandev_worktrees.lookups import first_worktree
 from kandev_worktrees.merges import CannotMerge, merge_task
 from kandev_worktrees.sandboxes.exchange import try_exchange
 from kandev_worktrees.unmerged_work import WorkNotMerged
@@ -181,7 +181,7 @@ def test_a_submodule_that_the_agents_own_merge_left_behind_does_not_land(board, 
     checkout = board.checkout(task := board.task())
     sh(repository, f"cd lib; echo two > lib.py; {COMMIT}; git push origin HEAD:refs/heads/two; cd ..; {COMMIT}")
     updated = repository.git("rev-parse", "main:lib")
-    try_exchange(worktree_of(task))
+    try_exchange(first_worktree(task))
     for script in ("git merge main", f"echo work > notes.txt; {COMMIT}"):
         as_agent(task, script)
         with pytest.raises(CannotMerge, match="main has updated or removed the submodule lib"):

@@ -36,7 +36,7 @@ def stakes_of(tasks: Sequence[Task]) -> list[Stake]:
             task,
             find_losses(worktrees_of(task.pk)),
             list(Entry.objects.filter(session__task=task, state=Entry.State.WAITING).values_list("pk", flat=True)),
-            Turn.objects.filter(task=task, closed_at=None).exists(),
+            Turn.objects.open_for(task).exists(),
         )
         for task in tasks
     ]

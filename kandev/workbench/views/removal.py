@@ -20,7 +20,7 @@ from kandev_worktrees.unmerged_work import WorkNotMerged, confirmation_of, find_
 def archive_task(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     waiting = Entry.objects.filter(session__task=task, state=Entry.State.WAITING)
-    at_rest = not (waiting.exists() or Turn.objects.filter(task=task, closed_at=None).exists())
+    at_rest = not (waiting.exists() or Turn.objects.open_for(task).exists())
     # Archive an idle task with nothing to lose without asking.
     if (at_rest or "confirm" in request.POST) and _try_removal(request, removal.archive_task, task.pk):
         messages.success(request, _("Archived “%s”.") % task.title)

@@ -14,7 +14,8 @@ from kandev_workflow.approvals import approve, merge_at_once, withdraw_approval
 from kandev_workflow.landings import places
 from kandev_workflow.retests import run_tests
 from kandev_worktrees.api.changes import PastMerge
-from kandev_worktrees.lookups import worktree_of, worktrees_on_disk
+from kandev_worktrees.changes import first_base_with_work
+from kandev_worktrees.lookups import worktrees_on_disk
 from kandev_worktrees.remotes import fetch_and_count_behind
 
 
@@ -57,7 +58,7 @@ class ApprovalView(APIView):
     def post(self, request: Request, task_id: str) -> Response:
         """Put the task in line for its base. In its turn it takes in the base, is tested, and is merged."""
         task, fields = task_for(request, task_id), validated(ApprovalRequest, request.data)
-        base = worktree_of(task).base_branch
+        base = first_base_with_work(task)
         approve(task, signed_in(request), **fields)
         return Response({"base_branch": base, "place": places([task.pk]).get(task.pk)}, status=202)
 

@@ -21,7 +21,7 @@ from kandev_workflow.dependencies import pass_waits
 from kandev_workflow.landings import leave_line
 from kandev_workflow.removal import archive_locked, locked_attempts
 from kandev_workflow.sessions import active_task
-from kandev_worktrees.setup import lock_on
+from kandev_worktrees.lock_paths import lock_on
 
 # The purpose of the lock that a task holds while its push has no outcome. A crash frees it.
 PUSH = "push"

@@ -49,7 +49,7 @@ class Update:
             if change.new_mode == GITLINK and (inner := plan.files.inner.get(change.name)):
                 name, commit = prefix + change.name, change.new_blob
                 fetch_commit(self.work.git, name, inner.git, commit)
-                target = Part(inner.git.run("rev-parse", f"{commit}^{{tree}}"), commit, "", commit)
+                target = Part(inner.git.tree_of(commit), commit, "", commit)
                 changes = changes_between(inner.git, inner.tree, target.tree)
                 yield from self._with_submodules(f"{name}/", Plan(inner, changes, target))
 
@@ -63,7 +63,7 @@ def update_from_base(worktree: Worktree, by: User | None, source: str = "") -> C
     base = ref.split("/", 2)[2]
     if base and has_commit(worktree, ref):
         return None
-    with claim_files(worktree, Checkpoint.Kind.UPDATE) as job:
+    with claim_files(worktree.task_id or "", Checkpoint.Kind.UPDATE) as job:
         [work] = commit_work(job.worktrees, by, job.checkpoint.task.title, only=[worktree])
         _carry_out(job, [_merge_in(work, ref)])
         job.confirm(sentences.UPDATED % base, f"Your work was committed, and {base} was merged in.")
@@ -78,7 +78,7 @@ def update_to_land(task: Task, by: User | None, state: str, message: str, on_upd
     """
     if not (behind := [worktree for worktree in worktrees_on_disk(task) if lacks_base(worktree)]):
         return False
-    with claim_files(behind[0], Checkpoint.Kind.UPDATE) as job:
+    with claim_files(task.pk, Checkpoint.Kind.UPDATE) as job:
         updates = []
         for work in commit_work(job.worktrees, by, message.strip() or task.title, state, only=behind):
             ref = f"refs/heads/{work.worktree.base_branch}"
@@ -97,7 +97,7 @@ def _merge_in(work: Committed, ref: str, *, commits: bool = True) -> Update:
     theirs = work.git.commit(ref)
     with naming_repository(work.worktree):
         merged = merge_into_task(work.git, work.worktree, work.commit, theirs, f"Merge {ref.split('/', 2)[2]}")
-    return Update(work, theirs, merged, work.git.run("rev-parse", f"{merged}^{{tree}}"), merged if commits else theirs)
+    return Update(work, theirs, merged, work.git.tree_of(merged), merged if commits else theirs)
 
 
 def _carry_out(job: Job, updates: list[Update]) -> None:

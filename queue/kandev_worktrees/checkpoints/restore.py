@@ -41,7 +41,7 @@ from kandev_worktrees.checkpoints.records import (
 from kandev_worktrees.diff_status import save_diff_status
 from kandev_worktrees.file_lock import lock_files, unlock_files
 from kandev_worktrees.folders import exchange_and_open_git
-from kandev_worktrees.lookups import reread, worktree_of, worktrees_of
+from kandev_worktrees.lookups import require_on_disk, reread, worktrees_of
 from kandev_worktrees.merges import ChangesMoved
 from kandev_worktrees.models import Checkpoint, Worktree
 from kandev_worktrees.repository_lock import writing_to_all
@@ -64,7 +64,7 @@ class Restored:
 
 def restore_checkpoint(task: Task, checkpoint_id: str) -> Restored:
     """Put the files and the branch back as they were before that turn, restore or discard."""
-    with claim_files(worktree_of(task), Kind.RESTORE) as job:
+    with claim_files(task.pk, Kind.RESTORE) as job:
         checkpoint = find_checkpoint(task, checkpoint_id)
         target = Saved.loads(checkpoint.before)
         branch_restored = job.run(lambda files: _plans_for(files, target))
@@ -95,7 +95,7 @@ def discard_file(task: Task, name: str, state: str = "") -> Restored:
             raise CannotRestore(sentences.NOT_A_FILE % name)
         return {prefix: Plan(part, own)}
 
-    with claim_files(worktree_of(task), Kind.DISCARD) as job:
+    with claim_files(task.pk, Kind.DISCARD) as job:
         job.run(plans)
         job.confirm(sentences.DISCARDED % name, "The user discarded the changes to a file.")
     return Restored(job.checkpoint)
@@ -254,11 +254,11 @@ class Job:
 
 
 @contextmanager
-def claim_files(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
-    """Claim the files of this worktree's task, in all of its repositories."""
-    task_id = worktree.task_id or ""
-    with writing_to_all(each.repository_path for each in worktrees_of(task_id)) as repositories:
-        worktrees = reread([worktree])
+def claim_files(task_id: str, kind: Checkpoint.Kind) -> Iterator[Job]:
+    """Claim the task's files, in all of its repositories."""
+    worktrees = require_on_disk(list(worktrees_of(task_id)))
+    with writing_to_all(each.repository_path for each in worktrees) as repositories:
+        worktrees = reread(worktrees)
         _settle_abandoned(repositories, worktrees, task_id)
         with locked_queues(tasks=[task_id]) as queues:
             task = lock_files(queues, task_id, Task.FileLock.RESTORE, CannotRestore)
@@ -270,7 +270,7 @@ def claim_files(worktree: Worktree, kind: Checkpoint.Kind) -> Iterator[Job]:
             try:
                 job.roll_back(str(error), killed=isinstance(error, GitKilled))
             except Conflict as second:
-                raise GitFailed(sentences.HALF_CHANGED % {"folder": worktree.top, "cause": second}) from error
+                raise GitFailed(sentences.HALF_CHANGED % {"folder": worktrees[0].top, "cause": second}) from error
             raise
 
 

@@ -176,7 +176,7 @@ class Watcher:
         if not (task and self.readers and self._runs_steps_script(task)):
             return self.look() if task and (self.saves or not has_entry_state(task)) else None
         look = self.look(keep=task.step.is_test)
-        others = Turn.objects.filter(task=task, closed_at=None).exclude(session=self.identity.session_id)
+        others = Turn.objects.open_for(task).exclude(session=self.identity.session_id)
         is_alone = task.step.is_test and not others.exists()
         for part, (worktree, files, _details) in zip(self.parts, look.parts, strict=True):
             if not task.step.is_test:
@@ -279,7 +279,7 @@ def mark_told(checkpoint_ids: list[int]) -> None:
 def close_interrupted_checkpoints() -> None:
     """Close the checkpoints of turns whose runner was killed. The sweep calls this."""
     _end_interrupted_tests()
-    is_busy = Exists(Turn.objects.filter(task=OuterRef("task"), closed_at=None))
+    is_busy = Exists(Turn.objects.open_for(OuterRef("task")))
     left_open = Checkpoint.objects.filter(~is_busy, kind=Checkpoint.Kind.TURN, after="")
     for task in list(Task.objects.filter(pk__in=left_open.values("task"), files_locked_for="")):
         # Only those of turns that had ended before the snapshot.
@@ -299,6 +299,6 @@ def _end_interrupted_tests() -> None:
             with failing_alone("checkpoint"):
                 # Read first, so that a test which begins after the look at the turns is left alone.
                 left, at_top = byproducts_of(worktree), byproducts_at_top(worktree)
-                if worktree.is_on_disk and not Turn.objects.filter(task=worktree.task_id, closed_at=None).exists():
+                if worktree.is_on_disk and not Turn.objects.open_for(worktree.task_id).exists():
                     end_command_at_top(worktree, at_top)
                     end_command(worktree, left)

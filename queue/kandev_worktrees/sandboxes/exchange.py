@@ -9,7 +9,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from django.conf import settings
 from filelock import FileLock
 
 from kandev.core.database import release_connection
@@ -27,6 +26,7 @@ from kandev_git.submodule_checkout import KEYS
 from kandev_git.transfer import copy_large_files
 from kandev_git.trusted import TrustedGit
 from kandev_worktrees import sentences
+from kandev_worktrees.lock_paths import lock_path
 from kandev_worktrees.models import Worktree
 from kandev_worktrees.sandbox_layout import Layout
 
@@ -52,11 +52,11 @@ def outside_of(worktree: Worktree) -> Git:
 
 
 def exchange_lock(layout: Layout) -> FileLock:
-    return FileLock(settings.WORKTREES / ".locks" / layout.root.name)
+    return FileLock(lock_path(layout.root.name))
 
 
 def store_lock(layout: Layout) -> Path:
-    return settings.WORKTREES / ".locks" / f"{layout.root.name}.{STORE}"
+    return lock_path(f"{layout.root.name}.{STORE}")
 
 
 def trusted_of(worktree: Worktree) -> TrustedGit:
