@@ -1,7 +1,7 @@
 """SQL that is compiled once. For the queue's small statements, compiling is most of the ORM's cost.
 
-Use it only on the way of `get` or `add`, or for what a turn asks several times. tests/benchmarks/prepared.py shows
-what it buys.
+Use it only on the way of `get` or `add`, for what a turn asks several times, and for a task's status.
+tests/benchmarks/prepared.py shows what it buys.
 """
 
 import re

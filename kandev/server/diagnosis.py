@@ -11,8 +11,8 @@ from django.conf import settings
 from django.template.defaultfilters import filesizeformat
 
 from kandev.core.errors import Refusal
+from kandev_execution.bubblewrap import sandbox_problem
 from kandev_execution.disk_floor import DiskFloor
-from kandev_execution.sandbox import sandbox_problem
 from kandev_forges.connections import try_token
 from kandev_forges.models import Forge
 from kandev_runner.assignments import launch_of

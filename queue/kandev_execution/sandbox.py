@@ -16,9 +16,9 @@ from typing import IO, Any
 
 import psutil
 
-from kandev.core.errors import Conflict
 from kandev.core.text import new_id
 from kandev_execution import limit_watch, logins, processes, sentences, toolchains
+from kandev_execution.bubblewrap import UNSHARED, SandboxUnavailable, find_bubblewrap, require_sandbox
 from kandev_execution.git_folders import git_folders_in
 from kandev_execution.home import Home
 from kandev_execution.known_agents import KnownAgent, known_agent
@@ -37,12 +37,7 @@ from kandev_execution.shares import Share, data_folders, real, search_path, user
 from kandev_execution.system_calls import open_memory_file
 
 ENTRY = Path(__file__).with_name("entry.py")
-CONFINED = (
-    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent", "--new-session"),
-    # In a namespace of its own, a program could step out from under the read-only mounts in its folder.
-    "--disable-userns",
-    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"),
-)
+CONFINED = (*UNSHARED, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp")
 PLAIN_GIT = ("--no-replace-objects", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 # What every program keeps of the server's environment. `Home` adds what tools and agents need.
 PASSED = {
@@ -50,18 +45,6 @@ PASSED = {
     *(name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")),
     *("NODE_USE_ENV_PROXY", *toolchains.CERTIFICATES),
 }
-APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-APPARMOR_CURE = (
-    "sudo apt install apparmor-profiles"
-    " && sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/"
-    " && sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
-)
-
-_working: set[str] = set()
-
-
-class SandboxUnavailable(Conflict):
-    code = "sandbox_unavailable"
 
 
 @dataclass(frozen=True)
@@ -131,7 +114,7 @@ class Sandbox:
                 _kept_from_ps([*options, *way_in.options, "--info-fd", str(info.fileno())]) as file,
             ):
                 process = await asyncio.create_subprocess_exec(
-                    *(*way_in.command, _bubblewrap(), "--args", str(file.fileno()), *entry, "--", *command),
+                    *(*way_in.command, find_bubblewrap(), "--args", str(file.fileno()), *entry, "--", *command),
                     env=processes.mark(token),
                     pass_fds=[file.fileno(), info.fileno(), *way_in.descriptors],
                     start_new_session=True,
@@ -150,7 +133,7 @@ class Sandbox:
         if not self.gate:
             yield False
             return
-        async with networks.joined(self.home, self.gate, networks.Member(), _bubblewrap()) as membership:
+        async with networks.joined(self.home, self.gate, networks.Member(), find_bubblewrap()) as membership:
             try:
                 await asyncio.to_thread(membership.network.listen, "app", port, name)
                 yield True
@@ -185,7 +168,7 @@ class Sandbox:
         with _kept_from_ps(
             ["--unshare-net", *CONFINED, *mounts.arguments(), *_setting(_passed() | {"HOME": "/tmp", **env})]
         ) as file:
-            command = [_bubblewrap(), "--args", str(file.fileno()), "git", "-C", folder, *words]
+            command = [find_bubblewrap(), "--args", str(file.fileno()), "git", "-C", folder, *words]
             done = subprocess.run(command, env={}, pass_fds=[file.fileno()], **options)
         # Bubblewrap reports a signal as a shell does. Git's own codes end at 129.
         if 129 < done.returncode < 160:
@@ -228,7 +211,7 @@ class Sandbox:
         allowed = patterns(self.hosts) | await asyncio.to_thread(provider_hosts, agent, home)
         upstream = Upstream.of(os.environ, home.given)
         member = networks.Member(token, allowed, upstream, patterns(agent.telemetry), list(agent.errands))
-        async with networks.joined(self.home, self.gate, member, _bubblewrap()) as joined:
+        async with networks.joined(self.home, self.gate, member, find_bubblewrap()) as joined:
             # Bubblewrap keeps that descriptor open for as long as the sandbox lives, and from its programs.
             options = ["--sync-fd", str(joined.descriptor), *_setting(with_proxy(variables, joined.proxy_port))]
             yield WayIn(options, [nsenter, *joined.network.entry_words()], [joined.descriptor])
@@ -294,48 +277,6 @@ class Sandbox:
                 mounts.share(path, Access.READ)
         mounts.offer([*system, *(tools if with_tools else ()), *program])
         return mounts
-
-
-def sandbox_problem() -> str:
-    """Return why no sandbox can start on this machine, and the fix. Empty if one can."""
-    try:
-        require_sandbox()
-    except SandboxUnavailable as error:
-        return str(error)
-    return ""
-
-
-def require_sandbox() -> None:
-    program = _bubblewrap()
-    if program in _working:
-        return
-    try:
-        trial = [
-            program,
-            "--unshare-net",
-            *CONFINED[: CONFINED.index("--proc")],
-            "--ro-bind",
-            "/",
-            "/",
-            "--proc",
-            "/proc",
-            "true",
-        ]
-        done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
-        failure = done.returncode and (done.stderr.decode(errors="replace").strip()[-300:] or done.returncode)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        failure = str(error)
-    if failure and APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1":
-        raise SandboxUnavailable(sentences.APPARMOR_FORBIDS % {"cause": failure, "cure": APPARMOR_CURE})
-    if failure:
-        raise SandboxUnavailable(sentences.SANDBOX_CANNOT_START % failure)
-    _working.add(program)
-
-
-def _bubblewrap() -> str:
-    if program := shutil.which("bwrap"):
-        return program
-    raise SandboxUnavailable(sentences.NO_BUBBLEWRAP)
 
 
 def _passed() -> dict[str, str]:

@@ -18,8 +18,8 @@ from kandev.core.errors import Conflict
 from kandev.core.scratch import temporary_folder
 from kandev.core.terminal import plain
 from kandev.core.text import storable
+from kandev_execution.bubblewrap import SandboxUnavailable
 from kandev_execution.executors import DIRECT, Executor
-from kandev_execution.sandbox import SandboxUnavailable
 from kandev_execution.shares import Share, real
 from kandev_execution.system_calls import open_memory_file
 from kandev_git import sentences

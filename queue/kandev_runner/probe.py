@@ -14,11 +14,12 @@ from kandev.core.database import in_database
 from kandev.core.errors import Refusal
 from kandev.core.scratch import temporary_folder
 from kandev.core.text import new_id
+from kandev_execution.bubblewrap import sandbox_problem
 from kandev_execution.entry import landlock_version
 from kandev_execution.executors import DIRECT, Executor
 from kandev_execution.known_agents import known_agent
 from kandev_execution.network.allowed_hosts import Gate
-from kandev_execution.sandbox import Sandbox, sandbox_problem
+from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import stored_shares
 from kandev_network.gates import rules_of
 from kandev_runner.agent import Agent

@@ -10,9 +10,9 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Invalid
 from kandev.core.wakeups import REMOVED_MEMBERS_TOPIC, account_topic, announce
+from kandev_execution.bubblewrap import require_sandbox, sandbox_problem
 from kandev_execution.network.allowed_hosts import RULES_TOPIC
 from kandev_execution.network.hosts import clean_hosts
-from kandev_execution.sandbox import require_sandbox, sandbox_problem
 from kandev_execution.shares import clean_shares
 from kandev_queue.events import CLOCK_TOPIC
 from kandev_tasks.models import Step, Workspace

@@ -45,8 +45,8 @@ def test_twice_is_once_and_cancelled_is_gone(tabs, desktop, project):
     expect(desktop.get_by_text("sent already")).to_be_visible()
     expect(desktop.get_by_text("Nightly")).to_have_count(1)
 
-    # The second sign-in ends the first, whose tab may ask before the new cookie has come.
-    tabs.expect_error("status of 401 .*/signed-in")
+    # The second sign-in ends the first, whose tab may ask or connect before the new cookie has come.
+    tabs.expect_error("status of 401 .*/signed-in|WebSocket handshake.* 403")
     first = tabs.open(project.server, user=None)
     second = first.context.new_page()
     for tab in (first, second):

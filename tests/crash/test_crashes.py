@@ -13,7 +13,7 @@ from random import Random
 import psutil
 
 from kandev.core import scratch
-from kandev_execution.sandbox import sandbox_problem
+from kandev_execution.bubblewrap import sandbox_problem
 from tests.crash.attempt_loads import Keeps
 from tests.crash.forge_loads import PullRequests, Shipments
 from tests.crash.git_loads import JointMerges, Landings, Merges, Restores

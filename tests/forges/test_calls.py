@@ -204,7 +204,7 @@ def test_trust_is_a_right_to_write_or_a_name_in_the_settings(board, github):
 
 
 def test_the_memory_of_answers_is_bounded(monkeypatch):
-    monkeypatch.setattr(answer_cache, "MAX_BYTES", 3 * memory.OVERHEAD)
+    monkeypatch.setattr(answer_cache, "MAX_BYTES", 3 * answer_cache.OVERHEAD)
     for key in "aabac":
         answer_cache.keep(key, b"answer")
     assert [key for key in "abc" if answer_cache.kept(key, 600)] == ["a", "c"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_forges.clients import CLIENTS, github_like
+from kandev_forges.clients import CLIENTS, answer_fields, github_like
 from kandev_forges.clients.github import _check_run, _job
 from kandev_forges.models import Forge
 from tests.support.fake_forge import HEAD, Exchange

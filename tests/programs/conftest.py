@@ -4,7 +4,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kandev_execution.sandbox import sandbox_problem
+from kandev_execution.bubblewrap import sandbox_problem
 from tests.support.machine import missing
 from tests.support.project import Project
 from tests.support.repositories import Checkout

@@ -1,7 +1,8 @@
 import pytest
 
+from kandev_execution.bubblewrap import sandbox_problem
 from kandev_execution.home import MOVED
-from kandev_execution.sandbox import Sandbox, sandbox_problem
+from kandev_execution.sandbox import Sandbox
 from kandev_workflow.workspaces import update_workspace
 from tests.support.machine import missing
 from tests.support.repositories import Checkout

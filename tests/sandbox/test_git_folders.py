@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from kandev_execution.bubblewrap import SandboxUnavailable
 from kandev_execution.mounts import Access
-from kandev_execution.sandbox import SandboxUnavailable
 from kandev_workflow.workspaces import update_workspace
 from kandev_worktrees.folders import prepare_folder
 from tests.support.repositories import Checkout

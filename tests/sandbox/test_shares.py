@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from kandev.core.errors import Invalid
-from kandev_execution.sandbox import Sandbox, SandboxUnavailable
+from kandev_execution.bubblewrap import SandboxUnavailable
+from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share, clean_shares, stored_shares
 from kandev_tasks.models import Workspace
 from kandev_worktrees.folders import prepare_folder

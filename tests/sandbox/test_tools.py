@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kandev_execution import sandbox as sandboxes
-from kandev_execution import toolchains
+from kandev_execution import bubblewrap, toolchains
 from kandev_execution.executors import DIRECT
 from kandev_execution.shares import Share
 from kandev_execution.tool_settings import has_tokens, without_tokens
@@ -154,5 +153,5 @@ def test_settings_still_parse_without_their_tokens():
 def test_where_apparmor_forbids_the_sandbox_the_cure_is_given(home, add_to_path, monkeypatch):
     home.write({"bin/bwrap": "#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1", "switch": "1\n"})
     add_to_path("bin/bwrap")
-    monkeypatch.setattr(sandboxes, "APPARMOR_SWITCH", home.folder / "switch")
-    assert "extra-profiles/bwrap-userns-restrict /etc/apparmor.d/" in sandboxes.sandbox_problem()
+    monkeypatch.setattr(bubblewrap, "APPARMOR_SWITCH", home.folder / "switch")
+    assert "extra-profiles/bwrap-userns-restrict /etc/apparmor.d/" in bubblewrap.sandbox_problem()

@@ -17,7 +17,7 @@ from django.utils import timezone, translation
 from hypothesis.internal.conjecture import providers
 
 from kandev.core import batches, database, spare_space
-from kandev_execution import git_folders, limit_watch, npx, sandbox, toolchains
+from kandev_execution import bubblewrap, git_folders, limit_watch, npx, toolchains
 from kandev_execution.network import networks
 from kandev_files import name_cache
 from kandev_forges import answer_cache
@@ -62,7 +62,7 @@ def _clear_caches():
         kept.clear()
     for function in (suggestions._precedents, toolchains._toolchains, toolchains._installations_among):
         function.cache_clear()
-    sandbox._working.clear()
+    bubblewrap._working.clear()
     ContentType.objects.clear_cache()
     while spare_space._files:
         spare_space._files.popitem()[1].close()

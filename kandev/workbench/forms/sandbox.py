@@ -7,8 +7,8 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.forms import clean_with
 from kandev.workbench.forms.fields import CODE, ListOfLines
+from kandev_execution.bubblewrap import sandbox_problem
 from kandev_execution.network.hosts import clean_hosts
-from kandev_execution.sandbox import sandbox_problem
 from kandev_execution.shares import clean_shares
 from kandev_tasks.models import Workspace
 

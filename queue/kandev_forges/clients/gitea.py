@@ -9,7 +9,7 @@ from urllib.parse import quote, urljoin
 
 from kandev_forges.addresses import site_and_path
 from kandev_forges.calls import Caller, ForgeDenied, ForgeUnreachable
-from kandev_forges.clients import github_like
+from kandev_forges.clients import answer_fields, github_like
 from kandev_forges.clients.answer_fields import seconds
 from kandev_forges.clients.github_like import WRITERS, GitHubLike, comment_of, login_of, only_issues, review_of
 from kandev_forges.clients.interface import Check, Comment, Issue, Labelling, Pull

@@ -10,8 +10,8 @@ from kandev.core.errors import Conflict
 from kandev.core.files import write_whole
 from kandev.core.scratch import remove_folder
 from kandev.core.text import new_id
+from kandev_execution.bubblewrap import SandboxUnavailable, require_sandbox
 from kandev_execution.executors import DIRECT
-from kandev_execution.sandbox import SandboxUnavailable, require_sandbox
 from kandev_git import git_settings
 from kandev_git.checkpoints.store import CHECKPOINTS, refs_of
 from kandev_git.clones import add_lines, common_folder, copy_rules, draft_clone, object_folders, stashes
