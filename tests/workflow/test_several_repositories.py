@@ -142,7 +142,7 @@ def test_a_task_gets_the_layout_with_one_branch_and_its_own_bases(board, shop):
 def test_an_approval_names_the_base_of_the_repository_that_changed(board, shop, api):
     shop.web.git("switch", "--create", "develop")
     board.checkout(task := board.task()).write({"web/client.js": "changed\n"})
-    assert api(board.user).post(f"/api/tasks/{task.pk}/approval", {}).data["base_branch"] == "develop"
+    assert api(board.user).post(f"/api/tasks/{task.pk}/approve", {}).data["base_branch"] == "develop"
 
 
 def test_an_admin_leaves_one_out_or_makes_it_read_only(board, shop, api, client, member):
