@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes seconds though it uses no `install`, so --quick leaves it out")
-    config.addinivalue_line("markers", "early: mostly waits, which at the end of a run would leave the cores idle")
+    config.addinivalue_line("markers", "early: so long that at the end of a run it would leave cores idle")
     # The collector would otherwise spend a tenth of the run walking over modules.
     gc.set_threshold(20_000)
 

@@ -41,6 +41,8 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYT
 WITHOUT_SETTINGS = ("demo", "new", "send", "tasks")
 # Settings that no module reads as it loads, so a fork can have its own.
 READ_AT_EACH_USE = ("WHISPER_MODEL", "VOICE_MODEL", "FORGE_POLL_SECONDS")
+# The order for a fork that becomes the second parent.
+LOAD_KANDEV = b"load"
 
 
 def can_fork(env):
@@ -93,7 +95,10 @@ def _parent(with_kandev):
     """The line to the process that is forked. That ends when this one does."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        process = subprocess.Popen([sys.executable, "-P", __file__, str(with_kandev)], stdin=theirs, env=ENVIRONMENT)
+        if with_kandev:
+            socket.send_fds(_parent(with_kandev=False), [LOAD_KANDEV], [theirs.fileno()])
+            return ours
+        process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=ENVIRONMENT)
     atexit.register(lambda: (ours.close(), process.kill(), process.wait()))
     return ours
 
@@ -101,19 +106,24 @@ def _parent(with_kandev):
 # In that process
 
 
-def _load(with_kandev):
+@contextlib.contextmanager
+def _loading():
     gc.disable()
-    for name in LIBRARIES:
-        importlib.import_module(name)
-    if with_kandev:
-        _load_kandev()
+    yield
     assert "twisted.internet.reactor" not in sys.modules
-    # A million rounds take most of a second, at each sign-in.
-    sys.modules["django.contrib.auth.hashers"].PBKDF2PasswordHasher.iterations = 1
     gc.freeze()
     gc.enable()
 
 
+@_loading()
+def _load_libraries():
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    # A million rounds take most of a second, at each sign-in.
+    sys.modules["django.contrib.auth.hashers"].PBKDF2PasswordHasher.iterations = 1
+
+
+@_loading()
 def _load_kandev():
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(KANDEV_HOME=home, DJANGO_SETTINGS_MODULE="kandev.settings")
@@ -121,6 +131,8 @@ def _load_kandev():
             importlib.import_module(f"kandev.{name}")
         for name in ("runner.supervisor", "runner.worker", "programs.host", "tools.server"):
             importlib.import_module(f"kandev_{name}")
+        if not os.environ.get("KANDEV_DATABASE_URL"):
+            _compile_statuses()
     # A fork may have a TMPDIR of its own.
     tempfile.tempdir = None
     from django.template.loader import get_template
@@ -130,6 +142,17 @@ def _load_kandev():
     templates = Path(__file__).parents[2] / "templates"
     for path in templates.rglob("*.html"):
         get_template(str(path.relative_to(templates)))
+
+
+def _compile_statuses():
+    """Spare each server the tenth of a second that its largest query takes to compile."""
+    from django.db import connection
+
+    from kandev_workflow import status_rules
+
+    for count in (1, status_rules.FEW):
+        status_rules._causes_of.compiled(count)
+    connection.close()
 
 
 def _become_this_install():
@@ -158,6 +181,11 @@ def _take_orders():
             for file in files:
                 os.close(file)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if order == LOAD_KANDEV:
+        os.dup2(files[0], 0)
+        os.close(files[0])
+        _load_kandev()
+        return _take_orders()
     for number, file in enumerate(files[1:]):
         os.dup2(file, number)
         os.close(file)
@@ -194,5 +222,5 @@ def _run(words, env, cwd):
 
 
 if __name__ == "__main__":
-    _load(with_kandev=sys.argv[1] == "True")
+    _load_libraries()
     _run(*_take_orders())

@@ -119,8 +119,8 @@ def _copy_migrated_pages():
 
 def _empty_tables():
     with transaction.atomic(), connection.cursor() as cursor:
-        for table in set(connection.introspection.django_table_names()) - set(KEPT_TABLES):
-            cursor.execute(f'DELETE FROM "{table}"')
+        tables = set(connection.introspection.django_table_names()) - set(KEPT_TABLES)
+        cursor.execute("; ".join(f'DELETE FROM "{table}"' for table in tables))
         kept = [f"{table}_id_seq" for table in KEPT_TABLES]
         cursor.execute("SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S' AND relname <> ALL(%s)", [kept])
         create_shell_profile()
