@@ -93,7 +93,7 @@ def _return_to_pool() -> None:
 
 
 @contextmanager
-def snapshot() -> Iterator[None]:
+def consistent_read() -> Iterator[None]:
     """Read from one consistent snapshot, without locks. On SQLite, `atomic` would take the write lock."""
     if connection.in_atomic_block:
         yield

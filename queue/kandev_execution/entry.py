@@ -92,7 +92,7 @@ def lower_session(process: str) -> None:
         group.write(str(NICENESS))
 
 
-def give_way(fork_limit: int) -> None:
+def lower_priority(fork_limit: int) -> None:
     """Come after the server for the processor, and before it when the kernel must kill something for memory."""
     os.nice(NICENESS)
     lower_session("/proc/self")
@@ -105,7 +105,7 @@ def give_way(fork_limit: int) -> None:
 
 def main(words: list[str]) -> None:
     (home, fork_limit, *steps), command = words[: words.index("--")], words[words.index("--") + 1 :]
-    give_way(int(fork_limit))
+    lower_priority(int(fork_limit))
     if blocks_abstract_sockets():
         block_abstract_sockets()
     # Done from in here, since the home is the agent's and may hold links of its own.

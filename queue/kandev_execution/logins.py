@@ -119,7 +119,7 @@ def keep_fresh(logins: Sequence[Login], token: str, agent: asyncio.subprocess.Pr
 
 
 async def renew_before_prompt(token: str) -> None:
-    """Do not wait for the next poll: the machine may just have woken."""
+    """Renew the agent's logins now, since the machine may just have woken."""
     if token in _kept:
         await renew_and_copy(_kept[token][0])
 

@@ -56,7 +56,7 @@ def make_home(home: Path, cache: Path | None) -> None:
     draft.mkdir(parents=True)
     try:
         if cache:
-            _lend(_generation_for(home, cache), draft)
+            _lend(_claim_generation(home, cache), draft)
         # Another program of the task may have been first.
         with suppress(OSError):
             draft.rename(home)
@@ -66,7 +66,7 @@ def make_home(home: Path, cache: Path | None) -> None:
 
 def fill_cache(cache: Path, home: Path) -> None:
     """Move what was downloaded into the cache. Nothing may be running in this home, and no agent ever may have."""
-    generation, downloaded = _generation_for(home, cache), list(_entries(home, linked=True))
+    generation, downloaded = _claim_generation(home, cache), list(_entries(home, linked=True))
     # Packages first, so that no index names one that is missing.
     for place in downloaded:
         _store(own := home / place, generation, place)
@@ -111,7 +111,7 @@ def _generations(cache: Path) -> list[Path]:
     return sorted((path for path in cache.glob("*") if path.name.isdigit()), key=lambda path: int(path.name))
 
 
-def _generation_for(home: Path, cache: Path) -> Path:
+def _claim_generation(home: Path, cache: Path) -> Path:
     """Return the one that this home has claimed, or claim the newest."""
     claim = claim_of(home)
     if not claim.exists():

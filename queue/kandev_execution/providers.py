@@ -42,7 +42,7 @@ LOCAL_PROVIDERS = {"ollama": "localhost:11434", "lmstudio": "localhost:1234"}
 
 
 def provider_hosts(agent: KnownAgent, home: Home) -> frozenset[Pattern]:
-    """Call it once the home has the agent's files. Nothing that a sandbox can write is read."""
+    """Return the hosts of the agent's provider. `home` must have its files. Read nothing that a sandbox writes."""
     files = [*home.copies.values(), *(text for _place, _path, text in _settings_files(agent, home))]
     settings = [*(pair for text in files for pair in settings_in(text)), *home.variables.items()]
     settings += settings_in(home.variables.get("OPENCODE_CONFIG_CONTENT", ""))

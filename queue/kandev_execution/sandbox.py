@@ -133,7 +133,7 @@ class Sandbox:
         if not self.gate:
             yield False
             return
-        async with networks.joined(self.home, self.gate, networks.Member(), find_bubblewrap()) as membership:
+        async with networks.join_network(self.home, self.gate, networks.Member(), find_bubblewrap()) as membership:
             try:
                 await asyncio.to_thread(membership.network.listen, "app", port, name)
                 yield True
@@ -211,7 +211,7 @@ class Sandbox:
         allowed = patterns(self.hosts) | await asyncio.to_thread(provider_hosts, agent, home)
         upstream = Upstream.of(os.environ, home.given)
         member = networks.Member(token, allowed, upstream, patterns(agent.telemetry), list(agent.errands))
-        async with networks.joined(self.home, self.gate, member, find_bubblewrap()) as joined:
+        async with networks.join_network(self.home, self.gate, member, find_bubblewrap()) as joined:
             # Bubblewrap keeps that descriptor open for as long as the sandbox lives, and from its programs.
             options = ["--sync-fd", str(joined.descriptor), *_setting(with_proxy(variables, joined.proxy_port))]
             yield WayIn(options, [nsenter, *joined.network.entry_words()], [joined.descriptor])

@@ -72,7 +72,7 @@ class File:
 def list_folder(root: Root, name: str) -> Listing:
     """List its entries, with folders first."""
     folder, asked = root.resolve(name), PurePosixPath(name)
-    if stat.S_ISREG(status_of(root, name).st_mode):
+    if stat.S_ISREG(stat_of(root, name).st_mode):
         raise NotAFile(_("This is a file, and not a folder."))
     with root.opened(folder) as handle, os.scandir(handle) as scan:
         found = [each for each in scan if not is_git(each.name)]
@@ -88,7 +88,7 @@ def _entry(root: Root, path: PurePosixPath, found: os.DirEntry[str]) -> Entry:
         return Entry(display_name(found.name), display_name(str(path)), "other")
     name, shown = found.name, str(path)
     try:
-        status = status_of(root, str(path)) if found.is_symlink() else found.stat(follow_symlinks=False)
+        status = stat_of(root, str(path)) if found.is_symlink() else found.stat(follow_symlinks=False)
     except (OSError, Refusal):
         return Entry(name, shown, "other")
     if stat.S_ISDIR(status.st_mode):
@@ -98,7 +98,7 @@ def _entry(root: Root, path: PurePosixPath, found: os.DirEntry[str]) -> Entry:
     return Entry(name, shown, "other")
 
 
-def status_of(root: Root, name: str) -> os.stat_result:
+def stat_of(root: Root, name: str) -> os.stat_result:
     path = root.resolve(name)
     with root.opened(path if path == root.path else path.parent) as folder:
         return os.fstat(folder) if path == root.path else os.stat(path.name, dir_fd=folder, follow_symlinks=False)
@@ -107,7 +107,7 @@ def status_of(root: Root, name: str) -> os.stat_result:
 def read_file(root: Root, name: str, most_bytes: int = MAX_BYTES) -> File:
     path = root.resolve(name)
     if path == root.path:
-        _require_file(status_of(root, name))
+        _require_file(stat_of(root, name))
     with root.opened(path.parent) as folder:
         return read_in(folder, path, most_bytes)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from kandev.core.errors import Refusal
 from kandev.core.text import storable
 from kandev_execution.executors import DIRECT
-from kandev_files.contents import status_of
+from kandev_files.contents import stat_of
 from kandev_files.name_cache import Listing, as_text, listing_of
 from kandev_files.names import Names
 from kandev_files.roots import NotPrepared, Root, root_of
@@ -62,6 +62,6 @@ def is_ignored(root: Root, path: Path) -> bool:
 
 def _is_file(root: Root, name: str) -> bool:
     try:
-        return stat.S_ISREG(status_of(root, name).st_mode)
+        return stat.S_ISREG(stat_of(root, name).st_mode)
     except Refusal:
         return False

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
 from kandev.core.errors import Conflict, NotFound
-from kandev_files.contents import image_type, list_folder, read_file, read_image, status_of
+from kandev_files.contents import image_type, list_folder, read_file, read_image, stat_of
 from kandev_files.edits import why_read_only
 from kandev_files.roots import root_of
 from kandev_git.patches import highlighted_file
@@ -52,7 +52,7 @@ def file(request: HttpRequest, task_id: str) -> HttpResponse:
 
 def _contents(task: Task, path: str) -> dict[str, Any]:
     root = root_of(task)
-    if stat.S_ISDIR(status_of(root, path).st_mode):
+    if stat.S_ISDIR(stat_of(root, path).st_mode):
         return {"is_folder": True}
     kind = image_type(path)
     found = read_image(root, path) if kind else read_file(root, path)

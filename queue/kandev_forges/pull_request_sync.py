@@ -223,7 +223,7 @@ def _compare_files(row: PullRequest, worktree: Worktree, head: str) -> dict[str,
         # Work in a repository that has no request yet is not pushed either.
         covered = {each.prefix for each in PullRequest.objects.unfinished().filter(task=row.task_id)} | {row.prefix}
         is_covered = all(part.prefix in covered for part in changes.parts if part.every_file)
-        return {"compared_state": changes.state, "has_files": is_covered and files.whole_tree() in trees}
+        return {"compared_state": changes.state, "has_files": is_covered and files.write_whole_tree() in trees}
     return {}
 
 
@@ -298,7 +298,7 @@ def _end_early(row: PullRequest, worktree: Worktree, pull: Pull) -> bool:
             work = _merged_head(remote.git, worktree, pull)
             assert files
             merged = [work, *[files.head] * remote.git.has(work, files.head)]
-            if files.whole_tree() not in [remote.git.tree_of(commit) for commit in merged]:
+            if files.write_whole_tree() not in [remote.git.tree_of(commit) for commit in merged]:
                 return False
     with locked(tasks=[row.task_id]):
         unlanded = PullRequest.objects.filter(pk=row.pk, token=row.token, has_landed=False)

@@ -86,7 +86,7 @@ class Snapshot:
         inner = sorted((name, files.state) for name, files in self.inner.items())
         return hashlib.sha256(ascii((self.tree, left_out, inner)).encode()).hexdigest()[:32]
 
-    def whole_tree(self) -> str:
+    def write_whole_tree(self) -> str:
         """Write a tree that also has the files that were left out."""
         _update(self.git, list(self.left_out), "--add", "--replace", "--stdin")
         return self.git.run("write-tree")

@@ -70,7 +70,7 @@ def fetch_commit(source: Git, name: str, git: Git, commit: str) -> None:
         elif not inside.commit(commit):
             _download(source, inside, ["fetch", "--quiet", "--no-recurse-submodules", "origin", commit])
         if isinstance(git, TrustedGit):
-            git.take(commit)
+            git.copy_from_clone(commit)
     except GitFailed as error:
         raise GitFailed(sentences.SUBMODULE_FAILED % {"name": display_name(name), "cause": error}) from None
 

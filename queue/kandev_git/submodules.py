@@ -31,7 +31,7 @@ class Inner:
             own = _history_of(git).run(*boundary).split()
             if shared := next((line[1:] for line in own if line.startswith("-")), "" if own else head):
                 if isinstance(git, TrustedGit):
-                    git.take(shared)
+                    git.copy_from_clone(shared)
                 return shared
         return git.empty_tree()
 
@@ -58,9 +58,9 @@ def inner_repositories(files: Snapshot, since: str, prefix: str = "") -> Iterato
 
 
 def left_behind(files: Snapshot, since: str, known: list[str], own: set[str]) -> Iterator[str]:
-    """Name each submodule that is at a commit which `since` has moved away from, after `known` and not by `own`.
+    """Name each submodule that is still at a commit which the base has replaced, as after a merge in the folder.
 
-    A merge or a rebase in the folder leaves a submodule's own files alone, which then look like a change back.
+    Ignore the history up to `known`, and the task's `own` merges.
     """
     log = ("log", "--format=%H", "--no-show-signature", "--ignore-missing", "--ignore-submodules=none")
     for change in changes_between(files.git, since, files.tree):

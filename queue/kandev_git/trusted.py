@@ -121,15 +121,15 @@ class TrustedGit(Git):
         executor = self.executor.sharing(Share(Path(index).parent, writable=True, private=True))
         return replace(self.inside.having(GIT_INDEX_FILE=index), executor=executor)
 
-    def take(self, *commits: str) -> None:
+    def copy_from_clone(self, *commits: str) -> None:
         """Copy these from the clone unless they are here. Raise `GitFailed` if one is not sound."""
         source = Git(str(self.clone), self.executor, {"GIT_DIR": str(self.clone)})
         copy_commits(source, self._outside(), commits, self._shared(), self.store)
 
-    def give(self, commit: str) -> None:
+    def copy_to_repository(self, commit: str) -> None:
         """Copy one from here, or else from the clone, into the repository."""
         if self.repository.attempt("rev-list", "--quiet", "--objects", commit, "--not", "--branches", "--").returncode:
-            self.take(commit)
+            self.copy_from_clone(commit)
             copy_commits(self._outside(), self.repository, [commit], self._shared(), self.store)
 
     @contextmanager
@@ -186,7 +186,7 @@ class TrustedGit(Git):
         git = self._outside().having(GIT_INDEX_FILE=str(spare))
         try:
             if commit:
-                self.take(commit)
+                self.copy_from_clone(commit)
                 if git.commit(commit) != commit:
                     raise GitFailed(sentences.NO_COMMIT)
             with suppress(FileNotFoundError):
@@ -271,7 +271,7 @@ class InnerGit(TrustedGit):
                 except OSError as error:
                     raise GitFailed(sentences.CANNOT_WRITE % {"folder": self.store, "cause": error.strerror}) from None
 
-    def take(self, *commits: str) -> None:
+    def copy_from_clone(self, *commits: str) -> None:
         store, last = self._outside(), RefFiles(self.store).head()
         for commit in commits:
             if not OBJECT_ID.fullmatch(commit):
@@ -310,7 +310,7 @@ class InnerGit(TrustedGit):
         # A repository that is older than its store has the task's checkpoints.
         for commit in self.inside.run("for-each-ref", "--format=%(objectname) %(parent)", "refs/kandev").split():
             with suppress(GitFailed):
-                self.take(commit)
+                self.copy_from_clone(commit)
 
 
 @contextmanager

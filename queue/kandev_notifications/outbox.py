@@ -162,7 +162,7 @@ def _for_all_attempts(news: News, group: Group) -> News | None:
 
 
 def _as_it_stands(notice: Notice, subject: subjects.Subject, status: Status | None) -> News | None:
-    """Hold a notice against its task's status now. Return None if somebody has seen to it meanwhile."""
+    """Update a notice from its task's present status. Return None if it no longer applies."""
     news = News(Event(notice.event), subject, notice.reason, notice.until)
     if status is None:
         return news

@@ -30,7 +30,9 @@ async def keep_sending() -> None:
 
     async def send(batch: outbox.Batch) -> None:
         try:
-            failure = await asyncio.get_running_loop().run_in_executor(executor, deliver, batch.target, batch.message)
+            failure = await asyncio.get_running_loop().run_in_executor(
+                executor, send_message, batch.target, batch.message
+            )
             await in_database(outbox.finish_batch, batch, failure)
         finally:
             room.release()
@@ -51,7 +53,7 @@ async def keep_sending() -> None:
                     room.release()
 
 
-def deliver(target: Target, message: Message) -> Undelivered | None:
+def send_message(target: Target, message: Message) -> Undelivered | None:
     """Send a message, and return the failure, if any. It uses no database."""
     try:
         if target.kind == Target.Kind.PUSH:
@@ -77,7 +79,7 @@ def send_test(target: Target) -> str | None:
             "Kandev", _("This is a test. Notifications will arrive here.") + (f"\n{origin}/" if origin else "")
         )
     release_connection()
-    failure = deliver(target, message)
+    failure = send_message(target, message)
     with transaction.atomic():
         outbox.record_outcome(target, failure)
         if not failure:

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from kandev_queue import reads, sentences
 from kandev_queue.models import DeletedCost, Turn
-from kandev_queue.usage import read_usage
+from kandev_queue.usage import apply_usage
 from kandev_tasks.abilities import SHELL
 from kandev_tasks.models import Workspace
 
@@ -115,7 +115,7 @@ def save_deleted_costs(queue: "Queue") -> None:
     turns = list(_counted(Turn.objects.filter(session=queue.session, sent_at__isnull=False)))
     for turn in turns:
         if turn.closed_at is None:
-            read_usage(turn, queue.state, reads.messages_to_close(queue.session.pk, turn.generation))
+            apply_usage(turn, queue.state, reads.messages_to_close(queue.session.pk, turn.generation))
     costs = [
         DeletedCost(
             workspace_id=workspace_id,

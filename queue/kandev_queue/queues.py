@@ -22,7 +22,7 @@ class Queues:
         # What the queues have read under this lock. Whoever writes such rows clears it.
         self.heads: dict[str, str | None] = {}
         self.surroundings: dict[tuple[str, str], reads.Surroundings] = {}
-        self._snapshot_as_read = self._snapshot()
+        self._snapshot_as_read = self._status_inputs()
 
     def __getitem__(self, session_id: str) -> Queue:
         if session_id not in self.opened:
@@ -56,9 +56,9 @@ class Queues:
         """Drop the queue of a session that is being deleted, so that nothing is saved for it."""
         del self.opened[queue.identity.session_id], self.locks.sessions[queue.identity.session_id]
 
-    def settle(self) -> None:
+    def start_and_save(self) -> None:
         """Start the next prompt of each task that changed, unless its queue is held, and save the changed queues."""
-        moved = {pk for pk, now in self._snapshot().items() if now != self._snapshot_as_read.get(pk)}
+        moved = {pk for pk, now in self._status_inputs().items() if now != self._snapshot_as_read.get(pk)}
         changed = {self[pk] for pk in moved} | {queue for queue in self.opened.values() if queue.changed}
         # A change to one session may let another start a prompt that is marked `aside`.
         for task in {queue.task for queue in changed}:
@@ -69,7 +69,7 @@ class Queues:
         for queue in changed:
             queue.save()
 
-    def _snapshot(self) -> dict[str, tuple[Any, ...]]:
+    def _status_inputs(self) -> dict[str, tuple[Any, ...]]:
         """Copy what each status depends on: the session's state, its task, and which sessions are current and busy."""
         sessions = self.locks.sessions.values()
         current = {each.task_id: each.pk for each in sessions if each.is_current}
@@ -90,7 +90,7 @@ def locked_queues(*identities: SessionIdentity, tasks: Iterable[str] = (), delet
     with locked(*identities, tasks=tasks, deleting=deleting) as locks:
         queues = Queues(locks)
         yield queues
-        queues.settle()
+        queues.start_and_save()
 
 
 @contextmanager

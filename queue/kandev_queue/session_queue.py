@@ -85,7 +85,7 @@ class Queue:
 
     @property
     def surroundings(self) -> reads.Surroundings:
-        """Read them once under this lock, and again after the task has moved."""
+        """Return the workspace, step, agent and limit, cached until the task moves."""
         key = self.session.pk, self.task.step_id
         if key not in self.queues.surroundings:
             found = self.queues.surroundings[key] = reads.surroundings(self.session.pk)

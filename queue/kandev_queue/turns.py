@@ -13,7 +13,7 @@ from kandev_queue.models import Attachment, Entry, Receipt, Turn
 from kandev_queue.prompts import Prompt
 from kandev_queue.removed_members import unqueue_removed_members
 from kandev_queue.session_queue import Queue
-from kandev_queue.usage import read_usage
+from kandev_queue.usage import apply_usage
 from kandev_sessions.models import Message, Session
 
 
@@ -58,9 +58,9 @@ def close_turn(queue: Queue, turn: Turn, outcome: Turn.Outcome) -> None:
     """Store the turn's outcome and usage. To end a sent turn, call the workflow's `finish_turn`, which calls this."""
     turn.outcome, turn.closed_at = outcome, timezone.now()
     own = reads.messages_to_close(queue.session.pk, turn.generation)
-    read_usage(turn, queue.state, own)
+    apply_usage(turn, queue.state, own)
     write(turn, "outcome", "closed_at", "context_used", "tokens", "cost", "currency")
-    # The clock frees the task's slot later, since `settle` may yet start its next prompt.
+    # The clock frees the task's slot later, since `start_and_save` may yet start its next prompt.
     if queue.task.slot or queue.surroundings.step.max_running is not None:
         announce(CLOCK_TOPIC)
     messages = [message for message in own if turn.sent_at and message.kind != Message.Kind.USAGE]

@@ -32,7 +32,7 @@ class Usage:
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def read_usage(turn: Turn, state: QueueState, messages: Iterable[Message]) -> None:
+def apply_usage(turn: Turn, state: QueueState, messages: Iterable[Message]) -> None:
     """Set the usage of a turn that is ending from its agent's last report, which has the session's total cost."""
     report = next((message.data for message in messages if message.kind == Message.Kind.USAGE), None)
     if report is None:

@@ -86,7 +86,7 @@ class Dialect:
         """Ask a quiet agent whether it is waiting out a failure with its turn open. This may block."""
         return None
 
-    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[StuckRequest]:
+    def find_stuck_requests(self, executor: Executor, pid: int, folder: Path) -> list[StuckRequest]:
         """Ask a quiet agent which permission requests it is waiting on. This may block."""
         return []
 
@@ -264,9 +264,9 @@ class OpenCode(Dialect):
         server = self._server(executor, pid, folder)
         return server.fetch_long_wait() if server else None
 
-    def find_held_requests(self, executor: Executor, pid: int, folder: Path) -> list[StuckRequest]:
+    def find_stuck_requests(self, executor: Executor, pid: int, folder: Path) -> list[StuckRequest]:
         server = self._server(executor, pid, folder)
-        return server.fetch_held_requests() if server else []
+        return server.fetch_stuck_requests() if server else []
 
     def _server(self, executor: Executor, pid: int, folder: Path) -> opencode.Server | None:
         self.port = self.port or opencode.find_port(pid)

@@ -46,7 +46,7 @@ class FileWatch:
 
     async def start(self) -> None:
         """Start watching the task's folder, once that is ready."""
-        await self.catch_up()
+        await self.record_pending()
         self.close()
         self.watcher = await self._try(Watcher.of, self.writer.claim.identity)
         if self.watcher:
@@ -66,7 +66,7 @@ class FileWatch:
     async def before_turn(self, *, can_be_told: bool) -> str:
         """Snapshot the files, and return any notes about an undo that the agent must get before its prompt."""
         if self.watcher and not (self.look and self.ended and time.monotonic() - self.look.taken_at < FRESH_SECONDS):
-            await self.catch_up()
+            await self.record_pending()
             self.notes = await self.writer.read(_read_notes)
             self.look = await self._try(self.watcher.look_if_needed) if self.watcher else None
         self.told = list(self.notes) if can_be_told else []
@@ -79,7 +79,7 @@ class FileWatch:
             self.recording = asyncio.create_task(self._try(self.watcher.record, look, ended, generation))
 
     async def after_turn(self, generation: int, outcome: Turn.Outcome) -> None:
-        await self.catch_up()
+        await self.record_pending()
         # An agent may forget a turn that failed.
         if self.told and outcome == Turn.Outcome.COMPLETED:
             await self.writer.do(lambda queue: mark_told(self.told))
@@ -98,9 +98,9 @@ class FileWatch:
         if outcome == Turn.Outcome.FAILED and watcher.swapped:
             await self.writer.do(Queue.record_notice, TESTED_WITH_ORIGINALS % first_few(watcher.swapped))
         if not goes_on:
-            await self.catch_up()
+            await self.record_pending()
 
-    async def catch_up(self) -> None:
+    async def record_pending(self) -> None:
         """Record the pending snapshot now, since no turn follows at once."""
         if self.recording:
             await asyncio.shield(self.recording)

@@ -68,7 +68,7 @@ class Server:
                             return Failure(words, kind="rate_limit", resets_at=retry_at)
         return None
 
-    def fetch_held_requests(self) -> list[StuckRequest]:
+    def fetch_stuck_requests(self) -> list[StuckRequest]:
         listed, found = self._call("GET", "/permission"), []
         for request in listed if isinstance(listed, list) else ():
             match request:

@@ -10,7 +10,7 @@ from acp import schema
 Ask = Callable[[schema.ToolCallUpdate, list[schema.PermissionOption]], Awaitable[str | None]]
 
 # Until it has waited this long, a request or its answer may still be on its way.
-HELD_SECONDS = 1
+STUCK_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class StuckRequest:
     send_answer: Callable[[str | None], None]
 
 
-class HeldRequests:
-    """Puts one turn's held requests to the same person or rule that answers all others."""
+class StuckRequests:
+    """Puts one turn's stuck requests to the same person or rule that answers all others."""
 
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
@@ -37,7 +37,7 @@ class HeldRequests:
     def start_asking(self, requests: Iterable[StuckRequest]) -> None:
         now = time.monotonic()
         for request in requests:
-            if now - self.first_seen.setdefault(request.id, now) >= HELD_SECONDS and request.id not in self.asking:
+            if now - self.first_seen.setdefault(request.id, now) >= STUCK_SECONDS and request.id not in self.asking:
                 task = self.asking[request.id] = asyncio.create_task(self._ask_and_answer(request))
                 # The turn's own next write meets the same error.
                 task.add_done_callback(lambda task: task.cancelled() or task.exception())

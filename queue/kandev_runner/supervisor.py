@@ -89,7 +89,7 @@ class Supervisor:
             self.wake_overdue(sessions)
         leaving = sum(worker.retiring for worker, _ in self.workers.values())
         for session in waiting:
-            async with self.failing_alone(session.identity):
+            async with self.pausing_on_error(session.identity):
                 if len(self.workers) < settings.MAX_AGENTS:
                     await self.start(session.identity)
                 elif leaving:
@@ -103,7 +103,7 @@ class Supervisor:
         deliver(turn_topic(session.identity) for session in sessions if session.identity in idle)
 
     @contextlib.asynccontextmanager
-    async def failing_alone(self, identity: SessionIdentity) -> AsyncIterator[None]:
+    async def pausing_on_error(self, identity: SessionIdentity) -> AsyncIterator[None]:
         """Pause a session whose start raises an error, and go on with the others."""
         try:
             yield

@@ -27,7 +27,7 @@ from kandev_runner.pipe import AgentError, NotSignedIn
 from kandev_runner.questions import ACCEPT
 from kandev_runner.recorder import Draft
 from kandev_runner.reviewer_calls import is_reviewers_tool
-from kandev_runner.stuck_requests import HELD_SECONDS, HeldRequests
+from kandev_runner.stuck_requests import STUCK_SECONDS, StuckRequests
 from kandev_runner.turn_timer import TurnTimer
 from kandev_runner.writer import Writer
 from kandev_workflow.retries import PASSING_FAULT, RetryableFailure
@@ -53,7 +53,7 @@ class RunningTurn:
         self.assignment, self.agent, self.writer, self.listener = assignment, agent, writer, listener
         self.questions: dict[int, asyncio.Future[str | None]] = {}
         self.withdrawn: list[int] = []
-        self.held = HeldRequests(self.ask)
+        self.stuck = StuckRequests(self.ask)
         self.timer = TurnTimer(writer, assignment.max_minutes)
         prompt = assignment.prompt
         # The switch may still be on for a command such as /compact, which makes no plan.
@@ -75,7 +75,7 @@ class RunningTurn:
                     return await self.cancel(prompting, cancel)
                 if ending := await self.end_if_stalled(prompting):
                     return replace(ending, retryable=self.classify_ending(ending))
-                await self.ask_held_requests()
+                await self.ask_stuck_requests()
             ending = _ending(prompting)
             return replace(ending, retryable=self.classify_ending(ending), plan_is_open=self.plan_is_open)
         finally:
@@ -85,20 +85,20 @@ class RunningTurn:
     @property
     def poll_seconds(self) -> float:
         # A subagent that has asked once is likely to ask again.
-        return HELD_SECONDS if self.held.has_found_any and self.is_quiet else POLL_SECONDS
+        return STUCK_SECONDS if self.stuck.has_found_any and self.is_quiet else POLL_SECONDS
 
     @property
     def is_quiet(self) -> bool:
         return not self.questions and self.timer.quiet_seconds >= QUIET_SECONDS
 
-    async def ask_held_requests(self) -> None:
+    async def ask_stuck_requests(self) -> None:
         agent, pipe = self.agent, self.agent.pipe
         if self.is_quiet:
             found = await asyncio.to_thread(
-                agent.dialect.find_held_requests, pipe.executor, pipe.process.pid, agent.folder
+                agent.dialect.find_stuck_requests, pipe.executor, pipe.process.pid, agent.folder
             )
             # One of them may have arrived meanwhile.
-            self.held.start_asking(found if self.is_quiet else ())
+            self.stuck.start_asking(found if self.is_quiet else ())
 
     def record_update(self, update: Any) -> None:
         self.timer.reset_silence()

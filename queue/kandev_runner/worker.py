@@ -131,7 +131,7 @@ class Worker:
                 upcoming = await self.run_assignment(upcoming.assignment)
                 continue
             if self.idle_since is None:
-                await self.files.catch_up()
+                await self.files.record_pending()
                 self.idle_since = time.monotonic()
                 # A session may be waiting for this one's place.
                 deliver([RUNNER_TOPIC])
@@ -272,7 +272,7 @@ class Worker:
         if self.has_started:
             await self.end_agent()
         self.has_started = True
-        ready = await self.ready_folder()
+        ready = await self.set_up_folder()
         if assignment.reviews:
             # In this order, an edit that the reviewer may have missed makes its verdict out of date.
             self.review_briefing = await in_thread(begin_review, self.claim.identity)
@@ -293,7 +293,7 @@ class Worker:
         self.new_context = _context_of(agent)
         return agent
 
-    async def ready_folder(self) -> Folder:
+    async def set_up_folder(self) -> Folder:
         folder = await in_thread(prepare_folder, self.claim.identity.task_id)
         self.end_family, self.exchange = folder.executor.end, folder.exchange
         if folder.was_restored:

@@ -73,7 +73,7 @@ def _steps_move(queue: Queue, outcome: Turn.Outcome, failure: str) -> Move | Non
 
 
 def _outdated_test_step(task: Task) -> Step | None:
-    """Return a test step before this one that passed on other files than this one just has."""
+    """Return an earlier test step whose last pass was on other files than the present ones."""
     diff = diff_status_of(task)
     if not diff.has_passed or len(diff.passed_states) < 2:
         return None

@@ -36,7 +36,7 @@ def save_work(repository: Git, folder: Git, worktree: Worktree, target: Path) ->
         with files_of(worktree, keep=True, git=(git := reader_of(worktree))) as files:
             if files.problem:
                 raise GitFailed(files.problem)
-            head, tree = files.head, files.whole_tree()
+            head, tree = files.head, files.write_whole_tree()
             has_loose_files = save_loose_files(worktree, files, target.with_suffix(LOOSE))
     else:
         git, head = repository, repository.tip(worktree.branch)

@@ -92,7 +92,7 @@ def end_setup(worktree: Worktree) -> None:
 
 def begin_test(worktree: Worktree, files: Snapshot) -> Byproducts:
     """Begin to watch what the test makes, and set aside the new source files that a merge would leave behind."""
-    left, checkout = byproducts_of(worktree), DetailStore.of(worktree.path).checkout()
+    left, checkout = byproducts_of(worktree), DetailStore.of(worktree.path).get_or_create_stamp()
     # An unrecorded checkout has no record of what its set-up made either, so new means since its stamp was written.
     since = checkout.st_mtime_ns or checkout.st_ctime_ns
     spared = {*left.spared}
@@ -129,7 +129,7 @@ def _stripped(worktree: Worktree, prefix: str, files: Snapshot) -> Iterator[str]
         return
     if not (entries := files.git.items("ls-files", "--stage", "-z", "--", *FILTERED)):
         return
-    since = DetailStore.of(worktree.path).checkout().st_mtime_ns
+    since = DetailStore.of(worktree.path).get_or_create_stamp().st_mtime_ns
     for entry in entries:
         fields, _tab, name = entry.partition("\t")
         with suppress(OSError), files.git.executor.open(Path(files.git.folder, name)) as file:

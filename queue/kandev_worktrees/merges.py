@@ -245,7 +245,7 @@ def commit_work(
         chosen = {each: files for each, files in snapshots.items() if any(part.worktree == each for part in parts)}
         # Read before the first hook runs, since that may write anywhere.
         trees = {each: files.tree for each, files in snapshots.items()}
-        before = {each: (files.state, files.whole_tree()) for each, files in chosen.items()}
+        before = {each: (files.state, files.write_whole_tree()) for each, files in chosen.items()}
         works, reformatted = [], []
         for worktree, files in chosen.items():
             now, tree = before[worktree]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from django.db import connection, transaction
 
-from kandev.core.database import snapshot
+from kandev.core.database import consistent_read
 from kandev.core.prepared import Joined, Prepared
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
@@ -41,7 +41,7 @@ def locked(*identities: SessionIdentity, tasks: Iterable[str] = (), deleting: bo
 @contextmanager
 def viewed(*identities: SessionIdentity) -> Iterator[Locks]:
     """Read and check the same rows as `locked`, from one snapshot and without locking."""
-    with snapshot():
+    with consistent_read():
         yield _checked(identities, (), "read")
 
 

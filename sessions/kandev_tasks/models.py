@@ -171,7 +171,7 @@ class Step(models.Model):
 
 
 class AttemptGroup(models.Model):
-    """Tasks that are attempts at the same work. At most one of them ever lands: `attempts.py` has that rule."""
+    """Tasks that are attempts at the same work. At most one of them ever lands: `attempt_landings.py` has that rule."""
 
     id = models.CharField(primary_key=True, max_length=64, default=new_id, editable=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")

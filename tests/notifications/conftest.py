@@ -72,6 +72,6 @@ def after(clock):
     def send(seconds=10):
         clock(seconds)
         while batch := outbox.claim():
-            outbox.finish_batch(batch, sender.deliver(batch.target, batch.message))
+            outbox.finish_batch(batch, sender.send_message(batch.target, batch.message))
 
     return send

@@ -15,7 +15,7 @@ from kandev_reviews.models import ReviewStatus
 from kandev_tasks.access import task_for
 from kandev_workflow.api.attempts import AttemptChoice, choice_of
 from kandev_workflow.api.tasks import TaskStatusSerializer
-from kandev_workflow.attempts.new_attempts import add_attempt, require_worktrees
+from kandev_workflow.attempts.new_attempts import add_attempt, require_worktree_per_task
 from kandev_worktrees.models import DiffStatus
 
 
@@ -73,7 +73,7 @@ class AttemptsView(APIView):
         request, or it has no worktree of its own.
         """
         user, task, fields = signed_in(request), task_for(request, task_id), validated(NewAttempt, request.data)
-        require_worktrees(task.workspace)
+        require_worktree_per_task(task.workspace)
         choice, key = choice_of(fields), fields.get("request_id")
 
         def add() -> str:

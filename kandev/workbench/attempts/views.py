@@ -17,7 +17,7 @@ from kandev_tasks.access import task_for
 from kandev_tasks.attempt_landings import MOST_ATTEMPTS, is_claimed
 from kandev_tasks.models import Task
 from kandev_workflow.attempts.kept_attempt import archive_attempts
-from kandev_workflow.attempts.new_attempts import add_attempt, require_worktrees
+from kandev_workflow.attempts.new_attempts import add_attempt, require_worktree_per_task
 from kandev_worktrees.changes import MAX_FILES
 
 
@@ -70,7 +70,7 @@ def try_with(request: HttpRequest, task_id: str) -> HttpResponse:
     form = try_form(task, request.POST)
     if not form.is_valid():
         raise Invalid(form.problem)
-    require_worktrees(task.workspace)
+    require_worktree_per_task(task.workspace)
 
     @once
     def act(request: HttpRequest) -> HttpResponse:

@@ -15,7 +15,7 @@ from kandev_queue.prompts import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Excess
 from kandev_tasks.attempt_landings import MOST_ATTEMPTS
 from kandev_tasks.list_parser import ADDRESS
 from kandev_tasks.models import AgentProfile, Step, Workspace
-from kandev_workflow.attempts.new_attempts import require_worktrees
+from kandev_workflow.attempts.new_attempts import require_worktree_per_task
 from kandev_workflow.sources import Source, read_source
 from kandev_workflow.task_start import Choice, Extras, boards_agent, starting_step, starts_by_itself, usual_agent
 from kandev_worktrees.folders import has_repositories, require_branch
@@ -132,7 +132,7 @@ class NewTaskForm(StartForm):
             self.more_attempts.append(form.choice)
         if self.more_attempts:
             with refusals_on(self):
-                require_worktrees(self.workspace)
+                require_worktree_per_task(self.workspace)
             if not (self.errors or self.cleaned_data["agent"]):
                 self.add_error("agent", self.fields["agent"].error_messages["required"])
 

@@ -57,7 +57,7 @@ def files(request: HttpRequest, task_id: str) -> HttpResponse:
     merges = list(merges_of(task))
     context: dict[str, Any] = {"task": task, "merges": merges}
     try:
-        context |= _past_diff(task, past) if past else present_diff(task)
+        context |= _past_diff(task, past) if past else refresh_present_diff(task)
     except (Conflict, NotFound) as refusal:
         context["refusal"] = refusal
     has_nothing_new = not context.get("files") and isinstance(context.get("refusal"), NoWorktree | None)
@@ -113,7 +113,7 @@ def _past_diff(task: Task, chosen: dict[str, str]) -> dict[str, Any]:
     return {"changes": changes, "files": shown, "chosen": chosen, "past": urlencode(chosen)}
 
 
-def present_diff(task: Task) -> dict[str, Any]:
+def refresh_present_diff(task: Task) -> dict[str, Any]:
     diff_status = diff_status_of(task)
     with chosen_changes(task) as changes:
         context: dict[str, Any] = {"changes": changes, "files": list(_with_first_patches(changes))}

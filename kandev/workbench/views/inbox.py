@@ -16,7 +16,7 @@ from kandev.core.text import storable
 from kandev.workbench.inbox import bulk_archive
 from kandev.workbench.inbox.detail import detail_of
 from kandev.workbench.inbox.items import REST, inbox_of, read_items
-from kandev.workbench.views.changes import present_diff
+from kandev.workbench.views.changes import refresh_present_diff
 from kandev.workbench.views.conversation import as_html
 from kandev_tasks.access import task_for
 from kandev_tasks.models import Step, Task, Workspace
@@ -68,7 +68,7 @@ def diff(request: HttpRequest, task_id: str) -> HttpResponse:
     task = task_for(request, task_id)
     context: dict[str, Any] = {"task": task, "drafts": drafts_of(task, signed_in(request)), "only_reads": True}
     try:
-        context |= present_diff(task)
+        context |= refresh_present_diff(task)
     except NoWorktree:
         pass
     except (Conflict, NotFound) as refusal:

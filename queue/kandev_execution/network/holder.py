@@ -122,12 +122,17 @@ class Holder:
             self.outward.pop(client, None)
             self.room.release()
 
-    def serve_proxy(self, client: socket.socket, door: int) -> None:
+    def serve_proxy(self, client: socket.socket, proxy_port: int) -> None:
         request, proxy_headers = ProxyRequest(relay.read_until(client)), None
         # For a client that ignores NO_PROXY.
         is_own = re.fullmatch(rf"(.+\.)?({LOOPBACK_NAME})", request.host)
         if not (remote := connect_inside(request.port) if is_own else None):
-            question: Message = {"host": request.host, "port": request.port, "tunnel": request.is_tunnel, "door": door}
+            question: Message = {
+                "host": request.host,
+                "port": request.port,
+                "tunnel": request.is_tunnel,
+                "proxy_port": proxy_port,
+            }
             remote, proxy_headers = self.dial(client, question)
         with remote:
             if request.is_tunnel:

@@ -91,7 +91,7 @@ class Network:
         self.revision = 0
         self.namespaces: list[int] = []
         # The proxy's ports. A profile that names a proxy of its own gets a further one.
-        self.doors: dict[Upstream, int] = {}
+        self.proxy_ports: dict[Upstream, int] = {}
         self.forwarded: set[int] = set()
         # Each host that was reached, oldest first, with the zones that were open for it.
         self.granted: dict[Target, set[Zone]] = {}
@@ -147,10 +147,10 @@ class Network:
                 asyncio.get_running_loop().add_reader(self.channel, self._take_question)
                 self._begin(self._follow_rules())
             await self._apply_rules()
-            if member.upstream not in self.doors:
-                is_usual = member.upstream == Upstream.of(os.environ) and PROXY_PORT not in self.doors.values()
-                self.doors[member.upstream] = await asyncio.to_thread(self.listen, "proxy", PROXY_PORT * is_usual)
-            return self.doors[member.upstream]
+            if member.upstream not in self.proxy_ports:
+                is_usual = member.upstream == Upstream.of(os.environ) and PROXY_PORT not in self.proxy_ports.values()
+                self.proxy_ports[member.upstream] = await asyncio.to_thread(self.listen, "proxy", PROXY_PORT * is_usual)
+            return self.proxy_ports[member.upstream]
 
     def leave(self, member: Member, descriptor: int) -> None:
         asyncio.get_running_loop().remove_reader(descriptor)
@@ -260,7 +260,9 @@ class Network:
         with asker, suppress(OSError):
             if not (target := Target.of(str(question["host"]), int(question["port"] or 0))):
                 return refuse(400, "This is no host and port.")
-            upstream = next((each for each, port in self.doors.items() if port == question.get("door")), Upstream())
+            upstream = next(
+                (each for each, port in self.proxy_ports.items() if port == question.get("proxy_port")), Upstream()
+            )
             revision, zones = self.revision, await self._zones_for(target)
             try:
                 remote, headers = await dial(target, zones, upstream, is_tunnel=bool(question.get("tunnel")))
@@ -305,7 +307,7 @@ class Network:
 
 
 @asynccontextmanager
-async def joined(home: Path, gate: Gate, member: Member, bubblewrap: str) -> AsyncIterator[Membership]:
+async def join_network(home: Path, gate: Gate, member: Member, bubblewrap: str) -> AsyncIterator[Membership]:
     """Join the network of this home and gate, which is started if need be."""
 
     async def enter() -> Membership:

@@ -35,7 +35,7 @@ class DetailStore:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         (self.folder / "checkout").touch(0o777)
 
-    def checkout(self) -> os.stat_result:
+    def get_or_create_stamp(self) -> os.stat_result:
         """Give the checkout's time as `st_mtime_ns`, and in `st_mode` the permissions that the umask leaves."""
         if not (stamp := self.folder / "checkout").exists():
             self.record_checkout()
@@ -60,6 +60,6 @@ class DetailStore:
         return self.add(BytesIO(json.dumps(value, sort_keys=True).encode()))
 
     def read_json(self, digest: str) -> Any:
-        """Give None if it is not here, as after a restore from a backup."""
+        """Return the stored table, or None if it is missing, as after a restore from a backup."""
         path = self.folder / digest
         return json.loads(path.read_bytes()) if digest and path.exists() else None

@@ -33,7 +33,7 @@ class Details(NamedTuple):
 
 
 def save_details(top: str, files: Snapshot) -> dict[str, Details]:
-    """Read them from the folder, so call this before anything writes there again."""
+    """Save the modes and bytes that git's trees leave out. Call it before anything writes to the folder again."""
     store, saved = DetailStore.of(top), {}
     with _as_refusal(top):
         for prefix, part in files.walk():
@@ -51,7 +51,7 @@ def identity_of(found: os.stat_result) -> list[int]:
 class _Scan:
     def __init__(self, store: DetailStore, top: str, prefix: str, files: Snapshot) -> None:
         self.store, self.top, self.prefix, self.files = store, top, prefix, files
-        checkout = store.checkout()
+        checkout = store.get_or_create_stamp()
         self.since, self.permitted = checkout.st_mtime_ns, checkout.st_mode & PERMISSIONS
         self.skipped = {".git", *(name.removesuffix("/") for name in [*files.ignored, *files.left_out, *files.inner])}
 
@@ -84,7 +84,7 @@ class _Scan:
         return [mode, digest] if digest or mode != GIT_MODES.get(git_mode, 0) & self.permitted else None
 
     def _is_in_lfs(self, name: str, size: int) -> bool:
-        """Spare a large file its second copy."""
+        """Tell whether Git LFS stores this large file, which then needs no copy."""
         return size > LARGE_BYTES and self.files.git.filters_of([name])[name] == "lfs"
 
     def _folders(self, tracked: set[str]) -> Iterator[tuple[str, list[int | str]]]:
@@ -142,7 +142,9 @@ def restore_details(
         for name in sorted((name for name in differing if name.endswith("/") and name not in wanted), reverse=True):
             with suppress(OSError), open_parent(top, prefix + name) as (folder, leaf):
                 with open_folder(top, prefix + name) as own:
-                    os.fchmod(own, stat.S_IMODE(os.fstat(own).st_mode) | store.checkout().st_mode & PERMISSIONS)
+                    os.fchmod(
+                        own, stat.S_IMODE(os.fstat(own).st_mode) | store.get_or_create_stamp().st_mode & PERMISSIONS
+                    )
                 os.rmdir(leaf, dir_fd=folder)
         # From the bottom up, since a folder's mode may forbid writing in it.
         for name, (mode, digest) in sorted(wanted.items(), reverse=True):

@@ -27,7 +27,7 @@ from kandev_tasks.models import Task, Workspace
 from kandev_workflow.api.attempts import AttemptChoice, ShownAttempts, choice_of
 from kandev_workflow.api.confirmation import Confirmation, confirm_in
 from kandev_workflow.attempts.kept_attempt import keep_attempt
-from kandev_workflow.attempts.new_attempts import begin_attempts, require_worktrees
+from kandev_workflow.attempts.new_attempts import begin_attempts, require_worktree_per_task
 from kandev_workflow.dependencies import MOST_WAITS
 from kandev_workflow.models import State
 from kandev_workflow.moves import request_move, withdraw_move
@@ -218,7 +218,7 @@ class TaskViewSet(Resource):
             if fields["step"] is None:
                 raise Invalid(_("The task's workspace has no such step."))
         if "attempts" in fields:
-            require_worktrees(workspace)
+            require_worktree_per_task(workspace)
         request_id = fields.pop("request_id", None)
         make = partial(_make_task, user, workspace, **fields)
         task_id = create_once(f"task {user.pk} {workspace.pk} {request_id}", make)[0] if request_id else make()

@@ -33,7 +33,7 @@ class CannotTry(Conflict):
     code = "cannot_try"
 
 
-def require_worktrees(workspace: Workspace) -> None:
+def require_worktree_per_task(workspace: Workspace) -> None:
     """Refuse a workspace whose attempts would edit the same files. It runs git, so call it before a transaction."""
     if not makes_worktrees(workspace):
         raise CannotTry(_("For several attempts, the workspace must give each task a git worktree."))

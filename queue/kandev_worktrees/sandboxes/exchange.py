@@ -86,7 +86,7 @@ def _make_store(git: TrustedGit) -> None:
     # A clone that is older than its store has the task's checkpoints.
     for commit in RefFiles(git.clone).under(CHECKPOINTS).values():
         with contextlib.suppress(GitFailed):
-            replace(git, store=draft).take(commit)
+            replace(git, store=draft).copy_from_clone(commit)
     add_lines(git.clone, *BORROWS_STORE)
     draft.rename(git.store)
 
@@ -219,7 +219,7 @@ def fetch_out(worktree: Worktree, commit: str, tree: str = "") -> Git:
         # A tree that a hook has changed is only in the clone.
         maker = git.inside if git.attempt("cat-file", "-e", tree).returncode else git
         return fetch_out(worktree, maker.write_scratch_commit(tree, commit))
-    git.give(commit)
+    git.copy_to_repository(commit)
     copy_large_files(git.clone, Path(Layout.of(worktree).read_note("common")))
     # By the attributes of the user's checkout, since the agent can change its own.
     if name := first_unencrypted(git.repository, commit):
