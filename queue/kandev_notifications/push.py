@@ -15,6 +15,7 @@ from django.utils.translation import gettext as _
 
 from kandev.core import http
 from kandev.core.errors import Invalid
+from kandev_execution.network.hosts import Zone, zone_of
 from kandev_notifications.failures import DEADLINE_SECONDS, Undelivered
 from kandev_notifications.message_text import Message
 from kandev_notifications.models import Problem
@@ -27,18 +28,10 @@ KEPT_SECONDS = 24 * 3600
 # Half of what services allow, in case this clock is fast.
 SIGNED_SECONDS = 12 * 3600
 MAX_ANSWER_BYTES = 2**20
-GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def is_public(text: str) -> bool:
-    address = ipaddress.ip_address(text)
-    if isinstance(address, ipaddress.IPv6Address):
-        carried = ipaddress.IPv4Address(address.packed[-4:]) if address in NAT64 else None
-        if inner := carried or address.ipv4_mapped or address.sixtofour:
-            return is_public(str(inner))
-        return address in GLOBAL_UNICAST and address.is_global
-    return address.is_global and not address.is_multicast
+    return zone_of(ipaddress.ip_address(text)) == Zone.PUBLIC
 
 
 def check_endpoint(endpoint: str) -> None:

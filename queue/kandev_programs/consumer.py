@@ -13,6 +13,7 @@ from rest_framework import serializers
 from kandev.core.api import Text, Whole, iso, parse_json
 from kandev.core.database import ahead_of_writes
 from kandev.core.errors import NotFound, Refusal
+from kandev_programs.either import until_either
 from kandev_programs.end_reasons import require_startable
 from kandev_programs.host import host
 from kandev_programs.ptys import Size
@@ -66,13 +67,7 @@ class TerminalSocket:
             await self.send({"type": "websocket.close", "code": 1000})
             return
         with self.terminal.viewing(self.scope["sign_in"]) as viewer:
-            both = [asyncio.create_task(self.listen(viewer)), asyncio.create_task(self.show(viewer))]
-            try:
-                done, _pending = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for task in both:
-                    task.cancel()
-            done.pop().result()
+            await until_either(self.listen(viewer), self.show(viewer))
 
     def admit(self) -> Terminal:
         if check_action := self.scope["check_action"]:

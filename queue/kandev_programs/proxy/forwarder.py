@@ -1,15 +1,15 @@
 """Passes a request or a socket on. To the app it comes from its local address, which dev servers allow."""
 
-import asyncio
 import contextlib
 import re
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import aiohttp
 from django.utils.translation import gettext as _
 from yarl import URL
 
+from kandev_programs.either import until_either
 from kandev_programs.proxy.exchanges import COOKIE, Exchange, Headers
 from kandev_programs.runs import Run
 
@@ -75,17 +75,6 @@ def _url(exchange: Exchange, run: Run) -> URL:
     )
 
 
-async def _until_either(*work: Coroutine[Any, Any, Any]) -> None:
-    tasks = list(map(asyncio.create_task, work))
-    try:
-        done, _pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-    for task in done:
-        task.result()
-
-
 async def forward_request(exchange: Exchange, run: Run) -> None:
     # The server has limited the body's size.
     body, more = b"", True
@@ -93,7 +82,7 @@ async def forward_request(exchange: Exchange, run: Run) -> None:
         message = await exchange.receive()
         body, more = body + message.get("body", b""), message.get("more_body", False)
     # The only message that can still arrive is a disconnect.
-    await _until_either(_relay(exchange, run, body), exchange.receive())
+    await until_either(_relay(exchange, run, body), exchange.receive())
 
 
 async def _relay(exchange: Exchange, run: Run, body: bytes) -> None:
@@ -124,7 +113,7 @@ async def forward_socket(exchange: Exchange, run: Run) -> None:
     with contextlib.suppress(aiohttp.ClientError, ConnectionError, ValueError):
         async with _client() as client, client.ws_connect(_url(exchange, run), headers=headers, **options) as socket:
             await exchange.send({"type": "websocket.accept", "subprotocol": socket.protocol})
-            await _until_either(_to_app(exchange, socket), _from_app(exchange, socket))
+            await until_either(_to_app(exchange, socket), _from_app(exchange, socket))
     await exchange.abort()
 
 
