@@ -2,6 +2,7 @@
 
 import os
 import plistlib
+import socket
 import stat
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import requests
 
 from kandev.server.service_files import launchd_agent, systemd_unit
-from tests.support.machine import program
+from tests.support.machine import free_port, program
 
 SYSTEMCTL = """\
 import os, pathlib, psutil, shlex, subprocess, sys
@@ -44,6 +45,11 @@ def test_install_starts_a_server_with_the_shells_settings_and_remove_ends_it(ins
     assert install.ok("GET", "/api/settings/queue")["effective"]["max_per_session"] == 7
     assert (stat.S_IMODE(unit.stat().st_mode), "a-clients" in unit.read_text()) == (0o600, False)
     assert "loginctl enable-linger" in (config / "calls").read_text()
+
+    with socket.create_server(("127.0.0.1", taken := free_port())):
+        assert install.run("service", "install", "--port", taken).returncode == 1
+    install.seen.append(psutil.Process(int((config / "pid").read_text())))
+    assert (config / "calls").read_text().endswith("enable --now kandev\n")
 
     install.command("service", "remove")
     psutil.wait_procs(install.seen, timeout=60)

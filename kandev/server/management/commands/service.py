@@ -34,11 +34,17 @@ class Command(BaseCommand):
             self.stdout.write("The service is stopped and removed. Your data is untouched.")
             return
 
-        # The service would meet the same obstacles, and name them only in its log.
-        with contextlib.closing(web.bind(host, port)):
-            lock = lock_data_folder()
-            migrate()
-            lock.release()
+        try:
+            # The service would meet the same obstacles, and name them only in its log.
+            with contextlib.closing(web.bind(host, port)):
+                lock = lock_data_folder()
+                migrate()
+                lock.release()
+        except CommandError:
+            # The one that was installed goes on.
+            for command in service.start if service.path.exists() else ():
+                failure_of(command)
+            raise
         service.path.parent.mkdir(parents=True, exist_ok=True)
         service.path.unlink(missing_ok=True)
         # The settings may hold keys.
