@@ -71,7 +71,10 @@ def _workspace(workspace: Workspace) -> Finding:
 
 
 def _agent(profile: AgentProfile) -> Finding:
-    result = try_agent(launch_of(profile), trial_sandbox(profile), profile.pk)
+    try:
+        result = try_agent(launch_of(profile), trial_sandbox(profile), profile.pk)
+    except Refusal as refusal:
+        return Finding(f"Agent {profile.name}", str(refusal.message))
     inside = result.get("sandbox", {"ok": True, "missing": []})
     if not (result["ok"] and inside["ok"]):
         return Finding(f"Agent {profile.name}", str(result["error"] or result["warning"]))

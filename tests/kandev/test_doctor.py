@@ -21,3 +21,10 @@ def test_doctor_passes_a_sound_install_and_gives_a_cure_for_each_fault(project, 
     assert (done.returncode, "\x1b" in done.stdout, github.token in done.stdout) == (1, False, False)
     for cure in ("Install git 2.38", "bubblewrap", "is not a folder", "no-such-agent", "does not accept this token"):
         assert cure in done.stdout
+
+
+def test_doctor_names_a_key_that_cannot_read_an_agents_variables(project):
+    project.add_agent("Keyed", env={"API_KEY": "secret"})
+    done = project.server.run("doctor", KANDEV_AUDIO_KEY="ab" * 32)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "FAIL  Agent Keyed" in done.stdout
