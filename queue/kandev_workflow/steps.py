@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.conf import settings
 from django.utils.translation import gettext as _
+from django.utils.translation import override
 
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.wakeups import announce
@@ -103,12 +105,12 @@ def apply_template(
         for listener in pull_request_template_listeners if pull_request else ():
             listener(workspace_id)
         if merge:
-            done = _named(steps, "Done", _("Done")) or _add(steps, workspace_id, len(steps))
+            done = _named(steps, "Done") or _add(steps, workspace_id, len(steps))
             done.name, done.merges_on_entry, done.is_done = done.name or _("Done"), True, True
             done.save()
             test.on_done_id = done.pk
         if reviewer:
-            judging = next((step for step in steps if step.reviews), None) or _named(steps, _("Agent review"))
+            judging = next((step for step in steps if step.reviews), None) or _named(steps, "Agent review")
             judging = judging or _add(steps, workspace_id, steps.index(test) + 1)
             judging.name, judging.agent, judging.reviews = judging.name or _("Agent review"), reviewer, True
             judging.on_done_id, judging.on_failure_id, test.on_done_id = test.on_done_id, implement.pk, judging.pk
@@ -122,8 +124,7 @@ def apply_template(
 def template_steps(steps: list[Step]) -> tuple[Step | None, Step | None, Step | None]:
     """Return the steps that the template would reuse for Implement, Test and Review."""
     steps = [step for step in steps if not step.reviews]
-    implement = _named(steps, "Implement", _("Implement"), "In progress", _("In progress"))
-    return implement, _named(steps, "Test", _("Test")), _named(steps, "Review", _("Review"))
+    return _named(steps, "Implement", "In progress"), _named(steps, "Test"), _named(steps, "Review")
 
 
 def _find(steps: list[Step], step_id: str) -> Step:
@@ -133,8 +134,15 @@ def _find(steps: list[Step], step_id: str) -> Step:
     return step
 
 
-def _named(steps: list[Step], *names: str) -> Step | None:
+def _named(steps: list[Step], *english: str) -> Step | None:
+    """Find a step by one of these names in any language, since it has that of whoever made it."""
+    names = [_translate(name, language) for name in english for language, _label in settings.LANGUAGES]
     return next((step for name in names for step in steps if step.is_named(name)), None)
+
+
+def _translate(english: str, language: str) -> str:
+    with override(language):
+        return _(english)
 
 
 def _add(steps: list[Step], workspace_id: str, position: int) -> Step:

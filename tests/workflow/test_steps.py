@@ -1,8 +1,9 @@
 import pytest
+from django.utils import translation
 
 from kandev.core.errors import Invalid
 from kandev_workflow.removal import archive_task
-from kandev_workflow.steps import save_step
+from kandev_workflow.steps import apply_template, save_step
 from kandev_workflow.workspaces import create_workspace
 from tests.support.races import Racer
 
@@ -92,3 +93,12 @@ def test_two_editors_cannot_add_one_name_twice(board):
     first.result()
     with pytest.raises(Invalid):
         second.result()
+
+
+def test_the_template_reuses_steps_that_were_named_in_another_language(board, tmp_path):
+    with translation.override("zh-hans"):
+        workspace = create_workspace(board.user, name="Other", path=str(tmp_path))
+        apply_template(workspace.pk, board.agent, "pytest")
+    before = list(workspace.steps.values_list("pk", flat=True))
+    apply_template(workspace.pk, board.agent, "pytest", merge=True)
+    assert list(workspace.steps.values_list("pk", flat=True)) == before
