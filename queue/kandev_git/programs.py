@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from kandev.core.database import release_connection
-from kandev.core.stored_text import translated
+from kandev.core.stored_text import joined
 from kandev.core.terminal import plain
 from kandev.core.text import new_id, storable
 from kandev_execution.limit_watch import take_overrun
@@ -26,25 +26,24 @@ def run_program(git: Git, command: list[str], stdin: str = "") -> tuple[int | No
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
         given.write(os.fsencode(stdin))
         given.seek(0)
-        code = asyncio.run(_wait_for(git, command, given, output))
+        code, overrun = asyncio.run(_wait_for(git, command, given, output))
         output.seek(max(0, output.seek(0, os.SEEK_END) - QUOTED_BYTES))
-        return code, plain(storable(output.read(QUOTED_BYTES).decode(errors="replace"))).strip()
+        said = plain(storable(output.read(QUOTED_BYTES).decode(errors="replace"))).strip()
+        return code, joined("\n", said, overrun)
 
 
-async def _wait_for(git: Git, command: list[str], given: IO[bytes], output: IO[bytes]) -> int | None:
+async def _wait_for(git: Git, command: list[str], given: IO[bytes], output: IO[bytes]) -> tuple[int | None, str]:
+    """Return the exit code, or None after a timeout, and the limit that the program passed, if any."""
     token, variables = new_id(), {"GIT_EDITOR": ":", "GIT_TERMINAL_PROMPT": "0", **git.variables}
     streams = {"stdin": given, "stdout": output, "stderr": subprocess.STDOUT}
     process = await git.executor.spawn(command, Path(git.folder), token, variables, **streams)
     try:
         code = await asyncio.wait_for(process.wait(), PROGRAM_SECONDS)
         if overrun := await take_overrun(process):
-            output.seek(0, os.SEEK_END)
-            output.write(f"\n{translated(overrun)}".encode())
-            output.flush()
-            return code or 1
-        return code
+            return code or 1, overrun
+        return code, ""
     except TimeoutError:
-        return None
+        return None, ""
     finally:
         await asyncio.to_thread(git.executor.end, token)
         await process.wait()

@@ -9,6 +9,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from kandev_queue import sentences
 from kandev_queue.budgets import find_overrun, lock_turn_budget
 from kandev_tasks.models import Task
 
@@ -19,13 +20,13 @@ if TYPE_CHECKING:
 class Reason(models.TextChoices):
     ARCHIVED = "archived", _("The task is archived.")
     FILES_BUSY = "files_busy", _("These prompts wait while the task's files are merged or put back.")
-    OTHER_TASKS = "other_tasks", _("These prompts wait until other tasks are finished.")
-    HELD = "held", _("These prompts wait, because the task's issue was closed or has lost its label.")
+    OTHER_TASKS = "other_tasks", sentences.OTHER_TASKS
+    HELD = "held", sentences.HELD
     NOT_CURRENT = "not_current", _("These prompts wait until this session is the task's current one.")
     OTHER_TURN = "other_turn", _("These prompts wait for a turn in another of the task's sessions.")
     OWN_TURN = "own_turn", _("These prompts wait for the running turn.")
-    PAUSED = "paused", _("The queue is paused.")
-    AUTO_RUN_OFF = "auto_run_off", _("Auto-run is off.")
+    PAUSED = "paused", sentences.PAUSED
+    AUTO_RUN_OFF = "auto_run_off", sentences.AUTO_RUN_OFF
     START_TIME = "start_time", _("These prompts wait for their start time.")
     PASSING_FAULT = "passing_fault", _("The last turn was cut off, and will be tried again.")
     USAGE_LIMIT = "usage_limit", _("The agent is at its usage limit.")
