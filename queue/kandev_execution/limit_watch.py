@@ -136,7 +136,7 @@ _started: WeakKeyDictionary[asyncio.subprocess.Process, RunningSandbox] = WeakKe
 def watch(
     process: asyncio.subprocess.Process, info: int, home: Path, writable: Sequence[Path], allowance: Allowance
 ) -> None:
-    """Hold this bubblewrap to its task's limits until it ends. `info` is its `--info-fd`."""
+    """Enforce the task's limits on this bubblewrap until it ends. `info` is its `--info-fd`."""
     bubblewrap = None
     with suppress(psutil.Error):
         bubblewrap = psutil.Process(process.pid)

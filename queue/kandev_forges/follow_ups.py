@@ -30,8 +30,8 @@ from kandev_git.commands import GitFailed
 from kandev_queue.prompts import WORKFLOW, WORKFLOW_NAME
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.locks import locked
-from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Task
+from kandev_tasks.resumption import resume_task
 from kandev_tasks.workspaces import workspace_topic
 from kandev_workflow.moves import try_move
 from kandev_workflow.retests import has_passed, steps_that_test
@@ -314,6 +314,6 @@ def _finish_task(task_id: str) -> None:
     with locked_queues(tasks=[task_id]) as queues:
         task = queues.task(task_id)
         if _is_unmoved(queues, now) and own.update(done_due=False):
-            reset_loop_limit(task)
+            resume_task(task)
             if not task.step.is_done and (done := task.workspace.steps.filter(is_done=True).first()):
                 apply_move(queues, task, Move(done, WORKFLOW, has_landed=True))

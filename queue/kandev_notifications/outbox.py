@@ -151,7 +151,7 @@ def _collect_batch(target: Target, now: datetime) -> Batch | None:
 
 
 def _for_all_attempts(news: News, group: Group) -> News | None:
-    """Speak of the group. One attempt's failure is no news while another goes on, or is ready."""
+    """Restate one attempt's event for its group. A failure is no news while another attempt goes on, or is ready."""
     lead = group.lead
     if news.event not in (*SETBACKS, Event.REVIEW, Event.FINISHED) or lead.status.cause == "plan":
         return news

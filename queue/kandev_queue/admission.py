@@ -26,7 +26,7 @@ from kandev_queue.timers import force_start
 from kandev_queue.unfinished import queue_again
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message
-from kandev_tasks.loop_limit import reset_loop_limit
+from kandev_tasks.resumption import resume_task
 
 RULE = "\n\n---\n\n"
 
@@ -153,7 +153,7 @@ def resend(identity: SessionIdentity, sender: Sender, message_id: int, shown: Sh
 def admit_sender(queue: Queue, sender: Sender, *, is_command: bool = False) -> None:
     """Reset the task's loop limit for a person's prompt. Refuse an agent's where the session takes none."""
     if sender.is_person:
-        reset_loop_limit(queue.task, answers_plan=queue.session.is_authoring_agent and not is_command)
+        resume_task(queue.task, answers_plan=queue.session.is_authoring_agent and not is_command)
     elif sender.is_agent and queue.refuses_agents:
         raise AgentsRefused
 

@@ -25,7 +25,7 @@ from kandev_queue.timers import end_timer, force_start
 from kandev_queue.turns import cancel_turn, halt, withdraw
 from kandev_queue.unfinished import unfinished_prompt
 from kandev_sessions.identity import SessionIdentity
-from kandev_tasks.issue_holds import end_issue_hold
+from kandev_tasks.resumption import end_issue_hold
 
 OVERFLOWS = {Excess.TEXT: Invalid, Excess.ATTACHMENTS: AttachmentOverflow, Excess.REFERENCES: ReferenceOverflow}
 

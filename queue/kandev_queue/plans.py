@@ -11,8 +11,8 @@ from kandev_queue.queues import locked_queue
 from kandev_queue.session_queue import LIVE, Queue
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Message, Session
-from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Task
+from kandev_tasks.resumption import resume_task
 from kandev_tasks.workspaces import workspace_topic
 
 APPROVAL = "The plan is approved. Carry it out."
@@ -76,7 +76,7 @@ def approve_plan(identity: SessionIdentity, sender: Sender, turn_generation: int
         # A second click, or a tab that still shows an earlier plan.
         if asked is None or not (asked.turn_generation or 0) <= turn_generation <= queue.state.turn_generation:
             raise NoOpenPlan
-        reset_loop_limit(queue.task)
+        resume_task(queue.task)
         planning = Prompt.of_message(asked, sender)
         entry = queue.insert(Prompt(sender, APPROVAL, model=planning.model, effort=planning.effort), first=True)
         if not queue.state.auto_run:

@@ -16,9 +16,9 @@ from kandev_queue.turns import withdraw
 from kandev_reviews import sentences
 from kandev_reviews.models import Review
 from kandev_sessions.models import Session
-from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import AgentProfile, Task
 from kandev_tasks.placeholders import fill_in
+from kandev_tasks.resumption import resume_task
 from kandev_worktrees.lookups import NoWorktree, worktrees_of
 from kandev_worktrees.models import Worktree
 
@@ -84,7 +84,7 @@ def _reuse_or_cancel_reviews(queues: Queues, task: Task, same: Q) -> Review | No
     if running:
         raise Conflict(_("%s is reviewing this task. Wait for it, or stop it.") % running[0].agent)
     cancel_reviews(queues, task)
-    reset_loop_limit(task, answers_plan=False)
+    resume_task(task, answers_plan=False)
     return None
 
 

@@ -8,9 +8,8 @@ from kandev.core.errors import Conflict
 from kandev_queue.queues import locked_queues
 from kandev_reviews.requests import cancel_reviews
 from kandev_tasks.attempt_landings import require_may_land
-from kandev_tasks.issue_holds import end_issue_hold
-from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Step, Task
+from kandev_tasks.resumption import end_issue_hold, resume_task
 from kandev_workflow.attempts.kept_attempt import keep_merged_attempts
 from kandev_workflow.landings import Stage, join_line, landing_of, leave_line
 from kandev_workflow.merge_line import record_landing, return_card
@@ -59,7 +58,7 @@ def approve(
     with locked_queues(tasks=[task.pk]) as queues:
         task, landing = active_task(queues, task.pk), landing_of(task)
         fields = {"approved_by": by, "diff_was_seen": not unseen, "message": message, "squash": squash}
-        reset_loop_limit(task)
+        resume_task(task)
         cancel_reviews(queues, task)
         if landing and now in landing.states:
             landing.write(**fields)

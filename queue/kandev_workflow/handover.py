@@ -14,8 +14,8 @@ from kandev_queue.session_queue import Queue
 from kandev_queue.unfinished import queue_again, retryable_prompt
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Message, Session
-from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import AgentProfile, Task
+from kandev_tasks.resumption import resume_task
 from kandev_workflow.sessions import active_task, author_queue, get_or_create_queue, switch_to, switch_with_prompts
 from kandev_worktrees.changes import changes_of
 
@@ -39,7 +39,7 @@ def hand_over(task_id: str, agent: AgentProfile) -> Session:
         current = queues.current(task)
         if current and current.session.agent_id == agent.pk:
             raise Invalid(_("The task is already with this agent."))
-        reset_loop_limit(task)
+        resume_task(task)
         leaving = author_queue(queues, task)
         successor = replace_author(queues, task, agent)
         if leaving and successor_of(leaving) is successor:

@@ -14,8 +14,9 @@ from kandev_queue.prompts import Sender
 from kandev_queue.queues import Queues, locked_queues
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
-from kandev_tasks.loop_limit import count_automatic_move, reset_loop_limit
+from kandev_tasks.loop_limit import count_automatic_move
 from kandev_tasks.models import Step, Task
+from kandev_tasks.resumption import resume_task
 from kandev_workflow.sessions import active_task, author_queue
 from kandev_workflow.transitions import (
     Move,
@@ -40,7 +41,7 @@ def request_move(task_id: str, step_id: str, sender: Sender, prompt: str = "", *
         move = Move(step_of(task, step_id), sender, prompt if prompt.strip() else "")
         check_prompt(queues, task, move)
         if sender.is_person:
-            reset_loop_limit(task)
+            resume_task(task)
         busy = queues.busy(task)
         turn = busy and busy.turn()
         if busy and turn and turn.sent_at:

@@ -12,6 +12,7 @@ from kandev_queue.prompts import WORKFLOW, Sender
 from kandev_queue.queues import Queues, locked_queues
 from kandev_tasks.loop_limit import reset_loop_limit
 from kandev_tasks.models import Step, Task
+from kandev_tasks.resumption import resume_task
 from kandev_workflow.landings import landing_of
 from kandev_workflow.sessions import active_task
 from kandev_workflow.transitions import Move, apply_move
@@ -58,7 +59,7 @@ def run_tests(task_id: str, sender: Sender) -> Step:
             raise Conflict(AGENT_WORKING)
         if landing_of(task):
             raise Conflict(_("The task is in the merge line, which tests it when its turn comes."))
-        reset_loop_limit(task)
+        resume_task(task)
         apply_move(queues, task, Move(tests[0], sender, runs_step=True))
         return tests[0]
 

@@ -2,7 +2,6 @@
 
 from kandev.core.events import Event, emit
 from kandev.core.wakeups import announce
-from kandev_tasks.issue_holds import end_issue_hold
 from kandev_tasks.models import Step, Task
 from kandev_tasks.workspaces import workspace_topic
 
@@ -10,7 +9,7 @@ LOOP_LIMIT = 5
 
 
 def reset_loop_limit(task: Task, *, answers_plan: bool = True) -> None:
-    end_issue_hold(task)
+    """Reset the counts of automatic moves and prompts, and clear the task's attention flag."""
     attention = task.attention if task.attention == Task.Attention.PLAN and not answers_plan else ""
     if task.automatic_moves or task.agent_prompts or task.attention != attention:
         task.automatic_moves, task.agent_prompts, task.attention = {}, 0, attention

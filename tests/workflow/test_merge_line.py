@@ -3,12 +3,14 @@
 from datetime import timedelta
 
 import pytest
-from django.utils import timezone
+from django.utils import timezone, translation
 
 from kandev.core.events import Event
 from kandev_git.commands import GitFailed
 from kandev_queue.models import QueueState
 from kandev_queue.prompts import Sender
+from kandev_queue.queues import locked_queue
+from kandev_runner.permissions import answer_permission, update_permission_state
 from kandev_sessions.models import Message, Session
 from kandev_tasks.models import AgentProfile, Task, Workspace
 from kandev_workflow import merge_line, stale_diffs
@@ -24,7 +26,7 @@ from kandev_workflow.steps import apply_template
 from kandev_worktrees.changes import changes_of
 from kandev_worktrees.checkpoints.base_update import update_from_base
 from kandev_worktrees.checkpoints.restore import Job, discard_file, restore_checkpoint, settle_restores
-from kandev_worktrees.diff_status import diff_status_of, save_diff_status
+from kandev_worktrees.diff_status import diff_status_of, measure_and_save_diff, save_diff_status
 from kandev_worktrees.lookups import first_worktree
 from kandev_worktrees.merges import CannotMerge, ChangesMoved
 from kandev_worktrees.models import DiffStatus
@@ -286,6 +288,8 @@ def test_a_test_that_cannot_start_frees_the_line(board, repository, task):
     move_base(repository), approve(task, board.user), approve(other, board.user), advance_lines()
     assert (board.where(task), being_tested()) == ("Review", [other])
     assert status_of(task).reason.endswith("cannot start. Auto-run is off.")
+    with translation.override("pt"):
+        assert "is off" not in status_of(task).reason
 
 
 def test_a_task_that_is_held_during_its_test_frees_the_line(board, repository, task):
@@ -324,7 +328,7 @@ def test_a_look_that_fails_is_tried_again(board, repository, task, monkeypatch):
 
     approve(task, board.user)
     with monkeypatch.context() as patch:
-        patch.setattr(merge_line, "changes_of", fail)
+        patch.setattr(merge_line, "measure_and_save_diff", fail)
         advance_lines()
     assert (status_of(task).state, diff_status_of(task).verdict) == ("working", "passed")
     Landing.objects.update(retry_at=timezone.now())
@@ -375,6 +379,25 @@ def test_merging_at_once_needs_a_test_on_what_would_land(board, repository, task
     approve(other, board.user)
     merge_at_once(other, board.user, untested=True)
     assert ((repository.folder / "2.txt").exists(), board.where(other), places([other.pk])) == (True, "Done", {})
+
+
+def test_neither_a_retest_nor_an_answer_to_a_permission_request_ends_an_issues_hold(board, task):
+    Task.objects.update(held_for=Task.IssueHold.CLOSED)
+    discard_file(task, "notes.txt"), board.checkout(task).write({"more.txt": "new\n"}), measure_and_save_diff(task)
+    DiffStatus.objects.update(edited_at=timezone.now() - QUIET)
+    retest_edited()
+    assert (board.where(task), board.fresh(task).held_for, board.current(task).starting()) == ("Test", "closed", [])
+
+    session = board.busy_session()
+    with locked_queue(session.identity) as queue:
+        request = Message(kind=Message.Kind.PERMISSION, status="pending", data={"options": [{"id": "no"}]})
+        request.turn_generation = queue.state.turn_generation
+        queue.record(request), update_permission_state(queue)
+    Task.objects.update(held_for=Task.IssueHold.CLOSED)
+    answer_permission(session.identity, board.user, request.pk, "no")
+    assert board.fresh(session).held_for == "closed"
+    session.add("Go on")
+    assert board.fresh(session).held_for == ""
 
 
 def test_run_tests_is_one_press_and_a_second_does_nothing(board, task):

@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 
 from kandev.core.errors import Conflict, Invalid, NotFound
 from kandev.core.text import new_id
-from kandev_execution import sandbox
+from kandev_execution import bubblewrap, sandbox
 from kandev_execution.executors import DIRECT
 from kandev_queue.errors import AgentsRefused, QueueFull, TaskArchived
 from kandev_queue.policy import save_settings
@@ -256,7 +256,7 @@ def test_the_door_takes_http_with_the_same_credential(board, tmp_path):
 
 
 def test_tools_answer_in_a_sandbox_that_has_no_network(board, tmp_path, monkeypatch):
-    if problem := sandbox.sandbox_problem():
+    if problem := bubblewrap.sandbox_problem():
         missing(problem)
     monkeypatch.setattr(sandbox, "CONFINED", (*sandbox.CONFINED, "--unshare-net"))
     session = board.busy_session()

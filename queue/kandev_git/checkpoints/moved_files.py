@@ -13,7 +13,7 @@ from kandev_git.snapshots import Snapshot
 
 
 def find_moved(top: str, prefix: str, files: Snapshot, target: Part, new: Iterable[str]) -> dict[str, str]:
-    """Map where each is now to where it was. `new` names the files that the checkpoint's tree lacks."""
+    """Map each moved file's path to its earlier one. `new` names the files that the checkpoint's tree lacks."""
 
     def identity(name: str) -> list[int]:
         found = stat_or_none(top, prefix + name)
