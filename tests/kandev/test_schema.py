@@ -10,7 +10,6 @@ import re
 from unittest import SkipTest
 
 import pytest
-import schemathesis
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.management import call_command
 from hypothesis import HealthCheck, Phase, given, settings
@@ -32,8 +31,10 @@ def world(admin, member, tmp_path, settings):
 
 
 def generate(operation, send):
+    from schemathesis import GenerationMode
+
     few = settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    for mode in schemathesis.GenerationMode:
+    for mode in GenerationMode:
         # A route that takes no input cannot be given a wrong one.
         with contextlib.suppress(Unsatisfiable, SkipTest):
             few(given(operation.as_strategy(generation_mode=mode))(lambda case: send(case)))()
@@ -63,6 +64,9 @@ def fuzz(route, operation):
 @on_its_databases
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume", "ignore:'imghdr' is deprecated")
 def test_every_route_can_succeed_and_no_request_is_a_server_error(world):
+    # Here, since it would add a second to every worker's start.
+    import schemathesis
+
     schema = schemathesis.openapi.from_wsgi("/api/schema", WSGIHandler(), headers=world.headers)
     operations = [each.ok() for each in schema.get_all_operations()]
     assert len(operations) == schema.statistic.operations.total

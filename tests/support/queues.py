@@ -127,7 +127,14 @@ class LocalSession:
 def every_row():
     """For showing that something changed nothing."""
     models = [model for model in apps.get_models() if model._meta.app_label.startswith("kandev_")]
-    return {model.__name__: list(model.objects.order_by("pk").values()) for model in models}
+    with connection.cursor() as cursor:
+
+        def rows(meta):
+            # The ORM would take several times as long.
+            cursor.execute(f'SELECT * FROM "{meta.db_table}" ORDER BY "{meta.pk.column}"')
+            return [dict(zip((each[0] for each in cursor.description), row, strict=True)) for row in cursor.fetchall()]
+
+        return {model.__name__: rows(model._meta) for model in models}
 
 
 @contextmanager
