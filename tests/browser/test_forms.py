@@ -45,8 +45,6 @@ def test_twice_is_once_and_cancelled_is_gone(tabs, desktop, project):
     expect(desktop.get_by_text("sent already")).to_be_visible()
     expect(desktop.get_by_text("Nightly")).to_have_count(1)
 
-    # The second sign-in ends the first, whose tab may ask or connect before the new cookie has come.
-    tabs.expect_error("status of 401 .*/signed-in|WebSocket handshake.* 403")
     first = tabs.open(project.server, user=None)
     second = first.context.new_page()
     for tab in (first, second):
@@ -56,6 +54,8 @@ def test_twice_is_once_and_cancelled_is_gone(tabs, desktop, project):
         tab.get_by_label("Password").fill(PASSWORD)
         tab.get_by_role("button", name="Sign in").dblclick()
         expect(tab.get_by_role("button", name=f"Account: {name}")).to_be_visible()
+        # Its live page would be refused for a moment, when the next sign-in ends this one.
+        tab.close()
 
 
 def test_back_to_a_saved_form_does_not_make_its_changes_again(desktop, project):

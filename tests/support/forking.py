@@ -40,14 +40,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYT
 # The commands that must work with no data folder.
 WITHOUT_SETTINGS = ("demo", "new", "send", "tasks")
 # Settings that no module reads as it loads, so a fork can have its own.
-READ_AT_EACH_USE = (
-    "WHISPER_MODEL",
-    "VOICE_MODEL",
-    "FORGE_POLL_SECONDS",
-    "SECRET_KEY",
-    "AUDIO_KEY",
-    "AUDIO_RETENTION_DAYS",
-)
+READ_AT_EACH_USE = ("WHISPER_MODEL", "VOICE_MODEL", "FORGE_POLL_SECONDS")
 # The order for a fork that becomes the second parent.
 LOAD_KANDEV = b"load"
 
@@ -63,7 +56,7 @@ def _has_usual_settings(words, env):
     def shape(variables):
         given = {name: value for name, value in variables.items() if name.startswith("KANDEV_")}
         database = given.pop("KANDEV_DATABASE_URL", "").partition(":")[0]
-        return database, given | {f"KANDEV_{name}": "" for name in ("HOME", "URL", "TOKEN", *READ_AT_EACH_USE)}
+        return database, given | {f"KANDEV_{name}": "" for name in ("HOME", *READ_AT_EACH_USE)}
 
     is_install = Path(env.get("KANDEV_HOME", "/"), "secret.key").exists()
     return is_install and words[0] not in WITHOUT_SETTINGS and shape(env) == shape(ENVIRONMENT)
@@ -170,7 +163,7 @@ def _become_this_install():
 
     fresh = importlib.reload(sys.modules["kandev.settings"])
     settings.DATABASES["default"].update(fresh.DATABASES["default"])
-    for name in ("HOME", "WORKTREES", "MEDIA_ROOT", *READ_AT_EACH_USE):
+    for name in ("HOME", "WORKTREES", "MEDIA_ROOT", "SECRET_KEY", "AUDIO_KEY", *READ_AT_EACH_USE):
         setattr(settings, name, getattr(fresh, name))
     sys.modules["kandev_queue.status"].EPOCH = new_id()
 
