@@ -29,6 +29,7 @@ RESULTS = {
     DiffStatus.Verdict.FAILED: "failed on these files",
     DiffStatus.Verdict.CHANGED: "not run since the last change",
     DiffStatus.Verdict.UNTESTED: "not run",
+    DiffStatus.Verdict.UNREAD: "not known for these files",
 }
 
 

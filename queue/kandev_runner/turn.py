@@ -66,7 +66,8 @@ class RunningTurn:
         try:
             while not await self.listener.wait_beside(prompting, self.poll_seconds):
                 while self.withdrawn:
-                    await self.writer.do(withdraw_permission, self.withdrawn.pop())
+                    self.questions.pop(withdrawn := self.withdrawn.pop(), None)
+                    await self.writer.do(withdraw_permission, withdrawn)
                 await self.timer.check(asking=bool(self.questions))
                 cancel, answers = await self.writer.do(read_signals, list(self.questions))
                 for message_id, option_id in answers.items():

@@ -18,6 +18,7 @@ from kandev_tasks.loop_limit import LOOP_LIMIT
 from kandev_tasks.models import Task
 from kandev_workflow.moves import request_move
 from kandev_workflow.steps import apply_template
+from kandev_worktrees.models import DiffStatus
 from tests.support.pull_request_board import PullRequestBoard
 from tests.support.races import Racer
 
@@ -340,3 +341,10 @@ def test_a_forges_trouble_is_stored_once_and_read_in_each_persons_language(ship,
     page = client.get(f"/tasks/{ship.task.pk}/changes/files", headers={"Accept-Language": "pt"}).text
     assert "não aceita o token" in page
     assert "does not accept the token" not in page
+
+
+def test_a_task_whose_files_could_not_be_read_is_still_described(ship):
+    ship.begin("echo mine > mine.txt", "Added it.")
+    DiffStatus.objects.update(state="")
+    answer = ship.client.get(f"/api/tasks/{ship.task.pk}/pull-request/description")
+    assert "**Tests:** not known for these files." in answer.json()["body"]

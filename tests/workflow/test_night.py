@@ -17,3 +17,11 @@ def test_a_turn_past_the_workspaces_time_is_ended_and_the_rest_is_kept(project, 
     status = project.until(session)
     assert (status["paused_reason"], project.waiting(session)) == ("turn_too_long", ["B"])
     assert status["unfinished_message_id"]
+
+
+def test_a_turns_time_runs_on_after_the_agent_has_withdrawn_a_request(project, server):
+    server.ok("PATCH", f"/api/workspaces/{project.workspace['id']}", max_turn_minutes=0.03)
+    project.add(session := project.session(), "[ask enough] [hold gate]")
+    project.until(session, "needs_permission")
+    project.touch("enough")
+    assert project.until(session)["paused_reason"] == "turn_too_long"
