@@ -16,9 +16,9 @@ from kandev_files.line_endings import with_endings_of
 from kandev_files.roots import NotPrepared, Root, root_of
 from kandev_git.diffs import MAX_BYTES
 from kandev_tasks.models import Task
-from kandev_worktrees.changes import changes_of
-from kandev_worktrees.diff_status import diff_status_of, refresh_diff_status
+from kandev_worktrees.diff_status import diff_status_of, measure_and_save_diff
 from kandev_worktrees.repository_lock import writing_to
+from kandev_worktrees.sentences import FILES_LOCKED
 
 
 class FileChanged(Conflict):
@@ -73,7 +73,7 @@ def save_file(task: Task, name: str, text: str, version: str) -> File:
 
 def _require_unlocked(task: Task) -> None:
     if Task.objects.filter(pk=task.pk).exclude(files_locked_for="").exists():
-        raise CannotEdit(_("The task's files are still being merged or put back. Try again in a moment."))
+        raise CannotEdit(FILES_LOCKED)
 
 
 def _replace(root: Root, file: File, content: bytes) -> None:
@@ -100,7 +100,6 @@ def _replace(root: Root, file: File, content: bytes) -> None:
 
 def _refresh_card(task: Task) -> None:
     """Refresh the diff status, or the card would go on saying that these files passed their test."""
-    status = diff_status_of(task)
-    if status.state:
-        with suppress(Conflict), changes_of(task) as changes:
-            refresh_diff_status(status, changes)
+    if diff_status_of(task).state:
+        with suppress(Conflict):
+            measure_and_save_diff(task)

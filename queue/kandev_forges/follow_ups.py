@@ -117,8 +117,7 @@ def _push(now: Standing) -> None:
             return
         if move is None and task.push_due and task.step.on_done:
             move = Move(task.step.on_done, WORKFLOW)
-        task.push_due = False
-        task.save(update_fields=["push_due"])
+        task.write(push_due=False)
         announce(workspace_topic(task.workspace_id))
         if move:
             try_move(queues, task, move)
@@ -284,8 +283,7 @@ def _send_round(seen: Standing, due: list[Feedback]) -> None:
         if _is_unmoved(queues, seen):
             task = queues.task(pull.task_id)
             # Each round starts the count of its moves afresh, or the loop limit would end the rounds early.
-            task.automatic_moves = {ROUNDS: task.automatic_moves.get(ROUNDS, 0) + 1}
-            task.save(update_fields=["automatic_moves"])
+            task.write(automatic_moves={ROUNDS: task.automatic_moves.get(ROUNDS, 0) + 1})
             Feedback.objects.bulk_create(row for row in rows if row.pk is None)
             send_feedback(forge, pull, rows, logs, WORKFLOW)
 

@@ -5,7 +5,8 @@ from collections.abc import Coroutine
 from typing import Any
 
 
-async def until_either(*work: Coroutine[Any, Any, Any]) -> None:
+async def until_either(*work: Coroutine[Any, Any, Any]) -> bool:
+    """Return whether the first of them ended."""
     tasks = list(map(asyncio.create_task, work))
     try:
         done, _pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -14,3 +15,4 @@ async def until_either(*work: Coroutine[Any, Any, Any]) -> None:
             task.cancel()
     for task in done:
         task.result()
+    return tasks[0] in done

@@ -30,8 +30,8 @@ def join(earlier: Prompt, later: Prompt, between: str = BLANK_LINE) -> Prompt:
     )
 
 
-def can_join(*prompts: Prompt) -> bool:
-    return len(prompts) < 2 or not any(prompt.is_command for prompt in prompts)
+def can_join(one: Prompt, other: Prompt) -> bool:
+    return not (one.is_command or other.is_command)
 
 
 def join_all(prompts: Sequence[Prompt]) -> Prompt:

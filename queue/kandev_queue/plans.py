@@ -40,8 +40,7 @@ def update_plan_flag(queue: Queue, *, is_new: bool) -> bool:
     # A script, a reviewer's turn or a command such as /compact leaves the plan open.
     is_open = is_new or (was_open and (not queue.session.is_authoring_agent or bool(open_plan(task, queue.session))))
     if is_open != was_open:
-        task.attention = Task.Attention.PLAN if is_open else ""
-        task.save(update_fields=["attention"])
+        task.write(attention=Task.Attention.PLAN if is_open else "")
         announce(workspace_topic(task.workspace_id))
     if is_new:
         emit(Event.REVIEW, task, Task.Attention.PLAN.label)

@@ -22,7 +22,7 @@ class Queues:
         # What the queues have read under this lock. Whoever writes such rows clears it.
         self.heads: dict[str, str | None] = {}
         self.surroundings: dict[tuple[str, str], reads.Surroundings] = {}
-        self._snapshot_as_read = self._status_inputs()
+        self._inputs_as_read = self._status_inputs()
 
     def __getitem__(self, session_id: str) -> Queue:
         if session_id not in self.opened:
@@ -58,7 +58,7 @@ class Queues:
 
     def start_and_save(self) -> None:
         """Start the next prompt of each task that changed, unless its queue is held, and save the changed queues."""
-        moved = {pk for pk, now in self._status_inputs().items() if now != self._snapshot_as_read.get(pk)}
+        moved = {pk for pk, now in self._status_inputs().items() if now != self._inputs_as_read.get(pk)}
         changed = {self[pk] for pk in moved} | {queue for queue in self.opened.values() if queue.changed}
         # A change to one session may let another start a prompt that is marked `aside`.
         for task in {queue.task for queue in changed}:

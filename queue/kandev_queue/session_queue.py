@@ -305,7 +305,7 @@ class Queue:
         elif hold.until:
             self.set_timer(hold.until, hold.reason)
         elif hold.reason == Reason.STEP_FULL and not self.task.slot:
-            self.task.set_slot(Task.Slot.WANTED)
+            self.task.write(slot=Task.Slot.WANTED)
             announce(CLOCK_TOPIC)
 
     def _hold_for_budget(self, hold: Hold) -> None:

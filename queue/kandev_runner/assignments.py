@@ -120,8 +120,7 @@ def cancel_open_turn(queue: Queue, why: Turn.Cancel) -> None:
 
 def mark_briefed(queue: Queue) -> None:
     if queue.task.briefing_for == queue.session.pk:
-        queue.task.briefing_for = ""
-        queue.task.save(update_fields=["briefing_for"])
+        queue.task.write(briefing_for="")
 
 
 def read_signals(queue: Queue, permission_ids: list[int]) -> tuple[str, dict[int, str]]:

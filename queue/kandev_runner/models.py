@@ -20,9 +20,7 @@ class AgentContext(models.Model):
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="+")
     agent_session_id = models.TextField()
-    # What the agent offered: [{id, name}], and what it began with.
-    models_offered = models.JSONField(default=list)
-    has_plan_mode = models.BooleanField(default=False)
+    # What the agent began with.
     default_model = models.TextField(blank=True)
     default_mode = models.TextField(blank=True)
     # By the id of each model that it has used.

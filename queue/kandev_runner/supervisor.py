@@ -20,7 +20,6 @@ from kandev.core.wakeups import deliver, listening
 from kandev_execution import processes
 from kandev_queue.events import RUNNER_TOPIC, turn_topic
 from kandev_runner import leases
-from kandev_runner.stops import watch_unrecorded_stops
 from kandev_sessions.identity import SessionIdentity, SessionNotFound
 from kandev_sessions.models import Session
 
@@ -127,7 +126,7 @@ class Supervisor:
             task = asyncio.create_task(worker.run())
             self.workers[identity] = worker, task
             task.add_done_callback(lambda _: self.forget(identity))
-            watching = asyncio.create_task(watch_unrecorded_stops(worker))
+            watching = asyncio.create_task(worker.watch_unrecorded_stops())
             task.add_done_callback(lambda _: watching.cancel())
 
     def forget(self, identity: SessionIdentity) -> None:

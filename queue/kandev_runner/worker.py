@@ -25,6 +25,7 @@ from kandev_queue.events import RUNNER_TOPIC, SWEEP_TOPIC, status_topic, turn_to
 from kandev_queue.models import QueueState, Turn
 from kandev_queue.session_queue import Queue
 from kandev_queue.turns import open_turn_of
+from kandev_queue.unrecorded_stops import stop_topic
 from kandev_queue.usage import MOST_TOKENS
 from kandev_reviews.folders import prepare_reviewer_folder
 from kandev_reviews.reviewer_prompt import begin_review
@@ -318,12 +319,18 @@ class Worker:
         await asyncio.to_thread(self.end_family, self.claim.token)
         self.agent = self.started_for = None
 
+    async def watch_unrecorded_stops(self) -> None:
+        """Act on each Stop that the database could not record. The worker itself is then waiting to write."""
+        with listening(stop_topic(self.claim.identity)) as listener:
+            while True:
+                await listener.wait(None)
+                self.writer.queue_stop()
+                await asyncio.to_thread(self.end_family, self.claim.token)
+
 
 def _context_of(agent: Agent) -> AgentContext:
     return AgentContext(
         agent_session_id=agent.resume_id,
-        models_offered=agent.model.listed(),
-        has_plan_mode=agent.has_plan_mode,
         default_model=agent.default_model,
         default_mode=agent.default_mode,
         default_efforts=dict(agent.default_efforts),

@@ -33,22 +33,22 @@ def matching_ids(model: type[Indexed], query: Query, workspaces: QuerySet[Worksp
     table = model._meta.db_table
     allowed, values = workspaces.order_by().values("pk").query.sql_with_params()
 
-    def newest(way: SearchPlan) -> list[int]:
+    def newest(plan: SearchPlan) -> list[int]:
         # CROSS JOIN keeps SQLite from starting with the tasks, so that it can stop at the limit.
-        sql = f"""SELECT hit.id FROM {way.rows} CROSS JOIN {Task._meta.db_table} task
-            WHERE {way.condition} AND task.id = hit.task_id AND task.workspace_id IN ({allowed})
-            ORDER BY {way.order} DESC LIMIT %s"""
-        return _column(sql, *way.values, *values, most)
+        sql = f"""SELECT hit.id FROM {plan.rows} CROSS JOIN {Task._meta.db_table} task
+            WHERE {plan.condition} AND task.id = hit.task_id AND task.workspace_id IN ({allowed})
+            ORDER BY {plan.order} DESC LIMIT %s"""
+        return _column(sql, *plan.values, *values, most)
 
     after = (model._base_manager.aggregate(last=Max("pk"))["last"] or 0) - RECENT_ROWS
-    scan, index = (_sqlite_ways if connection.vendor == "sqlite" else _postgresql_ways)(table, query, after)
+    scan, index = (_sqlite_plans if connection.vendor == "sqlite" else _postgresql_plans)(table, query, after)
     # Both indexes collect every match of a word's start, so a common one is quicker to find among the newest rows.
     if after > 0 and len(recent := newest(scan)) == most:
         return recent
     return newest(index)
 
 
-def _sqlite_ways(table: str, query: Query, after: int) -> tuple[SearchPlan, SearchPlan]:
+def _sqlite_plans(table: str, query: Query, after: int) -> tuple[SearchPlan, SearchPlan]:
     needles = [f" {term} " for term in query.terms]
     if query.ends_open:
         needles[-1] = needles[-1].rstrip()
@@ -61,9 +61,9 @@ def _sqlite_ways(table: str, query: Query, after: int) -> tuple[SearchPlan, Sear
     )
 
 
-def _postgresql_ways(table: str, query: Query, after: int) -> tuple[SearchPlan, SearchPlan]:
+def _postgresql_plans(table: str, query: Query, after: int) -> tuple[SearchPlan, SearchPlan]:
     match = " & ".join(f"'{term}'" for term in query.terms) + ":*" * query.ends_open
-    # OFFSET keeps the planner from swapping the two ways, since it cannot tell how common a word's start is.
+    # OFFSET keeps the planner from swapping the two plans, since it cannot tell how common a word's start is.
     recent = f"(SELECT id, task_id, vector FROM {table} WHERE id > %s ORDER BY id DESC OFFSET 0) hit"
     found = f"(SELECT id, task_id FROM {table} WHERE vector @@ %s::tsquery OFFSET 0) hit"
     return SearchPlan(recent, "hit.vector @@ %s::tsquery", [after, match]), SearchPlan(found, "true", [match])

@@ -22,7 +22,8 @@ from kandev_worktrees.changes import changes_of
 from kandev_worktrees.diff_status import diff_status_of, measure_and_save_diff, refresh_diff_status
 from kandev_worktrees.lookups import require_worktrees, worktrees_of
 from kandev_worktrees.merge_checks import obstacle
-from kandev_worktrees.merges import BaseMoved, CannotMerge, ChangesMoved, Merged, NothingToMerge, merge_task
+from kandev_worktrees.merges import BaseMoved, CannotMerge, ChangesMoved, NothingToMerge, merge_task
+from kandev_worktrees.models import Merge
 from kandev_worktrees.unmerged_work import find_work
 
 
@@ -106,7 +107,7 @@ def withdraw_approval(task_id: str) -> None:
 
 def merge_at_once(
     task: Task, by: User, state: str = "", message: str = "", *, squash: bool = False, untested: bool = False
-) -> Merged:
+) -> list[Merge]:
     """Merge the task without waiting in line. On a board with a test step, what lands must have passed it."""
     require_may_land(task)
     _require_no_drafts(task, by)

@@ -122,8 +122,7 @@ def flag_if_unchanged(queue: Queue) -> bool:
     diff = task.step.requires_changes and _diff_status(task)
     stays = bool(diff and diff.state == diff.entered_state)
     if stays or task.attention == Task.Attention.NO_CHANGES:
-        task.attention = Task.Attention.NO_CHANGES if stays else ""
-        task.save(update_fields=["attention"])
+        task.write(attention=Task.Attention.NO_CHANGES if stays else "")
     if stays:
         emit(Event.PAUSED, task, Task.Attention.NO_CHANGES.label)
     return stays

@@ -87,8 +87,7 @@ def pass_waits(task: Task, heir: Task) -> None:
 
 
 def _save_is_waiting(task: Task) -> None:
-    task.is_waiting = task.waits.filter(is_met=False).exists()
-    task.save(update_fields=["is_waiting"])
+    task.write(is_waiting=task.waits.filter(is_met=False).exists())
     announce(workspace_topic(task.workspace_id))
 
 

@@ -276,8 +276,7 @@ def _start_test(step: Step, queues: Queues, task: Task, landing: Landing) -> Non
     origin = landing.origin if task.step.is_test or task.step.is_done else task.step
     landing.write(stage=Stage.TESTING, origin=origin, tries=landing.tries + 1)
     apply_move(queues, task, Move(step, WORKFLOW))
-    task.rank = FIRST_RANK
-    task.save(update_fields=["rank"])
+    task.write(rank=FIRST_RANK)
 
 
 def _wait_again(queues: Queues, task: Task, landing: Landing) -> None:
@@ -314,8 +313,7 @@ def _stop(cause: str, queues: Queues, task: Task, landing: Landing) -> None:
     """Take the task out of line, and call for a person."""
     leave_line(task, Stage.RETURNED)
     return_card(queues, task, landing)
-    task.attention = Task.Attention.NOT_MERGED
-    task.save(update_fields=["attention"])
+    task.write(attention=Task.Attention.NOT_MERGED)
     emit(Event.STUCK, task, sentences.NOT_MERGED)
     _record_notice(queues, task, "error", cause)
 

@@ -53,8 +53,7 @@ def archive_task(task_id: str, confirm: str = "") -> None:
 def archive_locked(queues: Queues, task: Task, given_up: Sequence[str] = (), *, heir: Task | None) -> None:
     """Archive a locked task. Its worktree stays if it has any ignored file that is not `given_up`."""
     _pass_on(task, heir)
-    task.archived_at = task.archived_at or timezone.now()
-    task.save(update_fields=["archived_at"])
+    task.write(archived_at=task.archived_at or timezone.now())
     worktrees_of(task.pk).update(release=Worktree.Release.IF_MERGED, given_up_files=list(given_up))
     drop_moves(queues, task, PendingMove.objects.all())
     for queue in queues.of(task):

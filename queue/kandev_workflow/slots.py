@@ -31,13 +31,13 @@ def _assign_one(step: Step) -> bool:
         with locked_queues(tasks=filter(None, [*with_slots, first])) as queues:
             for task in queues.locks.tasks.values():
                 if task.slot == Task.Slot.GRANTED and not queues.busy(task):
-                    task.set_slot("")
+                    task.write(slot="")
             if first is None or not _has_room(step, tasks):
                 return False
             for task in queues.locks.tasks.values():
                 # It may have left the step since it was picked.
                 if (task.pk, task.step_id, task.slot) == (first, step.pk, Task.Slot.WANTED):
-                    task.set_slot(Task.Slot.GRANTED)
+                    task.write(slot=Task.Slot.GRANTED)
     return True
 
 

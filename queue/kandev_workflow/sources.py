@@ -90,17 +90,15 @@ def claim_source(workspace_id: str, address: str) -> None:
 def pass_source(task: Task, heir: Task) -> None:
     """Let another attempt hold the task's issue. Both are locked."""
     if task.source and task.holds_source and not task.archived_at:
-        task.holds_source, heir.holds_source = False, True
-        task.save(update_fields=["holds_source"])
-        heir.save(update_fields=["holds_source"])
+        task.write(holds_source=False)
+        heir.write(holds_source=True)
 
 
 def set_issue_hold(queues: Queues, task: Task, reason: Task.IssueHold | None) -> None:
     """Hold the locked task for a person, or let it go on. A turn that has been sent runs to its end."""
     if task.held_for == (reason or ""):
         return
-    task.held_for = reason or ""
-    task.save(update_fields=["held_for"])
+    task.write(held_for=reason or "")
     if reason:
         for queue in queues.of(task):
             withdraw(queue)

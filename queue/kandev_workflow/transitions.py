@@ -140,8 +140,7 @@ def _update_line(task: Task, move: Move) -> bool:
     if not move.sender.is_agent:
         join_by_move(task, move.step, move.sender)
     elif not landing_of(task):
-        task.attention = Task.Attention.NOT_MERGED
-        task.save(update_fields=["attention"])
+        task.write(attention=Task.Attention.NOT_MERGED)
         emit(Event.STUCK, task, Task.Attention.NOT_MERGED.label)
     return True
 

@@ -23,7 +23,7 @@ def add_worktree(repository: Git, worktree: Worktree) -> list[str]:
     except GitFailed as error:
         if not worktree.is_on_disk:
             raise
-        return [_hook_failed(str(error))]
+        return [sentences.POST_CHECKOUT_FAILED % str(error)]
     return []
 
 
@@ -33,12 +33,8 @@ def _run_post_checkout(repository: Git, worktree: Worktree) -> list[str]:
     try:
         Hooks.of(worktree).run(inside_of(worktree), "post-checkout", "0" * len(head), head, "1")
     except HookRefused as error:
-        return [_hook_failed(joined("\n\n", sentences.HOOK_IN_SANDBOX, error.details["output"]))]
+        return [sentences.POST_CHECKOUT_FAILED % joined("\n\n", sentences.HOOK_IN_SANDBOX, error.details["output"])]
     return []
-
-
-def _hook_failed(cause: str) -> str:
-    return sentences.POST_CHECKOUT_FAILED % cause
 
 
 def _add_with_keys(repository: Git, worktree: Worktree) -> None:

@@ -15,16 +15,14 @@ def lock_files(queues: Queues, task_id: str, reason: Task.FileLock, refusal: typ
         raise refusal(sentences.AGENT_WORKING)
     if task.files_locked_for:
         raise refusal(sentences.FILES_LOCKED)
-    task.files_locked_for = reason
-    task.save(update_fields=["files_locked_for"])
+    task.write(files_locked_for=reason)
     return task
 
 
 def unlock_files(queues: Queues, notice: str = "", **data: object) -> None:
     """Unlock the files of the task whose row is locked, unless it was deleted meanwhile."""
     for task in queues.locks.tasks.values():
-        task.files_locked_for = ""
-        task.save(update_fields=["files_locked_for"])
+        task.write(files_locked_for="")
         if notice and (queue := queues.current(task)):
             queue.record(Message(kind=Message.Kind.NOTICE, status="info", text=notice, data=data))
         publish(QueueEvent(task.workspace_id, task_id=task.pk))

@@ -13,6 +13,10 @@ def lock_path(name: str) -> Path:
     return folder / name
 
 
+def lock_name(subject: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(subject)).hexdigest()[:32]
+
+
 def lock_on(subject: str | Path, purpose: str) -> FileLock:
     """Return the lock for one purpose on a folder or a task's id."""
-    return FileLock(lock_path(f"{hashlib.sha256(os.fsencode(subject)).hexdigest()[:32]}.{purpose}"))
+    return FileLock(lock_path(f"{lock_name(subject)}.{purpose}"))

@@ -5,7 +5,7 @@ Every commit is built beside the branches and the files, and every checkout is c
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict
@@ -77,14 +77,6 @@ class BaseMoved(Conflict):
 
 
 @dataclass(frozen=True)
-class Merged:
-    # Those of the first repository.
-    base_branch: str
-    commit: str
-    merges: list[Merge] = field(default_factory=list, compare=False)
-
-
-@dataclass(frozen=True)
 class Committed:
     """A task's files in one repository as a commit, which no branch has yet."""
 
@@ -110,7 +102,7 @@ def merge_task(
     up_to_date: bool = False,
     squash: bool = False,
     guard: Callable[[Task], None] | None = None,
-) -> Merged:
+) -> list[Merge]:
     """Merge the task. `message` is for the commit of what is uncommitted, and `state` is of the changes shown.
 
     With `up_to_date`, each base must end up with exactly the task's files. With `squash`, it gets one commit.
@@ -137,8 +129,7 @@ def merge_task(
                 if worktree not in built and lacks_base(worktree):
                     raise BaseMoved(worktree.about(sentences.BASE_MOVED % worktree.base_branch))
             _advance_bases(repositories, built)
-    landed = [merge for merge in merges.values() if merge.merged_at]
-    return Merged(landed[0].base_branch, landed[0].commit, landed)
+    return [merge for merge in merges.values() if merge.merged_at]
 
 
 def fast_forward_base(worktree: Worktree, commit: str) -> None:

@@ -1,7 +1,5 @@
 """One writer at a time in a repository."""
 
-import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,7 +10,7 @@ from kandev.core.database import release_connection
 from kandev_execution.executors import DIRECT
 from kandev_git.commands import HOOKS_OFF, Git, GitFailed
 from kandev_worktrees import sentences
-from kandev_worktrees.lock_paths import lock_path
+from kandev_worktrees.lock_paths import lock_name, lock_path
 from kandev_worktrees.models import Worktree
 
 # A whole board of tasks may start at once, each with a checkout of a large repository.
@@ -22,12 +20,11 @@ LOCK_SECONDS = 900
 @contextmanager
 def writing_to(repository: str) -> Iterator[Git]:
     """Lock the repository across processes, for one creation, merge or removal at a time."""
-    name = hashlib.sha256(os.fsencode(repository)).hexdigest()[:32]
     variables = HOOKS_OFF if Worktree.objects.filter(repository__path=repository, sandboxed=True).exists() else {}
     release_connection()
     descriptors: list[int] = []
     try:
-        locked = FileLock(lock_path(name), LOCK_SECONDS, on_acquired=descriptors.append).acquire()
+        locked = FileLock(lock_path(lock_name(repository)), LOCK_SECONDS, on_acquired=descriptors.append).acquire()
     except Timeout:
         raise GitFailed(sentences.REPOSITORY_BUSY) from None
     except OSError as error:

@@ -1,6 +1,7 @@
 import re
 from datetime import datetime, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema_field
@@ -8,12 +9,12 @@ from rest_framework import serializers
 
 from kandev.core.api import Items, Text, Time
 from kandev.core.converters import ID_PATTERN
+from kandev.core.zones import find_zone
 from kandev_recordings.display.status import State
 from kandev_recordings.limits import MAX_SPEAKERS, MAX_VOICES
 from kandev_recordings.models import ANY_NUMBER, ImportedFile
 from kandev_sessions.models import Track
 from kandev_sessions.serializers import OptionalText, RawText, SessionSerializer
-from kandev_sessions.zones import zone_named
 
 
 class Id(Text):
@@ -65,9 +66,9 @@ class Zone(serializers.Field[tzinfo, Any, Any, Any]):
         super().__init__(required=False, help_text="Such as Europe/Lisbon. UTC by default.")
 
     def to_internal_value(self, data: Any) -> tzinfo:
-        if (zone := zone_named(str(data))) is None:
+        if (name := find_zone(str(data) or "UTC")) is None:
             raise serializers.ValidationError(_("Give the name of a time zone, such as Europe/Lisbon."))
-        return zone
+        return ZoneInfo(name)
 
 
 class SpeakerSerializer(serializers.Serializer[Any]):

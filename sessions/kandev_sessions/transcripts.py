@@ -1,4 +1,4 @@
-"""The transcript of either kind of session. Callers get the session from `session_for`, which holds the access rule."""
+"""A recording's transcript. Callers get the session from `session_for`, which holds the access rule."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -6,9 +6,8 @@ from datetime import timedelta
 from django.conf import settings
 
 from kandev_sessions.assembly import Block, Utterance, assemble, by_first_words
-from kandev_sessions.conversations import blocks_of
 from kandev_sessions.models import Segment, Session, Track
-from kandev_sessions.participants import Participant, members_of, speakers_of
+from kandev_sessions.participants import Participant, speakers_of
 
 
 @dataclass(frozen=True)
@@ -22,10 +21,6 @@ class Transcript:
 
 
 def transcript_of(session: Session) -> Transcript:
-    return _of_recording(session) if session.is_recording else _of_conversation(session)
-
-
-def _of_recording(session: Session) -> Transcript:
     # Tracks are read before their words, so a job that ends in between looks pending and never silent.
     tracks = {track.pk: track for track in session.tracks.select_related("account", "tie__user")}
     segments = Segment.objects.filter(track__in=tracks).order_by("pk")
@@ -55,8 +50,3 @@ def _of_recording(session: Session) -> Transcript:
         pending_tracks=states.count(Track.State.PENDING),
         failed_tracks=states.count(Track.State.FAILED),
     )
-
-
-def _of_conversation(session: Session) -> Transcript:
-    blocks = list(blocks_of(session))
-    return Transcript(session, by_first_words(members_of(session), blocks), blocks)

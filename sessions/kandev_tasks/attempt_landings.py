@@ -48,8 +48,7 @@ def claim_landing(task: Task) -> None:
 def claim_push(task: Task) -> None:
     """Mark a locked task as pushed, just before git sends anything."""
     claim_landing(task)
-    task.is_pushed = True
-    task.save(update_fields=["is_pushed"])
+    task.write(is_pushed=True)
 
 
 def drop_failed_claim(task: Task) -> None:

@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from kandev.core.accounts import User
 from kandev.core.encrypted import EncryptedDict
+from kandev.core.models import Written
 from kandev.core.stored_text import sentence
 from kandev.core.text import MAX_LONG_TEXT, new_id
 from kandev_tasks.abilities import SCRIPT_RUNNERS, SHELL, Abilities, abilities_of
@@ -187,7 +188,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
         return self.filter(workspace__members=user)
 
 
-class Task(models.Model):
+class Task(Written):
     class Attention(models.TextChoices):
         MOVE_LOOP = "move_loop", _("It kept moving between steps, so the automatic moves stopped.")
         MESSAGE_LOOP = "message_loop", _("Agents kept sending it prompts, so further ones are refused.")
@@ -275,7 +276,3 @@ class Task(models.Model):
 
     def __str__(self) -> str:
         return self.title
-
-    def set_slot(self, slot: str) -> None:
-        self.slot = slot
-        self.save(update_fields=["slot"])

@@ -13,6 +13,5 @@ def resume_task(task: Task, *, answers_plan: bool = True) -> None:
 
 def end_issue_hold(task: Task) -> None:
     if task.held_for:
-        task.held_for = ""
-        task.save(update_fields=["held_for"])
+        task.write(held_for="")
         announce(workspace_topic(task.workspace_id))

@@ -2,12 +2,12 @@
 
 from importlib import import_module
 
-from django.apps import apps
+import pytest
 
-from kandev_runner.models import AgentContext
 from kandev_runner.offers import offer_of, save_offer
 from kandev_workflow.workspaces import create_workspace
 from tests.support.forms import Tab, browser_of
+from tests.support.schema import rolled_back
 
 OFFERED = {"models_offered": [{"id": "deep", "name": "Deep"}], "efforts": {}}
 
@@ -69,11 +69,14 @@ def test_one_workspaces_commands_never_show_in_another(local, admin, tmp_path):
     assert offer_of(local.agent, other.pk).commands == [{"name": "private"}]
 
 
+@pytest.mark.django_db(transaction=True)
 def test_an_upgrade_makes_an_offer_of_what_the_latest_session_noted(local):
-    for model in ("earlier", "latest"):
-        AgentContext.objects.create(session_id=local.session().identity.session_id, default_model=model)
-    for _ in range(2):
-        import_module("kandev_runner.migrations.0003_offers_from_sessions").copy_offers(apps, None)
+    sessions = {model: local.session().identity.session_id for model in ("earlier", "latest")}
+    with rolled_back(("kandev_runner", "0004_agents_offers")) as apps:
+        for model, session_id in sessions.items():
+            apps.get_model("kandev_runner", "AgentContext").objects.create(session_id=session_id, default_model=model)
+        for _ in range(2):
+            import_module("kandev_runner.migrations.0003_offers_from_sessions").copy_offers(apps, None)
     assert offer_of(local.agent, local.workspace.pk).default_model == "latest"
 
 

@@ -6,11 +6,14 @@ import re
 import pytest
 from asgiref.sync import async_to_sync
 
+from kandev_sessions.assembly import by_first_words
+from kandev_sessions.conversations import blocks_of
 from kandev_sessions.exports import FORMATS
 from kandev_sessions.messages import fitting, save_messages
 from kandev_sessions.models import Message
+from kandev_sessions.participants import members_of
 from kandev_sessions.serializers import TranscriptSerializer
-from kandev_sessions.transcripts import transcript_of
+from kandev_sessions.transcripts import Transcript
 from tests.support.sessions import conversation
 
 
@@ -56,7 +59,8 @@ def test_a_page_ends_at_its_count_or_its_size(admin, texts, details, limit, coun
 
 @pytest.mark.both_databases
 def test_the_transcript_and_the_exports_stream_and_are_whole(session, api, admin):
-    route, whole = f"/api/sessions/{session.pk}", transcript_of(session)
+    route, blocks = f"/api/sessions/{session.pk}", list(blocks_of(session))
+    whole = Transcript(session, by_first_words(members_of(session), blocks), blocks)
     assert json.loads(body_of(api(admin).get(f"{route}/transcript"))) == TranscriptSerializer(whole).data
     for extension, kind in FORMATS.items():
         assert body_of(api(admin).get(f"{route}/export/{extension}")) == "\n\n".join(kind.paragraphs(whole)) + "\n"

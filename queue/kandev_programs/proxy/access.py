@@ -1,6 +1,5 @@
 """Admits a request or a socket to an app, and ends it when the sign-in or the membership does."""
 
-import asyncio
 import contextlib
 from typing import Any
 from urllib.parse import parse_qs, urlencode
@@ -14,6 +13,7 @@ from django.utils.translation import gettext as _
 from kandev.core.database import ahead_of_writes
 from kandev.core.errors import Refusal
 from kandev.core.wakeups import account_topic, listening
+from kandev_programs.either import until_either
 from kandev_programs.programs import RECHECK_SECONDS
 from kandev_programs.proxy import passes
 from kandev_programs.proxy.exchanges import COOKIE, Exchange
@@ -70,16 +70,7 @@ async def _forward(exchange: Exchange, run: Run, admitted: passes.Pass) -> None:
         await exchange.answer(503, _("The app does not answer. Its log is in the task's App tab."))
         return
     forward = forward_socket if exchange.is_socket else forward_request
-    forwarding = asyncio.create_task(forward(exchange, run))
-    watching = asyncio.create_task(_until_revoked(admitted))
-    try:
-        await asyncio.wait([forwarding, watching], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        watching.cancel()
-        forwarding.cancel()
-    if forwarding.done():
-        forwarding.result()
-    else:
+    if not await until_either(forward(exchange, run), _until_revoked(admitted)):
         await exchange.abort()
 
 

@@ -80,10 +80,10 @@ class MergeView(APIView):
         """
         task, fields = task_for(request, task_id), validated(MergeRequest, request.data)
         worktrees, merged = worktrees_on_disk(task), merge_at_once(task, signed_in(request), **fields)
-        several = {merge.prefix: merge for merge in merged.merges if merge.prefix}
+        several = {merge.prefix: merge for merge in merged if merge.prefix}
         behind = sum(fetch_and_count_behind(each) or 0 for each in worktrees if each.prefix in {"", *several})
         more = {"behind_remote": behind, "merges": list(several.values())}
-        answer = {"base_branch": merged.base_branch, "commit": merged.commit}
+        answer = {"base_branch": merged[0].base_branch, "commit": merged[0].commit}
         return Response(MergeResult(answer | {name: value for name, value in more.items() if value}).data)
 
 

@@ -1,7 +1,7 @@
 """The session pages. They only read: their forms call the REST API."""
 
-from datetime import UTC
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django import forms
 from django.conf import settings
@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.cache import cache_control
 
 from kandev.core.accounts import User, signed_in
+from kandev.core.zones import find_zone
 from kandev_recordings.display.lanes import Lane, colours_of, lanes_of
 from kandev_recordings.display.status import audio_is_gone, state_of, status_of, total
 from kandev_recordings.extra import AudioNotInstalled, audio_installed
@@ -33,7 +34,6 @@ from kandev_sessions.search import find_sessions, prefetches
 from kandev_sessions.serializers import MAX_QUERY_CHARS
 from kandev_sessions.tags import tag_counts, tags_on
 from kandev_sessions.transcripts import Transcript, transcript_of
-from kandev_sessions.zones import zone_named
 
 PAGE_SIZE = 25
 VOICE_COUNTS = range(2, MAX_VOICES + 1)
@@ -65,7 +65,7 @@ def _listing(request: HttpRequest, *, meetings: bool) -> HttpResponse:
     found: QuerySet[Session] = Session.objects.none()
     if form.is_valid():
         filters: dict[str, Any] = form.cleaned_data | ({"kind": Session.Kind.RECORDING} if meetings else {})
-        zone = zone_named(request.GET.get("zone", "")) or UTC
+        zone = ZoneInfo(find_zone(request.GET.get("zone", "")) or "UTC")
         found = find_sessions(user, words=filters.pop("q"), tags=chosen, zone=zone, **filters)
     found = found.prefetch_related("agent", *prefetches(user))
     page = Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))

@@ -1,5 +1,0 @@
-from django.apps import AppConfig
-
-
-class RunnerConfig(AppConfig):
-    name = "kandev_runner"
