@@ -29,7 +29,7 @@ class _Batch:
     def join(self, call: Callable[[], Any]) -> int | None:
         """Add a call to the batch and return its index, or None if the batch has begun or is full."""
         with self.guard:
-            if self.has_begun or self.outcomes.done() or len(self.calls) == MAX_CALLS:
+            if self.has_begun or len(self.calls) == MAX_CALLS:
                 return None
             self.calls.append(call)
             return len(self.calls) - 1

@@ -2,15 +2,18 @@
 
 import shutil
 import subprocess
+import threading
 
 import pytest
 from django.db import connection
 
+from kandev.core import schema
 from kandev.core.models import Install
 from kandev.server import copy_detection
 from kandev.server.takeover import is_suspended, take_over
 from tests.support.fake_seerr import FakeSeerr
 from tests.support.forms import browser_of
+from tests.support.races import Racer
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
 
@@ -86,6 +89,24 @@ def test_an_older_database_in_the_same_folder_is_a_copy(started):
     Install.objects.update(mark=older)
     copy_detection.take_over_if_copied()
     assert is_suspended()
+
+
+def test_two_starts_at_once_do_not_take_the_database_for_a_copy(started, monkeypatch):
+    has_tried = threading.Event()
+
+    class WatchedLock(schema.FileLock):
+        def _acquire(self):
+            super()._acquire()
+            if not self.is_locked:
+                has_tried.set()
+
+    monkeypatch.setattr(schema, "FileLock", WatchedLock)
+    first = Racer(copy_detection.take_over_if_copied, pause_at="^UPDATE .*mark")
+    second = Racer(copy_detection.take_over_if_copied)
+    wait_for(lambda: has_tried.is_set() or second.outcome.done(), "the second start to wait or end")
+    first.result(), second.result()
+    copy_detection.take_over_if_copied()
+    assert not is_suspended()
 
 
 def test_a_mark_that_cannot_be_saved_leaves_the_old_one_good(started):

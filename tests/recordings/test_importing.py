@@ -293,6 +293,10 @@ def test_without_the_audio_extra_audio_says_what_to_install_and_subtitles_work(m
         assert "[audio]" in response.json()["error"]
     assert nothing_is_left()
     assert maker.said(maker.imported(SRT))
+    archive = zipped({"a.srt": SRT})
+    upload = maker.post("/api/uploads", {"name": "a.zip", "size": len(archive)}).json()["id"]
+    maker.send("PATCH", f"/api/uploads/{upload}?offset=0", archive)
+    assert maker.post("/api/sessions/import", {"upload_id": upload}).status_code == 201
 
 
 def test_the_command_imports_what_it_can_and_says_what_it_cannot(install):

@@ -25,11 +25,15 @@ from kandev_queue.models import Turn
 from kandev_queue.queues import locked_queue
 from kandev_queue.turns import cancel_turn
 from kandev_workflow.status import status_of
+from kandev_workflow.workspaces import update_workspace
+from kandev_worktrees.hooks import HookRefused
+from kandev_worktrees.merges import merge_task
 from tests.support.disks import small_disk
 from tests.support.machine import facts_of
 from tests.support.ordinary_user import as_ordinary_user
 from tests.support.project import Project
 from tests.support.repositories import Checkout
+from tests.support.sandboxes import as_agent
 from tests.support.terminals import Terminal
 from tests.support.waiting import wait_for
 
@@ -210,6 +214,16 @@ def test_git_is_let_remove_its_locks_and_the_watch_ends_with_the_last_sandbox(sa
     assert MEMORY in asyncio.run(commit())
     assert not (sandbox.folder / ".git/index.lock").exists()
     wait_for(lambda: all(thread.name != "limits" for thread in {*threading.enumerate()} - earlier), "the watch to end")
+
+
+def test_a_hook_that_is_ended_for_a_limit_stops_the_merge_and_says_which(confined, repository):
+    update_workspace(confined.workspace, max_memory_mb=150)
+    repository.hook("pre-commit", python("import time; held = b'x' * (160 << 20); time.sleep(90)"))
+    as_agent(task := confined.task(), "echo work > work.txt")
+    with pytest.raises(HookRefused) as refusal:
+        merge_task(task, confined.user)
+    assert MEMORY in refusal.value.details["output"]
+    assert repository.git("log", "--format=%s") == "Begin"
 
 
 def test_a_test_that_is_ended_for_a_limit_is_not_sent_back_as_a_failure(board):

@@ -58,6 +58,15 @@ def test_edits_in_one_run_after_another_never_pass(board, repository, task):
     assert board.checkout(task).read("notes.txt") == "work\nfirst\nsecond\nthird\n"
 
 
+def test_a_first_test_step_whose_files_never_settle_is_stopped_by_the_loop_limit(board, repository, task):
+    board.set_step("Lint", board.step("Test").agent, prompt="make lint", is_test=True, on_done="Test")
+    board.move(task, "Lint")
+    for run in range(30):
+        if status_of(board.fresh(task)).state == "working":
+            board.work(task, f"echo word{'s' * run} >> notes.txt" if board.where(task) == "Lint" else "true")
+    assert (board.fresh(task).attention, repository.git("log", "--format=%s")) == ("move_loop", "Begin")
+
+
 def test_a_number_that_is_edited_in_two_runs_is_kept_and_never_lands_untested(board, repository, task):
     for number in (5, 6):
         board.work(task, f"sed -i '1s/=.*/= {number}/' app.py")

@@ -16,6 +16,8 @@ from kandev_recordings.storage import blobs
 from kandev_sessions.models import Session
 from kandev_sessions.titles import label
 
+MAY_HOLD_ONLY_TEXT = (".vtt", ".srt", ".sbv", ".txt", ".md", ".docx", ".zip")
+
 
 def _uploads_of(user: User) -> QuerySet[Upload]:
     return Upload.objects.filter(owner=user, blob__expires_at__gt=timezone.now())
@@ -35,7 +37,7 @@ def start_upload(user: User, name: str, size: int) -> Upload:
         raise Unusable(ImportedFile.Note.EMPTY)
     if size > MAX_FILE_BYTES:
         raise FileTooLarge
-    if not name.lower().endswith((".vtt", ".srt", ".sbv", ".txt", ".md", ".docx")):
+    if not name.lower().endswith(MAY_HOLD_ONLY_TEXT):
         require_audio()
     if _uploads_of(user).count() >= MAX_OPEN_UPLOADS:
         raise Conflict(_("You have too many unfinished uploads. Finish some, or wait two days for them to expire."))
