@@ -21,7 +21,7 @@ from kandev_execution.known_agents import known_agent
 from kandev_execution.network.allowed_hosts import Gate
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import stored_shares
-from kandev_network.gates import rules_of
+from kandev_network.task_hosts import rules_of
 from kandev_runner.agent import Agent
 from kandev_runner.offers import save_offer
 from kandev_runner.pipe import AgentError, Launch, Pipe

@@ -1,4 +1,7 @@
-"""Retrying a prompt after a usage limit or a passing fault. Each function takes a locked queue."""
+"""Retrying a prompt after a usage limit or a passing fault. Each function takes a locked queue.
+
+`kandev_runner/failure_kinds.py` says which failures those are.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,7 +1,7 @@
 """The end of a turn: record it, then retry its prompt, pause the queue or move the task.
 
 It all happens in the caller's one transaction, so no crash or racing `add` falls in between. The runner calls
-`finish_turn`, `fail_to_start` or `abandon_turn`. `auto_moves` has the rules for the step's own move.
+`finish_turn`, `fail_to_start` or `abandon_turn`. `move_rules` has the rules for the step's own move.
 """
 
 from django.db.models import Q
@@ -20,9 +20,9 @@ from kandev_reviews.verdicts import APPROVALS
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task
 from kandev_workflow import sentences
-from kandev_workflow.auto_moves import decide_move, works_on_step
 from kandev_workflow.handover import requeue_unfinished, successor_of
 from kandev_workflow.landings import Stage, landing_of, leave_line
+from kandev_workflow.move_rules import decide_move, works_on_step
 from kandev_workflow.moves import pop_pending_move, try_move
 from kandev_workflow.retries import RetryableFailure, retry_or_pause, update_retry_state
 from kandev_workflow.review_moves import end_reviewers_turn

@@ -18,7 +18,7 @@ from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import Share
 from kandev_git.folder_names import key_of, task_folder_in
 from kandev_git.safe_paths import open_folder
-from kandev_network.gates import TaskGate
+from kandev_network.task_hosts import TaskGate
 from kandev_tasks.models import Workspace
 from kandev_worktrees.sandbox_policy import SandboxPolicy
 

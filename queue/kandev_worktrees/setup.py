@@ -26,7 +26,7 @@ from kandev_execution.package_cache import fill_cache
 from kandev_execution.sandbox import Sandbox
 from kandev_execution.shares import KERNEL, SYSTEM, overlaps, real
 from kandev_git.file_names import display_name
-from kandev_network.gates import LearningGate, gate_for_setup, has_yet_to_learn
+from kandev_network.task_hosts import LearningGate, gate_for_setup, has_yet_to_learn
 from kandev_worktrees import sentences
 from kandev_worktrees.ignored_files import begin_setup, end_setup
 from kandev_worktrees.kept_files import return_kept_files

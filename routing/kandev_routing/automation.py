@@ -18,7 +18,7 @@ from kandev_routing.holdings import keep_refreshing_holdings, media_types_with_a
 from kandev_routing.intake import RULES_TOPIC, id_names
 from kandev_routing.models import Library, MediaRequest, MediaType, RequestStatus
 from kandev_routing.reasons import LookupProblem
-from kandev_routing.rules import Suggestion, rules_in_force, suggest
+from kandev_routing.rules import Suggestion, first_match, rules_in_force
 from kandev_routing.seerr_connection import keep_catching_up
 from kandev_routing.sender import keep_sending
 from kandev_routing.servers import ask_any_server
@@ -62,7 +62,7 @@ def apply_rules(request: MediaRequest) -> None:
     # A person may have corrected the ids while the server was answering.
     if not _update_if_unchanged(request, **found):
         return
-    suggestion = suggest(request, rules_in_force())
+    suggestion = first_match(request, rules_in_force())
     if suggestion and _may_route(request, suggestion):
         # A person may have been quicker.
         with contextlib.suppress(Refusal):

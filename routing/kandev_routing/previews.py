@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kandev_routing.models import Classification, Holdings, Rule
-from kandev_routing.rules import check_rule, conditions_met, rules_in_force, suggest
+from kandev_routing.rules import check_rule, conditions_met, first_match, rules_in_force
 
 LOOKED_AT = 1000
 SHOWN = 20
@@ -35,7 +35,7 @@ def preview_rule(rule: Rule) -> Preview:
     _fill_in_details(recent, media_type)
     earlier = [each for each in rules_in_force() if not rule.pk or (each.position < rule.position and each != rule)]
     matching = [past for past in recent if conditions_met(rule, past.request) is not None]
-    own = [past for past in matching if not suggest(past.request, earlier)]
+    own = [past for past in matching if not first_match(past.request, earlier)]
     return Preview(
         total=len(recent),
         without_details=sum(not past.request.details for past in recent),

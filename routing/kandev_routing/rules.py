@@ -110,7 +110,7 @@ def rules_in_force() -> QuerySet[Rule]:
     return Rule.objects.filter(is_active=True, library__is_active=True).select_related("library")
 
 
-def suggest(request: MediaRequest, rules: Iterable[Rule]) -> Suggestion | None:
+def first_match(request: MediaRequest, rules: Iterable[Rule]) -> Suggestion | None:
     """Return the suggestion of the first rule that matches."""
     provisional = False
     for rule in rules:

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from kandev_routing.models import Classification, Holdings, Library, MediaRequest, Observation, RequestStatus, Rule
 from kandev_routing.patterns import Pattern, Precedents, Traits, traits_of
-from kandev_routing.rules import Suggestion, conditions_of, describe, rules_in_force, suggest
+from kandev_routing.rules import Suggestion, conditions_of, describe, first_match, rules_in_force
 from kandev_routing.title_locations import TitleLocations
 
 
@@ -23,7 +23,7 @@ class Adviser:
     def suggest(self, request: MediaRequest) -> Suggestion | None:
         if request.status != RequestStatus.PENDING:
             return None
-        found = suggest(request, self._rules) or self._learned(request)
+        found = first_match(request, self._rules) or self._learned(request)
         holder = self._locations.library_for(request, found.rule.library if found else None)
         if not holder or (found and found.rule.pk and found.rule.library == holder):
             return found

@@ -1,4 +1,7 @@
-"""The one place that locks task and session rows."""
+"""The lock order: a workspace if it is needed (`locked_workspace`), then tasks, then their sessions, each in id order.
+
+Only `access.locked_session` locks a session without its task, and no task is locked after it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

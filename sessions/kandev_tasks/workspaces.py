@@ -1,3 +1,5 @@
+"""A workspace's lock, which comes first in the lock order, and its wake-up topic."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -27,8 +27,8 @@ from kandev_execution.network.networks import ERRAND_SECONDS, Member
 from kandev_execution.network.relay import ProxyRequest, Refused
 from kandev_execution.providers import provider_hosts, settings_in
 from kandev_network import refusals
-from kandev_network.gates import TaskGate, gate_for_setup
 from kandev_network.models import HostUse
+from kandev_network.task_hosts import TaskGate, gate_for_setup
 from kandev_sessions.models import Message
 from kandev_tasks.models import Task, Workspace
 from kandev_worktrees import setup

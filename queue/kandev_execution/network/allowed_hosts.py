@@ -1,4 +1,7 @@
-"""Which hosts a task may reach, and the gate through which its network learns that and reports what it did."""
+"""Which hosts a task may reach, and the gate through which its network learns that and reports what it did.
+
+The lists come from the workspace, through `kandev_network/task_hosts.py`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
