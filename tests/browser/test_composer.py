@@ -110,6 +110,14 @@ def test_a_prompt_for_a_deleted_session_never_reaches_its_successor(tabs, deskto
     assert (project.status(new)["count"], project.messages(new)) == (0, [])
 
 
+def test_the_agents_choices_come_with_the_page_so_that_no_button_moves_later(phone, project):
+    project.add(session := project.session(), "A")
+    project.until(session)
+    phone.route("**/options", lambda route: route.fulfill(json={"models": [], "commands": []}))
+    TaskPage(phone, session)
+    expect(phone.get_by_role("combobox", name="Model")).to_contain_text("Deep")
+
+
 def test_enter_files_and_options_make_the_prompt(phone, project):
     page = phone
     task = TaskPage(page, project.session())

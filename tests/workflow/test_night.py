@@ -24,4 +24,5 @@ def test_a_turns_time_runs_on_after_the_agent_has_withdrawn_a_request(project, s
     project.add(session := project.session(), "[ask enough] [hold gate]")
     project.until(session, "needs_permission")
     project.touch("enough")
-    assert project.until(session)["paused_reason"] == "turn_too_long"
+    project.until(session)
+    assert project.said(session, "notice") == ["The last turn ran longer than the workspace allows."]

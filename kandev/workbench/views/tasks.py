@@ -27,6 +27,8 @@ from kandev_queue.models import QueueState
 from kandev_queue.plans import open_plan
 from kandev_queue.prompts import MAX_ATTACHMENT_BYTES
 from kandev_queue.status import with_prompt_counts
+from kandev_runner.api import Offered
+from kandev_runner.offers import offer_of
 from kandev_sessions.identity import SessionIdentity
 from kandev_sessions.models import Session
 from kandev_tasks.access import task_for
@@ -104,6 +106,7 @@ def page(request: HttpRequest, task_id: str) -> HttpResponse:
             and {"id": session.pk, "task_id": task.pk, "queue_incarnation_id": session.queue_incarnation_id},
             "chosen": session and last_choices(signed_in(request), task, session),
             "started": {name: getattr(task, name) if is_own else "" for name in ("model", "effort")},
+            "offer": session and session.agent and Offered(offer_of(session.agent, task.workspace_id)).data,
             "username": signed_in(request).username,
             "states": dict(Session.State.choices),
             "pauses": dict(QueueState.Pause.choices),

@@ -23,9 +23,9 @@ import { savingPrompts, suggestions } from "./suggestions.js";
 /**
  * @param {import("../queue/client.js").QueueClient} queue
  * @param {{username: string, destination: import("./attachments.js").Destination, chosen: import("./choices.js").Chosen,
- *   started: {model: string, effort: string}, sent: () => void}} page
+ *   started: {model: string, effort: string}, offer?: import("./choices.js").Offer, sent: () => void}} page
  */
-export function composer(queue, { username, destination, chosen, started, sent }) {
+export function composer(queue, { username, destination, chosen, started, offer, sent }) {
   const form = find("#composer", document, HTMLFormElement);
   const box = find("textarea", form, HTMLTextAreaElement);
   const { session_id: sessionId, task_id: taskId } = queue.identity;
@@ -36,6 +36,8 @@ export function composer(queue, { username, destination, chosen, started, sent }
     plan: find("#plan", form, HTMLInputElement),
   });
   choices.want(chosen);
+  // It comes with the page, or the composer would grow later and move the queue's buttons under a finger.
+  drawOffer(offer);
 
   // In a script, a slash or an at sign means something else.
   const offered = box.ariaAutoComplete ? suggestions(taskId, async () => (await loadOptions())?.commands ?? []) : undefined;
@@ -76,9 +78,13 @@ export function composer(queue, { username, destination, chosen, started, sent }
   /** Load the agent's options, which are known only once it has started. */
   async function loadOptions() {
     const options = await request("GET", `/api/sessions/${sessionId}/options`).catch(() => undefined);
-    // With nothing known yet, the choices that the task began with must stand.
-    if (options?.models.length || options?.plan_mode) choices.offer(asStarted(options, started));
+    drawOffer(options);
     return options;
+  }
+
+  /** @param {import("./choices.js").Offer} [known] With nothing known yet, the choices that the task began with stand. */
+  function drawOffer(known) {
+    if (known?.models.length || known?.plan_mode) choices.offer(asStarted(known, started));
   }
 
   let state = "";

@@ -11,7 +11,7 @@ import "./panels.js";
 import { plans } from "./plans.js";
 import { progress } from "./progress.js";
 
-const { task, session, chosen, started, username, states, pauses, max_file_bytes } = JSON.parse(find("#page-data").textContent ?? "");
+const { task, session, chosen, started, offer, username, states, pauses, max_file_bytes } = JSON.parse(find("#page-data").textContent ?? "");
 
 const listed = document.querySelector(".task-list [aria-current]");
 // Not scrollIntoView, which would also move the place that the first Tab starts from.
@@ -21,7 +21,7 @@ if (session) {
   const queue = new QueueClient(task, session);
   const { follow } = conversation(queue);
   const destination = { workspaceId: task.workspace_id, maxFileBytes: max_file_bytes };
-  const { takeBack, keepPlanning } = composer(queue, { username, destination, chosen, started, sent: follow });
+  const { takeBack, keepPlanning } = composer(queue, { username, destination, chosen, started, offer, sent: follow });
   queuePanel(queue, { username, pauses, destination, rescue: takeBack });
   activity(queue, states);
   progress(queue, `/conversations/${session.id}/${session.queue_incarnation_id}/progress`);
