@@ -3,6 +3,7 @@ import gzip
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_sound, assert_sound_on_both
+from tests.support.slow_connection import HOLD_FRAMES
 from tests.support.task_page import TaskPage
 from tests.support.waiting import wait_for
 
@@ -72,6 +73,23 @@ def test_tools_unfold_and_a_permission_request_calls_for_a_person(tabs, project)
     expect(task.messages).to_contain_text("Allow once · member")
     expect(page).to_have_title("Finished · Task · Kandev")
     assert page.evaluate("notified") == ["Needs permission", "Finished"]
+    assert [each["answer"] for each in project.log("permission")] == ["yes"]
+
+
+def test_a_requests_buttons_wait_for_the_queue_that_moves_them_but_not_for_a_socket_that_fails(phone, project):
+    project.add(session := project.session(), "[ask]")
+    project.until(session, "needs_permission")
+    allow = phone.locator("[data-option=yes]")
+    phone.add_init_script(f"({HOLD_FRAMES})()")
+    phone.goto(f"/tasks/{session['task_id']}")
+    expect(allow).to_have_css("visibility", "hidden")
+    phone.evaluate("releaseFrames()")
+    expect(allow).to_be_visible()
+
+    phone.route_web_socket("**/ws*", lambda socket: socket.close())
+    phone.reload()
+    allow.tap()
+    project.until(session)
     assert [each["answer"] for each in project.log("permission")] == ["yes"]
 
 

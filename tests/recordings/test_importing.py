@@ -286,17 +286,20 @@ def test_a_playlist_opens_no_other_file_and_no_address(tmp_path, monkeypatch):
 
 
 def test_without_the_audio_extra_audio_says_what_to_install_and_subtitles_work(maker, monkeypatch, nothing_is_left):
+    def upload(archive):
+        made = maker.post("/api/uploads", {"name": "a.zip", "size": len(archive)}).json()["id"]
+        maker.send("PATCH", f"/api/uploads/{made}?offset=0", archive)
+        return maker.post("/api/sessions/import", {"upload_id": made})
+
     monkeypatch.setattr(extra, "LIBRARIES", ["a_library_that_is_absent"])
-    refused = [maker.try_import(SOUND), maker.try_import(zipped({"a.flac": SOUND, "a.srt": SRT}))]
+    with_sound = zipped({"a.flac": SOUND, "a.srt": SRT})
+    refused = [maker.try_import(SOUND), maker.try_import(with_sound), upload(with_sound)]
     for response in [*refused, maker.post("/api/uploads", {"name": "a.mp3", "size": 9})]:
         assert (response.status_code, response.json()["code"]) == (409, "AUDIO_NOT_INSTALLED")
         assert "[audio]" in response.json()["error"]
     assert nothing_is_left()
     assert maker.said(maker.imported(SRT))
-    archive = zipped({"a.srt": SRT})
-    upload = maker.post("/api/uploads", {"name": "a.zip", "size": len(archive)}).json()["id"]
-    maker.send("PATCH", f"/api/uploads/{upload}?offset=0", archive)
-    assert maker.post("/api/sessions/import", {"upload_id": upload}).status_code == 201
+    assert upload(zipped({"a.srt": SRT})).status_code == 201
 
 
 def test_the_command_imports_what_it_can_and_says_what_it_cannot(install):

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from kandev.core.accounts import User
 from kandev.core.errors import Conflict, Invalid, NotFound, TooLarge
 from kandev_recordings.errors import FileTooLarge, Unusable
-from kandev_recordings.extra import require_audio
+from kandev_recordings.extra import AudioNotInstalled, require_audio
 from kandev_recordings.intake.imports import Details, import_upload
 from kandev_recordings.limits import MAX_FILE_BYTES, MAX_OPEN_UPLOADS
 from kandev_recordings.models import Blob, ImportedFile, Upload
@@ -70,6 +70,6 @@ def finish_upload(user: User, upload_id: str, details: Details) -> Session:
         raise blobs.WrongOffset(upload.blob.size)
     try:
         return import_upload(user, upload, details)
-    except (Invalid, TooLarge):
+    except (Invalid, TooLarge, AudioNotInstalled):
         cancel_upload(upload)
         raise

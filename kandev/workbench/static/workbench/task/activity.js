@@ -30,6 +30,7 @@ export function activity(queue, states) {
     stop.hidden = state === "idle";
     line.hidden = state === "idle";
     find("#talk").dataset.state = state;
+    if (status || !queue.connected) find("#talk").dataset.laidOut = "";
     find("#doing").textContent = states[state];
     if (!status) return;
     find(".dock").hidden = status.is_archived;
