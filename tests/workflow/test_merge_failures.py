@@ -169,7 +169,7 @@ def test_a_hook_that_fails_after_the_merge_undoes_nothing(board, repository, lin
     update_workspace(board.workspace, sandbox=False)
     board.checkout(line)
     repository.hook("post-merge", script)
-    assert merge().commit == repository.git("rev-parse", "main")
+    assert merge()[0].commit == repository.git("rev-parse", "main")
     assert repository.read("m.txt") == BIG
 
 
