@@ -35,7 +35,7 @@ def stage(owner: User, workspace: Workspace, upload: "UploadedFile[bytes]") -> A
     if size > MAX_ATTACHMENT_BYTES:
         raise TooLarge(Excess.ATTACHMENTS.value)
     mime_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
-    attachment = Attachment(owner=owner, workspace=workspace, name=name, mime_type=mime_type, size=size)
+    attachment = Attachment(workspace=workspace, name=name, mime_type=mime_type, size=size)
     # The row comes first, so that the sweep finds whatever a crash leaves of the file.
     attachment.file.name = stored_name(attachment.pk)
     attachment.save(force_insert=True)
@@ -46,6 +46,9 @@ def stage(owner: User, workspace: Workspace, upload: "UploadedFile[bytes]") -> A
         with contextlib.suppress(DatabaseError):
             attachment.delete()
         raise
+    # Until it has an owner nobody can read or send it, so a backup from meanwhile offers no file that it lacks.
+    attachment.owner = owner
+    attachment.save(update_fields=["owner"])
     return attachment
 
 

@@ -73,7 +73,7 @@ def test_a_running_install_comes_back_whole_and_runs_no_prompt_again(project, fr
     for key in ("secret.key", "audio.key"):
         assert (fresh.home / key).read_text() == (server.home / key).read_text()
     with closing(sqlite3.connect(fresh.home / "kandev.sqlite3")) as database:
-        attachments = [row[0] for row in database.execute("SELECT id FROM kandev_queue_attachment")]
+        attachments = [row[0] for row in database.execute("SELECT id FROM kandev_queue_attachment WHERE owner_id")]
 
     fresh.tokens, project.server = server.tokens, fresh.start()
     assert {fresh.http("GET", f"/api/attachments/{key}").content for key in attachments} == {b"kept"}

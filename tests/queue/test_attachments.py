@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from asgiref.sync import async_to_sync
+from django.core.files.storage import default_storage
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
@@ -35,6 +36,21 @@ def test_a_claim_is_all_or_nothing(local, member, tmp_path, fault):
     with pytest.raises(Invalid):
         session.add("text", attachments=[good, bad])
     assert every_row() == before
+
+
+def test_a_file_that_is_still_being_stored_can_be_neither_read_nor_sent(local, api, admin, monkeypatch):
+    session, save, answers = local.session(), default_storage.save, []
+
+    def save_late(*arguments):
+        pending = Attachment.objects.get().pk
+        answers.append(api(admin).get(f"/api/attachments/{pending}").status_code)
+        with pytest.raises(Invalid):
+            session.add("Too early", attachments=[pending])
+        return save(*arguments)
+
+    monkeypatch.setattr(default_storage, "save", save_late)
+    staged = local.stage()
+    assert (answers, len(session.add("In time", attachments=[staged])["attachments"])) == ([404], 1)
 
 
 def test_the_sweep_deletes_only_files_that_nothing_refers_to(local, stored):
