@@ -98,7 +98,8 @@ class Bench:
         return [prompt["status"] for prompt in self.messages("prompt")]
 
 
-@pytest.fixture(scope="session")
+# Not for the whole run, or its idle server and agent would take time from every later test.
+@pytest.fixture(scope="package")
 def bench(agent, pristine_install, tmp_path_factory):
     with pristine_install.copy(tmp_path_factory.mktemp(agent.preset), None) as server:
         yield Bench(server, agent)
